@@ -1,0 +1,297 @@
+"""Pictures of a fit and of its descent. They need the extra ``gradfit[plot]``."""
+
+from contextlib import suppress
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gradfit import Regressor
+
+try:
+    from matplotlib import pyplot
+    from matplotlib.axes import Axes
+    from matplotlib.colors import LinearSegmentedColormap
+    from matplotlib.ticker import MaxNLocator
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError(
+        'gradfit.plot needs matplotlib: pip install "gradfit[plot]"', name=error.name
+    ) from error
+
+__all__ = ["descent", "fit", "loss", "residuals"]
+
+_Floats = NDArray[np.float64]
+
+_MOST_POINTS = 2_000  # More would merge into a blot, so their density is drawn instead.
+_OBJECTIVE_SETTINGS = ("alpha", "l1_ratio", "positive", "loss", "missing")
+# The density starts well clear of white, so that a lone outlier shows.
+_DENSITY = LinearSegmentedColormap.from_list("density", ["#a6cbe8", "#08306b"])
+_VALLEY = LinearSegmentedColormap.from_list("valley", ["#6aa5d4", "#f7fbff"])
+
+
+def fit(
+    model: Regressor, X: Any, y: Any, *, target: int | str | None = None, ax: Axes | None = None
+) -> Axes:
+    """Draw the data and the fit.
+
+    One feature gives the points, the line, each residual as a vertical segment and, if the
+    model has one, the 95% confidence band. More features give predicted against actual.
+    Above 2,000 rows, the rows' density replaces the points and the segments.
+
+    Parameters
+    ----------
+    model : Regressor
+        A fitted model.
+    X, y
+        The rows to draw, as `Regressor.score` takes them.
+    target : int or str, optional
+        The index or name of the target to draw, if there are several.
+    ax : Axes, optional
+        The Axes to draw on and return; by default, that of a new figure.
+    """
+    rows = _read_rows(model, X, y, target)
+    if rows.x is None:
+        ax = _labelled(ax, f"actual {rows.y_name}", f"predicted {rows.y_name}")
+        _draw_points(ax, rows.y, rows.predicted)
+        ends = [rows.y.min(), rows.y.max()]
+        ax.plot(ends, ends, "k", linewidth=1, zorder=3, label="perfect prediction")
+    else:
+        ax = _labelled(ax, rows.x_name, rows.y_name)
+        _draw_points(ax, rows.x, rows.y)
+        grid = np.linspace(rows.x.min(), rows.x.max(), 200)
+        ax.plot(grid, _predict(model, grid, rows.target), "k", zorder=3, label="fit")
+        if len(rows.x) <= _MOST_POINTS:
+            width = min(1.5, 10 / len(rows.x) ** 0.5)
+            ax.vlines(rows.x, rows.predicted, rows.y, "C3", linewidth=width, label="residuals")
+        with suppress(ValueError):  # A penalised, robust or unfinished fit has no band.
+            low, high = model.predict_interval(grid, kind="confidence", target=rows.target).T
+            if np.isfinite(low).any():
+                label = "95% confidence band"
+                ax.fill_between(grid, low, high, color="0.5", alpha=0.2, linewidth=0, label=label)
+    ax.legend(loc="best")
+    return ax
+
+
+def residuals(
+    model: Regressor, X: Any, y: Any, *, target: int | str | None = None, ax: Axes | None = None
+) -> Axes:
+    """Draw each residual, actual minus predicted, against its prediction.
+
+    Parameters
+    ----------
+    model, X, y, target, ax
+        As in `fit`.
+    """
+    rows = _read_rows(model, X, y, target)
+    ax = _labelled(ax, f"predicted {rows.y_name}", "residual (actual - predicted)")
+    _draw_points(ax, rows.predicted, rows.y - rows.predicted)
+    ax.axhline(0, color="k", linewidth=1, zorder=3)
+    if len(rows.y) > _MOST_POINTS:
+        ax.legend(loc="best")
+    return ax
+
+
+def loss(*models: Regressor, ax: Axes | None = None) -> Axes:
+    """Draw the loss after each step, on a log scale.
+
+    Above 100 steps, the steps are on a log scale too. The legend gives the settings in which
+    the models differ; ``ax.legend(["one", "another"])`` replaces it.
+
+    Parameters
+    ----------
+    *models : Regressor
+        One or more fitted models.
+    ax : Axes, optional
+        The Axes to draw on and return; by default, that of a new figure.
+    """
+    if not models or not all(isinstance(model, Regressor) for model in models):
+        raise TypeError("plot.loss takes one or more fitted models, as in plot.loss(one, another)")
+    histories = [np.asarray(model.loss_history_) for model in models]
+    units = sorted({_step_name(model) for model in models}, reverse=True)
+    ax = _labelled(ax, " or ".join(units), "loss")
+    losses = np.concatenate(histories)
+    if losses.min() > 0:
+        ax.set_yscale("log")
+    else:  # A perfect fit reaches 0, which has no logarithm.
+        decade = np.floor(np.log10(losses[losses > 0].min(initial=1)))
+        ax.set_yscale("symlog", linthresh=10**decade)
+    if max(map(len, histories)) - 1 > 100:  # A linear axis would hide the early steps.
+        ax.set_xscale("symlog", linthresh=1, linscale=0.4)
+    else:
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    for history, label in zip(histories, _differences(models), strict=True):
+        steps = _outline(history)
+        ax.plot(steps, history[steps], marker="o", markersize=4, markevery=[-1], label=label)
+    ax.set_xlim(left=0)
+    if len(models) > 1:
+        ax.legend(loc="best")
+    return ax
+
+
+def descent(model: Regressor, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
+    """Draw the contours of the loss over slope and intercept, and the path that descent takes.
+
+    The descent is run afresh with the model's settings, and the model is left alone. A path
+    that diverges is drawn until its loss has grown a hundredfold.
+
+    Parameters
+    ----------
+    model : Regressor
+        A model with an intercept. It need not be fitted.
+    X, y
+        One feature and one target, as `Regressor.score` takes them.
+    ax : Axes, optional
+        The Axes to draw on and return; by default, that of a new figure.
+    """
+    batch = model._batch(X, y)
+    features, targets = batch.x.shape[1], batch.y.shape[1]
+    if (features, targets) != (1, 1):
+        raise ValueError(
+            f"plot.descent draws one feature and one target, but X has {features} and y has "
+            f"{targets}; pass one column of each, or use plot.loss"
+        )
+    if not model.fit_intercept:
+        raise ValueError("plot.descent needs fit_intercept=True for its second axis; use plot.loss")
+
+    path = model._path(batch.x, batch.y)[:, 0]
+    solver = Regressor(**{name: getattr(model, name) for name in _OBJECTIVE_SETTINGS}, verbose=0)
+    best = solver._path(batch.x, batch.y)[-1, 0]
+    steps = _outline(*path.T)
+    losses = model._losses(batch.x, batch.y, path[steps])
+    steps = steps[: 1 + np.cumprod(losses <= 100 * losses[0]).sum()]
+    diverges = not losses[-1] <= 2 * losses[0]  # SGD's noise alone can raise the loss a little.
+
+    x = batch.x.column(0)
+    mean, spread = float(np.nanmean(x)), float(np.nanstd(x)) or 1.0
+    low, high = _frame(path[steps], best, mean, spread)
+    mesh = _rings(best, low, high, mean, spread)
+    heights = model._losses(batch.x, batch.y, mesh.reshape(-1, 2)).reshape(mesh.shape[:2])
+
+    x_name, y_name = (batch.x.names or ["x"])[0], (batch.y.names or ["y"])[0]
+    ax = _labelled(ax, f"slope for {x_name}", f"intercept for {y_name}")
+    _draw_contours(ax, mesh, heights)
+    label = f"{'diverging' if diverges else 'path'} to {_step_name(model)} {steps[-1]:,}"
+    ax.plot(*path[steps].T, ".-", color="C3", linewidth=1, markersize=5, label=label)
+    if diverges:  # The path runs back and forth over itself, so number its last steps.
+        for step in steps[1:][-2:]:
+            ax.annotate(str(step), path[step], (0, 5), textcoords="offset points", ha="center")
+    ax.plot(*path[0], "ko", markerfacecolor="white", label="start")
+    ax.plot(*best, "k*", markerfacecolor="gold", markersize=13, label="minimum")
+    ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
+    ax.legend(loc="best")
+    return ax
+
+
+class _Rows(NamedTuple):
+    """The complete rows of one target. `x` is None unless there is just one feature."""
+
+    x: _Floats | None
+    y: _Floats
+    predicted: _Floats
+    x_name: str
+    y_name: str
+    target: int
+
+
+def _read_rows(model: Regressor, X: Any, y: Any, target: int | str | None) -> _Rows:
+    batch = model._batch(X, y)
+    model.mse(batch.x, batch.y)  # Refuses what `score` refuses, in the same words.
+    count = batch.y.shape[1]
+    names = batch.y.names or (["y"] if count == 1 else [f"y{j}" for j in range(count)])
+    if target is None and count == 1:
+        index = 0
+    elif isinstance(target, str) and target in names:
+        index = names.index(target)
+    elif isinstance(target, int | np.integer) and 0 <= target < count:
+        index = int(target)
+    else:
+        raise ValueError(f"target must be one of {names} or its index, got {target!r}")
+    actual, predicted = batch.y.column(index), _predict(model, batch.x, index)
+    complete = ~np.isnan(actual - predicted)
+    x = batch.x.column(0)[complete] if batch.x.shape[1] == 1 else None
+    x_name = (batch.x.names or ["x"])[0]
+    return _Rows(x, actual[complete], predicted[complete], x_name, names[index], index)
+
+
+def _predict(model: Regressor, X: Any, target: int) -> _Floats:
+    return np.asarray(model.predict(X), dtype=np.float64).reshape(X.shape[0], -1)[:, target]
+
+
+def _labelled(ax: Axes | None, x_label: str, y_label: str) -> Axes:
+    if ax is None:
+        ax = pyplot.figure(layout="constrained").add_subplot()
+    # A column's name is text, even with dollar signs in it.
+    ax.set_xlabel(x_label, parse_math=False, usetex=False)
+    ax.set_ylabel(y_label, parse_math=False, usetex=False)
+    return ax
+
+
+def _draw_points(ax: Axes, x: _Floats, y: _Floats) -> None:
+    if len(x) <= _MOST_POINTS:
+        ax.scatter(x, y, s=min(30, 250 / len(x) ** 0.5), linewidths=0, zorder=2.1, label="data")
+    else:
+        ax.hexbin(x, y, gridsize=(80, 36), bins="log", mincnt=1, cmap=_DENSITY, linewidths=0.2)
+        ax.plot([], [], "h", color=_DENSITY(0.6), label=f"{len(x):,} rows (darker is denser)")
+
+
+def _outline(*series: _Floats) -> NDArray[np.intp]:
+    """Pick a few thousand steps that draw like all of them: the extremes of ever longer spans."""
+    count = len(series[0])
+    edges = np.unique(np.geomspace(1, count, 2_000).astype(np.intp))
+    steps = {0, count - 1}
+    for start, stop in pairwise(edges):
+        for values in series:
+            steps |= {start + values[start:stop].argmin(), start + values[start:stop].argmax()}
+    return np.array(sorted(steps))
+
+
+def _step_name(model: Regressor) -> str:
+    return "epoch" if model.solver == "sgd" else "step"
+
+
+def _differences(models: tuple[Regressor, ...]) -> list[str]:
+    """Name each model by just enough of its settings to tell it from the others."""
+    labels = [""] * len(models)
+    for name in sorted(models[0].get_params(), key=lambda name: name != "solver"):
+        longer = [f"{a}, {name}={getattr(m, name)!r}" for a, m in zip(labels, models, strict=True)]
+        if len(set(longer)) > len(set(labels)):
+            labels = longer
+    if len(set(labels)) < len(models):
+        labels = [f"model {number}{label}" for number, label in enumerate(labels, start=1)]
+    return [label.removeprefix(", ") for label in labels]
+
+
+def _frame(path: _Floats, best: _Floats, mean: float, spread: float) -> tuple[_Floats, _Floats]:
+    """Corners that hold the path, and enough beyond the minimum to show that it is one."""
+    points = np.vstack([path, best + (best - path[0]) / 2])
+    span = np.ptp(points, axis=0)
+    if span.max() <= 1e-9 * abs(best).max():  # The path starts at the minimum.
+        span = 1 + abs(best)
+    # If only one parameter moves, give the other a range that matters as much to the loss.
+    margin = np.maximum(span / 10, span[::-1] * [1 / np.hypot(mean, spread), spread] / 6)
+    return points.min(axis=0) - margin, points.max(axis=0) + margin
+
+
+def _rings(centre: _Floats, low: _Floats, high: _Floats, mean: float, spread: float) -> _Floats:
+    """Lay (slope, intercept) points in rings, round for a standardised x, out to the corners.
+
+    A square grid would step over the valley, which is very narrow when x is far from 0.
+    """
+    corners = np.array([low, high, [low[0], high[1]], [high[0], low[1]]]) - centre
+    reach = 1.01 * np.hypot(corners[:, 0] * spread, corners @ [mean, 1]).max()
+    radii = np.append(0, np.geomspace(reach / 256, reach, 25))[:, None]
+    angles = np.linspace(0, 2 * np.pi, 121)
+    slopes = radii * np.cos(angles) / spread
+    return np.asarray(centre + np.dstack([slopes, radii * np.sin(angles) - mean * slopes]))
+
+
+def _draw_contours(ax: Axes, mesh: _Floats, heights: _Floats) -> None:
+    grid = (mesh[..., 0], mesh[..., 1], heights - heights[0, 0])
+    decade = 10 ** np.floor(np.log10(grid[2].max()))
+    levels = decade * np.array([1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3, 1])
+    colors = _VALLEY(np.linspace(0, 1, len(levels) + 1))
+    bands = ax.contourf(*grid, levels, colors=colors, extend="both")
+    ax.contour(*grid, levels, colors="#3d6d96", linewidths=0.4)
+    label = f"loss above the minimum of {heights[0, 0]:.4g}"
+    ax.figure.colorbar(bands, ax=ax, ticks=levels, format="{x:g}", label=label)

@@ -1,0 +1,244 @@
+//! The rows of a batch as a fit sees them: weighted, with those that don't count blanked out.
+
+use std::ops::Range;
+
+use super::{Batch, Table, column_label};
+use crate::error::{Error, Result, filled};
+use crate::kernels::{Block, Prefetch, Term, Workers, chunks, vectorised};
+use crate::settings::Missing;
+
+#[derive(Clone, Copy)]
+pub struct Rows<'a> {
+    pub x: &'a Table<'a>,
+    pub y: &'a Table<'a>,
+    weights: Option<&'a Table<'a>>,
+    /// Weights are read divided by 2 to this power, which brings the largest near 1 so that their
+    /// size can't overflow a sum. It is even, so that square roots scale exactly too.
+    pub weight_exponent: i32,
+    drop_missing: bool,
+}
+
+impl<'a> Rows<'a> {
+    pub fn new(batch: &'a Batch<'a>, missing: Missing, workers: &Workers) -> Result<Self> {
+        let drop_missing = missing == Missing::Drop;
+        let weights = batch.weights.as_ref();
+        let mut rows = Self { x: &batch.x, y: &batch.y, weights, weight_exponent: 0, drop_missing };
+        if let Some(weights) = weights {
+            let largest = largest_weight(weights, drop_missing, workers)?;
+            #[allow(clippy::cast_possible_truncation)]
+            let half_exponent = (largest.log2() / 2.0).ceil().clamp(-510.0, 510.0) as i32;
+            rows.weight_exponent = 2 * half_exponent;
+        }
+        Ok(rows)
+    }
+
+    /// The same X with another target and other weights, none above a few.
+    pub fn reweighted(&self, y: &'a Table<'a>, weights: &'a Table<'a>) -> Self {
+        Self { y, weights: Some(weights), weight_exponent: 0, ..*self }
+    }
+
+    pub fn len(&self) -> usize {
+        self.x.rows()
+    }
+
+    pub fn features(&self) -> usize {
+        self.x.columns()
+    }
+
+    /// The features and then the targets.
+    pub fn columns(&self) -> usize {
+        self.x.columns() + self.y.columns()
+    }
+
+    pub fn is_weighted(&self) -> bool {
+        self.weights.is_some()
+    }
+
+    pub fn epsilons(&self) -> Vec<f64> {
+        [self.x.epsilons(), self.y.epsilons()].concat()
+    }
+
+    pub fn label(&self, column: usize) -> String {
+        column_label(column, self.features(), self.x.names.as_deref(), self.y.names.as_deref())
+    }
+
+    /// A missing weight reads as 0; `new` has refused it unless such rows are dropped.
+    fn read_weights(&self, range: Range<usize>, out: &mut [f64]) {
+        let Some(weights) = self.weights else { return out.fill(1.0) };
+        weights.read_column(range, 0, 0.0, out);
+        let unit = 2f64.powi(-self.weight_exponent);
+        for weight in out {
+            *weight = if *weight > 0.0 { *weight * unit } else { 0.0 };
+        }
+    }
+
+    /// Fills `block` with the columns `[weight, X - origin, y - origin]` and counts the rows of
+    /// positive weight. The others become zeros, but for infinities, which must show in the sums.
+    pub fn load(&self, range: Range<usize>, origin: &[f64], block: &mut Block) -> usize {
+        let (len, features) = (range.len(), self.features());
+        block.resize(len);
+        self.read_weights(range.clone(), &mut block.column_mut(0)[..len]);
+        self.x.read(range.clone(), &origin[..features], block.columns_from(1));
+        self.y.read(range, &origin[features..], block.columns_from(1 + features));
+        if !self.drop_missing && !self.is_weighted() {
+            return len;
+        }
+        vectorised(
+            #[inline(always)]
+            || {
+                if self.drop_missing {
+                    let (weights, columns) = block.split_first();
+                    for column in columns {
+                        for (weight, x) in weights.iter_mut().zip(column) {
+                            *weight = if x.is_nan() { 0.0 } else { *weight };
+                        }
+                    }
+                }
+                let (weights, columns) = block.split_first();
+                let live = weights.iter().filter(|&&weight| weight > 0.0).count();
+                if live < len {
+                    for column in columns {
+                        for (&weight, x) in weights.iter().zip(column) {
+                            *x = if weight > 0.0 || x.is_infinite() { *x } else { 0.0 };
+                        }
+                    }
+                }
+                live
+            },
+        )
+    }
+
+    /// Queues the rows that follow `range` for prefetching.
+    pub fn prefetch_after(&self, range: &Range<usize>, ahead: &mut Prefetch) {
+        ahead.clear();
+        let next = range.end..self.len().min(range.end + range.len());
+        for table in [Some(self.y), self.weights, Some(self.x)].into_iter().flatten() {
+            table.prefetch(next.clone(), ahead);
+        }
+    }
+
+    /// The weights of some rows, with 0 for those dropped. A bad value is an error that names it.
+    pub fn screen(&self, range: Range<usize>) -> Result<Vec<f64>> {
+        let (mut weights, mut probes) = (vec![0.0; range.len()], vec![0.0; range.len()]);
+        self.read_weights(range.clone(), &mut weights);
+        for table in [self.x, self.y] {
+            // Zero times a value is NaN exactly when the value isn't finite.
+            let zeros = vec![0.0; table.columns()];
+            table.add_row_sums(range.clone(), &zeros, &zeros, &mut probes);
+        }
+        for ((row, weight), _) in
+            range.zip(&mut weights).zip(probes).filter(|(_, probe)| probe.is_nan())
+        {
+            let allow_gaps = self.drop_missing || *weight == 0.0;
+            self.x.inspect_row("X", row, allow_gaps)?;
+            self.y.inspect_row("y", row, allow_gaps)?;
+            *weight = 0.0;
+        }
+        Ok(weights)
+    }
+
+    /// `screen` for every row.
+    pub fn screen_all(&self, workers: &Workers) -> Result<Vec<f64>> {
+        let (mut all, mut done) = (filled(0.0, self.len())?, 0);
+        let keep = |weights: Vec<f64>| {
+            all[done..][..weights.len()].copy_from_slice(&weights);
+            done += weights.len();
+        };
+        workers.fold(self.x.chunks(), |range| self.screen(range), keep)?;
+        Ok(all)
+    }
+
+    /// `Σᵢ weight · term(value - origin)` for each column. Without `weights`, rows are screened.
+    pub fn column_sums(
+        &self,
+        weights: Option<&[f64]>,
+        origin: &[f64],
+        term: Term,
+        workers: &Workers,
+    ) -> Result<Vec<f64>> {
+        let (x_origin, y_origin) = origin.split_at(self.features());
+        let chunk_sums = |range: Range<usize>| {
+            let screened;
+            let weights = if let Some(all) = weights {
+                &all[range.clone()]
+            } else {
+                screened = self.screen(range.clone())?;
+                &screened
+            };
+            let mut sums = self.x.column_sums(range.clone(), x_origin, weights, term);
+            sums.extend(self.y.column_sums(range, y_origin, weights, term));
+            Ok(sums)
+        };
+        let mut totals = vec![0.0; self.columns()];
+        workers.fold(self.x.chunks(), chunk_sums, |sums| {
+            totals.iter_mut().zip(sums).for_each(|(total, sum)| *total += sum);
+        })?;
+        Ok(totals)
+    }
+
+    /// One row, dense: the features and then the targets.
+    pub fn row(&self, row: usize) -> Vec<f64> {
+        let (mut values, mut scratch) = (vec![0.0; self.columns()], Vec::new());
+        self.x.visit_row(row, &mut scratch, |j, x| values[j] = x);
+        self.y.visit_row(row, &mut scratch, |j, y| values[self.features() + j] = y);
+        values
+    }
+
+    /// A value near the middle of each column: the median of a few evenly spaced rows. Being a
+    /// value of the column, it leaves a constant column exactly zero and integers whole.
+    pub fn typical_values(&self) -> Vec<f64> {
+        const SAMPLE: usize = 15;
+        let counts = |&row: &usize| {
+            let mut weight = [0.0];
+            self.read_weights(row..row + 1, &mut weight);
+            weight[0] > 0.0
+        };
+        let count = SAMPLE.min(self.len());
+        let spaced = (0..count).map(|i| self.len() / count * i + self.len() / (2 * count));
+        let sample: Vec<_> = spaced.filter(counts).map(|row| self.row(row)).collect();
+        let mut values = Vec::with_capacity(SAMPLE);
+        let median = |j: usize| {
+            values.clear();
+            values.extend(sample.iter().map(|row| row[j]).filter(|x| x.is_finite()));
+            values.sort_unstable_by(f64::total_cmp);
+            values.get(values.len() / 2).copied().unwrap_or(0.0)
+        };
+        (0..self.columns()).map(median).collect()
+    }
+}
+
+/// Checks every weight on the way.
+pub fn largest_weight(weights: &Table, drop_missing: bool, workers: &Workers) -> Result<f64> {
+    const BLOCK: usize = 512;
+    let largest_in = |range: Range<usize>| {
+        let (mut buffer, mut largest) = ([0.0; BLOCK], 0);
+        for start in range.clone().step_by(BLOCK) {
+            let block = &mut buffer[..BLOCK.min(range.end - start)];
+            weights.read_column(start..start + block.len(), 0, 0.0, block);
+            // Valid weights order as their bits do, and all other values have larger bits.
+            let mut bits = vectorised(
+                #[inline(always)]
+                || block.iter().fold(0, |bits, weight| weight.to_bits().max(bits)),
+            );
+            if bits >= f64::INFINITY.to_bits() {
+                bits = 0;
+                for (row, &value) in (start..).zip(&*block) {
+                    if !value.is_finite() {
+                        weights.inspect_row("sample_weight", row, drop_missing)?;
+                    } else if value < 0.0 {
+                        return Err(Error::NegativeWeight { value, row });
+                    } else {
+                        bits = bits.max(value.abs().to_bits());
+                    }
+                }
+            }
+            largest = largest.max(bits);
+        }
+        Ok(f64::from_bits(largest))
+    };
+    let mut largest = 0.0f64;
+    workers.fold(chunks(weights.rows(), 1 << 17), largest_in, |weight| {
+        largest = largest.max(weight);
+    })?;
+    Ok(largest)
+}

@@ -1,0 +1,301 @@
+//! Compressed sparse rows with checked, sorted, distinct indexes.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use crate::error::{Error, Result, filled};
+use crate::kernels::{ColumnsMut, Term, dot};
+
+/// Keeps the index arrays, and the vectors sized by an otherwise empty matrix, within reason.
+const MOST_ROWS: usize = 1 << 30;
+pub const MOST_COLUMNS: usize = 1 << 25;
+
+/// An index array as SciPy holds it.
+#[derive(Clone, Copy)]
+pub enum Indexes<'a> {
+    Narrow(&'a [i32]),
+    Wide(&'a [i64]),
+}
+
+impl Indexes<'_> {
+    fn len(self) -> usize {
+        match self {
+            Self::Narrow(values) => values.len(),
+            Self::Wide(values) => values.len(),
+        }
+    }
+
+    /// Entry `at`, which must be below `bound`.
+    #[inline(always)]
+    fn get(self, at: usize, bound: usize, name: &str) -> Result<usize> {
+        let value = match self {
+            Self::Narrow(values) => i64::from(values[at]),
+            Self::Wide(values) => values[at],
+        };
+        let index = usize::try_from(value).ok().filter(|&index| index < bound);
+        index.ok_or_else(|| broken(format!("its {name}[{at}] is {value}, outside range({bound})")))
+    }
+}
+
+/// Which axis the pointers of a compressed matrix run over.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Compressed {
+    Rows,
+    Columns,
+}
+
+pub struct Sparse<'a> {
+    pub(super) shape: (usize, usize),
+    pub(super) epsilon: f64,
+    starts: Vec<usize>,
+    columns: Cow<'a, [u32]>,
+    values: Cow<'a, [f64]>,
+    /// Which columns have an entry in every row; empty if none has. Only these can lie far from
+    /// zero relative to their spread, so only these need their origin taken off entry by entry.
+    full: Vec<bool>,
+}
+
+fn broken(fault: String) -> Error {
+    Error::BrokenSparse(fault)
+}
+
+fn check_sizes((rows, columns): (usize, usize), indexes: Indexes, values: &[f64]) -> Result<()> {
+    for (what, size, limit) in
+        [("a sparse X's row count", rows, MOST_ROWS), ("X's column count", columns, MOST_COLUMNS)]
+    {
+        if size > limit {
+            let remedy = "drop the empty ones, or fit a part";
+            return Err(Error::Limit { what, size: size as u128, limit, remedy });
+        }
+    }
+    if indexes.len() != values.len() {
+        return Err(broken(format!(
+            "it has {} indices for {} values",
+            indexes.len(),
+            values.len()
+        )));
+    }
+    Ok(())
+}
+
+fn checked_pointers(pointers: Indexes, lines: usize, entries: usize) -> Result<Vec<usize>> {
+    if pointers.len() != lines + 1 {
+        return Err(broken(format!(
+            "its indptr has {} entries, not {}",
+            pointers.len(),
+            lines + 1
+        )));
+    }
+    let mut starts = filled(0, lines + 1)?;
+    for (line, start) in starts.iter_mut().enumerate() {
+        *start = pointers.get(line, entries + 1, "indptr")?;
+    }
+    if starts[0] != 0 || !starts.is_sorted() {
+        return Err(broken("its indptr does not rise from 0".into()));
+    }
+    Ok(starts)
+}
+
+impl<'a> Sparse<'a> {
+    /// CSR or CSC. A CSR matrix that is already in order is borrowed. `epsilon` is the relative
+    /// rounding of the dtype that the values came in.
+    pub fn compressed(
+        shape: (usize, usize),
+        axis: Compressed,
+        pointers: Indexes,
+        indexes: Indexes<'a>,
+        values: &'a [f64],
+        epsilon: f64,
+    ) -> Result<Self> {
+        check_sizes(shape, indexes, values)?;
+        let by_rows = axis == Compressed::Rows;
+        let (lines, bound) = if by_rows { shape } else { (shape.1, shape.0) };
+        let starts = checked_pointers(pointers, lines, values.len())?;
+        if by_rows && let Indexes::Narrow(columns) = indexes {
+            // A negative index becomes one that is too large.
+            let columns: &[u32] = bytemuck::cast_slice(&columns[..starts[lines]]);
+            let in_order = |span: &[usize]| {
+                let row = &columns[span[0]..span[1]];
+                row.is_sorted_by(|a, b| a < b) && row.last().is_none_or(|&j| (j as usize) < bound)
+            };
+            if starts.windows(2).all(in_order) {
+                return Ok(Self::new(shape, epsilon, starts, columns.into(), values.into()));
+            }
+        }
+        Self::from_entries(shape, epsilon, values, |visit| {
+            for (line, span) in starts.windows(2).enumerate() {
+                for at in span[0]..span[1] {
+                    let index = indexes.get(at, bound, "indices")?;
+                    if by_rows { visit(line, index, at) } else { visit(index, line, at) }
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// COO.
+    pub fn coordinates(
+        shape: (usize, usize),
+        rows: Indexes,
+        columns: Indexes,
+        values: &[f64],
+        epsilon: f64,
+    ) -> Result<Self> {
+        check_sizes(shape, rows, values)?;
+        check_sizes(shape, columns, values)?;
+        Self::from_entries(shape, epsilon, values, |visit| {
+            for at in 0..values.len() {
+                visit(rows.get(at, shape.0, "row")?, columns.get(at, shape.1, "col")?, at);
+            }
+            Ok(())
+        })
+    }
+
+    /// Sorts entries into rows and adds up repeats. `entries` visits each `(row, column, position)`.
+    #[allow(clippy::cast_possible_truncation)] // Columns are below MOST_COLUMNS.
+    fn from_entries(
+        shape: (usize, usize),
+        epsilon: f64,
+        values: &[f64],
+        entries: impl Fn(&mut dyn FnMut(usize, usize, usize)) -> Result<()>,
+    ) -> Result<Self> {
+        let mut starts = filled(0, shape.0 + 1)?;
+        entries(&mut |i, _, _| starts[i + 1] += 1)?;
+        let mut count = 0;
+        for start in &mut starts[1..] {
+            count += std::mem::replace(start, count);
+        }
+        let (mut columns, mut sums) = (filled(0, count)?, filled(0.0, count)?);
+        entries(&mut |i, j, at| {
+            (columns[starts[i + 1]], sums[starts[i + 1]]) = (j as u32, values[at]);
+            starts[i + 1] += 1;
+        })?;
+        let (mut row, mut read, mut kept) = (Vec::new(), 0, 0);
+        for end in &mut starts[1..] {
+            row.clear();
+            row.extend((read..*end).map(|at| (columns[at], sums[at])));
+            row.sort_by_key(|&(j, _)| j);
+            for repeats in row.chunk_by(|a, b| a.0 == b.0) {
+                (columns[kept], sums[kept]) =
+                    (repeats[0].0, repeats.iter().map(|entry| entry.1).sum());
+                kept += 1;
+            }
+            read = std::mem::replace(end, kept);
+        }
+        Ok(Self::new(shape, epsilon, starts, columns.into(), sums.into()))
+    }
+
+    fn new(
+        shape: (usize, usize),
+        epsilon: f64,
+        starts: Vec<usize>,
+        columns: Cow<'a, [u32]>,
+        values: Cow<'a, [f64]>,
+    ) -> Self {
+        let mut rows = starts.windows(2).map(|span| &columns[span[0]..span[1]]);
+        let mut common = rows.next().unwrap_or_default().to_vec();
+        for row in rows {
+            if common.is_empty() {
+                break;
+            }
+            common.retain(|j| row.binary_search(j).is_ok());
+        }
+        let mut full = vec![false; if common.is_empty() { 0 } else { shape.1 }];
+        for j in common {
+            full[j as usize] = true;
+        }
+        Self { shape, epsilon, starts, columns, values, full }
+    }
+
+    pub(crate) fn entries(&self) -> usize {
+        self.starts[self.shape.0]
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_full(&self, column: usize) -> bool {
+        self.full.get(column) == Some(&true)
+    }
+
+    #[inline(always)]
+    pub(crate) fn row(&self, i: usize) -> impl ExactSizeIterator<Item = (usize, f64)> {
+        let span = self.starts[i]..self.starts[i + 1];
+        self.columns[span.clone()].iter().zip(&self.values[span]).map(|(&j, &x)| (j as usize, x))
+    }
+
+    pub(super) fn read(&self, rows: Range<usize>, origin: &[f64], mut out: ColumnsMut) {
+        for (j, origin) in origin.iter().enumerate() {
+            out.at(0, j).values[..rows.len()].fill(-origin);
+        }
+        for (offset, i) in rows.enumerate() {
+            self.row(i).for_each(|(j, x)| out.values[j * out.stride + offset] += x);
+        }
+    }
+
+    pub(super) fn add_row_sums(
+        &self,
+        rows: Range<usize>,
+        origin: &[f64],
+        factors: &[f64],
+        out: &mut [f64],
+    ) {
+        if self.full.is_empty() {
+            let at_zero = -dot(origin, factors);
+            for (i, out) in rows.zip(out) {
+                *out += self.row(i).fold(at_zero, |sum, (j, x)| sum + x * factors[j]);
+            }
+            return;
+        }
+        let gapped = (0..origin.len()).filter(|&j| !self.full[j]);
+        let at_zero: f64 = gapped.map(|j| -origin[j] * factors[j]).sum();
+        for (i, out) in rows.zip(out) {
+            let centred = |j: usize, x| if self.full[j] { x - origin[j] } else { x };
+            *out += self.row(i).fold(at_zero, |sum, (j, x)| sum + centred(j, x) * factors[j]);
+        }
+    }
+
+    /// Every row counts first as if it held zeros, and each stored entry then corrects that.
+    pub(super) fn add_column_sums(
+        &self,
+        rows: Range<usize>,
+        origin: &[f64],
+        factors: &[f64],
+        term: Term,
+        out: &mut [f64],
+    ) {
+        let of_zero = |j: usize| if self.is_full(j) { 0.0 } else { term.of(-origin[j]) };
+        let total: f64 = factors[..rows.len()].iter().sum();
+        for (j, out) in out.iter_mut().enumerate() {
+            *out += total * of_zero(j);
+        }
+        let needs_no_origin = term == Term::Plain && self.full.is_empty();
+        for (i, &factor) in rows.zip(factors).filter(|&(_, &factor)| factor != 0.0) {
+            if needs_no_origin {
+                self.row(i).for_each(|(j, x)| out[j] += x * factor);
+            } else {
+                self.row(i)
+                    .for_each(|(j, x)| out[j] += (term.of(x - origin[j]) - of_zero(j)) * factor);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn unsorted_and_repeated_entries_are_put_in_order_and_added() {
+        let (rows, columns) = (Indexes::Wide(&[2, 0, 2, 2]), Indexes::Narrow(&[1, 1, 0, 1]));
+        let matrix =
+            Sparse::coordinates((3, 2), rows, columns, &[1.0, 2.0, 3.0, 4.0], 0.0).unwrap();
+        let rows: Vec<Vec<_>> = (0..3).map(|i| matrix.row(i).collect()).collect();
+        assert_eq!(rows, [vec![(1, 2.0)], vec![], vec![(0, 3.0), (1, 5.0)]]);
+    }
+
+    #[test]
+    fn a_negative_index_is_an_error() {
+        let (pointers, indexes) = (Indexes::Narrow(&[0, 1]), Indexes::Narrow(&[-1]));
+        let matrix = Sparse::compressed((1, 2), Compressed::Rows, pointers, indexes, &[1.0], 0.0);
+        assert_eq!(matrix.err(), Some(broken("its indices[0] is -1, outside range(2)".into())));
+    }
+}

@@ -1,0 +1,258 @@
+//! One argument, dense or sparse, behind the few operations that a fit needs.
+
+use std::ops::Range;
+
+use ndarray::ArrayView2;
+
+use super::sparse::MOST_COLUMNS;
+use super::{Dense, Sparse};
+use crate::error::{Error, Result};
+use crate::kernels::{Cell, ColumnsMut, Prefetch, Term, chunks};
+
+pub enum Storage<'a> {
+    Dense(Dense<'a>),
+    Sparse(Sparse<'a>),
+}
+
+pub struct Table<'a> {
+    pub(crate) storage: Storage<'a>,
+    pub names: Option<Vec<String>>,
+    /// Whether the caller gave it as a 1-D array.
+    pub flat: bool,
+}
+
+impl<'a> From<Sparse<'a>> for Table<'a> {
+    fn from(sparse: Sparse<'a>) -> Self {
+        Self { storage: Storage::Sparse(sparse), names: None, flat: false }
+    }
+}
+
+impl<'a, T: Cell> From<ArrayView2<'a, T>> for Table<'a> {
+    fn from(view: ArrayView2<'a, T>) -> Self {
+        let mut dense = Dense::default();
+        dense.push(view, false);
+        Self { storage: Storage::Dense(dense), names: None, flat: false }
+    }
+}
+
+impl<'a> From<&'a [f64]> for Table<'a> {
+    fn from(column: &'a [f64]) -> Self {
+        ndarray::aview1(column).insert_axis(ndarray::Axis(1)).into()
+    }
+}
+
+impl<'a> TryFrom<Dense<'a>> for Table<'a> {
+    type Error = Error;
+
+    fn try_from(dense: Dense<'a>) -> Result<Self> {
+        let (x_rows, columns) = dense.shape();
+        if let Some(rows) = dense.heights().find(|&rows| rows != x_rows) {
+            return Err(Error::Lengths { argument: "a column", rows, x_rows });
+        }
+        if columns > MOST_COLUMNS {
+            let (what, remedy) = ("the column count", "pass the data with a row per sample");
+            return Err(Error::Limit { what, size: columns as u128, limit: MOST_COLUMNS, remedy });
+        }
+        Ok(Self { storage: Storage::Dense(dense), names: None, flat: false })
+    }
+}
+
+fn name_or_number(names: Option<&[String]>, column: usize) -> String {
+    match names.and_then(|names| names.get(column)) {
+        Some(name) => format!("column '{name}'"),
+        None => format!("column {column}"),
+    }
+}
+
+/// How messages refer to a column of `[X y]`.
+pub fn column_label(
+    column: usize,
+    features: usize,
+    x_names: Option<&[String]>,
+    y_names: Option<&[String]>,
+) -> String {
+    match column.checked_sub(features) {
+        None => format!("X's {}", name_or_number(x_names, column)),
+        Some(target) => format!("y's {}", name_or_number(y_names, target)),
+    }
+}
+
+impl Table<'_> {
+    pub fn shape(&self) -> (usize, usize) {
+        match &self.storage {
+            Storage::Dense(dense) => dense.shape(),
+            Storage::Sparse(sparse) => sparse.shape,
+        }
+    }
+
+    pub fn rows(&self) -> usize {
+        self.shape().0
+    }
+
+    pub fn columns(&self) -> usize {
+        self.shape().1
+    }
+
+    /// The relative rounding of each column's dtype.
+    pub(crate) fn epsilons(&self) -> Vec<f64> {
+        match &self.storage {
+            Storage::Dense(dense) => dense.epsilons(),
+            Storage::Sparse(sparse) => vec![sparse.epsilon; sparse.shape.1],
+        }
+    }
+
+    /// Whether every row stores an entry for this column.
+    pub(crate) fn is_full(&self, column: usize) -> bool {
+        match &self.storage {
+            Storage::Dense(_) => true,
+            Storage::Sparse(sparse) => sparse.is_full(column),
+        }
+    }
+
+    /// The chunks of a light pass.
+    pub(crate) fn chunks(&self) -> impl ExactSizeIterator<Item = Range<usize>> + Send + use<> {
+        chunks(self.rows(), self.chunk_rows())
+    }
+
+    /// The chunks, each with its part of an output that has `width` entries a row.
+    pub(crate) fn chunks_of<'o>(
+        &self,
+        mut out: &'o mut [f64],
+        width: usize,
+    ) -> impl ExactSizeIterator<Item = (Range<usize>, &'o mut [f64])> + Send + use<'o> {
+        self.chunks().map(move |range| {
+            let part = out.split_off_mut(..range.len() * width).unwrap_or_default();
+            (range, part)
+        })
+    }
+
+    /// The rows that make a chunk of a light pass: a few megabytes, and enough to outweigh the
+    /// work that a chunk does once for each column.
+    pub(crate) fn chunk_rows(&self) -> usize {
+        const ENTRIES: usize = 1 << 18;
+        match &self.storage {
+            Storage::Dense(_) => (ENTRIES / (self.columns() + 2)).max(32),
+            Storage::Sparse(sparse) => {
+                let per_row = sparse.entries() / self.rows().max(1) + 2;
+                ENTRIES.max(16 * self.columns()).div_ceil(per_row)
+            }
+        }
+    }
+
+    /// Writes `x[i, j] - origin[j]`.
+    pub(crate) fn read(&self, rows: Range<usize>, origin: &[f64], out: ColumnsMut) {
+        match &self.storage {
+            Storage::Dense(dense) => dense.read(rows, 0, origin, out),
+            Storage::Sparse(sparse) => sparse.read(rows, origin, out),
+        }
+    }
+
+    /// Writes `x[i, column] - origin`.
+    pub(crate) fn read_column(
+        &self,
+        rows: Range<usize>,
+        column: usize,
+        origin: f64,
+        out: &mut [f64],
+    ) {
+        match &self.storage {
+            Storage::Dense(dense) => dense.read(rows, column, &[origin], ColumnsMut::single(out)),
+            Storage::Sparse(sparse) => {
+                for (i, out) in rows.zip(out) {
+                    *out =
+                        sparse.row(i).find(|entry| entry.0 == column).map_or(0.0, |e| e.1) - origin;
+                }
+            }
+        }
+    }
+
+    /// Adds `Σⱼ (x[i, j] - origin[j]) · factors[j]` to each `out[i]`.
+    pub(crate) fn add_row_sums(
+        &self,
+        rows: Range<usize>,
+        origin: &[f64],
+        factors: &[f64],
+        out: &mut [f64],
+    ) {
+        match &self.storage {
+            Storage::Dense(dense) => dense.visit(rows, |part| {
+                let (origin, factors) = (&origin[part.columns.clone()], &factors[part.columns]);
+                part.cells.add_row_sums(part.rows, origin, factors, &mut out[part.offset..]);
+            }),
+            Storage::Sparse(sparse) => sparse.add_row_sums(rows, origin, factors, out),
+        }
+    }
+
+    /// `Σᵢ term(x[i, j] - origin[j]) · factors[i]` for each column, skipping rows of factor 0.
+    pub(crate) fn column_sums(
+        &self,
+        rows: Range<usize>,
+        origin: &[f64],
+        factors: &[f64],
+        term: Term,
+    ) -> Vec<f64> {
+        let mut sums = vec![0.0; self.columns()];
+        match &self.storage {
+            Storage::Dense(dense) => dense.visit(rows, |part| {
+                let (origin, out) = (&origin[part.columns.clone()], &mut sums[part.columns]);
+                part.cells.add_column_sums(part.rows, origin, &factors[part.offset..], term, out);
+            }),
+            Storage::Sparse(sparse) => {
+                sparse.add_column_sums(rows, origin, factors, term, &mut sums);
+            }
+        }
+        sums
+    }
+
+    /// Visits the stored `(column, value)` entries of one row. `scratch` spares an allocation.
+    #[inline(always)]
+    pub(crate) fn visit_row(
+        &self,
+        row: usize,
+        scratch: &mut Vec<f64>,
+        mut visit: impl FnMut(usize, f64),
+    ) {
+        match &self.storage {
+            Storage::Dense(dense) => {
+                scratch.resize(self.columns(), 0.0);
+                dense.visit(row..row + 1, |part| {
+                    part.cells.read_row(part.rows.start, &mut scratch[part.columns]);
+                });
+                scratch.iter().enumerate().for_each(|(j, &x)| visit(j, x));
+            }
+            Storage::Sparse(sparse) => sparse.row(row).for_each(|(j, x)| visit(j, x)),
+        }
+    }
+
+    pub(crate) fn prefetch(&self, rows: Range<usize>, ahead: &mut Prefetch) {
+        if let Storage::Dense(dense) = &self.storage {
+            dense.visit(rows, |part| part.cells.prefetch(part.rows, ahead));
+        }
+    }
+
+    /// Whether a row has a gap. Infinity is an error, and so is a gap unless `allow_gaps`.
+    pub(crate) fn inspect_row(
+        &self,
+        argument: &'static str,
+        row: usize,
+        allow_gaps: bool,
+    ) -> Result<bool> {
+        let (mut gap, mut infinite) = (None, None);
+        self.visit_row(row, &mut Vec::new(), |j, x| {
+            if x.is_nan() {
+                gap.get_or_insert(j);
+            } else if x.is_infinite() {
+                infinite.get_or_insert((j, x));
+            }
+        });
+        let place = |j| match (&self.names, self.columns()) {
+            (None, 1) => format!("row {row}"),
+            (names, _) => format!("row {row}, {}", name_or_number(names.as_deref(), j)),
+        };
+        match (infinite, gap) {
+            (Some((j, value)), _) => Err(Error::Infinite { argument, value, place: place(j) }),
+            (None, Some(j)) if !allow_gaps => Err(Error::Missing { argument, place: place(j) }),
+            (None, gap) => Ok(gap.is_some()),
+        }
+    }
+}

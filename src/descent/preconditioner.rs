@@ -1,0 +1,132 @@
+//! An approximate inverse of the Hessian, for tables too wide to factor it.
+//!
+//! With more rows than columns it is the inverse diagonal. With fewer, it starts from the
+//! inverse of the ridge term, which keeps every step on the way to the least-norm answer; a short
+//! dense table then adds the rest through Woodbury's identity, on the n×n side.
+
+use faer::linalg::solvers::{Llt, Solve};
+use faer::{Mat, MatMut, Side};
+
+use crate::data::{Dense, Storage};
+use crate::error::Result;
+use crate::kernels::{Block, add_gram, chunks};
+use crate::moments::MOST_FEATURES;
+use crate::objective::{Context, Errors, Objective, RowLoss};
+
+/// The most that the data's curvature may exceed the diagonal: Woodbury's identity cancels
+/// this many digits. A smaller ridge is raised to match, which costs only a few more steps.
+const MOST_CONTRAST: f64 = 1e8;
+
+pub struct Preconditioner {
+    diagonal: Vec<f64>,
+    /// The factor of `I + A · diagonal · Aᵀ`, where `AᵀA` is the covariance of X.
+    row_side: Option<Llt<f64>>,
+}
+
+impl Preconditioner {
+    pub fn new(objective: &Objective, loss: &RowLoss, cx: Context) -> Result<Self> {
+        let (rows, features) = (cx.rows()?, objective.features());
+        let live = loss.live_rows().count();
+        if live > features {
+            return Ok(Self { diagonal: objective.step_scales.clone(), row_side: None });
+        }
+        let (mut diagonal, contrast) = inverse_ridge(objective);
+        let mut scale = |factor: f64| diagonal[..features].iter_mut().for_each(|d| *d *= factor);
+        if let Storage::Dense(x) = &rows.x.storage
+            && rows.len() <= MOST_FEATURES
+        {
+            scale((MOST_CONTRAST / contrast).min(1.0));
+            let row_side =
+                row_side_matrix(x, &diagonal, objective, loss, cx)?.llt(Side::Lower).ok();
+            return Ok(Self { diagonal, row_side });
+        }
+        // Brings the typical curvature to 1, which is the level's.
+        scale((live as f64 / contrast).min(1.0));
+        Ok(Self { diagonal, row_side: None })
+    }
+
+    pub fn apply(&self, objective: &Objective, gradient: &[f64], cx: Context) -> Result<Vec<f64>> {
+        let mut scaled: Vec<_> = gradient.iter().zip(&self.diagonal).map(|(g, d)| g * d).collect();
+        let (Some(factor), Some(loss)) = (&self.row_side, objective.row_loss()) else {
+            return Ok(scaled);
+        };
+        let (features, coordinates) = (objective.features(), &objective.coordinates);
+        let level = std::mem::take(&mut scaled[features]);
+        let mut by_row = vec![0.0; loss.weights.len()];
+        loss.write_errors(Errors { theta: &scaled, target: None, coordinates }, &mut by_row, cx)?;
+        let weigh = |values: &mut [f64]| {
+            values.iter_mut().zip(&loss.weights).for_each(|(v, w)| *v *= w.sqrt());
+        };
+        weigh(&mut by_row);
+        factor.solve_in_place(MatMut::from_column_major_slice_mut(
+            &mut by_row,
+            loss.weights.len(),
+            1,
+        ));
+        weigh(&mut by_row);
+        loss.average_pulls(coordinates, &mut scaled, cx, |range, pulls| {
+            pulls.copy_from_slice(&by_row[range]);
+            0.0
+        })?;
+        for j in 0..features {
+            scaled[j] = self.diagonal[j] * (gradient[j] - scaled[j]);
+        }
+        scaled[features] = level;
+        Ok(scaled)
+    }
+}
+
+/// The inverse of the ridge term, with a slight one standing in where it is 0, and how far the
+/// data's curvature exceeds it in all.
+fn inverse_ridge(objective: &Objective) -> (Vec<f64>, f64) {
+    let (spreads, ridge) = (&objective.coordinates.spreads, &objective.penalty.l2);
+    let total_variance: f64 = spreads.iter().map(|spread| spread * spread).sum();
+    let unpenalised = ridge.iter().filter(|&&ridge| ridge == 0.0).count();
+    let mut diagonal = objective.step_scales.clone();
+    let mut contrast = 0.0;
+    for (j, variance) in spreads.iter().map(|spread| spread * spread).enumerate() {
+        let stand_in =
+            if unpenalised == ridge.len() { total_variance } else { variance * unpenalised as f64 };
+        if variance > 0.0 {
+            diagonal[j] = if ridge[j] > 0.0 {
+                ridge[j].max(1e-30 * variance).recip()
+            } else {
+                MOST_CONTRAST / stand_in
+            };
+            contrast += variance * diagonal[j];
+        }
+    }
+    (diagonal, contrast)
+}
+
+fn row_side_matrix(
+    x: &Dense,
+    diagonal: &[f64],
+    objective: &Objective,
+    loss: &RowLoss,
+    cx: Context,
+) -> Result<Mat<f64>> {
+    const BLOCK_COLUMNS: usize = 256;
+    let (count, origin) = (loss.weights.len(), objective.coordinates.feature_origin());
+    let roots: Vec<_> = loss.weights.iter().map(|weight| (weight / loss.total).sqrt()).collect();
+    let sum_chunk = |chunk: std::ops::Range<usize>| {
+        let (mut sum, mut block) = (Mat::zeros(count, count), Block::new(count, BLOCK_COLUMNS));
+        block.resize(count);
+        for first in chunk.clone().step_by(BLOCK_COLUMNS) {
+            cx.workers.check()?;
+            let width = BLOCK_COLUMNS.min(chunk.end - first);
+            x.read(0..count, first, &origin[first..first + width], block.columns_from(0));
+            for j in 0..width {
+                let scale = diagonal[first + j].sqrt();
+                for (x, &root) in block.column_mut(j).iter_mut().zip(&roots) {
+                    *x = if root > 0.0 { *x * scale * root } else { 0.0 };
+                }
+            }
+            add_gram(sum.as_mut(), block.matrix().get(..count, ..width));
+        }
+        Ok(sum)
+    };
+    let mut total = Mat::identity(count, count);
+    cx.workers.fold(chunks(origin.len(), 12 * BLOCK_COLUMNS), sum_chunk, |sum| total += sum)?;
+    Ok(total)
+}

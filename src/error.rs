@@ -1,0 +1,96 @@
+//! Everything that can go wrong, each with the value at fault and a remedy.
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+pub enum Error {
+    #[error("{name} must be {expected}, got {value}")]
+    Setting { name: &'static str, value: String, expected: String },
+
+    #[error("X has {x_rows} rows but {argument} has {rows}; give one entry of {argument} per row")]
+    Lengths { argument: &'static str, rows: usize, x_rows: usize },
+
+    #[error("{argument} is empty: 0 {what}(s) (shape={shape:?}) while a minimum of 1 is required.")]
+    Empty { argument: &'static str, what: &'static str, shape: (usize, usize) },
+
+    #[error("no rows of X are left: {reason}")]
+    NoRows { reason: &'static str },
+
+    #[error("X has {given} features, but Regressor is expecting {expected} features as input")]
+    FeatureCount { given: usize, expected: usize },
+
+    #[error("y has {given} target(s), but the model has {expected}")]
+    TargetCount { given: usize, expected: usize },
+
+    #[error(
+        "{argument} has a missing value (NaN, null or masked) at {place}; \
+         fill it in, or set missing=\"drop\" to leave such rows out"
+    )]
+    Missing { argument: &'static str, place: String },
+
+    #[error("{argument} has infinity ({value}) at {place}; replace it or remove the row")]
+    Infinite { argument: &'static str, value: f64, place: String },
+
+    #[error("sample_weight is negative ({value}) at row {row}; weights must be 0 or more")]
+    NegativeWeight { value: f64, row: usize },
+
+    #[error(
+        "the values in {column} are too {size} to square in float64; \
+         rescale them to a magnitude between 1e-100 and 1e100"
+    )]
+    Magnitude { column: String, size: &'static str },
+
+    #[error("the prediction for X's row {row} is too large for float64; rescale X or y")]
+    Overflow { row: usize },
+
+    #[error("X is a broken sparse matrix: {0}; build it again from its entries")]
+    BrokenSparse(String),
+
+    #[error(
+        "learning_rate={rate} diverges: the largest stable rate on these data is {stable}{caveat}. \
+         Choose a smaller one, or learning_rate=\"auto\""
+    )]
+    Divergence { rate: String, stable: String, caveat: &'static str },
+
+    #[error("{what} is not available: {reason}")]
+    Unavailable { what: &'static str, reason: String },
+
+    #[error("{what} is {size}, above the limit of {limit}; {remedy}")]
+    Limit { what: &'static str, size: u128, limit: usize, remedy: &'static str },
+
+    #[error("could not allocate {bytes} bytes; free some memory or pass less data at a time")]
+    Memory { bytes: usize },
+
+    #[error("cannot load this model: {0}")]
+    Unreadable(String),
+
+    #[error("interrupted")]
+    Interrupted,
+}
+
+impl Error {
+    pub(crate) fn setting(
+        name: &'static str,
+        value: impl std::fmt::Debug,
+        expected: impl Into<String>,
+    ) -> Self {
+        Self::Setting { name, value: format!("{value:?}"), expected: expected.into() }
+    }
+
+    pub(crate) fn unavailable(what: &'static str, reason: impl Into<String>) -> Self {
+        Self::Unavailable { what, reason: reason.into() }
+    }
+}
+
+/// `vec![value; len]` for a length that the caller's data sets: `vec!` aborts when memory runs out.
+pub(crate) fn filled<T: Clone>(value: T, len: usize) -> Result<Vec<T>> {
+    let mut values = Vec::new();
+    reserve(&mut values, len)?;
+    values.resize(len, value);
+    Ok(values)
+}
+
+pub(crate) fn reserve<T>(values: &mut Vec<T>, more: usize) -> Result<()> {
+    let bytes = more.saturating_mul(size_of::<T>());
+    values.try_reserve(more).map_err(|_| Error::Memory { bytes })
+}

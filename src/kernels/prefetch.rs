@@ -1,0 +1,67 @@
+//! Fetches the next block from memory while this one is being multiplied.
+//!
+//! The hardware prefetcher idles when the loads all hit the cache, so without this a pass takes
+//! the sum of its memory time and its arithmetic, and not the greater of the two.
+
+use std::ops::Range;
+
+const LINE_BYTES: usize = 64;
+
+#[derive(Default)]
+pub struct Prefetch {
+    spans: Vec<Range<usize>>,
+    current: Range<usize>,
+    /// Lines per tick, and lines due, both in 256ths.
+    pace: usize,
+    due: usize,
+}
+
+impl Prefetch {
+    pub fn clear(&mut self) {
+        self.spans.clear();
+        self.current = 0..0;
+    }
+
+    #[inline(always)]
+    pub fn push<T>(&mut self, values: &[T]) {
+        let span = values.as_ptr_range();
+        self.spans.push(span.start.addr() / LINE_BYTES * LINE_BYTES..span.end.addr());
+    }
+
+    /// Spreads the lines over this many ticks: a burst would fill the miss queue and stall.
+    pub fn spread_over(&mut self, ticks: usize) {
+        let lines: usize = self.spans.iter().map(|span| span.len().div_ceil(LINE_BYTES)).sum();
+        self.pace = (256 * lines).div_ceil(ticks.max(1));
+        self.due = 0;
+    }
+
+    #[inline(always)]
+    pub fn tick(&mut self) {
+        self.due += self.pace;
+        while self.due >= 256 {
+            self.due -= 256;
+            if self.current.is_empty() {
+                let Some(span) = self.spans.pop() else { return };
+                self.current = span;
+            }
+            fetch(self.current.start);
+            self.current.start += LINE_BYTES;
+        }
+    }
+}
+
+#[inline(always)]
+#[allow(unsafe_code, unused_variables)]
+fn fetch(address: usize) {
+    // SAFETY: a prefetch is a hint that reads no value and faults at no address.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T1>(std::ptr::without_provenance(address));
+    }
+    // SAFETY: as above.
+    #[cfg(target_arch = "aarch64")]
+    unsafe {
+        std::arch::asm!("prfm pldl2keep, [{}]", in(reg) address, options(nostack, preserves_flags));
+    }
+}

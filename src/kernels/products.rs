@@ -1,0 +1,260 @@
+//! Cross-products of a block's columns, in float64.
+
+use faer::linalg::matmul::triangular::{self, BlockStructure};
+use faer::{Accum, Mat, MatMut, MatRef, Par};
+use pulp::{Simd, WithSimd};
+
+use super::block::Aligned;
+use super::{Block, Prefetch, SimdPath, Triangle};
+
+/// Above this many leading columns, a packed matrix product beats tiles of dot products.
+const MOST_TILED_COLUMNS: usize = 128;
+/// Columns that stay in the first-level cache. A multiple of every tile size.
+const BAND: usize = 12;
+/// Vector steps between two prefetch ticks.
+const UNROLL: usize = 4;
+
+/// Running sums over blocks.
+pub struct Products {
+    shape: Triangle,
+    sums: Sums,
+}
+
+enum Sums {
+    /// Each product keeps a whole vector of partial sums, so a block costs no horizontal adds.
+    Tiled {
+        path: SimdPath,
+        size: usize,
+        lanes: usize,
+        corners: Vec<(usize, usize)>,
+        sums: Aligned,
+    },
+    Matrix {
+        leading: Mat<f64>,
+        squares: Vec<f64>,
+    },
+}
+
+impl Products {
+    /// The rows to a block: narrow blocks fill the first-level cache, and wide ones are
+    /// deep enough to pay for updating the sums.
+    pub fn block_rows(columns: usize) -> usize {
+        if columns > MOST_TILED_COLUMNS {
+            return 256;
+        }
+        (2048 / columns).clamp(128, 512).next_multiple_of(Block::ROW_MULTIPLE)
+    }
+
+    pub fn new(leading: usize, columns: usize) -> Self {
+        Self::on_path(SimdPath::active(), leading, columns)
+    }
+
+    pub(super) fn on_path(path: SimdPath, leading: usize, columns: usize) -> Self {
+        let shape = Triangle::zeros(leading, columns);
+        let sums = if leading > MOST_TILED_COLUMNS {
+            Sums::Matrix { leading: Mat::zeros(columns, leading), squares: vec![0.0; columns] }
+        } else {
+            let (size, lanes) = path.run(TileShape);
+            let corners: Vec<_> = shape.tiles(size, BAND).collect();
+            let sums = Aligned::zeros(corners.len() * size * size * lanes);
+            Sums::Tiled { path, size, lanes, corners, sums }
+        };
+        Self { shape, sums }
+    }
+
+    pub fn add(&mut self, block: &Block, ahead: &mut Prefetch) {
+        match &mut self.sums {
+            Sums::Tiled { path, corners, sums, .. } => {
+                path.run(Tiles { block, corners, sums: sums.get_mut(), ahead });
+            }
+            Sums::Matrix { leading, squares } => {
+                let count = leading.ncols();
+                let (front, back) = block.matrix().split_at_col(count);
+                let (top, bottom) = leading.as_mut().split_at_row_mut(count);
+                add_gram(top, front.transpose());
+                faer::linalg::matmul::matmul(
+                    bottom,
+                    Accum::Add,
+                    back.transpose(),
+                    front,
+                    1.0,
+                    Par::Seq,
+                );
+                for (j, square) in squares.iter_mut().enumerate().skip(count) {
+                    *square += dot(block.column(j), block.column(j));
+                }
+            }
+        }
+    }
+
+    pub fn finish(self) -> Triangle {
+        let mut total = self.shape;
+        match self.sums {
+            Sums::Tiled { size, lanes, corners, sums, .. } => {
+                for (&(i, j), tile) in corners.iter().zip(sums.get().chunks(size * size * lanes)) {
+                    for (entry, partial) in tile.chunks(lanes).enumerate() {
+                        let (i, j) = (i + entry / size, j + entry % size);
+                        if total.holds(i, j) {
+                            total[(i, j)].hi = partial.iter().sum();
+                        }
+                    }
+                }
+            }
+            Sums::Matrix { leading, squares } => total.update(|i, j, value| {
+                value.hi = if j < leading.ncols() { leading[(i, j)] } else { squares[j] };
+            }),
+        }
+        total
+    }
+}
+
+/// Adds `a · aᵀ` to the lower triangle of `sum`.
+pub fn add_gram(sum: MatMut<f64>, a: MatRef<f64>) {
+    let (lower, full) = (BlockStructure::TriangularLower, BlockStructure::Rectangular);
+    triangular::matmul(sum, lower, Accum::Add, a, full, a.transpose(), full, 1.0, Par::Seq);
+}
+
+pub fn dot(a: &[f64], b: &[f64]) -> f64 {
+    SimdPath::active().run(Dot(a, &b[..a.len()]))
+}
+
+struct Dot<'a>(&'a [f64], &'a [f64]);
+
+impl WithSimd for Dot<'_> {
+    type Output = f64;
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) -> f64 {
+        let (a, b) = (S::as_simd_f64s(self.0).0.as_chunks::<4>().0, S::as_simd_f64s(self.1).0);
+        let mut sums = [simd.splat_f64s(0.0); 4];
+        for (a, b) in a.iter().zip(b.as_chunks::<4>().0) {
+            for i in 0..4 {
+                sums[i] = simd.mul_add_e_f64s(a[i], b[i], sums[i]);
+            }
+        }
+        let sum = simd.add_f64s(simd.add_f64s(sums[0], sums[1]), simd.add_f64s(sums[2], sums[3]));
+        let done = a.len() * 4 * S::F64_LANES;
+        let tail = self.0[done..].iter().zip(&self.1[done..]);
+        tail.fold(simd.reduce_sum_f64s(sum), |sum, (a, b)| sum + a * b)
+    }
+}
+
+/// The side of the largest square tile whose sums and operands fit the registers.
+const fn tile_size<S: Simd>() -> usize {
+    if S::REGISTER_COUNT >= 32 { 4 } else { 3 }
+}
+
+struct TileShape;
+
+impl WithSimd for TileShape {
+    type Output = (usize, usize);
+
+    fn with_simd<S: Simd>(self, _: S) -> (usize, usize) {
+        (tile_size::<S>(), S::F64_LANES)
+    }
+}
+
+struct Tiles<'a> {
+    block: &'a Block,
+    corners: &'a [(usize, usize)],
+    sums: &'a mut [f64],
+    ahead: &'a mut Prefetch,
+}
+
+impl WithSimd for Tiles<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        if tile_size::<S>() == 4 { self.run::<S, 4>(simd) } else { self.run::<S, 3>(simd) }
+    }
+}
+
+impl Tiles<'_> {
+    #[inline(always)]
+    fn run<S: Simd, const T: usize>(self, simd: S) {
+        let groups = self.block.rows() / (UNROLL * S::F64_LANES);
+        self.ahead.spread_over(groups * self.corners.len());
+        // Moved to the stack so that its cursor can live in registers.
+        let mut ahead = std::mem::take(self.ahead);
+        let sums = S::as_mut_simd_f64s(self.sums).0.chunks_exact_mut(T * T);
+        for (&(i, j), sums) in self.corners.iter().zip(sums) {
+            let columns = |first: usize| -> [&[[S::f64s; UNROLL]]; T] {
+                let mut columns = [&[][..]; T];
+                for (offset, column) in columns.iter_mut().enumerate() {
+                    let vectors = S::as_simd_f64s(self.block.column(first + offset)).0;
+                    *column = &vectors.as_chunks().0[..groups];
+                }
+                columns
+            };
+            let tile = if i == j {
+                tile::<S, T, true>(simd, columns(i), columns(i), groups, &mut ahead)
+            } else {
+                tile::<S, T, false>(simd, columns(i), columns(j), groups, &mut ahead)
+            };
+            for (sum, &term) in sums.iter_mut().zip(tile.as_flattened()) {
+                *sum = simd.add_f64s(*sum, term);
+            }
+        }
+        *self.ahead = ahead;
+    }
+}
+
+#[inline(always)]
+fn tile<S: Simd, const T: usize, const DIAGONAL: bool>(
+    simd: S,
+    left: [&[[S::f64s; UNROLL]]; T],
+    right: [&[[S::f64s; UNROLL]]; T],
+    groups: usize,
+    ahead: &mut Prefetch,
+) -> [[S::f64s; T]; T] {
+    let mut sums = [[simd.splat_f64s(0.0); T]; T];
+    for group in 0..groups {
+        ahead.tick();
+        for step in 0..UNROLL {
+            for i in 0..T {
+                for j in 0..if DIAGONAL { i + 1 } else { T } {
+                    let (a, b) = (left[i][group][step], right[j][group][step]);
+                    sums[i][j] = simd.mul_add_e_f64s(a, b, sums[i][j]);
+                }
+            }
+        }
+    }
+    sums
+}
+
+#[cfg(test)]
+pub(super) mod tests {
+    use super::*;
+
+    /// A block of seeded integers below `bound`, and its exact cross-products.
+    pub fn integer_block(rows: usize, columns: usize, bound: i64) -> (Block, Vec<Vec<i128>>) {
+        let mut random = fastrand::Rng::with_seed(1);
+        let values: Vec<Vec<i64>> =
+            (0..columns).map(|_| (0..rows).map(|_| random.i64(-bound..bound)).collect()).collect();
+        let mut block = Block::new(rows, columns);
+        block.resize(rows);
+        for (j, column) in values.iter().enumerate() {
+            block.column_mut(j).iter_mut().zip(column).for_each(|(out, &x)| *out = x as f64);
+        }
+        let exact = |a: &[i64], b: &[i64]| {
+            a.iter().zip(b).map(|(&a, &b)| i128::from(a) * i128::from(b)).sum()
+        };
+        (block, values.iter().map(|a| values.iter().map(|b| exact(a, b)).collect()).collect())
+    }
+
+    #[test]
+    fn every_path_and_shape_gives_the_exact_products_of_small_integers() {
+        for path in SimdPath::available() {
+            for (leading, columns) in [(2, 3), (3, 11), (13, 14), (128, 130), (129, 133)] {
+                let (block, exact) = integer_block(77, columns, 1000);
+                let mut products = Products::on_path(path, leading, columns);
+                products.add(&block, &mut Prefetch::default());
+                products.add(&block, &mut Prefetch::default());
+                products.finish().update(|i, j, value| {
+                    assert_eq!(value.hi, 2.0 * exact[i][j] as f64, "{} ({i}, {j})", path.name);
+                });
+            }
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! The choice of vector instructions, made once at run time.
+
+use std::sync::LazyLock;
+
+use pulp::{Arch, WithSimd};
+
+/// A set of vector instructions that this machine can run.
+#[derive(Clone, Copy, Debug)]
+pub struct SimdPath {
+    pub name: &'static str,
+    arch: Arch,
+}
+
+static ACTIVE: LazyLock<SimdPath> = LazyLock::new(|| {
+    let paths = SimdPath::available();
+    let wanted = std::env::var("GRADFIT_SIMD").unwrap_or_default();
+    *paths.iter().find(|path| path.name == wanted).unwrap_or(&paths[0])
+});
+
+impl SimdPath {
+    /// The paths that this machine can run, widest first.
+    pub fn available() -> Vec<Self> {
+        let candidates = [
+            #[cfg(target_arch = "x86_64")]
+            ("avx512", pulp::x86::V4::try_new().map(Arch::V4)),
+            #[cfg(target_arch = "x86_64")]
+            ("avx2", pulp::x86::V3::try_new().map(Arch::V3)),
+            #[cfg(target_arch = "aarch64")]
+            ("neon", pulp::aarch64::Neon::try_new().map(Arch::Neon)),
+            ("portable", Some(Arch::Scalar)),
+        ];
+        candidates.into_iter().filter_map(|(name, arch)| Some(Self { name, arch: arch? })).collect()
+    }
+
+    /// The widest path, unless `GRADFIT_SIMD` names another of the available ones.
+    pub fn active() -> Self {
+        *ACTIVE
+    }
+
+    #[inline(always)]
+    pub(super) fn run<Kernel: WithSimd>(self, kernel: Kernel) -> Kernel::Output {
+        self.arch.dispatch(kernel)
+    }
+
+    /// Proof that AVX2 may be used, for shuffles that the compiler doesn't find by itself.
+    #[cfg(target_arch = "x86_64")]
+    #[inline(always)]
+    pub(super) fn avx2(self) -> Option<pulp::x86::V3> {
+        match self.arch {
+            Arch::V3(simd) => Some(simd),
+            Arch::V4(simd) => Some(*simd),
+            _ => None,
+        }
+    }
+}
+
+/// Compiles plain loops once for each path and runs the active one.
+/// The closure must be `#[inline(always)]`, or it is compiled for the baseline alone.
+#[inline(always)]
+pub fn vectorised<R>(loops: impl FnOnce() -> R) -> R {
+    SimdPath::active().run(loops)
+}

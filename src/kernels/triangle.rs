@@ -1,0 +1,103 @@
+//! Packed storage for the cross-products of a set of columns.
+
+use super::{TwoWord, vectorised};
+
+/// The products of every column with itself and with each of the first `leading` columns.
+///
+/// Products among the trailing columns are never needed, and would make many targets quadratic.
+/// Row `i` holds its products with the leading columns before it, and then its own square.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Triangle {
+    leading: usize,
+    columns: usize,
+    pub values: Vec<TwoWord>,
+}
+
+impl Triangle {
+    pub fn zeros(leading: usize, columns: usize) -> Self {
+        Self { leading, columns, values: vec![TwoWord::ZERO; Self::entries(leading, columns)] }
+    }
+
+    /// How many values the first `columns` rows hold.
+    #[inline(always)]
+    pub fn entries(leading: usize, columns: usize) -> usize {
+        let full = columns.min(leading);
+        full * (full + 1) / 2 + (columns - full) * (leading + 1)
+    }
+
+    pub fn leading(&self) -> usize {
+        self.leading
+    }
+
+    pub fn columns(&self) -> usize {
+        self.columns
+    }
+
+    /// Whether the product of column `i` with column `j` is stored in row `i`.
+    #[inline(always)]
+    pub fn holds(&self, i: usize, j: usize) -> bool {
+        i < self.columns && (i == j || j < i.min(self.leading))
+    }
+
+    #[inline(always)]
+    fn position(&self, i: usize, j: usize) -> usize {
+        Self::entries(self.leading, i.max(j)) + i.min(j).min(self.leading)
+    }
+
+    /// Visits each stored product as `(i, j, value)`, with `j <= i`.
+    #[inline(always)]
+    pub fn update(&mut self, mut visit: impl FnMut(usize, usize, &mut TwoWord)) {
+        vectorised(
+            #[inline(always)]
+            || {
+                for i in 0..self.columns {
+                    let (start, square) = (self.position(i, 0), self.position(i, i));
+                    for (j, value) in self.values[start..square].iter_mut().enumerate() {
+                        visit(i, j, value);
+                    }
+                    visit(i, i, &mut self.values[square]);
+                }
+            },
+        );
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        vectorised(
+            #[inline(always)]
+            || {
+                for (sum, &term) in self.values.iter_mut().zip(&other.values) {
+                    *sum += term;
+                }
+            },
+        );
+    }
+
+    /// The corners of the `size`-square tiles that cover the stored products. Each band of
+    /// `band` columns stays in the first-level cache while the others stream past it.
+    pub(super) fn tiles(&self, size: usize, band: usize) -> impl Iterator<Item = (usize, usize)> {
+        let (leading, columns) = (self.leading, self.columns);
+        let banded = (0..leading).step_by(band).flat_map(move |first| {
+            (first..columns).step_by(size).flat_map(move |i| {
+                (first..(first + band).min(leading).min(i + 1)).step_by(size).map(move |j| (i, j))
+            })
+        });
+        banded.chain((leading.next_multiple_of(size)..columns).step_by(size).map(|i| (i, i)))
+    }
+}
+
+impl std::ops::Index<(usize, usize)> for Triangle {
+    type Output = TwoWord;
+
+    #[inline(always)]
+    fn index(&self, (i, j): (usize, usize)) -> &TwoWord {
+        &self.values[self.position(i, j)]
+    }
+}
+
+impl std::ops::IndexMut<(usize, usize)> for Triangle {
+    #[inline(always)]
+    fn index_mut(&mut self, (i, j): (usize, usize)) -> &mut TwoWord {
+        let position = self.position(i, j);
+        &mut self.values[position]
+    }
+}

@@ -1,0 +1,222 @@
+//! Runs chunks of work on several threads, with results that don't depend on how many.
+//!
+//! Threads live for one pass. That costs some tens of microseconds each, and leaves no pool to
+//! hang in a forked child or to be shared between callers.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::thread::{self, ThreadId};
+use std::time::{Duration, Instant};
+
+use crate::error::{Error, Result};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(40);
+
+/// How far a long job has come.
+#[derive(Clone, Copy, Debug)]
+pub struct Progress {
+    pub rows_read: usize,
+    pub steps: usize,
+}
+
+pub struct Workers<'a> {
+    n_jobs: Option<i64>,
+    threads: OnceLock<usize>,
+    /// Asked now and then, on the calling thread alone, whether to go on.
+    poll: Box<dyn Fn(Progress) -> Result<()> + Sync + 'a>,
+    caller: ThreadId,
+    last_poll: Mutex<Instant>,
+    interrupted: AtomicBool,
+    pub rows_read: AtomicUsize,
+    pub steps: AtomicUsize,
+}
+
+/// Splits `0..len` evenly into ranges of at most `most`. The count suits 2, 4 or 8 threads.
+pub fn chunks(len: usize, most: usize) -> impl ExactSizeIterator<Item = Range<usize>> + Send {
+    let needed = len.div_ceil(most.max(1));
+    let count = if needed <= 8 { needed.next_power_of_two() } else { needed.next_multiple_of(8) };
+    let size = len.div_ceil(count).next_multiple_of(8).max(1);
+    (0..len).step_by(size).map(move |start| start..len.min(start + size))
+}
+
+/// What the threads of one pass share.
+struct Queue<Jobs, T, Fold> {
+    jobs: Jobs,
+    started: usize,
+    folded: usize,
+    waiting: BTreeMap<usize, Result<T>>,
+    fold: Fold,
+    outcome: Result<()>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl<'a> Workers<'a> {
+    pub fn new(n_jobs: Option<i64>, poll: impl Fn(Progress) -> Result<()> + Sync + 'a) -> Self {
+        Self {
+            n_jobs,
+            threads: OnceLock::new(),
+            poll: Box::new(poll),
+            caller: thread::current().id(),
+            last_poll: Mutex::new(Instant::now()),
+            interrupted: AtomicBool::new(false),
+            rows_read: AtomicUsize::new(0),
+            steps: AtomicUsize::new(0),
+        }
+    }
+
+    /// Found on first use, because counting the cores takes longer than a small fit.
+    fn threads(&self) -> usize {
+        *self.threads.get_or_init(|| {
+            let cores = thread::available_parallelism().map_or(1, usize::from);
+            let from_environment = || {
+                let levels = std::env::var("OMP_NUM_THREADS").ok()?;
+                levels.split(',').next()?.trim().parse().ok().filter(|&count| count > 0)
+            };
+            let count = |n: i64| usize::try_from(n.unsigned_abs()).unwrap_or(usize::MAX);
+            match self.n_jobs.or_else(from_environment) {
+                None => cores,
+                Some(n) if n < 0 => (cores + 1).saturating_sub(count(n)).max(1),
+                Some(n) => count(n).min(4 * cores),
+            }
+        })
+    }
+
+    /// Fails once the job has been interrupted. Long loops call this every few milliseconds.
+    pub fn check(&self) -> Result<()> {
+        if self.interrupted.load(Relaxed) {
+            return Err(Error::Interrupted);
+        }
+        if thread::current().id() != self.caller || lock(&self.last_poll).elapsed() < POLL_INTERVAL
+        {
+            return Ok(());
+        }
+        let progress =
+            Progress { rows_read: self.rows_read.load(Relaxed), steps: self.steps.load(Relaxed) };
+        let outcome = (self.poll)(progress);
+        self.interrupted.store(outcome.is_err(), Relaxed);
+        *lock(&self.last_poll) = Instant::now();
+        outcome
+    }
+
+    pub fn for_each<Job>(
+        &self,
+        jobs: impl ExactSizeIterator<Item = Job> + Send,
+        work: impl Fn(Job) -> Result<()> + Sync,
+    ) -> Result<()> {
+        self.fold(jobs, work, |()| ())
+    }
+
+    /// Works on the jobs in parallel, and folds their results in order, up to the first error.
+    pub fn fold<Job, T: Send>(
+        &self,
+        mut jobs: impl ExactSizeIterator<Item = Job> + Send,
+        work: impl Fn(Job) -> Result<T> + Sync,
+        mut fold: impl FnMut(T) + Send,
+    ) -> Result<()> {
+        let count = jobs.len();
+        let work = |job| self.check().and_then(|()| work(job));
+        if count <= 1 || self.threads() == 1 {
+            return jobs.try_for_each(|job| work(job).map(&mut fold));
+        }
+        let threads = self.threads().min(count);
+        let waiting = BTreeMap::new();
+        let queue =
+            Mutex::new(Queue { jobs, started: 0, folded: 0, waiting, fold, outcome: Ok(()) });
+        let advanced = Condvar::new();
+        let serve = |is_caller: bool| {
+            let _guard = StopOnPanic(&self.interrupted);
+            let mut shared = lock(&queue);
+            while shared.outcome.is_ok() && shared.folded < count {
+                // A thread that runs far ahead of a slow one would pile up results in memory.
+                if shared.started < count.min(shared.folded + 2 * threads) {
+                    let (index, Some(job)) = (shared.started, shared.jobs.next()) else { break };
+                    shared.started += 1;
+                    drop(shared);
+                    let result = work(job);
+                    shared = lock(&queue);
+                    shared.deliver(index, result);
+                    advanced.notify_all();
+                } else if shared.started == count && !is_caller {
+                    break;
+                } else {
+                    drop(advanced.wait_timeout(shared, POLL_INTERVAL / 4));
+                    let outcome = self.check();
+                    shared = lock(&queue);
+                    if outcome.is_err() {
+                        shared.outcome = outcome;
+                    }
+                }
+            }
+        };
+        thread::scope(|scope| {
+            for _ in 1..threads {
+                // If the system refuses a thread, the others do its share.
+                drop(thread::Builder::new().spawn_scoped(scope, || serve(false)));
+            }
+            serve(true);
+        });
+        if self.interrupted.load(Relaxed) {
+            return Err(Error::Interrupted);
+        }
+        queue.into_inner().unwrap_or_else(PoisonError::into_inner).outcome
+    }
+}
+
+impl<Jobs, T, Fold: FnMut(T)> Queue<Jobs, T, Fold> {
+    fn deliver(&mut self, index: usize, result: Result<T>) {
+        self.waiting.insert(index, result);
+        while self.outcome.is_ok()
+            && let Some(result) = self.waiting.remove(&self.folded)
+        {
+            self.outcome = result.map(&mut self.fold);
+            self.folded += 1;
+        }
+    }
+}
+
+/// Keeps the other threads from waiting for ever on the result of one that panicked.
+struct StopOnPanic<'a>(&'a AtomicBool);
+
+impl Drop for StopOnPanic<'_> {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            self.0.store(true, Relaxed);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn results_are_folded_in_order_on_any_number_of_threads() {
+        for threads in [1, 2, 4] {
+            let mut seen = Vec::new();
+            let workers = Workers::new(Some(threads), |_| Ok(()));
+            workers.fold(chunks(1001, 10), Ok, |range| seen.extend(range)).unwrap();
+            assert_eq!(seen, (0..1001).collect::<Vec<_>>());
+        }
+    }
+
+    #[test]
+    fn the_first_error_in_order_is_the_one_reported() {
+        let fail =
+            |row| if row < 5 { Ok(()) } else { Err(Error::NegativeWeight { value: -1.0, row }) };
+        assert_eq!(Workers::new(Some(4), |_| Ok(())).for_each(0..100, fail), fail(5));
+    }
+
+    #[test]
+    fn a_refusal_from_the_poll_ends_endless_work_on_every_thread() {
+        let workers = Workers::new(Some(3), |_| Err(Error::Interrupted));
+        let endless = |_| loop {
+            workers.check()?;
+        };
+        assert_eq!(workers.for_each(0..3, endless), Err(Error::Interrupted));
+    }
+}

@@ -1,0 +1,36 @@
+//! Linear regression by batch gradient descent.
+//!
+//! For squared loss, the gradient depends on the rows only through their moments. A fit gathers
+//! those in one pass and then descends at a cost that is free of the row count.
+//!
+//! ```
+//! use gradfit::{Batch, Model, Settings, Table, Unobserved};
+//! use ndarray::array;
+//!
+//! let (x, y) = (array![[1.0], [2.0], [3.0]], array![[3.0], [5.0], [7.0]]);
+//! let batch = Batch::new(Table::from(x.view()), Table::from(y.view()), None)?;
+//! let model = Model::new(Settings::default())?.fit(&batch, &Unobserved)?;
+//! let fit = model.answer(&Unobserved)?;
+//! assert_eq!((fit.coef[0], fit.intercept[0]), (2.0, 1.0));
+//! # Ok::<(), gradfit::Error>(())
+//! ```
+
+mod data;
+mod descent;
+mod error;
+mod kernels;
+mod model;
+mod moments;
+mod objective;
+#[cfg(feature = "python")]
+mod python;
+mod settings;
+
+pub use data::{Batch, Compressed, Dense, Indexes, Sparse, Table};
+pub use descent::{Step, StopReason};
+pub use error::{Error, Result};
+pub use kernels::{Progress, SimdPath};
+pub use model::{
+    Fit, Interval, Model, Observer, Schema, Scores, Steps, Summary, Unobserved, critical_t,
+};
+pub use settings::{Init, Loss, Missing, Settings, Solver, Tolerance};

@@ -1,0 +1,53 @@
+//! Tail probabilities of the t and F distributions. Each is NaN without degrees of freedom.
+
+use statrs::function::beta::checked_beta_reg;
+
+use crate::error::{Error, Result};
+
+/// P(F > f). Taken from the tail's own side, so that tiny probabilities keep their digits.
+pub fn f_tail(f: f64, df_model: f64, df_resid: f64) -> f64 {
+    let (unexplained, explained) =
+        (df_resid / (df_resid + df_model * f), df_model * f / (df_resid + df_model * f));
+    // Near 1, `unexplained` has rounded away the digits that matter.
+    let tail = if f < 1.0 {
+        checked_beta_reg(df_model / 2.0, df_resid / 2.0, explained).map(|below| 1.0 - below)
+    } else {
+        checked_beta_reg(df_resid / 2.0, df_model / 2.0, unexplained)
+    };
+    tail.unwrap_or(f64::NAN)
+}
+
+/// P(|T| > t).
+pub fn two_sided_p(t: f64, df: f64) -> f64 {
+    f_tail(t * t, 1.0, df)
+}
+
+/// The t for which P(|T| ≤ t) is `level`.
+pub fn critical_t(level: f64, df: f64) -> Result<f64> {
+    if !(level > 0.0 && level < 1.0) {
+        return Err(Error::setting("level", level, "between 0 and 1, such as 0.95"));
+    }
+    // Positive floats order as their bits do, so this bisection ends on the last digit.
+    let (mut low, mut high) = (0, 1e20f64.to_bits());
+    while high - low > 1 {
+        let middle = low.midpoint(high);
+        if two_sided_p(f64::from_bits(middle), df) > 1.0 - level {
+            low = middle;
+        } else {
+            high = middle;
+        }
+    }
+    Ok(if df > 0.0 { f64::from_bits(high) } else { f64::NAN })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_degree_of_freedom_is_the_cauchy_distribution() {
+        let quantile = (0.475 * std::f64::consts::PI).tan();
+        assert!((critical_t(0.95, 1.0).unwrap() / quantile - 1.0).abs() < 1e-13);
+        assert!((two_sided_p(1e40, 1.0) * 1e40 / std::f64::consts::FRAC_2_PI - 1.0).abs() < 1e-12);
+    }
+}

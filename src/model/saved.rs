@@ -1,0 +1,205 @@
+//! The saved format, which docs/saved-format.md describes. Every release must read every version
+//! that an earlier one wrote: tests/fixtures holds a file of each.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Fit, Learned, Model, Schema, problem};
+use crate::error::{Error, Result};
+use crate::kernels::{Triangle, TwoWord};
+use crate::moments::{MOST_FEATURES, Moments};
+use crate::settings::Settings;
+
+const MAGIC: &[u8; 8] = b"\x89GRADFIT";
+const VERSION: u32 = 1;
+/// The magic, the version, the file's length and the header's length.
+const PREFIX: usize = 8 + 4 + 8 + 8;
+const CHECKSUM: usize = 4;
+
+#[derive(Serialize, Deserialize)]
+struct Header {
+    /// Whatever the caller keeps beside the model.
+    attachment: String,
+    settings: Settings,
+    schema: Option<Schema>,
+    rows: u64,
+    state: Option<StateHeader>,
+    fit: Option<Fit>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StateHeader {
+    weighted: bool,
+    weight_exponent: i32,
+    epsilons: Vec<f64>,
+    nonzero: Vec<bool>,
+}
+
+fn damaged(detail: impl std::fmt::Display) -> Error {
+    Error::Unreadable(format!(
+        "the file is damaged ({detail}); restore it from a copy, or fit again"
+    ))
+}
+
+fn require(holds: bool, detail: &str) -> Result<()> {
+    if holds { Ok(()) } else { Err(damaged(detail)) }
+}
+
+impl Model {
+    pub fn to_bytes(&self, attachment: &str) -> Vec<u8> {
+        let state = self.learned.as_ref().and_then(|learned| learned.state.as_deref());
+        let fit = self.ready_answer();
+        let header = serde_json::json!(Header {
+            attachment: attachment.into(),
+            settings: self.settings.clone(),
+            schema: self.schema().cloned(),
+            rows: self.rows_seen(),
+            state: state.map(|state| StateHeader {
+                weighted: state.weighted,
+                weight_exponent: state.weight_exponent,
+                epsilons: state.epsilons.clone(),
+                nonzero: state.nonzero.clone(),
+            }),
+            fit: fit.cloned(),
+        });
+        let header = header.to_string();
+
+        let sums = state
+            .into_iter()
+            .flat_map(|s| [&s.weight].into_iter().chain(&s.means).chain(&s.products.values));
+        let answer = fit
+            .into_iter()
+            .flat_map(|fit| fit.coef.iter().chain(&fit.intercept).chain(&fit.losses));
+        let floats = sums.flat_map(|sum| [&sum.hi, &sum.lo]).chain(answer);
+        let length = PREFIX + header.len() + 8 * floats.clone().count() + CHECKSUM;
+
+        let mut bytes = Vec::with_capacity(length);
+        bytes.extend(MAGIC);
+        bytes.extend(VERSION.to_le_bytes());
+        bytes.extend((length as u64).to_le_bytes());
+        bytes.extend((header.len() as u64).to_le_bytes());
+        bytes.extend(header.as_bytes());
+        floats.for_each(|value| bytes.extend(value.to_le_bytes()));
+        bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+        bytes
+    }
+
+    /// Checks a file from its first bytes and its size alone, so that a wrong one needn't be read.
+    pub fn check_prefix(bytes: &[u8], size: u64) -> Result<()> {
+        let refuse = |reason: String| Err(Error::Unreadable(reason));
+        if !MAGIC.starts_with(&bytes[..bytes.len().min(MAGIC.len())]) {
+            return refuse("the file is not a gradfit model, or its start is damaged".into());
+        }
+        let (Some(version), Some(length)) =
+            (field(bytes, 8).map(u32::from_le_bytes), field(bytes, 12))
+        else {
+            return refuse(format!("the file is cut off after {size} bytes"));
+        };
+        if version > VERSION {
+            return refuse(format!(
+                "the file has format version {version}, newer than this gradfit's {VERSION}; upgrade gradfit"
+            ));
+        }
+        let length = u64::from_le_bytes(length);
+        if size < length {
+            return refuse(format!(
+                "the file is cut off or damaged: it has {size} of its {length} bytes"
+            ));
+        }
+        require(version > 0, "its version is 0")?;
+        require(size == length && size >= (PREFIX + CHECKSUM) as u64, "its length is wrong")
+    }
+
+    /// The model and its attachment. Nothing is allocated that the bytes themselves don't fill.
+    pub fn from_bytes(bytes: &[u8]) -> Result<(Self, String)> {
+        Self::check_prefix(bytes, bytes.len() as u64)?;
+        let (body, checksum) = bytes.split_at(bytes.len() - CHECKSUM);
+        require(crc32fast::hash(body).to_le_bytes() == checksum, "its checksum is wrong")?;
+        let header_length =
+            field(body, 20).and_then(|length| usize::try_from(u64::from_le_bytes(length)).ok());
+        let parts = header_length.and_then(|length| body[PREFIX..].split_at_checked(length));
+        let (header, floats) = parts.ok_or_else(|| damaged("its header is too long"))?;
+        let header: Header = serde_json::from_slice(header).map_err(damaged)?;
+        let (floats, rest) = floats.as_chunks();
+        let mut floats = Floats(floats);
+
+        let mut model = Self::new(header.settings).map_err(damaged)?;
+        if let Some(schema) = header.schema {
+            let names_fit = |names: &Option<Vec<String>>, count| {
+                names.as_ref().is_none_or(|n| n.len() == count)
+            };
+            require(schema.features > 0 && schema.targets > 0, "it has no columns")?;
+            require(names_fit(&schema.feature_names, schema.features), "its feature names")?;
+            require(names_fit(&schema.target_names, schema.targets), "its target names")?;
+            require(schema.features.saturating_mul(schema.targets) <= floats.0.len(), "its shape")?;
+            problem::check_shape(&model.settings, &schema).map_err(damaged)?;
+            let state = header
+                .state
+                .map(|state| read_state(state, header.rows, &schema, &mut floats))
+                .transpose()?;
+            let fit = header.fit.map(|fit| read_fit(fit, &schema, &mut floats)).transpose()?;
+            require(state.is_some() || fit.is_some(), "it has neither a state nor a fit")?;
+            model.learned = Some(Learned::new(schema, header.rows, state.map(Arc::new), fit));
+        }
+        require(floats.0.is_empty() && rest.is_empty(), "it has numbers to spare")?;
+        Ok((model, header.attachment))
+    }
+}
+
+fn field<const N: usize>(bytes: &[u8], offset: usize) -> Option<[u8; N]> {
+    bytes.get(offset..)?.first_chunk().copied()
+}
+
+/// The numbers that are still to be read.
+struct Floats<'a>(&'a [[u8; 8]]);
+
+impl Floats<'_> {
+    fn take(&mut self, count: usize) -> Result<Vec<f64>> {
+        let taken = self.0.split_off(..count).ok_or_else(|| damaged("it has too few numbers"))?;
+        let values: Vec<_> = taken.iter().copied().map(f64::from_le_bytes).collect();
+        require(values.iter().all(|value| value.is_finite()), "a number is not finite")?;
+        Ok(values)
+    }
+
+    fn take_two_words(&mut self, count: usize) -> Result<Vec<TwoWord>> {
+        Ok(self
+            .take(2 * count)?
+            .chunks(2)
+            .map(|pair| TwoWord { hi: pair[0], lo: pair[1] })
+            .collect())
+    }
+}
+
+fn read_state(
+    header: StateHeader,
+    rows: u64,
+    schema: &Schema,
+    floats: &mut Floats,
+) -> Result<Moments> {
+    let StateHeader { weighted, weight_exponent, epsilons, nonzero } = header;
+    let (features, columns) = (schema.features, schema.features + schema.targets);
+    require(
+        features <= MOST_FEATURES && epsilons.len() == columns && nonzero.len() == columns,
+        "its state's shape",
+    )?;
+    let weight = floats.take_two_words(1)?[0];
+    require(
+        rows > 0 && weight.hi > 0.0 && (-1024..1024).contains(&weight_exponent),
+        "its state's weight",
+    )?;
+    let means = floats.take_two_words(columns)?;
+    let values = floats.take_two_words(Triangle::entries(features, columns))?;
+    let mut products = Triangle::zeros(features, columns);
+    products.values = values;
+    Ok(Moments { rows, weighted, weight_exponent, weight, means, products, epsilons, nonzero })
+}
+
+fn read_fit(fit: Fit, schema: &Schema, floats: &mut Floats) -> Result<Fit> {
+    let coef = floats.take(schema.features * schema.targets)?;
+    let intercept = floats.take(schema.targets)?;
+    let losses = floats.take(floats.0.len().max(1))?;
+    require(fit.unidentified.iter().all(|&j| j < schema.features), "its fit's columns")?;
+    require(fit.scales.is_empty() || fit.scales.len() == schema.targets, "its fit's scales")?;
+    Ok(Fit { coef, intercept, losses, ..fit })
+}

@@ -1,0 +1,115 @@
+//! Gathers a batch's moments by the cheapest route that keeps ten digits of the answer.
+
+use super::Moments;
+use super::judge::{Verdict, judge};
+use super::passes::{self, Sums};
+use super::residuals;
+use crate::data::{Rows, Storage};
+use crate::error::{Error, Result};
+use crate::kernels::{Term, Triangle, TwoWord, Workers};
+
+/// Within these magnitudes, squares and their low words neither overflow nor underflow.
+pub const LARGEST_MAGNITUDE: f64 = 1e120;
+pub const SMALLEST_MAGNITUDE: f64 = 1e-120;
+
+/// Below this much work, two words cost next to nothing.
+const SMALL_BATCH: usize = 1 << 18;
+
+impl Moments {
+    /// The moments of the rows, or `None` if no row counts.
+    pub fn gather(rows: &Rows, workers: &Workers) -> Result<Option<Self>> {
+        let Some(mut moments) = gather_accurately(rows, workers)? else { return Ok(None) };
+        let sizes: Vec<_> = (0..rows.columns()).map(|j| moments.root_mean_square(j)).collect();
+        if let Some(column) = sizes.iter().position(|&size| size > LARGEST_MAGNITUDE) {
+            return Err(Error::Magnitude { column: rows.label(column), size: "large" });
+        }
+        if sizes.contains(&0.0) {
+            let sums = rows.column_sums(None, &vec![0.0; sizes.len()], Term::Absolute, workers)?;
+            moments.nonzero = sums.iter().map(|&sum| sum > 0.0).collect();
+        }
+        Ok(Some(moments))
+    }
+}
+
+fn gather_accurately(rows: &Rows, workers: &Workers) -> Result<Option<Moments>> {
+    let mut origin = rows.typical_values();
+    let mut gather =
+        |pass: &dyn Fn(&[f64]) -> Result<Sums>| about_the_means(rows, &mut origin, pass, workers);
+
+    if let Storage::Sparse(sparse) = &rows.x.storage
+        && passes::suits_sparse(sparse, rows)
+    {
+        return gather(&|origin| passes::sparse(sparse, rows, origin, workers));
+    }
+    let work = rows.len().saturating_mul((rows.columns() + 1).pow(2) + 32);
+    if work > SMALL_BATCH && rows.len() > 2 * rows.features() {
+        let Some(moments) = gather(&|origin| passes::float64(rows, origin, workers))? else {
+            return Ok(None);
+        };
+        let accurate = match judge(&moments, None, workers)? {
+            Verdict::Accurate => Some(moments),
+            Verdict::Cancels(fits) => residuals::correct(moments, &fits, rows, workers)?,
+            Verdict::Inaccurate => None,
+        };
+        if accurate.is_some() {
+            return Ok(accurate);
+        }
+    }
+    gather(&|origin| passes::two_word(rows, origin, workers))
+}
+
+/// Runs a pass about `origin`. Centring cancels digits where that is far from the mean, as
+/// weights can make it, so then the origin moves to the mean and the pass runs again.
+fn about_the_means(
+    rows: &Rows,
+    origin: &mut [f64],
+    pass: &dyn Fn(&[f64]) -> Result<Sums>,
+    workers: &Workers,
+) -> Result<Option<Moments>> {
+    const MOST_PASSES: usize = 4;
+    let mut gathered = None;
+    for _ in 0..MOST_PASSES {
+        let sums = pass(origin)?;
+        if let Some(j) = (0..rows.columns()).find(|j| !sums.products[(j + 1, j + 1)].hi.is_finite())
+        {
+            workers.for_each(rows.x.chunks(), |range| rows.screen(range).map(drop))?;
+            return Err(Error::Magnitude { column: rows.label(j), size: "large" });
+        }
+        if sums.rows == 0 {
+            break;
+        }
+        let moments = gathered.insert(centred(&sums, origin, rows));
+        let mut moved = false;
+        for (j, origin) in origin.iter_mut().enumerate() {
+            let mean = moments.means[j].hi;
+            if (mean - *origin).powi(2) > 16.0 * moments.variance(j) {
+                (*origin, moved) = (mean, true);
+            }
+        }
+        if !moved {
+            break;
+        }
+    }
+    Ok(gathered)
+}
+
+fn centred(sums: &Sums, origin: &[f64], rows: &Rows) -> Moments {
+    let weight = sums.products[(0, 0)];
+    let totals: Vec<TwoWord> = (0..rows.columns()).map(|j| sums.products[(j + 1, 0)]).collect();
+    let offsets: Vec<TwoWord> = totals.iter().map(|&total| total / weight).collect();
+    let mut products = Triangle::zeros(rows.features(), rows.columns());
+    products.update(
+        #[inline(always)]
+        |i, j, product| *product = sums.products[(i + 1, j + 1)] - offsets[i] * totals[j],
+    );
+    Moments {
+        rows: sums.rows as u64,
+        weighted: rows.is_weighted(),
+        weight_exponent: rows.weight_exponent,
+        weight,
+        means: offsets.iter().zip(origin).map(|(&offset, &origin)| offset + origin).collect(),
+        products,
+        epsilons: rows.epsilons(),
+        nonzero: vec![true; rows.columns()],
+    }
+}

@@ -1,0 +1,51 @@
+//! The normal equations that a set of moments implies, unpacked for multiplying.
+
+use super::Moments;
+use crate::kernels::{TwoWord, TwoWordMatrix};
+
+/// Weighted sums of products: about the means with an intercept, and about zero without.
+pub struct Gram {
+    pub weight: TwoWord,
+    /// `XᵀX`.
+    pub features: TwoWordMatrix,
+    /// `Xᵀy`, a row for each target.
+    pub targets: TwoWordMatrix,
+    /// `yᵀy` for each target.
+    pub target_squares: Vec<TwoWord>,
+    /// The point that the sums are about, for features and then targets.
+    pub centre: Vec<TwoWord>,
+    /// The norm of the error that its dtype may have left in each column.
+    pub rounding: Vec<f64>,
+}
+
+impl Gram {
+    pub fn new(moments: &Moments, fit_intercept: bool) -> Self {
+        let (features, columns, weight) = (moments.features(), moments.columns(), moments.weight);
+        let uncentred;
+        let (sums, centre) = if fit_intercept {
+            (moments, moments.means.clone())
+        } else {
+            let (mut sums, means) = (moments.clone(), &moments.means);
+            sums.products.update(|i, j, product| *product += means[i] * weight * means[j]);
+            uncentred = sums;
+            (&uncentred, vec![TwoWord::ZERO; columns])
+        };
+        let matrix = |rows: std::ops::Range<usize>| TwoWordMatrix {
+            rows: rows.map(|j| sums.products_with_features(j)).collect(),
+        };
+        let rounding =
+            |j: usize| moments.epsilons[j] * moments.root_mean_square(j) * weight.hi.sqrt();
+        Self {
+            weight,
+            features: matrix(0..features),
+            targets: matrix(features..columns),
+            target_squares: (features..columns).map(|j| sums.products[(j, j)]).collect(),
+            centre,
+            rounding: (0..columns).map(rounding).collect(),
+        }
+    }
+
+    pub fn size(&self) -> usize {
+        self.features.rows.len()
+    }
+}

@@ -1,0 +1,198 @@
+//! The passes over the rows that sum the cross-products of `[1, X - origin, y - origin]`.
+//!
+//! Chunks are fixed by the data's shape and added in order, so threads can't change a bit.
+
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::data::{Rows, Sparse};
+use crate::error::Result;
+use crate::kernels::{
+    Block, ExactProducts, Prefetch, Products, Triangle, TwoWord, Workers, chunks, vectorised,
+};
+
+pub struct Sums {
+    pub rows: usize,
+    pub products: Triangle,
+}
+
+impl Sums {
+    fn zeros(rows: &Rows) -> Self {
+        Self { rows: 0, products: Triangle::zeros(rows.features() + 1, rows.columns() + 1) }
+    }
+}
+
+fn sum_chunks(
+    rows: &Rows,
+    chunk_rows: usize,
+    workers: &Workers,
+    sum_chunk: impl Fn(Range<usize>) -> Result<Sums> + Sync,
+) -> Result<Sums> {
+    let mut total: Option<Sums> = None;
+    workers.fold(chunks(rows.len(), chunk_rows), sum_chunk, |sums| {
+        workers.rows_read.fetch_add(sums.rows, Relaxed);
+        if let Some(total) = &mut total {
+            total.rows += sums.rows;
+            total.products.add(&sums.products);
+        } else {
+            total = Some(sums);
+        }
+    })?;
+    Ok(total.unwrap_or_else(|| Sums::zeros(rows)))
+}
+
+/// A chunk is long enough to pay for its own sums, and short enough that they round little.
+pub fn chunk_rows(rows: &Rows) -> usize {
+    ((1 << 18) / (rows.columns() + 1)).max(4096)
+}
+
+/// Calls `visit` with each block of a chunk, loaded about `origin`, and the next block's
+/// addresses. Returns the count of rows of positive weight.
+pub fn for_blocks(
+    rows: &Rows,
+    chunk: Range<usize>,
+    block_rows: usize,
+    origin: &[f64],
+    workers: &Workers,
+    mut visit: impl FnMut(&mut Block, &mut Prefetch),
+) -> Result<usize> {
+    let mut block = Block::new(block_rows.min(chunk.len()), rows.columns() + 1);
+    let (mut ahead, mut live) = (Prefetch::default(), 0);
+    for start in chunk.clone().step_by(block_rows) {
+        // A narrow chunk ends sooner than anyone can notice, and reading the clock isn't free.
+        if rows.columns() > 64 {
+            workers.check()?;
+        }
+        let range = start..chunk.end.min(start + block_rows);
+        rows.prefetch_after(&range, &mut ahead);
+        live += rows.load(range, origin, &mut block);
+        visit(&mut block, &mut ahead);
+    }
+    Ok(live)
+}
+
+pub fn float64(rows: &Rows, origin: &[f64], workers: &Workers) -> Result<Sums> {
+    let block_rows = Products::block_rows(rows.columns() + 1);
+    sum_chunks(rows, chunk_rows(rows), workers, |chunk| {
+        let mut products = Products::new(rows.features() + 1, rows.columns() + 1);
+        let live = for_blocks(rows, chunk, block_rows, origin, workers, |block, ahead| {
+            if rows.is_weighted() {
+                scale_by_root_weights(block);
+            }
+            products.add(block, ahead);
+        })?;
+        Ok(Sums { rows: live, products: products.finish() })
+    })
+}
+
+pub fn scale_by_root_weights(block: &mut Block) {
+    vectorised(
+        #[inline(always)]
+        || {
+            let (roots, columns) = block.split_first();
+            for root in roots.iter_mut() {
+                *root = root.sqrt();
+            }
+            for column in columns {
+                column.iter_mut().zip(&*roots).for_each(|(x, root)| *x *= root);
+            }
+        },
+    );
+}
+
+pub fn two_word(rows: &Rows, origin: &[f64], workers: &Workers) -> Result<Sums> {
+    let columns = rows.columns() + 1;
+    let zeros = vec![0.0; rows.columns()];
+    // The widest blocks are shortened so that an interrupt never waits long for one.
+    let block_rows = ExactProducts::BLOCK_ROWS / (1 + rows.features() / 1024).min(2);
+    sum_chunks(rows, (chunk_rows(rows) / 8).max(block_rows), workers, |chunk| {
+        let mut sums = Sums::zeros(rows);
+        let mut low = Block::new(block_rows.min(chunk.len()), columns);
+        sums.rows = for_blocks(rows, chunk, block_rows, &zeros, workers, |high, _| {
+            shift_and_scale_in_two_words(high, &mut low, origin);
+            ExactProducts { planes: [high, &low], total: &mut sums.products }.run();
+        })?;
+        Ok(sums)
+    })
+}
+
+/// Turns `[weight, values]` into `√weight · [1, values - origin]`, with the low words in `low`.
+fn shift_and_scale_in_two_words(high: &mut Block, low: &mut Block, origin: &[f64]) {
+    low.resize(high.rows());
+    vectorised(
+        #[inline(always)]
+        || {
+            let ((roots, columns), (low_roots, low_columns)) =
+                (high.split_first(), low.split_first());
+            for (hi, lo) in roots.iter_mut().zip(low_roots.iter_mut()) {
+                TwoWord { hi: *hi, lo: *lo } = TwoWord::from(*hi).sqrt();
+            }
+            for ((column, low_column), &origin) in columns.zip(low_columns).zip(origin) {
+                let roots = roots.iter().zip(&*low_roots).map(|(&hi, &lo)| TwoWord { hi, lo });
+                for ((hi, lo), root) in column.iter_mut().zip(low_column).zip(roots) {
+                    TwoWord { hi: *hi, lo: *lo } = TwoWord::sum_of(*hi, -origin) * root;
+                }
+            }
+        },
+    );
+}
+
+/// Whether pairing the stored entries is less work than multiplying blocks with their zeros.
+pub fn suits_sparse(x: &Sparse, rows: &Rows) -> bool {
+    /// A scattered two-word product takes about this many vectorised ones' time.
+    const COST: f64 = 30.0;
+    let pairs: f64 = (0..rows.len()).map(|i| (x.row(i).len() as f64 + 2.0).powi(2)).sum();
+    COST * pairs < rows.len() as f64 * (rows.features() as f64).powi(2)
+}
+
+/// In two words throughout. Only the columns with an origin other than 0 lose their zeros.
+pub fn sparse(x: &Sparse, rows: &Rows, origin: &[f64], workers: &Workers) -> Result<Sums> {
+    let features = rows.features();
+    let filled: Vec<_> =
+        (0..rows.columns()).filter(|&j| j >= features || origin[j] != 0.0).collect();
+    let chunk_rows = rows.x.chunk_rows().max(features * features / 16);
+    sum_chunks(rows, chunk_rows, workers, |chunk| {
+        let mut sums = Sums::zeros(rows);
+        let (mut values, mut entries, mut scratch) =
+            (vec![0.0; rows.columns()], Vec::new(), Vec::new());
+        let weights = rows.screen(chunk.clone())?;
+        for (row, weight) in chunk.zip(weights).filter(|&(_, weight)| weight > 0.0) {
+            if sums.rows.is_multiple_of(64) {
+                workers.check()?;
+            }
+            entries.clear();
+            entries.push((0, TwoWord::ONE));
+            for (j, value) in x.row(row) {
+                if origin[j] == 0.0 {
+                    entries.push((j + 1, value.into()));
+                } else {
+                    values[j] = value;
+                }
+            }
+            rows.y.visit_row(row, &mut scratch, |t, y| values[features + t] = y);
+            for &j in &filled {
+                entries.push((j + 1, TwoWord::sum_of(std::mem::take(&mut values[j]), -origin[j])));
+            }
+            add_pairs(&entries, weight, &mut sums.products);
+            sums.rows += 1;
+        }
+        Ok(sums)
+    })
+}
+
+/// The trailing columns come last in `entries`.
+fn add_pairs(entries: &[(usize, TwoWord)], weight: f64, products: &mut Triangle) {
+    let leading = entries.partition_point(|&(j, _)| j < products.leading());
+    vectorised(
+        #[inline(always)]
+        || {
+            for (at, &(i, value)) in entries.iter().enumerate() {
+                let weighted = value * weight;
+                for &(j, other) in &entries[..at.min(leading)] {
+                    products[(i, j)] += weighted * other;
+                }
+                products[(i, i)] += weighted * value;
+            }
+        },
+    );
+}

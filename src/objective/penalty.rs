@@ -1,0 +1,73 @@
+//! `Σ l1[j]·|w[j]| + ½·l2[j]·w[j]²`, and the bound `w ≥ 0`. The level is never penalised.
+
+use crate::settings::Settings;
+
+#[derive(Clone)]
+pub struct Penalty {
+    pub l1: Vec<f64>,
+    pub l2: Vec<f64>,
+    pub positive: bool,
+}
+
+impl Penalty {
+    pub fn new(settings: &Settings, features: usize) -> Self {
+        let part =
+            |share: f64| settings.alpha.iter().cycle().take(features).map(|a| a * share).collect();
+        Self {
+            l1: part(settings.l1_ratio),
+            l2: part(1.0 - settings.l1_ratio),
+            positive: settings.positive,
+        }
+    }
+
+    pub fn scaled(&self, factor: f64) -> Self {
+        let scale = |values: &[f64]| values.iter().map(|value| value * factor).collect();
+        Self { l1: scale(&self.l1), l2: scale(&self.l2), positive: self.positive }
+    }
+
+    pub fn covers(&self, column: usize) -> bool {
+        self.l1[column] > 0.0 || self.l2[column] > 0.0
+    }
+
+    pub fn covers_any(&self) -> bool {
+        (0..self.l1.len()).any(|j| self.covers(j))
+    }
+
+    /// Whether the objective has a corner or a wall where this coefficient is 0.
+    pub fn has_corner(&self, column: usize) -> bool {
+        self.positive || self.l1[column] > 0.0
+    }
+
+    pub fn is_smooth(&self) -> bool {
+        !(0..self.l1.len()).any(|j| self.has_corner(j))
+    }
+
+    /// Twice the penalty, as the loss is twice the objective.
+    pub fn doubled(&self, coef: &[f64]) -> f64 {
+        let terms = coef.iter().zip(&self.l1).zip(&self.l2);
+        terms.map(|((w, l1), l2)| 2.0 * l1 * w.abs() + l2 * w * w).sum()
+    }
+
+    /// The proximal step: where a parameter that a step of this size took to `value` ends up.
+    #[inline]
+    pub fn shrink(&self, index: usize, value: f64, step_size: f64) -> f64 {
+        let Some(l1) = self.l1.get(index) else { return value };
+        let pull = step_size * l1;
+        if value > pull || value.is_nan() {
+            value - pull
+        } else if value < -pull && !self.positive {
+            value + pull
+        } else {
+            0.0
+        }
+    }
+
+    /// The subgradient nearest 0, given the smooth part's slope. It vanishes at the optimum alone.
+    pub fn steepest_slope(&self, column: usize, coef: f64, slope: f64) -> f64 {
+        if coef == 0.0 {
+            -self.shrink(column, -slope, 1.0)
+        } else {
+            slope + self.l1[column].copysign(coef)
+        }
+    }
+}

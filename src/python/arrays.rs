@@ -1,0 +1,154 @@
+//! Borrows the arrays of a `gradfit._tables.Table` and views them without a copy.
+
+use ndarray::{Axis, Ix1, Ix2};
+use numpy::prelude::*;
+use numpy::{Element, PyArray2, PyArrayDyn, PyReadonlyArray1, PyReadonlyArrayDyn, PyUntypedArray};
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::types::{PyList, PyTuple};
+
+use crate::kernels::Cell;
+use crate::{Batch, Compressed, Dense, Indexes, Sparse, Table};
+
+/// A borrowed array of one or two dimensions, of any number type.
+trait Piece {
+    fn push_onto<'a>(&'a self, dense: &mut Dense<'a>, below: bool) -> PyResult<()>;
+}
+
+impl<T: Cell + Element> Piece for PyReadonlyArrayDyn<'_, T> {
+    fn push_onto<'a>(&'a self, dense: &mut Dense<'a>, below: bool) -> PyResult<()> {
+        let view = self.as_array();
+        let matrix = match view.ndim() {
+            1 => view.into_dimensionality::<Ix1>().map(|column| column.insert_axis(Axis(1))),
+            _ => view.into_dimensionality::<Ix2>(),
+        };
+        dense.push(matrix.map_err(|_| PyValueError::new_err("expected 1 or 2 dimensions"))?, below);
+        Ok(())
+    }
+}
+
+/// rust-numpy trusts the alignment and the strides, and would misread a field of packed records.
+fn check_alignment(array: &Bound<PyUntypedArray>) -> PyResult<()> {
+    let size = array.dtype().itemsize().max(1);
+    let mut axes = array.shape().iter().zip(array.strides());
+    let whole_strides = axes.all(|(&len, stride)| len <= 1 || stride.unsigned_abs() % size == 0);
+    let is_aligned =
+        array.getattr(intern!(array.py(), "flags"))?.getattr(intern!(array.py(), "aligned"))?;
+    if whole_strides && is_aligned.is_truthy()? && array.ndim() <= 2 {
+        return Ok(());
+    }
+    Err(PyValueError::new_err("expected an aligned array of at most 2 dimensions"))
+}
+
+fn borrow<'py>(array: &Bound<'py, PyAny>) -> PyResult<Box<dyn Piece + 'py>> {
+    check_alignment(array.cast()?)?;
+    macro_rules! first_of {
+        ($($number:ty),*) => {$(
+            if let Ok(typed) = array.cast::<PyArrayDyn<$number>>() {
+                return Ok(Box::new(typed.try_readonly()?));
+            }
+        )*};
+    }
+    first_of!(f64, f32, i64, i32, u8, i8, i16, u16, u32, u64, half::f16);
+    Err(PyTypeError::new_err("expected an array of floats or integers in native byte order"))
+}
+
+#[derive(FromPyObject)]
+enum IndexArray<'py> {
+    Narrow(PyReadonlyArray1<'py, i32>),
+    Wide(PyReadonlyArray1<'py, i64>),
+}
+
+impl IndexArray<'_> {
+    fn view(&self) -> PyResult<Indexes<'_>> {
+        Ok(match self {
+            Self::Narrow(array) => Indexes::Narrow(array.as_slice()?),
+            Self::Wide(array) => Indexes::Wide(array.as_slice()?),
+        })
+    }
+}
+
+/// The format, its two index arrays, the values, and the rounding of the dtype they came in.
+type SparseParts<'py> = (String, IndexArray<'py>, IndexArray<'py>, PyReadonlyArray1<'py, f64>, f64);
+
+enum Arrays<'py> {
+    /// Each piece, and whether it goes below the one before or beside it.
+    Dense(Vec<(Box<dyn Piece + 'py>, bool)>),
+    Sparse((usize, usize), SparseParts<'py>),
+}
+
+pub struct BorrowedTable<'py> {
+    arrays: Arrays<'py>,
+    names: Option<Vec<String>>,
+    flat: bool,
+}
+
+impl<'py> FromPyObject<'_, 'py> for BorrowedTable<'py> {
+    type Error = PyErr;
+
+    fn extract(table: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        let py = table.py();
+        let values = table.getattr(intern!(py, "values"))?;
+        let arrays = if values.is_instance_of::<PyTuple>() {
+            Arrays::Sparse(table.getattr(intern!(py, "shape"))?.extract()?, values.extract()?)
+        } else if let Ok(columns) = values.cast::<PyList>() {
+            let mut pieces = Vec::new();
+            for column in columns {
+                for (index, chunk) in column.try_iter()?.enumerate() {
+                    pieces.push((borrow(&chunk?)?, index > 0));
+                }
+            }
+            Arrays::Dense(pieces)
+        } else {
+            Arrays::Dense(vec![(borrow(&values)?, false)])
+        };
+        let names = table.getattr(intern!(py, "names"))?.extract()?;
+        Ok(Self { arrays, names, flat: table.getattr(intern!(py, "flat"))?.extract()? })
+    }
+}
+
+impl BorrowedTable<'_> {
+    pub fn view(&self, py: Python) -> PyResult<Table<'_>> {
+        let mut table = match &self.arrays {
+            Arrays::Dense(pieces) => {
+                let mut dense = Dense::default();
+                pieces.iter().try_for_each(|(piece, below)| piece.push_onto(&mut dense, *below))?;
+                Table::try_from(dense)?
+            }
+            Arrays::Sparse(shape, (format, first, second, values, epsilon)) => {
+                let (first, second, values) = (first.view()?, second.view()?, values.as_slice()?);
+                let (shape, epsilon) = (*shape, *epsilon);
+                let compressed =
+                    |axis| Sparse::compressed(shape, axis, first, second, values, epsilon);
+                Table::from(py.detach(|| match format.as_str() {
+                    "csr" => compressed(Compressed::Rows),
+                    "csc" => compressed(Compressed::Columns),
+                    _ => Sparse::coordinates(shape, first, second, values, epsilon),
+                })?)
+            }
+        };
+        (table.names, table.flat) = (self.names.clone(), self.flat);
+        Ok(table)
+    }
+}
+
+/// X, y and the weights.
+#[derive(FromPyObject)]
+pub struct BorrowedBatch<'py>(BorrowedTable<'py>, BorrowedTable<'py>, Option<BorrowedTable<'py>>);
+
+impl BorrowedBatch<'_> {
+    pub fn view(&self, py: Python) -> PyResult<Batch<'_>> {
+        let weights = self.2.as_ref().map(|weights| weights.view(py)).transpose()?;
+        Ok(Batch::new(self.0.view(py)?, self.1.view(py)?, weights)?)
+    }
+}
+
+/// Every target's values in turn, as a row for each.
+pub fn by_target<'py>(
+    py: Python<'py>,
+    values: &[f64],
+    targets: usize,
+) -> PyResult<Bound<'py, PyArray2<f64>>> {
+    values.to_pyarray(py).reshape([targets, values.len() / targets])
+}

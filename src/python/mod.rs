@@ -1,0 +1,63 @@
+//! The module `gradfit._core`: arrays in, arrays out, and errors as Python's.
+
+mod arrays;
+mod regressor;
+mod settings;
+mod steps;
+mod watcher;
+
+use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyValueError};
+use pyo3::import_exception;
+use pyo3::prelude::*;
+
+use crate::Error;
+
+import_exception!(gradfit._errors, DivergenceError);
+import_exception!(gradfit._errors, InputTypeError);
+
+impl From<Error> for PyErr {
+    fn from(error: Error) -> Self {
+        let message = error.to_string();
+        match error {
+            Error::Divergence { .. } => DivergenceError::new_err(message),
+            Error::Memory { .. } => PyMemoryError::new_err(message),
+            Error::Interrupted => PyKeyboardInterrupt::new_err(message),
+            _ => PyValueError::new_err(message),
+        }
+    }
+}
+
+#[pymodule(name = "_core")]
+mod core_module {
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use super::regressor::Regressor;
+    #[pymodule_export]
+    use super::steps::Steps;
+    use crate::SimdPath;
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    #[pymodule_export]
+    const MOST_FEATURES: usize = crate::moments::MOST_FEATURES;
+
+    /// The vector instructions in use.
+    #[pyfunction]
+    fn simd_path() -> &'static str {
+        SimdPath::active().name
+    }
+
+    /// The vector instructions that this machine can run, widest first.
+    #[pyfunction]
+    fn simd_paths() -> Vec<&'static str> {
+        SimdPath::available().iter().map(|path| path.name).collect()
+    }
+
+    /// The t for which P(|T| <= t) is `level`.
+    #[pyfunction]
+    fn critical_t(level: f64, df: f64) -> PyResult<f64> {
+        Ok(crate::critical_t(level, df)?)
+    }
+}
