@@ -1,0 +1,45 @@
+"""The Python in the README and under docs/ runs as it is printed."""
+
+import re
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+README = ROOT / "README.md"
+PYTHON_BLOCK = re.compile(r"^( *)```python\n(?P<code>.*?)^\1```$", re.MULTILINE | re.DOTALL)
+
+
+def script_of(page):
+    """A page's Python blocks as one script, each line at its line number in the page."""
+    text = page.read_text(encoding="utf-8")
+    script = ""
+    for block in PYTHON_BLOCK.finditer(text):
+        script += "\n" * (text.count("\n", 0, block.start("code")) - script.count("\n"))
+        script += textwrap.dedent(block["code"])
+    return script
+
+
+PAGES = [page for page in [README, *sorted(ROOT.glob("docs/*.md"))] if script_of(page)]
+
+
+def test_the_readme_has_an_example():
+    assert "gradfit" in script_of(README)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_page_runs_without_an_error_or_a_warning(page, tmp_path, monkeypatch):
+    # A process of its own, so that a page's clusters and figures end with it.
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    run = subprocess.run(
+        [sys.executable, "-X", "utf8", "-W", "error", "-c", script_of(page)],
+        cwd=tmp_path,
+        capture_output=True,
+        encoding="utf-8",
+        timeout=300,
+        check=False,
+    )
+    assert run.returncode == 0, run.stderr
