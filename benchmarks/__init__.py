@@ -1,0 +1,8 @@
+"""gradfit beside its peers. Run `python -m benchmarks --help` from the checkout."""
+
+import os
+
+# Each library reads its variable as it loads, so these are set before any of them is imported.
+THREADS = int(os.environ.get("OMP_NUM_THREADS", os.cpu_count() or 1))
+for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"):
+    os.environ[variable] = str(THREADS)

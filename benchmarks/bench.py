@@ -1,0 +1,59 @@
+"""One run of the benchmarks: its sizes, its clock and its check of the answers."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .timing import IDLE_SECONDS, Timed, best_time
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class UnavailableError(Exception):
+    """A section can't run on this machine."""
+
+
+@dataclass
+class Bench:
+    smoke: bool
+    wrong_answers: int = 0
+    chart: Figure | None = None
+
+    def rows(self, full: int) -> int:
+        return min(full, max(full // 200, 1000)) if self.smoke else full
+
+    def columns(self, full: int) -> int:
+        return min(full, 40) if self.smoke else full
+
+    def seconds(self, full: float) -> float:
+        return full / 50 if self.smoke else full
+
+    def let_threads_idle(self) -> None:
+        time.sleep(self.seconds(IDLE_SECONDS))
+
+    def time(self, call: Callable[[], object]) -> Timed:
+        self.let_threads_idle()
+        return best_time(call, self.seconds(0.4))
+
+    def check(self, right: bool, cell: str) -> str:
+        """A table cell, marked and counted against the run unless `right`."""
+        self.wrong_answers += not right
+        return cell if right else f"**wrong: {cell}**"
+
+    def agreement(self, ours: Any, theirs: Any, tolerance: float = 1e-9) -> str:
+        """A table cell with the relative distance between two models, or two predictions."""
+        ours, theirs = _answer(ours), _answer(theirs)
+        distance = np.linalg.norm(ours - theirs) / np.linalg.norm(theirs)
+        return self.check(bool(distance <= tolerance), f"{distance:.0e}" if distance else "0")
+
+
+def _answer(result: Any) -> np.ndarray:
+    if isinstance(result, np.ndarray):
+        return result
+    return np.append(result.coef_, result.intercept_)

@@ -1,0 +1,35 @@
+"""The least time that a fit could take on this machine."""
+
+from dataclasses import dataclass
+
+from .bench import Bench
+from .data import normal
+
+GOAL = 1.2
+
+
+@dataclass(frozen=True)
+class Limit:
+    bytes_per_second: float
+    operations_per_second: float
+
+    def seconds(self, rows: int, columns: int) -> float:
+        """The greater of one read of X and y, and the n·p² operations of half of XᵀX."""
+        read = 8 * rows * (columns + 1) / self.bytes_per_second
+        return max(read, rows * columns**2 / self.operations_per_second)
+
+    def __str__(self) -> str:
+        return (
+            f"The limit is from {self.bytes_per_second / 1e9:.1f} GB/s "
+            f"and {self.operations_per_second / 1e9:.0f} GFLOP/s, measured in the same run."
+        )
+
+
+def measure(bench: Bench) -> Limit:
+    """Time BLAS on all threads: a dot product too large for the caches, and a square product."""
+    vectors = normal(2, bench.rows(25_000_000))
+    read = bench.time(lambda: vectors[0] @ vectors[1])
+    side = bench.columns(2000)
+    left, right = normal(2, side, side)
+    product = bench.time(lambda: left @ right)
+    return Limit(vectors.nbytes / read.seconds, 2 * side**3 / product.seconds)
