@@ -103,7 +103,7 @@ def loss(*models: Regressor, ax: Axes | None = None) -> Axes:
     *models : Regressor
         One or more fitted models.
     ax : Axes, optional
-        The Axes to draw on and return; by default, that of a new figure.
+        As in `fit`.
     """
     if not models or not all(isinstance(model, Regressor) for model in models):
         raise TypeError("plot.loss takes one or more fitted models, as in plot.loss(one, another)")
@@ -120,9 +120,10 @@ def loss(*models: Regressor, ax: Axes | None = None) -> Axes:
         ax.set_xscale("symlog", linthresh=1, linscale=0.4)
     else:
         ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    for history, label in zip(histories, _differences(models), strict=True):
+    for model, history, label in zip(models, histories, _differences(models), strict=True):
         steps = _outline(history)
-        ax.plot(steps, history[steps], marker="o", markersize=4, markevery=[-1], label=label)
+        layer = 2 if model.solver == "sgd" else 3  # Its noise would cover the other lines.
+        ax.plot(steps, history[steps], ".-", markevery=[-1], zorder=layer, label=label)
     ax.set_xlim(left=0)
     if len(models) > 1:
         ax.legend(loc="best")
@@ -142,7 +143,7 @@ def descent(model: Regressor, X: Any, y: Any, *, ax: Axes | None = None) -> Axes
     X, y
         One feature and one target, as `Regressor.score` takes them.
     ax : Axes, optional
-        The Axes to draw on and return; by default, that of a new figure.
+        As in `fit`.
     """
     batch = model._batch(X, y)
     features, targets = batch.x.shape[1], batch.y.shape[1]
@@ -163,15 +164,18 @@ def descent(model: Regressor, X: Any, y: Any, *, ax: Axes | None = None) -> Axes
     diverges = not losses[-1] <= 2 * losses[0]  # SGD's noise alone can raise the loss a little.
 
     x = batch.x.column(0)
-    mean, spread = float(np.nanmean(x)), float(np.nanstd(x)) or 1.0
-    low, high = _frame(path[steps], best, mean, spread)
-    mesh = _rings(best, low, high, mean, spread)
+    mean, sd = float(np.nanmean(x)), float(np.nanstd(x)) or 1.0
+    low, high = _frame(path[steps], best, mean, sd)
+    detail = 1 if model.loss == "huber" and len(x) > 10_000 else 3  # Huber costs a pass a point.
+    mesh = _rings(best, low, high, mean, sd, detail)
     heights = model._losses(batch.x, batch.y, mesh.reshape(-1, 2)).reshape(mesh.shape[:2])
 
     x_name, y_name = (batch.x.names or ["x"])[0], (batch.y.names or ["y"])[0]
     ax = _labelled(ax, f"slope for {x_name}", f"intercept for {y_name}")
     _draw_contours(ax, mesh, heights)
-    label = f"{'diverging' if diverges else 'path'} to {_step_name(model)} {steps[-1]:,}"
+    if model.positive and low[0] < 0:
+        ax.axvspan(low[0], 0, color="0.85", zorder=2, label="not allowed")
+    label = f"{'diverging ' if diverges else ''}path to {_step_name(model)} {steps[-1]:,}"
     ax.plot(*path[steps].T, ".-", color="C3", linewidth=1, markersize=5, label=label)
     if diverges:  # The path runs back and forth over itself, so number its last steps.
         for step in steps[1:][-2:]:
@@ -179,7 +183,8 @@ def descent(model: Regressor, X: Any, y: Any, *, ax: Axes | None = None) -> Axes
     ax.plot(*path[0], "ko", markerfacecolor="white", label="start")
     ax.plot(*best, "k*", markerfacecolor="gold", markersize=13, label="minimum")
     ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
-    ax.legend(loc="best")
+    side = 0 if best[0] > (low[0] + high[0]) / 2 else 0.5  # Keep the legend off the minimum.
+    ax.legend(loc="best", bbox_to_anchor=(side, 0, 0.5, 1), fontsize="small")
     return ax
 
 
@@ -262,28 +267,30 @@ def _differences(models: tuple[Regressor, ...]) -> list[str]:
     return [label.removeprefix(", ") for label in labels]
 
 
-def _frame(path: _Floats, best: _Floats, mean: float, spread: float) -> tuple[_Floats, _Floats]:
+def _frame(path: _Floats, best: _Floats, mean: float, sd: float) -> tuple[_Floats, _Floats]:
     """Corners that hold the path, and enough beyond the minimum to show that it is one."""
     points = np.vstack([path, best + (best - path[0]) / 2])
     span = np.ptp(points, axis=0)
     if span.max() <= 1e-9 * abs(best).max():  # The path starts at the minimum.
         span = 1 + abs(best)
     # If only one parameter moves, give the other a range that matters as much to the loss.
-    margin = np.maximum(span / 10, span[::-1] * [1 / np.hypot(mean, spread), spread] / 6)
+    margin = np.maximum(span / 10, span[::-1] * [1 / np.hypot(mean, sd), sd] / 6)
     return points.min(axis=0) - margin, points.max(axis=0) + margin
 
 
-def _rings(centre: _Floats, low: _Floats, high: _Floats, mean: float, spread: float) -> _Floats:
+def _rings(
+    best: _Floats, low: _Floats, high: _Floats, mean: float, sd: float, detail: int
+) -> _Floats:
     """Lay (slope, intercept) points in rings, round for a standardised x, out to the corners.
 
     A square grid would step over the valley, which is very narrow when x is far from 0.
     """
-    corners = np.array([low, high, [low[0], high[1]], [high[0], low[1]]]) - centre
-    reach = 1.01 * np.hypot(corners[:, 0] * spread, corners @ [mean, 1]).max()
-    radii = np.append(0, np.geomspace(reach / 256, reach, 25))[:, None]
-    angles = np.linspace(0, 2 * np.pi, 121)
-    slopes = radii * np.cos(angles) / spread
-    return np.asarray(centre + np.dstack([slopes, radii * np.sin(angles) - mean * slopes]))
+    corners = np.array([low, high, [low[0], high[1]], [high[0], low[1]]]) - best
+    reach = 1.02 * np.hypot(corners[:, 0] * sd, corners @ [mean, 1]).max()
+    radii = np.append(0, np.geomspace(reach / 256, reach, 8 * detail + 1))[:, None]
+    angles = np.linspace(0, 2 * np.pi, 40 * detail + 1)
+    slopes = radii * np.cos(angles) / sd
+    return np.asarray(best + np.dstack([slopes, radii * np.sin(angles) - mean * slopes]))
 
 
 def _draw_contours(ax: Axes, mesh: _Floats, heights: _Floats) -> None:

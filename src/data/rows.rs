@@ -32,9 +32,9 @@ impl<'a> Rows<'a> {
         Ok(rows)
     }
 
-    /// The same X with another target and other weights, none above a few.
-    pub fn reweighted(&self, y: &'a Table<'a>, weights: &'a Table<'a>) -> Self {
-        Self { y, weights: Some(weights), weight_exponent: 0, ..*self }
+    /// Rows whose weights are already fit to use: none above a few, and 0 where there is a gap.
+    pub fn screened(x: &'a Table<'a>, y: &'a Table<'a>, weights: &'a Table<'a>) -> Self {
+        Self { x, y, weights: Some(weights), weight_exponent: 0, drop_missing: false }
     }
 
     pub fn len(&self) -> usize {

@@ -207,6 +207,20 @@ impl<'a> Sparse<'a> {
         Self { shape, epsilon, starts, columns, values, full }
     }
 
+    /// A copy of some columns, which must be in order.
+    pub(super) fn of_columns(&self, columns: &[usize]) -> Result<Self> {
+        Self::from_entries((self.shape.0, columns.len()), self.epsilon, &self.values, |visit| {
+            for (i, span) in self.starts.windows(2).enumerate() {
+                for at in span[0]..span[1] {
+                    if let Ok(place) = columns.binary_search(&(self.columns[at] as usize)) {
+                        visit(i, place, at);
+                    }
+                }
+            }
+            Ok(())
+        })
+    }
+
     pub(crate) fn entries(&self) -> usize {
         self.starts[self.shape.0]
     }

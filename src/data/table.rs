@@ -6,7 +6,7 @@ use ndarray::ArrayView2;
 
 use super::sparse::MOST_COLUMNS;
 use super::{Dense, Sparse};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, filled};
 use crate::kernels::{Cell, ColumnsMut, Prefetch, Term, chunks};
 
 pub enum Storage<'a> {
@@ -222,6 +222,24 @@ impl Table<'_> {
             }
             Storage::Sparse(sparse) => sparse.row(row).for_each(|(j, x)| visit(j, x)),
         }
+    }
+
+    /// Lends `work` a copy of some columns, which must be in order.
+    pub(crate) fn with_columns<T>(
+        &self,
+        columns: &[usize],
+        work: impl FnOnce(&Table) -> Result<T>,
+    ) -> Result<T> {
+        if let Storage::Sparse(sparse) = &self.storage {
+            return work(&sparse.of_columns(columns)?.into());
+        }
+        let mut values = filled(0.0, self.rows() * columns.len())?;
+        let mut dense = Dense::default();
+        for (&j, column) in columns.iter().zip(values.chunks_mut(self.rows())) {
+            self.read_column(0..self.rows(), j, 0.0, column);
+            dense.push(ndarray::aview1(column).insert_axis(ndarray::Axis(1)), false);
+        }
+        work(&dense.try_into()?)
     }
 
     pub(crate) fn prefetch(&self, rows: Range<usize>, ahead: &mut Prefetch) {

@@ -11,6 +11,8 @@ mod rules;
 mod start;
 mod stochastic;
 mod stopping;
+mod subproblem;
+mod working_set;
 
 use std::sync::atomic::Ordering::Relaxed;
 

@@ -11,6 +11,7 @@ use super::newton::Newton;
 use super::preconditioner::Preconditioner;
 use super::reweighted::Reweighted;
 use super::stochastic::{Sampler, Stochastic};
+use super::working_set::WorkingSet;
 use crate::error::{Error, Result};
 use crate::objective::{Context, Objective, Source};
 use crate::settings::{Settings, Solver};
@@ -87,9 +88,13 @@ pub(super) fn automatic_rules(objective: &Objective, tol: f64, cx: Context) -> R
             let preconditioner = Arc::new(Preconditioner::new(objective, loss, cx)?);
             for_targets(objective, || Conjugate::new(preconditioner.clone(), tol))
         }
-        (Source::Rows(_), false) => {
+        (Source::Rows(loss), false) => {
             let rate = objective.largest_curvature(cx)?.recip();
-            for_targets(objective, || Momentum::new(rate))
+            if loss.live_rows().count() > objective.features() {
+                for_targets(objective, || Momentum::new(rate))
+            } else {
+                for_targets(objective, || WorkingSet::new(rate))
+            }
         }
     })
 }

@@ -109,16 +109,9 @@ impl Coordinates {
         coef.chain([if self.fit_intercept { level.hi } else { 0.0 }]).collect()
     }
 
-    /// The same line as `theta`, in other coordinates.
-    pub fn convert(
-        &self,
-        theta: &[f64],
-        target: usize,
-        other: &Self,
-        other_target: usize,
-    ) -> Vec<f64> {
+    /// The coefficients and the intercept of a point.
+    pub fn line(&self, theta: &[f64], target: usize) -> (Vec<f64>, TwoWord) {
         let (coef, level) = theta.split_at(self.features());
-        let intercept = self.intercept(&coef.iter().copied().collect(), level[0].into(), target);
-        other.theta(coef, intercept, other_target)
+        (coef.to_vec(), self.intercept(&coef.iter().copied().collect(), level[0].into(), target))
     }
 }

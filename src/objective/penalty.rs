@@ -25,6 +25,11 @@ impl Penalty {
         Self { l1: scale(&self.l1), l2: scale(&self.l2), positive: self.positive }
     }
 
+    pub fn of_columns(&self, columns: &[usize]) -> Self {
+        let pick = |values: &[f64]| columns.iter().map(|&j| values[j]).collect();
+        Self { l1: pick(&self.l1), l2: pick(&self.l2), positive: self.positive }
+    }
+
     pub fn covers(&self, column: usize) -> bool {
         self.l1[column] > 0.0 || self.l2[column] > 0.0
     }
