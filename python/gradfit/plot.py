@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from gradfit import Regressor
 
 try:
-    from matplotlib import pyplot
+    import matplotlib.pyplot as plt
     from matplotlib.axes import Axes
     from matplotlib.colors import LinearSegmentedColormap
     from matplotlib.ticker import MaxNLocator
@@ -170,7 +170,7 @@ def descent(model: Regressor, X: Any, y: Any, *, ax: Axes | None = None) -> Axes
     mesh = _rings(best, low, high, mean, sd, detail)
     heights = model._losses(batch.x, batch.y, mesh.reshape(-1, 2)).reshape(mesh.shape[:2])
 
-    x_name, y_name = (batch.x.names or ["x"])[0], (batch.y.names or ["y"])[0]
+    (x_name,), (y_name,) = batch.x.names or ["x"], batch.y.names or ["y"]
     ax = _labelled(ax, f"slope for {x_name}", f"intercept for {y_name}")
     _draw_contours(ax, mesh, heights)
     if model.positive and low[0] < 0:
@@ -183,8 +183,9 @@ def descent(model: Regressor, X: Any, y: Any, *, ax: Axes | None = None) -> Axes
     ax.plot(*path[0], "ko", markerfacecolor="white", label="start")
     ax.plot(*best, "k*", markerfacecolor="gold", markersize=13, label="minimum")
     ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
-    side = 0 if best[0] > (low[0] + high[0]) / 2 else 0.5  # Keep the legend off the minimum.
-    ax.legend(loc="best", bbox_to_anchor=(side, 0, 0.5, 1), fontsize="small")
+    right, top = np.array([best[0], path[0, 1]]) <= (low + high) / 2  # Clear of minimum and start.
+    corner: Any = f"{'upper' if top else 'lower'} {'right' if right else 'left'}"
+    ax.legend(loc=corner, fontsize="small")
     return ax
 
 
@@ -225,7 +226,7 @@ def _predict(model: Regressor, X: Any, target: int) -> _Floats:
 
 def _labelled(ax: Axes | None, x_label: str, y_label: str) -> Axes:
     if ax is None:
-        ax = pyplot.figure(layout="constrained").add_subplot()
+        ax = plt.figure(layout="constrained").add_subplot()
     # A column's name is text, even with dollar signs in it.
     ax.set_xlabel(x_label, parse_math=False, usetex=False)
     ax.set_ylabel(y_label, parse_math=False, usetex=False)
