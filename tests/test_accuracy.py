@@ -108,10 +108,10 @@ def test_very_tall_and_very_broad_data(rng, n, p, condition):
 
 
 @pytest.mark.parametrize("noise", [1e4, 1e8])
-@pytest.mark.parametrize("condition", [1, 90])
+@pytest.mark.parametrize(("condition", "weak"), [(1, None), (90, None), (1e6, 1)])
 @EITHER_GATHER
-def test_a_faint_signal_under_loud_noise(rng, n, condition, noise):
-    X, y, answer = planted(rng, columns(rng, n // 2, 4, condition), noise)
+def test_a_faint_signal_under_loud_noise(rng, n, condition, weak, noise):
+    X, y, answer = planted(rng, columns(rng, n // 2, 4, condition, weak), noise)
     assert_exact(Regressor().fit(X, y), X, y, answer=answer)
 
 

@@ -103,6 +103,12 @@ def test_a_constant_target_scores_1_if_it_is_met_and_0_if_not(level):
     assert (model.score(U, y), model.score(U, y + 1)) == (1, 0)
 
 
+def test_a_score_that_overflows_is_an_error_and_not_nan():
+    model = Regressor().fit(HOURS, SCORES)
+    with raises_naming("y"):
+        model.score(HOURS, SCORES * 1e200)
+
+
 def test_the_error_of_a_nearly_perfect_fit_is_not_lost_to_cancellation(rng):
     x = np.repeat(rng.integers(0, 2**20, 20_000), 2).astype(float)
     y = 3 * x + np.tile([2.0**-20, -(2.0**-20)], 20_000)

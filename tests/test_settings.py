@@ -98,6 +98,11 @@ def test_a_start_that_does_not_suit_the_data_is_refused(init):
         Regressor(init=init).fit(HOURS, SCORES)
 
 
+def test_a_batch_size_is_refused_by_solvers_that_use_every_row():
+    with raises_naming("batch_size", "sgd"):
+        Regressor(solver="gd", batch_size=4).fit(HOURS, SCORES)
+
+
 def test_a_starting_intercept_is_refused_where_none_is_fitted():
     with raises_naming("init"):
         Regressor(init=([1.0], 5.0), fit_intercept=False).fit(HOURS, SCORES)

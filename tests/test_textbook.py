@@ -151,14 +151,10 @@ def test_no_solver_returns_a_blown_up_model(solver, stopping, rate):
         Regressor(solver=solver, learning_rate=rate, **stopping).fit(HOURS, SCORES)
 
 
-@pytest.mark.parametrize("rate", np.linspace(0.001, 0.0077, 6))
-def test_momentum_at_any_rate_either_converges_or_says_that_it_diverges(rate):
-    try:
-        model = Regressor(solver="momentum", learning_rate=rate).fit(HOURS, SCORES)
-    except DivergenceError:
-        assert rate > 0.00771 / 2  # Nesterov's method is stable up to 1 / curvature at least
-    else:
-        assert parameters(model) == pytest.approx([3286 / 1025, 14054 / 1025], rel=1e-6)
+@pytest.mark.parametrize("rate", [0.001, 0.005, 0.0055, 0.0077])
+def test_momentum_converges_at_every_rate_that_plain_descent_survives(rate):
+    model = Regressor(solver="momentum", learning_rate=rate).fit(HOURS, SCORES)
+    assert parameters(model) == pytest.approx([3286 / 1025, 14054 / 1025], rel=1e-7)
 
 
 def test_iter_steps_shows_a_divergence_until_the_loss_would_overflow():
