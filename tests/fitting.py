@@ -1,0 +1,78 @@
+"""Noisy rows, ways to feed them to a model in pieces, and ways to judge the result."""
+
+import numpy as np
+import pandas as pd
+from numpy.testing import assert_allclose
+
+from gradfit import Regressor
+
+COLUMN_LIMIT = 2048
+
+
+def noisy(rows=200, columns=4, targets=None, seed=0):
+    """Correlated columns off the origin, a noisy y with slopes of both signs, and weights."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(rows, columns)) + 0.5 * rng.normal(size=(rows, 1)) + 1
+    extra = () if targets is None else (targets,)
+    slopes = (rng.uniform(0.5, 2, size=(*extra, columns)) * (-1) ** np.arange(columns)).T
+    y = 3 + X @ slopes + rng.normal(size=(rows, *extra))
+    return X, y, rng.uniform(0.5, 2, size=rows)
+
+
+def noisy_frame(rows=200, seed=0):
+    X, y, _ = noisy(rows, columns=3, seed=seed)
+    return pd.DataFrame(X, columns=["a", "b", "c"]).assign(y=y)
+
+
+def batches(size, X, y, weights=None):
+    for start in range(0, len(y), size):
+        rows = slice(start, start + size)
+        yield X[rows], y[rows], None if weights is None else weights[rows]
+
+
+def streamed(size, X, y, weights=None, **settings):
+    model = Regressor(**settings)
+    for batch in batches(size, X, y, weights):
+        model.partial_fit(*batch)
+    return model
+
+
+def merged(size, X, y, weights=None, **settings):
+    model = Regressor(**settings)
+    for batch in batches(size, X, y, weights):
+        model = model.merge(Regressor(**settings).partial_fit(*batch))
+    return model
+
+
+def assert_same_fit(model, expected, rtol=1e-11):
+    for name in ("coef_", "intercept_"):
+        got, wanted = getattr(model, name), getattr(expected, name)
+        assert np.shape(got) == np.shape(wanted)
+        assert_allclose(got, wanted, rtol=rtol, atol=rtol * np.abs(expected.coef_).max())
+    assert model.n_samples_seen_ == expected.n_samples_seen_
+
+
+def optimality_gap(model, X, y, weights=None):
+    """How far the fit is from its objective's optimality conditions, in standardised units."""
+    weights = np.ones(len(X)) if weights is None else weights
+    share = weights / weights.sum()
+    y = y.reshape(len(X), -1)
+    coef = model.coef_.reshape(y.shape[1], -1)
+    residuals = X @ coef.T + model.intercept_ - y
+    if model.loss == "huber":
+        root = np.sqrt(weights)[:, None]
+        scale = np.median(np.abs(root * residuals), axis=0) / 0.6745
+        residuals = np.clip(root * residuals, -1.345 * scale, 1.345 * scale) / root
+    if model.fit_intercept:
+        X, y = X - share @ X, y - share @ y
+
+    l1 = np.multiply(model.alpha, model.l1_ratio)
+    slope = (share * residuals.T) @ X + (model.alpha - l1) * coef
+    downhill_at_zero = (-slope if model.positive else np.abs(slope)) - l1
+    gap = np.where(coef == 0, downhill_at_zero.clip(0), np.abs(slope + l1 * np.sign(coef)))
+    if model.positive:
+        gap[coef < 0] = np.inf
+
+    x_spread, y_spread = np.sqrt(share @ X**2), np.sqrt(share @ y**2)
+    gap /= np.outer(y_spread, np.where(x_spread > 0, x_spread, 1))
+    return max(gap.max(), model.fit_intercept * np.abs(share @ residuals / y_spread).max())

@@ -1,0 +1,149 @@
+"""`loss="huber"`, with the conventions of R's `MASS::rlm`."""
+
+import numpy as np
+import pytest
+from numpy.polynomial.legendre import legvander
+from numpy.testing import assert_allclose
+
+from fitting import noisy, optimality_gap
+from gradfit import RankWarning, Regressor
+from reference import G, R, U, table
+
+
+def huber(**settings):
+    return Regressor(loss="huber", random_state=0, **settings)
+
+
+def heavy_tailed(rows=200, seed=0, **shape):
+    X, y, weights = noisy(rows, seed=seed, **shape)
+    return X, y + np.random.default_rng(seed).standard_cauchy(y.shape), weights
+
+
+@pytest.mark.parametrize("solver", ["auto", "gd", "momentum"])
+def test_stackloss_matches_rlm(solver):
+    model = huber(solver=solver).fit(*table("stackloss"))
+    assert_allclose(
+        [model.intercept_, *model.coef_], [-41.0265, 0.8294, 0.9261, -0.1278], atol=1e-4
+    )
+    assert model.scale_ == pytest.approx(2.441, abs=1e-3)
+
+
+@pytest.mark.parametrize("solver", ["auto", "gd", "momentum", "sgd"])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"fit_intercept": False},
+        {"alpha": 0.2},
+        {"alpha": [0, 0.1, 0.1, 9], "l1_ratio": 1},
+        {"positive": True},
+    ],
+    ids=str,
+)
+def test_weighted_and_penalised_fits_meet_the_optimality_conditions(settings, solver):
+    X, y, weights = heavy_tailed()
+    model = huber(solver=solver, **settings).fit(X, y, weights)
+    assert optimality_gap(model, X, y, weights) < (1e-3 if solver == "sgd" else 1e-8)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_small_samples_converge_though_the_scale_moves_with_the_fit(seed):
+    X, y, _ = heavy_tailed(rows=8 + seed, columns=1 + seed % 4, seed=seed)
+    assert optimality_gap(huber().fit(X, y), X, y) < 1e-8
+
+
+@pytest.mark.parametrize("name", ["auto_mpg", "concrete", "wine_quality_red"])
+def test_real_tables_converge_in_raw_units(name):
+    X, y = (part.to_numpy(float) for part in table(name))
+    assert optimality_gap(huber().fit(X, y), X, y) < 1e-9
+
+
+@pytest.mark.parametrize("rows", [200, 201, 60_000])
+def test_the_scale_and_loss_are_as_defined(rows):
+    X, y, weights = heavy_tailed(rows)
+    model = huber().fit(X, y, weights)
+    size = np.abs(np.sqrt(weights) * (y - model.predict(X)))
+    assert model.scale_ == pytest.approx(np.median(size) / 0.6745, rel=1e-8)
+    capped = size.clip(max=1.345 * model.scale_)
+    loss = (capped * (2 * size - capped)).sum() / weights.sum()
+    assert model.loss_history_[-1] == pytest.approx(loss, rel=1e-8)
+
+
+def test_years_as_x_give_the_right_slope():
+    model = huber().fit(2010 + R, 20 + R / 2 + 0.01 * np.cos(5 * R))
+    assert model.coef_[0] == pytest.approx(0.5, abs=5e-4)
+
+
+@pytest.mark.parametrize(
+    ("x_unit", "x_offset", "y_unit", "y_offset", "w_unit"),
+    [(1, 1.7e9, 1, 0, 1), (1, 0, 1, 1e9, 1), (1e-60, 0, 1e60, 0, 1), (1e9, 0, 1e-30, 0, 1e-12)],
+)
+def test_offsets_and_units_change_nothing(x_unit, x_offset, y_unit, y_offset, w_unit):
+    # On a binary grid, adding an offset is exact.
+    X, y, weights = (np.round(part * 1024) / 1024 for part in heavy_tailed())
+    plain = huber().fit(X, y, weights)
+    moved = huber().fit(X * x_unit + x_offset, y * y_unit + y_offset, weights * w_unit)
+    assert_allclose(moved.coef_ * x_unit / y_unit, plain.coef_, rtol=1e-8)
+    assert_allclose(moved.scale_ / y_unit / np.sqrt(w_unit), plain.scale_, rtol=1e-8)
+
+
+@pytest.mark.parametrize("degree", [3, 6, 10])
+def test_raw_powers_give_the_curve_of_an_orthogonal_basis(degree):
+    x = np.linspace(3, 9, 200)
+    y = np.sin(x) + 0.01 * np.random.default_rng(0).standard_t(2, 200)
+    bases = (np.vander(x, degree + 1)[:, :-1], legvander(x / 3 - 2, degree)[:, 1:])
+    raw, orthogonal = (huber().fit(X, y).predict(X) for X in bases)
+    assert_allclose(raw, orthogonal, atol=1e-5)
+
+
+@pytest.mark.parametrize("size", [1e6, 1e12, 1e30])
+def test_how_far_out_an_outlier_lies_does_not_matter(size):
+    X, y, _ = noisy()
+    first = np.arange(200) == 0
+    near, far = (huber().fit(X, np.where(first, value, y)) for value in (100, size))
+    assert_allclose([*far.coef_, far.intercept_], [*near.coef_, near.intercept_], rtol=1e-7)
+
+
+@pytest.mark.parametrize("solver", ["auto", "momentum"])
+@pytest.mark.parametrize("outliers", [0, 1, 20])
+@pytest.mark.parametrize("slopes", [[1, -2, 3, 0.1], [0, 0, 0, 0]], ids=["plane", "zeros"])
+def test_when_most_rows_fit_exactly_the_rest_are_ignored(slopes, outliers, solver):
+    X, _, _ = noisy()
+    y = X @ slopes
+    y[:outliers] += 50
+    model = huber(solver=solver).fit(X, y)
+    assert_allclose([*model.coef_, model.intercept_], [*slopes, 0], atol=1e-7)
+    assert model.converged_
+    assert 0 <= model.scale_ < 1e-6
+
+
+def test_rows_that_are_dropped_or_weigh_nothing_count_for_nothing_in_the_scale():
+    X, y, weights = heavy_tailed()
+    weights[:60], X[60:120, 0] = 0, np.nan
+    model, alone = huber(missing="drop").fit(X, y, weights), huber()
+    alone.fit(X[120:], y[120:], weights[120:])
+    assert_allclose([*model.coef_, model.scale_], [*alone.coef_, alone.scale_], rtol=1e-8)
+
+
+def test_each_target_has_its_own_scale():
+    X, y, _ = heavy_tailed(targets=2)
+    y *= [1e-6, 1e6]
+    both = huber().fit(X, y)
+    for target in range(2):
+        alone = huber().fit(X, y[:, target])
+        assert_allclose(both.coef_[target], alone.coef_, rtol=1e-8)
+        assert_allclose(both.scale_[target], alone.scale_, rtol=1e-8)
+
+
+def test_dependent_columns_get_the_least_norm_answer_and_a_warning():
+    y = 1 + 2 * U + 5 * G + np.cos(R) + 30 * (R == 3)
+    slope, gap = huber().fit(np.column_stack([U, G]), y).coef_
+    with pytest.warns(RankWarning):
+        model = huber().fit(np.column_stack([U, G, 1 - G]), y)
+    assert model.rank_ == 2
+    assert_allclose(model.coef_, [slope, gap / 2, -gap / 2], rtol=1e-8)
+
+
+def test_the_thread_count_changes_no_bit():
+    data = heavy_tailed(60_000)
+    assert np.array_equal(huber(n_jobs=1).fit(*data).coef_, huber(n_jobs=3).fit(*data).coef_)
