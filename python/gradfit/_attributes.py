@@ -92,6 +92,7 @@ class FittedAttributes(Estimator):
         if self._is_unread:
             with self._reporter() as reporter:
                 core.solve(reporter)
+                reporter.finish(core.n_iter)
             self._is_unread = False
             warn_of_shortcomings(core)
         return core

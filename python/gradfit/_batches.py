@@ -66,7 +66,7 @@ def _select(
     if isinstance(source, Table):
         return source
     names = [name for name in source.names if name not in used]
-    if expected is not None and not source.flat:
+    if expected is not None and (not source.flat or (source.is_named and len(expected) == 1)):
         check_names(expected, names, source.argument, exact=exact)
         return source.table(expected)
     return source.table(names)
@@ -104,12 +104,16 @@ def _weights(source: "Table | Frame", sample_weight: Any, rows: int) -> Table | 
     return named or _select(_open(sample_weight, "sample_weight"), None)
 
 
+def _same_labels(a: Any, b: Any) -> bool:
+    return bool(a.nlevels == b.nlevels and a.isin(b).all() and b.isin(a).all())
+
+
 def _check_indexes(**arguments: Any) -> None:
     """Rows are paired by position, which pandas users expect only if the labels agree."""
     labelled = [(name, data.index) for name, data in arguments.items() if hasattr(data, "iloc")]
     for (first, ours), (second, theirs) in combinations(labelled, 2):
         is_rival = len(ours) == len(theirs) and not ours.equals(theirs)
-        if is_rival and ours.nlevels == theirs.nlevels and ours.isin(theirs).all():
+        if is_rival and _same_labels(ours, theirs):
             raise ValueError(
                 f"the index of {second} has the labels of {first}'s index in another order. Pair "
                 f"rows by label with {second}.loc[{first}.index], or by position with "

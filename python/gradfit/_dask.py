@@ -163,6 +163,8 @@ def predict(predict_rows: Callable[[Any], Floats], X: Any, tail: tuple[int, ...]
     """Return a lazy array whose shape is the rows and then `tail`."""
     import dask.array as da
 
+    # The wrong columns should be refused now, and not when the result is computed.
+    predict_rows(np.empty((0, *X.shape[1:])) if hasattr(X, "chunks") else X._meta)
     lengths: list[Any] = _known_lengths(X) or [np.nan] * _whole_rows(X).npartitions
     task = dask.delayed(predict_rows)
     blocks = zip(_partitions(X), lengths, strict=True)

@@ -28,12 +28,16 @@ def listing(names: Sequence[object], most: int = 20) -> str:
     return shown if len(names) <= most else f"{shown} and {len(names) - most} more"
 
 
+def feature_labels(core: _core.Regressor) -> list[str]:
+    return core.feature_names or [f"x{j}" for j in range(core.features)]
+
+
 def warn_of_shortcomings(core: _core.Regressor) -> None:
     if columns := core.unidentified:
-        names = core.feature_names
+        names = feature_labels(core)
         _warn(
             f"X has rank {core.rank} but {core.features} column(s). These are constant or linearly "
-            f"dependent: {listing([names[j] for j in columns] if names else columns)}. Their "
+            f"dependent: {listing([names[j] for j in columns])}. Their "
             "coefficients are one of many that fit equally well (by default, those of least norm). "
             "Drop the redundant columns, add rows or set alpha.",
             RankWarning,

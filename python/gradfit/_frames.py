@@ -11,21 +11,33 @@ from numpy.typing import NDArray
 from gradfit._errors import InputTypeError, listing
 from gradfit._tables import Table, library_of, numeric_array
 
+# For each kind of column, the line that converts it in pandas and in polars.
 _CONVERSIONS = {
-    ("pandas", "category"): "{0} = pd.get_dummies({0}, columns=[{1!r}], drop_first=True)",
-    ("pandas", "date"): "{0}[{1!r}] = pd.to_datetime({0}[{1!r}]).map(pd.Timestamp.timestamp)",
-    ("pandas", "duration"): "{0}[{1!r}] = {0}[{1!r}].dt.total_seconds()",
-    ("polars", "category"): "{0} = {0}.to_dummies({1!r}, drop_first=True)",
-    ("polars", "date"): "{0} = {0}.with_columns(pl.col({1!r}).dt.epoch('s'))",
-    ("polars", "duration"): "{0} = {0}.with_columns(pl.col({1!r}).dt.total_seconds())",
+    "text or categories": (
+        "{0} = pd.get_dummies({0}, columns=[{1!r}], drop_first=True)",
+        "{0} = {0}.to_dummies({1!r}, drop_first=True)",
+    ),
+    "dates": (
+        "{0}[{1!r}] = pd.to_datetime({0}[{1!r}]).map(pd.Timestamp.timestamp, na_action='ignore')",
+        "{0} = {0}.with_columns(pl.col({1!r}).dt.epoch('s'))",
+    ),
+    "durations": (
+        "{0}[{1!r}] = pd.to_timedelta({0}[{1!r}]).dt.total_seconds()",
+        "{0} = {0}.with_columns(pl.col({1!r}).dt.total_seconds())",
+    ),
+    "times of day": (
+        "{0}[{1!r}] = pd.to_timedelta({0}[{1!r}].astype(str)).dt.total_seconds()",
+        "{0} = {0}.with_columns(pl.col({1!r}).cast(pl.Int64) / 1e9)",
+    ),
+    "periods": ("{0}[{1!r}] = {0}[{1!r}].astype('int64')",),
 }
-_KINDS: dict[Any, str] = {
-    nw.String: "category",
-    nw.Categorical: "category",
-    nw.Enum: "category",
-    nw.Date: "date",
-    nw.Datetime: "date",
-    nw.Duration: "duration",
+# By the name of a narwhals dtype, or of the Python type in a column of objects.
+_KINDS = {
+    **dict.fromkeys(("String", "Categorical", "Enum", "str"), "text or categories"),
+    **dict.fromkeys(("Date", "Datetime", "date", "datetime", "Timestamp"), "dates"),
+    **dict.fromkeys(("Duration", "timedelta", "Timedelta"), "durations"),
+    **dict.fromkeys(("Time", "time"), "times of day"),
+    "Period": "periods",
 }
 
 
@@ -39,6 +51,7 @@ class Frame:
         self._source = wrapped
         self._labels = [wrapped.name] if self.flat else wrapped.columns
         self.names = [str(label) for label in self._labels]
+        self.is_named = not (self.flat and self._labels[0] in (None, ""))
         self._positions = {name: j for j, name in enumerate(self.names)}
         if len(self._positions) < len(self.names):
             repeated = [name for name, count in Counter(self.names).items() if count > 1]
@@ -46,18 +59,19 @@ class Frame:
 
     def table(self, names: Sequence[str], *, flat: bool = False) -> Table:
         columns = [self._chunks(self._labels[self._positions[name]]) for name in names]
-        is_unnamed = self.flat and self._labels[0] in (None, "")
         shape = (len(self._source), len(names))
         values = columns or np.empty(shape)
-        return Table(values, shape, flat or self.flat, None if is_unnamed else list(names))
+        return Table(values, shape, flat or self.flat, list(names) if self.is_named else None)
 
     def _chunks(self, label: Any) -> list[NDArray[Any]]:
         series = self._source if self.flat else self._source.get_column(label)
         native, dtype = series.to_native(), series.dtype
-        where = self.argument if self.flat else f"{self.argument}'s column {label!r}"
+        where = f"{self.argument}'s column {label!r}" if self.is_named else self.argument
         library = library_of(native)
-        if dtype.base_type() in _KINDS:
-            raise InputTypeError(f"{where} is {dtype}, not numbers. {self._remedy(series, label)}")
+        if kind := _kind(series):
+            raise InputTypeError(
+                f"{where} holds {kind}, not numbers. {self._remedy(kind, library, label)}"
+            )
         if library == "pandas" and isinstance(native.dtype, np.dtype):
             return [numeric_array(native.to_numpy(), where)]
         if not (dtype.is_numeric() or dtype == nw.Boolean):
@@ -75,14 +89,22 @@ class Frame:
         chunks = native.chunks if library == "pyarrow" else native.get_chunks()
         return [numeric_array(chunk, where) for chunk in chunks]
 
-    def _remedy(self, series: Any, label: Any) -> str:
-        kind, library = _KINDS[series.dtype.base_type()], library_of(series.to_native())
+    def _remedy(self, kind: str, library: str, label: Any) -> str:
         name = self.argument
+        steps = [f"{name} = {name}.to_pandas()"] if library == "pyarrow" else []
         if self.flat:
-            return "Convert it to numbers, or put it in a frame to be told how."
-        line = _CONVERSIONS["polars" if library == "polars" else "pandas", kind].format(name, label)
-        before = f"{name} = {name}.to_pandas(); " if library == "pyarrow" else ""
-        return f"Drop it, or convert it with: {before}{line}"
+            label = str(label) if self.is_named else "x"
+            steps.append(f"{name} = {name}.to_frame({label!r})")
+        steps.append(_CONVERSIONS[kind][library == "polars"].format(name, label))
+        return f"Drop it, or convert it with: {'; '.join(steps)}"
+
+
+def _kind(series: Any) -> str | None:
+    """Say what a column holds, if it is something that people often mistake for numbers."""
+    if series.dtype in (nw.Object, nw.Unknown):
+        first = next(iter(series.drop_nulls().head(1).to_list()), None)
+        return _KINDS.get(type(first).__name__)
+    return _KINDS.get(series.dtype.base_type().__name__)
 
 
 def _wrap(data: Any, argument: str) -> Any:

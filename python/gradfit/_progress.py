@@ -51,6 +51,12 @@ class Reporter:
             )
             self._bar.update(steps - self._bar.n)
 
+    def finish(self, steps: int) -> None:
+        if self._bar is not None:
+            self._bar.total = steps
+            self._bar.set_postfix_str("", refresh=False)
+            self._bar.update(steps - self._bar.n)
+
     def step(
         self, iteration: int, coef: Sequence[float], intercept: Sequence[float], loss: float
     ) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Iterator
-from numbers import Integral
+from numbers import Integral, Number
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
@@ -127,12 +127,13 @@ class Regressor(FittedAttributes):
         core = _core.Regressor(vars(self))
         with self._reporter() as reporter:
             if _is_lazy(X):
-                core = core.merge(self._gather_lazy(X, y, sample_weight, (None, None)))
+                core = core.with_rows_of(self._gather_lazy(X, y, sample_weight, (None, None)))
                 if not core.rows_seen:
                     raise ValueError("X is empty, or no row is complete and of positive weight")
                 core.solve(reporter)
             else:
                 core = core.fit(read_batch(X, y, sample_weight), reporter)
+            reporter.finish(core.n_iter)
         self._check_labelled_settings(core)
         warn_of_shortcomings(core)
         self._fitted, self._is_unread = core, False
@@ -149,7 +150,7 @@ class Regressor(FittedAttributes):
         with self._reporter() as reporter:
             if _is_lazy(X):
                 fresh = self._gather_lazy(X, y, sample_weight, names)
-                grown = (earlier or core).merge(fresh) if fresh.rows_seen else None
+                grown = core.with_rows_of(earlier).merge(fresh) if fresh.rows_seen else None
             else:
                 batch = read_batch(X, y, sample_weight, *names, exact=True)
                 grown = core.partial_fit(earlier, batch, reporter)
@@ -162,7 +163,7 @@ class Regressor(FittedAttributes):
         """Return a new model, as if fitted on the rows of both."""
         if not isinstance(other, Regressor):
             raise TypeError(f"other must be a gradfit.Regressor, got {type(other).__name__}")
-        ours, theirs = (model._fitted or _core.Regressor(vars(model)) for model in (self, other))
+        ours, theirs = (_core.Regressor(vars(m)).with_rows_of(m._fitted) for m in (self, other))
         orders = [
             _order(ours.feature_names, theirs.feature_names, theirs.features),
             _order(
@@ -319,7 +320,7 @@ def _is_lazy(X: Any) -> bool:
 
 
 def _is_scalar(X: Any) -> bool:
-    return np.isscalar(X) or getattr(X, "ndim", None) == 0
+    return isinstance(X, Number) or getattr(X, "ndim", None) == 0
 
 
 def _order(ours: list[str] | None, theirs: list[str] | None, count: int) -> list[int]:

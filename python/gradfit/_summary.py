@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gradfit import _core
-from gradfit._errors import listing
+from gradfit._errors import feature_labels, listing
 from gradfit._tables import Floats
 
 _WIDTH = 80
@@ -123,7 +123,7 @@ def _wrapped(text: str, width: int) -> list[str]:
 def summarise(core: _core.Regressor, target: int) -> Summary:
     fields = core.summary(target)
     fields |= {name: np.array(fields[name]) for name in ("coef", "std_err", "t", "p")}
-    names = core.feature_names or [f"x{j}" for j in range(core.features)]
+    names = feature_labels(core)
     names = ["intercept"] * (len(fields["coef"]) - len(names)) + names
     notes = []
     if unknown := [name for name, c in zip(names, fields["coef"], strict=True) if np.isnan(c)]:

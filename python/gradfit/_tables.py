@@ -60,6 +60,8 @@ def numeric_array(data: Any, label: str) -> NDArray[Any]:
     if type(data) is np.ndarray and data.dtype in _READ_IN_PLACE and data.flags.aligned:
         return data
     try:
+        if isinstance(data, (list, tuple)) and data and isinstance(data[0], np.ma.MaskedArray):
+            data = np.ma.array(data)
         array = np.asarray(data)
     except ValueError as error:
         raise ValueError(f"{label} must have rows of equal length: {error}") from error
@@ -130,5 +132,6 @@ def sparse_table(matrix: Any) -> Table:
         ),
         np.require(values, np.float64, ["C", "A"]),
         float(rounding),
+        matrix.dtype.kind == "b",
     )
     return Table(parts, matrix.shape, False)

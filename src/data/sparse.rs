@@ -207,6 +207,15 @@ impl<'a> Sparse<'a> {
         Self { shape, epsilon, starts, columns, values, full }
     }
 
+    /// For a matrix of booleans, whose repeated entries are still just true.
+    #[must_use]
+    pub fn into_flags(mut self) -> Self {
+        if self.values.iter().any(|&value| value > 1.0) {
+            self.values.to_mut().iter_mut().for_each(|value| *value = value.min(1.0));
+        }
+        self
+    }
+
     /// A copy of some columns, which must be in order.
     pub(super) fn of_columns(&self, columns: &[usize]) -> Result<Self> {
         Self::from_entries((self.shape.0, columns.len()), self.epsilon, &self.values, |visit| {

@@ -4,6 +4,8 @@
 //! the objective is a quadratic again, and Newton's step finishes the job whatever its
 //! conditioning, as in the active-set method of Lawson and Hanson (1974).
 
+use std::collections::HashSet;
+
 use super::momentum::Momentum;
 use super::{Gradient, Rule};
 use crate::error::Result;
@@ -14,15 +16,21 @@ use crate::objective::{Context, Objective, Penalty, Position, Quadratic, Source}
 /// Proximal steps end once the signs have held for this many, or after the most.
 const STEADY_STEPS: usize = 20;
 const MOST_STEPS: usize = 1000;
+/// On nearly dependent columns a gradient below this can still be far from the optimum, so a step
+/// doesn't end there unless it is optimal.
+const FAINT_GRADIENT: f64 = 1e-8;
+/// Gives a coefficient its sign and nothing more.
+const SEED: f64 = 1e-300;
 
 pub struct ActiveSet {
-    rate: f64,
-    previous_signs: Vec<i8>,
+    /// `None` skips the proximal steps, which crawl with fewer rows than columns.
+    rate: Option<f64>,
+    visited: HashSet<Vec<i8>>,
 }
 
 impl ActiveSet {
-    pub fn new(rate: f64) -> Self {
-        Self { rate, previous_signs: Vec::new() }
+    pub fn new(rate: Option<f64>) -> Self {
+        Self { rate, visited: HashSet::new() }
     }
 }
 
@@ -32,35 +40,91 @@ fn signs(at: &Position) -> Vec<i8> {
 
 impl Rule for ActiveSet {
     fn step(&mut self, objective: &Objective, at: &mut Position, cx: Context) -> Result<Gradient> {
-        let (mut momentum, mut steady) = (Momentum::new(self.rate), 0);
-        for _ in 0..MOST_STEPS {
-            cx.workers.check()?;
-            let before = signs(at);
-            momentum.step(objective, at, cx)?;
+        let Source::Moments(quadratic) = &objective.source else {
+            unreachable!("this rule is chosen for moments alone")
+        };
+        if at.known_distance.is_some() {
+            return Ok(Gradient::Updated);
+        }
+        if let Some(rate) = self.rate {
+            descend_until_signs_hold(objective, at, rate, cx)?;
+        }
+        for round in 0.. {
+            let coef = loop {
+                if let Some(coef) = newton_within_signs(objective, quadratic, at, cx)? {
+                    break coef;
+                }
+            };
             objective.evaluate(at, cx)?;
-            steady = if signs(at) == before { steady + 1 } else { 0 };
-            if steady == STEADY_STEPS {
+            let newcomers = newcomers(objective, quadratic, &coef, at);
+            // Each round lowers the loss, so signs can only come back through rounding.
+            if newcomers.is_empty() || (round > 0 && !self.visited.insert(signs(at))) {
+                at.known_distance = Some(0.0);
                 break;
             }
+            if round > 0 && objective.distance(at) > FAINT_GRADIENT {
+                break;
+            }
+            for (j, slope) in newcomers {
+                at.theta[j] = SEED.copysign(-slope);
+            }
         }
-        if let Source::Moments(quadratic) = &objective.source {
-            while !newton_within_signs(objective, quadratic, at, cx)? {}
-        }
-        // Every step lowers the loss unless it is optimal, so only then can the signs repeat.
-        let previous = std::mem::replace(&mut self.previous_signs, signs(at));
-        at.known_distance = (previous == self.previous_signs).then_some(0.0);
-        Ok(Gradient::Stale)
+        Ok(Gradient::Updated)
     }
 }
 
-/// Heads for the best point with the present signs. Returns whether it got there; if not, at
-/// least one more coefficient is now zero.
+fn descend_until_signs_hold(
+    objective: &Objective,
+    at: &mut Position,
+    rate: f64,
+    cx: Context,
+) -> Result<()> {
+    let (mut momentum, mut steady) = (Momentum::new(rate), 0);
+    for _ in 0..MOST_STEPS {
+        cx.workers.check()?;
+        let before = signs(at);
+        momentum.step(objective, at, cx)?;
+        objective.evaluate(at, cx)?;
+        steady = if signs(at) == before { steady + 1 } else { 0 };
+        if steady == STEADY_STEPS {
+            break;
+        }
+    }
+    Ok(())
+}
+
+/// The zero coefficients that most break the optimality conditions, with their scaled slopes.
+/// `coef` is unrounded, because its rounding alone can outweigh the slopes.
+fn newcomers(
+    objective: &Objective,
+    quadratic: &Quadratic,
+    coef: &TwoWordVec,
+    at: &Position,
+) -> Vec<(usize, f64)> {
+    let (sums, weight) = (quadratic.residual_products(coef, at.target), quadratic.gram.weight.hi);
+    let noise = 1e-28 * objective.coordinates.norm(&at.theta);
+    let slope = |j: usize| {
+        let slope = objective.penalty.steepest_slope(j, 0.0, sums.rounded()[j] / weight);
+        (j, slope * objective.step_scales[j].sqrt())
+    };
+    let zeros: Vec<_> = (0..coef.len())
+        .filter(|&j| at.theta[j] == 0.0 && objective.penalty.has_corner(j))
+        .collect();
+    let mut slopes: Vec<_> =
+        zeros.iter().copied().map(slope).filter(|(_, slope)| slope.abs() > noise).collect();
+    slopes.sort_by(|a, b| b.1.abs().total_cmp(&a.1.abs()));
+    slopes.truncate(8 + (coef.len() - zeros.len()) / 4);
+    slopes
+}
+
+/// Heads for the best point with the present signs. Returns its coefficients if it got there;
+/// if not, at least one more coefficient is now zero.
 fn newton_within_signs(
     objective: &Objective,
     quadratic: &Quadratic,
     at: &mut Position,
     cx: Context,
-) -> Result<bool> {
+) -> Result<Option<TwoWordVec>> {
     cx.workers.check()?;
     let (gram, penalty) = (&*quadratic.gram, &objective.penalty);
     let is_free = |&j: &usize| at.theta[j] != 0.0 || !penalty.has_corner(j);
@@ -68,7 +132,7 @@ fn newton_within_signs(
     let system = System { gram, columns: &columns, ridge: &penalty.l2 };
     let factor = Factor::new(system, cx.workers)?;
     if slide(factor.dependence.clone(), penalty, &mut at.theta, cx)? {
-        return Ok(false);
+        return Ok(None);
     }
 
     let products = gram.targets.rows[at.target].iter().enumerate();
@@ -82,9 +146,17 @@ fn newton_within_signs(
         first_zero(&at.theta, &direction, penalty).filter(|zero| zero.0 < 1.0)
     else {
         at.theta = with_best_level(&goal);
-        return Ok(true);
+        return Ok(Some(goal));
     };
 
+    if at.theta[blocker].abs() == SEED {
+        for (j, change) in direction {
+            if at.theta[j].abs() == SEED && (change < 0.0) == (at.theta[j] > 0.0) {
+                at.theta[j] = 0.0;
+            }
+        }
+        return Ok(None);
+    }
     // Stopping at the first zero is sure to help. A longer step zeroes many at once, if it does.
     let try_length = |length: f64| {
         let mut coef = at.coef().to_vec();
@@ -100,7 +172,7 @@ fn newton_within_signs(
         }
     }
     at.theta = best.theta;
-    Ok(false)
+    Ok(None)
 }
 
 /// How far along `direction` a coefficient first meets its corner, and which one.

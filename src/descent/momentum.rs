@@ -14,7 +14,6 @@ pub struct Momentum {
     steps_since_restart: f64,
     previous_theta: Vec<f64>,
     previous_gradient: Vec<f64>,
-    previous_loss: f64,
 }
 
 impl Momentum {
@@ -24,22 +23,27 @@ impl Momentum {
             steps_since_restart: 0.0,
             previous_theta: Vec::new(),
             previous_gradient: Vec::new(),
-            previous_loss: f64::INFINITY,
         }
+    }
+
+    /// Judged from the gradients: near the optimum, the losses differ by less than their rounding.
+    fn loss_rose(&self, objective: &Objective, at: &Position) -> bool {
+        let rise = |j: usize| {
+            let (now, before) = (at.theta[j], self.previous_theta[j]);
+            let l1 = objective.penalty.l1.get(j).unwrap_or(&0.0);
+            at.gradient[j].midpoint(self.previous_gradient[j]) * (now - before)
+                + l1 * (now.abs() - before.abs())
+        };
+        (0..at.theta.len()).map(rise).sum::<f64>() > 0.0
     }
 }
 
 impl Rule for Momentum {
     fn step(&mut self, objective: &Objective, at: &mut Position, _: Context) -> Result<Gradient> {
-        let overshot =
-            self.steps_since_restart > 1.0 && at.loss > self.previous_loss * (1.0 + 1e-12);
-        if overshot && at.scale.is_none() {
+        if self.steps_since_restart > 1.0 && self.loss_rose(objective, at) {
             // Taking the step back makes every rate that plain descent survives safe here too.
-            // Huber's loss can also rise because its scale did, so there the step stands.
             at.theta.clone_from(&self.previous_theta);
             at.gradient.clone_from(&self.previous_gradient);
-        }
-        if overshot {
             self.steps_since_restart = 0.0;
         }
 
@@ -52,7 +56,6 @@ impl Rule for Momentum {
         let gradient = look_ahead(&at.gradient, &self.previous_gradient);
         self.previous_theta = std::mem::replace(&mut at.theta, ahead.clone());
         self.previous_gradient.clone_from(&at.gradient);
-        self.previous_loss = at.loss;
         descend(objective, &mut at.theta, &gradient, self.rate);
 
         let moving = (0..ahead.len()).filter(|&j| objective.step_scales[j] > 0.0);

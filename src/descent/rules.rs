@@ -80,8 +80,9 @@ pub(super) fn automatic_rules(objective: &Objective, tol: f64, cx: Context) -> R
     Ok(match (&objective.source, objective.penalty.is_smooth()) {
         (Source::Huber(..), _) => for_targets(objective, Reweighted::default),
         (Source::Moments(_), true) => for_targets(objective, || Newton),
-        (Source::Moments(_), false) => {
-            let rate = objective.largest_curvature(cx)?.recip();
+        (Source::Moments(quadratic), false) => {
+            let is_tall = quadratic.gram.rows > objective.features() as u64;
+            let rate = if is_tall { Some(objective.largest_curvature(cx)?.recip()) } else { None };
             for_targets(objective, || ActiveSet::new(rate))
         }
         (Source::Rows(loss), true) => {

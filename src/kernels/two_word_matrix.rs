@@ -79,8 +79,15 @@ pub struct TwoWordMatrix {
 }
 
 impl TwoWordMatrix {
-    pub fn times(&self, vector: &TwoWordVec) -> TwoWordVec {
-        self.rows.iter().map(|row| row.dot(vector)).collect()
+    /// This matrix must be symmetric, so that a sparse vector can pick out rows for columns.
+    pub fn symmetric_times(&self, vector: &TwoWordVec) -> TwoWordVec {
+        let nonzero = || (0..vector.len()).filter(|&j| vector.hi[j] != 0.0);
+        if 2 * nonzero().count() > vector.len() {
+            return self.rows.iter().map(|row| row.dot(vector)).collect();
+        }
+        let mut product = TwoWordVec::zeros(vector.len());
+        nonzero().for_each(|j| product.add_scaled(vector.get(j), &self.rows[j]));
+        product
     }
 
     /// Solves `L x = b` for this lower triangle.

@@ -1,5 +1,7 @@
 //! Runs a descent to its end, and refuses one that diverges.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::problem::{self, Problem};
@@ -7,6 +9,7 @@ use super::{Learned, Model, Observer, Schema};
 use crate::data::{Batch, Rows};
 use crate::descent::{Descent, Plan, StopReason};
 use crate::error::{Error, Result};
+use crate::kernels::Workers;
 use crate::objective::Context;
 
 /// The answer, and how the descent came to it. The serialised names are part of the saved format,
@@ -40,12 +43,18 @@ impl Fit {
         descent: Descent,
         stop_reason: StopReason,
         rank: Option<usize>,
-    ) -> Self {
+        workers: &Workers,
+    ) -> Result<Self> {
         let (end, distance, stopping) =
             (descent.snapshot(true), descent.distance(), &descent.stopping);
         let converged = stopping.has_arrived(stop_reason, distance);
-        let factor = descent.objective.factor.as_ref();
-        Self {
+        let mut unidentified = BTreeSet::new();
+        if rank.is_some_and(|rank| rank < descent.objective.features()) {
+            for at in descent.positions() {
+                unidentified.extend(descent.objective.unidentified(at, workers)?);
+            }
+        }
+        Ok(Self {
             coef: end.coef,
             intercept: end.intercept,
             stop_reason,
@@ -55,10 +64,10 @@ impl Fit {
             fell_short: !converged
                 && (stopping.stops_when_close || stop_reason == StopReason::Patience),
             rank,
-            unidentified: factor.map_or_else(Vec::new, |factor| factor.dependence.unidentified()),
+            unidentified: unidentified.into_iter().collect(),
             scales: descent.positions().filter_map(|at| at.scale).collect(),
             losses: descent.losses,
-        }
+        })
     }
 }
 
@@ -138,7 +147,7 @@ impl Model {
             observer.step(&|| descent.snapshot(descent.iteration() > 0))
         })?;
         guard.check_end(descent.loss())?;
-        let mut fit = Fit::at_end_of(descent, stop_reason, problem.rank);
+        let mut fit = Fit::at_end_of(descent, stop_reason, problem.rank, cx.workers)?;
         for scale in &mut fit.scales {
             *scale *= problem.root_weight_unit;
         }

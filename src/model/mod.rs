@@ -69,6 +69,15 @@ impl Schema {
         }
     }
 
+    /// Takes the names that it lacks from `other`, so that later frames are matched by name.
+    fn named_by(&self, other: &Self) -> Self {
+        Self {
+            feature_names: self.feature_names.as_ref().or(other.feature_names.as_ref()).cloned(),
+            target_names: self.target_names.as_ref().or(other.target_names.as_ref()).cloned(),
+            ..*self
+        }
+    }
+
     fn check(&self, features: usize, targets: usize) -> Result<()> {
         if features != self.features {
             return Err(Error::FeatureCount { given: features, expected: self.features });

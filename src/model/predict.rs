@@ -149,6 +149,12 @@ impl Model {
         if totals[0].weight == 0.0 {
             return Err(batch.emptiness());
         }
+        if let Some(target) =
+            totals.iter().position(|tally| !(tally.deviations + tally.errors).is_finite())
+        {
+            let column = format!("{} or its predictions", rows.label(features + target));
+            return Err(Error::Magnitude { column, size: "large" });
+        }
         let average = |score: fn(Tally) -> f64| {
             totals.iter().copied().map(score).sum::<f64>() / targets as f64
         };

@@ -26,6 +26,8 @@ struct Header {
     rows: u64,
     state: Option<StateHeader>,
     fit: Option<Fit>,
+    /// The length of the loss history.
+    losses: usize,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -62,6 +64,7 @@ impl Model {
                 nonzero: state.nonzero.clone(),
             }),
             fit: fit.cloned(),
+            losses: fit.map_or(0, |fit| fit.losses.len()),
         });
         let header = header.to_string();
 
@@ -138,7 +141,10 @@ impl Model {
                 .state
                 .map(|state| read_state(state, header.rows, &schema, &mut floats))
                 .transpose()?;
-            let fit = header.fit.map(|fit| read_fit(fit, &schema, &mut floats)).transpose()?;
+            let fit = header
+                .fit
+                .map(|fit| read_fit(fit, header.losses, &schema, &mut floats))
+                .transpose()?;
             require(state.is_some() || fit.is_some(), "it has neither a state nor a fit")?;
             model.learned = Some(Learned::new(schema, header.rows, state.map(Arc::new), fit));
         }
@@ -195,10 +201,10 @@ fn read_state(
     Ok(Moments { rows, weighted, weight_exponent, weight, means, products, epsilons, nonzero })
 }
 
-fn read_fit(fit: Fit, schema: &Schema, floats: &mut Floats) -> Result<Fit> {
+fn read_fit(fit: Fit, losses: usize, schema: &Schema, floats: &mut Floats) -> Result<Fit> {
     let coef = floats.take(schema.features * schema.targets)?;
     let intercept = floats.take(schema.targets)?;
-    let losses = floats.take(floats.0.len().max(1))?;
+    let losses = floats.take(losses.max(1))?;
     require(fit.unidentified.iter().all(|&j| j < schema.features), "its fit's columns")?;
     require(fit.scales.is_empty() || fit.scales.len() == schema.targets, "its fit's scales")?;
     Ok(Fit { coef, intercept, losses, ..fit })

@@ -5,8 +5,8 @@ use super::{Model, Observer};
 use crate::data::{Batch, Rows};
 use crate::descent::{Descent, Step};
 use crate::error::{Result, reserve};
-use crate::objective::{Context, Position};
-use crate::settings::Solver;
+use crate::objective::{Context, Position, Source};
+use crate::settings::{Settings, Solver};
 
 /// A descent that is paused between steps. It borrows no data, so each call takes the batch again.
 pub struct Steps {
@@ -32,6 +32,7 @@ impl Model {
     }
 
     /// The first target's loss on a batch at each of `points`: coefficients, then the intercept.
+    /// Huber's is taken at the solution's scale, since losses at different scales don't compare.
     pub fn losses(
         &self,
         batch: &Batch,
@@ -40,7 +41,25 @@ impl Model {
     ) -> Result<Vec<f64>> {
         let workers = self.workers(observer);
         let rows = Rows::new(batch, self.settings.missing, &workers)?;
-        let objective = Problem::from_rows(&self.settings, batch, &rows, &workers)?.objective;
+        let Problem { mut objective, root_weight_unit, .. } =
+            Problem::from_rows(&self.settings, batch, &rows, &workers)?;
+        if let Source::Huber(_, huber) = &mut objective.source {
+            let Settings {
+                alpha, l1_ratio, positive, fit_intercept, loss, missing, n_jobs, ..
+            } = self.settings.clone();
+            let settings = Settings {
+                alpha,
+                l1_ratio,
+                positive,
+                fit_intercept,
+                loss,
+                missing,
+                n_jobs,
+                ..Settings::default()
+            };
+            let solved = Self::new(settings)?.fit(batch, observer)?;
+            huber.held_scale = Some(solved.answer(observer)?.scales[0] / root_weight_unit);
+        }
         let loss_at = |point: &[f64]| {
             workers.check()?;
             let (coef, intercept) = point.split_at(rows.features());

@@ -22,7 +22,8 @@ impl Model {
         observer: &dyn Observer,
     ) -> Result<Option<Self>> {
         let earlier = earlier.filter(|earlier| earlier.learned.is_some());
-        let schema = earlier.and_then(Self::schema).cloned().unwrap_or_else(|| Schema::of(batch));
+        let own = Schema::of(batch);
+        let schema = earlier.and_then(Self::schema).unwrap_or(&own).named_by(&own);
         self.require_state("partial_fit", schema.features)?;
         let earlier_state = earlier.map(|earlier| earlier.state("partial_fit")).transpose()?;
         schema.check(batch.x.columns(), batch.y.columns())?;
@@ -79,8 +80,12 @@ impl Model {
         guard.check_step(judged.loss())?;
 
         let stop_reason = judged.stop_reason().filter(|&reason| reason == StopReason::Converged);
-        let mut fit =
-            Fit::at_end_of(judged, stop_reason.unwrap_or(StopReason::MaxIter), all_rows.rank);
+        let mut fit = Fit::at_end_of(
+            judged,
+            stop_reason.unwrap_or(StopReason::MaxIter),
+            all_rows.rank,
+            cx.workers,
+        )?;
         fit.fell_short = false;
         if let Some(previous) = previous {
             fit.losses.splice(..1, previous.losses.iter().copied());
@@ -113,13 +118,19 @@ impl Model {
                 {
                     return refuse(format!("one model has {ours} {what} and the other {theirs}"));
                 }
-                let feature_names =
-                    ours.feature_names.clone().or_else(|| theirs.feature_names.clone());
                 let state = self.state("merge")?.merged(other.state("merge")?);
-                (Schema { feature_names, ..ours.clone() }, Arc::new(state))
+                (ours.named_by(theirs), Arc::new(state))
             }
         };
         Ok(self.having(Learned::new(schema, state.rows, Some(state), None)))
+    }
+
+    /// A model with these settings that has seen the rows of `other`.
+    pub fn with_rows_of(&self, other: &Self) -> Result<Self> {
+        let Some(schema) = other.schema() else { return Self::new(self.settings.clone()) };
+        let state = other.state("merge")?;
+        problem::check_shape(&self.settings, schema)?;
+        Ok(self.having(Learned::new(schema.clone(), state.rows, Some(state.clone()), None)))
     }
 
     /// The same model with its columns in another order, ready to merge. Each list gives the old

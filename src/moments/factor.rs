@@ -8,7 +8,7 @@ use crate::kernels::{TwoWord, TwoWordMatrix, TwoWordVec, Workers};
 
 /// Moments hold about 30 digits of squares, so they can't tell a combination of columns that is
 /// smaller than this, relative to its terms, from zero.
-const RESOLUTION: f64 = 7e-15;
+pub(super) const RESOLUTION: f64 = 7e-15;
 /// Up to this size, a factor in two words takes no time worth saving.
 const SMALL: usize = 64;
 /// Above this, each round of refinement on a float64 factor gains at least four digits.
@@ -171,7 +171,7 @@ pub struct Factor {
 
 impl Factor {
     pub fn new(system: System, workers: &Workers) -> Result<Self> {
-        let (inverse, dependence) = if let Some(rounded) = well_conditioned(system) {
+        let (inverse, dependence) = if let Some(rounded) = well_conditioned(system, workers)? {
             rounded
         } else {
             let TwoWordCholesky { lower, dependence } = TwoWordCholesky::new(system, workers)?;
@@ -198,17 +198,18 @@ impl Factor {
 }
 
 /// A float64 factor, if the system is large and clearly has no dependence to find.
-fn well_conditioned(system: System) -> Option<(Inverse, Dependence)> {
+fn well_conditioned(system: System, workers: &Workers) -> Result<Option<(Inverse, Dependence)>> {
     if system.columns.len() <= SMALL {
-        return None;
+        return Ok(None);
     }
     let (varying, constant) = system.varying_and_constant();
-    let rounded = RoundedCholesky::new(&varying, |i, j| system.entry(i, j).hi, LEAST_EIGENVALUE);
+    let rounded =
+        RoundedCholesky::new(&varying, |i, j| system.entry(i, j).hi, LEAST_EIGENVALUE, workers)?;
     let noise: f64 = varying.iter().map(|&j| (system.noise(j) / system.norm(j)).powi(2)).sum();
     let is_clear = rounded.basis.len() == varying.len()
         && rounded.smallest_eigenvalue() > LEAST_EIGENVALUE.max(16.0 * noise);
     let dependence = Dependence { basis: varying, constant, relations: Vec::new() };
-    is_clear.then_some((Inverse::Refined(rounded), dependence))
+    Ok(is_clear.then_some((Inverse::Refined(rounded), dependence)))
 }
 
 fn refine(system: System, rounded: &RoundedCholesky, b: &TwoWordVec, x: &mut TwoWordVec) {

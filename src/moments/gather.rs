@@ -46,9 +46,9 @@ fn gather_accurately(rows: &Rows, workers: &Workers) -> Result<Option<Moments>> 
         let Some(moments) = gather(&|origin| passes::float64(rows, origin, workers))? else {
             return Ok(None);
         };
-        let accurate = match judge(&moments, None, workers)? {
+        let accurate = match judge(&moments, workers)? {
             Verdict::Accurate => Some(moments),
-            Verdict::Cancels(fits) => residuals::correct(moments, &fits, rows, workers)?,
+            Verdict::Cancels(columns) => residuals::correct(moments, &columns, rows, workers)?,
             Verdict::Inaccurate => None,
         };
         if accurate.is_some() {
@@ -78,6 +78,7 @@ fn about_the_means(
         if sums.rows == 0 {
             break;
         }
+        workers.check()?;
         let moments = gathered.insert(centred(&sums, origin, rows));
         let mut moved = false;
         for (j, origin) in origin.iter_mut().enumerate() {

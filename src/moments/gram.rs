@@ -5,6 +5,7 @@ use crate::kernels::{TwoWord, TwoWordMatrix};
 
 /// Weighted sums of products: about the means with an intercept, and about zero without.
 pub struct Gram {
+    pub rows: u64,
     pub weight: TwoWord,
     /// `XᵀX`.
     pub features: TwoWordMatrix,
@@ -33,15 +34,14 @@ impl Gram {
         let matrix = |rows: std::ops::Range<usize>| TwoWordMatrix {
             rows: rows.map(|j| sums.products_with_features(j)).collect(),
         };
-        let rounding =
-            |j: usize| moments.epsilons[j] * moments.root_mean_square(j) * weight.hi.sqrt();
         Self {
+            rows: moments.rows,
             weight,
             features: matrix(0..features),
             targets: matrix(features..columns),
             target_squares: (features..columns).map(|j| sums.products[(j, j)]).collect(),
             centre,
-            rounding: (0..columns).map(rounding).collect(),
+            rounding: (0..columns).map(|j| moments.rounding(j)).collect(),
         }
     }
 

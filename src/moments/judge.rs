@@ -5,6 +5,7 @@
 //! survives any merge of batches that each meet it.
 
 use super::Moments;
+use super::factor::RESOLUTION;
 use super::rounded::RoundedCholesky;
 use crate::error::Result;
 use crate::kernels::{TwoWord, Workers, dot};
@@ -19,8 +20,15 @@ const LEAST_SIGNAL: f64 = 4e-6;
 pub enum Verdict {
     Accurate,
     /// Accurate but for a few columns, which the others nearly reproduce.
-    Cancels(Vec<RoughFit>),
+    Cancels(Cancellation),
     Inaccurate,
+}
+
+pub struct Cancellation {
+    pub fits: Vec<RoughFit>,
+    factor: RoundedCholesky,
+    /// For each target that varies: its column, and its coefficients' norm in its own units.
+    signals: Vec<(usize, f64)>,
 }
 
 /// One column as an approximate function of well-conditioned features.
@@ -28,38 +36,69 @@ pub struct RoughFit {
     pub column: usize,
     pub coef: Vec<f64>,
     pub intercept: TwoWord,
+    /// The norm of the terms that cancel in its residuals, and of their rounding.
+    terms: f64,
+    rounding: f64,
 }
 
-/// When columns have been replaced by residuals, `negligible` marks those too small to matter.
-pub fn judge(moments: &Moments, negligible: Option<&[bool]>, workers: &Workers) -> Result<Verdict> {
-    let matters = |&j: &usize| moments.spread(j) > 0.0 && negligible.is_none_or(|flags| !flags[j]);
-    let features: Vec<_> = (0..moments.features()).filter(matters).collect();
-    let factor =
-        RoundedCholesky::new(&features, |i, j| moments.products[(i, j)].hi, LEAST_EIGENVALUE);
-    workers.check()?;
+/// One column's regression on a factor's columns. The sizes are relative to the column's own.
+struct Regression {
+    coef: Vec<f64>,
+    norm: f64,
+    unexplained: f64,
+}
+
+impl Regression {
+    fn new(moments: &Moments, factor: &RoundedCholesky, column: usize) -> Self {
+        let (products, spread) = (moments.products_with_features(column), moments.spread(column));
+        let coef = factor.solve(products.rounded());
+        let squares: f64 = coef.iter().enumerate().map(|(j, c)| c * (c * moments.spread(j))).sum();
+        let unexplained = 1.0 - dot(&coef, products.rounded()) / spread;
+        Self { norm: (squares / spread).sqrt(), unexplained, coef }
+    }
+
+    fn cancels(&self) -> bool {
+        self.unexplained < LEAST_RESIDUAL * self.norm.max(1.0).powi(2)
+    }
+}
+
+impl RoughFit {
+    fn new(moments: &Moments, column: usize, coef: Vec<f64>) -> Self {
+        let explained: TwoWord = coef.iter().zip(&moments.means).map(|(&c, &mean)| mean * c).sum();
+        let total = |size: &dyn Fn(usize) -> f64| {
+            size(column) + coef.iter().enumerate().map(|(j, c)| c.abs() * size(j)).sum::<f64>()
+        };
+        let (terms, rounding) =
+            (total(&|j| moments.spread(j).sqrt()), total(&|j| moments.rounding(j)));
+        Self { column, intercept: moments.means[column] - explained, terms, rounding, coef }
+    }
+}
+
+fn factor_of(moments: &Moments, features: &[usize], workers: &Workers) -> Result<RoundedCholesky> {
+    RoundedCholesky::new(features, |i, j| moments.products[(i, j)].hi, LEAST_EIGENVALUE, workers)
+}
+
+pub fn judge(moments: &Moments, workers: &Workers) -> Result<Verdict> {
+    let varies = |&j: &usize| moments.spread(j) > 0.0;
+    let features: Vec<_> = (0..moments.features()).filter(varies).collect();
+    let factor = factor_of(moments, &features, workers)?;
     let eigenvalue = factor.smallest_eigenvalue();
     if eigenvalue < LEAST_EIGENVALUE {
         return Ok(Verdict::Inaccurate);
     }
 
     let dependent = features.iter().copied().filter(|j| !factor.basis.contains(j));
-    let targets = (moments.features()..moments.columns()).filter(matters);
-    let mut fits = Vec::new();
+    let targets = (moments.features()..moments.columns()).filter(varies);
+    let (mut fits, mut signals) = (Vec::new(), Vec::new());
     for column in dependent.chain(targets) {
         workers.check()?;
-        let products = moments.products_with_features(column);
-        let coef = factor.solve(products.rounded());
+        let regression = Regression::new(moments, &factor, column);
         if column >= moments.features() {
-            let squares = coef.iter().enumerate().map(|(j, c)| c * (c * moments.spread(j)));
-            let signal = squares.sum::<f64>() / moments.spread(column);
-            let residual = 1.0 - dot(&coef, products.rounded()) / moments.spread(column);
-            if negligible.is_none()
-                && !features.is_empty()
-                && signal.sqrt() * eigenvalue < LEAST_SIGNAL
-            {
+            if !features.is_empty() && regression.norm * eigenvalue < LEAST_SIGNAL {
                 return Ok(Verdict::Inaccurate);
             }
-            if residual >= LEAST_RESIDUAL * signal.max(1.0) {
+            signals.push((column, regression.norm.min(1.0) * moments.spread(column).sqrt()));
+            if !regression.cancels() {
                 continue;
             }
         }
@@ -67,8 +106,43 @@ pub fn judge(moments: &Moments, negligible: Option<&[bool]>, workers: &Workers) 
         if fits.len() >= 2 + moments.features() / 4 {
             return Ok(Verdict::Inaccurate);
         }
-        let explained: TwoWord = coef.iter().zip(&moments.means).map(|(&c, &mean)| mean * c).sum();
-        fits.push(RoughFit { column, coef, intercept: moments.means[column] - explained });
+        fits.push(RoughFit::new(moments, column, regression.coef));
     }
-    Ok(if fits.is_empty() { Verdict::Accurate } else { Verdict::Cancels(fits) })
+    Ok(if fits.is_empty() {
+        Verdict::Accurate
+    } else {
+        Verdict::Cancels(Cancellation { fits, factor, signals })
+    })
+}
+
+impl Cancellation {
+    /// Judges the moments again, now that the fitted columns have given way to their residuals.
+    pub fn is_mended(&self, residuals: &Moments, workers: &Workers) -> Result<bool> {
+        // A feature whose residuals are only rounding is dependent, and drops out of the answer.
+        // The others stay in, and their coefficients magnify any error by as much as they cancel.
+        let (mut features, mut magnification) = (self.factor.basis.clone(), 0.0f64);
+        for fit in self.fits.iter().filter(|fit| fit.column < residuals.features()) {
+            let (size, noise) =
+                (residuals.spread(fit.column).sqrt(), fit.rounding.max(RESOLUTION * fit.terms));
+            let unexplained = || Regression::new(residuals, &self.factor, fit.column).unexplained;
+            if size > noise && size * unexplained().max(1e-12).sqrt() > noise {
+                features.push(fit.column);
+                magnification = magnification.max(fit.terms / size);
+            }
+        }
+        if features.len() == self.factor.basis.len() {
+            return Ok(true);
+        }
+        let factor = factor_of(residuals, &features, workers)?;
+        let eigenvalue = factor.smallest_eigenvalue();
+        let keeps_digits = |&(column, signal): &(usize, f64)| {
+            let (regression, size) =
+                (Regression::new(residuals, &factor, column), residuals.spread(column).sqrt());
+            let error = size * regression.norm.max(1.0) * magnification / eigenvalue;
+            size == 0.0 || (!regression.cancels() && signal >= LEAST_SIGNAL * error)
+        };
+        Ok(factor.basis.len() == features.len()
+            && eigenvalue >= LEAST_EIGENVALUE
+            && self.signals.iter().all(keeps_digits))
+    }
 }

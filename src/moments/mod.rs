@@ -58,6 +58,11 @@ impl Moments {
         self.variance(column).sqrt().hypot(self.means[column].hi)
     }
 
+    /// The norm of the error that its dtype may have left in a column.
+    fn rounding(&self, column: usize) -> f64 {
+        self.epsilons[column] * self.root_mean_square(column) * self.weight.hi.sqrt()
+    }
+
     /// The products of one column with every feature.
     fn products_with_features(&self, column: usize) -> TwoWordVec {
         (0..self.features()).map(|j| self.products[(column, j)]).collect()

@@ -5,7 +5,7 @@
 //! the fitted part back in two words gives moments in which the cancellation is exact.
 
 use super::Moments;
-use super::judge::{RoughFit, Verdict, judge};
+use super::judge::{Cancellation, RoughFit};
 use super::passes::{chunk_rows, for_blocks, scale_by_root_weights};
 use crate::data::Rows;
 use crate::error::Result;
@@ -13,27 +13,18 @@ use crate::kernels::{
     Block, Prefetch, Products, TwoWord, TwoWordVec, Workers, chunks, dot, vectorised,
 };
 
-/// A residual with less of its column's variance than this has errors beneath two words' own.
-const NEGLIGIBLE: f64 = 1e-22;
-
-/// `None` if the residuals cancel among themselves in turn.
+/// `None` if that is not enough.
 pub fn correct(
     mut moments: Moments,
-    fits: &[RoughFit],
+    cancellation: &Cancellation,
     rows: &Rows,
     workers: &Workers,
 ) -> Result<Option<Moments>> {
-    let spreads: Vec<_> = (0..moments.columns()).map(|j| moments.spread(j)).collect();
-    replace_by_residuals(&mut moments, fits, rows, workers)?;
-    let negligible: Vec<_> = spreads
-        .iter()
-        .enumerate()
-        .map(|(j, spread)| moments.spread(j) < NEGLIGIBLE * spread)
-        .collect();
-    if !matches!(judge(&moments, Some(&negligible), workers)?, Verdict::Accurate) {
+    replace_by_residuals(&mut moments, &cancellation.fits, rows, workers)?;
+    if !cancellation.is_mended(&moments, workers)? {
         return Ok(None);
     }
-    add_back(&mut moments, fits, workers)?;
+    add_back(&mut moments, &cancellation.fits, workers)?;
     Ok(Some(moments))
 }
 

@@ -7,6 +7,9 @@ use faer::linalg::triangular_solve::{
 };
 use faer::{Col, Mat, Par, Spec};
 
+use crate::error::Result;
+use crate::kernels::Workers;
+
 pub struct RoundedCholesky {
     /// The columns that were factored, most independent first.
     pub basis: Vec<usize>,
@@ -18,11 +21,17 @@ pub struct RoundedCholesky {
 impl RoundedCholesky {
     /// Factors as many of `columns` as keep `least_pivot` of their variance given those before.
     /// Their diagonal entries must be positive.
-    pub fn new(columns: &[usize], entry: impl Fn(usize, usize) -> f64, least_pivot: f64) -> Self {
+    pub fn new(
+        columns: &[usize],
+        entry: impl Fn(usize, usize) -> f64,
+        least_pivot: f64,
+        workers: &Workers,
+    ) -> Result<Self> {
         let size = columns.len();
         let norms: Vec<f64> = columns.iter().map(|&j| entry(j, j).sqrt()).collect();
         let mut lower = Mat::identity(size, size);
         for i in 0..size {
+            workers.check()?;
             for j in 0..i {
                 lower[(i, j)] = entry(columns[i], columns[j]) / (norms[i] * norms[j]);
             }
@@ -42,11 +51,12 @@ impl RoundedCholesky {
         .map_or(0, |(info, _)| info.rank);
         let rank = (0..factored).take_while(|&i| lower[(i, i)].powi(2) >= least_pivot).count();
         lower.truncate(rank, rank);
-        Self {
+        workers.check()?;
+        Ok(Self {
             basis: order[..rank].iter().map(|&i| columns[i]).collect(),
             norms: order[..rank].iter().map(|&i| norms[i]).collect(),
             lower,
-        }
+        })
     }
 
     fn solve_correlations(&self, b: &mut Col<f64>) {

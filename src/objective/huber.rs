@@ -12,7 +12,9 @@ const NORMAL_MEDIAN: f64 = 0.6745;
 pub struct Huber {
     /// Each target's rounding. The scale stops there when most rows fit exactly.
     floors: Vec<f64>,
-    pub root_weights: Vec<f64>,
+    /// Stands in for the scale that each point would get from its own residuals.
+    pub held_scale: Option<f64>,
+    root_weights: Vec<f64>,
 }
 
 fn median(values: impl Iterator<Item = f64>, most: usize) -> Result<Option<f64>> {
@@ -51,7 +53,7 @@ impl Huber {
             coordinates.set_target(target, centre, spread);
             floors.push((epsilon * size.unwrap_or(0.0) * typical_root).max(f64::MIN_POSITIVE));
         }
-        Ok(Self { floors, root_weights })
+        Ok(Self { floors, held_scale: None, root_weights })
     }
 
     /// The share of its weight that a row keeps: 1 up to the threshold, and falling beyond it.
@@ -75,8 +77,12 @@ impl Huber {
         loss.write_errors(errors, &mut at.residuals, cx)?;
         let residuals = &at.residuals;
         let sizes = loss.live_rows().map(|i| (self.root_weights[i] * residuals[i]).abs());
-        let scale =
-            (median(sizes, count)?.unwrap_or(0.0) / NORMAL_MEDIAN).max(self.floors[at.target]);
+        let scale = match self.held_scale {
+            Some(scale) => scale,
+            None => {
+                (median(sizes, count)?.unwrap_or(0.0) / NORMAL_MEDIAN).max(self.floors[at.target])
+            }
+        };
         at.scale = Some(scale);
         at.loss = loss.average_pulls(coordinates, &mut at.gradient, cx, |range, pulls| {
             let mut sum = 0.0;

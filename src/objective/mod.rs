@@ -128,6 +128,21 @@ impl Objective {
         Ok(())
     }
 
+    /// The columns whose coefficients at the optimum `at` could be otherwise at no cost.
+    pub fn unidentified(&self, at: &Position, workers: &Workers) -> Result<Vec<usize>> {
+        let penalty = &self.penalty;
+        // An L1 penalty pins down its zeros, but lets dependent columns trade the rest.
+        if let Source::Moments(Quadratic { gram, .. }) = &self.source
+            && penalty.l1.iter().zip(&penalty.l2).any(|(&l1, &l2)| l1 > 0.0 && l2 == 0.0)
+        {
+            let is_free = |&j: &usize| at.theta[j] != 0.0 || !penalty.covers(j);
+            let columns: Vec<_> = (0..self.features()).filter(is_free).collect();
+            let system = System { gram, columns: &columns, ridge: &penalty.l2 };
+            return Ok(Factor::new(system, workers)?.dependence.unidentified());
+        }
+        Ok(self.factor.as_ref().map_or_else(Vec::new, |factor| factor.dependence.unidentified()))
+    }
+
     /// Brings the loss and the gradient up to date with `at.theta`.
     pub fn evaluate(&self, at: &mut Position, cx: Context) -> Result<()> {
         match &self.source {
@@ -173,7 +188,9 @@ impl Objective {
             let curvature = coordinates.spreads[j].powi(2) + self.penalty.l2[j];
             self.penalty.steepest_slope(j, at.theta[j], slope) / curvature.sqrt()
         });
-        let measured = norm(slopes.chain([level_slope])) / (coordinates.norm(&at.theta) + typical);
+        // Large coefficients that cancel leave rounding in the gradient, and excuse only that much.
+        let measured =
+            norm(slopes.chain([level_slope])) / (typical + 1e-4 * coordinates.norm(&at.theta));
         at.known_distance.map_or(measured, |known| known.min(measured))
     }
 

@@ -24,12 +24,18 @@ impl Quadratic {
         self.offsets.get(coef.len() + target) - coef.dot(&self.offsets)
     }
 
+    /// `Xᵀ(ŷ − y)`, with both centred.
+    pub fn residual_products(&self, coef: &TwoWordVec, target: usize) -> TwoWordVec {
+        let mut sums = self.gram.features.symmetric_times(coef);
+        sums.add_scaled(-TwoWord::ONE, &self.gram.targets.rows[target]);
+        sums
+    }
+
     /// Works in two words, because near a good fit the loss is a small difference of large sums.
     pub(super) fn evaluate(&self, at: &mut Position) {
         let coef: TwoWordVec = at.coef().iter().copied().collect();
         let products = &self.gram.targets.rows[at.target];
-        let mut slopes = self.gram.features.times(&coef);
-        slopes.add_scaled(-TwoWord::ONE, products);
+        let slopes = self.residual_products(&coef, at.target);
         let squares = self.gram.target_squares[at.target] + coef.dot(&slopes) - coef.dot(products);
         let mean_residual = -(self.best_level(&coef, at.target) - at.theta[coef.len()]).hi;
         // Unlike `max`, `clamp` lets NaN through to be noticed.
@@ -42,7 +48,7 @@ impl Quadratic {
         let (coef, level) = direction.split_at(self.gram.size());
         let coef: TwoWordVec = coef.iter().copied().collect();
         self.uncentre(
-            &self.gram.features.times(&coef),
+            &self.gram.features.symmetric_times(&coef),
             (coef.dot(&self.offsets) + level[0]).hi,
             out,
         );

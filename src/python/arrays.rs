@@ -69,8 +69,9 @@ impl IndexArray<'_> {
     }
 }
 
-/// The format, its two index arrays, the values, and the rounding of the dtype they came in.
-type SparseParts<'py> = (String, IndexArray<'py>, IndexArray<'py>, PyReadonlyArray1<'py, f64>, f64);
+/// The format, its two index arrays, the values, their dtype's rounding, and whether it is bool.
+type SparseParts<'py> =
+    (String, IndexArray<'py>, IndexArray<'py>, PyReadonlyArray1<'py, f64>, f64, bool);
 
 enum Arrays<'py> {
     /// Each piece, and whether it goes below the one before or beside it.
@@ -116,16 +117,17 @@ impl BorrowedTable<'_> {
                 pieces.iter().try_for_each(|(piece, below)| piece.push_onto(&mut dense, *below))?;
                 Table::try_from(dense)?
             }
-            Arrays::Sparse(shape, (format, first, second, values, epsilon)) => {
+            Arrays::Sparse(shape, (format, first, second, values, epsilon, is_bool)) => {
                 let (first, second, values) = (first.view()?, second.view()?, values.as_slice()?);
                 let (shape, epsilon) = (*shape, *epsilon);
                 let compressed =
                     |axis| Sparse::compressed(shape, axis, first, second, values, epsilon);
-                Table::from(py.detach(|| match format.as_str() {
+                let sparse = py.detach(|| match format.as_str() {
                     "csr" => compressed(Compressed::Rows),
                     "csc" => compressed(Compressed::Columns),
                     _ => Sparse::coordinates(shape, first, second, values, epsilon),
-                })?)
+                })?;
+                Table::from(if *is_bool { sparse.into_flags() } else { sparse })
             }
         };
         (table.names, table.flat) = (self.names.clone(), self.flat);

@@ -59,6 +59,10 @@ impl Regressor {
         detached(py, None, |_| self.0.merge(&other.0)).map(Self)
     }
 
+    fn with_rows_of(&self, other: Option<&Self>) -> PyResult<Self> {
+        Ok(Self(self.0.with_rows_of(&other.unwrap_or(self).0)?))
+    }
+
     fn reordered(&self, features: Vec<usize>, targets: Vec<usize>) -> PyResult<Self> {
         Ok(Self(self.0.reordered(&features, &targets)?))
     }
