@@ -77,10 +77,14 @@ impl<'a> Rows<'a> {
     pub fn load(&self, range: Range<usize>, origin: &[f64], block: &mut Block) -> usize {
         let (len, features) = (range.len(), self.features());
         block.resize(len);
-        self.read_weights(range.clone(), &mut block.column_mut(0)[..len]);
+        let is_plain = !self.drop_missing && !self.is_weighted();
+        // Plain weights are still there from the block before.
+        if !is_plain || block.column(0)[len - 1] != 1.0 {
+            self.read_weights(range.clone(), &mut block.column_mut(0)[..len]);
+        }
         self.x.read(range.clone(), &origin[..features], block.columns_from(1));
         self.y.read(range, &origin[features..], block.columns_from(1 + features));
-        if !self.drop_missing && !self.is_weighted() {
+        if is_plain {
             return len;
         }
         vectorised(

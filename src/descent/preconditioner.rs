@@ -9,7 +9,7 @@ use faer::{Mat, MatMut, Side};
 
 use crate::data::{Dense, Storage};
 use crate::error::Result;
-use crate::kernels::{Block, add_gram, chunks};
+use crate::kernels::{Block, Cells, Prefetch, Products, chunks};
 use crate::moments::MOST_FEATURES;
 use crate::objective::{Context, Errors, Objective, RowLoss};
 
@@ -106,27 +106,33 @@ fn row_side_matrix(
     loss: &RowLoss,
     cx: Context,
 ) -> Result<Mat<f64>> {
-    const BLOCK_COLUMNS: usize = 256;
     let (count, origin) = (loss.weights.len(), objective.coordinates.feature_origin());
     let roots: Vec<_> = loss.weights.iter().map(|weight| (weight / loss.total).sqrt()).collect();
+    let depth = Products::block_rows(count);
+    // X's rows are the columns here, so each block is read and then turned on its side.
     let sum_chunk = |chunk: std::ops::Range<usize>| {
-        let (mut sum, mut block) = (Mat::zeros(count, count), Block::new(count, BLOCK_COLUMNS));
-        block.resize(count);
-        for first in chunk.clone().step_by(BLOCK_COLUMNS) {
+        let (mut products, mut upright, mut turned) =
+            (Products::new(count, count), Block::new(count, depth), Block::new(depth, count));
+        upright.resize(count);
+        for first in chunk.clone().step_by(depth) {
             cx.workers.check()?;
-            let width = BLOCK_COLUMNS.min(chunk.end - first);
-            x.read(0..count, first, &origin[first..first + width], block.columns_from(0));
+            let width = depth.min(chunk.end - first);
+            x.read(0..count, first, &origin[first..first + width], upright.columns_from(0));
             for j in 0..width {
                 let scale = diagonal[first + j].sqrt();
-                for (x, &root) in block.column_mut(j).iter_mut().zip(&roots) {
+                for (x, &root) in upright.column_mut(j).iter_mut().zip(&roots) {
                     *x = if root > 0.0 { *x * scale * root } else { 0.0 };
                 }
             }
-            add_gram(sum.as_mut(), block.matrix().get(..count, ..width));
+            turned.resize(width);
+            upright.by_column().read(0..width, 0, &vec![0.0; count], turned.columns_from(0));
+            products.add(&turned, &mut Prefetch::default());
         }
-        Ok(sum)
+        Ok(products.finish())
     };
     let mut total = Mat::identity(count, count);
-    cx.workers.fold(chunks(origin.len(), 12 * BLOCK_COLUMNS), sum_chunk, |sum| total += sum)?;
+    cx.workers.fold(chunks(origin.len(), 5000), sum_chunk, |mut sums| {
+        sums.update(|i, j, sum| total[(i, j)] += sum.hi)
+    })?;
     Ok(total)
 }

@@ -1,6 +1,6 @@
 //! A cache-sized buffer of rows, held by column. Every layout and dtype is read into one.
 
-use faer::MatRef;
+use ndarray::{ArrayView2, ShapeBuilder};
 
 const LINE: usize = 8;
 
@@ -39,7 +39,7 @@ impl Block {
     /// Columns are padded with zeros to a multiple of this, so that kernels need no tail loop.
     pub const ROW_MULTIPLE: usize = 32;
     /// Columns of zeros past the last, for the tiles that overhang it.
-    const SPARE_COLUMNS: usize = 3;
+    const SPARE_COLUMNS: usize = 7;
 
     pub fn new(capacity: usize, columns: usize) -> Self {
         // The extra line keeps the columns from competing for the same cache sets.
@@ -62,6 +62,12 @@ impl Block {
     #[inline(always)]
     pub fn rows(&self) -> usize {
         self.rows
+    }
+
+    /// The distance from one column to the next.
+    #[inline(always)]
+    pub(super) fn column_bytes(&self) -> usize {
+        self.stride * size_of::<f64>()
     }
 
     pub fn columns(&self) -> usize {
@@ -94,9 +100,10 @@ impl Block {
         }
     }
 
-    pub fn matrix(&self) -> MatRef<'_, f64> {
-        let values = self.values.get();
-        MatRef::from_column_major_slice_with_stride(values, self.rows, self.columns, self.stride)
+    /// The transpose: a row for each column.
+    pub fn by_column(&self) -> ArrayView2<'_, f64> {
+        let shape = (self.columns, self.rows).strides((self.stride, 1));
+        ArrayView2::from_shape(shape, self.values.get()).expect("the columns are within the buffer")
     }
 }
 

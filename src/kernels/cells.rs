@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use ndarray::{ArrayView1, ArrayView2, Axis};
 
-use super::{ColumnsMut, Prefetch, SimdPath, vectorised};
+use super::{ColumnsMut, Prefetch, vectorised};
 
 /// A number type that an array may hold.
 pub trait Cell: Copy + Send + Sync + 'static {
@@ -138,50 +138,13 @@ fn sum_line<T: Cell>(line: &[T], a: &[f64], b: &[f64], term: impl Fn(f64, f64, f
     sum
 }
 
+/// Reads contiguous rows of a few columns, which the compiler turns into vector shuffles.
 #[inline(always)]
-fn transposed(path: SimdPath, rows: [[f64; LANES]; LANES]) -> [[f64; LANES]; LANES] {
-    #[cfg(target_arch = "x86_64")]
-    if let Some(simd) = path.avx2() {
-        let (avx, [a, b, c, d]) = (simd.avx, bytemuck::cast::<_, [_; LANES]>(rows));
-        let (even_top, odd_top) = (avx._mm256_unpacklo_pd(a, b), avx._mm256_unpackhi_pd(a, b));
-        let (even_low, odd_low) = (avx._mm256_unpacklo_pd(c, d), avx._mm256_unpackhi_pd(c, d));
-        return bytemuck::cast([
-            avx._mm256_permute2f128_pd::<0x20>(even_top, even_low),
-            avx._mm256_permute2f128_pd::<0x20>(odd_top, odd_low),
-            avx._mm256_permute2f128_pd::<0x31>(even_top, even_low),
-            avx._mm256_permute2f128_pd::<0x31>(odd_top, odd_low),
-        ]);
-    }
-    let _ = path;
-    std::array::from_fn(|j| std::array::from_fn(|i| rows[i][j]))
-}
-
-/// Reads a row-major view, a multiple of four rows tall and at least four wide, square by square.
-#[inline(always)]
-fn read_squares<T: Cell>(view: ArrayView2<T>, origin: &[f64], out: &mut ColumnsMut) {
-    let (path, width) = (SimdPath::active(), view.ncols());
-    for i in (0..view.nrows()).step_by(LANES) {
-        let rows = [
-            row_slice(view, i),
-            row_slice(view, i + 1),
-            row_slice(view, i + 2),
-            row_slice(view, i + 3),
-        ];
-        for j in (0..width).step_by(LANES) {
-            // The last square overlaps the one before it, in place of a scalar tail.
-            let j = j.min(width - LANES);
-            let mut square = [[0.0; LANES]; LANES];
-            let origin = &origin[j..j + LANES];
-            for (line, row) in square.iter_mut().zip(rows) {
-                let row = &row[j..j + LANES];
-                for lane in 0..LANES {
-                    line[lane] = row[lane].widen() - origin[lane];
-                }
-            }
-            for (lane, column) in transposed(path, square).iter().enumerate() {
-                let start = (j + lane) * out.stride + i;
-                out.values[start..start + LANES].copy_from_slice(column);
-            }
+fn read_narrow<T: Cell, const WIDTH: usize>(values: &[T], origin: &[f64], out: &mut ColumnsMut) {
+    let rows = values.as_chunks::<WIDTH>().0;
+    for (j, &origin) in origin[..WIDTH].iter().enumerate() {
+        for (out, row) in out.at(0, j).values.iter_mut().zip(rows) {
+            *out = row[j].widen() - origin;
         }
     }
 }
@@ -189,18 +152,22 @@ fn read_squares<T: Cell>(view: ArrayView2<T>, origin: &[f64], out: &mut ColumnsM
 impl<T: Cell> Cells for ArrayView2<'_, T> {
     fn read(&self, rows: Range<usize>, first: usize, origin: &[f64], mut out: ColumnsMut) {
         let view = part(&part(self, 0, rows), 1, first..first + origin.len());
-        let by_squares = is_row_major(&view) && view.ncols() >= LANES;
-        let done = if by_squares { view.nrows() / LANES * LANES } else { 0 };
-        let (top, rest) = view.split_at(Axis(0), done);
+        #[cfg(target_arch = "x86_64")]
+        let done = super::transpose::read_squares(view, origin, &mut out);
+        #[cfg(not(target_arch = "x86_64"))]
+        let done = 0;
+        if done == view.nrows() {
+            return;
+        }
+        let (rest, mut out) = (view.split_at(Axis(0), done).1, out.at(done, 0));
         vectorised(
             #[inline(always)]
-            || {
-                read_squares(top, origin, &mut out);
-                if !rest.is_empty() {
+            || match (rest.to_slice(), origin.len()) {
+                (Some(values), 2) => read_narrow::<T, 2>(values, origin, &mut out),
+                (Some(values), 3) => read_narrow::<T, 3>(values, origin, &mut out),
+                _ => {
                     for (j, &origin) in origin.iter().enumerate() {
-                        zip_line(rest.column(j), out.at(done, j).values, |out, x| {
-                            *out = x - origin;
-                        });
+                        zip_line(rest.column(j), out.at(0, j).values, |out, x| *out = x - origin);
                     }
                 }
             },

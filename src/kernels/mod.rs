@@ -3,9 +3,12 @@
 mod block;
 mod cells;
 mod exact_products;
+mod panels;
 mod prefetch;
 mod products;
 mod simd;
+#[cfg(target_arch = "x86_64")]
+mod transpose;
 mod triangle;
 mod two_word;
 mod two_word_matrix;
@@ -15,7 +18,7 @@ pub use block::{Block, ColumnsMut};
 pub use cells::{Cell, Cells, Term};
 pub use exact_products::ExactProducts;
 pub use prefetch::Prefetch;
-pub use products::{Products, add_gram, dot};
+pub use products::{Products, dot};
 pub use simd::{SimdPath, vectorised};
 pub use triangle::Triangle;
 pub use two_word::TwoWord;

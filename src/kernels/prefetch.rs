@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-const LINE_BYTES: usize = 64;
+pub(super) const LINE_BYTES: usize = 64;
 
 #[derive(Default)]
 pub struct Prefetch {
@@ -52,7 +52,7 @@ impl Prefetch {
 
 #[inline(always)]
 #[allow(unsafe_code, unused_variables)]
-fn fetch(address: usize) {
+pub(super) fn fetch(address: usize) {
     // SAFETY: a prefetch is a hint that reads no value and faults at no address.
     #[cfg(target_arch = "x86_64")]
     unsafe {

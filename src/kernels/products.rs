@@ -1,13 +1,12 @@
 //! Cross-products of a block's columns, in float64.
 
-use faer::linalg::matmul::triangular::{self, BlockStructure};
-use faer::{Accum, Mat, MatMut, MatRef, Par};
 use pulp::{Simd, WithSimd};
 
 use super::block::Aligned;
+use super::panels::Panels;
 use super::{Block, Prefetch, SimdPath, Triangle};
 
-/// Above this many leading columns, a packed matrix product beats tiles of dot products.
+/// Above this many leading columns, panels beat tiles of dot products.
 const MOST_TILED_COLUMNS: usize = 128;
 /// Columns that stay in the first-level cache. A multiple of every tile size.
 const BAND: usize = 12;
@@ -22,27 +21,19 @@ pub struct Products {
 
 enum Sums {
     /// Each product keeps a whole vector of partial sums, so a block costs no horizontal adds.
-    Tiled {
-        path: SimdPath,
-        size: usize,
-        lanes: usize,
-        corners: Vec<(usize, usize)>,
-        sums: Aligned,
-    },
-    Matrix {
-        leading: Mat<f64>,
-        squares: Vec<f64>,
-    },
+    Tiled { path: SimdPath, size: usize, lanes: usize, corners: Vec<(usize, usize)>, sums: Aligned },
+    /// `squares` are those of the trailing columns.
+    Panels { panels: Panels, squares: Vec<f64> },
 }
 
 impl Products {
-    /// The rows to a block: narrow blocks fill the first-level cache, and wide ones are
-    /// deep enough to pay for updating the sums.
-    pub fn block_rows(columns: usize) -> usize {
-        if columns > MOST_TILED_COLUMNS {
-            return 256;
+    /// The rows to a block. Narrow blocks stay in the first-level cache.
+    pub fn block_rows(leading: usize) -> usize {
+        if leading > MOST_TILED_COLUMNS {
+            Panels::block_rows(SimdPath::active())
+        } else {
+            (1024 / leading).max(128).next_multiple_of(Block::ROW_MULTIPLE)
         }
-        (2048 / columns).clamp(128, 512).next_multiple_of(Block::ROW_MULTIPLE)
     }
 
     pub fn new(leading: usize, columns: usize) -> Self {
@@ -52,7 +43,10 @@ impl Products {
     pub(super) fn on_path(path: SimdPath, leading: usize, columns: usize) -> Self {
         let shape = Triangle::zeros(leading, columns);
         let sums = if leading > MOST_TILED_COLUMNS {
-            Sums::Matrix { leading: Mat::zeros(columns, leading), squares: vec![0.0; columns] }
+            Sums::Panels {
+                panels: Panels::new(path, leading, columns),
+                squares: vec![0.0; columns - leading],
+            }
         } else {
             let (size, lanes) = path.run(TileShape);
             let corners: Vec<_> = shape.tiles(size, BAND).collect();
@@ -67,20 +61,9 @@ impl Products {
             Sums::Tiled { path, corners, sums, .. } => {
                 path.run(Tiles { block, corners, sums: sums.get_mut(), ahead });
             }
-            Sums::Matrix { leading, squares } => {
-                let count = leading.ncols();
-                let (front, back) = block.matrix().split_at_col(count);
-                let (top, bottom) = leading.as_mut().split_at_row_mut(count);
-                add_gram(top, front.transpose());
-                faer::linalg::matmul::matmul(
-                    bottom,
-                    Accum::Add,
-                    back.transpose(),
-                    front,
-                    1.0,
-                    Par::Seq,
-                );
-                for (j, square) in squares.iter_mut().enumerate().skip(count) {
+            Sums::Panels { panels, squares } => {
+                panels.add(block, ahead);
+                for (j, square) in (self.shape.leading()..).zip(squares) {
                     *square += dot(block.column(j), block.column(j));
                 }
             }
@@ -100,18 +83,15 @@ impl Products {
                     }
                 }
             }
-            Sums::Matrix { leading, squares } => total.update(|i, j, value| {
-                value.hi = if j < leading.ncols() { leading[(i, j)] } else { squares[j] };
-            }),
+            Sums::Panels { panels, squares } => {
+                panels.write_to(&mut total);
+                for (j, square) in (total.leading()..).zip(squares) {
+                    total[(j, j)].hi = square;
+                }
+            }
         }
         total
     }
-}
-
-/// Adds `a · aᵀ` to the lower triangle of `sum`.
-pub fn add_gram(sum: MatMut<f64>, a: MatRef<f64>) {
-    let (lower, full) = (BlockStructure::TriangularLower, BlockStructure::Rectangular);
-    triangular::matmul(sum, lower, Accum::Add, a, full, a.transpose(), full, 1.0, Par::Seq);
 }
 
 pub fn dot(a: &[f64], b: &[f64]) -> f64 {

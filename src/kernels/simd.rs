@@ -42,15 +42,9 @@ impl SimdPath {
         self.arch.dispatch(kernel)
     }
 
-    /// Proof that AVX2 may be used, for shuffles that the compiler doesn't find by itself.
     #[cfg(target_arch = "x86_64")]
-    #[inline(always)]
-    pub(super) fn avx2(self) -> Option<pulp::x86::V3> {
-        match self.arch {
-            Arch::V3(simd) => Some(simd),
-            Arch::V4(simd) => Some(*simd),
-            _ => None,
-        }
+    pub(super) fn has_avx2(self) -> bool {
+        matches!(self.arch, Arch::V3(_) | Arch::V4(_))
     }
 }
 

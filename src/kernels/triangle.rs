@@ -44,6 +44,17 @@ impl Triangle {
         Self::entries(self.leading, i.max(j)) + i.min(j).min(self.leading)
     }
 
+    #[inline(always)]
+    pub fn row(&self, i: usize) -> &[TwoWord] {
+        &self.values[self.position(i, 0)..=self.position(i, i)]
+    }
+
+    #[inline(always)]
+    pub fn row_mut(&mut self, i: usize) -> &mut [TwoWord] {
+        let span = self.position(i, 0)..=self.position(i, i);
+        &mut self.values[span]
+    }
+
     /// Visits each stored product as `(i, j, value)`, with `j <= i`.
     #[inline(always)]
     pub fn update(&mut self, mut visit: impl FnMut(usize, usize, &mut TwoWord)) {

@@ -2,7 +2,7 @@
 
 use pulp::{Simd, WithSimd};
 
-use super::{SimdPath, TwoWord, vectorised};
+use super::{SimdPath, Triangle, TwoWord, vectorised};
 
 #[derive(Clone, Debug, Default)]
 pub struct TwoWordVec {
@@ -79,6 +79,26 @@ pub struct TwoWordMatrix {
 }
 
 impl TwoWordMatrix {
+    /// The products among a triangle's leading columns.
+    pub fn symmetric(triangle: &Triangle) -> Self {
+        /// Mirroring this many rows at once writes whole cache lines.
+        const BAND: usize = 16;
+        let size = triangle.leading();
+        let mut rows = vec![TwoWordVec::zeros(size); size];
+        for top in (0..size).step_by(BAND) {
+            let band: Vec<_> = (top..size.min(top + BAND)).map(|i| triangle.row(i)).collect();
+            for (row, values) in rows[top..].iter_mut().zip(&band) {
+                values.iter().enumerate().for_each(|(j, &value)| row.set(j, value));
+            }
+            for (j, row) in rows[..top + band.len()].iter_mut().enumerate() {
+                for (i, values) in (top..).zip(&band).filter(|&(i, _)| i > j) {
+                    row.set(i, values[j]);
+                }
+            }
+        }
+        Self { rows }
+    }
+
     /// This matrix must be symmetric, so that a sparse vector can pick out rows for columns.
     pub fn symmetric_times(&self, vector: &TwoWordVec) -> TwoWordVec {
         let nonzero = || (0..vector.len()).filter(|&j| vector.hi[j] != 0.0);

@@ -6,7 +6,7 @@ use super::passes::{self, Sums};
 use super::residuals;
 use crate::data::{Rows, Storage};
 use crate::error::{Error, Result};
-use crate::kernels::{Term, Triangle, TwoWord, Workers};
+use crate::kernels::{Term, Triangle, TwoWord, Workers, vectorised};
 
 /// Within these magnitudes, squares and their low words neither overflow nor underflow.
 pub const LARGEST_MAGNITUDE: f64 = 1e120;
@@ -99,9 +99,18 @@ fn centred(sums: &Sums, origin: &[f64], rows: &Rows) -> Moments {
     let totals: Vec<TwoWord> = (0..rows.columns()).map(|j| sums.products[(j + 1, 0)]).collect();
     let offsets: Vec<TwoWord> = totals.iter().map(|&total| total / weight).collect();
     let mut products = Triangle::zeros(rows.features(), rows.columns());
-    products.update(
+    vectorised(
         #[inline(always)]
-        |i, j, product| *product = sums.products[(i + 1, j + 1)] - offsets[i] * totals[j],
+        || {
+            for (i, &offset) in offsets.iter().enumerate() {
+                let (raw, row) = (&sums.products.row(i + 1)[1..], products.row_mut(i));
+                let square = row.len() - 1;
+                for ((product, &raw), &total) in row.iter_mut().zip(raw).zip(&totals) {
+                    *product = raw - offset * total;
+                }
+                row[square] = raw[square] - offset * totals[i];
+            }
+        },
     );
     Moments {
         rows: sums.rows as u64,

@@ -31,14 +31,13 @@ impl Gram {
             uncentred = sums;
             (&uncentred, vec![TwoWord::ZERO; columns])
         };
-        let matrix = |rows: std::ops::Range<usize>| TwoWordMatrix {
-            rows: rows.map(|j| sums.products_with_features(j)).collect(),
-        };
         Self {
             rows: moments.rows,
             weight,
-            features: matrix(0..features),
-            targets: matrix(features..columns),
+            features: TwoWordMatrix::symmetric(&sums.products),
+            targets: TwoWordMatrix {
+                rows: (features..columns).map(|j| sums.products_with_features(j)).collect(),
+            },
             target_squares: (features..columns).map(|j| sums.products[(j, j)]).collect(),
             centre,
             rounding: (0..columns).map(|j| moments.rounding(j)).collect(),

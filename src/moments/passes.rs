@@ -41,9 +41,13 @@ fn sum_chunks(
     Ok(total.unwrap_or_else(|| Sums::zeros(rows)))
 }
 
-/// A chunk is long enough to pay for its own sums, and short enough that they round little.
+/// Setting up a chunk's sums and adding them costs as much as a few hundred rows, so chunks are
+/// long. They are shorter where that would leave threads idle, and never so long as to round much.
 pub fn chunk_rows(rows: &Rows) -> usize {
-    ((1 << 18) / (rows.columns() + 1)).max(4096)
+    let width = rows.columns() + 1;
+    let least = ((1 << 17) / width).max(1024);
+    let ample = ((1 << 19) / width).max(8192);
+    (rows.len() / 8).clamp(least, ample)
 }
 
 /// Calls `visit` with each block of a chunk, loaded about `origin`, and the next block's
@@ -72,7 +76,7 @@ pub fn for_blocks(
 }
 
 pub fn float64(rows: &Rows, origin: &[f64], workers: &Workers) -> Result<Sums> {
-    let block_rows = Products::block_rows(rows.columns() + 1);
+    let block_rows = Products::block_rows(rows.features() + 1);
     sum_chunks(rows, chunk_rows(rows), workers, |chunk| {
         let mut products = Products::new(rows.features() + 1, rows.columns() + 1);
         let live = for_blocks(rows, chunk, block_rows, origin, workers, |block, ahead| {
@@ -105,7 +109,7 @@ pub fn two_word(rows: &Rows, origin: &[f64], workers: &Workers) -> Result<Sums> 
     let zeros = vec![0.0; rows.columns()];
     // The widest blocks are shortened so that an interrupt never waits long for one.
     let block_rows = ExactProducts::BLOCK_ROWS / (1 + rows.features() / 1024).min(2);
-    sum_chunks(rows, (chunk_rows(rows) / 8).max(block_rows), workers, |chunk| {
+    sum_chunks(rows, (chunk_rows(rows) / 4).max(block_rows), workers, |chunk| {
         let mut sums = Sums::zeros(rows);
         let mut low = Block::new(block_rows.min(chunk.len()), columns);
         sums.rows = for_blocks(rows, chunk, block_rows, &zeros, workers, |high, _| {

@@ -53,7 +53,7 @@ fn replace_by_residuals(
         for_blocks(
             rows,
             chunk,
-            Products::block_rows(columns + 1),
+            Products::block_rows(features + 1),
             &zeros,
             workers,
             |block, ahead| {

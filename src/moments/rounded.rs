@@ -30,10 +30,15 @@ impl RoundedCholesky {
         let size = columns.len();
         let norms: Vec<f64> = columns.iter().map(|&j| entry(j, j).sqrt()).collect();
         let mut lower = Mat::identity(size, size);
-        for i in 0..size {
+        // A band of rows at a time, since the entries come by row and are stored by column.
+        for top in (0..size).step_by(16) {
             workers.check()?;
-            for j in 0..i {
-                lower[(i, j)] = entry(columns[i], columns[j]) / (norms[i] * norms[j]);
+            let bottom = size.min(top + 16);
+            for j in 0..bottom {
+                let column = lower.col_as_slice_mut(j);
+                for i in top.max(j + 1)..bottom {
+                    column[i] = entry(columns[i], columns[j]) / (norms[i] * norms[j]);
+                }
             }
         }
         let (mut order, mut inverse) = (vec![0usize; size], vec![0usize; size]);

@@ -1,0 +1,166 @@
+//! Cross-products of many columns, as sums of outer products.
+//!
+//! A panel of columns is copied row by row into the first-level cache, and every later column
+//! streams past it. Unlike a library's product, this prefetches the next block as it goes and
+//! keeps its sums in the order that it visits them.
+
+use pulp::{Simd, WithSimd};
+
+use super::block::Aligned;
+use super::prefetch::{LINE_BYTES, fetch};
+use super::{Block, Cells, ColumnsMut, Prefetch, SimdPath, Triangle};
+
+/// Rows between two prefetch ticks: one cache line of each streaming column.
+const UNROLL: usize = 8;
+const MOST_ROWS: usize = 256;
+
+/// The vectors across a panel and the columns in a stream. Their product is the number of sums,
+/// which with the operands must leave a register spare, or the compiler spills one.
+const fn tile_shape<S: Simd>() -> (usize, usize) {
+    if S::REGISTER_COUNT >= 32 { (3, 8) } else { (2, 6) }
+}
+
+pub(super) struct Panels {
+    path: SimdPath,
+    /// The width of a panel and of a stream.
+    widths: (usize, usize),
+    leading: usize,
+    columns: usize,
+    panel: Aligned,
+    sums: Aligned,
+}
+
+struct Widths;
+
+impl WithSimd for Widths {
+    type Output = (usize, usize);
+
+    fn with_simd<S: Simd>(self, _: S) -> (usize, usize) {
+        let (vectors, columns) = tile_shape::<S>();
+        (vectors * S::F64_LANES, columns)
+    }
+}
+
+/// The first column of each panel, with those of the streams that pass it.
+fn schedule(
+    (panel, stream): (usize, usize),
+    leading: usize,
+    columns: usize,
+) -> impl Iterator<Item = (usize, impl ExactSizeIterator<Item = usize>)> {
+    (0..leading).step_by(panel).map(move |first| (first, (first..columns).step_by(stream)))
+}
+
+impl Panels {
+    /// A panel of this many rows fills about half of the first-level cache.
+    pub fn block_rows(path: SimdPath) -> usize {
+        if path.run(Widths).0 > 8 { MOST_ROWS / 2 } else { MOST_ROWS }
+    }
+
+    pub fn new(path: SimdPath, leading: usize, columns: usize) -> Self {
+        let widths = path.run(Widths);
+        let tiles: usize =
+            schedule(widths, leading, columns).map(|(_, streams)| streams.len()).sum();
+        let (panel, sums) =
+            (Aligned::zeros(MOST_ROWS * widths.0), Aligned::zeros(tiles * widths.0 * widths.1));
+        Self { path, widths, leading, columns, panel, sums }
+    }
+
+    /// Adds every column's products with the leading ones.
+    pub fn add(&mut self, block: &Block, ahead: &mut Prefetch) {
+        self.path.run(Pass { panels: self, block, ahead });
+    }
+
+    pub fn write_to(&self, total: &mut Triangle) {
+        let mut lines = self.sums.get().chunks(self.widths.0);
+        for (first, streams) in schedule(self.widths, self.leading, self.columns) {
+            for (i, line) in streams.flat_map(|i| i..i + self.widths.1).zip(&mut lines) {
+                if i < self.columns {
+                    let row = total.row_mut(i);
+                    let end = row.len().min(self.leading);
+                    row[first..end].iter_mut().zip(line).for_each(|(value, &sum)| value.hi = sum);
+                }
+            }
+        }
+    }
+}
+
+struct Pass<'a> {
+    panels: &'a mut Panels,
+    block: &'a Block,
+    ahead: &'a mut Prefetch,
+}
+
+impl WithSimd for Pass<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        if tile_shape::<S>() == (3, 8) {
+            self.run::<S, 3, 8>(simd)
+        } else {
+            self.run::<S, 2, 6>(simd)
+        }
+    }
+}
+
+impl Pass<'_> {
+    #[inline(always)]
+    fn run<S: Simd, const VECTORS: usize, const N: usize>(self, simd: S) {
+        let Panels { widths, leading, columns, panel, sums, .. } = self.panels;
+        let (block, groups) = (self.block, self.block.rows() / UNROLL);
+        let tiles = S::as_mut_simd_f64s(sums.get_mut())
+            .0
+            .as_chunks_mut::<VECTORS>()
+            .0
+            .as_chunks_mut::<N>()
+            .0;
+        self.ahead.spread_over(tiles.len() * groups);
+        let (mut tiles, mut ahead) = (tiles.iter_mut(), std::mem::take(self.ahead));
+        let zeros = [0.0; MOST_ROWS];
+
+        for (first, streams) in schedule(*widths, *leading, *columns) {
+            let packed = ColumnsMut { values: panel.get_mut(), stride: widths.0 };
+            block.by_column().read(
+                first..(first + widths.0).min(*columns),
+                0,
+                &zeros[..block.rows()],
+                packed,
+            );
+            let rows =
+                &S::as_simd_f64s(panel.get()).0.as_chunks::<VECTORS>().0.as_chunks::<UNROLL>().0
+                    [..groups];
+            for (i, totals) in streams.zip(&mut tiles) {
+                let mut stream = [&[][..]; N];
+                for (offset, column) in stream.iter_mut().enumerate() {
+                    *column = &block.column(i + offset).as_chunks::<UNROLL>().0[..groups];
+                }
+                let mut tile = [[simd.splat_f64s(0.0); VECTORS]; N];
+                // The next stream and this tile's sums would both miss the cache.
+                let next = stream.map(|column| column.as_ptr().addr() + N * block.column_bytes());
+                for line in (0..size_of_val(totals)).step_by(LINE_BYTES) {
+                    fetch(totals.as_ptr().addr() + line);
+                }
+                for group in 0..groups {
+                    ahead.tick();
+                    for column in next {
+                        fetch(column + group * LINE_BYTES);
+                    }
+                    for (step, row) in rows[group].iter().enumerate() {
+                        for j in 0..N {
+                            let factor = simd.splat_f64s(stream[j][group][step]);
+                            for v in 0..VECTORS {
+                                tile[j][v] = simd.mul_add_e_f64s(row[v], factor, tile[j][v]);
+                            }
+                        }
+                    }
+                }
+                for j in 0..N {
+                    for v in 0..VECTORS {
+                        totals[j][v] = simd.add_f64s(totals[j][v], tile[j][v]);
+                    }
+                }
+            }
+        }
+        *self.ahead = ahead;
+    }
+}
