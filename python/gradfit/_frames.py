@@ -47,9 +47,11 @@ class Frame:
     def __init__(self, data: Any, argument: str) -> None:
         self.argument = argument
         wrapped = _wrap(data, argument)
+        native, self._rows = wrapped.to_native(), len(wrapped)
+        self._library = library_of(native)
         self.flat = isinstance(wrapped, nw.Series)
-        self._source = wrapped
         self._labels = [wrapped.name] if self.flat else wrapped.columns
+        self._column = (lambda _: native) if self.flat else native.__getitem__
         self.names = [str(label) for label in self._labels]
         self.is_named = not (self.flat and self._labels[0] in (None, ""))
         self._positions = {name: j for j, name in enumerate(self.names)}
@@ -59,35 +61,26 @@ class Frame:
 
     def table(self, names: Sequence[str], *, flat: bool = False) -> Table:
         columns = [self._chunks(self._labels[self._positions[name]]) for name in names]
-        shape = (len(self._source), len(names))
+        shape = (self._rows, len(names))
         values = columns or np.empty(shape)
         return Table(values, shape, flat or self.flat, list(names) if self.is_named else None)
 
     def _chunks(self, label: Any) -> list[NDArray[Any]]:
-        series = self._source if self.flat else self._source.get_column(label)
-        native, dtype = series.to_native(), series.dtype
+        native, library = self._column(label), self._library
         where = f"{self.argument}'s column {label!r}" if self.is_named else self.argument
-        library = library_of(native)
-        if kind := _kind(series):
-            raise InputTypeError(
-                f"{where} holds {kind}, not numbers. {self._remedy(kind, library, label)}"
-            )
-        if library == "pandas" and isinstance(native.dtype, np.dtype):
-            return [numeric_array(native.to_numpy(), where)]
-        if not (dtype.is_numeric() or dtype == nw.Boolean):
-            values = numeric_array(series.to_numpy(), where)
-            if values.ndim != 1:
-                raise InputTypeError(f"{where} is {dtype}; split it into columns of numbers")
-            return [values]
-        if dtype == nw.Decimal or dtype == nw.Int128 or series.null_count():
-            # float32 stays as it is, because its coarser rounding counts in judging the rank.
-            series = series if dtype.is_float() else series.cast(nw.Float64)
-            series = series.fill_null(np.nan) if library != "pandas" else series
-            native = series.to_native()
-        if library == "pandas" or len(series) == 0:
-            return [numeric_array(series.to_numpy(), where)]
-        chunks = native.chunks if library == "pyarrow" else native.get_chunks()
-        return [numeric_array(chunk, where) for chunk in chunks]
+        if not _is_plain(native, library):
+            series = nw.from_native(native, series_only=True)
+            if kind := _kind(series):
+                remedy = self._remedy(kind, library, label)
+                raise InputTypeError(f"{where} holds {kind}, not numbers. {remedy}")
+            if series.dtype.is_nested():
+                raise InputTypeError(f"{where} is {series.dtype}; split it into columns of numbers")
+            native = _without_nulls(series)
+        chunks = [native]
+        if library != "pandas" and self._rows:
+            chunks = native.chunks if library == "pyarrow" else native.get_chunks()
+        convert = np.asarray if library == "pyarrow" else type(native).to_numpy
+        return [numeric_array(convert(chunk), where) for chunk in chunks]
 
     def _remedy(self, kind: str, library: str, label: Any) -> str:
         name = self.argument
@@ -97,6 +90,29 @@ class Frame:
             steps.append(f"{name} = {name}.to_frame({label!r})")
         steps.append(_CONVERSIONS[kind][library == "polars"].format(name, label))
         return f"Drop it, or convert it with: {'; '.join(steps)}"
+
+
+def _is_plain(native: Any, library: str) -> bool:
+    """Spot the common columns without narwhals, which takes 0.1 ms to inspect each."""
+    if library == "pandas":
+        return isinstance(native.dtype, np.dtype) and native.dtype.kind in "fiub"
+    return library == "polars" and native.dtype.is_float() and not native.null_count()
+
+
+def _without_nulls(series: Any) -> Any:
+    """Return the native column, with decimals as floats and nulls as NaN where NumPy needs it."""
+    dtype = series.dtype
+    is_number = dtype.is_numeric() or dtype == nw.Boolean
+    # float32 stays as it is, because its coarser rounding counts in judging the rank.
+    if (
+        is_number
+        and not dtype.is_float()
+        and (dtype in (nw.Decimal, nw.Int128) or series.null_count())
+    ):
+        series = series.cast(nw.Float64)
+    if is_number and library_of(series.to_native()) == "pandas":
+        return series.to_native().__class__(series.to_numpy(), copy=False)
+    return series.to_native()
 
 
 def _kind(series: Any) -> str | None:

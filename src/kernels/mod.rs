@@ -7,6 +7,7 @@ mod panels;
 mod prefetch;
 mod products;
 mod simd;
+mod sums;
 #[cfg(target_arch = "x86_64")]
 mod transpose;
 mod triangle;
@@ -15,11 +16,12 @@ mod two_word_matrix;
 mod workers;
 
 pub use block::{Block, ColumnsMut};
-pub use cells::{Cell, Cells, Term};
+pub use cells::{Cell, Cells};
 pub use exact_products::ExactProducts;
 pub use prefetch::Prefetch;
 pub use products::{Products, dot};
 pub use simd::{SimdPath, vectorised};
+pub use sums::Term;
 pub use triangle::Triangle;
 pub use two_word::TwoWord;
 pub use two_word_matrix::{TwoWordMatrix, TwoWordVec};
