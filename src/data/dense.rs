@@ -59,6 +59,13 @@ impl<'a> Dense<'a> {
         self.strips.iter().map(Strip::height)
     }
 
+    /// The values of a table that is one contiguous column of float64.
+    pub(super) fn as_column(&self) -> Option<&[f64]> {
+        let [Strip { columns, pieces, .. }] = &self.strips[..] else { return None };
+        let [(_, cells)] = &pieces[..] else { return None };
+        cells.as_floats().filter(|_| columns.len() == 1)
+    }
+
     pub(super) fn epsilons(&self) -> Vec<f64> {
         self.strips.iter().flat_map(|strip| strip.columns.clone().map(|_| strip.epsilon)).collect()
     }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Batch, Table, column_label};
+use super::{Batch, Storage, Table, column_label};
 use crate::error::{Error, Result, filled};
 use crate::kernels::{Block, Prefetch, Term, Workers, chunks, vectorised};
 use crate::settings::Missing;
@@ -54,6 +54,19 @@ impl<'a> Rows<'a> {
         self.weights.is_some()
     }
 
+    /// Whether every row counts, and equally.
+    fn is_plain(&self) -> bool {
+        !self.drop_missing && !self.is_weighted()
+    }
+
+    /// x and y themselves, if the rows are plain and each is one contiguous column of float64.
+    pub fn as_pair(&self) -> Option<[&'a [f64]; 2]> {
+        let (Storage::Dense(x), Storage::Dense(y)) = (&self.x.storage, &self.y.storage) else {
+            return None;
+        };
+        Some([x.as_column()?, y.as_column()?]).filter(|_| self.is_plain())
+    }
+
     pub fn epsilons(&self) -> Vec<f64> {
         [self.x.epsilons(), self.y.epsilons()].concat()
     }
@@ -77,14 +90,13 @@ impl<'a> Rows<'a> {
     pub fn load(&self, range: Range<usize>, origin: &[f64], block: &mut Block) -> usize {
         let (len, features) = (range.len(), self.features());
         block.resize(len);
-        let is_plain = !self.drop_missing && !self.is_weighted();
         // Plain weights are still there from the block before.
-        if !is_plain || block.column(0)[len - 1] != 1.0 {
+        if !self.is_plain() || block.column(0)[len - 1] != 1.0 {
             self.read_weights(range.clone(), &mut block.column_mut(0)[..len]);
         }
         self.x.read(range.clone(), &origin[..features], block.columns_from(1));
         self.y.read(range, &origin[features..], block.columns_from(1 + features));
-        if is_plain {
+        if self.is_plain() {
             return len;
         }
         vectorised(

@@ -1,5 +1,6 @@
 //! The loops that touch the caller's arrays, for any dtype and any strides.
 
+use std::any::TypeId;
 use std::ops::Range;
 
 use ndarray::{ArrayView1, ArrayView2, Axis};
@@ -7,7 +8,7 @@ use ndarray::{ArrayView1, ArrayView2, Axis};
 use super::{ColumnsMut, Prefetch, Term, sums, vectorised};
 
 /// A number type that an array may hold.
-pub trait Cell: Copy + Send + Sync + 'static {
+pub trait Cell: bytemuck::Pod + Send + Sync {
     /// The relative spacing of its values, once they are float64.
     const EPSILON: f64 = f64::EPSILON;
 
@@ -58,6 +59,9 @@ pub trait Cells: Send + Sync {
     );
 
     fn read_row(&self, row: usize, out: &mut [f64]);
+
+    /// All the values, if they are float64 and contiguous.
+    fn as_floats(&self) -> Option<&[f64]>;
 
     fn prefetch(&self, rows: Range<usize>, ahead: &mut Prefetch);
 }
@@ -158,6 +162,11 @@ impl<T: Cell> Cells for ArrayView2<'_, T> {
                 Term::Absolute => sums::add_column_sums(view, origin, factors, Term::Absolute, out),
             },
         );
+    }
+
+    fn as_floats(&self) -> Option<&[f64]> {
+        let values = self.to_slice().filter(|_| TypeId::of::<T>() == TypeId::of::<f64>())?;
+        Some(bytemuck::cast_slice(values))
     }
 
     fn read_row(&self, row: usize, out: &mut [f64]) {

@@ -3,6 +3,7 @@
 mod block;
 mod cells;
 mod exact_products;
+mod pair;
 mod panels;
 mod prefetch;
 mod products;

@@ -3,6 +3,7 @@
 use pulp::{Simd, WithSimd};
 
 use super::block::Aligned;
+use super::pair::Pair;
 use super::panels::Panels;
 use super::{Block, Prefetch, SimdPath, Triangle};
 
@@ -29,10 +30,12 @@ enum Sums {
 impl Products {
     /// The rows to a block. Narrow blocks stay in the first-level cache.
     pub fn block_rows(leading: usize) -> usize {
-        if leading > MOST_TILED_COLUMNS {
-            Panels::block_rows(SimdPath::active())
-        } else {
-            (1024 / leading).max(128).next_multiple_of(Block::ROW_MULTIPLE)
+        match leading {
+            ..=2 => 512,
+            3..=7 => 192,
+            8..=14 => 64,
+            15..=MOST_TILED_COLUMNS => 128,
+            _ => Panels::block_rows(SimdPath::active()),
         }
     }
 
@@ -68,6 +71,17 @@ impl Products {
                 }
             }
         }
+    }
+
+    /// For the three columns `[1, x - origin[0], y - origin[1]]`, adds as many whole blocks as
+    /// there are, and returns their rows.
+    pub fn add_pair(&mut self, columns: [&[f64]; 2], origin: [f64; 2]) -> usize {
+        let block_rows = Self::block_rows(self.shape.leading());
+        let rows = columns[0].len() / block_rows * block_rows;
+        let Sums::Tiled { path, size, sums, .. } = &mut self.sums else { return 0 };
+        let columns = columns.map(|column| &column[..rows]);
+        path.run(Pair { columns, origin, block_rows, sums: sums.get_mut(), size: *size });
+        rows
     }
 
     pub fn finish(self) -> Triangle {

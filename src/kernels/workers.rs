@@ -6,13 +6,17 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Condvar, LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
 use crate::error::{Error, Result};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(40);
+
+/// Counted once, because it reads files and takes longer than a small fit.
+static CORES: LazyLock<usize> =
+    LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
 
 /// How far a long job has come.
 #[derive(Clone, Copy, Debug)]
@@ -69,10 +73,9 @@ impl<'a> Workers<'a> {
         }
     }
 
-    /// Found on first use, because counting the cores takes longer than a small fit.
     fn threads(&self) -> usize {
         *self.threads.get_or_init(|| {
-            let cores = thread::available_parallelism().map_or(1, usize::from);
+            let cores = *CORES;
             let from_environment = || {
                 let levels = std::env::var("OMP_NUM_THREADS").ok()?;
                 levels.split(',').next()?.trim().parse().ok().filter(|&count| count > 0)

@@ -45,8 +45,9 @@ fn sum_chunks(
 /// long. They are shorter where that would leave threads idle, and never so long as to round much.
 pub fn chunk_rows(rows: &Rows) -> usize {
     let width = rows.columns() + 1;
-    let least = ((1 << 17) / width).max(1024);
-    let ample = ((1 << 19) / width).max(8192);
+    // About 0.3 ms of work, below which a second thread costs more than it saves.
+    let least = (10_000_000 / (width * (width + 10))).max(1024);
+    let ample = ((1 << 19) / width).max(8192).max(least);
     (rows.len() / 8).clamp(least, ample)
 }
 
@@ -79,13 +80,17 @@ pub fn float64(rows: &Rows, origin: &[f64], workers: &Workers) -> Result<Sums> {
     let block_rows = Products::block_rows(rows.features() + 1);
     sum_chunks(rows, chunk_rows(rows), workers, |chunk| {
         let mut products = Products::new(rows.features() + 1, rows.columns() + 1);
-        let live = for_blocks(rows, chunk, block_rows, origin, workers, |block, ahead| {
+        let done = rows.as_pair().map_or(0, |pair| {
+            products.add_pair(pair.map(|column| &column[chunk.clone()]), [origin[0], origin[1]])
+        });
+        let rest = chunk.start + done..chunk.end;
+        let live = for_blocks(rows, rest, block_rows, origin, workers, |block, ahead| {
             if rows.is_weighted() {
                 scale_by_root_weights(block);
             }
             products.add(block, ahead);
         })?;
-        Ok(Sums { rows: live, products: products.finish() })
+        Ok(Sums { rows: done + live, products: products.finish() })
     })
 }
 
