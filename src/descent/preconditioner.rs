@@ -132,7 +132,7 @@ fn row_side_matrix(
     };
     let mut total = Mat::identity(count, count);
     cx.workers.fold(chunks(origin.len(), 5000), sum_chunk, |mut sums| {
-        sums.update(|i, j, sum| total[(i, j)] += sum.hi)
+        sums.update(|i, j, sum| total[(i, j)] += sum.hi);
     })?;
     Ok(total)
 }

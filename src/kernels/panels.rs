@@ -96,9 +96,9 @@ impl WithSimd for Pass<'_> {
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
         if tile_shape::<S>() == (3, 8) {
-            self.run::<S, 3, 8>(simd)
+            self.run::<S, 3, 8>(simd);
         } else {
-            self.run::<S, 2, 6>(simd)
+            self.run::<S, 2, 6>(simd);
         }
     }
 }

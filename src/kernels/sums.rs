@@ -145,7 +145,7 @@ pub(super) fn add_column_sums<T: Cell>(
         for (first, group) in (0..).step_by(ROWS).zip(factors.chunks(ROWS)) {
             match <[f64; ROWS]>::try_from(group) {
                 Ok(group) if group.iter().all(|&factor| factor != 0.0) => {
-                    add_rows(rows_from(view, first), origin, group, term, out)
+                    add_rows(rows_from(view, first), origin, group, term, out);
                 }
                 _ => {
                     for (i, &factor) in (first..).zip(group).filter(|&(_, &factor)| factor != 0.0) {

@@ -54,7 +54,7 @@ unsafe fn transpose<T: Cell>(
                     let (even_top, odd_top) = (_mm256_unpacklo_pd(a, b), _mm256_unpackhi_pd(a, b));
                     let (even_low, odd_low) = (_mm256_unpacklo_pd(c, d), _mm256_unpackhi_pd(c, d));
                     let store = |k: usize, column| {
-                        _mm256_storeu_pd(target.add((j + k) * stride + i), column)
+                        _mm256_storeu_pd(target.add((j + k) * stride + i), column);
                     };
                     store(0, _mm256_permute2f128_pd::<0x20>(even_top, even_low));
                     store(1, _mm256_permute2f128_pd::<0x20>(odd_top, odd_low));

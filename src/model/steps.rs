@@ -48,10 +48,10 @@ impl Model {
                 alpha, l1_ratio, positive, fit_intercept, loss, missing, n_jobs, ..
             } = self.settings.clone();
             let settings = Settings {
+                fit_intercept,
                 alpha,
                 l1_ratio,
                 positive,
-                fit_intercept,
                 loss,
                 missing,
                 n_jobs,
