@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from itertools import combinations
-from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from gradfit import _core
 from gradfit._errors import InputTypeError, listing
-from gradfit._tables import Table, array_table, library_of, sparse_table
+from gradfit._tables import Table, array_table, is_scalar, library_of, numeric_array, sparse_table
 
 if TYPE_CHECKING:
     from gradfit._frames import Frame
@@ -76,8 +75,9 @@ def column_names(value: Any) -> list[str] | None:
     """Return the names, if `value` names columns of X."""
     if isinstance(value, str):
         return [value]
-    is_list = isinstance(value, (list, tuple)) and len(value) > 0
-    return list(value) if is_list and all(isinstance(name, str) for name in value) else None
+    is_list = isinstance(value, (list, tuple)) or type(value).__name__ == "Index"
+    is_names = is_list and len(value) > 0 and all(isinstance(name, str) for name in value)
+    return list(value) if is_names else None
 
 
 def _named(source: "Table | Frame", value: Any, argument: str) -> Table | None:
@@ -98,8 +98,8 @@ def _named(source: "Table | Frame", value: Any, argument: str) -> Table | None:
 def _weights(source: "Table | Frame", sample_weight: Any, rows: int) -> Table | None:
     if sample_weight is None:
         return None
-    if isinstance(sample_weight, Real):
-        sample_weight = np.broadcast_to(float(sample_weight), rows)
+    if is_scalar(sample_weight):
+        sample_weight = np.broadcast_to(numeric_array(sample_weight, "sample_weight"), rows)
     named = _named(source, sample_weight, "sample_weight")
     return named or _select(_open(sample_weight, "sample_weight"), None)
 
@@ -131,7 +131,7 @@ def read_features(
     if x.flat and core.features > 1:
         raise ValueError(
             f"X is 1-D, which means one feature, but the model has {core.features}. Reshape your "
-            "data with np.reshape(X, (1, -1)) if it is a single row"
+            "data if it is a single row: X[None] for an array, frame.iloc[[i]] for a frame"
         )
     if sample_weight is None:
         return x, None

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from itertools import accumulate, pairwise
-from numbers import Real
 from typing import Any
 
 import dask
@@ -10,7 +9,7 @@ import numpy as np
 
 from gradfit import _core
 from gradfit._batches import Names, column_names, read_batch
-from gradfit._tables import Floats, library_of
+from gradfit._tables import Floats, is_scalar, library_of
 
 _MERGES_AT_ONCE = 8
 
@@ -130,7 +129,7 @@ def gather(
     def run(arrange: Callable[[Any, str], list[Any]]) -> _core.Regressor:
         others = [
             [data] * len(parts)
-            if data is None or isinstance(data, Real) or column_names(data)
+            if data is None or is_scalar(data) or column_names(data)
             else arrange(data, argument)
             for argument, data in (("y", y), ("sample_weight", sample_weight))
         ]

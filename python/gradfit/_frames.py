@@ -1,5 +1,6 @@
 """Takes the columns of pandas, polars and pyarrow objects, without a copy where they allow it."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -17,6 +18,10 @@ _CONVERSIONS = {
         "{0} = pd.get_dummies({0}, columns=[{1!r}], drop_first=True)",
         "{0} = {0}.to_dummies({1!r}, drop_first=True)",
     ),
+    "numbers as text": (
+        "{0}[{1!r}] = pd.to_numeric({0}[{1!r}])",
+        "{0} = {0}.with_columns(pl.col({1!r}).cast(pl.Float64))",
+    ),
     "dates": (
         "{0}[{1!r}] = pd.to_datetime({0}[{1!r}]).map(pd.Timestamp.timestamp, na_action='ignore')",
         "{0} = {0}.with_columns(pl.col({1!r}).dt.epoch('s'))",
@@ -31,6 +36,7 @@ _CONVERSIONS = {
     ),
     "periods": ("{0}[{1!r}] = {0}[{1!r}].astype('int64')",),
 }
+_NUMERAL = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
 # By the name of a narwhals dtype, or of the Python type in a column of objects.
 _KINDS = {
     **dict.fromkeys(("String", "Categorical", "Enum", "str"), "text or categories"),
@@ -51,6 +57,9 @@ class Frame:
         self._library = library_of(native)
         self.flat = isinstance(wrapped, nw.Series)
         self._labels = [wrapped.name] if self.flat else wrapped.columns
+        if self._library == "pyarrow":
+            # pandas stores a shuffled or filtered frame's row labels under such names.
+            self._labels = [name for name in self._labels if not name.startswith("__index_level_")]
         self._column = (lambda _: native) if self.flat else native.__getitem__
         self.names = [str(label) for label in self._labels]
         self.is_named = not (self.flat and self._labels[0] in (None, ""))
@@ -70,9 +79,9 @@ class Frame:
         where = f"{self.argument}'s column {label!r}" if self.is_named else self.argument
         if not _is_plain(native, library):
             series = nw.from_native(native, series_only=True)
-            if kind := _kind(series):
+            if not series.dtype.is_numeric() and (kind := _kind(series)):
                 remedy = self._remedy(kind, library, label)
-                raise InputTypeError(f"{where} holds {kind}, not numbers. {remedy}")
+                raise InputTypeError(f"{where} holds {kind}, which can't be fitted. {remedy}")
             if series.dtype.is_nested():
                 raise InputTypeError(f"{where} is {series.dtype}; split it into columns of numbers")
             native = _without_nulls(series)
@@ -87,7 +96,8 @@ class Frame:
         steps = [f"{name} = {name}.to_pandas()"] if library == "pyarrow" else []
         if self.flat:
             label = str(label) if self.is_named else "x"
-            steps.append(f"{name} = {name}.to_frame({label!r})")
+            frame = "pl" if library == "polars" else "pd"
+            steps.append(f"{name} = {frame}.DataFrame({{{label!r}: {name}}})")
         steps.append(_CONVERSIONS[kind][library == "polars"].format(name, label))
         return f"Drop it, or convert it with: {'; '.join(steps)}"
 
@@ -107,7 +117,7 @@ def _without_nulls(series: Any) -> Any:
     if (
         is_number
         and not dtype.is_float()
-        and (dtype in (nw.Decimal, nw.Int128) or series.null_count())
+        and (dtype in (nw.Decimal, nw.Int128, nw.UInt128) or series.null_count())
     ):
         series = series.cast(nw.Float64)
     if is_number and library_of(series.to_native()) == "pandas":
@@ -117,10 +127,15 @@ def _without_nulls(series: Any) -> Any:
 
 def _kind(series: Any) -> str | None:
     """Say what a column holds, if it is something that people often mistake for numbers."""
-    if series.dtype in (nw.Object, nw.Unknown):
-        first = next(iter(series.drop_nulls().head(1).to_list()), None)
-        return _KINDS.get(type(first).__name__)
-    return _KINDS.get(series.dtype.base_type().__name__)
+    first = next(iter(series.drop_nulls().head(1).to_list()), None)
+    if (
+        series.dtype in (nw.String, nw.Object)
+        and isinstance(first, str)
+        and _NUMERAL.fullmatch(first)
+    ):
+        return "numbers as text"
+    is_opaque = series.dtype in (nw.Object, nw.Unknown)
+    return _KINDS.get((type(first) if is_opaque else series.dtype.base_type()).__name__)
 
 
 def _wrap(data: Any, argument: str) -> Any:
@@ -134,7 +149,7 @@ def _wrap(data: Any, argument: str) -> Any:
     elif library_of(data) == "pandas" and not hasattr(data, "iloc"):
         import pandas as pd
 
-        data = pd.Series(data)
+        data = data.to_frame() if isinstance(data, pd.MultiIndex) else pd.Series(data)
     try:
         return nw.from_native(data, eager_only=True, allow_series=True)
     except nw.exceptions.DuplicateError as error:

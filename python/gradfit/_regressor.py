@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Iterator
-from numbers import Integral, Number
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from gradfit._attributes import FittedAttributes
 from gradfit._batches import Batch, check_names, read_batch, read_features
 from gradfit._errors import listing, warn_of_shortcomings
 from gradfit._summary import Summary, summarise
-from gradfit._tables import Floats, library_of
+from gradfit._tables import Floats, is_scalar, library_of
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -200,7 +200,7 @@ class Regressor(FittedAttributes):
                 from gradfit import _dask
 
                 return _dask.predict(self._snapshot().predict, X, tail)
-            if _is_scalar(X):
+            if is_scalar(X):
                 predicted = self.predict([X])[0]
                 return predicted if tail else float(predicted)
         x, _ = read_features(X, core)
@@ -225,7 +225,7 @@ class Regressor(FittedAttributes):
         if kind not in ("prediction", "confidence"):
             raise ValueError(f'kind must be "prediction" or "confidence", got {kind!r}')
         core = self._answer()
-        x, weights = read_features([X] if _is_scalar(X) else X, core, sample_weight)
+        x, weights = read_features([X] if is_scalar(X) else X, core, sample_weight)
         out = np.empty((x.shape[0], 2))
         core.predict_interval(x, weights, (kind == "confidence", level, _target(core, target)), out)
         return out
@@ -286,11 +286,13 @@ class Regressor(FittedAttributes):
 
     def _check_labelled_settings(self, core: _core.Regressor) -> None:
         """Values per column are taken by position, which a pandas Series might not mean."""
-        alpha: Any = self.alpha
-        if hasattr(alpha, "iloc") and (names := core.feature_names):
-            labels = [str(label) for label in alpha.index]
-            if labels != names and set(labels) == set(names):
-                raise ValueError("alpha has X's columns in another order; pass alpha[X.columns]")
+        start = self.init[0] if isinstance(self.init, (tuple, list)) else None
+        per_column: dict[str, Any] = {"alpha": self.alpha, "init's coef": start}
+        for setting, values in per_column.items():
+            if hasattr(values, "iloc") and (names := core.feature_names):
+                labels = [str(label) for label in values.axes[-1]]
+                if labels != names and set(labels) == set(names):
+                    raise ValueError(f"{setting} has X's columns in another order; use X's order")
 
     def _gather_lazy(self, X: Any, y: Any, sample_weight: Any, names: Any) -> _core.Regressor:
         from gradfit import _dask
@@ -317,10 +319,6 @@ _SAVED = (*Regressor._defaults(), "_is_unread", "_weight_requests")
 
 def _is_lazy(X: Any) -> bool:
     return type(X) is not np.ndarray and library_of(X) == "dask"
-
-
-def _is_scalar(X: Any) -> bool:
-    return isinstance(X, Number) or getattr(X, "ndim", None) == 0
 
 
 def _order(ours: list[str] | None, theirs: list[str] | None, count: int) -> list[int]:

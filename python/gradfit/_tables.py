@@ -1,7 +1,7 @@
 """Describes arrays, lists and sparse matrices to the core, which reads them in place."""
 
 from decimal import Decimal
-from numbers import Real
+from numbers import Number, Real
 from typing import Any
 
 import numpy as np
@@ -45,6 +45,10 @@ def library_of(data: object) -> str:
     return next((package for package in packages if package in known), "")
 
 
+def is_scalar(data: object) -> bool:
+    return isinstance(data, Number) or getattr(data, "ndim", None) == 0
+
+
 def array_table(data: Any, argument: str) -> Table:
     array = numeric_array(data, argument)
     if array.ndim == 2:
@@ -60,7 +64,7 @@ def numeric_array(data: Any, label: str) -> NDArray[Any]:
     if type(data) is np.ndarray and data.dtype in _READ_IN_PLACE and data.flags.aligned:
         return data
     try:
-        if isinstance(data, (list, tuple)) and data and isinstance(data[0], np.ma.MaskedArray):
+        if isinstance(data, (list, tuple)) and np.ma.MaskedArray in map(type, data):
             data = np.ma.array(data)
         array = np.asarray(data)
     except ValueError as error:
@@ -77,7 +81,7 @@ def numeric_array(data: Any, label: str) -> NDArray[Any]:
     if kind == "O":
         return _from_objects(array, label)
     remedies = {
-        "c": f"Complex data not supported: pass {label}.real",
+        "c": "Complex data not supported: take the real parts",
         "M": f"Convert dates with {label}.astype('datetime64[s]').astype(float)",
         "m": f"Convert durations with {label} / np.timedelta64(1, 's')",
         "V": f"Pass the fields as a frame: pd.DataFrame({label})",

@@ -76,7 +76,7 @@ impl<'a> Rows<'a> {
     }
 
     /// A missing weight reads as 0; `new` has refused it unless such rows are dropped.
-    fn read_weights(&self, range: Range<usize>, out: &mut [f64]) {
+    pub(super) fn read_weights(&self, range: Range<usize>, out: &mut [f64]) {
         let Some(weights) = self.weights else { return out.fill(1.0) };
         weights.read_column(range, 0, 0.0, out);
         let unit = 2f64.powi(-self.weight_exponent);
@@ -198,28 +198,6 @@ impl<'a> Rows<'a> {
         self.x.visit_row(row, &mut scratch, |j, x| values[j] = x);
         self.y.visit_row(row, &mut scratch, |j, y| values[self.features() + j] = y);
         values
-    }
-
-    /// A value near the middle of each column: the median of a few evenly spaced rows. Being a
-    /// value of the column, it leaves a constant column exactly zero and integers whole.
-    pub fn typical_values(&self) -> Vec<f64> {
-        const SAMPLE: usize = 15;
-        let counts = |&row: &usize| {
-            let mut weight = [0.0];
-            self.read_weights(row..row + 1, &mut weight);
-            weight[0] > 0.0
-        };
-        let count = SAMPLE.min(self.len());
-        let spaced = (0..count).map(|i| self.len() / count * i + self.len() / (2 * count));
-        let sample: Vec<_> = spaced.filter(counts).map(|row| self.row(row)).collect();
-        let mut values = Vec::with_capacity(SAMPLE);
-        let median = |j: usize| {
-            values.clear();
-            values.extend(sample.iter().map(|row| row[j]).filter(|x| x.is_finite()));
-            values.sort_unstable_by(f64::total_cmp);
-            values.get(values.len() / 2).copied().unwrap_or(0.0)
-        };
-        (0..self.columns()).map(median).collect()
     }
 }
 

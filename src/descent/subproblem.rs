@@ -62,7 +62,9 @@ impl Subproblem<'_> {
             return Ok((total > 0.0)
                 .then(|| Objective::new(Source::Rows(loss), coordinates, penalty(total))));
         }
-        let Some(moments) = Moments::gather(rows, cx.workers)? else { return Ok(None) };
+        let Some(moments) = Moments::gather(rows, self.fit_intercept, cx.workers)? else {
+            return Ok(None);
+        };
         let gram = Arc::new(Gram::new(&moments, self.fit_intercept));
         let coordinates = coordinates(Profile::of_moments(&moments));
         let source = Source::Moments(Quadratic::new(gram.clone(), &coordinates));

@@ -68,7 +68,8 @@ impl Problem {
         check_shape(settings, &schema)?;
         let mut moments = None;
         if schema.features <= MOST_FEATURES {
-            let gathered = Moments::gather(rows, workers)?.ok_or_else(|| batch.emptiness())?;
+            let gathered = Moments::gather(rows, settings.fit_intercept, workers)?
+                .ok_or_else(|| batch.emptiness())?;
             if settings.loss == Loss::Squared {
                 return Self::from_moments(settings, Arc::new(gathered), &schema, workers);
             }
@@ -127,8 +128,8 @@ pub fn descent(
     let (rules, plan) = rules(settings, &objective, stopping.tol, &random, cx)?;
     let descent = Descent::new(objective, starts, rules, stopping, cx)?;
     if !descent.loss().is_finite() {
-        let expected = "small enough, as must alpha, that the loss at the start fits a float64";
-        return Err(Error::setting("init", format_args!("a loss of {}", descent.loss()), expected));
+        let expected = "small enough that the loss at the start is finite, penalty included";
+        return Err(Error::setting("init", format_args!("a start whose loss overflows"), expected));
     }
     Ok((descent, plan))
 }

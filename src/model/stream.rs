@@ -31,7 +31,11 @@ impl Model {
 
         let workers = self.workers(observer);
         let rows = Rows::new(batch, self.settings.missing, &workers)?;
-        let Some(fresh) = Moments::gather(&rows, &workers)?.map(Arc::new) else { return Ok(None) };
+        let Some(fresh) =
+            Moments::gather(&rows, self.settings.fit_intercept, &workers)?.map(Arc::new)
+        else {
+            return Ok(None);
+        };
         let state =
             earlier_state.map_or_else(|| fresh.clone(), |state| Arc::new(state.merged(&fresh)));
         let mut fit = None;

@@ -9,13 +9,17 @@ pub struct Dependence {
     pub basis: Vec<usize>,
     pub constant: Vec<usize>,
     pub relations: Vec<Relation>,
+    /// The sum of the relations' errors, each relative to its column.
+    pub blur: f64,
 }
 
-/// `column = Σᵢ weights[i] · basis[i]`, up to an error whose norm is at most `noise`.
+/// `column = Σᵢ weights[i] · basis[i]`, up to an error of norm `error`. Rounding alone could
+/// have made that as large as `noise`.
 #[derive(Clone)]
 pub struct Relation {
     pub column: usize,
     pub weights: TwoWordVec,
+    pub error: f64,
     pub noise: f64,
 }
 
@@ -119,7 +123,7 @@ impl LeastNorm {
     }
 
     pub fn project(&self, coef: &mut TwoWordVec) {
-        let Dependence { basis, constant, relations } = &self.dependence;
+        let Dependence { basis, constant, relations, .. } = &self.dependence;
         let solve = |b: TwoWordVec| self.lower.solve_transposed(self.lower.solve_lower(b.iter()));
         let weigh =
             |v: &TwoWordVec| relations.iter().map(|relation| relation.weights.dot(v)).collect();

@@ -74,7 +74,8 @@ impl Candidate {
 impl TwoWordCholesky {
     pub fn new(system: System, workers: &Workers) -> Result<Self> {
         let (varying, constant) = system.varying_and_constant();
-        let dependence = Dependence { basis: Vec::new(), constant, relations: Vec::new() };
+        let dependence =
+            Dependence { basis: Vec::new(), constant, relations: Vec::new(), blur: 0.0 };
         let mut factor = Self { lower: TwoWordMatrix::default(), dependence };
         let candidate = |&column: &usize| Candidate {
             column,
@@ -94,6 +95,7 @@ impl TwoWordCholesky {
             if pivot.independence() < suspicious
                 && let Some(relation) = factor.relation(&pivot, least_independence, system)
             {
+                factor.dependence.blur += relation.error / pivot.norm;
                 factor.dependence.relations.push(relation);
                 continue;
             }
@@ -127,7 +129,8 @@ impl TwoWordCholesky {
         let mut weights = self.lower.solve_transposed(candidate.row.clone());
         let terms = weights.rounded().iter().zip(basis).map(|(w, &j)| w.abs() * system.noise(j));
         let noise = system.noise(candidate.column) + terms.sum::<f64>();
-        if candidate.independence() * candidate.norm > noise {
+        let mut error = candidate.independence() * candidate.norm;
+        if error > noise {
             return None;
         }
         // Weights that are only noise must be exact zeros, or an unrelated column in tiny units
@@ -141,14 +144,16 @@ impl TwoWordCholesky {
             for &i in &small {
                 removed.add_scaled(weights.get(i), &self.lower.rows[i]);
             }
-            if removed.dot(&removed).hi.sqrt() <= 2.0 * noise {
+            let change = removed.dot(&removed).hi.sqrt();
+            if change <= 2.0 * noise {
+                error = error.hypot(change);
                 for i in small {
                     weights.set(i, TwoWord::ZERO);
                 }
                 break;
             }
         }
-        Some(Relation { column: candidate.column, weights, noise })
+        Some(Relation { column: candidate.column, weights, error, noise })
     }
 }
 
@@ -166,7 +171,9 @@ enum Inverse {
 pub struct Factor {
     inverse: Inverse,
     pub dependence: Dependence,
-    pub least_norm: LeastNorm,
+    least_norm: LeastNorm,
+    /// For each basis column, how far a unit of its coefficient lets the predictions move.
+    leeway: Vec<f64>,
 }
 
 impl Factor {
@@ -177,7 +184,27 @@ impl Factor {
             let TwoWordCholesky { lower, dependence } = TwoWordCholesky::new(system, workers)?;
             (Inverse::TwoWord(lower), dependence)
         };
-        Ok(Self { inverse, least_norm: LeastNorm::new(&dependence, workers)?, dependence })
+        let leeway = |&j: &usize| (1e-3 * system.norm(j)).max(16.0 * system.noise(j));
+        let leeway = dependence.basis.iter().map(leeway).collect();
+        Ok(Self { inverse, least_norm: LeastNorm::new(&dependence, workers)?, dependence, leeway })
+    }
+
+    /// Moves to the coefficients of least norm that predict the same.
+    ///
+    /// Between columns in very different units, those can be huge terms that cancel. If the
+    /// columns' dependence holds only to their rounding, that would ruin the fit, so then the
+    /// coefficients stay as they are.
+    pub fn tidy(&self, coef: &mut TwoWordVec) {
+        let mut projected = coef.clone();
+        self.least_norm.project(&mut projected);
+        let moved = |j: usize| (projected.get(j) - coef.get(j)).hi.abs();
+        let harm: f64 = self.dependence.relations.iter().map(|r| moved(r.column) * r.error).sum();
+        let reduced = self.dependence.reduce(|j| coef.get(j));
+        if harm
+            <= reduced.rounded().iter().zip(&self.leeway).map(|(c, leeway)| c.abs() * leeway).sum()
+        {
+            *coef = projected;
+        }
     }
 
     /// The solution of least norm. Both it and `b` have an entry for every feature.
@@ -189,7 +216,7 @@ impl Factor {
                 let solved =
                     lower.solve_transposed(lower.solve_lower(basis.iter().map(|&j| b.get(j))));
                 basis.iter().zip(solved.iter()).for_each(|(&j, value)| x.set(j, value));
-                self.least_norm.project(&mut x);
+                self.tidy(&mut x);
             }
             Inverse::Refined(rounded) => refine(system, rounded, b, &mut x),
         }
@@ -208,7 +235,7 @@ fn well_conditioned(system: System, workers: &Workers) -> Result<Option<(Inverse
     let noise: f64 = varying.iter().map(|&j| (system.noise(j) / system.norm(j)).powi(2)).sum();
     let is_clear = rounded.basis.len() == varying.len()
         && rounded.smallest_eigenvalue() > LEAST_EIGENVALUE.max(16.0 * noise);
-    let dependence = Dependence { basis: varying, constant, relations: Vec::new() };
+    let dependence = Dependence { basis: varying, constant, relations: Vec::new(), blur: 0.0 };
     Ok(is_clear.then_some((Inverse::Refined(rounded), dependence)))
 }
 

@@ -1,10 +1,10 @@
 //! Gathers a batch's moments by the cheapest route that keeps ten digits of the answer.
 
 use super::Moments;
-use super::judge::{Verdict, judge};
+use super::judge::{Standard, Verdict, judge};
 use super::passes::{self, Sums};
 use super::residuals;
-use crate::data::{Rows, Storage};
+use crate::data::{Rows, Sample, Storage};
 use crate::error::{Error, Result};
 use crate::kernels::{Term, Triangle, TwoWord, Workers, vectorised};
 
@@ -17,8 +17,10 @@ const SMALL_BATCH: usize = 1 << 18;
 
 impl Moments {
     /// The moments of the rows, or `None` if no row counts.
-    pub fn gather(rows: &Rows, workers: &Workers) -> Result<Option<Self>> {
-        let Some(mut moments) = gather_accurately(rows, workers)? else { return Ok(None) };
+    pub fn gather(rows: &Rows, fit_intercept: bool, workers: &Workers) -> Result<Option<Self>> {
+        let Some(mut moments) = gather_accurately(rows, fit_intercept, workers)? else {
+            return Ok(None);
+        };
         let sizes: Vec<_> = (0..rows.columns()).map(|j| moments.root_mean_square(j)).collect();
         if let Some(column) = sizes.iter().position(|&size| size > LARGEST_MAGNITUDE) {
             return Err(Error::Magnitude { column: rows.label(column), size: "large" });
@@ -31,8 +33,12 @@ impl Moments {
     }
 }
 
-fn gather_accurately(rows: &Rows, workers: &Workers) -> Result<Option<Moments>> {
-    let mut origin = rows.typical_values();
+fn gather_accurately(
+    rows: &Rows,
+    fit_intercept: bool,
+    workers: &Workers,
+) -> Result<Option<Moments>> {
+    let Sample { medians: mut origin, has_repeats } = Sample::of(rows);
     let mut gather =
         |pass: &dyn Fn(&[f64]) -> Result<Sums>| about_the_means(rows, &mut origin, pass, workers);
 
@@ -46,7 +52,7 @@ fn gather_accurately(rows: &Rows, workers: &Workers) -> Result<Option<Moments>> 
         let Some(moments) = gather(&|origin| passes::float64(rows, origin, workers))? else {
             return Ok(None);
         };
-        let accurate = match judge(&moments, workers)? {
+        let accurate = match judge(&moments, Standard::new(has_repeats, fit_intercept), workers)? {
             Verdict::Accurate => Some(moments),
             Verdict::Cancels(columns) => residuals::correct(moments, &columns, rows, workers)?,
             Verdict::Inaccurate => None,

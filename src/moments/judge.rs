@@ -10,12 +10,32 @@ use super::rounded::RoundedCholesky;
 use crate::error::Result;
 use crate::kernels::{TwoWord, Workers, dot};
 
-/// Leaves the coefficients 11 or 12 digits.
+/// Leaves the coefficients about 11 digits.
 const LEAST_EIGENVALUE: f64 = 1e-4;
 /// The least share of a target's variance left unexplained; leaves the residual error 10 digits.
 const LEAST_RESIDUAL: f64 = 1e-6;
 /// The least eigenvalue times the standardised coefficients' norm, for ten digits of that norm.
 const LEAST_SIGNAL: f64 = 4e-6;
+
+/// What a batch's moments must show to be trusted.
+#[derive(Clone, Copy)]
+pub struct Standard {
+    eigenvalue: f64,
+    signal: f64,
+    fit_intercept: bool,
+}
+
+impl Standard {
+    /// Rounding errors mostly cancel, but those of repeated values all lean the same way.
+    pub fn new(has_repeats: bool, fit_intercept: bool) -> Self {
+        let (eigenvalue, signal) = if has_repeats { (10.0, 100.0) } else { (1.0, 1.0) };
+        Self {
+            eigenvalue: eigenvalue * LEAST_EIGENVALUE,
+            signal: signal * LEAST_SIGNAL,
+            fit_intercept,
+        }
+    }
+}
 
 pub enum Verdict {
     Accurate,
@@ -26,6 +46,7 @@ pub enum Verdict {
 
 pub struct Cancellation {
     pub fits: Vec<RoughFit>,
+    standard: Standard,
     factor: RoundedCholesky,
     /// For each target that varies: its column, and its coefficients' norm in its own units.
     signals: Vec<(usize, f64)>,
@@ -74,16 +95,21 @@ impl RoughFit {
     }
 }
 
-fn factor_of(moments: &Moments, features: &[usize], workers: &Workers) -> Result<RoundedCholesky> {
-    RoundedCholesky::new(features, |i, j| moments.products[(i, j)].hi, LEAST_EIGENVALUE, workers)
+fn factor_of(
+    moments: &Moments,
+    features: &[usize],
+    standard: Standard,
+    workers: &Workers,
+) -> Result<RoundedCholesky> {
+    RoundedCholesky::new(features, |i, j| moments.products[(i, j)].hi, standard.eigenvalue, workers)
 }
 
-pub fn judge(moments: &Moments, workers: &Workers) -> Result<Verdict> {
+pub fn judge(moments: &Moments, standard: Standard, workers: &Workers) -> Result<Verdict> {
     let varies = |&j: &usize| moments.spread(j) > 0.0;
     let features: Vec<_> = (0..moments.features()).filter(varies).collect();
-    let factor = factor_of(moments, &features, workers)?;
+    let factor = factor_of(moments, &features, standard, workers)?;
     let eigenvalue = factor.smallest_eigenvalue();
-    if eigenvalue < LEAST_EIGENVALUE {
+    if eigenvalue < standard.eigenvalue {
         return Ok(Verdict::Inaccurate);
     }
 
@@ -94,10 +120,13 @@ pub fn judge(moments: &Moments, workers: &Workers) -> Result<Verdict> {
         workers.check()?;
         let regression = Regression::new(moments, &factor, column);
         if column >= moments.features() {
-            if !features.is_empty() && regression.norm * eigenvalue < LEAST_SIGNAL {
+            // Without an intercept, the errors in the features' means are multiplied by y's.
+            let reach = moments.root_mean_square(column) / moments.variance(column).sqrt();
+            let signal = regression.norm / if standard.fit_intercept { 1.0 } else { reach };
+            if !features.is_empty() && signal * eigenvalue < standard.signal {
                 return Ok(Verdict::Inaccurate);
             }
-            signals.push((column, regression.norm.min(1.0) * moments.spread(column).sqrt()));
+            signals.push((column, signal.min(1.0) * moments.spread(column).sqrt()));
             if !regression.cancels() {
                 continue;
             }
@@ -111,7 +140,7 @@ pub fn judge(moments: &Moments, workers: &Workers) -> Result<Verdict> {
     Ok(if fits.is_empty() {
         Verdict::Accurate
     } else {
-        Verdict::Cancels(Cancellation { fits, factor, signals })
+        Verdict::Cancels(Cancellation { fits, standard, factor, signals })
     })
 }
 
@@ -133,16 +162,16 @@ impl Cancellation {
         if features.len() == self.factor.basis.len() {
             return Ok(true);
         }
-        let factor = factor_of(residuals, &features, workers)?;
+        let factor = factor_of(residuals, &features, self.standard, workers)?;
         let eigenvalue = factor.smallest_eigenvalue();
         let keeps_digits = |&(column, signal): &(usize, f64)| {
             let (regression, size) =
                 (Regression::new(residuals, &factor, column), residuals.spread(column).sqrt());
             let error = size * regression.norm.max(1.0) * magnification / eigenvalue;
-            size == 0.0 || (!regression.cancels() && signal >= LEAST_SIGNAL * error)
+            size == 0.0 || (!regression.cancels() && signal >= self.standard.signal * error)
         };
         Ok(factor.basis.len() == features.len()
-            && eigenvalue >= LEAST_EIGENVALUE
+            && eigenvalue >= self.standard.eigenvalue
             && self.signals.iter().all(keeps_digits))
     }
 }

@@ -128,7 +128,7 @@ mod tests {
         let batch = Batch::new(x.into(), y.into(), None).unwrap();
         let workers = Workers::new(None, |_| Ok(()));
         let rows = Rows::new(&batch, Missing::Raise, &workers).unwrap();
-        Moments::gather(&rows, &workers).unwrap().unwrap()
+        Moments::gather(&rows, true, &workers).unwrap().unwrap()
     }
 
     /// x = 10⁹ + i and y = 3i, whose squared deviations sum to (n³ − n)/12 and nine times that.

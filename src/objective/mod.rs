@@ -5,6 +5,7 @@
 
 mod coordinates;
 mod curvature;
+mod distance;
 mod huber;
 mod penalty;
 mod profile;
@@ -74,6 +75,8 @@ pub struct Optimum {
     pub theta: Vec<f64>,
     /// From the coefficients before they were rounded, whose last digits it may hang on.
     intercept: f64,
+    /// Its coefficients' `reduced_norm`.
+    size: f64,
 }
 
 pub struct Objective {
@@ -120,8 +123,12 @@ impl Objective {
                 let coef = factor.solve(system, products);
                 let level = quadratic.best_level(&coef, target);
                 let intercept = self.coordinates.intercept(&coef, level, target).hi;
-                self.optima
-                    .push(Optimum { theta: [coef.rounded(), &[level.hi]].concat(), intercept });
+                let size = self.reduced_norm(&factor.dependence, |j| coef.get(j));
+                self.optima.push(Optimum {
+                    theta: [coef.rounded(), &[level.hi]].concat(),
+                    intercept,
+                    size,
+                });
             }
         }
         self.factor = Some(factor);
@@ -165,35 +172,6 @@ impl Objective {
         }
     }
 
-    /// The relative distance from the optimum, in standardised units. Without a closed form it
-    /// is how far the optimality conditions are from holding.
-    pub fn distance(&self, at: &Position) -> f64 {
-        let (coordinates, features) = (&self.coordinates, self.features());
-        let typical = coordinates.target_size(at.target);
-        if let (Some(optimum), Some(factor)) = (self.optima.get(at.target), &self.factor) {
-            let error = |j: usize| at.theta[j] - optimum.theta[j];
-            let reduced = factor.dependence.reduce(|j| error(j).into());
-            let columns = factor.dependence.basis.iter().zip(reduced.rounded());
-            let offsets =
-                coordinates.offsets.iter().enumerate().map(|(j, offset)| offset * error(j));
-            let level = error(features) + offsets.sum::<f64>();
-            let errors = columns.map(|(&j, error)| error * coordinates.spreads[j]).chain([level]);
-            // The floor serves where the best coefficients are 0, or dwarfed by the intercept.
-            let floor = 1e-3 * typical.max(optimum.theta[features].abs());
-            return norm(errors) / coordinates.norm(&optimum.theta).max(floor);
-        }
-        let level_slope = at.gradient[features];
-        let slopes = (0..features).filter(|&j| coordinates.spreads[j] > 0.0).map(|j| {
-            let slope = at.gradient[j] - coordinates.offsets[j] * level_slope;
-            let curvature = coordinates.spreads[j].powi(2) + self.penalty.l2[j];
-            self.penalty.steepest_slope(j, at.theta[j], slope) / curvature.sqrt()
-        });
-        // Large coefficients that cancel leave rounding in the gradient, and excuse only that much.
-        let measured =
-            norm(slopes.chain([level_slope])) / (typical + 1e-4 * coordinates.norm(&at.theta));
-        at.known_distance.map_or(measured, |known| known.min(measured))
-    }
-
     /// The coefficients and the intercept that the user sees. With `tidy`, and unless a numeric
     /// rate sets the path, dependent columns share their part by least norm.
     pub fn report(&self, at: &Position, tidy: bool) -> (Vec<f64>, f64) {
@@ -208,7 +186,7 @@ impl Objective {
             && self.coordinates.standardised
             && !self.penalty.positive
         {
-            factor.least_norm.project(&mut coef);
+            factor.tidy(&mut coef);
         }
         let level = TwoWord::from(at.theta[self.features()]);
         (coef.rounded().to_vec(), self.coordinates.intercept(&coef, level, at.target).hi)

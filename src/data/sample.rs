@@ -1,0 +1,36 @@
+//! A glance at a few evenly spaced rows, before the pass over all of them.
+
+use super::Rows;
+
+const SIZE: usize = 15;
+
+pub struct Sample {
+    /// Each is a value of its column, so taking it off leaves a constant column exactly zero and
+    /// integers whole.
+    pub medians: Vec<f64>,
+    /// Whether a column repeats values whose products have to be rounded.
+    pub has_repeats: bool,
+}
+
+impl Sample {
+    pub fn of(rows: &Rows) -> Self {
+        let counts = |&row: &usize| {
+            let mut weight = [0.0];
+            rows.read_weights(row..row + 1, &mut weight);
+            weight[0] > 0.0
+        };
+        let count = SIZE.min(rows.len());
+        let spaced = (0..count).map(|i| rows.len() / count * i + rows.len() / (2 * count));
+        let sample: Vec<_> = spaced.filter(counts).map(|row| rows.row(row)).collect();
+        let (mut values, mut has_repeats) = (Vec::with_capacity(SIZE), false);
+        let median = |j: usize| {
+            values.clear();
+            values.extend(sample.iter().map(|row| row[j]).filter(|x| x.is_finite()));
+            values.sort_unstable_by(f64::total_cmp);
+            has_repeats |= values.windows(2).any(|pair| pair[0] == pair[1])
+                && (rows.is_weighted() || values.iter().any(|x| x.fract() != 0.0 || x.abs() > 1e6));
+            values.get(values.len() / 2).copied().unwrap_or(0.0)
+        };
+        Self { medians: (0..rows.columns()).map(median).collect(), has_repeats }
+    }
+}

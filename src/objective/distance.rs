@@ -1,0 +1,62 @@
+//! How far a point is from the optimum, free of units.
+
+use super::{Objective, Optimum, Position, norm};
+use crate::kernels::TwoWord;
+use crate::moments::Dependence;
+
+impl Objective {
+    /// The relative distance from the optimum, in standardised units. Without a closed form it
+    /// is how far the optimality conditions are from holding.
+    pub fn distance(&self, at: &Position) -> f64 {
+        if let (Some(optimum), Some(factor)) = (self.optima.get(at.target), &self.factor) {
+            return self.distance_to(optimum, &factor.dependence, at);
+        }
+        let measured = self.scaled_gradient(at);
+        at.known_distance.map_or(measured, |known| known.min(measured))
+    }
+
+    /// The standardised norm with dependent columns folded into the others, so that all equally
+    /// good answers are one point.
+    pub(super) fn reduced_norm(
+        &self,
+        dependence: &Dependence,
+        coef: impl Fn(usize) -> TwoWord,
+    ) -> f64 {
+        let reduced = dependence.reduce(coef);
+        norm(
+            dependence
+                .basis
+                .iter()
+                .zip(reduced.rounded())
+                .map(|(&j, c)| c * self.coordinates.spreads[j]),
+        )
+    }
+
+    fn distance_to(&self, optimum: &Optimum, dependence: &Dependence, at: &Position) -> f64 {
+        let (coordinates, features) = (&self.coordinates, self.features());
+        let error = |j: usize| at.theta[j] - optimum.theta[j];
+        let offsets = coordinates.offsets.iter().enumerate().map(|(j, offset)| offset * error(j));
+        // Small steps on a large intercept are lost in its rounding, so its last digits are excused.
+        let level =
+            (error(features) + offsets.sum::<f64>()).abs() - 1e-12 * optimum.theta[features].abs();
+        // The floor serves where the best coefficients are 0.
+        let whole = optimum.size.max(1e-3 * coordinates.target_size(at.target));
+        let distance =
+            self.reduced_norm(dependence, |j| error(j).into()).hypot(level.max(0.0)) / whole;
+        // Where a dependence holds only to rounding, the optimum is itself that uncertain.
+        if distance <= (10.0 * dependence.blur).min(1e-5) { 0.0 } else { distance }
+    }
+
+    fn scaled_gradient(&self, at: &Position) -> f64 {
+        let (coordinates, features) = (&self.coordinates, self.features());
+        let level_slope = at.gradient[features];
+        let slopes = (0..features).filter(|&j| coordinates.spreads[j] > 0.0).map(|j| {
+            let slope = at.gradient[j] - coordinates.offsets[j] * level_slope;
+            let curvature = coordinates.spreads[j].powi(2) + self.penalty.l2[j];
+            self.penalty.steepest_slope(j, at.theta[j], slope) / curvature.sqrt()
+        });
+        // Large coefficients that cancel leave rounding in the gradient, and excuse only that much.
+        let whole = coordinates.target_size(at.target) + 1e-4 * coordinates.norm(&at.theta);
+        norm(slopes.chain([level_slope])) / whole
+    }
+}
