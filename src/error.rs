@@ -94,3 +94,12 @@ pub(crate) fn reserve<T>(values: &mut Vec<T>, more: usize) -> Result<()> {
     let bytes = more.saturating_mul(size_of::<T>());
     values.try_reserve(more).map_err(|_| Error::Memory { bytes })
 }
+
+/// Fails now if this much memory can't be had, before work whose many allocations would abort.
+pub(crate) fn require_memory(bytes: usize) -> Result<()> {
+    let mut probe = Vec::<u8>::new();
+    reserve(&mut probe, bytes)?;
+    // An allocation that nothing uses would be optimised away.
+    std::hint::black_box(probe);
+    Ok(())
+}

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradfit import _core
-from gradfit._errors import warn_of_shortcomings
+from gradfit._errors import DivergenceError, warn_of_shortcomings
 from gradfit._progress import Reporter
 from gradfit._sklearn import Estimator, not_fitted
 from gradfit._tables import Floats
@@ -91,9 +91,16 @@ class FittedAttributes(Estimator):
         core = self._learned()
         if self._is_unread:
             with self._reporter() as reporter:
-                core.solve(reporter)
+                try:
+                    core.solve(reporter)
+                except DivergenceError:
+                    # The rate may have been changed since, as that error advises.
+                    core = _core.Regressor(vars(self)).with_rows_of(core)
+                    core.solve(reporter)
+                    self._fitted = core
                 reporter.finish(core.n_iter)
-            self._is_unread = False
+            # Another thread may have added a batch during the solve.
+            self._is_unread = self._fitted is not core
             warn_of_shortcomings(core)
         return core
 

@@ -156,11 +156,11 @@ def read_batch(
         _check_indexes(X=X, y=y, sample_weight=sample_weight)
     y_names = column_names(y)
     used = [*(y_names or ()), *(column_names(sample_weight) or ())]
-    # A single target needs no matching, whatever it is called.
-    expected = target_names if target_names and len(target_names) > 1 else None
+    # A single target can be scored whatever it is called.
+    expected = target_names if target_names and (exact or len(target_names) > 1) else None
     if expected and y_names:
         check_names(expected, y_names, "y", exact=True)
-        y = expected
+        y = y if isinstance(y, str) else expected
     targets = _named(source, y, "y") or _select(_open(y, "y"), expected, exact=True)
     x = _select(source, names, exact=exact, used=used)
     return Batch(x, targets, _weights(source, sample_weight, x.shape[0]))

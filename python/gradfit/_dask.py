@@ -31,6 +31,11 @@ def _partitions(data: Any) -> list[Any]:
     return list(parts.ravel() if hasattr(data, "chunks") else parts)
 
 
+def _column_names(data: Any, used: list[str]) -> Names:
+    is_frame = library_of(data) == "dask" and data.ndim == 2 and hasattr(data, "columns")
+    return [name for name in map(str, data.columns) if name not in used] if is_frame else None
+
+
 def _row_count(part: Any) -> int:
     return int(np.shape(part)[0])
 
@@ -89,7 +94,7 @@ def _gather(
         if hasattr(X, "iloc") and hasattr(data, "iloc") and not X.index.equals(data.index):
             raise ValueError(
                 f"the index of {argument} differs from X's in partition {number}; make it a column "
-                "of X and name it, or pair rows by position with .to_dask_array()"
+                "of X and name it"
             )
     core = _core.Regressor(settings)
     try:
@@ -110,8 +115,10 @@ def gather(
     settings: dict[str, Any], names: tuple[Names, Names], X: Any, y: Any, sample_weight: Any
 ) -> _core.Regressor:
     """Return a model, not yet solved, of all the rows."""
-    columns = X.shape[1] if X.ndim == 2 else 1
-    columns -= len([*(column_names(y) or ()), *(column_names(sample_weight) or ())])
+    used = [*(column_names(y) or ()), *(column_names(sample_weight) or ())]
+    columns = (X.shape[1] if X.ndim == 2 else 1) - len(used)
+    # States merge by position, so every partition must take its columns in one order.
+    names = (names[0] or _column_names(X, used), names[1] or _column_names(y, []))
     for is_at_fault, fault in (
         (settings["solver"] == "sgd", 'solver="sgd"'),
         (settings["loss"] == "huber", 'loss="huber"'),

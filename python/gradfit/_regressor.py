@@ -145,19 +145,23 @@ class Regressor(FittedAttributes):
         With ``solver="sgd"`` it runs one epoch on these rows instead. A batch that is refused,
         interrupted or empty changes nothing.
         """
-        core, earlier = _core.Regressor(vars(self)), self._fitted
-        names = self._names()
-        with self._reporter() as reporter:
-            if _is_lazy(X):
-                fresh = self._gather_lazy(X, y, sample_weight, names)
-                grown = core.with_rows_of(earlier).merge(fresh) if fresh.rows_seen else None
-            else:
-                batch = read_batch(X, y, sample_weight, *names, exact=True)
-                grown = core.partial_fit(earlier, batch, reporter)
-        if grown is not None:
+        core = _core.Regressor(vars(self))
+        while True:
+            earlier, names = self._fitted, self._names()
+            with self._reporter() as reporter:
+                if _is_lazy(X):
+                    fresh = self._gather_lazy(X, y, sample_weight, names)
+                    grown = core.with_rows_of(earlier).merge(fresh) if fresh.rows_seen else None
+                else:
+                    batch = read_batch(X, y, sample_weight, *names, exact=True)
+                    grown = core.partial_fit(earlier, batch, reporter)
+            if grown is None:
+                return self
             self._check_labelled_settings(grown)
-            self._fitted, self._is_unread = grown, True
-        return self
+            # If another thread added a batch meanwhile, start again from that, or it is lost.
+            if self._fitted is earlier:
+                self._is_unread, self._fitted = True, grown
+                return self
 
     def merge(self, other: Regressor) -> Self:
         """Return a new model, as if fitted on the rows of both."""
@@ -166,9 +170,7 @@ class Regressor(FittedAttributes):
         ours, theirs = (_core.Regressor(vars(m)).with_rows_of(m._fitted) for m in (self, other))
         orders = [
             _order(ours.feature_names, theirs.feature_names, theirs.features),
-            _order(
-                ours.target_names if ours.targets > 1 else None, theirs.target_names, theirs.targets
-            ),
+            _order(ours.target_names, theirs.target_names, theirs.targets),
         ]
         if any(order != sorted(order) for order in orders):
             theirs = theirs.reordered(*orders)

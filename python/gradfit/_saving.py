@@ -16,7 +16,7 @@ from gradfit._errors import InputTypeError
 def _encoded(name: str, value: Any) -> Any:
     """JSON has only lists, so tuples and arrays are tagged to come back as they were."""
     if isinstance(value, np.generic):
-        return value.item()
+        return float(value) if isinstance(value, np.floating) else value.item()
     if value is None or isinstance(value, (str, int, float)):
         return value
     if isinstance(value, dict):

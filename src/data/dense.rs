@@ -77,8 +77,7 @@ impl<'a> Dense<'a> {
         }
     }
 
-    /// Writes `x[i, j] - origin[j - first]` for the columns that `origin` covers.
-    pub(crate) fn read(
+    pub(super) fn read(
         &self,
         rows: Range<usize>,
         first: usize,

@@ -94,8 +94,8 @@ impl<'a> Rows<'a> {
         if !self.is_plain() || block.column(0)[len - 1] != 1.0 {
             self.read_weights(range.clone(), &mut block.column_mut(0)[..len]);
         }
-        self.x.read(range.clone(), &origin[..features], block.columns_from(1));
-        self.y.read(range, &origin[features..], block.columns_from(1 + features));
+        self.x.read(range.clone(), 0, &origin[..features], block.columns_from(1));
+        self.y.read(range, 0, &origin[features..], block.columns_from(1 + features));
         if self.is_plain() {
             return len;
         }

@@ -245,12 +245,22 @@ impl<'a> Sparse<'a> {
         self.columns[span.clone()].iter().zip(&self.values[span]).map(|(&j, &x)| (j as usize, x))
     }
 
-    pub(super) fn read(&self, rows: Range<usize>, origin: &[f64], mut out: ColumnsMut) {
+    pub(super) fn read(
+        &self,
+        rows: Range<usize>,
+        first: usize,
+        origin: &[f64],
+        mut out: ColumnsMut,
+    ) {
         for (j, origin) in origin.iter().enumerate() {
             out.at(0, j).values[..rows.len()].fill(-origin);
         }
         for (offset, i) in rows.enumerate() {
-            self.row(i).for_each(|(j, x)| out.values[j * out.stride + offset] += x);
+            let skipped = self.columns[self.starts[i]..self.starts[i + 1]]
+                .partition_point(|&j| (j as usize) < first);
+            for (j, x) in self.row(i).skip(skipped).take_while(|&(j, _)| j < first + origin.len()) {
+                out.values[(j - first) * out.stride + offset] += x;
+            }
         }
     }
 

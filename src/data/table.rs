@@ -139,11 +139,11 @@ impl Table<'_> {
         }
     }
 
-    /// Writes `x[i, j] - origin[j]`.
-    pub(crate) fn read(&self, rows: Range<usize>, origin: &[f64], out: ColumnsMut) {
+    /// Writes `x[i, j] - origin[j - first]`, for the columns from `first` on that `origin` covers.
+    pub(crate) fn read(&self, rows: Range<usize>, first: usize, origin: &[f64], out: ColumnsMut) {
         match &self.storage {
-            Storage::Dense(dense) => dense.read(rows, 0, origin, out),
-            Storage::Sparse(sparse) => sparse.read(rows, origin, out),
+            Storage::Dense(dense) => dense.read(rows, first, origin, out),
+            Storage::Sparse(sparse) => sparse.read(rows, first, origin, out),
         }
     }
 
@@ -155,15 +155,7 @@ impl Table<'_> {
         origin: f64,
         out: &mut [f64],
     ) {
-        match &self.storage {
-            Storage::Dense(dense) => dense.read(rows, column, &[origin], ColumnsMut::single(out)),
-            Storage::Sparse(sparse) => {
-                for (i, out) in rows.zip(out) {
-                    *out =
-                        sparse.row(i).find(|entry| entry.0 == column).map_or(0.0, |e| e.1) - origin;
-                }
-            }
-        }
+        self.read(rows, column, &[origin], ColumnsMut::single(out));
     }
 
     /// Adds `Σⱼ (x[i, j] - origin[j]) · factors[j]` to each `out[i]`.

@@ -2,6 +2,7 @@
 
 mod active_set;
 mod conjugate;
+mod fixed_signs;
 mod gradient;
 mod momentum;
 mod newton;
@@ -112,10 +113,13 @@ impl Descent {
         self.record()
     }
 
-    /// Counts as a step, to where another descent in the same coordinates stands.
-    pub fn jump_to(&mut self, other: &Self, cx: Context) -> Result<()> {
+    /// Counts as a step: a share of the way to another descent in the same coordinates.
+    pub fn move_towards(&mut self, other: &Self, share: f64, cx: Context) -> Result<()> {
         for (Track { at, distance, .. }, there) in self.tracks.iter_mut().zip(other.positions()) {
-            at.theta.clone_from(&there.theta);
+            at.theta
+                .iter_mut()
+                .zip(&there.theta)
+                .for_each(|(here, there)| *here = there + (1.0 - share) * (*here - there));
             self.objective.evaluate(at, cx)?;
             *distance = self.objective.distance(at);
         }

@@ -2,13 +2,13 @@
 //!
 //! With more rows than columns it is the inverse diagonal. With fewer, it starts from the
 //! inverse of the ridge term, which keeps every step on the way to the least-norm answer; a short
-//! dense table then adds the rest through Woodbury's identity, on the n×n side.
+//! table then adds the rest through Woodbury's identity, on the n×n side.
 
 use faer::linalg::solvers::{Llt, Solve};
 use faer::{Mat, MatMut, Side};
 
-use crate::data::{Dense, Storage};
-use crate::error::Result;
+use crate::data::{Storage, Table};
+use crate::error::{Result, require_memory};
 use crate::kernels::{Block, Cells, Prefetch, Products, chunks};
 use crate::moments::MOST_FEATURES;
 use crate::objective::{Context, Errors, Objective, RowLoss};
@@ -16,6 +16,11 @@ use crate::objective::{Context, Errors, Objective, RowLoss};
 /// The most that the data's curvature may exceed the diagonal: Woodbury's identity cancels
 /// this many digits. A smaller ridge is raised to match, which costs only a few more steps.
 const MOST_CONTRAST: f64 = 1e8;
+
+/// The n×n side multiplies a sparse table's zeros too. This much takes under a second.
+const MOST_SPARSE_WORK: f64 = 4e10;
+/// Without the n×n side, how far a column's curvature may be from the median's.
+const MOST_IMBALANCE: f64 = 1e3;
 
 pub struct Preconditioner {
     diagonal: Vec<f64>,
@@ -26,22 +31,31 @@ pub struct Preconditioner {
 impl Preconditioner {
     pub fn new(objective: &Objective, loss: &RowLoss, cx: Context) -> Result<Self> {
         let (rows, features) = (cx.rows()?, objective.features());
-        let live = loss.live_rows().count();
-        if live > features {
+        let spreads = &objective.coordinates.spreads;
+        let varying = || (0..features).filter(|&j| spreads[j] > 0.0);
+        if loss.live_rows().count() > varying().count() {
             return Ok(Self { diagonal: objective.step_scales.clone(), row_side: None });
         }
         let (mut diagonal, contrast) = inverse_ridge(objective);
-        let mut scale = |factor: f64| diagonal[..features].iter_mut().for_each(|d| *d *= factor);
-        if let Storage::Dense(x) = &rows.x.storage
-            && rows.len() <= MOST_FEATURES
+        let work = (rows.len() as f64).powi(2) * features as f64;
+        if rows.len() <= MOST_FEATURES
+            && (matches!(rows.x.storage, Storage::Dense(_)) || work < MOST_SPARSE_WORK)
         {
-            scale((MOST_CONTRAST / contrast).min(1.0));
+            varying().for_each(|j| diagonal[j] *= (MOST_CONTRAST / contrast).min(1.0));
             let row_side =
-                row_side_matrix(x, &diagonal, objective, loss, cx)?.llt(Side::Lower).ok();
+                row_side_matrix(rows.x, &diagonal, objective, loss, cx)?.llt(Side::Lower).ok();
             return Ok(Self { diagonal, row_side });
         }
-        // Brings the typical curvature to 1, which is the level's.
-        scale((live as f64 / contrast).min(1.0));
+        // Brings the median curvature to 1, the level's, and reins in columns in far-off units.
+        let mut curvatures: Vec<_> =
+            varying().map(|j| diagonal[j] / objective.step_scales[j]).collect();
+        let middle = curvatures.len() / 2;
+        let median = *curvatures.select_nth_unstable_by(middle, f64::total_cmp).1;
+        for j in varying() {
+            let inverse = objective.step_scales[j];
+            diagonal[j] =
+                (diagonal[j] / median).clamp(inverse / MOST_IMBALANCE, inverse * MOST_IMBALANCE);
+        }
         Ok(Self { diagonal, row_side: None })
     }
 
@@ -100,7 +114,7 @@ fn inverse_ridge(objective: &Objective) -> (Vec<f64>, f64) {
 }
 
 fn row_side_matrix(
-    x: &Dense,
+    x: &Table,
     diagonal: &[f64],
     objective: &Objective,
     loss: &RowLoss,
@@ -108,6 +122,7 @@ fn row_side_matrix(
 ) -> Result<Mat<f64>> {
     let (count, origin) = (loss.weights.len(), objective.coordinates.feature_origin());
     let roots: Vec<_> = loss.weights.iter().map(|weight| (weight / loss.total).sqrt()).collect();
+    require_memory((32 * count + 8192) * count * (1 + cx.workers.threads().min(8)))?;
     let depth = Products::block_rows(count);
     // X's rows are the columns here, so each block is read and then turned on its side.
     let sum_chunk = |chunk: std::ops::Range<usize>| {

@@ -9,7 +9,7 @@ use super::gradient::GradientStep;
 use super::momentum::Momentum;
 use super::newton::Newton;
 use super::preconditioner::Preconditioner;
-use super::reweighted::Reweighted;
+use super::reweighted::{Reweighted, Unstalled};
 use super::stochastic::{Sampler, Stochastic};
 use super::working_set::WorkingSet;
 use crate::error::{Error, Result};
@@ -52,12 +52,12 @@ pub fn rules(
     random: &fastrand::Rng,
     cx: Context,
 ) -> Result<(Rules, Option<Plan>)> {
-    if settings.method() == Solver::Auto {
+    if settings.solver == Solver::Auto && settings.learning_rate.is_none() {
         return Ok((automatic_rules(objective, tol, cx)?, None));
     }
     let curvature = objective.largest_curvature(cx)?;
     let rate = settings.learning_rate.unwrap_or(curvature.recip());
-    let rules = match settings.method() {
+    let mut rules = match settings.solver {
         Solver::Auto | Solver::Gd => for_targets(objective, || GradientStep { rate }),
         Solver::Momentum => for_targets(objective, || Momentum::new(rate)),
         Solver::Sgd => {
@@ -72,6 +72,10 @@ pub fn rules(
             })
         }
     };
+    if matches!(objective.source, Source::Huber(..)) {
+        let unstalled = |rule| Box::new(Unstalled { rule, reweighted: Reweighted::default() }) as _;
+        rules = rules.into_iter().map(unstalled).collect();
+    }
     Ok((rules, settings.learning_rate.map(|rate| Plan { rate, stable_rate: 2.0 / curvature })))
 }
 
@@ -80,11 +84,7 @@ pub(super) fn automatic_rules(objective: &Objective, tol: f64, cx: Context) -> R
     Ok(match (&objective.source, objective.penalty.is_smooth()) {
         (Source::Huber(..), _) => for_targets(objective, Reweighted::default),
         (Source::Moments(_), true) => for_targets(objective, || Newton),
-        (Source::Moments(quadratic), false) => {
-            let is_tall = quadratic.gram.rows > objective.features() as u64;
-            let rate = if is_tall { Some(objective.largest_curvature(cx)?.recip()) } else { None };
-            for_targets(objective, || ActiveSet::new(rate))
-        }
+        (Source::Moments(_), false) => for_targets(objective, ActiveSet::default),
         (Source::Rows(loss), true) => {
             let preconditioner = Arc::new(Preconditioner::new(objective, loss, cx)?);
             for_targets(objective, || Conjugate::new(preconditioner.clone(), tol))

@@ -7,7 +7,7 @@ use super::{Descent, Stopping};
 use crate::data::{Rows, Table};
 use crate::error::{Result, filled};
 use crate::kernels::TwoWord;
-use crate::moments::{Gram, MOST_FEATURES, Moments};
+use crate::moments::{Gram, Moments};
 use crate::objective::{
     Context, Coordinates, Objective, Penalty, Profile, Quadratic, RowLoss, Source,
 };
@@ -28,6 +28,8 @@ pub struct Subproblem<'a> {
     pub penalty: &'a Penalty,
     pub penalty_weight: f64,
     pub fit_intercept: bool,
+    /// Whether to descend on the rows, and not on their moments.
+    pub on_rows: bool,
 }
 
 impl Subproblem<'_> {
@@ -55,7 +57,7 @@ impl Subproblem<'_> {
     fn objective(&self, rows: &Rows, cx: Context) -> Result<Option<Objective>> {
         let coordinates = |profile| Coordinates::new(&profile, self.fit_intercept, true);
         let penalty = |weight: f64| self.penalty.scaled(self.penalty_weight / weight);
-        if rows.features() > MOST_FEATURES {
+        if self.on_rows {
             let loss = RowLoss::new(rows, cx.workers)?;
             let (total, coordinates) =
                 (loss.total, coordinates(Profile::of_rows(rows, &loss, cx.workers)?));

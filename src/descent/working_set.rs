@@ -26,10 +26,17 @@ impl WorkingSet {
 
 impl Rule for WorkingSet {
     fn step(&mut self, objective: &Objective, at: &mut Position, cx: Context) -> Result<Gradient> {
-        let (Some(columns), Some(loss)) = (choose_columns(objective, at), objective.row_loss())
+        let nonzero = at.coef().iter().filter(|&&coef| coef != 0.0).count();
+        let Some(loss) =
+            objective.row_loss().filter(|_| nonzero + FEWEST_NEWCOMERS <= MOST_COLUMNS)
         else {
             return self.on_all_columns.step(objective, at, cx);
         };
+        let columns = working_columns(
+            objective,
+            at,
+            (nonzero / 2).clamp(FEWEST_NEWCOMERS, MOST_COLUMNS - nonzero),
+        );
         self.on_all_columns = Momentum::new(self.rate);
         let coordinates = &objective.coordinates;
         let (mut coef, intercept) = coordinates.line(&at.theta, at.target);
@@ -42,6 +49,7 @@ impl Rule for WorkingSet {
                 penalty: &objective.penalty.of_columns(&columns),
                 penalty_weight: loss.total,
                 fit_intercept: coordinates.fit_intercept,
+                on_rows: false,
             };
             narrow.improve(start, cx)
         })?;
@@ -51,21 +59,16 @@ impl Rule for WorkingSet {
     }
 }
 
-/// The columns to work on, in order, unless they would be too many.
-fn choose_columns(objective: &Objective, at: &Position) -> Option<Vec<usize>> {
+/// The nonzero coefficients' columns and up to `room` that most want to join them, in order.
+pub fn working_columns(objective: &Objective, at: &Position, room: usize) -> Vec<usize> {
     let (mut columns, idle): (Vec<_>, Vec<_>) =
         (0..objective.features()).partition(|&j| at.theta[j] != 0.0);
-    if columns.len() + FEWEST_NEWCOMERS > MOST_COLUMNS {
-        return None;
+    let mut newcomers: Vec<_> =
+        idle.into_iter().map(|j| (objective.urge(j, at.gradient[j]).abs(), j)).collect();
+    if room < newcomers.len() {
+        newcomers.select_nth_unstable_by(room, |a, b| b.0.total_cmp(&a.0));
     }
-    let urge = |j: usize| {
-        objective.penalty.steepest_slope(j, 0.0, at.gradient[j]).abs()
-            * objective.step_scales[j].sqrt()
-    };
-    let mut newcomers: Vec<_> = idle.into_iter().map(|j| (urge(j), j)).collect();
-    let count = (columns.len() / 2).clamp(FEWEST_NEWCOMERS, MOST_COLUMNS - columns.len());
-    let (keenest, ..) = newcomers.select_nth_unstable_by(count, |a, b| b.0.total_cmp(&a.0));
-    columns.extend(keenest.iter().map(|&(_, j)| j));
+    columns.extend(newcomers.iter().take(room).map(|&(_, j)| j));
     columns.sort_unstable();
-    Some(columns)
+    columns
 }

@@ -110,6 +110,14 @@ impl TwoWordMatrix {
         product
     }
 
+    /// Extends this Cholesky factor by a row of its matrix: the entries before the diagonal, and
+    /// the one on it.
+    pub fn extend_factor(&mut self, before: impl Iterator<Item = TwoWord>, diagonal: TwoWord) {
+        let mut row = self.solve_lower(before);
+        row.push((diagonal - row.dot(&row)).sqrt());
+        self.rows.push(row);
+    }
+
     /// Solves `L x = b` for this lower triangle.
     pub fn solve_lower(&self, b: impl Iterator<Item = TwoWord>) -> TwoWordVec {
         let mut x = TwoWordVec::default();

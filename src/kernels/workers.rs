@@ -73,7 +73,7 @@ impl<'a> Workers<'a> {
         }
     }
 
-    fn threads(&self) -> usize {
+    pub fn threads(&self) -> usize {
         *self.threads.get_or_init(|| {
             let cores = *CORES;
             let from_environment = || {

@@ -1,6 +1,7 @@
 //! Tail probabilities of the t and F distributions. Each is NaN without degrees of freedom.
 
 use statrs::function::beta::checked_beta_reg;
+use statrs::function::erf::erfc;
 
 use crate::error::{Error, Result};
 
@@ -19,6 +20,10 @@ pub fn f_tail(f: f64, df_model: f64, df_resid: f64) -> f64 {
 
 /// P(|T| > t).
 pub fn two_sided_p(t: f64, df: f64) -> f64 {
+    if df > 1e6 {
+        // The beta function loses digits here, where Hill's (1970) normal form is off by about 1/df².
+        return erfc(((df - 0.5) * (t * t / df).ln_1p() / 2.0).sqrt());
+    }
     f_tail(t * t, 1.0, df)
 }
 

@@ -80,13 +80,13 @@ pub(super) struct DivergenceGuard {
 }
 
 impl DivergenceGuard {
-    pub fn new(plan: Option<Plan>, descent: &Descent) -> Result<Self> {
+    pub fn new(plan: Option<Plan>, descent: &Descent, first_loss: f64) -> Result<Self> {
         if let Some(plan) = plan.filter(|plan| plan.rate >= plan.stable_rate) {
             return Err(plan.divergence());
         }
         let coordinates = &descent.objective.coordinates;
         let variances = (0..coordinates.targets()).map(|t| coordinates.target_size(t).powi(2));
-        Ok(Self { plan, usual_loss: variances.fold(descent.loss(), f64::max) })
+        Ok(Self { plan, usual_loss: variances.fold(first_loss, f64::max) })
     }
 
     fn check(&self, loss: f64, allowance: f64) -> Result<()> {
@@ -141,7 +141,7 @@ impl Model {
     fn solve(&self, problem: Problem, cx: Context, observer: &dyn Observer) -> Result<Fit> {
         let random = problem::random_source(&self.settings);
         let (mut descent, plan) = problem::descent(&self.settings, problem.objective, random, cx)?;
-        let guard = DivergenceGuard::new(plan, &descent)?;
+        let guard = DivergenceGuard::new(plan, &descent, descent.loss())?;
         let stop_reason = descent.run(cx, |descent| {
             guard.check_step(descent.loss())?;
             observer.step(&|| descent.snapshot(descent.iteration() > 0))

@@ -9,7 +9,7 @@ use faer::Mat;
 use super::distributions::critical_t;
 use super::{Model, Observer};
 use crate::data::{Table, largest_weight};
-use crate::error::{Error, Result, filled};
+use crate::error::{Error, Result, filled, require_memory};
 use crate::kernels::{Block, TwoWord, TwoWordVec, Workers};
 use crate::moments::{Gram, Moments, System, TwoWordCholesky};
 
@@ -39,6 +39,7 @@ pub(super) struct Covariance {
 
 impl Covariance {
     fn new(state: &Moments, fit_intercept: bool, workers: &Workers) -> Result<Self> {
+        require_memory(Moments::working_bytes(state.features(), state.columns(), 0))?;
         let gram = Gram::new(state, fit_intercept);
         let columns: Vec<_> = (0..gram.size()).collect();
         let factor =
@@ -68,6 +69,20 @@ impl Covariance {
     /// `L⁻¹ · values` on the independent columns. Its squared norm is `valuesᵀ (XᵀWX)⁻¹ values`.
     fn whiten(&self, values: impl Fn(usize) -> TwoWord) -> TwoWordVec {
         self.factor.lower.solve_lower(self.factor.dependence.basis.iter().map(|&j| values(j)))
+    }
+
+    /// The exact coefficients and intercept, with 0 for dependent columns. The statistics are
+    /// theirs: a descent within its `tol` can still be many standard errors away.
+    pub fn best_line(&self, target: usize) -> (Vec<f64>, f64) {
+        let (gram, basis) = (&self.gram, &self.factor.dependence.basis);
+        let solved =
+            self.factor.lower.solve_transposed(self.whiten(|j| gram.targets.rows[target].get(j)));
+        let (mut coef, mut intercept) = (vec![0.0; gram.size()], gram.centre[gram.size() + target]);
+        for (&j, value) in basis.iter().zip(solved.iter()) {
+            coef[j] = value.hi;
+            intercept -= value * gram.centre[j];
+        }
+        (coef, intercept.hi)
     }
 
     /// The sums of squares that the best fit explains, and that it leaves.
@@ -117,7 +132,7 @@ impl Covariance {
             workers.check()?;
             let count = BLOCK_ROWS.min(rows.end - start);
             block.resize(count);
-            x.read(start..start + count, &origin, block.columns_from(0));
+            x.read(start..start + count, 0, &origin, block.columns_from(0));
             let centred = |i: usize, j: usize| block.column(j)[i] - centre[j].lo;
             let whitened = &self.inverse
                 * Mat::from_fn(basis.len(), count, |place, i| centred(i, basis[place]));
@@ -184,8 +199,8 @@ impl Model {
     ) -> Result<()> {
         const WHAT: &str = "predict_interval";
         let covariance = self.covariance(WHAT, target, observer)?;
-        let (fit, state, workers) =
-            (self.answer(observer)?, self.state(WHAT)?, self.workers(observer));
+        let (state, workers) = (self.state(WHAT)?, self.workers(observer));
+        let (coef, intercept) = covariance.best_line(target);
         self.check_output(x, out, 2)?;
         let spread = critical_t(level, covariance.df_resid as f64)? * covariance.sigma(target);
 
@@ -201,8 +216,8 @@ impl Model {
         }
         let (unit, zeros) = (2f64.powi(state.weight_exponent), vec![0.0; x.columns()]);
         workers.for_each(x.chunks_of(out, 2), |(rows, out)| {
-            let mut centres = vec![0.0; rows.len()];
-            fit.predict_into(x, rows.clone(), target, &zeros, &mut centres);
+            let mut centres = vec![intercept; rows.len()];
+            x.add_row_sums(rows.clone(), &zeros, &coef, &mut centres);
             self.check_predictions(x, rows.clone(), &centres)?;
             let leverages = covariance.leverages(x, rows.clone(), &workers)?;
             for (i, bounds) in out.chunks_mut(2).enumerate() {

@@ -15,7 +15,7 @@ pub struct Scores {
 }
 
 impl Fit {
-    pub(super) fn predict_into(
+    fn predict_into(
         &self,
         x: &Table,
         rows: Range<usize>,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Schema;
 use crate::data::{Batch, Rows};
 use crate::descent::{Descent, Plan, Stopping, rules, starting_points};
-use crate::error::{Error, Result, reserve};
+use crate::error::{Error, Result, require_memory};
 use crate::kernels::Workers;
 use crate::moments::{Factor, Gram, MOST_FEATURES, Moments, System};
 use crate::objective::{
@@ -33,7 +33,7 @@ pub fn check_shape(settings: &Settings, schema: &Schema) -> Result<()> {
         let (what, remedy) = ("X's columns times y's", "fit fewer targets at a time");
         return Err(Error::Limit { what, size, limit: MOST_COEFFICIENTS, remedy });
     }
-    reserve(&mut Vec::<f64>::new(), (FLOATS.0 * schema.features + FLOATS.1) * schema.targets)?;
+    require_memory(8 * (FLOATS.0 * schema.features + FLOATS.1) * schema.targets)?;
     settings.check_shape(schema.features, schema.targets)
 }
 
@@ -49,6 +49,7 @@ impl Problem {
         schema: &Schema,
         workers: &Workers,
     ) -> Result<Self> {
+        require_memory(Moments::working_bytes(schema.features, state.columns(), 0))?;
         let coordinates = coordinates(settings, &Profile::of_moments(&state), schema)?;
         let gram = Arc::new(Gram::new(&state, settings.fit_intercept));
         let source = Source::Moments(Quadratic::new(gram.clone(), &coordinates));

@@ -66,6 +66,13 @@ impl Model {
             problem::random_source(&settings).get_seed().wrapping_add(all_rows.rows - fresh.rows);
         let random = || fastrand::Rng::with_seed(seed);
 
+        // An epoch weighs rows only against each other, so a batch of light ones is held back.
+        let share = all_rows.state.map_or(1.0, |all| {
+            let mean_weight = |m: &Moments| {
+                m.weight.hi / m.rows as f64 * 2f64.powi(m.weight_exponent - all.weight_exponent)
+            };
+            (mean_weight(fresh) / mean_weight(&all)).min(1.0)
+        });
         let whole = all_rows.objective;
         let quadratic =
             Quadratic::new(Arc::new(Gram::new(fresh, settings.fit_intercept)), &whole.coordinates);
@@ -75,13 +82,20 @@ impl Model {
             whole.penalty.clone(),
         );
         let (mut judged, plan) = problem::descent(&settings, whole, random(), cx)?;
-        let guard = DivergenceGuard::new(plan, &judged)?;
+        let guard = DivergenceGuard::new(
+            plan,
+            &judged,
+            previous.map_or(judged.loss(), |fit| fit.losses[0]),
+        )?;
         let (mut epoch, _) = problem::descent(&settings, part, random(), cx)?;
         epoch.stopping = Stopping::after(1);
         epoch.step(cx)?;
-        judged.jump_to(&epoch, cx)?;
+        judged.move_towards(&epoch, share, cx)?;
         // A few rows may pull the line far from the others' without the rate being at fault.
         guard.check_step(judged.loss())?;
+        if epoch.loss() > epoch.losses[0] {
+            guard.check_end(judged.loss())?;
+        }
 
         let stop_reason = judged.stop_reason().filter(|&reason| reason == StopReason::Converged);
         let mut fit = Fit::at_end_of(
@@ -148,7 +162,11 @@ impl Model {
         }
         let mut settings = self.settings.clone();
         reorder(&mut settings.alpha, features);
-        if let Init::Given { coef, .. } = &mut settings.init {
+        if let Init::Given { coef, intercept } = &mut settings.init {
+            let mut by_target: Vec<_> = coef.chunks(features.len()).collect();
+            reorder(&mut by_target, targets);
+            *coef = by_target.concat();
+            reorder(intercept, targets);
             coef.chunks_mut(features.len()).for_each(|coef| reorder(coef, features));
         }
         for (names, order) in

@@ -26,9 +26,9 @@ pub struct Summary {
 impl Model {
     pub fn summary(&self, target: usize, observer: &dyn Observer) -> Result<Summary> {
         let covariance = self.covariance("summary", target, observer)?;
-        let (fit, state) = (self.answer(observer)?, self.state("summary")?);
+        let state = self.state("summary")?;
         let (gram, dependence) = (&covariance.gram, &covariance.factor.dependence);
-        let coef = &fit.coef[target * gram.size()..][..gram.size()];
+        let (coef, intercept) = covariance.best_line(target);
 
         // Each estimate, with its standard error for a sigma of 1.
         let mut estimates: Vec<_> = coef.iter().map(|&coef| (coef, f64::NAN)).collect();
@@ -39,7 +39,7 @@ impl Model {
             estimates[j].1 = f64::NAN;
         }
         if self.settings.fit_intercept {
-            estimates.insert(0, (fit.intercept[target], covariance.intercept_leverage().sqrt()));
+            estimates.insert(0, (intercept, covariance.intercept_leverage().sqrt()));
         }
 
         let (explained, left) = covariance.squares(target);
@@ -62,12 +62,13 @@ impl Model {
             },
             f,
             f_p: f_tail(f, df_model as f64, df),
-            is_exact: df_resid > 0 && left.sqrt() <= rounding,
+            is_exact: df_resid > 0 && left.sqrt() <= 0.5 * rounding,
             ..Summary::default()
         };
         for (estimate, unit_error) in estimates {
             // In an exact fit, an estimate that is itself rounding would test noise against noise.
-            let is_noise = summary.is_exact && estimate.abs() <= rounding * unit_error;
+            let is_noise =
+                summary.is_exact && estimate.abs() <= 4.0 * rounding / df.sqrt() * unit_error;
             let t = if is_noise { f64::NAN } else { estimate / (sigma * unit_error) };
             summary.coef.push(if unit_error.is_nan() { f64::NAN } else { estimate });
             summary.std_err.push(sigma * unit_error);

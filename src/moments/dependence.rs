@@ -115,9 +115,10 @@ impl LeastNorm {
         let mut lower = TwoWordMatrix::default();
         for vector in &vectors {
             workers.check()?;
-            let mut row = lower.solve_lower(vectors.iter().map(|other| other.dot(vector)));
-            row.push((vector.dot(vector) + 1.0 - row.dot(&row)).sqrt());
-            lower.rows.push(row);
+            lower.extend_factor(
+                vectors.iter().map(|other| other.dot(vector)),
+                vector.dot(vector) + 1.0,
+            );
         }
         Ok(Self { dependence, lower })
     }

@@ -5,7 +5,7 @@ use super::judge::{Standard, Verdict, judge};
 use super::passes::{self, Sums};
 use super::residuals;
 use crate::data::{Rows, Sample, Storage};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, require_memory};
 use crate::kernels::{Term, Triangle, TwoWord, Workers, vectorised};
 
 /// Within these magnitudes, squares and their low words neither overflow nor underflow.
@@ -18,6 +18,7 @@ const SMALL_BATCH: usize = 1 << 18;
 impl Moments {
     /// The moments of the rows, or `None` if no row counts.
     pub fn gather(rows: &Rows, fit_intercept: bool, workers: &Workers) -> Result<Option<Self>> {
+        require_memory(Self::working_bytes(rows.features(), rows.columns(), workers.threads()))?;
         let Some(mut moments) = gather_accurately(rows, fit_intercept, workers)? else {
             return Ok(None);
         };

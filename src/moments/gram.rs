@@ -1,7 +1,7 @@
 //! The normal equations that a set of moments implies, unpacked for multiplying.
 
 use super::Moments;
-use crate::kernels::{TwoWord, TwoWordMatrix};
+use crate::kernels::{TwoWord, TwoWordMatrix, TwoWordVec};
 
 /// Weighted sums of products: about the means with an intercept, and about zero without.
 pub struct Gram {
@@ -41,6 +41,21 @@ impl Gram {
             target_squares: (features..columns).map(|j| sums.products[(j, j)]).collect(),
             centre,
             rounding: (0..columns).map(|j| moments.rounding(j)).collect(),
+        }
+    }
+
+    pub fn of_columns(&self, features: &[usize], target: usize) -> Self {
+        let pick = |row: &TwoWordVec| features.iter().map(|&j| row.get(j)).collect();
+        let columns = || features.iter().copied().chain([self.size() + target]);
+        Self {
+            features: TwoWordMatrix {
+                rows: features.iter().map(|&j| pick(&self.features.rows[j])).collect(),
+            },
+            targets: TwoWordMatrix { rows: vec![pick(&self.targets.rows[target])] },
+            target_squares: vec![self.target_squares[target]],
+            centre: columns().map(|j| self.centre[j]).collect(),
+            rounding: columns().map(|j| self.rounding[j]).collect(),
+            ..*self
         }
     }
 

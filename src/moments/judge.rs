@@ -5,8 +5,8 @@
 //! survives any merge of batches that each meet it.
 
 use super::Moments;
-use super::factor::RESOLUTION;
 use super::rounded::RoundedCholesky;
+use super::system::RESOLUTION;
 use crate::error::Result;
 use crate::kernels::{TwoWord, Workers, dot};
 

@@ -1,5 +1,6 @@
 //! The regression state: the count, weight, means and centred cross-products of `[X y]`.
 
+mod cholesky;
 mod dependence;
 mod factor;
 mod gather;
@@ -8,11 +9,14 @@ mod judge;
 mod passes;
 mod residuals;
 mod rounded;
+mod system;
 
+pub use cholesky::TwoWordCholesky;
 pub use dependence::Dependence;
-pub use factor::{Factor, System, TwoWordCholesky};
+pub use factor::Factor;
 pub use gather::{LARGEST_MAGNITUDE, SMALLEST_MAGNITUDE};
 pub use gram::Gram;
+pub use system::System;
 
 use crate::kernels::{Triangle, TwoWord, TwoWordVec};
 
@@ -37,6 +41,11 @@ pub struct Moments {
 }
 
 impl Moments {
+    /// A generous bound on the memory to gather moments of this shape on some threads and solve them.
+    pub fn working_bytes(features: usize, columns: usize, threads: usize) -> usize {
+        (80 * features + (24 * features + 4096) * threads.min(8)) * columns
+    }
+
     pub fn features(&self) -> usize {
         self.products.leading()
     }

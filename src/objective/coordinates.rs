@@ -45,6 +45,17 @@ impl Coordinates {
         }
     }
 
+    pub(super) fn of_columns(&self, features: &[usize], target: usize) -> Self {
+        let pick = |values: &[f64]| features.iter().map(|&j| values[j]).collect::<Vec<_>>();
+        Self {
+            origin: [pick(&self.origin), vec![self.target_origin(target)]].concat(),
+            offsets: pick(&self.offsets),
+            spreads: pick(&self.spreads),
+            target_sizes: vec![self.target_sizes[target]],
+            ..*self
+        }
+    }
+
     /// Measures a target by robust statistics, where outliers would swamp its mean and spread.
     pub fn set_target(&mut self, target: usize, centre: f64, size: Option<f64>) {
         let column = self.features() + target;

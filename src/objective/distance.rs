@@ -1,6 +1,6 @@
 //! How far a point is from the optimum, free of units.
 
-use super::{Objective, Optimum, Position, norm};
+use super::{Objective, Optimum, Position, Source, norm};
 use crate::kernels::TwoWord;
 use crate::moments::Dependence;
 
@@ -11,7 +11,8 @@ impl Objective {
         if let (Some(optimum), Some(factor)) = (self.optima.get(at.target), &self.factor) {
             return self.distance_to(optimum, &factor.dependence, at);
         }
-        let measured = self.scaled_gradient(at);
+        let measured =
+            if self.scale_has_vanished(at) { f64::MAX } else { self.scaled_gradient(at) };
         at.known_distance.map_or(measured, |known| known.min(measured))
     }
 
@@ -47,6 +48,18 @@ impl Objective {
         if distance <= (10.0 * dependence.blur).min(1e-5) { 0.0 } else { distance }
     }
 
+    /// For Huber loss, the size of a typical residual. No row pulls harder than that.
+    fn robust_size(&self, at: &Position) -> Option<f64> {
+        let Source::Huber(_, huber) = &self.source else { return None };
+        Some(huber.in_target_units(at.scale?))
+    }
+
+    /// Where most rows fit exactly, Huber's gradient is next to 0 however far the optimum is.
+    pub fn scale_has_vanished(&self, at: &Position) -> bool {
+        let whole = || self.coordinates.norm(&at.theta) + self.coordinates.target_size(at.target);
+        self.robust_size(at).is_some_and(|size| size < 1e-6 * whole())
+    }
+
     fn scaled_gradient(&self, at: &Position) -> f64 {
         let (coordinates, features) = (&self.coordinates, self.features());
         let level_slope = at.gradient[features];
@@ -56,7 +69,9 @@ impl Objective {
             self.penalty.steepest_slope(j, at.theta[j], slope) / curvature.sqrt()
         });
         // Large coefficients that cancel leave rounding in the gradient, and excuse only that much.
-        let whole = coordinates.target_size(at.target) + 1e-4 * coordinates.norm(&at.theta);
+        let typical = coordinates.target_size(at.target);
+        let whole = self.robust_size(at).map_or(typical, |size| size.min(typical))
+            + 1e-4 * coordinates.norm(&at.theta);
         norm(slopes.chain([level_slope])) / whole
     }
 }

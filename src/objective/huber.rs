@@ -15,6 +15,7 @@ pub struct Huber {
     /// Stands in for the scale that each point would get from its own residuals.
     pub held_scale: Option<f64>,
     root_weights: Vec<f64>,
+    typical_root: f64,
 }
 
 fn median(values: impl Iterator<Item = f64>, most: usize) -> Result<Option<f64>> {
@@ -53,7 +54,16 @@ impl Huber {
             coordinates.set_target(target, centre, spread);
             floors.push((epsilon * size.unwrap_or(0.0) * typical_root).max(f64::MIN_POSITIVE));
         }
-        Ok(Self { floors, held_scale: None, root_weights })
+        Ok(Self { floors, held_scale: None, root_weights, typical_root })
+    }
+
+    /// A scale is of weighted residuals; this is the residual of a typical row.
+    pub fn in_target_units(&self, scale: f64) -> f64 {
+        scale / self.typical_root
+    }
+
+    pub fn rounding(&self, target: usize) -> f64 {
+        self.in_target_units(self.floors[target])
     }
 
     /// The share of its weight that a row keeps: 1 up to the threshold, and falling beyond it.

@@ -150,6 +150,25 @@ impl Objective {
         Ok(self.factor.as_ref().map_or_else(Vec::new, |factor| factor.dependence.unidentified()))
     }
 
+    /// The scaled slope along which a coefficient at 0 would leave it, given the smooth part's.
+    pub fn urge(&self, column: usize, slope: f64) -> f64 {
+        self.penalty.steepest_slope(column, 0.0, slope) * self.step_scales[column].sqrt()
+    }
+
+    /// One target's objective with only some columns, worked in float64 for speed.
+    pub fn roughly_on_columns(
+        &self,
+        quadratic: &Quadratic,
+        features: &[usize],
+        target: usize,
+    ) -> Self {
+        let coordinates = self.coordinates.of_columns(features, target);
+        let mut narrow =
+            Quadratic::new(quadratic.gram.of_columns(features, target).into(), &coordinates);
+        narrow.is_rough = true;
+        Self::new(Source::Moments(narrow), coordinates, self.penalty.of_columns(features))
+    }
+
     /// Brings the loss and the gradient up to date with `at.theta`.
     pub fn evaluate(&self, at: &mut Position, cx: Context) -> Result<()> {
         match &self.source {

@@ -3,20 +3,22 @@
 use std::sync::Arc;
 
 use super::{Coordinates, Position};
-use crate::kernels::{TwoWord, TwoWordVec};
+use crate::kernels::{TwoWord, TwoWordVec, dot};
 use crate::moments::Gram;
 
 pub struct Quadratic {
     pub gram: Arc<Gram>,
     /// The means of the features and then the targets, measured from the origin.
     offsets: TwoWordVec,
+    /// Multiplies in float64: several times as fast, and wrong on ill-conditioned columns.
+    pub(super) is_rough: bool,
 }
 
 impl Quadratic {
     pub fn new(gram: Arc<Gram>, coordinates: &Coordinates) -> Self {
         let offsets =
             gram.centre.iter().zip(&coordinates.origin).map(|(&mean, &origin)| mean - origin);
-        Self { offsets: offsets.collect(), gram }
+        Self { offsets: offsets.collect(), gram, is_rough: false }
     }
 
     /// The level at which the residuals have a mean of 0.
@@ -24,9 +26,17 @@ impl Quadratic {
         self.offsets.get(coef.len() + target) - coef.dot(&self.offsets)
     }
 
+    fn times(&self, coef: &TwoWordVec) -> TwoWordVec {
+        let matrix = &self.gram.features;
+        if self.is_rough {
+            return matrix.rows.iter().map(|row| dot(row.rounded(), coef.rounded())).collect();
+        }
+        matrix.symmetric_times(coef)
+    }
+
     /// `Xᵀ(ŷ − y)`, with both centred.
     pub fn residual_products(&self, coef: &TwoWordVec, target: usize) -> TwoWordVec {
-        let mut sums = self.gram.features.symmetric_times(coef);
+        let mut sums = self.times(coef);
         sums.add_scaled(-TwoWord::ONE, &self.gram.targets.rows[target]);
         sums
     }
@@ -47,11 +57,7 @@ impl Quadratic {
     pub(super) fn curve(&self, direction: &[f64], out: &mut [f64]) {
         let (coef, level) = direction.split_at(self.gram.size());
         let coef: TwoWordVec = coef.iter().copied().collect();
-        self.uncentre(
-            &self.gram.features.symmetric_times(&coef),
-            (coef.dot(&self.offsets) + level[0]).hi,
-            out,
-        );
+        self.uncentre(&self.times(&coef), (coef.dot(&self.offsets) + level[0]).hi, out);
     }
 
     /// `mean(residual · [x, 1])`, from the centred sums and the mean residual.
