@@ -198,3 +198,16 @@ def test_all_the_difficulties_at_once(seed):
     rows = np.argsort(y) if rng.random() < 0.5 else np.arange(n)
     X, y = np.asarray(X[rows], order=rng.choice(["C", "F"])), y[rows]
     assert_exact(Regressor(fit_intercept=fit_intercept).fit(X, y, weights), X, y, weights)
+
+
+def test_centred_columns_keep_their_digits_against_a_far_off_y_without_an_intercept(rng):
+    X = columns(rng, 20_000, 3)
+    y = response(rng, X) + 1e12
+    assert_exact(Regressor(fit_intercept=False).fit(X, y), X, y)
+
+
+def test_repeated_values_keep_the_digits_of_a_weak_signal():
+    rows = np.arange(400_000)
+    x = np.where(rows < 200_000, 0.1, 0.8)
+    y = 1e-5 * x + 0.7 * (rows // 100_000 % 2)
+    assert_exact(Regressor().fit(x, y), x, y)

@@ -219,3 +219,11 @@ def test_a_worker_killed_during_the_fit_loses_and_repeats_no_row(client, tmp_pat
     assert_same_fit(model, Regressor().fit(X, y))
     client.wait_for_workers(2, timeout=60)
     assert len(workers - set(client.run(os.getpid).values())) == 1
+
+
+def test_partitions_with_their_columns_in_different_orders_are_matched_by_name(tmp_path):
+    frame = noisy_frame()
+    frame[:100].to_csv(tmp_path / "0.csv", index=False)
+    frame[100:][["c", "b", "a", "y"]].to_csv(tmp_path / "1.csv", index=False)
+    lazy = dd.read_csv(tmp_path / "*.csv")
+    assert_same_fit(Regressor().fit(lazy, "y"), Regressor().fit(frame, "y"))

@@ -216,3 +216,14 @@ def test_naming_y_leaves_the_callers_frame_whole():
     before = table.copy()
     Regressor(missing="drop").fit(table, "price")
     pd.testing.assert_frame_equal(table, before)
+
+
+def test_the_row_labels_that_pandas_leaves_in_an_arrow_table_are_no_feature():
+    shuffled = pd.DataFrame({"u": U, "y": 2 * U}).sample(frac=1, random_state=0)
+    model = Regressor().fit(pa.Table.from_pandas(shuffled), "y")
+    assert list(model.feature_names_in_) == ["u"]
+
+
+@pytest.mark.parametrize("dtype", [pl.Int128, pl.UInt128])
+def test_polars_widest_integers_are_read(dtype):
+    assert Regressor().fit(pl.DataFrame({"u": U}).cast(dtype), 2 * U).coef_ == [2]

@@ -147,3 +147,10 @@ def test_dependent_columns_get_the_least_norm_answer_and_a_warning():
 def test_the_thread_count_changes_no_bit():
     data = heavy_tailed(60_000)
     assert np.array_equal(huber(n_jobs=1).fit(*data).coef_, huber(n_jobs=3).fit(*data).coef_)
+
+
+@pytest.mark.parametrize("offset", [0, 1])
+def test_a_majority_at_one_point_leaves_the_slope_to_the_other_rows(solver, offset):
+    x = np.r_[np.zeros(11), np.arange(1, 10)]
+    model = Regressor(loss="huber", solver=solver, random_state=0).fit(x, 2 * x + offset)
+    assert_allclose([*model.coef_, model.intercept_], [2, offset], atol=1e-9)

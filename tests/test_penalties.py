@@ -203,3 +203,14 @@ def test_a_penalty_that_does_not_bind_keeps_the_certified_answer(name, penalty):
 def test_a_bad_penalty_is_refused_by_name(name, value, method):
     with pytest.raises(ValueError, match=name):
         getattr(Regressor(**{name: value}), method)(*noisy())
+
+
+@pytest.mark.filterwarnings("ignore::gradfit.RankWarning")
+@pytest.mark.parametrize("seed", range(40))
+def test_the_lasso_is_optimal_on_columns_that_repeat_with_other_offsets_and_units(seed):
+    rng = np.random.default_rng(seed)
+    z = rng.normal(size=(20, 30))[:, rng.integers(30, size=30)]
+    X = (z + 1e4 * rng.random(30)) * 10 ** rng.uniform(-3, 3, 30)
+    y = z.sum(axis=1) + rng.normal(size=20)
+    alpha = 10 ** rng.uniform(-5, -1) * (rng.random(30) < 0.7)
+    assert optimality_gap(Regressor(alpha=alpha, l1_ratio=1).fit(X, y), X, y) < 1e-8

@@ -184,3 +184,12 @@ def test_the_warning_stays_short_with_hundreds_of_columns():
     model, message = fit_with_one_warning(*table("gasoline_nir"))
     assert model.rank_ == 59
     assert len(message) < 600
+
+
+def test_least_norm_never_costs_the_fit_between_float32_columns_in_far_apart_units(rng):
+    z = rng.normal(size=(200, 3))
+    y = z.sum(axis=1) + 0.1 * rng.normal(size=200)
+    a, b, c = ((z + 1000) * [1e3, 1, 1e6]).T
+    X = np.c_[a, b, c, a + b, a + c].astype(np.float32)
+    with pytest.warns(RankWarning):
+        assert Regressor().fit(X, y).score(X, y) > 0.99

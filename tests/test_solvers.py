@@ -5,9 +5,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from checks import TOLERANCE, assert_exact, parameters
-from gradfit import ConvergenceWarning, Regressor
+from gradfit import ConvergenceWarning, RankWarning, Regressor
 from problems import columns, ordinary, response
-from reference import HOURS, SCORES, R, U, exact_fit, table
+from reference import HOURS, SCORES, G, R, U, exact_fit, table
 
 BATCH_SOLVERS = ["auto", "gd", "momentum"]
 
@@ -197,3 +197,25 @@ def test_losing_patience_far_from_the_optimum_warns(tol):
 def test_a_start_at_the_optimum_takes_no_step():
     model = Regressor(solver="gd", init=exact_fit(HOURS, SCORES)).fit(HOURS, SCORES)
     assert (model.n_iter_, len(model.loss_history_), model.converged_) == (0, 1, True)
+
+
+@pytest.mark.parametrize("unit", [1e5, 1e9, 1e12])
+def test_cancelling_least_norm_terms_do_not_pass_for_convergence(solver, unit):
+    X, y = np.c_[unit * U, G, unit * U + G], 10 + 2 * U + 50 * G
+    with pytest.warns(RankWarning):
+        model = Regressor(solver=solver, random_state=0).fit(X, y)
+    assert model.score(X, y) > 1 - 1e-5
+
+
+def test_a_large_intercept_does_not_excuse_a_wrong_slope():
+    x = R - 5.5
+    model = Regressor(learning_rate=1e-12, init=([0], 1.7e9), tol=None, max_iter=5)
+    assert not model.fit(x, 1.7e9 + x / 2).converged_
+
+
+def test_columns_that_are_dependent_only_to_float32_rounding_converge(solver, rng):
+    celsius, other = rng.normal(15, 8, 1000), rng.normal(size=1000)
+    X = np.c_[celsius, 1.8 * celsius + 32, other].astype(np.float32)
+    with pytest.warns(RankWarning):
+        model = Regressor(solver=solver, random_state=0).fit(X, celsius + rng.normal(size=1000))
+    assert model.converged_

@@ -3,6 +3,7 @@
 import _thread
 import pickle
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from fitting import assert_same_fit, batches, merged, noisy, noisy_frame, streamed
-from gradfit import RankWarning, Regressor
+from gradfit import DivergenceError, RankWarning, Regressor
 from reference import NIST_SETS, G, R, U, digits, exact_fit, nist
 
 in_pieces = pytest.mark.parametrize("feed", [streamed, merged])
@@ -273,3 +274,39 @@ def test_a_short_early_batch_warns_only_if_the_answer_is_read_then():
     assert [warning.filename for warning in caught] == [__file__]
     for model in (unread, read):
         assert model.partial_fit(X[2:], y[2:]).rank_ == 2
+
+
+def test_a_batch_of_negligible_weight_barely_moves_sgd():
+    X, y, _ = noisy()
+    model = Regressor(solver="sgd", random_state=0).fit(X, y)
+    before = model.coef_
+    assert_allclose(model.partial_fit(X[:10], y[:10] + 1e3, 1e-12).coef_, before, rtol=1e-6)
+
+
+def test_an_sgd_epoch_that_blows_up_is_refused(rng):
+    X = rng.normal(size=(30, 5))
+    model = Regressor(solver="sgd", learning_rate=0.6, batch_size=1, random_state=0)
+    with pytest.raises(DivergenceError):
+        model.partial_fit(X, X[:, 0])
+
+
+def test_a_stream_whose_rate_diverges_can_be_read_at_another():
+    X, y, _ = noisy()
+    model = streamed(50, X, y, learning_rate=10.0)
+    with pytest.raises(DivergenceError):
+        model.predict(X)
+    assert_same_fit(model.set_params(learning_rate="auto"), Regressor().fit(X, y))
+
+
+def test_batches_from_several_threads_are_all_kept():
+    X, y, _ = noisy(rows=200_000)
+    model = Regressor()
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda batch: model.partial_fit(*batch), batches(2000, X, y)))
+    assert_same_fit(model, Regressor().fit(X, y))
+
+
+def test_a_batch_with_another_target_is_refused_by_name():
+    model = Regressor().partial_fit(noisy_frame(), "y")
+    with pytest.raises(ValueError, match="'z'"):
+        model.partial_fit(noisy_frame().rename(columns={"y": "z"}), "z")

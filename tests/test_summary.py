@@ -9,9 +9,10 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose, assert_equal
+from scipy import stats
 
 from fitting import merged, noisy, noisy_frame, streamed
-from gradfit import ConvergenceWarning, RankWarning, Regressor
+from gradfit import ConvergenceWarning, RankWarning, Regressor, _core
 from reference import HOURS, NIST_SETS, SCORES, G, R, U, digits, nist, table
 
 # From R's lm: estimates, standard errors, then sigma, df, R², adjusted R² and F.
@@ -263,3 +264,22 @@ def test_to_dict_holds_every_figure():
     summary = Regressor().fit(noisy_frame(), "y").summary()
     for name in ["names", "sigma", *IN_STATSMODELS]:
         assert_equal(np.asarray(summary.to_dict()[name]), np.asarray(getattr(summary, name)))
+
+
+def test_a_descent_within_its_tolerance_gets_the_p_values_of_the_optimum(rng):
+    X = rng.normal(size=(10_000, 2))
+    y = 1000 * X[:, 0] + 1e-3 * rng.normal(size=10_000)
+    table = Regressor(solver="sgd", random_state=0).fit(X, y).summary()
+    assert_allclose(table.p, sm.OLS(y, sm.add_constant(X)).fit().pvalues, rtol=1e-5)
+
+
+def test_a_real_effect_in_a_coarse_float32_target_is_still_tested(rng):
+    x = rng.normal(size=1000)
+    y = (1e6 + 0.05 * x + 0.1 * rng.normal(size=1000)).astype(np.float32)
+    expected = sm.OLS(y.astype(float), sm.add_constant(x)).fit().tvalues
+    assert_allclose(Regressor().fit(x, y).summary().t, expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("df", [1, 30, 1e6, 2e6, 1e9, 1e12])
+def test_critical_values_match_scipy_at_any_degrees_of_freedom(df):
+    assert_allclose(_core.critical_t(0.95, df), stats.t.ppf(0.975, df), rtol=1e-8)

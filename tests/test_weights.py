@@ -85,3 +85,10 @@ def test_rows_of_weight_zero_are_absent_from_large_batches_too(rng, n, p, junk):
     (X, y), kept = ordinary(rng, n, p), rng.random(n) < 0.5
     X[~kept, 0] = y[~kept] = junk
     assert_exact(Regressor().fit(X, y, kept), X[kept], y[kept])
+
+
+@pytest.mark.parametrize(("dtype", "weight"), [(np.float32, 1e9), (np.float64, 1e32)])
+def test_one_heavy_row_does_not_make_a_column_look_constant(dtype, weight):
+    x = np.arange(4)
+    model = Regressor().fit((x + 2000).astype(dtype), 2 * x, [1, 1, 1, weight])
+    assert model.coef_ == pytest.approx([2], rel=1e-12)

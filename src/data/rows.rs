@@ -15,6 +15,8 @@ pub struct Rows<'a> {
     /// Weights are read divided by 2 to this power, which brings the largest near 1 so that their
     /// size can't overflow a sum. It is even, so that square roots scale exactly too.
     pub weight_exponent: i32,
+    /// The largest weight as it is read, or 0 where its row might not count.
+    pub heaviest: f64,
     drop_missing: bool,
 }
 
@@ -22,19 +24,35 @@ impl<'a> Rows<'a> {
     pub fn new(batch: &'a Batch<'a>, missing: Missing, workers: &Workers) -> Result<Self> {
         let drop_missing = missing == Missing::Drop;
         let weights = batch.weights.as_ref();
-        let mut rows = Self { x: &batch.x, y: &batch.y, weights, weight_exponent: 0, drop_missing };
+        let mut rows = Self {
+            x: &batch.x,
+            y: &batch.y,
+            weights,
+            weight_exponent: 0,
+            heaviest: 1.0,
+            drop_missing,
+        };
         if let Some(weights) = weights {
             let largest = largest_weight(weights, drop_missing, workers)?;
             #[allow(clippy::cast_possible_truncation)]
             let half_exponent = (largest.log2() / 2.0).ceil().clamp(-510.0, 510.0) as i32;
             rows.weight_exponent = 2 * half_exponent;
+            rows.heaviest =
+                if drop_missing { 0.0 } else { largest * 2f64.powi(-rows.weight_exponent) };
         }
         Ok(rows)
     }
 
     /// Rows whose weights are already fit to use: none above a few, and 0 where there is a gap.
     pub fn screened(x: &'a Table<'a>, y: &'a Table<'a>, weights: &'a Table<'a>) -> Self {
-        Self { x, y, weights: Some(weights), weight_exponent: 0, drop_missing: false }
+        Self {
+            x,
+            y,
+            weights: Some(weights),
+            weight_exponent: 0,
+            heaviest: 0.0,
+            drop_missing: false,
+        }
     }
 
     pub fn len(&self) -> usize {

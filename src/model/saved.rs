@@ -34,6 +34,7 @@ struct Header {
 struct StateHeader {
     weighted: bool,
     weight_exponent: i32,
+    heaviest: f64,
     epsilons: Vec<f64>,
     nonzero: Vec<bool>,
 }
@@ -60,6 +61,7 @@ impl Model {
             state: state.map(|state| StateHeader {
                 weighted: state.weighted,
                 weight_exponent: state.weight_exponent,
+                heaviest: state.heaviest,
                 epsilons: state.epsilons.clone(),
                 nonzero: state.nonzero.clone(),
             }),
@@ -183,7 +185,7 @@ fn read_state(
     schema: &Schema,
     floats: &mut Floats,
 ) -> Result<Moments> {
-    let StateHeader { weighted, weight_exponent, epsilons, nonzero } = header;
+    let StateHeader { weighted, weight_exponent, heaviest, epsilons, nonzero } = header;
     let (features, columns) = (schema.features, schema.features + schema.targets);
     require(
         features <= MOST_FEATURES && epsilons.len() == columns && nonzero.len() == columns,
@@ -198,7 +200,17 @@ fn read_state(
     let values = floats.take_two_words(Triangle::entries(features, columns))?;
     let mut products = Triangle::zeros(features, columns);
     products.values = values;
-    Ok(Moments { rows, weighted, weight_exponent, weight, means, products, epsilons, nonzero })
+    Ok(Moments {
+        rows,
+        weighted,
+        weight_exponent,
+        weight,
+        heaviest,
+        means,
+        products,
+        epsilons,
+        nonzero,
+    })
 }
 
 fn read_fit(fit: Fit, losses: usize, schema: &Schema, floats: &mut Floats) -> Result<Fit> {

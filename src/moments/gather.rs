@@ -124,6 +124,7 @@ fn centred(sums: &Sums, origin: &[f64], rows: &Rows) -> Moments {
         weighted: rows.is_weighted(),
         weight_exponent: rows.weight_exponent,
         weight,
+        heaviest: rows.heaviest,
         means: offsets.iter().zip(origin).map(|(&offset, &origin)| offset + origin).collect(),
         products,
         epsilons: rows.epsilons(),

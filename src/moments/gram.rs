@@ -40,7 +40,7 @@ impl Gram {
             },
             target_squares: (features..columns).map(|j| sums.products[(j, j)]).collect(),
             centre,
-            rounding: (0..columns).map(|j| moments.rounding(j)).collect(),
+            rounding: (0..columns).map(|j| moments.rounding(j, fit_intercept)).collect(),
         }
     }
 

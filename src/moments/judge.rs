@@ -90,7 +90,7 @@ impl RoughFit {
             size(column) + coef.iter().enumerate().map(|(j, c)| c.abs() * size(j)).sum::<f64>()
         };
         let (terms, rounding) =
-            (total(&|j| moments.spread(j).sqrt()), total(&|j| moments.rounding(j)));
+            (total(&|j| moments.spread(j).sqrt()), total(&|j| moments.rounding(j, true)));
         Self { column, intercept: moments.means[column] - explained, terms, rounding, coef }
     }
 }

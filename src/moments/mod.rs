@@ -32,6 +32,8 @@ pub struct Moments {
     /// `weight` and `products` are in units of 2 to this power.
     pub weight_exponent: i32,
     pub weight: TwoWord,
+    /// The largest weight of one row, or 0 if that is unknown.
+    pub heaviest: f64,
     pub means: Vec<TwoWord>,
     pub products: Triangle,
     /// The relative rounding of the coarsest dtype that each column came in.
@@ -67,9 +69,16 @@ impl Moments {
         self.variance(column).sqrt().hypot(self.means[column].hi)
     }
 
-    /// The norm of the error that its dtype may have left in a column.
-    fn rounding(&self, column: usize) -> f64 {
-        self.epsilons[column] * self.root_mean_square(column) * self.weight.hi.sqrt()
+    /// The norm of the error that its dtype may have left in a column, centred or not.
+    pub fn rounding(&self, column: usize, centred: bool) -> f64 {
+        let mut weight = self.weight.hi;
+        if centred {
+            // A row that outweighs all the rest is the mean, and its rounding is centred away.
+            let others = (self.weight - self.heaviest).hi.max(0.0) + 1e-15 * weight;
+            weight = weight.min(2.0 * others);
+        }
+        self.epsilons[column]
+            * self.spread(column).sqrt().hypot(self.means[column].hi * weight.sqrt())
     }
 
     /// The products of one column with every feature.
@@ -95,6 +104,7 @@ impl Moments {
         merged.weighted |= other.weighted;
         merged.weight_exponent = exponent;
         merged.weight = ours + theirs;
+        merged.heaviest = (self.heaviest * our_unit).max(other.heaviest * their_unit);
         merged.products.update(
             #[inline(always)]
             |i, j, product| {

@@ -31,7 +31,7 @@ impl Coordinates {
         let spread = |j: usize| {
             let size = profile.root_mean_square(j);
             let spread = if fit_intercept { profile.variances[j].sqrt() } else { size };
-            if spread > profile.epsilons[j] * size { spread } else { 0.0 }
+            if spread > profile.noise[j] { spread } else { 0.0 }
         };
         let size =
             |j| [spread(j), profile.root_mean_square(j)].into_iter().find(|&size| size > 0.0);

@@ -1,7 +1,7 @@
 //! How far a point is from the optimum, free of units.
 
 use super::{Objective, Optimum, Position, Source, norm};
-use crate::kernels::TwoWord;
+use crate::kernels::{TwoWord, TwoWordVec};
 use crate::moments::Dependence;
 
 impl Objective {
@@ -16,34 +16,31 @@ impl Objective {
         at.known_distance.map_or(measured, |known| known.min(measured))
     }
 
-    /// The standardised norm with dependent columns folded into the others, so that all equally
-    /// good answers are one point.
-    pub(super) fn reduced_norm(
-        &self,
-        dependence: &Dependence,
-        coef: impl Fn(usize) -> TwoWord,
-    ) -> f64 {
-        let reduced = dependence.reduce(coef);
-        norm(
-            dependence
-                .basis
-                .iter()
-                .zip(reduced.rounded())
-                .map(|(&j, c)| c * self.coordinates.spreads[j]),
-        )
-    }
-
+    /// Dependent columns are folded into the others, so that all equally good answers are one point.
     fn distance_to(&self, optimum: &Optimum, dependence: &Dependence, at: &Position) -> f64 {
         let (coordinates, features) = (&self.coordinates, self.features());
+        if at.theta == optimum.theta {
+            return 0.0;
+        }
+        let size = |reduced: &TwoWordVec| {
+            norm(
+                dependence
+                    .basis
+                    .iter()
+                    .zip(reduced.rounded())
+                    .map(|(&j, c)| c * coordinates.spreads[j]),
+            )
+        };
+        let mut gap = dependence.reduce(|j| at.theta[j].into());
+        gap.add_scaled(-TwoWord::ONE, &optimum.reduced);
         let error = |j: usize| at.theta[j] - optimum.theta[j];
         let offsets = coordinates.offsets.iter().enumerate().map(|(j, offset)| offset * error(j));
         // Small steps on a large intercept are lost in its rounding, so its last digits are excused.
         let level =
             (error(features) + offsets.sum::<f64>()).abs() - 1e-12 * optimum.theta[features].abs();
         // The floor serves where the best coefficients are 0.
-        let whole = optimum.size.max(1e-3 * coordinates.target_size(at.target));
-        let distance =
-            self.reduced_norm(dependence, |j| error(j).into()).hypot(level.max(0.0)) / whole;
+        let whole = size(&optimum.reduced).max(1e-3 * coordinates.target_size(at.target));
+        let distance = size(&gap).hypot(level.max(0.0)) / whole;
         // Where a dependence holds only to rounding, the optimum is itself that uncertain.
         if distance <= (10.0 * dependence.blur).min(1e-5) { 0.0 } else { distance }
     }

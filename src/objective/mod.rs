@@ -75,8 +75,8 @@ pub struct Optimum {
     pub theta: Vec<f64>,
     /// From the coefficients before they were rounded, whose last digits it may hang on.
     intercept: f64,
-    /// Its coefficients' `reduced_norm`.
-    size: f64,
+    /// The coefficients with dependent columns folded into the others, also before rounding.
+    reduced: TwoWordVec,
 }
 
 pub struct Objective {
@@ -123,11 +123,11 @@ impl Objective {
                 let coef = factor.solve(system, products);
                 let level = quadratic.best_level(&coef, target);
                 let intercept = self.coordinates.intercept(&coef, level, target).hi;
-                let size = self.reduced_norm(&factor.dependence, |j| coef.get(j));
+                let reduced = factor.dependence.reduce(|j| coef.get(j));
                 self.optima.push(Optimum {
                     theta: [coef.rounded(), &[level.hi]].concat(),
                     intercept,
-                    size,
+                    reduced,
                 });
             }
         }

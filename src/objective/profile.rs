@@ -12,7 +12,8 @@ pub struct Profile {
     pub features: usize,
     pub means: Vec<f64>,
     pub variances: Vec<f64>,
-    pub epsilons: Vec<f64>,
+    /// The standard deviation that rounding alone could give.
+    pub noise: Vec<f64>,
     nonzero: Vec<bool>,
 }
 
@@ -22,7 +23,9 @@ impl Profile {
             features: moments.features(),
             means: moments.means.iter().map(|mean| mean.hi).collect(),
             variances: (0..moments.columns()).map(|j| moments.variance(j)).collect(),
-            epsilons: moments.epsilons.clone(),
+            noise: (0..moments.columns())
+                .map(|j| moments.rounding(j, true) / moments.weight.hi.sqrt())
+                .collect(),
             nonzero: moments.nonzero.clone(),
         }
     }
@@ -45,7 +48,13 @@ impl Profile {
             }
         }
         let (features, nonzero) = (rows.features(), vec![true; means.len()]);
-        let mut profile = Self { features, means, variances, epsilons: rows.epsilons(), nonzero };
+        let noise = rows
+            .epsilons()
+            .iter()
+            .zip(&means)
+            .map(|(epsilon, mean)| epsilon * mean.abs())
+            .collect();
+        let mut profile = Self { features, means, variances, noise, nonzero };
         if (0..rows.columns()).any(|j| profile.root_mean_square(j) < SMALLEST_MAGNITUDE) {
             let sizes = averages(&vec![0.0; rows.columns()], Term::Absolute)?;
             profile.nonzero = sizes.iter().map(|&size| size > 0.0).collect();
