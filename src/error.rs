@@ -82,12 +82,10 @@ impl Error {
     }
 }
 
-/// `vec![value; len]` for a length that the caller's data sets: `vec!` aborts when memory runs out.
-pub(crate) fn filled<T: Clone>(value: T, len: usize) -> Result<Vec<T>> {
-    let mut values = Vec::new();
-    reserve(&mut values, len)?;
-    values.resize(len, value);
-    Ok(values)
+/// Zeros, for a length that the caller's data sets: `vec!` aborts when memory runs out.
+pub(crate) fn zeros<T: bytemuck::Zeroable>(len: usize) -> Result<Vec<T>> {
+    let bytes = len.saturating_mul(size_of::<T>());
+    bytemuck::try_zeroed_vec(len).map_err(|()| Error::Memory { bytes })
 }
 
 pub(crate) fn reserve<T>(values: &mut Vec<T>, more: usize) -> Result<()> {

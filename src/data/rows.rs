@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{Batch, Storage, Table, column_label};
-use crate::error::{Error, Result, filled};
+use crate::error::{Error, Result, zeros};
 use crate::kernels::{Block, Prefetch, Term, Workers, chunks, vectorised};
 use crate::settings::Missing;
 
@@ -173,7 +173,7 @@ impl<'a> Rows<'a> {
 
     /// `screen` for every row.
     pub fn screen_all(&self, workers: &Workers) -> Result<Vec<f64>> {
-        let (mut all, mut done) = (filled(0.0, self.len())?, 0);
+        let (mut all, mut done) = (zeros(self.len())?, 0);
         let keep = |weights: Vec<f64>| {
             all[done..][..weights.len()].copy_from_slice(&weights);
             done += weights.len();

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use crate::error::{Error, Result, filled};
+use crate::error::{Error, Result, zeros};
 use crate::kernels::{ColumnsMut, Term, dot};
 
 /// Keeps the index arrays, and the vectors sized by an otherwise empty matrix, within reason.
@@ -86,7 +86,7 @@ fn checked_pointers(pointers: Indexes, lines: usize, entries: usize) -> Result<V
             lines + 1
         )));
     }
-    let mut starts = filled(0, lines + 1)?;
+    let mut starts = zeros(lines + 1)?;
     for (line, start) in starts.iter_mut().enumerate() {
         *start = pointers.get(line, entries + 1, "indptr")?;
     }
@@ -159,13 +159,13 @@ impl<'a> Sparse<'a> {
         values: &[f64],
         entries: impl Fn(&mut dyn FnMut(usize, usize, usize)) -> Result<()>,
     ) -> Result<Self> {
-        let mut starts = filled(0, shape.0 + 1)?;
+        let mut starts = zeros(shape.0 + 1)?;
         entries(&mut |i, _, _| starts[i + 1] += 1)?;
         let mut count = 0;
         for start in &mut starts[1..] {
             count += std::mem::replace(start, count);
         }
-        let (mut columns, mut sums) = (filled(0, count)?, filled(0.0, count)?);
+        let (mut columns, mut sums) = (zeros(count)?, zeros(count)?);
         entries(&mut |i, j, at| {
             (columns[starts[i + 1]], sums[starts[i + 1]]) = (j as u32, values[at]);
             starts[i + 1] += 1;

@@ -6,8 +6,8 @@ use ndarray::ArrayView2;
 
 use super::sparse::MOST_COLUMNS;
 use super::{Dense, Sparse};
-use crate::error::{Error, Result, filled};
-use crate::kernels::{Cell, ColumnsMut, Prefetch, Term, chunks};
+use crate::error::{Error, Result, zeros};
+use crate::kernels::{Cell, ColumnsMut, Prefetch, Term, Workers, chunks};
 
 pub enum Storage<'a> {
     Dense(Dense<'a>),
@@ -126,6 +126,33 @@ impl Table<'_> {
         })
     }
 
+    /// A value for each row, worked out chunk by chunk.
+    pub(crate) fn map_rows(
+        &self,
+        workers: &Workers,
+        value: impl Fn(usize) -> f64 + Sync,
+    ) -> Result<Vec<f64>> {
+        self.fill_by_chunks(workers, |rows, out| rows.zip(out).for_each(|(i, out)| *out = value(i)))
+    }
+
+    pub(crate) fn copy_column(&self, column: usize, workers: &Workers) -> Result<Vec<f64>> {
+        self.fill_by_chunks(workers, |rows, out| self.read_column(rows, column, 0.0, out))
+    }
+
+    fn fill_by_chunks(
+        &self,
+        workers: &Workers,
+        fill: impl Fn(Range<usize>, &mut [f64]) + Sync,
+    ) -> Result<Vec<f64>> {
+        const ROWS: usize = 1 << 18;
+        let mut values = zeros(self.rows())?;
+        workers.for_each(values.chunks_mut(ROWS).enumerate(), |(chunk, out)| {
+            fill(chunk * ROWS..chunk * ROWS + out.len(), out);
+            Ok(())
+        })?;
+        Ok(values)
+    }
+
     /// The rows that make a chunk of a light pass: a few megabytes, and enough to outweigh the
     /// work that a chunk does once for each column.
     pub(crate) fn chunk_rows(&self) -> usize {
@@ -225,7 +252,7 @@ impl Table<'_> {
         if let Storage::Sparse(sparse) = &self.storage {
             return work(&sparse.of_columns(columns)?.into());
         }
-        let mut values = filled(0.0, self.rows() * columns.len())?;
+        let mut values = zeros(self.rows() * columns.len())?;
         let mut dense = Dense::default();
         for (&j, column) in columns.iter().zip(values.chunks_mut(self.rows())) {
             self.read_column(0..self.rows(), j, 0.0, column);

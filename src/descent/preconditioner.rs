@@ -33,7 +33,7 @@ impl Preconditioner {
         let (rows, features) = (cx.rows()?, objective.features());
         let spreads = &objective.coordinates.spreads;
         let varying = || (0..features).filter(|&j| spreads[j] > 0.0);
-        if loss.live_rows().count() > varying().count() {
+        if loss.live > varying().count() {
             return Ok(Self { diagonal: objective.step_scales.clone(), row_side: None });
         }
         let (mut diagonal, contrast) = inverse_ridge(objective);
@@ -42,8 +42,9 @@ impl Preconditioner {
             && (matches!(rows.x.storage, Storage::Dense(_)) || work < MOST_SPARSE_WORK)
         {
             varying().for_each(|j| diagonal[j] *= (MOST_CONTRAST / contrast).min(1.0));
+            let matrix = row_side_matrix(rows.x, &diagonal, objective, loss, cx)?;
             let row_side =
-                row_side_matrix(rows.x, &diagonal, objective, loss, cx)?.llt(Side::Lower).ok();
+                cx.workers.opaque(rows.len().pow(3) / 6, move || matrix.llt(Side::Lower).ok())?;
             return Ok(Self { diagonal, row_side });
         }
         // Brings the median curvature to 1, the level's, and reins in columns in far-off units.

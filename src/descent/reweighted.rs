@@ -5,14 +5,14 @@
 
 use super::subproblem::Subproblem;
 use super::{Gradient, Rule};
-use crate::error::{Result, filled};
+use crate::error::Result;
 use crate::kernels::dot;
 use crate::moments::MOST_FEATURES;
 use crate::objective::{Context, Objective, Position, Source};
 
 #[derive(Default)]
 pub struct Reweighted {
-    weights: Vec<f64>,
+    has_begun: bool,
     /// The last full step in standardised units, and the share of it that was taken.
     previous: Option<(Vec<f64>, f64)>,
 }
@@ -38,20 +38,14 @@ impl Rule for Reweighted {
             unreachable!("this rule is chosen for Huber loss alone")
         };
         // The first step is plain least squares: residuals from the start say nothing of outliers.
-        let is_first = self.weights.is_empty();
-        if is_first {
-            self.weights = filled(0.0, loss.weights.len())?;
-            self.weights.copy_from_slice(&loss.weights);
-        } else {
-            for (i, weight) in self.weights.iter_mut().enumerate() {
-                *weight = loss.weights[i] * huber.share(i, at.residuals[i], scale);
-            }
-        }
+        let is_first = !std::mem::replace(&mut self.has_begun, true);
+        let share = |i: usize| if is_first { 1.0 } else { huber.share(i, at.residuals[i], scale) };
+        let weights = cx.rows()?.x.map_rows(cx.workers, |i| loss.weights[i] * share(i))?;
         let (coordinates, features) = (&objective.coordinates, objective.features());
         let reweighted = Subproblem {
             x: cx.rows()?.x,
             target: at.target,
-            weights: &self.weights,
+            weights: &weights,
             penalty: &objective.penalty,
             penalty_weight: loss.total,
             fit_intercept: coordinates.fit_intercept,

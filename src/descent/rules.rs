@@ -91,7 +91,7 @@ pub(super) fn automatic_rules(objective: &Objective, tol: f64, cx: Context) -> R
         }
         (Source::Rows(loss), false) => {
             let rate = objective.largest_curvature(cx)?.recip();
-            if loss.live_rows().count() > objective.features() {
+            if loss.live > objective.features() {
                 for_targets(objective, || Momentum::new(rate))
             } else {
                 for_targets(objective, || WorkingSet::new(rate))

@@ -16,7 +16,6 @@ use crate::objective::{Context, Objective, Position, RowLoss, Source};
 /// The rows as mini-batches draw on them, shared by all targets.
 pub struct Sampler {
     loss: RowLoss,
-    live: usize,
     batch_size: usize,
     /// The origin in two parts: one taken off each stored entry, and one, for columns with
     /// unstored zeros, taken off a whole batch at once.
@@ -32,8 +31,7 @@ impl Sampler {
         let (entry_origin, batch_origin) = origin
             .map(|(j, &origin)| if rows.x.is_full(j) { (origin, 0.0) } else { (0.0, origin) })
             .unzip();
-        let live = loss.live_rows().count();
-        Ok(Self { loss, live, batch_size: batch_size.min(live), entry_origin, batch_origin })
+        Ok(Self { batch_size: batch_size.min(loss.live), loss, entry_origin, batch_origin })
     }
 
     fn read(
@@ -64,7 +62,7 @@ impl Sampler {
         };
         let mut steepest = 0.0f64;
         cx.workers.fold(rows.x.chunks(), steepest_in, |row| steepest = steepest.max(row))?;
-        let unsampled = (self.live - self.batch_size) as f64;
+        let unsampled = (self.loss.live - self.batch_size) as f64;
         Ok((curvature + 2.0 * steepest / self.loss.total * unsampled / self.batch_size as f64)
             .recip())
     }
@@ -80,7 +78,7 @@ impl Rule for Stochastic {
     fn step(&mut self, objective: &Objective, at: &mut Position, cx: Context) -> Result<Gradient> {
         let (rows, sampler, features) = (cx.rows()?, &*self.sampler, objective.features());
         let mut order = Vec::new();
-        reserve(&mut order, sampler.live)?;
+        reserve(&mut order, sampler.loss.live)?;
         order.extend(sampler.loss.live_rows());
         // Fisher and Yates's shuffle, done a batch at a time so that it can be interrupted.
         let (mut remaining, random) = (&mut order[..], &mut self.random);
@@ -126,7 +124,7 @@ impl Rule for Stochastic {
 
             // The safe rate is that of a full batch, so a short last one must not count for more.
             let count = if anchor.is_some() { sampler.batch_size } else { size };
-            let per_weight = sampler.live as f64 / (count as f64 * sampler.loss.total);
+            let per_weight = sampler.loss.live as f64 / (count as f64 * sampler.loss.total);
             for j in 0..=features {
                 let origin = sampler.batch_origin.get(j).unwrap_or(&0.0);
                 let ridge = objective.penalty.l2.get(j).unwrap_or(&0.0);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::rules::automatic_rules;
 use super::{Descent, Stopping};
 use crate::data::{Rows, Table};
-use crate::error::{Result, filled};
+use crate::error::Result;
 use crate::kernels::TwoWord;
 use crate::moments::{Gram, Moments};
 use crate::objective::{
@@ -34,8 +34,7 @@ pub struct Subproblem<'a> {
 
 impl Subproblem<'_> {
     pub fn improve(&self, start: Line, cx: Context) -> Result<Line> {
-        let mut y = filled(0.0, self.weights.len())?;
-        cx.rows()?.y.read_column(0..y.len(), self.target, 0.0, &mut y);
+        let y = cx.rows()?.y.copy_column(self.target, cx.workers)?;
         let (y, weights) = (Table::from(&y[..]), Table::from(self.weights));
         let rows = Rows::screened(self.x, &y, &weights);
         let cx = Context { rows: Some(&rows), ..cx };

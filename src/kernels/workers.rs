@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Condvar, LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Condvar, LazyLock, Mutex, MutexGuard, OnceLock, PoisonError, mpsc};
 use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
@@ -104,6 +104,31 @@ impl<'a> Workers<'a> {
         self.interrupted.store(outcome.is_err(), Relaxed);
         *lock(&self.last_poll) = Instant::now();
         outcome
+    }
+
+    /// Runs about this many operations that can't call `check`. If that is long, they get a thread
+    /// of their own, which an interrupt leaves to finish unwatched.
+    pub fn opaque<T: Send + 'static>(
+        &self,
+        operations: usize,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T> {
+        self.check()?;
+        if operations < 200_000_000 {
+            return Ok(work());
+        }
+        let (sender, receiver) = mpsc::channel();
+        let refused = Error::unavailable("a thread", "the system refused one, or it failed");
+        thread::Builder::new()
+            .spawn(move || drop(sender.send(work())))
+            .map_err(|_| refused.clone())?;
+        loop {
+            match receiver.recv_timeout(POLL_INTERVAL / 4) {
+                Ok(result) => return Ok(result),
+                Err(mpsc::RecvTimeoutError::Timeout) => self.check()?,
+                Err(mpsc::RecvTimeoutError::Disconnected) => return Err(refused),
+            }
+        }
     }
 
     pub fn for_each<Job>(

@@ -9,7 +9,7 @@ use faer::Mat;
 use super::distributions::critical_t;
 use super::{Model, Observer};
 use crate::data::{Table, largest_weight};
-use crate::error::{Error, Result, filled, require_memory};
+use crate::error::{Error, Result, require_memory, zeros};
 use crate::kernels::{Block, TwoWord, TwoWordVec, Workers};
 use crate::moments::{Gram, Moments, System, TwoWordCholesky};
 
@@ -204,7 +204,8 @@ impl Model {
         self.check_output(x, out, 2)?;
         let spread = critical_t(level, covariance.df_resid as f64)? * covariance.sigma(target);
 
-        let mut precisions = filled(1.0, x.rows())?;
+        let mut precisions = zeros(x.rows())?;
+        precisions.fill(1.0);
         if let Some(weights) = weights {
             x.check_weights(weights)?;
             largest_weight(weights, false, &workers)?;
@@ -214,10 +215,10 @@ impl Model {
                             its weight (or ask for kind=\"confidence\")";
             return Err(Error::setting("sample_weight", format_args!("None"), expected));
         }
-        let (unit, zeros) = (2f64.powi(state.weight_exponent), vec![0.0; x.columns()]);
+        let (unit, origin) = (2f64.powi(state.weight_exponent), vec![0.0; x.columns()]);
         workers.for_each(x.chunks_of(out, 2), |(rows, out)| {
             let mut centres = vec![intercept; rows.len()];
-            x.add_row_sums(rows.clone(), &zeros, &coef, &mut centres);
+            x.add_row_sums(rows.clone(), &origin, &coef, &mut centres);
             self.check_predictions(x, rows.clone(), &centres)?;
             let leverages = covariance.leverages(x, rows.clone(), &workers)?;
             for (i, bounds) in out.chunks_mut(2).enumerate() {

@@ -78,7 +78,7 @@ impl Problem {
         }
 
         let loss = RowLoss::new(rows, workers)?;
-        let live = loss.live_rows().count() as u64;
+        let live = loss.live as u64;
         let profile = match &moments {
             Some(moments) => Profile::of_moments(moments),
             None if live == 0 => return Err(batch.emptiness()),
@@ -88,7 +88,7 @@ impl Problem {
         let source = match settings.loss {
             Loss::Squared => Source::Rows(loss),
             Loss::Huber => {
-                let huber = Huber::new(rows, &loss, &mut coordinates)?;
+                let huber = Huber::new(rows, &loss, &mut coordinates, workers)?;
                 Source::Huber(loss, huber)
             }
         };

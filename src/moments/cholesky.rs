@@ -102,7 +102,9 @@ impl TwoWordCholesky {
                 break;
             }
             let mut pruned = weights.clone();
-            small.iter().for_each(|&i| pruned.set(i, TwoWord::ZERO));
+            for i in small {
+                pruned.set(i, TwoWord::ZERO);
+            }
             if kept.len() <= MOST_REFITTED {
                 let columns: Vec<_> = kept.iter().map(|&i| basis[i]).collect();
                 kept.iter()

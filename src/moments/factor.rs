@@ -75,7 +75,9 @@ impl Factor {
 
 /// A float64 factor, if the system is large and clearly has no dependence to find.
 fn well_conditioned(system: System, workers: &Workers) -> Result<Option<(Inverse, Dependence)>> {
-    if system.columns.len() <= SMALL {
+    let is_short = system.gram.rows <= system.columns.len() as u64
+        && system.ridge.iter().all(|&ridge| ridge == 0.0);
+    if system.columns.len() <= SMALL || is_short {
         return Ok(None);
     }
     let (varying, constant) = system.varying_and_constant();

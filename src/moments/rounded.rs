@@ -41,19 +41,8 @@ impl RoundedCholesky {
                 }
             }
         }
-        let (mut order, mut inverse) = (vec![0usize; size], vec![0usize; size]);
-        let scratch = cholesky_in_place_scratch::<usize, f64>(size, Par::Seq, Spec::default());
-        let mut scratch = MemBuffer::new(scratch);
-        let stack = MemStack::new(&mut scratch);
-        let factored = cholesky_in_place(
-            lower.as_mut(),
-            &mut order,
-            &mut inverse,
-            Par::Seq,
-            stack,
-            Spec::default(),
-        )
-        .map_or(0, |(info, _)| info.rank);
+        let (mut lower, order, factored) =
+            workers.opaque(size.pow(3) / 6, || pivoted_cholesky(lower))?;
         let rank = (0..factored).take_while(|&i| lower[(i, i)].powi(2) >= least_pivot).count();
         lower.truncate(rank, rank);
         workers.check()?;
@@ -90,4 +79,23 @@ impl RoundedCholesky {
         }
         vector.norm_l2().recip().min(1.0)
     }
+}
+
+/// The factor in place of the lower triangle, the order of the pivots, and how many there were.
+fn pivoted_cholesky(mut lower: Mat<f64>) -> (Mat<f64>, Vec<usize>, usize) {
+    let size = lower.nrows();
+    let (mut order, mut inverse) = (vec![0usize; size], vec![0usize; size]);
+    let scratch = cholesky_in_place_scratch::<usize, f64>(size, Par::Seq, Spec::default());
+    let mut scratch = MemBuffer::new(scratch);
+    let stack = MemStack::new(&mut scratch);
+    let factored = cholesky_in_place(
+        lower.as_mut(),
+        &mut order,
+        &mut inverse,
+        Par::Seq,
+        stack,
+        Spec::default(),
+    )
+    .map_or(0, |(info, _)| info.rank);
+    (lower, order, factored)
 }

@@ -8,8 +8,15 @@ impl Objective {
     /// The relative distance from the optimum, in standardised units. Without a closed form it
     /// is how far the optimality conditions are from holding.
     pub fn distance(&self, at: &Position) -> f64 {
-        if let (Some(optimum), Some(factor)) = (self.optima.get(at.target), &self.factor) {
-            return self.distance_to(optimum, &factor.dependence, at);
+        if let (Source::Moments(quadratic), Some(optimum), Some(factor)) =
+            (&self.source, self.optima.get(at.target), &self.factor)
+        {
+            return self.distance_to(
+                optimum,
+                &factor.dependence,
+                &quadratic.offsets.rounded()[..self.features()],
+                at,
+            );
         }
         let measured =
             if self.scale_has_vanished(at) { f64::MAX } else { self.scaled_gradient(at) };
@@ -17,7 +24,13 @@ impl Objective {
     }
 
     /// Dependent columns are folded into the others, so that all equally good answers are one point.
-    fn distance_to(&self, optimum: &Optimum, dependence: &Dependence, at: &Position) -> f64 {
+    fn distance_to(
+        &self,
+        optimum: &Optimum,
+        dependence: &Dependence,
+        offsets: &[f64],
+        at: &Position,
+    ) -> f64 {
         let (coordinates, features) = (&self.coordinates, self.features());
         if at.theta == optimum.theta {
             return 0.0;
@@ -34,7 +47,7 @@ impl Objective {
         let mut gap = dependence.reduce(|j| at.theta[j].into());
         gap.add_scaled(-TwoWord::ONE, &optimum.reduced);
         let error = |j: usize| at.theta[j] - optimum.theta[j];
-        let offsets = coordinates.offsets.iter().enumerate().map(|(j, offset)| offset * error(j));
+        let offsets = offsets.iter().enumerate().map(|(j, offset)| offset * error(j));
         // Small steps on a large intercept are lost in its rounding, so its last digits are excused.
         let level =
             (error(features) + offsets.sum::<f64>()).abs() - 1e-12 * optimum.theta[features].abs();

@@ -9,7 +9,7 @@ use crate::moments::Gram;
 pub struct Quadratic {
     pub gram: Arc<Gram>,
     /// The means of the features and then the targets, measured from the origin.
-    offsets: TwoWordVec,
+    pub(super) offsets: TwoWordVec,
     /// Multiplies in float64: several times as fast, and wrong on ill-conditioned columns.
     pub(super) is_rough: bool,
 }

@@ -11,6 +11,8 @@ pub struct RowLoss {
     /// 0 for the rows that don't count.
     pub weights: Vec<f64>,
     pub total: f64,
+    /// How many rows count.
+    pub live: usize,
 }
 
 /// The errors of one line on the rows.
@@ -41,7 +43,8 @@ impl Errors<'_> {
 impl RowLoss {
     pub fn new(rows: &Rows, workers: &Workers) -> Result<Self> {
         let weights = rows.screen_all(workers)?;
-        Ok(Self { total: weights.iter().sum(), weights })
+        let live = weights.iter().filter(|&&weight| weight > 0.0).count();
+        Ok(Self { total: weights.iter().sum(), live, weights })
     }
 
     pub fn live_rows(&self) -> impl Iterator<Item = usize> {
