@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .timing import IDLE_SECONDS, Timed, best_time
+from .timing import IDLE_SECONDS, SLOW_SECONDS, Timed, best_time
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+ROUNDS = 3
 
 
 class UnavailableError(Exception):
@@ -40,6 +42,15 @@ class Bench:
     def time(self, call: Callable[[], object]) -> Timed:
         self.let_threads_idle()
         return best_time(call, self.seconds(0.4))
+
+    def race(self, *calls: Callable[[], object]) -> list[Timed]:
+        """Each call's best over rounds in turn, so that a busy spell can't fall on one alone."""
+        best = [self.time(call) for call in calls]
+        for _ in range(ROUNDS - 1):
+            for index, call in enumerate(calls):
+                if best[index].seconds <= SLOW_SECONDS:
+                    best[index] = min(best[index], self.time(call), key=lambda run: run.seconds)
+        return best
 
     def check(self, right: bool, cell: str) -> str:
         """A table cell, marked and counted against the run unless `right`."""

@@ -15,8 +15,9 @@ FLOORS = dict(zip([SMALL_SHAPE, *TALL_SHAPES], [20, 4, 3, 1.6, 1], strict=True))
 
 def race(bench: Bench, rows: int, columns: int) -> dict[str, Timed]:
     X, y = problem(rows, columns)
-    ours = bench.time(lambda: Regressor().fit(X, y))
-    return {"gradfit": ours} | {name: bench.time(peer(X, y)) for name, peer in PEERS.items()}
+    calls = {"gradfit": lambda: Regressor().fit(X, y)}
+    calls |= {name: peer(X, y) for name, peer in PEERS.items()}
+    return dict(zip(calls, bench.race(*calls.values()), strict=True))
 
 
 def run(bench: Bench) -> str:

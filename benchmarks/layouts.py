@@ -48,13 +48,13 @@ def fit(*arguments: Any) -> Regressor:
 def measure(bench: Bench, name: str, X: np.ndarray, y: np.ndarray) -> list[str]:
     arguments = VARIANTS[name](X, y)
     as_float64 = [np.asarray(argument, dtype=float) for argument in arguments]
-    ours = bench.time(lambda: fit(*arguments))
     if name == ILL_CONDITIONED:
-        peer = bench.time(lambda: LinearRegression().fit(*as_float64))
+        ours, peer = bench.race(
+            lambda: fit(*arguments), lambda: LinearRegression().fit(*as_float64)
+        )
         cells, reference = faster(ours, "`LinearRegression`", peer, 4), peer.result
     else:
-        # Timed afresh for each row, so that both sides meet the machine in the same state.
-        plain = bench.time(lambda: fit(X, y))
+        ours, plain = bench.race(lambda: fit(*arguments), lambda: fit(X, y))
         cells = within(ours, f"gradfit, {PLAIN}", plain, 1.5 if name in LAYOUTS else 3)
         reference = LinearRegression().fit(*as_float64)
     return [name, *cells, bench.agreement(ours.result, reference, 1e-8)]

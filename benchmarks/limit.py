@@ -28,8 +28,7 @@ class Limit:
 def measure(bench: Bench) -> Limit:
     """Time BLAS on all threads: a dot product too large for the caches, and a square product."""
     vectors = normal(2, bench.rows(25_000_000))
-    read = bench.time(lambda: vectors[0] @ vectors[1])
     side = bench.columns(2000)
     left, right = normal(2, side, side)
-    product = bench.time(lambda: left @ right)
+    read, product = bench.race(lambda: vectors[0] @ vectors[1], lambda: left @ right)
     return Limit(vectors.nbytes / read.seconds, 2 * side**3 / product.seconds)

@@ -50,8 +50,9 @@ def cases(bench: Bench) -> Iterator[Case]:
 
 
 def measure(bench: Bench, case: Case) -> list[str]:
-    ours = bench.time(lambda: case.ours.fit(case.X, case.y))
-    theirs = bench.time(lambda: case.peer.fit(case.X, case.y))
+    ours, theirs = bench.race(
+        lambda: case.ours.fit(case.X, case.y), lambda: case.peer.fit(case.X, case.y)
+    )
     return [
         f"{case.work}, {shape(*case.X.shape)}",
         *faster(ours, f"`{case.peer!r}`", theirs, case.floor),

@@ -19,7 +19,7 @@ def run(bench: Bench) -> str:
     ]
     rows = []
     for new, name, call, floor in cases:
-        ours, theirs = bench.time(lambda new=new: model.predict(new)), bench.time(call)
+        ours, theirs = bench.race(lambda new=new: model.predict(new), call)
         distance = bench.agreement(ours.result, theirs.result)
         rows.append([shape(*new.shape), *faster(ours, name, theirs, floor), distance])
     return table(["rows × columns", *VERSUS], rows)

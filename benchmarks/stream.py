@@ -33,8 +33,7 @@ def feed(model: Regressor, batches: Iterable[Batch]) -> Regressor:
 def against_whole_fit(bench: Bench, rows: int, columns: int) -> list[str]:
     X, y = problem(bench.rows(rows), bench.columns(columns))
     batches = split(X, y, bench.rows(BATCH_ROWS))
-    streamed = bench.time(lambda: feed(Regressor(), batches))
-    whole = bench.time(lambda: Regressor().fit(X, y))
+    streamed, whole = bench.race(lambda: feed(Regressor(), batches), lambda: Regressor().fit(X, y))
     distance = bench.agreement(streamed.result, whole.result)
     return [shape(*X.shape), *within(streamed, "one whole fit", whole, 1.3), distance]
 

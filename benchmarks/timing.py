@@ -12,7 +12,7 @@ T = TypeVar("T")
 # BLAS and OpenMP workers spin for up to 0.2 s after a call, on cores that the next one needs.
 IDLE_SECONDS = 0.25
 # Noise is small beside a call this long, so it runs once.
-SLOW_SECONDS = 1.0
+SLOW_SECONDS = 2.0
 
 
 class Timed(NamedTuple):

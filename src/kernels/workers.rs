@@ -13,6 +13,8 @@ use std::time::{Duration, Instant};
 use crate::error::{Error, Result};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(40);
+/// Waking a sleeping core takes about this long, so a shorter wait is spent awake.
+const SPIN: Duration = Duration::from_micros(200);
 
 /// Counted once, because it reads files and takes longer than a small fit.
 static CORES: LazyLock<usize> =
@@ -158,12 +160,12 @@ impl<'a> Workers<'a> {
         let advanced = Condvar::new();
         let serve = |is_caller: bool| {
             let _guard = StopOnPanic(&self.interrupted);
-            let mut shared = lock(&queue);
+            let (mut shared, mut idle_since) = (lock(&queue), None);
             while shared.outcome.is_ok() && shared.folded < count {
                 // A thread that runs far ahead of a slow one would pile up results in memory.
                 if shared.started < count.min(shared.folded + 2 * threads) {
                     let (index, Some(job)) = (shared.started, shared.jobs.next()) else { break };
-                    shared.started += 1;
+                    (shared.started, idle_since) = (index + 1, None);
                     drop(shared);
                     let result = work(job);
                     shared = lock(&queue);
@@ -172,7 +174,12 @@ impl<'a> Workers<'a> {
                 } else if shared.started == count && !is_caller {
                     break;
                 } else {
-                    drop(advanced.wait_timeout(shared, POLL_INTERVAL / 4));
+                    if idle_since.get_or_insert_with(Instant::now).elapsed() < SPIN {
+                        drop(shared);
+                        thread::yield_now();
+                    } else {
+                        drop(advanced.wait_timeout(shared, POLL_INTERVAL / 4));
+                    }
                     let outcome = self.check();
                     shared = lock(&queue);
                     if outcome.is_err() {

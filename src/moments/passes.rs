@@ -45,10 +45,11 @@ fn sum_chunks(
 /// long. They are shorter where that would leave threads idle, and never so long as to round much.
 pub fn chunk_rows(rows: &Rows) -> usize {
     let width = rows.columns() + 1;
-    // About 0.3 ms of work, below which a second thread costs more than it saves.
-    let least = (10_000_000 / (width * (width + 10))).max(1024);
-    let ample = ((1 << 19) / width).max(8192).max(least);
-    (rows.len() / 8).clamp(least, ample)
+    // Below about 0.4 ms of work, a second thread costs more than it saves.
+    if rows.len() < 13_000_000 / (width * (width + 10)) {
+        return rows.len();
+    }
+    rows.len().div_ceil(if width > 32 { 8 } else { 16 }).clamp(1024, ((1 << 19) / width).max(8192))
 }
 
 /// Calls `visit` with each block of a chunk, loaded about `origin`, and the next block's

@@ -199,10 +199,12 @@ impl Objective {
         {
             return (at.coef().to_vec(), optimum.intercept);
         }
+        if !self.coordinates.standardised {
+            return (at.coef().to_vec(), at.theta[self.features()]);
+        }
         let mut coef: TwoWordVec = at.coef().iter().copied().collect();
         if let Some(factor) = &self.factor
             && tidy
-            && self.coordinates.standardised
             && !self.penalty.positive
         {
             factor.tidy(&mut coef);
