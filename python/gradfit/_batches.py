@@ -92,7 +92,14 @@ def _named(source: "Table | Frame", value: Any, argument: str) -> Table | None:
         raise ValueError(
             f"{argument} names {listing(missing)}, but X's columns are {listing(source.names)}"
         )
-    return source.table(names, flat=isinstance(value, str))
+    try:
+        return source.table(names, flat=isinstance(value, str))
+    except InputTypeError as error:
+        # The frame's own advice, to drop the column or make dummies of it, is for features.
+        raise InputTypeError(
+            f"{argument} names {listing(names)}, which must hold numbers; convert with "
+            "pd.to_numeric or a cast, or name another column"
+        ) from error
 
 
 def _weights(source: "Table | Frame", sample_weight: Any, rows: int) -> Table | None:

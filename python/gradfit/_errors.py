@@ -3,6 +3,7 @@
 import inspect
 import warnings
 from collections.abc import Sequence
+from numbers import Real
 
 from gradfit import _core
 
@@ -26,6 +27,13 @@ class RankWarning(UserWarning):
 def listing(names: Sequence[object], most: int = 20) -> str:
     shown = ", ".join(map(repr, names[:most]))
     return shown if len(names) <= most else f"{shown} and {len(names) - most} more"
+
+
+def checked_level(level: object) -> float:
+    """The core checks the range."""
+    if not isinstance(level, Real):
+        raise InputTypeError(f"level must be a number between 0 and 1, such as 0.95, got {level!r}")
+    return float(level)
 
 
 def feature_labels(core: _core.Regressor) -> list[str]:

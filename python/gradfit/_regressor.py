@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from gradfit import _core, _saving
 from gradfit._attributes import FittedAttributes
 from gradfit._batches import Batch, check_names, read_batch, read_features
-from gradfit._errors import listing, warn_of_shortcomings
+from gradfit._errors import checked_level, listing, warn_of_shortcomings
 from gradfit._summary import Summary, summarise
 from gradfit._tables import Floats, is_scalar, library_of
 
@@ -229,7 +229,8 @@ class Regressor(FittedAttributes):
         core = self._answer()
         x, weights = read_features([X] if is_scalar(X) else X, core, sample_weight)
         out = np.empty((x.shape[0], 2))
-        core.predict_interval(x, weights, (kind == "confidence", level, _target(core, target)), out)
+        request = (kind == "confidence", checked_level(level), _target(core, target))
+        core.predict_interval(x, weights, request, out)
         return out
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

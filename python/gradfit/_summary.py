@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gradfit import _core
-from gradfit._errors import feature_labels, listing
+from gradfit._errors import checked_level, feature_labels, listing
 from gradfit._tables import Floats
 
 _WIDTH = 80
@@ -42,7 +42,7 @@ class Summary:
 
     def conf_int(self, level: float = 0.95) -> Floats:
         """Return a lower and an upper bound for each coefficient."""
-        margin = _core.critical_t(level, self.df_resid) * self.std_err
+        margin = _core.critical_t(checked_level(level), self.df_resid) * self.std_err
         return np.column_stack([self.coef - margin, self.coef + margin])
 
     def to_dict(self) -> dict[str, Any]:
