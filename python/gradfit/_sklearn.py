@@ -78,6 +78,11 @@ class Estimator:
             getattr(request, method).add_request(param="sample_weight", alias=alias)
         return request
 
+    @property
+    def _metadata_request(self) -> Any:
+        """scikit-learn 1.7 looks here for `score`'s request, or drops its weights silently."""
+        return self.get_metadata_routing()
+
     def _request(self, method: str, sample_weight: bool | str | None) -> Self:
         self._weight_requests = {**(self._weight_requests or {}), method: sample_weight}
         return self
