@@ -80,6 +80,11 @@ def column_names(value: Any) -> list[str] | None:
     return list(value) if is_names else None
 
 
+def named_columns(*arguments: Any) -> list[str]:
+    """Return the columns of X that other arguments name, and that so are no features."""
+    return [name for argument in arguments for name in column_names(argument) or ()]
+
+
 def _named(source: "Table | Frame", value: Any, argument: str) -> Table | None:
     if (names := column_names(value)) is None:
         return None
@@ -134,7 +139,7 @@ def read_features(
     """Return X with the model's columns, and the weights."""
     x = source = _open(X, "X")
     if not isinstance(x, Table):
-        x = _select(x, core.feature_names, used=column_names(sample_weight) or ())
+        x = _select(x, core.feature_names, used=named_columns(sample_weight))
     if x.flat and core.features > 1:
         raise ValueError(
             f"X is 1-D, which means one feature, but the model has {core.features}. Reshape your "
@@ -162,7 +167,7 @@ def read_batch(
     if type(X) is not np.ndarray or sample_weight is not None:
         _check_indexes(X=X, y=y, sample_weight=sample_weight)
     y_names = column_names(y)
-    used = [*(y_names or ()), *(column_names(sample_weight) or ())]
+    used = named_columns(y, sample_weight)
     # A single target can be scored whatever it is called.
     expected = target_names if target_names and (exact or len(target_names) > 1) else None
     if expected and y_names:

@@ -8,7 +8,7 @@ import dask
 import numpy as np
 
 from gradfit import _core
-from gradfit._batches import Names, column_names, read_batch
+from gradfit._batches import Names, column_names, named_columns, read_batch
 from gradfit._tables import Floats, is_scalar, library_of
 
 _MERGES_AT_ONCE = 8
@@ -46,8 +46,9 @@ def _known_lengths(data: Any) -> list[int] | None:
 
 
 def _lengths(data: Any) -> list[int]:
-    counts = map(dask.delayed(_row_count), _partitions(data))
-    return _known_lengths(data) or list(dask.compute(*counts))
+    if known := _known_lengths(data):
+        return known
+    return list(dask.compute(*map(dask.delayed(_row_count), _partitions(data))))
 
 
 def _rows(data: Any, start: int, stop: int) -> Any:
@@ -115,7 +116,7 @@ def gather(
     settings: dict[str, Any], names: tuple[Names, Names], X: Any, y: Any, sample_weight: Any
 ) -> _core.Regressor:
     """Return a model, not yet solved, of all the rows."""
-    used = [*(column_names(y) or ()), *(column_names(sample_weight) or ())]
+    used = named_columns(y, sample_weight)
     columns = (X.shape[1] if X.ndim == 2 else 1) - len(used)
     # States merge by position, so every partition must take its columns in one order.
     names = (names[0] or _column_names(X, used), names[1] or _column_names(y, []))

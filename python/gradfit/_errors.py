@@ -40,6 +40,10 @@ def feature_labels(core: _core.Regressor) -> list[str]:
     return core.feature_names or [f"x{j}" for j in range(core.features)]
 
 
+def target_labels(names: list[str] | None, count: int) -> list[str]:
+    return names or (["y"] if count == 1 else [f"y{j}" for j in range(count)])
+
+
 def warn_of_shortcomings(core: _core.Regressor) -> None:
     if columns := core.unidentified:
         names = feature_labels(core)

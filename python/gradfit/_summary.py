@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gradfit import _core
-from gradfit._errors import checked_level, feature_labels, listing
+from gradfit._errors import checked_level, feature_labels, listing, target_labels
 from gradfit._tables import Floats
 
 _WIDTH = 80
@@ -135,11 +135,5 @@ def summarise(core: _core.Regressor, target: int) -> Summary:
         notes.append("There are no residual degrees of freedom, so no errors. Add rows.")
     if fields.pop("is_exact"):
         notes.append("The fit is exact to rounding, so the errors measure only that rounding.")
-    label = (
-        core.target_names[target]
-        if core.target_names
-        else "y"
-        if core.targets == 1
-        else f"y{target}"
-    )
+    label = target_labels(core.target_names, core.targets)[target]
     return Summary(target=label, names=names, n_samples=core.rows_seen, notes=notes, **fields)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradfit import Regressor
+from gradfit._errors import target_labels
 
 try:
     import matplotlib.pyplot as plt
@@ -204,7 +205,7 @@ def _read_rows(model: Regressor, X: Any, y: Any, target: int | str | None) -> _R
     batch = model._batch(X, y)
     model.mse(batch.x, batch.y)  # Refuses what `score` refuses, in the same words.
     count = batch.y.shape[1]
-    names = batch.y.names or (["y"] if count == 1 else [f"y{j}" for j in range(count)])
+    names = target_labels(batch.y.names, count)
     if target is None and count == 1:
         index = 0
     elif isinstance(target, str) and target in names:
