@@ -1,4 +1,4 @@
-//! Everything that can go wrong, each with the value at fault and a remedy.
+//! The kinds of error. Each names the value at fault and a remedy.
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -16,10 +16,16 @@ pub enum Error {
     #[error("no rows of X are left: {reason}")]
     NoRows { reason: &'static str },
 
-    #[error("X has {given} features, but Regressor is expecting {expected} features as input")]
+    #[error(
+        "X has {given} features, but Regressor is expecting {expected} features as input; give it the columns that it was fitted on"
+    )]
     FeatureCount { given: usize, expected: usize },
 
-    #[error("y has {given} target(s), but the model has {expected}")]
+    /// Columns or targets were asked for, or given, that don't match.
+    #[error("{0}")]
+    Mismatch(String),
+
+    #[error("y has {given} target(s), but the model has {expected}; give it the same targets")]
     TargetCount { given: usize, expected: usize },
 
     #[error(

@@ -11,7 +11,7 @@
 //! let batch = Batch::new(Table::from(x.view()), Table::from(y.view()), None)?;
 //! let model = Model::new(Settings::default())?.fit(&batch, &Unobserved)?;
 //! let fit = model.answer(&Unobserved)?;
-//! assert_eq!((fit.coef[0], fit.intercept[0]), (2.0, 1.0));
+//! assert_eq!((fit.coef[(0, 0)], fit.intercept[0]), (2.0, 1.0));
 //! # Ok::<(), gradfit::Error>(())
 //! ```
 
@@ -25,12 +25,19 @@ mod objective;
 #[cfg(feature = "python")]
 mod python;
 mod settings;
+mod solve;
+mod warning;
 
-pub use data::{Batch, Compressed, Dense, Indexes, Sparse, Table};
+pub use data::{
+    Batch, Columns, Compressed, Dense, Extras, Indexes, Label, Sparse, Table, positions_of,
+};
 pub use descent::{Step, StopReason};
 pub use error::{Error, Result};
 pub use kernels::{Progress, SimdPath};
 pub use model::{
-    Fit, Interval, Model, Observer, Schema, Scores, Steps, Summary, Unobserved, critical_t,
+    Fit, Interval, IntervalKind, Model, Observer, Schema, Scores, Steps, Summary, Target,
+    Unobserved, critical_t,
 };
-pub use settings::{Init, Loss, Missing, Settings, Solver, Tolerance};
+pub use moments::{Moments, Partition, Route};
+pub use settings::{Init, Loss, Missing, Reading, Settings, Solver, Tolerance};
+pub use warning::Warning;

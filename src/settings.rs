@@ -1,11 +1,10 @@
 //! What the user asked for, and the checks on it.
 
-use serde::{Deserialize, Serialize};
+use ndarray::{Array1, Array2, Axis};
 
 use crate::error::{Error, Result};
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Solver {
     Auto,
     Gd,
@@ -13,43 +12,39 @@ pub enum Solver {
     Sgd,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Tolerance {
     Auto,
     Off,
     Given(f64),
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Init {
     Zeros,
     Random,
     Constant(f64),
-    /// Either part holds one target's values, shared by all, or every target's in turn.
+    /// Either part has a row for each target, or one that all share.
     Given {
-        coef: Vec<f64>,
-        intercept: Vec<f64>,
+        coef: Array2<f64>,
+        intercept: Array1<f64>,
     },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Loss {
     Squared,
     Huber,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Missing {
     Raise,
     Drop,
 }
 
-/// The settings of a fit. Their serialised names are part of the saved format.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// The settings of a fit.
+#[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
     pub solver: Solver,
     /// `None` takes the rate from the curvature, in standardised coordinates.
@@ -62,10 +57,17 @@ pub struct Settings {
     pub random_state: Option<u64>,
     pub fit_intercept: bool,
     /// One value for all columns, or one for each.
-    pub alpha: Vec<f64>,
+    pub alpha: Array1<f64>,
     pub l1_ratio: f64,
     pub positive: bool,
     pub loss: Loss,
+    pub missing: Missing,
+    pub n_jobs: Option<i64>,
+}
+
+/// The settings that apply to new rows. They can change after a fit.
+#[derive(Clone, Copy, Debug)]
+pub struct Reading {
     pub missing: Missing,
     pub n_jobs: Option<i64>,
 }
@@ -84,7 +86,7 @@ impl Default for Settings {
             batch_size: DEFAULT_BATCH_SIZE,
             random_state: None,
             fit_intercept: true,
-            alpha: vec![0.0],
+            alpha: Array1::zeros(1),
             l1_ratio: 0.0,
             positive: false,
             loss: Loss::Squared,
@@ -103,6 +105,12 @@ fn require(
     if holds { Ok(()) } else { Err(Error::setting(name, value, expected)) }
 }
 
+impl Reading {
+    pub(crate) fn check(self) -> Result<()> {
+        require(self.n_jobs != Some(0), "n_jobs", 0, "None, a number of threads, or -1 for all")
+    }
+}
+
 impl Settings {
     /// Checks all that can be checked without the data. Each comparison is false for NaN.
     pub(crate) fn check(&self) -> Result<()> {
@@ -116,7 +124,7 @@ impl Settings {
         }
         require(self.max_iter != Some(0), "max_iter", 0, "None or at least 1")?;
         require(self.patience != Some(0), "patience", 0, "None or at least 1")?;
-        require(self.n_jobs != Some(0), "n_jobs", 0, "None, a number of threads, or -1 for all")?;
+        self.reading().check()?;
         require(self.batch_size > 0, "batch_size", 0, "at least 1")?;
         require(
             self.solver == Solver::Sgd || self.batch_size == DEFAULT_BATCH_SIZE,
@@ -136,31 +144,68 @@ impl Settings {
                     require(value.is_finite(), "init", value, "finite")?;
                 }
                 let valid = self.fit_intercept || intercept.iter().all(|&b| b == 0.0);
-                require(valid, "init's intercept", intercept, "0 when fit_intercept=False")
+                require(valid, "init's intercept", intercept.to_vec(), "0 when fit_intercept=False")
             }
         }
     }
 
     /// Checks the settings that hold a value per column or target.
     pub(crate) fn check_shape(&self, features: usize, targets: usize) -> Result<()> {
-        let check = |name, count: usize, shared: usize, all: usize, each: &str| {
-            if count == shared || count == all {
+        let check = |name, count: usize, all: usize, each: &str| {
+            if count == 1 || count == all {
                 return Ok(());
             }
             Err(Error::setting(name, format_args!("{count} values"), format!("{each} ({all})")))
         };
-        check("alpha", self.alpha.len(), 1, features, "one number, or one per column")?;
-        if let Init::Given { coef, intercept } = &self.init {
-            check(
-                "init's coef",
-                coef.len(),
-                features,
-                features * targets,
-                "a value per coefficient",
-            )?;
-            check("init's intercept", intercept.len(), 1, targets, "a value per target")?;
+        check("alpha", self.alpha.len(), features, "one number, or one per column")?;
+        let Init::Given { coef, intercept } = &self.init else { return Ok(()) };
+        if coef.ncols() != features || (coef.nrows() != 1 && coef.nrows() != targets) {
+            let given = format_args!("{} values in {} row(s)", coef.len(), coef.nrows());
+            let expected = format!(
+                "a value per column ({features}), in one row or a row per target ({targets})"
+            );
+            return Err(Error::setting("init's coef", given, expected));
         }
-        Ok(())
+        check("init's intercept", intercept.len(), targets, "a value per target")
+    }
+
+    pub fn reading(&self) -> Reading {
+        Reading { missing: self.missing, n_jobs: self.n_jobs }
+    }
+
+    /// The loss and the rows that these settings define, with the way down that `other` does.
+    #[must_use]
+    pub fn descending_as(&self, other: &Self) -> Self {
+        let Self { fit_intercept, alpha, l1_ratio, positive, loss, missing, n_jobs, .. } =
+            self.clone();
+        Self { fit_intercept, alpha, l1_ratio, positive, loss, missing, n_jobs, ..other.clone() }
+    }
+
+    pub(crate) fn is_penalised(&self) -> bool {
+        self.alpha.iter().any(|&alpha| alpha > 0.0)
+    }
+
+    /// Whether a fit draws random numbers.
+    pub fn is_random(&self) -> bool {
+        self.solver == Solver::Sgd || self.init == Init::Random
+    }
+
+    /// The same settings for columns in another order. Each list gives the old place of every new one.
+    pub(crate) fn reordered(&self, features: &[usize], targets: &[usize]) -> Self {
+        let pick = |values: &Array1<f64>, order: &[usize]| {
+            if values.len() == order.len() { values.select(Axis(0), order) } else { values.clone() }
+        };
+        let init = match &self.init {
+            Init::Given { coef, intercept } => {
+                let rows = if coef.nrows() == targets.len() { targets } else { &[0] };
+                Init::Given {
+                    coef: coef.select(Axis(0), rows).select(Axis(1), features),
+                    intercept: pick(intercept, targets),
+                }
+            }
+            init => init.clone(),
+        };
+        Self { alpha: pick(&self.alpha, features), init, ..self.clone() }
     }
 
     /// The solver that runs: a numeric rate makes "auto" the textbook descent.
@@ -171,12 +216,28 @@ impl Settings {
         }
     }
 
-    /// Describes the first setting that would make two models' answers differ.
-    pub(crate) fn difference(&self, other: &Self) -> Option<String> {
-        let (ours, theirs) = (serde_json::json!(self), serde_json::json!(other));
-        let mut fields = ours.as_object()?.iter();
-        let (name, value) =
-            fields.find(|&(name, value)| name != "n_jobs" && theirs[name] != *value)?;
-        Some(format!("{name} is {value} in one model and {} in the other", theirs[name]))
+    /// The first setting that would make two models' answers differ.
+    pub(crate) fn difference(&self, other: &Self) -> Option<&'static str> {
+        macro_rules! first_of {
+            ($($field:ident),*) => {{
+                let Self { $($field,)* n_jobs: _, random_state: _ } = self;
+                [$((*$field != other.$field).then_some(stringify!($field))),*].into_iter().flatten().next()
+            }};
+        }
+        first_of!(
+            solver,
+            learning_rate,
+            max_iter,
+            tol,
+            patience,
+            init,
+            batch_size,
+            fit_intercept,
+            alpha,
+            l1_ratio,
+            positive,
+            loss,
+            missing
+        )
     }
 }

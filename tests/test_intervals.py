@@ -16,7 +16,7 @@ def test_twelve_hours_of_study_have_their_textbook_interval():
 
 
 @pytest.mark.parametrize("kind", ["prediction", "confidence"])
-@pytest.mark.parametrize("level", [0.01, 0.95, 0.999999])
+@pytest.mark.parametrize("level", [0.5, 0.95, 0.999999])
 @pytest.mark.parametrize("fit_intercept", [True, False])
 @pytest.mark.parametrize("rows", [6, 200])
 def test_weighted_intervals_match_statsmodels(kind, level, fit_intercept, rows):

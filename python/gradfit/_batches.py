@@ -1,19 +1,20 @@
 """Turns the arguments of a method into tables whose rows and columns match."""
 
-from collections.abc import Sequence
 from itertools import combinations
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from gradfit import _core
-from gradfit._errors import InputTypeError, listing
-from gradfit._tables import Table, array_table, is_scalar, library_of, numeric_array, sparse_table
+from gradfit._errors import InputTypeError
+from gradfit._sparse import matrix_table
+from gradfit._tables import Table, array_table, is_scalar, library_of, numeric_array
 
 if TYPE_CHECKING:
     from gradfit._frames import Frame
 
-Names = Sequence[str] | None
+# Stands in for a model that has no columns yet to match.
+UNFITTED = _core.Regressor({})
 
 
 class Batch(NamedTuple):
@@ -36,39 +37,12 @@ def _open(data: Any, argument: str) -> "Table | Frame":
     if library == "scipy" and hasattr(data, "tocoo"):
         if argument != "X":
             raise InputTypeError(f"{argument} must be dense, not sparse; pass {argument}.toarray()")
-        return sparse_table(data)
+        return matrix_table(data)
     if library in ("pandas", "polars", "pyarrow", "narwhals"):
         from gradfit._frames import Frame
 
         return Frame(data, argument)
     return array_table(data, argument)
-
-
-def check_names(expected: Sequence[str], given: Sequence[str], owner: str, *, exact: bool) -> None:
-    known, present = set(expected), set(given)
-    faults = []
-    if missing := [name for name in expected if name not in present]:
-        faults.append(f"is missing the column(s) {listing(missing)}")
-    if exact and (extra := [name for name in given if name not in known]):
-        faults.append(f"has the new column(s) {listing(extra)}")
-    if faults:
-        raise ValueError(
-            f"{owner} {' and '.join(faults)}. Give it the model's columns: {listing(expected)} "
-            "(for dummies, fix the categories before encoding each part)"
-        )
-
-
-def _select(
-    source: "Table | Frame", expected: Names, *, exact: bool = False, used: Sequence[str] = ()
-) -> Table:
-    """Take a frame's columns in the model's order, if both have names."""
-    if isinstance(source, Table):
-        return source
-    names = [name for name in source.names if name not in used]
-    if expected is not None and (not source.flat or (source.is_named and len(expected) == 1)):
-        check_names(expected, names, source.argument, exact=exact)
-        return source.table(expected)
-    return source.table(names)
 
 
 def column_names(value: Any) -> list[str] | None:
@@ -85,51 +59,84 @@ def named_columns(*arguments: Any) -> list[str]:
     return [name for argument in arguments for name in column_names(argument) or ()]
 
 
-def _named(source: "Table | Frame", value: Any, argument: str) -> Table | None:
+def _features(source: "Table | Frame", core: _core.Regressor, *others: Any, exact: bool) -> Table:
+    """Take a frame's columns in the model's order, but for those that `others` name."""
+    if isinstance(source, Table):
+        return source
+    if source.flat and (core.features != 1 or source.labels[0] in (None, "")):
+        return source.table([0])
+    used = _core.positions_of(named_columns(*others), source.labels, "y")
+    free = [j for j in range(len(source.labels)) if j not in used]
+    chosen = core.select_features([source.labels[j] for j in free], exact)
+    return source.table([free[place] for place in chosen])
+
+
+def _companion(
+    source: "Table | Frame", value: Any, argument: str, core: _core.Regressor, exact: bool
+) -> Table:
+    """Read y or the weights, which may be columns of X."""
     if (names := column_names(value)) is None:
-        return None
+        own = _open(value, argument)
+        if isinstance(own, Table):
+            return own
+        is_nameless = own.flat and (core.targets != 1 or own.labels[0] in (None, ""))
+        return own.table([0] if is_nameless else core.select_targets(own.labels, exact))
     if isinstance(source, Table):
         raise InputTypeError(
             f"{argument} is {value!r:.60}, but only a frame's columns can be named; "
             f"pass X as a frame, or {argument} as numbers"
         )
-    if missing := [name for name in names if name not in source.names]:
-        raise ValueError(
-            f"{argument} names {listing(missing)}, but X's columns are {listing(source.names)}"
-        )
+    positions = _core.positions_of(names, source.labels, argument)
+    order = core.select_targets([source.labels[j] for j in positions], exact)
     try:
-        return source.table(names, flat=isinstance(value, str))
+        return source.table([positions[j] for j in order], flat=isinstance(value, str), dense=True)
     except InputTypeError as error:
         # The frame's own advice, to drop the column or make dummies of it, is for features.
         raise InputTypeError(
-            f"{argument} names {listing(names)}, which must hold numbers; convert with "
+            f"{argument} names {value!r}, which must hold numbers; convert with "
             "pd.to_numeric or a cast, or name another column"
         ) from error
 
 
-def _weights(source: "Table | Frame", sample_weight: Any, rows: int) -> Table | None:
+def _weights(source: "Table | Frame", sample_weight: Any) -> Table | None:
     if sample_weight is None:
         return None
     if is_scalar(sample_weight):
-        sample_weight = np.broadcast_to(numeric_array(sample_weight, "sample_weight"), rows)
-    named = _named(source, sample_weight, "sample_weight")
-    return named or _select(_open(sample_weight, "sample_weight"), None)
+        weight = numeric_array(sample_weight, "sample_weight").real
+        sample_weight = np.broadcast_to(weight, source.shape[0])
+    return _companion(source, sample_weight, "sample_weight", UNFITTED, False)
 
 
-def _same_labels(a: Any, b: Any) -> bool:
-    return bool(a.nlevels == b.nlevels and a.isin(b).all() and b.isin(a).all())
+def _is_default(index: Any) -> bool:
+    return index.dtype.kind in "iu" and np.array_equal(index, np.arange(len(index)))
+
+
+def _disagree(ours: Any, theirs: Any) -> bool:
+    """Whether two pandas indexes hold some label at different positions."""
+    if len(ours) != len(theirs) or ours.nlevels != theirs.nlevels or ours.equals(theirs):
+        return False
+    shared, shared_back = ours.isin(theirs), theirs.isin(ours)
+    # A scaler or `reset_index` numbers the rows anew, and such numbers say nothing of other labels.
+    is_renumbered = any(_is_default(index) for index in (ours, theirs))
+    if is_renumbered and not (shared.all() and shared_back.all()):
+        return False
+    return not (np.array_equal(shared, shared_back) and list(ours[shared]) == list(theirs[shared]))
 
 
 def _check_indexes(**arguments: Any) -> None:
     """Rows are paired by position, which pandas users expect only if the labels agree."""
     labelled = [(name, data.index) for name, data in arguments.items() if hasattr(data, "iloc")]
     for (first, ours), (second, theirs) in combinations(labelled, 2):
-        is_rival = len(ours) == len(theirs) and not ours.equals(theirs)
-        if is_rival and _same_labels(ours, theirs):
+        if _disagree(ours, theirs):
+            by_label = (
+                f'{first}, {second} = {first}.align({second}, join="inner", axis=0)'
+                if ours.is_unique and theirs.is_unique
+                else "one frame that holds both, filtered and sorted as a whole"
+            )
             raise ValueError(
-                f"the index of {second} has the labels of {first}'s index in another order. Pair "
-                f"rows by label with {second}.loc[{first}.index], or by position with "
-                f"{second}.to_numpy()"
+                f"the index of {second} has some of {first}'s labels at other positions, so rows "
+                f"would be mismatched. Pair them by position, as for a deliberate lag, with "
+                f"{second}.to_numpy(), or by label with: {by_label}"
             )
 
 
@@ -137,42 +144,27 @@ def read_features(
     X: Any, core: _core.Regressor, sample_weight: Any = None
 ) -> tuple[Table, Table | None]:
     """Return X with the model's columns, and the weights."""
-    x = source = _open(X, "X")
-    if not isinstance(x, Table):
-        x = _select(x, core.feature_names, used=named_columns(sample_weight))
+    source, weights = _open(X, "X"), None
+    if sample_weight is not None:
+        _check_indexes(X=X, sample_weight=sample_weight)
+        weights = _weights(source, sample_weight)
+    x = _features(source, core, sample_weight, exact=False)
     if x.flat and core.features > 1:
         raise ValueError(
             f"X is 1-D, which means one feature, but the model has {core.features}. Reshape your "
             "data if it is a single row: X[None] for an array, frame.iloc[[i]] for a frame"
         )
-    if sample_weight is None:
-        return x, None
-    _check_indexes(X=X, sample_weight=sample_weight)
-    return x, _weights(source, sample_weight, x.shape[0])
+    return x, weights
 
 
 def read_batch(
-    X: Any,
-    y: Any,
-    sample_weight: Any,
-    names: Names = None,
-    target_names: Names = None,
-    *,
-    exact: bool = False,
+    X: Any, y: Any, sample_weight: Any, core: _core.Regressor | None = None, *, exact: bool = False
 ) -> Batch:
-    """With `exact`, a frame may have no columns but the model's."""
+    """Match the columns to those of `core`. With `exact`, a frame may have no others."""
     if y is None:
         raise ValueError("Regressor requires y to be passed, but the target y is None")
-    source = _open(X, "X")
+    source, core = _open(X, "X"), core or UNFITTED
     if type(X) is not np.ndarray or sample_weight is not None:
         _check_indexes(X=X, y=y, sample_weight=sample_weight)
-    y_names = column_names(y)
-    used = named_columns(y, sample_weight)
-    # A single target can be scored whatever it is called.
-    expected = target_names if target_names and (exact or len(target_names) > 1) else None
-    if expected and y_names:
-        check_names(expected, y_names, "y", exact=True)
-        y = y if isinstance(y, str) else expected
-    targets = _named(source, y, "y") or _select(_open(y, "y"), expected, exact=True)
-    x = _select(source, names, exact=exact, used=used)
-    return Batch(x, targets, _weights(source, sample_weight, x.shape[0]))
+    targets, weights = _companion(source, y, "y", core, exact), _weights(source, sample_weight)
+    return Batch(_features(source, core, y, sample_weight, exact=exact), targets, weights)

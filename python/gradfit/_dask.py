@@ -1,6 +1,7 @@
 """Dask collections: a state for each partition and a tree of merges. No rows leave the workers."""
 
 from collections.abc import Callable
+from functools import reduce
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -8,14 +9,24 @@ import dask
 import numpy as np
 
 from gradfit import _core
-from gradfit._batches import Names, column_names, named_columns, read_batch
+from gradfit._batches import column_names, named_columns, read_batch
+from gradfit._dask_graphs import is_frame, narrowed, optimised, shuffles
 from gradfit._tables import Floats, is_scalar, library_of
 
 _MERGES_AT_ONCE = 8
+_REMEDY = (
+    "Keep X, y and the weights in one Dask frame from the start, and name the columns: "
+    'fit(frame[["x", "y", "w"]], "y", "w")'
+)
+_SHUFFLED = (
+    "the rows of X and {} can't be paired: a shuffle (as in sort_values, set_index or merge) may "
+    f"order them differently each time, and they don't share one run of it. {_REMEDY}. Or call "
+    "frame = frame.persist() after the shuffle, and take them all from that"
+)
 
 
 class _MisalignedError(ValueError):
-    """Partitions of unknown length turned out not to pair up."""
+    """Partitions turned out not to pair up."""
 
 
 def _whole_rows(data: Any) -> Any:
@@ -26,14 +37,9 @@ def _whole_rows(data: Any) -> Any:
 
 
 def _partitions(data: Any) -> list[Any]:
-    # Optimising X's graph and y's apart would make them read their common source twice.
+    # Frames are optimised already. Arrays, optimised apart, would read a common source twice.
     parts = _whole_rows(data).to_delayed(optimize_graph=False)
     return list(parts.ravel() if hasattr(data, "chunks") else parts)
-
-
-def _column_names(data: Any, used: list[str]) -> Names:
-    is_frame = library_of(data) == "dask" and data.ndim == 2 and hasattr(data, "columns")
-    return [name for name in map(str, data.columns) if name not in used] if is_frame else None
 
 
 def _row_count(part: Any) -> int:
@@ -85,41 +91,73 @@ def _cut_like(x_lengths: list[int], data: Any, argument: str) -> list[Any]:
     return cut
 
 
-def _gather(
-    settings: dict[str, Any], names: tuple[Names, Names], number: int, X: Any, *others: Any
-) -> bytes:
-    for data in others:
+def _has_rows(data: Any) -> bool:
+    return not (data is None or is_scalar(data) or column_names(data))
+
+
+def _ordered_by_index(X: Any, others: dict[str, Any]) -> dict[str, str]:
+    """Refuse separate shuffles, but for frames sorted by their index. Return those, with rivals."""
+    runs = {name: shuffles(data) for name, data in {"X": X, **others}.items()} if others else {}
+    trusted = {}
+    for argument, other in others.items():
+        for name, data in (("X", X), (argument, other)):
+            if runs[name] and runs["X"] != runs[argument]:
+                if not (is_frame(data) and data.known_divisions):
+                    raise ValueError(_SHUFFLED.format(argument))
+                trusted[name] = argument
+    return trusted
+
+
+def _check_pairs(number: int, by_index: dict[str, str], **parts: Any) -> None:
+    X = parts["X"]
+    for name, data in parts.items():
+        # Rows that tie in the index stay in the order that the shuffle left them.
+        if name in by_index:
+            index = getattr(data, "index", data)
+            if not (index.is_unique and index.is_monotonic_increasing):
+                raise ValueError(_SHUFFLED.format(by_index[name]))
         if hasattr(data, "shape") and np.ndim(data) and _row_count(data) != _row_count(X):
-            raise _MisalignedError
-    for argument, data in zip(("y", "sample_weight"), others, strict=True):
-        if hasattr(X, "iloc") and hasattr(data, "iloc") and not X.index.equals(data.index):
-            raise ValueError(
-                f"the index of {argument} differs from X's in partition {number}; make it a column "
-                "of X and name it"
+            raise _MisalignedError(
+                f"X and {name} differ in length in partition {number}. {_REMEDY}"
             )
+        if hasattr(X, "iloc") and hasattr(data, "iloc") and not X.index.equals(data.index):
+            raise _MisalignedError(
+                f"the index of {name} differs from X's in partition {number}, so their rows may "
+                f"not match. {_REMEDY}"
+            )
+
+
+def _gather(
+    settings: dict[str, Any], columns: list[Any], by_index: dict[str, str], number: int, *parts: Any
+) -> bytes:
+    X, y, sample_weight = parts
+    _check_pairs(number, by_index, X=X, y=y, sample_weight=sample_weight)
+    if columns and list(X.columns) != columns and set(X.columns) == set(columns):
+        X = X[columns]  # Files may hold their columns in different orders.
     core = _core.Regressor(settings)
     try:
-        batch = read_batch(X, others[0], others[1], *names, exact=True)
-        return (core.partial_fit(None, batch, None) or core).to_bytes("")
+        return (core.partial_fit(None, read_batch(X, y, sample_weight), None) or core).to_bytes("")
     except ValueError as error:
         raise type(error)(f"in partition {number}: {error}") from error
 
 
 def _merge(*states: bytes) -> bytes:
-    merged, *rest = (_core.Regressor.from_bytes(state)[0] for state in states)
-    for core in rest:
-        merged = merged.merge(core)
-    return merged.to_bytes("")
+    cores = (_core.Regressor.from_bytes(state)[0] for state in states)
+    return reduce(_core.Regressor.absorb, cores).to_bytes("")
+
+
+def _labels(X: Any) -> list[Any]:
+    return list(X.columns) if is_frame(X) and X.ndim == 2 else []
 
 
 def gather(
-    settings: dict[str, Any], names: tuple[Names, Names], X: Any, y: Any, sample_weight: Any
+    settings: dict[str, Any], earlier: _core.Regressor | None, X: Any, y: Any, sample_weight: Any
 ) -> _core.Regressor:
-    """Return a model, not yet solved, of all the rows."""
-    used = named_columns(y, sample_weight)
+    """Return a model, not yet solved, of all the rows. Their columns must suit `earlier`."""
+    used, labels = named_columns(y, sample_weight), _labels(X)
     columns = (X.shape[1] if X.ndim == 2 else 1) - len(used)
-    # States merge by position, so every partition must take its columns in one order.
-    names = (names[0] or _column_names(X, used), names[1] or _column_names(y, []))
+    if earlier and labels:
+        earlier.select_features([label for label in labels if str(label) not in used], True)
     for is_at_fault, fault in (
         (settings["solver"] == "sgd", 'solver="sgd"'),
         (settings["loss"] == "huber", 'loss="huber"'),
@@ -132,18 +170,19 @@ def gather(
             )
     # Dask runs the partitions in parallel already.
     settings = {**settings, "n_jobs": settings["n_jobs"] or 1}
+    X, y, sample_weight = optimised(X, y, sample_weight)
+    arguments = {"y": y, "sample_weight": sample_weight}
+    by_index = _ordered_by_index(X, {k: data for k, data in arguments.items() if _has_rows(data)})
     parts = _partitions(X)
 
     def run(arrange: Callable[[Any, str], list[Any]]) -> _core.Regressor:
         others = [
-            [data] * len(parts)
-            if data is None or is_scalar(data) or column_names(data)
-            else arrange(data, argument)
-            for argument, data in (("y", y), ("sample_weight", sample_weight))
+            arrange(data, argument) if _has_rows(data) else [data] * len(parts)
+            for argument, data in arguments.items()
         ]
         task = dask.delayed(_gather)
         states = [
-            task(settings, names, *row)
+            task(settings, labels, by_index, *row)
             for row in zip(range(len(parts)), parts, *others, strict=True)
         ]
         while len(states) > 1:
@@ -166,15 +205,22 @@ def gather(
         return run(lambda data, argument: _cut_like(_lengths(X), data, argument))
 
 
-def predict(predict_rows: Callable[[Any], Floats], X: Any, tail: tuple[int, ...]) -> Any:
+def predict(
+    predict_rows: Callable[[Any], Floats], core: _core.Regressor, X: Any, tail: tuple[int, ...]
+) -> Any:
     """Return a lazy array whose shape is the rows and then `tail`."""
     import dask.array as da
 
     # The wrong columns should be refused now, and not when the result is computed.
     predict_rows(np.empty((0, *X.shape[1:])) if hasattr(X, "chunks") else X._meta)
-    lengths: list[Any] = _known_lengths(X) or [np.nan] * _whole_rows(X).npartitions
+    if labels := _labels(X):
+        X = narrowed(X, [labels[j] for j in sorted(core.select_features(labels, False))])
+    else:
+        (X,) = optimised(X)
+    parts = _partitions(X)
+    lengths: list[Any] = _known_lengths(X) or [np.nan] * len(parts)
     task = dask.delayed(predict_rows)
-    blocks = zip(_partitions(X), lengths, strict=True)
+    blocks = zip(parts, lengths, strict=True)
     return da.concatenate(
         [da.from_delayed(task(part), (rows, *tail), np.float64) for part, rows in blocks]
     )

@@ -1,16 +1,17 @@
 """Takes the columns of pandas, polars and pyarrow objects, without a copy where they allow it."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
+from numbers import Number
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from gradfit._errors import InputTypeError, listing
-from gradfit._tables import Table, library_of, numeric_array
+from gradfit._errors import InputTypeError
+from gradfit._sparse import columns_table
+from gradfit._tables import Table, library_of, numeric_array, with_gaps
 
 # For each kind of column, the line that converts it in pandas and in polars.
 _CONVERSIONS = {
@@ -48,54 +49,79 @@ _KINDS = {
 
 
 class Frame:
-    """Named columns, each converted only when asked for. A lone series is a `flat` frame."""
+    """Labelled columns, each converted only when asked for. A lone series is a `flat` frame."""
 
     def __init__(self, data: Any, argument: str) -> None:
-        self.argument = argument
-        wrapped = _wrap(data, argument)
-        native, self._rows = wrapped.to_native(), len(wrapped)
-        self._library = library_of(native)
-        self.flat = isinstance(wrapped, nw.Series)
-        self._labels = [wrapped.name] if self.flat else wrapped.columns
-        if self._library == "pyarrow":
+        self.argument, self._native = argument, _in_memory(data, argument)
+        native, self._rows, self._library = (
+            self._native,
+            len(self._native),
+            library_of(self._native),
+        )
+        self.flat = not hasattr(type(native), "columns")
+        if self.flat:
+            self.labels = [getattr(native, "name", None)]
+        elif self._library == "pyarrow":
             # pandas stores a shuffled or filtered frame's row labels under such names.
-            self._labels = [name for name in self._labels if not name.startswith("__index_level_")]
-        self._column = (lambda _: native) if self.flat else native.__getitem__
-        self.names = [str(label) for label in self._labels]
-        self.is_named = not (self.flat and self._labels[0] in (None, ""))
-        self._positions = {name: j for j, name in enumerate(self.names)}
-        if len(self._positions) < len(self.names):
-            repeated = [name for name, count in Counter(self.names).items() if count > 1]
-            raise ValueError(f"{argument} repeats the column name {listing(repeated)}; rename them")
+            self.labels = [n for n in native.column_names if not n.startswith("__index_level_")]
+        else:
+            self.labels = list(native.columns)
+        self._is_labelled = not self.flat or self.labels[0] not in (None, "")
 
-    def table(self, names: Sequence[str], *, flat: bool = False) -> Table:
-        columns = [self._chunks(self._labels[self._positions[name]]) for name in names]
-        shape = (self._rows, len(names))
-        values = columns or np.empty(shape)
-        return Table(values, shape, flat or self.flat, list(names) if self.is_named else None)
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self._rows, len(self.labels)
 
-    def _chunks(self, label: Any) -> list[NDArray[Any]]:
-        native, library = self._column(label), self._library
-        where = f"{self.argument}'s column {label!r}" if self.is_named else self.argument
+    def table(self, positions: Sequence[int], *, flat: bool = False, dense: bool = False) -> Table:
+        labels = [self.labels[j] for j in positions]
+        columns = [self._native if self.flat else self._native[label] for label in labels]
+        if self.argument == "X" and not (dense or self.flat) and any(map(_is_sparse, columns)):
+            return columns_table(list(map(self._stored, columns, labels)), self._rows, labels)
+        shape = (self._rows, len(labels))
+        values = list(map(self._chunks, columns, labels)) or np.empty(shape)
+        return Table(values, shape, flat or self.flat, labels if self._is_labelled else None)
+
+    def _stored(self, column: Any, label: Any) -> tuple[Any, NDArray[Any]]:
+        if not _is_sparse(column):
+            return None, self._chunks(column, label)[0]
+        stored = column.array
+        values = numeric_array(stored.sp_values, f"X's column {label!r}")
+        return stored.sp_index.to_int_index().indices, values
+
+    def _chunks(self, native: Any, label: Any) -> list[NDArray[Any]]:
+        library = self._library
+        where = f"{self.argument}'s column {label!r}" if self._is_labelled else self.argument
         if not _is_plain(native, library):
             series = nw.from_native(native, series_only=True)
-            if not series.dtype.is_numeric() and (kind := _kind(series)):
+            dtype, gaps = series.dtype, series.null_count()
+            if gaps == self._rows:  # Readers guess any dtype for a column with no values.
+                return [np.full(self._rows, np.nan)]
+            if not dtype.is_numeric() and (kind := _kind(series)):
                 remedy = self._remedy(kind, library, label)
                 raise InputTypeError(f"{where} holds {kind}, which can't be fitted. {remedy}")
-            if series.dtype.is_nested():
-                raise InputTypeError(f"{where} is {series.dtype}; split it into columns of numbers")
-            native = _without_nulls(series)
-        chunks = [native]
-        if library != "pandas" and self._rows:
-            chunks = native.chunks if library == "pyarrow" else native.get_chunks()
-        convert = np.asarray if library == "pyarrow" else type(native).to_numpy
-        return [numeric_array(convert(chunk), where) for chunk in chunks]
+            if dtype.is_nested():
+                raise InputTypeError(f"{where} is {dtype}; split it into columns of numbers")
+            if dtype in (nw.Int128, nw.UInt128):
+                return [numeric_array(np.array(series.to_list(), dtype=object), where)]
+            if gaps and (dtype.is_integer() or dtype == nw.Boolean):
+                filled = series.fill_null(False if dtype == nw.Boolean else 0).to_numpy()
+                return [with_gaps(numeric_array(filled, where), series.is_null().to_numpy())]
+            series = series.cast(nw.Float64) if dtype == nw.Decimal else series
+            if library == "pandas":
+                is_number = dtype.is_numeric() or dtype == nw.Boolean
+                return [numeric_array((series if is_number else native).to_numpy(), where)]
+            native = series.to_native()
+        if library == "pandas" or not self._rows:
+            return [numeric_array(native.to_numpy(), where)]
+        if library == "pyarrow":
+            return [numeric_array(np.asarray(chunk), where) for chunk in native.chunks]
+        return [numeric_array(chunk.to_numpy(), where) for chunk in native.get_chunks()]
 
     def _remedy(self, kind: str, library: str, label: Any) -> str:
         name = self.argument
         steps = [f"{name} = {name}.to_pandas()"] if library == "pyarrow" else []
         if self.flat:
-            label = str(label) if self.is_named else "x"
+            label = str(label) if self._is_labelled else "x"
             frame = "pl" if library == "polars" else "pd"
             steps.append(f"{name} = {frame}.DataFrame({{{label!r}: {name}}})")
         steps.append(_CONVERSIONS[kind][library == "polars"].format(name, label))
@@ -109,20 +135,10 @@ def _is_plain(native: Any, library: str) -> bool:
     return library == "polars" and native.dtype.is_float() and not native.null_count()
 
 
-def _without_nulls(series: Any) -> Any:
-    """Return the native column, with decimals as floats and nulls as NaN where NumPy needs it."""
-    dtype = series.dtype
-    is_number = dtype.is_numeric() or dtype == nw.Boolean
-    # float32 stays as it is, because its coarser rounding counts in judging the rank.
-    if (
-        is_number
-        and not dtype.is_float()
-        and (dtype in (nw.Decimal, nw.Int128, nw.UInt128) or series.null_count())
-    ):
-        series = series.cast(nw.Float64)
-    if is_number and library_of(series.to_native()) == "pandas":
-        return series.to_native().__class__(series.to_numpy(), copy=False)
-    return series.to_native()
+def _is_sparse(column: Any) -> bool:
+    """Whether it is a pandas column that leaves out its zeros."""
+    fill = getattr(getattr(column, "dtype", None), "fill_value", None)
+    return isinstance(fill, (Number, np.bool_)) and fill == 0
 
 
 def _kind(series: Any) -> str | None:
@@ -138,24 +154,26 @@ def _kind(series: Any) -> str | None:
     return _KINDS.get((type(first) if is_opaque else series.dtype.base_type()).__name__)
 
 
-def _wrap(data: Any, argument: str) -> Any:
-    if library_of(data) == "pyarrow":
-        import pyarrow as pa
-
-        if isinstance(data, pa.RecordBatch):
-            data = pa.Table.from_batches([data])
-        elif isinstance(data, pa.Array):
-            data = pa.chunked_array([data])
-    elif library_of(data) == "pandas" and not hasattr(data, "iloc"):
+def _in_memory(data: Any, argument: str) -> Any:
+    """Return a library's own frame or series."""
+    data = nw.to_native(data, pass_through=True)
+    if library_of(data) == "pandas":
         import pandas as pd
 
-        data = data.to_frame() if isinstance(data, pd.MultiIndex) else pd.Series(data)
-    try:
-        return nw.from_native(data, eager_only=True, allow_series=True)
-    except nw.exceptions.DuplicateError as error:
-        raise ValueError(f"{argument} repeats a column name; rename them. {error}") from error
-    except TypeError as error:
-        kind = type(data).__name__
-        raise InputTypeError(
-            f"{argument} is a {kind}; pass a table or a column that is in memory (collect it first)"
-        ) from error
+        if hasattr(data, "iloc"):
+            return data
+        if isinstance(data, (pd.Index, pd.api.extensions.ExtensionArray)):
+            return data.to_frame() if isinstance(data, pd.MultiIndex) else pd.Series(data)
+    elif library_of(data) == "pyarrow":
+        import pyarrow as pa
+
+        if isinstance(data, (pa.RecordBatch, pa.Table)):
+            return pa.table(data) if isinstance(data, pa.RecordBatch) else data
+        if isinstance(data, (pa.Array, pa.ChunkedArray)):
+            return pa.chunked_array([data]) if isinstance(data, pa.Array) else data
+    elif nw.dependencies.is_polars_dataframe(data) or nw.dependencies.is_polars_series(data):
+        return data
+    kind = type(data).__name__
+    raise InputTypeError(
+        f"{argument} is a {kind}; pass a table or a column that is in memory (collect it first)"
+    )

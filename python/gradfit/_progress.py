@@ -1,17 +1,35 @@
 """What `verbose` shows while the core works."""
 
+import atexit
+import os
 import sys
+import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
+from gradfit import _core
 from gradfit._errors import InputTypeError
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
 _QUIET_SECONDS = 2.0
+_drawing: dict[int, threading.RLock] = {}
+
+
+def _lock() -> threading.RLock:
+    """Return the lock that all output is written under. A forked child gets one of its own."""
+    return _drawing.setdefault(os.getpid(), threading.RLock())
+
+
+@atexit.register
+def _silence_daemon_threads() -> None:
+    """One that is stopped in mid-write keeps the stream's lock, and then Python aborts."""
+    _core.end_callbacks()
+    _lock().acquire(timeout=1)
 
 
 class Reporter:
@@ -28,34 +46,38 @@ class Reporter:
 
     def __enter__(self) -> "Self":
         if self._verbose == 1:
-            self._open()
+            _draw(self._open)
         return self
 
     def __exit__(self, *_: object) -> None:
         if self._bar is not None:
-            self._bar.close()
+            _draw(self._bar.close)
 
     def _open(self) -> None:
-        from tqdm import tqdm
+        # A notebook's stream is no terminal, but it is watched.
+        if self._verbose == 1 or "ipykernel" in sys.modules or sys.stderr.isatty():
+            from tqdm import tqdm
 
-        # `disable=None` draws only on a terminal, which a notebook's stream isn't.
-        disable = False if self._verbose == 1 or "ipykernel" in sys.modules else None
-        self._bar = tqdm(desc="gradfit", total=self._max_iter, unit=" steps", disable=disable)
+            # tqdm's own lock would fix the start method of `multiprocessing`.
+            bar = type("Bar", (tqdm,), {"_lock": _lock(), "monitor_interval": 0})
+            sys.stderr.flush()  # Fails on a stream that is closed or gone, before a bar exists.
+            self._bar = bar(desc="gradfit", total=self._max_iter, unit=" steps")
+
+    def _show(self, steps: int, note: str = "") -> None:
+        self._bar.set_postfix_str(note, refresh=bool(note))
+        self._bar.update(steps - self._bar.n)
 
     def update(self, rows_read: int, steps: int) -> None:
-        if self._bar is None and self._verbose is None and time.monotonic() >= self._shows_from:
-            self._open()
+        if self._verbose is None and time.monotonic() >= self._shows_from:
+            self._shows_from = float("inf")
+            _draw(self._open)
         if self._bar is not None:
-            self._bar.set_postfix_str(
-                "" if steps else f"{rows_read:,} rows read", refresh=not steps
-            )
-            self._bar.update(steps - self._bar.n)
+            _draw(self._show, steps, "" if steps else f"{rows_read:,} rows read")
 
     def finish(self, steps: int) -> None:
         if self._bar is not None:
             self._bar.total = steps
-            self._bar.set_postfix_str("", refresh=False)
-            self._bar.update(steps - self._bar.n)
+            _draw(self._show, steps)
 
     def step(
         self, iteration: int, coef: Sequence[float], intercept: Sequence[float], loss: float
@@ -66,4 +88,10 @@ class Reporter:
             )
 
         line = f"step {iteration}: coef {shown(coef)}, intercept {shown(intercept)}"
-        sys.stdout.write(f"{line}, loss {shown([loss])}\n")
+        _draw(lambda: sys.stdout.write(f"{line}, loss {shown([loss])}\n"))
+
+
+def _draw(write: Callable[..., object], *arguments: object) -> None:
+    """A stream that is None, closed or broken must not cost the fit."""
+    with _lock(), suppress(AttributeError, OSError, ValueError):
+        write(*arguments)

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import contextlib
+import copy
+import inspect
 import os
+import threading
 from collections.abc import Iterator
-from numbers import Integral
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from gradfit import _core, _saving
-from gradfit._attributes import FittedAttributes
-from gradfit._batches import Batch, check_names, read_batch, read_features
-from gradfit._errors import checked_level, listing, warn_of_shortcomings
-from gradfit._summary import Summary, summarise
+from gradfit import _core, _saving, _sklearn
+from gradfit._batches import read_batch, read_features
+from gradfit._errors import DivergenceError, NotFittedError, UnsolvedDivergenceError
+from gradfit._progress import Reporter
+from gradfit._summary import Summary
 from gradfit._tables import Floats, is_scalar, library_of
 
 if TYPE_CHECKING:
@@ -32,7 +34,7 @@ class Step(NamedTuple):
     gradient: Floats
 
 
-class Regressor(FittedAttributes):
+class Regressor:
     """Linear regression by batch gradient descent.
 
     Minimises ``½·mean(r²) + alpha·(l1_ratio·‖w‖₁ + ½(1 - l1_ratio)·‖w‖²)``. The defaults give
@@ -58,7 +60,7 @@ class Regressor(FittedAttributes):
     init : "zeros", "random", float or (coef, intercept)
     batch_size : int
         Rows to a mini-batch, for "sgd".
-    random_state : int, optional
+    random_state : int or NumPy generator, optional
         Seeds "sgd" and ``init="random"``.
     fit_intercept : bool
     alpha : float or array of shape (n_features,)
@@ -76,7 +78,22 @@ class Regressor(FittedAttributes):
     verbose : {None, 0, 1, 2}
         None shows a bar on a terminal or in a notebook after 2 s, 0 nothing, 1 always a bar, and
         2 a line for each step.
+
+    Examples
+    --------
+    >>> from gradfit import Regressor
+    >>> model = Regressor().fit([1, 2, 3, 4], [3, 5, 7, 9])
+    >>> model.coef_, model.intercept_
+    (array([2.]), 1.0)
+    >>> model.predict(10)
+    21.0
     """
+
+    _fitted: _core.Regressor | None = None
+    # A stream is solved, and warned about, when its answer is first read.
+    _is_unread = False
+    # Whether each method wants `sample_weight` routed to it. Replaced, never changed in place.
+    _weight_requests: dict[str, bool | str | None] | None = None
 
     def __init__(
         self,
@@ -88,7 +105,7 @@ class Regressor(FittedAttributes):
         patience: int | None = None,
         init: Literal["zeros", "random"] | float | tuple[ArrayLike, ArrayLike] = "zeros",
         batch_size: int = 32,
-        random_state: int | None = None,
+        random_state: int | np.random.Generator | np.random.RandomState | None = None,
         fit_intercept: bool = True,
         alpha: ArrayLike = 0.0,
         l1_ratio: float = 0.0,
@@ -125,18 +142,18 @@ class Regressor(FittedAttributes):
         sample_weight : array of shape (n,), number or column name, optional
         """
         core = _core.Regressor(vars(self))
-        with self._reporter() as reporter:
+        with Reporter(self.verbose, self.max_iter) as reporter:
             if _is_lazy(X):
-                core = core.with_rows_of(self._gather_lazy(X, y, sample_weight, (None, None)))
+                core = core.with_rows_of(self._gather_lazy(X, y, sample_weight, None))
                 if not core.rows_seen:
                     raise ValueError("X is empty, or no row is complete and of positive weight")
-                core.solve(reporter)
+                core.solve(vars(self), reporter)
             else:
                 core = core.fit(read_batch(X, y, sample_weight), reporter)
             reporter.finish(core.n_iter)
         self._check_labelled_settings(core)
-        warn_of_shortcomings(core)
-        self._fitted, self._is_unread = core, False
+        core.warn_of_shortcomings()
+        self._is_unread, self._fitted = False, core
         return self
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -146,34 +163,24 @@ class Regressor(FittedAttributes):
         interrupted or empty changes nothing.
         """
         core = _core.Regressor(vars(self))
-        while True:
-            earlier, names = self._fitted, self._names()
-            with self._reporter() as reporter:
-                if _is_lazy(X):
-                    fresh = self._gather_lazy(X, y, sample_weight, names)
-                    grown = core.with_rows_of(earlier).merge(fresh) if fresh.rows_seen else None
-                else:
-                    batch = read_batch(X, y, sample_weight, *names, exact=True)
-                    grown = core.partial_fit(earlier, batch, reporter)
-            if grown is None:
-                return self
-            self._check_labelled_settings(grown)
-            # If another thread added a batch meanwhile, start again from that, or it is lost.
-            if self._fitted is earlier:
+        with self._turn(), Reporter(self.verbose, self.max_iter) as reporter:
+            earlier = self._fitted
+            if _is_lazy(X):
+                fresh = self._gather_lazy(X, y, sample_weight, earlier)
+                grown = core.with_rows_of(earlier).absorb(fresh) if fresh.rows_seen else None
+            else:
+                batch = read_batch(X, y, sample_weight, earlier, exact=True)
+                grown = core.partial_fit(earlier, batch, reporter)
+            if grown is not None:
+                self._check_labelled_settings(grown)
                 self._is_unread, self._fitted = True, grown
-                return self
+        return self
 
     def merge(self, other: Regressor) -> Self:
         """Return a new model, as if fitted on the rows of both."""
         if not isinstance(other, Regressor):
             raise TypeError(f"other must be a gradfit.Regressor, got {type(other).__name__}")
         ours, theirs = (_core.Regressor(vars(m)).with_rows_of(m._fitted) for m in (self, other))
-        orders = [
-            _order(ours.feature_names, theirs.feature_names, theirs.features),
-            _order(ours.target_names, theirs.target_names, theirs.targets),
-        ]
-        if any(order != sorted(order) for order in orders):
-            theirs = theirs.reordered(*orders)
         merged, core = self.__sklearn_clone__(), ours.merge(theirs)
         if core.rows_seen:
             merged._fitted, merged._is_unread = core, True
@@ -201,13 +208,13 @@ class Regressor(FittedAttributes):
             if _is_lazy(X):
                 from gradfit import _dask
 
-                return _dask.predict(self._snapshot().predict, X, tail)
+                return _dask.predict(copy.copy(self).predict, core, X, tail)
             if is_scalar(X):
                 predicted = self.predict([X])[0]
                 return predicted if tail else float(predicted)
         x, _ = read_features(X, core)
         out = np.empty((x.shape[0], *tail))
-        core.predict(x, out)
+        core.predict(vars(self), x, out if tail else out[:, None])
         return out
 
     def predict_interval(
@@ -224,27 +231,25 @@ class Regressor(FittedAttributes):
         After a weighted fit, a prediction interval needs the new rows' weights. The bounds are NaN
         for a row that the data can't identify.
         """
-        if kind not in ("prediction", "confidence"):
-            raise ValueError(f'kind must be "prediction" or "confidence", got {kind!r}')
         core = self._answer()
         x, weights = read_features([X] if is_scalar(X) else X, core, sample_weight)
         out = np.empty((x.shape[0], 2))
-        request = (kind == "confidence", checked_level(level), _target(core, target))
-        core.predict_interval(x, weights, request, out)
+        core.predict_interval(vars(self), x, weights, (kind, level, target), out)
         return out
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return R², averaged over the targets."""
-        return self._answer().scores(self._batch(X, y, sample_weight))[0]
+        core = self._answer()
+        return core.score(vars(self), read_batch(X, y, sample_weight, core))
 
     def mse(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the mean squared error, averaged over the targets."""
-        return self._answer().scores(self._batch(X, y, sample_weight))[1]
+        core = self._answer()
+        return core.mse(vars(self), read_batch(X, y, sample_weight, core))
 
     def summary(self, target: int | str | None = None) -> Summary:
         """Return standard errors, tests and intervals. With several targets, pick one."""
-        core = self._answer()
-        return summarise(core, _target(core, target))
+        return Summary(**self._answer().summary(target))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the settings, the fit and the state, but no rows. Replaces a file atomically."""
@@ -257,8 +262,105 @@ class Regressor(FittedAttributes):
         model._restore(_saving.read(path))
         return model
 
+    @property
+    def coef_(self) -> Floats:
+        """The coefficients, of shape (n_features,), or (n_targets, n_features) for a 2-D y."""
+        return self._attributes().coef
+
+    @property
+    def intercept_(self) -> Any:
+        """A float, or an array of shape (n_targets,) for a 2-D y."""
+        return self._attributes().intercept
+
+    @property
+    def scale_(self) -> Any:
+        """For Huber loss, the residuals' robust scale, shaped as `intercept_`."""
+        if (scale := self._attributes().scale) is None:
+            raise AttributeError('scale_ exists only after a fit with loss="huber"')
+        return scale
+
+    @property
+    def n_iter_(self) -> int:
+        """The number of steps taken."""
+        return self._attributes().n_iter
+
+    @property
+    def loss_history_(self) -> Floats:
+        """Entry k is the loss after k steps: twice the objective, so the MSE for a plain fit."""
+        return self._attributes().loss_history
+
+    @property
+    def converged_(self) -> bool:
+        """Whether the descent ended near the optimum, however it was stopped."""
+        return self._attributes().converged
+
+    @property
+    def stop_reason_(self) -> str:
+        """One of "converged", "max_iter" and "patience"."""
+        return self._attributes().stop_reason
+
+    @property
+    def rank_(self) -> int | None:
+        """The rank of X, centred if there is an intercept. None above 2,048 columns."""
+        return self._attributes().rank
+
+    @property
+    def n_samples_seen_(self) -> int:
+        """The number of rows that counted: complete, and of positive weight."""
+        return self._learned().rows_seen
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns of X."""
+        return self._learned().features
+
+    @property
+    def feature_names_in_(self) -> NDArray[np.object_]:
+        """The names of the columns of X, if it had any."""
+        if not self._learned().is_named:
+            raise AttributeError("feature_names_in_ exists only after a fit on named columns")
+        return np.array(self._learned().feature_names, dtype=object)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the settings by name."""
+        return {name: getattr(self, name) for name in _defaults(type(self))}
+
+    def set_params(self, **params: Any) -> Self:
+        """Change settings by name. They are checked at the next fit."""
+        known = _defaults(type(self))
+        if unknown := [name for name in params if name not in known]:
+            raise ValueError(
+                f"Invalid parameter {unknown[0]!r}; the settings are {', '.join(known)}"
+            )
+        vars(self).update(params)
+        return self
+
+    def __repr__(self) -> str:
+        defaults, values = _defaults(type(self)), self.get_params().items()
+        changed = (f"{name}={v!r}" for name, v in values if repr(v) != repr(defaults[name]))
+        return f"{type(self).__name__}({', '.join(changed)})"
+
+    def __sklearn_clone__(self) -> Self:
+        clone = type(self)(**copy.deepcopy(self.get_params()))
+        if self._weight_requests:
+            clone._weight_requests = self._weight_requests
+        return clone
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._fitted is not None
+
+    __sklearn_tags__ = _sklearn.tags
+    _estimator_type, _more_tags = "regressor", _sklearn.tags_before_1_6
+    get_metadata_routing = _sklearn.routing
+    # scikit-learn 1.7 looks here for `score`'s request, or drops its weights silently.
+    _metadata_request = property(_sklearn.routing)
+    set_fit_request = _sklearn.request_setter("fit")
+    set_partial_fit_request = _sklearn.request_setter("partial_fit")
+    set_score_request = _sklearn.request_setter("score")
+    penalty = property(_sklearn.penalty)
+
     def __getstate__(self) -> dict[str, Any]:
-        others = {name: value for name, value in vars(self).items() if name not in _SAVED}
+        others = {name: v for name, v in vars(self).items() if name not in (*_SAVED, "_locks")}
         return {**others, "_fitted": self._to_bytes()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -269,7 +371,7 @@ class Regressor(FittedAttributes):
         if self._fitted is not None and self._is_unread:
             # A stream that can't be solved yet is still worth saving.
             with contextlib.suppress(ValueError):
-                self._fitted.solve(None)
+                self._fitted.solve(vars(self), None)
         return _saving.to_bytes(self._fitted, {name: getattr(self, name) for name in _SAVED})
 
     def _restore(self, data: bytes) -> None:
@@ -277,68 +379,62 @@ class Regressor(FittedAttributes):
         defaults = Regressor()
         vars(self).update({name: attributes.get(name, getattr(defaults, name)) for name in _SAVED})
 
-    def _snapshot(self) -> Regressor:
-        """Return a model that predicts as this one does now, whatever it learns later."""
-        snapshot = Regressor()
-        snapshot._fitted = self._answer()
-        return snapshot
+    def _turn(self) -> threading.RLock:
+        """Return the lock under which threads add batches. A forked child gets one of its own."""
+        locks: dict[int, threading.RLock] = vars(self).setdefault("_locks", {})
+        return locks.setdefault(os.getpid(), threading.RLock())
 
-    def _names(self) -> tuple[list[str] | None, list[str] | None]:
-        core = self._fitted
-        return (core.feature_names, core.target_names) if core else (None, None)
+    def _learned(self) -> _core.Regressor:
+        if self._fitted is None:
+            raise _sklearn.not_fitted()
+        return self._fitted
+
+    def _answer(self) -> _core.Regressor:
+        if not self._is_unread:
+            return self._learned()
+        with self._turn():
+            core = self._learned()
+            with Reporter(self.verbose, self.max_iter) as reporter:
+                core.solve(vars(self), reporter)
+                reporter.finish(core.n_iter)
+            if self._is_unread:
+                self._is_unread = False
+                core.warn_of_shortcomings()
+        return core
+
+    def _attributes(self) -> _core.Regressor:
+        """Like `_answer`, but a stream with no answer has no such attributes."""
+        try:
+            return self._answer()
+        except ValueError as error:
+            if isinstance(error, AttributeError):
+                raise
+            kind = UnsolvedDivergenceError if isinstance(error, DivergenceError) else NotFittedError
+            raise kind(str(error)) from None
 
     def _check_labelled_settings(self, core: _core.Regressor) -> None:
-        """Values per column are taken by position, which a pandas Series might not mean."""
         start = self.init[0] if isinstance(self.init, (tuple, list)) else None
         per_column: dict[str, Any] = {"alpha": self.alpha, "init's coef": start}
         for setting, values in per_column.items():
-            if hasattr(values, "iloc") and (names := core.feature_names):
-                labels = [str(label) for label in values.axes[-1]]
-                if labels != names and set(labels) == set(names):
-                    raise ValueError(f"{setting} has X's columns in another order; use X's order")
+            if hasattr(values, "iloc"):
+                core.check_order(list(values.axes[-1]), setting)
 
-    def _gather_lazy(self, X: Any, y: Any, sample_weight: Any, names: Any) -> _core.Regressor:
+    def _gather_lazy(
+        self, X: Any, y: Any, sample_weight: Any, earlier: _core.Regressor | None
+    ) -> _core.Regressor:
         from gradfit import _dask
 
-        return _dask.gather(self.get_params(), names, X, y, sample_weight)
-
-    def _batch(self, X: Any, y: Any, sample_weight: Any = None) -> Batch:
-        return read_batch(X, y, sample_weight, *self._names())
-
-    def _path(self, X: Any, y: Any) -> Floats:
-        """Return every step's coefficients and intercept, by step and target."""
-        batch = self._batch(X, y)
-        path = _core.Regressor(vars(self)).steps(batch).path()
-        return path.reshape(-1, batch.y.shape[1], batch.x.shape[1] + 1)
-
-    def _losses(self, X: Any, y: Any, points: Floats) -> Floats:
-        """Return the loss at each row of `points`: the coefficients, then the intercept."""
-        return _core.Regressor(vars(self)).losses(self._batch(X, y), np.asarray(points, np.float64))
+        return _dask.gather(self.get_params(), earlier, X, y, sample_weight)
 
 
-# These names are part of the saved format.
-_SAVED = (*Regressor._defaults(), "_is_unread", "_weight_requests")
+def _defaults(cls: type) -> dict[str, Any]:
+    parameters = inspect.signature(cls).parameters.values()
+    return {p.name: p.default for p in parameters if p.kind != p.VAR_KEYWORD}
 
 
 def _is_lazy(X: Any) -> bool:
     return type(X) is not np.ndarray and library_of(X) == "dask"
 
 
-def _order(ours: list[str] | None, theirs: list[str] | None, count: int) -> list[int]:
-    """Return where each of our columns stands among theirs."""
-    if ours is None or theirs is None:
-        return list(range(count))
-    check_names(ours, theirs, "the other model", exact=True)
-    return [theirs.index(name) for name in ours]
-
-
-def _target(core: _core.Regressor, target: int | str | None) -> int:
-    names = core.target_names or []
-    if target is None and core.targets == 1:
-        return 0
-    if isinstance(target, str) and target in names:
-        return names.index(target)
-    if isinstance(target, Integral) and -core.targets <= target < core.targets:
-        return int(target) % core.targets
-    choices = f"an index below {core.targets}" + (f" or one of {listing(names)}" if names else "")
-    raise ValueError(f"target must pick one of the model's targets: {choices}; got {target!r}")
+# These names are part of the saved format.
+_SAVED = (*_defaults(Regressor), "_is_unread", "_weight_requests")

@@ -1,9 +1,11 @@
 """The Python side of the saved format: the attributes as JSON, and the file itself."""
 
+import errno
 import json
 import os
 import secrets
 import shutil
+import stat
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,8 @@ import numpy as np
 from gradfit import _core
 from gradfit._errors import InputTypeError
 
+_WRITABLE = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
+
 
 def _encoded(name: str, value: Any) -> Any:
     """JSON has only lists, so tuples and arrays are tagged to come back as they were."""
@@ -19,6 +23,12 @@ def _encoded(name: str, value: Any) -> Any:
         return float(value) if isinstance(value, np.floating) else value.item()
     if value is None or isinstance(value, (str, int, float)):
         return value
+    if isinstance(value, np.random.RandomState):
+        return {"RandomState": _encoded(name, value.get_state(legacy=False))}
+    if isinstance(value, np.random.Generator):
+        return {"Generator": _encoded(name, value.bit_generator.state)}
+    if isinstance(value, np.ndarray) and value.dtype.kind == "u":
+        return {"unsigned": value.tolist(), "bytes": value.itemsize}
     if isinstance(value, dict):
         return {"dict": {key: _encoded(name, item) for key, item in value.items()}}
     if isinstance(value, (list, tuple, range)):
@@ -38,9 +48,24 @@ def _decoded(value: Any) -> Any:
             return tuple(map(_decoded, items))
         case {"array": items}:
             return np.array(items, dtype=np.float64)
+        case {"unsigned": items, "bytes": int(size)}:
+            return np.array(items, dtype=f"u{size}")
+        case {"Generator": state}:
+            return np.random.Generator(_bit_generator(_decoded(state)))
+        case {"RandomState": state}:
+            legacy = np.random.RandomState(_bit_generator(state := _decoded(state)))
+            legacy.set_state(state)
+            return legacy
         case list(items):
             return list(map(_decoded, items))
     return value
+
+
+def _bit_generator(state: dict[str, Any]) -> Any:
+    kinds: dict[str, Any] = {k.__name__: k for k in np.random.BitGenerator.__subclasses__()}
+    bits = kinds[state["bit_generator"]]()
+    bits.state = state
+    return bits
 
 
 def to_bytes(core: _core.Regressor | None, attributes: dict[str, Any]) -> bytes:
@@ -52,12 +77,26 @@ def from_bytes(data: bytes) -> tuple[_core.Regressor | None, dict[str, Any]]:
     core, attachment = _core.Regressor.from_bytes(data)
     try:
         attributes = {name: _decoded(value) for name, value in json.loads(attachment).items()}
-    except (ValueError, TypeError, AttributeError, RecursionError) as error:
+    except (
+        ValueError,
+        TypeError,
+        AttributeError,
+        LookupError,
+        ArithmeticError,
+        RecursionError,
+    ) as error:
         raise ValueError(f"cannot load this model: its settings are damaged ({error})") from error
     return (core if core.rows_seen else None), attributes
 
 
+def _check_regular(path: Path) -> None:
+    """Opening a pipe could wait for ever, and replacing one, or a device, would destroy it."""
+    if path.exists() and not (path.is_file() or path.is_dir()):
+        raise OSError(errno.EINVAL, "Not a regular file; give the path of one", os.fspath(path))
+
+
 def read(path: str | os.PathLike[str]) -> bytes:
+    _check_regular(Path(path))
     with Path(path).open("rb") as file:
         _core.Regressor.check_prefix(file.read(64), os.fstat(file.fileno()).st_size)
         file.seek(0)
@@ -67,8 +106,13 @@ def read(path: str | os.PathLike[str]) -> bytes:
 def write(path: str | os.PathLike[str], data: bytes) -> None:
     """Replace the file in one step, so that a crash leaves the old one or the new one."""
     target = Path(path).resolve()
+    _check_regular(Path(path))
+    # A rename asks only the folder's leave, so the file's own is asked here.
+    if target.exists() and not (target.stat().st_mode & _WRITABLE and os.access(target, os.W_OK)):
+        reason = "The file is read-only; make it writable, or save elsewhere"
+        raise PermissionError(errno.EACCES, reason, os.fspath(path))
     # Not `tempfile`, whose files ignore the umask and so can't be read by anyone else.
-    draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(8)}.tmp")
+    draft = target.with_name(f".gradfit.{secrets.token_hex(8)}.tmp")
     try:
         with draft.open("xb") as file:
             if target.exists():

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from gradfit import _core
-from gradfit._errors import checked_level, feature_labels, listing, target_labels
 from gradfit._tables import Floats
 
 _WIDTH = 80
@@ -42,7 +41,7 @@ class Summary:
 
     def conf_int(self, level: float = 0.95) -> Floats:
         """Return a lower and an upper bound for each coefficient."""
-        margin = _core.critical_t(checked_level(level), self.df_resid) * self.std_err
+        margin = _core.critical_t(level, self.df_resid) * self.std_err
         return np.column_stack([self.coef - margin, self.coef + margin])
 
     def to_dict(self) -> dict[str, Any]:
@@ -118,22 +117,3 @@ def _width(text: str) -> int:
 def _wrapped(text: str, width: int) -> list[str]:
     printable = "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
     return textwrap.wrap(printable, width if _width(text) == len(text) else width // 2) or [""]
-
-
-def summarise(core: _core.Regressor, target: int) -> Summary:
-    fields = core.summary(target)
-    fields |= {name: np.array(fields[name]) for name in ("coef", "std_err", "t", "p")}
-    names = feature_labels(core)
-    names = ["intercept"] * (len(fields["coef"]) - len(names)) + names
-    notes = []
-    if unknown := [name for name, c in zip(names, fields["coef"], strict=True) if np.isnan(c)]:
-        notes.append(
-            f"The data cannot identify {listing(unknown)}: the columns are constant or linearly "
-            "dependent. Drop the redundant ones."
-        )
-    if fields["df_resid"] == 0:
-        notes.append("There are no residual degrees of freedom, so no errors. Add rows.")
-    if fields.pop("is_exact"):
-        notes.append("The fit is exact to rounding, so the errors measure only that rounding.")
-    label = target_labels(core.target_names, core.targets)[target]
-    return Summary(target=label, names=names, n_samples=core.rows_seen, notes=notes, **fields)

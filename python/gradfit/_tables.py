@@ -1,7 +1,7 @@
 """Describes arrays, lists and sparse matrices to the core, which reads them in place."""
 
 from decimal import Decimal
-from numbers import Number, Real
+from numbers import Integral, Number, Real
 from typing import Any
 
 import numpy as np
@@ -12,30 +12,33 @@ from gradfit._errors import InputTypeError
 Floats = NDArray[np.float64]
 
 _READ_IN_PLACE = frozenset(map(np.dtype, "efdbBhHiIlLqQ"))
-_GAPS = ("NoneType", "NAType", "MaskedConstant")
+_GAPS = ("NoneType", "NAType", "NaTType", "MaskedConstant")
+# From here on, integers have more digits than a float64 holds.
+_LONG = 2**53
 
 
 class Table:
     """One argument.
 
     `values` is an array, a list with each column's chunks, or the parts of a sparse matrix.
-    `flat` says that it came with one dimension.
+    A complex array stands for exact values, each the sum of its two parts. `flat` says that the
+    argument came with one dimension.
     """
 
-    __slots__ = ("flat", "names", "shape", "values")
+    __slots__ = ("flat", "labels", "shape", "values")
 
     def __init__(
-        self, values: Any, shape: tuple[int, int], flat: bool, names: list[str] | None = None
+        self, values: Any, shape: tuple[int, int], flat: bool, labels: list[Any] | None = None
     ) -> None:
-        self.values, self.shape, self.flat, self.names = values, shape, flat, names
+        self.values, self.shape, self.flat, self.labels = values, shape, flat, labels
 
     def column(self, j: int) -> Floats:
         """Return a copy of one column of a dense table."""
         if isinstance(self.values, tuple):
-            raise InputTypeError("X is sparse, but this needs its columns; pass X.toarray()")
+            raise InputTypeError("X is sparse, but this needs its columns; pass it as a dense one")
         if isinstance(self.values, list):
-            return np.concatenate(self.values[j], dtype=np.float64)
-        return np.array(self.values.reshape(self.shape)[:, j], dtype=np.float64)
+            return np.concatenate([chunk.real for chunk in self.values[j]], dtype=np.float64)
+        return np.array(self.values.reshape(self.shape)[:, j].real, dtype=np.float64)
 
 
 def library_of(data: object) -> str:
@@ -52,6 +55,9 @@ def is_scalar(data: object) -> bool:
 def array_table(data: Any, argument: str) -> Table:
     array = numeric_array(data, argument)
     if array.ndim == 2:
+        if array.dtype.kind == "c":  # Its floats must still be judged as floats.
+            columns = [[column if column.imag.any() else column.real] for column in array.T]
+            return Table(columns, (array.shape[0], array.shape[1]), False)
         return Table(array, (array.shape[0], array.shape[1]), False)
     if array.ndim == 1:
         return Table(array, (array.shape[0], 1), True)
@@ -70,11 +76,15 @@ def numeric_array(data: Any, label: str) -> NDArray[Any]:
     except ValueError as error:
         raise ValueError(f"{label} must have rows of equal length: {error}") from error
     if np.ma.is_masked(data):
-        return np.where(data.mask, np.nan, numeric_array(array, label))
+        return with_gaps(numeric_array(array, label), data.mask)
 
     kind = array.dtype.kind
     if kind == "b":
-        return array.view(np.uint8)
+        flags = array.view(np.uint8)
+        # Any byte but 0 is true, and some libraries write 255.
+        return flags if flags.max(initial=0) <= 1 else np.minimum(flags, 1)
+    if kind == "f" and isinstance(data, (list, tuple)) and (abs(array) >= _LONG).any():
+        return _from_objects(np.array(data, dtype=object), label)  # NumPy may have rounded some.
     if kind in "iuf":
         native = array.dtype.newbyteorder("=")
         return np.require(array, native if native in _READ_IN_PLACE else np.float64, "A")
@@ -92,13 +102,23 @@ def numeric_array(data: Any, label: str) -> NDArray[Any]:
     )
 
 
-def _from_objects(array: NDArray[Any], label: str) -> Floats:
-    def number(position: int, value: Any) -> float:
+def with_gaps(values: NDArray[Any], is_missing: Any) -> NDArray[Any]:
+    """Return a copy with NaN for the missing values, in a dtype that keeps the others exact."""
+    if values.dtype.kind in "iu" and (is_long := abs(values * 1.0) >= _LONG).any():
+        low = values % 2048 * is_long
+        values = (values - low) + 1j * low
+    return np.where(is_missing, np.nan, values)
+
+
+def _from_objects(array: NDArray[Any], label: str) -> NDArray[Any]:
+    def number(position: int, value: Any) -> complex:
         if isinstance(value, (float, int, Real, Decimal, np.bool_)):
             try:
-                return float(value)
+                high = float(value)
             except OverflowError:
                 return -np.inf if value < 0 else np.inf
+            is_long = abs(high) >= _LONG and isinstance(value, Integral)
+            return complex(high, int(value) - int(high)) if is_long else high
         if type(value).__name__ in _GAPS:
             return np.nan
         index = np.unravel_index(position, array.shape)
@@ -111,31 +131,5 @@ def _from_objects(array: NDArray[Any], label: str) -> Floats:
         )
 
     values = map(number, range(array.size), array.flat)
-    return np.fromiter(values, np.float64, array.size).reshape(array.shape)
-
-
-def sparse_table(matrix: Any) -> Table:
-    """Pass the index arrays on unchecked: the core checks them, where SciPy might crash."""
-    if matrix.ndim != 2:
-        raise ValueError(f"a sparse X must have 2 dimensions, got shape {matrix.shape}; reshape it")
-    if matrix.format not in ("csr", "csc", "coo"):
-        matrix = matrix.tocoo()
-    pair = (matrix.row, matrix.col) if matrix.format == "coo" else (matrix.indptr, matrix.indices)
-    indexes = [np.asarray(index) for index in pair]
-    values = numeric_array(matrix.data, "X")
-    if values.ndim != 1 or any(
-        index.ndim != 1 or index.dtype.kind not in "iu" for index in indexes
-    ):
-        raise ValueError("X is a broken sparse matrix: its indices must be 1-D arrays of integers")
-    rounding = np.finfo(values.dtype if values.dtype.kind == "f" else np.float64).eps
-    parts = (
-        matrix.format,
-        *(
-            np.require(i, np.int32 if i.dtype == np.int32 else np.int64, ["C", "A"])
-            for i in indexes
-        ),
-        np.require(values, np.float64, ["C", "A"]),
-        float(rounding),
-        matrix.dtype.kind == "b",
-    )
-    return Table(parts, matrix.shape, False)
+    pairs = np.fromiter(values, np.complex128, array.size).reshape(array.shape)
+    return pairs if pairs.imag.any() else pairs.real.copy()

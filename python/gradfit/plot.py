@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gradfit import Regressor
-from gradfit._errors import target_labels
+from gradfit import Regressor, _core
+from gradfit._batches import read_batch
 
 try:
     import matplotlib.pyplot as plt
@@ -25,7 +25,6 @@ __all__ = ["descent", "fit", "loss", "residuals"]
 _Floats = NDArray[np.float64]
 
 _MOST_POINTS = 2_000  # More would merge into a blot, so their density is drawn instead.
-_OBJECTIVE_SETTINGS = ("alpha", "l1_ratio", "positive", "loss", "missing")
 # The density starts well clear of white, so that a lone outlier shows.
 _DENSITY = LinearSegmentedColormap.from_list("density", ["#a6cbe8", "#08306b"])
 _VALLEY = LinearSegmentedColormap.from_list("valley", ["#6aa5d4", "#f7fbff"])
@@ -146,7 +145,7 @@ def descent(model: Regressor, X: Any, y: Any, *, ax: Axes | None = None) -> Axes
     ax : Axes, optional
         As in `fit`.
     """
-    batch = model._batch(X, y)
+    batch = read_batch(X, y, None, model._fitted)
     features, targets = batch.x.shape[1], batch.y.shape[1]
     if (features, targets) != (1, 1):
         raise ValueError(
@@ -156,11 +155,11 @@ def descent(model: Regressor, X: Any, y: Any, *, ax: Axes | None = None) -> Axes
     if not model.fit_intercept:
         raise ValueError("plot.descent needs fit_intercept=True for its second axis; use plot.loss")
 
-    path = model._path(batch.x, batch.y)[:, 0]
-    solver = Regressor(**{name: getattr(model, name) for name in _OBJECTIVE_SETTINGS}, verbose=0)
-    best = solver._path(batch.x, batch.y)[-1, 0]
+    core = _core.Regressor(vars(model))
+    path, optimum = core.steps(batch).path()[:, 0], core.optimum(batch)
+    best = np.append(optimum.coef, optimum.intercept)
     steps = _outline(*path.T)
-    losses = model._losses(batch.x, batch.y, path[steps])
+    losses = optimum.losses(batch, path[steps])
     steps = steps[: 1 + np.cumprod(losses <= 100 * losses[0]).sum()]
     diverges = not losses[-1] <= 2 * losses[0]  # SGD's noise alone can raise the loss a little.
 
@@ -169,9 +168,9 @@ def descent(model: Regressor, X: Any, y: Any, *, ax: Axes | None = None) -> Axes
     low, high = _frame(path[steps], best, mean, sd)
     detail = 1 if model.loss == "huber" and len(x) > 10_000 else 3  # Huber costs a pass a point.
     mesh = _rings(best, low, high, mean, sd, detail)
-    heights = model._losses(batch.x, batch.y, mesh.reshape(-1, 2)).reshape(mesh.shape[:2])
+    heights = optimum.losses(batch, mesh.reshape(-1, 2)).reshape(mesh.shape[:2])
 
-    (x_name,), (y_name,) = batch.x.names or ["x"], batch.y.names or ["y"]
+    (x_name,), (y_name,) = batch.x.labels or ["x"], batch.y.labels or ["y"]
     ax = _labelled(ax, f"slope for {x_name}", f"intercept for {y_name}")
     _draw_contours(ax, mesh, heights)
     if model.positive and low[0] < 0:
@@ -202,23 +201,14 @@ class _Rows(NamedTuple):
 
 
 def _read_rows(model: Regressor, X: Any, y: Any, target: int | str | None) -> _Rows:
-    batch = model._batch(X, y)
+    core = model._answer()
+    batch, index = read_batch(X, y, None, core), core.pick_target(target)
     model.mse(batch.x, batch.y)  # Refuses what `score` refuses, in the same words.
-    count = batch.y.shape[1]
-    names = target_labels(batch.y.names, count)
-    if target is None and count == 1:
-        index = 0
-    elif isinstance(target, str) and target in names:
-        index = names.index(target)
-    elif isinstance(target, int | np.integer) and 0 <= target < count:
-        index = int(target)
-    else:
-        raise ValueError(f"target must be one of {names} or its index, got {target!r}")
     actual, predicted = batch.y.column(index), _predict(model, batch.x, index)
     complete = ~np.isnan(actual - predicted)
     x = batch.x.column(0)[complete] if batch.x.shape[1] == 1 else None
-    x_name = (batch.x.names or ["x"])[0]
-    return _Rows(x, actual[complete], predicted[complete], x_name, names[index], index)
+    x_name, y_name = (batch.x.labels or ["x"])[0], (batch.y.labels or core.target_names)[index]
+    return _Rows(x, actual[complete], predicted[complete], str(x_name), str(y_name), index)
 
 
 def _predict(model: Regressor, X: Any, target: int) -> _Floats:

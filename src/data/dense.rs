@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use ndarray::ArrayView2;
 
-use crate::kernels::{Cell, Cells, ColumnsMut};
+use crate::kernels::{Cell, Cells, ColumnsMut, Precision};
 
 #[derive(Default)]
 pub struct Dense<'a> {
@@ -14,7 +14,7 @@ pub struct Dense<'a> {
 /// Adjacent columns, as pieces stacked from top to bottom.
 struct Strip<'a> {
     columns: Range<usize>,
-    epsilon: f64,
+    precision: Precision,
     pieces: Vec<(Range<usize>, Box<dyn Cells + 'a>)>,
 }
 
@@ -40,13 +40,13 @@ impl<'a> Dense<'a> {
         let cells = Box::new(view);
         match self.strips.last_mut() {
             Some(strip) if below && strip.columns.len() == view.ncols() => {
-                strip.epsilon = strip.epsilon.max(T::EPSILON);
+                strip.precision = strip.precision.or(Precision::of::<T>());
                 strip.pieces.push((strip.height()..strip.height() + view.nrows(), cells));
             }
             _ => {
                 let columns = self.shape().1..self.shape().1 + view.ncols();
                 let pieces = vec![(0..view.nrows(), cells as _)];
-                self.strips.push(Strip { columns, epsilon: T::EPSILON, pieces });
+                self.strips.push(Strip { columns, precision: Precision::of::<T>(), pieces });
             }
         }
     }
@@ -66,8 +66,53 @@ impl<'a> Dense<'a> {
         cells.as_floats().filter(|_| columns.len() == 1)
     }
 
-    pub(super) fn epsilons(&self) -> Vec<f64> {
-        self.strips.iter().flat_map(|strip| strip.columns.clone().map(|_| strip.epsilon)).collect()
+    fn strip_of(&self, column: usize) -> &Strip<'a> {
+        &self.strips[self.strips.partition_point(|strip| strip.columns.end <= column)]
+    }
+
+    pub(super) fn precision(&self, column: usize) -> Precision {
+        self.strip_of(column).precision
+    }
+
+    pub(super) fn low_word(&self, row: usize, column: usize) -> f64 {
+        let mut low = 0.0;
+        self.strip_of(column).visit(&(row..row + 1), |part| {
+            low = part.cells.low_word(part.rows.start, column - part.columns.start);
+        });
+        low
+    }
+
+    /// A view of some columns.
+    pub(super) fn of_columns(&self, columns: &[usize]) -> Dense<'_> {
+        let mut view = Dense::default();
+        for run in columns.chunk_by(|&a, &b| b == a + 1 && b < self.strip_of(a).columns.end) {
+            let (strip, start) = (self.strip_of(run[0]), view.shape().1);
+            let within = run[0] - strip.columns.start..run[0] - strip.columns.start + run.len();
+            let pieces = strip.pieces.iter();
+            view.strips.push(Strip {
+                columns: start..start + run.len(),
+                precision: strip.precision,
+                pieces: pieces
+                    .map(|(rows, c)| (rows.clone(), c.of_columns(within.clone())))
+                    .collect(),
+            });
+        }
+        view
+    }
+
+    /// Reads every column of some rows, which must be in order.
+    pub(super) fn read_picked(&self, picked: &[usize], origin: &[f64], mut out: ColumnsMut) {
+        for Strip { columns, pieces, .. } in &self.strips {
+            let mut done = 0;
+            while let Some(&first) = picked.get(done) {
+                let (span, cells) = &pieces[pieces.partition_point(|(span, _)| span.end <= first)];
+                let rows = &picked[done..];
+                let rows = &rows[..rows.partition_point(|&row| row < span.end)];
+                let out = out.at(done, columns.start);
+                cells.read_picked(rows, span.start, &origin[columns.clone()], out);
+                done += rows.len();
+            }
+        }
     }
 
     #[inline(always)]

@@ -2,6 +2,8 @@
 
 mod batch;
 mod dense;
+mod exact;
+mod labels;
 mod rows;
 mod sample;
 mod sparse;
@@ -9,7 +11,8 @@ mod table;
 
 pub use batch::Batch;
 pub use dense::Dense;
+pub use labels::{Columns, Extras, Label, column_label, listing, positions_of};
 pub use rows::{Rows, largest_weight};
 pub use sample::Sample;
 pub use sparse::{Compressed, Indexes, Sparse};
-pub use table::{Storage, Table, column_label};
+pub use table::{Storage, Table};

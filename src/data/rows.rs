@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::{Batch, Storage, Table, column_label};
 use crate::error::{Error, Result, zeros};
-use crate::kernels::{Block, Prefetch, Term, Workers, chunks, vectorised};
+use crate::kernels::{Block, ColumnsMut, Precision, Prefetch, Workers, chunks, vectorised};
 use crate::settings::Missing;
 
 #[derive(Clone, Copy)]
@@ -18,6 +18,8 @@ pub struct Rows<'a> {
     /// The largest weight as it is read, or 0 where its row might not count.
     pub heaviest: f64,
     drop_missing: bool,
+    /// The tables' rows that these are, in order, if they are not all of them.
+    picked: Option<&'a [usize]>,
 }
 
 impl<'a> Rows<'a> {
@@ -31,6 +33,7 @@ impl<'a> Rows<'a> {
             weight_exponent: 0,
             heaviest: 1.0,
             drop_missing,
+            picked: None,
         };
         if let Some(weights) = weights {
             let largest = largest_weight(weights, drop_missing, workers)?;
@@ -52,11 +55,24 @@ impl<'a> Rows<'a> {
             weight_exponent: 0,
             heaviest: 0.0,
             drop_missing: false,
+            picked: None,
         }
     }
 
+    /// Only some of the rows, which must be in order. Moments can be gathered from them.
+    pub fn part(&self, picked: &'a [usize]) -> Self {
+        let heaviest = if self.is_weighted() { 0.0 } else { self.heaviest };
+        Self { picked: Some(picked), heaviest, ..*self }
+    }
+
     pub fn len(&self) -> usize {
-        self.x.rows()
+        self.picked.map_or(self.x.rows(), <[usize]>::len)
+    }
+
+    /// Where one of these rows stands in the tables.
+    #[inline]
+    pub fn position(&self, row: usize) -> usize {
+        self.picked.map_or(row, |picked| picked[row])
     }
 
     pub fn features(&self) -> usize {
@@ -82,21 +98,45 @@ impl<'a> Rows<'a> {
         let (Storage::Dense(x), Storage::Dense(y)) = (&self.x.storage, &self.y.storage) else {
             return None;
         };
-        Some([x.as_column()?, y.as_column()?]).filter(|_| self.is_plain())
+        Some([x.as_column()?, y.as_column()?]).filter(|_| self.is_plain() && self.picked.is_none())
     }
 
-    pub fn epsilons(&self) -> Vec<f64> {
-        [self.x.epsilons(), self.y.epsilons()].concat()
+    /// The table that holds a column of `[X y]`, and its place there.
+    fn locate(&self, column: usize) -> (&Table<'a>, usize) {
+        column.checked_sub(self.features()).map_or((self.x, column), |target| (self.y, target))
+    }
+
+    pub fn precision(&self, column: usize) -> Precision {
+        let (table, place) = self.locate(column);
+        table.precision(place)
+    }
+
+    /// Writes what float64 left out of `rounded`, a column's values from row `first` on.
+    pub fn read_low_words(&self, first: usize, column: usize, rounded: &[f64], out: &mut [f64]) {
+        let (table, place) = self.locate(column);
+        table.read_low_words(
+            (first..self.len()).map(|row| self.position(row)),
+            place,
+            rounded,
+            out,
+        );
+    }
+
+    fn read(&self, table: &Table, range: Range<usize>, origin: &[f64], out: ColumnsMut) {
+        match self.picked {
+            Some(picked) => table.read_picked(&picked[range], origin, out),
+            None => table.read(range, 0, origin, out),
+        }
     }
 
     pub fn label(&self, column: usize) -> String {
-        column_label(column, self.features(), self.x.names.as_deref(), self.y.names.as_deref())
+        column_label(column, self.features(), self.x.labels.as_deref(), self.y.labels.as_deref())
     }
 
     /// A missing weight reads as 0; `new` has refused it unless such rows are dropped.
     pub(super) fn read_weights(&self, range: Range<usize>, out: &mut [f64]) {
         let Some(weights) = self.weights else { return out.fill(1.0) };
-        weights.read_column(range, 0, 0.0, out);
+        self.read(weights, range, &[0.0], ColumnsMut::single(out));
         let unit = 2f64.powi(-self.weight_exponent);
         for weight in out {
             *weight = if *weight > 0.0 { *weight * unit } else { 0.0 };
@@ -112,8 +152,8 @@ impl<'a> Rows<'a> {
         if !self.is_plain() || block.column(0)[len - 1] != 1.0 {
             self.read_weights(range.clone(), &mut block.column_mut(0)[..len]);
         }
-        self.x.read(range.clone(), 0, &origin[..features], block.columns_from(1));
-        self.y.read(range, 0, &origin[features..], block.columns_from(1 + features));
+        self.read(self.x, range.clone(), &origin[..features], block.columns_from(1));
+        self.read(self.y, range, &origin[features..], block.columns_from(1 + features));
         if self.is_plain() {
             return len;
         }
@@ -146,6 +186,9 @@ impl<'a> Rows<'a> {
     pub fn prefetch_after(&self, range: &Range<usize>, ahead: &mut Prefetch) {
         ahead.clear();
         let next = range.end..self.len().min(range.end + range.len());
+        if next.is_empty() || self.picked.is_some() {
+            return;
+        }
         for table in [Some(self.y), self.weights, Some(self.x)].into_iter().flatten() {
             table.prefetch(next.clone(), ahead);
         }
@@ -155,20 +198,31 @@ impl<'a> Rows<'a> {
     pub fn screen(&self, range: Range<usize>) -> Result<Vec<f64>> {
         let (mut weights, mut probes) = (vec![0.0; range.len()], vec![0.0; range.len()]);
         self.read_weights(range.clone(), &mut weights);
-        for table in [self.x, self.y] {
+        if self.picked.is_some() {
+            probes.fill(f64::NAN);
+        } else {
             // Zero times a value is NaN exactly when the value isn't finite.
-            let zeros = vec![0.0; table.columns()];
-            table.add_row_sums(range.clone(), &zeros, &zeros, &mut probes);
+            for table in [self.x, self.y] {
+                let zeros = vec![0.0; table.columns()];
+                table.add_row_sums(range.clone(), &zeros, &zeros, &mut probes);
+            }
         }
         for ((row, weight), _) in
             range.zip(&mut weights).zip(probes).filter(|(_, probe)| probe.is_nan())
         {
-            let allow_gaps = self.drop_missing || *weight == 0.0;
-            self.x.inspect_row("X", row, allow_gaps)?;
-            self.y.inspect_row("y", row, allow_gaps)?;
-            *weight = 0.0;
+            let (row, allow_gaps) = (self.position(row), self.drop_missing || *weight == 0.0);
+            if self.x.inspect_row("X", row, allow_gaps)?
+                | self.y.inspect_row("y", row, allow_gaps)?
+            {
+                *weight = 0.0;
+            }
         }
         Ok(weights)
+    }
+
+    /// The chunks of a light pass.
+    pub fn chunks(&self) -> impl ExactSizeIterator<Item = Range<usize>> + Send + use<> {
+        chunks(self.len(), self.x.chunk_rows())
     }
 
     /// `screen` for every row.
@@ -178,44 +232,14 @@ impl<'a> Rows<'a> {
             all[done..][..weights.len()].copy_from_slice(&weights);
             done += weights.len();
         };
-        workers.fold(self.x.chunks(), |range| self.screen(range), keep)?;
+        workers.fold(self.chunks(), |range| self.screen(range), keep)?;
         Ok(all)
     }
 
-    /// `Σᵢ weight · term(value - origin)` for each column. Without `weights`, rows are screened.
-    pub fn column_sums(
-        &self,
-        weights: Option<&[f64]>,
-        origin: &[f64],
-        term: Term,
-        workers: &Workers,
-    ) -> Result<Vec<f64>> {
-        let (x_origin, y_origin) = origin.split_at(self.features());
-        let chunk_sums = |range: Range<usize>| {
-            let screened;
-            let weights = if let Some(all) = weights {
-                &all[range.clone()]
-            } else {
-                screened = self.screen(range.clone())?;
-                &screened
-            };
-            let mut sums = self.x.column_sums(range.clone(), x_origin, weights, term);
-            sums.extend(self.y.column_sums(range, y_origin, weights, term));
-            Ok(sums)
-        };
-        let mut totals = vec![0.0; self.columns()];
-        workers.fold(self.x.chunks(), chunk_sums, |sums| {
-            totals.iter_mut().zip(sums).for_each(|(total, sum)| *total += sum);
-        })?;
-        Ok(totals)
-    }
-
-    /// One row, dense: the features and then the targets.
-    pub fn row(&self, row: usize) -> Vec<f64> {
-        let (mut values, mut scratch) = (vec![0.0; self.columns()], Vec::new());
-        self.x.visit_row(row, &mut scratch, |j, x| values[j] = x);
-        self.y.visit_row(row, &mut scratch, |j, y| values[self.features() + j] = y);
-        values
+    /// Visits the stored values of one row: the features and then the targets.
+    pub fn visit(&self, row: usize, scratch: &mut Vec<f64>, mut visit: impl FnMut(usize, f64)) {
+        self.x.visit_row(self.position(row), scratch, &mut visit);
+        self.y.visit_row(self.position(row), scratch, |t, y| visit(self.features() + t, y));
     }
 }
 

@@ -3,6 +3,8 @@
 use super::Rows;
 
 const SIZE: usize = 15;
+/// A block's sum of products of integers up to this size is exact.
+const SMALL_INTEGER: f64 = 1e6;
 
 pub struct Sample {
     /// Each is a value of its column, so taking it off leaves a constant column exactly zero and
@@ -21,14 +23,20 @@ impl Sample {
         };
         let count = SIZE.min(rows.len());
         let spaced = (0..count).map(|i| rows.len() / count * i + rows.len() / (2 * count));
-        let sample: Vec<_> = spaced.filter(counts).map(|row| rows.row(row)).collect();
+        let (mut sample, mut scratch) = (Vec::with_capacity(count * rows.columns()), Vec::new());
+        for row in spaced.filter(counts) {
+            let start = sample.len();
+            sample.resize(start + rows.columns(), 0.0);
+            rows.visit(row, &mut scratch, |j, x| sample[start + j] = x);
+        }
         let (mut values, mut has_repeats) = (Vec::with_capacity(SIZE), false);
         let median = |j: usize| {
             values.clear();
-            values.extend(sample.iter().map(|row| row[j]).filter(|x| x.is_finite()));
+            values.extend(sample.iter().skip(j).step_by(rows.columns()).filter(|x| x.is_finite()));
             values.sort_unstable_by(f64::total_cmp);
             has_repeats |= values.windows(2).any(|pair| pair[0] == pair[1])
-                && (rows.is_weighted() || values.iter().any(|x| x.fract() != 0.0 || x.abs() > 1e6));
+                && (rows.is_weighted()
+                    || values.iter().any(|x| x.fract() != 0.0 || x.abs() > SMALL_INTEGER));
             values.get(values.len() / 2).copied().unwrap_or(0.0)
         };
         Self { medians: (0..rows.columns()).map(median).collect(), has_repeats }

@@ -46,7 +46,8 @@ pub enum Compressed {
 
 pub struct Sparse<'a> {
     pub(super) shape: (usize, usize),
-    pub(super) epsilon: f64,
+    /// The relative rounding of the dtype that each column came in, or one for them all.
+    epsilons: Vec<f64>,
     starts: Vec<usize>,
     columns: Cow<'a, [u32]>,
     values: Cow<'a, [f64]>,
@@ -97,15 +98,14 @@ fn checked_pointers(pointers: Indexes, lines: usize, entries: usize) -> Result<V
 }
 
 impl<'a> Sparse<'a> {
-    /// CSR or CSC. A CSR matrix that is already in order is borrowed. `epsilon` is the relative
-    /// rounding of the dtype that the values came in.
+    /// CSR or CSC. A CSR matrix that is already in order is borrowed.
     pub fn compressed(
         shape: (usize, usize),
         axis: Compressed,
         pointers: Indexes,
         indexes: Indexes<'a>,
         values: &'a [f64],
-        epsilon: f64,
+        epsilons: Vec<f64>,
     ) -> Result<Self> {
         check_sizes(shape, indexes, values)?;
         let by_rows = axis == Compressed::Rows;
@@ -119,10 +119,10 @@ impl<'a> Sparse<'a> {
                 row.is_sorted_by(|a, b| a < b) && row.last().is_none_or(|&j| (j as usize) < bound)
             };
             if starts.windows(2).all(in_order) {
-                return Ok(Self::new(shape, epsilon, starts, columns.into(), values.into()));
+                return Ok(Self::new(shape, epsilons, starts, columns.into(), values.into()));
             }
         }
-        Self::from_entries(shape, epsilon, values, |visit| {
+        Self::from_entries(shape, epsilons, values, |visit| {
             for (line, span) in starts.windows(2).enumerate() {
                 for at in span[0]..span[1] {
                     let index = indexes.get(at, bound, "indices")?;
@@ -139,11 +139,11 @@ impl<'a> Sparse<'a> {
         rows: Indexes,
         columns: Indexes,
         values: &[f64],
-        epsilon: f64,
+        epsilons: Vec<f64>,
     ) -> Result<Self> {
         check_sizes(shape, rows, values)?;
         check_sizes(shape, columns, values)?;
-        Self::from_entries(shape, epsilon, values, |visit| {
+        Self::from_entries(shape, epsilons, values, |visit| {
             for at in 0..values.len() {
                 visit(rows.get(at, shape.0, "row")?, columns.get(at, shape.1, "col")?, at);
             }
@@ -155,7 +155,7 @@ impl<'a> Sparse<'a> {
     #[allow(clippy::cast_possible_truncation)] // Columns are below MOST_COLUMNS.
     fn from_entries(
         shape: (usize, usize),
-        epsilon: f64,
+        epsilons: Vec<f64>,
         values: &[f64],
         entries: impl Fn(&mut dyn FnMut(usize, usize, usize)) -> Result<()>,
     ) -> Result<Self> {
@@ -182,12 +182,12 @@ impl<'a> Sparse<'a> {
             }
             read = std::mem::replace(end, kept);
         }
-        Ok(Self::new(shape, epsilon, starts, columns.into(), sums.into()))
+        Ok(Self::new(shape, epsilons, starts, columns.into(), sums.into()))
     }
 
     fn new(
         shape: (usize, usize),
-        epsilon: f64,
+        epsilons: Vec<f64>,
         starts: Vec<usize>,
         columns: Cow<'a, [u32]>,
         values: Cow<'a, [f64]>,
@@ -204,7 +204,7 @@ impl<'a> Sparse<'a> {
         for j in common {
             full[j as usize] = true;
         }
-        Self { shape, epsilon, starts, columns, values, full }
+        Self { shape, epsilons, starts, columns, values, full }
     }
 
     /// For a matrix of booleans, whose repeated entries are still just true.
@@ -218,7 +218,8 @@ impl<'a> Sparse<'a> {
 
     /// A copy of some columns, which must be in order.
     pub(super) fn of_columns(&self, columns: &[usize]) -> Result<Self> {
-        Self::from_entries((self.shape.0, columns.len()), self.epsilon, &self.values, |visit| {
+        let epsilons = columns.iter().map(|&j| self.epsilon(j)).collect();
+        Self::from_entries((self.shape.0, columns.len()), epsilons, &self.values, |visit| {
             for (i, span) in self.starts.windows(2).enumerate() {
                 for at in span[0]..span[1] {
                     if let Ok(place) = columns.binary_search(&(self.columns[at] as usize)) {
@@ -228,6 +229,10 @@ impl<'a> Sparse<'a> {
             }
             Ok(())
         })
+    }
+
+    pub(super) fn epsilon(&self, column: usize) -> f64 {
+        self.epsilons.get(column).or(self.epsilons.first()).copied().unwrap_or(f64::EPSILON)
     }
 
     pub(crate) fn entries(&self) -> usize {
@@ -247,7 +252,7 @@ impl<'a> Sparse<'a> {
 
     pub(super) fn read(
         &self,
-        rows: Range<usize>,
+        rows: impl ExactSizeIterator<Item = usize>,
         first: usize,
         origin: &[f64],
         mut out: ColumnsMut,
@@ -320,7 +325,7 @@ mod tests {
     fn unsorted_and_repeated_entries_are_put_in_order_and_added() {
         let (rows, columns) = (Indexes::Wide(&[2, 0, 2, 2]), Indexes::Narrow(&[1, 1, 0, 1]));
         let matrix =
-            Sparse::coordinates((3, 2), rows, columns, &[1.0, 2.0, 3.0, 4.0], 0.0).unwrap();
+            Sparse::coordinates((3, 2), rows, columns, &[1.0, 2.0, 3.0, 4.0], vec![]).unwrap();
         let rows: Vec<Vec<_>> = (0..3).map(|i| matrix.row(i).collect()).collect();
         assert_eq!(rows, [vec![(1, 2.0)], vec![], vec![(0, 3.0), (1, 5.0)]]);
     }
@@ -328,7 +333,8 @@ mod tests {
     #[test]
     fn a_negative_index_is_an_error() {
         let (pointers, indexes) = (Indexes::Narrow(&[0, 1]), Indexes::Narrow(&[-1]));
-        let matrix = Sparse::compressed((1, 2), Compressed::Rows, pointers, indexes, &[1.0], 0.0);
+        let matrix =
+            Sparse::compressed((1, 2), Compressed::Rows, pointers, indexes, &[1.0], vec![]);
         assert_eq!(matrix.err(), Some(broken("its indices[0] is -1, outside range(2)".into())));
     }
 }

@@ -4,10 +4,11 @@ use std::ops::Range;
 
 use ndarray::ArrayView2;
 
+use super::labels::name_or_number;
 use super::sparse::MOST_COLUMNS;
-use super::{Dense, Sparse};
+use super::{Dense, Label, Sparse};
 use crate::error::{Error, Result, zeros};
-use crate::kernels::{Cell, ColumnsMut, Prefetch, Term, Workers, chunks};
+use crate::kernels::{Cell, ColumnsMut, Precision, Prefetch, Term, Workers, chunks};
 
 pub enum Storage<'a> {
     Dense(Dense<'a>),
@@ -16,14 +17,14 @@ pub enum Storage<'a> {
 
 pub struct Table<'a> {
     pub(crate) storage: Storage<'a>,
-    pub names: Option<Vec<String>>,
+    pub labels: Option<Vec<Label>>,
     /// Whether the caller gave it as a 1-D array.
     pub flat: bool,
 }
 
 impl<'a> From<Sparse<'a>> for Table<'a> {
     fn from(sparse: Sparse<'a>) -> Self {
-        Self { storage: Storage::Sparse(sparse), names: None, flat: false }
+        Self { storage: Storage::Sparse(sparse), labels: None, flat: false }
     }
 }
 
@@ -31,7 +32,7 @@ impl<'a, T: Cell> From<ArrayView2<'a, T>> for Table<'a> {
     fn from(view: ArrayView2<'a, T>) -> Self {
         let mut dense = Dense::default();
         dense.push(view, false);
-        Self { storage: Storage::Dense(dense), names: None, flat: false }
+        Self { storage: Storage::Dense(dense), labels: None, flat: false }
     }
 }
 
@@ -53,27 +54,7 @@ impl<'a> TryFrom<Dense<'a>> for Table<'a> {
             let (what, remedy) = ("the column count", "pass the data with a row per sample");
             return Err(Error::Limit { what, size: columns as u128, limit: MOST_COLUMNS, remedy });
         }
-        Ok(Self { storage: Storage::Dense(dense), names: None, flat: false })
-    }
-}
-
-fn name_or_number(names: Option<&[String]>, column: usize) -> String {
-    match names.and_then(|names| names.get(column)) {
-        Some(name) => format!("column '{name}'"),
-        None => format!("column {column}"),
-    }
-}
-
-/// How messages refer to a column of `[X y]`.
-pub fn column_label(
-    column: usize,
-    features: usize,
-    x_names: Option<&[String]>,
-    y_names: Option<&[String]>,
-) -> String {
-    match column.checked_sub(features) {
-        None => format!("X's {}", name_or_number(x_names, column)),
-        Some(target) => format!("y's {}", name_or_number(y_names, target)),
+        Ok(Self { storage: Storage::Dense(dense), labels: None, flat: false })
     }
 }
 
@@ -93,11 +74,20 @@ impl Table<'_> {
         self.shape().1
     }
 
-    /// The relative rounding of each column's dtype.
-    pub(crate) fn epsilons(&self) -> Vec<f64> {
+    pub(crate) fn precision(&self, column: usize) -> Precision {
         match &self.storage {
-            Storage::Dense(dense) => dense.epsilons(),
-            Storage::Sparse(sparse) => vec![sparse.epsilon; sparse.shape.1],
+            Storage::Dense(dense) => dense.precision(column),
+            Storage::Sparse(sparse) => {
+                Precision { epsilon: sparse.epsilon(column), ..Precision::of::<f64>() }
+            }
+        }
+    }
+
+    /// How many values it holds.
+    pub(crate) fn entries(&self) -> usize {
+        match &self.storage {
+            Storage::Dense(_) => self.rows().saturating_mul(self.columns()),
+            Storage::Sparse(sparse) => sparse.entries(),
         }
     }
 
@@ -174,6 +164,14 @@ impl Table<'_> {
         }
     }
 
+    /// Like `read`, for every column of some rows, which must be in order.
+    pub(crate) fn read_picked(&self, picked: &[usize], origin: &[f64], out: ColumnsMut) {
+        match &self.storage {
+            Storage::Dense(dense) => dense.read_picked(picked, origin, out),
+            Storage::Sparse(sparse) => sparse.read(picked.iter().copied(), 0, origin, out),
+        }
+    }
+
     /// Writes `x[i, column] - origin`.
     pub(crate) fn read_column(
         &self,
@@ -243,22 +241,12 @@ impl Table<'_> {
         }
     }
 
-    /// Lends `work` a copy of some columns, which must be in order.
-    pub(crate) fn with_columns<T>(
-        &self,
-        columns: &[usize],
-        work: impl FnOnce(&Table) -> Result<T>,
-    ) -> Result<T> {
-        if let Storage::Sparse(sparse) = &self.storage {
-            return work(&sparse.of_columns(columns)?.into());
+    /// Some columns, which must be in order: a view of dense ones, and a copy of sparse ones.
+    pub(crate) fn of_columns(&self, columns: &[usize]) -> Result<Table<'_>> {
+        match &self.storage {
+            Storage::Dense(dense) => dense.of_columns(columns).try_into(),
+            Storage::Sparse(sparse) => Ok(sparse.of_columns(columns)?.into()),
         }
-        let mut values = zeros(self.rows() * columns.len())?;
-        let mut dense = Dense::default();
-        for (&j, column) in columns.iter().zip(values.chunks_mut(self.rows())) {
-            self.read_column(0..self.rows(), j, 0.0, column);
-            dense.push(ndarray::aview1(column).insert_axis(ndarray::Axis(1)), false);
-        }
-        work(&dense.try_into()?)
     }
 
     pub(crate) fn prefetch(&self, rows: Range<usize>, ahead: &mut Prefetch) {
@@ -282,9 +270,9 @@ impl Table<'_> {
                 infinite.get_or_insert((j, x));
             }
         });
-        let place = |j| match (&self.names, self.columns()) {
+        let place = |j| match (&self.labels, self.columns()) {
             (None, 1) => format!("row {row}"),
-            (names, _) => format!("row {row}, {}", name_or_number(names.as_deref(), j)),
+            (labels, _) => format!("row {row}, {}", name_or_number(labels.as_deref(), j)),
         };
         match (infinite, gap) {
             (Some((j, value)), _) => Err(Error::Infinite { argument, value, place: place(j) }),

@@ -1,127 +1,158 @@
 //! With its coefficients' signs fixed, an objective with an L1 penalty or bounds is a quadratic.
 //! This takes Newton's step on that, as far as the signs allow.
 
+use super::face::{Breakpoint, first_breakpoint, project};
 use crate::error::Result;
-use crate::kernels::TwoWordVec;
-use crate::moments::{Dependence, Factor, System};
-use crate::objective::{Context, Objective, Penalty, Position, Quadratic};
+use crate::kernels::{TwoWord, TwoWordVec};
+use crate::objective::{Context, FromMoments, Objective, Position};
+use crate::solve::{Dependence, Factor, System, Workspace};
 
-/// Heads for the best point with the present signs. Returns its coefficients if it got there;
-/// if not, at least one more coefficient is now zero.
-pub fn newton_within_signs(
-    objective: &Objective,
-    quadratic: &Quadratic,
-    at: &mut Position,
-    cx: Context,
-) -> Result<Option<TwoWordVec>> {
-    cx.workers.check()?;
-    let (gram, penalty) = (&*quadratic.gram, &objective.penalty);
-    let is_free = |&j: &usize| at.theta[j] != 0.0 || !penalty.has_corner(j);
-    let columns: Vec<_> = (0..gram.size()).filter(is_free).collect();
-    let system = System { gram, columns: &columns, ridge: &penalty.l2 };
-    let factor = Factor::new(system, cx.workers)?;
-    if slide(factor.dependence.clone(), objective, &mut at.theta, cx)? {
-        return Ok(None);
+/// The shares of Newton's step that the projected search tries.
+const TRIAL_LENGTHS: [f64; 5] = [1.0, 0.5, 0.25, 0.1, 0.03];
+/// A coefficient this small beside the others is the rounding of an exact 0.
+const ROUNDED_ZERO: f64 = 1e-26;
+/// A sum of slopes this small beside its terms is their rounding.
+const FLAT: f64 = 1e-12;
+/// Exchanges leave noise in a null vector of up to this many times the relations' error...
+const NOISE_GROWTH: f64 = 1e3;
+/// ...and no entry above this share of the largest is taken for that.
+const MOST_NOISE: f64 = 1e-4;
+
+#[derive(Default)]
+pub struct FixedSigns {
+    factor: Factor,
+    work: Workspace,
+}
+
+impl FixedSigns {
+    /// Moves to the best point with the present signs, or with some of them 0, and evaluates it.
+    pub fn minimise(
+        &mut self,
+        objective: &Objective<FromMoments>,
+        at: &mut Position<FromMoments>,
+        cx: Context,
+    ) -> Result<()> {
+        while !self.step(objective, at, cx)? {}
+        objective.evaluate(at, cx)
     }
 
-    let products = gram.targets.rows[at.target].iter().enumerate();
-    let pulled =
-        products.map(|(j, product)| product - gram.weight * penalty.l1[j].copysign(at.theta[j]));
-    let goal = factor.solve(system, &pulled.collect());
-    let direction: Vec<_> = columns.iter().map(|&j| (j, goal.rounded()[j] - at.theta[j])).collect();
-    let with_best_level =
-        |coef: &TwoWordVec| [coef.rounded(), &[quadratic.best_level(coef, at.target).hi]].concat();
-    let Some((reach, blocker)) =
-        first_zero(&at.theta, &direction, penalty).filter(|zero| zero.0 < 1.0)
-    else {
-        at.theta = with_best_level(&goal);
-        return Ok(Some(goal));
-    };
-
-    // Stopping at the first zero is sure to help. A longer step zeroes many at once, if it does.
-    let try_length = |length: f64| {
-        let mut coef = at.coef().to_vec();
-        advance(&mut coef, &direction, length, blocker, penalty);
-        let mut trial = Position::new(at.target, with_best_level(&coef.into_iter().collect()));
-        objective.evaluate(&mut trial, cx).map(|()| trial)
-    };
-    let mut best = try_length(reach)?;
-    for length in [1.0, 0.5, 0.25, 0.1, 0.03].into_iter().filter(|&length| length > reach) {
-        let trial = try_length(length)?;
-        if trial.loss < best.loss {
-            best = trial;
+    /// Returns whether it arrived. If not, at least one more coefficient is now zero.
+    fn step(
+        &mut self,
+        objective: &Objective<FromMoments>,
+        at: &mut Position<FromMoments>,
+        cx: Context,
+    ) -> Result<bool> {
+        cx.workers.check()?;
+        let (source, penalty) = (&objective.source, &objective.penalty);
+        let (gram, coef) = (&*source.gram, at.point.coefs());
+        let columns: Vec<_> =
+            (0..gram.size()).filter(|&j| coef[j] != 0.0 || !penalty.has_corner(j)).collect();
+        let system = System { gram, columns: Some(&columns), ridge: &penalty.l2 };
+        self.factor.load(system, cx.workers)?;
+        if let Some(sparser) = follow_null_directions(&self.factor.dependence, objective, coef, cx)?
+        {
+            at.move_to(&source.with_best_level(sparser, at.target));
+            return Ok(false);
         }
+
+        let products = gram.targets.row(at.target);
+        let pulled = products
+            .iter()
+            .enumerate()
+            .map(|(j, product)| product - gram.weight * penalty.l1[j].copysign(coef[j]));
+        let mut goal: TwoWordVec = pulled.collect();
+        self.factor.solve(system, &mut goal, &mut self.work);
+        self.factor.minimise_norm(system, &mut goal, &mut self.work);
+        let direction = || columns.iter().map(|&j| (j, goal.hi[j] - coef[j]));
+        let Some(breakpoint) =
+            first_breakpoint(coef, direction(), penalty).filter(|b| b.length < 1.0)
+        else {
+            let (spreads, size) =
+                (&objective.coordinates.spreads, objective.coordinates.norm(goal.rounded()));
+            for &j in &columns {
+                if penalty.has_corner(j) && goal.hi[j].abs() * spreads[j] <= ROUNDED_ZERO * size {
+                    goal.set(j, TwoWord::ZERO);
+                }
+            }
+            project(coef, &mut goal, None, penalty);
+            at.move_to(&source.with_best_level(goal, at.target));
+            return Ok(true);
+        };
+
+        // Stopping at the first breakpoint is sure to help. A longer step zeroes many at once, if it does.
+        let try_length = |length: f64| {
+            let moved = advanced(coef, direction(), Breakpoint { length, ..breakpoint }, objective);
+            objective.position(at.target, source.with_best_level(moved, at.target).rounded(), cx)
+        };
+        let mut best = try_length(breakpoint.length)?;
+        for length in TRIAL_LENGTHS.into_iter().filter(|&length| length > breakpoint.length) {
+            let trial = try_length(length)?;
+            if trial.loss < best.loss {
+                best = trial;
+            }
+        }
+        *at = best;
+        Ok(false)
     }
-    at.theta = best.theta;
-    Ok(None)
 }
 
-/// How far along `direction` a coefficient first meets its corner, and which one.
-fn first_zero(
-    theta: &[f64],
-    direction: &[(usize, f64)],
-    penalty: &Penalty,
-) -> Option<(f64, usize)> {
-    let opposes = |j: usize, change: f64| {
-        change != 0.0 && (theta[j] == 0.0 || (change < 0.0) == (theta[j] > 0.0))
-    };
-    let blocking =
-        direction.iter().filter(|&&(j, change)| penalty.has_corner(j) && opposes(j, change));
-    blocking.map(|&(j, change)| ((theta[j] / change).abs(), j)).min_by(|a, b| a.0.total_cmp(&b.0))
-}
-
-/// Moves along `direction`, leaving at zero `blocker` and whatever else would pass its corner.
-fn advance(
-    theta: &mut [f64],
-    direction: &[(usize, f64)],
-    length: f64,
-    blocker: usize,
-    penalty: &Penalty,
-) {
-    for &(j, change) in direction {
-        let moved = theta[j] + length * change;
-        let passes =
-            penalty.has_corner(j) && (theta[j] == 0.0 || (moved > 0.0) != (theta[j] > 0.0));
-        theta[j] = if passes || j == blocker { 0.0 } else { moved };
-    }
+fn advanced(
+    coef: &[f64],
+    direction: impl Iterator<Item = (usize, f64)>,
+    Breakpoint { length, column }: Breakpoint,
+    objective: &Objective<FromMoments>,
+) -> TwoWordVec {
+    let mut moved: TwoWordVec = coef.iter().copied().collect();
+    direction.for_each(|(j, change)| moved.hi[j] += length * change);
+    project(coef, &mut moved, Some(column), &objective.penalty);
+    moved
 }
 
 /// Where free columns are dependent, the L1 penalty can fall with no change in the fit. Follows
-/// each such direction until a coefficient reaches zero, and returns whether any did.
-fn slide(
-    mut dependence: Dependence,
-    objective: &Objective,
-    theta: &mut [f64],
+/// each such direction until a coefficient reaches zero, as the simplex method does. `None` if
+/// there is no such direction.
+fn follow_null_directions(
+    found: &Dependence,
+    objective: &Objective<FromMoments>,
+    coef: &[f64],
     cx: Context,
-) -> Result<bool> {
-    let (penalty, spreads) = (&objective.penalty, &objective.coordinates.spreads);
-    let noise = (1e3 * dependence.blur).clamp(1e-12, 1e-4);
-    let mut slid = false;
-    for index in (0..dependence.relations.len()).rev() {
+) -> Result<Option<TwoWordVec>> {
+    if found.relations.is_empty() {
+        return Ok(None);
+    }
+    let (penalty, spreads, mut dependence) =
+        (&objective.penalty, &objective.coordinates.spreads, found.clone());
+    let noise = (NOISE_GROWTH * dependence.relative_error).clamp(FLAT, MOST_NOISE);
+    let mut moved: Option<TwoWordVec> = None;
+    for relation in (0..dependence.relations.len()).rev() {
         cx.workers.check()?;
-        let mut direction = dependence.null_vector(&dependence.relations[index]);
-        if slid {
-            // Exchanges leave noise where weights cancel, which must not pass for a way down.
+        let mut direction: Vec<_> = dependence.null_vector(relation).collect();
+        if moved.is_some() {
             let size = |&(j, change): &(usize, f64)| change.abs() * spreads[j];
             let largest = direction.iter().map(size).fold(0.0, f64::max);
             direction.retain(|entry| size(entry) > noise * largest);
         }
+        let coef = moved.as_ref().map_or(coef, TwoWordVec::rounded);
         let slopes =
-            || direction.iter().map(|&(j, change)| change * penalty.l1[j].copysign(theta[j]));
+            || direction.iter().map(|&(j, change)| change * penalty.l1[j].copysign(coef[j]));
         let slope: f64 = slopes().sum();
-        if slope.abs() <= 1e-12 * slopes().map(f64::abs).sum::<f64>() {
+        if slope.abs() <= FLAT * slopes().map(f64::abs).sum::<f64>() {
             continue;
         }
-        for (_, change) in &mut direction {
-            *change *= -slope.signum();
+        let downhill = || direction.iter().map(|&(j, change)| (j, -slope.signum() * change));
+        // A tie may have left another coefficient at its corner, and then that one blocks at once.
+        let at_corner = downhill().find(|&(j, _)| coef[j] == 0.0 && penalty.has_corner(j));
+        let blocked = at_corner.map(|(column, _)| Breakpoint { length: 0.0, column });
+        let Some(breakpoint) = blocked.or_else(|| first_breakpoint(coef, downhill(), penalty))
+        else {
+            continue;
+        };
+        moved = Some(advanced(coef, downhill(), breakpoint, objective));
+        if let Some(place) = dependence.basis.iter().position(|&j| j == breakpoint.column) {
+            dependence.exchange(relation, place);
         }
-        let Some((reach, blocker)) = first_zero(theta, &direction, penalty) else { continue };
-        advance(theta, &direction, reach, blocker, penalty);
-        if let Some(place) = dependence.basis.iter().position(|&j| j == blocker) {
-            dependence.exchange(index, place);
-        }
-        dependence.relations.swap_remove(index);
-        slid = true;
+        dependence.swap_remove(relation);
     }
-    Ok(slid)
+    Ok(moved)
 }

@@ -2,22 +2,30 @@
 
 use super::{Gradient, Rule};
 use crate::error::Result;
-use crate::objective::{Context, Objective, Position};
+use crate::objective::{Context, Objective, Point, Position, Source};
 
 pub struct GradientStep {
     pub rate: f64,
 }
 
-impl Rule for GradientStep {
-    fn step(&mut self, objective: &Objective, at: &mut Position, _: Context) -> Result<Gradient> {
-        descend(objective, &mut at.theta, &at.gradient, self.rate);
+impl<S: Source> Rule<S> for GradientStep {
+    fn step(
+        &mut self,
+        objective: &Objective<S>,
+        at: &mut Position<S>,
+        _: Context,
+    ) -> Result<Gradient> {
+        descend(objective, &mut at.point, &at.gradient, self.rate);
         Ok(Gradient::Stale)
     }
 }
 
-pub fn descend(objective: &Objective, theta: &mut [f64], gradient: &[f64], rate: f64) {
-    for (j, (theta, slope)) in theta.iter_mut().zip(gradient).enumerate() {
-        let rate = rate * objective.step_scales[j];
-        *theta = objective.penalty.shrink(j, *theta - rate * slope, rate);
+pub fn descend<S>(objective: &Objective<S>, point: &mut Point, gradient: &Point, rate: f64) {
+    let scales = &objective.step_scales;
+    for (j, ((coef, slope), scale)) in
+        point.coef.iter_mut().zip(gradient.coefs()).zip(scales.coefs()).enumerate()
+    {
+        *coef = objective.penalty.shrink(j, *coef - rate * scale * slope, rate * scale);
     }
+    point.level -= rate * scales.level * gradient.level;
 }

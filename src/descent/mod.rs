@@ -2,6 +2,8 @@
 
 mod active_set;
 mod conjugate;
+mod exact_block;
+mod face;
 mod fixed_signs;
 mod gradient;
 mod momentum;
@@ -13,20 +15,55 @@ mod start;
 mod stochastic;
 mod stopping;
 mod subproblem;
+mod uniqueness;
+mod verified;
 mod working_set;
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use ndarray::{Array1, Array2};
 pub use rules::{Plan, rules};
 pub use start::starting_points;
 pub use stopping::{StopReason, Stopping};
+pub use uniqueness::unidentified;
 
 use crate::error::{Result, reserve};
-use crate::objective::{Context, Objective, Position};
+use crate::objective::{Context, Objective, Point, Position, Source};
 
 /// How one solver moves the point.
-pub trait Rule: Send + Sync {
-    fn step(&mut self, objective: &Objective, at: &mut Position, cx: Context) -> Result<Gradient>;
+pub trait Rule<S: Source>: Send + Sync {
+    fn step(
+        &mut self,
+        objective: &Objective<S>,
+        at: &mut Position<S>,
+        cx: Context,
+    ) -> Result<Gradient>;
+
+    /// The relative distance from the optimum. A rule may know it better than the gradient tells.
+    fn distance(
+        &mut self,
+        objective: &Objective<S>,
+        at: &mut Position<S>,
+        _: Context,
+    ) -> Result<f64> {
+        Ok(objective.distance(at))
+    }
+}
+
+/// A rule for each target.
+pub type Rules<S> = Vec<Box<dyn Rule<S>>>;
+
+/// A source of gradients, with the rules that suit it. `rules.rs` has the choices.
+pub trait Solvable: Source {
+    /// What "auto" means: as much of the curvature as the objective lets a step use.
+    fn automatic(objective: &Objective<Self>, tol: f64, cx: Context) -> Result<Rules<Self>>;
+
+    /// Adds what a rule that follows the gradient alone needs on this source.
+    fn assisted(
+        rule: Box<dyn Rule<Self>>,
+        objective: &Objective<Self>,
+        tol: f64,
+    ) -> Box<dyn Rule<Self>>;
 }
 
 /// What a step left of the gradient and the loss.
@@ -37,45 +74,59 @@ pub enum Gradient {
 }
 
 /// One target's way down. Targets share the loop but nothing else.
-struct Track {
-    at: Position,
-    rule: Box<dyn Rule>,
+struct Track<S: Source> {
+    at: Position<S>,
+    rule: Box<dyn Rule<S>>,
     distance: f64,
 }
 
-pub struct Descent {
-    pub objective: Objective,
-    tracks: Vec<Track>,
+pub struct Descent<S: Source> {
+    pub objective: Objective<S>,
+    tracks: Vec<Track<S>>,
     pub stopping: Stopping,
     /// Entry k is the loss after k steps.
     pub losses: Vec<f64>,
 }
 
-/// A moment of the descent, in the user's units. Each vector holds every target's values in turn.
-#[derive(Clone, Debug, Default)]
+/// A moment of the descent, in the user's units, with a row for each target.
+#[derive(Clone, Debug)]
 pub struct Step {
     pub iteration: usize,
-    pub coef: Vec<f64>,
-    pub intercept: Vec<f64>,
+    pub coef: Array2<f64>,
+    pub intercept: Array1<f64>,
     pub loss: f64,
-    /// Of half the loss, with the intercept last.
-    pub gradient: Vec<f64>,
+    /// Of half the loss: for each coefficient, and then for the intercept.
+    pub gradient: Array2<f64>,
 }
 
-impl Descent {
+impl<S: Source> Descent<S> {
     pub fn new(
-        objective: Objective,
-        starts: Vec<Vec<f64>>,
-        rules: Vec<Box<dyn Rule>>,
+        objective: Objective<S>,
+        starts: Vec<Point>,
+        rules: Rules<S>,
+        stopping: Stopping,
+        cx: Context,
+    ) -> Result<Self> {
+        let tracks = starts.into_iter().zip(rules).enumerate();
+        Self::of_tracks(
+            objective,
+            tracks.map(|(target, (start, rule))| (target, start, rule)),
+            stopping,
+            cx,
+        )
+    }
+
+    fn of_tracks(
+        objective: Objective<S>,
+        starts: impl IntoIterator<Item = (usize, Point, Box<dyn Rule<S>>)>,
         stopping: Stopping,
         cx: Context,
     ) -> Result<Self> {
         let mut tracks = Vec::new();
-        for (target, (theta, rule)) in starts.into_iter().zip(rules).enumerate() {
+        for (target, start, mut rule) in starts {
             cx.workers.check()?;
-            let mut at = Position::new(target, theta);
-            objective.evaluate(&mut at, cx)?;
-            tracks.push(Track { distance: objective.distance(&at), at, rule });
+            let mut at = objective.position(target, start, cx)?;
+            tracks.push(Track { distance: rule.distance(&objective, &mut at, cx)?, at, rule });
         }
         let mut descent = Self { objective, tracks, stopping, losses: Vec::new() };
         descent.record()?;
@@ -98,7 +149,7 @@ impl Descent {
         }
     }
 
-    /// Step, take the new gradient, record.
+    /// Step, take the new gradient, judge it, record.
     pub fn step(&mut self, cx: Context) -> Result<()> {
         for Track { at, rule, distance } in &mut self.tracks {
             cx.workers.check()?;
@@ -108,7 +159,7 @@ impl Descent {
             if rule.step(&self.objective, at, cx)? == Gradient::Stale {
                 self.objective.evaluate(at, cx)?;
             }
-            *distance = self.objective.distance(at);
+            *distance = rule.distance(&self.objective, at, cx)?;
         }
         self.record()
     }
@@ -116,10 +167,8 @@ impl Descent {
     /// Counts as a step: a share of the way to another descent in the same coordinates.
     pub fn move_towards(&mut self, other: &Self, share: f64, cx: Context) -> Result<()> {
         for (Track { at, distance, .. }, there) in self.tracks.iter_mut().zip(other.positions()) {
-            at.theta
-                .iter_mut()
-                .zip(&there.theta)
-                .for_each(|(here, there)| *here = there + (1.0 - share) * (*here - there));
+            at.rounded()
+                .combine(&there.point, |here, there| there + (1.0 - share) * (here - there));
             self.objective.evaluate(at, cx)?;
             *distance = self.objective.distance(at);
         }
@@ -151,18 +200,27 @@ impl Descent {
         self.tracks.iter().map(|track| track.distance.min(f64::MAX)).fold(0.0, f64::max)
     }
 
-    pub fn positions(&self) -> impl Iterator<Item = &Position> {
+    pub fn positions(&self) -> impl Iterator<Item = &Position<S>> {
         self.tracks.iter().map(|track| &track.at)
     }
 
-    /// With `tidy`, dependent columns get their least-norm coefficients.
-    pub fn snapshot(&self, tidy: bool) -> Step {
-        let mut step = Step { iteration: self.iteration(), loss: self.loss(), ..Step::default() };
+    /// After the first step, dependent columns get their least-norm coefficients.
+    pub fn snapshot(&self) -> Step {
+        let (targets, features) = (self.tracks.len(), self.objective.features());
+        let mut step = Step {
+            iteration: self.iteration(),
+            coef: Array2::zeros((targets, features)),
+            intercept: Array1::zeros(targets),
+            loss: self.loss(),
+            gradient: Array2::zeros((targets, features + 1)),
+        };
         for at in self.positions() {
-            let (coef, intercept) = self.objective.report(at, tidy);
-            step.coef.extend(coef);
-            step.intercept.push(intercept);
-            step.gradient.extend(self.objective.report_gradient(at));
+            let line = self.objective.line(at, step.iteration > 0);
+            step.coef.row_mut(at.target).assign(&ndarray::aview1(line.coef.rounded()));
+            step.intercept[at.target] = line.level.hi;
+            let slopes =
+                step.gradient.row_mut(at.target).into_iter().zip(self.objective.line_gradient(at));
+            slopes.for_each(|(out, slope)| *out = slope);
         }
         step
     }

@@ -11,7 +11,9 @@ use crate::data::{Storage, Table};
 use crate::error::{Result, require_memory};
 use crate::kernels::{Block, Cells, Prefetch, Products, chunks};
 use crate::moments::MOST_FEATURES;
-use crate::objective::{Context, Errors, Objective, RowLoss};
+use crate::objective::{Context, Errors, FromRows, Point, Squared};
+
+type Objective = crate::objective::Objective<FromRows<Squared>>;
 
 /// The most that the data's curvature may exceed the diagonal: Woodbury's identity cancels
 /// this many digits. A smaller ridge is raised to match, which costs only a few more steps.
@@ -21,79 +23,88 @@ const MOST_CONTRAST: f64 = 1e8;
 const MOST_SPARSE_WORK: f64 = 4e10;
 /// Without the n×n side, how far a column's curvature may be from the median's.
 const MOST_IMBALANCE: f64 = 1e3;
+/// A smaller ridge, beside its column's variance, is lost even in two words.
+const LEAST_RIDGE: f64 = 1e-30;
 
 pub struct Preconditioner {
-    diagonal: Vec<f64>,
+    diagonal: Point,
     /// The factor of `I + A · diagonal · Aᵀ`, where `AᵀA` is the covariance of X.
     row_side: Option<Llt<f64>>,
+    /// How much it can magnify a gradient's rounding, which lies along flat directions too.
+    pub noise_gain: f64,
 }
 
 impl Preconditioner {
-    pub fn new(objective: &Objective, loss: &RowLoss, cx: Context) -> Result<Self> {
+    pub fn diagonal(objective: &Objective) -> Self {
+        Self { diagonal: objective.step_scales.clone(), row_side: None, noise_gain: 1.0 }
+    }
+
+    pub fn new(objective: &Objective, cx: Context) -> Result<Self> {
         let (rows, features) = (cx.rows()?, objective.features());
         let spreads = &objective.coordinates.spreads;
         let varying = || (0..features).filter(|&j| spreads[j] > 0.0);
-        if loss.live > varying().count() {
-            return Ok(Self { diagonal: objective.step_scales.clone(), row_side: None });
+        if objective.source.weights.live > varying().count() {
+            return Ok(Self::diagonal(objective));
         }
         let (mut diagonal, contrast) = inverse_ridge(objective);
         let work = (rows.len() as f64).powi(2) * features as f64;
         if rows.len() <= MOST_FEATURES
             && (matches!(rows.x.storage, Storage::Dense(_)) || work < MOST_SPARSE_WORK)
         {
-            varying().for_each(|j| diagonal[j] *= (MOST_CONTRAST / contrast).min(1.0));
-            let matrix = row_side_matrix(rows.x, &diagonal, objective, loss, cx)?;
+            varying().for_each(|j| diagonal.coef[j] *= (MOST_CONTRAST / contrast).min(1.0));
+            let matrix = row_side_matrix(rows.x, diagonal.coefs(), objective, cx)?;
             let row_side =
                 cx.workers.opaque(rows.len().pow(3) / 6, move || matrix.llt(Side::Lower).ok())?;
-            return Ok(Self { diagonal, row_side });
+            return Ok(Self {
+                diagonal,
+                row_side,
+                noise_gain: contrast.clamp(1.0, MOST_CONTRAST).sqrt(),
+            });
         }
         // Brings the median curvature to 1, the level's, and reins in columns in far-off units.
         let mut curvatures: Vec<_> =
-            varying().map(|j| diagonal[j] / objective.step_scales[j]).collect();
+            varying().map(|j| diagonal.coef[j] / objective.step_scales.coef[j]).collect();
         let middle = curvatures.len() / 2;
         let median = *curvatures.select_nth_unstable_by(middle, f64::total_cmp).1;
         for j in varying() {
-            let inverse = objective.step_scales[j];
-            diagonal[j] =
-                (diagonal[j] / median).clamp(inverse / MOST_IMBALANCE, inverse * MOST_IMBALANCE);
+            let inverse = objective.step_scales.coef[j];
+            diagonal.coef[j] = (diagonal.coef[j] / median)
+                .clamp(inverse / MOST_IMBALANCE, inverse * MOST_IMBALANCE);
         }
-        Ok(Self { diagonal, row_side: None })
+        Ok(Self { diagonal, row_side: None, noise_gain: MOST_IMBALANCE.sqrt() })
     }
 
-    pub fn apply(&self, objective: &Objective, gradient: &[f64], cx: Context) -> Result<Vec<f64>> {
-        let mut scaled: Vec<_> = gradient.iter().zip(&self.diagonal).map(|(g, d)| g * d).collect();
-        let (Some(factor), Some(loss)) = (&self.row_side, objective.row_loss()) else {
-            return Ok(scaled);
-        };
-        let (features, coordinates) = (objective.features(), &objective.coordinates);
-        let level = std::mem::take(&mut scaled[features]);
-        let mut by_row = vec![0.0; loss.weights.len()];
-        loss.write_errors(Errors { theta: &scaled, target: None, coordinates }, &mut by_row, cx)?;
-        let weigh = |values: &mut [f64]| {
-            values.iter_mut().zip(&loss.weights).for_each(|(v, w)| *v *= w.sqrt());
-        };
-        weigh(&mut by_row);
-        factor.solve_in_place(MatMut::from_column_major_slice_mut(
+    pub fn apply(&self, objective: &Objective, gradient: &Point, cx: Context) -> Result<Point> {
+        let mut scaled = gradient.clone();
+        scaled.combine(&self.diagonal, |slope, inverse| slope * inverse);
+        let Some(factor) = &self.row_side else { return Ok(scaled) };
+        let (weights, coordinates) = (&objective.source.weights, &objective.coordinates);
+        let (level, count) = (std::mem::take(&mut scaled.level), weights.values.len());
+        let mut by_row = vec![0.0; count];
+        weights.write_errors(
+            Errors { point: &scaled, target: None, coordinates },
             &mut by_row,
-            loss.weights.len(),
-            1,
-        ));
+            cx,
+        )?;
+        let weigh = |values: &mut [f64]| {
+            values.iter_mut().zip(&weights.values).for_each(|(v, w)| *v *= w.sqrt())
+        };
         weigh(&mut by_row);
-        loss.average_pulls(coordinates, &mut scaled, cx, |range, pulls| {
-            pulls.copy_from_slice(&by_row[range]);
+        factor.solve_in_place(MatMut::from_column_major_slice_mut(&mut by_row, count, 1));
+        weigh(&mut by_row);
+        weights.average_scores(coordinates, &mut scaled, cx, |range, scores| {
+            scores.copy_from_slice(&by_row[range]);
             0.0
         })?;
-        for j in 0..features {
-            scaled[j] = self.diagonal[j] * (gradient[j] - scaled[j]);
-        }
-        scaled[features] = level;
-        Ok(scaled)
+        scaled.combine(gradient, |explained, slope| slope - explained);
+        scaled.combine(&self.diagonal, |left, inverse| left * inverse);
+        Ok(Point { level, ..scaled })
     }
 }
 
 /// The inverse of the ridge term, with a slight one standing in where it is 0, and how far the
 /// data's curvature exceeds it in all.
-fn inverse_ridge(objective: &Objective) -> (Vec<f64>, f64) {
+fn inverse_ridge(objective: &Objective) -> (Point, f64) {
     let (spreads, ridge) = (&objective.coordinates.spreads, &objective.penalty.l2);
     let total_variance: f64 = spreads.iter().map(|spread| spread * spread).sum();
     let unpenalised = ridge.iter().filter(|&&ridge| ridge == 0.0).count();
@@ -103,12 +114,12 @@ fn inverse_ridge(objective: &Objective) -> (Vec<f64>, f64) {
         let stand_in =
             if unpenalised == ridge.len() { total_variance } else { variance * unpenalised as f64 };
         if variance > 0.0 {
-            diagonal[j] = if ridge[j] > 0.0 {
-                ridge[j].max(1e-30 * variance).recip()
+            diagonal.coef[j] = if ridge[j] > 0.0 {
+                ridge[j].max(LEAST_RIDGE * variance).recip()
             } else {
                 MOST_CONTRAST / stand_in
             };
-            contrast += variance * diagonal[j];
+            contrast += variance * diagonal.coef[j];
         }
     }
     (diagonal, contrast)
@@ -118,11 +129,12 @@ fn row_side_matrix(
     x: &Table,
     diagonal: &[f64],
     objective: &Objective,
-    loss: &RowLoss,
     cx: Context,
 ) -> Result<Mat<f64>> {
-    let (count, origin) = (loss.weights.len(), objective.coordinates.feature_origin());
-    let roots: Vec<_> = loss.weights.iter().map(|weight| (weight / loss.total).sqrt()).collect();
+    let (weights, origin, count) =
+        (&objective.source.weights, &objective.coordinates.origin, x.rows());
+    let roots: Vec<_> =
+        weights.values.iter().map(|weight| (weight / weights.total).sqrt()).collect();
     require_memory((32 * count + 8192) * count * (1 + cx.workers.threads().min(8)))?;
     let depth = Products::block_rows(count);
     // X's rows are the columns here, so each block is read and then turned on its side.

@@ -3,92 +3,154 @@
 //! Squared loss with each outlier's weight cut down lies above Huber's loss and touches it at θ,
 //! so its minimiser is a safe next point, and the way there tells how far the optimum is.
 
+use super::face::project;
 use super::subproblem::Subproblem;
 use super::{Gradient, Rule};
 use crate::error::Result;
-use crate::kernels::dot;
+use crate::kernels::TwoWord;
 use crate::moments::MOST_FEATURES;
-use crate::objective::{Context, Objective, Position, Source};
+use crate::objective::{Context, FinePoint, FromRows, Huber, Loss, Objective, Point, Position};
+
+type Robust = FromRows<Huber>;
+
+/// Up to this many columns, or twice the rows, a step's moments cost less than passes would.
+const FEW_COLUMNS: usize = 256;
+/// The bounds on the share of a step that is taken.
+const RELAXATION: (f64, f64) = (0.01, 1.5);
+/// Steps whose cosine is above this follow one straight line, and may be extrapolated much farther.
+const ALIGNED: f64 = 1.0 - 1e-6;
+const MOST_EXTRAPOLATION: f64 = 1e6;
 
 #[derive(Default)]
 pub struct Reweighted {
     has_begun: bool,
     /// The last full step in standardised units, and the share of it that was taken.
-    previous: Option<(Vec<f64>, f64)>,
+    previous: Option<(Point, f64)>,
+    /// The length of that step, relative to the fit.
+    last_length: Option<f64>,
 }
 
 impl Reweighted {
-    /// The scale moves with θ, which can make the steps swing back and forth for ever. Aitken's
-    /// relaxation shortens those, and lengthens steps that keep one direction.
-    fn relaxation(&mut self, step: Vec<f64>, most: f64) -> f64 {
+    /// The scale moves with θ, which can make the steps swing back and forth for ever, or creep
+    /// towards a fit with no scale at all. Aitken's relaxation shortens the first kind, and takes
+    /// the second to its limit.
+    fn relaxation(&mut self, step: Point, most: f64) -> f64 {
         let share = self.previous.take().map_or(1.0, |(previous, share)| {
-            let change: Vec<_> =
-                previous.iter().zip(&step).map(|(before, now)| before - now).collect();
-            let best = share * dot(&previous, &change) / dot(&change, &change);
-            if best > 0.0 { best.clamp(0.01, most) } else { 1.0 }
+            let mut change = previous.clone();
+            change.combine(&step, |before, now| before - now);
+            let best = share * previous.dot(&change) / change.dot(&change);
+            let is_aligned = previous.dot(&step)
+                > ALIGNED * previous.dot(&previous).sqrt() * step.dot(&step).sqrt();
+            match (best > 0.0, is_aligned) {
+                (true, true) => {
+                    best.clamp(RELAXATION.0, (10.0 * share).clamp(most, MOST_EXTRAPOLATION))
+                }
+                (true, false) => best.clamp(RELAXATION.0, most),
+                (false, true) => (2.0 * share).min(MOST_EXTRAPOLATION),
+                (false, false) => 1.0,
+            }
         });
         self.previous = Some((step, share));
         share
     }
 }
 
-impl Rule for Reweighted {
-    fn step(&mut self, objective: &Objective, at: &mut Position, cx: Context) -> Result<Gradient> {
-        let (Source::Huber(loss, huber), Some(scale)) = (&objective.source, at.scale) else {
-            unreachable!("this rule is chosen for Huber loss alone")
-        };
+impl Rule<Robust> for Reweighted {
+    fn step(
+        &mut self,
+        objective: &Objective<Robust>,
+        at: &mut Position<Robust>,
+        cx: Context,
+    ) -> Result<Gradient> {
+        let (FromRows { weights: rows, loss }, coordinates) =
+            (&objective.source, &objective.coordinates);
         // The first step is plain least squares: residuals from the start say nothing of outliers.
         let is_first = !std::mem::replace(&mut self.has_begun, true);
-        let share = |i: usize| if is_first { 1.0 } else { huber.share(i, at.residuals[i], scale) };
-        let weights = cx.rows()?.x.map_rows(cx.workers, |i| loss.weights[i] * share(i))?;
-        let (coordinates, features) = (&objective.coordinates, objective.features());
+        let share = |i: usize| {
+            if is_first { 1.0 } else { loss.share(&at.estimate, i, at.estimate.values[i]) }
+        };
         let reweighted = Subproblem {
             x: cx.rows()?.x,
             target: at.target,
-            weights: &weights,
+            weights: &cx.rows()?.x.map_rows(cx.workers, |i| rows.values[i] * share(i))?,
             penalty: &objective.penalty,
-            penalty_weight: loss.total,
+            penalty_weight: rows.total,
             fit_intercept: coordinates.fit_intercept,
-            // Factoring a short, wide table's moments at every step would dwarf the rest.
-            on_rows: features > MOST_FEATURES.min(256.max(2 * loss.weights.len())),
         };
-        let (coef, intercept) = reweighted.improve(coordinates.line(&at.theta, at.target), cx)?;
-        let goal = coordinates.theta(&coef, intercept, at.target);
+        let line = coordinates.line(at.fine_point(), at.target);
+        let improved =
+            if objective.features() > MOST_FEATURES.min(FEW_COLUMNS.max(2 * rows.values.len())) {
+                reweighted.improve_on_rows(line, cx)?
+            } else {
+                reweighted.improve_on_moments(line, cx)?
+            };
+        let goal = coordinates.point(improved.line, at.target).rounded();
         if is_first {
-            at.theta = goal;
+            at.point = goal;
             return Ok(Gradient::Stale);
         }
 
-        let spreads = coordinates.spreads.iter().chain([&1.0]);
-        let step: Vec<_> = goal
-            .iter()
-            .zip(&at.theta)
-            .zip(spreads)
-            .map(|((to, from), s)| (to - from) * s)
-            .collect();
-        let length = (dot(&step, &step).sqrt() - huber.rounding(at.target)).max(0.0);
-        at.known_distance = Some(length / (coordinates.norm(&goal) + huber.in_target_units(scale)));
-        let share = self.relaxation(step, if objective.penalty.is_smooth() { 1.5 } else { 1.0 });
-        for (theta, goal) in at.theta.iter_mut().zip(goal) {
-            *theta = if goal == 0.0 { 0.0 } else { *theta + share * (goal - *theta) };
+        let mut step = goal.clone();
+        step.combine(&at.point, |to, from| to - from);
+        let mut standardised = step.clone();
+        standardised.coef *= &ndarray::aview1(&coordinates.spreads);
+        let length = (standardised.dot(&standardised).sqrt() - loss.rounding(at.target)).max(0.0);
+        let scale = loss.typical_residual(&at.estimate).unwrap_or(0.0);
+        self.last_length = Some(length / (coordinates.norm(goal.coefs()) + scale));
+
+        let share = self.relaxation(
+            standardised,
+            if objective.penalty.is_smooth() { RELAXATION.1 } else { 1.0 },
+        );
+        let mut moved = FinePoint::from(&at.point);
+        moved.add_scaled(share, &(&step).into());
+        if share > 1.0 {
+            project(goal.coefs(), &mut moved.coef, None, &objective.penalty);
         }
+        for j in (0..goal.coef.len()).filter(|&j| goal.coef[j] == 0.0) {
+            moved.coef.set(j, TwoWord::ZERO);
+        }
+        at.point = moved.rounded();
         Ok(Gradient::Stale)
+    }
+
+    fn distance(
+        &mut self,
+        objective: &Objective<Robust>,
+        at: &mut Position<Robust>,
+        _: Context,
+    ) -> Result<f64> {
+        Ok(objective.distance(at).min(self.last_length.unwrap_or(f64::MAX)))
     }
 }
 
 /// A gradient rule on Huber's loss. Its steps are no longer than the scale, so where most rows
 /// fit exactly it can't move, and reweighting takes over.
-pub struct Unstalled {
-    pub rule: Box<dyn Rule>,
+pub struct WithReweighting {
+    pub rule: Box<dyn Rule<Robust>>,
     pub reweighted: Reweighted,
 }
 
-impl Rule for Unstalled {
-    fn step(&mut self, objective: &Objective, at: &mut Position, cx: Context) -> Result<Gradient> {
+impl Rule<Robust> for WithReweighting {
+    fn step(
+        &mut self,
+        objective: &Objective<Robust>,
+        at: &mut Position<Robust>,
+        cx: Context,
+    ) -> Result<Gradient> {
         if objective.scale_has_vanished(at) {
             return self.reweighted.step(objective, at, cx);
         }
-        at.known_distance = None;
+        self.reweighted.last_length = None;
         self.rule.step(objective, at, cx)
+    }
+
+    fn distance(
+        &mut self,
+        objective: &Objective<Robust>,
+        at: &mut Position<Robust>,
+        cx: Context,
+    ) -> Result<f64> {
+        self.reweighted.distance(objective, at, cx)
     }
 }

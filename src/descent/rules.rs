@@ -2,22 +2,20 @@
 
 use std::sync::Arc;
 
-use super::Rule;
 use super::active_set::ActiveSet;
 use super::conjugate::Conjugate;
 use super::gradient::GradientStep;
 use super::momentum::Momentum;
 use super::newton::Newton;
 use super::preconditioner::Preconditioner;
-use super::reweighted::{Reweighted, Unstalled};
+use super::reweighted::{Reweighted, WithReweighting};
 use super::stochastic::{Sampler, Stochastic};
+use super::verified::Verified;
 use super::working_set::WorkingSet;
+use super::{Rule, Rules, Solvable};
 use crate::error::{Error, Result};
-use crate::objective::{Context, Objective, Source};
+use crate::objective::{Context, FromMoments, FromRows, Huber, Objective, Source, Squared};
 use crate::settings::{Settings, Solver};
-
-/// A rule for each target.
-type Rules = Vec<Box<dyn Rule>>;
 
 /// The numeric rate that the user gave, beside the limit that the data set.
 #[derive(Clone, Copy)]
@@ -41,30 +39,33 @@ impl Plan {
     }
 }
 
-fn for_targets<R: Rule + 'static>(objective: &Objective, rule: impl Fn() -> R) -> Rules {
+fn for_targets<S: Source, R: Rule<S> + 'static>(
+    objective: &Objective<S>,
+    rule: impl Fn() -> R,
+) -> Rules<S> {
     (0..objective.coordinates.targets()).map(|_| Box::new(rule()) as _).collect()
 }
 
-pub fn rules(
+pub fn rules<S: Solvable>(
     settings: &Settings,
-    objective: &Objective,
+    objective: &Objective<S>,
     tol: f64,
     random: &fastrand::Rng,
     cx: Context,
-) -> Result<(Rules, Option<Plan>)> {
-    if settings.solver == Solver::Auto && settings.learning_rate.is_none() {
-        return Ok((automatic_rules(objective, tol, cx)?, None));
+) -> Result<(Rules<S>, Option<Plan>)> {
+    if settings.method() == Solver::Auto {
+        return Ok((S::automatic(objective, tol, cx)?, None));
     }
     let curvature = objective.largest_curvature(cx)?;
     let rate = settings.learning_rate.unwrap_or(curvature.recip());
-    let mut rules = match settings.solver {
+    let rules = match settings.solver {
         Solver::Auto | Solver::Gd => for_targets(objective, || GradientStep { rate }),
-        Solver::Momentum => for_targets(objective, || Momentum::new(rate)),
+        Solver::Momentum => for_targets(objective, || Momentum::new(rate, objective.features())),
         Solver::Sgd => {
-            let sampler = Arc::new(Sampler::new(objective, settings.batch_size, cx)?);
+            let sampler = Arc::new(Sampler::new(&objective.coordinates, settings.batch_size, cx)?);
             let rate = settings
                 .learning_rate
-                .map_or_else(|| sampler.safe_rate(objective, curvature, cx), Ok)?;
+                .map_or_else(|| sampler.safe_rate(&objective.step_scales, curvature, cx), Ok)?;
             for_targets(objective, || Stochastic {
                 sampler: sampler.clone(),
                 rate,
@@ -72,30 +73,48 @@ pub fn rules(
             })
         }
     };
-    if matches!(objective.source, Source::Huber(..)) {
-        let unstalled = |rule| Box::new(Unstalled { rule, reweighted: Reweighted::default() }) as _;
-        rules = rules.into_iter().map(unstalled).collect();
-    }
+    let rules = rules.into_iter().map(|rule| S::assisted(rule, objective, tol)).collect();
     Ok((rules, settings.learning_rate.map(|rate| Plan { rate, stable_rate: 2.0 / curvature })))
 }
 
-/// What "auto" means: as much of the curvature as the objective lets a step use.
-pub(super) fn automatic_rules(objective: &Objective, tol: f64, cx: Context) -> Result<Rules> {
-    Ok(match (&objective.source, objective.penalty.is_smooth()) {
-        (Source::Huber(..), _) => for_targets(objective, Reweighted::default),
-        (Source::Moments(_), true) => for_targets(objective, || Newton),
-        (Source::Moments(_), false) => for_targets(objective, ActiveSet::default),
-        (Source::Rows(loss), true) => {
-            let preconditioner = Arc::new(Preconditioner::new(objective, loss, cx)?);
-            for_targets(objective, || Conjugate::new(preconditioner.clone(), tol))
+impl Solvable for FromMoments {
+    fn automatic(objective: &Objective<Self>, _: f64, _: Context) -> Result<Rules<Self>> {
+        Ok(match objective.hessian() {
+            Some(hessian) => for_targets(objective, || Newton::new(hessian.clone())),
+            None => for_targets(objective, ActiveSet::default),
+        })
+    }
+
+    fn assisted(rule: Box<dyn Rule<Self>>, _: &Objective<Self>, _: f64) -> Box<dyn Rule<Self>> {
+        rule
+    }
+}
+
+impl Solvable for FromRows<Squared> {
+    fn automatic(objective: &Objective<Self>, tol: f64, cx: Context) -> Result<Rules<Self>> {
+        if !objective.penalty.is_smooth() {
+            return Ok(for_targets(objective, || WorkingSet::new(tol)));
         }
-        (Source::Rows(loss), false) => {
-            let rate = objective.largest_curvature(cx)?.recip();
-            if loss.live > objective.features() {
-                for_targets(objective, || Momentum::new(rate))
-            } else {
-                for_targets(objective, || WorkingSet::new(rate))
-            }
-        }
-    })
+        let preconditioner = Arc::new(Preconditioner::new(objective, cx)?);
+        Ok(for_targets(objective, || Conjugate::new(preconditioner.clone(), tol)))
+    }
+
+    fn assisted(rule: Box<dyn Rule<Self>>, _: &Objective<Self>, tol: f64) -> Box<dyn Rule<Self>> {
+        Box::new(Verified::new(rule, tol))
+    }
+}
+
+impl Solvable for FromRows<Huber> {
+    fn automatic(objective: &Objective<Self>, _: f64, _: Context) -> Result<Rules<Self>> {
+        Ok(for_targets(objective, Reweighted::default))
+    }
+
+    fn assisted(
+        rule: Box<dyn Rule<Self>>,
+        objective: &Objective<Self>,
+        tol: f64,
+    ) -> Box<dyn Rule<Self>> {
+        let rule = Box::new(WithReweighting { rule, reweighted: Reweighted::default() });
+        if objective.factored.is_some() { rule } else { Box::new(Verified::new(rule, tol)) }
+    }
 }

@@ -11,11 +11,13 @@ use super::{Gradient, Rule};
 use crate::data::Rows;
 use crate::error::{Result, reserve};
 use crate::kernels::dot;
-use crate::objective::{Context, Objective, Position, RowLoss, Source};
+use crate::objective::{
+    Context, Coordinates, Loss, Objective, Point, Position, RowWeights, Source,
+};
 
 /// The rows as mini-batches draw on them, shared by all targets.
 pub struct Sampler {
-    loss: RowLoss,
+    weights: RowWeights,
     batch_size: usize,
     /// The origin in two parts: one taken off each stored entry, and one, for columns with
     /// unstored zeros, taken off a whole batch at once.
@@ -24,14 +26,14 @@ pub struct Sampler {
 }
 
 impl Sampler {
-    pub fn new(objective: &Objective, batch_size: usize, cx: Context) -> Result<Self> {
+    pub fn new(coordinates: &Coordinates, batch_size: usize, cx: Context) -> Result<Self> {
         let rows = cx.rows()?;
-        let loss = RowLoss::new(rows, cx.workers)?;
-        let origin = objective.coordinates.feature_origin().iter().enumerate();
+        let weights = RowWeights::new(rows, cx.workers)?;
+        let origin = coordinates.origin.iter().enumerate();
         let (entry_origin, batch_origin) = origin
             .map(|(j, &origin)| if rows.x.is_full(j) { (origin, 0.0) } else { (0.0, origin) })
             .unzip();
-        Ok(Self { batch_size: batch_size.min(loss.live), loss, entry_origin, batch_origin })
+        Ok(Self { batch_size: batch_size.min(weights.live), weights, entry_origin, batch_origin })
     }
 
     fn read(
@@ -46,24 +48,24 @@ impl Sampler {
     }
 
     /// A rate that no batch can overshoot, given the curvature of all the rows together.
-    pub fn safe_rate(&self, objective: &Objective, curvature: f64, cx: Context) -> Result<f64> {
-        let (rows, scales, origin) = (cx.rows()?, &objective.step_scales, &self.batch_origin);
+    pub fn safe_rate(&self, step_scales: &Point, curvature: f64, cx: Context) -> Result<f64> {
+        let (rows, scales, origin) = (cx.rows()?, step_scales.coefs(), &self.batch_origin);
         let of_zeros: f64 = origin.iter().zip(scales).map(|(o, scale)| o * o * scale).sum();
         let steepest_in = |range: std::ops::Range<usize>| {
             let (mut entries, mut scratch, mut steepest) = (Vec::new(), Vec::new(), 0.0f64);
-            for row in range.filter(|&row| self.loss.weights[row] > 0.0) {
+            for row in range.filter(|&row| self.weights.values[row] > 0.0) {
                 self.read(rows, row, &mut entries, &mut scratch);
                 let stored: f64 =
                     entries.iter().map(|&(j, x)| x * (x - 2.0 * origin[j]) * scales[j]).sum();
                 steepest = steepest
-                    .max(self.loss.weights[row] * (stored + of_zeros + scales[origin.len()]));
+                    .max(self.weights.values[row] * (stored + of_zeros + step_scales.level));
             }
             Ok(steepest)
         };
         let mut steepest = 0.0f64;
         cx.workers.fold(rows.x.chunks(), steepest_in, |row| steepest = steepest.max(row))?;
-        let unsampled = (self.loss.live - self.batch_size) as f64;
-        Ok((curvature + 2.0 * steepest / self.loss.total * unsampled / self.batch_size as f64)
+        let unsampled = (self.weights.live - self.batch_size) as f64;
+        Ok((curvature + 2.0 * steepest / self.weights.total * unsampled / self.batch_size as f64)
             .recip())
     }
 }
@@ -74,27 +76,29 @@ pub struct Stochastic {
     pub random: fastrand::Rng,
 }
 
-impl Rule for Stochastic {
-    fn step(&mut self, objective: &Objective, at: &mut Position, cx: Context) -> Result<Gradient> {
+impl<S: Source> Rule<S> for Stochastic {
+    fn step(
+        &mut self,
+        objective: &Objective<S>,
+        at: &mut Position<S>,
+        cx: Context,
+    ) -> Result<Gradient> {
         let (rows, sampler, features) = (cx.rows()?, &*self.sampler, objective.features());
         let mut order = Vec::new();
-        reserve(&mut order, sampler.loss.live)?;
-        order.extend(sampler.loss.live_rows());
+        reserve(&mut order, sampler.weights.live)?;
+        order.extend(sampler.weights.live_rows());
         // Fisher and Yates's shuffle, done a batch at a time so that it can be interrupted.
         let (mut remaining, random) = (&mut order[..], &mut self.random);
 
-        let anchor = objective.coordinates.standardised.then(|| at.theta.clone());
-        let level = |theta: &[f64]| theta[features] - dot(&sampler.batch_origin, theta);
-        let anchor_level = anchor.as_deref().map_or(0.0, level);
-        let pull = |row, residual: f64| match (&objective.source, at.scale) {
-            (Source::Huber(_, huber), Some(scale)) => huber.share(row, residual, scale) * residual,
-            _ => residual,
-        };
+        let anchor = objective.coordinates.standardised.then(|| at.point.clone());
+        let level = |point: &Point| point.level - dot(&sampler.batch_origin, point.coefs());
+        let anchor_level = anchor.as_ref().map_or(0.0, level);
         let (mut entries, mut scratch, mut gradient) =
-            (Vec::new(), Vec::new(), vec![0.0; features + 1]);
+            (Vec::new(), Vec::new(), Point::zeros(features));
         while !remaining.is_empty() {
-            let (size, batch_level) = (sampler.batch_size.min(remaining.len()), level(&at.theta));
-            gradient.fill(0.0);
+            let (size, batch_level) = (sampler.batch_size.min(remaining.len()), level(&at.point));
+            gradient.coef.fill(0.0);
+            gradient.level = 0.0;
             for drawn in 0..size {
                 if drawn % 256 == 0 {
                     cx.workers.check()?;
@@ -108,33 +112,38 @@ impl Rule for Stochastic {
                     objective.coordinates.target_origin(at.target),
                     &mut y,
                 );
-                let pull_at = |theta: &[f64], level: f64| {
-                    pull(row, entries.iter().fold(level - y[0], |sum, &(j, x)| sum + x * theta[j]))
+                let score_at = |point: &Point, level: f64| {
+                    let residual =
+                        entries.iter().fold(level - y[0], |sum, &(j, x)| sum + x * point.coef[j]);
+                    objective.source.loss().share(&at.estimate, row, residual) * residual
                 };
                 let at_anchor =
-                    anchor.as_deref().map_or(0.0, |anchor| pull_at(anchor, anchor_level));
+                    anchor.as_ref().map_or(0.0, |anchor| score_at(anchor, anchor_level));
                 let weighted =
-                    sampler.loss.weights[row] * (pull_at(&at.theta, batch_level) - at_anchor);
+                    sampler.weights.values[row] * (score_at(&at.point, batch_level) - at_anchor);
                 for &(j, x) in &entries {
-                    gradient[j] += weighted * x;
+                    gradient.coef[j] += weighted * x;
                 }
-                gradient[features] += weighted;
+                gradient.level += weighted;
             }
             remaining = &mut remaining[size..];
 
             // The safe rate is that of a full batch, so a short last one must not count for more.
             let count = if anchor.is_some() { sampler.batch_size } else { size };
-            let per_weight = sampler.loss.live as f64 / (count as f64 * sampler.loss.total);
-            for j in 0..=features {
-                let origin = sampler.batch_origin.get(j).unwrap_or(&0.0);
-                let ridge = objective.penalty.l2.get(j).unwrap_or(&0.0);
-                let from_anchor =
-                    anchor.as_ref().map_or(0.0, |anchor| at.gradient[j] - ridge * anchor[j]);
-                gradient[j] = (gradient[j] - origin * gradient[features]) * per_weight
-                    + ridge * at.theta[j]
+            let per_weight = sampler.weights.live as f64 / (count as f64 * sampler.weights.total);
+            for (j, (origin, ridge)) in
+                sampler.batch_origin.iter().zip(&objective.penalty.l2).enumerate()
+            {
+                let from_anchor = anchor
+                    .as_ref()
+                    .map_or(0.0, |anchor| at.gradient.coef[j] - ridge * anchor.coef[j]);
+                gradient.coef[j] = (gradient.coef[j] - origin * gradient.level) * per_weight
+                    + ridge * at.point.coef[j]
                     + from_anchor;
             }
-            descend(objective, &mut at.theta, &gradient, self.rate);
+            gradient.level = gradient.level * per_weight
+                + if anchor.is_some() { at.gradient.level } else { 0.0 };
+            descend(objective, &mut at.point, &gradient, self.rate);
         }
         Ok(Gradient::Stale)
     }

@@ -1,20 +1,24 @@
 //! When to stop, and whether the descent had arrived by then.
 
-use serde::{Deserialize, Serialize};
-
+use crate::objective::NEAR;
 use crate::settings::{Settings, Solver, Tolerance};
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum StopReason {
     Converged,
     MaxIter,
     Patience,
 }
 
-/// Counts as arrived when something other than `tol` ends the run. The loss is quadratic in the
-/// distance, so float64 sees it stop falling about a hundred times closer than this.
-const NEAR: f64 = 1e-6;
+impl StopReason {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Converged => "converged",
+            Self::MaxIter => "max_iter",
+            Self::Patience => "patience",
+        }
+    }
+}
 
 pub struct Stopping {
     pub max_iter: usize,
@@ -27,10 +31,10 @@ pub struct Stopping {
 }
 
 impl Stopping {
-    pub fn new(settings: &Settings, from_moments: bool) -> Self {
+    pub fn new(settings: &Settings, reads_rows: bool) -> Self {
         let (tol, max_iter) = match settings.method() {
-            Solver::Auto if from_moments => (1e-12, 1_000),
-            Solver::Auto => (1e-10, 10_000),
+            Solver::Auto if reads_rows => (1e-10, 10_000),
+            Solver::Auto => (1e-12, 1_000),
             Solver::Gd | Solver::Momentum => (1e-9, 100_000),
             Solver::Sgd => (1e-5, 1_000),
         };
@@ -42,6 +46,11 @@ impl Stopping {
             tol: given.unwrap_or(tol),
             ..Self::after(settings.max_iter.unwrap_or(max_iter))
         }
+    }
+
+    /// As the default settings would.
+    pub(super) fn automatic(reads_rows: bool) -> Self {
+        Self::new(&Settings::default(), reads_rows)
     }
 
     /// Stops after exactly this many steps.

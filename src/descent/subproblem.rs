@@ -2,22 +2,24 @@
 
 use std::sync::Arc;
 
-use super::rules::automatic_rules;
-use super::{Descent, Stopping};
+use super::{Descent, Solvable, Stopping};
 use crate::data::{Rows, Table};
 use crate::error::Result;
-use crate::kernels::TwoWord;
-use crate::moments::{Gram, Moments};
+use crate::moments::Moments;
 use crate::objective::{
-    Context, Coordinates, Objective, Penalty, Profile, Quadratic, RowLoss, Source,
+    Context, Coordinates, FinePoint, FromRows, Objective, Penalty, Profile, RowWeights, Squared,
 };
+use crate::solve::Gram;
 
-/// The descent stops once it has come this much closer, or after the most steps.
+/// The descent stops once the gradient has fallen by this much, or after the most steps.
 const GAIN: f64 = 1e-3;
 const MOST_STEPS: usize = 200;
-
-/// Coefficients and an intercept, which mean the same in any coordinates.
-pub type Line = (Vec<f64>, TwoWord);
+/// From a gradient this faint, what is left may lie along weak directions. So the descent goes on
+/// to the end, within this many steps.
+const FAINT_GRADIENT: f64 = 1e-7;
+const MOST_FINAL_STEPS: usize = 2000;
+/// The distance at which it has reached that end.
+const ARRIVED: f64 = 1e-13;
 
 pub struct Subproblem<'a> {
     pub x: &'a Table<'a>,
@@ -28,49 +30,73 @@ pub struct Subproblem<'a> {
     pub penalty: &'a Penalty,
     pub penalty_weight: f64,
     pub fit_intercept: bool,
-    /// Whether to descend on the rows, and not on their moments.
-    pub on_rows: bool,
+}
+
+pub struct Improved {
+    pub line: FinePoint,
+    pub is_optimal: bool,
 }
 
 impl Subproblem<'_> {
-    pub fn improve(&self, start: Line, cx: Context) -> Result<Line> {
-        let y = cx.rows()?.y.copy_column(self.target, cx.workers)?;
-        let (y, weights) = (Table::from(&y[..]), Table::from(self.weights));
+    fn with_rows<T>(
+        &self,
+        cx: Context,
+        work: impl FnOnce(&Rows, Context) -> Result<T>,
+    ) -> Result<T> {
+        let (y, weights) = (cx.rows()?.y.of_columns(&[self.target])?, Table::from(self.weights));
         let rows = Rows::screened(self.x, &y, &weights);
-        let cx = Context { rows: Some(&rows), ..cx };
-        let Some(objective) = self.objective(&rows, cx)? else { return Ok(start) };
-
-        let theta = objective.coordinates.theta(&start.0, start.1, 0);
-        let rules = automatic_rules(&objective, 0.0, cx)?;
-        let mut descent =
-            Descent::new(objective, vec![theta], rules, Stopping::after(MOST_STEPS), cx)?;
-        let goal = (GAIN * descent.distance()).max(1e-14);
-        descent.step(cx)?;
-        while descent.distance() > goal && descent.stop_reason().is_none() {
-            descent.step(cx)?;
-        }
-        Ok(descent.objective.coordinates.line(&descent.tracks[0].at.theta, 0))
+        work(&rows, Context { rows: Some(&rows), ..cx })
     }
 
     /// `None` if every weight has underflowed.
-    fn objective(&self, rows: &Rows, cx: Context) -> Result<Option<Objective>> {
-        let coordinates = |profile| Coordinates::new(&profile, self.fit_intercept, true);
-        let penalty = |weight: f64| self.penalty.scaled(self.penalty_weight / weight);
-        if self.on_rows {
-            let loss = RowLoss::new(rows, cx.workers)?;
-            let (total, coordinates) =
-                (loss.total, coordinates(Profile::of_rows(rows, &loss, cx.workers)?));
-            return Ok((total > 0.0)
-                .then(|| Objective::new(Source::Rows(loss), coordinates, penalty(total))));
-        }
-        let Some(moments) = Moments::gather(rows, self.fit_intercept, cx.workers)? else {
-            return Ok(None);
-        };
-        let gram = Arc::new(Gram::new(&moments, self.fit_intercept));
-        let coordinates = coordinates(Profile::of_moments(&moments));
-        let source = Source::Moments(Quadratic::new(gram.clone(), &coordinates));
-        let mut objective = Objective::new(source, coordinates, penalty(moments.weight.hi));
-        objective.factorise(&gram, cx.workers)?;
-        Ok(Some(objective))
+    pub fn gram(&self, cx: Context) -> Result<Option<Gram>> {
+        let gathered =
+            self.with_rows(cx, |rows, cx| Moments::gather(rows, self.fit_intercept, cx.workers))?;
+        Ok(gathered.map(|(moments, _)| Gram::of(&moments, self.fit_intercept)))
     }
+
+    pub fn improve_on_moments(&self, line: FinePoint, cx: Context) -> Result<Improved> {
+        let Some(gram) = self.gram(cx)? else { return Ok(Improved { line, is_optimal: false }) };
+        let penalty = self.penalty.scaled(self.penalty_weight / gram.weight.hi);
+        if penalty.is_smooth() {
+            return improve(Objective::on_moments(gram, penalty, true, cx.workers)?, line, cx);
+        }
+        improve(Objective::unfactored(gram, penalty), line, cx)
+    }
+
+    pub fn improve_on_rows(&self, line: FinePoint, cx: Context) -> Result<Improved> {
+        self.with_rows(cx, |rows, cx| {
+            let weights = RowWeights::new(rows, cx.workers)?;
+            if weights.total == 0.0 {
+                return Ok(Improved { line, is_optimal: false });
+            }
+            let profile = Profile::of_rows(rows, &weights, self.fit_intercept, cx.workers)?;
+            let penalty = self.penalty.scaled(self.penalty_weight / weights.total);
+            let source = FromRows { weights: Arc::new(weights), loss: Squared };
+            improve(
+                Objective::new(source, Coordinates::new(profile, true), penalty, None),
+                line,
+                cx,
+            )
+        })
+    }
+}
+
+fn improve<S: Solvable>(objective: Objective<S>, line: FinePoint, cx: Context) -> Result<Improved> {
+    let start = objective.coordinates.point(line, 0).rounded();
+    let rules = S::automatic(&objective, ARRIVED, cx)?;
+    let mut descent =
+        Descent::new(objective, vec![start], rules, Stopping::after(MOST_FINAL_STEPS), cx)?;
+    let gradient = |descent: &Descent<S>| descent.objective.scaled_gradient(&descent.tracks[0].at);
+    let first = gradient(&descent);
+    let is_enough = |descent: &Descent<S>| {
+        first > FAINT_GRADIENT
+            && (gradient(descent) <= GAIN * first || descent.iteration() >= MOST_STEPS)
+    };
+    descent.step(cx)?;
+    while descent.distance() > ARRIVED && !is_enough(&descent) && descent.stop_reason().is_none() {
+        descent.step(cx)?;
+    }
+    let line = descent.objective.line(&descent.tracks[0].at, true);
+    Ok(Improved { line, is_optimal: descent.distance() <= ARRIVED })
 }

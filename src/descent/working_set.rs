@@ -1,74 +1,130 @@
-//! The step for an L1 penalty or bounds, on a table with more columns than rows.
+//! The step for an L1 penalty or bounds, on a table too wide for moments.
 //!
-//! Proximal descent crawls there, but few coefficients are ever nonzero. So each step gathers the
-//! moments of those columns and of the ones that most want to join them, and descends on these.
+//! Few coefficients are usually nonzero. So each step gathers the moments of those columns and of
+//! the worst violators of the optimality conditions, and descends on these.
 
-use super::momentum::Momentum;
+use std::collections::HashSet;
+
+use super::conjugate::Conjugate;
+use super::face::signs;
 use super::subproblem::Subproblem;
 use super::{Gradient, Rule};
 use crate::error::Result;
-use crate::objective::{Context, Objective, Position};
+use crate::objective::{Context, FinePoint, FromRows, NEAR, Objective, Position, Squared};
 
-/// With more nonzero coefficients than this, steps on the rows are the cheaper.
-const MOST_COLUMNS: usize = 1024;
-const FEWEST_NEWCOMERS: usize = 32;
+type Rows = FromRows<Squared>;
+
+/// With more nonzero coefficients than this, steps on all the columns are the cheaper: on a table
+/// with more columns than rows, and on one with fewer, where those steps do well.
+const MOST_COLUMNS: (usize, usize) = (1024, 256);
+const FEWEST_ENTERING: usize = 32;
+/// A slope from precise residuals is right to this share of their size.
+const SLOPE_ROUNDING: f64 = 16.0 * f64::EPSILON;
 
 pub struct WorkingSet {
-    rate: f64,
-    on_all_columns: Momentum,
+    tol: f64,
+    on_all_columns: Option<Conjugate>,
+    /// The signs at each point that was optimal on its working set.
+    visited: HashSet<Vec<i8>>,
+    is_optimal: bool,
 }
 
 impl WorkingSet {
-    pub fn new(rate: f64) -> Self {
-        Self { rate, on_all_columns: Momentum::new(rate) }
+    pub fn new(tol: f64) -> Self {
+        Self { tol, on_all_columns: None, visited: HashSet::new(), is_optimal: false }
     }
-}
 
-impl Rule for WorkingSet {
-    fn step(&mut self, objective: &Objective, at: &mut Position, cx: Context) -> Result<Gradient> {
-        let nonzero = at.coef().iter().filter(|&&coef| coef != 0.0).count();
-        let Some(loss) =
-            objective.row_loss().filter(|_| nonzero + FEWEST_NEWCOMERS <= MOST_COLUMNS)
-        else {
-            return self.on_all_columns.step(objective, at, cx);
+    /// On nearly dependent columns, a violation can lie far below the rounding of float64
+    /// residuals and still hide a long move. So these come from the coefficients in two words.
+    fn check_optimality(
+        &mut self,
+        objective: &Objective<Rows>,
+        at: &mut Position<Rows>,
+        cx: Context,
+    ) -> Result<()> {
+        let (nonzero, zeros): (Vec<_>, Vec<_>) =
+            (0..objective.features()).partition(|&j| at.point.coef[j] != 0.0);
+        let (loss, gradient) =
+            objective.evaluate_precisely(&at.fine_point(), Some(at.target), &nonzero, cx)?;
+        (at.loss, at.gradient) = (loss, gradient.rounded());
+        let holds = |&j: &usize| {
+            objective.violation(j, at.gradient.coef[j]).abs() <= SLOPE_ROUNDING * loss.sqrt()
         };
-        let columns = working_columns(
-            objective,
-            at,
-            (nonzero / 2).clamp(FEWEST_NEWCOMERS, MOST_COLUMNS - nonzero),
-        );
-        self.on_all_columns = Momentum::new(self.rate);
-        let coordinates = &objective.coordinates;
-        let (mut coef, intercept) = coordinates.line(&at.theta, at.target);
-        let start = (columns.iter().map(|&j| coef[j]).collect(), intercept);
-        let (chosen, intercept) = cx.rows()?.x.with_columns(&columns, |x| {
-            let narrow = Subproblem {
-                x,
-                target: at.target,
-                weights: &loss.weights,
-                penalty: &objective.penalty.of_columns(&columns),
-                penalty_weight: loss.total,
-                fit_intercept: coordinates.fit_intercept,
-                on_rows: false,
-            };
-            narrow.improve(start, cx)
-        })?;
-        columns.iter().zip(chosen).for_each(|(&j, value)| coef[j] = value);
-        at.theta = coordinates.theta(&coef, intercept, at.target);
-        Ok(Gradient::Stale)
+        // The same signs come back only if the worst violators were rounding.
+        self.is_optimal = zeros.iter().all(holds) || !self.visited.insert(signs(at.point.coefs()));
+        Ok(())
     }
 }
 
-/// The nonzero coefficients' columns and up to `room` that most want to join them, in order.
-pub fn working_columns(objective: &Objective, at: &Position, room: usize) -> Vec<usize> {
-    let (mut columns, idle): (Vec<_>, Vec<_>) =
-        (0..objective.features()).partition(|&j| at.theta[j] != 0.0);
-    let mut newcomers: Vec<_> =
-        idle.into_iter().map(|j| (objective.urge(j, at.gradient[j]).abs(), j)).collect();
-    if room < newcomers.len() {
-        newcomers.select_nth_unstable_by(room, |a, b| b.0.total_cmp(&a.0));
+impl Rule<Rows> for WorkingSet {
+    fn step(
+        &mut self,
+        objective: &Objective<Rows>,
+        at: &mut Position<Rows>,
+        cx: Context,
+    ) -> Result<Gradient> {
+        if self.is_optimal {
+            return Ok(Gradient::Updated);
+        }
+        let (coordinates, weights) = (&objective.coordinates, &objective.source.weights);
+        let most =
+            if weights.live > objective.features() { MOST_COLUMNS.1 } else { MOST_COLUMNS.0 };
+        let nonzero = at.point.coef.iter().filter(|&&coef| coef != 0.0).count();
+        if nonzero + FEWEST_ENTERING > most || (self.on_all_columns.is_some() && 2 * nonzero > most)
+        {
+            let rule =
+                self.on_all_columns.get_or_insert_with(|| Conjugate::diagonal(objective, self.tol));
+            return rule.step(objective, at, cx);
+        }
+        self.on_all_columns = None;
+
+        let columns =
+            objective.working_set(at, (nonzero / 2).clamp(FEWEST_ENTERING, most - nonzero));
+        let mut line = coordinates.line(at.fine_point(), at.target);
+        let narrow = Subproblem {
+            x: &cx.rows()?.x.of_columns(&columns)?,
+            target: at.target,
+            weights: &weights.values,
+            penalty: &objective.penalty.of_columns(&columns),
+            penalty_weight: weights.total,
+            fit_intercept: coordinates.fit_intercept,
+        };
+        let start = FinePoint {
+            coef: columns.iter().map(|&j| line.coef.get(j)).collect(),
+            level: line.level,
+        };
+        let improved = narrow.improve_on_moments(start, cx)?;
+        columns
+            .iter()
+            .zip(improved.line.coef.iter())
+            .for_each(|(&j, value)| line.coef.set(j, value));
+        line.level = improved.line.level;
+        at.move_to(&coordinates.point(line, at.target));
+        if !improved.is_optimal {
+            return Ok(Gradient::Stale);
+        }
+        self.check_optimality(objective, at, cx)?;
+        Ok(Gradient::Updated)
     }
-    columns.extend(newcomers.iter().take(room).map(|&(_, j)| j));
-    columns.sort_unstable();
-    columns
+
+    fn distance(
+        &mut self,
+        objective: &Objective<Rows>,
+        at: &mut Position<Rows>,
+        cx: Context,
+    ) -> Result<f64> {
+        if let Some(rule) = &mut self.on_all_columns {
+            return rule.distance(objective, at, cx);
+        }
+        let gradient = objective.scaled_gradient(at);
+        // A loss that is only y's rounding has nothing left to give.
+        self.is_optimal |=
+            at.loss.sqrt() <= SLOPE_ROUNDING * objective.coordinates.target_size(at.target);
+        if self.is_optimal || gradient == 0.0 {
+            return Ok(0.0);
+        }
+        // Only a ridge term bounds the distance by the gradient.
+        let bound = gradient / objective.least_curvature();
+        Ok(if bound <= NEAR { gradient } else { bound.min(gradient.max(1.0)) })
+    }
 }

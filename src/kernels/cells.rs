@@ -3,46 +3,20 @@
 use std::any::TypeId;
 use std::ops::Range;
 
-use ndarray::{ArrayView1, ArrayView2, Axis};
+use ndarray::{ArrayView2, Axis};
 
-use super::{ColumnsMut, Prefetch, Term, sums, vectorised};
-
-/// A number type that an array may hold.
-pub trait Cell: bytemuck::Pod + Send + Sync {
-    /// The relative spacing of its values, once they are float64.
-    const EPSILON: f64 = f64::EPSILON;
-
-    fn widen(self) -> f64;
-}
-
-macro_rules! cell {
-    ($($number:ty $(: $epsilon:expr)?),*) => {$(
-        impl Cell for $number {
-            $(const EPSILON: f64 = $epsilon;)?
-
-            #[inline(always)]
-            #[allow(clippy::cast_lossless)]
-            fn widen(self) -> f64 {
-                self as f64
-            }
-        }
-    )*};
-}
-cell!(f64, f32: f32::EPSILON as f64, i64, i32, i16, i8, u64, u32, u16, u8);
-
-impl Cell for half::f16 {
-    const EPSILON: f64 = half::f16::EPSILON.to_f64_const();
-
-    #[inline(always)]
-    fn widen(self) -> f64 {
-        self.to_f64_const()
-    }
-}
+use super::cell::{is_row_major, zip_line};
+use super::{Cell, ColumnsMut, Prefetch, Term, TwoWord, sums, vectorised};
 
 /// A rectangle of numbers with its dtype erased. Each `origin` has an entry per column.
 pub trait Cells: Send + Sync {
     /// Writes `x[i, j] - origin[j]`, for the columns from `first` on that `origin` covers.
     fn read(&self, rows: Range<usize>, first: usize, origin: &[f64], out: ColumnsMut);
+
+    /// What rounding to float64 leaves out of one value.
+    fn low_word(&self, row: usize, column: usize) -> f64;
+
+    fn of_columns(&self, columns: Range<usize>) -> Box<dyn Cells + '_>;
 
     /// Adds `Σⱼ (x[i, j] - origin[j]) · factors[j]` to each `out[i]`.
     fn add_row_sums(&self, rows: Range<usize>, origin: &[f64], factors: &[f64], out: &mut [f64]);
@@ -60,6 +34,9 @@ pub trait Cells: Send + Sync {
 
     fn read_row(&self, row: usize, out: &mut [f64]);
 
+    /// Like `read`, for the rows `picked[i] - top` in any order.
+    fn read_picked(&self, picked: &[usize], top: usize, origin: &[f64], out: ColumnsMut);
+
     /// All the values, if they are float64 and contiguous.
     fn as_floats(&self) -> Option<&[f64]>;
 
@@ -71,42 +48,13 @@ fn part<'a, T>(view: &ArrayView2<'a, T>, axis: usize, range: Range<usize>) -> Ar
     view.split_at(Axis(axis), range.end).0.split_at(Axis(axis), range.start).1
 }
 
-/// Whether walking along rows reads consecutive memory.
-#[inline(always)]
-pub(super) fn is_row_major<T>(view: &ArrayView2<T>) -> bool {
-    view.ncols() > 1 && view.strides()[1] == 1
-}
-
-#[inline(always)]
-pub(super) fn row_slice<T>(view: ArrayView2<'_, T>, i: usize) -> &[T] {
-    view.index_axis_move(Axis(0), i).to_slice().expect("a row-major view has contiguous rows")
-}
-
-/// Pairs each entry of `line` with one of `out`, in a loop that vectorises if it is contiguous.
-#[inline(always)]
-pub(super) fn zip_line<T: Cell>(
-    line: ArrayView1<T>,
-    out: &mut [f64],
-    visit: impl Fn(&mut f64, f64),
-) {
-    if let Some(line) = line.to_slice() {
-        for (out, value) in out.iter_mut().zip(line) {
-            visit(out, value.widen());
-        }
-    } else {
-        for (i, out) in out[..line.len()].iter_mut().enumerate() {
-            visit(out, line[i].widen());
-        }
-    }
-}
-
 /// Reads contiguous rows of a few columns, which the compiler turns into vector shuffles.
 #[inline(always)]
 fn read_narrow<T: Cell, const WIDTH: usize>(values: &[T], origin: &[f64], out: &mut ColumnsMut) {
     let rows = values.as_chunks::<WIDTH>().0;
     for (j, &origin) in origin[..WIDTH].iter().enumerate() {
         for (out, row) in out.at(0, j).values.iter_mut().zip(rows) {
-            *out = row[j].widen() - origin;
+            *out = row[j].minus(origin);
         }
     }
 }
@@ -129,11 +77,22 @@ impl<T: Cell> Cells for ArrayView2<'_, T> {
                 (Some(values), 3) => read_narrow::<T, 3>(values, origin, &mut out),
                 _ => {
                     for (j, &origin) in origin.iter().enumerate() {
-                        zip_line(rest.column(j), out.at(0, j).values, |out, x| *out = x - origin);
+                        zip_line(rest.column(j), out.at(0, j).values, |out, x| {
+                            *out = x.minus(origin)
+                        });
                     }
                 }
             },
         );
+    }
+
+    fn low_word(&self, row: usize, column: usize) -> f64 {
+        let (high, low) = self[(row, column)].split();
+        if high.is_finite() { TwoWord::sum_of(high, low).lo } else { 0.0 }
+    }
+
+    fn of_columns(&self, columns: Range<usize>) -> Box<dyn Cells + '_> {
+        Box::new(part(&self.view(), 1, columns))
     }
 
     fn add_row_sums(&self, rows: Range<usize>, origin: &[f64], factors: &[f64], out: &mut [f64]) {
@@ -170,7 +129,21 @@ impl<T: Cell> Cells for ArrayView2<'_, T> {
     }
 
     fn read_row(&self, row: usize, out: &mut [f64]) {
-        zip_line(self.row(row), out, |out, x| *out = x);
+        zip_line(self.row(row), out, |out, x| *out = x.minus(0.0));
+    }
+
+    fn read_picked(&self, picked: &[usize], top: usize, origin: &[f64], mut out: ColumnsMut) {
+        /// This many rows fill a cache line of the output, and their own lines stay in cache.
+        const ROWS: usize = 8;
+        let step = if is_row_major(self) { ROWS } else { picked.len().max(1) };
+        for (offset, picked) in (0..).step_by(step).zip(picked.chunks(step)) {
+            for (j, &origin) in origin.iter().enumerate() {
+                let column = self.column(j);
+                for (out, row) in out.at(offset, j).values.iter_mut().zip(picked) {
+                    *out = column[row - top].minus(origin);
+                }
+            }
+        }
     }
 
     fn prefetch(&self, rows: Range<usize>, ahead: &mut Prefetch) {

@@ -1,12 +1,15 @@
-//! Vector code, two-word arithmetic and threads. Nothing here knows of regression.
+//! Vector code, two-word arithmetic, distributions and threads. Nothing here knows of regression.
 
 mod block;
+mod cell;
 mod cells;
+mod distributions;
 mod exact_products;
 mod pair;
 mod panels;
 mod prefetch;
 mod products;
+mod rounded_cholesky;
 mod simd;
 mod sums;
 #[cfg(target_arch = "x86_64")]
@@ -14,16 +17,21 @@ mod transpose;
 mod triangle;
 mod two_word;
 mod two_word_matrix;
+mod two_word_vec;
 mod workers;
 
 pub use block::{Block, ColumnsMut};
-pub use cells::{Cell, Cells};
+pub use cell::{Cell, Precision};
+pub use cells::Cells;
+pub use distributions::{critical_t, f_tail, two_sided_p};
 pub use exact_products::ExactProducts;
 pub use prefetch::Prefetch;
 pub use products::{Products, dot};
+pub use rounded_cholesky::RoundedCholesky;
 pub use simd::{SimdPath, vectorised};
 pub use sums::Term;
 pub use triangle::Triangle;
 pub use two_word::TwoWord;
-pub use two_word_matrix::{TwoWordMatrix, TwoWordVec};
+pub use two_word_matrix::TwoWordMatrix;
+pub use two_word_vec::{TwoWordSlice, TwoWordVec, TwoWords};
 pub use workers::{Progress, Workers, chunks};

@@ -4,7 +4,7 @@
 use ndarray::ArrayView2;
 
 use super::Cell;
-use super::cells::{is_row_major, row_slice, zip_line};
+use super::cell::{is_row_major, row_slice, zip_line};
 use super::prefetch::fetch;
 
 const LANES: usize = 4;
@@ -45,7 +45,7 @@ fn sum_lines<T: Cell, const N: usize>(
     lines: [&[T]; N],
     a: &[f64],
     b: &[f64],
-    term: impl Fn(f64, f64, f64) -> f64,
+    term: impl Fn(T, f64, f64) -> f64,
 ) -> [f64; N] {
     let (len, whole) = (a.len(), a.len() / LANES);
     let mut chunks = [&[][..]; N];
@@ -59,8 +59,7 @@ fn sum_lines<T: Cell, const N: usize>(
         for (sums, chunks) in sums.iter_mut().zip(chunks) {
             fetch(chunks[at].as_ptr().addr() + AHEAD_BYTES);
             for lane in 0..LANES {
-                sums[lane] +=
-                    term(chunks[at][lane].widen(), a_chunks[at][lane], b_chunks[at][lane]);
+                sums[lane] += term(chunks[at][lane], a_chunks[at][lane], b_chunks[at][lane]);
             }
         }
     }
@@ -70,7 +69,7 @@ fn sum_lines<T: Cell, const N: usize>(
     for ((total, sums), line) in totals.iter_mut().zip(sums).zip(lines) {
         *total = (sums[0] + sums[2]) + (sums[1] + sums[3]);
         for j in whole * LANES..len {
-            *total += term(line[j].widen(), a[j], b[j]);
+            *total += term(line[j], a[j], b[j]);
         }
     }
     totals
@@ -86,11 +85,11 @@ pub(super) fn add_row_sums<T: Cell>(
     if !is_row_major(&view) {
         for j in 0..view.ncols() {
             let (origin, factor) = (origin[j], factors[j]);
-            zip_line(view.column(j), out, |out, x| *out += (x - origin) * factor);
+            zip_line(view.column(j), out, |out, x| *out += x.minus(origin) * factor);
         }
         return;
     }
-    let term = |x: f64, origin: f64, factor: f64| (x - origin) * factor;
+    let term = |x: T, origin: f64, factor: f64| x.minus(origin) * factor;
     let (groups, rest) = out[..view.nrows()].as_chunks_mut::<ROWS>();
     for (group, out) in groups.iter_mut().enumerate() {
         let sums: [f64; ROWS] = sum_lines(rows_from(view, group * ROWS), origin, factors, term);
@@ -120,14 +119,14 @@ fn add_rows<T: Cell, const N: usize>(
         for (chunks, factor) in chunks.iter().zip(factors) {
             fetch(chunks[at].as_ptr().addr() + AHEAD_BYTES);
             for lane in 0..LANES {
-                sum[lane] += term.of(chunks[at][lane].widen() - origin[lane]) * factor;
+                sum[lane] += term.of(chunks[at][lane].minus(origin[lane])) * factor;
             }
         }
         sums[at] = sum;
     }
     for j in whole * LANES..len {
         for (row, factor) in rows.iter().zip(factors) {
-            out[j] += term.of(row[j].widen() - origin[j]) * factor;
+            out[j] += term.of(row[j].minus(origin[j])) * factor;
         }
     }
 }
@@ -159,12 +158,12 @@ pub(super) fn add_column_sums<T: Cell>(
     for j in 0..view.ncols() {
         let (column, origin) = (view.column(j), origin[j]);
         let weighted =
-            |x: f64, factor| if factor == 0.0 { 0.0 } else { term.of(x - origin) * factor };
+            |x: T, factor| if factor == 0.0 { 0.0 } else { term.of(x.minus(origin)) * factor };
         out[j] += match column.to_slice() {
             Some(column) => {
                 sum_lines([column], factors, factors, |x, factor, _| weighted(x, factor))[0]
             }
-            None => column.iter().zip(factors).map(|(x, &f)| weighted(x.widen(), f)).sum(),
+            None => column.iter().zip(factors).map(|(&x, &f)| weighted(x, f)).sum(),
         };
     }
 }

@@ -48,8 +48,7 @@ unsafe fn transpose<T: Cell>(
                 unsafe {
                     let origin = _mm256_loadu_pd(origin.as_ptr().add(j));
                     let corner = source.offset(i.cast_signed() * row_stride).add(j);
-                    let line =
-                        |k: isize| _mm256_sub_pd(load(corner.offset(k * row_stride)), origin);
+                    let line = |k: isize| load(corner.offset(k * row_stride), origin);
                     let (a, b, c, d) = (line(0), line(1), line(2), line(3));
                     let (even_top, odd_top) = (_mm256_unpacklo_pd(a, b), _mm256_unpackhi_pd(a, b));
                     let (even_low, odd_low) = (_mm256_unpacklo_pd(c, d), _mm256_unpackhi_pd(c, d));
@@ -66,18 +65,20 @@ unsafe fn transpose<T: Cell>(
     }
 }
 
-/// Four values from `first` on, which must all be readable.
+/// Four values from `first` on, which must all be readable, less their origins.
 #[inline]
 #[target_feature(enable = "avx2")]
-unsafe fn load<T: Cell>(first: *const T) -> __m256d {
+unsafe fn load<T: Cell>(first: *const T, origin: __m256d) -> __m256d {
     // SAFETY: the caller vouches for the four values, and each cast is to their own type.
     unsafe {
         if TypeId::of::<T>() == TypeId::of::<f64>() {
-            _mm256_loadu_pd(first.cast())
+            _mm256_sub_pd(_mm256_loadu_pd(first.cast()), origin)
         } else if TypeId::of::<T>() == TypeId::of::<f32>() {
-            _mm256_cvtps_pd(_mm_loadu_ps(first.cast()))
+            _mm256_sub_pd(_mm256_cvtps_pd(_mm_loadu_ps(first.cast())), origin)
         } else {
-            bytemuck::cast(first.cast::<[T; SIDE]>().read().map(T::widen))
+            let ([a, b, c, d], [e, f, g, h]): ([T; SIDE], [f64; SIDE]) =
+                (first.cast::<[T; SIDE]>().read(), bytemuck::cast(origin));
+            bytemuck::cast([a.minus(e), b.minus(f), c.minus(g), d.minus(h)])
         }
     }
 }

@@ -2,33 +2,35 @@
 //!
 //! A model never changes. Each way of learning returns a new one, so a failure loses nothing.
 
-mod distributions;
+mod covariance;
+mod epoch;
 mod fit;
-mod inference;
+mod interval;
 mod predict;
 mod problem;
+mod run;
 mod saved;
+mod schema;
+mod shortcomings;
 mod steps;
 mod stream;
 mod summary;
 
 use std::sync::{Arc, OnceLock};
 
-use serde::{Deserialize, Serialize};
-
-pub use distributions::critical_t;
 pub use fit::Fit;
-pub use inference::Interval;
+pub use interval::{Interval, IntervalKind, critical_t};
 pub use predict::Scores;
+pub use schema::{Schema, Target};
 pub use steps::Steps;
 pub use summary::Summary;
 
-use crate::data::{Batch, column_label};
 use crate::descent::Step;
 use crate::error::{Error, Result};
 use crate::kernels::{Progress, Workers};
-use crate::moments::{MOST_FEATURES, Moments};
-use crate::settings::{Loss, Settings};
+use crate::moments::{MOST_FEATURES, Moments, Route};
+use crate::settings::{Loss, Reading, Settings};
+use crate::warning::Warning;
 
 /// Follows a long job from the calling thread. An error from it stops the job.
 pub trait Observer: Sync {
@@ -41,61 +43,17 @@ pub trait Observer: Sync {
     fn step(&self, _step: &dyn Fn() -> Step) -> Result<()> {
         Ok(())
     }
+
+    fn warn(&self, _warning: Warning) {}
 }
 
 pub struct Unobserved;
 
 impl Observer for Unobserved {}
 
-/// The columns that a model was given.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Schema {
-    pub features: usize,
-    pub targets: usize,
-    pub feature_names: Option<Vec<String>>,
-    pub target_names: Option<Vec<String>>,
-    /// Whether y was 1-D, and so predictions are.
-    pub flat_target: bool,
-}
-
-impl Schema {
-    fn of(batch: &Batch) -> Self {
-        Self {
-            features: batch.x.columns(),
-            targets: batch.y.columns(),
-            feature_names: batch.x.names.clone(),
-            target_names: batch.y.names.clone(),
-            flat_target: batch.y.flat,
-        }
-    }
-
-    /// Takes the names that it lacks from `other`, so that later frames are matched by name.
-    fn named_by(&self, other: &Self) -> Self {
-        Self {
-            feature_names: self.feature_names.as_ref().or(other.feature_names.as_ref()).cloned(),
-            target_names: self.target_names.as_ref().or(other.target_names.as_ref()).cloned(),
-            ..*self
-        }
-    }
-
-    fn check(&self, features: usize, targets: usize) -> Result<()> {
-        if features != self.features {
-            return Err(Error::FeatureCount { given: features, expected: self.features });
-        }
-        if targets != self.targets {
-            return Err(Error::TargetCount { given: targets, expected: self.targets });
-        }
-        Ok(())
-    }
-
-    fn label(&self, column: usize) -> String {
-        column_label(
-            column,
-            self.features,
-            self.feature_names.as_deref(),
-            self.target_names.as_deref(),
-        )
-    }
+fn workers(reading: Reading, observer: &dyn Observer) -> Result<Workers<'_>> {
+    reading.check()?;
+    Ok(Workers::new(reading.n_jobs, |progress| observer.poll(progress)))
 }
 
 pub struct Model {
@@ -108,15 +66,21 @@ struct Learned {
     rows: u64,
     /// Kept for squared loss up to `MOST_FEATURES`.
     state: Option<Arc<Moments>>,
+    /// How the last batch was gathered, if this model did that itself.
+    route: Option<Route>,
     /// A stream is solved when its answer is first read.
     fit: OnceLock<Fit>,
-    covariance: OnceLock<inference::Covariance>,
+    covariance: OnceLock<covariance::Covariance>,
 }
 
 impl Learned {
     fn new(schema: Schema, rows: u64, state: Option<Arc<Moments>>, fit: Option<Fit>) -> Self {
         let fit = fit.map_or_else(OnceLock::new, OnceLock::from);
-        Self { schema, rows, state, fit, covariance: OnceLock::new() }
+        Self { schema, rows, state, route: None, fit, covariance: OnceLock::new() }
+    }
+
+    fn unsolved(schema: Schema, state: Arc<Moments>) -> Self {
+        Self::new(schema, state.rows, Some(state), None)
     }
 }
 
@@ -125,6 +89,10 @@ impl Model {
     pub fn new(settings: Settings) -> Result<Self> {
         settings.check()?;
         Ok(Self { settings, learned: None })
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
     }
 
     pub fn schema(&self) -> Option<&Schema> {
@@ -136,6 +104,10 @@ impl Model {
         self.learned.as_ref().map_or(0, |learned| learned.rows)
     }
 
+    pub fn route(&self) -> Option<Route> {
+        self.learned.as_ref()?.route
+    }
+
     fn having(&self, learned: Learned) -> Self {
         Self { settings: self.settings.clone(), learned: Some(learned) }
     }
@@ -144,30 +116,20 @@ impl Model {
         self.learned.as_ref().ok_or_else(|| Error::unavailable("the answer", "call fit first"))
     }
 
-    fn workers<'a>(&self, observer: &'a dyn Observer) -> Workers<'a> {
-        Workers::new(self.settings.n_jobs, |progress| observer.poll(progress))
+    fn workers<'a>(&self, observer: &'a dyn Observer) -> Result<Workers<'a>> {
+        workers(self.settings.reading(), observer)
     }
 
-    /// Refuses `what` where a model with these settings and this many features keeps no moments.
-    fn require_state(&self, what: &'static str, features: usize) -> Result<()> {
-        if self.settings.loss == Loss::Huber {
-            let reason = "loss=\"huber\" makes a robust fit, which keeps no moments because it weighs \
-                          each row by the final answer; use loss=\"squared\", or fit all the rows at once";
-            return Err(Error::unavailable(what, reason));
-        }
-        if features > MOST_FEATURES {
-            let reason = format!(
-                "X has {features} columns, and moments are kept for at most {MOST_FEATURES}; \
-                 use fewer columns, or fit all the rows at once"
-            );
-            return Err(Error::unavailable(what, reason));
-        }
-        Ok(())
-    }
-
+    /// The moments, for learning in parts.
     fn state(&self, what: &'static str) -> Result<&Arc<Moments>> {
         let learned = self.learned()?;
-        self.require_state(what, learned.schema.features)?;
-        learned.state.as_ref().ok_or_else(|| Error::unavailable(what, "the model has no moments"))
+        learned.state.as_ref().ok_or_else(|| {
+            let cause = match self.settings.loss {
+                Loss::Huber => "had loss=\"huber\"".into(),
+                Loss::Squared => format!("has {} columns, above {MOST_FEATURES}", learned.schema.features.count),
+            };
+            let reason = format!("an earlier fit {cause}, so it kept no moments to add to; call fit on all the rows at once");
+            Error::unavailable(what, reason)
+        })
     }
 }

@@ -2,15 +2,19 @@
 
 use std::ops::Range;
 
-use super::{Fit, Model, Observer};
+use ndarray::{ArrayViewMut2, Axis, aview1};
+
+use super::{Fit, Model, Observer, workers};
 use crate::data::{Batch, Rows, Table};
 use crate::error::{Error, Result};
-use crate::settings::Missing;
+use crate::settings::{Missing, Reading};
+use crate::warning::Warning;
 
 /// Each is averaged over the targets.
 #[derive(Clone, Copy, Debug)]
 pub struct Scores {
-    pub r2: f64,
+    /// `None` for a single row, which has no variance to explain.
+    pub r2: Option<f64>,
     pub mse: f64,
 }
 
@@ -23,14 +27,20 @@ impl Fit {
         zeros: &[f64],
         out: &mut [f64],
     ) {
-        out.fill(self.intercept[target]);
-        x.add_row_sums(rows, zeros, &self.coef[target * x.columns()..][..x.columns()], out);
+        let (origin, level) = match &self.anchor {
+            Some(anchor) => (anchor.origin.as_slice().unwrap_or(zeros), anchor.level[target]),
+            None => (zeros, self.intercept[target]),
+        };
+        out.fill(level);
+        let coef = self.coef.row(target).to_slice().expect("the coefficients are held by row");
+        x.add_row_sums(rows, origin, coef, out);
     }
 }
 
 /// The weight, mean and squared deviations of some of a target's values, and their squared errors.
 #[derive(Clone, Copy, Default)]
 struct Tally {
+    rows: usize,
     weight: f64,
     mean: f64,
     deviations: f64,
@@ -45,7 +55,7 @@ impl Tally {
         let mean = first + live().map(|i| weights[i] * (y[i] - first)).sum::<f64>() / weight;
         let deviations = live().map(|i| weights[i] * (y[i] - mean).powi(2)).sum();
         let errors = live().map(|i| weights[i] * (y[i] - predicted[i]).powi(2)).sum();
-        Self { weight, mean, deviations, errors }
+        Self { rows: live().count(), weight, mean, deviations, errors }
     }
 
     fn add(&mut self, other: Self) {
@@ -54,6 +64,7 @@ impl Tally {
                 (other.mean - self.mean, other.weight / (self.weight + other.weight));
             self.deviations += other.deviations + self.weight * share * gap * gap;
             self.mean += share * gap;
+            self.rows += other.rows;
             self.weight += other.weight;
             self.errors += other.errors;
         }
@@ -70,67 +81,73 @@ impl Tally {
 }
 
 impl Model {
-    /// Writes a prediction for each row and target, row by row.
-    pub fn predict(&self, x: &Table, out: &mut [f64], observer: &dyn Observer) -> Result<()> {
+    /// Writes a prediction for each row and target.
+    pub fn predict(
+        &self,
+        x: &Table,
+        reading: Reading,
+        out: ArrayViewMut2<f64>,
+        observer: &dyn Observer,
+    ) -> Result<()> {
         let fit = self.answer(observer)?;
         let targets = fit.intercept.len();
-        self.check_output(x, out, targets)?;
+        let out = self.checked_output(x, out, targets, observer)?;
         let zeros = vec![0.0; x.columns()];
-        self.workers(observer).for_each(x.chunks_of(out, targets), |(rows, out)| {
+        workers(reading, observer)?.for_each(x.chunks_of(out, targets), |(rows, out)| {
             if targets == 1 {
                 fit.predict_into(x, rows.clone(), 0, &zeros, out);
-                return self.check_predictions(x, rows, out);
+                return check_predictions(x, rows, out, reading);
             }
+            let mut out = ArrayViewMut2::from_shape((rows.len(), targets), out)
+                .expect("the shape was checked");
             let mut column = vec![0.0; rows.len()];
-            for target in 0..targets {
+            for (target, mut out) in out.axis_iter_mut(Axis(1)).enumerate() {
                 fit.predict_into(x, rows.clone(), target, &zeros, &mut column);
-                out.iter_mut()
-                    .skip(target)
-                    .step_by(targets)
-                    .zip(&column)
-                    .for_each(|(out, &y)| *out = y);
+                check_predictions(x, rows.clone(), &column, reading)?;
+                out.assign(&aview1(&column));
             }
-            self.check_predictions(x, rows, &column)
+            Ok(())
         })
     }
 
-    /// Checks that X suits the model and that `out` has `width` entries a row.
-    pub(super) fn check_output(&self, x: &Table, out: &[f64], width: usize) -> Result<()> {
-        let schema = &self.learned()?.schema;
-        schema.check(x.columns(), schema.targets)?;
-        if Some(out.len()) != x.rows().checked_mul(width) {
-            return Err(Error::Lengths {
-                argument: "the output",
-                rows: out.len() / width,
-                x_rows: x.rows(),
-            });
-        }
-        Ok(())
-    }
-
-    /// A value of X that isn't finite shows in the prediction, so X needs no pass of its own.
-    pub(super) fn check_predictions(
+    /// Checks that X suits the model, and that `out` is held by row with `width` entries for each.
+    pub(super) fn checked_output<'o>(
         &self,
         x: &Table,
-        rows: Range<usize>,
-        predicted: &[f64],
-    ) -> Result<()> {
-        if predicted.iter().fold(true, |finite, y| finite & y.is_finite()) {
-            return Ok(());
-        }
-        for (row, _) in rows.zip(predicted).filter(|(_, y)| !y.is_finite()) {
-            if !x.inspect_row("X", row, self.settings.missing == Missing::Drop)? {
-                return Err(Error::Overflow { row });
-            }
-        }
-        Ok(())
+        out: ArrayViewMut2<'o, f64>,
+        width: usize,
+        observer: &dyn Observer,
+    ) -> Result<&'o mut [f64]> {
+        self.learned()?.schema.check_features(x, observer)?;
+        let shape = out.dim();
+        let fitting = out.into_slice().filter(|_| shape == (x.rows(), width));
+        fitting.ok_or_else(|| {
+            Error::setting(
+                "the output's shape",
+                shape,
+                format!("{:?}, in C order", (x.rows(), width)),
+            )
+        })
     }
 
-    pub fn scores(&self, batch: &Batch, observer: &dyn Observer) -> Result<Scores> {
-        let (fit, workers) = (self.answer(observer)?, self.workers(observer));
+    /// R², with a warning and NaN where it has no meaning.
+    pub fn score(&self, batch: &Batch, reading: Reading, observer: &dyn Observer) -> Result<f64> {
+        Ok(self.scores(batch, reading, observer)?.r2.unwrap_or_else(|| {
+            observer.warn(Warning::OneRowScore);
+            f64::NAN
+        }))
+    }
+
+    pub fn scores(
+        &self,
+        batch: &Batch,
+        reading: Reading,
+        observer: &dyn Observer,
+    ) -> Result<Scores> {
+        let (fit, workers) = (self.answer(observer)?, workers(reading, observer)?);
         let (features, targets) = (batch.x.columns(), batch.y.columns());
-        self.learned()?.schema.check(features, targets)?;
-        let rows = Rows::new(batch, self.settings.missing, &workers)?;
+        self.learned()?.schema.check(batch, observer)?;
+        let rows = Rows::new(batch, reading.missing, &workers)?;
         let zeros = vec![0.0; features];
         let tally_chunk = |range: Range<usize>| {
             let weights = rows.screen(range.clone())?;
@@ -158,6 +175,25 @@ impl Model {
         let average = |score: fn(Tally) -> f64| {
             totals.iter().copied().map(score).sum::<f64>() / targets as f64
         };
-        Ok(Scores { r2: average(Tally::r2), mse: average(|tally| tally.errors / tally.weight) })
+        let r2 = (totals[0].rows > 1).then(|| average(Tally::r2));
+        Ok(Scores { r2, mse: average(|tally| tally.errors / tally.weight) })
     }
+}
+
+/// A value of X that isn't finite shows in the prediction, so X needs no pass of its own.
+pub(super) fn check_predictions(
+    x: &Table,
+    rows: Range<usize>,
+    predicted: &[f64],
+    reading: Reading,
+) -> Result<()> {
+    if predicted.iter().fold(true, |finite, y| finite & y.is_finite()) {
+        return Ok(());
+    }
+    for (row, _) in rows.zip(predicted).filter(|(_, y)| !y.is_finite()) {
+        if !x.inspect_row("X", row, reading.missing == Missing::Drop)? {
+            return Err(Error::Overflow { row });
+        }
+    }
+    Ok(())
 }

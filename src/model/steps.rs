@@ -1,81 +1,71 @@
 //! The descent one step at a time, for people who want to watch it.
 
-use super::problem::{self, Problem};
-use super::{Model, Observer};
+use ndarray::{Array1, Array3, ArrayView2, s};
+
+use super::problem::AnyProblem;
+use super::run::AnyRun;
+use super::{Model, Observer, Schema};
 use crate::data::{Batch, Rows};
-use crate::descent::{Descent, Step};
+use crate::descent::Step;
 use crate::error::{Result, reserve};
-use crate::objective::{Context, Position, Source};
+use crate::objective::{Context, FinePoint};
 use crate::settings::{Settings, Solver};
 
 /// A descent that is paused between steps. It borrows no data, so each call takes the batch again.
 pub struct Steps {
     model: Model,
-    descent: Descent,
+    run: Box<dyn AnyRun>,
     has_begun: bool,
 }
 
 impl Model {
     /// Starts a descent as `fit` would, but lets it diverge.
     pub fn steps(&self, batch: &Batch, observer: &dyn Observer) -> Result<Steps> {
-        let workers = self.workers(observer);
+        let workers = self.workers(observer)?;
         let rows = Rows::new(batch, self.settings.missing, &workers)?;
-        let objective = Problem::from_rows(&self.settings, batch, &rows, &workers)?.objective;
-        let cx = Context { rows: Some(&rows), workers: &workers };
-        let (descent, _) = problem::descent(
-            &self.settings,
-            objective,
-            problem::random_source(&self.settings),
-            cx,
-        )?;
-        Ok(Steps { model: Self::new(self.settings.clone())?, descent, has_begun: false })
+        let problem =
+            AnyProblem::of_rows(&self.settings, batch, &rows, &Schema::of(batch), &workers)?;
+        let run =
+            problem.start(&self.settings, Context { rows: Some(&rows), workers: &workers })?;
+        Ok(Steps { model: Self::new(self.settings.clone())?, run, has_begun: false })
     }
 
-    /// The first target's loss on a batch at each of `points`: coefficients, then the intercept.
-    /// Huber's is taken at the solution's scale, since losses at different scales don't compare.
+    /// The fit at the lowest point of this model's loss, however its own descent would fare.
+    pub fn optimum(&self, batch: &Batch, observer: &dyn Observer) -> Result<Self> {
+        Self::new(self.settings.descending_as(&Settings::default()))?.fit(batch, observer)
+    }
+
+    /// The first target's loss on a batch for each row of `lines`: coefficients, then the intercept.
+    /// Huber's is taken at the scale of this model's fit.
     pub fn losses(
         &self,
         batch: &Batch,
-        points: &[f64],
+        lines: ArrayView2<f64>,
         observer: &dyn Observer,
-    ) -> Result<Vec<f64>> {
-        let workers = self.workers(observer);
+    ) -> Result<Array1<f64>> {
+        let (schema, workers) = (&self.learned()?.schema, self.workers(observer)?);
+        schema.check(batch, observer)?;
         let rows = Rows::new(batch, self.settings.missing, &workers)?;
-        let Problem { mut objective, root_weight_unit, .. } =
-            Problem::from_rows(&self.settings, batch, &rows, &workers)?;
-        if let Source::Huber(_, huber) = &mut objective.source {
-            let Settings {
-                alpha, l1_ratio, positive, fit_intercept, loss, missing, n_jobs, ..
-            } = self.settings.clone();
-            let settings = Settings {
-                fit_intercept,
-                alpha,
-                l1_ratio,
-                positive,
-                loss,
-                missing,
-                n_jobs,
-                ..Settings::default()
-            };
-            let solved = Self::new(settings)?.fit(batch, observer)?;
-            huber.held_scale = Some(solved.answer(observer)?.scales[0] / root_weight_unit);
+        let mut problem = AnyProblem::of_rows(&self.settings, batch, &rows, schema, &workers)?;
+        if let (AnyProblem::Robust(robust), Some(scales)) =
+            (&mut problem, &self.answer(observer)?.scales)
+        {
+            robust.objective.source.loss.hold_scale(scales[0]);
         }
-        let loss_at = |point: &[f64]| {
+        let (cx, features) = (Context { rows: Some(&rows), workers: &workers }, rows.features());
+        let run = problem.start(&self.settings, cx)?;
+        let loss_at = |line: ndarray::ArrayView1<f64>| {
             workers.check()?;
-            let (coef, intercept) = point.split_at(rows.features());
-            let mut at =
-                Position::new(0, objective.coordinates.theta(coef, intercept[0].into(), 0));
-            objective.evaluate(&mut at, Context { rows: Some(&rows), workers: &workers })?;
-            Ok(at.loss)
+            run.loss_at(FinePoint::from_line(line.slice(s![..features]), line[features]), cx)
         };
-        points.chunks_exact(rows.features() + 1).map(loss_at).collect()
+        lines.rows().into_iter().map(loss_at).collect()
     }
 }
 
 impl Steps {
     /// Whether a step reads the batch. Most descents run on the moments alone.
     pub fn needs_rows(&self) -> bool {
-        self.descent.objective.row_loss().is_some() || self.model.settings.solver == Solver::Sgd
+        self.run.reads_rows() || self.model.settings.solver == Solver::Sgd
     }
 
     /// Up to `count` more steps, beginning with the start. They end where the descent stops or
@@ -87,21 +77,16 @@ impl Steps {
         observer: &dyn Observer,
         mut visit: impl FnMut(Step) -> Result<()>,
     ) -> Result<()> {
-        let workers = self.model.workers(observer);
+        let workers = self.model.workers(observer)?;
         let rows = batch
             .map(|batch| Rows::new(batch, self.model.settings.missing, &workers))
             .transpose()?;
-        let descent = &mut self.descent;
+        let cx = Context { rows: rows.as_ref(), workers: &workers };
         for _ in 0..count {
-            if std::mem::replace(&mut self.has_begun, true) {
-                if descent.stop_reason().is_some() || !descent.loss().is_finite() {
-                    break;
-                }
-                descent.step(Context { rows: rows.as_ref(), workers: &workers })?;
+            if std::mem::replace(&mut self.has_begun, true) && !self.run.advance(cx)? {
+                break;
             }
-            if descent.loss().is_finite() {
-                visit(descent.snapshot(descent.iteration() > 0))?;
-            }
+            visit(self.run.snapshot())?;
         }
         Ok(())
     }
@@ -115,16 +100,17 @@ impl Steps {
         Ok(next)
     }
 
-    /// Every remaining step's coefficients and intercept, target by target.
-    pub fn path(&mut self, batch: Option<&Batch>, observer: &dyn Observer) -> Result<Vec<f64>> {
-        let (mut path, features) = (Vec::new(), self.descent.objective.features());
+    /// Every remaining step's coefficients and then its intercept, by step and by target.
+    pub fn path(&mut self, batch: Option<&Batch>, observer: &dyn Observer) -> Result<Array3<f64>> {
+        let (mut path, mut shape) = (Vec::new(), (0, 0, 0));
         self.advance(usize::MAX, batch, observer, |step| {
             reserve(&mut path, step.gradient.len())?;
-            for (coef, &intercept) in step.coef.chunks(features).zip(&step.intercept) {
-                path.extend(coef.iter().copied().chain([intercept]));
+            for (coef, intercept) in step.coef.rows().into_iter().zip(&step.intercept) {
+                path.extend(coef.iter().chain([intercept]));
             }
+            shape = (shape.0 + 1, step.gradient.nrows(), step.gradient.ncols());
             Ok(())
         })?;
-        Ok(path)
+        Ok(Array3::from_shape_vec(shape, path).unwrap_or_default())
     }
 }

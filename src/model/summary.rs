@@ -1,80 +1,105 @@
 //! The table of coefficients with their standard errors, as R's `summary.lm` gives it.
 
-use super::distributions::{f_tail, two_sided_p};
-use super::{Model, Observer};
-use crate::error::Result;
+use ndarray::Array1;
 
-/// The vectors have the intercept first, where there is one. What the data can't tell is NaN.
+use super::{Model, Observer, Target};
+use crate::data::{Label, listing};
+use crate::error::Result;
+use crate::kernels::{f_tail, two_sided_p};
+use crate::solve::LEAST_SIGNAL;
+
+/// The arrays have the intercept first, where there is one. What the data can't tell is NaN.
 #[derive(Clone, Debug, Default)]
-#[cfg_attr(feature = "python", derive(pyo3::IntoPyObject))]
 pub struct Summary {
-    pub coef: Vec<f64>,
-    pub std_err: Vec<f64>,
-    pub t: Vec<f64>,
-    pub p: Vec<f64>,
+    pub target: String,
+    pub names: Vec<String>,
+    pub coef: Array1<f64>,
+    pub std_err: Array1<f64>,
+    pub t: Array1<f64>,
+    pub p: Array1<f64>,
     pub sigma: f64,
+    pub n_samples: u64,
     pub df_model: usize,
     pub df_resid: u64,
     pub r2: f64,
     pub r2_adj: f64,
     pub f: f64,
     pub f_p: f64,
-    /// Whether the residuals are no more than the inputs' rounding.
-    pub is_exact: bool,
+    /// The reason for each NaN, and any cautions.
+    pub notes: Vec<String>,
 }
 
+/// Within this many of its own rounding errors from 0, an estimate is rounding.
+const NOISE_MARGIN: f64 = 4.0;
+
 impl Model {
-    pub fn summary(&self, target: usize, observer: &dyn Observer) -> Result<Summary> {
-        let covariance = self.covariance("summary", target, observer)?;
-        let state = self.state("summary")?;
-        let (gram, dependence) = (&covariance.gram, &covariance.factor.dependence);
-        let (coef, intercept) = covariance.best_line(target);
+    pub fn summary(&self, target: &Target, observer: &dyn Observer) -> Result<Summary> {
+        let schema = &self.learned()?.schema;
+        let (target, (covariance, state)) =
+            (schema.pick(target)?, self.covariance("summary", observer)?);
+        let (gram, dependence) = (&covariance.gram, &covariance.inverse.dependence);
+        let coef = covariance.best_coef(target);
 
-        // Each estimate, with its standard error for a sigma of 1.
-        let mut estimates: Vec<_> = coef.iter().map(|&coef| (coef, f64::NAN)).collect();
+        // Each estimate, and its standard error for a sigma of 1.
+        let (mut names, mut estimates) = (schema.feature_names(), coef.rounded().to_vec());
+        let mut unit_errors = vec![f64::NAN; gram.size()];
         for (place, &j) in dependence.basis.iter().enumerate() {
-            estimates[j].1 = covariance.inverse.col(place).norm_l2();
+            unit_errors[j] = covariance.inverse.root_variance(place);
         }
-        for j in dependence.unidentified() {
-            estimates[j].1 = f64::NAN;
+        dependence.unidentified().into_iter().for_each(|j| unit_errors[j] = f64::NAN);
+        if gram.is_centred {
+            names.insert(0, "intercept".into());
+            estimates.insert(0, covariance.prediction(&coef, target, &[]));
+            unit_errors.insert(0, covariance.intercept_leverage().sqrt());
         }
-        if self.settings.fit_intercept {
-            estimates.insert(0, (intercept, covariance.intercept_leverage().sqrt()));
-        }
+        let (mut estimates, unit_errors) = (Array1::from(estimates), Array1::from(unit_errors));
+        estimates.zip_mut_with(&unit_errors, |estimate, error| *estimate += 0.0 * error);
 
-        let (explained, left) = covariance.squares(target);
-        let (df_model, df_resid) = (dependence.basis.len(), covariance.df_resid);
+        let ((explained, left), df_model, df_resid) =
+            (covariance.squares(target), dependence.rank(), covariance.df_resid);
         let (sigma, df) = (covariance.sigma(target), df_resid as f64);
+        // Exact columns still round in the sums.
+        let error = |j: usize| gram.rounding[j].own.max(f64::EPSILON * gram.norm(j));
         let from_features: f64 =
-            coef.iter().zip(&gram.rounding).map(|(c, rounding)| c.abs() * rounding).sum();
-        let rounding = gram.rounding[gram.size() + target] + from_features;
-        let unexplained = left / (explained + left);
+            coef.rounded().iter().enumerate().map(|(j, c)| c.abs() * error(j)).sum();
+        let rounding = error(gram.size() + target) + from_features;
+        let is_exact =
+            df_resid > 0 && left.sqrt() <= 0.5 * rounding && left <= LEAST_SIGNAL * explained;
+        // In an exact fit, an estimate that is itself rounding would test noise against noise.
+        let noise = if is_exact { NOISE_MARGIN * rounding / df.sqrt() } else { f64::NAN };
+        let t = (&estimates / &unit_errors)
+            .mapv(|z| if z.abs() <= noise { f64::NAN } else { z / sigma });
+
+        let unknown = names.iter().zip(&estimates).filter(|(_, estimate)| estimate.is_nan());
+        let unknown = listing(unknown.map(|(name, _)| Label::Name(name.clone())));
+        let notes = [
+            (!unknown.is_empty()).then(|| format!(
+                "The data cannot identify {unknown}: the columns are constant or linearly dependent. Drop the redundant ones."
+            )),
+            (df_resid == 0).then(|| "There are no residual degrees of freedom, so no errors. Add rows.".into()),
+            is_exact.then(|| "The fit is exact to rounding, so the errors measure only that rounding.".into()),
+        ];
         let f = explained / df_model as f64 / (sigma * sigma);
-        let mut summary = Summary {
+        Ok(Summary {
+            target: schema.target_names().swap_remove(target),
+            names,
+            coef: estimates,
+            std_err: unit_errors * sigma,
+            p: t.mapv(|t| two_sided_p(t, df)),
+            t,
             sigma: sigma * 2f64.powi(state.weight_exponent / 2),
+            n_samples: state.rows,
             df_model,
             df_resid,
             r2: explained / (explained + left),
             r2_adj: if df_resid > 0 {
-                1.0 - unexplained * (df + df_model as f64) / df
+                1.0 - left / (explained + left) * (df + df_model as f64) / df
             } else {
                 f64::NAN
             },
             f,
             f_p: f_tail(f, df_model as f64, df),
-            is_exact: df_resid > 0 && left.sqrt() <= 0.5 * rounding,
-            ..Summary::default()
-        };
-        for (estimate, unit_error) in estimates {
-            // In an exact fit, an estimate that is itself rounding would test noise against noise.
-            let is_noise =
-                summary.is_exact && estimate.abs() <= 4.0 * rounding / df.sqrt() * unit_error;
-            let t = if is_noise { f64::NAN } else { estimate / (sigma * unit_error) };
-            summary.coef.push(if unit_error.is_nan() { f64::NAN } else { estimate });
-            summary.std_err.push(sigma * unit_error);
-            summary.t.push(t);
-            summary.p.push(two_sided_p(t, df));
-        }
-        Ok(summary)
+            notes: notes.into_iter().flatten().collect(),
+        })
     }
 }

@@ -1,36 +1,65 @@
 //! Gathers a batch's moments by the cheapest route that keeps ten digits of the answer.
 
+use ndarray::Array1;
+
 use super::Moments;
 use super::judge::{Standard, Verdict, judge};
 use super::passes::{self, Sums};
 use super::residuals;
 use crate::data::{Rows, Sample, Storage};
 use crate::error::{Error, Result, require_memory};
-use crate::kernels::{Term, Triangle, TwoWord, Workers, vectorised};
+use crate::kernels::{Triangle, TwoWord, Workers, vectorised};
 
 /// Within these magnitudes, squares and their low words neither overflow nor underflow.
-pub const LARGEST_MAGNITUDE: f64 = 1e120;
+const LARGEST_MAGNITUDE: f64 = 1e120;
 pub const SMALLEST_MAGNITUDE: f64 = 1e-120;
 
 /// Below this much work, two words cost next to nothing.
 const SMALL_BATCH: usize = 1 << 18;
+/// Beyond this many variances from the origin, centring would cancel more than a digit.
+const FARTHEST_MEAN: f64 = 16.0;
+
+/// How a batch was summed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Route {
+    Float64,
+    /// In float64, with a second pass over the residuals of a few columns.
+    Residuals,
+    TwoWord,
+    /// In two words, over the stored entries.
+    Sparse,
+}
+
+/// Refuses a column whose squares have lost digits to overflow or underflow.
+pub fn check_magnitude(root_mean_square: f64, label: impl FnOnce() -> String) -> Result<()> {
+    if (SMALLEST_MAGNITUDE..=LARGEST_MAGNITUDE).contains(&root_mean_square) {
+        return Ok(());
+    }
+    Err(Error::Magnitude {
+        column: label(),
+        size: if root_mean_square < 1.0 { "small" } else { "large" },
+    })
+}
 
 impl Moments {
     /// The moments of the rows, or `None` if no row counts.
-    pub fn gather(rows: &Rows, fit_intercept: bool, workers: &Workers) -> Result<Option<Self>> {
+    pub fn gather(
+        rows: &Rows,
+        fit_intercept: bool,
+        workers: &Workers,
+    ) -> Result<Option<(Self, Route)>> {
         require_memory(Self::working_bytes(rows.features(), rows.columns(), workers.threads()))?;
-        let Some(mut moments) = gather_accurately(rows, fit_intercept, workers)? else {
+        let Some((mut moments, route)) = gather_accurately(rows, fit_intercept, workers)? else {
             return Ok(None);
         };
-        let sizes: Vec<_> = (0..rows.columns()).map(|j| moments.root_mean_square(j)).collect();
-        if let Some(column) = sizes.iter().position(|&size| size > LARGEST_MAGNITUDE) {
+        let size = |j: usize| moments.root_mean_square(j);
+        if let Some(column) = (0..rows.columns()).find(|&j| size(j) > LARGEST_MAGNITUDE) {
             return Err(Error::Magnitude { column: rows.label(column), size: "large" });
         }
-        if sizes.contains(&0.0) {
-            let sums = rows.column_sums(None, &vec![0.0; sizes.len()], Term::Absolute, workers)?;
-            moments.nonzero = sums.iter().map(|&sum| sum > 0.0).collect();
+        if (0..rows.columns()).any(|j| size(j) == 0.0) {
+            moments.nonzero = passes::nonzero(rows, workers)?;
         }
-        Ok(Some(moments))
+        Ok(Some((moments, route)))
     }
 }
 
@@ -38,7 +67,7 @@ fn gather_accurately(
     rows: &Rows,
     fit_intercept: bool,
     workers: &Workers,
-) -> Result<Option<Moments>> {
+) -> Result<Option<(Moments, Route)>> {
     let Sample { medians: mut origin, has_repeats } = Sample::of(rows);
     let mut gather =
         |pass: &dyn Fn(&[f64]) -> Result<Sums>| about_the_means(rows, &mut origin, pass, workers);
@@ -46,7 +75,8 @@ fn gather_accurately(
     if let Storage::Sparse(sparse) = &rows.x.storage
         && passes::suits_sparse(sparse, rows)
     {
-        return gather(&|origin| passes::sparse(sparse, rows, origin, workers));
+        let moments = gather(&|origin| passes::sparse(sparse, rows, origin, workers))?;
+        return Ok(moments.zip(Some(Route::Sparse)));
     }
     let work = rows.len().saturating_mul((rows.columns() + 1).pow(2) + 32);
     if work > SMALL_BATCH && rows.len() > 2 * rows.features() {
@@ -54,15 +84,17 @@ fn gather_accurately(
             return Ok(None);
         };
         let accurate = match judge(&moments, Standard::new(has_repeats, fit_intercept), workers)? {
-            Verdict::Accurate => Some(moments),
-            Verdict::Cancels(columns) => residuals::correct(moments, &columns, rows, workers)?,
+            Verdict::Accurate => Some((moments, Route::Float64)),
+            Verdict::Cancels(columns) => {
+                residuals::correct(moments, &columns, rows, workers)?.zip(Some(Route::Residuals))
+            }
             Verdict::Inaccurate => None,
         };
         if accurate.is_some() {
             return Ok(accurate);
         }
     }
-    gather(&|origin| passes::two_word(rows, origin, workers))
+    Ok(gather(&|origin| passes::two_word(rows, origin, workers))?.zip(Some(Route::TwoWord)))
 }
 
 /// Runs a pass about `origin`. Centring cancels digits where that is far from the mean, as
@@ -79,7 +111,7 @@ fn about_the_means(
         let sums = pass(origin)?;
         if let Some(j) = (0..rows.columns()).find(|j| !sums.products[(j + 1, j + 1)].hi.is_finite())
         {
-            workers.for_each(rows.x.chunks(), |range| rows.screen(range).map(drop))?;
+            workers.for_each(rows.chunks(), |range| rows.screen(range).map(drop))?;
             return Err(Error::Magnitude { column: rows.label(j), size: "large" });
         }
         if sums.rows == 0 {
@@ -90,7 +122,7 @@ fn about_the_means(
         let mut moved = false;
         for (j, origin) in origin.iter_mut().enumerate() {
             let mean = moments.means[j].hi;
-            if (mean - *origin).powi(2) > 16.0 * moments.variance(j) {
+            if (mean - *origin).powi(2) > FARTHEST_MEAN * moments.variance(j) {
                 (*origin, moved) = (mean, true);
             }
         }
@@ -127,7 +159,7 @@ fn centred(sums: &Sums, origin: &[f64], rows: &Rows) -> Moments {
         heaviest: rows.heaviest,
         means: offsets.iter().zip(origin).map(|(&offset, &origin)| offset + origin).collect(),
         products,
-        epsilons: rows.epsilons(),
-        nonzero: vec![true; rows.columns()],
+        epsilons: (0..rows.columns()).map(|j| rows.precision(j).epsilon).collect(),
+        nonzero: Array1::from_elem(rows.columns(), true),
     }
 }

@@ -4,11 +4,9 @@
 //! the smallest eigenvalue of the correlations. The bound is relative in every direction, so it
 //! survives any merge of batches that each meet it.
 
-use super::Moments;
-use super::rounded::RoundedCholesky;
-use super::system::RESOLUTION;
+use super::{Moments, RESOLUTION};
 use crate::error::Result;
-use crate::kernels::{TwoWord, Workers, dot};
+use crate::kernels::{RoundedCholesky, TwoWord, Workers, dot};
 
 /// Leaves the coefficients about 11 digits.
 const LEAST_EIGENVALUE: f64 = 1e-4;
@@ -16,6 +14,8 @@ const LEAST_EIGENVALUE: f64 = 1e-4;
 const LEAST_RESIDUAL: f64 = 1e-6;
 /// The least eigenvalue times the standardised coefficients' norm, for ten digits of that norm.
 const LEAST_SIGNAL: f64 = 4e-6;
+/// A smaller share of a column's variance can't be measured from sums in float64.
+const LEAST_MEASURABLE: f64 = 1e-12;
 
 /// What a batch's moments must show to be trusted.
 #[derive(Clone, Copy)]
@@ -72,7 +72,8 @@ struct Regression {
 impl Regression {
     fn new(moments: &Moments, factor: &RoundedCholesky, column: usize) -> Self {
         let (products, spread) = (moments.products_with_features(column), moments.spread(column));
-        let coef = factor.solve(products.rounded());
+        let mut coef = products.rounded().to_vec();
+        factor.solve(&mut coef, &mut Vec::new());
         let squares: f64 = coef.iter().enumerate().map(|(j, c)| c * (c * moments.spread(j))).sum();
         let unexplained = 1.0 - dot(&coef, products.rounded()) / spread;
         Self { norm: (squares / spread).sqrt(), unexplained, coef }
@@ -89,8 +90,10 @@ impl RoughFit {
         let total = |size: &dyn Fn(usize) -> f64| {
             size(column) + coef.iter().enumerate().map(|(j, c)| c.abs() * size(j)).sum::<f64>()
         };
-        let (terms, rounding) =
-            (total(&|j| moments.spread(j).sqrt()), total(&|j| moments.rounding(j, true)));
+        let (terms, rounding) = (
+            total(&|j| moments.spread(j).sqrt()),
+            total(&|j| moments.rounding(j, true).as_float64),
+        );
         Self { column, intercept: moments.means[column] - explained, terms, rounding, coef }
     }
 }
@@ -101,19 +104,22 @@ fn factor_of(
     standard: Standard,
     workers: &Workers,
 ) -> Result<RoundedCholesky> {
-    RoundedCholesky::new(features, |i, j| moments.products[(i, j)].hi, standard.eigenvalue, workers)
+    let mut factor = RoundedCholesky::default();
+    factor.load(features, |i, j| moments.products[(i, j)].hi, standard.eigenvalue, workers)?;
+    Ok(factor)
 }
 
 pub fn judge(moments: &Moments, standard: Standard, workers: &Workers) -> Result<Verdict> {
     let varies = |&j: &usize| moments.spread(j) > 0.0;
     let features: Vec<_> = (0..moments.features()).filter(varies).collect();
     let factor = factor_of(moments, &features, standard, workers)?;
-    let eigenvalue = factor.smallest_eigenvalue();
+    let eigenvalue = factor.smallest_eigenvalue(&mut Vec::new());
     if eigenvalue < standard.eigenvalue {
         return Ok(Verdict::Inaccurate);
     }
 
-    let dependent = features.iter().copied().filter(|j| !factor.basis.contains(j));
+    let is_full_rank = factor.basis.len() == features.len();
+    let dependent = features.iter().copied().filter(|j| !is_full_rank && !factor.basis.contains(j));
     let targets = (moments.features()..moments.columns()).filter(varies);
     let (mut fits, mut signals) = (Vec::new(), Vec::new());
     for column in dependent.chain(targets) {
@@ -154,7 +160,7 @@ impl Cancellation {
             let (size, noise) =
                 (residuals.spread(fit.column).sqrt(), fit.rounding.max(RESOLUTION * fit.terms));
             let unexplained = || Regression::new(residuals, &self.factor, fit.column).unexplained;
-            if size > noise && size * unexplained().max(1e-12).sqrt() > noise {
+            if size > noise && size * unexplained().max(LEAST_MEASURABLE).sqrt() > noise {
                 features.push(fit.column);
                 magnification = magnification.max(fit.terms / size);
             }
@@ -163,7 +169,7 @@ impl Cancellation {
             return Ok(true);
         }
         let factor = factor_of(residuals, &features, self.standard, workers)?;
-        let eigenvalue = factor.smallest_eigenvalue();
+        let eigenvalue = factor.smallest_eigenvalue(&mut Vec::new());
         let keeps_digits = |&(column, signal): &(usize, f64)| {
             let (regression, size) =
                 (Regression::new(residuals, &factor, column), residuals.spread(column).sqrt());

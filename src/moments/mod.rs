@@ -1,22 +1,17 @@
 //! The regression state: the count, weight, means and centred cross-products of `[X y]`.
 
-mod cholesky;
-mod dependence;
-mod factor;
 mod gather;
-mod gram;
 mod judge;
+mod parts;
 mod passes;
 mod residuals;
-mod rounded;
-mod system;
+mod rounding;
 
-pub use cholesky::TwoWordCholesky;
-pub use dependence::Dependence;
-pub use factor::Factor;
-pub use gather::{LARGEST_MAGNITUDE, SMALLEST_MAGNITUDE};
-pub use gram::Gram;
-pub use system::System;
+use ndarray::{Array1, Axis};
+
+pub use gather::{Route, SMALLEST_MAGNITUDE, check_magnitude};
+pub use parts::Partition;
+pub use rounding::{RESOLUTION, Rounding};
 
 use crate::kernels::{Triangle, TwoWord, TwoWordVec};
 
@@ -34,12 +29,12 @@ pub struct Moments {
     pub weight: TwoWord,
     /// The largest weight of one row, or 0 if that is unknown.
     pub heaviest: f64,
-    pub means: Vec<TwoWord>,
+    pub means: Array1<TwoWord>,
     pub products: Triangle,
-    /// The relative rounding of the coarsest dtype that each column came in.
-    pub epsilons: Vec<f64>,
+    /// The relative rounding of the dtypes that each column came in, as a root mean square.
+    pub epsilons: Array1<f64>,
     /// Tells a column of zeros from one whose squares underflowed.
-    pub nonzero: Vec<bool>,
+    pub nonzero: Array1<bool>,
 }
 
 impl Moments {
@@ -69,67 +64,70 @@ impl Moments {
         self.variance(column).sqrt().hypot(self.means[column].hi)
     }
 
-    /// The norm of the error that its dtype may have left in a column, centred or not.
-    pub fn rounding(&self, column: usize, centred: bool) -> f64 {
-        let mut weight = self.weight.hi;
-        if centred {
-            // A row that outweighs all the rest is the mean, and its rounding is centred away.
-            let others = (self.weight - self.heaviest).hi.max(0.0) + 1e-15 * weight;
-            weight = weight.min(2.0 * others);
-        }
-        self.epsilons[column]
-            * self.spread(column).sqrt().hypot(self.means[column].hi * weight.sqrt())
-    }
-
     /// The products of one column with every feature.
     fn products_with_features(&self, column: usize) -> TwoWordVec {
         (0..self.features()).map(|j| self.products[(column, j)]).collect()
     }
 
-    /// The moments of both sets of rows, by the pairwise update of Chan, Golub and LeVeque (1979).
-    pub fn merged(&self, other: &Self) -> Self {
-        let exponent = self.weight_exponent.max(other.weight_exponent);
-        let [our_unit, their_unit] = [self, other].map(|m| 2f64.powi(m.weight_exponent - exponent));
-        let (ours, theirs) = (self.weight * our_unit, other.weight * their_unit);
-        if theirs.hi > ours.hi {
-            // Stepping from the lighter mean would lose the heavier one's last digits.
-            return other.merged(self);
-        }
-        let share = theirs / (ours + theirs);
-        let gaps: Vec<_> = other.means.iter().zip(&self.means).map(|(&b, &a)| b - a).collect();
-        let weighted_gaps: Vec<_> = gaps.iter().map(|&gap| gap * share * ours).collect();
+    /// Whether a feature and a target hold the same values.
+    pub fn are_equal(&self, feature: usize, target: usize) -> bool {
+        /// Sums in float64 leave this share of two equal columns' squares unexplained.
+        const ROUNDING: f64 = 1e-14;
+        let [xx, xy, yy] =
+            [(feature, feature), (target, feature), (target, target)].map(|at| self.products[at]);
+        let gap = (self.means[feature] - self.means[target]).hi;
+        (xx + yy - xy * 2.0).hi + self.weight.hi * gap * gap <= ROUNDING * yy.hi
+    }
 
-        let mut merged = self.clone();
-        merged.rows = self.rows.saturating_add(other.rows);
-        merged.weighted |= other.weighted;
-        merged.weight_exponent = exponent;
-        merged.weight = ours + theirs;
-        merged.heaviest = (self.heaviest * our_unit).max(other.heaviest * their_unit);
-        merged.products.update(
+    /// Adds the rows of `other`, by the pairwise update of Chan, Golub and LeVeque (1979).
+    pub fn merge(&mut self, other: &Self) {
+        let exponent = self.weight_exponent.max(other.weight_exponent);
+        let [our_unit, their_unit] =
+            [&*self, other].map(|m| 2f64.powi(m.weight_exponent - exponent));
+        let (ours, theirs) = (self.weight * our_unit, other.weight * their_unit);
+        let [our_share, their_share] = [ours, theirs].map(|weight| weight / (ours + theirs));
+        // Stepping from the lighter mean would lose the heavier one's last digits.
+        let is_heavier = ours.hi >= theirs.hi;
+        let harmonic = if is_heavier { ours * their_share } else { theirs * our_share };
+        for j in 0..self.columns() {
+            let sizes = [(&*self, our_share), (other, their_share)]
+                .map(|(m, share)| m.root_mean_square(j) * share.hi.sqrt());
+            self.epsilons[j] = rounding::pooled([self.epsilons[j], other.epsilons[j]], sizes);
+            self.nonzero[j] |= other.nonzero[j];
+        }
+        let means = self.means.as_slice().zip(other.means.as_slice());
+        let (our_means, their_means) = means.expect("owned vectors are contiguous");
+        self.products.update(
             #[inline(always)]
             |i, j, product| {
                 let within = *product * our_unit + other.products[(i, j)] * their_unit;
-                *product = within + weighted_gaps[i] * gaps[j];
+                let gap = |k: usize| their_means[k] - our_means[k];
+                *product = within + gap(i) * harmonic * gap(j);
             },
         );
-        for (j, &gap) in gaps.iter().enumerate() {
-            merged.means[j] += gap * share;
-            merged.epsilons[j] = self.epsilons[j].max(other.epsilons[j]);
-            merged.nonzero[j] |= other.nonzero[j];
-        }
-        merged
+        self.means.zip_mut_with(&other.means, |mean, &theirs| {
+            let gap = theirs - *mean;
+            *mean = if is_heavier { *mean + gap * their_share } else { theirs - gap * our_share };
+        });
+        self.rows = self.rows.saturating_add(other.rows);
+        self.weighted |= other.weighted;
+        self.heaviest = (self.heaviest * our_unit).max(other.heaviest * their_unit);
+        (self.weight, self.weight_exponent) = (ours + theirs, exponent);
     }
 
-    /// The same moments with column `order[j]` in place `j`. Features must stay features.
-    pub fn reordered(&self, order: &[usize]) -> Self {
-        let mut reordered = self.clone();
-        reordered.products.update(|i, j, product| *product = self.products[(order[i], order[j])]);
-        for (j, &from) in order.iter().enumerate() {
-            reordered.means[j] = self.means[from];
-            reordered.epsilons[j] = self.epsilons[from];
-            reordered.nonzero[j] = self.nonzero[from];
+    /// The moments of some features and then some targets, in this order.
+    pub fn of_columns(&self, features: &[usize], targets: &[usize]) -> Self {
+        let targets = targets.iter().map(|target| self.features() + target);
+        let order: Vec<_> = features.iter().copied().chain(targets).collect();
+        let mut products = Triangle::zeros(features.len(), order.len());
+        products.update(|i, j, product| *product = self.products[(order[i], order[j])]);
+        Self {
+            means: self.means.select(Axis(0), &order),
+            products,
+            epsilons: self.epsilons.select(Axis(0), &order),
+            nonzero: self.nonzero.select(Axis(0), &order),
+            ..*self
         }
-        reordered
     }
 }
 
@@ -147,7 +145,7 @@ mod tests {
         let batch = Batch::new(x.into(), y.into(), None).unwrap();
         let workers = Workers::new(None, |_| Ok(()));
         let rows = Rows::new(&batch, Missing::Raise, &workers).unwrap();
-        Moments::gather(&rows, true, &workers).unwrap().unwrap()
+        Moments::gather(&rows, true, &workers).unwrap().unwrap().0
     }
 
     /// x = 10⁹ + i and y = 3i, whose squared deviations sum to (n³ − n)/12 and nine times that.
@@ -169,7 +167,8 @@ mod tests {
     #[test]
     fn merging_two_parts_gives_the_moments_of_the_whole() {
         let data = ramp(12);
-        let merged = gather(data.slice(s![..5, ..])).merged(&gather(data.slice(s![5.., ..])));
+        let mut merged = gather(data.slice(s![..5, ..]));
+        merged.merge(&gather(data.slice(s![5.., ..])));
         assert_eq!((merged.rows, merged.means[1].hi), (12, 16.5));
         assert_eq!([merged.spread(0), merged.spread(1)], [143.0, 9.0 * 143.0]);
     }

@@ -5,7 +5,9 @@
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::data::{Rows, Sparse};
+use ndarray::Array1;
+
+use crate::data::{Rows, Sparse, Storage};
 use crate::error::Result;
 use crate::kernels::{
     Block, ExactProducts, Prefetch, Products, Triangle, TwoWord, Workers, chunks, vectorised,
@@ -52,7 +54,7 @@ pub fn chunk_rows(rows: &Rows) -> usize {
     rows.len().div_ceil(if width > 32 { 8 } else { 16 }).clamp(1024, ((1 << 19) / width).max(8192))
 }
 
-/// Calls `visit` with each block of a chunk, loaded about `origin`, and the next block's
+/// Calls `visit` with each block's first row, the block loaded about `origin`, and the next one's
 /// addresses. Returns the count of rows of positive weight.
 pub fn for_blocks(
     rows: &Rows,
@@ -60,7 +62,7 @@ pub fn for_blocks(
     block_rows: usize,
     origin: &[f64],
     workers: &Workers,
-    mut visit: impl FnMut(&mut Block, &mut Prefetch),
+    mut visit: impl FnMut(usize, &mut Block, &mut Prefetch),
 ) -> Result<usize> {
     let mut block = Block::new(block_rows.min(chunk.len()), rows.columns() + 1);
     let (mut ahead, mut live) = (Prefetch::default(), 0);
@@ -72,7 +74,7 @@ pub fn for_blocks(
         let range = start..chunk.end.min(start + block_rows);
         rows.prefetch_after(&range, &mut ahead);
         live += rows.load(range, origin, &mut block);
-        visit(&mut block, &mut ahead);
+        visit(start, &mut block, &mut ahead);
     }
     Ok(live)
 }
@@ -85,7 +87,7 @@ pub fn float64(rows: &Rows, origin: &[f64], workers: &Workers) -> Result<Sums> {
             products.add_pair(pair.map(|column| &column[chunk.clone()]), [origin[0], origin[1]])
         });
         let rest = chunk.start + done..chunk.end;
-        let live = for_blocks(rows, rest, block_rows, origin, workers, |block, ahead| {
+        let live = for_blocks(rows, rest, block_rows, origin, workers, |_, block, ahead| {
             if rows.is_weighted() {
                 scale_by_root_weights(block);
             }
@@ -118,7 +120,11 @@ pub fn two_word(rows: &Rows, origin: &[f64], workers: &Workers) -> Result<Sums> 
     sum_chunks(rows, (chunk_rows(rows) / 4).max(block_rows), workers, |chunk| {
         let mut sums = Sums::zeros(rows);
         let mut low = Block::new(block_rows.min(chunk.len()), columns);
-        sums.rows = for_blocks(rows, chunk, block_rows, &zeros, workers, |high, _| {
+        sums.rows = for_blocks(rows, chunk, block_rows, &zeros, workers, |first, high, _| {
+            low.resize(high.rows());
+            for j in 0..rows.columns() {
+                rows.read_low_words(first, j, high.column(j + 1), low.column_mut(j + 1));
+            }
             shift_and_scale_in_two_words(high, &mut low, origin);
             ExactProducts { planes: [high, &low], total: &mut sums.products }.run();
         })?;
@@ -126,9 +132,8 @@ pub fn two_word(rows: &Rows, origin: &[f64], workers: &Workers) -> Result<Sums> 
     })
 }
 
-/// Turns `[weight, values]` into `√weight · [1, values - origin]`, with the low words in `low`.
+/// Turns `[weight, values]` into `√weight · [1, values - origin]`.
 fn shift_and_scale_in_two_words(high: &mut Block, low: &mut Block, origin: &[f64]) {
-    low.resize(high.rows());
     vectorised(
         #[inline(always)]
         || {
@@ -140,18 +145,50 @@ fn shift_and_scale_in_two_words(high: &mut Block, low: &mut Block, origin: &[f64
             for ((column, low_column), &origin) in columns.zip(low_columns).zip(origin) {
                 let roots = roots.iter().zip(&*low_roots).map(|(&hi, &lo)| TwoWord { hi, lo });
                 for ((hi, lo), root) in column.iter_mut().zip(low_column).zip(roots) {
-                    TwoWord { hi: *hi, lo: *lo } = TwoWord::sum_of(*hi, -origin) * root;
+                    TwoWord { hi: *hi, lo: *lo } = (TwoWord::sum_of(*hi, -origin) + *lo) * root;
                 }
             }
         },
     );
 }
 
+/// Which columns have a value other than 0 in a row that counts.
+pub fn nonzero(rows: &Rows, workers: &Workers) -> Result<Array1<bool>> {
+    let zeros = vec![0.0; rows.columns()];
+    let in_chunk = |chunk: Range<usize>| {
+        let mut found = Array1::from_elem(rows.columns(), false);
+        if let Storage::Sparse(_) = rows.x.storage {
+            let (weights, mut scratch) = (rows.screen(chunk.clone())?, Vec::new());
+            for (row, _) in chunk.zip(weights).filter(|&(_, weight)| weight > 0.0) {
+                rows.visit(row, &mut scratch, |j, x| found[j] |= x != 0.0);
+            }
+            return Ok(found);
+        }
+        for_blocks(
+            rows,
+            chunk,
+            Products::block_rows(rows.features() + 1),
+            &zeros,
+            workers,
+            |_, block, _| {
+                for (j, found) in found.iter_mut().enumerate().filter(|(_, found)| !**found) {
+                    *found = block.column(j + 1).iter().fold(false, |any, &x| any | (x != 0.0));
+                }
+            },
+        )?;
+        Ok(found)
+    };
+    let mut all = Array1::from_elem(rows.columns(), false);
+    workers.fold(rows.chunks(), in_chunk, |found| all |= &found)?;
+    Ok(all)
+}
+
 /// Whether pairing the stored entries is less work than multiplying blocks with their zeros.
 pub fn suits_sparse(x: &Sparse, rows: &Rows) -> bool {
     /// A scattered two-word product takes about this many vectorised ones' time.
     const COST: f64 = 30.0;
-    let pairs: f64 = (0..rows.len()).map(|i| (x.row(i).len() as f64 + 2.0).powi(2)).sum();
+    let pairs: f64 =
+        (0..rows.len()).map(|i| (x.row(rows.position(i)).len() as f64 + 2.0).powi(2)).sum();
     COST * pairs < rows.len() as f64 * (rows.features() as f64).powi(2)
 }
 
@@ -160,6 +197,7 @@ pub fn sparse(x: &Sparse, rows: &Rows, origin: &[f64], workers: &Workers) -> Res
     let features = rows.features();
     let filled: Vec<_> =
         (0..rows.columns()).filter(|&j| j >= features || origin[j] != 0.0).collect();
+    let has_low_words = filled.iter().any(|&j| rows.precision(j).two_words_from.is_finite());
     let chunk_rows = rows.x.chunk_rows().max(features * features / 16);
     sum_chunks(rows, chunk_rows, workers, |chunk| {
         let mut sums = Sums::zeros(rows);
@@ -172,16 +210,20 @@ pub fn sparse(x: &Sparse, rows: &Rows, origin: &[f64], workers: &Workers) -> Res
             }
             entries.clear();
             entries.push((0, TwoWord::ONE));
-            for (j, value) in x.row(row) {
+            for (j, value) in x.row(rows.position(row)) {
                 if origin[j] == 0.0 {
                     entries.push((j + 1, value.into()));
                 } else {
                     values[j] = value;
                 }
             }
-            rows.y.visit_row(row, &mut scratch, |t, y| values[features + t] = y);
+            rows.y.visit_row(rows.position(row), &mut scratch, |t, y| values[features + t] = y);
             for &j in &filled {
-                entries.push((j + 1, TwoWord::sum_of(std::mem::take(&mut values[j]), -origin[j])));
+                let (high, mut low) = ([std::mem::take(&mut values[j])], [0.0]);
+                if has_low_words {
+                    rows.read_low_words(row, j, &high, &mut low);
+                }
+                entries.push((j + 1, TwoWord::sum_of(high[0], -origin[j]) + low[0]));
             }
             add_pairs(&entries, weight, &mut sums.products);
             sums.rows += 1;

@@ -20,6 +20,11 @@ pub fn correct(
     rows: &Rows,
     workers: &Workers,
 ) -> Result<Option<Moments>> {
+    // This pass reads one word of each value. No value exceeds its column's norm.
+    let norm = |j: usize| moments.root_mean_square(j) * moments.weight.hi.sqrt();
+    if (0..rows.columns()).any(|j| norm(j) >= rows.precision(j).two_words_from) {
+        return Ok(None);
+    }
     replace_by_residuals(&mut moments, &cancellation.fits, rows, workers)?;
     if !cancellation.is_mended(&moments, workers)? {
         return Ok(None);
@@ -56,7 +61,7 @@ fn replace_by_residuals(
             Products::block_rows(features + 1),
             &zeros,
             workers,
-            |block, ahead| {
+            |_, block, ahead| {
                 ahead.spread_over(fits.len() * features * block.rows() / Block::ROW_MULTIPLE);
                 for fit in fits {
                     subtract_fit(block, fit, &mut words, ahead);

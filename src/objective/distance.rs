@@ -1,87 +1,42 @@
-//! How far a point is from the optimum, free of units.
+//! How far a point is from the optimum, free of units, where only the gradient can tell.
 
-use super::{Objective, Optimum, Position, Source, norm};
-use crate::kernels::{TwoWord, TwoWordVec};
-use crate::moments::Dependence;
+use super::{Loss, Objective, Position, Source, norm};
 
-impl Objective {
-    /// The relative distance from the optimum, in standardised units. Without a closed form it
-    /// is how far the optimality conditions are from holding.
-    pub fn distance(&self, at: &Position) -> f64 {
-        if let (Source::Moments(quadratic), Some(optimum), Some(factor)) =
-            (&self.source, self.optima.get(at.target), &self.factor)
-        {
-            return self.distance_to(
-                optimum,
-                &factor.dependence,
-                &quadratic.offsets.rounded()[..self.features()],
-                at,
-            );
-        }
-        let measured =
-            if self.scale_has_vanished(at) { f64::MAX } else { self.scaled_gradient(at) };
-        at.known_distance.map_or(measured, |known| known.min(measured))
+/// Counts as near the optimum. The loss is quadratic in the distance, so float64 sees it stop
+/// falling about a hundred times closer than this.
+pub const NEAR: f64 = 1e-6;
+/// Large coefficients that cancel leave rounding in the gradient. This share of their norm is
+/// added to its unit, which excuses that much and no more.
+const CANCELLATION: f64 = 1e-4;
+/// A robust scale this small beside the fit means that most rows fit exactly.
+const VANISHED_SCALE: f64 = 1e-6;
+
+impl<S: Source> Objective<S> {
+    pub fn distance(&self, at: &mut Position<S>) -> f64 {
+        S::distance(self, at)
     }
 
-    /// Dependent columns are folded into the others, so that all equally good answers are one point.
-    fn distance_to(
-        &self,
-        optimum: &Optimum,
-        dependence: &Dependence,
-        offsets: &[f64],
-        at: &Position,
-    ) -> f64 {
-        let (coordinates, features) = (&self.coordinates, self.features());
-        if at.theta == optimum.theta {
-            return 0.0;
-        }
-        let size = |reduced: &TwoWordVec| {
-            norm(
-                dependence
-                    .basis
-                    .iter()
-                    .zip(reduced.rounded())
-                    .map(|(&j, c)| c * coordinates.spreads[j]),
-            )
-        };
-        let mut gap = dependence.reduce(|j| at.theta[j].into());
-        gap.add_scaled(-TwoWord::ONE, &optimum.reduced);
-        let error = |j: usize| at.theta[j] - optimum.theta[j];
-        let offsets = offsets.iter().enumerate().map(|(j, offset)| offset * error(j));
-        // Small steps on a large intercept are lost in its rounding, so its last digits are excused.
-        let level =
-            (error(features) + offsets.sum::<f64>()).abs() - 1e-12 * optimum.theta[features].abs();
-        // The floor serves where the best coefficients are 0.
-        let whole = size(&optimum.reduced).max(1e-3 * coordinates.target_size(at.target));
-        let distance = size(&gap).hypot(level.max(0.0)) / whole;
-        // Where a dependence holds only to rounding, the optimum is itself that uncertain.
-        if distance <= (10.0 * dependence.blur).min(1e-5) { 0.0 } else { distance }
+    /// Where most rows fit exactly, a robust gradient is next to 0 however far the optimum is.
+    pub fn scale_has_vanished(&self, at: &Position<S>) -> bool {
+        let whole =
+            || self.coordinates.norm(at.point.coefs()) + self.coordinates.target_size(at.target);
+        let typical = self.source.loss().typical_residual(&at.estimate);
+        typical.is_some_and(|size| size < VANISHED_SCALE * whole())
     }
 
-    /// For Huber loss, the size of a typical residual. No row pulls harder than that.
-    fn robust_size(&self, at: &Position) -> Option<f64> {
-        let Source::Huber(_, huber) = &self.source else { return None };
-        Some(huber.in_target_units(at.scale?))
-    }
-
-    /// Where most rows fit exactly, Huber's gradient is next to 0 however far the optimum is.
-    pub fn scale_has_vanished(&self, at: &Position) -> bool {
-        let whole = || self.coordinates.norm(&at.theta) + self.coordinates.target_size(at.target);
-        self.robust_size(at).is_some_and(|size| size < 1e-6 * whole())
-    }
-
-    fn scaled_gradient(&self, at: &Position) -> f64 {
-        let (coordinates, features) = (&self.coordinates, self.features());
-        let level_slope = at.gradient[features];
-        let slopes = (0..features).filter(|&j| coordinates.spreads[j] > 0.0).map(|j| {
-            let slope = at.gradient[j] - coordinates.offsets[j] * level_slope;
+    /// How far the optimality conditions are from holding: the norm of the least subgradient in
+    /// standardised units, relative to y's spread or to a robust scale.
+    pub fn scaled_gradient(&self, at: &Position<S>) -> f64 {
+        let coordinates = &self.coordinates;
+        let slopes = (0..self.features()).filter(|&j| coordinates.spreads[j] > 0.0).map(|j| {
+            let slope = at.gradient.coef[j] - coordinates.offsets[j] * at.gradient.level;
             let curvature = coordinates.spreads[j].powi(2) + self.penalty.l2[j];
-            self.penalty.steepest_slope(j, at.theta[j], slope) / curvature.sqrt()
+            self.penalty.least_subgradient(j, at.point.coef[j], slope) / curvature.sqrt()
         });
-        // Large coefficients that cancel leave rounding in the gradient, and excuse only that much.
-        let typical = coordinates.target_size(at.target);
-        let whole = self.robust_size(at).map_or(typical, |size| size.min(typical))
-            + 1e-4 * coordinates.norm(&at.theta);
-        norm(slopes.chain([level_slope])) / whole
+        let spread = coordinates.target_size(at.target);
+        let typical = self.source.loss().typical_residual(&at.estimate);
+        let unit = typical.map_or(spread, |size| size.min(spread))
+            + CANCELLATION * coordinates.norm(at.point.coefs());
+        norm(slopes.chain([at.gradient.level])) / unit
     }
 }

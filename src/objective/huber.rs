@@ -1,6 +1,8 @@
 //! Huber's loss, with the scale that R's `MASS::rlm` uses: the median absolute residual.
 
-use super::{Context, Coordinates, Errors, Position, RowLoss};
+use std::sync::Arc;
+
+use super::{Context, Coordinates, Errors, Loss, Point, RowWeights};
 use crate::data::Rows;
 use crate::error::{Result, zeros};
 use crate::kernels::Workers;
@@ -9,15 +11,25 @@ use crate::kernels::Workers;
 const TUNING: f64 = 1.345;
 /// The median absolute value of a standard normal variable.
 const NORMAL_MEDIAN: f64 = 0.6745;
+/// The medians that only set units are taken from about this many rows.
 const SAMPLE: usize = 1 << 14;
 
+#[derive(Clone)]
 pub struct Huber {
     /// Each target's rounding. The scale stops there when most rows fit exactly.
     floors: Vec<f64>,
     /// Stands in for the scale that each point would get from its own residuals.
-    pub held_scale: Option<f64>,
-    root_weights: Vec<f64>,
+    held_scale: Option<f64>,
+    root_weights: Arc<Vec<f64>>,
     typical_root: f64,
+    /// Residuals weighted as the user weighted them are this much larger than these.
+    unit: f64,
+}
+
+#[derive(Default)]
+pub struct Residuals {
+    pub values: Vec<f64>,
+    scale: f64,
 }
 
 /// The median of the `count` smallest values.
@@ -38,22 +50,21 @@ impl Huber {
     /// Also moves the coordinates to each target's median.
     pub fn new(
         rows: &Rows,
-        loss: &RowLoss,
+        weights: &RowWeights,
         coordinates: &mut Coordinates,
         workers: &Workers,
     ) -> Result<Self> {
-        // These medians only set units, so a sample of the rows will do.
         let rough_median = |value: &dyn Fn(usize) -> Option<f64>| {
             workers.check()?;
             let sample: Vec<_> =
-                loss.live_rows().filter_map(value).step_by(rows.len() / SAMPLE + 1).collect();
+                weights.live_rows().filter_map(value).step_by(rows.len() / SAMPLE + 1).collect();
             let count = sample.len();
             Ok(median(sample, count))
         };
-        let root_weights = rows.x.map_rows(workers, |i| loss.weights[i].sqrt())?;
+        let root_weights = rows.x.map_rows(workers, |i| weights.values[i].sqrt())?;
         let typical_root = rough_median(&|i| Some(root_weights[i]))?.unwrap_or(1.0);
         let mut floors = Vec::new();
-        for (target, epsilon) in rows.y.epsilons().into_iter().enumerate() {
+        for target in 0..rows.y.columns() {
             let y = rows.y.copy_column(target, workers)?;
             let typical_distance =
                 |from: f64| rough_median(&|i| (y[i] != from).then(|| (y[i] - from).abs()));
@@ -61,63 +72,79 @@ impl Huber {
             let size = typical_distance(0.0)?;
             let spread = if coordinates.fit_intercept { typical_distance(centre)? } else { size };
             coordinates.set_target(target, centre, spread);
-            floors.push((epsilon * size.unwrap_or(0.0) * typical_root).max(f64::MIN_POSITIVE));
+            floors.push((f64::EPSILON * size.unwrap_or(0.0) * typical_root).max(f64::MIN_POSITIVE));
         }
-        Ok(Self { floors, held_scale: None, root_weights, typical_root })
+        let (root_weights, unit) = (Arc::new(root_weights), 2f64.powi(rows.weight_exponent / 2));
+        Ok(Self { floors, held_scale: None, root_weights, typical_root, unit })
     }
 
-    fn scale(&self, residuals: &[f64], target: usize, loss: &RowLoss, cx: Context) -> Result<f64> {
+    /// Fixes the scale, since losses at different scales don't compare.
+    pub fn hold_scale(&mut self, scale: f64) {
+        self.held_scale = Some(scale / self.unit);
+    }
+
+    fn median_scale(&self, residuals: &[f64], live: usize, cx: Context) -> Result<f64> {
+        /// The operations that finding a median takes for each value.
+        const COST: usize = 50;
         let size = |i: usize| match self.root_weights[i] {
             0.0 => f64::INFINITY,
             root => (root * residuals[i]).abs(),
         };
-        let (sizes, live) = (cx.rows()?.x.map_rows(cx.workers, size)?, loss.live);
-        let median = cx.workers.opaque(50 * sizes.len(), move || median(sizes, live))?;
-        Ok((median.unwrap_or(0.0) / NORMAL_MEDIAN).max(self.floors[target]))
+        let sizes = cx.rows()?.x.map_rows(cx.workers, size)?;
+        let median = cx.workers.opaque(COST * sizes.len(), move || median(sizes, live))?;
+        Ok(median.unwrap_or(0.0) / NORMAL_MEDIAN)
     }
 
-    /// A scale is of weighted residuals; this is the residual of a typical row.
-    pub fn in_target_units(&self, scale: f64) -> f64 {
-        scale / self.typical_root
-    }
-
+    /// The rounding of a typical value of a target.
     pub fn rounding(&self, target: usize) -> f64 {
-        self.in_target_units(self.floors[target])
+        self.floors[target] / self.typical_root
     }
+}
 
-    /// The share of its weight that a row keeps: 1 up to the threshold, and falling beyond it.
-    #[inline]
-    pub fn share(&self, row: usize, residual: f64, scale: f64) -> f64 {
-        (TUNING * scale / (self.root_weights[row] * residual).abs()).min(1.0)
-    }
+impl Loss for Huber {
+    type Estimate = Residuals;
 
-    pub(super) fn evaluate(
+    fn sweep(
         &self,
-        at: &mut Position,
-        loss: &RowLoss,
-        coordinates: &Coordinates,
+        rows: &RowWeights,
+        errors: Errors,
+        residuals: &mut Residuals,
+        gradient: &mut Point,
         cx: Context,
-    ) -> Result<()> {
-        let count = loss.weights.len();
-        if at.residuals.len() != count {
-            at.residuals = zeros(count)?;
+    ) -> Result<f64> {
+        if residuals.values.len() != rows.values.len() {
+            residuals.values = zeros(rows.values.len())?;
         }
-        let errors = Errors { theta: &at.theta, target: Some(at.target), coordinates };
-        loss.write_errors(errors, &mut at.residuals, cx)?;
-        let residuals = &at.residuals;
-        let scale =
-            self.held_scale.map_or_else(|| self.scale(residuals, at.target, loss, cx), Ok)?;
-        at.scale = Some(scale);
-        at.loss = loss.average_pulls(coordinates, &mut at.gradient, cx, |range, pulls| {
+        rows.write_errors(errors, &mut residuals.values, cx)?;
+        let floor = errors.target.map_or(0.0, |target| self.floors[target]);
+        residuals.scale = match self.held_scale {
+            Some(scale) => scale,
+            None => self.median_scale(&residuals.values, rows.live, cx)?.max(floor),
+        };
+        rows.average_scores(errors.coordinates, gradient, cx, |range, scores| {
             let mut sum = 0.0;
-            for (i, pull) in range.zip(pulls) {
-                let share = self.share(i, residuals[i], scale);
-                *pull = loss.weights[i] * share * residuals[i];
+            for (i, score) in range.zip(scores) {
+                let (residual, share) =
+                    (residuals.values[i], self.share(residuals, i, residuals.values[i]));
+                *score = rows.values[i] * share * residual;
                 // r² within the threshold k, and 2k|r| − k² beyond it.
-                sum += *pull * residuals[i] * (2.0 - share);
+                sum += *score * residual * (2.0 - share);
             }
             sum
-        })?;
-        Ok(())
+        })
+    }
+
+    /// 1 up to the threshold, and falling beyond it.
+    #[inline]
+    fn share(&self, residuals: &Residuals, row: usize, residual: f64) -> f64 {
+        (TUNING * residuals.scale / (self.root_weights[row] * residual).abs()).min(1.0)
+    }
+
+    fn scale(&self, residuals: &Residuals) -> Option<f64> {
+        Some(residuals.scale * self.unit)
+    }
+
+    fn typical_residual(&self, residuals: &Residuals) -> Option<f64> {
+        Some(residuals.scale / self.typical_root)
     }
 }

@@ -1,28 +1,36 @@
-//! What the descent minimises: half the weighted mean loss of the residuals, plus a penalty.
-//!
-//! Each target has its own point θ: the coefficients in the user's units, and then the *level*,
-//! which is the prediction at the origin of the [`Coordinates`].
+//! What the descent minimises: half the weighted mean [`Loss`] of the residuals, plus a
+//! [`Penalty`]. A [`Source`], the moments or the rows, works out the first part and its gradient.
 
 mod coordinates;
 mod curvature;
 mod distance;
+mod factored;
+mod from_moments;
+mod from_rows;
 mod huber;
+mod loss;
 mod penalty;
+mod point;
+mod precise;
 mod profile;
-mod quadratic;
-mod row_loss;
+
+use std::sync::Arc;
 
 pub use coordinates::Coordinates;
+pub use distance::NEAR;
+pub use factored::Factored;
+pub use from_moments::FromMoments;
+pub use from_rows::{Errors, FromRows, RowWeights};
 pub use huber::Huber;
+pub use loss::{Loss, Squared};
 pub use penalty::Penalty;
+pub use point::{FinePoint, Point};
 pub use profile::Profile;
-pub use quadratic::Quadratic;
-pub use row_loss::{Errors, RowLoss};
 
 use crate::data::Rows;
 use crate::error::{Error, Result};
-use crate::kernels::{TwoWord, TwoWordVec, Workers};
-use crate::moments::{Factor, Gram, System};
+use crate::kernels::{TwoWord, Workers};
+use crate::solve::Workspace;
 
 /// What a step may draw on. A model that was merged or loaded has no rows.
 #[derive(Clone, Copy)]
@@ -38,189 +46,189 @@ impl<'a> Context<'a> {
     }
 }
 
+/// Where the mean loss and its derivatives come from.
+pub trait Source: Sized + Send + Sync + 'static {
+    type Loss: Loss;
+    /// What it keeps of a point between calls.
+    type Notes: Default + Send + Sync;
+    const READS_ROWS: bool;
+
+    fn loss(&self) -> &Self::Loss;
+
+    /// Writes the mean loss and its gradient, without the penalty.
+    fn evaluate(
+        &self,
+        coordinates: &Coordinates,
+        at: &mut Position<Self>,
+        cx: Context,
+    ) -> Result<()>;
+
+    /// Writes the Hessian of squared loss times `direction`. It bounds that of any other loss.
+    fn curve(
+        &self,
+        coordinates: &Coordinates,
+        direction: &Point,
+        out: &mut Point,
+        cx: Context,
+    ) -> Result<()>;
+
+    /// The relative distance from the optimum, as far as the gradient at a point can tell it.
+    fn distance(objective: &Objective<Self>, at: &mut Position<Self>) -> f64;
+}
+
 /// One target's point, and what is known of the objective there.
-#[derive(Clone, Default)]
-pub struct Position {
+pub struct Position<S: Source> {
     pub target: usize,
-    pub theta: Vec<f64>,
+    pub point: Point,
+    /// What `point` leaves out of one that a step worked out in two words. Other steps keep it 0.
+    low_words: Point,
     /// Of the smooth part: all but the L1 penalty and the bounds.
-    pub gradient: Vec<f64>,
+    pub gradient: Point,
     /// Twice the objective.
     pub loss: f64,
-    /// For Huber loss: the residuals, and their robust scale.
-    pub residuals: Vec<f64>,
-    pub scale: Option<f64>,
-    /// The relative distance from the optimum, where the last step could tell.
-    pub known_distance: Option<f64>,
+    pub estimate: <S::Loss as Loss>::Estimate,
+    pub notes: S::Notes,
 }
 
-impl Position {
-    pub fn new(target: usize, theta: Vec<f64>) -> Self {
-        Self { target, gradient: vec![0.0; theta.len()], theta, ..Self::default() }
+impl<S: Source> Position<S> {
+    pub fn new(target: usize, point: Point) -> Self {
+        let zeros = || Point::zeros(point.coef.len());
+        let (estimate, notes) = Default::default();
+        Self { target, low_words: zeros(), gradient: zeros(), point, loss: 0.0, estimate, notes }
     }
 
-    pub fn coef(&self) -> &[f64] {
-        &self.theta[..self.theta.len() - 1]
+    fn fine_coef(&self) -> impl Iterator<Item = TwoWord> {
+        self.point.coefs().iter().zip(self.low_words.coefs()).map(|(&hi, &lo)| TwoWord { hi, lo })
+    }
+
+    fn fine_level(&self) -> TwoWord {
+        TwoWord { hi: self.point.level, lo: self.low_words.level }
+    }
+
+    pub fn fine_point(&self) -> FinePoint {
+        FinePoint { coef: self.fine_coef().collect(), level: self.fine_level() }
+    }
+
+    pub fn move_to(&mut self, point: &FinePoint) {
+        self.point.coef.assign(&ndarray::aview1(&point.coef.hi));
+        self.low_words.coef.assign(&ndarray::aview1(&point.coef.lo));
+        (self.point.level, self.low_words.level) = (point.level.hi, point.level.lo);
+    }
+
+    /// The point, for a step in float64 after one in two words.
+    pub fn rounded(&mut self) -> &mut Point {
+        self.low_words.coef.fill(0.0);
+        self.low_words.level = 0.0;
+        &mut self.point
     }
 }
 
-pub enum Source {
-    Moments(Quadratic),
-    Rows(RowLoss),
-    Huber(RowLoss, Huber),
-}
-
-/// The exact minimiser for one target, where there is a closed form.
-pub struct Optimum {
-    pub theta: Vec<f64>,
-    /// From the coefficients before they were rounded, whose last digits it may hang on.
-    intercept: f64,
-    /// The coefficients with dependent columns folded into the others, also before rounding.
-    reduced: TwoWordVec,
-}
-
-pub struct Objective {
-    pub source: Source,
+pub struct Objective<S> {
+    pub source: S,
     pub coordinates: Coordinates,
     pub penalty: Penalty,
     /// What each entry of the gradient is multiplied by in a step; 0 holds a parameter still.
-    pub step_scales: Vec<f64>,
-    /// Knows which columns neither the data nor the penalty pin down.
-    pub factor: Option<Factor>,
-    pub optima: Vec<Optimum>,
+    pub step_scales: Point,
+    /// `None` for a table too wide to factor, and for a problem that is only passed through.
+    pub factored: Option<Arc<Factored>>,
 }
 
-impl Objective {
-    pub fn new(source: Source, coordinates: Coordinates, penalty: Penalty) -> Self {
+impl<S: Source> Objective<S> {
+    pub fn new(
+        source: S,
+        coordinates: Coordinates,
+        penalty: Penalty,
+        factored: Option<Arc<Factored>>,
+    ) -> Self {
         let step_scales = coordinates.step_scales(&penalty.l2);
-        Self { source, coordinates, penalty, step_scales, factor: None, optima: Vec::new() }
+        Self { source, coordinates, penalty, step_scales, factored }
     }
 
     pub fn features(&self) -> usize {
         self.coordinates.features()
     }
 
-    pub fn row_loss(&self) -> Option<&RowLoss> {
-        match &self.source {
-            Source::Moments(_) => None,
-            Source::Rows(rows) | Source::Huber(rows, _) => Some(rows),
-        }
+    pub fn position(&self, target: usize, point: Point, cx: Context) -> Result<Position<S>> {
+        let mut at = Position::new(target, point);
+        self.evaluate(&mut at, cx)?;
+        Ok(at)
     }
 
-    /// Finds the dependent columns and, where the objective is a quadratic, its minimisers.
-    pub fn factorise(&mut self, gram: &Gram, workers: &Workers) -> Result<()> {
-        let quadratic = match &self.source {
-            Source::Moments(quadratic) if self.penalty.is_smooth() => Some(quadratic),
-            _ => None,
-        };
-        let is_included = |&j: &usize| quadratic.is_some() || !self.penalty.covers(j);
-        let columns: Vec<_> = (0..self.features()).filter(is_included).collect();
-        let system = System { gram, columns: &columns, ridge: &self.penalty.l2 };
-        let factor = Factor::new(system, workers)?;
-        if let Some(quadratic) = quadratic {
-            for (target, products) in gram.targets.rows.iter().enumerate() {
-                workers.check()?;
-                let coef = factor.solve(system, products);
-                let level = quadratic.best_level(&coef, target);
-                let intercept = self.coordinates.intercept(&coef, level, target).hi;
-                let reduced = factor.dependence.reduce(|j| coef.get(j));
-                self.optima.push(Optimum {
-                    theta: [coef.rounded(), &[level.hi]].concat(),
-                    intercept,
-                    reduced,
-                });
-            }
-        }
-        self.factor = Some(factor);
-        Ok(())
-    }
-
-    /// The columns whose coefficients at the optimum `at` could be otherwise at no cost.
-    pub fn unidentified(&self, at: &Position, workers: &Workers) -> Result<Vec<usize>> {
-        let penalty = &self.penalty;
-        // An L1 penalty pins down its zeros, but lets dependent columns trade the rest.
-        if let Source::Moments(Quadratic { gram, .. }) = &self.source
-            && penalty.l1.iter().zip(&penalty.l2).any(|(&l1, &l2)| l1 > 0.0 && l2 == 0.0)
-        {
-            let is_free = |&j: &usize| at.theta[j] != 0.0 || !penalty.covers(j);
-            let columns: Vec<_> = (0..self.features()).filter(is_free).collect();
-            let system = System { gram, columns: &columns, ridge: &penalty.l2 };
-            return Ok(Factor::new(system, workers)?.dependence.unidentified());
-        }
-        Ok(self.factor.as_ref().map_or_else(Vec::new, |factor| factor.dependence.unidentified()))
-    }
-
-    /// The scaled slope along which a coefficient at 0 would leave it, given the smooth part's.
-    pub fn urge(&self, column: usize, slope: f64) -> f64 {
-        self.penalty.steepest_slope(column, 0.0, slope) * self.step_scales[column].sqrt()
-    }
-
-    /// One target's objective with only some columns, worked in float64 for speed.
-    pub fn roughly_on_columns(
-        &self,
-        quadratic: &Quadratic,
-        features: &[usize],
-        target: usize,
-    ) -> Self {
-        let coordinates = self.coordinates.of_columns(features, target);
-        let mut narrow =
-            Quadratic::new(quadratic.gram.of_columns(features, target).into(), &coordinates);
-        narrow.is_rough = true;
-        Self::new(Source::Moments(narrow), coordinates, self.penalty.of_columns(features))
-    }
-
-    /// Brings the loss and the gradient up to date with `at.theta`.
-    pub fn evaluate(&self, at: &mut Position, cx: Context) -> Result<()> {
-        match &self.source {
-            Source::Moments(quadratic) => quadratic.evaluate(at),
-            Source::Rows(rows) => rows.evaluate(at, &self.coordinates, cx)?,
-            Source::Huber(rows, huber) => huber.evaluate(at, rows, &self.coordinates, cx)?,
-        }
-        at.loss += self.penalty.doubled(at.coef());
-        self.complete(&at.theta, &mut at.gradient);
+    /// Brings the loss and the gradient up to date with the point.
+    pub fn evaluate(&self, at: &mut Position<S>, cx: Context) -> Result<()> {
+        self.source.evaluate(&self.coordinates, at, cx)?;
+        at.loss += self.penalty.doubled(at.point.coefs());
+        self.complete(&at.point, &mut at.gradient);
         Ok(())
     }
 
     /// Adds the ridge term to a gradient, and holds the level still if there is no intercept.
-    fn complete(&self, theta: &[f64], gradient: &mut [f64]) {
-        for ((slope, l2), coef) in gradient.iter_mut().zip(&self.penalty.l2).zip(theta) {
+    fn complete(&self, point: &Point, gradient: &mut Point) {
+        for ((slope, l2), coef) in gradient.coef.iter_mut().zip(&self.penalty.l2).zip(point.coefs())
+        {
             *slope += l2 * coef;
         }
         if !self.coordinates.fit_intercept {
-            gradient[self.features()] = 0.0;
+            gradient.level = 0.0;
         }
     }
 
-    /// The coefficients and the intercept that the user sees. With `tidy`, and unless a numeric
-    /// rate sets the path, dependent columns share their part by least norm.
-    pub fn report(&self, at: &Position, tidy: bool) -> (Vec<f64>, f64) {
-        if let Some(optimum) =
-            self.optima.get(at.target).filter(|optimum| optimum.theta == at.theta)
-        {
-            return (at.coef().to_vec(), optimum.intercept);
+    /// How much the objective rises from one point to another, given the gradients at both. Near
+    /// the optimum, the losses themselves differ by less than their rounding.
+    pub fn rise(&self, [from, to]: [&Point; 2], gradients: [&Point; 2]) -> f64 {
+        let slopes = gradients[0].iter().zip(gradients[1].iter()).map(|(a, b)| b.midpoint(a));
+        let l1 = self.penalty.l1.iter().chain([&0.0]);
+        let terms = from.iter().zip(to.iter()).zip(slopes).zip(l1);
+        terms
+            .map(|(((from, to), slope), l1)| slope * (to - from) + l1 * (to.abs() - from.abs()))
+            .sum()
+    }
+
+    /// How far a coefficient at 0 breaks the optimality (KKT) conditions, given the smooth part's
+    /// slope: the scaled subgradient nearest 0.
+    pub fn violation(&self, column: usize, slope: f64) -> f64 {
+        self.penalty.least_subgradient(column, 0.0, slope) * self.step_scales.coef[column].sqrt()
+    }
+
+    /// The nonzero coefficients' columns and the `room` worst violators, in order.
+    pub fn working_set(&self, at: &Position<S>, room: usize) -> Vec<usize> {
+        let (mut columns, zeros): (Vec<_>, Vec<_>) =
+            (0..self.features()).partition(|&j| at.point.coef[j] != 0.0);
+        let mut violators: Vec<_> =
+            zeros.into_iter().map(|j| (self.violation(j, at.gradient.coef[j]).abs(), j)).collect();
+        if room < violators.len() {
+            violators.select_nth_unstable_by(room, |a, b| b.0.total_cmp(&a.0));
         }
-        if !self.coordinates.standardised {
-            return (at.coef().to_vec(), at.theta[self.features()]);
-        }
-        let mut coef: TwoWordVec = at.coef().iter().copied().collect();
-        if let Some(factor) = &self.factor
-            && tidy
+        columns.extend(violators.iter().take(room).map(|&(_, j)| j));
+        columns.sort_unstable();
+        columns
+    }
+
+    /// The line that the user sees, whose level is the intercept. With `least_norm`, and unless a
+    /// numeric rate or a bound sets the path, dependent columns share their part by least norm.
+    pub fn line(&self, at: &Position<S>, least_norm: bool) -> FinePoint {
+        let mut point = at.fine_point();
+        if let Some(factored) = &self.factored
+            && least_norm
+            && self.coordinates.standardised
             && !self.penalty.positive
         {
-            factor.tidy(&mut coef);
+            factored.factor.minimise_norm(
+                factored.system(),
+                &mut point.coef,
+                &mut Workspace::default(),
+            );
         }
-        let level = TwoWord::from(at.theta[self.features()]);
-        (coef.rounded().to_vec(), self.coordinates.intercept(&coef, level, at.target).hi)
+        self.coordinates.line(point, at.target)
     }
 
-    /// The gradient with respect to the coefficients and the intercept.
-    pub fn report_gradient(&self, at: &Position) -> impl Iterator<Item = f64> {
-        let level_slope = at.gradient[self.features()];
+    /// The gradient with respect to the coefficients and then the intercept.
+    pub fn line_gradient(&self, at: &Position<S>) -> impl Iterator<Item = f64> {
         let slope = move |j: usize| {
-            let smooth = at.gradient[j] + self.coordinates.origin[j] * level_slope;
-            self.penalty.steepest_slope(j, at.theta[j], smooth)
+            let smooth = at.gradient.coef[j] + self.coordinates.origin[j] * at.gradient.level;
+            self.penalty.least_subgradient(j, at.point.coef[j], smooth)
         };
-        (0..self.features()).map(slope).chain([level_slope])
+        (0..self.features()).map(slope).chain([at.gradient.level])
     }
 }
 

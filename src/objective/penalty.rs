@@ -1,6 +1,7 @@
 //! `Σ l1[j]·|w[j]| + ½·l2[j]·w[j]²`, and the bound `w ≥ 0`. The level is never penalised.
 
 use crate::settings::Settings;
+use crate::solve::Gram;
 
 #[derive(Clone)]
 pub struct Penalty {
@@ -34,8 +35,11 @@ impl Penalty {
         self.l1[column] > 0.0 || self.l2[column] > 0.0
     }
 
-    pub fn covers_any(&self) -> bool {
-        (0..self.l1.len()).any(|j| self.covers(j))
+    /// A penalty keeps a column's rounding from being fitted, so none of it need be set aside.
+    pub fn trust_covered(&self, gram: &mut Gram) {
+        for j in (0..self.l1.len()).filter(|&j| self.covers(j)) {
+            gram.rounding[j].own = gram.rounding[j].as_float64;
+        }
     }
 
     /// Whether the objective has a corner or a wall where this coefficient is 0.
@@ -53,11 +57,10 @@ impl Penalty {
         terms.map(|((w, l1), l2)| 2.0 * l1 * w.abs() + l2 * w * w).sum()
     }
 
-    /// The proximal step: where a parameter that a step of this size took to `value` ends up.
+    /// The proximal step: where a coefficient that a step of this size took to `value` ends up.
     #[inline]
-    pub fn shrink(&self, index: usize, value: f64, step_size: f64) -> f64 {
-        let Some(l1) = self.l1.get(index) else { return value };
-        let pull = step_size * l1;
+    pub fn shrink(&self, column: usize, value: f64, step_size: f64) -> f64 {
+        let pull = step_size * self.l1[column];
         if value > pull || value.is_nan() {
             value - pull
         } else if value < -pull && !self.positive {
@@ -68,7 +71,7 @@ impl Penalty {
     }
 
     /// The subgradient nearest 0, given the smooth part's slope. It vanishes at the optimum alone.
-    pub fn steepest_slope(&self, column: usize, coef: f64, slope: f64) -> f64 {
+    pub fn least_subgradient(&self, column: usize, coef: f64, slope: f64) -> f64 {
         if coef == 0.0 {
             -self.shrink(column, -slope, 1.0)
         } else {

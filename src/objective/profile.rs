@@ -1,80 +1,94 @@
-//! The mean and the variance of every column, from moments or from rows.
+//! The centre and the spread of every column, from moments or from rows.
 
+use std::ops::Range;
+
+use super::RowWeights;
 use crate::data::Rows;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::kernels::{Term, Workers};
-use crate::moments::{LARGEST_MAGNITUDE, Moments, SMALLEST_MAGNITUDE};
+use crate::moments::{SMALLEST_MAGNITUDE, check_magnitude};
+use crate::solve::Gram;
 
-use super::RowLoss;
+/// A sparse column's zeros are counted by subtraction, which leaves this share of its squared
+/// mean in its variance.
+const SPARSE_NOISE: f64 = 1e-12;
 
 /// Each vector has an entry for every feature and then for every target.
 pub struct Profile {
     pub features: usize,
-    pub means: Vec<f64>,
-    pub variances: Vec<f64>,
-    /// The standard deviation that rounding alone could give.
-    pub noise: Vec<f64>,
-    nonzero: Vec<bool>,
+    pub fit_intercept: bool,
+    /// The means, or 0 without an intercept.
+    pub centres: Vec<f64>,
+    /// The root mean square about the centre, or 0 if that is no more than float64's rounding.
+    pub spreads: Vec<f64>,
 }
 
 impl Profile {
-    pub fn of_moments(moments: &Moments) -> Self {
+    pub fn of_gram(gram: &Gram) -> Self {
+        let spread = |j: usize| {
+            let norm = gram.norm(j);
+            if norm > gram.rounding[j].as_float64 { norm / gram.weight.hi.sqrt() } else { 0.0 }
+        };
         Self {
-            features: moments.features(),
-            means: moments.means.iter().map(|mean| mean.hi).collect(),
-            variances: (0..moments.columns()).map(|j| moments.variance(j)).collect(),
-            noise: (0..moments.columns())
-                .map(|j| moments.rounding(j, true) / moments.weight.hi.sqrt())
-                .collect(),
-            nonzero: moments.nonzero.clone(),
+            features: gram.size(),
+            fit_intercept: gram.is_centred,
+            centres: gram.centre.rounded().to_vec(),
+            spreads: (0..gram.centre.len()).map(spread).collect(),
         }
     }
 
-    /// `loss` must have a row of positive weight.
-    pub fn of_rows(rows: &Rows, loss: &RowLoss, workers: &Workers) -> Result<Self> {
+    /// Some row must have a positive weight.
+    pub fn of_rows(
+        rows: &Rows,
+        weights: &RowWeights,
+        fit_intercept: bool,
+        workers: &Workers,
+    ) -> Result<Self> {
+        let (features, columns) = (rows.features(), rows.columns());
         let averages = |origin: &[f64], term| -> Result<Vec<f64>> {
-            let sums = rows.column_sums(Some(&loss.weights), origin, term, workers)?;
-            Ok(sums.into_iter().map(|sum| sum / loss.total).collect())
+            let sum_chunk = |range: Range<usize>| {
+                let weights = &weights.values[range.clone()];
+                let mut sums =
+                    rows.x.column_sums(range.clone(), &origin[..features], weights, term);
+                sums.extend(rows.y.column_sums(range, &origin[features..], weights, term));
+                Ok(sums)
+            };
+            let mut totals = vec![0.0; columns];
+            workers.fold(rows.chunks(), sum_chunk, |sums| {
+                totals.iter_mut().zip(sums).for_each(|(total, sum)| *total += sum);
+            })?;
+            Ok(totals.into_iter().map(|total| total / weights.total).collect())
         };
         // Measured from one of the rows, a constant column's mean is exact.
-        let mut means = rows.row(loss.weights.iter().position(|&weight| weight > 0.0).unwrap_or(0));
+        let mut means = vec![0.0; columns];
+        rows.visit(weights.live_rows().next().unwrap_or(0), &mut Vec::new(), |j, x| means[j] = x);
         let offsets = averages(&means, Term::Plain)?;
         means.iter_mut().zip(offsets).for_each(|(mean, offset)| *mean += offset);
-        let mut variances = averages(&means, Term::Square)?;
-        for (j, variance) in variances.iter_mut().enumerate().take(rows.features()) {
-            // A sparse column's zeros are counted by subtraction, which leaves this much noise.
-            if !rows.x.is_full(j) && *variance < 1e-12 * means[j].powi(2) {
-                *variance = 0.0;
-            }
+        let variances = averages(&means, Term::Square)?;
+        let size = |j: usize| variances[j].max(0.0).sqrt().hypot(means[j]);
+        let mut absolute = Vec::new();
+        if (0..columns).any(|j| size(j) < SMALLEST_MAGNITUDE) {
+            absolute = averages(&vec![0.0; columns], Term::Absolute)?;
         }
-        let (features, nonzero) = (rows.features(), vec![true; means.len()]);
-        let noise = rows
-            .epsilons()
-            .iter()
-            .zip(&means)
-            .map(|(epsilon, mean)| epsilon * mean.abs())
-            .collect();
-        let mut profile = Self { features, means, variances, noise, nonzero };
-        if (0..rows.columns()).any(|j| profile.root_mean_square(j) < SMALLEST_MAGNITUDE) {
-            let sizes = averages(&vec![0.0; rows.columns()], Term::Absolute)?;
-            profile.nonzero = sizes.iter().map(|&size| size > 0.0).collect();
+        for j in (0..columns).filter(|&j| absolute.get(j) != Some(&0.0)) {
+            let size = if variances[j].is_nan() { f64::INFINITY } else { size(j) };
+            check_magnitude(size, || rows.label(j))?;
         }
-        Ok(profile)
-    }
-
-    pub fn root_mean_square(&self, column: usize) -> f64 {
-        self.variances[column].sqrt().hypot(self.means[column])
-    }
-
-    /// Refuses a column whose squares have lost digits to overflow or underflow.
-    pub fn check_magnitudes(&self, label: impl Fn(usize) -> String) -> Result<()> {
-        for (j, &nonzero) in self.nonzero.iter().enumerate() {
-            let magnitude = self.root_mean_square(j);
-            if nonzero && !(SMALLEST_MAGNITUDE..=LARGEST_MAGNITUDE).contains(&magnitude) {
-                let size = if magnitude < 1.0 { "small" } else { "large" };
-                return Err(Error::Magnitude { column: label(j), size });
-            }
+        if !fit_intercept {
+            let spreads = (0..columns).map(size).collect();
+            return Ok(Self { features, fit_intercept, centres: vec![0.0; columns], spreads });
         }
-        Ok(())
+        let spread = |j: usize| {
+            let is_gapped = j < features && !rows.x.is_full(j);
+            let epsilon = rows.precision(j).epsilon.min(f64::EPSILON);
+            let noise = if is_gapped { SPARSE_NOISE } else { epsilon * epsilon };
+            if variances[j] > noise * means[j].powi(2) { variances[j].sqrt() } else { 0.0 }
+        };
+        Ok(Self {
+            features,
+            fit_intercept,
+            spreads: (0..columns).map(spread).collect(),
+            centres: means,
+        })
     }
 }

@@ -2,14 +2,14 @@
 
 use ndarray::{Axis, Ix1, Ix2};
 use numpy::prelude::*;
-use numpy::{Element, PyArray2, PyArrayDyn, PyReadonlyArray1, PyReadonlyArrayDyn, PyUntypedArray};
+use numpy::{Complex64, Element, PyArrayDyn, PyReadonlyArray1, PyReadonlyArrayDyn, PyUntypedArray};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyList, PyTuple};
+use pyo3::types::{PyList, PyString, PyTuple};
 
 use crate::kernels::Cell;
-use crate::{Batch, Compressed, Dense, Indexes, Sparse, Table};
+use crate::{Batch, Compressed, Dense, Indexes, Label, Sparse, Table};
 
 /// A borrowed array of one or two dimensions, of any number type.
 trait Piece {
@@ -50,7 +50,7 @@ fn borrow<'py>(array: &Bound<'py, PyAny>) -> PyResult<Box<dyn Piece + 'py>> {
             }
         )*};
     }
-    first_of!(f64, f32, i64, i32, u8, i8, i16, u16, u32, u64, half::f16);
+    first_of!(f64, f32, i64, i32, u8, i8, i16, u16, u32, u64, half::f16, Complex64);
     Err(PyTypeError::new_err("expected an array of floats or integers in native byte order"))
 }
 
@@ -69,9 +69,9 @@ impl IndexArray<'_> {
     }
 }
 
-/// The format, its two index arrays, the values, their dtype's rounding, and whether it is bool.
+/// The format, its two index arrays, the values, the columns' rounding, and whether it is bool.
 type SparseParts<'py> =
-    (String, IndexArray<'py>, IndexArray<'py>, PyReadonlyArray1<'py, f64>, f64, bool);
+    (String, IndexArray<'py>, IndexArray<'py>, PyReadonlyArray1<'py, f64>, Vec<f64>, bool);
 
 enum Arrays<'py> {
     /// Each piece, and whether it goes below the one before or beside it.
@@ -81,7 +81,7 @@ enum Arrays<'py> {
 
 pub struct BorrowedTable<'py> {
     arrays: Arrays<'py>,
-    names: Option<Vec<String>>,
+    labels: Option<Vec<Label>>,
     flat: bool,
 }
 
@@ -104,8 +104,8 @@ impl<'py> FromPyObject<'_, 'py> for BorrowedTable<'py> {
         } else {
             Arrays::Dense(vec![(borrow(&values)?, false)])
         };
-        let names = table.getattr(intern!(py, "names"))?.extract()?;
-        Ok(Self { arrays, names, flat: table.getattr(intern!(py, "flat"))?.extract()? })
+        let labels = table.getattr(intern!(py, "labels"))?.extract()?;
+        Ok(Self { arrays, labels, flat: table.getattr(intern!(py, "flat"))?.extract()? })
     }
 }
 
@@ -117,20 +117,20 @@ impl BorrowedTable<'_> {
                 pieces.iter().try_for_each(|(piece, below)| piece.push_onto(&mut dense, *below))?;
                 Table::try_from(dense)?
             }
-            Arrays::Sparse(shape, (format, first, second, values, epsilon, is_bool)) => {
+            Arrays::Sparse(shape, (format, first, second, values, epsilons, is_bool)) => {
                 let (first, second, values) = (first.view()?, second.view()?, values.as_slice()?);
-                let (shape, epsilon) = (*shape, *epsilon);
+                let shape = *shape;
                 let compressed =
-                    |axis| Sparse::compressed(shape, axis, first, second, values, epsilon);
+                    |axis| Sparse::compressed(shape, axis, first, second, values, epsilons.clone());
                 let sparse = py.detach(|| match format.as_str() {
                     "csr" => compressed(Compressed::Rows),
                     "csc" => compressed(Compressed::Columns),
-                    _ => Sparse::coordinates(shape, first, second, values, epsilon),
+                    _ => Sparse::coordinates(shape, first, second, values, epsilons.clone()),
                 })?;
                 Table::from(if *is_bool { sparse.into_flags() } else { sparse })
             }
         };
-        (table.names, table.flat) = (self.names.clone(), self.flat);
+        (table.labels, table.flat) = (self.labels.clone(), self.flat);
         Ok(table)
     }
 }
@@ -146,11 +146,15 @@ impl BorrowedBatch<'_> {
     }
 }
 
-/// Every target's values in turn, as a row for each.
-pub fn by_target<'py>(
-    py: Python<'py>,
-    values: &[f64],
-    targets: usize,
-) -> PyResult<Bound<'py, PyArray2<f64>>> {
-    values.to_pyarray(py).reshape([targets, values.len() / targets])
+impl FromPyObject<'_, '_> for Label {
+    type Error = PyErr;
+
+    fn extract(label: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        match label.cast::<PyString>() {
+            Ok(name) => Ok(Self::Name(name.to_string_lossy().into())),
+            Err(_) => {
+                Ok(label.extract().map_or_else(|_| Self::Name(label.to_string()), Self::Number))
+            }
+        }
+    }
 }

@@ -2,6 +2,7 @@
 
 mod arrays;
 mod regressor;
+mod results;
 mod settings;
 mod steps;
 mod watcher;
@@ -35,7 +36,9 @@ mod core_module {
     use super::regressor::Regressor;
     #[pymodule_export]
     use super::steps::Steps;
-    use crate::SimdPath;
+    #[pymodule_export]
+    use super::watcher::end_callbacks;
+    use crate::{Label, SimdPath};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -55,9 +58,15 @@ mod core_module {
         SimdPath::available().iter().map(|path| path.name).collect()
     }
 
+    /// Where the columns that `argument` names stand among X's.
+    #[pyfunction]
+    fn positions_of(wanted: Vec<Label>, given: Vec<Label>, argument: &str) -> PyResult<Vec<usize>> {
+        Ok(crate::positions_of(&wanted, &given, argument)?)
+    }
+
     /// The t for which P(|T| <= t) is `level`.
     #[pyfunction]
-    fn critical_t(level: f64, df: f64) -> PyResult<f64> {
-        Ok(crate::critical_t(level, df)?)
+    fn critical_t(level: &Bound<PyAny>, df: f64) -> PyResult<f64> {
+        Ok(crate::critical_t(super::settings::level(level)?, df)?)
     }
 }

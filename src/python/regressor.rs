@@ -1,17 +1,17 @@
 //! The class `gradfit._core.Regressor`. Like the model inside it, it never changes.
 
-use numpy::{
-    IntoPyArray, PyArray1, PyArray2, PyReadonlyArray2, PyReadwriteArray2, PyReadwriteArrayDyn,
-    ToPyArray,
-};
+use numpy::{IntoPyArray, PyArray1, PyReadonlyArray2, PyReadwriteArray2, ToPyArray};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict};
 
-use super::arrays::{BorrowedBatch, BorrowedTable, by_target};
+use super::arrays::{BorrowedBatch, BorrowedTable};
+use super::results::{by_target, summary_fields};
 use super::settings;
 use super::steps::Steps;
 use super::watcher::detached;
-use crate::{Fit, Interval, Model, Schema, StopReason, Summary, Unobserved};
+use crate::{Extras, Fit, Interval, Label, Model, Schema, Unobserved};
+
+type Reporter<'py> = Option<Bound<'py, PyAny>>;
 
 #[pyclass(frozen, module = "gradfit._core")]
 pub struct Regressor(Model);
@@ -21,9 +21,14 @@ impl Regressor {
         Ok(self.0.answer(&Unobserved)?)
     }
 
-    fn of_schema<T: Default>(&self, get: impl FnOnce(&Schema) -> T) -> T {
-        self.0.schema().map(get).unwrap_or_default()
+    fn schema(&self) -> &Schema {
+        static EMPTY: std::sync::LazyLock<Schema> = std::sync::LazyLock::new(Schema::default);
+        self.0.schema().unwrap_or(&EMPTY)
     }
+}
+
+fn extras(exact: bool) -> Extras {
+    if exact { Extras::Refuse } else { Extras::Ignore }
 }
 
 #[pymethods]
@@ -33,12 +38,7 @@ impl Regressor {
         Ok(Self(Model::new(settings::parse(settings)?)?))
     }
 
-    fn fit(
-        &self,
-        py: Python,
-        batch: BorrowedBatch,
-        reporter: Option<Bound<PyAny>>,
-    ) -> PyResult<Self> {
+    fn fit(&self, py: Python, batch: BorrowedBatch, reporter: Reporter) -> PyResult<Self> {
         let batch = batch.view(py)?;
         detached(py, reporter, |watcher| self.0.fit(&batch, watcher)).map(Self)
     }
@@ -48,7 +48,7 @@ impl Regressor {
         py: Python,
         earlier: Option<&Self>,
         batch: BorrowedBatch,
-        reporter: Option<Bound<PyAny>>,
+        reporter: Reporter,
     ) -> PyResult<Option<Self>> {
         let (batch, earlier) = (batch.view(py)?, earlier.map(|earlier| &earlier.0));
         Ok(detached(py, reporter, |watcher| self.0.partial_fit(earlier, &batch, watcher))?
@@ -56,20 +56,29 @@ impl Regressor {
     }
 
     fn merge(&self, py: Python, other: &Self) -> PyResult<Self> {
-        detached(py, None, |_| self.0.merge(&other.0)).map(Self)
+        detached(py, None, |watcher| self.0.merge(&other.0, watcher)).map(Self)
+    }
+
+    fn absorb(&self, py: Python, other: &Self) -> PyResult<Self> {
+        detached(py, None, |watcher| self.0.absorb(&other.0, watcher)).map(Self)
     }
 
     fn with_rows_of(&self, other: Option<&Self>) -> PyResult<Self> {
         Ok(Self(self.0.with_rows_of(&other.unwrap_or(self).0)?))
     }
 
-    fn reordered(&self, features: Vec<usize>, targets: Vec<usize>) -> PyResult<Self> {
-        Ok(Self(self.0.reordered(&features, &targets)?))
+    /// Works out the answer that `partial_fit` and `merge` put off. Should its rate diverge, it
+    /// descends as `current` says.
+    fn solve(&self, current: &Bound<PyDict>, reporter: Reporter) -> PyResult<()> {
+        // Settings that are not valid yet are for the next fit to refuse.
+        let settings = settings::parse(current).unwrap_or_else(|_| self.0.settings().clone());
+        detached(current.py(), reporter, |watcher| {
+            self.0.answer_or_retry(&settings, watcher).map(drop)
+        })
     }
 
-    /// Works out the answer that `partial_fit` and `merge` put off.
-    fn solve(&self, py: Python, reporter: Option<Bound<PyAny>>) -> PyResult<()> {
-        detached(py, reporter, |watcher| self.0.answer(watcher).map(drop))
+    fn warn_of_shortcomings(&self, py: Python) -> PyResult<()> {
+        detached(py, None, |watcher| self.0.warn_of_shortcomings(watcher))
     }
 
     fn steps(&self, py: Python, batch: Bound<PyAny>) -> PyResult<Steps> {
@@ -79,55 +88,83 @@ impl Regressor {
         Ok(Steps { descent, shapes: view.shapes(), batch: batch.unbind() })
     }
 
+    fn optimum(&self, py: Python, batch: BorrowedBatch) -> PyResult<Self> {
+        let batch = batch.view(py)?;
+        detached(py, None, |watcher| self.0.optimum(&batch, watcher)).map(Self)
+    }
+
     fn losses<'py>(
         &self,
         py: Python<'py>,
         batch: BorrowedBatch,
-        points: PyReadonlyArray2<f64>,
+        lines: PyReadonlyArray2<f64>,
     ) -> PyResult<Bound<'py, PyArray1<f64>>> {
-        let (batch, points): (_, Vec<_>) =
-            (batch.view(py)?, points.as_array().iter().copied().collect());
-        Ok(detached(py, None, |watcher| self.0.losses(&batch, &points, watcher))?.into_pyarray(py))
+        let (batch, lines) = (batch.view(py)?, lines.as_array());
+        Ok(detached(py, None, |watcher| self.0.losses(&batch, lines, watcher))?.into_pyarray(py))
     }
 
     /// The caller allocates `out`, so that a lack of memory is a `MemoryError`.
     fn predict(
         &self,
-        py: Python,
+        current: &Bound<PyDict>,
         x: BorrowedTable,
-        mut out: PyReadwriteArrayDyn<f64>,
-    ) -> PyResult<()> {
-        let (x, out) = (x.view(py)?, out.as_slice_mut()?);
-        detached(py, None, |watcher| self.0.predict(&x, out, watcher))
-    }
-
-    fn predict_interval(
-        &self,
-        py: Python,
-        x: BorrowedTable,
-        weights: Option<BorrowedTable>,
-        request: (bool, f64, usize),
         mut out: PyReadwriteArray2<f64>,
     ) -> PyResult<()> {
-        let (x, out) = (x.view(py)?, out.as_slice_mut()?);
+        let (py, reading) = (current.py(), settings::reading(current)?);
+        let (x, out) = (x.view(py)?, out.as_array_mut());
+        detached(py, None, |watcher| self.0.predict(&x, reading, out, watcher))
+    }
+
+    /// `request` is the kind, the level and the target.
+    fn predict_interval(
+        &self,
+        current: &Bound<PyDict>,
+        x: BorrowedTable,
+        weights: Option<BorrowedTable>,
+        request: [Bound<PyAny>; 3],
+        mut out: PyReadwriteArray2<f64>,
+    ) -> PyResult<()> {
+        let (py, reading, [kind, level, target]) =
+            (current.py(), settings::reading(current)?, &request);
+        let (kind, level) = (settings::interval_kind(kind)?, settings::level(level)?);
+        let interval = Interval { kind, level, target: settings::target(target) };
+        let (x, out) = (x.view(py)?, out.as_array_mut());
         let weights = weights.as_ref().map(|weights| weights.view(py)).transpose()?;
-        let (for_mean, level, target) = request;
-        let request =
-            (if for_mean { Interval::Confidence } else { Interval::Prediction }, level, target);
         detached(py, None, |watcher| {
-            self.0.predict_interval(&x, weights.as_ref(), request, out, watcher)
+            self.0.predict_interval((&x, weights.as_ref()), interval, reading, out, watcher)
         })
     }
 
-    /// R² and the mean squared error.
-    fn scores(&self, py: Python, batch: BorrowedBatch) -> PyResult<(f64, f64)> {
-        let batch = batch.view(py)?;
-        detached(py, None, |watcher| self.0.scores(&batch, watcher))
-            .map(|scores| (scores.r2, scores.mse))
+    fn score(&self, current: &Bound<PyDict>, batch: BorrowedBatch) -> PyResult<f64> {
+        let (batch, reading) = (batch.view(current.py())?, settings::reading(current)?);
+        detached(current.py(), None, |watcher| self.0.score(&batch, reading, watcher))
     }
 
-    fn summary(&self, py: Python, target: usize) -> PyResult<Summary> {
-        detached(py, None, |watcher| self.0.summary(target, watcher))
+    fn mse(&self, current: &Bound<PyDict>, batch: BorrowedBatch) -> PyResult<f64> {
+        let (batch, reading) = (batch.view(current.py())?, settings::reading(current)?);
+        detached(current.py(), None, |watcher| Ok(self.0.scores(&batch, reading, watcher)?.mse))
+    }
+
+    fn summary<'py>(&self, target: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyDict>> {
+        let (py, target) = (target.py(), settings::target(target));
+        summary_fields(py, detached(py, None, |watcher| self.0.summary(&target, watcher))?)
+    }
+
+    /// Which of a frame's columns to read as X, in order. With `exact`, it may have no others.
+    fn select_features(&self, labels: Vec<Label>, exact: bool) -> PyResult<Vec<usize>> {
+        Ok(self.schema().select_features(&labels, extras(exact))?)
+    }
+
+    fn select_targets(&self, labels: Vec<Label>, exact: bool) -> PyResult<Vec<usize>> {
+        Ok(self.schema().select_targets(&labels, extras(exact))?)
+    }
+
+    fn check_order(&self, labels: Vec<Label>, setting: &str) -> PyResult<()> {
+        Ok(self.schema().features.check_order(&labels, setting)?)
+    }
+
+    fn pick_target(&self, target: &Bound<PyAny>) -> PyResult<usize> {
+        Ok(self.schema().pick(&settings::target(target))?)
     }
 
     fn to_bytes<'py>(&self, py: Python<'py>, attachment: &str) -> Bound<'py, PyBytes> {
@@ -150,44 +187,60 @@ impl Regressor {
         self.0.rows_seen()
     }
 
+    /// How the last batch was gathered.
+    #[getter]
+    fn route(&self) -> Option<String> {
+        self.0.route().map(|route| format!("{route:?}"))
+    }
+
     #[getter]
     fn features(&self) -> usize {
-        self.of_schema(|schema| schema.features)
+        self.schema().features.count
     }
 
     #[getter]
     fn targets(&self) -> usize {
-        self.of_schema(|schema| schema.targets)
+        self.schema().targets.count
     }
 
     #[getter]
     fn flat_target(&self) -> bool {
-        self.of_schema(|schema| schema.flat_target)
+        self.schema().flat_target
+    }
+
+    /// Whether X's columns had labels other than numbers.
+    #[getter]
+    fn is_named(&self) -> bool {
+        self.schema().features.labels.iter().flatten().any(|label| matches!(label, Label::Name(_)))
     }
 
     #[getter]
-    fn feature_names(&self) -> Option<&[String]> {
-        self.0.schema()?.feature_names.as_deref()
+    fn feature_names(&self) -> Vec<String> {
+        self.schema().feature_names()
     }
 
     #[getter]
-    fn target_names(&self) -> Option<&[String]> {
-        self.0.schema()?.target_names.as_deref()
+    fn target_names(&self) -> Vec<String> {
+        self.schema().target_names()
     }
 
     #[getter]
-    fn coef<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray2<f64>>> {
-        by_target(py, &self.answer()?.coef, self.targets())
+    fn coef<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        by_target(py, self.answer()?.coef.view(), self.flat_target())
     }
 
     #[getter]
-    fn intercept<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray1<f64>>> {
-        Ok(self.answer()?.intercept.to_pyarray(py))
+    fn intercept<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        by_target(py, self.answer()?.intercept.view(), self.flat_target())
     }
 
     #[getter]
-    fn scales<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray1<f64>>> {
-        Ok(self.answer()?.scales.to_pyarray(py))
+    fn scale<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
+        self.answer()?
+            .scales
+            .as_ref()
+            .map(|scales| by_target(py, scales.view(), self.flat_target()))
+            .transpose()
     }
 
     #[getter]
@@ -207,27 +260,11 @@ impl Regressor {
 
     #[getter]
     fn stop_reason(&self) -> PyResult<&'static str> {
-        Ok(match self.answer()?.stop_reason {
-            StopReason::Converged => "converged",
-            StopReason::MaxIter => "max_iter",
-            StopReason::Patience => "patience",
-        })
-    }
-
-    /// The distance reached and the one asked for, if the descent fell short of it.
-    #[getter]
-    fn shortfall(&self) -> PyResult<Option<(f64, f64)>> {
-        let fit = self.answer()?;
-        Ok(fit.fell_short.then_some((fit.distance, fit.tol)))
+        Ok(self.answer()?.stop_reason.name())
     }
 
     #[getter]
     fn rank(&self) -> PyResult<Option<usize>> {
         Ok(self.answer()?.rank)
-    }
-
-    #[getter]
-    fn unidentified(&self) -> PyResult<&[usize]> {
-        Ok(&self.answer()?.unidentified)
     }
 }

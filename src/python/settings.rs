@@ -1,11 +1,15 @@
 //! Reads the settings from Python's values. Their ranges are checked by `Settings` itself.
 
+use ndarray::{Array1, ArrayD};
 use numpy::{AllowTypeChange, PyArrayLikeDyn};
+use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyDict, PyList, PyString, PyTuple};
+use pyo3::types::{PyBool, PyDict, PyFloat, PyList, PyString, PyTuple};
 
 use super::InputTypeError;
-use crate::{Error, Init, Loss, Missing, Settings, Solver, Tolerance};
+use crate::{
+    Error, Init, IntervalKind, Loss, Missing, Reading, Settings, Solver, Target, Tolerance,
+};
 
 type Value<'a, 'py> = &'a Bound<'py, PyAny>;
 
@@ -23,20 +27,48 @@ fn number<'py, T: FromPyObjectOwned<'py>>(value: Value<'_, 'py>) -> Option<T> {
     if value.is_instance_of::<PyBool>() { None } else { value.extract().ok() }
 }
 
-fn numbers(value: Value) -> Option<Vec<f64>> {
+/// An integer, or a float such as 1e5 that is one.
+fn whole<'py, T: FromPyObjectOwned<'py>>(value: Value<'_, 'py>) -> Option<T> {
+    number(value).or_else(|| {
+        let float: f64 = number(value).filter(|float: &f64| float.fract() == 0.0)?;
+        #[allow(clippy::cast_possible_truncation)] // It is whole, and saturates beyond all use.
+        (float as i64).into_pyobject(value.py()).ok()?.extract().ok()
+    })
+}
+
+fn numbers(value: Value) -> Option<ArrayD<f64>> {
     if value.is_none() || word(value).is_some() {
         return None;
     }
-    if value.len().is_err() {
-        return number(value).map(|single| vec![single]);
+    if value.is_instance_of::<PyFloat>() || value.len().is_err() {
+        return number(value).map(|single| ndarray::arr0(single).into_dyn());
     }
     let array: PyArrayLikeDyn<f64, AllowTypeChange> = value.extract().ok()?;
-    Some(array.as_array().iter().copied().collect())
+    Some(array.as_array().to_owned())
+}
+
+fn flat(value: Value) -> Option<Array1<f64>> {
+    numbers(value).map(|array| array.iter().copied().collect())
 }
 
 #[allow(clippy::option_option)] // The outer one is for a value that can't be read.
-fn none_or<'py, T: FromPyObjectOwned<'py>>(value: Value<'_, 'py>) -> Option<Option<T>> {
-    if value.is_none() { Some(None) } else { number(value).map(Some) }
+fn none_or<'py, T>(
+    value: Value<'_, 'py>,
+    parse: impl FnOnce(Value<'_, 'py>) -> Option<T>,
+) -> Option<Option<T>> {
+    if value.is_none() { Some(None) } else { parse(value).map(Some) }
+}
+
+/// Meta-estimators share their generator, so it is drawn from only if the fit `is_random`.
+#[allow(clippy::option_option)]
+fn seed(value: Value, is_random: bool) -> Option<Option<u64>> {
+    none_or(value, number).or_else(|| {
+        let draw = value.getattr("bytes").ok()?;
+        if !is_random {
+            return Some(None);
+        }
+        Some(Some(u64::from_le_bytes(draw.call1((8,)).ok()?.extract().ok()?)))
+    })
 }
 
 fn init(value: Value) -> Option<Init> {
@@ -46,7 +78,10 @@ fn init(value: Value) -> Option<Init> {
         Some(_) => None,
         None if value.is_instance_of::<PyTuple>() || value.is_instance_of::<PyList>() => {
             let [coef, intercept]: [Bound<PyAny>; 2] = value.extract().ok()?;
-            Some(Init::Given { coef: numbers(&coef)?, intercept: numbers(&intercept)? })
+            let coef = numbers(&coef)?;
+            let width = coef.shape().last().copied().unwrap_or(1).max(1);
+            let coef = coef.to_shape((coef.len() / width, width)).ok()?.into_owned();
+            Some(Init::Given { coef, intercept: flat(&intercept)? })
         }
         None => number(value).map(Init::Constant),
     }
@@ -56,7 +91,7 @@ fn tolerance(value: Value) -> Option<Tolerance> {
     if word(value) == Some("auto") {
         return Some(Tolerance::Auto);
     }
-    Some(none_or(value)?.map_or(Tolerance::Off, Tolerance::Given))
+    Some(none_or(value, number)?.map_or(Tolerance::Off, Tolerance::Given))
 }
 
 fn read<'py, T>(
@@ -72,7 +107,8 @@ fn read<'py, T>(
 pub fn parse(values: &Bound<PyDict>) -> PyResult<Settings> {
     const COUNT: &str = "None or a whole number, at least 1";
     const FLAG: &str = "True or False";
-    let mut settings = Settings::default();
+    let Reading { missing, n_jobs } = reading(values)?;
+    let mut settings = Settings { missing, n_jobs, ..Settings::default() };
     for (key, value) in values {
         macro_rules! read_fields {
             ($($field:ident: $expected:expr, $parse:expr;)*) => {
@@ -90,22 +126,53 @@ pub fn parse(values: &Bound<PyDict>) -> PyResult<Settings> {
                 Some("auto") => Some(None),
                 _ => number(v).map(Some),
             };
-            max_iter: COUNT, none_or;
+            max_iter: COUNT, |v| none_or(v, whole);
             tol: r#""auto", None or a number, 0 or more"#, tolerance;
-            patience: COUNT, none_or;
+            patience: COUNT, |v| none_or(v, whole);
             init: r#""zeros", "random", a number or (coef, intercept)"#, init;
-            batch_size: "a whole number, at least 1", number;
-            random_state: "None or a whole number from 0 to 2**64 - 1", none_or;
+            batch_size: "a whole number, at least 1", whole;
             fit_intercept: FLAG, |v| v.extract().ok();
-            alpha: "a number, or a list or array with one per column", numbers;
+            alpha: "a number, or a list or array with one per column", flat;
             l1_ratio: "a number from 0 to 1", number;
             positive: FLAG, |v| v.extract().ok();
             loss: r#""squared" or "huber""#, |v| choice(v, &LOSSES);
-            missing: r#""raise" or "drop""#, |v| choice(v, &MISSING);
-            n_jobs: "None or a whole number other than 0", none_or;
         }
     }
+    if let Some(value) = values.get_item(intern!(values.py(), "random_state"))? {
+        let expected = "None, a whole number from 0 to 2**64 - 1, or a NumPy generator";
+        settings.random_state =
+            read(("random_state", &value), expected, |v| seed(v, settings.is_random()))?;
+    }
     Ok(settings)
+}
+
+/// Like `parse`, for the settings that apply to new rows.
+pub fn reading(values: &Bound<PyDict>) -> PyResult<Reading> {
+    let (py, mut reading) = (values.py(), Reading { missing: Missing::Raise, n_jobs: None });
+    if let Some(value) = values.get_item(intern!(py, "missing"))? {
+        reading.missing =
+            read(("missing", &value), r#""raise" or "drop""#, |v| choice(v, &MISSING))?;
+    }
+    if let Some(value) = values.get_item(intern!(py, "n_jobs"))? {
+        reading.n_jobs =
+            read(("n_jobs", &value), "None or a whole number other than 0", |v| none_or(v, whole))?;
+    }
+    Ok(reading)
+}
+
+pub fn level(value: Value) -> PyResult<f64> {
+    read(("level", value), "a number from 0.5 up to 1, such as 0.95", number)
+}
+
+pub fn interval_kind(value: Value) -> PyResult<IntervalKind> {
+    let kinds =
+        [("prediction", IntervalKind::Prediction), ("confidence", IntervalKind::Confidence)];
+    read(("kind", value), r#""prediction" or "confidence""#, |v| choice(v, &kinds))
+}
+
+pub fn target(value: Value) -> Target {
+    let index = none_or(value, number).map(|index| index.map_or(Target::Only, Target::Index));
+    index.unwrap_or_else(|| Target::Name(value.to_string()))
 }
 
 const SOLVERS: [(&str, Solver); 4] = [

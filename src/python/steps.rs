@@ -1,15 +1,20 @@
 //! The iterator behind `iter_steps`.
 
-use numpy::{IntoPyArray, PyArray1, PyArray2};
+use numpy::{IntoPyArray, PyArray2, PyArray3};
 use pyo3::prelude::*;
 
-use super::arrays::{BorrowedBatch, by_target};
+use super::arrays::BorrowedBatch;
 use super::watcher::detached;
-use crate::{Batch, Observer, Result};
+use crate::{Batch, Observer, Result, Step};
 
 /// The iteration, coefficients, intercepts, loss and gradient.
-type StepTuple<'py> =
-    (usize, Bound<'py, PyArray2<f64>>, Bound<'py, PyArray1<f64>>, f64, Bound<'py, PyArray2<f64>>);
+type StepTuple<'py> = (
+    usize,
+    Bound<'py, PyArray2<f64>>,
+    Bound<'py, numpy::PyArray1<f64>>,
+    f64,
+    Bound<'py, PyArray2<f64>>,
+);
 
 #[pyclass(module = "gradfit._core")]
 pub struct Steps {
@@ -44,15 +49,21 @@ impl Steps {
     }
 
     fn __next__<'py>(&mut self, py: Python<'py>) -> PyResult<Option<StepTuple<'py>>> {
-        let Some(step) = self.run(py, crate::Steps::next)? else { return Ok(None) };
-        let targets = step.intercept.len();
-        let (coef, gradient) =
-            (by_target(py, &step.coef, targets)?, by_target(py, &step.gradient, targets)?);
-        Ok(Some((step.iteration, coef, step.intercept.into_pyarray(py), step.loss, gradient)))
+        Ok(self.run(py, crate::Steps::next)?.map(
+            |Step { iteration, coef, intercept, loss, gradient }| {
+                (
+                    iteration,
+                    coef.into_pyarray(py),
+                    intercept.into_pyarray(py),
+                    loss,
+                    gradient.into_pyarray(py),
+                )
+            },
+        ))
     }
 
-    /// Every remaining step's coefficients and intercept, flattened.
-    fn path<'py>(&mut self, py: Python<'py>) -> PyResult<Bound<'py, PyArray1<f64>>> {
+    /// Every remaining step's coefficients and intercept, by step and by target.
+    fn path<'py>(&mut self, py: Python<'py>) -> PyResult<Bound<'py, PyArray3<f64>>> {
         Ok(self.run(py, crate::Steps::path)?.into_pyarray(py))
     }
 }

@@ -3,8 +3,6 @@
 use statrs::function::beta::checked_beta_reg;
 use statrs::function::erf::erfc;
 
-use crate::error::{Error, Result};
-
 /// P(F > f). Taken from the tail's own side, so that tiny probabilities keep their digits.
 pub fn f_tail(f: f64, df_model: f64, df_resid: f64) -> f64 {
     let (unexplained, explained) =
@@ -28,10 +26,7 @@ pub fn two_sided_p(t: f64, df: f64) -> f64 {
 }
 
 /// The t for which P(|T| ≤ t) is `level`.
-pub fn critical_t(level: f64, df: f64) -> Result<f64> {
-    if !(level > 0.0 && level < 1.0) {
-        return Err(Error::setting("level", level, "between 0 and 1, such as 0.95"));
-    }
+pub fn critical_t(level: f64, df: f64) -> f64 {
     // Positive floats order as their bits do, so this bisection ends on the last digit.
     let (mut low, mut high) = (0, 1e20f64.to_bits());
     while high - low > 1 {
@@ -42,7 +37,7 @@ pub fn critical_t(level: f64, df: f64) -> Result<f64> {
             high = middle;
         }
     }
-    Ok(if df > 0.0 { f64::from_bits(high) } else { f64::NAN })
+    if df > 0.0 { f64::from_bits(high) } else { f64::NAN }
 }
 
 #[cfg(test)]
@@ -52,7 +47,7 @@ mod tests {
     #[test]
     fn one_degree_of_freedom_is_the_cauchy_distribution() {
         let quantile = (0.475 * std::f64::consts::PI).tan();
-        assert!((critical_t(0.95, 1.0).unwrap() / quantile - 1.0).abs() < 1e-13);
+        assert!((critical_t(0.95, 1.0) / quantile - 1.0).abs() < 1e-13);
         assert!((two_sided_p(1e40, 1.0) * 1e40 / std::f64::consts::FRAC_2_PI - 1.0).abs() < 1e-12);
     }
 }

@@ -1,43 +1,26 @@
 //! The saved format, which docs/saved-format.md describes. Every release must read every version
 //! that an earlier one wrote: tests/fixtures holds a file of each.
 
+mod convert;
+mod header;
+
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use header::Header;
+use ndarray::Array1;
 
+use super::fit::Anchor;
 use super::{Fit, Learned, Model, Schema, problem};
+use crate::data::Columns;
 use crate::error::{Error, Result};
 use crate::kernels::{Triangle, TwoWord};
 use crate::moments::{MOST_FEATURES, Moments};
-use crate::settings::Settings;
 
 const MAGIC: &[u8; 8] = b"\x89GRADFIT";
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 /// The magic, the version, the file's length and the header's length.
 const PREFIX: usize = 8 + 4 + 8 + 8;
 const CHECKSUM: usize = 4;
-
-#[derive(Serialize, Deserialize)]
-struct Header {
-    /// Whatever the caller keeps beside the model.
-    attachment: String,
-    settings: Settings,
-    schema: Option<Schema>,
-    rows: u64,
-    state: Option<StateHeader>,
-    fit: Option<Fit>,
-    /// The length of the loss history.
-    losses: usize,
-}
-
-#[derive(Serialize, Deserialize)]
-struct StateHeader {
-    weighted: bool,
-    weight_exponent: i32,
-    heaviest: f64,
-    epsilons: Vec<f64>,
-    nonzero: Vec<bool>,
-}
 
 fn damaged(detail: impl std::fmt::Display) -> Error {
     Error::Unreadable(format!(
@@ -55,17 +38,28 @@ impl Model {
         let fit = self.ready_answer();
         let header = serde_json::json!(Header {
             attachment: attachment.into(),
-            settings: self.settings.clone(),
-            schema: self.schema().cloned(),
+            settings: (&self.settings).into(),
+            schema: self.schema().cloned().map(Into::into),
             rows: self.rows_seen(),
-            state: state.map(|state| StateHeader {
+            state: state.map(|state| header::State {
                 weighted: state.weighted,
                 weight_exponent: state.weight_exponent,
                 heaviest: state.heaviest,
-                epsilons: state.epsilons.clone(),
-                nonzero: state.nonzero.clone(),
+                epsilons: state.epsilons.to_vec(),
+                nonzero: state.nonzero.to_vec(),
             }),
-            fit: fit.cloned(),
+            fit: fit.map(|fit| header::Fit {
+                stop_reason: fit.stop_reason.into(),
+                converged: fit.converged,
+                distance: fit.distance,
+                tol: fit.tol,
+                fell_short: fit.fell_short,
+                rank: fit.rank,
+                unidentified: fit.unidentified.clone(),
+                scales: fit.scales.iter().flatten().copied().collect(),
+                leaks: fit.leaks.clone(),
+                anchored: fit.anchor.is_some(),
+            }),
             losses: fit.map_or(0, |fit| fit.losses.len()),
         });
         let header = header.to_string();
@@ -76,7 +70,9 @@ impl Model {
         let answer = fit
             .into_iter()
             .flat_map(|fit| fit.coef.iter().chain(&fit.intercept).chain(&fit.losses));
-        let floats = sums.flat_map(|sum| [&sum.hi, &sum.lo]).chain(answer);
+        let anchor = fit.and_then(|fit| fit.anchor.as_ref()).into_iter();
+        let anchor = anchor.flat_map(|anchor| anchor.origin.iter().chain(&anchor.level));
+        let floats = sums.flat_map(|sum| [&sum.hi, &sum.lo]).chain(answer).chain(anchor);
         let length = PREFIX + header.len() + 8 * floats.clone().count() + CHECKSUM;
 
         let mut bytes = Vec::with_capacity(length);
@@ -129,15 +125,20 @@ impl Model {
         let (floats, rest) = floats.as_chunks();
         let mut floats = Floats(floats);
 
-        let mut model = Self::new(header.settings).map_err(damaged)?;
-        if let Some(schema) = header.schema {
-            let names_fit = |names: &Option<Vec<String>>, count| {
-                names.as_ref().is_none_or(|n| n.len() == count)
-            };
-            require(schema.features > 0 && schema.targets > 0, "it has no columns")?;
-            require(names_fit(&schema.feature_names, schema.features), "its feature names")?;
-            require(names_fit(&schema.target_names, schema.targets), "its target names")?;
-            require(schema.features.saturating_mul(schema.targets) <= floats.0.len(), "its shape")?;
+        let settings = header.settings.revive(header.schema.as_ref().map(|schema| schema.features));
+        let mut model = Self::new(settings).map_err(damaged)?;
+        if let Some(schema) = header.schema.map(Schema::from) {
+            for Columns { count, labels } in [&schema.features, &schema.targets] {
+                require(*count > 0, "it has no columns")?;
+                require(
+                    labels.as_ref().is_none_or(|labels| labels.len() == *count),
+                    "its column names",
+                )?;
+            }
+            require(
+                schema.features.count.saturating_mul(schema.targets.count) <= floats.0.len(),
+                "its shape",
+            )?;
             problem::check_shape(&model.settings, &schema).map_err(damaged)?;
             let state = header
                 .state
@@ -163,30 +164,27 @@ fn field<const N: usize>(bytes: &[u8], offset: usize) -> Option<[u8; N]> {
 struct Floats<'a>(&'a [[u8; 8]]);
 
 impl Floats<'_> {
-    fn take(&mut self, count: usize) -> Result<Vec<f64>> {
+    fn take(&mut self, count: usize) -> Result<Array1<f64>> {
         let taken = self.0.split_off(..count).ok_or_else(|| damaged("it has too few numbers"))?;
-        let values: Vec<_> = taken.iter().copied().map(f64::from_le_bytes).collect();
+        let values: Array1<_> = taken.iter().copied().map(f64::from_le_bytes).collect();
         require(values.iter().all(|value| value.is_finite()), "a number is not finite")?;
         Ok(values)
     }
 
     fn take_two_words(&mut self, count: usize) -> Result<Vec<TwoWord>> {
-        Ok(self
-            .take(2 * count)?
-            .chunks(2)
-            .map(|pair| TwoWord { hi: pair[0], lo: pair[1] })
-            .collect())
+        let words = self.take(2 * count)?;
+        Ok((0..count).map(|i| TwoWord { hi: words[2 * i], lo: words[2 * i + 1] }).collect())
     }
 }
 
 fn read_state(
-    header: StateHeader,
+    header: header::State,
     rows: u64,
     schema: &Schema,
     floats: &mut Floats,
 ) -> Result<Moments> {
-    let StateHeader { weighted, weight_exponent, heaviest, epsilons, nonzero } = header;
-    let (features, columns) = (schema.features, schema.features + schema.targets);
+    let header::State { weighted, weight_exponent, heaviest, epsilons, nonzero } = header;
+    let (features, columns) = (schema.features.count, schema.features.count + schema.targets.count);
     require(
         features <= MOST_FEATURES && epsilons.len() == columns && nonzero.len() == columns,
         "its state's shape",
@@ -206,18 +204,37 @@ fn read_state(
         weight_exponent,
         weight,
         heaviest,
-        means,
+        means: means.into(),
         products,
-        epsilons,
-        nonzero,
+        epsilons: epsilons.into(),
+        nonzero: nonzero.into(),
     })
 }
 
-fn read_fit(fit: Fit, losses: usize, schema: &Schema, floats: &mut Floats) -> Result<Fit> {
-    let coef = floats.take(schema.features * schema.targets)?;
-    let intercept = floats.take(schema.targets)?;
-    let losses = floats.take(losses.max(1))?;
-    require(fit.unidentified.iter().all(|&j| j < schema.features), "its fit's columns")?;
-    require(fit.scales.is_empty() || fit.scales.len() == schema.targets, "its fit's scales")?;
-    Ok(Fit { coef, intercept, losses, ..fit })
+fn read_fit(fit: header::Fit, losses: usize, schema: &Schema, floats: &mut Floats) -> Result<Fit> {
+    let (features, targets) = (schema.features.count, schema.targets.count);
+    require(fit.unidentified.iter().chain(&fit.leaks).all(|&j| j < features), "its fit's columns")?;
+    require(fit.scales.is_empty() || fit.scales.len() == targets, "its fit's scales")?;
+    let coef = floats
+        .take(features * targets)?
+        .into_shape_with_order((targets, features))
+        .map_err(damaged)?;
+    let (intercept, losses) = (floats.take(targets)?, floats.take(losses.max(1))?);
+    let mut anchor =
+        || Ok::<_, Error>(Anchor { origin: floats.take(features)?, level: floats.take(targets)? });
+    Ok(Fit {
+        coef,
+        intercept,
+        anchor: fit.anchored.then(&mut anchor).transpose()?,
+        losses,
+        stop_reason: fit.stop_reason.into(),
+        converged: fit.converged,
+        distance: fit.distance,
+        tol: fit.tol,
+        fell_short: fit.fell_short,
+        rank: fit.rank,
+        unidentified: fit.unidentified,
+        leaks: fit.leaks,
+        scales: (!fit.scales.is_empty()).then(|| fit.scales.into()),
+    })
 }

@@ -1,0 +1,223 @@
+//! The labels of columns, and the one place where two sets of columns are matched.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use super::Table;
+use crate::error::{Error, Result};
+use crate::warning::Warning;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Label {
+    Name(String),
+    /// As pandas numbers the columns of an array.
+    Number(i64),
+}
+
+impl Label {
+    /// Whether a library made it up from the column's position, so that it says nothing else.
+    fn is_made_up(&self) -> bool {
+        match self {
+            Self::Number(_) => true,
+            Self::Name(name) => {
+                name.strip_prefix("column_").is_some_and(|n| n.parse::<u32>().is_ok())
+            }
+        }
+    }
+
+    /// A number and its digits are one label, since files keep only the digits.
+    pub fn text(&self) -> std::borrow::Cow<'_, str> {
+        match self {
+            Self::Name(name) => name.into(),
+            Self::Number(number) => number.to_string().into(),
+        }
+    }
+}
+
+impl fmt::Display for Label {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Name(name) => write!(f, "'{name}'"),
+            Self::Number(number) => write!(f, "{number}"),
+        }
+    }
+}
+
+/// The first few of some things, and a count of the rest.
+pub fn listing(items: impl IntoIterator<Item = impl fmt::Display>) -> String {
+    const MOST: usize = 20;
+    let mut items = items.into_iter();
+    let shown: Vec<_> = items.by_ref().take(MOST).map(|item| item.to_string()).collect();
+    match items.count() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+pub(super) fn name_or_number(labels: Option<&[Label]>, column: usize) -> String {
+    match labels.and_then(|labels| labels.get(column)) {
+        Some(label) => format!("column {label}"),
+        None => format!("column {column}"),
+    }
+}
+
+/// How messages refer to a column of `[X y]`.
+pub fn column_label(
+    column: usize,
+    features: usize,
+    x_labels: Option<&[Label]>,
+    y_labels: Option<&[Label]>,
+) -> String {
+    match column.checked_sub(features) {
+        None => format!("X's {}", name_or_number(x_labels, column)),
+        Some(target) => format!("y's {}", name_or_number(y_labels, target)),
+    }
+}
+
+/// Where each of `wanted` stands among `given`, or else those that are absent.
+fn find<'a>(
+    wanted: &'a [Label],
+    given: &[Label],
+    owner: &str,
+) -> Result<std::result::Result<Vec<usize>, Vec<&'a Label>>> {
+    let mut places = HashMap::with_capacity(given.len());
+    for (j, label) in given.iter().enumerate() {
+        places.entry(label.text()).and_modify(|place| *place = None).or_insert(Some(j));
+    }
+    let absent: Vec<_> =
+        wanted.iter().filter(|label| !places.contains_key(&label.text())).collect();
+    if !absent.is_empty() {
+        return Ok(Err(absent));
+    }
+    let repeated =
+        |label| Error::Mismatch(format!("{owner} repeats the column name {label}; rename them"));
+    let place = |label: &'a Label| places[&label.text()].ok_or_else(|| repeated(label));
+    wanted.iter().map(place).collect::<Result<_>>().map(Ok)
+}
+
+/// Where the columns that `argument` names stand among X's.
+pub fn positions_of(wanted: &[Label], given: &[Label], argument: &str) -> Result<Vec<usize>> {
+    find(wanted, given, "X")?.map_err(|absent| {
+        let (absent, given) = (listing(absent), listing(given));
+        Error::Mismatch(format!("{argument} names {absent}, but X's columns are {given}"))
+    })
+}
+
+/// What becomes of named columns that the model doesn't have.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Extras {
+    Ignore,
+    Refuse,
+}
+
+/// The columns of X or of y, as a model was given them.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Columns {
+    pub count: usize,
+    pub labels: Option<Vec<Label>>,
+}
+
+fn has_names(labels: Option<&[Label]>) -> bool {
+    labels.is_some_and(|labels| !labels.iter().all(Label::is_made_up))
+}
+
+/// Whether two sets of labels are of a kind, so that they can be compared.
+fn are_comparable(ours: &[Label], theirs: &[Label]) -> bool {
+    let is_number = |label: &Label| label.text().parse::<i64>().is_ok();
+    match (has_names(Some(ours)), has_names(Some(theirs))) {
+        (true, true) => true,
+        (false, false) => ours.iter().any(is_number) == theirs.iter().any(is_number),
+        (true, false) => ours.iter().any(|label| label.is_made_up() || is_number(label)),
+        (false, true) => are_comparable(theirs, ours),
+    }
+}
+
+impl Columns {
+    pub fn of(table: &Table) -> Self {
+        Self { count: table.columns(), labels: table.labels.clone() }
+    }
+
+    /// Which of the `given` columns to read, in the order of these. Without labels to compare,
+    /// that is all of them as they stand.
+    pub fn select(&self, given: &[Label], owner: &str, extras: Extras) -> Result<Vec<usize>> {
+        let own = self.labels.as_deref().filter(|own| are_comparable(own, given));
+        let expected = own.unwrap_or(given);
+        let refuse = |fault: String, remedy: &str| {
+            Error::Mismatch(format!(
+                "{owner} {fault}. Give it the model's columns{remedy}: {}",
+                listing(expected)
+            ))
+        };
+        let found = find(expected, given, owner)?;
+        let made_up = |labels: &[Label]| -> Vec<String> {
+            labels
+                .iter()
+                .filter(|label| label.is_made_up())
+                .map(|label| label.text().into())
+                .collect()
+        };
+        let (ours, theirs) = (made_up(expected), made_up(given));
+        if ours != theirs && !ours.is_empty() && !theirs.is_empty() {
+            let fault = format!(
+                "has the column labels {}, which only number the columns, so they must agree with \
+                 the model's in number and order",
+                listing(theirs)
+            );
+            return Err(refuse(fault, ", or an array with them in that order"));
+        }
+        let mut faults = Vec::new();
+        if let Err(absent) = &found {
+            faults.push(format!("is missing the column(s) {}", listing(absent)));
+        }
+        if extras == Extras::Refuse
+            && let Err(new) = find(given, expected, "the model")?
+        {
+            faults.push(format!("has the new column(s) {}", listing(new)));
+        }
+        match found {
+            Ok(positions) if faults.is_empty() => Ok(positions),
+            _ => Err(refuse(faults.join(" and "), "")),
+        }
+    }
+
+    /// Columns with names on one side only are taken by position, which may not be meant.
+    pub fn doubt(&self, labels: Option<&[Label]>, argument: &'static str) -> Option<Warning> {
+        let (ours, is_given) = (self.labels.as_deref(), has_names(labels));
+        let is_matched =
+            ours.zip(labels).is_some_and(|(ours, theirs)| are_comparable(ours, theirs));
+        (self.count > 1 && has_names(ours) != is_given && !is_matched).then(|| {
+            Warning::OneSidedNames {
+                argument,
+                is_given,
+                names: listing(if is_given { labels } else { ours }.unwrap_or_default()),
+            }
+        })
+    }
+
+    /// Takes the labels that it lacks from `other`, so that later frames are matched by them.
+    pub fn labelled_by(&self, other: &Self) -> Self {
+        let gains = has_names(other.labels.as_deref()) && !has_names(self.labels.as_deref());
+        if gains || self.labels.is_none() { other.clone() } else { self.clone() }
+    }
+
+    /// Values for each column are taken by position, which labelled ones might not mean.
+    pub fn check_order(&self, given: &[Label], setting: &str) -> Result<()> {
+        let own = self.labels.as_deref().unwrap_or_default();
+        match find(own, given, setting)? {
+            Ok(order) if !order.is_sorted() => Err(Error::Mismatch(format!(
+                "{setting} has X's columns in another order; use X's order: {}",
+                listing(own)
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    /// Text for each column: its label, or else `letter` and its position.
+    pub fn names(&self, letter: char) -> Vec<String> {
+        match &self.labels {
+            Some(labels) => labels.iter().map(|label| label.text().into()).collect(),
+            None if letter == 'y' && self.count == 1 => vec![letter.into()],
+            None => (0..self.count).map(|j| format!("{letter}{j}")).collect(),
+        }
+    }
+}

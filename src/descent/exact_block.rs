@@ -1,0 +1,116 @@
+//! The columns of a wide table that are solved exactly at each step, as a block preconditioner.
+//!
+//! A few nearly dependent columns, such as powers of the year, would stall conjugate gradients and
+//! lose their digits. They show themselves by their large coefficients and steps. Their moments are
+//! then gathered and factored like a narrow table's, and the passes work them in two words.
+
+use super::subproblem::Subproblem;
+use crate::error::Result;
+use crate::kernels::{RoundedCholesky, TwoWordVec};
+use crate::objective::{Context, FinePoint, FromRows, Objective, Squared};
+use crate::solve::{Factor, Gram, System, Workspace};
+
+/// A block whose correlations have no eigenvalue below this would not repay its slower passes.
+const WELL_CONDITIONED: f64 = 1e-4;
+/// Along dependent columns an L1 penalty falls without end, up to a corner. A ridge of this share
+/// of their variance, just above what two words resolve, makes that a very long step.
+const DAMPING: f64 = 1e-26;
+
+pub struct ExactBlock {
+    /// In order.
+    pub columns: Vec<usize>,
+    gram: Gram,
+    ridge: Vec<f64>,
+    /// The places in `columns` of those that the factor is for.
+    free: Option<Vec<usize>>,
+    factor: Factor,
+    work: Workspace,
+}
+
+impl ExactBlock {
+    /// The `size` columns that are largest in any of `vectors`, in standardised units.
+    pub fn gather(
+        objective: &Objective<FromRows<Squared>>,
+        size: usize,
+        vectors: [&FinePoint; 2],
+        cx: Context,
+    ) -> Result<Option<Self>> {
+        let (coordinates, weights) = (&objective.coordinates, &objective.source.weights);
+        let norms =
+            vectors.map(|vector| coordinates.norm(vector.coef.rounded()).max(f64::MIN_POSITIVE));
+        let score = |j: usize| {
+            (0..2)
+                .map(|i| vectors[i].coef.hi[j].abs() * coordinates.spreads[j] / norms[i])
+                .sum::<f64>()
+        };
+        let mut columns: Vec<_> =
+            (0..objective.features()).filter(|&j| coordinates.spreads[j] > 0.0).collect();
+        if size < columns.len() {
+            columns.select_nth_unstable_by(size, |&a, &b| score(b).total_cmp(&score(a)));
+            columns.truncate(size);
+            columns.sort_unstable();
+        }
+        let penalty = objective.penalty.of_columns(&columns);
+        let block = Subproblem {
+            x: &cx.rows()?.x.of_columns(&columns)?,
+            target: 0,
+            weights: &weights.values,
+            penalty: &penalty,
+            penalty_weight: weights.total,
+            fit_intercept: coordinates.fit_intercept,
+        };
+        let Some(mut gram) = block.gram(cx)? else { return Ok(None) };
+        // The other columns are not judged by their dtypes either.
+        gram.rounding.iter_mut().for_each(|rounding| rounding.own = rounding.as_float64);
+        let damping = |place: usize| {
+            if penalty.l1[place] > 0.0 {
+                DAMPING * coordinates.spreads[columns[place]].powi(2)
+            } else {
+                0.0
+            }
+        };
+        let ridge = (0..columns.len()).map(|place| penalty.l2[place] + damping(place)).collect();
+        let (factor, work) = Default::default();
+        Ok(Some(Self { columns, gram, ridge, free: None, factor, work }))
+    }
+
+    pub fn is_well_conditioned(&self, cx: Context) -> Result<bool> {
+        let places: Vec<_> = (0..self.columns.len()).filter(|&j| self.gram.norm(j) > 0.0).collect();
+        let ridge =
+            |i: usize, j: usize| if i == j { self.gram.weight.hi * self.ridge[j] } else { 0.0 };
+        let mut factor = RoundedCholesky::default();
+        factor.load(
+            &places,
+            |i, j| self.gram.features.get(i, j).hi + ridge(i, j),
+            WELL_CONDITIONED,
+            cx.workers,
+        )?;
+        Ok(factor.basis.len() == places.len()
+            && factor.smallest_eigenvalue(&mut Vec::new()) > WELL_CONDITIONED)
+    }
+
+    /// Hessian⁻¹ · `slope` within the block's free columns, with an entry for each of `columns`.
+    pub fn solve(
+        &mut self,
+        slope: &TwoWordVec,
+        is_free: impl Fn(usize) -> bool,
+        least_norm: bool,
+        cx: Context,
+    ) -> Result<TwoWordVec> {
+        let free: Vec<_> =
+            (0..self.columns.len()).filter(|&place| is_free(self.columns[place])).collect();
+        let system = System { gram: &self.gram, columns: Some(&free), ridge: &self.ridge };
+        if self.free.take_if(|known| *known == free).is_none() {
+            self.free = None;
+            self.factor.load(system, cx.workers)?;
+        }
+        let mut step: TwoWordVec =
+            self.columns.iter().map(|&j| slope.get(j) * self.gram.weight).collect();
+        self.factor.solve(system, &mut step, &mut self.work);
+        if least_norm {
+            self.factor.minimise_norm(system, &mut step, &mut self.work);
+        }
+        self.free = Some(free);
+        Ok(step)
+    }
+}

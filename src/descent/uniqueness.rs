@@ -1,0 +1,109 @@
+//! Which coefficients of an optimum could be otherwise at no cost.
+//!
+//! A corner pins down a zero that the gradient presses against it. The other zeros are degenerate:
+//! they may leave, but to one side only. So dependent columns make the optimum one of many only if
+//! some direction between them has every such zero leave on its own side.
+
+use super::active_set::ActiveSet;
+use super::{Descent, Stopping};
+use crate::error::Result;
+use crate::kernels::{TwoWord, TwoWordVec};
+use crate::moments::Rounding;
+use crate::objective::{Context, Objective, Penalty, Point, Position, Source};
+use crate::solve::{Factor, Gram, System};
+
+/// A coefficient this small beside the others is there to fit y's rounding.
+const NEGLIGIBLE: f64 = 1e-9;
+/// A zero is degenerate if its slope is within this share of its L1 penalty...
+const TIGHT: f64 = 1e-6;
+/// ...or, at a bound, if its scaled slope is below this and the rest of the gradient.
+const NO_SLOPE: f64 = 1e-12;
+/// How far the degenerate zeros are asked to move in all, where the other coefficients are 1.
+const PROBE: f64 = 1e-3;
+
+pub fn unidentified<S: Source>(
+    objective: &Objective<S>,
+    at: &Position<S>,
+    cx: Context,
+) -> Result<Vec<usize>> {
+    let Some(factored) = &objective.factored else { return Ok(Vec::new()) };
+    let (penalty, coordinates, gram) =
+        (&objective.penalty, &objective.coordinates, &*factored.gram);
+    if penalty.is_smooth() {
+        return Ok(factored.factor.dependence.unidentified());
+    }
+    let (coef, slopes, spreads) = (at.point.coefs(), at.gradient.coefs(), &coordinates.spreads);
+    let size = coordinates.norm(coef);
+    let no_slope = NO_SLOPE.max(objective.scaled_gradient(at)) * coordinates.target_size(at.target);
+    let is_free =
+        |&j: &usize| !penalty.has_corner(j) || coef[j].abs() * spreads[j] > NEGLIGIBLE * size;
+    let is_degenerate = |j: usize| match penalty.l1[j] {
+        0.0 => slopes[j] <= no_slope * spreads[j] || spreads[j] == 0.0,
+        l1 => (if penalty.positive { -slopes[j] } else { slopes[j].abs() }) >= l1 * (1.0 - TIGHT),
+    };
+    // A ridge term pins down its own columns.
+    let unpinned = (0..coef.len()).filter(|&j| penalty.l2[j] == 0.0);
+    let (free, zeros): (Vec<_>, Vec<_>) =
+        unpinned.filter(|j| is_free(j) || is_degenerate(*j)).partition(is_free);
+
+    let mut factor = Factor::default();
+    let mut dependent = |zeros: &[usize]| -> Result<Vec<usize>> {
+        let columns = [&free[..], zeros].concat();
+        factor.load(System { gram, columns: Some(&columns), ridge: &[] }, cx.workers)?;
+        Ok(factor.dependence.unidentified())
+    };
+    let at_most = dependent(&zeros)?;
+    if at_most.is_empty() || zeros.is_empty() || !dependent(&[])?.is_empty() {
+        return Ok(at_most);
+    }
+    let (mut leaving, varying): (Vec<_>, Vec<_>) = zeros.iter().partition(|&&j| spreads[j] == 0.0);
+    let side = |j: usize| if penalty.l1[j] > 0.0 { -slopes[j].signum() } else { 1.0 };
+    leaving.extend(cheapest_to_release(gram, &free, &varying, side, cx)?);
+    dependent(&leaving)
+}
+
+/// The zeros that leave in the move that changes the predictions least, given that some must.
+/// That is a non-negative least-squares problem on the columns' correlations, with one more row.
+fn cheapest_to_release(
+    gram: &Gram,
+    free: &[usize],
+    zeros: &[usize],
+    side: impl Fn(usize) -> f64,
+    cx: Context,
+) -> Result<Vec<usize>> {
+    let columns = [free, zeros].concat();
+    let (count, mut probe) = (columns.len(), gram.of_columns(&columns, 0));
+    let scales: Vec<_> = columns.iter().map(|&j| side(j) / gram.norm(j)).collect();
+    let last_row: TwoWordVec = (0..count).map(|i| f64::from(i >= free.len())).collect();
+    let start: TwoWordVec = (0..count).map(|i| f64::from(i < free.len())).collect();
+    for (i, &column) in columns.iter().enumerate() {
+        let scaled = columns
+            .iter()
+            .zip(&scales)
+            .map(|(&j, &scale)| gram.features.get(column, j) * scales[i] * scale);
+        let mut row = probe.features.row_mut(i);
+        row.assign(scaled);
+        probe.targets.set(0, i, row.dot(&start) + last_row.get(i) * PROBE);
+        row.add_scaled(last_row.get(i), &last_row);
+        let rounding = probe.rounding[i].own * scales[i].abs();
+        probe.rounding[i] = Rounding { own: rounding, as_float64: rounding };
+    }
+    probe.target_squares.set(0, probe.targets.row(0).dot(&start) + PROBE * PROBE);
+    probe.rounding[count] = Rounding::default();
+    probe.centre.refill_zeros(count + 1);
+    (probe.rows, probe.is_centred, probe.weight) = (gram.rows + 1, false, TwoWord::ONE);
+
+    let objective = Objective::unfactored(
+        probe,
+        Penalty { l1: vec![0.0; count], l2: vec![0.0; count], positive: true },
+    );
+    let (start, rule) =
+        (Point { coef: start.hi.into(), level: 0.0 }, Box::new(ActiveSet::default()));
+    let mut descent =
+        Descent::new(objective, vec![start], vec![rule], Stopping::automatic(false), cx)?;
+    while descent.stop_reason().is_none() {
+        descent.step(cx)?;
+    }
+    let moves = zeros.iter().zip(&descent.tracks[0].at.point.coefs()[free.len()..]);
+    Ok(moves.filter(|&(_, &length)| length > NEGLIGIBLE * PROBE).map(|(&j, _)| j).collect())
+}

@@ -1,0 +1,176 @@
+//! Vectors of two-word numbers, with the words in separate planes so that they vectorise.
+
+use pulp::{Simd, WithSimd};
+
+use super::{SimdPath, TwoWord, vectorised};
+
+/// `Plane` owns or borrows one word of every entry.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct TwoWords<Plane> {
+    pub hi: Plane,
+    pub lo: Plane,
+}
+
+pub type TwoWordVec = TwoWords<Vec<f64>>;
+pub type TwoWordSlice<'a> = TwoWords<&'a [f64]>;
+
+impl<Plane: AsRef<[f64]>> TwoWords<Plane> {
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.rounded().len()
+    }
+
+    #[inline(always)]
+    pub fn get(&self, i: usize) -> TwoWord {
+        TwoWord { hi: self.hi.as_ref()[i], lo: self.lo.as_ref()[i] }
+    }
+
+    #[inline(always)]
+    pub fn iter(&self) -> impl Iterator<Item = TwoWord> {
+        self.rounded().iter().zip(self.lo.as_ref()).map(|(&hi, &lo)| TwoWord { hi, lo })
+    }
+
+    /// The entries rounded to float64.
+    #[inline(always)]
+    pub fn rounded(&self) -> &[f64] {
+        self.hi.as_ref()
+    }
+
+    /// The first `len` entries.
+    #[inline(always)]
+    pub fn head(&self, len: usize) -> TwoWordSlice<'_> {
+        TwoWords { hi: &self.hi.as_ref()[..len], lo: &self.lo.as_ref()[..len] }
+    }
+
+    /// The dot product over the shorter of the two.
+    pub fn dot(&self, other: &TwoWords<impl AsRef<[f64]>>) -> TwoWord {
+        let len = self.len().min(other.len());
+        let (a, b) = (self.head(len), other.head(len));
+        SimdPath::active().run(Dot([a.hi, a.lo, b.hi, b.lo]))
+    }
+}
+
+impl<Plane: AsMut<[f64]>> TwoWords<Plane> {
+    #[inline(always)]
+    pub fn set(&mut self, i: usize, value: TwoWord) {
+        (self.hi.as_mut()[i], self.lo.as_mut()[i]) = (value.hi, value.lo);
+    }
+
+    /// Overwrites as many entries as there are values.
+    #[inline(always)]
+    pub fn assign(&mut self, values: impl IntoIterator<Item = TwoWord>) {
+        for ((hi, lo), value) in self.hi.as_mut().iter_mut().zip(self.lo.as_mut()).zip(values) {
+            (*hi, *lo) = (value.hi, value.lo);
+        }
+    }
+
+    /// Adds `factor * other` over the shorter of the two.
+    pub fn add_scaled(&mut self, factor: TwoWord, other: &TwoWords<impl AsRef<[f64]>>) {
+        add_scaled([self.hi.as_mut(), self.lo.as_mut()], factor, other.head(other.len()));
+    }
+}
+
+fn add_scaled([highs, lows]: [&mut [f64]; 2], factor: TwoWord, other: TwoWordSlice) {
+    vectorised(
+        #[inline(always)]
+        || {
+            for ((hi, lo), term) in highs.iter_mut().zip(lows).zip(other.iter()) {
+                let sum = TwoWord { hi: *hi, lo: *lo } + factor * term;
+                (*hi, *lo) = (sum.hi, sum.lo);
+            }
+        },
+    );
+}
+
+impl TwoWordVec {
+    pub fn zeros(len: usize) -> Self {
+        Self { hi: vec![0.0; len], lo: vec![0.0; len] }
+    }
+
+    /// Replaces the entries, in the memory that it has if that is enough.
+    pub fn refill(&mut self, values: impl IntoIterator<Item = impl Into<TwoWord>>) {
+        let values = values.into_iter();
+        for plane in [&mut self.hi, &mut self.lo] {
+            plane.clear();
+            plane.reserve(values.size_hint().0);
+        }
+        values.for_each(|value| self.push(value.into()));
+    }
+
+    pub fn refill_zeros(&mut self, len: usize) {
+        for plane in [&mut self.hi, &mut self.lo] {
+            plane.clear();
+            plane.resize(len, 0.0);
+        }
+    }
+
+    pub fn push(&mut self, value: TwoWord) {
+        self.hi.push(value.hi);
+        self.lo.push(value.lo);
+    }
+}
+
+impl<T: Into<TwoWord>> FromIterator<T> for TwoWordVec {
+    fn from_iter<I: IntoIterator<Item = T>>(values: I) -> Self {
+        let mut vector = Self::default();
+        vector.refill(values);
+        vector
+    }
+}
+
+/// The high and low planes of one vector, then of the other.
+struct Dot<'a>([&'a [f64]; 4]);
+
+impl WithSimd for Dot<'_> {
+    type Output = TwoWord;
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) -> TwoWord {
+        let [(a, a_tail), (a_lo, a_lo_tail), (b, b_tail), (b_lo, b_lo_tail)] =
+            self.0.map(S::as_simd_f64s);
+        let mut total = TwoWord::ZERO;
+        if !a.is_empty() {
+            let (mut hi, mut lo) = (simd.splat_f64s(0.0), simd.splat_f64s(0.0));
+            for ((&a, &a_lo), (&b, &b_lo)) in a.iter().zip(a_lo).zip(b.iter().zip(b_lo)) {
+                let product = simd.mul_f64s(a, b);
+                let rest = simd.mul_add_f64s(a, b, simd.neg_f64s(product));
+                let rest = simd.mul_add_e_f64s(a, b_lo, simd.mul_add_e_f64s(a_lo, b, rest));
+                let sum = simd.add_f64s(hi, product);
+                let taken = simd.sub_f64s(sum, hi);
+                let lost = simd.add_f64s(
+                    simd.sub_f64s(hi, simd.sub_f64s(sum, taken)),
+                    simd.sub_f64s(product, taken),
+                );
+                (hi, lo) = (sum, simd.add_f64s(lo, simd.add_f64s(rest, lost)));
+            }
+            total.lo = simd.reduce_sum_f64s(lo);
+            for &lane in bytemuck::cast_slice::<_, f64>(&[hi]) {
+                total += lane;
+            }
+        }
+        for i in 0..a_tail.len() {
+            total += TwoWord { hi: a_tail[i], lo: a_lo_tail[i] }
+                * TwoWord { hi: b_tail[i], lo: b_lo_tail[i] };
+        }
+        total
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_path_keeps_the_small_terms_of_a_dot_product() {
+        let big = 2f64.powi(40);
+        // Σ (big + i)(big − i) − 37·big² = −Σ i²
+        let mut a: Vec<f64> = (0..37).map(|i| big + f64::from(i)).collect();
+        let mut b: Vec<f64> = (0..37).map(|i| big - f64::from(i)).collect();
+        a.push(-37.0 * big);
+        b.push(big);
+        let zeros = vec![0.0; a.len()];
+        for path in SimdPath::available() {
+            assert_eq!(path.run(Dot([&a, &zeros, &b, &zeros])).hi, -16206.0, "{}", path.name);
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! The header of a saved file, frozen. Nothing here follows the model's own types: a field is
+//! never renamed or removed, and one that a later version adds has a default for the earlier files.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Serialize, Deserialize)]
+pub struct Header {
+    /// Whatever the caller keeps beside the model.
+    pub attachment: String,
+    pub settings: Settings,
+    pub schema: Option<Schema>,
+    pub rows: u64,
+    pub state: Option<State>,
+    pub fit: Option<Fit>,
+    /// The length of the loss history.
+    pub losses: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Settings {
+    pub solver: Solver,
+    pub learning_rate: Option<f64>,
+    pub max_iter: Option<usize>,
+    pub tol: Tolerance,
+    pub patience: Option<usize>,
+    pub init: Init,
+    pub batch_size: usize,
+    pub random_state: Option<u64>,
+    pub fit_intercept: bool,
+    pub alpha: Vec<f64>,
+    pub l1_ratio: f64,
+    pub positive: bool,
+    pub loss: Loss,
+    pub missing: Missing,
+    pub n_jobs: Option<i64>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Solver {
+    Auto,
+    Gd,
+    Momentum,
+    Sgd,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Tolerance {
+    Auto,
+    Off,
+    Given(f64),
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Init {
+    Zeros,
+    Random,
+    Constant(f64),
+    /// Either part holds one target's values, shared by all, or every target's in turn.
+    Given {
+        coef: Vec<f64>,
+        intercept: Vec<f64>,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Loss {
+    Squared,
+    Huber,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Missing {
+    Raise,
+    Drop,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Schema {
+    pub features: usize,
+    pub targets: usize,
+    pub feature_names: Option<Vec<Label>>,
+    pub target_names: Option<Vec<Label>>,
+    pub flat_target: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Label {
+    Name(String),
+    /// Since version 2.
+    Number(i64),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct State {
+    pub weighted: bool,
+    pub weight_exponent: i32,
+    pub heaviest: f64,
+    pub epsilons: Vec<f64>,
+    pub nonzero: Vec<bool>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Fit {
+    pub stop_reason: StopReason,
+    pub converged: bool,
+    pub distance: f64,
+    pub tol: f64,
+    pub fell_short: bool,
+    pub rank: Option<usize>,
+    pub unidentified: Vec<usize>,
+    pub scales: Vec<f64>,
+    // Since version 2.
+    #[serde(default)]
+    pub leaks: Vec<usize>,
+    #[serde(default)]
+    pub anchored: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StopReason {
+    Converged,
+    MaxIter,
+    Patience,
+}

@@ -1,0 +1,76 @@
+//! What to tell the user of an answer, with the remedy that suits the settings.
+
+use super::{Fit, Model, Observer};
+use crate::data::{Label, listing};
+use crate::descent::StopReason;
+use crate::error::Result;
+use crate::settings::{Settings, Solver, Tolerance};
+use crate::warning::Warning;
+
+impl Model {
+    pub fn warn_of_shortcomings(&self, observer: &dyn Observer) -> Result<()> {
+        let (fit, schema) = (self.answer(observer)?, &self.learned()?.schema);
+        let quoted = |columns: &[usize]| {
+            let names = schema.feature_names();
+            listing(columns.iter().map(|&j| Label::Name(names[j].clone())))
+        };
+        if !fit.leaks.is_empty() {
+            observer.warn(Warning::TargetAmongFeatures { names: quoted(&fit.leaks) });
+        }
+        if let Some(rank) = fit.rank.filter(|_| !fit.unidentified.is_empty()) {
+            let (names, remedy) = (quoted(&fit.unidentified), rank_remedy(&self.settings));
+            observer.warn(Warning::Rank { rank, features: fit.coef.ncols(), names, remedy });
+        }
+        if fit.fell_short {
+            observer.warn(Warning::Convergence {
+                rule: fit.stop_reason.name(),
+                steps: fit.losses.len() - 1,
+                distance: fit.describe_distance(),
+                tol: fit.tol,
+                remedy: convergence_remedy(&self.settings, fit),
+            });
+        }
+        Ok(())
+    }
+}
+
+impl Fit {
+    pub(super) fn describe_distance(&self) -> String {
+        if self.distance == f64::MAX {
+            return "at an unknown distance from the optimum".into();
+        }
+        format!("at a relative distance of {:.1e} from the optimum", self.distance)
+    }
+}
+
+fn rank_remedy(settings: &Settings) -> &'static str {
+    match (settings.is_penalised(), settings.l1_ratio < 1.0) {
+        (false, true) if settings.positive || settings.learning_rate.is_some() => {
+            ". Drop the redundant columns, add rows or set alpha"
+        }
+        (false, true) => {
+            ": by default, those of least norm. Drop the redundant columns, add rows or set alpha"
+        }
+        (false, false) => {
+            ". Drop the redundant columns, add rows, or set alpha with an l1_ratio below 1"
+        }
+        (true, true) => ". Drop the redundant columns, or give them a larger alpha",
+        (true, false) => {
+            ". A lasso doesn't choose among them: drop the redundant columns, or set l1_ratio below 1"
+        }
+    }
+}
+
+fn convergence_remedy(settings: &Settings, fit: &Fit) -> String {
+    let rule = fit.stop_reason.name();
+    let is_capped = fit.stop_reason == StopReason::Patience || settings.max_iter.is_some();
+    match settings.method() {
+        Solver::Sgd if settings.learning_rate.is_some() => {
+            "At a fixed rate SGD hovers near the optimum: set learning_rate=\"auto\" to arrive, or tol=None to accept that".into()
+        }
+        Solver::Auto if matches!(settings.tol, Tolerance::Given(_)) => format!("Raise {rule}, or leave tol at \"auto\""),
+        Solver::Auto if is_capped => format!("Raise {rule}, or leave it at None"),
+        Solver::Auto => "Raise max_iter, or add a ridge penalty with alpha".into(),
+        _ => format!("Raise {rule}, or leave solver and learning_rate at \"auto\""),
+    }
+}

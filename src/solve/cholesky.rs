@@ -1,0 +1,216 @@
+//! The two-word factor that finds the rank.
+
+use super::System;
+use super::dependence::{Dependence, Relation};
+use crate::error::Result;
+use crate::kernels::{TwoWord, TwoWordMatrix, TwoWordVec, Workers};
+use crate::moments::Rounding;
+
+/// Pivoting keeps a relation's weights modest. So a column whose independent part is this many
+/// times the noise of all the columns has no relation, and none is sought.
+const CLEAR_OF_NOISE: f64 = 1e3;
+/// The most weights that are fitted anew when a relation's noise is taken out.
+const MOST_REFITTED: usize = 32;
+
+/// A pivoted Cholesky factor that sets aside each column that the earlier ones reproduce to
+/// within their rounding. Every choice is made on ratios, so units don't affect the rank.
+#[derive(Default)]
+pub struct TwoWordCholesky {
+    /// A row for each slot. The first `rank` are the factor.
+    pub(super) lower: TwoWordMatrix,
+    pub(super) slots: Vec<Slot>,
+    pub(super) rank: usize,
+    /// The slots from `rank` up to here are undecided. The later ones are set aside.
+    pub(super) undecided_end: usize,
+    pub(super) scratch: Scratch,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Slot {
+    pub column: usize,
+    norm: f64,
+    /// Its squared norm, less what the basis explains.
+    pub unexplained: TwoWord,
+    /// Whether it differs from the basis by more than float64's rounding, but not its own dtype's.
+    pub is_doubtful: bool,
+    /// Once it is set aside, its row holds this many weights of this relation.
+    relation: Option<(usize, Relation)>,
+}
+
+impl Slot {
+    pub fn error(&self) -> f64 {
+        self.unexplained.hi.max(0.0).sqrt()
+    }
+
+    fn independence(&self) -> f64 {
+        self.error() / self.norm
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Scratch {
+    pub weights: TwoWordVec,
+    pruned: TwoWordVec,
+    vector: TwoWordVec,
+    kept: Vec<usize>,
+    small_factor: TwoWordMatrix,
+    pub rescue: super::rescue::Scratch,
+}
+
+impl TwoWordCholesky {
+    pub fn load(
+        &mut self,
+        system: System,
+        found: &mut Dependence,
+        workers: &Workers,
+    ) -> Result<()> {
+        self.slots.clear();
+        self.slots.extend(system.columns().filter(|&j| system.varies(j)).map(|column| Slot {
+            column,
+            norm: system.norm(column),
+            unexplained: system.entry(column, column),
+            is_doubtful: system.norm(column) <= system.gram.rounding[column].own,
+            relation: None,
+        }));
+        let size = self.slots.len();
+        self.lower.reshape(size, size);
+        (self.rank, self.undecided_end) = (0, size);
+        let all_noise: f64 = self.slots.iter().map(|s| system.noise(s.column).own / s.norm).sum();
+
+        while let Some(best) = self.most_independent() {
+            workers.check()?;
+            let slot = self.slots[best];
+            if slot.independence() < CLEAR_OF_NOISE * all_noise {
+                let noise = self.regress(best, system);
+                if slot.error() <= noise.as_float64 {
+                    self.set_aside(best, noise.own, system);
+                    continue;
+                }
+                if slot.error() <= noise.own {
+                    self.slots[best].is_doubtful = true;
+                    continue;
+                }
+            }
+            self.pivot(best, system);
+        }
+        self.rescue(system, workers)?;
+        while self.undecided_end > self.rank {
+            workers.check()?;
+            let noise = self.regress(self.undecided_end - 1, system);
+            self.set_aside(self.undecided_end - 1, noise.own, system);
+        }
+        self.write_dependence(system, found);
+        Ok(())
+    }
+
+    /// Ties go to the first column.
+    fn most_independent(&self) -> Option<usize> {
+        let candidates = (self.rank..self.undecided_end).filter(|&i| !self.slots[i].is_doubtful);
+        let scored = candidates.map(|i| (self.slots[i].independence(), self.slots[i].column, i));
+        scored.max_by(|a, b| a.0.total_cmp(&b.0).then(b.1.cmp(&a.1))).map(|(_, _, i)| i)
+    }
+
+    fn swap(&mut self, a: usize, b: usize) {
+        self.slots.swap(a, b);
+        self.lower.swap_rows(a, b, self.rank);
+    }
+
+    /// Adds a slot to the basis, and a column to the factor.
+    pub(super) fn pivot(&mut self, slot: usize, system: System) {
+        let rank = self.rank;
+        self.swap(slot, rank);
+        let (column, root) = (self.slots[rank].column, self.slots[rank].unexplained.sqrt());
+        for i in rank + 1..self.undecided_end {
+            let explained = self.lower.row(i).head(rank).dot(&self.lower.row(rank));
+            let entry = (system.entry(column, self.slots[i].column) - explained) / root;
+            self.lower.set(i, rank, entry);
+            self.slots[i].unexplained -= entry * entry;
+        }
+        self.lower.set(rank, rank, root);
+        self.rank += 1;
+    }
+
+    /// Undoes the pivots from `rank` on.
+    pub(super) fn truncate(&mut self, rank: usize, system: System) {
+        for i in rank..self.undecided_end {
+            let (column, row) = (self.slots[i].column, self.lower.row(i));
+            self.slots[i].unexplained = system.entry(column, column) - row.head(rank).dot(&row);
+        }
+        self.rank = rank;
+    }
+
+    /// Leaves the weights that best reproduce a slot from the basis in `scratch.weights`, and
+    /// returns the error that the columns' rounding could leave in that combination.
+    pub(super) fn regress(&mut self, slot: usize, system: System) -> Rounding {
+        let weights = &mut self.scratch.weights;
+        weights.refill(self.lower.row(slot).head(self.rank).iter());
+        self.lower.solve_transposed(weights);
+        let terms = weights.rounded().iter().zip(&self.slots);
+        terms.fold(system.noise(self.slots[slot].column), |sum, (weight, basis)| {
+            sum.plus(weight.abs(), system.noise(basis.column))
+        })
+    }
+
+    /// Records the weights that `regress` left as the slot's relation.
+    fn set_aside(&mut self, slot: usize, noise: f64, system: System) {
+        let column = self.slots[slot].column;
+        let error = self.slots[slot].error().hypot(self.prune(column, noise, system));
+        self.undecided_end -= 1;
+        self.swap(slot, self.undecided_end);
+        self.lower.row_mut(self.undecided_end).assign(self.scratch.weights.iter());
+        self.slots[self.undecided_end].relation =
+            Some((self.rank, Relation { column, error, noise }));
+    }
+
+    /// Weights that are only noise must be exact zeros, or an unrelated column in tiny units
+    /// would dominate the least-norm answer. A poor basis magnifies that noise, so the widest
+    /// cut is tried first, and kept if the relation still holds. Returns the error that it adds.
+    fn prune(&mut self, column: usize, noise: f64, system: System) -> f64 {
+        let Scratch { weights, pruned, vector, kept, small_factor, .. } = &mut self.scratch;
+        let basis = &self.slots[..self.rank];
+        let poorest = basis.iter().map(Slot::independence).fold(1.0, f64::min);
+        for cut in [4.0 * noise / poorest, noise, noise / basis.len() as f64] {
+            kept.clear();
+            kept.extend((0..basis.len()).filter(|&i| weights.hi[i].abs() * basis[i].norm > cut));
+            if kept.len() == basis.len() {
+                break;
+            }
+            if kept.len() <= MOST_REFITTED {
+                small_factor.reshape(kept.len(), kept.len());
+                for (row, &i) in kept.iter().enumerate() {
+                    small_factor
+                        .factor_row(row, |j| system.entry(basis[i].column, basis[kept[j]].column));
+                }
+                vector.refill(kept.iter().map(|&i| system.entry(column, basis[i].column)));
+                small_factor.solve_factored(vector);
+            } else {
+                vector.refill(kept.iter().map(|&i| weights.get(i)));
+            }
+            pruned.refill_zeros(basis.len());
+            kept.iter().zip(vector.iter()).for_each(|(&i, weight)| pruned.set(i, weight));
+
+            vector.refill_zeros(basis.len());
+            for i in (0..basis.len()).filter(|&i| weights.get(i) != pruned.get(i)) {
+                vector.add_scaled(weights.get(i) - pruned.get(i), &self.lower.row(i).head(i + 1));
+            }
+            let change = vector.dot(vector).hi.sqrt();
+            if change <= 2.0 * noise {
+                weights.refill(pruned.iter());
+                return change;
+            }
+        }
+        0.0
+    }
+
+    fn write_dependence(&self, system: System, found: &mut Dependence) {
+        let (basis, rest) = self.slots.split_at(self.rank);
+        found.reset(basis.iter().map(|slot| slot.column), system, rest.len());
+        for (i, slot) in (self.rank..self.slots.len()).zip(rest).rev() {
+            if slot.norm <= system.gram.rounding[slot.column].own {
+                found.constant.push(slot.column);
+            } else if let Some((count, relation)) = slot.relation {
+                found.push(relation, self.lower.row(i).head(count), slot.norm);
+            }
+        }
+    }
+}

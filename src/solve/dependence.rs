@@ -1,0 +1,135 @@
+//! Columns that repeat others.
+
+use super::System;
+use crate::kernels::{TwoWord, TwoWordMatrix, TwoWordSlice, TwoWordVec};
+
+/// A weight that cancels to this share of its terms, the inputs' rounding, is meant to be zero.
+const CANCELLED: f64 = 1e-14;
+
+#[derive(Clone, Default)]
+pub struct Dependence {
+    /// Independent columns that span the rest.
+    pub basis: Vec<usize>,
+    pub constant: Vec<usize>,
+    pub relations: Vec<Relation>,
+    /// A row for each relation.
+    weights: TwoWordMatrix,
+    /// The sum of the relations' errors, each relative to its column.
+    pub relative_error: f64,
+    pivot_row: TwoWordVec,
+}
+
+/// `column = Σᵢ weights[i] · basis[i]`, up to an error of norm `error`. Rounding alone could
+/// have made that as large as `noise`.
+#[derive(Clone, Copy)]
+pub struct Relation {
+    pub column: usize,
+    pub error: f64,
+    pub noise: f64,
+}
+
+impl Dependence {
+    /// Starts again from a basis, with room for this many relations.
+    pub(super) fn reset(
+        &mut self,
+        basis: impl Iterator<Item = usize>,
+        system: System,
+        room: usize,
+    ) {
+        self.basis.clear();
+        self.basis.extend(basis);
+        self.constant.clear();
+        self.constant.extend(system.columns().filter(|&j| !system.varies(j)));
+        self.relations.clear();
+        self.weights.reshape(room, self.basis.len());
+        self.relative_error = 0.0;
+    }
+
+    /// The weights may be for only the first of the basis. `norm` is that of the column.
+    pub(super) fn push(&mut self, relation: Relation, weights: TwoWordSlice, norm: f64) {
+        let padded = weights.iter().chain(std::iter::repeat(TwoWord::ZERO));
+        self.weights.row_mut(self.relations.len()).assign(padded);
+        self.relations.push(relation);
+        self.relative_error += relation.error / norm;
+    }
+
+    pub(super) fn copy_from(&mut self, other: &Self) {
+        self.basis.clone_from(&other.basis);
+        self.constant.clone_from(&other.constant);
+        self.relations.clone_from(&other.relations);
+        self.weights.copy_from(&other.weights);
+        self.relative_error = other.relative_error;
+    }
+
+    pub fn rank(&self) -> usize {
+        self.basis.len()
+    }
+
+    /// Whether no column was set aside.
+    pub fn is_empty(&self) -> bool {
+        self.relations.is_empty() && self.constant.is_empty()
+    }
+
+    pub(super) fn weights(&self, relation: usize) -> TwoWordSlice<'_> {
+        self.weights.row(relation)
+    }
+
+    /// The direction that changes no prediction, as its nonzero `(column, entry)` pairs.
+    pub fn null_vector(&self, relation: usize) -> impl Iterator<Item = (usize, f64)> {
+        let terms = self.basis.iter().zip(self.weights.row(relation).hi).map(|(&j, &w)| (j, -w));
+        terms.filter(|&(_, entry)| entry != 0.0).chain([(self.relations[relation].column, 1.0)])
+    }
+
+    /// The columns whose coefficients the data can't identify, in order.
+    pub fn unidentified(&self) -> Vec<usize> {
+        let relations = 0..self.relations.len();
+        let is_used = |&(place, _): &(usize, &usize)| {
+            relations.clone().any(|r| self.weights.get(r, place).hi != 0.0)
+        };
+        let used = self.basis.iter().enumerate().filter(is_used).map(|(_, &j)| j);
+        let related = self.relations.iter().map(|relation| relation.column);
+        let mut columns: Vec<_> =
+            used.chain(related).chain(self.constant.iter().copied()).collect();
+        columns.sort_unstable();
+        columns
+    }
+
+    /// Writes the coefficients on the basis alone, in its order, that predict as `coef` does.
+    pub fn reduce(&self, coef: impl Fn(usize) -> TwoWord, reduced: &mut TwoWordVec) {
+        reduced.refill(self.basis.iter().map(|&j| coef(j)));
+        for (index, relation) in self.relations.iter().enumerate() {
+            if coef(relation.column).hi != 0.0 {
+                reduced.add_scaled(coef(relation.column), &self.weights(index));
+            }
+        }
+    }
+
+    /// Swaps the column of one relation with the basis column in `place`, as a simplex pivot does.
+    pub fn exchange(&mut self, relation: usize, place: usize) {
+        let Self { weights, pivot_row, .. } = self;
+        std::mem::swap(&mut self.relations[relation].column, &mut self.basis[place]);
+        let pivot = weights.get(relation, place);
+        weights.set(relation, place, -TwoWord::ONE);
+        pivot_row.refill(weights.row(relation).iter().map(|weight| -weight / pivot));
+        weights.row_mut(relation).assign(pivot_row.iter());
+        for other in (0..self.relations.len()).filter(|&other| other != relation) {
+            let (factor, mut row) = (weights.get(other, place), weights.row_mut(other));
+            if factor.hi == 0.0 {
+                continue;
+            }
+            row.set(place, TwoWord::ZERO);
+            row.add_scaled(factor, pivot_row);
+            for (i, term) in pivot_row.rounded().iter().enumerate() {
+                if row.hi[i].abs() < CANCELLED * (factor.hi * term).abs() {
+                    row.set(i, TwoWord::ZERO);
+                }
+            }
+        }
+    }
+
+    /// Forgets a relation. The last one takes its place.
+    pub fn swap_remove(&mut self, relation: usize) {
+        self.weights.swap_rows(relation, self.relations.len() - 1, self.basis.len());
+        self.relations.swap_remove(relation);
+    }
+}

@@ -1,0 +1,155 @@
+//! Solves normal equations to two words.
+
+use super::cholesky::TwoWordCholesky;
+use super::least_norm::LeastNorm;
+use super::{Dependence, System};
+use crate::error::Result;
+use crate::kernels::{RoundedCholesky, TwoWord, TwoWordVec, Workers};
+
+/// Up to this size, a factor in two words takes no time worth saving.
+const SMALL: usize = 64;
+/// Above this, each round of refinement on a float64 factor gains at least four digits.
+const LEAST_EIGENVALUE: f64 = 1e-9;
+const MOST_REFINEMENTS: usize = 6;
+/// After a correction this small beside the solution, the error left is about its square.
+const LAST_CORRECTION: f64 = 1e-13;
+/// How many times its noise a column, or an eigenvalue, must be to stand clear of it.
+const NOISE_MARGIN: f64 = 16.0;
+/// The share of the fitted values that the least-norm answer may cost.
+const MOST_HARM: f64 = 1e-3;
+
+#[derive(Default)]
+pub struct Factor {
+    pub dependence: Dependence,
+    /// Whether `rounded` is the factor in use. Its answers are refined against the two-word matrix.
+    is_rounded: bool,
+    rounded: RoundedCholesky,
+    two_word: TwoWordCholesky,
+    least_norm: LeastNorm,
+    columns: Vec<usize>,
+    vector: Vec<f64>,
+}
+
+/// The memory that solves work in, so that one factor can serve many callers.
+#[derive(Clone, Default)]
+pub struct Workspace {
+    words: [TwoWordVec; 2],
+    projected: TwoWordVec,
+    floats: [Vec<f64>; 2],
+}
+
+impl Factor {
+    pub fn of(system: System, workers: &Workers) -> Result<Self> {
+        let mut factor = Self::default();
+        factor.load(system, workers)?;
+        Ok(factor)
+    }
+
+    pub fn load(&mut self, system: System, workers: &Workers) -> Result<()> {
+        self.is_rounded = self.load_rounded(system, workers)?;
+        if !self.is_rounded {
+            self.two_word.load(system, &mut self.dependence, workers)?;
+        }
+        if self.dependence.is_empty() {
+            return Ok(());
+        }
+        self.least_norm.load(&self.dependence, workers)
+    }
+
+    /// Tries a float64 factor, which serves if the system is large and clearly has no dependence.
+    fn load_rounded(&mut self, system: System, workers: &Workers) -> Result<bool> {
+        let size = system.columns().len();
+        let is_short = system.gram.rows <= size as u64 && system.ridge.iter().all(|&r| r == 0.0);
+        if size <= SMALL || is_short {
+            return Ok(false);
+        }
+        let Self { rounded, columns, .. } = self;
+        columns.clear();
+        columns.extend(system.columns().filter(|&j| system.varies(j)));
+        rounded.load(columns, |i, j| system.entry(i, j).hi, LEAST_EIGENVALUE, workers)?;
+        let noise: f64 =
+            columns.iter().map(|&j| (system.noise(j).own / system.norm(j)).powi(2)).sum();
+        self.dependence.reset(columns.iter().copied(), system, 0);
+        Ok(rounded.basis.len() == columns.len()
+            && rounded.smallest_eigenvalue(&mut self.vector)
+                > LEAST_EIGENVALUE.max(NOISE_MARGIN * noise))
+    }
+
+    /// Replaces `b` by a solution to at least four digits. Like `b`, that has an entry for every
+    /// feature. Those outside the basis are 0.
+    pub fn estimate(&self, b: &mut TwoWordVec, work: &mut Workspace) {
+        if self.is_rounded {
+            self.rounded.solve(&mut b.hi, &mut work.floats[0]);
+            return b.lo.fill(0.0);
+        }
+        let (basis, [solved, _]) = (&self.dependence.basis, &mut work.words);
+        solved.refill(basis.iter().map(|&j| b.get(j)));
+        self.two_word.lower.solve_factored(solved);
+        b.refill_zeros(b.len());
+        basis.iter().zip(solved.iter()).for_each(|(&j, value)| b.set(j, value));
+    }
+
+    /// Like `estimate`, to two words. `system` must be the one that was loaded.
+    pub fn solve(&self, system: System, b: &mut TwoWordVec, work: &mut Workspace) {
+        if !self.is_rounded {
+            return self.estimate(b, work);
+        }
+        let Workspace { words: [x, _], floats: [correction, scratch], .. } = work;
+        let basis = &self.dependence.basis;
+        let size =
+            |x: &[f64]| basis.iter().map(|&j| (x[j] * system.norm(j)).abs()).fold(0.0, f64::max);
+        x.refill_zeros(b.len());
+        correction.clone_from(&b.hi);
+        for _ in 0..MOST_REFINEMENTS {
+            self.rounded.solve(correction, scratch);
+            basis.iter().for_each(|&j| x.set(j, x.get(j) + correction[j]));
+            if size(correction) <= LAST_CORRECTION * size(x.rounded()) {
+                break;
+            }
+            for &j in basis {
+                let product =
+                    system.gram.features.row(j).dot(x) + system.added_to_diagonal(j) * x.get(j);
+                correction[j] = (b.get(j) - product).hi;
+            }
+        }
+        b.assign(x.iter());
+    }
+
+    /// Moves the dependent columns' part of `coef` onto the basis.
+    pub fn fold(&self, coef: &mut TwoWordVec, work: &mut Workspace) {
+        let Dependence { basis, relations, .. } = &self.dependence;
+        if relations.is_empty() {
+            return;
+        }
+        let [reduced, _] = &mut work.words;
+        self.dependence.reduce(|j| coef.get(j), reduced);
+        basis.iter().zip(reduced.iter()).for_each(|(&j, value)| coef.set(j, value));
+        relations.iter().for_each(|relation| coef.set(relation.column, TwoWord::ZERO));
+    }
+
+    /// Moves to the coefficients of least norm that predict the same.
+    ///
+    /// Between columns in very different units, those can be huge terms that cancel. If the
+    /// columns' dependence holds only to their rounding, that would ruin the fit, so then the
+    /// coefficients stay as they are.
+    pub fn minimise_norm(&self, system: System, coef: &mut TwoWordVec, work: &mut Workspace) {
+        let Dependence { basis, constant, relations, .. } = &self.dependence;
+        if self.dependence.is_empty() {
+            return;
+        }
+        let Workspace { words, projected, .. } = work;
+        projected.refill(coef.iter());
+        self.least_norm.project(projected, words);
+        let errors = relations.iter().map(|relation| (relation.column, relation.error));
+        let errors = errors.chain(constant.iter().map(|&j| (j, system.norm(j))));
+        let harm: f64 =
+            errors.map(|(j, error)| (projected.get(j) - coef.get(j)).hi.abs() * error).sum();
+        self.dependence.reduce(|j| coef.get(j), &mut words[0]);
+        let allowance =
+            |j: usize| (MOST_HARM * system.norm(j)).max(NOISE_MARGIN * system.noise(j).own);
+        if harm <= words[0].rounded().iter().zip(basis).map(|(c, &j)| c.abs() * allowance(j)).sum()
+        {
+            coef.assign(projected.iter());
+        }
+    }
+}

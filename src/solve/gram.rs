@@ -1,0 +1,98 @@
+//! The normal equations that a set of moments implies, unpacked for multiplying.
+
+use crate::kernels::{TwoWord, TwoWordMatrix, TwoWordVec};
+use crate::moments::{Moments, Rounding};
+
+/// Weighted sums of products: about the means with an intercept, and about zero without.
+#[derive(Clone, Default)]
+pub struct Gram {
+    pub rows: u64,
+    pub is_centred: bool,
+    pub weight: TwoWord,
+    /// `XᵀX`.
+    pub features: TwoWordMatrix,
+    /// `Xᵀy`, a row for each target.
+    pub targets: TwoWordMatrix,
+    /// `yᵀy` for each target.
+    pub target_squares: TwoWordVec,
+    /// The point that the sums are about, for the features and then the targets.
+    pub centre: TwoWordVec,
+    /// Also for the features and then the targets.
+    pub rounding: Vec<Rounding>,
+}
+
+impl Gram {
+    pub fn of(moments: &Moments, is_centred: bool) -> Self {
+        let mut gram = Self::default();
+        gram.load(moments, is_centred);
+        gram
+    }
+
+    pub fn load(&mut self, moments: &Moments, is_centred: bool) {
+        let (features, columns, weight) = (moments.features(), moments.columns(), moments.weight);
+        (self.rows, self.is_centred, self.weight) = (moments.rows, is_centred, weight);
+        self.features.mirror(&moments.products);
+        self.targets.reshape(columns - features, features);
+        for target in features..columns {
+            self.targets
+                .row_mut(target - features)
+                .assign(moments.products.row(target).iter().copied());
+        }
+        self.target_squares.refill((features..columns).map(|j| moments.products[(j, j)]));
+        self.centre.refill(moments.means.iter().copied());
+        self.rounding.clear();
+        self.rounding.extend((0..columns).map(|j| moments.rounding(j, is_centred)));
+        if is_centred {
+            return;
+        }
+        for (j, &mean) in moments.means.iter().enumerate() {
+            if let Some(target) = j.checked_sub(features) {
+                self.targets.row_mut(target).add_scaled(mean * weight, &self.centre);
+                self.target_squares
+                    .set(target, self.target_squares.get(target) + mean * weight * mean);
+            } else {
+                self.features.row_mut(j).add_scaled(mean * weight, &self.centre);
+            }
+        }
+        self.centre.refill_zeros(columns);
+    }
+
+    pub fn of_columns(&self, features: &[usize], target: usize) -> Self {
+        let columns = || features.iter().copied().chain([self.size() + target]);
+        let mut narrow = Self {
+            features: TwoWordMatrix::default(),
+            targets: TwoWordMatrix::default(),
+            target_squares: [self.target_squares.get(target)].into_iter().collect(),
+            centre: columns().map(|j| self.centre.get(j)).collect(),
+            rounding: columns().map(|j| self.rounding[j]).collect(),
+            ..*self
+        };
+        narrow.features.reshape(features.len(), features.len());
+        for (place, &i) in features.iter().enumerate() {
+            let row = self.features.row(i);
+            narrow.features.row_mut(place).assign(features.iter().map(|&j| row.get(j)));
+        }
+        narrow.targets.reshape(1, features.len());
+        narrow.targets.row_mut(0).assign(features.iter().map(|&j| self.targets.get(target, j)));
+        narrow
+    }
+
+    /// The number of features.
+    pub fn size(&self) -> usize {
+        self.features.rows()
+    }
+
+    /// The norm of a feature or a target.
+    pub fn norm(&self, column: usize) -> f64 {
+        let square = match column.checked_sub(self.size()) {
+            Some(target) => self.target_squares.get(target),
+            None => self.features.get(column, column),
+        };
+        square.hi.max(0.0).sqrt()
+    }
+
+    /// The degrees of freedom that a fit on this many columns leaves.
+    pub fn residual_df(&self, rank: usize) -> u64 {
+        self.rows.saturating_sub(rank as u64 + u64::from(self.is_centred))
+    }
+}

@@ -1,0 +1,130 @@
+//! Keeps the directions that look like a coarse dtype's rounding, but explain y.
+//!
+//! In float32, shares that sum to 1 and the squares of a narrow range of latitudes both leave a
+//! direction of about the rounding's size. Only y can tell the two apart. So the doubtful columns
+//! join the factor by forward selection, and an F test says how many of them stay.
+
+use super::System;
+use super::cholesky::TwoWordCholesky;
+use crate::error::Result;
+use crate::kernels::{TwoWord, TwoWordMatrix, TwoWordVec, Workers, f_tail};
+
+/// No share of y's variance above this is ever put down to rounding. That of float16 shares,
+/// against a y that they fit perfectly, is about a tenth of it.
+pub const LEAST_SIGNAL: f64 = 1e-4;
+/// The test's level is 1/rows², within these bounds. Small tables could reach no stricter one.
+const LEVELS: (f64, f64) = (1e-6, 1e-2);
+/// Once some direction is real, so are any that explain this share of the residual variance.
+const LEAST_GAIN: f64 = 5e-3;
+/// Storing a value leaves at most this share of the rounding that its dtype is allowed.
+const STORAGE_SHARE: f64 = 0.5;
+
+#[derive(Default)]
+pub(super) struct Scratch {
+    /// For each target, its coordinates along the pivots.
+    whitened: TwoWordMatrix,
+    targets: Vec<Target>,
+    vector: TwoWordVec,
+}
+
+struct Target {
+    /// The sum of squares that the pivots so far leave.
+    left: TwoWord,
+    /// What the rounding of the clear columns could leave in the fit.
+    rounding: f64,
+}
+
+impl TwoWordCholesky {
+    /// Every undecided slot must be doubtful.
+    pub(super) fn rescue(&mut self, system: System, workers: &Workers) -> Result<()> {
+        if self.undecided_end == self.rank {
+            return Ok(());
+        }
+        let clear = self.rank;
+        self.fit_targets(system);
+        let mut beyond_storage = clear;
+        while let Some(best) = self.most_explanatory(system) {
+            workers.check()?;
+            let (noise, error) = (self.regress(best, system), self.slots[best].error());
+            self.slots[best].is_doubtful = false;
+            if error <= noise.as_float64 {
+                continue;
+            }
+            for target in 0..self.scratch.rescue.targets.len() {
+                let along = self.slope(best, target, system) / self.slots[best].unexplained.sqrt();
+                self.scratch.rescue.whitened.set(target, self.rank, along);
+                self.scratch.rescue.targets[target].left -= along * along;
+            }
+            self.pivot(best, system);
+            if error > STORAGE_SHARE * noise.own {
+                beyond_storage = self.rank;
+            }
+        }
+        let df = system.gram.residual_df(self.rank) as f64;
+        let needed = |target| self.rank_needed(target, clear, df, system.gram.rows as f64);
+        // With no degrees of freedom left, any direction fits y, so only its size can speak.
+        let rank = if df > 0.0 {
+            (0..self.scratch.rescue.targets.len()).map(needed).fold(clear, usize::max)
+        } else {
+            beyond_storage
+        };
+        self.truncate(rank, system);
+        Ok(())
+    }
+
+    fn fit_targets(&mut self, system: System) {
+        let Scratch { whitened, targets, vector } = &mut self.scratch.rescue;
+        let (gram, basis) = (system.gram, &self.slots[..self.rank]);
+        whitened.reshape(gram.targets.rows(), self.slots.len());
+        targets.clear();
+        for (target, total) in gram.target_squares.iter().enumerate() {
+            vector.refill(basis.iter().map(|slot| gram.targets.get(target, slot.column)));
+            self.lower.solve_lower(vector);
+            whitened.row_mut(target).assign(vector.iter());
+            let left = total - vector.dot(vector);
+            self.lower.solve_transposed(vector);
+            let terms = vector.rounded().iter().zip(basis);
+            let error: f64 =
+                terms.map(|(coef, slot)| coef.abs() * system.noise(slot.column).own).sum();
+            targets.push(Target { left, rounding: error.powi(2).min(LEAST_SIGNAL * total.hi) });
+        }
+    }
+
+    /// The product of a slot with a target's residuals.
+    fn slope(&self, slot: usize, target: usize, system: System) -> TwoWord {
+        let whitened = self.scratch.rescue.whitened.row(target);
+        let explained = self.lower.row(slot).head(self.rank).dot(&whitened);
+        system.gram.targets.get(target, self.slots[slot].column) - explained
+    }
+
+    fn most_explanatory(&self, system: System) -> Option<usize> {
+        let correlation = |slot: usize| {
+            let targets = self.scratch.rescue.targets.iter().enumerate();
+            let each = targets.map(|(t, Target { left, .. })| {
+                self.slope(slot, t, system).hi.abs() / left.hi.sqrt()
+            });
+            each.fold(0.0, f64::max) / self.slots[slot].error()
+        };
+        let doubtful = (self.rank..self.undecided_end).filter(|&i| self.slots[i].is_doubtful);
+        doubtful.map(|i| (correlation(i), i)).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, i)| i)
+    }
+
+    /// The fewest pivots that leave nothing of note in one target.
+    fn rank_needed(&self, target: usize, clear: usize, df: f64, rows: f64) -> usize {
+        let Scratch { whitened, targets, .. } = &self.scratch.rescue;
+        let (left, rounding) = (targets[target].left.hi.max(0.0), targets[target].rounding);
+        let level = rows.powi(-2).clamp(LEVELS.0, LEVELS.1);
+        let gain = |pivot: usize| whitened.get(target, pivot).hi.powi(2);
+        let p_value = |gain: f64, count: f64| {
+            if left > 0.0 { f_tail(gain / count / (left / df), count, df) } else { 0.0 }
+        };
+        let matters = |&first: &usize| {
+            let (all, count) =
+                ((first..self.rank).map(gain).sum::<f64>(), (self.rank - first) as f64);
+            // The best of several directions is held to Bonferroni's bound.
+            let is_significant = p_value(all, count).min(count * p_value(gain(first), 1.0)) < level;
+            all > rounding && (is_significant || (first > clear && all > LEAST_GAIN * left))
+        };
+        clear + (clear..self.rank).take_while(matters).count()
+    }
+}

@@ -1,0 +1,38 @@
+//! What the user should know of a result that was given all the same.
+
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+pub enum Warning {
+    #[error(
+        "{argument} has {}, so the columns are paired by position, as {names}. Give columns with \
+         names both times, or neither time.",
+        if *.is_given {
+            "feature names, but the model was fitted without any"
+        } else {
+            "no feature names, but the model was fitted with them"
+        }
+    )]
+    OneSidedNames { argument: &'static str, is_given: bool, names: String },
+
+    #[error(
+        "y is also among X's columns, as {names}, so the model explains y by itself. Drop it from X, \
+         or pass its name as y."
+    )]
+    TargetAmongFeatures { names: String },
+
+    #[error(
+        "X has rank {rank} but {features} column(s). These are constant or linearly dependent: \
+         {names}. Their coefficients are one of many that fit equally well{remedy}."
+    )]
+    Rank { rank: usize, features: usize, names: String, remedy: &'static str },
+
+    #[error(
+        "The descent stopped by {rule} after {steps} step(s), {distance} (tol is {tol:e}). {remedy}."
+    )]
+    Convergence { rule: &'static str, steps: usize, distance: String, tol: f64, remedy: String },
+
+    #[error(
+        "R² is not defined for one row, so the score is NaN. Score more rows at once, or use the \
+         mean squared error: mse(X, y), or scoring=\"neg_mean_squared_error\" in scikit-learn."
+    )]
+    OneRowScore,
+}
