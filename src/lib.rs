@@ -26,6 +26,8 @@ mod objective;
 mod python;
 mod settings;
 mod solve;
+#[cfg(test)]
+mod testing;
 mod warning;
 
 pub use data::{

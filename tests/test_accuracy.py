@@ -1,19 +1,19 @@
 """Ten digits of the exact solution, on both sides of every switch between code paths."""
 
+import bisect
+import functools
+
 import numpy as np
 import pytest
+from scipy import sparse
 
 from checks import assert_exact, parameters, raises_naming
 from gradfit import Regressor
-from problems import columns, planted, response
+from problems import columns, ordinary, planted, response
 from reference import NIST_SETS, G, R, U, digits, nist, table
 
-# Small batches, which are always gathered in two words, end at 6393 x 1, 4599 x 3 and 128 x 64.
-# The solve leaves two words above 64 columns, and the gather becomes a matrix product near 128.
-SHAPES = [(5, 3), (4599, 3), (4600, 3), (1000, 17), (128, 64), (129, 64), (140, 65)]
+SHAPES = [(5, 3), (3000, 3), (9000, 3), (1000, 17), (100, 64), (300, 64), (140, 65)]
 EITHER_GATHER = pytest.mark.parametrize("n", [300, 6000])
-
-# The float64 gather is judged insufficient from a condition number of about 100.
 CONDITIONS = [1, 50, 300, 1e5, 1e9]
 
 ROW_ORDERS = {
@@ -30,6 +30,59 @@ WEIGHTS = {
     "last row dominant": lambda rng, n: np.r_[np.ones(n - 1), 1e16],
     "only the last rows": lambda rng, n: np.r_[np.zeros(n - 10), np.ones(10)],
 }
+
+
+def route(model):
+    """How the batch was gathered."""
+    return model._fitted.route
+
+
+@functools.cache
+def first_in_float64(p):
+    """The fewest rows of an easy problem that leave two words, found by bisection."""
+    X, y = ordinary(np.random.default_rng(0), 20_000, p)
+
+    def is_past(n):
+        return route(Regressor().fit(X[:n], y[:n])) != "TwoWord"
+
+    return bisect.bisect(range(len(X)), False, lo=p + 2, key=is_past)
+
+
+@pytest.mark.parametrize("p", [1, 3, 20, 64])
+def test_both_sides_of_the_switch_to_float64_keep_their_digits(p):
+    X, y = ordinary(np.random.default_rng(0), 20_000, p)
+    switch = first_in_float64(p)
+    for n, expected in [(switch - 1, "TwoWord"), (switch, "Float64")]:
+        model = Regressor().fit(X[:n], y[:n])
+        assert route(model) == expected
+        assert_exact(model, X[:n], y[:n])
+
+
+@pytest.mark.parametrize(
+    ("n", "condition", "weak", "noise", "expected"),
+    [
+        (300, 1, None, 1, "TwoWord"),
+        (6000, 1, None, 1, "Float64"),
+        (6000, 50, None, 1, "Float64"),
+        (6000, 1, None, 0, "Residuals"),
+        (6000, 1e4, 1, 1e-6, "Residuals"),
+        (6000, 1e9, None, 1, "TwoWord"),
+        (6000, 1, None, 1e8, "TwoWord"),
+    ],
+)
+def test_each_route_is_taken_where_it_should_be(rng, n, condition, weak, noise, expected):
+    X, y, answer = planted(rng, columns(rng, n // 2, 8, condition, weak), noise)
+    model = Regressor().fit(X, y)
+    assert route(model) == expected
+    assert_exact(model, X, y, answer=answer)
+
+
+def test_a_very_sparse_table_is_gathered_from_its_entries(rng):
+    X = sparse.random_array((2000, 60), density=0.02, rng=rng)
+    y = response(rng, X.toarray())
+    model = Regressor().fit(X, y)
+    assert route(model) == "Sparse"
+    assert_exact(model, X.toarray(), y)
 
 
 @pytest.mark.parametrize("name", NIST_SETS)
@@ -100,7 +153,7 @@ def test_large_batches_whether_a_few_directions_are_weak_or_many(rng, n, p, cond
 
 @pytest.mark.parametrize(
     ("n", "p", "condition"),
-    [(6392, 1, 1), (6394, 1, 1), (2_000_000, 1, 1), (500_000, 2, 150), (700, 300, 90)],
+    [(2_000_000, 1, 1), (500_000, 2, 150), (700, 300, 90)],
 )
 def test_very_tall_and_very_broad_data(rng, n, p, condition):
     X, y, answer = planted(rng, columns(rng, n // 2, p, condition) + 1000)
@@ -187,7 +240,7 @@ def test_greater_magnitudes_give_the_right_answer_or_a_clear_error(rng, n, argum
 def test_all_the_difficulties_at_once(seed):
     rng = np.random.default_rng(seed)
     p = rng.integers(1, 13)
-    n = rng.choice([p + 30, 300, 2**18 // ((p + 2) ** 2 + 32) + 1])
+    n = rng.choice([p + 30, 300, first_in_float64(p)])
     decades = rng.uniform(0, 8) if seed % 2 else rng.uniform(0, 3)
     X = columns(rng, n, p, 10**decades, weak=rng.choice([None, 1, 2]))
     y = response(rng, X, 10 ** rng.uniform(-12, 2)) * 10 ** rng.uniform(-90, 90)

@@ -139,3 +139,34 @@ def test_ctrl_c_stops_a_fit_and_leaves_the_model_as_it_was(run_python, endless_f
         print(round(Regressor().fit(X, X[:, 0]).coef_[0], 9))
     """
     assert run_python(SCRIPT_START + script).split() == ["3", "21.0", "1.0"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot fork")
+def test_forked_children_draw_their_own_random_starts(run_python):
+    script = """
+    import multiprocessing
+
+    def start(_=None):
+        return next(Regressor(init="random").iter_steps(X[:9], y[:9])).coef[0]
+
+    start()
+    with multiprocessing.get_context("fork").Pool(4, maxtasksperchild=1) as pool:
+        print(len(set(pool.map(start, range(4), chunksize=1))))
+    """
+    assert run_python(SCRIPT_START + script) == "4"
+
+
+@pytest.mark.parametrize("attempt", range(4))
+def test_daemon_threads_that_fit_and_draw_do_not_abort_the_exit(run_python, attempt):
+    script = f"""
+    import threading, time
+
+    def work(verbose):
+        while True:
+            Regressor(solver="gd", tol=None, max_iter=300, verbose=verbose).fit(X[:50], y[:50])
+
+    for verbose in (0, 1, 1, 2, 2):
+        threading.Thread(target=work, args=[verbose], daemon=True).start()
+    time.sleep(0.1 + {attempt} / 50)
+    """
+    assert "step 1:" in run_python(SCRIPT_START + script)

@@ -154,3 +154,20 @@ def test_a_majority_at_one_point_leaves_the_slope_to_the_other_rows(solver, offs
     x = np.r_[np.zeros(11), np.arange(1, 10)]
     model = Regressor(loss="huber", solver=solver, random_state=0).fit(x, 2 * x + offset)
     assert_allclose([*model.coef_, model.intercept_], [2, offset], atol=1e-9)
+
+
+@pytest.mark.parametrize("offset", [0, 3])
+def test_a_scale_that_creeps_towards_zero_gets_there(offset):
+    x, y = [8, 1, 3, 1, 7, 0, 0, 2], np.array([0, 0, 18, 0, 11, 0, 0, 0]) + offset
+    model = huber().fit(x, y)
+    assert_allclose([*model.coef_, model.intercept_], [0, offset], atol=1e-9)
+    assert model.converged_
+
+
+@pytest.mark.filterwarnings("ignore::gradfit.RankWarning")
+def test_small_tables_that_are_mostly_zeros_all_converge(rng):
+    for _ in range(1500):
+        rows = rng.integers(5, 12)
+        X = rng.integers(9, size=(rows, rng.integers(1, 3)))
+        y = rng.integers(20, size=rows) * (rng.random(rows) < 0.3)
+        assert huber().fit(X, y).n_iter_ < 2000, (X, y)

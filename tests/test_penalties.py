@@ -1,9 +1,12 @@
 """Ridge, lasso, elastic net and `positive=True`."""
 
+import itertools
+import warnings
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.optimize import nnls
+from scipy.optimize import linprog, nnls
 from sklearn.linear_model import ElasticNet, Ridge
 
 from fitting import assert_same_fit, merged, noisy, optimality_gap, streamed
@@ -214,3 +217,42 @@ def test_the_lasso_is_optimal_on_columns_that_repeat_with_other_offsets_and_unit
     y = z.sum(axis=1) + rng.normal(size=20)
     alpha = 10 ** rng.uniform(-5, -1) * (rng.random(30) < 0.7)
     assert optimality_gap(Regressor(alpha=alpha, l1_ratio=1).fit(X, y), X, y) < 1e-8
+
+
+def test_a_bound_is_never_passed_by_rounding():
+    model = Regressor(positive=True).fit([[4, 0], [3, 4], [3, 2]], [0, 4, 2])
+    assert model.coef_.tolist() == [0, 1]
+
+
+@pytest.mark.filterwarnings("ignore::gradfit.RankWarning")
+def test_small_integer_problems_stay_within_the_bound(rng):
+    for _ in range(500):
+        X, y = rng.integers(5, size=(4, 3)), rng.integers(5, size=4)
+        coef = Regressor(positive=True).fit(X, y).coef_
+        assert ((coef == 0) | (coef > 1e-9)).all(), (X, y)
+
+
+def test_a_bound_that_settles_dependent_columns_gives_no_warning():
+    model = Regressor(positive=True, fit_intercept=False).fit([[1, 0, 1], [0, 1, 1]], [2, -1])
+    assert model.coef_.tolist() == [2, 0, 0]
+
+
+def has_one_optimum(X, coef):
+    """By linear programming: no coefficient can move while the predictions stay."""
+    for j, sign in itertools.product(range(X.shape[1]), [1, -1]):
+        extreme = linprog(sign * np.eye(X.shape[1])[j], A_eq=X, b_eq=X @ coef, bounds=(0, 100))
+        if abs(extreme.x[j] - coef[j]) > 1e-6:
+            return False
+    return True
+
+
+def test_a_bounded_fit_warns_exactly_when_its_optimum_is_one_of_many(rng):
+    outcomes = set()
+    for _ in range(120):
+        X, y = rng.integers(-1, 3, size=(3, 4)).astype(float), rng.integers(-1, 3, size=3)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            coef = Regressor(positive=True, fit_intercept=False).fit(X, y).coef_
+        assert has_one_optimum(X, coef) == (not caught), (X, y)
+        outcomes.add(len(caught))
+    assert outcomes == {0, 1}

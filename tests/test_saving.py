@@ -2,6 +2,7 @@
 
 import copy
 import json
+import os
 import pickle
 import struct
 import zlib
@@ -154,6 +155,28 @@ def test_a_failed_save_leaves_nothing_behind(path):
     with pytest.raises(OSError, match=path.name):
         streamed(50, *noisy()).save(path)
     assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_read_only_file_is_not_replaced(saved, path):
+    path.chmod(0o444)
+    with pytest.raises(PermissionError, match="read-only"):
+        Regressor().save(path)
+    assert path.read_bytes() == saved
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_pipe_is_neither_replaced_nor_waited_for(path):
+    os.mkfifo(path)
+    for use in (Regressor().save, Regressor.load):
+        with pytest.raises(OSError, match="regular file"):
+            use(path)
+    assert path.is_fifo()
+
+
+def test_the_longest_legal_name_is_saved(path):
+    path = path.with_name("価" * 85)
+    Regressor().fit(HOURS, SCORES).save(path)
+    assert Regressor.load(path).n_samples_seen_ == 6
 
 
 def test_a_missing_file_is_the_usual_error(path):

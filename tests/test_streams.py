@@ -310,3 +310,37 @@ def test_a_batch_with_another_target_is_refused_by_name():
     model = Regressor().partial_fit(noisy_frame(), "y")
     with pytest.raises(ValueError, match="'z'"):
         model.partial_fit(noisy_frame().rename(columns={"y": "z"}), "z")
+
+
+@pytest.mark.parametrize("rate", [10.0, 0.05], ids=["diverging", "stable"])
+def test_a_read_applies_no_setting_that_defines_the_loss(rate):
+    X, y, _ = noisy()
+    model = streamed(50, X, y, learning_rate=rate).set_params(learning_rate="auto", alpha=100)
+    settings = model.get_params()
+    assert_same_fit(model, Regressor().fit(X, y), rtol=1e-7)
+    assert model.get_params() == settings
+    assert model.summary().n_samples == 200
+
+
+def test_a_stream_whose_rate_diverges_has_no_answer_and_keeps_its_rows():
+    X, y, _ = noisy()
+    model = streamed(50, X[:100], y[:100], learning_rate=10.0)
+    assert not hasattr(model, "coef_")
+    with pytest.raises(DivergenceError, match="stable"):
+        _ = model.coef_
+    model = pickle.loads(pickle.dumps(model)).set_params(learning_rate="auto")
+    assert_same_fit(model.partial_fit(X[100:], y[100:]), Regressor().fit(X, y))
+
+
+def test_a_large_batch_is_not_starved_by_a_thread_of_small_ones():
+    X, y, _ = noisy(rows=1_000_000)
+    model, is_done, added = Regressor(), threading.Event(), 0
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(model.partial_fit, X, y).add_done_callback(lambda _: is_done.set())
+        while (
+            not is_done.is_set() and added < 200_000
+        ):  # The bound turns starvation into a failure.
+            model.partial_fit(X[:1], y[:1])
+            added += 1
+    assert added < 200_000
+    assert model.n_samples_seen_ == len(X) + added

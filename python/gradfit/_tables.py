@@ -1,7 +1,7 @@
 """Describes arrays, lists and sparse matrices to the core, which reads them in place."""
 
 from decimal import Decimal
-from numbers import Integral, Number, Real
+from numbers import Number, Real
 from typing import Any
 
 import numpy as np
@@ -117,8 +117,9 @@ def _from_objects(array: NDArray[Any], label: str) -> NDArray[Any]:
                 high = float(value)
             except OverflowError:
                 return -np.inf if value < 0 else np.inf
-            is_long = abs(high) >= _LONG and isinstance(value, Integral)
-            return complex(high, int(value) - int(high)) if is_long else high
+            if abs(high) >= _LONG and isinstance(value, (int, np.integer)):
+                return complex(high, int(value) - int(high))
+            return high
         if type(value).__name__ in _GAPS:
             return np.nan
         index = np.unravel_index(position, array.shape)

@@ -150,3 +150,56 @@ fn worst_violator(
         slope.abs() > NO_VIOLATION * objective.coordinates.norm(at.point.coefs())
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use ndarray::{Array2, array};
+
+    use super::*;
+    use crate::descent::{Descent, StopReason, Stopping};
+    use crate::objective::Penalty;
+    use crate::solve::Gram;
+    use crate::testing::{gather, workers};
+
+    fn solve(data: &Array2<f64>, l1: f64, positive: bool, start: f64) -> Vec<f64> {
+        let (features, workers) = (data.ncols() - 1, workers());
+        let cx = Context { rows: None, workers: &workers };
+        let penalty = Penalty { l1: vec![l1; features], l2: vec![0.0; features], positive };
+        let objective = Objective::unfactored(Gram::of(&gather(data.view()).0, false), penalty);
+        let start = Point { coef: vec![start; features].into(), level: 0.0 };
+        let rule = Box::new(ActiveSet::default());
+        let mut descent =
+            Descent::new(objective, vec![start], vec![rule], Stopping::automatic(false), cx)
+                .unwrap();
+        assert_eq!(descent.run(cx, |_| Ok(())), Ok(StopReason::Converged));
+        descent.snapshot().coef.into_iter().collect()
+    }
+
+    #[test]
+    fn on_orthonormal_columns_the_lasso_is_soft_thresholding() {
+        // y = 3x₀ − 2x₁ + ¼x₂, and each column has a mean square of 1.
+        let data = array![
+            [1., 1., 1., 1.25],
+            [1., -1., -1., 4.75],
+            [-1., 1., -1., -5.25],
+            [-1., -1., 1., -0.75]
+        ];
+        for start in [0.0, 5.0] {
+            assert_eq!(solve(&data, 0.5, false, start), [2.5, -1.5, 0.0]);
+            assert_eq!(solve(&data, 0.5, true, start), [2.5, 0.0, 0.0]);
+        }
+    }
+
+    #[test]
+    fn of_two_proportional_columns_the_lasso_takes_the_larger() {
+        // With w₁ alone the objective is ½(2w₁ − 4)² + w₁.
+        assert_eq!(solve(&array![[1., 2., 4.], [-1., -2., -4.]], 1.0, false, 1.0), [0.0, 1.75]);
+    }
+
+    #[test]
+    fn a_violation_too_faint_for_float64_still_enters() {
+        // The columns differ by 2⁻³⁰ in one row, and only the second fits y.
+        let gap = 2f64.powi(-30);
+        assert_eq!(solve(&array![[1., 1., 1.], [0., gap, gap]], 0.0, true, 0.0), [0.0, 1.0]);
+    }
+}

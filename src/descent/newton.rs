@@ -38,3 +38,77 @@ impl Rule<FromMoments> for Newton {
         Ok(Gradient::Stale)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::descent::{Descent, StopReason, Stopping};
+    use crate::objective::{Penalty, Point};
+    use crate::settings::Settings;
+    use crate::solve::{Factor, Gram, System};
+    use crate::testing::{gather, plane, workers};
+
+    /// Descends on y = 7 + x₀ + 2x₁ + 3x₂ with the factor of a Hessian that `damage` has changed.
+    fn descend(start: f64, damage: impl Fn(&mut Gram)) -> (StopReason, usize, f64) {
+        let (workers, mut gram) = (workers(), Gram::of(&gather(plane(30, 3).view()).0, true));
+        let cx = Context { rows: None, workers: &workers };
+        let mut objective = Objective::on_moments(
+            gram.clone(),
+            Penalty::new(&Settings::default(), 3),
+            true,
+            &workers,
+        )
+        .unwrap();
+        damage(&mut gram);
+        let factored = Arc::get_mut(objective.factored.as_mut().unwrap()).unwrap();
+        factored.factor = Factor::of(System::plain(&gram), &workers).unwrap();
+
+        let rule = Box::new(Newton::new(objective.hessian().unwrap().clone()));
+        let start = Point { coef: ndarray::Array1::from_elem(3, start), level: start };
+        let mut descent =
+            Descent::new(objective, vec![start], vec![rule], Stopping::automatic(false), cx)
+                .unwrap();
+        let reason = descent.run(cx, |_| Ok(())).unwrap();
+        let error =
+            descent.snapshot().coef.iter().zip(1..).map(|(c, j)| (c - f64::from(j)).abs()).sum();
+        (reason, descent.iteration(), error)
+    }
+
+    fn scale_diagonal(gram: &mut Gram, factor: f64) {
+        (0..3).for_each(|j| gram.features.set(j, j, gram.features.get(j, j) * factor));
+    }
+
+    #[test]
+    fn a_sound_factor_lands_in_one_step_and_from_very_far_in_a_few() {
+        assert_eq!(descend(0.0, |_| ()), (StopReason::Converged, 1, 0.0));
+        assert!(matches!(descend(1e70, |_| ()), (StopReason::Converged, 2..5, ..1e-11)));
+    }
+
+    #[test]
+    fn a_slightly_damaged_factor_costs_steps_and_not_the_answer() {
+        assert!(matches!(
+            descend(0.0, |gram| scale_diagonal(gram, 1.1)),
+            (StopReason::Converged, 8..20, ..1e-10)
+        ));
+    }
+
+    #[test]
+    fn a_factor_whose_steps_go_nowhere_is_not_believed() {
+        assert_eq!(descend(0.0, |gram| scale_diagonal(gram, 1e40)).0, StopReason::MaxIter);
+    }
+
+    #[test]
+    fn a_factor_that_drops_a_column_is_not_believed() {
+        let copy_first = |gram: &mut Gram| {
+            for (i, j) in [(1, 0), (0, 1), (1, 1), (1, 2), (2, 1)] {
+                gram.features.set(
+                    i,
+                    j,
+                    gram.features.get(if i == 1 { 0 } else { i }, if j == 1 { 0 } else { j }),
+                );
+            }
+        };
+        assert_eq!(descend(0.0, copy_first).0, StopReason::MaxIter);
+        assert_eq!(descend(0.0, |gram| gram.features.set(1, 1, 0.0.into())).0, StopReason::MaxIter);
+    }
+}

@@ -116,6 +116,22 @@ mod tests {
     }
 
     #[test]
+    fn a_small_fit_allocates_little_whatever_its_columns() {
+        let allocations = |features: usize| {
+            let data = crate::testing::noisy(30, features);
+            let (x, y) = data.view().split_at(ndarray::Axis(1), features);
+            let (batch, model) = (
+                Batch::new(x.into(), y.into(), None).unwrap(),
+                Model::new(Settings::default()).unwrap(),
+            );
+            allocation_counter::measure(|| drop(model.fit(&batch, &Unobserved).unwrap()))
+                .count_total
+        };
+        allocations(1); // The vector path and the core count are found once.
+        assert!(allocations(3) < 80 && allocations(25) < 90);
+    }
+
+    #[test]
     fn every_solver_converges_at_its_own_rate() {
         for solver in [Solver::Gd, Solver::Momentum, Solver::Sgd] {
             let fit = fit(Settings { solver, init: Init::Constant(-3.0), ..Settings::default() })

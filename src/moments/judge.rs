@@ -181,3 +181,59 @@ impl Cancellation {
             && self.signals.iter().all(keeps_digits))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use ndarray::Array2;
+
+    use super::*;
+    use crate::testing::{gather, noisy, plane, workers};
+
+    /// `None` if they are inaccurate, and else the columns that cancel.
+    fn verdict(data: &Array2<f64>, has_repeats: bool) -> Option<Vec<usize>> {
+        match judge(&gather(data.view()).0, Standard::new(has_repeats, true), &workers()).unwrap() {
+            Verdict::Accurate => Some(Vec::new()),
+            Verdict::Cancels(cancellation) => {
+                Some(cancellation.fits.iter().map(|fit| fit.column).collect())
+            }
+            Verdict::Inaccurate => None,
+        }
+    }
+
+    /// Each of the first `count` columns but the first becomes the first plus `share` of itself.
+    fn crowded(mut data: Array2<f64>, count: usize, share: f64) -> Array2<f64> {
+        for mut row in data.rows_mut() {
+            (1..count).for_each(|j| row[j] = row[0] + share * row[j]);
+        }
+        data
+    }
+
+    #[test]
+    fn independent_columns_and_a_noisy_y_are_accurate() {
+        assert_eq!(verdict(&noisy(200, 8), true), Some(vec![]));
+    }
+
+    #[test]
+    fn a_perfect_y_or_one_repeated_column_cancels() {
+        assert_eq!(verdict(&plane(200, 8), false), Some(vec![8]));
+        assert!(matches!(verdict(&crowded(noisy(200, 8), 2, 0.0), false).unwrap()[..], [0 | 1]));
+    }
+
+    #[test]
+    fn many_weak_directions_are_inaccurate() {
+        assert_eq!(verdict(&crowded(noisy(200, 8), 8, 1e-4), false), None);
+    }
+
+    #[test]
+    fn repeated_values_raise_the_bar() {
+        // The two columns' least eigenvalue is about 0.03²/2.
+        let data = crowded(noisy(200, 2), 2, 0.03);
+        assert_eq!((verdict(&data, false), verdict(&data, true)), (Some(vec![]), Some(vec![1])));
+    }
+
+    #[test]
+    fn a_y_that_is_unrelated_to_x_is_inaccurate() {
+        let data = Array2::from_shape_fn((8, 2), |(i, j)| [i % 2, i / 2 % 2][j] as f64);
+        assert_eq!(verdict(&data, false), None);
+    }
+}

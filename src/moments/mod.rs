@@ -133,20 +133,9 @@ impl Moments {
 
 #[cfg(test)]
 mod tests {
-    use ndarray::{Array2, ArrayView2, s};
+    use ndarray::{Array2, s};
 
-    use super::*;
-    use crate::data::{Batch, Rows};
-    use crate::kernels::Workers;
-    use crate::settings::Missing;
-
-    fn gather(data: ArrayView2<f64>) -> Moments {
-        let (x, y) = data.split_at(ndarray::Axis(1), data.ncols() - 1);
-        let batch = Batch::new(x.into(), y.into(), None).unwrap();
-        let workers = Workers::new(None, |_| Ok(()));
-        let rows = Rows::new(&batch, Missing::Raise, &workers).unwrap();
-        Moments::gather(&rows, true, &workers).unwrap().unwrap().0
-    }
+    use crate::testing::gather;
 
     /// x = 10⁹ + i and y = 3i, whose squared deviations sum to (n³ − n)/12 and nine times that.
     fn ramp(rows: usize) -> Array2<f64> {
@@ -156,7 +145,7 @@ mod tests {
     #[test]
     fn an_offset_costs_no_digits_in_small_or_large_batches() {
         for n in [12usize, 60_000] {
-            let moments = gather(ramp(n).view());
+            let moments = gather(ramp(n).view()).0;
             let spread = ((n.pow(3) - n) / 12) as f64;
             assert_eq!(moments.means[0].hi, 1e9 + (n - 1) as f64 / 2.0);
             assert!((moments.products[(0, 0)].hi / spread - 1.0).abs() < 1e-15);
@@ -167,8 +156,8 @@ mod tests {
     #[test]
     fn merging_two_parts_gives_the_moments_of_the_whole() {
         let data = ramp(12);
-        let mut merged = gather(data.slice(s![..5, ..]));
-        merged.merge(&gather(data.slice(s![5.., ..])));
+        let mut merged = gather(data.slice(s![..5, ..])).0;
+        merged.merge(&gather(data.slice(s![5.., ..])).0);
         assert_eq!((merged.rows, merged.means[1].hi), (12, 16.5));
         assert_eq!([merged.spread(0), merged.spread(1)], [143.0, 9.0 * 143.0]);
     }

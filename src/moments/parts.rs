@@ -48,3 +48,35 @@ impl Moments {
         partition.parts().map(|part| Ok(gather(part)?.map(|(moments, _)| moments))).collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use ndarray::Array2;
+
+    use super::*;
+    use crate::testing::{with_rows, workers};
+
+    #[test]
+    fn each_part_has_the_moments_of_its_own_rows_and_they_merge_into_the_whole() {
+        // Row i holds x = 10⁹ + i and y = 3i, and goes to part i mod 3. The last part stays empty.
+        for n in [12usize, 60_000] {
+            let data = Array2::from_shape_fn((n, 2), |(i, j)| [1e9 + i as f64, 3.0 * i as f64][j]);
+            let partition = Partition::new(n, 4, |row| row % 3).unwrap();
+            let parts = with_rows(data.view(), |rows| {
+                Moments::gather_parts(rows, &partition, true, &workers()).unwrap()
+            });
+            let spread =
+                |count: usize, step: usize| (step * step * (count.pow(3) - count) / 12) as f64;
+            let [Some(mut all), Some(second), Some(third), None] =
+                <[_; 4]>::try_from(parts).unwrap()
+            else {
+                panic!()
+            };
+            assert_eq!(second.means[0].hi, 1e9 + 1.0 + (n - 3) as f64 / 2.0);
+            assert!((second.spread(0) / spread(n / 3, 3) - 1.0).abs() < 1e-15);
+            all.merge(&second);
+            all.merge(&third);
+            assert!(all.rows == n as u64 && (all.spread(0) / spread(n, 1) - 1.0).abs() < 1e-15);
+        }
+    }
+}

@@ -225,13 +225,13 @@ fn backward_errors(hessian: &Factored, notes: &Notes, target: usize, loss: f64) 
     let terms =
         notes.coef.rounded().iter().enumerate().map(|(j, coef)| coef.abs() * system.norm(j));
     let size = gram.norm(gram.size() + target) + terms.sum::<f64>();
-    let relative =
-        |j: usize, excused: f64| (notes.step.hi[j].abs() - excused) / system.norm(j) / size;
+    let relative = |j: usize, excused: f64| {
+        (notes.step.hi[j].abs() - excused) / system.norm(j).max(f64::MIN_POSITIVE) / size
+    };
     let residual_norm = (loss * gram.weight.hi).sqrt();
-    let on_rest = dependence
-        .relations
-        .iter()
-        .map(|r| relative(r.column, (r.error + r.noise) * residual_norm));
+    let related = dependence.relations.iter().map(|r| (r.column, r.error + r.noise));
+    let constant = dependence.constant.iter().map(|&j| (j, gram.rounding[j].own));
+    let on_rest = related.chain(constant).map(|(j, error)| relative(j, error * residual_norm));
     (
         dependence.basis.iter().map(|&j| relative(j, 0.0)).fold(0.0, f64::max),
         on_rest.fold(0.0, f64::max),

@@ -214,3 +214,51 @@ impl TwoWordCholesky {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use ndarray::{Array2, array};
+
+    use super::*;
+    use crate::solve::Gram;
+    use crate::testing::{gather, workers};
+
+    fn factored(data: &Array2<f64>) -> (TwoWordCholesky, Dependence) {
+        let (gram, (mut factor, mut found)) =
+            (Gram::of(&gather(data.view()).0, false), <(TwoWordCholesky, _)>::default());
+        factor.load(System::plain(&gram), &mut found, &workers()).unwrap();
+        (factor, found)
+    }
+
+    #[test]
+    fn the_factor_of_a_triangle_is_its_transpose() {
+        let (factor, found) = factored(&array![[2.0, 6.0, 0.0], [0.0, 8.0, 0.0], [0.0, 0.0, 1.0]]);
+        let lower = [(0, 0), (1, 0), (1, 1)].map(|(i, j)| factor.lower.get(i, j).hi);
+        assert_eq!((lower, found.basis), ([2.0, 6.0, 8.0], vec![0, 1]));
+    }
+
+    #[test]
+    fn the_most_independent_column_is_the_next_pivot() {
+        let data = array![[1.0, 1.0, 0.0, 0.0], [0.0, 0.125, 0.0, 0.0], [0.0, 0.0, 1e-30, 1.0]];
+        assert_eq!(factored(&data).1.basis, [0, 2, 1]);
+    }
+
+    #[test]
+    fn a_multiple_and_a_column_of_zeros_are_set_aside_with_exact_weights() {
+        let data = array![
+            [1.0, 0.0, 0.0, 3.0, 1.0],
+            [2.0, 0.1, 0.0, 6.0, 0.0],
+            [5.0, 0.7, 0.0, 15.0, 2.0]
+        ];
+        let (_, found) = factored(&data);
+        assert_eq!(found.null_vector(0).collect::<Vec<_>>(), [(0, -3.0), (3, 1.0)]);
+        assert_eq!((found.rank(), found.unidentified()), (2, vec![0, 2, 3]));
+    }
+
+    #[test]
+    fn columns_that_differ_in_the_thirteenth_digit_are_told_apart() {
+        let gap = 2f64.powi(-42);
+        let (factor, _) = factored(&array![[1.0, 1.0, 0.0], [0.0, gap, 1.0]]);
+        assert!((factor.lower.get(1, 1).hi / gap - 1.0).abs() < 1e-5);
+    }
+}
