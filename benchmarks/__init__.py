@@ -6,3 +6,6 @@ import os
 THREADS = int(os.environ.get("OMP_NUM_THREADS", os.cpu_count() or 1))
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"):
     os.environ[variable] = str(THREADS)
+# These override OpenBLAS's own choice of kernels and block sizes, which would slow the peers.
+for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+    os.environ.pop(variable, None)

@@ -1,4 +1,4 @@
-"""Run the benchmarks, and print each as a Markdown table."""
+"""Run the benchmarks and print their tables. The run fails if two answers disagree."""
 
 import argparse
 import re
@@ -13,30 +13,27 @@ from . import (
     machine,
     memory,
     nist,
-    penalties,
     plots,
-    predict,
-    steps,
     stream,
     sweep,
     vector_paths,
+    work,
 )
 from .bench import Bench, UnavailableError
+from .report import IMAGES, README, Report
 
-DOCS = Path(__file__).parent.parent / "docs"
 SECTIONS = {
     "fit": fit.run,
-    "predict": predict.run,
+    "work": work.run,
     "layouts": layouts.run,
-    "steps": steps.run,
-    "penalties": penalties.run,
+    "memory": memory.run,
+    "stream": stream.run,
+    "interrupt": interrupt.run,
+    "nist": nist.run,
+    # These are only printed.
     "sweep": sweep.run,
     "vector-paths": vector_paths.run,
-    "stream": stream.run,
-    "memory": memory.run,
-    "interrupt": interrupt.run,
     "plots": plots.run,
-    "nist": nist.run,
 }
 
 
@@ -44,7 +41,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("sections", nargs="*", help=f"any of: {', '.join(SECTIONS)} (default: all)")
     mode = parser.add_mutually_exclusive_group()
-    mode.add_argument("--write", action="store_true", help="put the results into docs/")
+    mode.add_argument("--write", action="store_true", help="update docs/ and the README")
     mode.add_argument("--smoke", action="store_true", help="tiny sizes, to check that it all runs")
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.sections if name not in SECTIONS]:
@@ -53,13 +50,23 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def write_region(page: Path, name: str, content: str) -> None:
-    region = re.compile(f"(<!-- section:{name} -->).*?(<!-- /section -->)", re.DOTALL)
-    text, found = region.subn(
-        lambda marks: f"{marks[1]}\n\n{content}\n\n{marks[2]}", page.read_text(encoding="utf-8")
-    )
-    if not found:
+    text = page.read_text(encoding="utf-8")
+    region = re.search(f"<!-- section:{name} -->(.*?)<!-- /section -->", text, re.DOTALL)
+    if not region:
         raise ValueError(f"{page} has no region marked <!-- section:{name} -->")
+    # A table needs blank lines round it, but they would break a sentence.
+    gap = "\n\n" if region[1].startswith("\n") else ""
+    text = text[: region.start(1)] + gap + content + gap + text[region.end(1) :]
     page.write_text(text, encoding="utf-8")
+
+
+def write(report: Report, description: str) -> None:
+    for (page, name), content in report.regions.items():
+        write_region(page, name, content)
+        if page != README:  # It links to the page that names the machine.
+            write_region(page, "machine", description)
+    for name, image in report.images.items():
+        image.savefig(IMAGES / name)
 
 
 def main() -> None:
@@ -72,20 +79,16 @@ def main() -> None:
 
     for name in arguments.sections or SECTIONS:
         print(f"\n## {name}\n", flush=True)
-        start = time.perf_counter()
+        start, wrong_before = time.perf_counter(), bench.wrong_answers
         try:
-            content = SECTIONS[name](bench)
+            report = SECTIONS[name](bench)
         except UnavailableError as reason:
             print(f"Skipped: {reason}")
             continue
-        print(f"{content}\n\n({time.perf_counter() - start:.0f} s)", flush=True)
-        if arguments.write:
-            page = DOCS / ("accuracy.md" if name == "nist" else "speed.md")
-            write_region(page, name, content)
-            write_region(page, "machine", description)
-            if name == "fit" and bench.chart:
-                (DOCS / "images").mkdir(exist_ok=True)
-                bench.chart.savefig(DOCS / "images" / "speed.png")
+        print(f"{report.printed}\n\n({time.perf_counter() - start:.0f} s)", flush=True)
+        # The docs don't show the distances, so a wrong answer's time would pass unmarked.
+        if arguments.write and bench.wrong_answers == wrong_before:
+            write(report, description)
 
     if bench.wrong_answers:
         sys.exit(f"\n{bench.wrong_answers} results above are marked as wrong.")

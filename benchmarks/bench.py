@@ -1,18 +1,17 @@
-"""One run of the benchmarks: its sizes, its clock and its check of the answers."""
+"""One run of the benchmarks: its sizes, its clock and its check of the answers.
 
-from __future__ import annotations
+All contenders run in one process. Each takes three turns, unless it is slow. A turn is a pause
+for the last one's threads to go idle, and then at least three runs, repeated for 0.4 s.
+"""
 
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from .timing import IDLE_SECONDS, SLOW_SECONDS, Timed, best_time
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 ROUNDS = 3
 
@@ -25,7 +24,6 @@ class UnavailableError(Exception):
 class Bench:
     smoke: bool
     wrong_answers: int = 0
-    chart: Figure | None = None
 
     def rows(self, full: int) -> int:
         return min(full, max(full // 200, 1000)) if self.smoke else full
@@ -58,7 +56,10 @@ class Bench:
         return cell if right else f"**wrong: {cell}**"
 
     def agreement(self, ours: Any, theirs: Any, tolerance: float = 1e-9) -> str:
-        """A table cell with the relative distance between two models, or two predictions."""
+        """A table cell with the relative distance between two models, or two predictions.
+
+        A model's answer is its coefficients and intercept. The distance is relative to the norm.
+        """
         ours, theirs = _answer(ours), _answer(theirs)
         distance = np.linalg.norm(ours - theirs) / np.linalg.norm(theirs)
         return self.check(bool(distance <= tolerance), f"{distance:.0e}" if distance else "0")

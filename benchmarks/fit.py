@@ -6,11 +6,17 @@ from . import chart, limit
 from .bench import Bench
 from .data import TALL_SHAPES, problem
 from .peers import PEERS
-from .report import VERSUS, at_most, duration, faster, shape, table
+from .report import README, SPEED, Report, duration, ratio, shape, table
 from .timing import Timed
 
+# All overhead, and far inside the cache, so the machine's limit says nothing about it.
 SMALL_SHAPE = (100, 1)
-FLOORS = dict(zip([SMALL_SHAPE, *TALL_SHAPES], [20, 4, 3, 1.6, 1], strict=True))
+RATIOS = [
+    "rows × columns",
+    "speed-up over the fastest peer",
+    "over `LinearRegression`",
+    "fastest peer",
+]
 
 
 def race(bench: Bench, rows: int, columns: int) -> dict[str, Timed]:
@@ -20,41 +26,35 @@ def race(bench: Bench, rows: int, columns: int) -> dict[str, Timed]:
     return dict(zip(calls, bench.race(*calls.values()), strict=True))
 
 
-def run(bench: Bench) -> str:
+def against(bench: Bench, times: dict[str, Timed], peer: str) -> str:
+    ours, theirs = times["gradfit"], times[peer]
+    # SGD stops near the optimum, and not at it.
+    distance = bench.agreement(ours.result, theirs.result, 0.1 if "SGD" in peer else 1e-9)
+    return f"{ratio(theirs.seconds / ours.seconds)} ({duration(theirs.seconds)}, {distance})"
+
+
+def run(bench: Bench) -> Report:
     machine_limit = limit.measure(bench)
-    races, targets, limits = {}, [], []
-    cells: dict[str, list[str]] = {name: [] for name in ["gradfit", *PEERS]}
-    for full_shape, floor in FLOORS.items():
+    races, rows = {}, []
+    for full_shape in [SMALL_SHAPE, *TALL_SHAPES]:
         size = bench.rows(full_shape[0]), bench.columns(full_shape[1])
-        label = shape(*size)
-        times = races[label] = race(bench, *size)
-        ours = times["gradfit"]
+        times = races[shape(*size)] = race(bench, *size)
+        ours = times["gradfit"].seconds
+        _, fastest = min((times[name].seconds, name) for name in PEERS)
+        leads = [ratio(times[name].seconds / ours) for name in (fastest, "`LinearRegression`")]
+        multiple = "–" if full_shape == SMALL_SHAPE else ratio(ours / machine_limit.seconds(*size))
+        rows.append([shape(*size), *leads, fastest, duration(ours), multiple])
 
-        # SGD stops near the optimum, and not at it.
-        distances = {
-            name: bench.agreement(ours.result, times[name].result, 0.1 if "SGD" in name else 1e-9)
-            for name in PEERS
-        }
-        cells["gradfit"].append(duration(ours.seconds))
-        for name in PEERS:
-            cells[name].append(f"{duration(times[name].seconds)} ({distances[name]})")
-
-        if full_shape == SMALL_SHAPE:
-            rival = "`LinearRegression`"
-        else:
-            _, rival = min((times[name].seconds, name) for name in PEERS)
-            least = machine_limit.seconds(*size)
-            goal = at_most(limit.GOAL, ours.seconds / least)
-            limits.append([label, duration(ours.seconds), duration(least), *goal])
-        targets.append([label, *faster(ours, rival, times[rival], floor), distances[rival]])
-
-    bench.chart = chart.draw(races)
-    return "\n\n".join(
-        [
-            table(["rows × columns", *VERSUS], targets),
-            "Every contender, with its answer's distance from gradfit's in brackets:",
-            table(["contender", *races], ([name, *row] for name, row in cells.items())),
-            str(machine_limit),
-            table(["rows × columns", "gradfit", "limit", "goal", "measured", "result"], limits),
-        ]
-    )
+    summary = table([*RATIOS, "gradfit's time", "multiple of the limit"], rows)
+    peers = [[name, *(against(bench, times, name) for times in races.values())] for name in PEERS]
+    printed = [
+        summary,
+        str(machine_limit),
+        "The speed-up over every peer, with its time and its answer's distance from gradfit's:",
+        table(["peer", *races], peers),
+    ]
+    regions = {
+        (SPEED, "fit"): summary,
+        (README, "fit"): table(RATIOS, (row[: len(RATIOS)] for row in rows)),
+    }
+    return Report("\n\n".join(printed), regions, {"speed.png": chart.draw(races)})

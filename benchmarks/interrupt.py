@@ -1,4 +1,9 @@
-"""How long Ctrl-C takes to stop each kind of fit, and whether the model survives it."""
+"""How long Ctrl-C takes to stop each kind of fit, and whether the model survives it.
+
+A timer raises Ctrl-C's `KeyboardInterrupt` at up to five moments, spread over a fit's first 1.5 s.
+The wait runs from the signal until the caller has the exception. The model held an earlier fit,
+and its pickle has to be the same afterwards. Iterative fits have `tol=None`, so that they run on.
+"""
 
 import pickle
 import signal
@@ -14,9 +19,8 @@ from gradfit import Regressor
 
 from .bench import Bench
 from .data import normal, problem, sparse, target
-from .report import duration, shape, table, verdict
+from .report import SPEED, Report, duration, shape, table
 
-TARGET_SECONDS = 0.25
 LATEST_SECONDS = 1.5
 ENDLESS = {"tol": None, "max_iter": 100_000_000}
 
@@ -87,7 +91,8 @@ def interrupt(kind: Kind, delay: float) -> Attempt:
     return Attempt(time.perf_counter() - start, False, True)
 
 
-def measure(bench: Bench, kind: Kind) -> list[str]:
+def measure(bench: Bench, kind: Kind) -> tuple[float, list[str]]:
+    """The longest wait, and the row of the table."""
     bench.let_threads_idle()
     latest = bench.seconds(LATEST_SECONDS)
     attempts = {latest: interrupt(kind, latest)}
@@ -95,18 +100,17 @@ def measure(bench: Bench, kind: Kind) -> list[str]:
     attempts |= {span * part: interrupt(kind, span * part) for part in (0.05, 0.3, 0.55, 0.8)}
 
     # A fit that swallowed the signal and ran on counts as a wait too.
-    worst = max(attempt.seconds - delay for delay, attempt in attempts.items())
+    worst = max(0, *(attempt.seconds - delay for delay, attempt in attempts.items()))
     kept = all(attempt.model_kept for attempt in attempts.values())
-    return [
+    return worst, [
         f"{kind.name}, {shape(*kind.X.shape)}",
+        duration(worst),
         ("over " if attempts[latest].interrupted else "") + duration(span),
-        f"≤ {duration(TARGET_SECONDS)}",
-        duration(max(worst, 0)),
-        verdict(worst <= TARGET_SECONDS),
         bench.check(kept, "unchanged" if kept else "changed"),
     ]
 
 
-def run(bench: Bench) -> str:
-    header = ["fit", "left alone, it takes", "target", "longest wait", "result", "the model after"]
-    return table(header, (measure(bench, kind) for kind in kinds(bench)))
+def run(bench: Bench) -> Report:
+    waits, rows = zip(*(measure(bench, kind) for kind in kinds(bench)), strict=True)
+    header = ["fit", "longest wait", "left alone, it takes", "the model after"]
+    return Report(table(header, rows), {(SPEED, "interrupt"): duration(max(waits))})

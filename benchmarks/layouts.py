@@ -1,4 +1,7 @@
-"""One table's fit in other layouts, and with the columns that make a fit hard."""
+"""One table's fit in other layouts, and with the columns that make a fit hard.
+
+Every answer is compared with that of `LinearRegression` on the same values in float64.
+"""
 
 import warnings
 from collections.abc import Callable
@@ -13,7 +16,7 @@ from gradfit import RankWarning, Regressor
 
 from .bench import Bench
 from .data import problem, target, with_condition_number, with_dummies
-from .report import VERSUS, faster, shape, table, within
+from .report import SPEED, Report, duration, ratio, shape, table
 
 ROWS, COLUMNS = 1_000_000, 20
 PLAIN, ILL_CONDITIONED = "C order", "condition number 1e5"
@@ -47,21 +50,16 @@ def fit(*arguments: Any) -> Regressor:
 
 def measure(bench: Bench, name: str, X: np.ndarray, y: np.ndarray) -> list[str]:
     arguments = VARIANTS[name](X, y)
-    as_float64 = [np.asarray(argument, dtype=float) for argument in arguments]
-    if name == ILL_CONDITIONED:
-        ours, peer = bench.race(
-            lambda: fit(*arguments), lambda: LinearRegression().fit(*as_float64)
-        )
-        cells, reference = faster(ours, "`LinearRegression`", peer, 4), peer.result
-    else:
-        ours, plain = bench.race(lambda: fit(*arguments), lambda: fit(X, y))
-        cells = within(ours, f"gradfit, {PLAIN}", plain, 1.5 if name in LAYOUTS else 3)
-        reference = LinearRegression().fit(*as_float64)
-    return [name, *cells, bench.agreement(ours.result, reference, 1e-8)]
+    ours, plain = bench.race(lambda: fit(*arguments), lambda: fit(X, y))
+    reference = LinearRegression().fit(*(np.asarray(part, dtype=float) for part in arguments))
+    distance = bench.agreement(ours.result, reference, 1e-8)
+    return [name, ratio(ours.seconds / plain.seconds), duration(ours.seconds), distance]
 
 
-def run(bench: Bench) -> str:
+def run(bench: Bench) -> Report:
     X, y = problem(bench.rows(ROWS), COLUMNS)
-    return table(
-        [shape(*X.shape), *VERSUS], (measure(bench, name, X, y) for name in LAYOUTS | HARD)
-    )
+    rows = [measure(bench, name, X, y) for name in LAYOUTS | HARD]
+    header = [shape(*X.shape), f"multiple of {PLAIN}", "time", "answers differ by"]
+    # The ill-conditioned fit is on the page already, beside its peer.
+    listed = [f"{name} {multiple}" for name, multiple, *_ in rows if name != ILL_CONDITIONED]
+    return Report(table(header, rows), {(SPEED, "layouts"): ", ".join(listed)})

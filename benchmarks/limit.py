@@ -1,11 +1,9 @@
-"""The least time that a fit could take on this machine."""
+"""The least time that a fit could take on this machine. Data in the cache can beat it."""
 
 from dataclasses import dataclass
 
 from .bench import Bench
 from .data import normal
-
-GOAL = 1.2
 
 
 @dataclass(frozen=True)
@@ -14,9 +12,13 @@ class Limit:
     operations_per_second: float
 
     def seconds(self, rows: int, columns: int) -> float:
-        """The greater of one read of X and y, and the n·p² operations of half of XᵀX."""
+        """The greater of one read of X and y, and the operations of their cross-products.
+
+        The p + 1 columns of X and y have (p + 1)(p + 2) / 2 distinct products, each of which
+        costs a multiplication and an addition a row.
+        """
         read = 8 * rows * (columns + 1) / self.bytes_per_second
-        return max(read, rows * columns**2 / self.operations_per_second)
+        return max(read, rows * (columns + 1) * (columns + 2) / self.operations_per_second)
 
     def __str__(self) -> str:
         return (

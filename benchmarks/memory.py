@@ -1,4 +1,7 @@
-"""How far a fit raises the peak memory of a fresh process."""
+"""How far a fit raises the peak memory of a fresh process.
+
+The extra peak is the most resident memory during the fit, less that just before it.
+"""
 
 import ctypes
 import sys
@@ -11,10 +14,8 @@ from sklearn.linear_model import LinearRegression
 from .bench import Bench, UnavailableError
 from .data import problem
 from .layouts import COLUMNS, PLAIN, ROWS, VARIANTS, fit
-from .report import megabytes, shape, table, verdict
+from .report import SPEED, Report, megabytes, shape, table
 from .timing import in_fresh_process
-
-MOST_OF_X = 0.05
 
 
 def peak_bytes() -> int:
@@ -39,17 +40,17 @@ def fit_peer(X: np.ndarray, y: np.ndarray) -> LinearRegression:
     return LinearRegression().fit(X, y)
 
 
-def run(bench: Bench) -> str:
+def run(bench: Bench) -> Report:
     if sys.platform != "linux":
         raise UnavailableError("only Linux can reset a process's peak memory.")
-    rows, lines = bench.rows(ROWS), []
-    for variant in VARIANTS:
-        extra, size = in_fresh_process(extra_peak, fit, variant, rows)
-        target = [f"≤ {MOST_OF_X:.0%}", f"{extra / size:.1%}", verdict(extra <= MOST_OF_X * size)]
-        lines.append([variant, megabytes(size), megabytes(extra), *target])
-    extra, size = in_fresh_process(extra_peak, fit_peer, PLAIN, rows)
-    header = [shape(rows, COLUMNS), "X", "extra peak", "target", "share of X", "result"]
-    return (
-        f"{table(header, lines)}\n\n"
-        f"Measured in the same way, `LinearRegression` adds {megabytes(extra)} in {PLAIN}."
-    )
+    rows = bench.rows(ROWS)
+    ours = {variant: in_fresh_process(extra_peak, fit, variant, rows) for variant in VARIANTS}
+    peer = in_fresh_process(extra_peak, fit_peer, PLAIN, rows)
+    lines = [
+        [name, f"{extra / size:.1%}", megabytes(extra), megabytes(size)]
+        for name, (extra, size) in (ours | {f"`LinearRegression`, {PLAIN}": peer}).items()
+    ]
+    most = max(extra / size for extra, size in ours.values())
+    brief = f"{most:.1%} of X's size, where `LinearRegression` adds {peer[0] / peer[1]:.0%}"
+    header = [shape(rows, COLUMNS), "share of X", "extra peak", "X"]
+    return Report(table(header, lines), {(SPEED, "memory"): brief})

@@ -11,7 +11,7 @@ from tests.reference import NIST_SETS, digits, exact_fit, nist
 
 from .bench import Bench, UnavailableError
 from .peers import PEERS, Line, sgd
-from .report import table, verdict
+from .report import ACCURACY, Report, table
 
 # SGD makes no claim to be exact, and needs scaled columns.
 EXACT_PEERS = {name: peer for name, peer in PEERS.items() if peer is not sgd}
@@ -26,7 +26,7 @@ def measure(name: str) -> list[str]:
     data = nist(name)
     limit = correct_digits(Line(*exact_fit(data.X, data.y, None, data.fit_intercept)), data)
     ours = correct_digits(Regressor(fit_intercept=data.fit_intercept).fit(data.X, data.y), data)
-    cells = [name, f"{limit:.1f}", f"{ours:.1f}", verdict(ours >= limit - 0.5)]
+    cells = [name, f"{limit:.1f}", f"{ours:.1f}"]
     for peer in EXACT_PEERS.values():
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
@@ -35,8 +35,9 @@ def measure(name: str) -> list[str]:
     return cells
 
 
-def run(_: Bench) -> str:
+def run(_: Bench) -> Report:
     if not os.environ.get("GRADFIT_DATA"):
         raise UnavailableError("set GRADFIT_DATA to a folder whose nist/ holds NIST's .dat files.")
-    header = ["set", "limit", "gradfit", "within half a digit", *EXACT_PEERS]
-    return table(header, map(measure, NIST_SETS))
+    header = ["set", "limit", "gradfit", *EXACT_PEERS]
+    content = table(header, map(measure, NIST_SETS))
+    return Report(content, {(ACCURACY, "nist"): content})

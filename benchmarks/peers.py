@@ -1,6 +1,7 @@
 """Other ways to fit least squares from Python.
 
-Each takes X and y, does what is not the fit's own work, and returns the call to time.
+Each takes X and y, does what is not the fit's own work, and returns the call to time. So
+polars-ols gets its frame ready-made, and statsmodels and `lstsq` their column of ones.
 """
 
 from collections.abc import Callable

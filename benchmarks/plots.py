@@ -1,4 +1,4 @@
-"""The time to draw a million rows or steps, through to a PNG."""
+"""The time to draw a million rows or steps, through to a PNG at matplotlib's default size."""
 
 import io
 from collections.abc import Callable
@@ -10,9 +10,7 @@ from gradfit import Regressor, plot
 
 from .bench import Bench
 from .data import problem
-from .report import count, duration, shape, table, verdict
-
-TARGET_SECONDS = 1.0
+from .report import Report, count, duration, shape, table
 
 
 def render(picture: Callable[..., object], *arguments: object) -> None:
@@ -21,7 +19,7 @@ def render(picture: Callable[..., object], *arguments: object) -> None:
     figure.savefig(io.BytesIO(), format="png")
 
 
-def run(bench: Bench) -> str:
+def run(bench: Bench) -> Report:
     size = bench.rows(1_000_000)
     one, many, few = problem(size, 1), problem(size, 10), problem(100, 1)
     line, plane = Regressor().fit(*one), Regressor().fit(*many)
@@ -38,8 +36,5 @@ def run(bench: Bench) -> str:
     rows = []
     for picture, work, arguments in cases:
         seconds = bench.time(partial(render, picture, *arguments)).seconds
-        cells = [f"≤ {duration(TARGET_SECONDS)}", duration(seconds)]
-        rows.append(
-            [f"`plot.{picture.__name__}`", work, *cells, verdict(seconds <= TARGET_SECONDS)]
-        )
-    return table(["picture", "of", "target", "measured", "result"], rows)
+        rows.append([f"`plot.{picture.__name__}`", work, duration(seconds)])
+    return Report(table(["picture", "of", "time"], rows))

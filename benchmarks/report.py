@@ -1,10 +1,24 @@
-"""Markdown tables, and the figures in them."""
+"""What a section reports: Markdown tables, and the figures in them."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 
-from .timing import Timed
+from matplotlib.figure import Figure
 
-VERSUS = ["gradfit", "against", "its time", "target", "measured", "result", "answers differ by"]
+ROOT = Path(__file__).parent.parent
+README, SPEED, ACCURACY = ROOT / "README.md", ROOT / "docs/speed.md", ROOT / "docs/accuracy.md"
+IMAGES = ROOT / "docs/images"
+
+
+@dataclass(frozen=True)
+class Report:
+    """All that a section prints, and the part of it that `--write` puts into the docs."""
+
+    printed: str
+    # By page and name: what goes between <!-- section:name --> and <!-- /section -->.
+    regions: dict[tuple[Path, str], str] = field(default_factory=dict)
+    images: dict[str, Figure] = field(default_factory=dict)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -16,6 +30,10 @@ def figure(value: float) -> str:
     """Three significant digits, with no exponent."""
     rounded = float(f"{value:.3g}")
     return f"{rounded:,.0f}" if rounded >= 100 else f"{rounded:g}"
+
+
+def ratio(value: float) -> str:
+    return f"{figure(value)}×"
 
 
 def duration(seconds: float) -> str:
@@ -36,27 +54,3 @@ def count(number: int) -> str:
 
 def shape(rows: int, columns: int) -> str:
     return f"{count(rows)} × {columns:,}"
-
-
-def verdict(met: bool) -> str:
-    return "met" if met else "**missed**"
-
-
-def at_least(floor: float, ratio: float) -> list[str]:
-    return [f"≥ {floor:,g}× as fast", f"{figure(ratio)}×", verdict(ratio >= floor)]
-
-
-def at_most(ceiling: float, ratio: float) -> list[str]:
-    return [f"≤ {ceiling:g}× as long", f"{figure(ratio)}×", verdict(ratio <= ceiling)]
-
-
-def faster(ours: Timed, name: str, theirs: Timed, floor: float) -> list[str]:
-    """The cells under `VERSUS`, but the last, for a target of `floor` times another's speed."""
-    times = [duration(ours.seconds), name, duration(theirs.seconds)]
-    return times + at_least(floor, theirs.seconds / ours.seconds)
-
-
-def within(ours: Timed, name: str, theirs: Timed, ceiling: float) -> list[str]:
-    """The same, for a target of `ceiling` times another's time."""
-    times = [duration(ours.seconds), name, duration(theirs.seconds)]
-    return times + at_most(ceiling, ours.seconds / theirs.seconds)

@@ -1,4 +1,7 @@
-"""`partial_fit`: its time beside one whole fit, and its memory over a long stream."""
+"""`partial_fit`: its time beside one whole fit, and its memory over a long stream.
+
+A stream's time covers every `partial_fit` and one read of the coefficients.
+"""
 
 from collections.abc import Iterable
 from itertools import cycle, islice
@@ -10,11 +13,10 @@ from gradfit import Regressor
 
 from .bench import Bench
 from .data import TALL_SHAPES, problem
-from .report import VERSUS, count, megabytes, shape, table, verdict, within
+from .report import SPEED, Report, count, duration, megabytes, ratio, shape, table
 from .timing import in_fresh_process
 
 BATCH_ROWS = 100_000
-FLAT_BYTES = 1e6
 
 Batch = tuple[np.ndarray, np.ndarray]
 
@@ -35,7 +37,12 @@ def against_whole_fit(bench: Bench, rows: int, columns: int) -> list[str]:
     batches = split(X, y, bench.rows(BATCH_ROWS))
     streamed, whole = bench.race(lambda: feed(Regressor(), batches), lambda: Regressor().fit(X, y))
     distance = bench.agreement(streamed.result, whole.result)
-    return [shape(*X.shape), *within(streamed, "one whole fit", whole, 1.3), distance]
+    return [
+        shape(*X.shape),
+        ratio(streamed.seconds / whole.seconds),
+        duration(streamed.seconds),
+        distance,
+    ]
 
 
 def resident_memory(batch_rows: int) -> dict[int, int]:
@@ -49,20 +56,21 @@ def resident_memory(batch_rows: int) -> dict[int, int]:
     return resident
 
 
-def run(bench: Bench) -> str:
+def run(bench: Bench) -> Report:
     size = bench.rows(BATCH_ROWS)
     times = [against_whole_fit(bench, *tall) for tall in TALL_SHAPES if tall[0] > BATCH_ROWS]
     resident = in_fresh_process(resident_memory, size)
-    first, *later = resident.values()
-    growth = max(later) - first
-    flat = [f"≤ {megabytes(FLAT_BYTES)}", megabytes(growth), verdict(growth <= FLAT_BYTES)]
-    return "\n\n".join(
-        [
-            table([f"in batches of {size:,} rows", *VERSUS], times),
-            "The whole process's memory, in a stream of 10 columns:",
-            table(
-                [*(f"after {count(rows)} rows" for rows in resident), "target", "growth", "result"],
-                [[*map(megabytes, resident.values()), *flat]],
-            ),
-        ]
-    )
+    header = [f"in batches of {size:,} rows", "multiple of one fit", "time", "answers differ by"]
+    printed = [
+        table(header, times),
+        "The whole process's memory, in a stream of 10 columns:",
+        table(
+            [f"after {count(rows)} rows" for rows in resident],
+            [[*map(megabytes, resident.values())]],
+        ),
+    ]
+    multiples = ", ".join(f"{multiple} at {label}" for label, multiple, *_ in times)
+    growth = megabytes(max(resident.values()) - resident[min(resident)])
+    span = f"from {count(min(resident))} to {count(max(resident))} rows"
+    brief = f"{multiples}. Memory grows by {growth} {span}"
+    return Report("\n\n".join(printed), {(SPEED, "stream"): brief})

@@ -1,4 +1,8 @@
-"""The default fit over a grid of shapes, where a cliff between two kernels would show."""
+"""The default fit over a grid of shapes, where a cliff between two kernels would show.
+
+The grid stops at 800 MB, and each cell has one turn of 0.1 s. The steepest rise is the most that
+ten times the rows multiplies the time.
+"""
 
 from functools import partial
 from itertools import pairwise
@@ -9,7 +13,7 @@ from . import limit
 from .bench import Bench
 from .data import normal
 from .layouts import fit
-from .report import count, duration, figure, table, verdict
+from .report import Report, count, duration, ratio, table
 from .timing import best_time
 
 ROWS = [100, 1000, 10_000, 100_000, 1_000_000, 10_000_000]
@@ -17,7 +21,7 @@ COLUMNS = [1, 2, 3, 4, 6, 8, 10, 12, 16, 24, 32, 48, 64, 65, 100, 127, 128, 129,
 MOST_VALUES = 100_000_000
 
 
-def run(bench: Bench) -> str:
+def run(bench: Bench) -> Report:
     machine_limit = limit.measure(bench)
     values = normal(bench.rows(MOST_VALUES))
     noise = normal(bench.rows(ROWS[-1]), seed=2)
@@ -33,17 +37,11 @@ def run(bench: Bench) -> str:
             y = np.einsum("ij->i", X) / columns**0.5 + noise[:rows]
             times[rows] = best_time(partial(fit, X, y), bench.seconds(0.1)).seconds
         tallest = max(times)
-        ratio = times[tallest] / machine_limit.seconds(tallest, columns)
+        multiple = times[tallest] / machine_limit.seconds(tallest, columns)
         growth = max(after / before for before, after in pairwise(times.values()))
         cells = [duration(times[rows]) if rows in times else "" for rows in row_counts]
-        goal = [f"{figure(ratio)}×", verdict(ratio <= limit.GOAL)]
-        lines.append([f"{columns:,}", *cells, f"{figure(growth)}×", *goal])
+        lines.append([f"{columns:,}", ratio(multiple), ratio(growth), *cells])
 
-    header = [
-        "columns",
-        *(f"{count(rows)} rows" for rows in row_counts),
-        "steepest rise",
-        "tallest over the limit",
-        f"goal of {limit.GOAL}×",
-    ]
-    return f"{table(header, lines)}\n\n{machine_limit}"
+    header = ["columns", "tallest over the limit", "steepest rise"]
+    header += [f"{count(rows)} rows" for rows in row_counts]
+    return Report(f"{table(header, lines)}\n\n{machine_limit}")

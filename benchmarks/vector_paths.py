@@ -1,4 +1,7 @@
-"""The default fit on each vector path that this machine can run."""
+"""The default fit on each vector path that this machine can run.
+
+Each path is chosen with `GRADFIT_SIMD`, in a process of its own.
+"""
 
 import os
 from unittest.mock import patch
@@ -7,7 +10,7 @@ from gradfit import Regressor, _core
 
 from .bench import Bench
 from .data import TALL_SHAPES, problem
-from .report import duration, shape, table
+from .report import Report, duration, ratio, shape, table
 from .timing import Timed, in_fresh_process
 
 
@@ -19,7 +22,12 @@ def time_shapes(bench: Bench) -> tuple[str, dict[str, Timed]]:
     return _core.simd_path(), times
 
 
-def run(bench: Bench) -> str:
+def against(bench: Bench, timed: Timed, default: Timed) -> str:
+    distance = bench.agreement(timed.result, default.result)
+    return f"{ratio(timed.seconds / default.seconds)} ({duration(timed.seconds)}, {distance})"
+
+
+def run(bench: Bench) -> Report:
     paths = {}
     for path in _core.simd_paths():
         with patch.dict(os.environ, GRADFIT_SIMD=path):
@@ -28,11 +36,8 @@ def run(bench: Bench) -> str:
 
     default = paths[_core.simd_path()]
     rows = [
-        [f"`{path}`"]
-        + [
-            f"{duration(timed.seconds)} ({bench.agreement(timed.result, default[label].result)})"
-            for label, timed in times.items()
-        ]
+        [f"`{path}`", *(against(bench, times[label], default[label]) for label in default)]
         for path, times in paths.items()
     ]
-    return table(["path", *default], rows)
+    lead = "The multiple of the default path's time, with the time and the answer's distance:"
+    return Report(f"{lead}\n\n{table(['path', *default], rows)}")

@@ -11,6 +11,7 @@ import pytest
 ROOT = Path(__file__).parent.parent
 README = ROOT / "README.md"
 PYTHON_BLOCK = re.compile(r"^( *)```python\n(?P<code>.*?)^\1```$", re.MULTILINE | re.DOTALL)
+TUTORIAL = ROOT / "docs/tutorial.md"
 
 
 def script_of(page):
@@ -43,3 +44,17 @@ def test_a_page_runs_without_an_error_or_a_warning(page, tmp_path, monkeypatch):
         check=False,
     )
     assert run.returncode == 0, run.stderr
+
+
+def test_the_tutorial_draws_one_figure_for_each_image_just_before_it(run_python):
+    page = TUTORIAL.read_text(encoding="utf-8").splitlines()
+    images = [number for number, line in enumerate(page) if line.startswith("![")]
+    script = script_of(TUTORIAL).splitlines()
+    script += [""] * (len(page) + 1 - len(script))
+    # Count the figures at each image's line, and once more after the last line.
+    for number in [*images, len(page)]:
+        script[number] = "counts.append(len(plt.get_fignums()))"
+    code = "\n".join(["counts = []", *script, "print(counts)"])
+    counts = run_python(code, MPLBACKEND="agg", PYTHONUTF8="1").splitlines()[-1]
+    assert images
+    assert counts == str([*range(1, len(images) + 1), len(images)])

@@ -1,0 +1,117 @@
+"""All work but plain least squares, each beside one peer.
+
+For another row, yield a `Case` from one of these functions, or from a new one listed in `GROUPS`.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.linear_model import HuberRegressor, Lasso, LinearRegression, Ridge
+
+from gradfit import Regressor
+
+from .bench import Bench
+from .data import normal, problem, sparse, target, with_condition_number
+from .peers import Call, Line
+from .report import SPEED, Report, duration, ratio, shape, table
+
+STEPS = 2000
+# Small enough that the last step is short of the optimum, so agreement shows the same path.
+RATE = 0.001
+
+
+class Case(NamedTuple):
+    """Two calls that each give an array, or a model with `coef_` and `intercept_`."""
+
+    work: str
+    ours: Call
+    peer: str
+    theirs: Call
+    tolerance: float = 1e-9
+
+
+def fits(work: str, X: Any, y: Any, ours: Regressor, peer: Any, tolerance: float) -> Case:
+    """The case of two estimators that fit the same data."""
+    label = f"{work}, {shape(*X.shape)}"
+    return Case(label, lambda: ours.fit(X, y), f"`{peer!r}`", lambda: peer.fit(X, y), tolerance)
+
+
+def prediction(bench: Bench) -> Iterator[Case]:
+    X, y = problem(bench.rows(1_000_000), 20)
+    model, peer = Regressor().fit(X, y), LinearRegression().fit(X, y)
+    row, w, b = X[:1], peer.coef_, peer.intercept_
+    one, many = (f"`predict`, {shape(*new.shape)}" for new in (row, X))
+    yield Case(one, lambda: model.predict(row), "`LinearRegression()`", lambda: peer.predict(row))
+    yield Case(many, lambda: model.predict(X), "`X @ w + b`", lambda: X @ w + b)
+
+
+def numpy_loop(x: np.ndarray, y: np.ndarray) -> Line:
+    """Textbook descent from zero. Unlike gradfit's, it records no loss."""
+    slope = intercept = 0.0
+    residual = np.empty_like(y)
+    for _ in range(STEPS):
+        # In place: new arrays at each step would only slow the loop down.
+        np.multiply(x, slope, out=residual)
+        residual += intercept
+        residual -= y
+        slope -= RATE * (residual @ x) / len(x)
+        intercept -= RATE * residual.mean()
+    return Line(np.array([slope]), intercept)
+
+
+def textbook(bench: Bench) -> Iterator[Case]:
+    X, y = problem(bench.rows(1_000_000), 1)
+    yield Case(
+        f"{STEPS:,} textbook steps, {shape(*X.shape)}",
+        lambda: Regressor(learning_rate=RATE, max_iter=STEPS, tol=None).fit(X, y),
+        "a NumPy loop",
+        lambda: numpy_loop(X[:, 0], y),
+    )
+
+
+def hard_data(bench: Bench) -> Iterator[Case]:
+    X = with_condition_number(normal(bench.rows(1_000_000), 20), 1e5)
+    yield fits("condition number 1e5", X, target(X), Regressor(), LinearRegression(), 1e-8)
+
+    # The two estimate the noise's scale differently, so they agree only to a part of the noise.
+    X = normal(bench.rows(200_000), 20)
+    y = target(X, noise=0) + np.random.default_rng(6).standard_t(2, len(X))
+    yield fits("Huber, heavy tails", X, y, Regressor(loss="huber"), HuberRegressor(), 1e-2)
+
+
+def penalties(bench: Bench) -> Iterator[Case]:
+    # Columns i and j have the correlation 0.9^|i - j|, and one in five matters.
+    rows, columns = bench.rows(200_000), bench.columns(100)
+    gaps = np.abs(np.subtract.outer(range(columns), range(columns)))
+    X = normal(rows, columns) @ np.linalg.cholesky(0.9**gaps).T
+    ours, peer = Regressor(alpha=0.01, l1_ratio=1), Lasso(alpha=0.01, precompute=True)
+    # Lasso's default tolerance leaves it short of the optimum.
+    yield fits("lasso, correlated", X, target(X[:, ::5]), ours, peer, 1e-2)
+
+    # Ridge sums the squared residuals where gradfit averages them: its alpha of 1 is 1 / rows.
+    rows = bench.rows(1_000_000)
+    X = sparse(rows, bench.rows(50_000), per_row=10)
+    ours, peer = Regressor(alpha=1 / rows), Ridge(tol=1e-10)
+    yield fits("sparse ridge, 10 entries a row", X, target(X), ours, peer, 1e-7)
+
+    X, y = problem(bench.columns(500), bench.rows(20_000))
+    yield fits("wide ridge", X, y, Regressor(alpha=1 / len(X)), Ridge(), 1e-7)
+
+
+GROUPS: list[Callable[[Bench], Iterator[Case]]] = [prediction, textbook, hard_data, penalties]
+
+
+def run(bench: Bench) -> Report:
+    brief, full = [], []
+    for case in (case for group in GROUPS for case in group(bench)):
+        ours, theirs = bench.race(case.ours, case.theirs)
+        cells = [case.work, ratio(theirs.seconds / ours.seconds), case.peer, duration(ours.seconds)]
+        distance = bench.agreement(ours.result, theirs.result, case.tolerance)
+        brief.append(cells)
+        full.append([*cells, duration(theirs.seconds), distance])
+    header = ["work", "speed-up", "peer", "gradfit's time"]
+    return Report(
+        table([*header, "peer's time", "answers differ by"], full),
+        {(SPEED, "work"): table(header, brief)},
+    )
