@@ -62,9 +62,9 @@ def test_the_advice_of_a_rank_warning_ends_it(settings, named, remedy):
 def test_the_advice_of_a_convergence_warning_ends_it(settings, named, remedy):
     model = Regressor(**settings, random_state=0)
     with pytest.warns(ConvergenceWarning) as caught:
-        model.fit(U, np.cos(R))
+        model.fit(U, np.cos(R) + 9 * (R == 3))
     assert mentions(caught[0].message, named)
-    assert model.set_params(**remedy).fit(U, np.cos(R)).converged_
+    assert model.set_params(**remedy).fit(U, np.cos(R) + 9 * (R == 3)).converged_
 
 
 def test_predict_and_score_follow_missing_as_it_is_now():

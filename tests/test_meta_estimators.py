@@ -25,7 +25,7 @@ WRAPPERS = {
     "voting": lambda model: VotingRegressor([("a", model), ("b", Ridge())]),
     "log target": lambda model: TransformedTargetRegressor(model, func=np.log, inverse_func=np.exp),
     "elimination": RFECV,
-    "search": lambda model: GridSearchCV(model, {"positive": [True, False]}),
+    "search": lambda model: GridSearchCV(model, {"fit_intercept": [True, False]}),
 }
 
 
@@ -34,8 +34,9 @@ def test_it_is_a_regressor():
 
 
 @pytest.mark.parametrize("wrapper", WRAPPERS)
-def test_a_wrapper_gives_what_it_gives_round_linear_regression(wrapper):
-    ours, theirs = (WRAPPERS[wrapper](m).fit(X, Y) for m in (Regressor(), LinearRegression()))
+def test_a_wrapper_gives_what_it_gives_round_a_peer(wrapper):
+    # Wrappers draw a seed for a model that takes one, so the peer must take one too.
+    ours, theirs = (WRAPPERS[wrapper](m).fit(X, Y) for m in (Regressor(), Ridge(0)))
     assert_allclose(pickle.loads(pickle.dumps(ours)).predict(X), theirs.predict(X), rtol=1e-9)
 
 

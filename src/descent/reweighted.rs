@@ -17,9 +17,10 @@ type Robust = FromRows<Huber>;
 const FEW_COLUMNS: usize = 256;
 /// The bounds on the share of a step that is taken.
 const RELAXATION: (f64, f64) = (0.01, 1.5);
-/// Steps whose cosine is above this follow one straight line, and may be extrapolated much farther.
-const ALIGNED: f64 = 1.0 - 1e-6;
-const MOST_EXTRAPOLATION: f64 = 1e6;
+/// Where the steps and their changes follow one line to within this cosine, the descent leaps.
+const ALIGNED: f64 = 0.99;
+/// The first leap's length in steps, and the factor by which the next may be longer or must be shorter.
+const LEAP: f64 = 4.0;
 
 #[derive(Default)]
 pub struct Reweighted {
@@ -28,6 +29,15 @@ pub struct Reweighted {
     previous: Option<(Point, f64)>,
     /// The length of that step, relative to the fit.
     last_length: Option<f64>,
+    last_leap: Option<Leap>,
+}
+
+struct Leap {
+    /// The full step, and the share of it that was taken.
+    step: Point,
+    share: f64,
+    /// How many of those steps the descent has come since.
+    progress: f64,
 }
 
 impl Reweighted {
@@ -39,19 +49,33 @@ impl Reweighted {
             let mut change = previous.clone();
             change.combine(&step, |before, now| before - now);
             let best = share * previous.dot(&change) / change.dot(&change);
-            let is_aligned = previous.dot(&step)
-                > ALIGNED * previous.dot(&previous).sqrt() * step.dot(&step).sqrt();
-            match (best > 0.0, is_aligned) {
-                (true, true) => {
-                    best.clamp(RELAXATION.0, (10.0 * share).clamp(most, MOST_EXTRAPOLATION))
-                }
-                (true, false) => best.clamp(RELAXATION.0, most),
-                (false, true) => (2.0 * share).min(MOST_EXTRAPOLATION),
-                (false, false) => 1.0,
+            let cosine = |a: &Point, b: &Point| a.dot(b) / a.dot(a).sqrt() / b.dot(b).sqrt();
+            if best.abs() > LEAP
+                && cosine(&previous, &step).min(cosine(&change, &step).abs()) > ALIGNED
+            {
+                self.leap(&step, best.abs())
+            } else if best > 0.0 {
+                best.clamp(RELAXATION.0, most)
+            } else {
+                1.0
             }
         });
+        if let Some(leap) = &mut self.last_leap {
+            leap.progress += share * step.dot(&leap.step) / leap.step.dot(&leap.step);
+        }
         self.previous = Some((step, share));
         share
+    }
+
+    /// Like a trust region: the reach grows while leaps hold, and shrinks when one is undone.
+    fn leap(&mut self, step: &Point, best: f64) -> f64 {
+        let reach = match &self.last_leap {
+            None => LEAP,
+            Some(last) if 2.0 * last.progress > last.share => last.share * LEAP,
+            Some(last) => (last.share / LEAP).max(1.0),
+        };
+        self.last_leap = Some(Leap { step: step.clone(), share: best.min(reach), progress: 0.0 });
+        best.min(reach)
     }
 }
 

@@ -20,6 +20,8 @@ const TIGHT: f64 = 1e-6;
 const NO_SLOPE: f64 = 1e-12;
 /// How far the degenerate zeros are asked to move in all, where the other coefficients are 1.
 const PROBE: f64 = 1e-3;
+/// A move that changes the predictions by this many times the columns' rounding is not free.
+const NOISE_MARGIN: f64 = 100.0;
 
 pub fn unidentified<S: Source>(
     objective: &Objective<S>,
@@ -58,13 +60,13 @@ pub fn unidentified<S: Source>(
     }
     let (mut leaving, varying): (Vec<_>, Vec<_>) = zeros.iter().partition(|&&j| spreads[j] == 0.0);
     let side = |j: usize| if penalty.l1[j] > 0.0 { -slopes[j].signum() } else { 1.0 };
-    leaving.extend(cheapest_to_release(gram, &free, &varying, side, cx)?);
+    leaving.extend(free_to_leave(gram, &free, &varying, side, cx)?);
     dependent(&leaving)
 }
 
-/// The zeros that leave in the move that changes the predictions least, given that some must.
-/// That is a non-negative least-squares problem on the columns' correlations, with one more row.
-fn cheapest_to_release(
+/// The zeros that leave in a move that changes no prediction, if there is one. The move that changes
+/// them least solves a non-negative least-squares problem on the columns' correlations, with one more row.
+fn free_to_leave(
     gram: &Gram,
     free: &[usize],
     zeros: &[usize],
@@ -93,6 +95,11 @@ fn cheapest_to_release(
     probe.centre.refill_zeros(count + 1);
     (probe.rows, probe.is_centred, probe.weight) = (gram.rows + 1, false, TwoWord::ONE);
 
+    let noise = probe
+        .rounding
+        .iter()
+        .map(|rounding| NOISE_MARGIN * rounding.own)
+        .fold(NEGLIGIBLE, f64::max);
     let objective = Objective::unfactored(
         probe,
         Penalty { l1: vec![0.0; count], l2: vec![0.0; count], positive: true },
@@ -103,6 +110,9 @@ fn cheapest_to_release(
         Descent::new(objective, vec![start], vec![rule], Stopping::automatic(false), cx)?;
     while descent.stop_reason().is_none() {
         descent.step(cx)?;
+    }
+    if descent.loss() > (noise * PROBE).powi(2) {
+        return Ok(Vec::new());
     }
     let moves = zeros.iter().zip(&descent.tracks[0].at.point.coefs()[free.len()..]);
     Ok(moves.filter(|&(_, &length)| length > NEGLIGIBLE * PROBE).map(|(&j, _)| j).collect())
