@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench develop
+.PHONY: demo test test-oldest lint bench develop
 # The targets share one environment, which two pips must not write at once.
 .NOTPARALLEL:
 
@@ -14,6 +14,11 @@ demo: $(VENV)/demo.installed develop
 test: $(VENV)/test.installed develop
 	cargo test --release --locked
 	$(BIN)/python -m pytest
+
+# The package in place, beside the oldest scikit-learn that it supports.
+test-oldest: develop
+	$(MAKE) VENV=$(VENV)-oldest $(VENV)-oldest/oldest.installed
+	PYTHONPATH=python $(VENV)-oldest/bin/python -m pytest tests/test_meta_estimators.py
 
 lint: $(VENV)/lint.installed develop
 	cargo fmt --check

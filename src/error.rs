@@ -42,7 +42,7 @@ pub enum Error {
 
     #[error(
         "the values in {column} are too {size} to square in float64; \
-         rescale them to a magnitude between 1e-100 and 1e100"
+         rescale them to a magnitude between 1e-120 and 1e120"
     )]
     Magnitude { column: String, size: &'static str },
 

@@ -212,10 +212,10 @@ def test_distant_rows_of_no_weight_do_not_spoil_the_centring(rng, far, weight):
 
 
 @pytest.mark.parametrize("condition", [1, 1e9])
-@pytest.mark.parametrize("y_unit", [1e-100, 1e100])
-@pytest.mark.parametrize("x_units", [1e-100, 1e100, [1e-100, 1, 1e100]], ids=str)
+@pytest.mark.parametrize("y_unit", [1e-119, 1e-100, 1e100, 1e118])
+@pytest.mark.parametrize("x_units", [1e-119, 1e-100, 1e100, 1e119, [1e-119, 1, 1e119]], ids=str)
 @EITHER_GATHER
-def test_magnitudes_from_1e_minus_100_to_1e100(rng, n, x_units, y_unit, condition):
+def test_magnitudes_up_to_the_limits(rng, n, x_units, y_unit, condition):
     X = columns(rng, n, 3, condition) + 1
     X, y = X * x_units, response(rng, X, 1e-9) * y_unit
     assert_exact(Regressor().fit(X, y), X, y)

@@ -214,7 +214,7 @@ class Regressor:
                 return predicted if tail else float(predicted)
         x, _ = read_features(X, core)
         out = np.empty((x.shape[0], *tail))
-        core.predict(vars(self), x, out if tail else out[:, None])
+        core.predict(vars(self), x, out)
         return out
 
     def predict_interval(

@@ -195,6 +195,7 @@ impl Columns {
     }
 
     /// Takes the labels that it lacks from `other`, so that later frames are matched by them.
+    #[must_use]
     pub fn labelled_by(&self, other: &Self) -> Self {
         let gains = has_names(other.labels.as_deref()) && !has_names(self.labels.as_deref());
         if gains || self.labels.is_none() { other.clone() } else { self.clone() }

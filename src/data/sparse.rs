@@ -218,17 +218,23 @@ impl<'a> Sparse<'a> {
 
     /// A copy of some columns, which must be in order.
     pub(super) fn of_columns(&self, columns: &[usize]) -> Result<Self> {
-        let epsilons = columns.iter().map(|&j| self.epsilon(j)).collect();
-        Self::from_entries((self.shape.0, columns.len()), epsilons, &self.values, |visit| {
-            for (i, span) in self.starts.windows(2).enumerate() {
-                for at in span[0]..span[1] {
-                    if let Ok(place) = columns.binary_search(&(self.columns[at] as usize)) {
-                        visit(i, place, at);
-                    }
-                }
+        let mut places: Vec<Option<u32>> = vec![None; self.shape.1];
+        columns.iter().zip(0..).for_each(|(&j, place)| places[j] = Some(place));
+        let count = self.columns[..self.entries()]
+            .iter()
+            .filter(|&&j| places[j as usize].is_some())
+            .count();
+        let (mut starts, mut kept, mut values) =
+            (zeros(self.starts.len())?, zeros(count)?, zeros(count)?);
+        let mut at = 0;
+        for (i, end) in starts[1..].iter_mut().enumerate() {
+            for (place, value) in self.row(i).filter_map(|(j, value)| Some((places[j]?, value))) {
+                (kept[at], values[at], at) = (place, value, at + 1);
             }
-            Ok(())
-        })
+            *end = at;
+        }
+        let epsilons = columns.iter().map(|&j| self.epsilon(j)).collect();
+        Ok(Self::new((self.shape.0, columns.len()), epsilons, starts, kept.into(), values.into()))
     }
 
     pub(super) fn epsilon(&self, column: usize) -> f64 {

@@ -23,7 +23,7 @@ impl<S: Source> Rule<S> for GradientStep {
 pub fn descend<S>(objective: &Objective<S>, point: &mut Point, gradient: &Point, rate: f64) {
     let scales = &objective.step_scales;
     for (j, ((coef, slope), scale)) in
-        point.coef.iter_mut().zip(gradient.coefs()).zip(scales.coefs()).enumerate()
+        point.coefs_mut().iter_mut().zip(gradient.coefs()).zip(scales.coefs()).enumerate()
     {
         *coef = objective.penalty.shrink(j, *coef - rate * scale * slope, rate * scale);
     }

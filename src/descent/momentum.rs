@@ -55,15 +55,14 @@ impl<S: Source> Rule<S> for Momentum {
         at.point.assign(ahead);
         descend(objective, &mut at.point, gradient_ahead, self.rate);
 
-        let moves = ahead
-            .iter()
-            .zip(at.point.iter())
-            .zip(previous.iter())
-            .zip(objective.step_scales.iter());
-        let uphill: f64 = moves
-            .filter(|&(_, scale)| scale > 0.0)
-            .map(|(((ahead, now), before), scale)| (ahead - now) / scale * (now - before))
-            .sum();
+        let (now, scales) = (&at.point, &objective.step_scales);
+        let against = |ahead: f64, now: f64, before: f64, scale: f64| {
+            if scale > 0.0 { (ahead - now) / scale * (now - before) } else { 0.0 }
+        };
+        let of_coef = (0..now.coef.len())
+            .map(|j| against(ahead.coef[j], now.coef[j], previous.coef[j], scales.coef[j]));
+        let uphill =
+            of_coef.sum::<f64>() + against(ahead.level, now.level, previous.level, scales.level);
         self.steps_since_restart = if uphill > 0.0 { 0.0 } else { self.steps_since_restart + 1.0 };
         Ok(Gradient::Stale)
     }

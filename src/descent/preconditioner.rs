@@ -87,7 +87,7 @@ impl Preconditioner {
             cx,
         )?;
         let weigh = |values: &mut [f64]| {
-            values.iter_mut().zip(&weights.values).for_each(|(v, w)| *v *= w.sqrt())
+            values.iter_mut().zip(&weights.values).for_each(|(v, w)| *v *= w.sqrt());
         };
         weigh(&mut by_row);
         factor.solve_in_place(MatMut::from_column_major_slice_mut(&mut by_row, count, 1));

@@ -59,8 +59,8 @@ pub fn unidentified<S: Source>(
         return Ok(at_most);
     }
     let (mut leaving, varying): (Vec<_>, Vec<_>) = zeros.iter().partition(|&&j| spreads[j] == 0.0);
-    let side = |j: usize| if penalty.l1[j] > 0.0 { -slopes[j].signum() } else { 1.0 };
-    leaving.extend(free_to_leave(gram, &free, &varying, side, cx)?);
+    let exit_sign = |j: usize| if penalty.l1[j] > 0.0 { -slopes[j].signum() } else { 1.0 };
+    leaving.extend(free_to_leave(gram, &free, &varying, exit_sign, cx)?);
     dependent(&leaving)
 }
 
@@ -70,21 +70,21 @@ fn free_to_leave(
     gram: &Gram,
     free: &[usize],
     zeros: &[usize],
-    side: impl Fn(usize) -> f64,
+    exit_sign: impl Fn(usize) -> f64,
     cx: Context,
 ) -> Result<Vec<usize>> {
     let columns = [free, zeros].concat();
     let (count, mut probe) = (columns.len(), gram.of_columns(&columns, 0));
-    let scales: Vec<_> = columns.iter().map(|&j| side(j) / gram.norm(j)).collect();
+    let scales: Vec<_> = columns.iter().map(|&j| exit_sign(j) / gram.norm(j)).collect();
     let last_row: TwoWordVec = (0..count).map(|i| f64::from(i >= free.len())).collect();
     let start: TwoWordVec = (0..count).map(|i| f64::from(i < free.len())).collect();
     for (i, &column) in columns.iter().enumerate() {
-        let scaled = columns
+        let correlations = columns
             .iter()
             .zip(&scales)
             .map(|(&j, &scale)| gram.features.get(column, j) * scales[i] * scale);
         let mut row = probe.features.row_mut(i);
-        row.assign(scaled);
+        row.assign(correlations);
         probe.targets.set(0, i, row.dot(&start) + last_row.get(i) * PROBE);
         row.add_scaled(last_row.get(i), &last_row);
         let rounding = probe.rounding[i].own * scales[i].abs();

@@ -18,6 +18,12 @@ pub trait Cell: bytemuck::Pod + Send + Sync {
         let (high, low) = self.split();
         if Self::TWO_WORDS_FROM.is_finite() { (high - origin) + low } else { high - origin }
     }
+
+    /// `minus` for a vector's worth of values.
+    #[inline(always)]
+    fn each_minus(values: [Self; 4], origins: [f64; 4]) -> [f64; 4] {
+        std::array::from_fn(|i| values[i].minus(origins[i]))
+    }
 }
 
 /// A number type's constants, for a column whose type is erased.
@@ -67,6 +73,18 @@ macro_rules! wide_integer {
                 // Without its last 11 bits, any 64-bit integer fits a float's 53.
                 let low = if self.abs_diff(0) >> f64::MANTISSA_DIGITS > 0 { self & 0x7ff } else { 0 };
                 ((self - low) as f64, low as f64)
+            }
+
+            /// AVX2 can't convert 64-bit integers. But short ones can be written into a float's digits.
+            #[inline(always)]
+            fn each_minus(values: [Self; 4], origins: [f64; 4]) -> [f64; 4] {
+                const BIAS: $number = if <$number>::MIN == 0 { 0 } else { 1 << 51 };
+                const UNIT: f64 = (1_u64 << 52) as f64;
+                let digits: [u64; 4] = bytemuck::cast(values.map(|value| value.wrapping_add(BIAS)));
+                if digits.iter().fold(0, |all, digits| all | digits) >> 52 > 0 {
+                    return std::array::from_fn(|i| values[i].minus(origins[i]));
+                }
+                std::array::from_fn(|i| f64::from_bits(digits[i] | UNIT.to_bits()) - (UNIT + BIAS as f64) - origins[i])
             }
         }
     )*};

@@ -78,7 +78,7 @@ impl<T: Cell> Cells for ArrayView2<'_, T> {
                 _ => {
                     for (j, &origin) in origin.iter().enumerate() {
                         zip_line(rest.column(j), out.at(0, j).values, |out, x| {
-                            *out = x.minus(origin)
+                            *out = x.minus(origin);
                         });
                     }
                 }

@@ -35,3 +35,9 @@ pub use two_word::TwoWord;
 pub use two_word_matrix::TwoWordMatrix;
 pub use two_word_vec::{TwoWordSlice, TwoWordVec, TwoWords};
 pub use workers::{Progress, Workers, chunks};
+
+/// The entries of an owned vector, or of a row of an owned matrix.
+#[inline(always)]
+pub fn contiguous<'a, T: 'a>(vector: impl Into<ndarray::ArrayView1<'a, T>>) -> &'a [T] {
+    vector.into().to_slice().expect("our own arrays are held by row")
+}

@@ -102,7 +102,9 @@ impl RoundedCholesky {
         vector.extend(self.basis.iter().map(|_| random.f64() - 0.5));
         for _ in 0..ITERATIONS {
             let length = dot(vector, vector).sqrt();
-            vector.iter_mut().for_each(|entry| *entry /= length);
+            for entry in vector.iter_mut() {
+                *entry /= length;
+            }
             self.solve_correlations(vector);
         }
         dot(vector, vector).sqrt().recip().min(1.0)

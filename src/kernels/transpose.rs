@@ -76,9 +76,7 @@ unsafe fn load<T: Cell>(first: *const T, origin: __m256d) -> __m256d {
         } else if TypeId::of::<T>() == TypeId::of::<f32>() {
             _mm256_sub_pd(_mm256_cvtps_pd(_mm_loadu_ps(first.cast())), origin)
         } else {
-            let ([a, b, c, d], [e, f, g, h]): ([T; SIDE], [f64; SIDE]) =
-                (first.cast::<[T; SIDE]>().read(), bytemuck::cast(origin));
-            bytemuck::cast([a.minus(e), b.minus(f), c.minus(g), d.minus(h)])
+            bytemuck::cast(T::each_minus(first.cast::<[T; SIDE]>().read(), bytemuck::cast(origin)))
         }
     }
 }

@@ -78,7 +78,9 @@ impl TwoWordMatrix {
             }
             for j in 0..bottom {
                 let mut row = self.row_mut(j);
-                (top.max(j + 1)..bottom).for_each(|i| row.set(i, band[i - top][j]));
+                for (i, values) in (top..bottom).zip(band).filter(|&(i, _)| i > j) {
+                    row.set(i, values[j]);
+                }
             }
         }
     }

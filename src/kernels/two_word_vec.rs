@@ -94,7 +94,9 @@ impl TwoWordVec {
             plane.clear();
             plane.reserve(values.size_hint().0);
         }
-        values.for_each(|value| self.push(value.into()));
+        for value in values {
+            self.push(value.into());
+        }
     }
 
     pub fn refill_zeros(&mut self, len: usize) {
@@ -104,6 +106,7 @@ impl TwoWordVec {
         }
     }
 
+    #[inline]
     pub fn push(&mut self, value: TwoWord) {
         self.hi.push(value.hi);
         self.lo.push(value.lo);

@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
-use ndarray::{ArrayViewMut2, Axis, aview1};
+use ndarray::ArrayViewMut2;
 
 use super::{Fit, Model, Observer, workers};
 use crate::data::{Batch, Rows, Table};
 use crate::error::{Error, Result};
+use crate::kernels::contiguous;
 use crate::settings::{Missing, Reading};
 use crate::warning::Warning;
 
@@ -28,12 +29,11 @@ impl Fit {
         out: &mut [f64],
     ) {
         let (origin, level) = match &self.anchor {
-            Some(anchor) => (anchor.origin.as_slice().unwrap_or(zeros), anchor.level[target]),
+            Some(anchor) => (contiguous(&anchor.origin), anchor.level[target]),
             None => (zeros, self.intercept[target]),
         };
         out.fill(level);
-        let coef = self.coef.row(target).to_slice().expect("the coefficients are held by row");
-        x.add_row_sums(rows, origin, coef, out);
+        x.add_row_sums(rows, origin, contiguous(self.coef.row(target)), out);
     }
 }
 
@@ -98,13 +98,11 @@ impl Model {
                 fit.predict_into(x, rows.clone(), 0, &zeros, out);
                 return check_predictions(x, rows, out, reading);
             }
-            let mut out = ArrayViewMut2::from_shape((rows.len(), targets), out)
-                .expect("the shape was checked");
             let mut column = vec![0.0; rows.len()];
-            for (target, mut out) in out.axis_iter_mut(Axis(1)).enumerate() {
+            for target in 0..targets {
                 fit.predict_into(x, rows.clone(), target, &zeros, &mut column);
                 check_predictions(x, rows.clone(), &column, reading)?;
-                out.assign(&aview1(&column));
+                out.chunks_mut(targets).zip(&column).for_each(|(row, &y)| row[target] = y);
             }
             Ok(())
         })

@@ -40,7 +40,7 @@ impl Standard {
 pub enum Verdict {
     Accurate,
     /// Accurate but for a few columns, which the others nearly reproduce.
-    Cancels(Cancellation),
+    Cancels(Box<Cancellation>),
     Inaccurate,
 }
 
@@ -146,7 +146,7 @@ pub fn judge(moments: &Moments, standard: Standard, workers: &Workers) -> Result
     Ok(if fits.is_empty() {
         Verdict::Accurate
     } else {
-        Verdict::Cancels(Cancellation { fits, standard, factor, signals })
+        Verdict::Cancels(Box::new(Cancellation { fits, standard, factor, signals }))
     })
 }
 

@@ -13,7 +13,7 @@ pub use gather::{Route, SMALLEST_MAGNITUDE, check_magnitude};
 pub use parts::Partition;
 pub use rounding::{RESOLUTION, Rounding};
 
-use crate::kernels::{Triangle, TwoWord, TwoWordVec};
+use crate::kernels::{Triangle, TwoWord, TwoWordVec, contiguous};
 
 /// The most features for which a fit keeps moments. They then take 34 MB.
 pub const MOST_FEATURES: usize = 2048;
@@ -95,8 +95,7 @@ impl Moments {
             self.epsilons[j] = rounding::pooled([self.epsilons[j], other.epsilons[j]], sizes);
             self.nonzero[j] |= other.nonzero[j];
         }
-        let means = self.means.as_slice().zip(other.means.as_slice());
-        let (our_means, their_means) = means.expect("owned vectors are contiguous");
+        let [our_means, their_means] = [&self.means, &other.means].map(contiguous);
         self.products.update(
             #[inline(always)]
             |i, j, product| {
@@ -116,6 +115,7 @@ impl Moments {
     }
 
     /// The moments of some features and then some targets, in this order.
+    #[must_use]
     pub fn of_columns(&self, features: &[usize], targets: &[usize]) -> Self {
         let targets = targets.iter().map(|target| self.features() + target);
         let order: Vec<_> = features.iter().copied().chain(targets).collect();

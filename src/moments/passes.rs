@@ -172,7 +172,7 @@ pub fn nonzero(rows: &Rows, workers: &Workers) -> Result<Array1<bool>> {
             workers,
             |_, block, _| {
                 for (j, found) in found.iter_mut().enumerate().filter(|(_, found)| !**found) {
-                    *found = block.column(j + 1).iter().fold(false, |any, &x| any | (x != 0.0));
+                    *found = block.column(j + 1).iter().any(|&x| x != 0.0);
                 }
             },
         )?;

@@ -14,6 +14,8 @@ pub struct Factored {
     /// `None` is all of them, and then this is the Hessian of a quadratic objective.
     columns: Option<Vec<usize>>,
     ridge: Vec<f64>,
+    /// The square roots of the diagonal.
+    pub norms: Vec<f64>,
 }
 
 impl Factored {
@@ -26,7 +28,9 @@ impl Factored {
     ) -> Result<Self> {
         let uncovered = || (0..gram.size()).filter(|&j| !penalty.covers(j)).collect();
         let (columns, ridge) = ((!is_quadratic).then(uncovered), penalty.l2.clone());
-        let mut factored = Self { gram, factor: Factor::default(), columns, ridge };
+        let mut factored =
+            Self { gram, factor: Factor::default(), columns, ridge, norms: Vec::new() };
+        factored.norms = (0..factored.gram.size()).map(|j| factored.system().norm(j)).collect();
         factored.factor = Factor::of(factored.system(), workers)?;
         Ok(factored)
     }

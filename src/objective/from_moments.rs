@@ -2,23 +2,14 @@
 
 use std::sync::Arc;
 
+use super::newton_distance::Sighting;
 use super::{
     Context, Coordinates, Factored, FinePoint, Objective, Penalty, Point, Position, Profile,
-    Source, Squared, norm,
+    Source, Squared,
 };
 use crate::error::Result;
 use crate::kernels::{TwoWord, TwoWordVec, Workers, dot};
-use crate::solve::{Gram, Workspace};
-
-/// A gradient this small beside its terms is their rounding in two words.
-const GRADIENT_ROUNDING: f64 = 1e-29;
-/// Small steps on a large intercept are lost in its rounding, so this share of it is excused.
-const LEVEL_ROUNDING: f64 = 1e-12;
-/// Where the best coefficients are 0, distances are relative to this share of y's spread.
-const LEAST_NORM: f64 = 1e-3;
-/// Where a dependence holds only to rounding, the optimum is itself uncertain: by this many times
-/// the relations' error, and at most by the second figure.
-const UNCERTAINTY: (f64, f64) = (10.0, 1e-5);
+use crate::solve::Gram;
 
 pub struct FromMoments {
     pub gram: Arc<Gram>,
@@ -31,12 +22,11 @@ pub struct FromMoments {
 /// The gradient at a point in two words, and the memory to work it out in.
 #[derive(Default)]
 pub struct Notes {
-    coef: TwoWordVec,
+    pub(super) coef: TwoWordVec,
     /// `Xᵀ(ŷ − y)`, with both centred.
     pub residual_products: TwoWordVec,
-    mean_residual: TwoWord,
-    step: TwoWordVec,
-    work: Workspace,
+    pub(super) mean_residual: TwoWord,
+    pub(super) sighting: Sighting,
 }
 
 impl FromMoments {
@@ -76,7 +66,7 @@ impl FromMoments {
     /// `mean(residual · [x, 1])`, from the centred sums and the mean residual.
     fn uncentre(&self, sums: &TwoWordVec, mean_residual: f64, out: &mut Point) {
         for ((out, sum), offset) in
-            out.coef.iter_mut().zip(sums.rounded()).zip(self.offsets.rounded())
+            out.coefs_mut().iter_mut().zip(sums.rounded()).zip(self.offsets.rounded())
         {
             *out = sum / self.gram.weight.hi + offset * mean_residual;
         }
@@ -172,7 +162,7 @@ impl Objective<FromMoments> {
         }
     }
 
-    fn centred_slopes(
+    pub(super) fn centred_slopes(
         &self,
         sums: &TwoWordVec,
         coef: &TwoWordVec,
@@ -181,59 +171,4 @@ impl Objective<FromMoments> {
         let terms = sums.iter().zip(coef.iter()).zip(&self.penalty.l2);
         terms.map(move |((sum, coef), &l2)| if l2 > 0.0 { sum + weight * l2 * coef } else { sum })
     }
-
-    /// The length of Newton's step from here, relative to where it would land. It is never less
-    /// than the gradient's backward error, which doesn't rest on the factor.
-    fn newton_distance(&self, hessian: &Factored, at: &mut Position<FromMoments>) -> f64 {
-        let (coordinates, dependence, notes) =
-            (&self.coordinates, &hessian.factor.dependence, &mut at.notes);
-        notes.step.refill(self.centred_slopes(&notes.residual_products, &notes.coef));
-        let (on_basis, on_rest) = backward_errors(hessian, notes, at.target, at.loss);
-        if on_basis <= GRADIENT_ROUNDING {
-            notes.step.refill_zeros(self.features());
-        } else {
-            hessian.factor.estimate(&mut notes.step, &mut notes.work);
-        }
-        let length = coordinates.norm(notes.step.rounded());
-        let level = notes.mean_residual.hi.abs() - LEVEL_ROUNDING * at.point.level.abs();
-
-        // Dependent columns are folded into the others, so that equally good answers are one point.
-        let landing = &mut notes.step;
-        (0..landing.len()).for_each(|j| landing.set(j, notes.coef.get(j) - landing.get(j)));
-        hessian.factor.fold(landing, &mut notes.work);
-        let size = coordinates
-            .norm(landing.rounded())
-            .max(LEAST_NORM * coordinates.target_size(at.target));
-        let distance = norm([length, level.max(0.0)].into_iter()) / size;
-        // A backward error can exceed the distance by a factor of the column count.
-        let distance = distance.max(on_basis.max(on_rest) / self.features() as f64);
-        let uncertainty = (UNCERTAINTY.0 * dependence.relative_error).min(UNCERTAINTY.1);
-        if !at.loss.is_finite() {
-            f64::MAX
-        } else if distance <= uncertainty.max(GRADIENT_ROUNDING) {
-            0.0
-        } else {
-            distance
-        }
-    }
-}
-
-/// The largest slope in `notes.step`, relative to the terms that make it: on the basis, and on
-/// the dependent columns beyond what their rounding could give.
-fn backward_errors(hessian: &Factored, notes: &Notes, target: usize, loss: f64) -> (f64, f64) {
-    let (system, gram, dependence) = (hessian.system(), &*hessian.gram, &hessian.factor.dependence);
-    let terms =
-        notes.coef.rounded().iter().enumerate().map(|(j, coef)| coef.abs() * system.norm(j));
-    let size = gram.norm(gram.size() + target) + terms.sum::<f64>();
-    let relative = |j: usize, excused: f64| {
-        (notes.step.hi[j].abs() - excused) / system.norm(j).max(f64::MIN_POSITIVE) / size
-    };
-    let residual_norm = (loss * gram.weight.hi).sqrt();
-    let related = dependence.relations.iter().map(|r| (r.column, r.error + r.noise));
-    let constant = dependence.constant.iter().map(|&j| (j, gram.rounding[j].own));
-    let on_rest = related.chain(constant).map(|(j, error)| relative(j, error * residual_norm));
-    (
-        dependence.basis.iter().map(|&j| relative(j, 0.0)).fold(0.0, f64::max),
-        on_rest.fold(0.0, f64::max),
-    )
 }

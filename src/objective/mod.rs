@@ -9,6 +9,7 @@ mod from_moments;
 mod from_rows;
 mod huber;
 mod loss;
+mod newton_distance;
 mod penalty;
 mod point;
 mod precise;
@@ -164,7 +165,8 @@ impl<S: Source> Objective<S> {
 
     /// Adds the ridge term to a gradient, and holds the level still if there is no intercept.
     fn complete(&self, point: &Point, gradient: &mut Point) {
-        for ((slope, l2), coef) in gradient.coef.iter_mut().zip(&self.penalty.l2).zip(point.coefs())
+        for ((slope, l2), coef) in
+            gradient.coefs_mut().iter_mut().zip(&self.penalty.l2).zip(point.coefs())
         {
             *slope += l2 * coef;
         }
@@ -176,12 +178,14 @@ impl<S: Source> Objective<S> {
     /// How much the objective rises from one point to another, given the gradients at both. Near
     /// the optimum, the losses themselves differ by less than their rounding.
     pub fn rise(&self, [from, to]: [&Point; 2], gradients: [&Point; 2]) -> f64 {
-        let slopes = gradients[0].iter().zip(gradients[1].iter()).map(|(a, b)| b.midpoint(a));
-        let l1 = self.penalty.l1.iter().chain([&0.0]);
-        let terms = from.iter().zip(to.iter()).zip(slopes).zip(l1);
-        terms
-            .map(|(((from, to), slope), l1)| slope * (to - from) + l1 * (to.abs() - from.abs()))
-            .sum()
+        let [before, after] = gradients;
+        let rise = |j: usize| {
+            let (from, to) = (from.coef[j], to.coef[j]);
+            after.coef[j].midpoint(before.coef[j]) * (to - from)
+                + self.penalty.l1[j] * (to.abs() - from.abs())
+        };
+        (0..self.features()).map(rise).sum::<f64>()
+            + after.level.midpoint(before.level) * (to.level - from.level)
     }
 
     /// How far a coefficient at 0 breaks the optimality (KKT) conditions, given the smooth part's

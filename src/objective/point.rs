@@ -2,7 +2,7 @@
 
 use ndarray::{Array1, ArrayView1};
 
-use crate::kernels::{TwoWord, TwoWordVec, dot};
+use crate::kernels::{TwoWord, TwoWordVec, contiguous, dot};
 
 /// The coefficients in the user's units, and the *level*: the prediction at the coordinates' origin.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -17,7 +17,11 @@ impl Point {
     }
 
     pub fn coefs(&self) -> &[f64] {
-        self.coef.as_slice().expect("an owned vector is contiguous")
+        contiguous(&self.coef)
+    }
+
+    pub fn coefs_mut(&mut self) -> &mut [f64] {
+        self.coef.as_slice_mut().expect("an owned vector is contiguous")
     }
 
     pub fn dot(&self, other: &Self) -> f64 {
@@ -32,7 +36,7 @@ impl Point {
     /// Sets each entry from itself and the same entry of `other`.
     #[inline]
     pub fn combine(&mut self, other: &Self, rule: impl Fn(f64, f64) -> f64) {
-        self.coef
+        self.coefs_mut()
             .iter_mut()
             .zip(other.coefs())
             .for_each(|(ours, &theirs)| *ours = rule(*ours, theirs));

@@ -1,6 +1,10 @@
 //! The class `gradfit._core.Regressor`. Like the model inside it, it never changes.
 
-use numpy::{IntoPyArray, PyArray1, PyReadonlyArray2, PyReadwriteArray2, ToPyArray};
+use ndarray::ArrayViewMut2;
+use numpy::{
+    IntoPyArray, PyArray1, PyReadonlyArray2, PyReadwriteArray2, PyReadwriteArrayDyn, ToPyArray,
+};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict};
 
@@ -108,10 +112,12 @@ impl Regressor {
         &self,
         current: &Bound<PyDict>,
         x: BorrowedTable,
-        mut out: PyReadwriteArray2<f64>,
+        mut out: PyReadwriteArrayDyn<f64>,
     ) -> PyResult<()> {
         let (py, reading) = (current.py(), settings::reading(current)?);
-        let (x, out) = (x.view(py)?, out.as_array_mut());
+        let x = x.view(py)?;
+        let out = ArrayViewMut2::from_shape((x.rows(), self.targets()), out.as_slice_mut()?)
+            .map_err(|error| PyValueError::new_err(error.to_string()))?;
         detached(py, None, |watcher| self.0.predict(&x, reading, out, watcher))
     }
 

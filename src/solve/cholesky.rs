@@ -20,6 +20,7 @@ pub struct TwoWordCholesky {
     pub(super) lower: TwoWordMatrix,
     pub(super) slots: Vec<Slot>,
     pub(super) rank: usize,
+    pub(super) most_rank: usize,
     /// The slots from `rank` up to here are undecided. The later ones are set aside.
     pub(super) undecided_end: usize,
     pub(super) scratch: Scratch,
@@ -73,11 +74,16 @@ impl TwoWordCholesky {
             relation: None,
         }));
         let size = self.slots.len();
-        self.lower.reshape(size, size);
+        let has_ridge = system.ridge.iter().any(|&ridge| ridge > 0.0);
+        let rows = usize::try_from(system.gram.rows).unwrap_or(size);
+        self.most_rank = if has_ridge { size } else { size.min(rows) };
+        self.lower.reshape(size, self.most_rank);
         (self.rank, self.undecided_end) = (0, size);
         let all_noise: f64 = self.slots.iter().map(|s| system.noise(s.column).own / s.norm).sum();
 
-        while let Some(best) = self.most_independent() {
+        while self.rank < self.most_rank
+            && let Some(best) = self.most_independent()
+        {
             workers.check()?;
             let slot = self.slots[best];
             if slot.independence() < CLEAR_OF_NOISE * all_noise {

@@ -102,7 +102,9 @@ impl Factor {
         correction.clone_from(&b.hi);
         for _ in 0..MOST_REFINEMENTS {
             self.rounded.solve(correction, scratch);
-            basis.iter().for_each(|&j| x.set(j, x.get(j) + correction[j]));
+            for &j in basis {
+                x.set(j, x.get(j) + correction[j]);
+            }
             if size(correction) <= LAST_CORRECTION * size(x.rounded()) {
                 break;
             }
@@ -124,7 +126,9 @@ impl Factor {
         let [reduced, _] = &mut work.words;
         self.dependence.reduce(|j| coef.get(j), reduced);
         basis.iter().zip(reduced.iter()).for_each(|(&j, value)| coef.set(j, value));
-        relations.iter().for_each(|relation| coef.set(relation.column, TwoWord::ZERO));
+        for relation in relations {
+            coef.set(relation.column, TwoWord::ZERO);
+        }
     }
 
     /// Moves to the coefficients of least norm that predict the same.

@@ -35,15 +35,16 @@ struct Target {
 }
 
 impl TwoWordCholesky {
-    /// Every undecided slot must be doubtful.
     pub(super) fn rescue(&mut self, system: System, workers: &Workers) -> Result<()> {
-        if self.undecided_end == self.rank {
+        if self.undecided_end == self.rank || self.rank == self.most_rank {
             return Ok(());
         }
         let clear = self.rank;
         self.fit_targets(system);
         let mut beyond_storage = clear;
-        while let Some(best) = self.most_explanatory(system) {
+        while self.rank < self.most_rank
+            && let Some(best) = self.most_explanatory(system)
+        {
             workers.check()?;
             let (noise, error) = (self.regress(best, system), self.slots[best].error());
             self.slots[best].is_doubtful = false;
