@@ -37,6 +37,24 @@ pub enum Error {
     #[error("{argument} has infinity ({value}) at {place}; replace it or remove the row")]
     Infinite { argument: &'static str, value: f64, place: String },
 
+    #[error(
+        "X's {column} has the level {level:?} at row {row}, which the fit never saw; correct it, or set \
+         unseen=\"mean\" for the column's average effect, or unseen=\"nan\""
+    )]
+    UnseenLevel { column: String, level: String, row: usize },
+
+    #[error(
+        "X has columns that only look like categories. If they are meant so, set \
+         categorical=[{names}].{lines}"
+    )]
+    Lookalikes { names: String, lines: String },
+
+    #[error(
+        "X's numbers and levels make {columns} columns, above the limit of {limit} ({counts} levels); \
+         drop the largest category, or pool its rare levels"
+    )]
+    TooManyLevels { columns: usize, limit: usize, counts: String },
+
     #[error("sample_weight is negative ({value}) at row {row}; weights must be 0 or more")]
     NegativeWeight { value: f64, row: usize },
 

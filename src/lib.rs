@@ -31,15 +31,16 @@ mod testing;
 mod warning;
 
 pub use data::{
-    Batch, Columns, Compressed, Dense, Extras, Indexes, Label, Sparse, Table, positions_of,
+    Batch, Columns, Compressed, Dense, Dialect, Dictionary, Extras, Field, Indexes, Label, Levels,
+    Source, Sparse, Table, days, level_of, positions_of,
 };
 pub use descent::{Step, StopReason};
 pub use error::{Error, Result};
 pub use kernels::{Progress, SimdPath};
 pub use model::{
-    Fit, Interval, IntervalKind, Model, Observer, Schema, Scores, Steps, Summary, Target,
+    Fit, Interval, IntervalKind, Kind, Model, Observer, Schema, Scores, Steps, Summary, Target,
     Unobserved, critical_t,
 };
 pub use moments::{Moments, Partition, Route};
-pub use settings::{Init, Loss, Missing, Reading, Settings, Solver, Tolerance};
+pub use settings::{Init, Loss, Missing, Reading, Settings, Solver, Tolerance, Unseen};
 pub use warning::Warning;

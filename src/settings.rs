@@ -2,6 +2,7 @@
 
 use ndarray::{Array1, Array2, Axis};
 
+use crate::data::Label;
 use crate::error::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -43,6 +44,14 @@ pub enum Missing {
     Drop,
 }
 
+/// What a level that the fit never saw is worth.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Unseen {
+    Raise,
+    Nan,
+    Mean,
+}
+
 /// The settings of a fit.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
@@ -62,6 +71,8 @@ pub struct Settings {
     pub positive: bool,
     pub loss: Loss,
     pub missing: Missing,
+    /// More columns to take as categories.
+    pub categorical: Vec<Label>,
     pub n_jobs: Option<i64>,
 }
 
@@ -69,6 +80,7 @@ pub struct Settings {
 #[derive(Clone, Copy, Debug)]
 pub struct Reading {
     pub missing: Missing,
+    pub unseen: Unseen,
     pub n_jobs: Option<i64>,
 }
 
@@ -91,6 +103,7 @@ impl Default for Settings {
             positive: false,
             loss: Loss::Squared,
             missing: Missing::Raise,
+            categorical: Vec::new(),
             n_jobs: None,
         }
     }
@@ -149,8 +162,14 @@ impl Settings {
         }
     }
 
-    /// Checks the settings that hold a value per column or target.
-    pub(crate) fn check_shape(&self, features: usize, targets: usize) -> Result<()> {
+    /// Checks the settings that hold a value per column, coefficient or target. A stream doesn't
+    /// know its coefficients while it may find more levels.
+    pub(crate) fn check_shape(
+        &self,
+        features: usize,
+        coefficients: Option<usize>,
+        targets: usize,
+    ) -> Result<()> {
         let check = |name, count: usize, all: usize, each: &str| {
             if count == 1 || count == all {
                 return Ok(());
@@ -158,11 +177,13 @@ impl Settings {
             Err(Error::setting(name, format_args!("{count} values"), format!("{each} ({all})")))
         };
         check("alpha", self.alpha.len(), features, "one number, or one per column")?;
-        let Init::Given { coef, intercept } = &self.init else { return Ok(()) };
-        if coef.ncols() != features || (coef.nrows() != 1 && coef.nrows() != targets) {
+        let (Init::Given { coef, intercept }, Some(width)) = (&self.init, coefficients) else {
+            return Ok(());
+        };
+        if coef.ncols() != width || (coef.nrows() != 1 && coef.nrows() != targets) {
             let given = format_args!("{} values in {} row(s)", coef.len(), coef.nrows());
             let expected = format!(
-                "a value per column ({features}), in one row or a row per target ({targets})"
+                "a value per coefficient ({width}), in one row or a row per target ({targets})"
             );
             return Err(Error::setting("init's coef", given, expected));
         }
@@ -170,15 +191,34 @@ impl Settings {
     }
 
     pub fn reading(&self) -> Reading {
-        Reading { missing: self.missing, n_jobs: self.n_jobs }
+        Reading { missing: self.missing, unseen: Unseen::Raise, n_jobs: self.n_jobs }
     }
 
     /// The loss and the rows that these settings define, with the way down that `other` does.
     #[must_use]
     pub fn descending_as(&self, other: &Self) -> Self {
-        let Self { fit_intercept, alpha, l1_ratio, positive, loss, missing, n_jobs, .. } =
-            self.clone();
-        Self { fit_intercept, alpha, l1_ratio, positive, loss, missing, n_jobs, ..other.clone() }
+        let Self {
+            fit_intercept,
+            alpha,
+            l1_ratio,
+            positive,
+            loss,
+            missing,
+            categorical,
+            n_jobs,
+            ..
+        } = self.clone();
+        Self {
+            fit_intercept,
+            alpha,
+            l1_ratio,
+            positive,
+            loss,
+            missing,
+            categorical,
+            n_jobs,
+            ..other.clone()
+        }
     }
 
     pub(crate) fn is_penalised(&self) -> bool {
@@ -196,7 +236,7 @@ impl Settings {
             if values.len() == order.len() { values.select(Axis(0), order) } else { values.clone() }
         };
         let init = match &self.init {
-            Init::Given { coef, intercept } => {
+            Init::Given { coef, intercept } if coef.ncols() == features.len() => {
                 let rows = if coef.nrows() == targets.len() { targets } else { &[0] };
                 Init::Given {
                     coef: coef.select(Axis(0), rows).select(Axis(1), features),
@@ -220,7 +260,7 @@ impl Settings {
     pub(crate) fn difference(&self, other: &Self) -> Option<&'static str> {
         macro_rules! first_of {
             ($($field:ident),*) => {{
-                let Self { $($field,)* n_jobs: _, random_state: _ } = self;
+                let Self { $($field,)* n_jobs: _, random_state: _, categorical: _ } = self;
                 [$((*$field != other.$field).then_some(stringify!($field))),*].into_iter().flatten().next()
             }};
         }

@@ -31,6 +31,13 @@ pub enum Warning {
     Convergence { rule: &'static str, steps: usize, distance: String, tol: f64, remedy: String },
 
     #[error(
+        "X's column {column} has levels that differ only in case or outer spaces: {groups}. Each gets its \
+         own coefficient. If they are one level, clean the column first, as .str.strip().str.lower() does \
+         in pandas."
+    )]
+    LevelVariants { column: String, groups: String },
+
+    #[error(
         "R² is not defined for one row, so the score is NaN. Score more rows at once, or use the \
          mean squared error: mse(X, y), or scoring=\"neg_mean_squared_error\" in scikit-learn."
     )]

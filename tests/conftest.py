@@ -9,6 +9,14 @@ import pytest
 pytest.register_assert_rewrite("checks")
 
 
+@pytest.fixture(params=["pandas", "pandas on arrow", "polars", "pyarrow"])
+def frame(request):
+    """Make a table of the given columns, in each library."""
+    from frames import as_frame  # The tests of the oldest scikit-learn have no frames.
+
+    return lambda **columns: as_frame(request.param, columns)
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)

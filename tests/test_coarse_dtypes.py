@@ -102,3 +102,21 @@ def test_a_stream_of_coarse_batches_still_finds_their_dependence(rng):
     y = X[:, 0] + rng.normal(size=600)
     with pytest.warns(RankWarning):
         assert_allclose(streamed(7, X, y).coef_, Regressor().fit(X, y).coef_, rtol=1e-9)
+
+
+@pytest.mark.parametrize("missing", ["raise", "drop"])
+def test_a_few_heavy_rows_do_not_make_rounding_a_signal(missing):
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        X = shares(rng, 300, 4, np.float32)
+        y = X @ [1, 2, 3, 4] + rng.normal(size=300)
+        for weights in (0.95 ** np.arange(300), np.exp(2 * rng.normal(size=300))):
+            with pytest.warns(RankWarning):
+                assert Regressor(missing=missing).fit(X, y, weights).rank_ == 3
+
+
+def test_a_signal_survives_uneven_weights_and_outliers(rng):
+    X, y = hill(rng)
+    assert Regressor().fit(X, y, np.exp(rng.normal(size=len(y)))).rank_ == 4
+    y[:20] += 1e3
+    assert Regressor(loss="huber").fit(X, y).rank_ == 4

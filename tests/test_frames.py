@@ -1,6 +1,6 @@
 """pandas, polars and pyarrow tables: columns go by name, and their types are checked."""
 
-from datetime import date, datetime, timedelta
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 
 import numpy as np
@@ -15,12 +15,6 @@ from problems import planted
 from reference import G, R, U
 
 PRICE = 7 + 2 * U + 100 * R
-LIBRARIES = {
-    "pandas": lambda table: table.to_pandas(),
-    "pandas on arrow": lambda table: table.to_pandas(types_mapper=pd.ArrowDtype),
-    "polars": lambda table: pl.from_arrow(table, rechunk=False),
-    "pyarrow": lambda table: table,
-}
 NOT_NUMBERS = {
     "text": pa.array(["north", "south"] * 6),
     "digits as text": pa.array(["1", "2"] * 6),
@@ -30,11 +24,6 @@ NOT_NUMBERS = {
     "durations": pa.array([timedelta(days) for days in range(12)]),
     "lists": pa.array([[1.0]] * 12),
 }
-
-
-@pytest.fixture(params=LIBRARIES)
-def frame(request):
-    return lambda **columns: LIBRARIES[request.param](pa.table(columns))
 
 
 def test_y_may_be_a_column_or_its_name(frame):
@@ -151,32 +140,25 @@ def test_pyarrow_batches_and_plain_arrays_are_accepted():
     assert parameters(Regressor().fit(pa.array(U), pa.array(2 * U + 1))) == pytest.approx([2, 1])
 
 
-@pytest.mark.parametrize("role", ["X", "y"])
 @pytest.mark.parametrize("kind", NOT_NUMBERS)
-def test_a_column_that_is_not_numbers_is_refused_by_name(frame, kind, role):
+def test_a_target_that_is_not_numbers_is_refused_by_name(frame, kind):
     with raises_naming("region", error=TypeError) as caught:
-        Regressor().fit(frame(a=U, region=NOT_NUMBERS[kind], b=R), "b" if role == "X" else "region")
+        Regressor().fit(frame(a=U, region=NOT_NUMBERS[kind], b=R), "region")
     assert isinstance(caught.value, ValueError)
 
 
-@pytest.mark.parametrize("kind", ["text", "categories", "dates", "times", "durations"])
-def test_the_line_that_the_refusal_offers_makes_the_fit_work(frame, kind):
-    X = frame(a=U, region=NOT_NUMBERS[kind])
-    on_arrow = isinstance(getattr(X["region"], "dtype", None), pd.ArrowDtype)
-    if on_arrow and kind == "categories" and pd.__version__.startswith("2."):
-        pytest.skip("pandas 2's own get_dummies fails on an Arrow dictionary")
-    with raises_naming("region") as caught:
-        Regressor().fit(X, 2 * U)
+def test_a_column_of_lists_is_refused_by_name(frame):
+    with raises_naming("region", error=TypeError):
+        Regressor().fit(frame(a=U, region=NOT_NUMBERS["lists"]), R)
+
+
+def test_the_line_offered_for_times_of_day_makes_them_durations(frame):
+    X = frame(opens=[time(int(hour)) for hour in U])
+    with raises_naming("opens", error=TypeError) as caught:
+        Regressor().fit(X, U)
     names = {"X": X, "pd": pd, "pl": pl}
     exec(str(caught.value).partition("convert it with: ")[2], names)
-    assert Regressor().fit(names["X"], 2 * U).coef_ == pytest.approx([2, 0], abs=1e-9)
-
-
-def test_integer_categories_are_not_taken_for_numbers():
-    zipcode = pd.Series(U.astype(int), dtype="category", name="zipcode")
-    for X in [zipcode, zipcode.to_frame()]:
-        with raises_naming("zipcode", error=TypeError):
-            Regressor().fit(X, R)
+    assert Regressor().fit(names["X"], U).coef_ == pytest.approx([24])
 
 
 def test_repeated_column_names_are_refused():

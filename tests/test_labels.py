@@ -165,3 +165,13 @@ def test_repeated_names_among_ignored_columns_do_no_harm():
 def test_a_name_that_is_not_valid_unicode_is_still_a_name():
     frame = doubled().set_axis(pd.Index(["\udc80", "y"], dtype=object), axis=1)
     assert parameters(Regressor().fit(frame, "y")) == pytest.approx([2, 0], abs=1e-12)
+
+
+@NUMBERED
+@pytest.mark.parametrize("fitted_on", [np.asarray, pd.DataFrame, pl.DataFrame])
+def test_made_up_labels_out_of_order_are_refused_whatever_the_fit_had(numbered, fitted_on):
+    X, y, _ = noisy()
+    model, frame = Regressor().fit(fitted_on(X), y), numbered(X)
+    assert_allclose(model.predict(frame), model.predict(X))
+    with raises_naming("order"):
+        model.predict(frame[list(frame.columns)[::-1]])

@@ -256,3 +256,8 @@ def test_a_bounded_fit_warns_exactly_when_its_optimum_is_one_of_many(rng):
         assert has_one_optimum(X, coef) == (not caught), (X, y)
         outcomes.add(len(caught))
     assert outcomes == {0, 1}
+
+
+def test_a_lasso_that_only_just_prefers_one_of_two_dependent_columns_gives_no_warning():
+    model = Regressor(alpha=0.01, l1_ratio=1).fit([[0, 0], [1, 1.0000001]], [0, 1])
+    assert model.coef_ == pytest.approx([0, 0.96])

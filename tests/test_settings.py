@@ -60,6 +60,8 @@ def test_the_defaults_are_the_documented_ones():
         "positive": False,
         "loss": "squared",
         "missing": "raise",
+        "categorical": None,
+        "unseen": "raise",
         "n_jobs": None,
         "verbose": None,
     }

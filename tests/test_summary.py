@@ -166,7 +166,7 @@ def test_a_full_set_of_dummies_has_no_p_values_and_says_why():
 
 @pytest.mark.parametrize(
     ("extra", "lost"),
-    [(3 * U, [1, 4]), (1 - G, [0, 2, 4]), (np.full(12, 0.1), [0, 4]), (np.zeros(12), [4])],
+    [(3 * U, [1, 4]), (1 - G, [0, 2, 4]), (np.full(12, 0.1), [4]), (np.zeros(12), [4])],
     ids=["multiple", "dummy", "constant", "zeros"],
 )
 def test_identified_coefficients_keep_their_errors_beside_dependent_ones(extra, lost):

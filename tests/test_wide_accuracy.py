@@ -95,3 +95,11 @@ def test_thousands_of_nonzero_coefficients_meet_the_optimality_conditions(rng, s
     model = Regressor(**settings).fit(X, y)
     assert np.count_nonzero(model.coef_) > 1000
     assert optimality_gap(model, X.toarray(), y) < 1e-10
+
+
+def test_huber_finds_the_weak_direction_too(rng):
+    X, y, t, _ = panel(rng, 2100)
+    centred = sparse.hstack([t[:, None] ** np.arange(1, 5), X[:, 4:]])
+    raw, expected = (Regressor(loss="huber").fit(rows, y) for rows in (X, centred))
+    assert raw.coef_[3] == pytest.approx(expected.coef_[3], rel=1e-5)
+    assert raw.coef_[3] == pytest.approx(0.05, abs=1e-3)

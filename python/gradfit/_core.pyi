@@ -1,3 +1,4 @@
+from collections.abc import Callable, Sequence
 from typing import Any, Final, TypeAlias, final
 
 import numpy as np
@@ -11,11 +12,14 @@ from gradfit._tables import Table
 __all__ = [
     "MOST_FEATURES",
     "VERSION",
+    "Field",
     "Regressor",
     "Steps",
+    "count_days",
     "critical_t",
     "end_callbacks",
     "positions_of",
+    "read_objects",
     "simd_path",
     "simd_paths",
 ]
@@ -31,6 +35,15 @@ def simd_paths() -> list[str]: ...
 def critical_t(level: float, df: float) -> float: ...
 def end_callbacks() -> None: ...
 def positions_of(wanted: list[Any], given: list[Any], argument: str) -> list[int]: ...
+def count_days(ticks: NDArray[np.int64], ticks_per_day: int) -> NDArray[Any]: ...
+def read_objects(
+    columns: Sequence[Any], rows: int, categories: Sequence[int], describe: Callable[[int], str]
+) -> tuple[NDArray[Any], list[Field | None]]: ...
+
+@final
+class Field:
+    def __new__(cls, kind: str, levels: Sequence[Any] = ...) -> Self: ...
+    kind: Final[str]
 
 @final
 class Steps:
@@ -62,6 +75,8 @@ class Regressor:
     def summary(self, target: int | str | None) -> dict[str, Any]: ...
     def select_features(self, labels: list[Any], exact: bool) -> list[int]: ...
     def select_targets(self, labels: list[Any], exact: bool) -> list[int]: ...
+    def categories_among(self, count: int, labels: list[Any] | None) -> list[int]: ...
+    def vet(self, rows_before: int | None, library: str) -> None: ...
     def check_order(self, labels: list[Any], setting: str) -> None: ...
     def pick_target(self, target: int | str | None) -> int: ...
     def to_bytes(self, attachment: str) -> bytes: ...
@@ -76,6 +91,8 @@ class Regressor:
     targets: Final[int]
     flat_target: Final[bool]
     is_named: Final[bool]
+    expects_categories: Final[bool]
+    coef_names: Final[list[str]]
     feature_names: Final[list[str]]
     target_names: Final[list[str]]
     coef: Final[_Floats]

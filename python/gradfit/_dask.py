@@ -136,7 +136,9 @@ def _gather(
         X = X[columns]  # Files may hold their columns in different orders.
     core = _core.Regressor(settings)
     try:
-        return (core.partial_fit(None, read_batch(X, y, sample_weight), None) or core).to_bytes("")
+        return (
+            core.partial_fit(None, read_batch(X, y, sample_weight, core), None) or core
+        ).to_bytes("")
     except ValueError as error:
         raise type(error)(f"in partition {number}: {error}") from error
 
@@ -151,23 +153,21 @@ def _labels(X: Any) -> list[Any]:
 
 
 def gather(
-    settings: dict[str, Any], earlier: _core.Regressor | None, X: Any, y: Any, sample_weight: Any
+    settings: dict[str, Any], earlier: _core.Regressor, X: Any, y: Any, sample_weight: Any
 ) -> _core.Regressor:
     """Return a model, not yet solved, of all the rows. Their columns must suit `earlier`."""
     used, labels = named_columns(y, sample_weight), _labels(X)
     columns = (X.shape[1] if X.ndim == 2 else 1) - len(used)
-    if earlier and labels:
-        earlier.select_features([label for label in labels if str(label) not in used], True)
-    for is_at_fault, fault in (
-        (settings["solver"] == "sgd", 'solver="sgd"'),
-        (settings["loss"] == "huber", 'loss="huber"'),
-        (columns > _core.MOST_FEATURES, f"{columns} columns (above {_core.MOST_FEATURES})"),
-    ):
-        if is_at_fault:
-            raise ValueError(
-                f"a fit with {fault} needs many passes over the rows, and Dask data get one; "
-                "change that, or call .compute() on the data if they fit in memory"
-            )
+    if columns > _core.MOST_FEATURES:
+        raise ValueError(
+            f"a fit with {columns} columns (above {_core.MOST_FEATURES}) needs many passes over "
+            "the rows, and Dask data get one; use fewer, or call .compute() if they fit in memory"
+        )
+    if features := [label for label in labels if str(label) not in used]:
+        features = [features[j] for j in earlier.select_features(features, True)]
+        # A category that the model has may hold only numbers in these rows.
+        known = earlier.categories_among(len(features), features)
+        settings = {**settings, "categorical": [str(features[j]) for j in known]}
     # Dask runs the partitions in parallel already.
     settings = {**settings, "n_jobs": settings["n_jobs"] or 1}
     X, y, sample_weight = optimised(X, y, sample_weight)

@@ -1,131 +1,118 @@
 """Takes the columns of pandas, polars and pyarrow objects, without a copy where they allow it."""
 
-import re
 from collections.abc import Sequence
 from numbers import Number
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from numpy.typing import NDArray
 
+from gradfit import _core
 from gradfit._errors import InputTypeError
-from gradfit._sparse import columns_table
-from gradfit._tables import Table, library_of, numeric_array, with_gaps
+from gradfit._sparse import joined_columns
+from gradfit._tables import Source, library_of
+from gradfit._values import Column, column_of, numeric_array, with_gaps
 
-# For each kind of column, the line that converts it in pandas and in polars.
+# For the kinds of column that have no meaning of their own, the line that converts each.
 _CONVERSIONS = {
-    "text or categories": (
-        "{0} = pd.get_dummies({0}, columns=[{1!r}], drop_first=True)",
-        "{0} = {0}.to_dummies({1!r}, drop_first=True)",
-    ),
-    "numbers as text": (
-        "{0}[{1!r}] = pd.to_numeric({0}[{1!r}])",
-        "{0} = {0}.with_columns(pl.col({1!r}).cast(pl.Float64))",
-    ),
-    "dates": (
-        "{0}[{1!r}] = pd.to_datetime({0}[{1!r}]).map(pd.Timestamp.timestamp, na_action='ignore')",
-        "{0} = {0}.with_columns(pl.col({1!r}).dt.epoch('s'))",
-    ),
-    "durations": (
-        "{0}[{1!r}] = pd.to_timedelta({0}[{1!r}]).dt.total_seconds()",
-        "{0} = {0}.with_columns(pl.col({1!r}).dt.total_seconds())",
-    ),
-    "times of day": (
-        "{0}[{1!r}] = pd.to_timedelta({0}[{1!r}].astype(str)).dt.total_seconds()",
-        "{0} = {0}.with_columns(pl.col({1!r}).cast(pl.Int64) / 1e9)",
-    ),
-    "periods": ("{0}[{1!r}] = {0}[{1!r}].astype('int64')",),
-}
-_NUMERAL = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
-# By the name of a narwhals dtype, or of the Python type in a column of objects.
-_KINDS = {
-    **dict.fromkeys(("String", "Categorical", "Enum", "str"), "text or categories"),
-    **dict.fromkeys(("Date", "Datetime", "date", "datetime", "Timestamp"), "dates"),
-    **dict.fromkeys(("Duration", "timedelta", "Timedelta"), "durations"),
-    **dict.fromkeys(("Time", "time"), "times of day"),
-    "Period": "periods",
+    ("Time", "pandas"): "{0}[{1!r}] = pd.to_timedelta({0}[{1!r}].astype(str))",
+    ("Time", "polars"): "{0} = {0}.with_columns(pl.col({1!r}).cast(pl.Duration))",
+    ("Period", "pandas"): "{0}[{1!r}] = {0}[{1!r}].dt.start_time",
 }
 
 
-class Frame:
-    """Labelled columns, each converted only when asked for. A lone series is a `flat` frame."""
+class Frame(Source):
+    """A table, or a lone series, which is a `flat` frame."""
 
     def __init__(self, data: Any, argument: str) -> None:
-        self.argument, self._native = argument, _in_memory(data, argument)
-        native, self._rows, self._library = (
-            self._native,
-            len(self._native),
-            library_of(self._native),
-        )
-        self.flat = not hasattr(type(native), "columns")
+        self.argument, self._data = argument, _in_memory(data, argument)
+        self.library, self.flat = library_of(self._data), not hasattr(type(self._data), "columns")
         if self.flat:
-            self.labels = [getattr(native, "name", None)]
-        elif self._library == "pyarrow":
+            name = getattr(self._data, "name", None)
+            self.labels = None if name is None or name == "" else [name]
+        elif self.library == "pyarrow":
             # pandas stores a shuffled or filtered frame's row labels under such names.
-            self.labels = [n for n in native.column_names if not n.startswith("__index_level_")]
+            self.labels = [n for n in self._data.column_names if not n.startswith("__index_level_")]
         else:
-            self.labels = list(native.columns)
-        self._is_labelled = not self.flat or self.labels[0] not in (None, "")
+            self.labels = list(self._data.columns)
+        self.shape = (len(self._data), 1 if self.labels is None else len(self.labels))
+        self._series: dict[int, Any] = {}
 
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self._rows, len(self.labels)
+    def _native(self, j: int) -> Any:
+        if j not in self._series:
+            self._series[j] = (
+                self._data if self.flat or not self.labels else self._data[self.labels[j]]
+            )
+        return self._series[j]
 
-    def table(self, positions: Sequence[int], *, flat: bool = False, dense: bool = False) -> Table:
-        labels = [self.labels[j] for j in positions]
-        columns = [self._native if self.flat else self._native[label] for label in labels]
-        if self.argument == "X" and not (dense or self.flat) and any(map(_is_sparse, columns)):
-            return columns_table(list(map(self._stored, columns, labels)), self._rows, labels)
-        shape = (self._rows, len(labels))
-        values = list(map(self._chunks, columns, labels)) or np.empty(shape)
-        return Table(values, shape, flat or self.flat, labels if self._is_labelled else None)
+    def _read(
+        self, positions: Sequence[int], categories: Sequence[int], dense: bool
+    ) -> tuple[Any, list[Any]]:
+        may_be_sparse = self.library == "pandas" and not dense and len(positions) > 1
+        sparse = [
+            may_be_sparse and i not in categories and _is_sparse(self._native(j))
+            for i, j in enumerate(positions)
+        ]
+        if not any(sparse):
+            return super()._read(positions, categories, dense)
+        rows, columns = [], []
+        for place, j in enumerate(positions):
+            stored = self._native(j).array
+            rows.append(stored.sp_index.to_int_index().indices if sparse[place] else None)
+            is_category = place in categories
+            columns.append(
+                column_of(stored.sp_values, self.describe(j))
+                if sparse[place]
+                else self.column(j, is_category)
+            )
+        values = [np.concatenate(column.chunks) for column in columns]
+        return joined_columns(rows, values), [column.field for column in columns]
 
-    def _stored(self, column: Any, label: Any) -> tuple[Any, NDArray[Any]]:
-        if not _is_sparse(column):
-            return None, self._chunks(column, label)[0]
-        stored = column.array
-        values = numeric_array(stored.sp_values, f"X's column {label!r}")
-        return stored.sp_index.to_int_index().indices, values
+    def column(self, j: int, is_category: bool) -> Column:
+        native, label = self._native(j), self.describe(j)
+        if not is_category and _is_plain(native, self.library):
+            return _numbers(native, label)
+        if self.library == "pandas" and hasattr(native.dtype, "pyarrow_dtype"):
+            native = native.array.__arrow_array__()
+        series = nw.from_native(native, series_only=True)
+        dtype, gaps = series.dtype, series.null_count()
+        if gaps == self.shape[0]:  # Readers guess any dtype for a column with no values.
+            return Column([np.full(gaps, np.nan)], _core.Field("empty"))
+        if dtype.is_nested() or dtype == nw.Binary:
+            raise InputTypeError(f"{label} is {dtype}; split it into columns of numbers or text")
+        if is_category or dtype in (nw.String, nw.Categorical, nw.Enum):
+            return _categories(native, "text" if dtype == nw.String else "unordered", label)
+        if dtype in (nw.Datetime, nw.Date, nw.Duration):
+            if hasattr(native, "iloc") and getattr(dtype, "time_zone", None):
+                native = native.dt.tz_convert(None)  # To UTC. NumPy would be handed objects.
+            return column_of(np.asarray(native), label)
+        if not (dtype.is_numeric() or dtype == nw.Boolean) or dtype in (nw.Int128, nw.UInt128):
+            self._refuse_odd_kinds(series.drop_nulls().head(1).to_list()[0], j)
+            return column_of(series.to_list(), label)
+        if gaps and (dtype.is_integer() or dtype == nw.Boolean):
+            filled = series.fill_null(False if dtype == nw.Boolean else 0).to_numpy()
+            return Column([with_gaps(numeric_array(filled, label), series.is_null().to_numpy())])
+        if library_of(native) == "pandas":
+            return Column([numeric_array(series.to_numpy(), label)])
+        return _numbers(
+            series.cast(nw.Float64).to_native() if dtype == nw.Decimal else native, label
+        )
 
-    def _chunks(self, native: Any, label: Any) -> list[NDArray[Any]]:
-        library = self._library
-        where = f"{self.argument}'s column {label!r}" if self._is_labelled else self.argument
-        if not _is_plain(native, library):
-            series = nw.from_native(native, series_only=True)
-            dtype, gaps = series.dtype, series.null_count()
-            if gaps == self._rows:  # Readers guess any dtype for a column with no values.
-                return [np.full(self._rows, np.nan)]
-            if not dtype.is_numeric() and (kind := _kind(series)):
-                remedy = self._remedy(kind, library, label)
-                raise InputTypeError(f"{where} holds {kind}, which can't be fitted. {remedy}")
-            if dtype.is_nested():
-                raise InputTypeError(f"{where} is {dtype}; split it into columns of numbers")
-            if dtype in (nw.Int128, nw.UInt128):
-                return [numeric_array(np.array(series.to_list(), dtype=object), where)]
-            if gaps and (dtype.is_integer() or dtype == nw.Boolean):
-                filled = series.fill_null(False if dtype == nw.Boolean else 0).to_numpy()
-                return [with_gaps(numeric_array(filled, where), series.is_null().to_numpy())]
-            series = series.cast(nw.Float64) if dtype == nw.Decimal else series
-            if library == "pandas":
-                is_number = dtype.is_numeric() or dtype == nw.Boolean
-                return [numeric_array((series if is_number else native).to_numpy(), where)]
-            native = series.to_native()
-        if library == "pandas" or not self._rows:
-            return [numeric_array(native.to_numpy(), where)]
-        if library == "pyarrow":
-            return [numeric_array(np.asarray(chunk), where) for chunk in native.chunks]
-        return [numeric_array(chunk.to_numpy(), where) for chunk in native.get_chunks()]
-
-    def _remedy(self, kind: str, library: str, label: Any) -> str:
-        name = self.argument
-        steps = [f"{name} = {name}.to_pandas()"] if library == "pyarrow" else []
-        if self.flat:
-            label = str(label) if self._is_labelled else "x"
-            frame = "pl" if library == "polars" else "pd"
-            steps.append(f"{name} = {frame}.DataFrame({{{label!r}: {name}}})")
-        steps.append(_CONVERSIONS[kind][library == "polars"].format(name, label))
-        return f"Drop it, or convert it with: {'; '.join(steps)}"
+    def _refuse_odd_kinds(self, first: Any, j: int) -> None:
+        kind, library = (
+            type(first).__name__.title(),
+            "polars" if self.library == "polars" else "pandas",
+        )
+        if line := _CONVERSIONS.get((kind, library)):
+            name, label = self.argument, self.labels[j] if self.labels else "x"
+            steps = [f"{name} = {name}.to_pandas()"] * (self.library == "pyarrow")
+            module = "pl" if library == "polars" else "pd"
+            steps += [f"{name} = {module}.DataFrame({{{label!r}: {name}}})"] * self.flat
+            steps.append(line.format(name, label))
+            raise InputTypeError(
+                f"{self.describe(j)} holds values such as {first!r}, which are neither dates nor "
+                f"durations. Drop it, or convert it with: {'; '.join(steps)}"
+            )
 
 
 def _is_plain(native: Any, library: str) -> bool:
@@ -137,21 +124,54 @@ def _is_plain(native: Any, library: str) -> bool:
 
 def _is_sparse(column: Any) -> bool:
     """Whether it is a pandas column that leaves out its zeros."""
-    fill = getattr(getattr(column, "dtype", None), "fill_value", None)
+    fill = getattr(column.dtype, "fill_value", None)
     return isinstance(fill, (Number, np.bool_)) and fill == 0
 
 
-def _kind(series: Any) -> str | None:
-    """Say what a column holds, if it is something that people often mistake for numbers."""
-    first = next(iter(series.drop_nulls().head(1).to_list()), None)
-    if (
-        series.dtype in (nw.String, nw.Object)
-        and isinstance(first, str)
-        and _NUMERAL.fullmatch(first)
-    ):
-        return "numbers as text"
-    is_opaque = series.dtype in (nw.Object, nw.Unknown)
-    return _KINDS.get((type(first) if is_opaque else series.dtype.base_type()).__name__)
+def _numbers(native: Any, label: str) -> Column:
+    if hasattr(native, "iloc") or not len(native):
+        return Column([numeric_array(native.to_numpy(), label)])
+    if hasattr(native, "get_chunks"):
+        return Column([numeric_array(chunk.to_numpy(), label) for chunk in native.get_chunks()])
+    return Column([numeric_array(np.asarray(chunk), label) for chunk in native.chunks])
+
+
+def _categories(native: Any, source: str, label: str) -> Column:
+    """Each library finds its own codes. A negative one is a missing value."""
+    if hasattr(native, "iloc"):
+        if native.dtype == "category":
+            codes, levels, source = native.array.codes, native.array.categories, "declared"
+        else:
+            codes, levels = native.factorize()
+        return Column([codes], _core.Field(source, list(levels.astype(object))))
+    if library_of(native) == "polars":
+        import polars as pl
+
+        if native.dtype not in (pl.String, pl.Categorical, pl.Enum):
+            return column_of(
+                native.to_list() if native.null_count() else native.to_numpy(), label, True
+            )
+        if native.dtype == pl.Enum:
+            source = "declared"
+        else:
+            native = native.cast(pl.Enum(native.unique().drop_nulls().cast(pl.String)))
+        codes = native.to_physical()
+        codes = codes.cast(pl.Int32).fill_null(-1) if codes.null_count() else codes
+        return Column(
+            _numbers(codes, label).chunks, _core.Field(source, list(native.dtype.categories))
+        )
+    import pyarrow as pa
+
+    native = native.dictionary_encode().unify_dictionaries()
+    chunks = [
+        c.indices.cast(pa.int32()).fill_null(-1) if c.null_count else c.indices
+        for c in native.chunks
+    ]
+    levels = native.chunks[0].dictionary.to_pylist()
+    return Column(
+        list(map(np.asarray, chunks)),
+        _core.Field("declared" if native.type.ordered else source, levels),
+    )
 
 
 def _in_memory(data: Any, argument: str) -> Any:
@@ -160,7 +180,7 @@ def _in_memory(data: Any, argument: str) -> Any:
     if library_of(data) == "pandas":
         import pandas as pd
 
-        if hasattr(data, "iloc"):
+        if isinstance(data, (pd.DataFrame, pd.Series)):
             return data
         if isinstance(data, (pd.Index, pd.api.extensions.ExtensionArray)):
             return data.to_frame() if isinstance(data, pd.MultiIndex) else pd.Series(data)
@@ -173,7 +193,4 @@ def _in_memory(data: Any, argument: str) -> Any:
             return pa.chunked_array([data]) if isinstance(data, pa.Array) else data
     elif nw.dependencies.is_polars_dataframe(data) or nw.dependencies.is_polars_series(data):
         return data
-    kind = type(data).__name__
-    raise InputTypeError(
-        f"{argument} is a {kind}; pass a table or a column that is in memory (collect it first)"
-    )
+    raise InputTypeError(f"{argument} is a {type(data).__name__}; pass a table or a column")

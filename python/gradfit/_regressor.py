@@ -7,16 +7,17 @@ import copy
 import inspect
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gradfit import _core, _saving, _sklearn
+from gradfit import _core, _lazy, _saving, _sklearn
 from gradfit._batches import read_batch, read_features
 from gradfit._errors import DivergenceError, NotFittedError, UnsolvedDivergenceError
 from gradfit._progress import Reporter
+from gradfit._sources import is_lazy, is_record
 from gradfit._summary import Summary
 from gradfit._tables import Floats, is_scalar, library_of
 
@@ -73,6 +74,11 @@ class Regressor:
         Huber's loss turns linear beyond 1.345 times `scale_`.
     missing : {"raise", "drop"}
         "drop" leaves out rows with NaN, null or masked values, and predicts NaN for them.
+    categorical : list of names or positions, optional
+        More columns to take as categories, such as years or postcodes. Text and categorical
+        dtypes always are.
+    unseen : {"raise", "nan", "mean"}
+        For a level that the fit never saw: an error, NaN, or the column's average effect.
     n_jobs : int, optional
         Threads. By default `OMP_NUM_THREADS`, or else every core. Negative values as in joblib.
     verbose : {None, 0, 1, 2}
@@ -112,6 +118,8 @@ class Regressor:
         positive: bool = False,
         loss: Literal["squared", "huber"] = "squared",
         missing: Literal["raise", "drop"] = "raise",
+        categorical: Sequence[str | int] | None = None,
+        unseen: Literal["raise", "nan", "mean"] = "raise",
         n_jobs: int | None = None,
         verbose: int | None = None,
     ) -> None:
@@ -129,6 +137,8 @@ class Regressor:
         self.positive = positive
         self.loss = loss
         self.missing = missing
+        self.categorical = categorical
+        self.unseen = unseen
         self.n_jobs = n_jobs
         self.verbose = verbose
 
@@ -137,19 +147,23 @@ class Regressor:
 
         Parameters
         ----------
-        X : array, frame, sparse matrix or Dask collection of shape (n, n_features) or (n,)
+        X : array, frame, sparse matrix or lazy source of shape (n, n_features) or (n,)
+            A frame's columns may hold numbers, text, categories, dates and durations.
         y : array of shape (n,) or (n, n_targets), or the name or names of columns of X
         sample_weight : array of shape (n,), number or column name, optional
         """
         core = _core.Regressor(vars(self))
         with Reporter(self.verbose, self.max_iter) as reporter:
-            if _is_lazy(X):
-                core = core.with_rows_of(self._gather_lazy(X, y, sample_weight, None))
+            if is_lazy(X):
+                core, library = _lazy.add_rows(
+                    self.get_params(), core, X, y, sample_weight, reporter
+                )
                 if not core.rows_seen:
                     raise ValueError("X is empty, or no row is complete and of positive weight")
+                core.vet(None, library)
                 core.solve(vars(self), reporter)
             else:
-                core = core.fit(read_batch(X, y, sample_weight), reporter)
+                core = core.fit(read_batch(X, y, sample_weight, core), reporter)
             reporter.finish(core.n_iter)
         self._check_labelled_settings(core)
         core.warn_of_shortcomings()
@@ -165,13 +179,19 @@ class Regressor:
         core = _core.Regressor(vars(self))
         with self._turn(), Reporter(self.verbose, self.max_iter) as reporter:
             earlier = self._fitted
-            if _is_lazy(X):
-                fresh = self._gather_lazy(X, y, sample_weight, earlier)
-                grown = core.with_rows_of(earlier).absorb(fresh) if fresh.rows_seen else None
+            known = core.with_rows_of(earlier)
+            if is_lazy(X):
+                grown, library = _lazy.add_rows(
+                    self.get_params(), known, X, y, sample_weight, reporter
+                )
             else:
-                batch = read_batch(X, y, sample_weight, earlier, exact=True)
-                grown = core.partial_fit(earlier, batch, reporter)
-            if grown is not None:
+                batch = read_batch(X, y, sample_weight, known, exact=True)
+                grown, library = (
+                    core.partial_fit(earlier, batch, reporter) or known,
+                    batch.x.library,
+                )
+            if grown.rows_seen > known.rows_seen:
+                grown.vet(known.rows_seen, library)
                 self._check_labelled_settings(grown)
                 self._is_unread, self._fitted = True, grown
         return self
@@ -191,25 +211,26 @@ class Regressor:
 
         The model is left alone. A rate that diverges runs until the loss overflows.
         """
-        batch = read_batch(X, y, sample_weight)
-        steps = _core.Regressor(vars(self)).steps(batch)
+        core = _core.Regressor(vars(self))
+        steps = core.steps(batch := read_batch(X, y, sample_weight, core))
         if batch.y.flat:
             return (Step(i, w[0], float(b[0]), loss, g[0]) for i, w, b, loss, g in steps)
         return map(Step._make, steps)
 
     def predict(self, X: Any) -> Any:
-        """Return an array of predictions, a float for a number, or a lazy array for Dask data.
+        """Return an array of predictions, a float for a number or a dict, or a lazy array for Dask.
 
-        A frame's columns are matched by name, and extra ones are ignored.
+        The columns of a frame, a dict or a list of dicts are matched by name, and extra ones are
+        ignored.
         """
         core = self._answer()
         tail = () if core.flat_target else (core.targets,)
         if type(X) is not np.ndarray or not X.ndim:
-            if _is_lazy(X):
+            if library_of(X) == "dask":
                 from gradfit import _dask
 
                 return _dask.predict(copy.copy(self).predict, core, X, tail)
-            if is_scalar(X):
+            if is_scalar(X) or is_record(X):
                 predicted = self.predict([X])[0]
                 return predicted if tail else float(predicted)
         x, _ = read_features(X, core)
@@ -264,8 +285,13 @@ class Regressor:
 
     @property
     def coef_(self) -> Floats:
-        """The coefficients, of shape (n_features,), or (n_targets, n_features) for a 2-D y."""
+        """The coefficients, of shape (n_coef,), or (n_targets, n_coef) for a 2-D y."""
         return self._attributes().coef
+
+    @property
+    def coef_names_(self) -> NDArray[np.object_]:
+        """A name for each coefficient, in X's order, with levels in place: ``species[Gentoo]``."""
+        return np.array(self._learned().coef_names, dtype=object)
 
     @property
     def intercept_(self) -> Any:
@@ -419,21 +445,10 @@ class Regressor:
             if hasattr(values, "iloc"):
                 core.check_order(list(values.axes[-1]), setting)
 
-    def _gather_lazy(
-        self, X: Any, y: Any, sample_weight: Any, earlier: _core.Regressor | None
-    ) -> _core.Regressor:
-        from gradfit import _dask
-
-        return _dask.gather(self.get_params(), earlier, X, y, sample_weight)
-
 
 def _defaults(cls: type) -> dict[str, Any]:
     parameters = inspect.signature(cls).parameters.values()
     return {p.name: p.default for p in parameters if p.kind != p.VAR_KEYWORD}
-
-
-def _is_lazy(X: Any) -> bool:
-    return type(X) is not np.ndarray and library_of(X) == "dask"
 
 
 # These names are part of the saved format.

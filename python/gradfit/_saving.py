@@ -27,11 +27,13 @@ def _encoded(name: str, value: Any) -> Any:
         return {"RandomState": _encoded(name, value.get_state(legacy=False))}
     if isinstance(value, np.random.Generator):
         return {"Generator": _encoded(name, value.bit_generator.state)}
+    if name == "categorical" and hasattr(value, "tolist"):
+        return value.tolist()
     if isinstance(value, np.ndarray) and value.dtype.kind == "u":
         return {"unsigned": value.tolist(), "bytes": value.itemsize}
     if isinstance(value, dict):
         return {"dict": {key: _encoded(name, item) for key, item in value.items()}}
-    if isinstance(value, (list, tuple, range)):
+    if isinstance(value, (list, tuple, range, set)):
         items = [_encoded(name, item) for item in value]
         return items if isinstance(value, list) else {"tuple": items}
     try:

@@ -37,6 +37,7 @@ class Summary:
     r2_adj: float
     f: float
     f_p: float
+    baselines: list[str]
     notes: list[str]
 
     def conf_int(self, level: float = 0.95) -> Floats:
@@ -67,6 +68,7 @@ class Summary:
             f"Residual standard error {sigma} on {self.df_resid:,} degrees of freedom",
             f"R-squared {r2}, adjusted {adjusted}",
             f"F {f} on {self.df_model:,} and {self.df_resid:,} degrees of freedom, p {p}",
+            *[f"Baseline levels: {', '.join(self.baselines)}"] * bool(self.baselines),
             *self.notes,
         ]
 

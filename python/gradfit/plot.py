@@ -25,6 +25,8 @@ __all__ = ["descent", "fit", "loss", "residuals"]
 _Floats = NDArray[np.float64]
 
 _MOST_POINTS = 2_000  # More would merge into a blot, so their density is drawn instead.
+_CATEGORY = "text or categories"
+_UNITS = {"dates": " (days since 1970)", "durations": " (days)"}
 # The density starts well clear of white, so that a lone outlier shows.
 _DENSITY = LinearSegmentedColormap.from_list("density", ["#a6cbe8", "#08306b"])
 _VALLEY = LinearSegmentedColormap.from_list("valley", ["#6aa5d4", "#f7fbff"])
@@ -145,17 +147,21 @@ def descent(model: Regressor, X: Any, y: Any, *, ax: Axes | None = None) -> Axes
     ax : Axes, optional
         As in `fit`.
     """
-    batch = read_batch(X, y, None, model._fitted)
+    core = _core.Regressor(vars(model))
+    batch = read_batch(X, y, None, model._fitted or core)
     features, targets = batch.x.shape[1], batch.y.shape[1]
     if (features, targets) != (1, 1):
         raise ValueError(
             f"plot.descent draws one feature and one target, but X has {features} and y has "
             f"{targets}; pass one column of each, or use plot.loss"
         )
+    if batch.x.kind(0) == _CATEGORY:
+        raise ValueError(
+            "plot.descent needs a feature with a slope, but X is a category; use plot.loss"
+        )
     if not model.fit_intercept:
         raise ValueError("plot.descent needs fit_intercept=True for its second axis; use plot.loss")
 
-    core = _core.Regressor(vars(model))
     path, optimum = core.steps(batch).path()[:, 0], core.optimum(batch)
     best = np.append(optimum.coef, optimum.intercept)
     steps = _outline(*path.T)
@@ -190,7 +196,7 @@ def descent(model: Regressor, X: Any, y: Any, *, ax: Axes | None = None) -> Axes
 
 
 class _Rows(NamedTuple):
-    """The complete rows of one target. `x` is None unless there is just one feature."""
+    """The complete rows of one target. `x` is None unless there is one feature, and no category."""
 
     x: _Floats | None
     y: _Floats
@@ -205,10 +211,17 @@ def _read_rows(model: Regressor, X: Any, y: Any, target: int | str | None) -> _R
     batch, index = read_batch(X, y, None, core), core.pick_target(target)
     model.mse(batch.x, batch.y)  # Refuses what `score` refuses, in the same words.
     actual, predicted = batch.y.column(index), _predict(model, batch.x, index)
-    complete = ~np.isnan(actual - predicted)
-    x = batch.x.column(0)[complete] if batch.x.shape[1] == 1 else None
+    complete, kind = ~np.isnan(actual - predicted), batch.x.kind(0)
+    x = batch.x.column(0)[complete] if batch.x.shape[1] == 1 and kind != _CATEGORY else None
     x_name, y_name = (batch.x.labels or ["x"])[0], (batch.y.labels or core.target_names)[index]
-    return _Rows(x, actual[complete], predicted[complete], str(x_name), str(y_name), index)
+    return _Rows(
+        x,
+        actual[complete],
+        predicted[complete],
+        f"{x_name}{_UNITS.get(kind, '')}",
+        str(y_name),
+        index,
+    )
 
 
 def _predict(model: Regressor, X: Any, target: int) -> _Floats:

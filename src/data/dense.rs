@@ -85,19 +85,39 @@ impl<'a> Dense<'a> {
     /// A view of some columns.
     pub(super) fn of_columns(&self, columns: &[usize]) -> Dense<'_> {
         let mut view = Dense::default();
-        for run in columns.chunk_by(|&a, &b| b == a + 1 && b < self.strip_of(a).columns.end) {
-            let (strip, start) = (self.strip_of(run[0]), view.shape().1);
-            let within = run[0] - strip.columns.start..run[0] - strip.columns.start + run.len();
-            let pieces = strip.pieces.iter();
-            view.strips.push(Strip {
-                columns: start..start + run.len(),
-                precision: strip.precision,
-                pieces: pieces
-                    .map(|(rows, c)| (rows.clone(), c.of_columns(within.clone())))
-                    .collect(),
-            });
+        for run in columns.chunk_by(|&a, &b| b == a + 1) {
+            view.push_columns_of(self, run[0]..run[0] + run.len());
         }
         view
+    }
+
+    /// Adds views of another table's columns on the right.
+    pub(super) fn push_columns_of(&mut self, other: &'a Dense, mut columns: Range<usize>) {
+        while !columns.is_empty() {
+            let (strip, start) = (other.strip_of(columns.start), self.shape().1);
+            let within = columns.start - strip.columns.start
+                ..columns.end.min(strip.columns.end) - strip.columns.start;
+            let pieces = strip
+                .pieces
+                .iter()
+                .map(|(rows, cells)| (rows.clone(), cells.of_columns(within.clone())));
+            self.strips.push(Strip {
+                columns: start..start + within.len(),
+                precision: strip.precision,
+                pieces: pieces.collect(),
+            });
+            columns.start += within.len();
+        }
+    }
+
+    /// Adds columns that have no rounding on the right.
+    pub(super) fn push_exact(&mut self, cells: Box<dyn Cells + 'a>, (rows, width): (usize, usize)) {
+        let columns = self.shape().1..self.shape().1 + width;
+        self.strips.push(Strip {
+            columns,
+            precision: Precision::of::<u8>(),
+            pieces: vec![(0..rows, cells)],
+        });
     }
 
     /// Reads every column of some rows, which must be in order.
@@ -133,6 +153,9 @@ impl<'a> Dense<'a> {
         let skipped = self.strips.partition_point(|strip| strip.columns.end <= first);
         for strip in self.strips[skipped..].iter().take_while(|strip| strip.columns.start < last) {
             let (start, end) = (strip.columns.start.max(first), strip.columns.end.min(last));
+            if start == end {
+                continue;
+            }
             strip.visit(&rows, |part| {
                 let out = out.at(part.offset, start - first);
                 let origin = &origin[start - first..end - first];

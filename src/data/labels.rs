@@ -17,11 +17,13 @@ pub enum Label {
 impl Label {
     /// Whether a library made it up from the column's position, so that it says nothing else.
     fn is_made_up(&self) -> bool {
+        self.position().is_some()
+    }
+
+    fn position(&self) -> Option<i64> {
         match self {
-            Self::Number(_) => true,
-            Self::Name(name) => {
-                name.strip_prefix("column_").is_some_and(|n| n.parse::<u32>().is_ok())
-            }
+            Self::Number(number) => Some(*number),
+            Self::Name(name) => name.strip_prefix("column_")?.parse::<u32>().ok().map(i64::from),
         }
     }
 
@@ -34,10 +36,15 @@ impl Label {
     }
 }
 
+/// As Python would write it, since messages hold lines of code.
 impl fmt::Display for Label {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::Name(name) => write!(f, "'{name}'"),
+            Self::Name(name) => write!(
+                f,
+                "'{}'",
+                name.replace('\\', "\\\\").replace('\'', "\\'").replace('\n', "\\n")
+            ),
             Self::Number(number) => write!(f, "{number}"),
         }
     }
@@ -142,12 +149,6 @@ impl Columns {
     pub fn select(&self, given: &[Label], owner: &str, extras: Extras) -> Result<Vec<usize>> {
         let own = self.labels.as_deref().filter(|own| are_comparable(own, given));
         let expected = own.unwrap_or(given);
-        let refuse = |fault: String, remedy: &str| {
-            Error::Mismatch(format!(
-                "{owner} {fault}. Give it the model's columns{remedy}: {}",
-                listing(expected)
-            ))
-        };
         let found = find(expected, given, owner)?;
         let made_up = |labels: &[Label]| -> Vec<String> {
             labels
@@ -157,13 +158,25 @@ impl Columns {
                 .collect()
         };
         let (ours, theirs) = (made_up(expected), made_up(given));
-        if ours != theirs && !ours.is_empty() && !theirs.is_empty() {
+        // With none to compare, made-up labels must at least rise and fall as the model's did.
+        let rises = |labels: &[Label], j: usize| {
+            labels.get(j).and_then(Label::position) > labels.get(j - 1).and_then(Label::position)
+        };
+        let unnamed = self.labels.as_deref().filter(|own| !has_names(Some(own)));
+        let is_shuffled = own.is_none()
+            && self.count == given.len()
+            && !has_names(Some(given))
+            && (1..given.len()).any(|j| rises(given, j) != unnamed.is_none_or(|own| rises(own, j)));
+        if is_shuffled || (ours != theirs && !ours.is_empty() && !theirs.is_empty()) {
             let fault = format!(
                 "has the column labels {}, which only number the columns, so they must agree with \
-                 the model's in number and order",
-                listing(theirs)
+                 the model's in number and order{}",
+                listing(theirs),
+                own.map(|own| format!(" ({})", listing(own))).unwrap_or_default()
             );
-            return Err(refuse(fault, ", or an array with them in that order"));
+            return Err(Error::Mismatch(format!(
+                "{owner} {fault}. Give it the columns of the fit in their order, or an array of them"
+            )));
         }
         let mut faults = Vec::new();
         if let Err(absent) = &found {
@@ -176,8 +189,40 @@ impl Columns {
         }
         match found {
             Ok(positions) if faults.is_empty() => Ok(positions),
-            _ => Err(refuse(faults.join(" and "), "")),
+            _ => Err(Error::Mismatch(format!(
+                "{owner} {}. Give it the model's columns: {}",
+                faults.join(" and "),
+                listing(expected)
+            ))),
         }
+    }
+
+    /// Where the columns that `categorical` lists stand: a name's column, or a number's position.
+    pub fn positions(&self, listed: &[Label]) -> Result<Vec<usize>> {
+        let position = |label: &Label| {
+            let found = match label {
+                Label::Number(index @ 0..) => usize::try_from(*index).ok(),
+                Label::Number(back) => {
+                    isize::try_from(*back).ok().and_then(|back| self.count.checked_add_signed(back))
+                }
+                Label::Name(name) => {
+                    self.labels.iter().flatten().position(|own| own.text() == *name)
+                }
+            };
+            found.filter(|&j| j < self.count).ok_or_else(|| {
+                let names = self
+                    .labels
+                    .as_ref()
+                    .map(|labels| format!(", or their names: {}", listing(labels)));
+                let expected = format!(
+                    "positions below {} among X's features{}",
+                    self.count,
+                    names.unwrap_or_default()
+                );
+                Error::setting("categorical", format_args!("{label}"), expected)
+            })
+        };
+        listed.iter().map(position).collect()
     }
 
     /// Columns with names on one side only are taken by position, which may not be meant.

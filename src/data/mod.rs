@@ -1,17 +1,29 @@
-//! The caller's data, read in place: strided, by column, sparse, weighted, with gaps.
+//! The caller's data, read in place: strided, by column, sparse, coded, weighted, with gaps.
 
 mod batch;
 mod dense;
+mod encoding;
 mod exact;
+mod fields;
+mod indicators;
 mod labels;
+mod levels;
+mod lookalikes;
 mod rows;
 mod sample;
 mod sparse;
+mod spelling;
+mod survey;
 mod table;
 
 pub use batch::Batch;
 pub use dense::Dense;
+pub use encoding::Encoding;
+pub use fields::{Dictionary, Field, Source, days, level_of};
+pub use indicators::{Indicators, Slot};
 pub use labels::{Columns, Extras, Label, column_label, listing, positions_of};
+pub use levels::{Levels, Order};
+pub use lookalikes::{Dialect, Evidence, vet};
 pub use rows::{Rows, largest_weight};
 pub use sample::Sample;
 pub use sparse::{Compressed, Indexes, Sparse};

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Batch, Storage, Table, column_label};
+use super::{Batch, Indicators, Slot, Storage, Table, column_label};
 use crate::error::{Error, Result, zeros};
 use crate::kernels::{Block, ColumnsMut, Precision, Prefetch, Workers, chunks, vectorised};
 use crate::settings::Missing;
@@ -20,6 +20,8 @@ pub struct Rows<'a> {
     drop_missing: bool,
     /// The tables' rows that these are, in order, if they are not all of them.
     picked: Option<&'a [usize]>,
+    /// Categories that X leaves out, but whose gaps drop a row all the same.
+    hidden: &'a [Indicators<'a>],
 }
 
 impl<'a> Rows<'a> {
@@ -34,6 +36,7 @@ impl<'a> Rows<'a> {
             heaviest: 1.0,
             drop_missing,
             picked: None,
+            hidden: &[],
         };
         if let Some(weights) = weights {
             let largest = largest_weight(weights, drop_missing, workers)?;
@@ -56,6 +59,7 @@ impl<'a> Rows<'a> {
             heaviest: 0.0,
             drop_missing: false,
             picked: None,
+            hidden: &[],
         }
     }
 
@@ -65,8 +69,39 @@ impl<'a> Rows<'a> {
         Self { picked: Some(picked), heaviest, ..*self }
     }
 
+    /// The same rows with another X, if there is one.
+    pub fn with_x(&self, x: Option<&'a Table<'a>>) -> Self {
+        Self { x: x.unwrap_or(self.x), ..*self }
+    }
+
+    /// The same rows, with only the `numbers` of an X that also has these categories.
+    pub fn without(&self, categories: &'a [Indicators<'a>], numbers: &'a Table<'a>) -> Self {
+        Self { x: numbers, hidden: if self.drop_missing { categories } else { &[] }, ..*self }
+    }
+
+    pub(super) fn drops_missing(&self) -> bool {
+        self.drop_missing
+    }
+
+    /// Like `Indicators::visit`, for these rows.
+    #[inline(always)]
+    pub fn visit_slots(
+        &self,
+        category: &Indicators,
+        range: Range<usize>,
+        mut visit: impl FnMut(usize, usize),
+    ) {
+        match self.picked {
+            Some(picked) => picked[range]
+                .iter()
+                .enumerate()
+                .for_each(|(i, &row)| visit(i, category.slot_of(row))),
+            None => category.visit(range, visit),
+        }
+    }
+
     pub fn len(&self) -> usize {
-        self.picked.map_or(self.x.rows(), <[usize]>::len)
+        self.picked.map_or(self.y.rows(), <[usize]>::len)
     }
 
     /// Where one of these rows stands in the tables.
@@ -89,7 +124,7 @@ impl<'a> Rows<'a> {
     }
 
     /// Whether every row counts, and equally.
-    fn is_plain(&self) -> bool {
+    pub(super) fn is_plain(&self) -> bool {
         !self.drop_missing && !self.is_weighted()
     }
 
@@ -122,6 +157,14 @@ impl<'a> Rows<'a> {
         );
     }
 
+    /// The same for every column of a block that was loaded about 0.
+    pub fn read_all_low_words(&self, first: usize, high: &Block, low: &mut Block) {
+        low.resize(high.rows());
+        for j in 0..self.columns() {
+            self.read_low_words(first, j, high.column(j + 1), low.column_mut(j + 1));
+        }
+    }
+
     fn read(&self, table: &Table, range: Range<usize>, origin: &[f64], out: ColumnsMut) {
         match self.picked {
             Some(picked) => table.read_picked(&picked[range], origin, out),
@@ -130,16 +173,30 @@ impl<'a> Rows<'a> {
     }
 
     pub fn label(&self, column: usize) -> String {
-        column_label(column, self.features(), self.x.labels.as_deref(), self.y.labels.as_deref())
+        let (x, own) = match (&self.x.encoding, column.checked_sub(self.features())) {
+            (None, _) => (self.x, column),
+            (Some(encoding), None) => (encoding.source, encoding.feature_of(column)),
+            (Some(encoding), Some(target)) => (encoding.source, encoding.source.columns() + target),
+        };
+        column_label(own, x.columns(), x.labels.as_deref(), self.y.labels.as_deref())
     }
 
     /// A missing weight reads as 0; `new` has refused it unless such rows are dropped.
     pub(super) fn read_weights(&self, range: Range<usize>, out: &mut [f64]) {
-        let Some(weights) = self.weights else { return out.fill(1.0) };
-        self.read(weights, range, &[0.0], ColumnsMut::single(out));
-        let unit = 2f64.powi(-self.weight_exponent);
-        for weight in out {
-            *weight = if *weight > 0.0 { *weight * unit } else { 0.0 };
+        if let Some(weights) = self.weights {
+            self.read(weights, range.clone(), &[0.0], ColumnsMut::single(out));
+            let unit = 2f64.powi(-self.weight_exponent);
+            for weight in out.iter_mut() {
+                *weight = if *weight > 0.0 { *weight * unit } else { 0.0 };
+            }
+        } else {
+            out.fill(1.0);
+        }
+        for category in self.hidden {
+            let gap = category.number(Slot::Gap);
+            self.visit_slots(category, range.clone(), |i, slot| {
+                out[i] = if slot < gap { out[i] } else { 0.0 }
+            });
         }
     }
 
@@ -211,9 +268,9 @@ impl<'a> Rows<'a> {
             range.zip(&mut weights).zip(probes).filter(|(_, probe)| probe.is_nan())
         {
             let (row, allow_gaps) = (self.position(row), self.drop_missing || *weight == 0.0);
-            if self.x.inspect_row("X", row, allow_gaps)?
-                | self.y.inspect_row("y", row, allow_gaps)?
-            {
+            let has_gap = self.x.inspect_row("X", row, allow_gaps)?
+                | self.y.inspect_row("y", row, allow_gaps)?;
+            if has_gap || (*weight > 0.0 && self.x.inspect_levels(row)?) {
                 *weight = 0.0;
             }
         }

@@ -122,11 +122,11 @@ impl<'a> Sparse<'a> {
                 return Ok(Self::new(shape, epsilons, starts, columns.into(), values.into()));
             }
         }
-        Self::from_entries(shape, epsilons, values, |visit| {
+        Self::from_entries(shape, epsilons, |visit| {
             for (line, span) in starts.windows(2).enumerate() {
-                for at in span[0]..span[1] {
+                for (at, &value) in (span[0]..).zip(&values[span[0]..span[1]]) {
                     let index = indexes.get(at, bound, "indices")?;
-                    if by_rows { visit(line, index, at) } else { visit(index, line, at) }
+                    if by_rows { visit(line, index, value) } else { visit(index, line, value) }
                 }
             }
             Ok(())
@@ -143,21 +143,20 @@ impl<'a> Sparse<'a> {
     ) -> Result<Self> {
         check_sizes(shape, rows, values)?;
         check_sizes(shape, columns, values)?;
-        Self::from_entries(shape, epsilons, values, |visit| {
-            for at in 0..values.len() {
-                visit(rows.get(at, shape.0, "row")?, columns.get(at, shape.1, "col")?, at);
+        Self::from_entries(shape, epsilons, |visit| {
+            for (at, &value) in values.iter().enumerate() {
+                visit(rows.get(at, shape.0, "row")?, columns.get(at, shape.1, "col")?, value);
             }
             Ok(())
         })
     }
 
-    /// Sorts entries into rows and adds up repeats. `entries` visits each `(row, column, position)`.
+    /// Sorts entries into rows and adds up repeats. `entries` visits each `(row, column, value)`.
     #[allow(clippy::cast_possible_truncation)] // Columns are below MOST_COLUMNS.
-    fn from_entries(
+    pub(super) fn from_entries(
         shape: (usize, usize),
         epsilons: Vec<f64>,
-        values: &[f64],
-        entries: impl Fn(&mut dyn FnMut(usize, usize, usize)) -> Result<()>,
+        entries: impl Fn(&mut dyn FnMut(usize, usize, f64)) -> Result<()>,
     ) -> Result<Self> {
         let mut starts = zeros(shape.0 + 1)?;
         entries(&mut |i, _, _| starts[i + 1] += 1)?;
@@ -166,8 +165,8 @@ impl<'a> Sparse<'a> {
             count += std::mem::replace(start, count);
         }
         let (mut columns, mut sums) = (zeros(count)?, zeros(count)?);
-        entries(&mut |i, j, at| {
-            (columns[starts[i + 1]], sums[starts[i + 1]]) = (j as u32, values[at]);
+        entries(&mut |i, j, value| {
+            (columns[starts[i + 1]], sums[starts[i + 1]]) = (j as u32, value);
             starts[i + 1] += 1;
         })?;
         let (mut row, mut read, mut kept) = (Vec::new(), 0, 0);

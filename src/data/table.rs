@@ -6,7 +6,7 @@ use ndarray::ArrayView2;
 
 use super::labels::name_or_number;
 use super::sparse::MOST_COLUMNS;
-use super::{Dense, Label, Sparse};
+use super::{Dense, Dialect, Encoding, Field, Label, Sparse};
 use crate::error::{Error, Result, zeros};
 use crate::kernels::{Cell, ColumnsMut, Precision, Prefetch, Term, Workers, chunks};
 
@@ -20,11 +20,29 @@ pub struct Table<'a> {
     pub labels: Option<Vec<Label>>,
     /// Whether the caller gave it as a 1-D array.
     pub flat: bool,
+    /// One for each column, or none if they are all numbers.
+    pub fields: Vec<Field>,
+    pub dialect: Dialect,
+    /// For a table of dummies and numbers.
+    pub(crate) encoding: Option<Encoding<'a>>,
+}
+
+impl<'a> Table<'a> {
+    pub(super) fn of(storage: Storage<'a>) -> Self {
+        Self {
+            storage,
+            labels: None,
+            flat: false,
+            fields: Vec::new(),
+            dialect: Dialect::default(),
+            encoding: None,
+        }
+    }
 }
 
 impl<'a> From<Sparse<'a>> for Table<'a> {
     fn from(sparse: Sparse<'a>) -> Self {
-        Self { storage: Storage::Sparse(sparse), labels: None, flat: false }
+        Self::of(Storage::Sparse(sparse))
     }
 }
 
@@ -32,7 +50,7 @@ impl<'a, T: Cell> From<ArrayView2<'a, T>> for Table<'a> {
     fn from(view: ArrayView2<'a, T>) -> Self {
         let mut dense = Dense::default();
         dense.push(view, false);
-        Self { storage: Storage::Dense(dense), labels: None, flat: false }
+        Self::of(Storage::Dense(dense))
     }
 }
 
@@ -54,7 +72,7 @@ impl<'a> TryFrom<Dense<'a>> for Table<'a> {
             let (what, remedy) = ("the column count", "pass the data with a row per sample");
             return Err(Error::Limit { what, size: columns as u128, limit: MOST_COLUMNS, remedy });
         }
-        Ok(Self { storage: Storage::Dense(dense), labels: None, flat: false })
+        Ok(Self::of(Storage::Dense(dense)))
     }
 }
 
@@ -148,7 +166,10 @@ impl Table<'_> {
     pub(crate) fn chunk_rows(&self) -> usize {
         const ENTRIES: usize = 1 << 18;
         match &self.storage {
-            Storage::Dense(_) => (ENTRIES / (self.columns() + 2)).max(32),
+            Storage::Dense(_) => {
+                let read = self.encoding.as_ref().map_or(self, |encoding| encoding.source);
+                (ENTRIES / (read.columns() + 2)).max(32)
+            }
             Storage::Sparse(sparse) => {
                 let per_row = sparse.entries() / self.rows().max(1) + 2;
                 ENTRIES.max(16 * self.columns()).div_ceil(per_row)
@@ -255,6 +276,14 @@ impl Table<'_> {
         }
     }
 
+    pub(crate) fn is_all_missing(&self, column: usize) -> bool {
+        (0..self.rows()).all(|row| {
+            let mut value = [0.0];
+            self.read_column(row..row + 1, column, 0.0, &mut value);
+            value[0].is_nan()
+        })
+    }
+
     /// Whether a row has a gap. Infinity is an error, and so is a gap unless `allow_gaps`.
     pub(crate) fn inspect_row(
         &self,
@@ -262,9 +291,12 @@ impl Table<'_> {
         row: usize,
         allow_gaps: bool,
     ) -> Result<bool> {
+        if let Some(encoding) = &self.encoding {
+            return encoding.source.inspect_row(argument, row, allow_gaps);
+        }
         let (mut gap, mut infinite) = (None, None);
         self.visit_row(row, &mut Vec::new(), |j, x| {
-            if x.is_nan() {
+            if x.is_nan() || matches!(self.fields.get(j), Some(Field::Codes(dictionary)) if dictionary.place(x).is_none()) {
                 gap.get_or_insert(j);
             } else if x.is_infinite() {
                 infinite.get_or_insert((j, x));

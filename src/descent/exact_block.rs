@@ -58,6 +58,7 @@ impl ExactBlock {
             penalty: &penalty,
             penalty_weight: weights.total,
             fit_intercept: coordinates.fit_intercept,
+            to_the_end: false,
         };
         let Some(mut gram) = block.gram(cx)? else { return Ok(None) };
         // The other columns are not judged by their dtypes either.

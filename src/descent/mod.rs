@@ -8,6 +8,8 @@ mod fixed_signs;
 mod gradient;
 mod momentum;
 mod newton;
+mod on_moments;
+mod on_rows;
 mod preconditioner;
 mod reweighted;
 mod rules;
@@ -53,7 +55,8 @@ pub trait Rule<S: Source>: Send + Sync {
 /// A rule for each target.
 pub type Rules<S> = Vec<Box<dyn Rule<S>>>;
 
-/// A source of gradients, with the rules that suit it. `rules.rs` has the choices.
+/// A source of gradients, with the rules that suit it. The choices are in `on_moments.rs`,
+/// `on_rows.rs` and `reweighted.rs`, each of which builds on those before.
 pub trait Solvable: Source {
     /// What "auto" means: as much of the curvature as the objective lets a step use.
     fn automatic(objective: &Objective<Self>, tol: f64, cx: Context) -> Result<Rules<Self>>;
@@ -64,6 +67,13 @@ pub trait Solvable: Source {
         objective: &Objective<Self>,
         tol: f64,
     ) -> Box<dyn Rule<Self>>;
+}
+
+fn for_targets<S: Source, R: Rule<S> + 'static>(
+    objective: &Objective<S>,
+    rule: impl Fn() -> R,
+) -> Rules<S> {
+    (0..objective.coordinates.targets()).map(|_| Box::new(rule()) as _).collect()
 }
 
 /// What a step left of the gradient and the loss.

@@ -3,18 +3,27 @@
 //! Squared loss with each outlier's weight cut down lies above Huber's loss and touches it at θ,
 //! so its minimiser is a safe next point, and the way there tells how far the optimum is.
 
+use std::sync::Arc;
+
 use super::face::project;
-use super::subproblem::Subproblem;
-use super::{Gradient, Rule};
+use super::subproblem::{Improved, Subproblem, improve};
+use super::verified::Verified;
+use super::{Gradient, Rule, Rules, Solvable, for_targets};
 use crate::error::Result;
 use crate::kernels::TwoWord;
 use crate::moments::MOST_FEATURES;
-use crate::objective::{Context, FinePoint, FromRows, Huber, Loss, Objective, Point, Position};
+use crate::objective::{
+    Context, Coordinates, FinePoint, FromRows, Huber, Loss, NEAR, Objective, Point, Position,
+    Profile, RowWeights, Squared,
+};
 
 type Robust = FromRows<Huber>;
 
 /// Up to this many columns, or twice the rows, a step's moments cost less than passes would.
 const FEW_COLUMNS: usize = 256;
+/// From this distance on, each step's least-squares fit is solved to the end. One that stops early
+/// can miss a weak direction, and its length then says nothing of the distance.
+const CLOSE: f64 = 1e-4;
 /// The bounds on the share of a step that is taken.
 const RELAXATION: (f64, f64) = (0.01, 1.5);
 /// Where the steps and their changes follow one line to within this cosine, the descent leaps.
@@ -29,6 +38,9 @@ pub struct Reweighted {
     previous: Option<(Point, f64)>,
     /// The length of that step, relative to the fit.
     last_length: Option<f64>,
+    /// Whether that step went all the way, and whether it was short or no shorter than the one before.
+    is_whole: bool,
+    has_settled: bool,
     last_leap: Option<Leap>,
 }
 
@@ -100,6 +112,8 @@ impl Rule<Robust> for Reweighted {
             penalty: &objective.penalty,
             penalty_weight: rows.total,
             fit_intercept: coordinates.fit_intercept,
+            to_the_end: self.last_length.is_some_and(|length| length < CLOSE)
+                || objective.distance(at) < CLOSE,
         };
         let line = coordinates.line(at.fine_point(), at.target);
         let improved =
@@ -120,7 +134,13 @@ impl Rule<Robust> for Reweighted {
         standardised.coef *= &ndarray::aview1(&coordinates.spreads);
         let length = (standardised.dot(&standardised).sqrt() - loss.rounding(at.target)).max(0.0);
         let scale = loss.typical_residual(&at.estimate).unwrap_or(0.0);
-        self.last_length = Some(length / (coordinates.norm(goal.coefs()) + scale));
+        let length = length / (coordinates.norm(goal.coefs()) + scale);
+        let is_stuck = self
+            .last_length
+            .replace(length)
+            .is_some_and(|before| (before..CLOSE).contains(&length));
+        self.has_settled = improved.is_optimal && (length <= NEAR || (self.is_whole && is_stuck));
+        self.is_whole = improved.is_optimal;
 
         let share = self.relaxation(
             standardised,
@@ -144,7 +164,13 @@ impl Rule<Robust> for Reweighted {
         at: &mut Position<Robust>,
         _: Context,
     ) -> Result<f64> {
-        Ok(objective.distance(at).min(self.last_length.unwrap_or(f64::MAX)))
+        let (gradient, length) = (objective.distance(at), self.last_length.unwrap_or(f64::MAX));
+        Ok(match (self.has_settled, self.is_whole) {
+            _ if gradient == 0.0 => 0.0,
+            (true, _) => gradient.min(length),
+            (false, true) => length,
+            (false, false) => gradient.min(length).max(CLOSE),
+        })
     }
 }
 
@@ -175,6 +201,44 @@ impl Rule<Robust> for WithReweighting {
         at: &mut Position<Robust>,
         cx: Context,
     ) -> Result<f64> {
-        self.reweighted.distance(objective, at, cx)
+        match self.reweighted.last_length {
+            Some(_) => self.reweighted.distance(objective, at, cx),
+            None => Ok(objective.distance(at)),
+        }
+    }
+}
+
+impl Solvable for Robust {
+    fn automatic(objective: &Objective<Self>, _: f64, _: Context) -> Result<Rules<Self>> {
+        Ok(for_targets(objective, Reweighted::default))
+    }
+
+    fn assisted(
+        rule: Box<dyn Rule<Self>>,
+        objective: &Objective<Self>,
+        tol: f64,
+    ) -> Box<dyn Rule<Self>> {
+        let rule = Box::new(WithReweighting { rule, reweighted: Reweighted::default() });
+        if objective.factored.is_some() { rule } else { Box::new(Verified::new(rule, tol)) }
+    }
+}
+
+impl Subproblem<'_> {
+    fn improve_on_rows(&self, line: FinePoint, cx: Context) -> Result<Improved> {
+        self.with_rows(cx, |rows, cx| {
+            let weights = RowWeights::new(rows, cx.workers)?;
+            if weights.total == 0.0 {
+                return Ok(Improved { line, is_optimal: false });
+            }
+            let profile = Profile::of_rows(rows, &weights, self.fit_intercept, cx.workers)?;
+            let penalty = self.penalty.scaled(self.penalty_weight / weights.total);
+            let source = FromRows { weights: Arc::new(weights), loss: Squared };
+            improve(
+                Objective::new(source, Coordinates::new(profile, true), penalty, None),
+                line,
+                self.to_the_end,
+                cx,
+            )
+        })
     }
 }

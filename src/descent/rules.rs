@@ -2,19 +2,12 @@
 
 use std::sync::Arc;
 
-use super::active_set::ActiveSet;
-use super::conjugate::Conjugate;
 use super::gradient::GradientStep;
 use super::momentum::Momentum;
-use super::newton::Newton;
-use super::preconditioner::Preconditioner;
-use super::reweighted::{Reweighted, WithReweighting};
 use super::stochastic::{Sampler, Stochastic};
-use super::verified::Verified;
-use super::working_set::WorkingSet;
-use super::{Rule, Rules, Solvable};
+use super::{Rules, Solvable, for_targets};
 use crate::error::{Error, Result};
-use crate::objective::{Context, FromMoments, FromRows, Huber, Objective, Source, Squared};
+use crate::objective::{Context, Objective};
 use crate::settings::{Settings, Solver};
 
 /// The numeric rate that the user gave, beside the limit that the data set.
@@ -37,13 +30,6 @@ impl Plan {
         };
         Error::Divergence { rate: format!("{:?}", self.rate), stable, caveat }
     }
-}
-
-fn for_targets<S: Source, R: Rule<S> + 'static>(
-    objective: &Objective<S>,
-    rule: impl Fn() -> R,
-) -> Rules<S> {
-    (0..objective.coordinates.targets()).map(|_| Box::new(rule()) as _).collect()
 }
 
 pub fn rules<S: Solvable>(
@@ -75,46 +61,4 @@ pub fn rules<S: Solvable>(
     };
     let rules = rules.into_iter().map(|rule| S::assisted(rule, objective, tol)).collect();
     Ok((rules, settings.learning_rate.map(|rate| Plan { rate, stable_rate: 2.0 / curvature })))
-}
-
-impl Solvable for FromMoments {
-    fn automatic(objective: &Objective<Self>, _: f64, _: Context) -> Result<Rules<Self>> {
-        Ok(match objective.hessian() {
-            Some(hessian) => for_targets(objective, || Newton::new(hessian.clone())),
-            None => for_targets(objective, ActiveSet::default),
-        })
-    }
-
-    fn assisted(rule: Box<dyn Rule<Self>>, _: &Objective<Self>, _: f64) -> Box<dyn Rule<Self>> {
-        rule
-    }
-}
-
-impl Solvable for FromRows<Squared> {
-    fn automatic(objective: &Objective<Self>, tol: f64, cx: Context) -> Result<Rules<Self>> {
-        if !objective.penalty.is_smooth() {
-            return Ok(for_targets(objective, || WorkingSet::new(tol)));
-        }
-        let preconditioner = Arc::new(Preconditioner::new(objective, cx)?);
-        Ok(for_targets(objective, || Conjugate::new(preconditioner.clone(), tol)))
-    }
-
-    fn assisted(rule: Box<dyn Rule<Self>>, _: &Objective<Self>, tol: f64) -> Box<dyn Rule<Self>> {
-        Box::new(Verified::new(rule, tol))
-    }
-}
-
-impl Solvable for FromRows<Huber> {
-    fn automatic(objective: &Objective<Self>, _: f64, _: Context) -> Result<Rules<Self>> {
-        Ok(for_targets(objective, Reweighted::default))
-    }
-
-    fn assisted(
-        rule: Box<dyn Rule<Self>>,
-        objective: &Objective<Self>,
-        tol: f64,
-    ) -> Box<dyn Rule<Self>> {
-        let rule = Box::new(WithReweighting { rule, reweighted: Reweighted::default() });
-        if objective.factored.is_some() { rule } else { Box::new(Verified::new(rule, tol)) }
-    }
 }

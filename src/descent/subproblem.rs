@@ -1,14 +1,10 @@
 //! A squared-loss problem that one step of a harder descent solves, by a descent of its own.
 
-use std::sync::Arc;
-
 use super::{Descent, Solvable, Stopping};
 use crate::data::{Rows, Table};
 use crate::error::Result;
 use crate::moments::Moments;
-use crate::objective::{
-    Context, Coordinates, FinePoint, FromRows, Objective, Penalty, Profile, RowWeights, Squared,
-};
+use crate::objective::{Context, FinePoint, Objective, Penalty};
 use crate::solve::Gram;
 
 /// The descent stops once the gradient has fallen by this much, or after the most steps.
@@ -30,6 +26,8 @@ pub struct Subproblem<'a> {
     pub penalty: &'a Penalty,
     pub penalty_weight: f64,
     pub fit_intercept: bool,
+    /// Whether to solve it, and not only to come closer.
+    pub to_the_end: bool,
 }
 
 pub struct Improved {
@@ -38,7 +36,7 @@ pub struct Improved {
 }
 
 impl Subproblem<'_> {
-    fn with_rows<T>(
+    pub fn with_rows<T>(
         &self,
         cx: Context,
         work: impl FnOnce(&Rows, Context) -> Result<T>,
@@ -59,30 +57,24 @@ impl Subproblem<'_> {
         let Some(gram) = self.gram(cx)? else { return Ok(Improved { line, is_optimal: false }) };
         let penalty = self.penalty.scaled(self.penalty_weight / gram.weight.hi);
         if penalty.is_smooth() {
-            return improve(Objective::on_moments(gram, penalty, true, cx.workers)?, line, cx);
-        }
-        improve(Objective::unfactored(gram, penalty), line, cx)
-    }
-
-    pub fn improve_on_rows(&self, line: FinePoint, cx: Context) -> Result<Improved> {
-        self.with_rows(cx, |rows, cx| {
-            let weights = RowWeights::new(rows, cx.workers)?;
-            if weights.total == 0.0 {
-                return Ok(Improved { line, is_optimal: false });
-            }
-            let profile = Profile::of_rows(rows, &weights, self.fit_intercept, cx.workers)?;
-            let penalty = self.penalty.scaled(self.penalty_weight / weights.total);
-            let source = FromRows { weights: Arc::new(weights), loss: Squared };
-            improve(
-                Objective::new(source, Coordinates::new(profile, true), penalty, None),
+            return improve(
+                Objective::on_moments(gram, penalty, true, cx.workers)?,
                 line,
+                self.to_the_end,
                 cx,
-            )
-        })
+            );
+        }
+        improve(Objective::unfactored(gram, penalty), line, self.to_the_end, cx)
     }
 }
 
-fn improve<S: Solvable>(objective: Objective<S>, line: FinePoint, cx: Context) -> Result<Improved> {
+/// With `to_the_end`, it doesn't stop at a smaller gradient.
+pub fn improve<S: Solvable>(
+    objective: Objective<S>,
+    line: FinePoint,
+    to_the_end: bool,
+    cx: Context,
+) -> Result<Improved> {
     let start = objective.coordinates.point(line, 0).rounded();
     let rules = S::automatic(&objective, ARRIVED, cx)?;
     let mut descent =
@@ -90,7 +82,8 @@ fn improve<S: Solvable>(objective: Objective<S>, line: FinePoint, cx: Context) -
     let gradient = |descent: &Descent<S>| descent.objective.scaled_gradient(&descent.tracks[0].at);
     let first = gradient(&descent);
     let is_enough = |descent: &Descent<S>| {
-        first > FAINT_GRADIENT
+        !to_the_end
+            && first > FAINT_GRADIENT
             && (gradient(descent) <= GAIN * first || descent.iteration() >= MOST_STEPS)
     };
     descent.step(cx)?;

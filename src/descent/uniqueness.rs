@@ -4,44 +4,80 @@
 //! they may leave, but to one side only. So dependent columns make the optimum one of many only if
 //! some direction between them has every such zero leave on its own side.
 
+use std::borrow::Cow;
+
 use super::active_set::ActiveSet;
 use super::{Descent, Stopping};
 use crate::error::Result;
 use crate::kernels::{TwoWord, TwoWordVec};
 use crate::moments::Rounding;
 use crate::objective::{Context, Objective, Penalty, Point, Position, Source};
-use crate::solve::{Factor, Gram, System};
+use crate::solve::{Factor, Gram, LEAST_SIGNAL, System};
 
 /// A coefficient this small beside the others is there to fit y's rounding.
 const NEGLIGIBLE: f64 = 1e-9;
-/// A zero is degenerate if its slope is within this share of its L1 penalty...
-const TIGHT: f64 = 1e-6;
-/// ...or, at a bound, if its scaled slope is below this and the rest of the gradient.
+/// A zero is degenerate if its slope is within this share of its L1 penalty, or at a bound, of y's
+/// spread. A descent that stopped short is allowed its own gradient too.
 const NO_SLOPE: f64 = 1e-12;
 /// How far the degenerate zeros are asked to move in all, where the other coefficients are 1.
 const PROBE: f64 = 1e-3;
 /// A move that changes the predictions by this many times the columns' rounding is not free.
 const NOISE_MARGIN: f64 = 100.0;
 
+/// Those columns, and how many more directions the fit uses than the factor's rank allows.
 pub fn unidentified<S: Source>(
     objective: &Objective<S>,
     at: &Position<S>,
     cx: Context,
-) -> Result<Vec<usize>> {
-    let Some(factored) = &objective.factored else { return Ok(Vec::new()) };
-    let (penalty, coordinates, gram) =
-        (&objective.penalty, &objective.coordinates, &*factored.gram);
-    if penalty.is_smooth() {
-        return Ok(factored.factor.dependence.unidentified());
+) -> Result<(Vec<usize>, usize)> {
+    let Some(factored) = &objective.factored else { return Ok((Vec::new(), 0)) };
+    let (found, mut gram) = (&factored.factor.dependence, Cow::Borrowed(&*factored.gram));
+    // Outliers can hide from least squares a direction that a robust fit then finds.
+    let signal =
+        objective.coordinates.target_size(at.target) * (LEAST_SIGNAL * gram.weight.hi).sqrt();
+    let is_used = |j: usize, error: f64| S::READS_ROWS && at.point.coef[j].abs() * error > signal;
+    let relations = found
+        .relations
+        .iter()
+        .enumerate()
+        .filter(|(_, relation)| is_used(relation.column, relation.error));
+    let related = relations.flat_map(|(index, _)| found.null_vector(index).map(|(j, _)| j));
+    for j in
+        related.chain(found.constant.iter().copied().filter(|&j| is_used(j, factored.norms[j])))
+    {
+        let rounding = &mut gram.to_mut().rounding[j];
+        rounding.own = rounding.as_float64;
     }
+    let again = matches!(gram, Cow::Owned(_))
+        .then(|| Factor::of(System { gram: &gram, ..factored.system() }, cx.workers))
+        .transpose()?;
+    let dependence = again.as_ref().map_or(found, |factor| &factor.dependence);
+    let columns = if objective.penalty.is_smooth() {
+        dependence.unidentified()
+    } else {
+        at_corners(objective, &gram, at, cx)?
+    };
+    Ok((columns, dependence.rank().saturating_sub(found.rank())))
+}
+
+fn at_corners<S: Source>(
+    objective: &Objective<S>,
+    gram: &Gram,
+    at: &Position<S>,
+    cx: Context,
+) -> Result<Vec<usize>> {
+    let (penalty, coordinates) = (&objective.penalty, &objective.coordinates);
     let (coef, slopes, spreads) = (at.point.coefs(), at.gradient.coefs(), &coordinates.spreads);
     let size = coordinates.norm(coef);
-    let no_slope = NO_SLOPE.max(objective.scaled_gradient(at)) * coordinates.target_size(at.target);
+    let (gradient, unit) = (objective.scaled_gradient(at), coordinates.target_size(at.target));
     let is_free =
         |&j: &usize| !penalty.has_corner(j) || coef[j].abs() * spreads[j] > NEGLIGIBLE * size;
     let is_degenerate = |j: usize| match penalty.l1[j] {
-        0.0 => slopes[j] <= no_slope * spreads[j] || spreads[j] == 0.0,
-        l1 => (if penalty.positive { -slopes[j] } else { slopes[j].abs() }) >= l1 * (1.0 - TIGHT),
+        0.0 => slopes[j] <= NO_SLOPE.max(gradient) * unit * spreads[j] || spreads[j] == 0.0,
+        l1 => {
+            (if penalty.positive { -slopes[j] } else { slopes[j].abs() })
+                >= l1 * (1.0 - NO_SLOPE) - 2.0 * gradient * unit * spreads[j]
+        }
     };
     // A ridge term pins down its own columns.
     let unpinned = (0..coef.len()).filter(|&j| penalty.l2[j] == 0.0);

@@ -88,6 +88,7 @@ impl Rule<Rows> for WorkingSet {
             penalty: &objective.penalty.of_columns(&columns),
             penalty_weight: weights.total,
             fit_intercept: coordinates.fit_intercept,
+            to_the_end: false,
         };
         let start = FinePoint {
             coef: columns.iter().map(|&j| line.coef.get(j)).collect(),

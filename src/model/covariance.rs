@@ -28,6 +28,8 @@ pub(super) struct Covariance {
     /// The directions that the data say nothing about, each with the noise in one row's step along it.
     blind: Vec<(Vec<(usize, f64)>, f64)>,
     pub df_resid: u64,
+    /// The weighted means of the features and then the targets.
+    pub means: TwoWordVec,
 }
 
 impl Covariance {
@@ -41,10 +43,16 @@ impl Covariance {
         let related = related
             .map(|(index, relation)| (dependence.null_vector(index).collect(), relation.noise));
         let blind = constant.chain(related).map(|(v, noise)| (v, noise / root_weight)).collect();
-        Ok(Self { blind, df_resid: gram.residual_df(dependence.rank()), gram, inverse })
+        Ok(Self {
+            blind,
+            df_resid: gram.residual_df(dependence.rank()),
+            means: state.means.iter().copied().collect(),
+            gram,
+            inverse,
+        })
     }
 
-    fn whitened(&self, values: impl Fn(usize) -> TwoWord) -> TwoWordVec {
+    pub fn whitened(&self, values: impl Fn(usize) -> TwoWord) -> TwoWordVec {
         let mut whitened = TwoWordVec::default();
         self.inverse.whiten(values, &mut whitened);
         whitened
@@ -102,10 +110,20 @@ impl Covariance {
         if is_seen { f64::from(self.gram.is_centred) / weight + squared_distance } else { f64::NAN }
     }
 
-    /// The intercept is the prediction for a row of zeros.
+    /// The intercept is the prediction for a row of zeros. A constant column has a coefficient of 0,
+    /// so it takes nothing from the intercept, and stays at its own value.
     pub fn intercept_leverage(&self) -> f64 {
         let whitened = self.whitened(|j| self.gram.centre.get(j));
-        self.leverage(whitened.dot(&whitened).hi, |j| (-self.gram.centre.hi[j], 0.0))
+        self.leverage(whitened.dot(&whitened).hi, |j| {
+            (
+                if self.inverse.dependence.constant.contains(&j) {
+                    0.0
+                } else {
+                    -self.gram.centre.hi[j]
+                },
+                0.0,
+            )
+        })
     }
 
     pub fn leverages(&self, x: &Table, rows: Range<usize>, workers: &Workers) -> Result<Vec<f64>> {
@@ -173,7 +191,11 @@ impl Model {
         if let Some(covariance) = learned.covariance.get() {
             return Ok((covariance, state));
         }
-        let covariance = Covariance::new(state, settings.fit_intercept, &self.workers(observer)?)?;
+        let covariance = Covariance::new(
+            &learned.schema.coding(settings).select(state),
+            settings.fit_intercept,
+            &self.workers(observer)?,
+        )?;
         Ok((learned.covariance.get_or_init(|| covariance), state))
     }
 }

@@ -13,19 +13,17 @@ use crate::settings::Init;
 use crate::solve::Gram;
 
 impl Model {
-    /// Goes on from `previous`. `fresh` are the moments of the rows in `cx`, and `all` includes them.
+    /// Goes on from an earlier fit, and its line in the present coding. `fresh` are the moments of the rows in `cx`, and `all` includes them.
     pub(super) fn one_epoch(
         &self,
-        previous: Option<&Fit>,
+        start: Option<(&Fit, Init)>,
         all: Problem<FromMoments>,
         fresh: &Moments,
         cx: Context,
     ) -> Result<Fit> {
         let mut settings = self.settings.clone();
-        if let Some(fit) = previous {
-            settings.init =
-                Init::Given { coef: fit.coef.clone(), intercept: fit.intercept.clone() };
-        }
+        let (previous, init) = start.unzip();
+        settings.init = init.unwrap_or(settings.init);
         // Each batch is shuffled differently, and a seeded stream still repeats.
         let seed = run::seed(&settings)?.wrapping_add(all.findings.rows - fresh.rows);
 

@@ -2,8 +2,8 @@
 
 use ndarray::{Array1, Array2};
 
-use super::problem::{AnyProblem, Problem};
-use super::{Learned, Model, Observer, Schema};
+use super::problem::{self, AnyProblem, Problem};
+use super::{Learned, Model, Observer};
 use crate::data::{Batch, Rows};
 use crate::descent::StopReason;
 use crate::error::{Error, Result};
@@ -17,6 +17,8 @@ pub struct Fit {
     pub coef: Array2<f64>,
     pub intercept: Array1<f64>,
     pub(super) anchor: Option<Anchor>,
+    /// With categories, the mean of each coefficient's column.
+    pub(super) means: Option<Array1<f64>>,
     /// Entry k is the loss after k steps.
     pub losses: Array1<f64>,
     pub stop_reason: StopReason,
@@ -36,7 +38,7 @@ pub struct Fit {
 }
 
 /// A point to predict from. From 0, the rounding of the coefficients and of their products would
-/// swamp the last digits of long integers.
+/// swamp the last digits of long integers and of dates.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Anchor {
     pub origin: Array1<f64>,
@@ -46,11 +48,14 @@ pub(super) struct Anchor {
 
 impl Model {
     pub fn fit(&self, batch: &Batch, observer: &dyn Observer) -> Result<Self> {
-        let (schema, workers) = (Schema::of(batch), self.workers(observer)?);
-        let rows = Rows::new(batch, self.settings.missing, &workers)?;
-        let cx = Context { rows: Some(&rows), workers: &workers };
-        let run = AnyProblem::of_rows(&self.settings, batch, &rows, &schema, &workers)?
-            .start(&self.settings, cx)?;
+        let (settings, workers) = (&self.settings, self.workers(observer)?);
+        let rows = Rows::new(batch, settings.missing, &workers)?;
+        let schema = problem::whole_schema(settings, batch, &rows, &workers)?;
+        let design = schema.coding(settings).encode_own(&batch.x)?;
+        let problem =
+            AnyProblem::of_rows(settings, (batch, &schema), (&rows, design.as_ref()), &workers)?;
+        let cx = Context { rows: Some(&rows.with_x(design.as_ref())), workers: &workers };
+        let run = problem.start(settings, cx)?;
         let found = run.findings().clone();
         let learned =
             Learned::new(schema, found.rows, found.state, Some(run.finish(cx, observer)?));
@@ -72,10 +77,8 @@ impl Model {
     pub fn answer_or_retry(&self, current: &Settings, observer: &dyn Observer) -> Result<&Fit> {
         match self.answer(observer) {
             Err(Error::Divergence { .. }) => {
-                let (settings, schema) =
-                    (self.settings.descending_as(current), &self.learned()?.schema);
+                let settings = self.settings.descending_as(current);
                 settings.check()?;
-                settings.check_shape(schema.features.count, schema.targets.count)?;
                 self.solve(&settings, observer)
             }
             outcome => outcome,
@@ -84,6 +87,7 @@ impl Model {
 
     fn solve(&self, settings: &Settings, observer: &dyn Observer) -> Result<&Fit> {
         let (learned, workers) = (self.learned()?, self.workers(observer)?);
+        problem::check_shape(settings, &learned.schema, true)?;
         let problem = Problem::of_moments(
             settings,
             self.state("the answer")?.clone(),

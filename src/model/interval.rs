@@ -53,6 +53,8 @@ impl Model {
         let ((covariance, state), workers) =
             (self.covariance("predict_interval", observer)?, workers(reading, observer)?);
         let out = self.checked_output(x, out, 2, observer)?;
+        let design = self.design(x, reading, self.answer(observer)?)?;
+        let x = design.as_ref().unwrap_or(x);
         let spread = critical_t(level, covariance.df_resid as f64)? * covariance.sigma(target);
         if let Some(weights) = weights {
             x.check_weights(weights)?;

@@ -2,10 +2,13 @@
 //!
 //! A model never changes. Each way of learning returns a new one, so a failure loses nothing.
 
+mod coding;
+mod constant;
 mod covariance;
 mod epoch;
 mod fit;
 mod interval;
+mod kinds;
 mod predict;
 mod problem;
 mod run;
@@ -20,11 +23,13 @@ use std::sync::{Arc, OnceLock};
 
 pub use fit::Fit;
 pub use interval::{Interval, IntervalKind, critical_t};
+pub use kinds::Kind;
 pub use predict::Scores;
 pub use schema::{Schema, Target};
 pub use steps::Steps;
 pub use summary::Summary;
 
+use crate::data::Columns;
 use crate::descent::Step;
 use crate::error::{Error, Result};
 use crate::kernels::{Progress, Workers};
@@ -102,6 +107,26 @@ impl Model {
     /// The rows of positive weight that it has learned from.
     pub fn rows_seen(&self) -> u64 {
         self.learned.as_ref().map_or(0, |learned| learned.rows)
+    }
+
+    /// A name for each coefficient, with the levels in place.
+    pub fn coef_names(&self) -> Vec<String> {
+        self.schema().map(|schema| schema.coding(&self.settings).names()).unwrap_or_default()
+    }
+
+    /// Which of so many features must be read as categories, whatever they hold.
+    pub fn categories_among(&self, given: &Columns) -> Result<Vec<usize>> {
+        match self.schema().filter(|schema| schema.features.count == given.count) {
+            Some(schema) => {
+                let known = schema.categories().map(|(j, _)| j);
+                Ok(known
+                    .chain(
+                        schema.features.labelled_by(given).positions(&self.settings.categorical)?,
+                    )
+                    .collect())
+            }
+            None => given.positions(&self.settings.categorical),
+        }
     }
 
     pub fn route(&self) -> Option<Route> {

@@ -92,6 +92,8 @@ impl Model {
         let fit = self.answer(observer)?;
         let targets = fit.intercept.len();
         let out = self.checked_output(x, out, targets, observer)?;
+        let design = self.design(x, reading, fit)?;
+        let x = design.as_ref().unwrap_or(x);
         let zeros = vec![0.0; x.columns()];
         workers(reading, observer)?.for_each(x.chunks_of(out, targets), |(rows, out)| {
             if targets == 1 {
@@ -106,6 +108,17 @@ impl Model {
             }
             Ok(())
         })
+    }
+
+    /// New rows with a column for each coefficient, or `None` if that is X itself.
+    pub(super) fn design<'a>(
+        &self,
+        x: &'a Table<'a>,
+        reading: Reading,
+        fit: &'a Fit,
+    ) -> Result<Option<Table<'a>>> {
+        let means = fit.means.as_ref().map_or(&[][..], contiguous);
+        self.learned()?.schema.coding(&self.settings).encode(x, reading.unseen, means)
     }
 
     /// Checks that X suits the model, and that `out` is held by row with `width` entries for each.
@@ -143,9 +156,10 @@ impl Model {
         observer: &dyn Observer,
     ) -> Result<Scores> {
         let (fit, workers) = (self.answer(observer)?, workers(reading, observer)?);
-        let (features, targets) = (batch.x.columns(), batch.y.columns());
+        let (targets, features) = fit.coef.dim();
         self.learned()?.schema.check(batch, observer)?;
-        let rows = Rows::new(batch, reading.missing, &workers)?;
+        let design = self.design(&batch.x, reading, fit)?;
+        let rows = Rows::new(batch, reading.missing, &workers)?.with_x(design.as_ref());
         let zeros = vec![0.0; features];
         let tally_chunk = |range: Range<usize>| {
             let weights = rows.screen(range.clone())?;
@@ -189,7 +203,7 @@ pub(super) fn check_predictions(
         return Ok(());
     }
     for (row, _) in rows.zip(predicted).filter(|(_, y)| !y.is_finite()) {
-        if !x.inspect_row("X", row, reading.missing == Missing::Drop)? {
+        if !x.inspect_row("X", row, reading.missing == Missing::Drop)? && !x.inspect_levels(row)? {
             return Err(Error::Overflow { row });
         }
     }

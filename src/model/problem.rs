@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
-use super::Schema;
-use crate::data::{Batch, Rows};
+use ndarray::Array1;
+
+use super::{Kind, Schema};
+use crate::data::{Batch, Evidence, Rows, Table};
 use crate::error::{Error, Result, require_memory};
 use crate::kernels::Workers;
 use crate::moments::{MOST_FEATURES, Moments, Route, check_magnitude};
@@ -30,8 +32,10 @@ pub struct Findings {
     pub route: Option<Route>,
     /// The features that are also targets.
     pub leaks: Vec<usize>,
-    /// Whether some column is of integers with more digits than a float64 has.
-    pub has_long_integers: bool,
+    /// Whether some column has more digits than a float64: long integers, or dates.
+    pub has_long_values: bool,
+    /// With categories, the mean of each coefficient's column.
+    pub means: Option<Array1<f64>>,
 }
 
 /// Each pairing of a loss with a source of gradients.
@@ -42,17 +46,53 @@ pub enum AnyProblem {
 }
 
 /// Refuses a shape that doesn't suit the settings or the memory, before any work is done.
-pub fn check_shape(settings: &Settings, schema: &Schema) -> Result<()> {
+/// The levels of a stream are not yet `final`.
+pub fn check_shape(settings: &Settings, schema: &Schema, is_final: bool) -> Result<()> {
     /// A generous count of the floats that a descent holds for each coefficient and each target.
     const FLOATS: (usize, usize) = (32, 256);
-    let (features, targets) = (schema.features.count, schema.targets.count);
-    let size = features as u128 * targets as u128;
+    let (width, targets) = (schema.coding(settings).width(), schema.targets.count);
+    let size = width as u128 * targets as u128;
     if size > MOST_COEFFICIENTS as u128 {
         let (what, remedy) = ("X's columns times y's", "fit fewer targets at a time");
         return Err(Error::Limit { what, size, limit: MOST_COEFFICIENTS, remedy });
     }
-    require_memory(8 * (FLOATS.0 * features + FLOATS.1) * targets)?;
-    settings.check_shape(features, targets)
+    require_memory(8 * (FLOATS.0 * width + FLOATS.1) * targets)?;
+    settings.check_shape(
+        schema.features.count,
+        (is_final || !schema.has_categories()).then_some(width),
+        targets,
+    )
+}
+
+/// The columns of a batch that is all the data, if they are fit to use.
+pub fn whole_schema(
+    settings: &Settings,
+    batch: &Batch,
+    rows: &Rows,
+    workers: &Workers,
+) -> Result<Schema> {
+    let (schema, count) = Schema::survey(batch, rows, workers)?;
+    match count {
+        Some(0) => return Err(batch.emptiness()),
+        Some(rows) => {
+            schema.vet(settings, Evidence { rows, last_batch: None }, batch.x.dialect)?;
+            schema.check_room(settings, rows, batch.x.dialect)?;
+        }
+        None => {}
+    }
+    check_shape(settings, &schema, true)?;
+    Ok(schema)
+}
+
+/// The state of these rows, which has a column for every level.
+pub fn gather(
+    settings: &Settings,
+    rows: &Rows,
+    schema: &Schema,
+    workers: &Workers,
+) -> Result<Option<(Moments, Route)>> {
+    let dummies = schema.every_level().encode_own(rows.x)?;
+    Moments::gather(&rows.with_x(dummies.as_ref()), settings.fit_intercept, workers)
 }
 
 fn is_long_integer(epsilon: f64, mean: f64) -> bool {
@@ -62,28 +102,30 @@ fn is_long_integer(epsilon: f64, mean: f64) -> bool {
 /// The normal equations, with the rank only if a penalty will hide it from the objective's factor.
 fn examine(
     settings: &Settings,
-    moments: &Moments,
+    state: &Moments,
     schema: &Schema,
     workers: &Workers,
 ) -> Result<(Gram, Findings)> {
-    let features = moments.features();
-    require_memory(Moments::working_bytes(features, moments.columns(), 0))?;
-    for j in (0..moments.columns()).filter(|&j| moments.nonzero[j]) {
-        check_magnitude(moments.root_mean_square(j), || schema.label(j))?;
+    require_memory(Moments::working_bytes(state.features(), state.columns(), 0))?;
+    for j in (0..state.columns()).filter(|&j| state.nonzero[j]) {
+        check_magnitude(state.root_mean_square(j), || schema.label(j))?;
     }
-    let gram = Gram::of(moments, settings.fit_intercept);
+    let moments = schema.coding(settings).select(state);
+    let (gram, features) = (Gram::of(&moments, settings.fit_intercept), moments.features());
     let plain =
         settings.is_penalised().then(|| Factor::of(System::plain(&gram), workers)).transpose()?;
-    let leaks = schema
-        .namesakes()
-        .into_iter()
-        .filter(|&(j, target)| moments.are_equal(j, features + target));
+    let is_leak = |&(j, target): &(usize, usize)| {
+        state.are_equal(schema.state_starts()[j], state.features() + target)
+    };
+    let is_long = |j: usize| is_long_integer(moments.epsilons[j], moments.means[j].hi);
     let findings = Findings {
-        rows: moments.rows,
+        rows: state.rows,
         rank: plain.map(|factor| factor.dependence.rank()),
-        leaks: leaks.map(|(j, _)| j).collect(),
-        has_long_integers: (0..features)
-            .any(|j| is_long_integer(moments.epsilons[j], moments.means[j].hi)),
+        leaks: schema.namesakes().into_iter().filter(is_leak).map(|(j, _)| j).collect(),
+        has_long_values: schema.kinds.contains(&Kind::Date) || (0..features).any(is_long),
+        means: schema
+            .has_categories()
+            .then(|| (0..features).map(|j| moments.means[j].hi).collect()),
         ..Findings::default()
     };
     Ok((gram, findings))
@@ -97,6 +139,11 @@ impl<S> Problem<S> {
     }
 }
 
+fn penalty(settings: &Settings, schema: &Schema) -> Penalty {
+    let coding = schema.coding(settings);
+    Penalty::new(&coding.expand(settings), coding.width())
+}
+
 impl Problem<FromMoments> {
     pub fn of_moments(
         settings: &Settings,
@@ -105,26 +152,28 @@ impl Problem<FromMoments> {
         workers: &Workers,
     ) -> Result<Self> {
         let (gram, findings) = examine(settings, &state, schema, workers)?;
-        let penalty = Penalty::new(settings, state.features());
-        let objective =
-            Objective::on_moments(gram, penalty, settings.learning_rate.is_none(), workers)?;
+        let objective = Objective::on_moments(
+            gram,
+            penalty(settings, schema),
+            settings.learning_rate.is_none(),
+            workers,
+        )?;
         Ok(Self::new(objective, Findings { state: Some(state), ..findings }))
     }
 }
 
 impl AnyProblem {
+    /// `rows` are the batch's own, and `design` is their X with a column for each coefficient.
     pub fn of_rows(
         settings: &Settings,
-        batch: &Batch,
-        rows: &Rows,
-        schema: &Schema,
+        (batch, schema): (&Batch, &Schema),
+        (rows, design): (&Rows, Option<&Table>),
         workers: &Workers,
     ) -> Result<Self> {
-        check_shape(settings, schema)?;
         let mut moments = None;
-        if rows.features() <= MOST_FEATURES {
-            let (gathered, route) = Moments::gather(rows, settings.fit_intercept, workers)?
-                .ok_or_else(|| batch.emptiness())?;
+        if schema.state_width() <= MOST_FEATURES {
+            let (gathered, route) =
+                gather(settings, rows, schema, workers)?.ok_or_else(|| batch.emptiness())?;
             if settings.loss == Loss::Squared {
                 let mut problem =
                     Problem::of_moments(settings, Arc::new(gathered), schema, workers)?;
@@ -134,8 +183,9 @@ impl AnyProblem {
             moments = Some(gathered);
         }
 
+        let rows = &rows.with_x(design);
         let (weights, penalty) =
-            (Arc::new(RowWeights::new(rows, workers)?), Penalty::new(settings, rows.features()));
+            (Arc::new(RowWeights::new(rows, workers)?), penalty(settings, schema));
         let (profile, factored, findings) = match moments {
             Some(moments) => {
                 let (mut gram, findings) = examine(settings, &moments, schema, workers)?;
@@ -189,6 +239,6 @@ fn examine_wide(
         leaks.extend(weights.live_rows().all(|i| x[i] == y[i]).then_some(j));
     }
     let is_long = |j: usize| is_long_integer(rows.precision(j).epsilon, profile.centres[j]);
-    let has_long_integers = (0..rows.features()).any(is_long);
-    Ok(Findings { rows: weights.live as u64, leaks, has_long_integers, ..Findings::default() })
+    let has_long_values = schema.kinds.contains(&Kind::Date) || (0..rows.features()).any(is_long);
+    Ok(Findings { rows: weights.live as u64, leaks, has_long_values, ..Findings::default() })
 }

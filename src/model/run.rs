@@ -104,13 +104,15 @@ impl<S: Solvable> Run<S> {
         let (objective, stopping) = (&descent.objective, &descent.stopping);
         let (Step { coef, intercept, .. }, distance) = (descent.snapshot(), descent.distance());
         let converged = stopping.has_arrived(stop_reason, distance);
-        let mut ambiguous = BTreeSet::new();
+        let (mut ambiguous, mut rank) = (BTreeSet::new(), findings.rank);
         if findings.rank.is_some_and(|rank| rank < objective.features()) {
             for at in descent.positions() {
-                ambiguous.extend(unidentified(objective, at, cx)?);
+                let (columns, regained) = unidentified(objective, at, cx)?;
+                ambiguous.extend(columns);
+                rank = rank.max(findings.rank.map(|rank| rank + regained));
             }
         }
-        let anchor = findings.has_long_integers.then(|| {
+        let anchor = findings.has_long_values.then(|| {
             let origin: Array1<f64> = objective.coordinates.centres().collect();
             let level = |line: FinePoint| {
                 (line.level + line.coef.dot(&FinePoint::from_line(origin.view(), 0.0).coef)).hi
@@ -125,13 +127,14 @@ impl<S: Solvable> Run<S> {
             coef,
             intercept,
             anchor,
+            means: findings.means,
             stop_reason,
             converged,
             distance,
             tol: stopping.tol,
             fell_short: !converged
                 && (stopping.stops_when_close || stop_reason == StopReason::Patience),
-            rank: findings.rank,
+            rank,
             unidentified: ambiguous.into_iter().collect(),
             leaks: findings.leaks,
             scales: descent

@@ -1,12 +1,14 @@
 //! The columns that a model was given, and how later ones are held against them.
 
-use super::Observer;
+use super::{Kind, Observer};
 use crate::data::{Batch, Columns, Extras, Label, Table, column_label, listing};
 use crate::error::{Error, Result};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Schema {
     pub features: Columns,
+    /// One for each feature, or none if they are all numbers.
+    pub kinds: Vec<Kind>,
     pub targets: Columns,
     /// Whether y was 1-D, and so predictions are.
     pub flat_target: bool,
@@ -22,9 +24,11 @@ pub enum Target {
 }
 
 impl Schema {
+    /// With numbers for every feature.
     pub(super) fn of(batch: &Batch) -> Self {
         Self {
             features: Columns::of(&batch.x),
+            kinds: Vec::new(),
             targets: Columns::of(&batch.y),
             flat_target: batch.y.flat,
         }
@@ -34,6 +38,7 @@ impl Schema {
         Self {
             features: self.features.labelled_by(&other.features),
             targets: self.targets.labelled_by(&other.targets),
+            kinds: Vec::new(),
             flat_target: self.flat_target,
         }
     }
@@ -72,6 +77,7 @@ impl Schema {
         if x.columns() != self.features.count {
             return Err(Error::FeatureCount { given: x.columns(), expected: self.features.count });
         }
+        self.check_kinds(x)?;
         self.features
             .doubt(x.labels.as_deref(), "X")
             .into_iter()
@@ -123,8 +129,12 @@ impl Schema {
         })
     }
 
-    /// How messages refer to a column of `[X y]`.
+    /// How messages refer to a column of the state.
     pub(super) fn label(&self, column: usize) -> String {
+        let feature = || self.state_starts().partition_point(|&start| start <= column) - 1;
+        let column = column
+            .checked_sub(self.state_width())
+            .map_or_else(feature, |target| self.features.count + target);
         column_label(
             column,
             self.features.count,
@@ -133,7 +143,7 @@ impl Schema {
         )
     }
 
-    /// Each feature and target that have the same label.
+    /// Each feature of numbers and target that have the same label.
     pub(super) fn namesakes(&self) -> Vec<(usize, usize)> {
         let (Some(features), Some(targets)) = (&self.features.labels, &self.targets.labels) else {
             return Vec::new();
@@ -143,6 +153,7 @@ impl Schema {
             .iter()
             .zip(0..)
             .filter_map(|(label, target)| Some((*places.get(label)?, target)))
+            .filter(|&(j, _)| *self.kind(j) == Kind::Number)
             .collect()
     }
 }

@@ -10,16 +10,32 @@ use crate::warning::Warning;
 impl Model {
     pub fn warn_of_shortcomings(&self, observer: &dyn Observer) -> Result<()> {
         let (fit, schema) = (self.answer(observer)?, &self.learned()?.schema);
-        let quoted = |columns: &[usize]| {
-            let names = schema.feature_names();
+        let quoted = |columns: &[usize], names: Vec<String>| {
             listing(columns.iter().map(|&j| Label::Name(names[j].clone())))
         };
         if !fit.leaks.is_empty() {
-            observer.warn(Warning::TargetAmongFeatures { names: quoted(&fit.leaks) });
+            observer.warn(Warning::TargetAmongFeatures {
+                names: quoted(&fit.leaks, schema.feature_names()),
+            });
+        }
+        for (j, variants) in schema.categories().map(|(j, levels)| (j, levels.variants())) {
+            if !variants.is_empty() {
+                let groups = listing(variants.iter().map(|group| format!("{group:?}")));
+                observer.warn(Warning::LevelVariants {
+                    column: schema.feature_label(j).to_string(),
+                    groups,
+                });
+            }
         }
         if let Some(rank) = fit.rank.filter(|_| !fit.unidentified.is_empty()) {
-            let (names, remedy) = (quoted(&fit.unidentified), rank_remedy(&self.settings));
-            observer.warn(Warning::Rank { rank, features: fit.coef.ncols(), names, remedy });
+            let ones = self.idle_ones(observer)?;
+            let columns: Vec<_> =
+                fit.unidentified.iter().copied().filter(|&j| Some(j) != ones).collect();
+            if !columns.is_empty() {
+                let (names, remedy) =
+                    (quoted(&columns, self.coef_names()), rank_remedy(&self.settings));
+                observer.warn(Warning::Rank { rank, features: fit.coef.ncols(), names, remedy });
+            }
         }
         if fit.fell_short {
             observer.warn(Warning::Convergence {

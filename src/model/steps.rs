@@ -2,7 +2,7 @@
 
 use ndarray::{Array1, Array3, ArrayView2, s};
 
-use super::problem::AnyProblem;
+use super::problem::{self, AnyProblem};
 use super::run::AnyRun;
 use super::{Model, Observer, Schema};
 use crate::data::{Batch, Rows};
@@ -14,6 +14,7 @@ use crate::settings::{Settings, Solver};
 /// A descent that is paused between steps. It borrows no data, so each call takes the batch again.
 pub struct Steps {
     model: Model,
+    schema: Schema,
     run: Box<dyn AnyRun>,
     has_begun: bool,
 }
@@ -23,11 +24,21 @@ impl Model {
     pub fn steps(&self, batch: &Batch, observer: &dyn Observer) -> Result<Steps> {
         let workers = self.workers(observer)?;
         let rows = Rows::new(batch, self.settings.missing, &workers)?;
-        let problem =
-            AnyProblem::of_rows(&self.settings, batch, &rows, &Schema::of(batch), &workers)?;
-        let run =
-            problem.start(&self.settings, Context { rows: Some(&rows), workers: &workers })?;
-        Ok(Steps { model: Self::new(self.settings.clone())?, run, has_begun: false })
+        let schema = problem::whole_schema(&self.settings, batch, &rows, &workers)?;
+        let design = schema.coding(&self.settings).encode_own(&batch.x)?;
+        let problem = AnyProblem::of_rows(
+            &self.settings,
+            (batch, &schema),
+            (&rows, design.as_ref()),
+            &workers,
+        )?;
+        let cx = Context { rows: Some(&rows.with_x(design.as_ref())), workers: &workers };
+        Ok(Steps {
+            run: problem.start(&self.settings, cx)?,
+            model: Self::new(self.settings.clone())?,
+            schema,
+            has_begun: false,
+        })
     }
 
     /// The fit at the lowest point of this model's loss, however its own descent would fare.
@@ -46,7 +57,14 @@ impl Model {
         let (schema, workers) = (&self.learned()?.schema, self.workers(observer)?);
         schema.check(batch, observer)?;
         let rows = Rows::new(batch, self.settings.missing, &workers)?;
-        let mut problem = AnyProblem::of_rows(&self.settings, batch, &rows, schema, &workers)?;
+        let design = schema.coding(&self.settings).encode_own(&batch.x)?;
+        let mut problem = AnyProblem::of_rows(
+            &self.settings,
+            (batch, schema),
+            (&rows, design.as_ref()),
+            &workers,
+        )?;
+        let rows = rows.with_x(design.as_ref());
         if let (AnyProblem::Robust(robust), Some(scales)) =
             (&mut problem, &self.answer(observer)?.scales)
         {
@@ -81,6 +99,9 @@ impl Steps {
         let rows = batch
             .map(|batch| Rows::new(batch, self.model.settings.missing, &workers))
             .transpose()?;
+        let coding = self.schema.coding(&self.model.settings);
+        let design = batch.map(|batch| coding.encode_own(&batch.x)).transpose()?.flatten();
+        let rows = rows.map(|rows| rows.with_x(design.as_ref()));
         let cx = Context { rows: rows.as_ref(), workers: &workers };
         for _ in 0..count {
             if std::mem::replace(&mut self.has_begun, true) && !self.run.advance(cx)? {

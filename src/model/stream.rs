@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::problem::{self, Problem};
 use super::{Learned, Model, Observer, Schema, Unobserved};
-use crate::data::{Batch, Columns, Extras, Rows};
+use crate::data::{Batch, Columns, Dialect, Evidence, Extras, Field, Rows};
 use crate::error::{Error, Result};
-use crate::moments::{MOST_FEATURES, Moments};
+use crate::moments::MOST_FEATURES;
 use crate::objective::Context;
 use crate::settings::{Loss, Solver};
 
@@ -38,42 +38,70 @@ impl Model {
     ) -> Result<Option<Self>> {
         const WHAT: &str = "partial_fit";
         let earlier = earlier.filter(|earlier| earlier.learned.is_some());
-        let mut schema = Schema::of(batch);
-        self.require_state(WHAT, schema.features.count)?;
+        let (settings, known) = (&self.settings, earlier.and_then(Self::schema));
+        self.require_state(WHAT, batch.x.columns())?;
         let earlier_state = earlier.map(|earlier| earlier.state(WHAT)).transpose()?;
-        if let Some(known) = earlier.and_then(Self::schema) {
-            known.check(batch, observer)?;
-            schema = known.labelled_by(&schema);
-        }
-        problem::check_shape(&self.settings, &schema)?;
+        known.map_or(Ok(()), |known| known.check(batch, observer))?;
 
         let workers = self.workers(observer)?;
-        let rows = Rows::new(batch, self.settings.missing, &workers)?;
-        let Some((mut state, route)) =
-            Moments::gather(&rows, self.settings.fit_intercept, &workers)?
-        else {
+        let rows = Rows::new(batch, settings.missing, &workers)?;
+        if batch.x.fields.contains(&Field::Empty) {
+            // No row counts, and the kind of that column is unknown. Its gaps may still be an error.
+            return rows.screen_all(&workers).map(|_| None);
+        }
+        let (own, count) = Schema::survey(batch, &rows, &workers)?;
+        if count == Some(0) {
+            return Ok(None);
+        }
+        let schema = known.map_or(Ok(own.clone()), |known| known.joined(&own, |j| j))?;
+        schema.check_room(
+            settings,
+            earlier.map_or(0, Self::rows_seen) + count.unwrap_or(0),
+            batch.x.dialect,
+        )?;
+        problem::check_shape(
+            settings,
+            &schema,
+            settings.solver == Solver::Sgd && earlier.is_none(),
+        )?;
+        let Some((mut state, route)) = problem::gather(settings, &rows, &schema, &workers)? else {
             return Ok(None);
         };
-        let fresh = (self.settings.solver == Solver::Sgd).then(|| state.clone());
-        earlier_state.inspect(|earlier| state.merge(earlier));
+        let coding = schema.coding(settings);
+        let fresh = (settings.solver == Solver::Sgd).then(|| coding.select(&state).into_owned());
+        if let Some((known, earlier)) = known.zip(earlier_state) {
+            state.merge(&schema.widened(earlier, known, None));
+        }
         let state = Arc::new(state);
-        let learned = Learned { route: Some(route), ..Learned::unsolved(schema, state.clone()) };
+        let mut fit = None;
         if let Some(fresh) = fresh {
             // Rows that a diverging rate left unsolved are still rows, so the descent starts afresh.
             let previous = match earlier.map(|earlier| earlier.answer(observer)) {
                 Some(Err(Error::Divergence { .. })) => None,
                 outcome => outcome.transpose()?,
             };
-            let all = Problem::of_moments(&self.settings, state, &learned.schema, &workers)?;
-            let fit = self.one_epoch(
-                previous,
-                all,
-                &fresh,
-                Context { rows: Some(&rows), workers: &workers },
-            )?;
-            learned.fit.get_or_init(|| fit);
+            let start = previous.zip(earlier).zip(known).map(|((fit, earlier), known)| {
+                (fit, coding.start_from(fit, &known.coding(&earlier.settings)))
+            });
+            let (all, design) = (
+                Problem::of_moments(settings, state.clone(), &schema, &workers)?,
+                coding.encode_own(&batch.x)?,
+            );
+            let cx = Context { rows: Some(&rows.with_x(design.as_ref())), workers: &workers };
+            fit = Some(self.one_epoch(start, all, &fresh, cx)?);
         }
-        Ok(Some(self.having(learned)))
+        Ok(Some(self.having(Learned {
+            route: Some(route),
+            ..Learned::new(schema, state.rows, Some(state), fit)
+        })))
+    }
+
+    /// Refuses the columns that only look like categories. A stream that may go on gives the rows
+    /// that it had before its last batch.
+    pub fn vet(&self, rows_before: Option<u64>, dialect: Dialect) -> Result<()> {
+        let (rows, Some(schema)) = (self.rows_seen(), self.schema()) else { return Ok(()) };
+        let last_batch = rows_before.map(|before| rows.saturating_sub(before));
+        schema.vet(&self.settings, Evidence { rows, last_batch }, dialect)
     }
 
     /// A model that has seen the rows of both, which must have the same settings.
@@ -99,12 +127,17 @@ impl Model {
         let (Some(ours), Some(theirs)) = (self.schema(), other.schema()) else {
             return self.with_rows_of(if self.learned.is_some() { self } else { other });
         };
-        let mut state = match self.orders_in(other, observer)? {
-            Some([features, targets]) => other.state(WHAT)?.of_columns(&features, &targets),
-            None => Moments::clone(other.state(WHAT)?),
-        };
-        state.merge(self.state(WHAT)?);
-        Ok(self.having(Learned::unsolved(ours.labelled_by(theirs), Arc::new(state))))
+        let orders = self.orders_in(other, observer)?;
+        let schema =
+            ours.joined(theirs, |j| orders.as_ref().map_or(j, |[features, _]| features[j]))?;
+        schema.check_room(
+            &self.settings,
+            self.rows_seen() + other.rows_seen(),
+            Dialect::default(),
+        )?;
+        let mut state = schema.widened(other.state(WHAT)?, theirs, orders.as_ref()).into_owned();
+        state.merge(&schema.widened(self.state(WHAT)?, ours, None));
+        Ok(self.having(Learned::unsolved(schema, Arc::new(state))))
     }
 
     /// Where our features and our targets stand among another model's, unless they are in order.
@@ -122,7 +155,7 @@ impl Model {
         const WHAT: &str = "learning in parts";
         let Some(schema) = other.schema() else { return Self::new(self.settings.clone()) };
         self.require_state(WHAT, schema.features.count)?;
-        problem::check_shape(&self.settings, schema)?;
+        problem::check_shape(&self.settings, schema, false)?;
         Ok(self.having(Learned::unsolved(schema.clone(), other.state(WHAT)?.clone())))
     }
 }

@@ -2,7 +2,7 @@
 
 use ndarray::Array1;
 
-use super::{Model, Observer, Target};
+use super::{Kind, Model, Observer, Target};
 use crate::data::{Label, listing};
 use crate::error::Result;
 use crate::kernels::{f_tail, two_sided_p};
@@ -25,6 +25,8 @@ pub struct Summary {
     pub r2_adj: f64,
     pub f: f64,
     pub f_p: f64,
+    /// The levels that the other levels' coefficients are measured from.
+    pub baselines: Vec<String>,
     /// The reason for each NaN, and any cautions.
     pub notes: Vec<String>,
 }
@@ -41,7 +43,7 @@ impl Model {
         let coef = covariance.best_coef(target);
 
         // Each estimate, and its standard error for a sigma of 1.
-        let (mut names, mut estimates) = (schema.feature_names(), coef.rounded().to_vec());
+        let (mut names, mut estimates) = (self.coef_names(), coef.rounded().to_vec());
         let mut unit_errors = vec![f64::NAN; gram.size()];
         for (place, &j) in dependence.basis.iter().enumerate() {
             unit_errors[j] = covariance.inverse.root_variance(place);
@@ -57,25 +59,44 @@ impl Model {
 
         let ((explained, left), df_model, df_resid) =
             (covariance.squares(target), dependence.rank(), covariance.df_resid);
+        let (is_centred, mut explained, mut df_model) =
+            (covariance.spans_constant(), explained, df_model);
+        if is_centred && !gram.is_centred {
+            (explained, df_model) =
+                ((state.spread(state.features() + target) - left).max(0.0), df_model - 1);
+        }
         let (sigma, df) = (covariance.sigma(target), df_resid as f64);
         // Exact columns still round in the sums.
         let error = |j: usize| gram.rounding[j].own.max(f64::EPSILON * gram.norm(j));
         let from_features: f64 =
             coef.rounded().iter().enumerate().map(|(j, c)| c.abs() * error(j)).sum();
         let rounding = error(gram.size() + target) + from_features;
-        let is_exact =
-            df_resid > 0 && left.sqrt() <= 0.5 * rounding && left <= LEAST_SIGNAL * explained;
+        let is_exact = df_resid > 0
+            && left.sqrt() <= 0.5 * rounding
+            && left <= LEAST_SIGNAL * gram.target_squares.hi[target];
         // In an exact fit, an estimate that is itself rounding would test noise against noise.
         let noise = if is_exact { NOISE_MARGIN * rounding / df.sqrt() } else { f64::NAN };
         let t = (&estimates / &unit_errors)
             .mapv(|z| if z.abs() <= noise { f64::NAN } else { z / sigma });
 
-        let unknown = names.iter().zip(&estimates).filter(|(_, estimate)| estimate.is_nan());
-        let unknown = listing(unknown.map(|(name, _)| Label::Name(name.clone())));
+        let ones = self.idle_ones(observer)?.map(|j| j + 1);
+        let unknown = (0..names.len()).filter(|&j| estimates[j].is_nan() && Some(j) != ones);
+        let unknown = listing(unknown.map(|j| Label::Name(names[j].clone())));
+        let of_kind = |kind: Kind| {
+            listing(
+                (0..schema.kinds.len())
+                    .filter(|&j| schema.kinds[j] == kind)
+                    .map(|j| schema.feature_label(j)),
+            )
+        };
+        let about =
+            |names: String, note: &str| (!names.is_empty()).then(|| note.replacen("{}", &names, 1));
         let notes = [
-            (!unknown.is_empty()).then(|| format!(
-                "The data cannot identify {unknown}: the columns are constant or linearly dependent. Drop the redundant ones."
-            )),
+            about(unknown, "The data cannot identify {}: the columns are constant or linearly dependent. Drop the redundant ones."),
+            ones.map(|j| format!("'{}' is a column of ones, so the intercept stands for it.", names[j])),
+            about(of_kind(Kind::Date), "The dates in {} count days since 1970-01-01 UTC."),
+            about(of_kind(Kind::Duration), "The durations in {} count days."),
+            (!is_centred).then(|| "R-squared and F are uncentred: there is no intercept, and the columns span no constant.".into()),
             (df_resid == 0).then(|| "There are no residual degrees of freedom, so no errors. Add rows.".into()),
             is_exact.then(|| "The fit is exact to rounding, so the errors measure only that rounding.".into()),
         ];
@@ -83,6 +104,7 @@ impl Model {
         Ok(Summary {
             target: schema.target_names().swap_remove(target),
             names,
+            baselines: schema.coding(&self.settings).baselines(),
             coef: estimates,
             std_err: unit_errors * sigma,
             p: t.mapv(|t| two_sided_p(t, df)),

@@ -1,12 +1,15 @@
 //! Gathers a batch's moments by the cheapest route that keeps ten digits of the answer.
 
+use std::cell::RefCell;
+
 use ndarray::Array1;
 
 use super::Moments;
 use super::judge::{Standard, Verdict, judge};
+use super::level_sums::LevelSums;
 use super::passes::{self, Sums};
 use super::residuals;
-use crate::data::{Rows, Sample, Storage};
+use crate::data::{Encoding, Indicators, Rows, Sample, Storage};
 use crate::error::{Error, Result, require_memory};
 use crate::kernels::{Triangle, TwoWord, Workers, vectorised};
 
@@ -56,8 +59,21 @@ impl Moments {
         if let Some(column) = (0..rows.columns()).find(|&j| size(j) > LARGEST_MAGNITUDE) {
             return Err(Error::Magnitude { column: rows.label(column), size: "large" });
         }
-        if (0..rows.columns()).any(|j| size(j) == 0.0) {
-            moments.nonzero = passes::nonzero(rows, workers)?;
+        let empty: Vec<_> = (0..rows.features()).filter(|&j| size(j) == 0.0).collect();
+        let has_empty_target = (rows.features()..rows.columns()).any(|j| size(j) == 0.0);
+        // Whole numbers can't underflow, but floats must be read again.
+        let (whole, floats): (Vec<_>, Vec<_>) =
+            empty.into_iter().partition(|&j| moments.epsilons[j] == 0.0);
+        for j in whole {
+            moments.nonzero[j] = false;
+        }
+        if has_empty_target || !floats.is_empty() {
+            let x = rows.x.of_columns(&floats)?;
+            let categories =
+                rows.x.encoding.as_ref().map_or(&[][..], |encoding| &encoding.categories);
+            let found = passes::nonzero(&rows.without(categories, &x), workers)?;
+            let columns = floats.iter().copied().chain(rows.features()..rows.columns());
+            columns.zip(found).for_each(|(j, is_nonzero)| moments.nonzero[j] = is_nonzero);
         }
         Ok(Some((moments, route)))
     }
@@ -68,9 +84,11 @@ fn gather_accurately(
     fit_intercept: bool,
     workers: &Workers,
 ) -> Result<Option<(Moments, Route)>> {
+    if let (Some(encoding), Storage::Dense(_)) = (&rows.x.encoding, &rows.x.storage) {
+        return gather_coded(rows, encoding, fit_intercept, workers);
+    }
     let Sample { medians: mut origin, has_repeats } = Sample::of(rows);
-    let mut gather =
-        |pass: &dyn Fn(&[f64]) -> Result<Sums>| about_the_means(rows, &mut origin, pass, workers);
+    let mut gather = |pass: &Pass| about_the_means(rows, &mut origin, &[], pass, workers);
 
     if let Storage::Sparse(sparse) = &rows.x.storage
         && passes::suits_sparse(sparse, rows)
@@ -78,18 +96,17 @@ fn gather_accurately(
         let moments = gather(&|origin| passes::sparse(sparse, rows, origin, workers))?;
         return Ok(moments.zip(Some(Route::Sparse)));
     }
-    let work = rows.len().saturating_mul((rows.columns() + 1).pow(2) + 32);
-    if work > SMALL_BATCH && rows.len() > 2 * rows.features() {
+    if suits_float64(rows) {
         let Some(moments) = gather(&|origin| passes::float64(rows, origin, workers))? else {
             return Ok(None);
         };
-        let accurate = match judge(&moments, Standard::new(has_repeats, fit_intercept), workers)? {
-            Verdict::Accurate => Some((moments, Route::Float64)),
-            Verdict::Cancels(columns) => {
-                residuals::correct(moments, &columns, rows, workers)?.zip(Some(Route::Residuals))
-            }
-            Verdict::Inaccurate => None,
-        };
+        let accurate =
+            match judge(&moments, &[], Standard::new(has_repeats, fit_intercept), workers)? {
+                Verdict::Accurate => Some((moments, Route::Float64)),
+                Verdict::Cancels(columns) => residuals::correct(moments, &columns, rows, workers)?
+                    .zip(Some(Route::Residuals)),
+                Verdict::Inaccurate => None,
+            };
         if accurate.is_some() {
             return Ok(accurate);
         }
@@ -97,12 +114,69 @@ fn gather_accurately(
     Ok(gather(&|origin| passes::two_word(rows, origin, workers))?.zip(Some(Route::TwoWord)))
 }
 
+fn suits_float64(rows: &Rows) -> bool {
+    let work = rows.len().saturating_mul((rows.columns() + 1).pow(2) + 32);
+    work > SMALL_BATCH && rows.len() > 2 * rows.features()
+}
+
+/// The levels' sums are exact, and about 0. The route is that of the other columns.
+fn gather_coded(
+    rows: &Rows,
+    encoding: &Encoding,
+    fit_intercept: bool,
+    workers: &Workers,
+) -> Result<Option<(Moments, Route)>> {
+    let table = rows.x.of_columns(&encoding.numbers)?;
+    let (numbers, features) = (rows.without(&encoding.categories, &table), rows.features());
+    let Sample { medians, has_repeats } = Sample::of(&numbers);
+    let places: Vec<_> = encoding.numbers.iter().copied().chain(features..rows.columns()).collect();
+    let mut origin = vec![0.0; rows.columns()];
+    places.iter().zip(medians).for_each(|(&j, median)| origin[j] = median);
+
+    let known = RefCell::new(None);
+    let mut gather = |pass: fn(&Rows, &[f64], &Workers) -> Result<Sums>| {
+        let with_levels = |origin: &[f64]| {
+            let origin: Vec<_> = places.iter().map(|&j| origin[j]).collect();
+            let levels = match known.take() {
+                Some((about, levels)) if about == origin => levels,
+                _ => LevelSums::gather(encoding, &numbers, &origin, workers)?,
+            };
+            let sums = levels.complete(&pass(&numbers, &origin, workers)?, features);
+            known.replace(Some((origin, levels)));
+            Ok(sums)
+        };
+        about_the_means(rows, &mut origin, &encoding.categories, &with_levels, workers)
+    };
+    if suits_float64(&numbers) && rows.len() > 2 * features {
+        let Some(moments) = gather(passes::float64)? else { return Ok(None) };
+        let commonest = |category: &Indicators| {
+            category
+                .columns
+                .clone()
+                .max_by(|&a, &b| moments.means[a].hi.total_cmp(&moments.means[b].hi))
+        };
+        let is_whole = |category: &&Indicators| !category.has_baseline();
+        let implied: Vec<_> =
+            encoding.categories.iter().filter(is_whole).filter_map(commonest).collect();
+        if let Verdict::Accurate =
+            judge(&moments, &implied, Standard::new(has_repeats, fit_intercept), workers)?
+        {
+            return Ok(Some((moments, Route::Float64)));
+        }
+    }
+    Ok(gather(passes::two_word)?.zip(Some(Route::TwoWord)))
+}
+
+type Pass<'a> = dyn Fn(&[f64]) -> Result<Sums> + 'a;
+
 /// Runs a pass about `origin`. Centring cancels digits where that is far from the mean, as
-/// weights can make it, so then the origin moves to the mean and the pass runs again.
+/// weights can make it, so then the origin moves to the mean and the pass runs again. The
+/// `exact` columns have digits to spare.
 fn about_the_means(
     rows: &Rows,
     origin: &mut [f64],
-    pass: &dyn Fn(&[f64]) -> Result<Sums>,
+    exact: &[Indicators],
+    pass: &Pass,
     workers: &Workers,
 ) -> Result<Option<Moments>> {
     const MOST_PASSES: usize = 4;
@@ -122,7 +196,9 @@ fn about_the_means(
         let mut moved = false;
         for (j, origin) in origin.iter_mut().enumerate() {
             let mean = moments.means[j].hi;
-            if (mean - *origin).powi(2) > FARTHEST_MEAN * moments.variance(j) {
+            if (mean - *origin).powi(2) > FARTHEST_MEAN * moments.variance(j)
+                && !exact.iter().any(|category| category.columns.contains(&j))
+            {
                 (*origin, moved) = (mean, true);
             }
         }

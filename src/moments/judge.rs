@@ -109,9 +109,16 @@ fn factor_of(
     Ok(factor)
 }
 
-pub fn judge(moments: &Moments, standard: Standard, workers: &Workers) -> Result<Verdict> {
+/// The `implied` features are exact sums of others, and are left out.
+pub fn judge(
+    moments: &Moments,
+    implied: &[usize],
+    standard: Standard,
+    workers: &Workers,
+) -> Result<Verdict> {
     let varies = |&j: &usize| moments.spread(j) > 0.0;
-    let features: Vec<_> = (0..moments.features()).filter(varies).collect();
+    let features: Vec<_> =
+        (0..moments.features()).filter(|j| varies(j) && !implied.contains(j)).collect();
     let factor = factor_of(moments, &features, standard, workers)?;
     let eigenvalue = factor.smallest_eigenvalue(&mut Vec::new());
     if eigenvalue < standard.eigenvalue {
@@ -191,7 +198,9 @@ mod tests {
 
     /// `None` if they are inaccurate, and else the columns that cancel.
     fn verdict(data: &Array2<f64>, has_repeats: bool) -> Option<Vec<usize>> {
-        match judge(&gather(data.view()).0, Standard::new(has_repeats, true), &workers()).unwrap() {
+        match judge(&gather(data.view()).0, &[], Standard::new(has_repeats, true), &workers())
+            .unwrap()
+        {
             Verdict::Accurate => Some(Vec::new()),
             Verdict::Cancels(cancellation) => {
                 Some(cancellation.fits.iter().map(|fit| fit.column).collect())

@@ -2,12 +2,13 @@
 
 mod gather;
 mod judge;
+mod level_sums;
 mod parts;
 mod passes;
 mod residuals;
 mod rounding;
 
-use ndarray::{Array1, Axis};
+use ndarray::Array1;
 
 pub use gather::{Route, SMALLEST_MAGNITUDE, check_magnitude};
 pub use parts::Partition;
@@ -114,20 +115,21 @@ impl Moments {
         (self.weight, self.weight_exponent) = (ours + theirs, exponent);
     }
 
-    /// The moments of some features and then some targets, in this order.
+    /// The moments of some features and then some targets, in this order. `None` is a column of zeros.
     #[must_use]
-    pub fn of_columns(&self, features: &[usize], targets: &[usize]) -> Self {
-        let targets = targets.iter().map(|target| self.features() + target);
+    pub fn widened(&self, features: &[Option<usize>], targets: &[usize]) -> Self {
+        fn pick<T: Copy + Default>(values: &Array1<T>, order: &[Option<usize>]) -> Array1<T> {
+            order.iter().map(|from| from.map_or_else(T::default, |j| values[j])).collect()
+        }
+        let targets = targets.iter().map(|target| Some(self.features() + target));
         let order: Vec<_> = features.iter().copied().chain(targets).collect();
         let mut products = Triangle::zeros(features.len(), order.len());
-        products.update(|i, j, product| *product = self.products[(order[i], order[j])]);
-        Self {
-            means: self.means.select(Axis(0), &order),
-            products,
-            epsilons: self.epsilons.select(Axis(0), &order),
-            nonzero: self.nonzero.select(Axis(0), &order),
-            ..*self
-        }
+        products.update(|i, j, product| {
+            *product = order[i].zip(order[j]).map_or(TwoWord::ZERO, |at| self.products[at]);
+        });
+        let (means, epsilons, nonzero) =
+            (pick(&self.means, &order), pick(&self.epsilons, &order), pick(&self.nonzero, &order));
+        Self { means, products, epsilons, nonzero, ..*self }
     }
 }
 

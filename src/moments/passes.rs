@@ -121,10 +121,7 @@ pub fn two_word(rows: &Rows, origin: &[f64], workers: &Workers) -> Result<Sums> 
         let mut sums = Sums::zeros(rows);
         let mut low = Block::new(block_rows.min(chunk.len()), columns);
         sums.rows = for_blocks(rows, chunk, block_rows, &zeros, workers, |first, high, _| {
-            low.resize(high.rows());
-            for j in 0..rows.columns() {
-                rows.read_low_words(first, j, high.column(j + 1), low.column_mut(j + 1));
-            }
+            rows.read_all_low_words(first, high, &mut low);
             shift_and_scale_in_two_words(high, &mut low, origin);
             ExactProducts { planes: [high, &low], total: &mut sums.products }.run();
         })?;

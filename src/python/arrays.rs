@@ -8,8 +8,9 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyString, PyTuple};
 
+use super::objects::PyField;
 use crate::kernels::Cell;
-use crate::{Batch, Compressed, Dense, Indexes, Label, Sparse, Table};
+use crate::{Batch, Compressed, Dense, Dialect, Field, Indexes, Label, Sparse, Table};
 
 /// A borrowed array of one or two dimensions, of any number type.
 trait Piece {
@@ -83,6 +84,8 @@ pub struct BorrowedTable<'py> {
     arrays: Arrays<'py>,
     labels: Option<Vec<Label>>,
     flat: bool,
+    fields: Vec<Field>,
+    dialect: Dialect,
 }
 
 impl<'py> FromPyObject<'_, 'py> for BorrowedTable<'py> {
@@ -105,7 +108,27 @@ impl<'py> FromPyObject<'_, 'py> for BorrowedTable<'py> {
             Arrays::Dense(vec![(borrow(&values)?, false)])
         };
         let labels = table.getattr(intern!(py, "labels"))?.extract()?;
-        Ok(Self { arrays, labels, flat: table.getattr(intern!(py, "flat"))?.extract()? })
+        let (flat, fields) =
+            (table.getattr(intern!(py, "flat"))?.extract()?, table.getattr(intern!(py, "fields"))?);
+        let mut read =
+            Self { arrays, labels, flat, fields: Vec::new(), dialect: Dialect::default() };
+        if !fields.is_none() {
+            let fields: Vec<Option<Bound<PyField>>> = fields.extract()?;
+            read.fields = fields
+                .iter()
+                .map(|field| field.as_ref().map_or(Field::Number, |field| field.get().0.clone()))
+                .collect();
+            read.dialect = dialect(&table.getattr(intern!(py, "library"))?.extract::<String>()?);
+        }
+        Ok(read)
+    }
+}
+
+pub fn dialect(library: &str) -> Dialect {
+    match library {
+        "polars" => Dialect::Polars,
+        "pyarrow" => Dialect::Arrow,
+        _ => Dialect::Pandas,
     }
 }
 
@@ -130,6 +153,10 @@ impl BorrowedTable<'_> {
                 Table::from(if *is_bool { sparse.into_flags() } else { sparse })
             }
         };
+        (table.fields, table.dialect) = (self.fields.clone(), self.dialect);
+        if ![0, table.columns()].contains(&table.fields.len()) {
+            return Err(PyValueError::new_err("expected a field for each column"));
+        }
         (table.labels, table.flat) = (self.labels.clone(), self.flat);
         Ok(table)
     }

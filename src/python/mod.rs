@@ -1,6 +1,7 @@
 //! The module `gradfit._core`: arrays in, arrays out, and errors as Python's.
 
 mod arrays;
+mod objects;
 mod regressor;
 mod results;
 mod settings;
@@ -21,6 +22,7 @@ impl From<Error> for PyErr {
         let message = error.to_string();
         match error {
             Error::Divergence { .. } => DivergenceError::new_err(message),
+            Error::Lookalikes { .. } => InputTypeError::new_err(message),
             Error::Memory { .. } => PyMemoryError::new_err(message),
             Error::Interrupted => PyKeyboardInterrupt::new_err(message),
             _ => PyValueError::new_err(message),
@@ -32,6 +34,8 @@ impl From<Error> for PyErr {
 mod core_module {
     use pyo3::prelude::*;
 
+    #[pymodule_export]
+    use super::objects::{PyField, count_days, read_objects};
     #[pymodule_export]
     use super::regressor::Regressor;
     #[pymodule_export]

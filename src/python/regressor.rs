@@ -8,12 +8,12 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict};
 
-use super::arrays::{BorrowedBatch, BorrowedTable};
+use super::arrays::{BorrowedBatch, BorrowedTable, dialect};
 use super::results::{by_target, summary_fields};
 use super::settings;
 use super::steps::Steps;
 use super::watcher::detached;
-use crate::{Extras, Fit, Interval, Label, Model, Schema, Unobserved};
+use crate::{Columns, Extras, Fit, Interval, Label, Model, Schema, Unobserved};
 
 type Reporter<'py> = Option<Bound<'py, PyAny>>;
 
@@ -165,6 +165,15 @@ impl Regressor {
         Ok(self.schema().select_targets(&labels, extras(exact))?)
     }
 
+    /// Which of X's features must be read as categories, whatever they hold.
+    fn categories_among(&self, count: usize, labels: Option<Vec<Label>>) -> PyResult<Vec<usize>> {
+        Ok(self.0.categories_among(&Columns { count, labels })?)
+    }
+
+    fn vet(&self, rows_before: Option<u64>, library: &str) -> PyResult<()> {
+        Ok(self.0.vet(rows_before, dialect(library))?)
+    }
+
     fn check_order(&self, labels: Vec<Label>, setting: &str) -> PyResult<()> {
         Ok(self.schema().features.check_order(&labels, setting)?)
     }
@@ -218,6 +227,17 @@ impl Regressor {
     #[getter]
     fn is_named(&self) -> bool {
         self.schema().features.labels.iter().flatten().any(|label| matches!(label, Label::Name(_)))
+    }
+
+    /// Whether it has categories, or is set to.
+    #[getter]
+    fn expects_categories(&self) -> bool {
+        self.schema().has_categories() || !self.0.settings().categorical.is_empty()
+    }
+
+    #[getter]
+    fn coef_names(&self) -> Vec<String> {
+        self.0.coef_names()
     }
 
     #[getter]

@@ -8,7 +8,8 @@ use pyo3::types::{PyBool, PyDict, PyFloat, PyList, PyString, PyTuple};
 
 use super::InputTypeError;
 use crate::{
-    Error, Init, IntervalKind, Loss, Missing, Reading, Settings, Solver, Target, Tolerance,
+    Error, Init, IntervalKind, Label, Loss, Missing, Reading, Settings, Solver, Target, Tolerance,
+    Unseen,
 };
 
 type Value<'a, 'py> = &'a Bound<'py, PyAny>;
@@ -71,6 +72,21 @@ fn seed(value: Value, is_random: bool) -> Option<Option<u64>> {
     })
 }
 
+fn labels(value: Value) -> Option<Vec<Label>> {
+    let label = |item: Value| {
+        word(item).map(|name| Label::Name(name.into())).or_else(|| number(item).map(Label::Number))
+    };
+    if value.is_none() {
+        return Some(Vec::new());
+    }
+    match label(value).filter(|_| word(value).is_some() || value.len().is_err()) {
+        Some(single) => Some(vec![single]),
+        None => {
+            value.len().ok().and(value.try_iter().ok())?.map(|item| label(&item.ok()?)).collect()
+        }
+    }
+}
+
 fn init(value: Value) -> Option<Init> {
     match word(value) {
         Some("zeros") => Some(Init::Zeros),
@@ -107,7 +123,7 @@ fn read<'py, T>(
 pub fn parse(values: &Bound<PyDict>) -> PyResult<Settings> {
     const COUNT: &str = "None or a whole number, at least 1";
     const FLAG: &str = "True or False";
-    let Reading { missing, n_jobs } = reading(values)?;
+    let Reading { missing, n_jobs, .. } = reading(values)?;
     let mut settings = Settings { missing, n_jobs, ..Settings::default() };
     for (key, value) in values {
         macro_rules! read_fields {
@@ -134,6 +150,7 @@ pub fn parse(values: &Bound<PyDict>) -> PyResult<Settings> {
             fit_intercept: FLAG, |v| v.extract().ok();
             alpha: "a number, or a list or array with one per column", flat;
             l1_ratio: "a number from 0 to 1", number;
+            categorical: "None, or a list of columns' names or positions", labels;
             positive: FLAG, |v| v.extract().ok();
             loss: r#""squared" or "huber""#, |v| choice(v, &LOSSES);
         }
@@ -148,7 +165,8 @@ pub fn parse(values: &Bound<PyDict>) -> PyResult<Settings> {
 
 /// Like `parse`, for the settings that apply to new rows.
 pub fn reading(values: &Bound<PyDict>) -> PyResult<Reading> {
-    let (py, mut reading) = (values.py(), Reading { missing: Missing::Raise, n_jobs: None });
+    let (py, mut reading) =
+        (values.py(), Reading { missing: Missing::Raise, unseen: Unseen::Raise, n_jobs: None });
     if let Some(value) = values.get_item(intern!(py, "missing"))? {
         reading.missing =
             read(("missing", &value), r#""raise" or "drop""#, |v| choice(v, &MISSING))?;
@@ -156,6 +174,11 @@ pub fn reading(values: &Bound<PyDict>) -> PyResult<Reading> {
     if let Some(value) = values.get_item(intern!(py, "n_jobs"))? {
         reading.n_jobs =
             read(("n_jobs", &value), "None or a whole number other than 0", |v| none_or(v, whole))?;
+    }
+    if let Some(value) = values.get_item(intern!(py, "unseen"))? {
+        let choices = [("raise", Unseen::Raise), ("nan", Unseen::Nan), ("mean", Unseen::Mean)];
+        reading.unseen =
+            read(("unseen", &value), r#""raise", "nan" or "mean""#, |v| choice(v, &choices))?;
     }
     Ok(reading)
 }

@@ -7,6 +7,8 @@ use crate::moments::{Moments, Rounding};
 #[derive(Clone, Default)]
 pub struct Gram {
     pub rows: u64,
+    /// A bound on how many rows of equal weight would tell as much (Kish 1965).
+    pub effective_rows: f64,
     pub is_centred: bool,
     pub weight: TwoWord,
     /// `XᵀX`.
@@ -31,6 +33,9 @@ impl Gram {
     pub fn load(&mut self, moments: &Moments, is_centred: bool) {
         let (features, columns, weight) = (moments.features(), moments.columns(), moments.weight);
         (self.rows, self.is_centred, self.weight) = (moments.rows, is_centred, weight);
+        // Where the largest weight is unknown, it is at most the unit.
+        let heaviest = if moments.heaviest > 0.0 { moments.heaviest } else { 1.0 };
+        self.effective_rows = (2.0 * weight.hi / heaviest).min(moments.rows as f64);
         self.features.mirror(&moments.products);
         self.targets.reshape(columns - features, features);
         for target in features..columns {

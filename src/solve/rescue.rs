@@ -16,6 +16,8 @@ pub const LEAST_SIGNAL: f64 = 1e-4;
 const LEVELS: (f64, f64) = (1e-6, 1e-2);
 /// Once some direction is real, so are any that explain this share of the residual variance.
 const LEAST_GAIN: f64 = 5e-3;
+/// However uneven the weights, the test keeps this many degrees of freedom, if there are the rows.
+const FEWEST_DF: f64 = 8.0;
 /// Storing a value leaves at most this share of the rounding that its dtype is allowed.
 const STORAGE_SHARE: f64 = 0.5;
 
@@ -61,7 +63,9 @@ impl TwoWordCholesky {
                 beyond_storage = self.rank;
             }
         }
-        let df = system.gram.residual_df(self.rank) as f64;
+        let (gram, df) = (system.gram, system.gram.residual_df(self.rank) as f64);
+        // Among a few heavy rows, any direction would seem to explain much.
+        let df = df.min((df - (gram.rows as f64 - gram.effective_rows)).max(FEWEST_DF));
         let needed = |target| self.rank_needed(target, clear, df, system.gram.rows as f64);
         // With no degrees of freedom left, any direction fits y, so only its size can speak.
         let rank = if df > 0.0 {

@@ -1,11 +1,11 @@
 //! Between the frozen header and the model's own settings and schema.
 
-use ndarray::Array2;
+use ndarray::{Array1, Axis};
 
 use super::header;
-use crate::data::{Columns, Label};
+use crate::data::{Columns, Label, Levels, Order};
 use crate::descent::StopReason;
-use crate::model::Schema;
+use crate::model::{Kind, Schema};
 use crate::settings::{Init, Loss, Missing, Settings, Solver, Tolerance};
 
 /// Conversions both ways for enums whose variants have the same names and contents.
@@ -32,6 +32,7 @@ twins! {
     Missing { Raise, Drop }
     StopReason { Converged, MaxIter, Patience }
     Label { Name(name), Number(number) }
+    Order { Sorted, Declared(levels), Disputed }
 }
 
 impl From<&Settings> for header::Settings {
@@ -60,25 +61,24 @@ impl From<&Settings> for header::Settings {
             loss: live.loss.into(),
             missing: live.missing.into(),
             n_jobs: live.n_jobs,
+            categorical: each(live.categorical.clone()),
         }
     }
 }
 
 impl header::Settings {
-    /// A start's coefficients are saved flat, so they get their shape from the number of features.
-    pub fn revive(self, features: Option<usize>) -> Settings {
+    /// A start's coefficients are saved flat, so they get their shape from the schema.
+    pub fn revive(self, schema: Option<&Schema>) -> Settings {
         let init = match self.init {
             header::Init::Zeros => Init::Zeros,
             header::Init::Random => Init::Random,
             header::Init::Constant(value) => Init::Constant(value),
             header::Init::Given { coef, intercept } => {
-                let width = features.unwrap_or(coef.len()).max(1);
-                let coef =
-                    Array2::from_shape_vec((coef.len() / width, width), coef).unwrap_or_default();
+                let coef = Array1::from(coef).insert_axis(Axis(0));
                 Init::Given { coef, intercept: intercept.into() }
             }
         };
-        Settings {
+        let mut settings = Settings {
             solver: self.solver.into(),
             learning_rate: self.learning_rate,
             max_iter: self.max_iter,
@@ -94,21 +94,59 @@ impl header::Settings {
             loss: self.loss.into(),
             missing: self.missing.into(),
             n_jobs: self.n_jobs,
+            categorical: each(self.categorical),
+        };
+        let shape = schema.map(|schema| (schema.targets.count, schema.coding(&settings).width()));
+        if let (Init::Given { coef, .. }, Some(shape)) = (&mut settings.init, shape)
+            && let Ok(by_target) = coef.to_shape(shape)
+        {
+            *coef = by_target.into_owned();
+        }
+        settings
+    }
+}
+
+fn each<A, B: From<A>>(values: Vec<A>) -> Vec<B> {
+    values.into_iter().map(B::from).collect()
+}
+
+impl From<Kind> for header::Kind {
+    fn from(live: Kind) -> Self {
+        match live {
+            Kind::Number => Self::Number,
+            Kind::Date => Self::Date,
+            Kind::Duration => Self::Duration,
+            Kind::Category(levels) => Self::Category {
+                levels: levels.names().to_vec(),
+                order: levels.order.clone().into(),
+                are_numbers: levels.are_numbers,
+                is_text: levels.is_text,
+            },
         }
     }
 }
 
-fn each<A, B: From<A>>(values: Option<Vec<A>>) -> Option<Vec<B>> {
-    values.map(|values| values.into_iter().map(B::from).collect())
+impl From<header::Kind> for Kind {
+    fn from(saved: header::Kind) -> Self {
+        match saved {
+            header::Kind::Number => Self::Number,
+            header::Kind::Date => Self::Date,
+            header::Kind::Duration => Self::Duration,
+            header::Kind::Category { levels, order, are_numbers, is_text } => {
+                Self::Category(Levels::new(levels, order.into(), are_numbers, is_text).into())
+            }
+        }
+    }
 }
 
 impl From<Schema> for header::Schema {
-    fn from(Schema { features, targets, flat_target }: Schema) -> Self {
+    fn from(Schema { features, kinds, targets, flat_target }: Schema) -> Self {
         Self {
             features: features.count,
             targets: targets.count,
-            feature_names: each(features.labels),
-            target_names: each(targets.labels),
+            feature_names: features.labels.map(each),
+            target_names: targets.labels.map(each),
+            kinds: each(kinds),
             flat_target,
         }
     }
@@ -117,8 +155,9 @@ impl From<Schema> for header::Schema {
 impl From<header::Schema> for Schema {
     fn from(saved: header::Schema) -> Self {
         Self {
-            features: Columns { count: saved.features, labels: each(saved.feature_names) },
-            targets: Columns { count: saved.targets, labels: each(saved.target_names) },
+            features: Columns { count: saved.features, labels: saved.feature_names.map(each) },
+            targets: Columns { count: saved.targets, labels: saved.target_names.map(each) },
+            kinds: each(saved.kinds),
             flat_target: saved.flat_target,
         }
     }

@@ -33,6 +33,9 @@ pub struct Settings {
     pub loss: Loss,
     pub missing: Missing,
     pub n_jobs: Option<i64>,
+    // Since version 2.
+    #[serde(default)]
+    pub categorical: Vec<Label>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -86,6 +89,26 @@ pub struct Schema {
     pub feature_names: Option<Vec<Label>>,
     pub target_names: Option<Vec<Label>>,
     pub flat_target: bool,
+    // Since version 2.
+    #[serde(default)]
+    pub kinds: Vec<Kind>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    Number,
+    Date,
+    Duration,
+    Category { levels: Vec<String>, order: Order, are_numbers: bool, is_text: bool },
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Order {
+    Sorted,
+    Declared(Vec<String>),
+    Disputed,
 }
 
 #[derive(Serialize, Deserialize)]

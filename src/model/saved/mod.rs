@@ -72,7 +72,9 @@ impl Model {
             .flat_map(|fit| fit.coef.iter().chain(&fit.intercept).chain(&fit.losses));
         let anchor = fit.and_then(|fit| fit.anchor.as_ref()).into_iter();
         let anchor = anchor.flat_map(|anchor| anchor.origin.iter().chain(&anchor.level));
-        let floats = sums.flat_map(|sum| [&sum.hi, &sum.lo]).chain(answer).chain(anchor);
+        let means = fit.and_then(|fit| fit.means.as_ref()).into_iter().flatten();
+        let floats =
+            sums.flat_map(|sum| [&sum.hi, &sum.lo]).chain(answer).chain(anchor).chain(means);
         let length = PREFIX + header.len() + 8 * floats.clone().count() + CHECKSUM;
 
         let mut bytes = Vec::with_capacity(length);
@@ -125,28 +127,19 @@ impl Model {
         let (floats, rest) = floats.as_chunks();
         let mut floats = Floats(floats);
 
-        let settings = header.settings.revive(header.schema.as_ref().map(|schema| schema.features));
-        let mut model = Self::new(settings).map_err(damaged)?;
-        if let Some(schema) = header.schema.map(Schema::from) {
-            for Columns { count, labels } in [&schema.features, &schema.targets] {
-                require(*count > 0, "it has no columns")?;
-                require(
-                    labels.as_ref().is_none_or(|labels| labels.len() == *count),
-                    "its column names",
-                )?;
-            }
-            require(
-                schema.features.count.saturating_mul(schema.targets.count) <= floats.0.len(),
-                "its shape",
-            )?;
-            problem::check_shape(&model.settings, &schema).map_err(damaged)?;
+        let schema = header.schema.map(Schema::from);
+        schema.as_ref().map_or(Ok(()), |schema| check_schema(schema, floats.0.len()))?;
+        let mut model = Self::new(header.settings.revive(schema.as_ref())).map_err(damaged)?;
+        if let Some(schema) = schema {
+            problem::check_shape(&model.settings, &schema, false).map_err(damaged)?;
+            let width = schema.coding(&model.settings).width();
             let state = header
                 .state
                 .map(|state| read_state(state, header.rows, &schema, &mut floats))
                 .transpose()?;
             let fit = header
                 .fit
-                .map(|fit| read_fit(fit, header.losses, &schema, &mut floats))
+                .map(|fit| read_fit(fit, header.losses, (&schema, width), &mut floats))
                 .transpose()?;
             require(state.is_some() || fit.is_some(), "it has neither a state nor a fit")?;
             model.learned = Some(Learned::new(schema, header.rows, state.map(Arc::new), fit));
@@ -154,6 +147,18 @@ impl Model {
         require(floats.0.is_empty() && rest.is_empty(), "it has numbers to spare")?;
         Ok((model, header.attachment))
     }
+}
+
+fn check_schema(schema: &Schema, floats: usize) -> Result<()> {
+    for Columns { count, labels } in [&schema.features, &schema.targets] {
+        require(*count > 0, "it has no columns")?;
+        require(labels.as_ref().is_none_or(|labels| labels.len() == *count), "its column names")?;
+    }
+    require([0, schema.features.count].contains(&schema.kinds.len()), "its kinds of column")?;
+    require(schema.categories().all(|(_, levels)| !levels.names().is_empty()), "its levels")?;
+    // Even a category with one level has a name, and each target an intercept.
+    let numbers = schema.features.count - schema.categories().count();
+    require(numbers.max(1).saturating_mul(schema.targets.count) <= floats, "its shape")
 }
 
 fn field<const N: usize>(bytes: &[u8], offset: usize) -> Option<[u8; N]> {
@@ -184,7 +189,7 @@ fn read_state(
     floats: &mut Floats,
 ) -> Result<Moments> {
     let header::State { weighted, weight_exponent, heaviest, epsilons, nonzero } = header;
-    let (features, columns) = (schema.features.count, schema.features.count + schema.targets.count);
+    let (features, columns) = (schema.state_width(), schema.state_width() + schema.targets.count);
     require(
         features <= MOST_FEATURES && epsilons.len() == columns && nonzero.len() == columns,
         "its state's shape",
@@ -211,9 +216,15 @@ fn read_state(
     })
 }
 
-fn read_fit(fit: header::Fit, losses: usize, schema: &Schema, floats: &mut Floats) -> Result<Fit> {
-    let (features, targets) = (schema.features.count, schema.targets.count);
-    require(fit.unidentified.iter().chain(&fit.leaks).all(|&j| j < features), "its fit's columns")?;
+fn read_fit(
+    fit: header::Fit,
+    losses: usize,
+    (schema, features): (&Schema, usize),
+    floats: &mut Floats,
+) -> Result<Fit> {
+    let targets = schema.targets.count;
+    require(fit.unidentified.iter().all(|&j| j < features), "its fit's columns")?;
+    require(fit.leaks.iter().all(|&j| j < schema.features.count), "its fit's columns")?;
     require(fit.scales.is_empty() || fit.scales.len() == targets, "its fit's scales")?;
     let coef = floats
         .take(features * targets)?
@@ -226,6 +237,7 @@ fn read_fit(fit: header::Fit, losses: usize, schema: &Schema, floats: &mut Float
         coef,
         intercept,
         anchor: fit.anchored.then(&mut anchor).transpose()?,
+        means: schema.has_categories().then(|| floats.take(features)).transpose()?,
         losses,
         stop_reason: fit.stop_reason.into(),
         converged: fit.converged,

@@ -1,0 +1,154 @@
+"""Opens whatever an argument is, or says what to pass in its place."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from gradfit import _core
+from gradfit._errors import InputTypeError
+from gradfit._rows import check_indexes
+from gradfit._sparse import matrix_table
+from gradfit._tables import Source, Table, array_table, array_values, check_dimensions, library_of
+from gradfit._values import Column, as_array, column_of
+
+_LAZY = ("LazyFrame", "Dataset", "Scanner", "RecordBatchReader", "ParquetFile", "DuckDBPyRelation")
+
+
+class Records(Source):
+    """A list of dicts. The core reads all their values in one call, so that one record is quick."""
+
+    def __init__(self, records: Sequence[Mapping[Any, Any]], argument: str) -> None:
+        self.argument, self._data, self.flat = argument, records, False
+        self.labels: list[Any] = list(dict.fromkeys(key for record in records for key in record))
+        self.shape = (len(records), len(self.labels))
+
+    def _read(
+        self, positions: Sequence[int], categories: Sequence[int], dense: bool
+    ) -> tuple[Any, list[Any]]:
+        labels = [self.labels[j] for j in positions]
+        columns = list(zip(*(map(record.get, labels) for record in self._data), strict=True))
+        array, fields = _core.read_objects(
+            columns, self.shape[0], categories, lambda i: self.describe(positions[i])
+        )
+        return array_values(array), fields
+
+
+class Columns(Source):
+    """A dict of columns."""
+
+    def __init__(self, columns: Mapping[Any, Any], argument: str) -> None:
+        self.argument, self._data, self.flat = argument, list(columns.values()), False
+        self.labels = list(columns)
+        lengths = {
+            label: len(values) if _is_column(values) else "a single value"
+            for label, values in columns.items()
+        }
+        if len(set(lengths.values())) > 1:
+            raise ValueError(f"{argument}'s columns must be of one length, but they are {lengths}")
+        check_indexes({f"{argument}[{label!r}]": values for label, values in columns.items()})
+        self.shape = (len(self._data[0]), len(columns))
+
+    def column(self, j: int, is_category: bool) -> Column:
+        values, label = self._data[j], self.describe(j)
+        if library_of(values) and isinstance(own := open_source(values, label), Source):
+            return own.column(0, is_category)
+        if getattr(values, "ndim", 1) != 1:
+            raise ValueError(f"{label} must have one dimension, got shape {values.shape}")
+        return column_of(values, label, is_category)
+
+
+def _is_column(value: Any) -> bool:
+    return (
+        hasattr(value, "__len__")
+        and not isinstance(value, (str, bytes))
+        and getattr(value, "ndim", 1) > 0
+    )
+
+
+def is_record(data: Any) -> bool:
+    return (
+        isinstance(data, Mapping)
+        and not hasattr(data, "tocoo")
+        and not any(map(_is_column, data.values()))
+    )
+
+
+def is_lazy(data: Any) -> bool:
+    """Whether it gives its rows a batch at a time, or is a Dask collection."""
+    if type(data) in (np.ndarray, dict, list):
+        return False
+    library, kinds = library_of(data), (cls.__name__ for cls in type(data).__mro__)
+    if "GroupBy" in type(data).__name__:
+        return False
+    return (
+        library == "dask"
+        or isinstance(data, Iterator)
+        or bool(library and any(k in _LAZY for k in kinds))
+    )
+
+
+def _refuse(data: Any, argument: str) -> None:
+    """Raise for the things that people pass in place of rows."""
+    kind, advice = type(data).__name__, None
+    if isinstance(data, str) and "~" in data:
+        advice = (
+            f"a formula. Make its matrices first: y, X = formulaic.model_matrix({data!r}, frame)"
+        )
+    elif isinstance(data, (str, os.PathLike)):
+        advice = (
+            f"{data!r}, but gradfit reads no files. Pass a frame, as from pd.read_csv or "
+            "pd.read_parquet, or a lazy one for a large file, as from pl.scan_csv"
+        )
+    elif "GroupBy" in kind:
+        advice = (
+            f"a {kind}. For a model of each group, fit each of its frames in a loop. For one model "
+            "with an effect for each group, pass the frame, and list the key in categorical"
+        )
+    elif library_of(data) == "dask":
+        advice = (
+            "a Dask collection, which only fit, partial_fit and predict take, "
+            "with X one too; call .compute() on it if it fits in memory"
+        )
+    elif is_lazy(data):
+        advice = (
+            f"a {kind}, which only fit and partial_fit take, as X; collect it if it fits in "
+            "memory, or pass one batch at a time"
+        )
+    if advice:
+        raise InputTypeError(f"{argument} is {advice}")
+
+
+def open_source(data: Any, argument: str, *, by_column: bool = False) -> Table | Source:
+    """With `by_column`, an array's columns may be of different kinds."""
+    if type(data) is np.ndarray and not by_column and data.dtype.kind not in "mM":
+        return array_table(data, argument)
+    if isinstance(data, Table):
+        return data
+    if isinstance(data, Mapping) and not hasattr(data, "tocoo"):  # A DOK matrix is a dict.
+        return Records([data], argument) if is_record(data) else Columns(data, argument)
+    if isinstance(data, (list, tuple)) and data and all(isinstance(row, Mapping) for row in data):
+        return Records(data, argument)
+    _refuse(data, argument)
+    # formulaic wraps its matrices, and patsy's are arrays.
+    design = getattr(data, "design_info", None) if isinstance(data, np.ndarray) else None
+    if hasattr(type(data), "model_spec"):
+        data, design = data.__wrapped__, data.model_spec
+    labels = list(design.column_names) if design else None
+    library = library_of(data)
+    if library == "scipy" and hasattr(data, "tocoo"):
+        if argument != "X":
+            raise InputTypeError(f"{argument} must be dense, not sparse; pass {argument}.toarray()")
+        if by_column:
+            raise InputTypeError("X is a sparse matrix, which can hold no categories; pass a frame")
+        return matrix_table(data, labels)
+    if library in ("pandas", "polars", "pyarrow", "narwhals"):
+        from gradfit._frames import Frame
+
+        return Frame(data, argument)
+    if not (labels or by_column or getattr(getattr(data, "dtype", None), "kind", "f") in "mM"):
+        return array_table(data, argument)
+    array = as_array(data, argument, object if isinstance(data, (list, tuple)) else None)
+    check_dimensions(array, argument)
+    return Source(array, argument, labels)

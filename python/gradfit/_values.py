@@ -1,0 +1,149 @@
+"""Turns a column's values into numbers that the core can read, and says what they stand for."""
+
+import datetime as dt
+from decimal import Decimal
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gradfit import _core
+from gradfit._errors import InputTypeError
+
+_READ_IN_PLACE = frozenset(map(np.dtype, "efdbBhHiIlLqQ"))
+_GAPS = ("NoneType", "NAType", "NaTType", "MaskedConstant")
+# From here on, integers have more digits than a float64 holds.
+_LONG = 2**53
+_EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.timezone.utc)
+
+
+class Column(NamedTuple):
+    """`field` is None for plain numbers. A complex chunk holds exact values, each as two floats."""
+
+    chunks: list[NDArray[Any]]
+    field: _core.Field | None = None
+
+
+def described(value: Any) -> tuple[str, Any]:
+    """For the core: a rarer type of value as a plain one, or as nanoseconds."""
+    if type(value).__name__ in _GAPS:
+        return "plain", None
+    if isinstance(value, (np.datetime64, np.timedelta64)):
+        kind, ticks, per_day = _ticks(np.asarray(value))
+        return (
+            ("plain", None) if np.isnat(value) else (kind, int(ticks) * 86_400 * 10**9 // per_day)
+        )
+    if isinstance(value, np.bool_):
+        return "plain", bool(value)
+    if isinstance(value, Integral) and abs(int(value)) < 2**127:
+        return "plain", int(value)
+    if isinstance(value, (Real, Decimal)):
+        return "plain", float(Decimal(value) if isinstance(value, int) else value)
+    if isinstance(value, dt.timedelta):
+        return "durations", value // dt.timedelta(0, 0, 1) * 1000 + getattr(value, "nanoseconds", 0)
+    if isinstance(value, dt.date):
+        time = value.timetz() if isinstance(value, dt.datetime) else dt.time()
+        since = dt.datetime.combine(value, time, time.tzinfo or _EPOCH.tzinfo) - _EPOCH
+        return "dates", described(since)[1] + getattr(value, "nanosecond", 0)
+    return "other", None
+
+
+def _ticks(array: NDArray[Any]) -> tuple[str, NDArray[np.int64], int]:
+    unit, kind = np.datetime_data(array.dtype)[0], array.dtype.kind
+    if kind == "m" and unit in ("Y", "M"):
+        raise InputTypeError(
+            f"X holds durations in {array.dtype}, which have no fixed length in days"
+        )
+    unit = (
+        "D" if unit in ("Y", "M", "W", "generic") else "ns" if unit in ("ps", "fs", "as") else unit
+    )
+    ticks = array.astype(f"{kind}8[{unit}]", copy=False).view(np.int64)
+    per_day = np.timedelta64(1, "D").astype(f"m8[{unit}]").astype(np.int64)
+    return "dates" if kind == "M" else "durations", ticks, int(per_day)
+
+
+def column_of(values: Any, label: str, is_category: bool = False) -> Column:
+    """Read a 1-D array or a list of any kind."""
+    kind = values.dtype.kind if isinstance(values, np.ndarray) else "O"
+    if is_category and kind in "biufmM" and not np.ma.is_masked(values):
+        levels, codes = np.unique(np.asarray(values), return_inverse=True)
+        return Column([codes], _core.Field("unordered", list(levels)))
+    if kind in "mM":
+        name, ticks, per_day = _ticks(np.ma.filled(values, values.dtype.type("NaT")))
+        return Column([_core.count_days(ticks, per_day)[:, 0]], _core.Field(name))
+    if kind in "OUT" or is_category:
+        array, (field,) = _core.read_objects(
+            [values], len(values), [0] * is_category, lambda _: label
+        )
+        return Column([array[:, 0]], field)
+    return Column([numeric_array(values, label)])
+
+
+def as_array(data: Any, label: str, dtype: Any = None) -> NDArray[Any]:
+    """Keep a mask, which `np.asarray` would drop."""
+    try:
+        if isinstance(data, (list, tuple)) and np.ma.MaskedArray in map(type, data):
+            return np.ma.array(data, dtype)
+        return data if np.ma.is_masked(data) else np.asarray(data, dtype)
+    except ValueError as error:
+        raise ValueError(f"{label} must have rows of equal length: {error}") from error
+
+
+def numeric_array(data: Any, label: str) -> NDArray[Any]:
+    """Return numbers that the core can read, copied only if it can't read them where they are."""
+    if type(data) is np.ndarray and data.dtype in _READ_IN_PLACE and data.flags.aligned:
+        return data
+    array = as_array(data, label)
+    if np.ma.is_masked(array):
+        return with_gaps(numeric_array(np.asarray(array), label), np.ma.getmask(array))
+    array, kind = np.asarray(array), array.dtype.kind
+    if kind == "b":
+        flags = array.view(np.uint8)
+        # Any byte but 0 is true, and some libraries write 255.
+        return flags if flags.max(initial=0) <= 1 else np.minimum(flags, 1)
+    if kind == "f" and isinstance(data, (list, tuple)) and (abs(array) >= _LONG).any():
+        return _from_objects(np.array(data, dtype=object), label)  # NumPy may have rounded some.
+    if kind in "iuf":
+        native = array.dtype.newbyteorder("=")
+        return np.require(array, native if native in _READ_IN_PLACE else np.float64, "A")
+    if kind == "O":
+        return _from_objects(array, label)
+    remedies = {
+        "c": "Complex data not supported: take the real parts",
+        "M": f"Convert dates with {label}.astype('datetime64[s]').astype(float)",
+        "m": f"Convert durations with {label} / np.timedelta64(1, 's')",
+        "V": f"Pass the fields as a frame: pd.DataFrame({label})",
+    }
+    remedy = remedies.get(kind, f"Convert text with {label}.astype(float){_or_list(label)}")
+    raise InputTypeError(
+        f"{label} must hold real numbers, but its dtype is {array.dtype}. {remedy}"
+    )
+
+
+def with_gaps(values: NDArray[Any], is_missing: Any) -> NDArray[Any]:
+    """Return a copy with NaN for the missing values, in a dtype that keeps the others exact."""
+    if values.dtype.kind in "iu" and (is_long := abs(values * 1.0) >= _LONG).any():
+        low = values % 2048 * is_long
+        values = (values - low) + 1j * low
+    return np.where(is_missing, np.nan, values)
+
+
+def _or_list(label: str) -> str:
+    return ", or list the columns that are categories in `categorical`" if label[0] == "X" else ""
+
+
+def _from_objects(array: NDArray[Any], label: str) -> NDArray[Any]:
+    for kind in set(map(type, array.flat)):
+        position, value = next((i, v) for i, v in enumerate(array.flat) if type(v) is kind)
+        if described(value)[0] != "plain" and kind is not bool:
+            index = np.unravel_index(position, array.shape)
+            place = ", ".join(
+                f"{axis} {i}" for axis, i in zip(("row", "column"), index, strict=False)
+            )
+            # scikit-learn's checks look for the words from "argument" on.
+            raise InputTypeError(
+                f"{label} holds {value!r:.60} ({kind.__name__}){place and ' at '}{place}, but this "
+                f"argument must be free of strings and other objects: pass numbers{_or_list(label)}"
+            )
+    return column_of(array.ravel(), label).chunks[0].reshape(array.shape)

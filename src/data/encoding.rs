@@ -1,0 +1,110 @@
+//! A table with each category's codes in the shape of dummy columns.
+
+use super::indicators::{Indicators, Slot};
+use super::labels::name_or_number;
+use super::{Dense, Field, Sparse, Storage, Table};
+use crate::error::{Error, Result};
+
+/// How a table's columns came from X's own.
+pub struct Encoding<'a> {
+    pub(super) source: &'a Table<'a>,
+    pub categories: Vec<Indicators<'a>>,
+    /// Where the other columns stand.
+    pub numbers: Vec<usize>,
+}
+
+impl Encoding<'_> {
+    /// The column of X that one of the table's came from.
+    pub(super) fn feature_of(&self, column: usize) -> usize {
+        match self.categories.iter().rfind(|category| category.columns.start <= column) {
+            Some(category) if category.columns.contains(&column) => category.feature,
+            Some(category) => category.feature + 1 + column - category.columns.end,
+            None => column,
+        }
+    }
+}
+
+impl<'a> Table<'a> {
+    /// This table with the dummies in place of their codes. They must be in order.
+    pub(crate) fn encoded(&'a self, categories: Vec<Indicators<'a>>) -> Result<Self> {
+        let width = self.columns() - categories.len()
+            + categories.iter().map(|c| c.columns.len()).sum::<usize>();
+        let (mut places, mut upcoming, mut next) =
+            (Vec::with_capacity(self.columns()), categories.iter().peekable(), 0);
+        for feature in 0..self.columns() {
+            let category = upcoming.next_if(|category| category.feature == feature);
+            places.push(category.is_none().then_some(next));
+            next = category.map_or(next + 1, |category| category.columns.end);
+        }
+        let storage = match &self.storage {
+            Storage::Dense(dense) => {
+                let (mut encoded, mut done) = (Dense::default(), 0);
+                for category in &categories {
+                    encoded.push_columns_of(dense, done..category.feature);
+                    encoded.push_exact(
+                        Box::new(category.clone()),
+                        (self.rows(), category.columns.len()),
+                    );
+                    done = category.feature + 1;
+                }
+                encoded.push_columns_of(dense, done..self.columns());
+                Storage::Dense(encoded)
+            }
+            Storage::Sparse(sparse) => {
+                Storage::Sparse(encode_sparse(sparse, &places, &categories, width)?)
+            }
+        };
+        let encoding =
+            Encoding { source: self, categories, numbers: places.into_iter().flatten().collect() };
+        Ok(Self { encoding: Some(encoding), ..Self::of(storage) })
+    }
+
+    /// For a row with no missing value: whether a level of it is unknown. That is an error, unless
+    /// such levels were to give NaN.
+    pub(crate) fn inspect_levels(&self, row: usize) -> Result<bool> {
+        let Some(Encoding { source, categories, .. }) = &self.encoding else { return Ok(false) };
+        for category in categories {
+            let (slot, mut code) = (category.slot_of(row), [0.0]);
+            if let Field::Codes(dictionary) = &source.fields[category.feature]
+                && slot == category.number(Slot::Unseen)
+            {
+                source.read_column(row..row + 1, category.feature, 0.0, &mut code);
+                let level =
+                    dictionary.place(code[0]).and_then(|place| dictionary.entries[place].clone());
+                let column = name_or_number(source.labels.as_deref(), category.feature);
+                return Err(Error::UnseenLevel { column, level: level.unwrap_or_default(), row });
+            }
+        }
+        Ok(categories.iter().any(|category| category.slot_of(row) == category.number(Slot::Gap)))
+    }
+}
+
+fn encode_sparse(
+    codes: &Sparse,
+    places: &[Option<usize>],
+    categories: &[Indicators],
+    width: usize,
+) -> Result<Sparse<'static>> {
+    let mut epsilons = vec![0.0; width];
+    for (feature, place) in places.iter().enumerate() {
+        place.inspect(|&j| epsilons[j] = codes.epsilon(feature));
+    }
+    Sparse::from_entries((codes.shape.0, width), epsilons, |visit| {
+        for i in 0..codes.shape.0 {
+            codes
+                .row(i)
+                .filter_map(|(feature, x)| places[feature].zip(Some(x)))
+                .for_each(|(j, x)| visit(i, j, x));
+        }
+        for category in categories {
+            category.visit(0..codes.shape.0, |i, slot| {
+                if slot >= category.number(Slot::Gap) {
+                    visit(i, 0, f64::NAN);
+                } else {
+                    category.entries(slot, |j, x| visit(i, category.columns.start + j, x));
+                }
+            });
+        }
+        Ok(())
+    })
+}

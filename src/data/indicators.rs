@@ -1,0 +1,181 @@
+//! A category's dummy columns, read from its codes and never built.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::Table;
+use crate::kernels::{Cells, ColumnsMut, Prefetch, Term, dot};
+
+/// What a row holds, as one number: a column's own, or one of those just past the last column.
+#[derive(Clone, Copy)]
+pub enum Slot {
+    Column(usize),
+    /// Zeros.
+    Baseline,
+    /// Each column's mean.
+    Mean,
+    /// NaN, as a missing value.
+    Gap,
+    /// NaN, to be refused.
+    Unseen,
+}
+
+#[derive(Clone)]
+pub struct Indicators<'a> {
+    codes: &'a Table<'a>,
+    /// The column of `codes`, and where the dummies stand in their own table.
+    pub feature: usize,
+    pub columns: Range<usize>,
+    /// For each code, and then for all that are missing.
+    slots: Arc<[usize]>,
+    means: &'a [f64],
+    /// The dummies that this view shows.
+    window: Range<usize>,
+}
+
+impl<'a> Indicators<'a> {
+    pub fn new(
+        codes: &'a Table<'a>,
+        feature: usize,
+        columns: Range<usize>,
+        slots: impl Iterator<Item = Slot>,
+        means: &'a [f64],
+    ) -> Self {
+        let mut dummies = Self {
+            codes,
+            feature,
+            window: 0..columns.len(),
+            columns,
+            slots: Arc::default(),
+            means,
+        };
+        dummies.slots = slots.chain([Slot::Gap]).map(|slot| dummies.number(slot)).collect();
+        dummies
+    }
+
+    pub fn number(&self, slot: Slot) -> usize {
+        let width = self.columns.len();
+        match slot {
+            Slot::Column(j) => j,
+            Slot::Baseline => width,
+            Slot::Mean => width + 1,
+            Slot::Gap => width + 2,
+            Slot::Unseen => width + 3,
+        }
+    }
+
+    pub fn has_baseline(&self) -> bool {
+        self.slots.contains(&self.number(Slot::Baseline))
+    }
+
+    /// Visits each row's offset within `rows`, and the number of its slot.
+    #[inline(always)]
+    pub fn visit(&self, rows: Range<usize>, mut visit: impl FnMut(usize, usize)) {
+        const RUN: usize = 128;
+        let (mut codes, missing) = ([0.0; RUN], self.slots.len() - 1);
+        for start in rows.clone().step_by(RUN) {
+            let codes = &mut codes[..RUN.min(rows.end - start)];
+            self.codes.read_column(start..start + codes.len(), self.feature, 0.0, codes);
+            for (offset, &code) in (start - rows.start..).zip(&*codes) {
+                #[allow(clippy::cast_possible_truncation, clippy::cast_sign_loss)]
+                visit(
+                    offset,
+                    self.slots
+                        [if code >= 0.0 { (code as u32 as usize).min(missing) } else { missing }],
+                );
+            }
+        }
+    }
+
+    pub fn slot_of(&self, row: usize) -> usize {
+        let mut found = 0;
+        self.visit(row..row + 1, |_, slot| found = slot);
+        found
+    }
+
+    /// Visits the entries other than 0 of a row with this slot, counted within the window.
+    #[inline(always)]
+    pub(super) fn entries(&self, slot: usize, mut visit: impl FnMut(usize, f64)) {
+        if self.window.contains(&slot) {
+            visit(slot - self.window.start, 1.0);
+        } else if slot > self.number(Slot::Baseline) {
+            let value =
+                |j: usize| if slot == self.number(Slot::Mean) { self.means[j] } else { f64::NAN };
+            self.window.clone().enumerate().for_each(|(place, j)| visit(place, value(j)));
+        }
+    }
+
+    fn narrowed(&self, columns: Range<usize>) -> Self {
+        Self {
+            window: self.window.start + columns.start..self.window.start + columns.end,
+            ..self.clone()
+        }
+    }
+}
+
+impl Cells for Indicators<'_> {
+    fn read(&self, rows: Range<usize>, first: usize, origin: &[f64], mut out: ColumnsMut) {
+        for (j, origin) in origin.iter().enumerate() {
+            out.at(0, j).values[..rows.len()].fill(-origin);
+        }
+        let view = self.narrowed(first..first + origin.len());
+        self.visit(rows, |i, slot| view.entries(slot, |j, x| out.values[j * out.stride + i] += x));
+    }
+
+    fn low_word(&self, _: usize, _: usize) -> f64 {
+        0.0
+    }
+
+    fn of_columns(&self, columns: Range<usize>) -> Box<dyn Cells + '_> {
+        Box::new(self.narrowed(columns))
+    }
+
+    fn add_row_sums(&self, rows: Range<usize>, origin: &[f64], factors: &[f64], out: &mut [f64]) {
+        let at_zero = -dot(origin, factors);
+        let at_mean =
+            self.means.get(self.window.clone()).map_or(f64::NAN, |means| dot(means, factors));
+        self.visit(rows, |i, slot| {
+            out[i] += at_zero
+                + match factors.get(slot.wrapping_sub(self.window.start)) {
+                    Some(factor) => *factor,
+                    None if slot <= self.number(Slot::Baseline) => 0.0,
+                    None if slot == self.number(Slot::Mean) => at_mean,
+                    None => f64::NAN,
+                };
+        });
+    }
+
+    /// Only a fit takes these sums, and its rows that count all have a level.
+    fn add_column_sums(
+        &self,
+        rows: Range<usize>,
+        origin: &[f64],
+        factors: &[f64],
+        term: Term,
+        out: &mut [f64],
+    ) {
+        let mut sums = vec![0.0; self.number(Slot::Unseen) + 1];
+        self.visit(rows, |i, slot| sums[slot] += factors[i]);
+        let total: f64 = sums.iter().sum();
+        for ((out, origin), sum) in out.iter_mut().zip(origin).zip(&sums[self.window.clone()]) {
+            *out += term.of(1.0 - origin) * sum + term.of(-origin) * (total - sum);
+        }
+    }
+
+    fn read_row(&self, row: usize, out: &mut [f64]) {
+        out.fill(0.0);
+        self.entries(self.slot_of(row), |j, x| out[j] = x);
+    }
+
+    fn read_picked(&self, picked: &[usize], top: usize, origin: &[f64], mut out: ColumnsMut) {
+        for (i, row) in picked.iter().enumerate() {
+            self.read(row - top..row - top + 1, 0, origin, out.at(i, 0));
+        }
+    }
+
+    fn as_floats(&self) -> Option<&[f64]> {
+        None
+    }
+
+    fn prefetch(&self, _: Range<usize>, _: &mut Prefetch) {}
+}

@@ -1,0 +1,103 @@
+//! The levels of a category that a model has met, in order.
+
+use std::collections::HashMap;
+
+use super::{Dictionary, Source};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Levels {
+    names: Vec<String>,
+    places: HashMap<String, usize>,
+    pub order: Order,
+    pub are_numbers: bool,
+    /// Whether nothing but its being text made the column a category.
+    pub is_text: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Order {
+    Sorted,
+    /// With the levels that have not occurred yet, so that a stream can put them in place.
+    Declared(Vec<String>),
+    /// Sorted, since batches declared different orders.
+    Disputed,
+}
+
+fn compare(a: &str, b: &str, are_numbers: bool) -> std::cmp::Ordering {
+    let value = |name: &str| if are_numbers { name.parse().unwrap_or(0.0) } else { 0.0f64 };
+    value(a).total_cmp(&value(b)).then_with(|| a.cmp(b))
+}
+
+impl Levels {
+    /// `names` must be distinct, and in order.
+    pub fn new(names: Vec<String>, order: Order, are_numbers: bool, is_text: bool) -> Self {
+        let places = names.iter().cloned().zip(0..).collect();
+        Self { names, places, order, are_numbers, is_text }
+    }
+
+    fn arranged(mut names: Vec<String>, order: Order, are_numbers: bool, is_text: bool) -> Self {
+        names.sort_unstable_by(|a, b| compare(a, b, are_numbers));
+        names.dedup();
+        if let Order::Declared(declared) = &order {
+            let ranks: HashMap<_, _> = declared.iter().zip(0..).collect();
+            names.sort_by_cached_key(|name| ranks.get(name).copied().unwrap_or(usize::MAX));
+        }
+        Self::new(names, order, are_numbers, is_text)
+    }
+
+    /// The entries of a dictionary that are in use.
+    pub fn of(dictionary: &Dictionary, is_used: &[bool]) -> Self {
+        let Dictionary { entries, are_numbers, source } = dictionary;
+        let all = || entries.iter().flatten();
+        let is_sorted = || all().is_sorted_by(|a, b| compare(a, b, *are_numbers).is_le());
+        let order = if *source == Source::Declared && !is_sorted() {
+            Order::Declared(all().cloned().collect())
+        } else {
+            Order::Sorted
+        };
+        let used = entries
+            .iter()
+            .zip(is_used)
+            .filter_map(|(entry, &is_used)| entry.as_ref().filter(|_| is_used));
+        Self::arranged(used.cloned().collect(), order, *are_numbers, *source == Source::Text)
+    }
+
+    /// The levels of both. Which of the two is which makes no difference.
+    #[must_use]
+    pub fn joined(&self, other: &Self) -> Self {
+        let includes = |long: &[String], short: &[String]| {
+            let mut rest = long.iter();
+            short.iter().all(|name| rest.any(|own| own == name))
+        };
+        let order = match (&self.order, &other.order) {
+            (Order::Sorted, order) | (order, Order::Sorted) => order.clone(),
+            (Order::Declared(a), Order::Declared(b)) if includes(a, b) => self.order.clone(),
+            (Order::Declared(a), Order::Declared(b)) if includes(b, a) => other.order.clone(),
+            _ => Order::Disputed,
+        };
+        let names = [&self.names[..], &other.names].concat();
+        Self::arranged(
+            names,
+            order,
+            self.are_numbers && other.are_numbers,
+            self.is_text || other.is_text,
+        )
+    }
+
+    pub fn names(&self) -> &[String] {
+        &self.names
+    }
+
+    pub fn place(&self, name: &str) -> Option<usize> {
+        self.places.get(name).copied()
+    }
+
+    /// The groups of levels that differ only in case or in outer spaces.
+    pub fn variants(&self) -> Vec<Vec<&String>> {
+        let mut folded: Vec<_> =
+            self.names.iter().map(|name| (name.trim().to_lowercase(), name)).collect();
+        folded.sort();
+        let groups = folded.chunk_by(|a, b| a.0 == b.0).filter(|group| group.len() > 1);
+        groups.map(|group| group.iter().map(|&(_, name)| name).collect()).collect()
+    }
+}

@@ -1,0 +1,163 @@
+//! Columns that only look like categories, and the line of code that mends each.
+
+use super::spelling::{ORNAMENTS, date_format, has_decimal_comma, is_numeral, is_placeholder};
+use super::{Label, Levels};
+use crate::error::{Error, Result};
+
+/// A column with more levels than this share of its rows labels the rows. A panel of two periods has half.
+const MOST_LEVELS_PER_ROW: f64 = 2.0 / 3.0;
+/// Fewer rows than these say nothing of that: in a whole fit, and in one batch of a stream.
+const FEWEST_ROWS: (u64, u64) = (20, 300);
+/// In a stream, so few numerals or dates may be the first of many other levels.
+const FEWEST_SPELLED: usize = 5;
+/// The spelling of a longer list of levels is judged from this many.
+const SAMPLE: usize = 5000;
+
+/// The library that advice is written for.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Dialect {
+    #[default]
+    Pandas,
+    Polars,
+    Arrow,
+}
+
+/// How much of the data has been seen.
+#[derive(Clone, Copy)]
+pub struct Evidence {
+    pub rows: u64,
+    /// In a stream that may go on, the rows of its last batch.
+    pub last_batch: Option<u64>,
+}
+
+/// One error for all the columns at fault.
+pub fn vet<'a>(
+    columns: impl Iterator<Item = (Label, &'a Levels)>,
+    evidence: Evidence,
+    dialect: Dialect,
+) -> Result<()> {
+    let is_polars = dialect == Dialect::Polars;
+    let found: Vec<_> = columns
+        .filter_map(|(label, levels)| Some((diagnose(&label, levels, evidence, is_polars)?, label)))
+        .collect();
+    if found.is_empty() {
+        return Ok(());
+    }
+    let names: Vec<_> = found.iter().map(|(_, label)| label.to_string()).collect();
+    let first = if dialect == Dialect::Arrow {
+        "\nFirst take X as a pandas frame, with: X = X.to_pandas()"
+    } else {
+        ""
+    };
+    let lines: Vec<_> = found.iter().map(|(fault, label)| format!("- {label} {fault}")).collect();
+    Err(Error::Lookalikes {
+        names: names.join(", "),
+        lines: format!("{first}\n{}", lines.join("\n")),
+    })
+}
+
+fn diagnose(label: &Label, levels: &Levels, evidence: Evidence, is_polars: bool) -> Option<String> {
+    let names = levels.names();
+    if levels.is_text {
+        let sample = names.iter().step_by(names.len() / SAMPLE + 1);
+        let words: Vec<_> =
+            sample.filter(|name| !is_placeholder(name)).map(String::as_str).collect();
+        let most = |is_spelled: &dyn Fn(&str) -> bool| {
+            let spelled: Vec<_> = words.iter().copied().filter(|word| is_spelled(word)).collect();
+            let is_enough = evidence.last_batch.is_none() || spelled.len() >= FEWEST_SPELLED;
+            (is_enough && 2 * spelled.len() > words.len()).then_some(spelled)
+        };
+        if let Some(dates) = most(&|word| {
+            [false, true].iter().any(|&day_first| date_format(word, day_first).is_some())
+        }) {
+            return Some(advise_on_dates(label, &dates, is_polars));
+        }
+        if let Some(numerals) = most(&is_numeral) {
+            return Some(advise_on_numerals(
+                label,
+                &numerals,
+                names.iter().find(|name| !is_numeral(name)),
+                is_polars,
+            ));
+        }
+    }
+    let is_enough =
+        evidence.last_batch.map_or(evidence.rows >= FEWEST_ROWS.0, |rows| rows >= FEWEST_ROWS.1);
+    (is_enough && names.len() as f64 > MOST_LEVELS_PER_ROW * evidence.rows as f64).then(|| {
+        let (count, rows, keyword) = (names.len(), evidence.rows, if is_polars { "" } else { "columns=" });
+        format!("has {count} levels in {rows} rows, nearly one for each row. Drop it with: X = X.drop({keyword}{label})")
+    })
+}
+
+fn advise_on_numerals(
+    label: &Label,
+    numerals: &[&str],
+    odd: Option<&String>,
+    is_polars: bool,
+) -> String {
+    let is_continental = numerals.iter().any(|numeral| has_decimal_comma(numeral));
+    let thousands = if is_continental { '.' } else { ',' };
+    let extras: String = ORNAMENTS
+        .chars()
+        .filter(|&c| !c.is_whitespace() && c != '\'' && numerals.iter().any(|n| n.contains(c)))
+        .collect();
+    let pattern = format!("r\"[{thousands}{extras}'\\s]\"");
+    let line = if is_polars {
+        let point = if is_continental { ".str.replace(',', '.')" } else { "" };
+        format!(
+            "X = X.with_columns(pl.col({label}).str.replace_all({pattern}, ''){point}.cast(pl.Float64, strict=False))"
+        )
+    } else {
+        let point = if is_continental { ".str.replace(',', '.')" } else { "" };
+        format!(
+            "X[{label}] = pd.to_numeric(X[{label}].astype(str).str.replace({pattern}, '', regex=True){point}, errors='coerce')"
+        )
+    };
+    let gap = odd.map(|odd| format!(" ({odd:?} will be a missing value)")).unwrap_or_default();
+    format!(
+        "holds numbers as text, such as {:?}{gap}; convert it with: {line}",
+        numerals[numerals.len() / 2]
+    )
+}
+
+fn advise_on_dates(label: &Label, dates: &[&str], is_polars: bool) -> String {
+    let parsed = |day_first: bool| {
+        dates.iter().filter_map(|date| date_format(date, day_first)).collect::<Vec<_>>()
+    };
+    let (by_month, by_day) = (parsed(false), parsed(true));
+    // Only those who write the day first put dots between the parts.
+    let day_first = by_day.len() > by_month.len()
+        || (by_day.len() == by_month.len() && by_day[0].starts_with("%d."));
+    let doubt = if by_day.len() == by_month.len() && by_day != by_month {
+        " (check whether the day or the month comes first)"
+    } else {
+        ""
+    };
+    let formats = if day_first { by_day } else { by_month };
+    // "May" is both a short name and a whole one.
+    let format = formats.iter().find(|format| format.contains("%B")).unwrap_or(&formats[0]);
+    let is_uniform = formats.iter().zip(dates).all(|(own, date)| {
+        own == format || (own.replace("%b", "%B") == *format && date.to_lowercase().contains("may"))
+    });
+    let options = if is_uniform {
+        format!("format='{format}'")
+    } else {
+        format!("format='mixed', dayfirst={}", if day_first { "True" } else { "False" })
+    };
+    let line = match (is_polars, is_uniform) {
+        (true, true) => format!(
+            "X = X.with_columns(pl.col({label}).str.to_datetime({}, strict=False))",
+            options.replace(".%f", "%.f")
+        ),
+        (true, false) => format!(
+            "X = X.with_columns(pl.Series({label}, pd.to_datetime(X[{label}].to_list(), {options}, errors='coerce', utc=True).tz_convert(None).to_numpy()))"
+        ),
+        (false, _) => {
+            format!("X[{label}] = pd.to_datetime(X[{label}], {options}, errors='coerce', utc=True)")
+        }
+    };
+    format!(
+        "holds dates as text, such as {:?}{doubt}; convert it with: {line}",
+        dates[dates.len() / 2]
+    )
+}

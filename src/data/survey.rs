@@ -1,0 +1,66 @@
+//! A pass over the codes, to find the levels of the rows that count.
+
+use std::ops::Range;
+
+use super::{Field, Levels, Rows};
+use crate::error::Result;
+use crate::kernels::Workers;
+
+impl Rows<'_> {
+    /// Each category's levels, and the number of rows that count.
+    pub fn survey(&self, workers: &Workers) -> Result<(Vec<Levels>, usize)> {
+        let categories: Vec<_> = (0..)
+            .zip(&self.x.fields)
+            .filter_map(|(j, field)| match field {
+                Field::Codes(dictionary) => Some((j, dictionary)),
+                _ => None,
+            })
+            .collect();
+        let unused = || {
+            categories
+                .iter()
+                .map(|(_, dictionary)| vec![false; dictionary.entries.len()])
+                .collect::<Vec<_>>()
+        };
+        let in_chunk = |range: Range<usize>| {
+            // Plain rows all count, and any bad number among them is the next pass's to find.
+            let mut weights =
+                if self.is_plain() { vec![1.0; range.len()] } else { self.screen(range.clone())? };
+            let mut codes = vec![0.0; range.len()];
+            for &(j, dictionary) in &categories {
+                self.x.read_column(range.clone(), j, 0.0, &mut codes);
+                for ((row, weight), &code) in range.clone().zip(&mut weights).zip(&codes) {
+                    if *weight > 0.0 && dictionary.place(code).is_none() {
+                        self.x.inspect_row("X", row, self.drops_missing())?;
+                        *weight = 0.0;
+                    }
+                }
+            }
+            let mut used = unused();
+            for (&(j, dictionary), used) in categories.iter().zip(&mut used) {
+                self.x.read_column(range.clone(), j, 0.0, &mut codes);
+                let counted = codes.iter().zip(&weights).filter(|&(_, &weight)| weight > 0.0);
+                counted
+                    .filter_map(|(&code, _)| dictionary.place(code))
+                    .for_each(|place| used[place] = true);
+            }
+            Ok((used, weights.iter().filter(|&&weight| weight > 0.0).count()))
+        };
+        let (mut all, mut rows) = (unused(), 0);
+        workers.fold(self.chunks(), in_chunk, |(used, count)| {
+            all.iter_mut()
+                .flatten()
+                .zip(used.into_iter().flatten())
+                .for_each(|(all, used)| *all |= used);
+            rows += count;
+        })?;
+        Ok((
+            categories
+                .iter()
+                .zip(all)
+                .map(|(&(_, dictionary), used)| Levels::of(dictionary, &used))
+                .collect(),
+            rows,
+        ))
+    }
+}

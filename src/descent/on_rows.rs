@@ -1,0 +1,25 @@
+//! The rules for squared loss on a table too wide for moments.
+
+use std::sync::Arc;
+
+use super::conjugate::Conjugate;
+use super::preconditioner::Preconditioner;
+use super::verified::Verified;
+use super::working_set::WorkingSet;
+use super::{Rule, Rules, Solvable, for_targets};
+use crate::error::Result;
+use crate::objective::{Context, FromRows, Objective, Squared};
+
+impl Solvable for FromRows<Squared> {
+    fn automatic(objective: &Objective<Self>, tol: f64, cx: Context) -> Result<Rules<Self>> {
+        if !objective.penalty.is_smooth() {
+            return Ok(for_targets(objective, || WorkingSet::new(tol)));
+        }
+        let preconditioner = Arc::new(Preconditioner::new(objective, cx)?);
+        Ok(for_targets(objective, || Conjugate::new(preconditioner.clone(), tol)))
+    }
+
+    fn assisted(rule: Box<dyn Rule<Self>>, _: &Objective<Self>, tol: f64) -> Box<dyn Rule<Self>> {
+        Box::new(Verified::new(rule, tol))
+    }
+}

@@ -1,0 +1,226 @@
+//! What each of X's columns is to a model, and how that grows as a stream finds new levels.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use super::Schema;
+use crate::data::{Batch, Dialect, Evidence, Field, Label, Levels, Rows, Table, listing, vet};
+use crate::error::{Error, Result};
+use crate::kernels::Workers;
+use crate::moments::{MOST_FEATURES, Moments};
+use crate::settings::Settings;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Kind {
+    Number,
+    Date,
+    Duration,
+    Category(Arc<Levels>),
+}
+
+impl Kind {
+    /// How many columns it takes in the state.
+    pub(super) fn width(&self) -> usize {
+        if let Self::Category(levels) = self { levels.names().len() } else { 1 }
+    }
+
+    fn has_columns_of(&self, other: &Self) -> bool {
+        !matches!((self, other), (Self::Category(ours), Self::Category(theirs)) if ours.names() != theirs.names())
+    }
+
+    fn noun(&self) -> &'static str {
+        match self {
+            Self::Number => "numbers",
+            Self::Date => "dates",
+            Self::Duration => "durations",
+            Self::Category(_) => "text or categories",
+        }
+    }
+}
+
+impl Schema {
+    /// A batch's columns with the levels of its rows that count, and, if it has categories, how
+    /// many rows those are.
+    pub(super) fn survey(
+        batch: &Batch,
+        rows: &Rows,
+        workers: &Workers,
+    ) -> Result<(Self, Option<u64>)> {
+        let fields = &batch.x.fields;
+        let has_codes = fields.iter().any(|field| matches!(field, Field::Codes(_)));
+        let (levels, count) = has_codes.then(|| rows.survey(workers)).transpose()?.unzip();
+        let mut levels = levels.into_iter().flatten();
+        let kind = |field: &Field| match field {
+            Field::Number | Field::Empty => Kind::Number,
+            Field::Date => Kind::Date,
+            Field::Duration => Kind::Duration,
+            Field::Codes(_) => {
+                levels.next().map_or(Kind::Number, |levels| Kind::Category(Arc::new(levels)))
+            }
+        };
+        Ok((
+            Self { kinds: fields.iter().map(kind).collect(), ..Self::of(batch) },
+            count.map(|count| count as u64),
+        ))
+    }
+
+    pub(super) fn kind(&self, feature: usize) -> &Kind {
+        self.kinds.get(feature).unwrap_or(&Kind::Number)
+    }
+
+    /// Each category's place among the features, and its levels.
+    pub fn categories(&self) -> impl Iterator<Item = (usize, &Levels)> {
+        self.kinds.iter().enumerate().filter_map(|(j, kind)| match kind {
+            Kind::Category(levels) => Some((j, &**levels)),
+            _ => None,
+        })
+    }
+
+    pub fn has_categories(&self) -> bool {
+        self.categories().next().is_some()
+    }
+
+    /// The state's features: a column for every number and every level.
+    pub(super) fn state_width(&self) -> usize {
+        self.features.count - self.kinds.len() + self.kinds.iter().map(Kind::width).sum::<usize>()
+    }
+
+    pub(super) fn feature_label(&self, feature: usize) -> Label {
+        let number = || Label::Number(i64::try_from(feature).unwrap_or(i64::MAX));
+        self.features.labels.as_ref().map_or_else(number, |labels| labels[feature].clone())
+    }
+
+    fn changed_kind(&self, feature: usize, now: &str) -> Error {
+        let (before, label) = (self.kind(feature), self.feature_label(feature));
+        let remedy = match before {
+            Kind::Number => format!(
+                "Convert it to numbers, or fit from the start with categorical=[{label}] if it is a category"
+            ),
+            _ => format!("Convert it to {}", before.noun()),
+        };
+        Error::Mismatch(format!(
+            "X's column {label} held {} before, but now holds {now}. {remedy}",
+            before.noun()
+        ))
+    }
+
+    /// An array has no dtype for each column, so its numbers may stand for days.
+    pub(super) fn check_kinds(&self, x: &Table) -> Result<()> {
+        let count = if x.fields.is_empty() { self.kinds.len() } else { x.fields.len() };
+        for j in 0..count {
+            let now = match (self.kind(j), x.fields.get(j).unwrap_or(&Field::Number)) {
+                (_, Field::Empty)
+                | (Kind::Number, Field::Number)
+                | (Kind::Date, Field::Date)
+                | (Kind::Duration, Field::Duration)
+                | (Kind::Category(_), Field::Codes(_)) => continue,
+                (Kind::Date | Kind::Duration, Field::Number) if x.labels.is_none() => continue,
+                (_, Field::Number) if x.is_all_missing(j) => continue,
+                (_, Field::Number) => "numbers",
+                (_, Field::Date) => "dates",
+                (_, Field::Duration) => "durations",
+                (_, Field::Codes(_)) => "text or categories",
+            };
+            return Err(self.changed_kind(j, now));
+        }
+        Ok(())
+    }
+
+    /// The columns of both, where feature j is the other's `order(j)`.
+    pub(super) fn joined(&self, other: &Self, order: impl Fn(usize) -> usize) -> Result<Self> {
+        let kind = |j: usize| match (self.kind(j), other.kind(order(j))) {
+            (Kind::Category(ours), Kind::Category(theirs)) => {
+                Ok(Kind::Category(Arc::new(ours.joined(theirs))))
+            }
+            (ours, theirs) if ours == theirs => Ok(ours.clone()),
+            (ours @ (Kind::Date | Kind::Duration), Kind::Number)
+                if other.features.labels.is_none() =>
+            {
+                Ok(ours.clone())
+            }
+            (_, theirs) => Err(self.changed_kind(j, theirs.noun())),
+        };
+        let kinds =
+            (0..self.kinds.len().max(other.kinds.len())).map(kind).collect::<Result<_>>()?;
+        Ok(Self { kinds, ..self.labelled_by(other) })
+    }
+
+    /// Where each feature's columns begin in the state.
+    pub(super) fn state_starts(&self) -> Vec<usize> {
+        let widths = (0..self.features.count).map(|j| self.kind(j).width());
+        widths.scan(0, |next, width| Some(std::mem::replace(next, *next + width))).collect()
+    }
+
+    /// For each feature of the state, its place in that of `narrower`, whose feature `order(j)` is our j.
+    pub(super) fn places_in(
+        &self,
+        narrower: &Self,
+        order: impl Fn(usize) -> usize,
+    ) -> Vec<Option<usize>> {
+        let (starts, mut places) = (narrower.state_starts(), Vec::new());
+        for j in 0..self.features.count {
+            let start = starts[order(j)];
+            match (self.kind(j), narrower.kind(order(j))) {
+                (Kind::Category(ours), Kind::Category(theirs)) => {
+                    places
+                        .extend(ours.names().iter().map(|name| Some(start + theirs.place(name)?)));
+                }
+                _ => places.push(Some(start)),
+            }
+        }
+        places
+    }
+
+    /// The state of `narrower` with these columns. `orders` are where our features and our targets
+    /// stand among its own, unless they are in order.
+    pub(super) fn widened<'a>(
+        &self,
+        state: &'a Moments,
+        narrower: &Self,
+        orders: Option<&[Vec<usize>; 2]>,
+    ) -> Cow<'a, Moments> {
+        if orders.is_none()
+            && self
+                .kinds
+                .iter()
+                .zip(&narrower.kinds)
+                .all(|(ours, theirs)| ours.has_columns_of(theirs))
+        {
+            return Cow::Borrowed(state);
+        }
+        let places = self.places_in(narrower, |j| orders.map_or(j, |[features, _]| features[j]));
+        let targets = orders
+            .map_or_else(|| (0..self.targets.count).collect(), |[_, targets]| targets.clone());
+        Cow::Owned(state.widened(&places, &targets))
+    }
+
+    /// Refuses the columns that only look like categories.
+    pub(super) fn vet(
+        &self,
+        settings: &Settings,
+        evidence: Evidence,
+        dialect: Dialect,
+    ) -> Result<()> {
+        let insisted = self.features.positions(&settings.categorical).unwrap_or_default();
+        let doubtful = self.categories().filter(|(j, _)| !insisted.contains(j));
+        vet(doubtful.map(|(j, levels)| (self.feature_label(j), levels)), evidence, dialect)
+    }
+
+    /// Refuses more levels than the state has room for, with a likelier cause if there is one.
+    pub(super) fn check_room(
+        &self,
+        settings: &Settings,
+        rows: u64,
+        dialect: Dialect,
+    ) -> Result<()> {
+        let columns = self.state_width();
+        if columns <= MOST_FEATURES || !self.has_categories() {
+            return Ok(());
+        }
+        self.vet(settings, Evidence { rows, last_batch: None }, dialect)?;
+        let counts = self
+            .categories()
+            .map(|(j, levels)| format!("{} has {}", self.feature_label(j), levels.names().len()));
+        Err(Error::TooManyLevels { columns, limit: MOST_FEATURES, counts: listing(counts) })
+    }
+}

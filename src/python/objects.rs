@@ -1,0 +1,247 @@
+//! Columns of Python's own values, as in records: numbers, text, dates and gaps.
+
+use std::collections::HashMap;
+
+use ndarray::{Array2, ShapeBuilder};
+use numpy::{Complex64, IntoPyArray, PyReadonlyArray1};
+use pyo3::prelude::*;
+use pyo3::types::{PyBool, PyFloat, PyInt, PyString};
+
+use super::InputTypeError;
+use crate::error::reserve;
+use crate::kernels::TwoWord;
+use crate::{Dictionary, Field, Source, days, level_of};
+
+const NANOSECONDS_PER_DAY: i64 = 86_400_000_000_000;
+const GAP: TwoWord = TwoWord { hi: f64::NAN, lo: 0.0 };
+
+/// What a column's numbers stand for.
+#[pyclass(frozen, module = "gradfit._core", name = "Field")]
+pub struct PyField(pub Field);
+
+#[pymethods]
+impl PyField {
+    /// `kind` is "dates", "durations" or "empty"; or, with levels, "text", "unordered" or "declared".
+    #[new]
+    #[pyo3(signature = (kind, levels = Vec::new()))]
+    fn new(kind: &str, levels: Vec<Bound<PyAny>>) -> PyResult<Self> {
+        let source = match kind {
+            "dates" => return Ok(Self(Field::Date)),
+            "durations" => return Ok(Self(Field::Duration)),
+            "empty" => return Ok(Self(Field::Empty)),
+            "text" => Source::Text,
+            "declared" => Source::Declared,
+            _ => Source::Unordered,
+        };
+        let mut dictionary = Dictionary { entries: Vec::new(), are_numbers: true, source };
+        for level in &levels {
+            let value = Value::of(level)?;
+            dictionary.are_numbers &= matches!(value, Value::Gap | Value::Number(_));
+            dictionary.entries.push(value.level(level)?);
+        }
+        Ok(Self(Field::Codes(dictionary.into())))
+    }
+
+    #[getter]
+    fn kind(&self) -> &'static str {
+        match self.0 {
+            Field::Number => "numbers",
+            Field::Date => "dates",
+            Field::Duration => "durations",
+            Field::Codes(_) => "text or categories",
+            Field::Empty => "empty",
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Value {
+    Gap,
+    Number(TwoWord),
+    Flag(bool),
+    Text,
+    Date(TwoWord),
+    Duration(TwoWord),
+    Other,
+}
+
+impl Value {
+    fn of(value: &Bound<PyAny>) -> PyResult<Self> {
+        if let Ok(float) = value.cast::<PyFloat>() {
+            return Ok(if float.value().is_nan() {
+                Self::Gap
+            } else {
+                Self::Number(float.value().into())
+            });
+        }
+        if value.is_instance_of::<PyString>() {
+            return Ok(Self::Text);
+        }
+        if let Ok(flag) = value.cast::<PyBool>() {
+            return Ok(Self::Flag(flag.is_true()));
+        }
+        if value.is_instance_of::<PyInt>()
+            && let Ok(integer) = value.extract::<i128>()
+        {
+            #[allow(clippy::cast_possible_truncation)]
+            return Ok(Self::Number(TwoWord {
+                hi: integer as f64,
+                lo: (integer - integer as f64 as i128) as f64,
+            }));
+        }
+        if value.is_none() {
+            return Ok(Self::Gap);
+        }
+        // The rarer types are easier told apart in Python.
+        let described =
+            value.py().import("gradfit._values")?.call_method1("described", (value,))?;
+        let (kind, plain): (String, Bound<PyAny>) = described.extract()?;
+        Ok(match kind.as_str() {
+            "plain" => Self::of(&plain)?,
+            "dates" => Self::Date(days(plain.extract()?, NANOSECONDS_PER_DAY)),
+            "durations" => Self::Duration(days(plain.extract()?, NANOSECONDS_PER_DAY)),
+            _ => Self::Other,
+        })
+    }
+
+    fn level(self, value: &Bound<PyAny>) -> PyResult<Option<String>> {
+        Ok(match self {
+            Self::Gap => None,
+            Self::Number(TwoWord { hi, lo: 0.0 }) => level_of(hi),
+            Self::Flag(flag) => Some(if flag { "True" } else { "False" }.into()),
+            Self::Date(date) if date.lo == 0.0 && date.hi.fract() == 0.0 => {
+                // A day is one level, whichever type holds it.
+                let epoch = value.py().import("numpy")?.getattr("datetime64")?;
+                #[allow(clippy::cast_possible_truncation)]
+                Some(epoch.call1((date.hi as i64, "D"))?.to_string())
+            }
+            _ => Some(value.str()?.to_string_lossy().into()),
+        })
+    }
+}
+
+fn refusal(owner: &str, value: &Bound<PyAny>, row: usize) -> PyResult<PyErr> {
+    let (shown, kind) = (value.repr()?.to_string(), value.get_type().name()?);
+    // scikit-learn's checks look for the words from "argument" on.
+    Ok(InputTypeError::new_err(format!(
+        "{owner} holds {shown:.60} ({kind}) at row {row}, but this argument must be made of strings, \
+         numbers or dates, one kind to a column; convert that column, or drop it"
+    )))
+}
+
+fn read_codes(
+    column: &Bound<PyAny>,
+    source: Source,
+    owner: &dyn Fn() -> String,
+    out: &mut Vec<TwoWord>,
+) -> PyResult<Field> {
+    let (mut dictionary, mut places) =
+        (Dictionary { entries: Vec::new(), are_numbers: true, source }, HashMap::new());
+    for (row, object) in column.try_iter()?.enumerate() {
+        let object = object?;
+        let known = object.cast::<PyString>().ok().and_then(|text| places.get(text.to_str().ok()?));
+        if let Some(&place) = known {
+            out.push(TwoWord::from(place as f64));
+            continue;
+        }
+        let value = Value::of(&object)?;
+        if source == Source::Text && matches!(value, Value::Other) {
+            return Err(refusal(&owner(), &object, row)?);
+        }
+        dictionary.are_numbers &= matches!(value, Value::Gap | Value::Number(_));
+        out.push(value.level(&object)?.map_or(GAP, |name: String| {
+            let place = *places.entry(name).or_insert_with_key(|name| {
+                dictionary.entries.push(Some(name.clone()));
+                dictionary.entries.len() - 1
+            });
+            (place as f64).into()
+        }));
+    }
+    Ok(Field::Codes(dictionary.into()))
+}
+
+fn read_column(
+    column: &Bound<PyAny>,
+    is_category: bool,
+    owner: &dyn Fn() -> String,
+    out: &mut Vec<TwoWord>,
+) -> PyResult<Field> {
+    if is_category {
+        return read_codes(column, Source::Unordered, owner, out);
+    }
+    let (start, mut field) = (out.len(), Field::Empty);
+    for (row, object) in column.try_iter()?.enumerate() {
+        let object = object?;
+        let (own, number) = match Value::of(&object)? {
+            Value::Gap => (field.clone(), GAP),
+            Value::Number(number) => (Field::Number, number),
+            Value::Flag(flag) => (Field::Number, f64::from(flag).into()),
+            Value::Date(days) => (Field::Date, days),
+            Value::Duration(days) => (Field::Duration, days),
+            Value::Text => {
+                out.truncate(start);
+                return read_codes(column, Source::Text, owner, out);
+            }
+            Value::Other => return Err(refusal(&owner(), &object, row)?),
+        };
+        if own != field && field != Field::Empty {
+            return Err(refusal(&owner(), &object, row)?);
+        }
+        field = own;
+        out.push(number);
+    }
+    Ok(field)
+}
+
+/// An array of floats, or of pairs if any value needs two words.
+fn array_of(
+    py: Python<'_>,
+    values: Vec<TwoWord>,
+    shape: (usize, usize),
+) -> PyResult<Bound<'_, PyAny>> {
+    let values = Array2::from_shape_vec(shape.f(), values).map_err(|_| {
+        pyo3::exceptions::PyValueError::new_err(
+            "the columns differ in length; give each a value for every row",
+        )
+    })?;
+    Ok(if values.iter().any(|value| value.lo != 0.0) {
+        values.mapv(|value| Complex64::new(value.hi, value.lo)).into_pyarray(py).into_any()
+    } else {
+        values.mapv(|value| value.hi).into_pyarray(py).into_any()
+    })
+}
+
+/// The columns as one array, and what each stands for: `None` for numbers. The columns at
+/// `categories` are those whatever they hold.
+#[pyfunction]
+pub fn read_objects<'py>(
+    columns: Vec<Bound<'py, PyAny>>,
+    rows: usize,
+    categories: Vec<usize>,
+    describe: &Bound<'py, PyAny>,
+) -> PyResult<(Bound<'py, PyAny>, Vec<Option<PyField>>)> {
+    let (mut values, mut fields) = (Vec::new(), Vec::with_capacity(columns.len()));
+    reserve(&mut values, rows.saturating_mul(columns.len()))?;
+    for (j, column) in columns.iter().enumerate() {
+        let owner = || describe.call1((j,)).map(|text| text.to_string()).unwrap_or_default();
+        let field = read_column(column, categories.contains(&j), &owner, &mut values)?;
+        fields.push((field != Field::Number).then_some(PyField(field)));
+    }
+    Ok((array_of(describe.py(), values, (rows, columns.len()))?, fields))
+}
+
+/// A column of days from one of ticks, in which the least integer is a gap.
+#[pyfunction]
+pub fn count_days(
+    ticks: PyReadonlyArray1<'_, i64>,
+    ticks_per_day: std::num::NonZeroI64,
+) -> PyResult<Bound<'_, PyAny>> {
+    let (py, ticks, mut values) = (ticks.py(), ticks.as_array(), Vec::new());
+    reserve(&mut values, ticks.len())?;
+    values.extend(
+        ticks.iter().map(|&tick| {
+            if tick == i64::MIN { GAP } else { days(tick.into(), ticks_per_day.get()) }
+        }),
+    );
+    array_of(py, values, (ticks.len(), 1))
+}

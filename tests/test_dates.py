@@ -1,0 +1,77 @@
+"""Dates and durations count days, whatever their resolution and time zone."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose
+
+from checks import parameters, raises_naming
+from gradfit import Regressor
+from reference import R, U, data_path
+
+DAYS = 18_000 + U.astype(int)
+
+
+@pytest.mark.parametrize("zone", [None, "UTC", "America/New_York"])
+@pytest.mark.parametrize("unit", ["s", "ms", "us", "ns"])
+def test_an_instant_is_the_same_in_any_unit_and_zone(frame, unit, zone):
+    instants = pa.array((DAYS * 86_400 + 21_600).astype("M8[s]")).cast(pa.timestamp(unit, zone))
+    model = Regressor().fit(frame(t=instants), 2 * DAYS)
+    assert parameters(model).tolist() == [2, -0.5]
+    assert model.predict({"t": np.datetime64(18_000, "D")}) == 35_999.5
+    assert "'t' count days since 1970-01-01 UTC" in str(model.summary())
+
+
+@pytest.mark.parametrize("unit", ["s", "ms", "us", "ns"])
+def test_a_duration_counts_days(frame, unit):
+    model = Regressor().fit(frame(wait=(U * 3600).astype("m8[s]").astype(f"m8[{unit}]")), U)
+    assert model.coef_ == pytest.approx([24], rel=1e-15)
+    assert model.predict({"wait": pd.Timedelta(minutes=90)}) == pytest.approx(1.5)
+    assert "'wait' count days" in str(model.summary())
+
+
+def test_plain_dates_and_gaps(frame):
+    dates = [None, *DAYS[1:].astype("M8[D]").tolist()]
+    with raises_naming("day", "row 0"):
+        Regressor().fit(frame(day=dates), DAYS)
+    model = Regressor(missing="drop").fit(frame(day=dates), DAYS)
+    assert parameters(model) == pytest.approx([1, 0], rel=0, abs=1e-20)
+
+
+@pytest.mark.parametrize("unit", ["M", "W", "D", "h", "15m", "ns"])
+def test_an_array_of_dates_is_a_feature(unit):
+    dates = (DAYS * 2 - 18_000).astype("M8[D]").astype(f"M8[{unit}]") + np.arange(12)
+    days = (dates.astype("M8[ns]") - np.datetime64(0, "ns")) / np.timedelta64(1, "D")
+    assert Regressor().fit(dates, days).coef_ == pytest.approx([1], rel=1e-12)
+
+
+@pytest.mark.parametrize("rows", [50, 20_000])
+def test_times_a_microsecond_apart_keep_their_nanoseconds(rng, rows):
+    start = pd.to_datetime(1_700_000_000 * 10**9 + rng.integers(10**13, size=rows))
+    gap = rng.integers(2000, size=rows)
+    X = pd.DataFrame(
+        {"start": start, "end": start + pd.to_timedelta(gap), "g": np.arange(rows) % 2}
+    )
+    model = Regressor(categorical=["g"]).fit(X, gap)
+    assert_allclose(model.coef_[:2], [-864e11, 864e11], rtol=1e-8)
+    assert_allclose(model.predict(X), gap, atol=0.01)
+
+
+def test_bike_rentals_on_the_date_match_r():
+    rows = pd.read_csv(data_path("tables/bike_day.csv"), parse_dates=["dteday"])
+    model = Regressor().fit(rows[["dteday", "temp", "cnt"]], "cnt")
+    assert_allclose(parameters(model), [5.01572248, 5769.439173, -75294.92642], rtol=1e-9)
+
+
+def test_dates_and_numbers_are_not_taken_for_each_other():
+    dates, numbers = pd.DataFrame({"t": DAYS.astype("M8[D]")}), pd.DataFrame({"t": DAYS})
+    for first, second in [(dates, numbers), (numbers, dates)]:
+        model = Regressor().fit(first, R)
+        for use in (
+            model.score,
+            model.partial_fit,
+            lambda *rows, m=model: m.merge(Regressor().fit(*rows)),
+        ):
+            with raises_naming("t", "dates", "numbers"):
+                use(second, R)

@@ -1,0 +1,159 @@
+"""What only looks like a category is refused by name, and the line that is offered mends it."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+
+from checks import mentions, raises_naming
+from frames import shops
+from gradfit import Regressor
+from reference import data_path
+
+AMOUNTS = np.array([1200.5, 35, 1_000_000, -7.25, 980, 15_000] * 2)
+NUMERALS = {
+    "plain": str,
+    "thousands": "{:,}".format,
+    "money": " ${:,.2f}".format,
+    "percent": "{}%".format,
+    "continental": lambda amount: f"{amount:,.2f} €".translate(str.maketrans(",.", ".,")),
+    "spaces": lambda amount: f"{amount:,.2f}".translate(str.maketrans(",.", "\xa0,")),
+}
+TIMES = pd.date_range("2014-01-02 13:05", periods=12, freq="37D")
+SPELLINGS = [
+    "%Y-%m-%d",
+    "%Y/%m/%d %H:%M",
+    "%Y%m%dT%H%M%S",
+    "%Y%m%d",
+    "%Y-%m-%dT%H:%M:%S.%fZ",
+    "%Y-%m-%d %H:%M:%S+00:00",
+    "%m/%d/%Y",
+    "%d/%m/%Y",
+    "%d.%m.%y",
+    "%m/%d/%y %I:%M %p",
+    "%d %B %Y",
+    "%b %d, %Y",
+    "%d-%b-%y",
+    "%A, %d %B %Y",
+    "%a %b %d %H:%M:%S %Y",
+    "%Y-%m",
+    "%B %Y",
+]
+
+
+def mended(X, y, **settings):
+    """Follow every line that the refusal offers."""
+    with raises_naming("categorical", error=TypeError) as caught:
+        Regressor(**settings).fit(X, y)
+    names = {"X": X, "pd": pd, "pl": pl}
+    for line in re.findall(r"with: (.*)", str(caught.value)):
+        exec(line, names)
+    return names["X"], str(caught.value)
+
+
+@pytest.mark.parametrize("spelling", NUMERALS)
+def test_numbers_as_text_are_refused_and_converted(frame, spelling):
+    text = [*map(NUMERALS[spelling], AMOUNTS.tolist()), "n/a"]
+    X, message = mended(frame(**{"owner's price": text}), np.r_[AMOUNTS, 0])
+    assert mentions(message, "numbers")
+    model = Regressor(missing="drop").fit(X, np.r_[2 * AMOUNTS, 0])
+    assert (model.coef_, model.n_samples_seen_) == (pytest.approx([2]), 12)
+
+
+def test_one_word_among_pandas_own_numbers_is_refused_and_converted():
+    X, _ = mended(pd.DataFrame({"price": [*AMOUNTS, "?"]}), np.arange(13))
+    assert_allclose(X.price, [*AMOUNTS, np.nan])
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_dates_as_text_are_refused_and_converted(frame, spelling):
+    text = list(TIMES.strftime(spelling))
+    days = (
+        pd.to_datetime(text, format=spelling, utc=True) - pd.Timestamp(0, tz="UTC")
+    ) / pd.Timedelta(days=1)
+    X, message = mended(frame(sold=text), days)
+    assert mentions(message, "dates")
+    model = Regressor().fit(X, days.to_numpy())
+    assert [*model.coef_, model.intercept_] == pytest.approx([1, 0], abs=1e-6)
+
+
+def test_dates_in_mixed_spellings_are_converted(frame):
+    X, _ = mended(
+        frame(sold=["March 1st, 2020", "2020-03-02", "3 Mar 2020", "March 4th, 2020"]), [1, 2, 3, 4]
+    )
+    assert Regressor().fit(X, [1, 2, 3, 4]).coef_ == pytest.approx([1])
+
+
+def test_one_error_lists_every_column_of_the_real_tables(frame):
+    cars = pd.read_csv(data_path("tables/auto_mpg.csv"))
+    houses = pd.read_csv(data_path("tables/king_county.csv"))[: len(cars)]
+    X = frame(
+        name=cars.name, date=houses.date, price=houses.price.map("{:,}".format), weight=cars.weight
+    )
+    X, message = mended(X, cars.mpg)
+    assert "categorical=['name', 'date', 'price']" in message
+    assert list(Regressor().fit(X, cars.mpg).coef_names_) == ["date", "price", "weight"]
+
+
+def test_the_setting_insists():
+    X = pd.DataFrame({"zip": ["02139", "10001"] * 15, "id": [f"r{i}" for i in range(30)]})
+    model = Regressor(categorical=["zip", "id"], alpha=1).fit(X, np.arange(30))
+    assert (model.coef_names_[0], len(model.coef_)) == ("zip[02139]", 32)
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        ["Jan", "May", "Dec"],
+        ["18-25", "26-35"],
+        ["1", "2", "A", "B", "C"],
+        ["2019-20", "2020-21"],
+        ["none", "some"],
+        ["S1", "S2"],
+    ],
+)
+def test_real_categories_with_digits_or_months_in_them_pass(levels):
+    X = pd.DataFrame({"g": levels * 10})
+    assert len(Regressor().fit(X, np.arange(len(X))).coef_) == len(levels) - 1
+
+
+def test_a_categorical_dtype_of_numerals_and_a_panel_of_two_periods_pass():
+    X = pd.DataFrame(
+        {"zip": pd.Categorical(["1", "2"] * 50), "firm": [f"f{i // 2}" for i in range(100)]}
+    )
+    assert len(Regressor().fit(X, np.arange(100)).coef_) == 50
+
+
+@pytest.mark.parametrize("size", [1, 10, 100])
+def test_small_batches_do_not_trip_it(size):
+    data = shops(600, towns=150).assign(grade=["1"] * 200 + ["A", "B"] * 200)
+    model = Regressor()
+    for start in range(0, 600, size):
+        model.partial_fit(data[start : start + size], "y")
+    assert_allclose(model.coef_, Regressor().fit(data, "y").coef_, rtol=1e-9)
+
+
+def test_a_stream_is_refused_once_it_shows_and_keeps_its_rows():
+    X, model = pd.DataFrame({"price": list(map("{:,}".format, AMOUNTS))}), Regressor()
+    with raises_naming("price"):
+        model.partial_fit(X[:2], AMOUNTS[:2]).partial_fit(X[2:], AMOUNTS[2:])
+    assert model.n_samples_seen_ == 2
+    with raises_naming("name"):
+        Regressor().partial_fit(pd.read_csv(data_path("tables/auto_mpg.csv")), "mpg")
+
+
+def test_a_lazy_source_is_judged_as_a_whole():
+    with (
+        pd.read_csv(data_path("tables/auto_mpg.csv"), chunksize=10) as chunks,
+        raises_naming("name", "301"),
+    ):
+        Regressor().fit(chunks, "mpg")
+
+
+def test_levels_that_differ_in_case_or_spaces_are_named(frame):
+    with pytest.warns(UserWarning, match='town.*" York", "York", "york"') as caught:
+        Regressor().fit(frame(town=["York", "york", " York", "Leeds"] * 2), np.arange(8))
+    assert "Leeds" not in str(caught[0].message)
