@@ -8,6 +8,7 @@ from pathlib import Path
 
 from . import (
     fit,
+    frames,
     interrupt,
     layouts,
     machine,
@@ -25,6 +26,7 @@ from .report import IMAGES, README, Report
 SECTIONS = {
     "fit": fit.run,
     "work": work.run,
+    "frames": frames.run,
     "layouts": layouts.run,
     "memory": memory.run,
     "stream": stream.run,

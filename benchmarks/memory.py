@@ -23,17 +23,23 @@ def peak_bytes() -> int:
     return 1024 * int(status.partition("VmHWM:")[2].split()[0])
 
 
+def peak_during(call: Callable[[], object]) -> int:
+    if sys.platform != "linux":
+        raise UnavailableError("only Linux can reset a process's peak memory.")
+    # Give freed memory back, or the fit could reuse it unseen. Then reset the peak: see proc(5).
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")
+    before = peak_bytes()
+    call()
+    return peak_bytes() - before
+
+
 def extra_peak(function: Callable[..., object], variant: str, rows: int) -> tuple[int, int]:
     """The bytes that a fit adds at its peak, and the bytes of its X."""
     # A small fit first, so that imports don't count.
     function(*VARIANTS[variant](*problem(100, COLUMNS)))
     arguments = VARIANTS[variant](*problem(rows, COLUMNS))
-    # Give freed memory back, or the fit could reuse it unseen. Then reset the peak: see proc(5).
-    ctypes.CDLL(None).malloc_trim(0)
-    Path("/proc/self/clear_refs").write_text("5")
-    before = peak_bytes()
-    function(*arguments)
-    return peak_bytes() - before, np.asarray(arguments[0]).nbytes
+    return peak_during(lambda: function(*arguments)), np.asarray(arguments[0]).nbytes
 
 
 def fit_peer(X: np.ndarray, y: np.ndarray) -> LinearRegression:
@@ -41,8 +47,6 @@ def fit_peer(X: np.ndarray, y: np.ndarray) -> LinearRegression:
 
 
 def run(bench: Bench) -> Report:
-    if sys.platform != "linux":
-        raise UnavailableError("only Linux can reset a process's peak memory.")
     rows = bench.rows(ROWS)
     ours = {variant: in_fresh_process(extra_peak, fit, variant, rows) for variant in VARIANTS}
     peer = in_fresh_process(extra_peak, fit_peer, PLAIN, rows)

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from checks import assert_exact, parameters, raises_naming
-from fitting import COLUMN_LIMIT, assert_same_fit
+from fitting import COLUMN_LIMIT, assert_same_fit, optimality_gap
 from frames import dummies, shops
 from gradfit import RankWarning, Regressor
 from reference import data_path
@@ -87,6 +87,17 @@ def test_every_solver_loss_and_penalty_follows_the_path_of_the_dummies(
     assert model.score(X, y) == pytest.approx(expected.score(D, y))
     *_, last = Regressor(**settings).iter_steps(X, y, data.w)
     assert_allclose(last.coef, model.coef_)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("towns", [2, 3, 4])
+def test_a_lasso_warns_of_dependent_columns_but_not_of_a_full_set_of_levels(towns, fit_intercept):
+    data, settings = shops(towns=towns), {"alpha": 0.001, "fit_intercept": fit_intercept}
+    X = data[FEATURES]
+    model, D = Regressor(l1_ratio=1, **settings).fit(X, data.y), dummies(X, FEATURES)
+    assert optimality_gap(model, D.to_numpy(), data.y.to_numpy()) < 1e-9
+    with pytest.warns(RankWarning, match="dependent: 'x', 'again'\\."):
+        model.fit(X.assign(again=X.x), data.y)
 
 
 def test_a_penalty_for_each_column_covers_its_levels():

@@ -5,7 +5,9 @@ import re
 from pathlib import Path
 
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
@@ -23,7 +25,7 @@ CELLS = {
     (row[0], column): cell
     for row in ROWS
     for column, cell in zip(HEADER[1:], row[1:], strict=True)
-    if row[0] != column
+    if cell
 }
 # What each numbered reason's error must mention.
 REASONS = {
@@ -31,10 +33,10 @@ REASONS = {
     "no (2)": "sgd",
     "no (3)": "2,?048",
     "no (4)": "penal|positive|constrain|huber|robust",
-    "no (5)": "Dask.*compute",
+    "no (5)": "Dask.*compute|collect it",
 }
 METHODS = {"partial_fit", "merge", "summary", "predict_interval", "iter_steps", "save"}
-INPUTS = {"weights", "several targets", "sparse X", "wide X", "Dask"}
+INPUTS = {"weights", "several targets", "categories", "sparse X", "wide X", "lazy X", "Dask"}
 
 
 def settings_in(*labels):
@@ -47,10 +49,20 @@ def try_together(pair, path):
         settings |= more
     X, y, weights = noisy(60, 3, targets=2 if "several targets" in pair else None)
     weights = weights if "weights" in pair else None
+    if "categories" in pair:
+        X[:, 0] = X[:, 0] > 1
     if "wide X" in pair:  # Empty columns change the route to the answer, and not the answer.
         X = np.pad(X, [(0, 0), (0, COLUMN_LIMIT)])
 
+    def as_frame(rows):
+        frame = pd.DataFrame(rows).add_prefix("x")
+        return frame.assign(x0=np.where(frame.x0, "b", "a")) if "categories" in pair else frame
+
     def as_input(rows):
+        if "lazy X" in pair:
+            return iter([as_frame(rows)])
+        if "categories" in pair:
+            return dd.from_pandas(as_frame(rows), 3) if "Dask" in pair else as_frame(rows)
         rows = sparse.csr_array(rows) if "sparse X" in pair else rows
         return da.from_array(rows, chunks=(20, -1), asarray=False) if "Dask" in pair else rows
 
@@ -60,7 +72,12 @@ def try_together(pair, path):
         if settings.get("missing") == "drop":
             rows, targets = np.vstack([rows, rows[:1]]), np.insert(targets, len(targets), np.nan, 0)
             kept = None if kept is None else np.append(kept, 1)
-        return as_input(rows), targets, kept
+        if "lazy X" not in pair:
+            return as_input(rows), targets, kept
+        named = pd.DataFrame(targets).add_prefix("y")
+        frame = as_frame(rows).join(named if kept is None else named.assign(w=kept))
+        names = list(named) if targets.ndim == 2 else "y0"
+        return iter([frame[:15], frame[15:]]), names, None if kept is None else "w"
 
     model, sgd = Regressor(**settings), settings.get("solver") == "sgd"
     if "partial_fit" in pair:
@@ -84,9 +101,12 @@ def try_together(pair, path):
         model.save(path)
         model = Regressor.load(path)
 
+    predicted = model.predict(as_frame(X) if "lazy X" in pair else as_input(X))
+    if "x0[a]" in model.coef_names_:
+        X = np.c_[1 - X[:, 0], X]
     stays_noisy = sgd and ("partial_fit" in pair or "learning_rate" in settings)
     assert optimality_gap(model, X, y, weights) < (0.1 if stays_noisy else 1e-3 if sgd else 1e-7)
-    assert_allclose(model.predict(as_input(X)), X @ model.coef_.T + model.intercept_, atol=1e-12)
+    assert_allclose(predicted, X @ model.coef_.T + model.intercept_, atol=1e-12)
 
 
 @pytest.mark.parametrize("pair", CELLS, ids=" & ".join)
@@ -102,7 +122,11 @@ def other_pairs():
     """Pairs of rows that have no cell, unless both give a value to one setting."""
     for pair in itertools.combinations([row[0] for row in ROWS], 2):
         names = [name for settings in settings_in(*pair) for name in settings]
-        if pair not in CELLS and len(names) == len(set(names)):
+        if (
+            pair not in CELLS
+            and not set(pair) <= set(HEADER) | {"categories"}
+            and len(names) == len(set(names))
+        ):
             yield pair
 
 

@@ -27,8 +27,10 @@ def script_of(page):
 PAGES = [page for page in [README, *sorted(ROOT.glob("docs/*.md"))] if script_of(page)]
 
 
-def test_the_readme_has_an_example():
-    assert "gradfit" in script_of(README)
+def test_the_readme_shows_what_its_first_example_prints(run_python):
+    text = README.read_text(encoding="utf-8")
+    *table, prediction = run_python(PYTHON_BLOCK.search(text)["code"]).splitlines()
+    assert "```text\n" + "\n".join([*table, prediction[:12]]) in text
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -268,3 +268,20 @@ def test_version_1_still_opens_and_goes_on(opened):
     assert_allclose(model.summary().std_err, [np.sqrt(3) / 4, 0.5, 0.5])
     more = noisy_frame(4)[["a", "b", "y"]].assign(a=[0, 1, 0, 1], b=[0, 0, 1, 1], y=0)
     assert_allclose(model.partial_fit(more, "y").coef_, [1.25, 1.75])
+
+
+@pytest.mark.parametrize(
+    "opened",
+    [
+        lambda: Regressor.load(FIXTURES / "version2.gradfit"),
+        lambda: pickle.loads((FIXTURES / "version2.pickle").read_bytes()),
+    ],
+    ids=["file", "pickle"],
+)
+def test_version_2_still_opens_and_goes_on(opened):
+    model, days = opened(), np.array([0, 1, 0, 1], "M8[D]")
+    assert list(model.coef_names_) == ["a", "b[high]"]
+    assert_allclose(model.summary().std_err, [np.sqrt(3) / 4, 0.5, 0.5])
+    assert model.predict({"a": days[1], "b": "new"}) == pytest.approx(0.75 + 2.5 + 3.5 / 2)
+    more = {"a": days, "b": ["low", "low", "high", "high"], "y": [0] * 4}
+    assert_allclose(model.partial_fit(more, "y").coef_, [1.25, 1.75])

@@ -5,6 +5,7 @@
 //! some direction between them has every such zero leave on its own side.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use super::active_set::ActiveSet;
 use super::{Descent, Stopping};
@@ -25,9 +26,12 @@ const PROBE: f64 = 1e-3;
 const NOISE_MARGIN: f64 = 100.0;
 
 /// Those columns, and how many more directions the fit uses than the factor's rank allows.
+/// A lasso may be free to shift all of a `shiftable` category's levels. That changes none of their
+/// differences, and doesn't count.
 pub fn unidentified<S: Source>(
     objective: &Objective<S>,
     at: &Position<S>,
+    shiftable: &[Range<usize>],
     cx: Context,
 ) -> Result<(Vec<usize>, usize)> {
     let Some(factored) = &objective.factored else { return Ok((Vec::new(), 0)) };
@@ -55,7 +59,7 @@ pub fn unidentified<S: Source>(
     let columns = if objective.penalty.is_smooth() {
         dependence.unidentified()
     } else {
-        at_corners(objective, &gram, at, cx)?
+        at_corners(objective, &gram, at, shiftable, cx)?
     };
     Ok((columns, dependence.rank().saturating_sub(found.rank())))
 }
@@ -64,6 +68,7 @@ fn at_corners<S: Source>(
     objective: &Objective<S>,
     gram: &Gram,
     at: &Position<S>,
+    shiftable: &[Range<usize>],
     cx: Context,
 ) -> Result<Vec<usize>> {
     let (penalty, coordinates) = (&objective.penalty, &objective.coordinates);
@@ -79,8 +84,16 @@ fn at_corners<S: Source>(
                 >= l1 * (1.0 - NO_SLOPE) - 2.0 * gradient * unit * spreads[j]
         }
     };
+    let smallest = |levels: &Range<usize>| {
+        levels.clone().min_by(|&a, &b| coef[a].abs().total_cmp(&coef[b].abs()))
+    };
+    let held: Vec<_> = shiftable
+        .iter()
+        .filter(|&levels| levels.clone().all(|j| is_free(&j) || is_degenerate(j)))
+        .filter_map(smallest)
+        .collect();
     // A ridge term pins down its own columns.
-    let unpinned = (0..coef.len()).filter(|&j| penalty.l2[j] == 0.0);
+    let unpinned = (0..coef.len()).filter(|j| penalty.l2[*j] == 0.0 && !held.contains(j));
     let (free, zeros): (Vec<_>, Vec<_>) =
         unpinned.filter(|j| is_free(j) || is_degenerate(*j)).partition(is_free);
 

@@ -4,6 +4,7 @@
 //! first category. Under a penalty every level has a coefficient, so that no baseline changes the fit.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use ndarray::{Array1, Array2};
 
@@ -86,6 +87,17 @@ impl<'s> Coding<'s> {
         let (features, categories) = (self.schema.feature_names(), self.schema.categories());
         let with_baseline = categories.filter(|&(j, _)| self.skipped(j) > 0);
         with_baseline.map(|(j, levels)| format!("{}[{}]", features[j], levels.names()[0])).collect()
+    }
+
+    /// The coefficients of each category that has one for every level.
+    pub fn full_categories(&self) -> Vec<Range<usize>> {
+        let starts = self.schema.state_starts();
+        let full = self.schema.categories().filter(|&(j, _)| self.skipped(j) == 0);
+        full.map(|(j, levels)| {
+            let start = starts[j] - self.with_baseline.partition_point(|&other| other < j);
+            start..start + levels.names().len()
+        })
+        .collect()
     }
 
     /// The state without the baselines.

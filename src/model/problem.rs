@@ -1,5 +1,6 @@
 //! Turns settings and data into an objective.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use ndarray::Array1;
@@ -36,6 +37,9 @@ pub struct Findings {
     pub has_long_values: bool,
     /// With categories, the mean of each coefficient's column.
     pub means: Option<Array1<f64>>,
+    /// The categories whose coefficients can all move by a constant, which the intercept or the
+    /// first category takes back.
+    pub shiftable: Vec<Range<usize>>,
 }
 
 /// Each pairing of a loss with a source of gradients.
@@ -110,7 +114,8 @@ fn examine(
     for j in (0..state.columns()).filter(|&j| state.nonzero[j]) {
         check_magnitude(state.root_mean_square(j), || schema.label(j))?;
     }
-    let moments = schema.coding(settings).select(state);
+    let coding = schema.coding(settings);
+    let moments = coding.select(state);
     let (gram, features) = (Gram::of(&moments, settings.fit_intercept), moments.features());
     let plain =
         settings.is_penalised().then(|| Factor::of(System::plain(&gram), workers)).transpose()?;
@@ -126,6 +131,11 @@ fn examine(
         means: schema
             .has_categories()
             .then(|| (0..features).map(|j| moments.means[j].hi).collect()),
+        shiftable: coding
+            .full_categories()
+            .into_iter()
+            .skip(usize::from(!settings.fit_intercept))
+            .collect(),
         ..Findings::default()
     };
     Ok((gram, findings))

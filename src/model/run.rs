@@ -107,7 +107,7 @@ impl<S: Solvable> Run<S> {
         let (mut ambiguous, mut rank) = (BTreeSet::new(), findings.rank);
         if findings.rank.is_some_and(|rank| rank < objective.features()) {
             for at in descent.positions() {
-                let (columns, regained) = unidentified(objective, at, cx)?;
+                let (columns, regained) = unidentified(objective, at, &findings.shiftable, cx)?;
                 ambiguous.extend(columns);
                 rank = rank.max(findings.rank.map(|rank| rank + regained));
             }
