@@ -77,6 +77,7 @@ def one_record(bench: Bench) -> str:
 
 
 def lazy_peak(source: str, paths: list[str]) -> int:
+    duckdb.execute("set enable_progress_bar = false")
     return peak_during(lambda: fit(LAZY_SOURCES[source](paths)))
 
 

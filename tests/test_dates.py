@@ -1,5 +1,6 @@
 """Dates and durations count days, whatever their resolution and time zone."""
 
+import duckdb
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -75,3 +76,32 @@ def test_dates_and_numbers_are_not_taken_for_each_other():
         ):
             with raises_naming("t", "dates", "numbers"):
                 use(second, R)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [pd.date_range("2024", periods=3, tz="Asia/Tokyo"), pd.to_timedelta([4, 8, 12], "D")],
+    ids=["dates", "durations"],
+)
+def test_a_time_is_the_same_level_in_every_library(frame, values):
+    model = Regressor(categorical=["t"]).fit(pd.DataFrame({"t": values}), [1, 2, 6])
+    assert model.coef_ == pytest.approx([1, 5])
+    assert model.predict(frame(t=values)) == pytest.approx([1, 2, 6])
+    assert model.predict(values[2]) == pytest.approx(6)
+
+
+def test_a_list_of_dates_and_one_date():
+    days = DAYS.astype("M8[D]").tolist()
+    assert Regressor().fit(days, DAYS).predict(days[3]) == pytest.approx(DAYS[3])
+
+
+def test_duckdbs_intervals_are_durations():
+    rows = duckdb.sql("select to_days(i::int) + to_hours(12) t, i y from range(9) t(i)")
+    assert parameters(Regressor().fit(rows, "y")) == pytest.approx([1, -0.5])
+
+
+@pytest.mark.parametrize("value", ["'infinity'::date", "'-infinity'::timestamp"])
+def test_an_infinite_date_is_refused(value):
+    query = f"select if(i = 3, {value}, date '2020-01-01' + i::int) t, i y from range(9) t(i)"
+    with raises_naming("t", "row 3"):
+        Regressor(missing="drop").fit(duckdb.sql(query), "y")

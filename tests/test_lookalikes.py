@@ -1,6 +1,7 @@
 """What only looks like a category is refused by name, and the line that is offered mends it."""
 
 import re
+from io import StringIO
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,8 @@ NUMERALS = {
     "plain": str,
     "thousands": "{:,}".format,
     "money": " ${:,.2f}".format,
+    "accounts": lambda amount: f"{amount:,}" if amount > 0 else f"({-amount:,})",
+    "minus sign": lambda amount: f"{amount:,}".replace("-", "\u2212"),
     "percent": "{}%".format,
     "continental": lambda amount: f"{amount:,.2f} €".translate(str.maketrans(",.", ".,")),
     "spaces": lambda amount: f"{amount:,.2f}".translate(str.maketrans(",.", "\xa0,")),
@@ -41,6 +44,9 @@ SPELLINGS = [
     "%a %b %d %H:%M:%S %Y",
     "%Y-%m",
     "%B %Y",
+    "%d/%b/%Y:%H:%M:%S +0000",
+    "%Y-%m-%d %H:%M:%S+00",
+    "%Y-%m-%d %H:%M EST",
 ]
 
 
@@ -80,10 +86,39 @@ def test_dates_as_text_are_refused_and_converted(frame, spelling):
     assert [*model.coef_, model.intercept_] == pytest.approx([1, 0], abs=1e-6)
 
 
-def test_dates_in_mixed_spellings_are_converted(frame):
-    X, _ = mended(
-        frame(sold=["March 1st, 2020", "2020-03-02", "3 Mar 2020", "March 4th, 2020"]), [1, 2, 3, 4]
-    )
+@pytest.mark.parametrize(
+    ("text", "amounts"),
+    [
+        (["1,200.50", "2,500.00", "19.99", "4,5"], [1200.5, 2500, 19.99, np.nan]),
+        (["1.200,50", "2.500,00", "19,99", "4.5"], [1200.5, 2500, 19.99, 4.5]),
+        (["1.200", "2.500", "950", "1.250.000"], [1200, 2500, 950, 1_250_000]),
+        (["1,00,000", "2,500", "950", "12,50,000"], [100_000, 2500, 950, 1_250_000]),
+    ],
+)
+def test_most_numerals_decide_the_decimal_mark_and_none_is_misread(frame, text, amounts):
+    assert_allclose(np.asarray(mended(frame(price=text), np.arange(4))[0]["price"], float), amounts)
+
+
+@pytest.mark.parametrize(
+    "X",
+    [{0: ["1", "2,000"]}, [{0: "1"}, {0: "2,000"}], pd.Series(["1", "2,000"], name="price")],
+    ids=["columns", "records", "series"],
+)
+def test_the_line_suits_what_is_not_a_frame(X):
+    assert mended(X, [1, 2])[0].squeeze().tolist() == [1, 2000]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ["March 1st, 2020", "2020-03-02", "3 Mar 2020", "March 4th, 2020"],
+        ["2024-03-11", "12/03/2024", "13/03/2024", "14/03/2024"],
+        ["Sept 29, 2024", "Sept 30, 2024", "Oct 1, 2024", "Oct 2, 2024"],
+        [f"{name}, {5 + i} March 2024" for i, name in enumerate(["Tues", "Wed", "Thurs", "Fri"])],
+    ],
+)
+def test_dates_in_mixed_spellings_are_converted(frame, text):
+    X, _ = mended(frame(sold=text), [1, 2, 3, 4])
     assert Regressor().fit(X, [1, 2, 3, 4]).coef_ == pytest.approx([1])
 
 
@@ -143,6 +178,26 @@ def test_a_stream_is_refused_once_it_shows_and_keeps_its_rows():
     assert model.n_samples_seen_ == 2
     with raises_naming("name"):
         Regressor().partial_fit(pd.read_csv(data_path("tables/auto_mpg.csv")), "mpg")
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_codes_that_a_reader_takes_as_numbers_in_some_chunks_are_refused(order):
+    rows = ["02134,1", "10001,2"] * 4 + ["02134,1", "K1A,3"] * 2
+    text, model = "\n".join(["zip,y", *rows[::order]]), Regressor(categorical=["zip"])
+    with pd.read_csv(StringIO(text), chunksize=4) as chunks, raises_naming("02134", "dtype"):
+        model.fit(chunks, "y")
+    with pd.read_csv(StringIO(text), chunksize=4, dtype={"zip": str}) as chunks:
+        assert_allclose(model.fit(chunks, "y").coef_, [1, 2])
+    with raises_naming("zip", "numbers"):
+        model.set_params(unseen="mean").predict({"zip": 2134})
+
+
+def test_a_word_in_a_later_chunk_of_numbers_is_named():
+    text = "x,y\n1,1\n2,2\n?,3\n4,4"
+    with pd.read_csv(StringIO(text), chunksize=2) as chunks, raises_naming("x", "na_values"):
+        Regressor(missing="drop").fit(chunks, "y")
+    with pd.read_csv(StringIO(text), chunksize=2, na_values=["?"]) as chunks:
+        assert Regressor(missing="drop").fit(chunks, "y").coef_ == pytest.approx([1])
 
 
 def test_a_lazy_source_is_judged_as_a_whole():

@@ -80,7 +80,7 @@ def test_a_gap_in_a_record_is_missing_and_an_absent_key_is_named(data):
     [
         ({"x": "1.5"}, "numbers"),
         ({"x": dt.date(2020, 1, 1)}, "dates"),
-        ({"x": [1, 2]}, "length"),
+        ({"x": [1, 2]}, "list"),
         ({"x": 1j}, "complex"),
     ],
 )
@@ -123,3 +123,14 @@ def test_an_interval_for_an_unseen_level_is_that_of_the_mean_dummies(data):
     model = Regressor(unseen="mean").fit(data[FEATURES], data.y)
     bounds = model.predict_interval(data[:1].assign(town="Atlantis"), kind="confidence")
     assert_allclose(bounds, Regressor().fit(D, data.y).predict_interval(mean, kind="confidence"))
+
+
+def test_a_record_may_have_other_fields_of_any_kind():
+    model = Regressor().fit({"x": [1, 2, 3]}, [2, 4, 6])
+    assert model.predict({"x": 4, "tags": ["a"], "more": {"b": 1}}) == pytest.approx(8)
+
+
+def test_a_level_is_the_same_in_float32_and_float64():
+    X = pd.DataFrame({"dose": [0.1, 0.2, 0.3]})
+    model = Regressor(categorical=["dose"], unseen="mean").fit(X, [1, 2, 6])
+    assert model.predict(X.astype("float32")) == pytest.approx([1, 2, 6])

@@ -72,7 +72,9 @@ class Frame(Source):
         native, label = self._native(j), self.describe(j)
         if not is_category and _is_plain(native, self.library):
             return _numbers(native, label)
-        if self.library == "pandas" and hasattr(native.dtype, "pyarrow_dtype"):
+        if self.library == "pandas" and len(getattr(native.dtype, "categories", ())):
+            return _categories(native, "declared", label)
+        if self.library == "pandas" and getattr(native.dtype, "storage", "") == "pyarrow":
             native = native.array.__arrow_array__()
         series = nw.from_native(native, series_only=True)
         dtype, gaps = series.dtype, series.null_count()

@@ -24,8 +24,8 @@ def _batches(source: Any) -> Iterable[Any]:
     elif hasattr(source, "iter_batches"):
         batches = source.iter_batches(_BATCH_ROWS)
     elif hasattr(source, "scanner"):
-        # Left to itself, a dataset reads many files ahead.
-        batches = source.to_batches(batch_readahead=2, fragment_readahead=1)
+        # With threads, a dataset reads ahead without limit.
+        batches = source.to_batches(batch_readahead=2, fragment_readahead=1, use_threads=False)
     elif hasattr(source, "to_batches"):
         batches = source.to_batches()
     return batches
@@ -39,7 +39,7 @@ def add_rows(
     sample_weight: Any,
     reporter: Reporter,
 ) -> tuple[_core.Regressor, str]:
-    """Return `core` with all the rows added, unsolved, and the library that they came in."""
+    """Return `core` with all the rows added, unsolved, and the library to write advice for."""
     for name, value in (("solver", "sgd"), ("loss", "huber")):
         if settings[name] == value:
             raise ValueError(
@@ -49,7 +49,7 @@ def add_rows(
     if library_of(X) == "dask":
         from gradfit import _dask
 
-        return core.absorb(_dask.gather(settings, core, X, y, sample_weight)), "pandas"
+        return core.absorb(_dask.gather(settings, core, X, y, sample_weight)), "batches"
     if not column_names(y) or not (
         sample_weight is None or is_scalar(sample_weight) or column_names(sample_weight)
     ):
@@ -57,13 +57,13 @@ def add_rows(
             f"X is a {type(X).__name__}, whose rows come in batches, so y and sample_weight "
             'must be the names of its columns, as in fit(source, "price")'
         )
-    rows, library = 0, ""
+    rows = 0
     for frame in _batches(X):
         try:
             batch = read_batch(frame, y, sample_weight, core, exact=True)
             core = core.partial_fit(core, batch, None) or core
         except ValueError as error:
             raise type(error)(f"in the batch that starts at row {rows:,}: {error}") from error
-        rows, library = rows + batch.x.shape[0], batch.x.library
+        rows += batch.x.shape[0]
         reporter.update(rows, 0)
-    return core, library
+    return core, "polars" if library_of(X) == "polars" else "batches"

@@ -20,6 +20,7 @@ from gradfit._progress import Reporter
 from gradfit._sources import is_lazy, is_record
 from gradfit._summary import Summary
 from gradfit._tables import Floats, is_scalar, library_of
+from gradfit._values import is_time
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -203,6 +204,7 @@ class Regressor:
         ours, theirs = (_core.Regressor(vars(m)).with_rows_of(m._fitted) for m in (self, other))
         merged, core = self.__sklearn_clone__(), ours.merge(theirs)
         if core.rows_seen:
+            core.vet(core.rows_seen, "batches")
             merged._fitted, merged._is_unread = core, True
         return merged
 
@@ -230,7 +232,8 @@ class Regressor:
                 from gradfit import _dask
 
                 return _dask.predict(copy.copy(self).predict, core, X, tail)
-            if is_scalar(X) or is_record(X):
+            is_value = is_time(X) or (isinstance(X, str) and core.expects_categories)
+            if is_scalar(X) or is_record(X) or (is_value and core.features == 1):
                 predicted = self.predict([X])[0]
                 return predicted if tail else float(predicted)
         x, _ = read_features(X, core)
@@ -253,7 +256,7 @@ class Regressor:
         for a row that the data can't identify.
         """
         core = self._answer()
-        x, weights = read_features([X] if is_scalar(X) else X, core, sample_weight)
+        x, weights = read_features([X] if is_scalar(X) or is_time(X) else X, core, sample_weight)
         out = np.empty((x.shape[0], 2))
         core.predict_interval(vars(self), x, weights, (kind, level, target), out)
         return out

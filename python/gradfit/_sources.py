@@ -11,7 +11,7 @@ from gradfit._errors import InputTypeError
 from gradfit._rows import check_indexes
 from gradfit._sparse import matrix_table
 from gradfit._tables import Source, Table, array_table, array_values, check_dimensions, library_of
-from gradfit._values import Column, as_array, column_of
+from gradfit._values import Column, as_array, column_of, is_time
 
 _LAZY = ("LazyFrame", "Dataset", "Scanner", "RecordBatchReader", "ParquetFile", "DuckDBPyRelation")
 
@@ -41,10 +41,7 @@ class Columns(Source):
     def __init__(self, columns: Mapping[Any, Any], argument: str) -> None:
         self.argument, self._data, self.flat = argument, list(columns.values()), False
         self.labels = list(columns)
-        lengths = {
-            label: len(values) if _is_column(values) else "a single value"
-            for label, values in columns.items()
-        }
+        lengths = {label: len(values) for label, values in columns.items()}
         if len(set(lengths.values())) > 1:
             raise ValueError(f"{argument}'s columns must be of one length, but they are {lengths}")
         check_indexes({f"{argument}[{label!r}]": values for label, values in columns.items()})
@@ -71,7 +68,7 @@ def is_record(data: Any) -> bool:
     return (
         isinstance(data, Mapping)
         and not hasattr(data, "tocoo")
-        and not any(map(_is_column, data.values()))
+        and not (data and all(map(_is_column, data.values())))
     )
 
 
@@ -100,6 +97,13 @@ def _refuse(data: Any, argument: str) -> None:
         advice = (
             f"{data!r}, but gradfit reads no files. Pass a frame, as from pd.read_csv or "
             "pd.read_parquet, or a lazy one for a large file, as from pl.scan_csv"
+        )
+    elif kind == "ModelMatrices":
+        advice = "both sides of a formula; pass them apart, as in fit(matrices.rhs, matrices.lhs)"
+    elif isinstance(data, (list, tuple)) and data and hasattr(data[-1], "columns"):
+        advice = (
+            f"a {kind} that holds a frame. Pass one frame, or to fit on many, an iterator of "
+            "nothing but frames, such as iter(frames)"
         )
     elif "GroupBy" in kind:
         advice = (
@@ -147,6 +151,7 @@ def open_source(data: Any, argument: str, *, by_column: bool = False) -> Table |
         from gradfit._frames import Frame
 
         return Frame(data, argument)
+    by_column |= isinstance(data, (list, tuple)) and any(map(is_time, data[:1]))
     if not (labels or by_column or getattr(getattr(data, "dtype", None), "kind", "f") in "mM"):
         return array_table(data, argument)
     array = as_array(data, argument, object if isinstance(data, (list, tuple)) else None)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from gradfit import _core
 from gradfit._errors import InputTypeError
-from gradfit._values import Column, column_of, numeric_array
+from gradfit._values import Column, column_of, is_time, numeric_array
 
 Floats = NDArray[np.float64]
 
@@ -62,7 +62,8 @@ class Source:
         labels = self.labels and [self.labels[j] for j in positions]
         table = Table(None, (self.shape[0], len(positions)), self.flat, labels)
         table.values, fields = self._read(positions, categories, dense)
-        table.fields, table.library = fields if any(fields) else None, self.library
+        table.fields = fields if any(fields) else None
+        table.library = "" if self.flat else self.library
         return table
 
     def describe(self, j: int) -> str:
@@ -79,7 +80,7 @@ class Source:
 
     def column(self, j: int, is_category: bool) -> Column:
         values = self._data[:, j]
-        if is_category or values.dtype.kind in "mM":
+        if is_category or values.dtype.kind in "mM" or any(map(is_time, values[:1])):
             return column_of(values, self.describe(j), is_category)
         return Column([numeric_array(values, self.describe(j))])
 

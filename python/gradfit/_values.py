@@ -46,7 +46,20 @@ def described(value: Any) -> tuple[str, Any]:
         time = value.timetz() if isinstance(value, dt.datetime) else dt.time()
         since = dt.datetime.combine(value, time, time.tzinfo or _EPOCH.tzinfo) - _EPOCH
         return "dates", described(since)[1] + getattr(value, "nanosecond", 0)
+    if type(value).__name__ == "MonthDayNano" and not value.months:  # Arrow's interval.
+        return "durations", value.days * 86_400 * 10**9 + value.nanoseconds
     return "other", None
+
+
+def date_name(value: Any) -> str:
+    """For the core: an instant in UTC, with no more digits than it needs."""
+    seconds, rest = divmod(described(value)[1], 10**9)
+    whole = str(np.datetime64(seconds, "s"))
+    return f"{whole}.{rest:09}".rstrip("0") if rest else whole.removesuffix("T00:00:00")
+
+
+def is_time(value: Any) -> bool:
+    return isinstance(value, (dt.date, dt.timedelta, np.datetime64, np.timedelta64))
 
 
 def _ticks(array: NDArray[Any]) -> tuple[str, NDArray[np.int64], int]:

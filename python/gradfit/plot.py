@@ -14,6 +14,7 @@ try:
     import matplotlib.pyplot as plt
     from matplotlib.axes import Axes
     from matplotlib.colors import LinearSegmentedColormap
+    from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
     from matplotlib.ticker import MaxNLocator
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
@@ -26,7 +27,6 @@ _Floats = NDArray[np.float64]
 
 _MOST_POINTS = 2_000  # More would merge into a blot, so their density is drawn instead.
 _CATEGORY = "text or categories"
-_UNITS = {"dates": " (days since 1970)", "durations": " (days)"}
 # The density starts well clear of white, so that a lone outlier shows.
 _DENSITY = LinearSegmentedColormap.from_list("density", ["#a6cbe8", "#08306b"])
 _VALLEY = LinearSegmentedColormap.from_list("valley", ["#6aa5d4", "#f7fbff"])
@@ -61,6 +61,9 @@ def fit(
     else:
         ax = _labelled(ax, rows.x_name, rows.y_name)
         _draw_points(ax, rows.x, rows.y)
+        if rows.x_is_date:  # matplotlib counts days since 1970 too.
+            ax.xaxis.set_major_locator(ticks := AutoDateLocator())
+            ax.xaxis.set_major_formatter(ConciseDateFormatter(ticks))
         grid = np.linspace(rows.x.min(), rows.x.max(), 200)
         ax.plot(grid, _predict(model, grid, rows.target), "k", zorder=3, label="fit")
         if len(rows.x) <= _MOST_POINTS:
@@ -204,6 +207,7 @@ class _Rows(NamedTuple):
     x_name: str
     y_name: str
     target: int
+    x_is_date: bool
 
 
 def _read_rows(model: Regressor, X: Any, y: Any, target: int | str | None) -> _Rows:
@@ -218,9 +222,10 @@ def _read_rows(model: Regressor, X: Any, y: Any, target: int | str | None) -> _R
         x,
         actual[complete],
         predicted[complete],
-        f"{x_name}{_UNITS.get(kind, '')}",
+        f"{x_name} (days)" if kind == "durations" else str(x_name),
         str(y_name),
         index,
+        kind == "dates",
     )
 
 

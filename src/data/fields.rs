@@ -21,6 +21,7 @@ pub struct Dictionary {
     pub entries: Vec<Option<String>>,
     /// Whether they were all numbers, and so sort as numbers.
     pub are_numbers: bool,
+    pub has_numbers: bool,
     pub source: Source,
 }
 
@@ -36,6 +37,10 @@ pub enum Source {
 }
 
 impl Dictionary {
+    pub fn new(source: Source) -> Self {
+        Self { entries: Vec::new(), are_numbers: true, has_numbers: false, source }
+    }
+
     /// The place of the level that a code stands for, unless it is missing.
     #[inline]
     pub fn place(&self, code: f64) -> Option<usize> {
@@ -43,14 +48,28 @@ impl Dictionary {
         Some(code as usize)
             .filter(|&place| code >= 0.0 && matches!(self.entries.get(place), Some(Some(_))))
     }
+
+    /// Marks the entries that the codes use, and says whether none is missing.
+    pub fn mark(&self, codes: &[f64], is_used: &mut [bool]) -> bool {
+        #[allow(clippy::cast_possible_truncation, clippy::cast_sign_loss)]
+        let mut mark = |code: f64| is_used.get_mut(code as u32 as usize).map(|used| *used = true);
+        codes.iter().all(|&code| code >= 0.0 && mark(code).is_some())
+            && self.entries.iter().zip(is_used).all(|(entry, used)| entry.is_some() || !*used)
+    }
 }
 
 /// A number as a level. 3 is the same one whether it comes as an integer or as a float.
 pub fn level_of(number: f64) -> Option<String> {
+    #[allow(clippy::cast_possible_truncation)]
+    let single = number as f32;
     match number {
         _ if number.is_nan() => None,
         0.0 => Some("0".into()),
         _ if number.fract() == 0.0 => Some(format!("{number:.0}")),
+        // So is 0.1, whether it comes as a float32 or as a float64.
+        _ if f64::from(single) == number && single.to_string().len() <= 8 => {
+            Some(format!("{single:?}"))
+        }
         _ => Some(format!("{number:?}")),
     }
 }

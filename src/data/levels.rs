@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Dictionary, Source};
+use super::{Dictionary, Source, level_of};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Levels {
@@ -10,6 +10,8 @@ pub struct Levels {
     places: HashMap<String, usize>,
     pub order: Order,
     pub are_numbers: bool,
+    /// Whether any came as a number.
+    pub has_numbers: bool,
     /// Whether nothing but its being text made the column a category.
     pub is_text: bool,
 }
@@ -24,7 +26,9 @@ pub enum Order {
 }
 
 fn compare(a: &str, b: &str, are_numbers: bool) -> std::cmp::Ordering {
-    let value = |name: &str| if are_numbers { name.parse().unwrap_or(0.0) } else { 0.0f64 };
+    let value = |name: &str| {
+        if are_numbers { name.trim_end_matches(" days").parse().unwrap_or(0.0) } else { 0.0f64 }
+    };
     value(a).total_cmp(&value(b)).then_with(|| a.cmp(b))
 }
 
@@ -32,7 +36,7 @@ impl Levels {
     /// `names` must be distinct, and in order.
     pub fn new(names: Vec<String>, order: Order, are_numbers: bool, is_text: bool) -> Self {
         let places = names.iter().cloned().zip(0..).collect();
-        Self { names, places, order, are_numbers, is_text }
+        Self { names, places, order, are_numbers, has_numbers: are_numbers, is_text }
     }
 
     fn arranged(mut names: Vec<String>, order: Order, are_numbers: bool, is_text: bool) -> Self {
@@ -47,7 +51,7 @@ impl Levels {
 
     /// The entries of a dictionary that are in use.
     pub fn of(dictionary: &Dictionary, is_used: &[bool]) -> Self {
-        let Dictionary { entries, are_numbers, source } = dictionary;
+        let Dictionary { entries, are_numbers, has_numbers, source } = dictionary;
         let all = || entries.iter().flatten();
         let is_sorted = || all().is_sorted_by(|a, b| compare(a, b, *are_numbers).is_le());
         let order = if *source == Source::Declared && !is_sorted() {
@@ -59,7 +63,11 @@ impl Levels {
             .iter()
             .zip(is_used)
             .filter_map(|(entry, &is_used)| entry.as_ref().filter(|_| is_used));
-        Self::arranged(used.cloned().collect(), order, *are_numbers, *source == Source::Text)
+        let is_text = *source == Source::Text;
+        Self {
+            has_numbers: *has_numbers,
+            ..Self::arranged(used.cloned().collect(), order, *are_numbers, is_text)
+        }
     }
 
     /// The levels of both. Which of the two is which makes no difference.
@@ -76,12 +84,28 @@ impl Levels {
             _ => Order::Disputed,
         };
         let names = [&self.names[..], &other.names].concat();
-        Self::arranged(
-            names,
-            order,
-            self.are_numbers && other.are_numbers,
-            self.is_text || other.is_text,
-        )
+        let (are_numbers, is_text) =
+            (self.are_numbers && other.are_numbers, self.is_text || other.is_text);
+        Self {
+            has_numbers: self.has_numbers || other.has_numbers,
+            ..Self::arranged(names, order, are_numbers, is_text)
+        }
+    }
+
+    /// A level of text that would be another if it were read as a number, such as "02134".
+    pub fn padded_numeral(&self) -> Option<&String> {
+        let is_padded = |name: &&String| {
+            let number = name.parse().ok().filter(|number: &f64| number.is_finite());
+            number.and_then(level_of).is_some_and(|plain| plain != **name)
+        };
+        self.names.iter().filter(|_| !self.are_numbers).find(is_padded)
+    }
+
+    /// Whether numbers can't stand for these levels.
+    pub fn needs_text(&self) -> bool {
+        !self.has_numbers
+            && (self.padded_numeral().is_some()
+                || self.names.iter().all(|name| name.parse::<f64>().is_err()))
     }
 
     pub fn names(&self) -> &[String] {

@@ -1,6 +1,6 @@
 //! Columns that only look like categories, and the line of code that mends each.
 
-use super::spelling::{ORNAMENTS, date_format, has_decimal_comma, is_numeral, is_placeholder};
+use super::spelling::{ORNAMENTS, date_format, decimal_mark, is_numeral, is_placeholder, is_zone};
 use super::{Label, Levels};
 use crate::error::{Error, Result};
 
@@ -20,6 +20,9 @@ pub enum Dialect {
     Pandas,
     Polars,
     Arrow,
+    /// Lists, dicts, arrays and lone columns.
+    Plain,
+    Batches,
 }
 
 /// How much of the data has been seen.
@@ -44,10 +47,13 @@ pub fn vet<'a>(
         return Ok(());
     }
     let names: Vec<_> = found.iter().map(|(_, label)| label.to_string()).collect();
-    let first = if dialect == Dialect::Arrow {
-        "\nFirst take X as a pandas frame, with: X = X.to_pandas()"
-    } else {
-        ""
+    let first = match dialect {
+        Dialect::Pandas | Dialect::Polars => "",
+        Dialect::Arrow => "\nFirst take X as a pandas frame, with: X = X.to_pandas()",
+        Dialect::Plain => "\nFirst take X as a pandas frame, with: X = pd.DataFrame(X)",
+        Dialect::Batches => {
+            "\nX comes in batches. Mend these in its reader or its query, or in each batch, taken as a pandas frame X:"
+        }
     };
     let lines: Vec<_> = found.iter().map(|(fault, label)| format!("- {label} {fault}")).collect();
     Err(Error::Lookalikes {
@@ -89,29 +95,42 @@ fn diagnose(label: &Label, levels: &Levels, evidence: Evidence, is_polars: bool)
     })
 }
 
+/// A call that replaces every match. `new` may be the first group.
+fn replacement(pattern: &str, new: &str, is_polars: bool) -> String {
+    if is_polars {
+        format!(".str.replace_all(r\"{pattern}\", '{}')", new.replace('\\', "$"))
+    } else {
+        format!(".str.replace(r\"{pattern}\", r'{new}', regex=True)")
+    }
+}
+
 fn advise_on_numerals(
     label: &Label,
     numerals: &[&str],
     odd: Option<&String>,
     is_polars: bool,
 ) -> String {
-    let is_continental = numerals.iter().any(|numeral| has_decimal_comma(numeral));
+    let votes =
+        |mark: char| numerals.iter().filter(|numeral| decimal_mark(numeral) == Some(mark)).count();
+    let (is_continental, has) =
+        (votes(',') > votes('.'), |c: char| numerals.iter().any(|n| n.contains(c)));
+    let extras: String =
+        ORNAMENTS.chars().filter(|&c| !c.is_whitespace() && c != '\'' && has(c)).collect();
     let thousands = if is_continental { '.' } else { ',' };
-    let extras: String = ORNAMENTS
-        .chars()
-        .filter(|&c| !c.is_whitespace() && c != '\'' && numerals.iter().any(|n| n.contains(c)))
-        .collect();
-    let pattern = format!("r\"[{thousands}{extras}'\\s]\"");
-    let line = if is_polars {
-        let point = if is_continental { ".str.replace(',', '.')" } else { "" };
-        format!(
-            "X = X.with_columns(pl.col({label}).str.replace_all({pattern}, ''){point}.cast(pl.Float64, strict=False))"
-        )
+    let mut steps = if votes(thousands) == 0 {
+        vec![(format!("[{thousands}{extras}'\\s]"), "")]
     } else {
-        let point = if is_continental { ".str.replace(',', '.')" } else { "" };
-        format!(
-            "X[{label}] = pd.to_numeric(X[{label}].astype(str).str.replace({pattern}, '', regex=True){point}, errors='coerce')"
-        )
+        // Some values follow the other convention, and their mark must stay.
+        vec![(format!("[{extras}'\\s]"), ""), (format!(r"[{thousands}](\d{{3}})\b"), r"\1")]
+    };
+    steps.extend((has('(') || has('−')).then(|| ("^[(−]".into(), "-")));
+    steps.extend(is_continental.then(|| (",".into(), ".")));
+    let steps: String =
+        steps.iter().map(|(pattern, new)| replacement(pattern, new, is_polars)).collect();
+    let line = if is_polars {
+        format!("X = X.with_columns(pl.col({label}){steps}.cast(pl.Float64, strict=False))")
+    } else {
+        format!("X[{label}] = pd.to_numeric(X[{label}].astype(str){steps}, errors='coerce')")
     };
     let gap = odd.map(|odd| format!(" ({odd:?} will be a missing value)")).unwrap_or_default();
     format!(
@@ -128,33 +147,52 @@ fn advise_on_dates(label: &Label, dates: &[&str], is_polars: bool) -> String {
     // Only those who write the day first put dots between the parts.
     let day_first = by_day.len() > by_month.len()
         || (by_day.len() == by_month.len() && by_day[0].starts_with("%d."));
-    let doubt = if by_day.len() == by_month.len() && by_day != by_month {
-        " (check whether the day or the month comes first)"
-    } else {
-        ""
-    };
+    let mut doubts = Vec::new();
+    if by_day.len() == by_month.len() && by_day != by_month {
+        doubts.push("check whether the day or the month comes first");
+    }
+    if by_day.iter().chain(&by_month).any(|format| format.contains("%m") && format.contains("%y")) {
+        doubts.push("check that the year comes last");
+    }
+    let words = || dates.iter().flat_map(|date| date.split(|c: char| !c.is_ascii_alphabetic()));
+    let mut tidied = String::new();
+    if words().any(|word| ["sept", "tues", "thur", "thurs"].contains(&word.to_lowercase().as_str()))
+    {
+        tidied += &replacement(r"(?i)\b(sep|tue|thu)(?:t|s|rs?)\b", r"\1", is_polars);
+    }
+    if words().any(is_zone) {
+        tidied += &replacement(r" [A-Z]{2,3}T\b", "", is_polars);
+        doubts.push("a zone's name is ambiguous, so the times will be read as UTC");
+    }
+    let doubt = if doubts.is_empty() { String::new() } else { format!(" ({})", doubts.join("; ")) };
     let formats = if day_first { by_day } else { by_month };
     // "May" is both a short name and a whole one.
     let format = formats.iter().find(|format| format.contains("%B")).unwrap_or(&formats[0]);
     let is_uniform = formats.iter().zip(dates).all(|(own, date)| {
         own == format || (own.replace("%b", "%B") == *format && date.to_lowercase().contains("may"))
     });
-    let options = if is_uniform {
-        format!("format='{format}'")
+    let parse = |options: &str| {
+        let text = format!("X[{label}]{tidied}");
+        let text = if is_polars { format!("pd.Series({text}.to_list())") } else { text };
+        format!("pd.to_datetime({text}, {options}, errors='coerce', utc=True)")
+    };
+    let times = if is_uniform {
+        parse(&format!("format='{format}'"))
+    } else if day_first {
+        // pandas would take the day first in an ISO date too.
+        format!("{}.fillna({})", parse("format='ISO8601'"), parse("format='mixed', dayfirst=True"))
     } else {
-        format!("format='mixed', dayfirst={}", if day_first { "True" } else { "False" })
+        parse("format='mixed'")
     };
     let line = match (is_polars, is_uniform) {
         (true, true) => format!(
-            "X = X.with_columns(pl.col({label}).str.to_datetime({}, strict=False))",
-            options.replace(".%f", "%.f")
+            "X = X.with_columns(pl.col({label}){tidied}.str.to_datetime('{}', strict=False))",
+            format.replace(".%f", "%.f").replace("%z", "%#z")
         ),
         (true, false) => format!(
-            "X = X.with_columns(pl.Series({label}, pd.to_datetime(X[{label}].to_list(), {options}, errors='coerce', utc=True).tz_convert(None).to_numpy()))"
+            "X = X.with_columns(pl.Series({label}, {times}.dt.tz_convert(None).to_numpy()))"
         ),
-        (false, _) => {
-            format!("X[{label}] = pd.to_datetime(X[{label}], {options}, errors='coerce', utc=True)")
-        }
+        (false, _) => format!("X[{label}] = {times}"),
     };
     format!(
         "holds dates as text, such as {:?}{doubt}; convert it with: {line}",

@@ -1,7 +1,7 @@
 //! Whether a piece of text spells a number or a date, and in what way.
 
 /// What may stand round or within a number's digits, apart from its decimal mark.
-pub const ORNAMENTS: &str = "$€£¥₹%'_ \u{a0}\u{202f}";
+pub const ORNAMENTS: &str = "$€£¥₹%)'_ \u{a0}\u{202f}";
 const MONTHS: [&str; 12] = [
     "january",
     "february",
@@ -29,7 +29,8 @@ pub fn is_placeholder(text: &str) -> bool {
 
 pub fn is_numeral(text: &str) -> bool {
     let bare: String = text.trim().chars().filter(|&c| !ORNAMENTS.contains(c)).collect();
-    let mark = if has_decimal_comma(&bare) {
+    let bare = bare.replace(['(', '−'], "-");
+    let mark = if decimal_mark(&bare) == Some(',') {
         bare.replace('.', "").replace(',', ".")
     } else {
         bare.replace(',', "")
@@ -37,12 +38,24 @@ pub fn is_numeral(text: &str) -> bool {
     bare.contains(|c: char| c.is_ascii_digit()) && mark.parse::<f64>().is_ok()
 }
 
-/// Whether a numeral's comma can't be one between thousands.
-pub fn has_decimal_comma(text: &str) -> bool {
-    text.rsplit_once(',').is_some_and(|(before, after)| {
-        let digits = after.chars().take_while(char::is_ascii_digit).count();
-        before.contains('.') || digits != 3 || before.trim_start_matches(['-', '+']) == "0"
-    })
+/// The mark that a numeral shows to be the decimal one. "1,200" could be either.
+pub fn decimal_mark(text: &str) -> Option<char> {
+    let place = text.rfind([',', '.'])?;
+    let (before, after) = (&text[..place], &text[place + 1..]);
+    let (mark, other) = if text[place..].starts_with(',') { (',', '.') } else { ('.', ',') };
+    let digits = after.chars().take_while(char::is_ascii_digit).count();
+    if before.contains(mark) {
+        return (digits == 3).then_some(other);
+    }
+    (before.contains(other) || digits != 3 || before.trim_start_matches(['-', '+']) == "0")
+        .then_some(mark)
+}
+
+/// Whether a word names a time zone other than UTC, as EST and CEST do.
+pub fn is_zone(word: &str) -> bool {
+    matches!(word.len(), 3 | 4)
+        && word.bytes().all(|letter| letter.is_ascii_uppercase())
+        && (word.ends_with("ST") || word.ends_with("DT") || word.ends_with("ET"))
 }
 
 /// Runs of digits, runs of ASCII letters, and every other character alone.
@@ -58,8 +71,8 @@ fn tokens(text: &str) -> Vec<String> {
 /// Replaces a time of day and its zone by their format codes.
 fn mark_time(tokens: &mut Vec<String>) {
     let is_digits = |token: &String| token.starts_with(|c: char| c.is_ascii_digit());
-    let Some(colon) =
-        (1..tokens.len().max(1) - 1).find(|&i| tokens[i] == ":" && is_digits(&tokens[i - 1]))
+    let Some(colon) = (1..tokens.len().max(1) - 1)
+        .find(|&i| tokens[i] == ":" && is_digits(&tokens[i - 1]) && tokens[i - 1].len() <= 2)
     else {
         if let [_, t, time, ..] = &mut tokens[..]
             && t == "T"
@@ -94,6 +107,9 @@ fn mark_time(tokens: &mut Vec<String>) {
 /// The `strptime` format of a date. Between two small numbers, `day_first` decides.
 pub fn date_format(text: &str, day_first: bool) -> Option<String> {
     let mut tokens = tokens(text);
+    if let Some(zone) = (1..tokens.len()).find(|&i| tokens[i - 1] == " " && is_zone(&tokens[i])) {
+        tokens.drain(zone - 1..=zone);
+    }
     mark_time(&mut tokens);
     let (mut numbers, mut has_month_name) = (Vec::new(), false);
     for (i, token) in tokens.iter_mut().enumerate() {

@@ -1,8 +1,9 @@
 //! A pass over the codes, to find the levels of the rows that count.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use super::{Field, Levels, Rows};
+use super::{Dictionary, Field, Levels, Rows};
 use crate::error::Result;
 use crate::kernels::Workers;
 
@@ -23,10 +24,17 @@ impl Rows<'_> {
                 .collect::<Vec<_>>()
         };
         let in_chunk = |range: Range<usize>| {
+            let (mut used, mut codes) = (unused(), vec![0.0; range.len()]);
+            let mut is_complete =
+                |(&(j, dictionary), used): (&(usize, &Arc<Dictionary>), &mut Vec<_>)| {
+                    self.x.read_column(range.clone(), j, 0.0, &mut codes);
+                    dictionary.mark(&codes, used)
+                };
             // Plain rows all count, and any bad number among them is the next pass's to find.
-            let mut weights =
-                if self.is_plain() { vec![1.0; range.len()] } else { self.screen(range.clone())? };
-            let mut codes = vec![0.0; range.len()];
+            if self.is_plain() && categories.iter().zip(&mut used).all(&mut is_complete) {
+                return Ok((used, range.len()));
+            }
+            let mut weights = self.screen(range.clone())?;
             for &(j, dictionary) in &categories {
                 self.x.read_column(range.clone(), j, 0.0, &mut codes);
                 for ((row, weight), &code) in range.clone().zip(&mut weights).zip(&codes) {
@@ -36,7 +44,7 @@ impl Rows<'_> {
                     }
                 }
             }
-            let mut used = unused();
+            used = unused();
             for (&(j, dictionary), used) in categories.iter().zip(&mut used) {
                 self.x.read_column(range.clone(), j, 0.0, &mut codes);
                 let counted = codes.iter().zip(&weights).filter(|&(_, &weight)| weight > 0.0);

@@ -2,10 +2,12 @@
 
 use ndarray::{ArrayView2, ShapeBuilder};
 
+use super::vectorised;
+
 const LINE: usize = 8;
 
 /// Floats that start on a cache line, so that no vector load straddles two.
-pub(super) struct Aligned {
+pub struct Aligned {
     values: Vec<f64>,
     start: usize,
 }
@@ -91,6 +93,19 @@ impl Block {
         let (first, rest) = self.values.get_mut().split_at_mut(self.stride);
         let rest = rest.chunks_exact_mut(self.stride).take(self.columns - 1);
         (&mut first[..rows], rest.map(move |column| &mut column[..rows]))
+    }
+
+    /// Multiplies the other columns by the first.
+    pub fn scale_by_first(&mut self) {
+        vectorised(
+            #[inline(always)]
+            || {
+                let (factors, columns) = self.split_first();
+                for column in columns {
+                    column.iter_mut().zip(&*factors).for_each(|(x, factor)| *x *= factor);
+                }
+            },
+        );
     }
 
     pub fn columns_from(&mut self, first: usize) -> ColumnsMut<'_> {

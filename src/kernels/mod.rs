@@ -10,6 +10,7 @@ mod panels;
 mod prefetch;
 mod products;
 mod rounded_cholesky;
+mod scatter;
 mod simd;
 mod sums;
 #[cfg(target_arch = "x86_64")]
@@ -20,7 +21,7 @@ mod two_word_matrix;
 mod two_word_vec;
 mod workers;
 
-pub use block::{Block, ColumnsMut};
+pub use block::{Aligned, Block, ColumnsMut};
 pub use cell::{Cell, Precision};
 pub use cells::Cells;
 pub use distributions::{critical_t, f_tail, two_sided_p};
@@ -28,6 +29,7 @@ pub use exact_products::ExactProducts;
 pub use prefetch::Prefetch;
 pub use products::{Products, dot};
 pub use rounded_cholesky::RoundedCholesky;
+pub use scatter::Scatter;
 pub use simd::{SimdPath, vectorised};
 pub use sums::Term;
 pub use triangle::Triangle;

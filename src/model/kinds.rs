@@ -90,13 +90,25 @@ impl Schema {
         self.features.labels.as_ref().map_or_else(number, |labels| labels[feature].clone())
     }
 
-    fn changed_kind(&self, feature: usize, now: &str) -> Error {
+    /// `levels` are those that the column now holds, if any.
+    fn changed_kind<'a>(
+        &self,
+        feature: usize,
+        now: &str,
+        mut levels: impl Iterator<Item = &'a String>,
+    ) -> Error {
         let (before, label) = (self.kind(feature), self.feature_label(feature));
-        let remedy = match before {
-            Kind::Number => format!(
+        let remedy = match (before, levels.find(|level| level.parse::<f64>().is_err())) {
+            (Kind::Number, Some(word)) => format!(
+                "If {word:?} marks a missing value, tell the reader, as with na_values=[{word:?}]. If the \
+                 column is a category, read it as text from the start, and set categorical=[{label}]"
+            ),
+            (Kind::Number, None) => format!(
                 "Convert it to numbers, or fit from the start with categorical=[{label}] if it is a category"
             ),
-            _ => format!("Convert it to {}", before.noun()),
+            (Kind::Date, _) => "Convert it to dates, as with pd.to_datetime".into(),
+            (Kind::Duration, _) => "Convert it to durations, as with pd.to_timedelta".into(),
+            (Kind::Category(_), _) => "Pass its levels as they were at the fit".into(),
         };
         Error::Mismatch(format!(
             "X's column {label} held {} before, but now holds {now}. {remedy}",
@@ -119,11 +131,25 @@ impl Schema {
                 (_, Field::Number) => "numbers",
                 (_, Field::Date) => "dates",
                 (_, Field::Duration) => "durations",
-                (_, Field::Codes(_)) => "text or categories",
+                (_, Field::Codes(new)) => {
+                    return Err(self.changed_kind(
+                        j,
+                        "text or categories",
+                        new.entries.iter().flatten(),
+                    ));
+                }
             };
-            return Err(self.changed_kind(j, now));
+            return Err(self.changed_kind(j, now, [].iter()));
         }
         Ok(())
+    }
+
+    /// Refuses numbers that can't be a category's levels, and would all pass for new ones.
+    pub(super) fn check_levels(&self, x: &Table) -> Result<()> {
+        let is_misread = |&(j, levels): &(usize, &Levels)| matches!(x.fields.get(j), Some(Field::Codes(new)) if new.has_numbers && levels.needs_text());
+        self.categories()
+            .find(is_misread)
+            .map_or(Ok(()), |(j, _)| Err(self.changed_kind(j, "numbers", [].iter())))
     }
 
     /// The columns of both, where feature j is the other's `order(j)`.
@@ -138,7 +164,10 @@ impl Schema {
             {
                 Ok(ours.clone())
             }
-            (_, theirs) => Err(self.changed_kind(j, theirs.noun())),
+            (_, theirs @ Kind::Category(levels)) => {
+                Err(self.changed_kind(j, theirs.noun(), levels.names().iter()))
+            }
+            (_, theirs) => Err(self.changed_kind(j, theirs.noun(), [].iter())),
         };
         let kinds =
             (0..self.kinds.len().max(other.kinds.len())).map(kind).collect::<Result<_>>()?;
@@ -203,7 +232,16 @@ impl Schema {
     ) -> Result<()> {
         let insisted = self.features.positions(&settings.categorical).unwrap_or_default();
         let doubtful = self.categories().filter(|(j, _)| !insisted.contains(j));
-        vet(doubtful.map(|(j, levels)| (self.feature_label(j), levels)), evidence, dialect)
+        vet(doubtful.map(|(j, levels)| (self.feature_label(j), levels)), evidence, dialect)?;
+        let mut mixed = self.categories().filter(|(_, levels)| levels.has_numbers);
+        match mixed.find_map(|(j, levels)| Some((self.feature_label(j), levels.padded_numeral()?)))
+        {
+            Some((label, text)) => Err(Error::Mismatch(format!(
+                "X's column {label} holds both numbers and text such as {text:?}, which would be another \
+                 level as a number. Read it all as text, as with pd.read_csv(..., dtype={{{label}: str}})"
+            ))),
+            None => Ok(()),
+        }
     }
 
     /// Refuses more levels than the state has room for, with a likelier cause if there is one.

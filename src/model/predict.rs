@@ -130,6 +130,7 @@ impl Model {
         observer: &dyn Observer,
     ) -> Result<&'o mut [f64]> {
         self.learned()?.schema.check_features(x, observer)?;
+        self.learned()?.schema.check_levels(x)?;
         let shape = out.dim();
         let fitting = out.into_slice().filter(|_| shape == (x.rows(), width));
         fitting.ok_or_else(|| {

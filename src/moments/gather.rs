@@ -1,7 +1,5 @@
 //! Gathers a batch's moments by the cheapest route that keeps ten digits of the answer.
 
-use std::cell::RefCell;
-
 use ndarray::Array1;
 
 use super::Moments;
@@ -119,7 +117,7 @@ fn suits_float64(rows: &Rows) -> bool {
     work > SMALL_BATCH && rows.len() > 2 * rows.features()
 }
 
-/// The levels' sums are exact, and about 0. The route is that of the other columns.
+/// The dummies are measured from 0, so that their sums are exact.
 fn gather_coded(
     rows: &Rows,
     encoding: &Encoding,
@@ -133,22 +131,17 @@ fn gather_coded(
     let mut origin = vec![0.0; rows.columns()];
     places.iter().zip(medians).for_each(|(&j, median)| origin[j] = median);
 
-    let known = RefCell::new(None);
-    let mut gather = |pass: fn(&Rows, &[f64], &Workers) -> Result<Sums>| {
+    let mut gather = |is_exact: bool| {
+        let pass = if is_exact { passes::two_word } else { passes::float64 };
         let with_levels = |origin: &[f64]| {
             let origin: Vec<_> = places.iter().map(|&j| origin[j]).collect();
-            let levels = match known.take() {
-                Some((about, levels)) if about == origin => levels,
-                _ => LevelSums::gather(encoding, &numbers, &origin, workers)?,
-            };
-            let sums = levels.complete(&pass(&numbers, &origin, workers)?, features);
-            known.replace(Some((origin, levels)));
-            Ok(sums)
+            let levels = LevelSums::gather(encoding, &numbers, &origin, is_exact, workers)?;
+            Ok(levels.complete(&pass(&numbers, &origin, workers)?, features))
         };
         about_the_means(rows, &mut origin, &encoding.categories, &with_levels, workers)
     };
     if suits_float64(&numbers) && rows.len() > 2 * features {
-        let Some(moments) = gather(passes::float64)? else { return Ok(None) };
+        let Some(moments) = gather(false)? else { return Ok(None) };
         let commonest = |category: &Indicators| {
             category
                 .columns
@@ -164,7 +157,7 @@ fn gather_coded(
             return Ok(Some((moments, Route::Float64)));
         }
     }
-    Ok(gather(passes::two_word)?.zip(Some(Route::TwoWord)))
+    Ok(gather(true)?.zip(Some(Route::TwoWord)))
 }
 
 type Pass<'a> = dyn Fn(&[f64]) -> Result<Sums> + 'a;

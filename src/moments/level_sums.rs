@@ -1,7 +1,7 @@
 //! The products of a table with categories, from their codes.
 //!
 //! A dummy's products are sums over its level's rows: of the other columns, and of the weights that
-//! it shares with each level of another category. Those are always taken in two words, so that a
+//! it shares with each level of another category. Those are always added in two words, so that a
 //! category's dummies add up to 1 exactly. The other columns' own products come from any pass.
 
 use std::ops::Range;
@@ -9,7 +9,10 @@ use std::ops::Range;
 use super::passes::{Sums, for_blocks};
 use crate::data::{Encoding, Rows};
 use crate::error::Result;
-use crate::kernels::{Block, Cells, ColumnsMut, Triangle, TwoWord, Workers, chunks, vectorised};
+use crate::kernels::{
+    Aligned, Block, Cells, ColumnsMut, Prefetch, Scatter, Triangle, TwoWord, Workers, chunks,
+    vectorised,
+};
 
 const BLOCK_ROWS: usize = 128;
 /// Rows of sums are padded to whole vectors.
@@ -20,9 +23,11 @@ pub struct LevelSums<'a> {
     /// Where each category's slots begin. It has one for each dummy, and one for all other rows.
     starts: Vec<usize>,
     /// For each slot, the high and then the low words of `Σ weight · [1, numbers - origin, y - origin]`.
-    sums: Vec<f64>,
+    sums: Aligned,
     /// The weight that two slots of different categories share.
     pairs: Triangle,
+    /// Where each slot's row of `pairs` begins.
+    pair_rows: Vec<usize>,
     width: usize,
 }
 
@@ -35,14 +40,17 @@ impl<'a> LevelSums<'a> {
         let (slots, width) = (starts[starts.len() - 1], (columns + 1).next_multiple_of(LANES));
         // The last category is never the earlier one of a pair.
         let pairs = Triangle::zeros(starts[starts.len() - 2], slots);
-        Self { encoding, starts, sums: vec![0.0; 2 * width * slots], pairs, width }
+        let pair_rows = (0..slots).map(|slot| Triangle::entries(pairs.leading(), slot)).collect();
+        Self { encoding, starts, pair_rows, sums: Aligned::zeros(2 * width * slots), pairs, width }
     }
 
-    /// `numbers` are the rows without their categories.
+    /// `numbers` are the rows without their categories. Unless it `is_exact`, each term is rounded
+    /// to float64 before it is added.
     pub fn gather(
         encoding: &'a Encoding<'a>,
         numbers: &Rows,
         origin: &[f64],
+        is_exact: bool,
         workers: &Workers,
     ) -> Result<Self> {
         /// A chunk is long enough to outweigh its own sums, and short enough for an interrupt.
@@ -53,83 +61,81 @@ impl<'a> LevelSums<'a> {
             (numbers.len() / 8).clamp(CHUNK_ROWS.0, CHUNK_ROWS.1).max(total.pairs.values.len() / 2);
         let sum_chunk = |chunk: Range<usize>| {
             let mut part = Self::zeros(encoding, numbers.columns());
-            let mut low = Block::new(BLOCK_ROWS, numbers.columns() + 1);
+            let (mut low, width) = (Block::new(BLOCK_ROWS, numbers.columns() + 1), part.width);
             let (mut by_row, mut slots) =
-                ([(); 2].map(|()| vec![0.0; BLOCK_ROWS * part.width]), Vec::new());
+                ([(); 2].map(|()| Aligned::zeros(BLOCK_ROWS * width)), Vec::new());
+            let transpose = |block: &Block, rows: &mut Aligned| {
+                let out = ColumnsMut { values: rows.get_mut(), stride: width };
+                block.by_column().read(0..block.columns(), 0, &zeros[..block.rows()], out);
+            };
+            let about = if is_exact { &zeros[..origin.len()] } else { origin };
             for_blocks(
                 numbers,
                 chunk.clone(),
                 BLOCK_ROWS,
-                &zeros[..origin.len()],
+                about,
                 workers,
-                |first, high, _| {
-                    numbers.read_all_low_words(first, high, &mut low);
-                    shift_and_weigh(high, &mut low, origin);
-                    for (block, values) in [&*high, &low].into_iter().zip(&mut by_row) {
-                        let out = ColumnsMut { values, stride: part.width };
-                        block.by_column().read(0..block.columns(), 0, &zeros[..block.rows()], out);
+                |first, high, ahead| {
+                    if is_exact {
+                        numbers.read_all_low_words(first, high, &mut low);
+                        shift_and_weigh(high, &mut low, origin);
+                        transpose(&low, &mut by_row[1]);
+                    } else if numbers.is_weighted() {
+                        high.scale_by_first();
                     }
-                    part.add_rows(
-                        numbers,
-                        first..chunk.end.min(first + BLOCK_ROWS),
-                        &by_row,
-                        &mut slots,
-                    );
+                    transpose(high, &mut by_row[0]);
+                    let rows = first..chunk.end.min(first + BLOCK_ROWS);
+                    part.find_slots(numbers, rows.clone(), &mut slots);
+                    part.add_rows(&slots, rows.len(), by_row.each_ref().map(Aligned::get), ahead);
                 },
             )?;
             Ok(part)
         };
         workers.fold(chunks(numbers.len(), chunk_rows), sum_chunk, |part| {
             total.pairs.add(&part.pairs);
-            let rows =
-                total.sums.chunks_mut(2 * total.width).zip(part.sums.chunks(2 * total.width));
-            rows.for_each(|(sums, part)| {
-                accumulate(sums, &part[..total.width], &part[total.width..]);
-            });
+            let (width, sums, terms) = (total.width, total.sums.get_mut(), part.sums.get());
+            for slot in 0..total.pair_rows.len() {
+                let terms = [0, 1].map(|word| &terms[(2 * slot + word) * width..]);
+                Scatter { width, sums, slots: &[slot], terms, ahead: &mut Prefetch::default() }
+                    .run();
+            }
         })?;
         Ok(total)
     }
 
-    /// `slots` is left with a run of the rows' slots for each category.
+    /// Leaves a run of the rows' slots for each category.
+    fn find_slots(&self, numbers: &Rows, rows: Range<usize>, slots: &mut Vec<usize>) {
+        slots.resize(rows.len() * self.encoding.categories.len(), 0);
+        let runs = self.starts.iter().zip(slots.chunks_mut(rows.len()));
+        for (category, (&start, run)) in self.encoding.categories.iter().zip(runs) {
+            let other = category.columns.len();
+            numbers.visit_slots(category, rows.clone(), |i, slot| run[i] = start + slot.min(other));
+        }
+    }
+
     fn add_rows(
         &mut self,
-        numbers: &Rows,
-        rows: Range<usize>,
-        [highs, lows]: &[Vec<f64>; 2],
-        slots: &mut Vec<usize>,
+        slots: &[usize],
+        count: usize,
+        [highs, lows]: [&[f64]; 2],
+        ahead: &mut Prefetch,
     ) {
-        let (count, width) = (rows.len(), self.width);
-        slots.clear();
-        for (category, start) in self.encoding.categories.iter().zip(&self.starts) {
-            numbers.visit_slots(category, rows.clone(), |_, slot| {
-                slots.push(start + slot.min(category.columns.len()));
-            });
-        }
-        vectorised(
-            #[inline(always)]
-            || {
-                for (done, own) in slots.chunks(count).enumerate() {
-                    for ((&slot, high), low) in
-                        own.iter().zip(highs.chunks_exact(width)).zip(lows.chunks_exact(width))
-                    {
-                        accumulate(&mut self.sums[2 * width * slot..][..2 * width], high, low);
-                    }
-                    for earlier in slots.chunks(count).take(done) {
-                        for ((&a, &b), &weight) in
-                            own.iter().zip(earlier).zip(highs.iter().step_by(width))
-                        {
-                            let pair = &mut self.pairs[(a, b)];
-                            let sum = TwoWord::sum_of(pair.hi, weight);
-                            *pair = TwoWord { hi: sum.hi, lo: pair.lo + sum.lo };
-                        }
-                    }
+        ahead.spread_over(slots.len());
+        for (done, own) in slots.chunks(count).enumerate() {
+            let (width, sums) = (self.width, self.sums.get_mut());
+            Scatter { width, sums, slots: own, terms: [highs, lows], ahead }.run();
+            for earlier in slots.chunks(count).take(done) {
+                for ((&a, &b), row) in own.iter().zip(earlier).zip(highs.chunks_exact(width)) {
+                    let pair = &mut self.pairs.values[self.pair_rows[a] + b];
+                    let sum = TwoWord::sum_of(pair.hi, row[0]);
+                    *pair = TwoWord { hi: sum.hi, lo: pair.lo + sum.lo };
                 }
-            },
-        );
+            }
+        }
     }
 
     fn sum(&self, slot: usize, column: usize) -> TwoWord {
-        let row = &self.sums[2 * self.width * slot..];
+        let row = &self.sums.get()[2 * self.width * slot..];
         TwoWord::sum_of(row[column], row[self.width + column])
     }
 
@@ -166,20 +172,6 @@ impl<'a> LevelSums<'a> {
             }
         }
         Sums { rows: numbers.rows, products }
-    }
-}
-
-/// Adds a row of two-word terms to a row of high words and then low ones.
-#[inline(always)]
-fn accumulate(sums: &mut [f64], high: &[f64], low: &[f64]) {
-    let (highs, lows) = sums.split_at_mut(high.len());
-    let sums = highs.as_chunks_mut::<LANES>().0.iter_mut().zip(lows.as_chunks_mut::<LANES>().0);
-    for ((highs, lows), (high, low)) in
-        sums.zip(high.as_chunks::<LANES>().0.iter().zip(low.as_chunks::<LANES>().0))
-    {
-        let added: [TwoWord; LANES] = std::array::from_fn(|i| TwoWord::sum_of(highs[i], high[i]));
-        *lows = std::array::from_fn(|i| lows[i] + (added[i].lo + low[i]));
-        *highs = added.map(|sum| sum.hi);
     }
 }
 

@@ -100,16 +100,9 @@ pub fn float64(rows: &Rows, origin: &[f64], workers: &Workers) -> Result<Sums> {
 pub fn scale_by_root_weights(block: &mut Block) {
     vectorised(
         #[inline(always)]
-        || {
-            let (roots, columns) = block.split_first();
-            for root in roots.iter_mut() {
-                *root = root.sqrt();
-            }
-            for column in columns {
-                column.iter_mut().zip(&*roots).for_each(|(x, root)| *x *= root);
-            }
-        },
+        || block.column_mut(0).iter_mut().for_each(|weight| *weight = weight.sqrt()),
     );
+    block.scale_by_first();
 }
 
 pub fn two_word(rows: &Rows, origin: &[f64], workers: &Workers) -> Result<Sums> {

@@ -128,7 +128,9 @@ pub fn dialect(library: &str) -> Dialect {
     match library {
         "polars" => Dialect::Polars,
         "pyarrow" => Dialect::Arrow,
-        _ => Dialect::Pandas,
+        "pandas" => Dialect::Pandas,
+        "batches" => Dialect::Batches,
+        _ => Dialect::Plain,
     }
 }
 

@@ -33,11 +33,11 @@ impl PyField {
             "declared" => Source::Declared,
             _ => Source::Unordered,
         };
-        let mut dictionary = Dictionary { entries: Vec::new(), are_numbers: true, source };
+        let mut dictionary = Dictionary::new(source);
         for level in &levels {
             let value = Value::of(level)?;
-            dictionary.are_numbers &= matches!(value, Value::Gap | Value::Number(_));
-            dictionary.entries.push(value.level(level)?);
+            let name = value.level(level, &mut dictionary)?;
+            dictionary.entries.push(name);
         }
         Ok(Self(Field::Codes(dictionary.into())))
     }
@@ -104,17 +104,20 @@ impl Value {
         })
     }
 
-    fn level(self, value: &Bound<PyAny>) -> PyResult<Option<String>> {
+    /// Its name, which is the same whichever type holds it. The dictionary learns of its kind.
+    fn level(self, value: &Bound<PyAny>, dictionary: &mut Dictionary) -> PyResult<Option<String>> {
+        dictionary.are_numbers &= matches!(self, Self::Gap | Self::Number(_) | Self::Duration(_));
+        dictionary.has_numbers |= matches!(self, Self::Number(_));
         Ok(match self {
             Self::Gap => None,
             Self::Number(TwoWord { hi, lo: 0.0 }) => level_of(hi),
             Self::Flag(flag) => Some(if flag { "True" } else { "False" }.into()),
-            Self::Date(date) if date.lo == 0.0 && date.hi.fract() == 0.0 => {
-                // A day is one level, whichever type holds it.
-                let epoch = value.py().import("numpy")?.getattr("datetime64")?;
-                #[allow(clippy::cast_possible_truncation)]
-                Some(epoch.call1((date.hi as i64, "D"))?.to_string())
-            }
+            Self::Duration(days) => level_of(days.hi).map(|count| format!("{count} days")),
+            Self::Date(_) => value
+                .py()
+                .import("gradfit._values")?
+                .call_method1("date_name", (value,))?
+                .extract()?,
             _ => Some(value.str()?.to_string_lossy().into()),
         })
     }
@@ -135,8 +138,7 @@ fn read_codes(
     owner: &dyn Fn() -> String,
     out: &mut Vec<TwoWord>,
 ) -> PyResult<Field> {
-    let (mut dictionary, mut places) =
-        (Dictionary { entries: Vec::new(), are_numbers: true, source }, HashMap::new());
+    let (mut dictionary, mut places) = (Dictionary::new(source), HashMap::new());
     for (row, object) in column.try_iter()?.enumerate() {
         let object = object?;
         let known = object.cast::<PyString>().ok().and_then(|text| places.get(text.to_str().ok()?));
@@ -148,8 +150,7 @@ fn read_codes(
         if source == Source::Text && matches!(value, Value::Other) {
             return Err(refusal(&owner(), &object, row)?);
         }
-        dictionary.are_numbers &= matches!(value, Value::Gap | Value::Number(_));
-        out.push(value.level(&object)?.map_or(GAP, |name: String| {
+        out.push(value.level(&object, &mut dictionary)?.map_or(GAP, |name: String| {
             let place = *places.entry(name).or_insert_with_key(|name| {
                 dictionary.entries.push(Some(name.clone()));
                 dictionary.entries.len() - 1
@@ -238,10 +239,11 @@ pub fn count_days(
 ) -> PyResult<Bound<'_, PyAny>> {
     let (py, ticks, mut values) = (ticks.py(), ticks.as_array(), Vec::new());
     reserve(&mut values, ticks.len())?;
-    values.extend(
-        ticks.iter().map(|&tick| {
-            if tick == i64::MIN { GAP } else { days(tick.into(), ticks_per_day.get()) }
-        }),
-    );
+    values.extend(ticks.iter().map(|&tick| match (tick.unsigned_abs(), ticks_per_day.get()) {
+        _ if tick == i64::MIN => GAP,
+        // Databases write infinity as the last instant or the last day that they can hold.
+        (0x7fff_ffff_ffff_ffff, _) | (0x7fff_ffff, 1) => (tick as f64 * f64::INFINITY).into(),
+        (_, per_day) => days(tick.into(), per_day),
+    }));
     array_of(py, values, (ticks.len(), 1))
 }

@@ -120,6 +120,7 @@ impl From<Kind> for header::Kind {
                 levels: levels.names().to_vec(),
                 order: levels.order.clone().into(),
                 are_numbers: levels.are_numbers,
+                has_numbers: levels.has_numbers,
                 is_text: levels.is_text,
             },
         }
@@ -132,8 +133,10 @@ impl From<header::Kind> for Kind {
             header::Kind::Number => Self::Number,
             header::Kind::Date => Self::Date,
             header::Kind::Duration => Self::Duration,
-            header::Kind::Category { levels, order, are_numbers, is_text } => {
-                Self::Category(Levels::new(levels, order.into(), are_numbers, is_text).into())
+            header::Kind::Category { levels, order, are_numbers, has_numbers, is_text } => {
+                let mut levels = Levels::new(levels, order.into(), are_numbers, is_text);
+                levels.has_numbers = has_numbers;
+                Self::Category(levels.into())
             }
         }
     }

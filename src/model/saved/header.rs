@@ -100,7 +100,13 @@ pub enum Kind {
     Number,
     Date,
     Duration,
-    Category { levels: Vec<String>, order: Order, are_numbers: bool, is_text: bool },
+    Category {
+        levels: Vec<String>,
+        order: Order,
+        are_numbers: bool,
+        has_numbers: bool,
+        is_text: bool,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
