@@ -4,7 +4,7 @@ use ndarray::{Array2, ArrayView2, Axis};
 
 use crate::data::{Batch, Rows};
 use crate::kernels::Workers;
-use crate::moments::{Moments, Route};
+use crate::moments::{Gathered, Moments};
 use crate::settings::Missing;
 
 pub fn workers() -> Workers<'static> {
@@ -18,7 +18,7 @@ pub fn with_rows<T>(data: ArrayView2<f64>, work: impl FnOnce(&Rows) -> T) -> T {
     work(&Rows::new(&batch, Missing::Raise, &workers()).unwrap())
 }
 
-pub fn gather(data: ArrayView2<f64>) -> (Moments, Route) {
+pub fn gather(data: ArrayView2<f64>) -> Gathered {
     with_rows(data, |rows| Moments::gather(rows, true, &workers()).unwrap().unwrap())
 }
 

@@ -62,8 +62,8 @@ def fit(
         ax = _labelled(ax, rows.x_name, rows.y_name)
         _draw_points(ax, rows.x, rows.y)
         if rows.x_is_date:  # matplotlib counts days since 1970 too.
-            ax.xaxis.set_major_locator(ticks := AutoDateLocator())
-            ax.xaxis.set_major_formatter(ConciseDateFormatter(ticks))
+            ax.xaxis.set_major_locator(ticks := AutoDateLocator())  # type: ignore[no-untyped-call]
+            ax.xaxis.set_major_formatter(ConciseDateFormatter(ticks))  # type: ignore[no-untyped-call]
         grid = np.linspace(rows.x.min(), rows.x.max(), 200)
         ax.plot(grid, _predict(model, grid, rows.target), "k", zorder=3, label="fit")
         if len(rows.x) <= _MOST_POINTS:

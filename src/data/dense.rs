@@ -59,11 +59,13 @@ impl<'a> Dense<'a> {
         self.strips.iter().map(Strip::height)
     }
 
-    /// The values of a table that is one contiguous column of float64.
-    pub(super) fn as_column(&self) -> Option<&[f64]> {
-        let [Strip { columns, pieces, .. }] = &self.strips[..] else { return None };
-        let [(_, cells)] = &pieces[..] else { return None };
-        cells.as_floats().filter(|_| columns.len() == 1)
+    /// A view of each strip, if all are float64 and in one piece.
+    pub(super) fn as_floats(&self) -> Option<Vec<ArrayView2<'_, f64>>> {
+        let views = self.strips.iter().map(|strip| match &strip.pieces[..] {
+            [(_, cells)] => cells.as_floats(),
+            _ => None,
+        });
+        views.collect()
     }
 
     fn strip_of(&self, column: usize) -> &Strip<'a> {

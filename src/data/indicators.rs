@@ -173,9 +173,5 @@ impl Cells for Indicators<'_> {
         }
     }
 
-    fn as_floats(&self) -> Option<&[f64]> {
-        None
-    }
-
     fn prefetch(&self, _: Range<usize>, _: &mut Prefetch) {}
 }

@@ -2,9 +2,11 @@
 
 use std::ops::Range;
 
+use ndarray::Axis;
+
 use super::{Batch, Indicators, Slot, Storage, Table, column_label};
 use crate::error::{Error, Result, zeros};
-use crate::kernels::{Block, ColumnsMut, Precision, Prefetch, Workers, chunks, vectorised};
+use crate::kernels::{Block, ColumnsMut, Lines, Precision, Prefetch, Workers, chunks, vectorised};
 use crate::settings::Missing;
 
 #[derive(Clone, Copy)]
@@ -124,16 +126,26 @@ impl<'a> Rows<'a> {
     }
 
     /// Whether every row counts, and equally.
-    pub(super) fn is_plain(&self) -> bool {
+    pub fn is_plain(&self) -> bool {
         !self.drop_missing && !self.is_weighted()
     }
 
-    /// x and y themselves, if the rows are plain and each is one contiguous column of float64.
-    pub fn as_pair(&self) -> Option<[&'a [f64]; 2]> {
-        let (Storage::Dense(x), Storage::Dense(y)) = (&self.x.storage, &self.y.storage) else {
+    /// The values themselves, if they are float64 and contiguous by column or by row.
+    pub fn as_lines(&self) -> Option<Lines<'a>> {
+        let (Storage::Dense(x), Storage::Dense(y), None) =
+            (&self.x.storage, &self.y.storage, self.picked)
+        else {
             return None;
         };
-        Some([x.as_column()?, y.as_column()?]).filter(|_| self.is_plain() && self.picked.is_none())
+        let views = [x.as_floats()?, y.as_floats()?].concat();
+        let columns = views.iter().flat_map(|view| {
+            (0..view.ncols()).map(|j| view.index_axis_move(Axis(1), j).to_slice())
+        });
+        match (columns.collect(), &views[..]) {
+            (Some(columns), _) => Some(Lines::Columns(columns)),
+            (None, [x, y]) if y.ncols() == 1 => Some(Lines::Rows(x.to_slice()?, y.to_slice()?)),
+            _ => None,
+        }
     }
 
     /// The table that holds a column of `[X y]`, and its place there.

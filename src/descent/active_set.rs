@@ -1,21 +1,24 @@
 //! The step for an L1 penalty or bounds, on moments.
 //!
-//! Accelerated proximal descent finds which coefficients are zero. With the others' signs fixed
-//! the objective is a quadratic again, and Newton's step finishes the job whatever its
-//! conditioning, as in the active-set method of Lawson and Hanson (1974).
+//! Pivots or accelerated proximal steps, in float64, find which coefficients are zero. With the
+//! others' signs fixed the objective is a quadratic again, and Newton's step in two words finishes
+//! the job whatever its conditioning.
 
 use std::collections::HashSet;
 
 use super::face::signs;
 use super::fixed_signs::FixedSigns;
 use super::momentum::Momentum;
+use super::pivots::{INFINITESIMAL, Pivots};
 use super::{Gradient, Rule};
 use crate::error::Result;
 use crate::objective::{Context, FromMoments, Objective, Point, Position};
 
 /// Proximal steps end once the signs have held for this many, or after the most.
 const STEADY_STEPS: usize = 20;
-const MOST_STEPS: usize = 1000;
+const MOST_STEPS: usize = 300;
+/// On more columns than these, proximal steps come first, since they change many signs at once.
+const MOST_PIVOTED: usize = 256;
 /// A working set is worth growing while it gains this many nonzero coefficients.
 const LEAST_GROWTH: usize = 8;
 /// On nearly dependent columns a gradient below this can still be far from the optimum, so a step
@@ -26,15 +29,13 @@ const NO_VIOLATION: f64 = 1e-28;
 /// Columns that are dependent to their rounding leave up to this many times that rounding in the
 /// scaled gradient, and float64 columns up to the second figure.
 const GRADIENT_NOISE: (f64, f64) = (100.0, 1e-10);
-/// Gives an entering coefficient its sign and nothing more.
-const INFINITESIMAL: f64 = 1e-300;
 
 #[derive(Default)]
 pub struct ActiveSet {
     newton: FixedSigns,
     /// The signs at the end of each round.
     visited: HashSet<Vec<i8>>,
-    /// Set once proximal steps, which work in float64, have stopped helping.
+    /// Set once the steps in float64 have stopped helping.
     one_at_a_time: bool,
     /// Set when no step can do better.
     final_distance: Option<f64>,
@@ -94,7 +95,7 @@ fn gradient_noise(objective: &Objective<FromMoments>) -> f64 {
     (GRADIENT_NOISE.0 * rounding).max(GRADIENT_NOISE.1)
 }
 
-/// Accelerated proximal descent on a working set, again and again while that grows.
+/// Descends on a working set, again and again while that grows.
 fn find_signs(
     objective: &Objective<FromMoments>,
     at: &mut Position<FromMoments>,
@@ -103,7 +104,7 @@ fn find_signs(
     let (features, rows) =
         (objective.features(), usize::try_from(objective.source.gram.rows).unwrap_or(usize::MAX));
     // No more coefficients than rows end up nonzero, and too many slow the descent to a crawl.
-    let mut room = if rows > features { features } else { rows / 8 + LEAST_GROWTH };
+    let mut room = if rows > features / 3 { features } else { rows / 8 + LEAST_GROWTH };
     let mut nonzero = 0;
     loop {
         let columns = objective.working_set(at, room);
@@ -111,29 +112,46 @@ fn find_signs(
         let point = at.rounded();
         let start =
             Point { coef: point.coef.select(ndarray::Axis(0), &columns), level: point.level };
-        let (mut part, mut steady) = (Position::new(0, start), 0);
-        let mut momentum = Momentum::new(narrow.largest_curvature(cx)?.recip(), columns.len());
-        let mut held = signs(part.point.coefs());
-        for _ in 0..MOST_STEPS {
-            cx.workers.check()?;
-            narrow.evaluate(&mut part, cx)?;
-            momentum.step(&narrow, &mut part, cx)?;
-            let before = std::mem::replace(&mut held, signs(part.point.coefs()));
-            steady = if held == before { steady + 1 } else { 0 };
-            if steady == STEADY_STEPS {
-                break;
-            }
+        let mut part = Position::new(0, start);
+        let is_small = columns.len() <= MOST_PIVOTED
+            || (rows <= columns.len() && !objective.penalty.l2.iter().any(|&l2| l2 > 0.0));
+        if is_small || !steps_settle(&narrow, &mut part, cx)? {
+            Pivots::run(&narrow, part.point.coefs_mut(), cx.workers)?;
         }
+        let held = signs(part.point.coefs());
         columns.iter().zip(&part.point.coef).for_each(|(&j, &value)| point.coef[j] = value);
-        point.level = part.point.level;
         let before =
             std::mem::replace(&mut nonzero, held.iter().filter(|&&sign| sign != 0).count());
         if columns.len() == features || nonzero < before + LEAST_GROWTH || nonzero >= rows {
             return Ok(());
         }
+        let coef = at.point.coefs().iter().copied().collect();
+        at.move_to(&objective.source.with_best_level(coef, at.target));
         objective.evaluate(at, cx)?;
         room = room.max(nonzero / 2);
     }
+}
+
+/// Takes accelerated proximal steps, and says whether the signs came to rest.
+fn steps_settle(
+    objective: &Objective<FromMoments>,
+    at: &mut Position<FromMoments>,
+    cx: Context,
+) -> Result<bool> {
+    let mut momentum =
+        Momentum::new(objective.largest_curvature(cx)?.recip(), objective.features());
+    let (mut held, mut steady) = (signs(at.point.coefs()), 0);
+    for _ in 0..MOST_STEPS {
+        cx.workers.check()?;
+        objective.evaluate(at, cx)?;
+        momentum.step(objective, at, cx)?;
+        let before = std::mem::replace(&mut held, signs(at.point.coefs()));
+        steady = if held == before { steady + 1 } else { 0 };
+        if steady == STEADY_STEPS {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// The zero coefficient that most breaks the optimality conditions, with its scaled slope.

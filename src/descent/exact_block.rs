@@ -35,7 +35,7 @@ impl ExactBlock {
         vectors: [&FinePoint; 2],
         cx: Context,
     ) -> Result<Option<Self>> {
-        let (coordinates, weights) = (&objective.coordinates, &objective.source.weights);
+        let coordinates = &objective.coordinates;
         let norms =
             vectors.map(|vector| coordinates.norm(vector.coef.rounded()).max(f64::MIN_POSITIVE));
         let score = |j: usize| {
@@ -51,16 +51,10 @@ impl ExactBlock {
             columns.sort_unstable();
         }
         let penalty = objective.penalty.of_columns(&columns);
-        let block = Subproblem {
-            x: &cx.rows()?.x.of_columns(&columns)?,
-            target: 0,
-            weights: &weights.values,
-            penalty: &penalty,
-            penalty_weight: weights.total,
-            fit_intercept: coordinates.fit_intercept,
-            to_the_end: false,
+        let x = cx.rows()?.x.of_columns(&columns)?;
+        let Some(mut gram) = Subproblem::of(objective, &x, 0, &penalty).gram(cx)? else {
+            return Ok(None);
         };
-        let Some(mut gram) = block.gram(cx)? else { return Ok(None) };
         // The other columns are not judged by their dtypes either.
         gram.rounding.iter_mut().for_each(|rounding| rounding.own = rounding.as_float64);
         let damping = |place: usize| {

@@ -10,8 +10,11 @@ mod momentum;
 mod newton;
 mod on_moments;
 mod on_rows;
+mod pivots;
 mod preconditioner;
+mod refined;
 mod reweighted;
+mod row_side;
 mod rules;
 mod start;
 mod stochastic;
@@ -24,6 +27,7 @@ mod working_set;
 use std::sync::atomic::Ordering::Relaxed;
 
 use ndarray::{Array1, Array2};
+pub use refined::{Refined, SmallerSide};
 pub use rules::{Plan, rules};
 pub use start::starting_points;
 pub use stopping::{StopReason, Stopping};
@@ -31,6 +35,7 @@ pub use uniqueness::unidentified;
 
 use crate::error::{Result, reserve};
 use crate::objective::{Context, Objective, Point, Position, Source};
+use crate::solve::Gram;
 
 /// How one solver moves the point.
 pub trait Rule<S: Source>: Send + Sync {
@@ -67,9 +72,14 @@ pub trait Solvable: Source {
         objective: &Objective<Self>,
         tol: f64,
     ) -> Box<dyn Rule<Self>>;
+
+    /// The normal equations of some columns, for an objective that has not factored them all.
+    fn gram_of(_: &Objective<Self>, _columns: &[usize], _: Context) -> Result<Option<Gram>> {
+        Ok(None)
+    }
 }
 
-fn for_targets<S: Source, R: Rule<S> + 'static>(
+pub fn for_targets<S: Source, R: Rule<S> + 'static>(
     objective: &Objective<S>,
     rule: impl Fn() -> R,
 ) -> Rules<S> {

@@ -56,6 +56,7 @@ mod tests {
             gram.clone(),
             Penalty::new(&Settings::default(), 3),
             true,
+            None,
             &workers,
         )
         .unwrap();

@@ -7,9 +7,9 @@
 use faer::linalg::solvers::{Llt, Solve};
 use faer::{Mat, MatMut, Side};
 
-use crate::data::{Storage, Table};
-use crate::error::{Result, require_memory};
-use crate::kernels::{Block, Cells, Prefetch, Products, chunks};
+use super::row_side::row_side;
+use crate::data::Storage;
+use crate::error::Result;
 use crate::moments::MOST_FEATURES;
 use crate::objective::{Context, Errors, FromRows, Point, Squared};
 
@@ -52,7 +52,9 @@ impl Preconditioner {
             && (matches!(rows.x.storage, Storage::Dense(_)) || work < MOST_SPARSE_WORK)
         {
             varying().for_each(|j| diagonal.coef[j] *= (MOST_CONTRAST / contrast).min(1.0));
-            let matrix = row_side_matrix(rows.x, diagonal.coefs(), objective, cx)?;
+            let mut products = row_side(diagonal.coefs(), objective, cx)?;
+            let mut matrix = Mat::<f64>::identity(rows.len(), rows.len());
+            products.update(|i, j, sum| matrix[(i, j)] += sum.hi);
             let row_side =
                 cx.workers.opaque(rows.len().pow(3) / 6, move || matrix.llt(Side::Lower).ok())?;
             return Ok(Self {
@@ -123,44 +125,4 @@ fn inverse_ridge(objective: &Objective) -> (Point, f64) {
         }
     }
     (diagonal, contrast)
-}
-
-fn row_side_matrix(
-    x: &Table,
-    diagonal: &[f64],
-    objective: &Objective,
-    cx: Context,
-) -> Result<Mat<f64>> {
-    let (weights, origin, count) =
-        (&objective.source.weights, &objective.coordinates.origin, x.rows());
-    let roots: Vec<_> =
-        weights.values.iter().map(|weight| (weight / weights.total).sqrt()).collect();
-    require_memory((32 * count + 8192) * count * (1 + cx.workers.threads().min(8)))?;
-    let depth = Products::block_rows(count);
-    // X's rows are the columns here, so each block is read and then turned on its side.
-    let sum_chunk = |chunk: std::ops::Range<usize>| {
-        let (mut products, mut upright, mut turned) =
-            (Products::new(count, count), Block::new(count, depth), Block::new(depth, count));
-        upright.resize(count);
-        for first in chunk.clone().step_by(depth) {
-            cx.workers.check()?;
-            let width = depth.min(chunk.end - first);
-            x.read(0..count, first, &origin[first..first + width], upright.columns_from(0));
-            for j in 0..width {
-                let scale = diagonal[first + j].sqrt();
-                for (x, &root) in upright.column_mut(j).iter_mut().zip(&roots) {
-                    *x = if root > 0.0 { *x * scale * root } else { 0.0 };
-                }
-            }
-            turned.resize(width);
-            upright.by_column().read(0..width, 0, &vec![0.0; count], turned.columns_from(0));
-            products.add(&turned, &mut Prefetch::default());
-        }
-        Ok(products.finish())
-    };
-    let mut total = Mat::identity(count, count);
-    cx.workers.fold(chunks(origin.len(), 5000), sum_chunk, |mut sums| {
-        sums.update(|i, j, sum| total[(i, j)] += sum.hi);
-    })?;
-    Ok(total)
 }

@@ -4,7 +4,7 @@ use super::{Descent, Solvable, Stopping};
 use crate::data::{Rows, Table};
 use crate::error::Result;
 use crate::moments::Moments;
-use crate::objective::{Context, FinePoint, Objective, Penalty};
+use crate::objective::{Context, FinePoint, FromRows, Objective, Penalty, Squared};
 use crate::solve::Gram;
 
 /// The descent stops once the gradient has fallen by this much, or after the most steps.
@@ -35,7 +35,27 @@ pub struct Improved {
     pub is_optimal: bool,
 }
 
-impl Subproblem<'_> {
+impl<'a> Subproblem<'a> {
+    /// An objective on only the columns `x`, with their own penalty.
+    pub fn of(
+        objective: &'a Objective<FromRows<Squared>>,
+        x: &'a Table<'a>,
+        target: usize,
+        penalty: &'a Penalty,
+    ) -> Self {
+        let (weights, fit_intercept) =
+            (&objective.source.weights, objective.coordinates.fit_intercept);
+        Self {
+            x,
+            target,
+            weights: &weights.values,
+            penalty,
+            penalty_weight: weights.total,
+            fit_intercept,
+            to_the_end: false,
+        }
+    }
+
     pub fn with_rows<T>(
         &self,
         cx: Context,
@@ -50,7 +70,7 @@ impl Subproblem<'_> {
     pub fn gram(&self, cx: Context) -> Result<Option<Gram>> {
         let gathered =
             self.with_rows(cx, |rows, cx| Moments::gather(rows, self.fit_intercept, cx.workers))?;
-        Ok(gathered.map(|(moments, _)| Gram::of(&moments, self.fit_intercept)))
+        Ok(gathered.map(|(moments, ..)| Gram::of(&moments, self.fit_intercept)))
     }
 
     pub fn improve_on_moments(&self, line: FinePoint, cx: Context) -> Result<Improved> {
@@ -58,7 +78,7 @@ impl Subproblem<'_> {
         let penalty = self.penalty.scaled(self.penalty_weight / gram.weight.hi);
         if penalty.is_smooth() {
             return improve(
-                Objective::on_moments(gram, penalty, true, cx.workers)?,
+                Objective::on_moments(gram, penalty, true, None, cx.workers)?,
                 line,
                 self.to_the_end,
                 cx,

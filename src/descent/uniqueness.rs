@@ -8,11 +8,11 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use super::active_set::ActiveSet;
-use super::{Descent, Stopping};
+use super::{Descent, Solvable, Stopping};
 use crate::error::Result;
 use crate::kernels::{TwoWord, TwoWordVec};
 use crate::moments::Rounding;
-use crate::objective::{Context, Objective, Penalty, Point, Position, Source};
+use crate::objective::{Context, Objective, Penalty, Point, Position};
 use crate::solve::{Factor, Gram, LEAST_SIGNAL, System};
 
 /// A coefficient this small beside the others is there to fit y's rounding.
@@ -28,13 +28,25 @@ const NOISE_MARGIN: f64 = 100.0;
 /// Those columns, and how many more directions the fit uses than the factor's rank allows.
 /// A lasso may be free to shift all of a `shiftable` category's levels. That changes none of their
 /// differences, and doesn't count.
-pub fn unidentified<S: Source>(
+pub fn unidentified<S: Solvable>(
     objective: &Objective<S>,
     at: &Position<S>,
     shiftable: &[Range<usize>],
     cx: Context,
 ) -> Result<(Vec<usize>, usize)> {
-    let Some(factored) = &objective.factored else { return Ok((Vec::new(), 0)) };
+    let Some(factored) = &objective.factored else {
+        // A short table. With no penalty, it is here only if it identifies no column.
+        let uncovered = (0..objective.features()).filter(|&j| !objective.penalty.covers(j));
+        let is_smooth = objective.penalty.is_smooth();
+        return Ok((
+            if is_smooth {
+                uncovered.collect()
+            } else {
+                at_corners(objective, None, at, shiftable, cx)?
+            },
+            0,
+        ));
+    };
     let (found, mut gram) = (&factored.factor.dependence, Cow::Borrowed(&*factored.gram));
     // Outliers can hide from least squares a direction that a robust fit then finds.
     let signal =
@@ -59,14 +71,14 @@ pub fn unidentified<S: Source>(
     let columns = if objective.penalty.is_smooth() {
         dependence.unidentified()
     } else {
-        at_corners(objective, &gram, at, shiftable, cx)?
+        at_corners(objective, Some(&gram), at, shiftable, cx)?
     };
     Ok((columns, dependence.rank().saturating_sub(found.rank())))
 }
 
-fn at_corners<S: Source>(
+fn at_corners<S: Solvable>(
     objective: &Objective<S>,
-    gram: &Gram,
+    gram: Option<&Gram>,
     at: &Position<S>,
     shiftable: &[Range<usize>],
     cx: Context,
@@ -97,18 +109,30 @@ fn at_corners<S: Source>(
     let (free, zeros): (Vec<_>, Vec<_>) =
         unpinned.filter(|j| is_free(j) || is_degenerate(*j)).partition(is_free);
 
+    let columns = [&free[..], &zeros].concat();
+    let gram = match gram {
+        _ if columns.is_empty() => None,
+        Some(gram) => Some(gram.of_columns(&columns, 0)),
+        None => S::gram_of(objective, &columns, cx)?,
+    };
+    let Some(gram) = &gram else { return Ok(Vec::new()) };
+    // From here on, columns go by their places among these.
+    let (free, zeros): (Vec<_>, Vec<_>) = (0..columns.len()).partition(|&place| place < free.len());
     let mut factor = Factor::default();
     let mut dependent = |zeros: &[usize]| -> Result<Vec<usize>> {
-        let columns = [&free[..], zeros].concat();
-        factor.load(System { gram, columns: Some(&columns), ridge: &[] }, cx.workers)?;
-        Ok(factor.dependence.unidentified())
+        let places = [&free[..], zeros].concat();
+        factor.load(System { gram, columns: Some(&places), ridge: &[] }, cx.workers)?;
+        Ok(factor.dependence.unidentified().into_iter().map(|place| columns[place]).collect())
     };
     let at_most = dependent(&zeros)?;
     if at_most.is_empty() || zeros.is_empty() || !dependent(&[])?.is_empty() {
         return Ok(at_most);
     }
-    let (mut leaving, varying): (Vec<_>, Vec<_>) = zeros.iter().partition(|&&j| spreads[j] == 0.0);
-    let exit_sign = |j: usize| if penalty.l1[j] > 0.0 { -slopes[j].signum() } else { 1.0 };
+    let (mut leaving, varying): (Vec<_>, Vec<_>) =
+        zeros.iter().partition(|&&place| spreads[columns[place]] == 0.0);
+    let exit_sign = |place: usize| {
+        if penalty.l1[columns[place]] > 0.0 { -slopes[columns[place]].signum() } else { 1.0 }
+    };
     leaving.extend(free_to_leave(gram, &free, &varying, exit_sign, cx)?);
     dependent(&leaving)
 }

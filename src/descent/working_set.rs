@@ -1,4 +1,4 @@
-//! The step for an L1 penalty or bounds, on a table too wide for moments.
+//! The step for an L1 penalty or bounds, from the rows.
 //!
 //! Few coefficients are usually nonzero. So each step gathers the moments of those columns and of
 //! the worst violators of the optimality conditions, and descends on these.
@@ -10,12 +10,13 @@ use super::face::signs;
 use super::subproblem::Subproblem;
 use super::{Gradient, Rule};
 use crate::error::Result;
+use crate::moments::MOST_FEATURES;
 use crate::objective::{Context, FinePoint, FromRows, NEAR, Objective, Position, Squared};
 
 type Rows = FromRows<Squared>;
 
-/// With more nonzero coefficients than this, steps on all the columns are the cheaper: on a table
-/// with more columns than rows, and on one with fewer, where those steps do well.
+/// With more nonzero coefficients than this, steps on all the columns of a wide table are the
+/// cheaper: with more columns than rows, and with fewer, where those steps do well.
 const MOST_COLUMNS: (usize, usize) = (1024, 256);
 const FEWEST_ENTERING: usize = 32;
 /// A slope from precise residuals is right to this share of their size.
@@ -67,8 +68,11 @@ impl Rule<Rows> for WorkingSet {
             return Ok(Gradient::Updated);
         }
         let (coordinates, weights) = (&objective.coordinates, &objective.source.weights);
-        let most =
-            if weights.live > objective.features() { MOST_COLUMNS.1 } else { MOST_COLUMNS.0 };
+        let most = match objective.features() {
+            ..=MOST_FEATURES => usize::MAX,
+            features if weights.live > features => MOST_COLUMNS.1,
+            _ => MOST_COLUMNS.0,
+        };
         let nonzero = at.point.coef.iter().filter(|&&coef| coef != 0.0).count();
         if nonzero + FEWEST_ENTERING > most || (self.on_all_columns.is_some() && 2 * nonzero > most)
         {
@@ -78,18 +82,11 @@ impl Rule<Rows> for WorkingSet {
         }
         self.on_all_columns = None;
 
-        let columns =
-            objective.working_set(at, (nonzero / 2).clamp(FEWEST_ENTERING, most - nonzero));
+        let columns = objective.working_set(at, nonzero.clamp(FEWEST_ENTERING, most - nonzero));
         let mut line = coordinates.line(at.fine_point(), at.target);
-        let narrow = Subproblem {
-            x: &cx.rows()?.x.of_columns(&columns)?,
-            target: at.target,
-            weights: &weights.values,
-            penalty: &objective.penalty.of_columns(&columns),
-            penalty_weight: weights.total,
-            fit_intercept: coordinates.fit_intercept,
-            to_the_end: false,
-        };
+        let (x, penalty) =
+            (cx.rows()?.x.of_columns(&columns)?, objective.penalty.of_columns(&columns));
+        let narrow = Subproblem::of(objective, &x, at.target, &penalty);
         let start = FinePoint {
             coef: columns.iter().map(|&j| line.coef.get(j)).collect(),
             level: line.level,

@@ -37,8 +37,10 @@ pub trait Cells: Send + Sync {
     /// Like `read`, for the rows `picked[i] - top` in any order.
     fn read_picked(&self, picked: &[usize], top: usize, origin: &[f64], out: ColumnsMut);
 
-    /// All the values, if they are float64 and contiguous.
-    fn as_floats(&self) -> Option<&[f64]>;
+    /// The view itself, if it is of float64.
+    fn as_floats(&self) -> Option<ArrayView2<'_, f64>> {
+        None
+    }
 
     fn prefetch(&self, rows: Range<usize>, ahead: &mut Prefetch);
 }
@@ -123,9 +125,11 @@ impl<T: Cell> Cells for ArrayView2<'_, T> {
         );
     }
 
-    fn as_floats(&self) -> Option<&[f64]> {
-        let values = self.to_slice().filter(|_| TypeId::of::<T>() == TypeId::of::<f64>())?;
-        Some(bytemuck::cast_slice(values))
+    fn as_floats(&self) -> Option<ArrayView2<'_, f64>> {
+        // SAFETY: the cast is to the view's own type, and lives no longer than it.
+        #[allow(unsafe_code)]
+        (TypeId::of::<T>() == TypeId::of::<f64>())
+            .then(|| unsafe { self.raw_view().cast().deref_into_view() })
     }
 
     fn read_row(&self, row: usize, out: &mut [f64]) {

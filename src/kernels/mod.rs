@@ -5,12 +5,15 @@ mod cell;
 mod cells;
 mod distributions;
 mod exact_products;
-mod pair;
+#[cfg(all(target_os = "linux", feature = "python", not(test)))]
+mod huge_pages;
+mod narrow;
 mod panels;
 mod prefetch;
 mod products;
 mod rounded_cholesky;
 mod scatter;
+mod shuffle;
 mod simd;
 mod sums;
 #[cfg(target_arch = "x86_64")]
@@ -19,6 +22,7 @@ mod triangle;
 mod two_word;
 mod two_word_matrix;
 mod two_word_vec;
+mod updated_cholesky;
 mod workers;
 
 pub use block::{Aligned, Block, ColumnsMut};
@@ -26,6 +30,7 @@ pub use cell::{Cell, Precision};
 pub use cells::Cells;
 pub use distributions::{critical_t, f_tail, two_sided_p};
 pub use exact_products::ExactProducts;
+pub use narrow::{Lines, Narrow};
 pub use prefetch::Prefetch;
 pub use products::{Products, dot};
 pub use rounded_cholesky::RoundedCholesky;
@@ -36,6 +41,7 @@ pub use triangle::Triangle;
 pub use two_word::TwoWord;
 pub use two_word_matrix::TwoWordMatrix;
 pub use two_word_vec::{TwoWordSlice, TwoWordVec, TwoWords};
+pub use updated_cholesky::{UpdatedCholesky, add_scaled};
 pub use workers::{Progress, Workers, chunks};
 
 /// The entries of an owned vector, or of a row of an owned matrix.

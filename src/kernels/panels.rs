@@ -70,14 +70,14 @@ impl Panels {
         self.path.run(Pass { panels: self, block, ahead });
     }
 
-    pub fn write_to(&self, total: &mut Triangle) {
+    pub fn add_to(&self, total: &mut Triangle) {
         let mut lines = self.sums.get().chunks(self.widths.0);
         for (first, streams) in schedule(self.widths, self.leading, self.columns) {
             for (i, line) in streams.flat_map(|i| i..i + self.widths.1).zip(&mut lines) {
                 if i < self.columns {
                     let row = total.row_mut(i);
                     let end = row.len().min(self.leading);
-                    row[first..end].iter_mut().zip(line).for_each(|(value, &sum)| value.hi = sum);
+                    row[first..end].iter_mut().zip(line).for_each(|(value, &sum)| *value += sum);
                 }
             }
         }

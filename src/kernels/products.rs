@@ -3,7 +3,6 @@
 use pulp::{Simd, WithSimd};
 
 use super::block::Aligned;
-use super::pair::Pair;
 use super::panels::Panels;
 use super::{Block, Prefetch, SimdPath, Triangle};
 
@@ -16,7 +15,7 @@ const UNROLL: usize = 4;
 
 /// Running sums over blocks.
 pub struct Products {
-    shape: Triangle,
+    leading: usize,
     sums: Sums,
 }
 
@@ -44,7 +43,6 @@ impl Products {
     }
 
     pub(super) fn on_path(path: SimdPath, leading: usize, columns: usize) -> Self {
-        let shape = Triangle::zeros(leading, columns);
         let sums = if leading > MOST_TILED_COLUMNS {
             Sums::Panels {
                 panels: Panels::new(path, leading, columns),
@@ -52,11 +50,11 @@ impl Products {
             }
         } else {
             let (size, lanes) = path.run(TileShape);
-            let corners: Vec<_> = shape.tiles(size, BAND).collect();
+            let corners: Vec<_> = Triangle::zeros(leading, columns).tiles(size, BAND).collect();
             let sums = Aligned::zeros(corners.len() * size * size * lanes);
             Sums::Tiled { path, size, lanes, corners, sums }
         };
-        Self { shape, sums }
+        Self { leading, sums }
     }
 
     pub fn add(&mut self, block: &Block, ahead: &mut Prefetch) {
@@ -66,45 +64,32 @@ impl Products {
             }
             Sums::Panels { panels, squares } => {
                 panels.add(block, ahead);
-                for (j, square) in (self.shape.leading()..).zip(squares) {
+                for (j, square) in (self.leading..).zip(squares) {
                     *square += dot(block.column(j), block.column(j));
                 }
             }
         }
     }
 
-    /// For the three columns `[1, x - origin[0], y - origin[1]]`, adds as many whole blocks as
-    /// there are, and returns their rows.
-    pub fn add_pair(&mut self, columns: [&[f64]; 2], origin: [f64; 2]) -> usize {
-        let block_rows = Self::block_rows(self.shape.leading());
-        let rows = columns[0].len() / block_rows * block_rows;
-        let Sums::Tiled { path, size, sums, .. } = &mut self.sums else { return 0 };
-        let columns = columns.map(|column| &column[..rows]);
-        path.run(Pair { columns, origin, block_rows, sums: sums.get_mut(), size: *size });
-        rows
-    }
-
-    pub fn finish(self) -> Triangle {
-        let mut total = self.shape;
+    pub fn add_to(self, total: &mut Triangle) {
         match self.sums {
             Sums::Tiled { size, lanes, corners, sums, .. } => {
                 for (&(i, j), tile) in corners.iter().zip(sums.get().chunks(size * size * lanes)) {
                     for (entry, partial) in tile.chunks(lanes).enumerate() {
                         let (i, j) = (i + entry / size, j + entry % size);
                         if total.holds(i, j) {
-                            total[(i, j)].hi = partial.iter().sum();
+                            total[(i, j)] += partial.iter().sum::<f64>();
                         }
                     }
                 }
             }
             Sums::Panels { panels, squares } => {
-                panels.write_to(&mut total);
+                panels.add_to(total);
                 for (j, square) in (total.leading()..).zip(squares) {
-                    total[(j, j)].hi = square;
+                    total[(j, j)] += square;
                 }
             }
         }
-        total
     }
 }
 
@@ -119,17 +104,20 @@ impl WithSimd for Dot<'_> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) -> f64 {
-        let (a, b) = (S::as_simd_f64s(self.0).0.as_chunks::<4>().0, S::as_simd_f64s(self.1).0);
+        let ((a, a_tail), (b, b_tail)) = (S::as_simd_f64s(self.0), S::as_simd_f64s(self.1));
+        let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<4>(), b.as_chunks::<4>());
         let mut sums = [simd.splat_f64s(0.0); 4];
-        for (a, b) in a.iter().zip(b.as_chunks::<4>().0) {
+        for (a, b) in a.iter().zip(b) {
             for i in 0..4 {
                 sums[i] = simd.mul_add_e_f64s(a[i], b[i], sums[i]);
             }
         }
-        let sum = simd.add_f64s(simd.add_f64s(sums[0], sums[1]), simd.add_f64s(sums[2], sums[3]));
-        let done = a.len() * 4 * S::F64_LANES;
-        let tail = self.0[done..].iter().zip(&self.1[done..]);
-        tail.fold(simd.reduce_sum_f64s(sum), |sum, (a, b)| sum + a * b)
+        let mut sum =
+            simd.add_f64s(simd.add_f64s(sums[0], sums[1]), simd.add_f64s(sums[2], sums[3]));
+        for (&a, &b) in a_rest.iter().zip(b_rest) {
+            sum = simd.mul_add_e_f64s(a, b, sum);
+        }
+        simd.reduce_sum_f64s(sum) + a_tail.iter().zip(b_tail).fold(0.0, |sum, (a, b)| sum + a * b)
     }
 }
 
@@ -245,7 +233,9 @@ pub(super) mod tests {
                 let mut products = Products::on_path(path, leading, columns);
                 products.add(&block, &mut Prefetch::default());
                 products.add(&block, &mut Prefetch::default());
-                products.finish().update(|i, j, value| {
+                let mut total = Triangle::zeros(leading, columns);
+                products.add_to(&mut total);
+                total.update(|i, j, value| {
                     assert_eq!(value.hi, 2.0 * exact[i][j] as f64, "{} ({i}, {j})", path.name);
                 });
             }

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use pulp::{Arch, WithSimd};
+use pulp::{Arch, Simd, WithSimd};
 
 /// A set of vector instructions that this machine can run.
 #[derive(Clone, Copy, Debug)]
@@ -40,6 +40,18 @@ impl SimdPath {
     #[inline(always)]
     pub(super) fn run<Kernel: WithSimd>(self, kernel: Kernel) -> Kernel::Output {
         self.arch.dispatch(kernel)
+    }
+
+    pub(super) fn lanes(self) -> usize {
+        struct Lanes;
+        impl WithSimd for Lanes {
+            type Output = usize;
+
+            fn with_simd<S: Simd>(self, _: S) -> usize {
+                S::F64_LANES
+            }
+        }
+        self.run(Lanes)
     }
 
     #[cfg(target_arch = "x86_64")]

@@ -65,8 +65,8 @@ impl TwoWordMatrix {
 
     /// Becomes the products among a triangle's leading columns.
     pub fn mirror(&mut self, triangle: &Triangle) {
-        /// Mirroring this many rows at once writes whole cache lines.
-        const BAND: usize = 16;
+        /// Mirroring this many rows at once writes runs long enough to be fetched ahead.
+        const BAND: usize = 128;
         let size = triangle.leading();
         self.reshape(size, size);
         for top in (0..size).step_by(BAND) {

@@ -3,7 +3,7 @@
 use super::covariance::Covariance;
 use super::{Model, Observer};
 use crate::error::Result;
-use crate::moments::RESOLUTION;
+use crate::moments::{RESOLUTION, State};
 
 impl Covariance {
     /// Whether the fit has an intercept, or columns that add up to one: a column of ones, or a
@@ -31,9 +31,10 @@ impl Model {
     /// That is no fault of the data, so it gets no warning.
     pub(super) fn idle_ones(&self, observer: &dyn Observer) -> Result<Option<usize>> {
         let (learned, fit) = (self.learned()?, self.answer(observer)?);
-        let (Some(state), schema) =
-            (learned.state.as_ref().filter(|_| self.settings.fit_intercept), &learned.schema)
-        else {
+        let (Some(state), schema) = (
+            learned.state.as_ref().and_then(State::ready).filter(|_| self.settings.fit_intercept),
+            &learned.schema,
+        ) else {
             return Ok(None);
         };
         let (coding, names) = (schema.coding(&self.settings), schema.feature_names());

@@ -188,6 +188,7 @@ impl Model {
                 fit.describe_distance()
             ));
         }
+        let state = state.moments(&self.workers(observer)?)?;
         if let Some(covariance) = learned.covariance.get() {
             return Ok((covariance, state));
         }

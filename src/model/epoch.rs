@@ -8,6 +8,7 @@ use super::{Fit, Model};
 use crate::descent::{StopReason, Stopping};
 use crate::error::Result;
 use crate::moments::Moments;
+use crate::moments::State;
 use crate::objective::{Context, FromMoments, Objective};
 use crate::settings::Init;
 use crate::solve::Gram;
@@ -28,7 +29,7 @@ impl Model {
         let seed = run::seed(&settings)?.wrapping_add(all.findings.rows - fresh.rows);
 
         // An epoch weighs rows only against each other, so a batch of light ones is held back.
-        let share = all.findings.state.as_ref().map_or(1.0, |all| {
+        let share = all.findings.state.as_ref().and_then(State::ready).map_or(1.0, |all| {
             let mean_weight = |m: &Moments| {
                 m.weight.hi / m.rows as f64 * 2f64.powi(m.weight_exponent - all.weight_exponent)
             };

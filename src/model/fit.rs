@@ -9,6 +9,7 @@ use crate::descent::StopReason;
 use crate::error::{Error, Result};
 use crate::objective::Context;
 use crate::settings::Settings;
+use crate::solve::{Factor, Gram, System};
 
 /// The answer, and how the descent came to it.
 #[derive(Clone, Debug, PartialEq)]
@@ -28,7 +29,8 @@ pub struct Fit {
     pub tol: f64,
     /// Whether it fell short of a goal that the settings set.
     pub fell_short: bool,
-    pub rank: Option<usize>,
+    /// `Model::rank` finds it where this is `None`.
+    pub(super) rank: Option<usize>,
     /// The columns whose coefficients neither the data nor a penalty pin down.
     pub unidentified: Vec<usize>,
     /// The features that are also targets.
@@ -85,12 +87,22 @@ impl Model {
         }
     }
 
+    /// Of X, centred if there is an intercept. `None` for a table too wide for moments.
+    pub fn rank(&self, observer: &dyn Observer) -> Result<Option<usize>> {
+        let (learned, workers) = (self.learned()?, self.workers(observer)?);
+        let known = self.answer(observer)?.rank.or(learned.rank.get().copied());
+        let (None, Some(state)) = (known, &learned.state) else { return Ok(known) };
+        let gram = Gram::of(state.moments(&workers)?, self.settings.fit_intercept);
+        let rank = Factor::of(System::plain(&gram), &workers)?.dependence.rank();
+        Ok(Some(*learned.rank.get_or_init(|| rank)))
+    }
+
     fn solve(&self, settings: &Settings, observer: &dyn Observer) -> Result<&Fit> {
         let (learned, workers) = (self.learned()?, self.workers(observer)?);
         problem::check_shape(settings, &learned.schema, true)?;
         let problem = Problem::of_moments(
             settings,
-            self.state("the answer")?.clone(),
+            self.moments("the answer", observer)?.clone(),
             &learned.schema,
             &workers,
         )?;

@@ -14,6 +14,7 @@ mod problem;
 mod run;
 mod saved;
 mod schema;
+mod short;
 mod shortcomings;
 mod steps;
 mod stream;
@@ -33,7 +34,7 @@ use crate::data::Columns;
 use crate::descent::Step;
 use crate::error::{Error, Result};
 use crate::kernels::{Progress, Workers};
-use crate::moments::{MOST_FEATURES, Moments, Route};
+use crate::moments::{MOST_FEATURES, Moments, Route, State};
 use crate::settings::{Loss, Reading, Settings};
 use crate::warning::Warning;
 
@@ -70,22 +71,32 @@ struct Learned {
     schema: Schema,
     rows: u64,
     /// Kept for squared loss up to `MOST_FEATURES`.
-    state: Option<Arc<Moments>>,
+    state: Option<State>,
     /// How the last batch was gathered, if this model did that itself.
     route: Option<Route>,
     /// A stream is solved when its answer is first read.
     fit: OnceLock<Fit>,
+    /// The rank of X, where the fit had no need of it.
+    rank: OnceLock<usize>,
     covariance: OnceLock<covariance::Covariance>,
 }
 
 impl Learned {
-    fn new(schema: Schema, rows: u64, state: Option<Arc<Moments>>, fit: Option<Fit>) -> Self {
+    fn new(schema: Schema, rows: u64, state: Option<State>, fit: Option<Fit>) -> Self {
         let fit = fit.map_or_else(OnceLock::new, OnceLock::from);
-        Self { schema, rows, state, route: None, fit, covariance: OnceLock::new() }
+        Self {
+            schema,
+            rows,
+            state,
+            route: None,
+            fit,
+            rank: OnceLock::new(),
+            covariance: OnceLock::new(),
+        }
     }
 
     fn unsolved(schema: Schema, state: Arc<Moments>) -> Self {
-        Self::new(schema, state.rows, Some(state), None)
+        Self::new(schema, state.rows, Some(State::Moments(state)), None)
     }
 }
 
@@ -145,8 +156,12 @@ impl Model {
         workers(self.settings.reading(), observer)
     }
 
-    /// The moments, for learning in parts.
-    fn state(&self, what: &'static str) -> Result<&Arc<Moments>> {
+    fn moments(&self, what: &'static str, observer: &dyn Observer) -> Result<&Arc<Moments>> {
+        self.state(what)?.moments(&self.workers(observer)?)
+    }
+
+    /// For learning in parts.
+    fn state(&self, what: &'static str) -> Result<&State> {
         let learned = self.learned()?;
         learned.state.as_ref().ok_or_else(|| {
             let cause = match self.settings.loss {

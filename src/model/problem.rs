@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use ndarray::Array1;
 
+use super::short::short_problem;
 use super::{Kind, Schema};
 use crate::data::{Batch, Evidence, Rows, Table};
+use crate::descent::SmallerSide;
 use crate::error::{Error, Result, require_memory};
-use crate::kernels::Workers;
-use crate::moments::{MOST_FEATURES, Moments, Route, check_magnitude};
+use crate::kernels::{RoundedCholesky, Workers};
+use crate::moments::{Gathered, MOST_FEATURES, Moments, Route, State, check_magnitude};
 use crate::objective::{
     Coordinates, Factored, FromMoments, FromRows, Huber, Objective, Penalty, Profile, RowWeights,
     Squared,
@@ -29,7 +31,7 @@ pub struct Problem<S> {
 pub struct Findings {
     pub rows: u64,
     pub rank: Option<usize>,
-    pub state: Option<Arc<Moments>>,
+    pub state: Option<State>,
     pub route: Option<Route>,
     /// The features that are also targets.
     pub leaks: Vec<usize>,
@@ -45,7 +47,8 @@ pub struct Findings {
 /// Each pairing of a loss with a source of gradients.
 pub enum AnyProblem {
     Moments(Problem<FromMoments>),
-    Wide(Problem<FromRows<Squared>>),
+    /// A short table's comes with its factor, unless it has corners.
+    Rows(Problem<FromRows<Squared>>, Option<Arc<SmallerSide>>),
     Robust(Problem<FromRows<Huber>>),
 }
 
@@ -94,7 +97,7 @@ pub fn gather(
     rows: &Rows,
     schema: &Schema,
     workers: &Workers,
-) -> Result<Option<(Moments, Route)>> {
+) -> Result<Option<Gathered>> {
     let dummies = schema.every_level().encode_own(rows.x)?;
     Moments::gather(&rows.with_x(dummies.as_ref()), settings.fit_intercept, workers)
 }
@@ -108,6 +111,7 @@ fn examine(
     settings: &Settings,
     state: &Moments,
     schema: &Schema,
+    known: &mut Option<RoundedCholesky>,
     workers: &Workers,
 ) -> Result<(Gram, Findings)> {
     require_memory(Moments::working_bytes(state.features(), state.columns(), 0))?;
@@ -117,8 +121,10 @@ fn examine(
     let coding = schema.coding(settings);
     let moments = coding.select(state);
     let (gram, features) = (Gram::of(&moments, settings.fit_intercept), moments.features());
-    let plain =
-        settings.is_penalised().then(|| Factor::of(System::plain(&gram), workers)).transpose()?;
+    let plain = settings
+        .is_penalised()
+        .then(|| Factor::reusing(known.take(), System::plain(&gram), workers))
+        .transpose()?;
     let is_leak = |&(j, target): &(usize, usize)| {
         state.are_equal(schema.state_starts()[j], state.features() + target)
     };
@@ -161,14 +167,27 @@ impl Problem<FromMoments> {
         schema: &Schema,
         workers: &Workers,
     ) -> Result<Self> {
-        let (gram, findings) = examine(settings, &state, schema, workers)?;
+        Self::reusing(None, settings, state, schema, workers)
+    }
+
+    /// `known` is the float64 factor of the state's centred products.
+    fn reusing(
+        known: Option<RoundedCholesky>,
+        settings: &Settings,
+        state: Arc<Moments>,
+        schema: &Schema,
+        workers: &Workers,
+    ) -> Result<Self> {
+        let mut known = known.filter(|_| settings.fit_intercept && !schema.has_categories());
+        let (gram, findings) = examine(settings, &state, schema, &mut known, workers)?;
         let objective = Objective::on_moments(
             gram,
             penalty(settings, schema),
             settings.learning_rate.is_none(),
+            known,
             workers,
         )?;
-        Ok(Self::new(objective, Findings { state: Some(state), ..findings }))
+        Ok(Self::new(objective, Findings { state: Some(State::Moments(state)), ..findings }))
     }
 }
 
@@ -180,13 +199,16 @@ impl AnyProblem {
         (rows, design): (&Rows, Option<&Table>),
         workers: &Workers,
     ) -> Result<Self> {
+        if let Some(short) = short_problem(settings, schema, rows, workers)? {
+            return Ok(short);
+        }
         let mut moments = None;
         if schema.state_width() <= MOST_FEATURES {
-            let (gathered, route) =
+            let (gathered, route, known) =
                 gather(settings, rows, schema, workers)?.ok_or_else(|| batch.emptiness())?;
             if settings.loss == Loss::Squared {
                 let mut problem =
-                    Problem::of_moments(settings, Arc::new(gathered), schema, workers)?;
+                    Problem::reusing(known, settings, Arc::new(gathered), schema, workers)?;
                 problem.findings.route = Some(route);
                 return Ok(Self::Moments(problem));
             }
@@ -198,18 +220,18 @@ impl AnyProblem {
             (Arc::new(RowWeights::new(rows, workers)?), penalty(settings, schema));
         let (profile, factored, findings) = match moments {
             Some(moments) => {
-                let (mut gram, findings) = examine(settings, &moments, schema, workers)?;
+                let (mut gram, findings) = examine(settings, &moments, schema, &mut None, workers)?;
                 penalty.trust_covered(&mut gram);
                 let (profile, factored) = (
                     Profile::of_gram(&gram),
-                    Factored::new(Arc::new(gram), &penalty, false, workers)?,
+                    Factored::new(Arc::new(gram), &penalty, false, None, workers)?,
                 );
                 (profile, Some(Arc::new(factored)), findings)
             }
             None if weights.live == 0 => return Err(batch.emptiness()),
             None => {
                 let profile = Profile::of_rows(rows, &weights, settings.fit_intercept, workers)?;
-                let findings = examine_wide(rows, &weights, &profile, schema, workers)?;
+                let findings = examine_rows(rows, &weights, &profile, schema, workers)?;
                 (profile, None, findings)
             }
         };
@@ -217,10 +239,10 @@ impl AnyProblem {
         Ok(match settings.loss {
             Loss::Squared => {
                 let source = FromRows { weights, loss: Squared };
-                Self::Wide(Problem::new(
-                    Objective::new(source, coordinates, penalty, factored),
-                    findings,
-                ))
+                Self::Rows(
+                    Problem::new(Objective::new(source, coordinates, penalty, factored), findings),
+                    None,
+                )
             }
             Loss::Huber => {
                 let source = FromRows {
@@ -236,7 +258,7 @@ impl AnyProblem {
     }
 }
 
-fn examine_wide(
+pub(super) fn examine_rows(
     rows: &Rows,
     weights: &RowWeights,
     profile: &Profile,

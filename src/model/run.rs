@@ -8,7 +8,8 @@ use super::Observer;
 use super::fit::{Anchor, Fit};
 use super::problem::{AnyProblem, Findings, Problem};
 use crate::descent::{
-    Descent, Plan, Solvable, Step, StopReason, Stopping, rules, starting_points, unidentified,
+    Descent, Plan, Refined, Rules, Solvable, Step, StopReason, Stopping, for_targets, rules,
+    starting_points, unidentified,
 };
 use crate::error::{Error, Result};
 use crate::objective::{Context, FinePoint, Loss, Source};
@@ -43,7 +44,11 @@ impl AnyProblem {
         let seed = seed(settings)?;
         Ok(match self {
             Self::Moments(problem) => Box::new(Run::start(problem, settings, seed, cx)?),
-            Self::Wide(problem) => Box::new(Run::start(problem, settings, seed, cx)?),
+            Self::Rows(problem, None) => Box::new(Run::start(problem, settings, seed, cx)?),
+            Self::Rows(problem, Some(side)) => {
+                let rules = for_targets(&problem.objective, || Refined::new(side.clone()));
+                Box::new(Run::start_with(Some(rules), problem, settings, seed, cx)?)
+            }
             Self::Robust(problem) => Box::new(Run::start(problem, settings, seed, cx)?),
         })
     }
@@ -62,11 +67,26 @@ pub fn seed(settings: &Settings) -> Result<u64> {
 
 impl<S: Solvable> Run<S> {
     pub fn start(problem: Problem<S>, settings: &Settings, seed: u64, cx: Context) -> Result<Self> {
+        Self::start_with(None, problem, settings, seed, cx)
+    }
+
+    fn start_with(
+        chosen: Option<Rules<S>>,
+        problem: Problem<S>,
+        settings: &Settings,
+        seed: u64,
+        cx: Context,
+    ) -> Result<Self> {
         let Problem { objective, findings } = problem;
-        let (stopping, mut random) =
-            (Stopping::new(settings, S::READS_ROWS), fastrand::Rng::with_seed(seed));
+        let (stopping, mut random) = (
+            Stopping::new(settings, S::READS_ROWS && findings.state.is_none()),
+            fastrand::Rng::with_seed(seed),
+        );
         let starts = starting_points(&settings.init, &objective, &mut random);
-        let (rules, plan) = rules(settings, &objective, stopping.tol, &random, cx)?;
+        let (rules, plan) = match chosen {
+            Some(rules) => (rules, None),
+            None => rules(settings, &objective, stopping.tol, &random, cx)?,
+        };
         let descent = Descent::new(objective, starts, rules, stopping, cx)?;
         if !descent.loss().is_finite() {
             let expected = "small enough that the loss at the start is finite, penalty included";
@@ -105,7 +125,7 @@ impl<S: Solvable> Run<S> {
         let (Step { coef, intercept, .. }, distance) = (descent.snapshot(), descent.distance());
         let converged = stopping.has_arrived(stop_reason, distance);
         let (mut ambiguous, mut rank) = (BTreeSet::new(), findings.rank);
-        if findings.rank.is_some_and(|rank| rank < objective.features()) {
+        if findings.rank.map_or(findings.state.is_some(), |rank| rank < objective.features()) {
             for at in descent.positions() {
                 let (columns, regained) = unidentified(objective, at, &findings.shiftable, cx)?;
                 ambiguous.extend(columns);

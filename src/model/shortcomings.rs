@@ -27,7 +27,9 @@ impl Model {
                 });
             }
         }
-        if let Some(rank) = fit.rank.filter(|_| !fit.unidentified.is_empty()) {
+        if !fit.unidentified.is_empty()
+            && let Some(rank) = self.rank(observer)?
+        {
             let ones = self.idle_ones(observer)?;
             let columns: Vec<_> =
                 fit.unidentified.iter().copied().filter(|&j| Some(j) != ones).collect();

@@ -6,7 +6,7 @@ use super::problem::{self, Problem};
 use super::{Learned, Model, Observer, Schema, Unobserved};
 use crate::data::{Batch, Columns, Dialect, Evidence, Extras, Field, Rows};
 use crate::error::{Error, Result};
-use crate::moments::MOST_FEATURES;
+use crate::moments::{MOST_FEATURES, State};
 use crate::objective::Context;
 use crate::settings::{Loss, Solver};
 
@@ -40,7 +40,7 @@ impl Model {
         let earlier = earlier.filter(|earlier| earlier.learned.is_some());
         let (settings, known) = (&self.settings, earlier.and_then(Self::schema));
         self.require_state(WHAT, batch.x.columns())?;
-        let earlier_state = earlier.map(|earlier| earlier.state(WHAT)).transpose()?;
+        let earlier_state = earlier.map(|earlier| earlier.moments(WHAT, observer)).transpose()?;
         known.map_or(Ok(()), |known| known.check(batch, observer))?;
 
         let workers = self.workers(observer)?;
@@ -64,7 +64,8 @@ impl Model {
             &schema,
             settings.solver == Solver::Sgd && earlier.is_none(),
         )?;
-        let Some((mut state, route)) = problem::gather(settings, &rows, &schema, &workers)? else {
+        let Some((mut state, route, _)) = problem::gather(settings, &rows, &schema, &workers)?
+        else {
             return Ok(None);
         };
         let coding = schema.coding(settings);
@@ -92,7 +93,7 @@ impl Model {
         }
         Ok(Some(self.having(Learned {
             route: Some(route),
-            ..Learned::new(schema, state.rows, Some(state), fit)
+            ..Learned::new(schema, state.rows, Some(State::Moments(state)), fit)
         })))
     }
 
@@ -135,8 +136,9 @@ impl Model {
             self.rows_seen() + other.rows_seen(),
             Dialect::default(),
         )?;
-        let mut state = schema.widened(other.state(WHAT)?, theirs, orders.as_ref()).into_owned();
-        state.merge(&schema.widened(self.state(WHAT)?, ours, None));
+        let mut state =
+            schema.widened(other.moments(WHAT, observer)?, theirs, orders.as_ref()).into_owned();
+        state.merge(&schema.widened(self.moments(WHAT, observer)?, ours, None));
         Ok(self.having(Learned::unsolved(schema, Arc::new(state))))
     }
 
@@ -156,7 +158,12 @@ impl Model {
         let Some(schema) = other.schema() else { return Self::new(self.settings.clone()) };
         self.require_state(WHAT, schema.features.count)?;
         problem::check_shape(&self.settings, schema, false)?;
-        Ok(self.having(Learned::unsolved(schema.clone(), other.state(WHAT)?.clone())))
+        Ok(self.having(Learned::new(
+            schema.clone(),
+            other.rows_seen(),
+            Some(other.state(WHAT)?.clone()),
+            None,
+        )))
     }
 }
 

@@ -9,7 +9,7 @@ use super::passes::{self, Sums};
 use super::residuals;
 use crate::data::{Encoding, Indicators, Rows, Sample, Storage};
 use crate::error::{Error, Result, require_memory};
-use crate::kernels::{Triangle, TwoWord, Workers, vectorised};
+use crate::kernels::{RoundedCholesky, Triangle, TwoWord, Workers, vectorised};
 
 /// Within these magnitudes, squares and their low words neither overflow nor underflow.
 const LARGEST_MAGNITUDE: f64 = 1e120;
@@ -31,6 +31,9 @@ pub enum Route {
     Sparse,
 }
 
+/// The last is the features' centred products as a float64 factor, if judging them made one.
+pub type Gathered = (Moments, Route, Option<RoundedCholesky>);
+
 /// Refuses a column whose squares have lost digits to overflow or underflow.
 pub fn check_magnitude(root_mean_square: f64, label: impl FnOnce() -> String) -> Result<()> {
     if (SMALLEST_MAGNITUDE..=LARGEST_MAGNITUDE).contains(&root_mean_square) {
@@ -44,13 +47,10 @@ pub fn check_magnitude(root_mean_square: f64, label: impl FnOnce() -> String) ->
 
 impl Moments {
     /// The moments of the rows, or `None` if no row counts.
-    pub fn gather(
-        rows: &Rows,
-        fit_intercept: bool,
-        workers: &Workers,
-    ) -> Result<Option<(Self, Route)>> {
+    pub fn gather(rows: &Rows, fit_intercept: bool, workers: &Workers) -> Result<Option<Gathered>> {
         require_memory(Self::working_bytes(rows.features(), rows.columns(), workers.threads()))?;
-        let Some((mut moments, route)) = gather_accurately(rows, fit_intercept, workers)? else {
+        let Some((mut moments, route, factor)) = gather_accurately(rows, fit_intercept, workers)?
+        else {
             return Ok(None);
         };
         let size = |j: usize| moments.root_mean_square(j);
@@ -73,7 +73,7 @@ impl Moments {
             let columns = floats.iter().copied().chain(rows.features()..rows.columns());
             columns.zip(found).for_each(|(j, is_nonzero)| moments.nonzero[j] = is_nonzero);
         }
-        Ok(Some((moments, route)))
+        Ok(Some((moments, route, factor)))
     }
 }
 
@@ -81,7 +81,7 @@ fn gather_accurately(
     rows: &Rows,
     fit_intercept: bool,
     workers: &Workers,
-) -> Result<Option<(Moments, Route)>> {
+) -> Result<Option<Gathered>> {
     if let (Some(encoding), Storage::Dense(_)) = (&rows.x.encoding, &rows.x.storage) {
         return gather_coded(rows, encoding, fit_intercept, workers);
     }
@@ -92,7 +92,7 @@ fn gather_accurately(
         && passes::suits_sparse(sparse, rows)
     {
         let moments = gather(&|origin| passes::sparse(sparse, rows, origin, workers))?;
-        return Ok(moments.zip(Some(Route::Sparse)));
+        return Ok(moments.map(by(Route::Sparse)));
     }
     if suits_float64(rows) {
         let Some(moments) = gather(&|origin| passes::float64(rows, origin, workers))? else {
@@ -100,16 +100,21 @@ fn gather_accurately(
         };
         let accurate =
             match judge(&moments, &[], Standard::new(has_repeats, fit_intercept), workers)? {
-                Verdict::Accurate => Some((moments, Route::Float64)),
-                Verdict::Cancels(columns) => residuals::correct(moments, &columns, rows, workers)?
-                    .zip(Some(Route::Residuals)),
+                Verdict::Accurate(factor) => Some((moments, Route::Float64, Some(factor))),
+                Verdict::Cancels(columns) => {
+                    residuals::correct(moments, &columns, rows, workers)?.map(by(Route::Residuals))
+                }
                 Verdict::Inaccurate => None,
             };
         if accurate.is_some() {
             return Ok(accurate);
         }
     }
-    Ok(gather(&|origin| passes::two_word(rows, origin, workers))?.zip(Some(Route::TwoWord)))
+    Ok(gather(&|origin| passes::two_word(rows, origin, workers))?.map(by(Route::TwoWord)))
+}
+
+fn by(route: Route) -> impl Fn(Moments) -> Gathered {
+    move |moments| (moments, route, None)
 }
 
 fn suits_float64(rows: &Rows) -> bool {
@@ -123,7 +128,7 @@ fn gather_coded(
     encoding: &Encoding,
     fit_intercept: bool,
     workers: &Workers,
-) -> Result<Option<(Moments, Route)>> {
+) -> Result<Option<Gathered>> {
     let table = rows.x.of_columns(&encoding.numbers)?;
     let (numbers, features) = (rows.without(&encoding.categories, &table), rows.features());
     let Sample { medians, has_repeats } = Sample::of(&numbers);
@@ -151,13 +156,13 @@ fn gather_coded(
         let is_whole = |category: &&Indicators| !category.has_baseline();
         let implied: Vec<_> =
             encoding.categories.iter().filter(is_whole).filter_map(commonest).collect();
-        if let Verdict::Accurate =
+        if let Verdict::Accurate(_) =
             judge(&moments, &implied, Standard::new(has_repeats, fit_intercept), workers)?
         {
-            return Ok(Some((moments, Route::Float64)));
+            return Ok(Some((moments, Route::Float64, None)));
         }
     }
-    Ok(gather(true)?.zip(Some(Route::TwoWord)))
+    Ok(gather(true)?.map(by(Route::TwoWord)))
 }
 
 type Pass<'a> = dyn Fn(&[f64]) -> Result<Sums> + 'a;

@@ -38,7 +38,8 @@ impl Standard {
 }
 
 pub enum Verdict {
-    Accurate,
+    /// With the factor of the features that vary.
+    Accurate(RoundedCholesky),
     /// Accurate but for a few columns, which the others nearly reproduce.
     Cancels(Box<Cancellation>),
     Inaccurate,
@@ -151,7 +152,7 @@ pub fn judge(
         fits.push(RoughFit::new(moments, column, regression.coef));
     }
     Ok(if fits.is_empty() {
-        Verdict::Accurate
+        Verdict::Accurate(factor)
     } else {
         Verdict::Cancels(Box::new(Cancellation { fits, standard, factor, signals }))
     })
@@ -201,7 +202,7 @@ mod tests {
         match judge(&gather(data.view()).0, &[], Standard::new(has_repeats, true), &workers())
             .unwrap()
         {
-            Verdict::Accurate => Some(Vec::new()),
+            Verdict::Accurate(_) => Some(Vec::new()),
             Verdict::Cancels(cancellation) => {
                 Some(cancellation.fits.iter().map(|fit| fit.column).collect())
             }

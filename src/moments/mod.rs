@@ -7,12 +7,15 @@ mod parts;
 mod passes;
 mod residuals;
 mod rounding;
+mod state;
 
 use ndarray::Array1;
 
-pub use gather::{Route, SMALLEST_MAGNITUDE, check_magnitude};
+pub use gather::{Gathered, Route, SMALLEST_MAGNITUDE, check_magnitude};
 pub use parts::Partition;
+pub use passes::rough_products;
 pub use rounding::{RESOLUTION, Rounding};
+pub use state::{KeptRows, State};
 
 use crate::kernels::{Triangle, TwoWord, TwoWordVec, contiguous};
 

@@ -45,7 +45,7 @@ impl Moments {
         workers: &Workers,
     ) -> Result<Vec<Option<Self>>> {
         let gather = |part| Self::gather(&rows.part(part), fit_intercept, workers);
-        partition.parts().map(|part| Ok(gather(part)?.map(|(moments, _)| moments))).collect()
+        partition.parts().map(|part| Ok(gather(part)?.map(|(moments, ..)| moments))).collect()
     }
 }
 

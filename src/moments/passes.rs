@@ -10,7 +10,8 @@ use ndarray::Array1;
 use crate::data::{Rows, Sparse, Storage};
 use crate::error::Result;
 use crate::kernels::{
-    Block, ExactProducts, Prefetch, Products, Triangle, TwoWord, Workers, chunks, vectorised,
+    Block, ExactProducts, Narrow, Prefetch, Products, SimdPath, Triangle, TwoWord, Workers, chunks,
+    vectorised,
 };
 
 pub struct Sums {
@@ -51,7 +52,8 @@ pub fn chunk_rows(rows: &Rows) -> usize {
     if rows.len() < 13_000_000 / (width * (width + 10)) {
         return rows.len();
     }
-    rows.len().div_ceil(if width > 32 { 8 } else { 16 }).clamp(1024, ((1 << 19) / width).max(8192))
+    let least = (4 * width).min(rows.len().div_ceil(2)).clamp(1024, 8192);
+    rows.len().div_ceil(if width > 32 { 8 } else { 16 }).clamp(least, ((1 << 19) / width).max(8192))
 }
 
 /// Calls `visit` with each block's first row, the block loaded about `origin`, and the next one's
@@ -80,21 +82,50 @@ pub fn for_blocks(
 }
 
 pub fn float64(rows: &Rows, origin: &[f64], workers: &Workers) -> Result<Sums> {
+    if rows.is_plain() && Narrow::WIDTHS.contains(&rows.columns()) {
+        return narrow(rows, origin, workers);
+    }
     let block_rows = Products::block_rows(rows.features() + 1);
-    sum_chunks(rows, chunk_rows(rows), workers, |chunk| {
+    let sum_chunk = |chunk| {
         let mut products = Products::new(rows.features() + 1, rows.columns() + 1);
-        let done = rows.as_pair().map_or(0, |pair| {
-            products.add_pair(pair.map(|column| &column[chunk.clone()]), [origin[0], origin[1]])
-        });
-        let rest = chunk.start + done..chunk.end;
-        let live = for_blocks(rows, rest, block_rows, origin, workers, |_, block, ahead| {
+        let live = for_blocks(rows, chunk, block_rows, origin, workers, |_, block, ahead| {
             if rows.is_weighted() {
                 scale_by_root_weights(block);
             }
             products.add(block, ahead);
         })?;
-        Ok(Sums { rows: done + live, products: products.finish() })
+        Ok((live, products))
+    };
+    let mut total = Sums::zeros(rows);
+    workers.fold(chunks(rows.len(), chunk_rows(rows)), sum_chunk, |(live, products)| {
+        workers.rows_read.fetch_add(live, Relaxed);
+        total.rows += live;
+        products.add_to(&mut total.products);
+    })?;
+    Ok(total)
+}
+
+/// Whatever can't be read in place goes through a block.
+fn narrow(rows: &Rows, origin: &[f64], workers: &Workers) -> Result<Sums> {
+    let lines = rows.as_lines();
+    sum_chunks(rows, chunk_rows(rows), workers, |chunk| {
+        let (mut products, mut rest) =
+            (Narrow::new(SimdPath::active(), rows.columns()), chunk.clone());
+        if let Some(lines) = &lines {
+            let end = chunk.end.min(rows.len().saturating_sub(Narrow::SPARE_ROWS));
+            rest.start += end.saturating_sub(chunk.start) / Narrow::BLOCK_ROWS * Narrow::BLOCK_ROWS;
+            products.add(lines, chunk.start..rest.start, origin);
+        }
+        for_blocks(rows, rest, Narrow::BLOCK_ROWS, origin, workers, |_, block, ahead| {
+            products.add_block(block, ahead)
+        })?;
+        Ok(Sums { rows: chunk.len(), products: products.finish(chunk.len(), rows.features() + 1) })
     })
+}
+
+/// The products of `[1, X - origin, y - origin]` in float64, whatever digits that leaves.
+pub fn rough_products(rows: &Rows, origin: &[f64], workers: &Workers) -> Result<Triangle> {
+    Ok(float64(rows, origin, workers)?.products)
 }
 
 pub fn scale_by_root_weights(block: &mut Block) {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Penalty;
 use crate::error::Result;
-use crate::kernels::Workers;
+use crate::kernels::{RoundedCholesky, Workers};
 use crate::solve::{Factor, Gram, System};
 
 pub struct Factored {
@@ -20,10 +20,12 @@ pub struct Factored {
 
 impl Factored {
     /// Unless the objective `is_quadratic`, only the columns that no penalty covers are factored.
+    /// `known` is the same factor in float64.
     pub fn new(
         gram: Arc<Gram>,
         penalty: &Penalty,
         is_quadratic: bool,
+        known: Option<RoundedCholesky>,
         workers: &Workers,
     ) -> Result<Self> {
         let uncovered = || (0..gram.size()).filter(|&j| !penalty.covers(j)).collect();
@@ -31,7 +33,7 @@ impl Factored {
         let mut factored =
             Self { gram, factor: Factor::default(), columns, ridge, norms: Vec::new() };
         factored.norms = (0..factored.gram.size()).map(|j| factored.system().norm(j)).collect();
-        factored.factor = Factor::of(factored.system(), workers)?;
+        factored.factor = Factor::reusing(known, factored.system(), workers)?;
         Ok(factored)
     }
 

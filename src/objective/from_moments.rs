@@ -8,7 +8,7 @@ use super::{
     Source, Squared,
 };
 use crate::error::Result;
-use crate::kernels::{TwoWord, TwoWordVec, Workers, dot};
+use crate::kernels::{RoundedCholesky, TwoWord, TwoWordVec, Workers, dot};
 use crate::solve::Gram;
 
 pub struct FromMoments {
@@ -121,11 +121,13 @@ impl Objective<FromMoments> {
         mut gram: Gram,
         penalty: Penalty,
         standardised: bool,
+        known: Option<RoundedCholesky>,
         workers: &Workers,
     ) -> Result<Self> {
         penalty.trust_covered(&mut gram);
         let mut coordinates = Coordinates::new(Profile::of_gram(&gram), standardised);
-        let factored = Factored::new(Arc::new(gram), &penalty, penalty.is_smooth(), workers)?;
+        let factored =
+            Factored::new(Arc::new(gram), &penalty, penalty.is_smooth(), known, workers)?;
         for &j in &factored.factor.dependence.constant {
             coordinates.spreads[j] = 0.0;
         }

@@ -194,12 +194,17 @@ impl<S: Source> Objective<S> {
         self.penalty.least_subgradient(column, 0.0, slope) * self.step_scales.coef[column].sqrt()
     }
 
-    /// The nonzero coefficients' columns and the `room` worst violators, in order.
+    /// The nonzero coefficients' columns and the `room` worst violators, in order. Those nearest
+    /// to a violation make up the number.
     pub fn working_set(&self, at: &Position<S>, room: usize) -> Vec<usize> {
         let (mut columns, zeros): (Vec<_>, Vec<_>) =
             (0..self.features()).partition(|&j| at.point.coef[j] != 0.0);
-        let mut violators: Vec<_> =
-            zeros.into_iter().map(|j| (self.violation(j, at.gradient.coef[j]).abs(), j)).collect();
+        let excess = |j: usize| {
+            let (slope, scale) = (at.gradient.coef[j], self.step_scales.coef[j].sqrt());
+            let pull = if self.penalty.positive { -slope } else { slope.abs() };
+            if scale > 0.0 { (pull - self.penalty.l1[j]) * scale } else { f64::NEG_INFINITY }
+        };
+        let mut violators: Vec<_> = zeros.into_iter().map(|j| (excess(j), j)).collect();
         if room < violators.len() {
             violators.select_nth_unstable_by(room, |a, b| b.0.total_cmp(&a.0));
         }

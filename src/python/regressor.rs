@@ -182,8 +182,8 @@ impl Regressor {
         Ok(self.schema().pick(&settings::target(target))?)
     }
 
-    fn to_bytes<'py>(&self, py: Python<'py>, attachment: &str) -> Bound<'py, PyBytes> {
-        PyBytes::new(py, &self.0.to_bytes(attachment))
+    fn to_bytes<'py>(&self, py: Python<'py>, attachment: &str) -> PyResult<Bound<'py, PyBytes>> {
+        Ok(PyBytes::new(py, &detached(py, None, |watcher| self.0.to_bytes(attachment, watcher))?))
     }
 
     #[staticmethod]
@@ -290,7 +290,7 @@ impl Regressor {
     }
 
     #[getter]
-    fn rank(&self) -> PyResult<Option<usize>> {
-        Ok(self.answer()?.rank)
+    fn rank(&self, py: Python) -> PyResult<Option<usize>> {
+        detached(py, None, |watcher| self.0.rank(watcher))
     }
 }

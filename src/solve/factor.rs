@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::kernels::{RoundedCholesky, TwoWord, TwoWordVec, Workers};
 
 /// Up to this size, a factor in two words takes no time worth saving.
-const SMALL: usize = 64;
+pub const SMALL: usize = 64;
 /// Above this, each round of refinement on a float64 factor gains at least four digits.
 const LEAST_EIGENVALUE: f64 = 1e-9;
 const MOST_REFINEMENTS: usize = 6;
@@ -38,15 +38,47 @@ pub struct Workspace {
     floats: [Vec<f64>; 2],
 }
 
+/// Factors a matrix in float64, and says whether refining that factor's answers will give every
+/// digit. `noise` is the sum of the columns' squared relative rounding.
+pub fn is_clear(
+    factor: &mut RoundedCholesky,
+    columns: &[usize],
+    entry: impl Fn(usize, usize) -> f64,
+    noise: f64,
+    scratch: &mut Vec<f64>,
+    workers: &Workers,
+) -> Result<bool> {
+    factor.load(columns, entry, LEAST_EIGENVALUE, workers)?;
+    Ok(factor.basis.len() == columns.len() && stands_clear(factor, noise, scratch))
+}
+
+fn stands_clear(factor: &RoundedCholesky, noise: f64, scratch: &mut Vec<f64>) -> bool {
+    factor.smallest_eigenvalue(scratch) > LEAST_EIGENVALUE.max(NOISE_MARGIN * noise)
+}
+
 impl Factor {
     pub fn of(system: System, workers: &Workers) -> Result<Self> {
-        let mut factor = Self::default();
-        factor.load(system, workers)?;
+        Self::reusing(None, system, workers)
+    }
+
+    /// Like `of`, given this same system's factor in float64 if that is known.
+    pub fn reusing(
+        known: Option<RoundedCholesky>,
+        system: System,
+        workers: &Workers,
+    ) -> Result<Self> {
+        let is_known = known.is_some();
+        let mut factor = Self { rounded: known.unwrap_or_default(), ..Self::default() };
+        factor.finish_loading(system, is_known, workers)?;
         Ok(factor)
     }
 
     pub fn load(&mut self, system: System, workers: &Workers) -> Result<()> {
-        self.is_rounded = self.load_rounded(system, workers)?;
+        self.finish_loading(system, false, workers)
+    }
+
+    fn finish_loading(&mut self, system: System, is_known: bool, workers: &Workers) -> Result<()> {
+        self.is_rounded = self.load_rounded(system, is_known, workers)?;
         if !self.is_rounded {
             self.two_word.load(system, &mut self.dependence, workers)?;
         }
@@ -57,22 +89,24 @@ impl Factor {
     }
 
     /// Tries a float64 factor, which serves if the system is large and clearly has no dependence.
-    fn load_rounded(&mut self, system: System, workers: &Workers) -> Result<bool> {
+    fn load_rounded(&mut self, system: System, is_known: bool, workers: &Workers) -> Result<bool> {
         let size = system.columns().len();
         let is_short = system.gram.rows <= size as u64 && system.ridge.iter().all(|&r| r == 0.0);
         if size <= SMALL || is_short {
             return Ok(false);
         }
-        let Self { rounded, columns, .. } = self;
+        let Self { rounded, columns, vector, .. } = self;
         columns.clear();
         columns.extend(system.columns().filter(|&j| system.varies(j)));
-        rounded.load(columns, |i, j| system.entry(i, j).hi, LEAST_EIGENVALUE, workers)?;
-        let noise: f64 =
-            columns.iter().map(|&j| (system.noise(j).own / system.norm(j)).powi(2)).sum();
+        let noise = columns.iter().map(|&j| (system.noise(j).own / system.norm(j)).powi(2)).sum();
         self.dependence.reset(columns.iter().copied(), system, 0);
-        Ok(rounded.basis.len() == columns.len()
-            && rounded.smallest_eigenvalue(&mut self.vector)
-                > LEAST_EIGENVALUE.max(NOISE_MARGIN * noise))
+        if is_known
+            && rounded.basis.len() == columns.len()
+            && rounded.basis.iter().all(|&j| system.varies(j))
+        {
+            return Ok(stands_clear(rounded, noise, vector));
+        }
+        is_clear(rounded, columns, |i, j| system.entry(i, j).hi, noise, vector, workers)
     }
 
     /// Replaces `b` by a solution to at least four digits. Like `b`, that has an entry for every

@@ -10,11 +10,11 @@ use header::Header;
 use ndarray::Array1;
 
 use super::fit::Anchor;
-use super::{Fit, Learned, Model, Schema, problem};
+use super::{Fit, Learned, Model, Observer, Schema, problem};
 use crate::data::Columns;
 use crate::error::{Error, Result};
 use crate::kernels::{Triangle, TwoWord};
-use crate::moments::{MOST_FEATURES, Moments};
+use crate::moments::{MOST_FEATURES, Moments, State};
 
 const MAGIC: &[u8; 8] = b"\x89GRADFIT";
 const VERSION: u32 = 2;
@@ -33,9 +33,13 @@ fn require(holds: bool, detail: &str) -> Result<()> {
 }
 
 impl Model {
-    pub fn to_bytes(&self, attachment: &str) -> Vec<u8> {
-        let state = self.learned.as_ref().and_then(|learned| learned.state.as_deref());
-        let fit = self.ready_answer();
+    pub fn to_bytes(&self, attachment: &str, observer: &dyn Observer) -> Result<Vec<u8>> {
+        let (state, workers) = (
+            self.learned.as_ref().and_then(|learned| learned.state.as_ref()),
+            self.workers(observer)?,
+        );
+        let (state, fit) =
+            (state.map(|state| state.moments(&workers)).transpose()?, self.ready_answer());
         let header = serde_json::json!(Header {
             attachment: attachment.into(),
             settings: (&self.settings).into(),
@@ -85,7 +89,7 @@ impl Model {
         bytes.extend(header.as_bytes());
         floats.for_each(|value| bytes.extend(value.to_le_bytes()));
         bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
-        bytes
+        Ok(bytes)
     }
 
     /// Checks a file from its first bytes and its size alone, so that a wrong one needn't be read.
@@ -142,7 +146,12 @@ impl Model {
                 .map(|fit| read_fit(fit, header.losses, (&schema, width), &mut floats))
                 .transpose()?;
             require(state.is_some() || fit.is_some(), "it has neither a state nor a fit")?;
-            model.learned = Some(Learned::new(schema, header.rows, state.map(Arc::new), fit));
+            model.learned = Some(Learned::new(
+                schema,
+                header.rows,
+                state.map(Arc::new).map(State::Moments),
+                fit,
+            ));
         }
         require(floats.0.is_empty() && rest.is_empty(), "it has numbers to spare")?;
         Ok((model, header.attachment))

@@ -1,0 +1,156 @@
+//! Finds the signs of an optimum in float64, one coefficient at a time (Lawson and Hanson 1974).
+//!
+//! The factor is updated, so a change of sign costs O(k²) and conditioning costs nothing. Where the
+//! nonzero columns already span the rows, one enters as another leaves, as in the simplex method.
+
+use super::face::first_breakpoint;
+use crate::error::Result;
+use crate::kernels::{UpdatedCholesky, Workers, add_scaled};
+use crate::objective::{FromMoments, Objective};
+
+/// A column with a smaller share of its own is dependent, as far as float64 can tell.
+const LEAST_SHARE: f64 = 1e-11;
+/// A violation below this share of y's spread is left to two words.
+const LEAST_VIOLATION: f64 = 1e-13;
+/// Gives an entering coefficient its sign and nothing more.
+pub const INFINITESIMAL: f64 = 1e-300;
+
+pub struct Pivots<'a> {
+    objective: &'a Objective<FromMoments>,
+    coef: &'a mut [f64],
+    /// The factor's columns, in its order.
+    free: Vec<usize>,
+    factor: UpdatedCholesky,
+}
+
+impl<'a> Pivots<'a> {
+    /// Improves the first target's coefficients.
+    pub fn run(
+        objective: &'a Objective<FromMoments>,
+        coef: &'a mut [f64],
+        workers: &Workers,
+    ) -> Result<()> {
+        let (features, spreads) = (coef.len(), &objective.coordinates.spreads);
+        let mut order: Vec<_> =
+            (0..features).filter(|&j| coef[j] != 0.0 || !objective.penalty.has_corner(j)).collect();
+        order.sort_by(|&a, &b| {
+            (coef[b] * spreads[b]).abs().total_cmp(&(coef[a] * spreads[a]).abs())
+        });
+        let mut pivots =
+            Self { objective, coef, free: Vec::new(), factor: UpdatedCholesky::default() };
+        for j in order {
+            workers.check()?;
+            if !pivots.admit(j) {
+                pivots.coef[j] = 0.0;
+            }
+        }
+        let (mut slopes, mut last) = (pivots.slopes(), None);
+        for _ in 0..10 * features + 100 {
+            workers.check()?;
+            pivots.minimise(&slopes);
+            slopes = pivots.slopes();
+            // Only rounding brings a column straight back.
+            let Some(j) = pivots.worst_violator(&slopes).filter(|&j| last.replace(j) != Some(j))
+            else {
+                break;
+            };
+            pivots.coef[j] = INFINITESIMAL.copysign(-slopes[j]);
+            while !pivots.admit(j) {
+                if !pivots.make_room(j) {
+                    return Ok(());
+                }
+                slopes = pivots.slopes();
+            }
+        }
+        Ok(())
+    }
+
+    fn products(&self, j: usize) -> Vec<f64> {
+        let row = self.objective.source.gram.features.row(j).hi;
+        self.free.iter().map(|&i| row[i]).collect()
+    }
+
+    fn admit(&mut self, j: usize) -> bool {
+        let (gram, ridge) = (&self.objective.source.gram, self.objective.penalty.l2[j]);
+        let square = gram.features.get(j, j).hi + gram.weight.hi * ridge;
+        let has_room = gram.residual_df(self.free.len()) > 0
+            || self.objective.penalty.l2.iter().any(|&l2| l2 > 0.0);
+        let is_admitted = has_room
+            && self.objective.coordinates.spreads[j] > 0.0
+            && self.factor.push(self.products(j), square, LEAST_SHARE);
+        self.free.extend(is_admitted.then_some(j));
+        is_admitted
+    }
+
+    /// Of the smooth part, times the total weight.
+    fn slopes(&self) -> Vec<f64> {
+        let gram = &self.objective.source.gram;
+        let mut slopes: Vec<_> = gram.targets.row(0).hi.iter().map(|product| -product).collect();
+        for (j, &coef) in self.coef.iter().enumerate().filter(|&(_, &coef)| coef != 0.0) {
+            add_scaled(&mut slopes, coef, gram.features.row(j).hi);
+            slopes[j] += gram.weight.hi * self.objective.penalty.l2[j] * coef;
+        }
+        slopes
+    }
+
+    fn worst_violator(&self, slopes: &[f64]) -> Option<usize> {
+        let objective = self.objective;
+        let zeros =
+            (0..slopes.len()).filter(|&j| self.coef[j] == 0.0 && objective.penalty.has_corner(j));
+        let violations = zeros.map(|j| {
+            (objective.violation(j, slopes[j] / objective.source.gram.weight.hi).abs(), j)
+        });
+        let (size, j) = violations.max_by(|a, b| a.0.total_cmp(&b.0).then(b.1.cmp(&a.1)))?;
+        (size > LEAST_VIOLATION * objective.coordinates.target_size(0)).then_some(j)
+    }
+
+    /// Moves the free coefficients by up to `most` times a direction. Returns the length, and the
+    /// place of the one that reached 0 and left.
+    fn advance(&mut self, direction: &[f64], most: f64) -> (f64, Option<usize>) {
+        let moves = || self.free.iter().copied().zip(direction.iter().copied());
+        let first = first_breakpoint(self.coef, moves(), &self.objective.penalty)
+            .filter(|first| first.length < most);
+        let length = first.map_or(most, |first| first.length);
+        if length.is_finite() {
+            for (j, change) in moves() {
+                let moved = self.coef[j] + length * change;
+                // One that ties with the first keeps its sign, and leaves next.
+                let has_crossed =
+                    self.objective.penalty.has_corner(j) && moved * self.coef[j].signum() <= 0.0;
+                self.coef[j] =
+                    if has_crossed { INFINITESIMAL.copysign(self.coef[j]) } else { moved };
+            }
+        }
+        let place = first.and_then(|first| self.free.iter().position(|&j| j == first.column));
+        if let Some(place) = place {
+            self.coef[self.free.remove(place)] = 0.0;
+            self.factor.remove(place);
+        }
+        (length, place)
+    }
+
+    /// Newton's steps, until one ends with no change of sign.
+    fn minimise(&mut self, slopes: &[f64]) {
+        let (weight, l1) = (self.objective.source.gram.weight.hi, &self.objective.penalty.l1);
+        let mut downhill: Vec<_> =
+            self.free.iter().map(|&j| -slopes[j] - weight * l1[j].copysign(self.coef[j])).collect();
+        loop {
+            let mut direction = downhill.clone();
+            self.factor.solve(&mut direction);
+            let (length, Some(place)) = self.advance(&direction, 1.0) else { return };
+            downhill.remove(place);
+            downhill.iter_mut().for_each(|slope| *slope *= 1.0 - length);
+        }
+    }
+
+    /// Grows a dependent column's coefficient at the others' cost, until one of them leaves.
+    fn make_room(&mut self, j: usize) -> bool {
+        let sign = self.coef[j].signum();
+        let mut direction: Vec<_> =
+            self.products(j).iter().map(|product| -sign * product).collect();
+        self.factor.solve(&mut direction);
+        let (length, place) = self.advance(&direction, f64::INFINITY);
+        self.coef[j] += if place.is_some() { sign * length } else { 0.0 };
+        place.is_some()
+    }
+}

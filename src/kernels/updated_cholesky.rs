@@ -1,0 +1,81 @@
+//! A Cholesky factor in float64 that gains or loses a column in O(k²).
+
+use super::{dot, vectorised};
+
+#[derive(Default)]
+pub struct UpdatedCholesky {
+    /// The lower triangle's rows.
+    rows: Vec<Vec<f64>>,
+}
+
+impl UpdatedCholesky {
+    /// Adds a column with these products with the others and itself, if the others leave this
+    /// share of it unexplained.
+    pub fn push(&mut self, mut products: Vec<f64>, square: f64, least_share: f64) -> bool {
+        self.solve_lower(&mut products);
+        let unexplained = square - dot(&products, &products);
+        let is_independent = unexplained > least_share * square;
+        if is_independent {
+            products.push(unexplained.sqrt());
+            self.rows.push(products);
+        }
+        is_independent
+    }
+
+    /// Givens rotations make the later rows a triangle again.
+    pub fn remove(&mut self, place: usize) {
+        self.rows.remove(place);
+        for i in place..self.rows.len() {
+            let (a, b) = (self.rows[i][i], self.rows[i][i + 1]);
+            let (cos, sin) = (a / a.hypot(b), b / a.hypot(b));
+            for row in &mut self.rows[i..] {
+                (row[i], row[i + 1]) =
+                    (cos * row[i] + sin * row[i + 1], cos * row[i + 1] - sin * row[i]);
+            }
+            self.rows[i].pop();
+        }
+    }
+
+    fn solve_lower(&self, b: &mut [f64]) {
+        for (i, row) in self.rows.iter().enumerate() {
+            b[i] = (b[i] - dot(&row[..i], b)) / row[i];
+        }
+    }
+
+    pub fn solve(&self, b: &mut [f64]) {
+        self.solve_lower(b);
+        for (i, row) in self.rows.iter().enumerate().rev() {
+            b[i] /= row[i];
+            let solved = b[i];
+            add_scaled(&mut b[..i], -solved, row);
+        }
+    }
+}
+
+/// Over the shorter of the two.
+pub fn add_scaled(sums: &mut [f64], factor: f64, terms: &[f64]) {
+    vectorised(
+        #[inline(always)]
+        || sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += factor * term),
+    );
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_column_that_came_and_went_leaves_no_trace() {
+        let mut factor = UpdatedCholesky::default();
+        assert!(
+            factor.push(vec![], 9.0, 0.0)
+                && factor.push(vec![1.0], 4.0, 0.0)
+                && factor.push(vec![2.0, 2.0], 5.0, 0.0)
+        );
+        factor.remove(0);
+        let mut b = [8.0, 12.0];
+        factor.solve(&mut b);
+        assert!((b[0] - 1.0).abs() + (b[1] - 2.0).abs() < 1e-14);
+        assert!(!factor.push(vec![4.0, 2.0], 4.0, 1e-12));
+    }
+}
