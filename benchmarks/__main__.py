@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 from . import (
+    cliffs,
     fit,
     frames,
     interrupt,
@@ -27,6 +28,7 @@ SECTIONS = {
     "fit": fit.run,
     "work": work.run,
     "frames": frames.run,
+    "cliffs": cliffs.run,
     "layouts": layouts.run,
     "memory": memory.run,
     "stream": stream.run,

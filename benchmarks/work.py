@@ -3,13 +3,16 @@
 For another row, yield a `Case` from one of these functions, or from a new one listed in `GROUPS`.
 """
 
+import warnings
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.linear_model import HuberRegressor, Lasso, LinearRegression, Ridge
+from scipy.optimize import nnls
+from sklearn.linear_model import HuberRegressor, Lasso, LassoLars, LinearRegression, Ridge
 
-from gradfit import Regressor
+from gradfit import RankWarning, Regressor
 
 from .bench import Bench
 from .data import normal, problem, sparse, target, with_condition_number
@@ -29,6 +32,12 @@ class Case(NamedTuple):
     peer: str
     theirs: Call
     tolerance: float = 1e-9
+
+
+def quietly(call: Callable[..., Any], *arguments: Any) -> Any:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RankWarning)
+        return call(*arguments)
 
 
 def fits(work: str, X: Any, y: Any, ours: Regressor, peer: Any, tolerance: float) -> Case:
@@ -99,7 +108,57 @@ def penalties(bench: Bench) -> Iterator[Case]:
     yield fits("wide ridge", X, y, Regressor(alpha=1 / len(X)), Ridge(), 1e-7)
 
 
-GROUPS: list[Callable[[Bench], Iterator[Case]]] = [prediction, textbook, hard_data, penalties]
+def normal_equations(X: np.ndarray, y: np.ndarray) -> np.ndarray:
+    means = X.mean(axis=0)
+    return np.linalg.solve(X.T @ X - len(X) * np.outer(means, means), X.T @ y - means * y.sum())
+
+
+def least_norm(X: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return np.linalg.lstsq(X - X.mean(axis=0), y - y.mean())[0]
+
+
+def many_columns(bench: Bench) -> Iterator[Case]:
+    tall, short = [(20_000, 2000), (3000, 1000)], [(100, 1000), (1000, 1000), (1500, 2000)]
+    for rows, columns in tall + short:
+        X, y = problem(bench.rows(rows), bench.columns(columns))
+        peer = normal_equations if rows > columns else least_norm
+        yield Case(
+            f"least squares, {shape(*X.shape)}",
+            lambda X=X, y=y: quietly(Regressor().fit, X, y).coef_,
+            "NumPy normal equations" if rows > columns else "`numpy.linalg.lstsq`",
+            partial(peer, X, y),
+        )
+    X = normal(bench.rows(2600), bench.columns(2049)).cumsum(axis=1)
+    yield fits("random walks", X, target(X), Regressor(), LinearRegression(), 1e-7)
+
+
+def short_penalties(bench: Bench) -> Iterator[Case]:
+    X, y = problem(1000, bench.columns(2048))
+    yield fits("short ridge", X, y, Regressor(alpha=1 / len(X)), Ridge(), 1e-9)
+    X, y = problem(200, bench.columns(2000))
+    ours, peer = Regressor(alpha=1, l1_ratio=1), LassoLars(max_iter=5000)
+    yield fits("short lasso, y in dollars", X, 1e4 * y, ours, peer, 1e-7)
+
+    gaps = np.subtract.outer(np.linspace(0, 1, 300), np.linspace(0, 1, bench.columns(1000)))
+    peaks = np.exp(-((gaps / 0.02) ** 2) / 2)
+    spectrum = peaks[:, ::47].sum(axis=1) + 0.01 * normal(300, seed=3)
+    yield Case(
+        f"non-negative, overlapping peaks, {shape(*peaks.shape)}",
+        lambda: Regressor(positive=True, fit_intercept=False).fit(peaks, spectrum).coef_,
+        "`scipy.optimize.nnls`",
+        lambda: nnls(peaks, spectrum, maxiter=100_000)[0],
+        1e-7,
+    )
+
+
+GROUPS: list[Callable[[Bench], Iterator[Case]]] = [
+    prediction,
+    textbook,
+    hard_data,
+    many_columns,
+    penalties,
+    short_penalties,
+]
 
 
 def run(bench: Bench) -> Report:

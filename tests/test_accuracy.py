@@ -48,7 +48,7 @@ def first_in_float64(p):
     return bisect.bisect(range(len(X)), False, lo=p + 2, key=is_past)
 
 
-@pytest.mark.parametrize("p", [1, 3, 20, 64])
+@pytest.mark.parametrize("p", [1, 3, 20, 24])
 def test_both_sides_of_the_switch_to_float64_keep_their_digits(p):
     X, y = ordinary(np.random.default_rng(0), 20_000, p)
     switch = first_in_float64(p)

@@ -16,6 +16,7 @@ mod refined;
 mod reweighted;
 mod row_side;
 mod rules;
+mod smaller_side;
 mod start;
 mod stochastic;
 mod stopping;
@@ -27,8 +28,9 @@ mod working_set;
 use std::sync::atomic::Ordering::Relaxed;
 
 use ndarray::{Array1, Array2};
-pub use refined::{Refined, SmallerSide};
+pub use refined::Refined;
 pub use rules::{Plan, rules};
+pub use smaller_side::SmallerSide;
 pub use start::starting_points;
 pub use stopping::{StopReason, Stopping};
 pub use uniqueness::unidentified;

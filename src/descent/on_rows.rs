@@ -33,7 +33,9 @@ impl Solvable for FromRows<Squared> {
         let (x, penalty) =
             (cx.rows()?.x.of_columns(columns)?, objective.penalty.of_columns(columns));
         let mut gram = Subproblem::of(objective, &x, 0, &penalty).gram(cx)?;
-        gram.iter_mut().for_each(|gram| penalty.trust_covered(gram));
+        if let Some(gram) = &mut gram {
+            penalty.trust_covered(gram);
+        }
         Ok(gram)
     }
 }

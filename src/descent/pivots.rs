@@ -113,12 +113,12 @@ impl<'a> Pivots<'a> {
         let length = first.map_or(most, |first| first.length);
         if length.is_finite() {
             for (j, change) in moves() {
-                let moved = self.coef[j] + length * change;
+                let value = self.coef[j] + length * change;
                 // One that ties with the first keeps its sign, and leaves next.
                 let has_crossed =
-                    self.objective.penalty.has_corner(j) && moved * self.coef[j].signum() <= 0.0;
+                    self.objective.penalty.has_corner(j) && value * self.coef[j].signum() <= 0.0;
                 self.coef[j] =
-                    if has_crossed { INFINITESIMAL.copysign(self.coef[j]) } else { moved };
+                    if has_crossed { INFINITESIMAL.copysign(self.coef[j]) } else { value };
             }
         }
         let place = first.and_then(|first| self.free.iter().position(|&j| j == first.column));
@@ -139,7 +139,9 @@ impl<'a> Pivots<'a> {
             self.factor.solve(&mut direction);
             let (length, Some(place)) = self.advance(&direction, 1.0) else { return };
             downhill.remove(place);
-            downhill.iter_mut().for_each(|slope| *slope *= 1.0 - length);
+            for slope in &mut downhill {
+                *slope *= 1.0 - length;
+            }
         }
     }
 

@@ -1,4 +1,4 @@
-//! Asks Linux for huge pages for large allocations, as NumPy does. With 4 kB pages, first touching
+//! Asks Linux for huge pages for large allocations, as `numpy` does. With 4 kB pages, first touching
 //! the matrices of a wide fit takes as long as factoring them.
 #![allow(unsafe_code)]
 

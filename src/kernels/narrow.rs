@@ -8,8 +8,8 @@ use std::ops::Range;
 
 use pulp::{Simd, WithSimd};
 
-use super::prefetch::{LINE_BYTES, fetch};
-use super::shuffle::columns_of;
+use super::prefetch::{LINE_BYTES, fetch_near};
+use super::shuffle::deal;
 use super::{Aligned, Block, Prefetch, SimdPath, Triangle};
 
 /// The vectors of each column that are taken together.
@@ -36,7 +36,7 @@ pub struct Narrow {
 }
 
 impl Narrow {
-    pub const WIDTHS: Range<usize> = 2..41;
+    pub const WIDTHS: Range<usize> = 2..23;
     pub const BLOCK_ROWS: usize = 512;
     /// Whole vectors are loaded from each row, so this many rows must follow those that are added.
     pub const SPARE_ROWS: usize = MOST_LANES;
@@ -117,7 +117,7 @@ impl WithSimd for Pass<'_> {
                     };
                     ahead.tick();
                     for line in (0..size_of_val(&own)).step_by(LINE_BYTES) {
-                        fetch(later.addr() + line);
+                        fetch_near(later.addr() + line);
                     }
                     let origin = simd.splat_f64s(origin);
                     let [a, b, c, d] = own;
@@ -162,11 +162,25 @@ fn vectors<S: Simd>(column: &[f64], first: usize, lead: usize) -> ([S::f64s; DEP
 
 #[inline(always)]
 fn transpose<S: Simd>(simd: S, by_row: &[f64], width: usize, out: &mut [[S::f64s; DEPTH]]) {
-    for (first, out) in (0..width).step_by(S::F64_LANES).zip(out.chunks_exact_mut(S::F64_LANES)) {
-        for k in 0..DEPTH {
-            let columns = columns_of(simd, &by_row[k * S::F64_LANES * width + first..], width);
-            for j in 0..S::F64_LANES {
-                out[j][k] = columns[j];
+    macro_rules! deal {
+        ($first:expr, $count:expr, $stride:expr, $kept:expr) => {
+            for k in 0..DEPTH {
+                let columns =
+                    deal(simd, &by_row[k * S::F64_LANES * width + $first..], $count, $stride);
+                for (out, column) in out[$first..][..$kept].iter_mut().zip(columns) {
+                    out[k] = column;
+                }
+            }
+        };
+    }
+    // Spelled out, so that no shuffle is compiled for a column that isn't there.
+    match width {
+        2 => deal!(0, 2, S::F64_LANES, 2),
+        4 => deal!(0, 4, S::F64_LANES, 4),
+        3 if S::F64_LANES > 3 => deal!(0, S::F64_LANES, 3, 3),
+        _ => {
+            for first in (0..width).step_by(S::F64_LANES) {
+                deal!(first, S::F64_LANES, width, S::F64_LANES);
             }
         }
     }

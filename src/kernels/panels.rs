@@ -13,6 +13,8 @@ use super::{Block, Cells, ColumnsMut, Prefetch, SimdPath, Triangle};
 /// Rows between two prefetch ticks: one cache line of each streaming column.
 const UNROLL: usize = 8;
 const MOST_ROWS: usize = 256;
+/// Streaming columns that stay in the second-level cache while every panel passes them.
+const BAND: usize = 672;
 
 /// The vectors across a panel and the columns in a stream. Their product is the number of sums,
 /// which with the operands must leave a register spare, or the compiler spills one.
@@ -46,8 +48,14 @@ fn schedule(
     (panel, stream): (usize, usize),
     leading: usize,
     columns: usize,
-) -> impl Iterator<Item = (usize, impl ExactSizeIterator<Item = usize>)> {
-    (0..leading).step_by(panel).map(move |first| (first, (first..columns).step_by(stream)))
+) -> impl Iterator<Item = (usize, impl Iterator<Item = usize>)> {
+    (0..columns).step_by(BAND).flat_map(move |start| {
+        let end = columns.min(start + BAND);
+        let streams = move |first: usize| {
+            (first + start.saturating_sub(first).next_multiple_of(stream)..end).step_by(stream)
+        };
+        (0..leading.min(end)).step_by(panel).map(move |first| (first, streams(first)))
+    })
 }
 
 impl Panels {
@@ -59,7 +67,7 @@ impl Panels {
     pub fn new(path: SimdPath, leading: usize, columns: usize) -> Self {
         let widths = path.run(Widths);
         let tiles: usize =
-            schedule(widths, leading, columns).map(|(_, streams)| streams.len()).sum();
+            schedule(widths, leading, columns).map(|(_, streams)| streams.count()).sum();
         let (panel, sums) =
             (Aligned::zeros(MOST_ROWS * widths.0), Aligned::zeros(tiles * widths.0 * widths.1));
         Self { path, widths, leading, columns, panel, sums }

@@ -50,14 +50,25 @@ impl Prefetch {
     }
 }
 
+/// Into the second-level cache.
+#[inline(always)]
+pub(super) fn fetch(address: usize) {
+    hint::<2>(address);
+}
+
+/// Into the first-level cache.
+#[inline(always)]
+pub(super) fn fetch_near(address: usize) {
+    hint::<3>(address);
+}
+
 #[inline(always)]
 #[allow(unsafe_code, unused_variables)]
-pub(super) fn fetch(address: usize) {
+fn hint<const LOCALITY: i32>(address: usize) {
     // SAFETY: a prefetch is a hint that reads no value and faults at no address.
     #[cfg(target_arch = "x86_64")]
     unsafe {
-        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T1>(std::ptr::without_provenance(address));
+        std::arch::x86_64::_mm_prefetch::<LOCALITY>(std::ptr::without_provenance(address));
     }
     // SAFETY: as above.
     #[cfg(target_arch = "aarch64")]

@@ -1,22 +1,22 @@
-//! Turns a square of rows into columns, within the registers.
+//! Turns rows into columns, within the registers.
 
 use pulp::Simd;
 
-/// The leading columns of as many rows as a vector has lanes. Only that many entries are set.
+/// Deals the entries of `count` vectors, which start `stride` apart, round as many new ones.
+/// That is a power of 2, and constant where this is inlined.
 #[inline(always)]
-pub(super) fn columns_of<S: Simd>(simd: S, rows: &[f64], stride: usize) -> [S::f64s; 8] {
-    let (lanes, mut square) = (S::F64_LANES, [simd.splat_f64s(0.0); 8]);
-    let rows = &rows[..(lanes - 1) * stride + lanes];
-    for i in 0..lanes {
-        square[i] = S::as_simd_f64s(&rows[i * stride..][..lanes]).0[0];
+pub(super) fn deal<S: Simd>(simd: S, values: &[f64], count: usize, stride: usize) -> [S::f64s; 8] {
+    let mut vectors = [simd.splat_f64s(0.0); 8];
+    for (i, vector) in vectors[..count].iter_mut().enumerate() {
+        *vector = S::as_simd_f64s(&values[i * stride..][..S::F64_LANES]).0[0];
     }
-    for _ in 0..lanes.ilog2() {
-        let before = square;
-        for i in 0..lanes / 2 {
-            [square[i], square[i + lanes / 2]] = unzip(simd, [before[2 * i], before[2 * i + 1]]);
+    for _ in 0..count.ilog2() {
+        let before = vectors;
+        for i in 0..count / 2 {
+            [vectors[i], vectors[i + count / 2]] = unzip(simd, [before[2 * i], before[2 * i + 1]]);
         }
     }
-    square
+    vectors
 }
 
 /// The even entries of two vectors, and their odd ones.

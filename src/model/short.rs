@@ -1,10 +1,11 @@
 //! Tables with few rows for their columns, which "auto" solves from the rows.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use super::Schema;
 use super::problem::{AnyProblem, Findings, Problem, examine_rows};
-use crate::data::Rows;
+use crate::data::{Rows, Storage};
 use crate::descent::SmallerSide;
 use crate::error::Result;
 use crate::kernels::Workers;
@@ -13,7 +14,9 @@ use crate::objective::{
     Context, Coordinates, FromRows, Objective, Penalty, Profile, RowWeights, Squared,
 };
 use crate::settings::{Loss, Settings, Solver};
-use crate::solve::SMALL;
+
+/// With fewer columns the moments are as quick, and with more the factor takes seconds.
+const FEATURES: RangeInclusive<usize> = 25..=2 * MOST_FEATURES;
 
 /// `None` leaves the table to its moments, which settle any doubt about its rank.
 pub fn short_problem(
@@ -23,9 +26,14 @@ pub fn short_problem(
     workers: &Workers,
 ) -> Result<Option<AnyProblem>> {
     let features = rows.features();
-    let is_short = (SMALL + 1..=MOST_FEATURES).contains(&features)
-        && rows.len() <= 2 * features
-        && rows.columns() <= 2 * features;
+    let has_state = features <= MOST_FEATURES;
+    // Wider tables with fewer rows, corners or zeros have steps that suit them better.
+    let suits_wide = rows.len() > MOST_FEATURES
+        && matches!(rows.x.storage, Storage::Dense(_))
+        && Penalty::new(settings, 1).is_smooth();
+    let is_short = FEATURES.contains(&features)
+        && rows.len().max(rows.columns()) <= 2 * features
+        && (has_state || suits_wide);
     let is_plain = settings.method() == Solver::Auto
         && settings.loss == Loss::Squared
         && !schema.has_categories();
@@ -43,7 +51,7 @@ pub fn short_problem(
     };
     let profile = Profile::of_rows(rows, &weights, settings.fit_intercept, workers)?;
     let mut findings = Findings {
-        state: Some(State::Rows(kept.clone())),
+        state: has_state.then(|| State::Rows(kept.clone())),
         ..examine_rows(rows, &weights, &profile, schema, workers)?
     };
     let (source, penalty) = (FromRows { weights, loss: Squared }, Penalty::new(settings, features));
@@ -55,7 +63,7 @@ pub fn short_problem(
         else {
             return Ok(None);
         };
-        findings.rank = found.rank(settings.fit_intercept);
+        findings.rank = found.rank(settings.fit_intercept).filter(|_| has_state);
         side = Some(Arc::new(found));
     }
     Ok(Some(AnyProblem::Rows(Problem { objective, findings }, side)))

@@ -5,7 +5,7 @@ use ndarray::Array1;
 use super::Moments;
 use super::judge::{Standard, Verdict, judge};
 use super::level_sums::LevelSums;
-use super::passes::{self, Sums};
+use super::passes::{self, Sums, is_small};
 use super::residuals;
 use crate::data::{Encoding, Indicators, Rows, Sample, Storage};
 use crate::error::{Error, Result, require_memory};
@@ -15,8 +15,6 @@ use crate::kernels::{RoundedCholesky, Triangle, TwoWord, Workers, vectorised};
 const LARGEST_MAGNITUDE: f64 = 1e120;
 pub const SMALLEST_MAGNITUDE: f64 = 1e-120;
 
-/// Below this much work, two words cost next to nothing.
-const SMALL_BATCH: usize = 1 << 18;
 /// Beyond this many variances from the origin, centring would cancel more than a digit.
 const FARTHEST_MEAN: f64 = 16.0;
 
@@ -118,8 +116,9 @@ fn by(route: Route) -> impl Fn(Moments) -> Gathered {
 }
 
 fn suits_float64(rows: &Rows) -> bool {
-    let work = rows.len().saturating_mul((rows.columns() + 1).pow(2) + 32);
-    work > SMALL_BATCH && rows.len() > 2 * rows.features()
+    // Nearly square tables are seldom well conditioned, and small ones not worth the gamble.
+    let spare_rows = if rows.features() > 256 { rows.features() / 4 } else { rows.features() };
+    !is_small(rows) && rows.len() > rows.features() + spare_rows
 }
 
 /// The dummies are measured from 0, so that their sums are exact.

@@ -117,7 +117,7 @@ fn narrow(rows: &Rows, origin: &[f64], workers: &Workers) -> Result<Sums> {
             products.add(lines, chunk.start..rest.start, origin);
         }
         for_blocks(rows, rest, Narrow::BLOCK_ROWS, origin, workers, |_, block, ahead| {
-            products.add_block(block, ahead)
+            products.add_block(block, ahead);
         })?;
         Ok(Sums { rows: chunk.len(), products: products.finish(chunk.len(), rows.features() + 1) })
     })
@@ -136,12 +136,18 @@ pub fn scale_by_root_weights(block: &mut Block) {
     block.scale_by_first();
 }
 
+/// Whether two words cost next to nothing.
+pub fn is_small(rows: &Rows) -> bool {
+    rows.len().saturating_mul((rows.columns() + 1).pow(2) + 32) <= 1 << 18
+}
+
 pub fn two_word(rows: &Rows, origin: &[f64], workers: &Workers) -> Result<Sums> {
     let columns = rows.columns() + 1;
     let zeros = vec![0.0; rows.columns()];
     // The widest blocks are shortened so that an interrupt never waits long for one.
     let block_rows = ExactProducts::BLOCK_ROWS / (1 + rows.features() / 1024).min(2);
-    sum_chunks(rows, (chunk_rows(rows) / 4).max(block_rows), workers, |chunk| {
+    let chunk_rows = if is_small(rows) { rows.len() } else { chunk_rows(rows) / 4 };
+    sum_chunks(rows, chunk_rows.max(block_rows), workers, |chunk| {
         let mut sums = Sums::zeros(rows);
         let mut low = Block::new(block_rows.min(chunk.len()), columns);
         sums.rows = for_blocks(rows, chunk, block_rows, &zeros, workers, |first, high, _| {

@@ -81,7 +81,7 @@ impl KeptRows {
         let (all, end) = (self.block.by_column().reversed_axes(), self.features + 1);
         let [weights, x, y] = [0..1, 1..end, end..all.ncols()]
             .map(|columns| Table::from(all.slice(s![..self.rows, columns])));
-        let (gathered, ..) = Moments::gather(&Rows::screened(&x, &y, &weights), true, workers)?
+        let (gathered, ..) = Moments::gather(&Rows::screened(&x, &y, &weights), false, workers)?
             .expect("some row counts");
         let Self { weighted, weight_exponent, heaviest, .. } = *self;
         let epsilons = self.epsilons.clone();

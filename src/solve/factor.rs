@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::kernels::{RoundedCholesky, TwoWord, TwoWordVec, Workers};
 
 /// Up to this size, a factor in two words takes no time worth saving.
-pub const SMALL: usize = 64;
+const SMALL: usize = 64;
 /// Above this, each round of refinement on a float64 factor gains at least four digits.
 const LEAST_EIGENVALUE: f64 = 1e-9;
 const MOST_REFINEMENTS: usize = 6;

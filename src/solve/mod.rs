@@ -13,7 +13,7 @@ mod rescue;
 mod system;
 
 pub use dependence::Dependence;
-pub use factor::{Factor, SMALL, Workspace, is_clear};
+pub use factor::{Factor, Workspace, is_clear};
 pub use gram::Gram;
 pub use inverse::Inverse;
 pub use rescue::LEAST_SIGNAL;
