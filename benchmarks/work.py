@@ -10,7 +10,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import nnls
-from sklearn.linear_model import HuberRegressor, Lasso, LassoLars, LinearRegression, Ridge
+from scipy.signal import lfilter
+from sklearn.linear_model import (
+    HuberRegressor,
+    Lasso,
+    LassoCV,
+    LassoLars,
+    LinearRegression,
+    Ridge,
+    RidgeCV,
+)
+from sklearn.model_selection import KFold
 
 from gradfit import RankWarning, Regressor
 
@@ -89,11 +99,15 @@ def hard_data(bench: Bench) -> Iterator[Case]:
     yield fits("Huber, heavy tails", X, y, Regressor(loss="huber"), HuberRegressor(), 1e-2)
 
 
+def correlated(rows: int, columns: int) -> np.ndarray:
+    """Columns i and j have the correlation 0.9^|i - j|."""
+    noise = normal(rows, columns)
+    noise[:, 1:] *= (1 - 0.9**2) ** 0.5
+    return np.ascontiguousarray(lfilter([1], [1, -0.9], noise))
+
+
 def penalties(bench: Bench) -> Iterator[Case]:
-    # Columns i and j have the correlation 0.9^|i - j|, and one in five matters.
-    rows, columns = bench.rows(200_000), bench.columns(100)
-    gaps = np.abs(np.subtract.outer(range(columns), range(columns)))
-    X = normal(rows, columns) @ np.linalg.cholesky(0.9**gaps).T
+    X = correlated(bench.rows(200_000), bench.columns(100))
     ours, peer = Regressor(alpha=0.01, l1_ratio=1), Lasso(alpha=0.01, precompute=True)
     # Lasso's default tolerance leaves it short of the optimum.
     yield fits("lasso, correlated", X, target(X[:, ::5]), ours, peer, 1e-2)
@@ -151,6 +165,32 @@ def short_penalties(bench: Bench) -> Iterator[Case]:
     )
 
 
+def path(X: np.ndarray, l1_ratio: float) -> Case:
+    """On the same folds and grid. The peer's default tolerance leaves it short of the optimum."""
+    y, folds = target(X[:, :: X.shape[1] // 20], noise=3), KFold(5)
+    ours = Regressor(alpha="cv", l1_ratio=l1_ratio, cv=folds, standardize=False)
+    alphas = ours.fit(X, y).path_.alphas
+    if l1_ratio:
+        name, peer = "lasso", LassoCV(alphas=alphas, cv=folds)
+    else:
+        scaled = alphas * len(X) * 4 / 5
+        name, peer = "ridge", RidgeCV(scaled, cv=folds, scoring="neg_mean_squared_error")
+    work = f"cross-validated {name}, {shape(*X.shape)}"
+    return Case(
+        work, lambda: ours.fit(X, y), f"`{type(peer).__name__}`", lambda: peer.fit(X, y), 0.1
+    )
+
+
+def paths(bench: Bench) -> Iterator[Case]:
+    for rows, columns, l1_ratio in [
+        (200_000, 100, 1),
+        (10_000, 1000, 1),
+        (500, 5000, 1),
+        (200_000, 100, 0),
+    ]:
+        yield path(correlated(bench.rows(rows), bench.columns(columns)), l1_ratio)
+
+
 GROUPS: list[Callable[[Bench], Iterator[Case]]] = [
     prediction,
     textbook,
@@ -158,6 +198,7 @@ GROUPS: list[Callable[[Bench], Iterator[Case]]] = [
     many_columns,
     penalties,
     short_penalties,
+    paths,
 ]
 
 

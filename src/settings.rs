@@ -52,6 +52,14 @@ pub enum Unseen {
     Mean,
 }
 
+/// Which alpha cross-validation takes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Choice {
+    Lowest,
+    /// The largest within a standard error of the lowest.
+    WithinOneError,
+}
+
 /// The settings of a fit.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
@@ -67,6 +75,12 @@ pub struct Settings {
     pub fit_intercept: bool,
     /// One value for all columns, or one for each.
     pub alpha: Array1<f64>,
+    /// With one, `alpha` is the unit that the grid is measured in.
+    pub choice: Option<Choice>,
+    /// The number of folds, or `None` if they come with the rows.
+    pub cv: Option<usize>,
+    /// `None` is yes if alpha is chosen.
+    pub standardize: Option<bool>,
     pub l1_ratio: f64,
     pub positive: bool,
     pub loss: Loss,
@@ -99,6 +113,9 @@ impl Default for Settings {
             random_state: None,
             fit_intercept: true,
             alpha: Array1::zeros(1),
+            choice: None,
+            cv: Some(5),
+            standardize: None,
             l1_ratio: 0.0,
             positive: false,
             loss: Loss::Squared,
@@ -149,6 +166,13 @@ impl Settings {
             require(alpha >= 0.0 && alpha.is_finite(), "alpha", alpha, "finite and 0 or more")?;
         }
         require((0.0..=1.0).contains(&self.l1_ratio), "l1_ratio", self.l1_ratio, "from 0 to 1")?;
+        require(self.cv.is_none_or(|folds| folds >= 2), "cv", self.folds(), "at least 2 folds")?;
+        require(
+            self.choice.is_none() || self.loss == Loss::Squared,
+            "alpha",
+            "cv",
+            "a number with loss=\"huber\"; search for one with GridSearchCV",
+        )?;
         match &self.init {
             Init::Zeros | Init::Random => Ok(()),
             Init::Constant(value) => require(value.is_finite(), "init", value, "finite"),
@@ -198,27 +222,53 @@ impl Settings {
     #[must_use]
     pub fn descending_as(&self, other: &Self) -> Self {
         let Self {
-            fit_intercept,
-            alpha,
-            l1_ratio,
-            positive,
-            loss,
-            missing,
-            categorical,
-            n_jobs,
+            solver,
+            learning_rate,
+            max_iter,
+            tol,
+            patience,
+            init,
+            batch_size,
+            random_state,
             ..
-        } = self.clone();
+        } = other.clone();
+        let random_state = if self.choice.is_some() { self.random_state } else { random_state };
         Self {
-            fit_intercept,
-            alpha,
-            l1_ratio,
-            positive,
-            loss,
-            missing,
-            categorical,
-            n_jobs,
-            ..other.clone()
+            solver,
+            learning_rate,
+            max_iter,
+            tol,
+            patience,
+            init,
+            batch_size,
+            random_state,
+            ..self.clone()
         }
+    }
+
+    /// The same, with alpha as a number.
+    pub(crate) fn at(&self, alpha: f64) -> Self {
+        let standardize = Some(self.standardizes());
+        Self { alpha: Array1::from_elem(1, alpha), choice: None, standardize, ..self.clone() }
+    }
+
+    pub fn standardizes(&self) -> bool {
+        self.standardize.unwrap_or(self.choice.is_some())
+    }
+
+    pub(crate) fn folds(&self) -> usize {
+        self.cv.unwrap_or(0)
+    }
+
+    /// Why the textbook's errors don't hold, if they don't.
+    pub(crate) fn bars_errors(&self) -> Option<&'static str> {
+        [
+            (self.loss == Loss::Huber, "classical errors don't hold for a robust fit; refit with loss=\"squared\", or bootstrap this one"),
+            (self.is_penalised(), "a penalised fit is biased, so classical errors don't hold; refit with alpha=0"),
+            (self.positive, "classical errors don't hold for a constrained fit; refit with positive=False"),
+        ]
+        .into_iter()
+        .find_map(|(holds, reason)| holds.then_some(reason))
     }
 
     pub(crate) fn is_penalised(&self) -> bool {
@@ -260,7 +310,7 @@ impl Settings {
     pub(crate) fn difference(&self, other: &Self) -> Option<&'static str> {
         macro_rules! first_of {
             ($($field:ident),*) => {{
-                let Self { $($field,)* n_jobs: _, random_state: _, categorical: _ } = self;
+                let Self { $($field,)* n_jobs: _, random_state: _, categorical: _, choice: _ } = self;
                 [$((*$field != other.$field).then_some(stringify!($field))),*].into_iter().flatten().next()
             }};
         }
@@ -274,10 +324,13 @@ impl Settings {
             batch_size,
             fit_intercept,
             alpha,
+            cv,
+            standardize,
             l1_ratio,
             positive,
             loss,
             missing
         )
+        .or((self.choice != other.choice).then_some("alpha"))
     }
 }

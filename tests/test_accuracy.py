@@ -48,11 +48,12 @@ def first_in_float64(p):
     return bisect.bisect(range(len(X)), False, lo=p + 2, key=is_past)
 
 
-@pytest.mark.parametrize("p", [1, 3, 20, 24])
+@pytest.mark.parametrize("p", [1, 3, 20, 24, 64])
 def test_both_sides_of_the_switch_to_float64_keep_their_digits(p):
     X, y = ordinary(np.random.default_rng(0), 20_000, p)
     switch = first_in_float64(p)
-    for n, expected in [(switch - 1, "TwoWord"), (switch, "Float64")]:
+    below = None if p > 24 and switch - 1 <= 2 * p else "TwoWord"  # A short table gathers nothing.
+    for n, expected in [(switch - 1, below), (switch, "Float64")]:
         model = Regressor().fit(X[:n], y[:n])
         assert route(model) == expected
         assert_exact(model, X[:n], y[:n])

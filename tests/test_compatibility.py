@@ -90,7 +90,8 @@ def try_together(pair, path):
 
     target = 1 if "several targets" in pair else None
     if "summary" in pair:
-        assert (model.summary(target).std_err > 0).all()
+        has_errors = not settings.keys() & {"alpha", "positive", "loss"}
+        assert set(model.summary(target).std_err > 0) == {has_errors}
     if "predict_interval" in pair:
         bounds = model.predict_interval(as_input(X), sample_weight=weights, target=target)
         assert (np.diff(np.asarray(bounds)) > 0).all()
@@ -104,6 +105,12 @@ def try_together(pair, path):
     predicted = model.predict(as_frame(X) if "lazy X" in pair else as_input(X))
     if "x0[a]" in model.coef_names_:
         X = np.c_[1 - X[:, 0], X]
+    if settings.get("alpha") == "cv":
+        model.set_params(**model.best_params_)
+    if model.standardize is True and model.alpha:  # The same penalty, in the columns' own units.
+        scales = np.sqrt(np.diag(np.cov(X.T, aweights=weights, ddof=0)))
+        scales[: 2 * ("categories" in pair)] = 1
+        model.set_params(alpha=model.alpha * scales ** (2 - model.l1_ratio))
     stays_noisy = sgd and ("partial_fit" in pair or "learning_rate" in settings)
     assert optimality_gap(model, X, y, weights) < (0.1 if stays_noisy else 1e-3 if sgd else 1e-7)
     assert_allclose(predicted, X @ model.coef_.T + model.intercept_, atol=1e-12)
@@ -134,6 +141,10 @@ def other_pairs():
 def test_every_setting_works_with_every_other(pair, tmp_path):
     if pair == ('solver="sgd"', "learning_rate=0.1"):  # At a fixed rate SGD never settles.
         pair += ("tol=None",)
+    if pair == ('alpha="cv"', 'loss="huber"'):
+        with pytest.raises(ValueError, match="huber"):
+            try_together(pair, tmp_path / "model")
+        return
     try_together(pair, tmp_path / "model")
 
 

@@ -14,6 +14,7 @@ import pytest
 import scipy.sparse
 import statsmodels.api as sm
 from matplotlib.contour import ContourSet
+from numpy.testing import assert_allclose
 
 from gradfit import Regressor, plot
 from reference import HOURS, SCORES, G, R, U
@@ -293,3 +294,15 @@ def test_the_script_draws_every_picture_in_the_tutorial(tmp_path):
     lines = (root / "docs/tutorial.md").read_text(encoding="utf-8").splitlines()
     shown = {line.rpartition("/")[2].rstrip(")") for line in lines if line.startswith("![")}
     assert {path.name for path in tmp_path.iterdir()} == shown
+
+
+def test_the_path_names_its_coefficients_as_text_and_marks_the_choice(rng):
+    X = pd.DataFrame(rng.normal(size=(50, 2)), columns=["$a_$", "_b"])
+    model = Regressor(alpha="cv", l1_ratio=1).fit(X, X @ [3, 1] + rng.normal(size=50))
+    ax = plot.path(model)
+    ax.figure.canvas.draw()
+    assert [text.get_text() for text in ax.get_legend().get_texts()][:2] == ["$a_$", "_b"]
+    assert ax.lines[-1].get_xdata()[0] == model.best_params_["alpha"]
+    assert_allclose(ax.lines[0].get_ydata(), model.path_.coef[:, 0])
+    with pytest.raises(ValueError, match="cv"):
+        plot.path(Regressor().fit(X, X["_b"]))

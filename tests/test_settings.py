@@ -57,6 +57,8 @@ def test_the_defaults_are_the_documented_ones():
         "fit_intercept": True,
         "alpha": 0,
         "l1_ratio": 0,
+        "cv": 5,
+        "standardize": "auto",
         "positive": False,
         "loss": "squared",
         "missing": "raise",

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, sparse
 from sklearn.linear_model import LassoLars, Ridge
 
+from checks import assert_exact
 from fitting import assert_same_fit, noisy, optimality_gap, streamed
 from gradfit import RankWarning, Regressor
 
@@ -28,6 +29,20 @@ def test_the_rows_give_the_answer_of_the_moments(shape, alpha, fit_intercept):
     assert_allclose(model.predict(X), expected.predict(X), atol=1e-6)
     assert model.rank_ == min(shape[0] - fit_intercept, shape[1])
     assert (model.n_iter_, model.converged_) == (1, True)
+
+
+@pytest.mark.parametrize("offset", [1e7, 1e10, 1e13])
+def test_offsets_cost_no_digits(offset):
+    X, y, _ = noisy(40, 25)
+    assert_exact(Regressor(tol=1e-20).fit(X + offset, y), X + offset, y)
+
+
+@pytest.mark.parametrize("heaviest", [1e7, 1e30])
+def test_one_heavy_row_costs_no_digits(heaviest):
+    (X, y, _), weights = noisy(2, 25), np.array([heaviest, 1])
+    step, share = X[1] - X[0], heaviest / (heaviest + 1) ** 2
+    expected = share * step * (y[1] - y[0]) / (share * step @ step + 1e-8)
+    assert_allclose(Regressor(alpha=1e-8).fit(X, y, weights).coef_, expected, rtol=1e-11)
 
 
 def test_the_answer_is_lapacks_of_least_norm_and_scikit_learns_ridge():

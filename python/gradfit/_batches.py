@@ -1,5 +1,6 @@
 """Turns the arguments of a method into tables whose rows and columns match."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,8 @@ class Batch(NamedTuple):
     x: Table
     y: Table
     weights: Table | None
+    groups: Table | None = None
+    splits: Sequence[Any] = ()
 
 
 def column_names(value: Any) -> list[str] | None:
@@ -96,6 +99,19 @@ def _weights(source: Table | Source, sample_weight: Any) -> Table | None:
     return _companion(source, sample_weight, "sample_weight", _UNFITTED, False)
 
 
+def _groups(source: Table | Source, groups: Any, core: _core.Regressor) -> Table:
+    if not core.chooses_alpha:
+        raise ValueError('groups are kept whole by folds, so they need alpha="cv" or "cv-1se"')
+    labels = None if isinstance(source, Table) else source.labels
+    if isinstance(groups, str):
+        positions = _core.positions_of([groups], labels or [], "groups")
+    else:
+        source, positions = open_source(groups, "groups", by_column=True), [0]
+    if isinstance(source, Table) or not (isinstance(groups, str) or source.shape[1] == 1):
+        raise InputTypeError("groups must be one column's name, or one label for each row")
+    return source.table(positions, [0])
+
+
 def read_features(
     X: Any, core: _core.Regressor, sample_weight: Any = None
 ) -> tuple[Table, Table | None]:
@@ -116,7 +132,13 @@ def read_features(
 
 
 def read_batch(
-    X: Any, y: Any, sample_weight: Any, core: _core.Regressor, *, exact: bool = False
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    core: _core.Regressor,
+    *,
+    exact: bool = False,
+    groups: Any = None,
 ) -> Batch:
     """Match the columns to any that `core` has. With `exact`, a frame may have no others."""
     source = open_source(X, "X", by_column=core.expects_categories)
@@ -125,4 +147,9 @@ def read_batch(
     if type(X) is not np.ndarray or sample_weight is not None:
         check_indexes({"X": X, "y": y, "sample_weight": sample_weight})
     targets, weights = _companion(source, y, "y", core, exact), _weights(source, sample_weight)
-    return Batch(_features(source, core, y, sample_weight, exact=exact), targets, weights)
+    if groups is None:
+        return Batch(_features(source, core, y, sample_weight, exact=exact), targets, weights)
+    check_indexes({"X": X, "groups": groups})
+    hidden = groups if isinstance(groups, str) and groups not in core.categorical else None
+    x = _features(source, core, y, sample_weight, hidden, exact=exact)
+    return Batch(x, targets, weights, _groups(source, groups, core))

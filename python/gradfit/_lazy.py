@@ -38,6 +38,7 @@ def add_rows(
     y: Any,
     sample_weight: Any,
     reporter: Reporter,
+    groups: Any = None,
 ) -> tuple[_core.Regressor, str]:
     """Return `core` with all the rows added, unsolved, and the library to write advice for."""
     for name, value in (("solver", "sgd"), ("loss", "huber")):
@@ -46,6 +47,13 @@ def add_rows(
                 f'a fit with {name}="{value}" needs many passes over the rows, and a lazy or '
                 "Dask source gets one; change that, or collect the data if they fit in memory"
             )
+    if core.needs_splits:
+        raise ValueError("a splitter needs the rows in memory; give cv a number of folds")
+    if groups is not None and (library_of(X) == "dask" or not isinstance(groups, str)):
+        raise ValueError(
+            "for a lazy source, groups must be a column's name. Dask data take none: "
+            "pass (part.compute() for part in X.partitions) as X"
+        )
     if library_of(X) == "dask":
         from gradfit import _dask
 
@@ -60,7 +68,7 @@ def add_rows(
     rows = 0
     for frame in _batches(X):
         try:
-            batch = read_batch(frame, y, sample_weight, core, exact=True)
+            batch = read_batch(frame, y, sample_weight, core, exact=True, groups=groups)
             core = core.partial_fit(core, batch, None) or core
         except ValueError as error:
             raise type(error)(f"in the batch that starts at row {rows:,}: {error}") from error

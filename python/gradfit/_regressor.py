@@ -14,8 +14,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gradfit import _core, _lazy, _saving, _sklearn
-from gradfit._batches import read_batch, read_features
+from gradfit._batches import Batch, read_batch, read_features
 from gradfit._errors import DivergenceError, NotFittedError, UnsolvedDivergenceError
+from gradfit._folds import Path, with_splits
 from gradfit._progress import Reporter
 from gradfit._sources import is_lazy, is_record
 from gradfit._summary import Summary
@@ -63,12 +64,18 @@ class Regressor:
     batch_size : int
         Rows to a mini-batch, for "sgd".
     random_state : int or NumPy generator, optional
-        Seeds "sgd" and ``init="random"``.
+        Seeds "sgd" and ``init="random"``, and varies the folds.
     fit_intercept : bool
-    alpha : float or array of shape (n_features,)
-        The penalty's strength. The intercept is never penalised.
+    alpha : float, array of shape (n_features,), "cv" or "cv-1se"
+        The penalty's strength. "cv" takes the value with the lowest cross-validated error, and
+        "cv-1se" the largest within a standard error of that. The intercept is never penalised.
     l1_ratio : float
         0 is ridge, and 1 is the lasso.
+    cv : int or scikit-learn splitter
+        The folds that choose alpha.
+    standardize : "auto" or bool
+        Whether the penalty acts on numeric columns scaled to a standard deviation of 1. "auto" is
+        yes if alpha is chosen. The coefficients are in your units either way.
     positive : bool
         Keep the coefficients at or above 0.
     loss : {"squared", "huber"}
@@ -114,8 +121,10 @@ class Regressor:
         batch_size: int = 32,
         random_state: int | np.random.Generator | np.random.RandomState | None = None,
         fit_intercept: bool = True,
-        alpha: ArrayLike = 0.0,
+        alpha: ArrayLike | Literal["cv", "cv-1se"] = 0.0,
         l1_ratio: float = 0.0,
+        cv: Any = 5,
+        standardize: bool | Literal["auto"] = "auto",
         positive: bool = False,
         loss: Literal["squared", "huber"] = "squared",
         missing: Literal["raise", "drop"] = "raise",
@@ -135,6 +144,8 @@ class Regressor:
         self.fit_intercept = fit_intercept
         self.alpha = alpha
         self.l1_ratio = l1_ratio
+        self.cv = cv
+        self.standardize = standardize
         self.positive = positive
         self.loss = loss
         self.missing = missing
@@ -143,7 +154,7 @@ class Regressor:
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Fit the model. If that fails, an earlier fit stays as it was.
 
         Parameters
@@ -152,19 +163,21 @@ class Regressor:
             A frame's columns may hold numbers, text, categories, dates and durations.
         y : array of shape (n,) or (n, n_targets), or the name or names of columns of X
         sample_weight : array of shape (n,), number or column name, optional
+        groups : labels of shape (n,) or column name, optional
+            Rows with one label stay in one fold.
         """
         core = _core.Regressor(vars(self))
         with Reporter(self.verbose, self.max_iter) as reporter:
             if is_lazy(X):
                 core, library = _lazy.add_rows(
-                    self.get_params(), core, X, y, sample_weight, reporter
+                    self.get_params(), core, X, y, sample_weight, reporter, groups
                 )
                 if not core.rows_seen:
                     raise ValueError("X is empty, or no row is complete and of positive weight")
                 core.vet(None, library)
                 core.solve(vars(self), reporter)
             else:
-                core = core.fit(read_batch(X, y, sample_weight, core), reporter)
+                core = core.fit(self._read(X, y, sample_weight, core, groups), reporter)
             reporter.finish(core.n_iter)
         self._check_labelled_settings(core)
         core.warn_of_shortcomings()
@@ -214,7 +227,7 @@ class Regressor:
         The model is left alone. A rate that diverges runs until the loss overflows.
         """
         core = _core.Regressor(vars(self))
-        steps = core.steps(batch := read_batch(X, y, sample_weight, core))
+        steps = core.steps(batch := self._read(X, y, sample_weight, core))
         if batch.y.flat:
             return (Step(i, w[0], float(b[0]), loss, g[0]) for i, w, b, loss, g in steps)
         return map(Step._make, steps)
@@ -309,6 +322,19 @@ class Regressor:
         return scale
 
     @property
+    def best_params_(self) -> dict[str, Any]:
+        """After cross-validation, the settings that repeat the chosen fit."""
+        alpha, standardize, _ = self._path()
+        return self.get_params() | {"alpha": alpha, "standardize": standardize}
+
+    @property
+    def path_(self) -> Path:
+        """After cross-validation, the `alphas` with their `coef`, `intercept` and `mse`."""
+        alphas, coef, intercept, mse = self._path()[2]
+        target = 0 if self._learned().flat_target else slice(None)
+        return Path(alphas, coef[:, target], intercept[:, target], mse)
+
+    @property
     def n_iter_(self) -> int:
         """The number of steps taken."""
         return self._attributes().n_iter
@@ -395,6 +421,17 @@ class Regressor:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._restore(state["_fitted"])
+
+    def _read(
+        self, X: Any, y: Any, sample_weight: Any, core: _core.Regressor, groups: Any = None
+    ) -> Batch:
+        batch = read_batch(X, y, sample_weight, core, groups=groups)
+        return with_splits(batch, self.cv) if core.needs_splits else batch
+
+    def _path(self) -> tuple[float, bool, tuple[Floats, Floats, Floats, Floats]]:
+        if (path := self._attributes().path) is None:
+            raise AttributeError('there is a path only after a fit with alpha="cv" or "cv-1se"')
+        return path
 
     def _to_bytes(self) -> bytes:
         if self._fitted is not None and self._is_unread:

@@ -27,6 +27,10 @@ def _encoded(name: str, value: Any) -> Any:
         return {"RandomState": _encoded(name, value.get_state(legacy=False))}
     if isinstance(value, np.random.Generator):
         return {"Generator": _encoded(name, value.bit_generator.state)}
+    if name == "cv" and type(value).__module__.startswith("sklearn.model_selection"):
+        return {"splitter": type(value).__name__, "fields": _encoded("cv", vars(value))}
+    if name == "cv" and isinstance(value, np.ndarray):
+        return {"rows": value.tolist()}
     if name == "categorical" and hasattr(value, "tolist"):
         return value.tolist()
     if isinstance(value, np.ndarray) and value.dtype.kind == "u":
@@ -48,6 +52,10 @@ def _decoded(value: Any) -> Any:
             return {key: _decoded(item) for key, item in items.items()}
         case {"tuple": list(items)}:
             return tuple(map(_decoded, items))
+        case {"rows": list(items)}:
+            return np.array(items)
+        case {"splitter": str(kind), "fields": fields}:
+            return _splitter(kind, _decoded(fields))
         case {"array": items}:
             return np.array(items, dtype=np.float64)
         case {"unsigned": items, "bytes": int(size)}:
@@ -61,6 +69,18 @@ def _decoded(value: Any) -> Any:
         case list(items):
             return list(map(_decoded, items))
     return value
+
+
+def _splitter(kind: str, fields: dict[str, Any]) -> Any:
+    """Rebuild one of scikit-learn's own, which hold only their settings, and run no code."""
+    from sklearn import model_selection
+
+    cls = getattr(model_selection, kind)
+    if not hasattr(cls, "get_n_splits"):
+        raise ValueError(f"{kind} is not a splitter")
+    splitter = object.__new__(cls)
+    vars(splitter).update(fields)
+    return splitter
 
 
 def _bit_generator(state: dict[str, Any]) -> Any:

@@ -38,7 +38,11 @@ def tags_before_1_6(model: Regressor) -> dict[str, Any]:
 def penalty(model: Regressor) -> str | None:
     """scikit-learn's word for the penalty. By "l1", `SelectFromModel` keeps a lasso's nonzeros."""
     kinds: dict[float, str] = {0: "l2", 1: "l1"}
-    return kinds.get(model.l1_ratio, "elasticnet") if np.any(model.alpha) else None
+    return (
+        kinds.get(model.l1_ratio, "elasticnet")
+        if isinstance(model.alpha, str) or np.any(model.alpha)
+        else None
+    )
 
 
 def routing(model: Regressor) -> Any:
@@ -49,6 +53,7 @@ def routing(model: Regressor) -> Any:
     for method in ("fit", "partial_fit", "score"):
         alias = (model._weight_requests or {}).get(method)
         getattr(request, method).add_request(param="sample_weight", alias=alias)
+    request.fit.add_request(param="groups", alias=isinstance(model.alpha, str))
     return request
 
 

@@ -31,6 +31,7 @@ class Summary:
     p: Floats
     sigma: float
     n_samples: int
+    n_nonzero: int
     df_model: int
     df_resid: int
     r2: float
@@ -57,17 +58,28 @@ class Summary:
             for name, values in zip(self.names, columns, strict=True)
         ]
 
+    def _has_errors(self) -> bool:
+        return bool(self.df_model or self.df_resid)
+
     def _title(self) -> str:
-        return f"Least-squares fit of {self.target} on {self.n_samples:,} rows"
+        kind = "Least-squares fit" if self._has_errors() else "Fit"
+        return f"{kind} of {self.target} on {self.n_samples:,} rows"
 
     def _footer(self) -> list[str]:
         sigma, r2, adjusted, f, p = (
             _number(value, 4) for value in (self.sigma, self.r2, self.r2_adj, self.f, self.f_p)
         )
-        return [
+        classical = [
             f"Residual standard error {sigma} on {self.df_resid:,} degrees of freedom",
             f"R-squared {r2}, adjusted {adjusted}",
             f"F {f} on {self.df_model:,} and {self.df_resid:,} degrees of freedom, p {p}",
+        ]
+        return [
+            *(
+                classical
+                if self._has_errors()
+                else [f"R-squared {r2}, with {self.n_nonzero:,} nonzero coefficients"]
+            ),
             *[f"Baseline levels: {', '.join(self.baselines)}"] * bool(self.baselines),
             *self.notes,
         ]

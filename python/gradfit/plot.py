@@ -21,11 +21,12 @@ except ModuleNotFoundError as error:
         'gradfit.plot needs matplotlib: pip install "gradfit[plot]"', name=error.name
     ) from error
 
-__all__ = ["descent", "fit", "loss", "residuals"]
+__all__ = ["descent", "fit", "loss", "path", "residuals"]
 
 _Floats = NDArray[np.float64]
 
 _MOST_POINTS = 2_000  # More would merge into a blot, so their density is drawn instead.
+_MOST_NAMED = 10
 _CATEGORY = "text or categories"
 # The density starts well clear of white, so that a lone outlier shows.
 _DENSITY = LinearSegmentedColormap.from_list("density", ["#a6cbe8", "#08306b"])
@@ -135,6 +136,38 @@ def loss(*models: Regressor, ax: Axes | None = None) -> Axes:
     return ax
 
 
+def path(model: Regressor, *, target: int | str | None = None, ax: Axes | None = None) -> Axes:
+    """Draw the coefficients against alpha, over the cross-validated error and its band.
+
+    The ten largest coefficients are named. A dashed line marks the chosen alpha.
+
+    Parameters
+    ----------
+    model : Regressor
+        A model fitted with ``alpha="cv"`` or ``"cv-1se"``.
+    target, ax
+        As in `fit`. The error is drawn on a twin of the Axes.
+    """
+    if (found := model._answer().path) is None:
+        raise ValueError('plot.path needs a model that was fitted with alpha="cv" or "cv-1se"')
+    chosen, _, (alphas, coef, _, mse) = found
+    coef, ax = coef[:, model._answer().pick_target(target)], _labelled(ax, "alpha", "coefficient")
+    order = np.argsort(-abs(coef).max(axis=0), kind="stable")
+    ax.plot(alphas, coef[:, order[_MOST_NAMED:_MOST_POINTS]], color="0.8", linewidth=0.6)
+    lines = ax.plot(alphas, coef[:, order[:_MOST_NAMED]])
+    lines.append(ax.axvline(chosen, color="k", linestyle="--", linewidth=1))
+    errors, mean = ax.twinx(), mse.mean(axis=1)
+    margin = mse.std(axis=1) / max(mse.shape[1] - 1, 1) ** 0.5
+    errors.fill_between(alphas, mean - margin, mean + margin, color="k", alpha=0.1, linewidth=0)
+    lines += errors.plot(alphas, mean, "k:", linewidth=2)
+    errors.set(xscale="log", ylabel="cross-validated MSE")
+    labels = [*model.coef_names_[order[:_MOST_NAMED]], f"chosen: {chosen:.3g}", "MSE ± its error"]
+    legend = ax.legend(lines, labels, loc="upper center", bbox_to_anchor=(0.5, -0.15), ncols=3)
+    for text in legend.get_texts():
+        text.set(parse_math=False, usetex=False)
+    return ax
+
+
 def descent(model: Regressor, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     """Draw the contours of the loss over slope and intercept, and the path that descent takes.
 
@@ -151,7 +184,11 @@ def descent(model: Regressor, X: Any, y: Any, *, ax: Axes | None = None) -> Axes
         As in `fit`.
     """
     core = _core.Regressor(vars(model))
-    batch = read_batch(X, y, None, model._fitted or core)
+    batch = (
+        model._read(X, y, None, core)
+        if core.needs_splits
+        else read_batch(X, y, None, model._fitted or core)
+    )
     features, targets = batch.x.shape[1], batch.y.shape[1]
     if (features, targets) != (1, 1):
         raise ValueError(

@@ -7,6 +7,28 @@ pub struct Batch<'a> {
     pub(crate) x: Table<'a>,
     pub(crate) y: Table<'a>,
     pub(crate) weights: Option<Table<'a>>,
+    /// One column of codes.
+    pub(crate) groups: Option<Table<'a>>,
+    pub(crate) splits: Vec<Split>,
+}
+
+/// The rows of one of a splitter's folds, in order.
+#[derive(Clone)]
+pub struct Split {
+    /// `None` is all the others.
+    pub train: Option<Vec<usize>>,
+    pub test: Vec<usize>,
+}
+
+impl Split {
+    pub(crate) fn holding_out(test: &[usize]) -> Self {
+        Self { train: None, test: test.to_vec() }
+    }
+
+    pub(crate) fn training(&self, rows: usize) -> Vec<usize> {
+        let others = || (0..rows).filter(|row| self.test.binary_search(row).is_err()).collect();
+        self.train.clone().unwrap_or_else(others)
+    }
 }
 
 impl<'a> Batch<'a> {
@@ -18,7 +40,19 @@ impl<'a> Batch<'a> {
                 return Err(Error::Empty { argument, what, shape: table.shape() });
             }
         }
-        Ok(Self { x, y, weights })
+        Ok(Self { x, y, weights, groups: None, splits: Vec::new() })
+    }
+
+    /// For cross-validation.
+    pub fn with_folds(self, groups: Option<Table<'a>>, splits: Vec<Split>) -> Result<Self> {
+        groups.as_ref().map_or(Ok(()), |groups| self.x.check_length("groups", groups))?;
+        let is_valid = |rows: &Vec<usize>| {
+            rows.is_sorted() && rows.last().is_none_or(|&last| last < self.x.rows())
+        };
+        if !splits.iter().all(|split| split.train.iter().chain([&split.test]).all(is_valid)) {
+            return Err(Error::Mismatch("cv must give X's own rows, in order".into()));
+        }
+        Ok(Self { groups, splits, ..self })
     }
 
     /// Of X and of y.

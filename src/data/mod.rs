@@ -16,7 +16,7 @@ mod spelling;
 mod survey;
 mod table;
 
-pub use batch::Batch;
+pub use batch::{Batch, Split};
 pub use dense::Dense;
 pub use encoding::Encoding;
 pub use fields::{Dictionary, Field, Source, days, level_of};

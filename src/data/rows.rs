@@ -255,7 +255,16 @@ impl<'a> Rows<'a> {
     pub fn prefetch_after(&self, range: &Range<usize>, ahead: &mut Prefetch) {
         ahead.clear();
         let next = range.end..self.len().min(range.end + range.len());
-        if next.is_empty() || self.picked.is_some() {
+        if next.is_empty() {
+            return;
+        }
+        if let Some(picked) = self.picked {
+            // Within a cache line or two of each other, the hardware finds the rows by itself.
+            if self.features() >= 16
+                && matches!(self.x.storage, Storage::Dense(ref x) if x.is_one_view())
+            {
+                picked[next].iter().rev().for_each(|&row| self.x.prefetch(row..row + 1, ahead));
+            }
             return;
         }
         for table in [Some(self.y), self.weights, Some(self.x)].into_iter().flatten() {

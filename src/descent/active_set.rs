@@ -116,7 +116,7 @@ fn find_signs(
         let is_small = columns.len() <= MOST_PIVOTED
             || (rows <= columns.len() && !objective.penalty.l2.iter().any(|&l2| l2 > 0.0));
         if is_small || !steps_settle(&narrow, &mut part, cx)? {
-            Pivots::run(&narrow, part.point.coefs_mut(), cx.workers)?;
+            Pivots::run(&narrow, 0, part.point.coefs_mut(), None, cx.workers)?;
         }
         let held = signs(part.point.coefs());
         columns.iter().zip(&part.point.coef).for_each(|(&j, &value)| point.coef[j] = value);

@@ -10,6 +10,7 @@ mod momentum;
 mod newton;
 mod on_moments;
 mod on_rows;
+mod path;
 mod pivots;
 mod preconditioner;
 mod refined;
@@ -28,6 +29,7 @@ mod working_set;
 use std::sync::atomic::Ordering::Relaxed;
 
 use ndarray::{Array1, Array2};
+pub use path::{OnMoments, OnRows, Walk};
 pub use refined::Refined;
 pub use rules::{Plan, rules};
 pub use smaller_side::SmallerSide;
@@ -74,6 +76,11 @@ pub trait Solvable: Source {
         objective: &Objective<Self>,
         tol: f64,
     ) -> Box<dyn Rule<Self>>;
+
+    /// The mean squared error at a point.
+    fn mean_square(objective: &Objective<Self>, at: &Position<Self>, _: Context) -> Result<f64> {
+        Ok((at.loss - objective.penalty.doubled(at.point.coefs())).max(0.0))
+    }
 
     /// The normal equations of some columns, for an objective that has not factored them all.
     fn gram_of(_: &Objective<Self>, _columns: &[usize], _: Context) -> Result<Option<Gram>> {

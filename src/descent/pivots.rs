@@ -10,34 +10,46 @@ use crate::objective::{FromMoments, Objective};
 
 /// A column with a smaller share of its own is dependent, as far as float64 can tell.
 const LEAST_SHARE: f64 = 1e-11;
+/// If every column has this share, float64 leaves the coefficients ten digits or more.
+const SOUND_SHARE: f64 = 1e-4;
 /// A violation below this share of y's spread is left to two words.
 const LEAST_VIOLATION: f64 = 1e-13;
+/// For this many free columns, one more violator enters along with the worst.
+const COMPANY: usize = 48;
 /// Gives an entering coefficient its sign and nothing more.
 pub const INFINITESIMAL: f64 = 1e-300;
 
+/// An optimum's nonzero columns in the factor's order, and the factor.
+#[derive(Default)]
+pub struct Basis(Vec<usize>, UpdatedCholesky);
+
 pub struct Pivots<'a> {
     objective: &'a Objective<FromMoments>,
+    target: usize,
     coef: &'a mut [f64],
-    /// The factor's columns, in its order.
     free: Vec<usize>,
     factor: UpdatedCholesky,
 }
 
 impl<'a> Pivots<'a> {
-    /// Improves the first target's coefficients.
+    /// Improves a target's coefficients, whose basis may be `known`. Returns the new one if they
+    /// are now optimal, and so well conditioned that two words would add nothing.
     pub fn run(
         objective: &'a Objective<FromMoments>,
+        target: usize,
         coef: &'a mut [f64],
+        known: Option<Basis>,
         workers: &Workers,
-    ) -> Result<()> {
+    ) -> Result<Option<Basis>> {
         let (features, spreads) = (coef.len(), &objective.coordinates.spreads);
-        let mut order: Vec<_> =
-            (0..features).filter(|&j| coef[j] != 0.0 || !objective.penalty.has_corner(j)).collect();
+        let is_new =
+            |&j: &usize| known.is_none() && (coef[j] != 0.0 || !objective.penalty.has_corner(j));
+        let mut order: Vec<_> = (0..features).filter(is_new).collect();
         order.sort_by(|&a, &b| {
             (coef[b] * spreads[b]).abs().total_cmp(&(coef[a] * spreads[a]).abs())
         });
-        let mut pivots =
-            Self { objective, coef, free: Vec::new(), factor: UpdatedCholesky::default() };
+        let Basis(free, factor) = known.unwrap_or_default();
+        let mut pivots = Self { objective, target, coef, free, factor };
         for j in order {
             workers.check()?;
             if !pivots.admit(j) {
@@ -49,20 +61,34 @@ impl<'a> Pivots<'a> {
             workers.check()?;
             pivots.minimise(&slopes);
             slopes = pivots.slopes();
-            // Only rounding brings a column straight back.
-            let Some(j) = pivots.worst_violator(&slopes).filter(|&j| last.replace(j) != Some(j))
-            else {
-                break;
+            let mut violators = pivots.violators(&slopes);
+            let Some(&j) = violators.first() else {
+                let is_sound = pivots.factor.least_share() > SOUND_SHARE;
+                return Ok(is_sound.then_some(Basis(pivots.free, pivots.factor)));
             };
+            // Others can crowd a column out. If it came alone, only rounding brings it straight back.
+            match last {
+                Some((before, 1)) if before == j => break,
+                Some((before, _)) if before == j => violators.truncate(1),
+                _ => violators.truncate(1 + pivots.free.len() / COMPANY),
+            }
+            last = Some((j, violators.len()));
             pivots.coef[j] = INFINITESIMAL.copysign(-slopes[j]);
             while !pivots.admit(j) {
                 if !pivots.make_room(j) {
-                    return Ok(());
+                    return Ok(None);
                 }
                 slopes = pivots.slopes();
+                violators.truncate(1);
+            }
+            for &other in &violators[1..] {
+                if !pivots.admit(other) {
+                    break;
+                }
+                pivots.coef[other] = INFINITESIMAL.copysign(-slopes[other]);
             }
         }
-        Ok(())
+        Ok(None)
     }
 
     fn products(&self, j: usize) -> Vec<f64> {
@@ -85,7 +111,8 @@ impl<'a> Pivots<'a> {
     /// Of the smooth part, times the total weight.
     fn slopes(&self) -> Vec<f64> {
         let gram = &self.objective.source.gram;
-        let mut slopes: Vec<_> = gram.targets.row(0).hi.iter().map(|product| -product).collect();
+        let mut slopes: Vec<_> =
+            gram.targets.row(self.target).hi.iter().map(|product| -product).collect();
         for (j, &coef) in self.coef.iter().enumerate().filter(|&(_, &coef)| coef != 0.0) {
             add_scaled(&mut slopes, coef, gram.features.row(j).hi);
             slopes[j] += gram.weight.hi * self.objective.penalty.l2[j] * coef;
@@ -93,15 +120,18 @@ impl<'a> Pivots<'a> {
         slopes
     }
 
-    fn worst_violator(&self, slopes: &[f64]) -> Option<usize> {
+    /// The worst first.
+    fn violators(&self, slopes: &[f64]) -> Vec<usize> {
         let objective = self.objective;
         let zeros =
             (0..slopes.len()).filter(|&j| self.coef[j] == 0.0 && objective.penalty.has_corner(j));
         let violations = zeros.map(|j| {
             (objective.violation(j, slopes[j] / objective.source.gram.weight.hi).abs(), j)
         });
-        let (size, j) = violations.max_by(|a, b| a.0.total_cmp(&b.0).then(b.1.cmp(&a.1)))?;
-        (size > LEAST_VIOLATION * objective.coordinates.target_size(0)).then_some(j)
+        let least = LEAST_VIOLATION * objective.coordinates.target_size(self.target);
+        let mut found: Vec<_> = violations.filter(|&(size, _)| size > least).collect();
+        found.sort_by(|a, b| b.0.total_cmp(&a.0));
+        found.into_iter().map(|(_, j)| j).collect()
     }
 
     /// Moves the free coefficients by up to `most` times a direction. Returns the length, and the

@@ -12,7 +12,7 @@ type Objective = crate::objective::Objective<Rows>;
 
 /// Each round gains at least four digits.
 const MOST_ROUNDS: usize = 8;
-/// After a correction this small beside the solution, the error left is about its square.
+/// After a correction this small beside the solution, the error left is below float64's rounding.
 const LAST_CORRECTION: f64 = 1e-11;
 
 pub struct Refined {
@@ -66,7 +66,7 @@ impl Rule<Rows> for Refined {
         at.loss = squares / weights.total + objective.penalty.doubled(point.coef.rounded());
         at.gradient = side.gradient(objective, &point, &errors).rounded();
         at.move_to(&point);
-        self.distance = Some(if last <= LAST_CORRECTION { last * last } else { last });
+        self.distance = Some(if last <= LAST_CORRECTION { 0.0 } else { last });
         Ok(Gradient::Updated)
     }
 

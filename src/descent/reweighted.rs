@@ -13,8 +13,8 @@ use crate::error::Result;
 use crate::kernels::TwoWord;
 use crate::moments::MOST_FEATURES;
 use crate::objective::{
-    Context, Coordinates, FinePoint, FromRows, Huber, Loss, NEAR, Objective, Point, Position,
-    Profile, RowWeights, Squared,
+    Context, Coordinates, Errors, FinePoint, FromRows, Huber, Loss, NEAR, Objective, Point,
+    Position, Profile, RowWeights, Squared,
 };
 
 type Robust = FromRows<Huber>;
@@ -209,6 +209,15 @@ impl Rule<Robust> for WithReweighting {
 }
 
 impl Solvable for Robust {
+    fn mean_square(objective: &Objective<Self>, at: &Position<Self>, cx: Context) -> Result<f64> {
+        let errors = Errors {
+            point: &at.point,
+            target: Some(at.target),
+            coordinates: &objective.coordinates,
+        };
+        objective.source.weights.mean_square(errors, cx)
+    }
+
     fn automatic(objective: &Objective<Self>, _: f64, _: Context) -> Result<Rules<Self>> {
         Ok(for_targets(objective, Reweighted::default))
     }

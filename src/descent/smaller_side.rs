@@ -13,6 +13,9 @@ use crate::solve::is_clear;
 
 type Objective = crate::objective::Objective<FromRows<Squared>>;
 
+/// Float64 centres the rows well enough only within this ratio of weights, and of a column's mean
+/// to its spread.
+const MOST_CONTRAST: f64 = 1e8;
 /// A column with so little part in a random null vector may be one that the data identify.
 const LEAST_NULL_SHARE: f64 = 1e-9;
 
@@ -32,6 +35,15 @@ impl SmallerSide {
     pub fn new(kept: Arc<KeptRows>, objective: &Objective, cx: Context) -> Result<Option<Self>> {
         let (weights, coordinates) = (&objective.source.weights, &objective.coordinates);
         let varying = coordinates.spreads.iter().filter(|&&spread| spread > 0.0).count();
+        let heaviest = weights.values.iter().copied().fold(0.0, f64::max);
+        let is_near = |(origin, &spread): (&f64, &f64)| {
+            spread == 0.0 || origin.abs() <= MOST_CONTRAST * spread
+        };
+        if weights.live_rows().any(|i| MOST_CONTRAST * weights.values[i] < heaviest)
+            || !coordinates.origin.iter().zip(&coordinates.spreads).all(is_near)
+        {
+            return Ok(None);
+        }
         let mut side = Self {
             kept,
             factor: RoundedCholesky::default(),

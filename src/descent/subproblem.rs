@@ -113,3 +113,20 @@ pub fn improve<S: Solvable>(
     let line = descent.objective.line(&descent.tracks[0].at, true);
     Ok(Improved { line, is_optimal: descent.distance() <= ARRIVED })
 }
+
+/// One target's optimum, as closely as a fit would find it.
+pub fn minimise<S: Solvable>(
+    objective: Objective<S>,
+    target: usize,
+    line: FinePoint,
+    cx: Context,
+) -> Result<FinePoint> {
+    let (start, stopping) =
+        (objective.coordinates.point(line, target).rounded(), Stopping::automatic(S::READS_ROWS));
+    let rule = S::automatic(&objective, stopping.tol, cx)?.swap_remove(target);
+    let mut descent = Descent::of_tracks(objective, [(target, start, rule)], stopping, cx)?;
+    while descent.stop_reason().is_none() {
+        descent.step(cx)?;
+    }
+    Ok(descent.objective.line(&descent.tracks[0].at, true))
+}

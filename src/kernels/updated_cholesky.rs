@@ -36,6 +36,11 @@ impl UpdatedCholesky {
         }
     }
 
+    /// The least share of any column that those before it leave unexplained.
+    pub fn least_share(&self) -> f64 {
+        self.rows.iter().map(|row| row[row.len() - 1].powi(2) / dot(row, row)).fold(1.0, f64::min)
+    }
+
     fn solve_lower(&self, b: &mut [f64]) {
         for (i, row) in self.rows.iter().enumerate() {
             b[i] = (b[i] - dot(&row[..i], b)) / row[i];

@@ -11,7 +11,6 @@ use crate::data::Table;
 use crate::error::{Error, Result, require_memory};
 use crate::kernels::{Block, TwoWord, TwoWordVec, Workers};
 use crate::moments::{MOST_FEATURES, Moments};
-use crate::settings::Loss;
 use crate::solve::{Gram, Inverse, System};
 
 /// A fit farther from the optimum than this has no classical errors, whatever its `tol` was.
@@ -159,10 +158,8 @@ impl Model {
     ) -> Result<(&Covariance, &Moments)> {
         let (learned, settings) = (self.learned()?, &self.settings);
         let refuse = |reason: &str| Err(Error::unavailable(what, reason));
-        if settings.loss == Loss::Huber {
-            return refuse(
-                "classical errors don't hold for a robust fit; refit with loss=\"squared\", or bootstrap this one",
-            );
+        if let Some(reason) = settings.bars_errors() {
+            return refuse(reason);
         }
         let Some(state) = &learned.state else {
             let features = learned.schema.features.count;
@@ -170,16 +167,6 @@ impl Model {
                 "X has {features} columns, and errors are worked out for at most {MOST_FEATURES}; refit on fewer"
             ));
         };
-        if settings.is_penalised() {
-            return refuse(
-                "a penalised fit is biased, so classical errors don't hold; refit with alpha=0",
-            );
-        }
-        if settings.positive {
-            return refuse(
-                "classical errors don't hold for a constrained fit; refit with positive=False",
-            );
-        }
         let fit = self.answer(observer)?;
         if fit.distance > FARTHEST {
             return refuse(&format!(

@@ -3,7 +3,7 @@
 use ndarray::{Array1, Array2};
 
 use super::problem::{self, AnyProblem, Problem};
-use super::{Learned, Model, Observer};
+use super::{Learned, Model, Observer, Path};
 use crate::data::{Batch, Rows};
 use crate::descent::StopReason;
 use crate::error::{Error, Result};
@@ -35,6 +35,9 @@ pub struct Fit {
     pub unidentified: Vec<usize>,
     /// The features that are also targets.
     pub leaks: Vec<usize>,
+    /// Each target's R², for a fit that has no classical errors to give it.
+    pub r2: Vec<Option<f64>>,
+    pub path: Option<Path>,
     /// For Huber loss, each target's robust scale.
     pub scales: Option<Array1<f64>>,
 }
@@ -50,6 +53,9 @@ pub(super) struct Anchor {
 
 impl Model {
     pub fn fit(&self, batch: &Batch, observer: &dyn Observer) -> Result<Self> {
+        if self.settings.choice.is_some() {
+            return self.fit_by_folds(batch, observer);
+        }
         let (settings, workers) = (&self.settings, self.workers(observer)?);
         let rows = Rows::new(batch, settings.missing, &workers)?;
         let schema = problem::whole_schema(settings, batch, &rows, &workers)?;
@@ -100,6 +106,10 @@ impl Model {
     fn solve(&self, settings: &Settings, observer: &dyn Observer) -> Result<&Fit> {
         let (learned, workers) = (self.learned()?, self.workers(observer)?);
         problem::check_shape(settings, &learned.schema, true)?;
+        let path =
+            settings.choice.map(|_| self.path_of_folds(&learned.schema, &workers)).transpose()?;
+        let chosen = path.as_ref().map(|path| settings.at(path.alpha()));
+        let settings = chosen.as_ref().unwrap_or(settings);
         let problem = Problem::of_moments(
             settings,
             self.moments("the answer", observer)?.clone(),
@@ -108,6 +118,7 @@ impl Model {
         )?;
         let cx = Context { rows: None, workers: &workers };
         let fit = AnyProblem::Moments(problem).start(settings, cx)?.finish(cx, observer)?;
+        let fit = Fit { path, ..fit };
         Ok(learned.fit.get_or_init(|| fit))
     }
 }

@@ -2,13 +2,18 @@
 //!
 //! A model never changes. Each way of learning returns a new one, so a failure loses nothing.
 
+mod choose;
 mod coding;
 mod constant;
 mod covariance;
 mod epoch;
+mod estimates;
 mod fit;
+mod folds;
 mod interval;
 mod kinds;
+mod path;
+mod penalty;
 mod predict;
 mod problem;
 mod run;
@@ -19,12 +24,14 @@ mod shortcomings;
 mod steps;
 mod stream;
 mod summary;
+mod trials;
 
 use std::sync::{Arc, OnceLock};
 
 pub use fit::Fit;
 pub use interval::{Interval, IntervalKind, critical_t};
 pub use kinds::Kind;
+pub use path::Path;
 pub use predict::Scores;
 pub use schema::{Schema, Target};
 pub use steps::Steps;
@@ -72,6 +79,8 @@ struct Learned {
     rows: u64,
     /// Kept for squared loss up to `MOST_FEATURES`.
     state: Option<State>,
+    /// The same rows by fold, if alpha is chosen.
+    folds: Option<Arc<folds::Folds>>,
     /// How the last batch was gathered, if this model did that itself.
     route: Option<Route>,
     /// A stream is solved when its answer is first read.
@@ -88,6 +97,7 @@ impl Learned {
             schema,
             rows,
             state,
+            folds: None,
             route: None,
             fit,
             rank: OnceLock::new(),

@@ -6,15 +6,14 @@ use std::sync::Arc;
 use ndarray::Array1;
 
 use super::short::short_problem;
-use super::{Kind, Schema};
+use super::{Kind, Schema, penalty};
 use crate::data::{Batch, Evidence, Rows, Table};
 use crate::descent::SmallerSide;
 use crate::error::{Error, Result, require_memory};
 use crate::kernels::{RoundedCholesky, Workers};
 use crate::moments::{Gathered, MOST_FEATURES, Moments, Route, State, check_magnitude};
 use crate::objective::{
-    Coordinates, Factored, FromMoments, FromRows, Huber, Objective, Penalty, Profile, RowWeights,
-    Squared,
+    Coordinates, Factored, FromMoments, FromRows, Huber, Objective, Profile, RowWeights, Squared,
 };
 use crate::settings::{Loss, Settings};
 use crate::solve::{Factor, Gram, System};
@@ -155,11 +154,6 @@ impl<S> Problem<S> {
     }
 }
 
-fn penalty(settings: &Settings, schema: &Schema) -> Penalty {
-    let coding = schema.coding(settings);
-    Penalty::new(&coding.expand(settings), coding.width())
-}
-
 impl Problem<FromMoments> {
     pub fn of_moments(
         settings: &Settings,
@@ -182,7 +176,7 @@ impl Problem<FromMoments> {
         let (gram, findings) = examine(settings, &state, schema, &mut known, workers)?;
         let objective = Objective::on_moments(
             gram,
-            penalty(settings, schema),
+            penalty::on_moments(settings, schema, &state),
             settings.learning_rate.is_none(),
             known,
             workers,
@@ -216,23 +210,23 @@ impl AnyProblem {
         }
 
         let rows = &rows.with_x(design);
-        let (weights, penalty) =
-            (Arc::new(RowWeights::new(rows, workers)?), penalty(settings, schema));
-        let (profile, factored, findings) = match moments {
+        let weights = Arc::new(RowWeights::new(rows, workers)?);
+        let (profile, penalty, factored, findings) = match moments {
             Some(moments) => {
                 let (mut gram, findings) = examine(settings, &moments, schema, &mut None, workers)?;
+                let penalty = penalty::on_moments(settings, schema, &moments);
                 penalty.trust_covered(&mut gram);
                 let (profile, factored) = (
                     Profile::of_gram(&gram),
                     Factored::new(Arc::new(gram), &penalty, false, None, workers)?,
                 );
-                (profile, Some(Arc::new(factored)), findings)
+                (profile, penalty, Some(Arc::new(factored)), findings)
             }
             None if weights.live == 0 => return Err(batch.emptiness()),
             None => {
                 let profile = Profile::of_rows(rows, &weights, settings.fit_intercept, workers)?;
                 let findings = examine_rows(rows, &weights, &profile, schema, workers)?;
-                (profile, None, findings)
+                (profile, penalty::on_rows(settings, rows, &weights, workers)?, None, findings)
             }
         };
         let mut coordinates = Coordinates::new(profile, settings.learning_rate.is_none());

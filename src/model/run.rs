@@ -12,7 +12,7 @@ use crate::descent::{
     starting_points, unidentified,
 };
 use crate::error::{Error, Result};
-use crate::objective::{Context, FinePoint, Loss, Source};
+use crate::objective::{Context, FinePoint, Loss, Position, Source};
 use crate::settings::Settings;
 
 /// How many times its usual loss a sound run may reach on the way, and at its end.
@@ -24,6 +24,7 @@ pub struct Run<S: Source> {
     findings: Findings,
     /// For a numeric rate.
     plan: Option<Plan>,
+    needs_r2: bool,
 }
 
 /// A run with any loss and any source of gradients.
@@ -96,7 +97,7 @@ impl<S: Solvable> Run<S> {
                 expected,
             ));
         }
-        Ok(Self { descent, findings, plan })
+        Ok(Self { descent, findings, plan, needs_r2: settings.bars_errors().is_some() })
     }
 
     /// For batch descent the curvature tells of divergence before the first step. Mini-batches can
@@ -120,7 +121,7 @@ impl<S: Solvable> Run<S> {
     }
 
     pub fn into_fit(self, stop_reason: StopReason, cx: Context) -> Result<Fit> {
-        let Self { descent, findings, .. } = self;
+        let Self { descent, findings, needs_r2, .. } = self;
         let (objective, stopping) = (&descent.objective, &descent.stopping);
         let (Step { coef, intercept, .. }, distance) = (descent.snapshot(), descent.distance());
         let converged = stopping.has_arrived(stop_reason, distance);
@@ -143,7 +144,14 @@ impl<S: Solvable> Run<S> {
                 .collect();
             Anchor { origin, level }
         });
+        let r2 = |at: &Position<S>| {
+            let variance = objective.coordinates.target_spread(at.target).powi(2);
+            Ok(Some(1.0 - S::mean_square(objective, at, cx)? / variance)
+                .filter(|r2| r2.is_finite()))
+        };
         Ok(Fit {
+            r2: descent.positions().filter(|_| needs_r2).map(r2).collect::<Result<_>>()?,
+            path: None,
             coef,
             intercept,
             anchor,

@@ -3,8 +3,8 @@
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use super::Schema;
 use super::problem::{AnyProblem, Findings, Problem, examine_rows};
+use super::{Schema, penalty};
 use crate::data::{Rows, Storage};
 use crate::descent::SmallerSide;
 use crate::error::Result;
@@ -54,7 +54,8 @@ pub fn short_problem(
         state: has_state.then(|| State::Rows(kept.clone())),
         ..examine_rows(rows, &weights, &profile, schema, workers)?
     };
-    let (source, penalty) = (FromRows { weights, loss: Squared }, Penalty::new(settings, features));
+    let penalty = penalty::on_rows(settings, rows, &weights, workers)?;
+    let source = FromRows { weights, loss: Squared };
     let objective = Objective::new(source, Coordinates::new(profile, true), penalty, None);
     let mut side = None;
     if objective.penalty.is_smooth() {

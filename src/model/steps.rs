@@ -22,6 +22,10 @@ pub struct Steps {
 impl Model {
     /// Starts a descent as `fit` would, but lets it diverge.
     pub fn steps(&self, batch: &Batch, observer: &dyn Observer) -> Result<Steps> {
+        if self.settings.choice.is_some() {
+            let chosen = self.optimum(batch, observer)?.settled(observer)?;
+            return Self::new(chosen.descending_as(&self.settings))?.steps(batch, observer);
+        }
         let workers = self.workers(observer)?;
         let rows = Rows::new(batch, self.settings.missing, &workers)?;
         let schema = problem::whole_schema(&self.settings, batch, &rows, &workers)?;
@@ -58,12 +62,9 @@ impl Model {
         schema.check(batch, observer)?;
         let rows = Rows::new(batch, self.settings.missing, &workers)?;
         let design = schema.coding(&self.settings).encode_own(&batch.x)?;
-        let mut problem = AnyProblem::of_rows(
-            &self.settings,
-            (batch, schema),
-            (&rows, design.as_ref()),
-            &workers,
-        )?;
+        let settings = &self.settled(observer)?;
+        let mut problem =
+            AnyProblem::of_rows(settings, (batch, schema), (&rows, design.as_ref()), &workers)?;
         let rows = rows.with_x(design.as_ref());
         if let (AnyProblem::Robust(robust), Some(scales)) =
             (&mut problem, &self.answer(observer)?.scales)
@@ -71,7 +72,7 @@ impl Model {
             robust.objective.source.loss.hold_scale(scales[0]);
         }
         let (cx, features) = (Context { rows: Some(&rows), workers: &workers }, rows.features());
-        let run = problem.start(&self.settings, cx)?;
+        let run = problem.start(settings, cx)?;
         let loss_at = |line: ndarray::ArrayView1<f64>| {
             workers.check()?;
             run.loss_at(FinePoint::from_line(line.slice(s![..features]), line[features]), cx)

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::folds::{self, Folds};
 use super::problem::{self, Problem};
 use super::{Learned, Model, Observer, Schema, Unobserved};
 use crate::data::{Batch, Columns, Dialect, Evidence, Extras, Field, Rows};
@@ -16,6 +17,13 @@ impl Model {
         if self.settings.loss == Loss::Huber {
             let reason = "loss=\"huber\" weighs each row by the final answer, so it can't learn in parts; \
                           use loss=\"squared\", or call fit on all the rows at once";
+            return Err(Error::unavailable(what, reason));
+        }
+        if self.settings.choice.is_some()
+            && (self.settings.cv.is_none() || self.settings.solver == Solver::Sgd)
+        {
+            let reason = "a splitter for cv, and solver=\"sgd\" with a chosen alpha, need all the rows at once; \
+                          give cv a number of folds and use another solver, or call fit on rows in memory";
             return Err(Error::unavailable(what, reason));
         }
         if features > MOST_FEATURES {
@@ -64,6 +72,28 @@ impl Model {
             &schema,
             settings.solver == Solver::Sgd && earlier.is_none(),
         )?;
+        if settings.choice.is_some() {
+            let before = earlier.map(|earlier| earlier.folds(settings)).transpose()?;
+            let mut groups = before.map(|folds| folds.groups.clone()).unwrap_or_default();
+            let partition = folds::deal(
+                settings,
+                (batch, &rows),
+                earlier.map_or(0, Self::rows_seen),
+                &mut groups,
+                &workers,
+            )?;
+            let mut folds = Folds {
+                parts: Folds::gather(settings, &rows, &partition, &schema, &workers)?,
+                groups,
+            };
+            if folds.parts.iter().all(Option::is_none) {
+                return Ok(None);
+            }
+            if let Some((before, known)) = before.zip(known) {
+                folds.add(before, |part| schema.widened(part, known, None).into_owned());
+            }
+            return Ok(Some(self.having_folds(schema, folds)));
+        }
         let Some((mut state, route, _)) = problem::gather(settings, &rows, &schema, &workers)?
         else {
             return Ok(None);
@@ -136,6 +166,16 @@ impl Model {
             self.rows_seen() + other.rows_seen(),
             Dialect::default(),
         )?;
+        if self.settings.choice.is_some() {
+            let mut folds = Folds::default();
+            folds.add(other.folds(&self.settings)?, |part| {
+                schema.widened(part, theirs, orders.as_ref()).into_owned()
+            });
+            folds.add(self.folds(&self.settings)?, |part| {
+                schema.widened(part, ours, None).into_owned()
+            });
+            return Ok(self.having_folds(schema, folds));
+        }
         let mut state =
             schema.widened(other.moments(WHAT, observer)?, theirs, orders.as_ref()).into_owned();
         state.merge(&schema.widened(self.moments(WHAT, observer)?, ours, None));
@@ -158,12 +198,13 @@ impl Model {
         let Some(schema) = other.schema() else { return Self::new(self.settings.clone()) };
         self.require_state(WHAT, schema.features.count)?;
         problem::check_shape(&self.settings, schema, false)?;
-        Ok(self.having(Learned::new(
-            schema.clone(),
-            other.rows_seen(),
-            Some(other.state(WHAT)?.clone()),
-            None,
-        )))
+        let folds =
+            self.settings.choice.map(|_| other.folds(&self.settings).cloned()).transpose()?;
+        let state = Some(other.state(WHAT)?.clone());
+        Ok(self.having(Learned {
+            folds,
+            ..Learned::new(schema.clone(), other.rows_seen(), state, None)
+        }))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use ndarray::Array1;
 
-use super::{Kind, Model, Observer, Target};
+use super::{Kind, Model, Observer, Schema, Target};
 use crate::data::{Label, listing};
 use crate::error::Result;
 use crate::kernels::{f_tail, two_sided_p};
@@ -19,6 +19,8 @@ pub struct Summary {
     pub p: Array1<f64>,
     pub sigma: f64,
     pub n_samples: u64,
+    /// Of the coefficients, without the intercept.
+    pub n_nonzero: usize,
     pub df_model: usize,
     pub df_resid: u64,
     pub r2: f64,
@@ -37,6 +39,9 @@ const NOISE_MARGIN: f64 = 4.0;
 impl Model {
     pub fn summary(&self, target: &Target, observer: &dyn Observer) -> Result<Summary> {
         let schema = &self.learned()?.schema;
+        if let Some(reason) = self.settings.bars_errors() {
+            return self.estimates(schema.pick(target)?, reason, observer);
+        }
         let (target, (covariance, state)) =
             (schema.pick(target)?, self.covariance("summary", observer)?);
         let (gram, dependence) = (&covariance.gram, &covariance.inverse.dependence);
@@ -82,20 +87,9 @@ impl Model {
         let ones = self.idle_ones(observer)?.map(|j| j + 1);
         let unknown = (0..names.len()).filter(|&j| estimates[j].is_nan() && Some(j) != ones);
         let unknown = listing(unknown.map(|j| Label::Name(names[j].clone())));
-        let of_kind = |kind: Kind| {
-            listing(
-                (0..schema.kinds.len())
-                    .filter(|&j| schema.kinds[j] == kind)
-                    .map(|j| schema.feature_label(j)),
-            )
-        };
-        let about =
-            |names: String, note: &str| (!names.is_empty()).then(|| note.replacen("{}", &names, 1));
         let notes = [
             about(unknown, "The data cannot identify {}: the columns are constant or linearly dependent. Drop the redundant ones."),
             ones.map(|j| format!("'{}' is a column of ones, so the intercept stands for it.", names[j])),
-            about(of_kind(Kind::Date), "The dates in {} count days since 1970-01-01 UTC."),
-            about(of_kind(Kind::Duration), "The durations in {} count days."),
             (!is_centred).then(|| "R-squared and F are uncentred: there is no intercept, and the columns span no constant.".into()),
             (df_resid == 0).then(|| "There are no residual degrees of freedom, so no errors. Add rows.".into()),
             is_exact.then(|| "The fit is exact to rounding, so the errors measure only that rounding.".into()),
@@ -111,6 +105,13 @@ impl Model {
             t,
             sigma: sigma * 2f64.powi(state.weight_exponent / 2),
             n_samples: state.rows,
+            n_nonzero: self
+                .answer(observer)?
+                .coef
+                .row(target)
+                .iter()
+                .filter(|&&coef| coef != 0.0)
+                .count(),
             df_model,
             df_resid,
             r2: explained / (explained + left),
@@ -121,7 +122,25 @@ impl Model {
             },
             f,
             f_p: f_tail(f, df_model as f64, df),
-            notes: notes.into_iter().flatten().collect(),
+            notes: notes.into_iter().flatten().chain(schema.unit_notes()).collect(),
         })
+    }
+}
+
+fn about(names: String, note: &str) -> Option<String> {
+    (!names.is_empty()).then(|| note.replacen("{}", &names, 1))
+}
+
+impl Schema {
+    pub(super) fn unit_notes(&self) -> impl Iterator<Item = String> {
+        let of_kind = |kind: Kind| {
+            listing(
+                (0..self.kinds.len())
+                    .filter(|&j| self.kinds[j] == kind)
+                    .map(|j| self.feature_label(j)),
+            )
+        };
+        let dates = about(of_kind(Kind::Date), "The dates in {} count days since 1970-01-01 UTC.");
+        dates.into_iter().chain(about(of_kind(Kind::Duration), "The durations in {} count days."))
     }
 }

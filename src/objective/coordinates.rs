@@ -26,6 +26,7 @@ struct Target {
     centre: f64,
     /// A positive size in its units.
     size: f64,
+    spread: f64,
 }
 
 impl Coordinates {
@@ -35,6 +36,7 @@ impl Coordinates {
             centres.drain(features..).zip(spreads.drain(features..)).map(|(centre, spread)| {
                 Target {
                     centre,
+                    spread,
                     size: [spread, centre.abs()]
                         .into_iter()
                         .find(|&size| size > 0.0)
@@ -65,7 +67,11 @@ impl Coordinates {
     /// Measures a target by robust statistics, where outliers would swamp its mean and spread.
     pub(super) fn set_target(&mut self, target: usize, centre: f64, size: Option<f64>) {
         let centre = if self.fit_intercept { centre } else { 0.0 };
-        self.targets[target] = Target { centre, size: size.unwrap_or(self.target_size(target)) };
+        self.targets[target] = Target {
+            centre,
+            size: size.unwrap_or(self.target_size(target)),
+            ..self.targets[target]
+        };
     }
 
     pub fn features(&self) -> usize {
@@ -83,6 +89,11 @@ impl Coordinates {
 
     pub fn target_size(&self, target: usize) -> f64 {
         self.targets[target].size
+    }
+
+    /// Like `spreads`.
+    pub fn target_spread(&self, target: usize) -> f64 {
+        self.targets[target].spread
     }
 
     pub fn target_origin(&self, target: usize) -> f64 {
@@ -121,9 +132,15 @@ impl Coordinates {
     }
 
     /// The point that predicts as a line does.
-    pub fn point(&self, mut line: FinePoint, target: usize) -> FinePoint {
+    pub fn measured(&self, mut line: FinePoint, target: usize) -> FinePoint {
         line.level =
             if self.fit_intercept { line.level + self.rise(&line, target) } else { TwoWord::ZERO };
+        line
+    }
+
+    /// The same, as a start for a descent.
+    pub fn point(&self, line: FinePoint, target: usize) -> FinePoint {
+        let mut line = self.measured(line, target);
         // Steps never move a constant column's coefficient here, and the level has absorbed it.
         for j in (0..self.features()).filter(|&j| self.standardised && self.spreads[j] == 0.0) {
             line.coef.set(j, TwoWord::ZERO);

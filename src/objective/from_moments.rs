@@ -11,6 +11,7 @@ use crate::error::Result;
 use crate::kernels::{RoundedCholesky, TwoWord, TwoWordVec, Workers, dot};
 use crate::solve::Gram;
 
+#[derive(Clone)]
 pub struct FromMoments {
     pub gram: Arc<Gram>,
     /// The means of the features and then the targets, measured from the origin.
@@ -125,14 +126,32 @@ impl Objective<FromMoments> {
         workers: &Workers,
     ) -> Result<Self> {
         penalty.trust_covered(&mut gram);
-        let mut coordinates = Coordinates::new(Profile::of_gram(&gram), standardised);
+        let coordinates = Coordinates::new(Profile::of_gram(&gram), standardised);
+        let mut objective =
+            Self::new(FromMoments::new(Arc::new(gram), &coordinates), coordinates, penalty, None);
+        objective.factor(known, workers)?;
+        Ok(objective)
+    }
+
+    /// `known` is the same factor in float64.
+    pub fn factor(&mut self, known: Option<RoundedCholesky>, workers: &Workers) -> Result<()> {
+        let Self { source, penalty, coordinates, .. } = self;
         let factored =
-            Factored::new(Arc::new(gram), &penalty, penalty.is_smooth(), known, workers)?;
+            Factored::new(source.gram.clone(), penalty, penalty.is_smooth(), known, workers)?;
         for &j in &factored.factor.dependence.constant {
             coordinates.spreads[j] = 0.0;
+            self.step_scales.coef[j] *= f64::from(!coordinates.standardised);
         }
-        let source = FromMoments::new(factored.gram.clone(), &coordinates);
-        Ok(Self::new(source, coordinates, penalty, Some(Arc::new(factored))))
+        self.factored = Some(Arc::new(factored));
+        Ok(())
+    }
+
+    /// One whose points are lines, and whose loss is their mean squared error.
+    pub fn of_errors(gram: Gram) -> Self {
+        let (coordinates, zeros) =
+            (Coordinates::new(Profile::of_gram(&gram), false), vec![0.0; gram.size()]);
+        let penalty = Penalty { l1: zeros.clone(), l2: zeros, positive: false };
+        Self::new(FromMoments::new(Arc::new(gram), &coordinates), coordinates, penalty, None)
     }
 
     /// For the active-set method, which factors only the columns that it needs.

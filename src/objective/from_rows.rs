@@ -89,6 +89,34 @@ impl RowWeights {
         Ok(Self { total: values.iter().sum(), live, values })
     }
 
+    /// Of only some rows, each as often as it is picked. `None` if none of them counts.
+    pub fn part(&self, picked: &[usize]) -> Option<Self> {
+        let mut values = vec![0.0; self.values.len()];
+        for &row in picked {
+            values[row] += self.values[row];
+        }
+        let live = values.iter().filter(|&&weight| weight > 0.0).count();
+        (live > 0).then(|| Self { total: values.iter().sum(), live, values })
+    }
+
+    pub fn mean_square(&self, errors: Errors, cx: Context) -> Result<f64> {
+        let (rows, mut squares) = (cx.rows()?, 0.0);
+        let in_chunk = |range: Range<usize>| {
+            let mut values = vec![0.0; range.len()];
+            let mut start = 0;
+            for run in self.values[range.clone()].chunk_by(|a, b| (*a > 0.0) == (*b > 0.0)) {
+                if run[0] > 0.0 {
+                    let first = range.start + start;
+                    errors.write(rows, first..first + run.len(), &mut values[start..][..run.len()]);
+                }
+                start += run.len();
+            }
+            Ok(self.weigh(range, &mut values))
+        };
+        cx.workers.fold(rows.chunks(), in_chunk, |part| squares += part)?;
+        Ok(squares / self.total)
+    }
+
     pub fn live_rows(&self) -> impl Iterator<Item = usize> {
         (0..self.values.len()).filter(|&i| self.values[i] > 0.0)
     }

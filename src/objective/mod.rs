@@ -124,6 +124,7 @@ impl<S: Source> Position<S> {
     }
 }
 
+#[derive(Clone)]
 pub struct Objective<S> {
     pub source: S,
     pub coordinates: Coordinates,
@@ -143,6 +144,14 @@ impl<S: Source> Objective<S> {
     ) -> Self {
         let step_scales = coordinates.step_scales(&penalty.l2);
         Self { source, coordinates, penalty, step_scales, factored }
+    }
+
+    /// It has no factor yet.
+    pub fn with_penalty(&self, penalty: Penalty) -> Self
+    where
+        S: Clone,
+    {
+        Self::new(self.source.clone(), self.coordinates.clone(), penalty, None)
     }
 
     pub fn features(&self) -> usize {

@@ -26,6 +26,14 @@ impl Penalty {
         Self { l1: scale(&self.l1), l2: scale(&self.l2), positive: self.positive }
     }
 
+    /// The same penalty on each coefficient times its column's scale.
+    pub fn in_units(mut self, scales: impl Iterator<Item = f64>) -> Self {
+        for ((l1, l2), scale) in self.l1.iter_mut().zip(&mut self.l2).zip(scales) {
+            (*l1, *l2) = (*l1 * scale, *l2 * scale * scale);
+        }
+        self
+    }
+
     pub fn of_columns(&self, columns: &[usize]) -> Self {
         let pick = |values: &[f64]| columns.iter().map(|&j| values[j]).collect();
         Self { l1: pick(&self.l1), l2: pick(&self.l2), positive: self.positive }

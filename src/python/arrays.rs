@@ -10,7 +10,7 @@ use pyo3::types::{PyList, PyString, PyTuple};
 
 use super::objects::PyField;
 use crate::kernels::Cell;
-use crate::{Batch, Compressed, Dense, Dialect, Field, Indexes, Label, Sparse, Table};
+use crate::{Batch, Compressed, Dense, Dialect, Field, Indexes, Label, Sparse, Split, Table};
 
 /// A borrowed array of one or two dimensions, of any number type.
 trait Piece {
@@ -166,12 +166,27 @@ impl BorrowedTable<'_> {
 
 /// X, y and the weights.
 #[derive(FromPyObject)]
-pub struct BorrowedBatch<'py>(BorrowedTable<'py>, BorrowedTable<'py>, Option<BorrowedTable<'py>>);
+pub struct BorrowedBatch<'py>(
+    BorrowedTable<'py>,
+    BorrowedTable<'py>,
+    Option<BorrowedTable<'py>>,
+    Option<BorrowedTable<'py>>,
+    Vec<(Option<Positions<'py>>, Positions<'py>)>,
+);
+
+type Positions<'py> = numpy::PyReadonlyArray1<'py, usize>;
 
 impl BorrowedBatch<'_> {
     pub fn view(&self, py: Python) -> PyResult<Batch<'_>> {
         let weights = self.2.as_ref().map(|weights| weights.view(py)).transpose()?;
-        Ok(Batch::new(self.0.view(py)?, self.1.view(py)?, weights)?)
+        let groups = self.3.as_ref().map(|groups| groups.view(py)).transpose()?;
+        let copy = |rows: &Positions| rows.as_array().to_vec();
+        let splits = self
+            .4
+            .iter()
+            .map(|(train, test)| Split { train: train.as_ref().map(copy), test: copy(test) });
+        Ok(Batch::new(self.0.view(py)?, self.1.view(py)?, weights)?
+            .with_folds(groups, splits.collect())?)
     }
 }
 

@@ -290,6 +290,40 @@ impl Regressor {
     }
 
     #[getter]
+    fn chooses_alpha(&self) -> bool {
+        self.0.settings().choice.is_some()
+    }
+
+    /// The names that the setting lists.
+    #[getter]
+    fn categorical(&self) -> Vec<&str> {
+        let labels = self.0.settings().categorical.iter();
+        labels
+            .filter_map(
+                |label| if let Label::Name(name) = label { Some(name.as_str()) } else { None },
+            )
+            .collect()
+    }
+
+    #[getter]
+    fn needs_splits(&self) -> bool {
+        self.chooses_alpha() && self.0.settings().cv.is_none()
+    }
+
+    /// The chosen alpha, whether it is for standardised columns, and the fields of `Path`.
+    #[getter]
+    fn path<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, pyo3::types::PyTuple>>> {
+        let Some(path) = &self.answer()?.path else { return Ok(None) };
+        let arrays = (
+            path.alphas.to_pyarray(py),
+            path.coef.to_pyarray(py),
+            path.intercept.to_pyarray(py),
+            path.mse.to_pyarray(py),
+        );
+        (path.alpha(), self.0.settings().standardizes(), arrays).into_pyobject(py).map(Some)
+    }
+
+    #[getter]
     fn rank(&self, py: Python) -> PyResult<Option<usize>> {
         detached(py, None, |watcher| self.0.rank(watcher))
     }

@@ -30,6 +30,6 @@ pub fn summary_fields(py: Python<'_>, summary: Summary) -> PyResult<Bound<'_, Py
             $(fields.set_item(stringify!($array), $array.into_pyarray(py))?;)*
         };
     }
-    copy!(target, names, baselines, sigma, n_samples, df_model, df_resid, r2, r2_adj, f, f_p, notes; coef, std_err, t, p);
+    copy!(target, names, baselines, sigma, n_samples, n_nonzero, df_model, df_resid, r2, r2_adj, f, f_p, notes; coef, std_err, t, p);
     Ok(fields)
 }

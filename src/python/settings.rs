@@ -8,8 +8,8 @@ use pyo3::types::{PyBool, PyDict, PyFloat, PyList, PyString, PyTuple};
 
 use super::InputTypeError;
 use crate::{
-    Error, Init, IntervalKind, Label, Loss, Missing, Reading, Settings, Solver, Target, Tolerance,
-    Unseen,
+    Choice, Error, Init, IntervalKind, Label, Loss, Missing, Reading, Settings, Solver, Target,
+    Tolerance, Unseen,
 };
 
 type Value<'a, 'py> = &'a Bound<'py, PyAny>;
@@ -103,6 +103,14 @@ fn init(value: Value) -> Option<Init> {
     }
 }
 
+/// A splitter has no count, since its folds come with the rows.
+#[allow(clippy::option_option)]
+fn folds(value: Value) -> Option<Option<usize>> {
+    let is_splitter = value.is_instance_of::<PyList>()
+        || (word(value).is_none() && value.hasattr("split").ok()?);
+    if is_splitter { Some(None) } else { whole(value).map(Some) }
+}
+
 fn tolerance(value: Value) -> Option<Tolerance> {
     if word(value) == Some("auto") {
         return Some(Tolerance::Auto);
@@ -148,7 +156,12 @@ pub fn parse(values: &Bound<PyDict>) -> PyResult<Settings> {
             init: r#""zeros", "random", a number or (coef, intercept)"#, init;
             batch_size: "a whole number, at least 1", whole;
             fit_intercept: FLAG, |v| v.extract().ok();
-            alpha: "a number, or a list or array with one per column", flat;
+            alpha: r#""cv", "cv-1se", a number, or a list or array with one per column"#, |v| {
+                settings.choice = choice(v, &CHOICES);
+                settings.choice.map_or_else(|| flat(v), |_| Some(Array1::ones(1)))
+            };
+            cv: "a number of folds, a scikit-learn splitter or a list of (train, test) pairs", folds;
+            standardize: r#""auto", True or False"#, |v| choice(v, &[("auto", None)]).or_else(|| v.extract().ok().map(Some));
             l1_ratio: "a number from 0 to 1", number;
             categorical: "None, or a list of columns' names or positions", labels;
             positive: FLAG, |v| v.extract().ok();
@@ -157,8 +170,9 @@ pub fn parse(values: &Bound<PyDict>) -> PyResult<Settings> {
     }
     if let Some(value) = values.get_item(intern!(values.py(), "random_state"))? {
         let expected = "None, a whole number from 0 to 2**64 - 1, or a NumPy generator";
-        settings.random_state =
-            read(("random_state", &value), expected, |v| seed(v, settings.is_random()))?;
+        settings.random_state = read(("random_state", &value), expected, |v| {
+            seed(v, settings.is_random() || settings.choice.is_some())
+        })?;
     }
     Ok(settings)
 }
@@ -204,5 +218,6 @@ const SOLVERS: [(&str, Solver); 4] = [
     ("momentum", Solver::Momentum),
     ("sgd", Solver::Sgd),
 ];
+const CHOICES: [(&str, Choice); 2] = [("cv", Choice::Lowest), ("cv-1se", Choice::WithinOneError)];
 const LOSSES: [(&str, Loss); 2] = [("squared", Loss::Squared), ("huber", Loss::Huber)];
 const MISSING: [(&str, Missing); 2] = [("raise", Missing::Raise), ("drop", Missing::Drop)];

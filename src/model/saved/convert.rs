@@ -6,7 +6,7 @@ use super::header;
 use crate::data::{Columns, Label, Levels, Order};
 use crate::descent::StopReason;
 use crate::model::{Kind, Schema};
-use crate::settings::{Init, Loss, Missing, Settings, Solver, Tolerance};
+use crate::settings::{Choice, Init, Loss, Missing, Settings, Solver, Tolerance};
 
 /// Conversions both ways for enums whose variants have the same names and contents.
 macro_rules! twins {
@@ -29,6 +29,7 @@ twins! {
     Solver { Auto, Gd, Momentum, Sgd }
     Tolerance { Auto, Off, Given(tol) }
     Loss { Squared, Huber }
+    Choice { Lowest, WithinOneError }
     Missing { Raise, Drop }
     StopReason { Converged, MaxIter, Patience }
     Label { Name(name), Number(number) }
@@ -56,6 +57,9 @@ impl From<&Settings> for header::Settings {
             random_state: live.random_state,
             fit_intercept: live.fit_intercept,
             alpha: live.alpha.to_vec(),
+            choice: live.choice.map(Into::into),
+            cv: live.cv,
+            standardize: live.standardize,
             l1_ratio: live.l1_ratio,
             positive: live.positive,
             loss: live.loss.into(),
@@ -89,6 +93,9 @@ impl header::Settings {
             random_state: self.random_state,
             fit_intercept: self.fit_intercept,
             alpha: self.alpha.into(),
+            choice: self.choice.map(Into::into),
+            cv: self.cv,
+            standardize: self.standardize,
             l1_ratio: self.l1_ratio,
             positive: self.positive,
             loss: self.loss.into(),

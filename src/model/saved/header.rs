@@ -14,6 +14,9 @@ pub struct Header {
     pub fit: Option<Fit>,
     /// The length of the loss history.
     pub losses: usize,
+    /// Since version 2: each fold's rows and state, unless it has none.
+    #[serde(default)]
+    pub folds: Vec<Option<(u64, State)>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -36,6 +39,24 @@ pub struct Settings {
     // Since version 2.
     #[serde(default)]
     pub categorical: Vec<Label>,
+    #[serde(default)]
+    pub choice: Option<Choice>,
+    #[serde(default = "five_folds")]
+    pub cv: Option<usize>,
+    #[serde(default)]
+    pub standardize: Option<bool>,
+}
+
+#[allow(clippy::unnecessary_wraps)] // The field's type.
+fn five_folds() -> Option<usize> {
+    Some(5)
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Choice {
+    Lowest,
+    WithinOneError,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -149,6 +170,17 @@ pub struct Fit {
     pub leaks: Vec<usize>,
     #[serde(default)]
     pub anchored: bool,
+    #[serde(default)]
+    pub r2: Vec<Option<f64>>,
+    #[serde(default)]
+    pub path: Option<Path>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Path {
+    pub alphas: usize,
+    pub folds: usize,
+    pub best: usize,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -10,7 +10,8 @@ use header::Header;
 use ndarray::Array1;
 
 use super::fit::Anchor;
-use super::{Fit, Learned, Model, Observer, Schema, problem};
+use super::folds::Folds;
+use super::{Fit, Learned, Model, Observer, Path, Schema, problem};
 use crate::data::Columns;
 use crate::error::{Error, Result};
 use crate::kernels::{Triangle, TwoWord};
@@ -40,18 +41,22 @@ impl Model {
         );
         let (state, fit) =
             (state.map(|state| state.moments(&workers)).transpose()?, self.ready_answer());
+        let folds = self
+            .learned
+            .as_ref()
+            .and_then(|learned| learned.folds.as_ref())
+            .map_or(&[][..], |folds| &folds.parts);
+        let path = fit.and_then(|fit| fit.path.as_ref());
         let header = serde_json::json!(Header {
             attachment: attachment.into(),
             settings: (&self.settings).into(),
             schema: self.schema().cloned().map(Into::into),
             rows: self.rows_seen(),
-            state: state.map(|state| header::State {
-                weighted: state.weighted,
-                weight_exponent: state.weight_exponent,
-                heaviest: state.heaviest,
-                epsilons: state.epsilons.to_vec(),
-                nonzero: state.nonzero.to_vec(),
-            }),
+            state: state.map(|state| describe(state)),
+            folds: folds
+                .iter()
+                .map(|part| part.as_ref().map(|part| (part.rows, describe(part))))
+                .collect(),
             fit: fit.map(|fit| header::Fit {
                 stop_reason: fit.stop_reason.into(),
                 converged: fit.converged,
@@ -63,13 +68,24 @@ impl Model {
                 scales: fit.scales.iter().flatten().copied().collect(),
                 leaks: fit.leaks.clone(),
                 anchored: fit.anchor.is_some(),
+                r2: fit.r2.clone(),
+                path: path.map(|path| header::Path {
+                    alphas: path.alphas.len(),
+                    folds: path.folds(),
+                    best: path.best
+                }),
             }),
             losses: fit.map_or(0, |fit| fit.losses.len()),
         });
         let header = header.to_string();
 
-        let sums = state
+        let path = path
             .into_iter()
+            .flat_map(|p| p.alphas.iter().chain(&p.coef).chain(&p.intercept).chain(&p.mse));
+        let sums = state
+            .map(Arc::as_ref)
+            .into_iter()
+            .chain(folds.iter().flatten())
             .flat_map(|s| [&s.weight].into_iter().chain(&s.means).chain(&s.products.values));
         let answer = fit
             .into_iter()
@@ -77,8 +93,12 @@ impl Model {
         let anchor = fit.and_then(|fit| fit.anchor.as_ref()).into_iter();
         let anchor = anchor.flat_map(|anchor| anchor.origin.iter().chain(&anchor.level));
         let means = fit.and_then(|fit| fit.means.as_ref()).into_iter().flatten();
-        let floats =
-            sums.flat_map(|sum| [&sum.hi, &sum.lo]).chain(answer).chain(anchor).chain(means);
+        let floats = sums
+            .flat_map(|sum| [&sum.hi, &sum.lo])
+            .chain(answer)
+            .chain(anchor)
+            .chain(means)
+            .chain(path);
         let length = PREFIX + header.len() + 8 * floats.clone().count() + CHECKSUM;
 
         let mut bytes = Vec::with_capacity(length);
@@ -141,20 +161,36 @@ impl Model {
                 .state
                 .map(|state| read_state(state, header.rows, &schema, &mut floats))
                 .transpose()?;
+            let read_fold = |fold: Option<_>| {
+                fold.map(|(rows, state)| read_state(state, rows, &schema, &mut floats)).transpose()
+            };
+            let parts: Vec<_> = header.folds.into_iter().map(read_fold).collect::<Result<_>>()?;
+            let folds = parts
+                .iter()
+                .any(Option::is_some)
+                .then(|| Arc::new(Folds { parts, ..Folds::default() }));
             let fit = header
                 .fit
                 .map(|fit| read_fit(fit, header.losses, (&schema, width), &mut floats))
                 .transpose()?;
             require(state.is_some() || fit.is_some(), "it has neither a state nor a fit")?;
-            model.learned = Some(Learned::new(
-                schema,
-                header.rows,
-                state.map(Arc::new).map(State::Moments),
-                fit,
-            ));
+            let state = state.map(Arc::new).map(State::Moments);
+            model.learned =
+                Some(Learned { folds, ..Learned::new(schema, header.rows, state, fit) });
         }
         require(floats.0.is_empty() && rest.is_empty(), "it has numbers to spare")?;
         Ok((model, header.attachment))
+    }
+}
+
+fn describe(state: &Moments) -> header::State {
+    let Moments { weighted, weight_exponent, heaviest, .. } = *state;
+    header::State {
+        weighted,
+        weight_exponent,
+        heaviest,
+        epsilons: state.epsilons.to_vec(),
+        nonzero: state.nonzero.to_vec(),
     }
 }
 
@@ -247,6 +283,8 @@ fn read_fit(
         intercept,
         anchor: fit.anchored.then(&mut anchor).transpose()?,
         means: schema.has_categories().then(|| floats.take(features)).transpose()?,
+        path: fit.path.map(|path| read_path(&path, (targets, features), floats)).transpose()?,
+        r2: fit.r2,
         losses,
         stop_reason: fit.stop_reason.into(),
         converged: fit.converged,
@@ -257,5 +295,23 @@ fn read_fit(
         unidentified: fit.unidentified,
         leaks: fit.leaks,
         scales: (!fit.scales.is_empty()).then(|| fit.scales.into()),
+    })
+}
+
+fn read_path(
+    &header::Path { alphas, folds, best }: &header::Path,
+    (targets, features): (usize, usize),
+    floats: &mut Floats,
+) -> Result<Path> {
+    require(best < alphas, "its path")?;
+    let mut take = |each: usize| floats.take(alphas.saturating_mul(each));
+    Ok(Path {
+        alphas: take(1)?,
+        coef: take(targets * features)?
+            .into_shape_with_order((alphas, targets, features))
+            .map_err(damaged)?,
+        intercept: take(targets)?.into_shape_with_order((alphas, targets)).map_err(damaged)?,
+        mse: take(folds)?.into_shape_with_order((alphas, folds)).map_err(damaged)?,
+        best,
     })
 }

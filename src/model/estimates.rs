@@ -1,0 +1,53 @@
+//! The summary of a fit that has no classical errors.
+
+use ndarray::Array1;
+
+use super::{Model, Observer, Summary};
+use crate::error::Result;
+
+impl Model {
+    pub(super) fn estimates(
+        &self,
+        target: usize,
+        reason: &str,
+        observer: &dyn Observer,
+    ) -> Result<Summary> {
+        let (fit, schema, is_centred) =
+            (self.answer(observer)?, &self.learned()?.schema, self.settings.fit_intercept);
+        let coef = fit.coef.row(target);
+        let names: Vec<_> =
+            is_centred.then(|| "intercept".into()).into_iter().chain(self.coef_names()).collect();
+        let unknown = Array1::from_elem(names.len(), f64::NAN);
+        let notes = [
+            Some(format!("There are no errors or p-values: {reason}.")),
+            fit.path.as_ref().map(|path| {
+                format!("alpha is {:.4e}, chosen on {} folds.", path.alpha(), path.folds())
+            }),
+            (!fit.converged).then(|| format!("The descent stopped {}.", fit.describe_distance())),
+            (!is_centred).then(|| "R-squared is uncentred: there is no intercept.".into()),
+        ];
+        Ok(Summary {
+            target: schema.target_names().swap_remove(target),
+            names,
+            coef: is_centred
+                .then(|| fit.intercept[target])
+                .into_iter()
+                .chain(coef.iter().copied())
+                .collect(),
+            std_err: unknown.clone(),
+            t: unknown.clone(),
+            p: unknown,
+            sigma: f64::NAN,
+            n_samples: self.rows_seen(),
+            n_nonzero: coef.iter().filter(|&&coef| coef != 0.0).count(),
+            df_model: 0,
+            df_resid: 0,
+            r2: fit.r2.get(target).copied().flatten().unwrap_or(f64::NAN),
+            r2_adj: f64::NAN,
+            f: f64::NAN,
+            f_p: f64::NAN,
+            baselines: schema.coding(&self.settings).baselines(),
+            notes: notes.into_iter().flatten().chain(schema.unit_notes()).collect(),
+        })
+    }
+}

@@ -1,0 +1,123 @@
+//! Deals the rows into folds. Each keeps its own moments, so folds add up as any state does.
+
+use std::collections::HashMap;
+
+use super::Schema;
+use crate::data::{Batch, Field, Rows, Split};
+use crate::error::{Error, Result, require_memory, zeros};
+use crate::kernels::Workers;
+use crate::moments::{Moments, Partition};
+use crate::settings::Settings;
+
+/// A splitter's test sets are gathered as parts if there are no more than these.
+const MOST_PARTS: usize = 32;
+
+#[derive(Clone, Default)]
+pub struct Folds {
+    /// A fold in which no row counts has none.
+    pub parts: Vec<Option<Moments>>,
+    /// The groups in the order that they were met.
+    pub groups: HashMap<String, u64>,
+}
+
+/// Each run of `folds` turns covers every fold, from a pseudo-random start.
+fn fold_of(turn: u64, folds: usize, seed: u64) -> usize {
+    let (folds, mixed) = (folds as u64, seed.wrapping_mul(0x9E37_79B9_7F4A_7C15));
+    let start = fastrand::Rng::with_seed(mixed ^ (turn / folds)).u64(..folds);
+    usize::try_from((turn + start) % folds).unwrap_or(0)
+}
+
+/// Each row's fold. Rows that don't count take no turn, and `turns` have been taken before.
+pub fn deal(
+    settings: &Settings,
+    (batch, rows): (&Batch, &Rows),
+    mut turns: u64,
+    groups: &mut HashMap<String, u64>,
+    workers: &Workers,
+) -> Result<Partition> {
+    let (folds, seed) = (settings.folds(), settings.random_state.unwrap_or(0));
+    let weights = if rows.is_plain() { Vec::new() } else { rows.screen_all(workers)? };
+    let (mut parts, counts) =
+        (zeros(rows.len())?, |&row: &usize| weights.get(row).is_none_or(|&weight| weight > 0.0));
+    let labels = batch
+        .groups
+        .as_ref()
+        .map(|table| table.copy_column(0, workers).map(|codes| (codes, &table.fields)))
+        .transpose()?;
+    for row in (0..rows.len()).filter(counts) {
+        let mut turn = turns;
+        if let Some((codes, fields)) = &labels {
+            let name = match fields.first() {
+                Some(Field::Codes(names)) => {
+                    names.place(codes[row]).and_then(|place| names.entries[place].as_ref())
+                }
+                _ => None,
+            };
+            let name = name.ok_or_else(|| {
+                Error::Mismatch(format!(
+                    "groups has a missing value at row {row}; give that row a group, or drop it"
+                ))
+            })?;
+            turn = groups.get(name).copied().unwrap_or_else(|| {
+                groups.insert(name.clone(), groups.len() as u64);
+                groups.len() as u64 - 1
+            });
+        }
+        (parts[row], turns) = (fold_of(turn, folds, seed), turns + 1);
+    }
+    Partition::new(rows.len(), folds, |row| parts[row])
+}
+
+/// A splitter's test sets, if each row is in one and is trained on by all the others.
+pub fn partition_of(splits: &[Split], rows: usize) -> Result<Option<Partition>> {
+    if splits.len() > MOST_PARTS || splits.iter().any(|split| split.train.is_some()) {
+        return Ok(None);
+    }
+    let mut parts = vec![usize::MAX; rows];
+    for (fold, split) in splits.iter().enumerate() {
+        if split.test.iter().any(|&row| std::mem::replace(&mut parts[row], fold) != usize::MAX) {
+            return Ok(None);
+        }
+    }
+    (!parts.contains(&usize::MAX))
+        .then(|| Partition::new(rows, splits.len(), |row| parts[row]))
+        .transpose()
+}
+
+impl Folds {
+    /// Like the state, each has a column for every level.
+    pub fn gather(
+        settings: &Settings,
+        rows: &Rows,
+        partition: &Partition,
+        schema: &Schema,
+        workers: &Workers,
+    ) -> Result<Vec<Option<Moments>>> {
+        let columns = schema.state_width() + schema.targets.count;
+        require_memory(
+            partition.parts().len().saturating_mul(16 * schema.state_width() * columns + 512),
+        )?;
+        let dummies = schema.every_level().encode_own(rows.x)?;
+        Moments::gather_parts(
+            &rows.with_x(dummies.as_ref()),
+            partition,
+            settings.fit_intercept,
+            workers,
+        )
+    }
+
+    /// Adds each fold of `other`, once `widen` has given it these columns.
+    pub fn add(&mut self, other: &Self, widen: impl Fn(&Moments) -> Moments) {
+        self.parts.resize(other.parts.len(), None);
+        for (ours, theirs) in self.parts.iter_mut().zip(&other.parts) {
+            *ours = merged([ours.take(), theirs.as_ref().map(&widen)].iter());
+        }
+    }
+}
+
+pub fn merged<'a>(parts: impl Iterator<Item = &'a Option<Moments>>) -> Option<Moments> {
+    let mut parts = parts.flatten();
+    let mut total = parts.next()?.clone();
+    parts.for_each(|part| total.merge(part));
+    Some(total)
+}

@@ -1,0 +1,143 @@
+//! Chooses alpha by cross-validation, along a grid that grows if the best lies at its edge.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use ndarray::{Array1, Array2, Array3, Axis};
+
+use super::trials::Trials;
+use crate::error::Result;
+use crate::kernels::Workers;
+use crate::objective::FinePoint;
+use crate::settings::Choice;
+
+const GRID: i32 = 100;
+/// The grid grows by this many values, up to this many times.
+const GROWTH: (i32, usize) = (33, 8);
+/// It stops growing once its last step changes the error by less than this share.
+const FLAT: f64 = 1e-7;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Path {
+    /// Falling.
+    pub alphas: Array1<f64>,
+    /// On all the rows, for each alpha and each target.
+    pub coef: Array3<f64>,
+    pub intercept: Array2<f64>,
+    /// For each alpha and each fold, averaged over the targets.
+    pub mse: Array2<f64>,
+    /// The place of the chosen alpha.
+    pub best: usize,
+}
+
+struct Stop {
+    alpha: f64,
+    lines: Vec<FinePoint>,
+    errors: Vec<f64>,
+}
+
+impl Stop {
+    fn mean(&self) -> f64 {
+        self.errors.iter().sum::<f64>() / self.errors.len() as f64
+    }
+
+    fn standard_error(&self) -> f64 {
+        let errors = ndarray::aview1(&self.errors);
+        if errors.len() > 1 { errors.std(1.0) / (errors.len() as f64).sqrt() } else { 0.0 }
+    }
+}
+
+/// Takes every fold, and then all the rows, along the alphas. `lines` are where each one stands.
+fn visit(
+    trials: &Trials,
+    alphas: &[f64],
+    lines: &mut [Vec<FinePoint>],
+    workers: &Workers,
+) -> Result<Vec<Stop>> {
+    let mut stops: Vec<_> =
+        alphas.iter().map(|&alpha| Stop { alpha, lines: Vec::new(), errors: Vec::new() }).collect();
+    let (folds, cx) = (trials.folds(), trials.context(workers));
+    let follow = |(fold, lines): (usize, &mut Vec<FinePoint>)| {
+        let fold = Some(fold).filter(|&fold| fold < folds);
+        let (mut walk, test) =
+            (trials.walk(fold, workers)?, fold.map(|fold| trials.test(fold, workers)).transpose()?);
+        let visit = |&alpha: &f64| {
+            workers.check()?;
+            walk.advance(alpha, lines, cx)?;
+            workers.steps.fetch_add(1, Relaxed);
+            Ok((
+                test.as_ref().map(|test| test.error(lines, cx)).transpose()?,
+                test.is_none().then(|| lines.clone()),
+            ))
+        };
+        alphas.iter().map(visit).collect::<Result<Vec<_>>>()
+    };
+    workers.fold(lines.iter_mut().enumerate(), follow, |found| {
+        for (stop, (error, lines)) in stops.iter_mut().zip(found) {
+            stop.errors.extend(error);
+            stop.lines.extend(lines.into_iter().flatten());
+        }
+    })?;
+    Ok(stops)
+}
+
+/// The first of the lowest errors.
+fn lowest(stops: &[Stop]) -> usize {
+    (0..stops.len()).min_by(|&a, &b| stops[a].mean().total_cmp(&stops[b].mean())).unwrap_or(0)
+}
+
+impl Path {
+    pub(super) fn find(trials: &Trials, workers: &Workers) -> Result<Self> {
+        let settings = trials.settings;
+        let [top, bottom] =
+            trials.walk(None, workers)?.span(trials.is_short(), trials.context(workers))?;
+        let ratio = (bottom.ln() - top.ln()) / f64::from(GRID - 1);
+        let grid = |places: std::ops::Range<i32>| -> Vec<f64> {
+            places.map(|place| top * (ratio * f64::from(place)).exp()).collect()
+        };
+        let (targets, width) = trials.shape();
+        let zeros = || vec![vec![FinePoint::zeros(width); targets]; trials.folds() + 1];
+        let (mut places, mut lines) = (0..GRID, zeros());
+        let mut stops = visit(trials, &grid(places.clone()), &mut lines, workers)?;
+        for _ in 0..GROWTH.1 {
+            let (best, last) = (lowest(&stops), stops.len() - 1);
+            let falls = |from: usize| stops[best].mean() < (1.0 - FLAT) * stops[from].mean();
+            let (below, above) = (
+                grid(places.end..places.end + GROWTH.0),
+                grid(places.start - GROWTH.0..places.start),
+            );
+            if best == last && falls(last - 1) && below.iter().all(|alpha| alpha.is_normal()) {
+                places.end += GROWTH.0;
+                stops.extend(visit(trials, &below, &mut lines, workers)?);
+            } else if best == 0 && falls(1) && settings.l1_ratio == 0.0 && above[0].is_normal() {
+                places.start -= GROWTH.0;
+                stops.splice(..0, visit(trials, &above, &mut zeros(), workers)?);
+            } else {
+                break;
+            }
+        }
+        let least = &stops[lowest(&stops)];
+        let allowed = least.mean()
+            + f64::from(settings.choice == Some(Choice::WithinOneError)) * least.standard_error();
+        Ok(Self {
+            alphas: stops.iter().map(|stop| stop.alpha).collect(),
+            coef: Array3::from_shape_fn((stops.len(), targets, width), |(i, t, j)| {
+                stops[i].lines[t].coef.hi[j]
+            }),
+            intercept: Array2::from_shape_fn((stops.len(), targets), |(i, t)| {
+                stops[i].lines[t].level.hi
+            }),
+            mse: Array2::from_shape_fn((stops.len(), trials.folds()), |(i, fold)| {
+                stops[i].errors[fold]
+            }),
+            best: stops.iter().position(|stop| stop.mean() <= allowed).unwrap_or(0),
+        })
+    }
+
+    pub fn alpha(&self) -> f64 {
+        self.alphas[self.best]
+    }
+
+    pub fn folds(&self) -> usize {
+        self.mse.len_of(Axis(1))
+    }
+}

@@ -1,0 +1,43 @@
+//! The penalty that the settings ask for, on each coefficient in the user's own units.
+
+use super::Schema;
+use crate::data::Rows;
+use crate::error::Result;
+use crate::kernels::Workers;
+use crate::moments::Moments;
+use crate::objective::{Penalty, Profile, RowWeights};
+use crate::settings::Settings;
+
+/// A constant column is scaled by its value, so that its unit doesn't matter either.
+fn scale(deviation: f64, mean: f64) -> f64 {
+    [deviation, mean.abs()].into_iter().find(|&size| size > 0.0).unwrap_or(1.0)
+}
+
+pub fn on_moments(settings: &Settings, schema: &Schema, state: &Moments) -> Penalty {
+    let coding = schema.coding(settings);
+    let penalty = Penalty::new(&coding.expand(settings), coding.width());
+    if !settings.standardizes() {
+        return penalty;
+    }
+    penalty.in_units(coding.terms().map(|term| {
+        let j = term.state_column;
+        let varies = state.spread(j).sqrt() > state.rounding(j, true).as_float64;
+        term.level
+            .map_or(scale(f64::from(varies) * state.variance(j).sqrt(), state.means[j].hi), |_| 1.0)
+    }))
+}
+
+/// For a table with no categories.
+pub fn on_rows(
+    settings: &Settings,
+    rows: &Rows,
+    weights: &RowWeights,
+    workers: &Workers,
+) -> Result<Penalty> {
+    let penalty = Penalty::new(settings, rows.features());
+    if !settings.standardizes() {
+        return Ok(penalty);
+    }
+    let Profile { spreads, centres, .. } = Profile::of_rows(rows, weights, true, workers)?;
+    Ok(penalty.in_units(spreads.into_iter().zip(centres).map(|(spread, mean)| scale(spread, mean))))
+}
