@@ -221,27 +221,19 @@ impl Settings {
     /// The loss and the rows that these settings define, with the way down that `other` does.
     #[must_use]
     pub fn descending_as(&self, other: &Self) -> Self {
-        let Self {
-            solver,
-            learning_rate,
-            max_iter,
-            tol,
-            patience,
-            init,
-            batch_size,
-            random_state,
-            ..
-        } = other.clone();
-        let random_state = if self.choice.is_some() { self.random_state } else { random_state };
         Self {
-            solver,
-            learning_rate,
-            max_iter,
-            tol,
-            patience,
-            init,
-            batch_size,
-            random_state,
+            solver: other.solver,
+            learning_rate: other.learning_rate,
+            max_iter: other.max_iter,
+            tol: other.tol,
+            patience: other.patience,
+            init: other.init.clone(),
+            batch_size: other.batch_size,
+            random_state: if self.choice.is_some() {
+                self.random_state
+            } else {
+                other.random_state
+            },
             ..self.clone()
         }
     }

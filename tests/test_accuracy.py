@@ -43,7 +43,7 @@ def first_in_float64(p):
     X, y = ordinary(np.random.default_rng(0), 20_000, p)
 
     def is_past(n):
-        return route(Regressor().fit(X[:n], y[:n])) != "TwoWord"
+        return route(Regressor().fit(X[:n], y[:n])) not in ("TwoWord", None)
 
     return bisect.bisect(range(len(X)), False, lo=p + 2, key=is_past)
 

@@ -13,6 +13,7 @@ from sklearn.model_selection import (
     GroupKFold,
     KFold,
     LeaveOneOut,
+    RepeatedKFold,
     ShuffleSplit,
     TimeSeriesSplit,
 )
@@ -111,6 +112,46 @@ def test_standardize_works_with_a_number(columns):
     )
 
 
+@pytest.mark.parametrize(
+    ("settings", "x_unit", "y_unit"),
+    [
+        ({"l1_ratio": 0.1}, 1, 1e9),
+        ({"l1_ratio": 1e-9}, 1, 1),
+        ({"l1_ratio": 1, "standardize": False}, 1e7, 1),
+    ],
+)
+def test_the_grid_goes_on_while_the_penalty_shuts_columns_out(settings, x_unit, y_unit):
+    X, y, _ = few_matter(200)
+    X[:, -1], y = X[:, -1] * x_unit, y * y_unit
+    assert Regressor(alpha="cv", **settings).fit(X, y).score(X, y) > 0.97 * Regressor().fit(
+        X, y
+    ).score(X, y)
+
+
+def test_tiny_parts_fill_every_fold_and_a_generator_deals_a_stream_once():
+    X, y, _ = few_matter()
+    assert merged(3, X, y, alpha="cv").path_.mse.shape[1] == 5
+    stream = streamed(7, X, y, alpha="cv", random_state=np.random.default_rng(0))
+    whole = Regressor(alpha="cv", random_state=np.random.default_rng(0)).fit(X, y)
+    assert_allclose(stream.path_.mse, whole.path_.mse)
+
+
+class OwnFolds(KFold):
+    pass
+
+
+def test_pickle_keeps_any_splitter_and_save_loses_no_model(tmp_path):
+    (X, y, _), path = few_matter(), tmp_path / "model"
+    model = pickle.loads(pickle.dumps(Regressor(alpha="cv", cv=OwnFolds()).fit(X, y)))
+    assert isinstance(model.cv, OwnFolds)
+    with raises_naming("cv", "set_params"):
+        model.save(path)
+    model.set_params(cv=5).save(path)
+    assert_same_fit(Regressor.load(path), model)
+    model.set_params(cv=[(range(40), pd.Index(range(40, 60)))]).fit(X, y).save(path)
+    assert_same_fit(Regressor.load(path).fit(X, y), model)
+
+
 def test_cv_1se_takes_the_largest_alpha_within_a_standard_error():
     X, y, _ = few_matter()
     model = Regressor(alpha="cv-1se", l1_ratio=1).fit(X, y)
@@ -167,11 +208,20 @@ def test_a_group_stays_in_one_fold():
     ):
         assert list(model.coef_names_) == ["x"]
         assert_allclose(np.sort(model.path_.mse[0]), np.sort(expected))
+    assert_same_fit(Regressor(**model.best_params_).fit(data, "y", groups="firm"), model)
+    grouped = pickle.loads(pickle.dumps(Regressor(**LASSO).fit(data, "y", groups=["firm"])))
+    with raises_naming("groups"):
+        grouped.partial_fit(data[["x", "y"]], "y")
+    with raises_naming("groups"):
+        grouped.merge(grouped)
     listed = Regressor(alpha="cv", categorical=["firm"]).fit(data, "y", groups="firm")
     assert "firm[a]" in listed.coef_names_
 
 
-@pytest.mark.parametrize("cv", [3, KFold(3, shuffle=True, random_state=1), TimeSeriesSplit(3)])
+@pytest.mark.parametrize(
+    "cv",
+    [3, KFold(3, shuffle=True, random_state=1), TimeSeriesSplit(3), RepeatedKFold(random_state=0)],
+)
 def test_a_saved_model_keeps_its_path_and_its_splitter(cv, tmp_path):
     X, y, _ = few_matter()
     model = Regressor(**LASSO, cv=cv).fit(X, y)
@@ -190,10 +240,10 @@ def test_a_saved_model_keeps_its_path_and_its_splitter(cv, tmp_path):
         ({"cv": 61}, None, ["cv", 61, 60]),
         ({"cv": []}, None, ["cv"]),
         ({"cv": [([0, 1], [60])]}, None, ["cv", 60]),
-        ({}, [0, 1] * 30, ["cv", "groups"]),
+        ({}, [0, 1] * 30, ["cv", "groups", 2]),
         ({}, [None] + [1] * 59, ["groups", "row 0"]),
         ({}, [1, 2], ["groups", 2, 60]),
-        ({"alpha": 1}, range(60), ["groups", "cv"]),
+        ({"cv": KFold}, None, ["cv", "KFold"]),
         ({"loss": "huber"}, None, ["huber", "alpha"]),
         ({"alpha": "best"}, None, ["alpha", "best", "cv"]),
         ({"standardize": "yes"}, None, ["standardize", "yes"]),

@@ -14,12 +14,13 @@ from reference import HOURS, SCORES, R, U
 
 @pytest.mark.parametrize(
     ("settings", "columns", "remedy"),
-    [({"loss": "huber"}, 4, 'loss="squared"'), ({"alpha": 1}, COLUMN_LIMIT + 1, "fewer")],
+    [({"loss": "huber"}, 4, 'loss="squared"'), ({}, COLUMN_LIMIT + 1, "fewer")],
 )
 def test_a_whole_fit_is_not_told_to_fit_all_the_rows_at_once(settings, columns, remedy):
-    model = Regressor(**settings).fit(*noisy(20, columns))
+    X, y, _ = noisy(20, columns)
+    model = Regressor(**settings).fit(X, y)
     with raises_naming(remedy) as caught:
-        model.summary()
+        model.predict_interval(X)
     assert "at once" not in str(caught.value)
 
 

@@ -305,4 +305,4 @@ def test_the_path_names_its_coefficients_as_text_and_marks_the_choice(rng):
     assert ax.lines[-1].get_xdata()[0] == model.best_params_["alpha"]
     assert_allclose(ax.lines[0].get_ydata(), model.path_.coef[:, 0])
     with pytest.raises(ValueError, match="cv"):
-        plot.path(Regressor().fit(X, X["_b"]))
+        plot.path(Regressor().fit(X, X.sum(axis=1)))

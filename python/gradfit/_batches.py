@@ -99,9 +99,7 @@ def _weights(source: Table | Source, sample_weight: Any) -> Table | None:
     return _companion(source, sample_weight, "sample_weight", _UNFITTED, False)
 
 
-def _groups(source: Table | Source, groups: Any, core: _core.Regressor) -> Table:
-    if not core.chooses_alpha:
-        raise ValueError('groups are kept whole by folds, so they need alpha="cv" or "cv-1se"')
+def _groups(source: Table | Source, groups: Any) -> Table:
     labels = None if isinstance(source, Table) else source.labels
     if isinstance(groups, str):
         positions = _core.positions_of([groups], labels or [], "groups")
@@ -150,6 +148,8 @@ def read_batch(
     if groups is None:
         return Batch(_features(source, core, y, sample_weight, exact=exact), targets, weights)
     check_indexes({"X": X, "groups": groups})
+    if source.shape[0] > 1 and len(names := column_names(groups) or []) == 1:
+        groups = names[0]
     hidden = groups if isinstance(groups, str) and groups not in core.categorical else None
     x = _features(source, core, y, sample_weight, hidden, exact=exact)
-    return Batch(x, targets, weights, _groups(source, groups, core))
+    return Batch(x, targets, weights, _groups(source, groups))

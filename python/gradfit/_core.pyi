@@ -102,7 +102,6 @@ class Regressor:
     n_iter: Final[int]
     converged: Final[bool]
     stop_reason: Final[str]
-    chooses_alpha: Final[bool]
     categorical: Final[list[str]]
     needs_splits: Final[bool]
     path: Final[tuple[float, bool, tuple[_Floats, _Floats, _Floats, _Floats]] | None]

@@ -416,11 +416,13 @@ class Regressor:
 
     def __getstate__(self) -> dict[str, Any]:
         others = {name: v for name, v in vars(self).items() if name not in (*_SAVED, "_locks")}
-        return {**others, "_fitted": self._to_bytes()}
+        # Pickle can hold any splitter, where the saved format holds only scikit-learn's.
+        count = self.cv if isinstance(self.cv, int) else None
+        return {**others, "cv": self.cv, "_fitted": self._to_bytes(cv=count)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
         self._restore(state["_fitted"])
+        vars(self).update({name: value for name, value in state.items() if name != "_fitted"})
 
     def _read(
         self, X: Any, y: Any, sample_weight: Any, core: _core.Regressor, groups: Any = None
@@ -433,12 +435,13 @@ class Regressor:
             raise AttributeError('there is a path only after a fit with alpha="cv" or "cv-1se"')
         return path
 
-    def _to_bytes(self) -> bytes:
+    def _to_bytes(self, **replaced: Any) -> bytes:
         if self._fitted is not None and self._is_unread:
             # A stream that can't be solved yet is still worth saving.
             with contextlib.suppress(ValueError):
                 self._fitted.solve(vars(self), None)
-        return _saving.to_bytes(self._fitted, {name: getattr(self, name) for name in _SAVED})
+        attributes = {name: getattr(self, name) for name in _SAVED}
+        return _saving.to_bytes(self._fitted, attributes | replaced)
 
     def _restore(self, data: bytes) -> None:
         self._fitted, attributes = _saving.from_bytes(data)

@@ -6,6 +6,7 @@ import os
 import secrets
 import shutil
 import stat
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -27,10 +28,8 @@ def _encoded(name: str, value: Any) -> Any:
         return {"RandomState": _encoded(name, value.get_state(legacy=False))}
     if isinstance(value, np.random.Generator):
         return {"Generator": _encoded(name, value.bit_generator.state)}
-    if name == "cv" and type(value).__module__.startswith("sklearn.model_selection"):
-        return {"splitter": type(value).__name__, "fields": _encoded("cv", vars(value))}
-    if name == "cv" and isinstance(value, np.ndarray):
-        return {"rows": value.tolist()}
+    if name == "cv":
+        return _encoded_folds(value)
     if name == "categorical" and hasattr(value, "tolist"):
         return value.tolist()
     if isinstance(value, np.ndarray) and value.dtype.kind == "u":
@@ -46,6 +45,26 @@ def _encoded(name: str, value: Any) -> Any:
         raise InputTypeError(f"cannot save {name}={value!r}; set it to a plain value") from error
 
 
+def _is_splitter(cls: type) -> bool:
+    """Whether it is one of scikit-learn's own, which hold only their settings."""
+    public = getattr(sys.modules.get("sklearn.model_selection"), cls.__name__, None)
+    return cls is public and hasattr(cls, "get_n_splits")
+
+
+def _encoded_folds(value: Any) -> Any:
+    if isinstance(value, list):
+        return [[{"rows": np.asarray(side).tolist()} for side in pair] for pair in value]
+    if isinstance(value, np.ndarray):
+        return {"rows": value.tolist()}
+    if isinstance(value, dict):
+        return {"dict": {key: _encoded("cv", item) for key, item in value.items()}}
+    if isinstance(value, type) and _is_splitter(value):
+        return {"splitter": value.__name__}
+    if _is_splitter(type(value)):
+        return {"splitter": type(value).__name__, "fields": _encoded_folds(vars(value))}
+    raise InputTypeError(f"cannot save cv={value!r}; pickle the model, or set_params(cv=5) first")
+
+
 def _decoded(value: Any) -> Any:
     match value:
         case {"dict": dict(items)}:
@@ -55,7 +74,11 @@ def _decoded(value: Any) -> Any:
         case {"rows": list(items)}:
             return np.array(items)
         case {"splitter": str(kind), "fields": fields}:
-            return _splitter(kind, _decoded(fields))
+            splitter = object.__new__(_splitter_class(kind))
+            vars(splitter).update(_decoded(fields))
+            return splitter
+        case {"splitter": str(kind)}:
+            return _splitter_class(kind)
         case {"array": items}:
             return np.array(items, dtype=np.float64)
         case {"unsigned": items, "bytes": int(size)}:
@@ -71,16 +94,12 @@ def _decoded(value: Any) -> Any:
     return value
 
 
-def _splitter(kind: str, fields: dict[str, Any]) -> Any:
-    """Rebuild one of scikit-learn's own, which hold only their settings, and run no code."""
+def _splitter_class(kind: str) -> Any:
     from sklearn import model_selection
 
-    cls = getattr(model_selection, kind)
-    if not hasattr(cls, "get_n_splits"):
+    if not _is_splitter(cls := getattr(model_selection, kind)):
         raise ValueError(f"{kind} is not a splitter")
-    splitter = object.__new__(cls)
-    vars(splitter).update(fields)
-    return splitter
+    return cls
 
 
 def _bit_generator(state: dict[str, Any]) -> Any:

@@ -53,14 +53,19 @@ def routing(model: Regressor) -> Any:
     for method in ("fit", "partial_fit", "score"):
         alias = (model._weight_requests or {}).get(method)
         getattr(request, method).add_request(param="sample_weight", alias=alias)
-    request.fit.add_request(param="groups", alias=isinstance(model.alpha, str))
+    alias = (model._weight_requests or {}).get("groups", isinstance(model.alpha, str))
+    request.fit.add_request(param="groups", alias=alias)
     return request
 
 
 def request_setter(method: str) -> Callable[..., Regressor]:
-    def set_request(model: Regressor, *, sample_weight: bool | str | None) -> Regressor:
-        """Say whether scikit-learn's metadata routing passes weights to this method."""
-        model._weight_requests = {**(model._weight_requests or {}), method: sample_weight}
+    def set_request(model: Regressor, **aliases: bool | str | None) -> Regressor:
+        """Say whether scikit-learn's routing passes `sample_weight`, or `groups` to `fit`."""
+        keys = {"sample_weight": method} | ({"groups": "groups"} if method == "fit" else {})
+        if unknown := aliases.keys() - keys.keys():
+            raise TypeError(f"{method} takes {' and '.join(keys)}, not {unknown.pop()}")
+        changes = {keys[name]: alias for name, alias in aliases.items()}
+        model._weight_requests = (model._weight_requests or {}) | changes
         return model
 
     return set_request

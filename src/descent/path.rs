@@ -14,16 +14,21 @@ const MOST_WORKING_SETS: usize = 30;
 /// A violation below this share of y's spread is the rounding of a pass in float64.
 const LEAST_VIOLATION: f64 = 1e-12;
 
+/// A penalty lets a column in if this correlation with y would do, and it shrinks it by this share.
+const FAINT_CORRELATION: f64 = 0.02;
+const MILD_SHRINKAGE: f64 = 0.1;
+
 pub trait Walk {
-    /// The highest and the lowest alpha worth a look.
-    fn span(&self, is_short: bool, cx: Context) -> Result<[f64; 2]>;
+    /// The highest and the lowest alpha worth a look, and the one above which the penalty may
+    /// still shut out a column that matters.
+    fn span(&self, is_short: bool, cx: Context) -> Result<[f64; 3]>;
 
     /// Moves each target's line to its optimum.
     fn advance(&mut self, alpha: f64, lines: &mut [FinePoint], cx: Context) -> Result<()>;
 }
 
 /// `unit` has the penalty of an alpha of 1.
-fn span<S: Source>(unit: &Objective<S>, is_short: bool, cx: Context) -> Result<[f64; 2]> {
+fn span<S: Source>(unit: &Objective<S>, is_short: bool, cx: Context) -> Result<[f64; 3]> {
     let (penalty, spreads) = (&unit.penalty, &unit.coordinates.spreads);
     let varying = || (0..unit.features()).filter(|&j| spreads[j] > 0.0);
     let or_one = |alpha: f64| if alpha.is_normal() { alpha } else { 1.0 };
@@ -31,7 +36,7 @@ fn span<S: Source>(unit: &Objective<S>, is_short: bool, cx: Context) -> Result<[
         // From well above all the curvature, to well below any column's own.
         let curvatures = || varying().map(|j| spreads[j].powi(2) / penalty.l2[j]);
         let least = curvatures().fold(f64::INFINITY, f64::min);
-        return Ok([1e2 * or_one(curvatures().sum()), 1e-4 * or_one(least)]);
+        return Ok([1e2 * or_one(curvatures().sum()), 1e-4 * or_one(least), f64::INFINITY]);
     }
     let mut top = 0.0f64;
     for target in 0..unit.coordinates.targets() {
@@ -41,7 +46,18 @@ fn span<S: Source>(unit: &Objective<S>, is_short: bool, cx: Context) -> Result<[
     }
     // A hair higher, so that rounding leaves no coefficient in.
     let top = or_one(top * (1.0 + 1e-13));
-    Ok([top, top * if is_short { 1e-2 } else { 1e-3 }])
+    let size = (0..unit.coordinates.targets())
+        .map(|t| unit.coordinates.target_size(t))
+        .fold(0.0, f64::max);
+    let opening = |j: usize| {
+        (FAINT_CORRELATION * spreads[j] * size / penalty.l1[j])
+            .min(MILD_SHRINKAGE * spreads[j].powi(2) / penalty.l2[j])
+    };
+    Ok([
+        top,
+        top * if is_short { 1e-2 } else { 1e-3 },
+        varying().map(opening).fold(f64::INFINITY, f64::min),
+    ])
 }
 
 pub struct OnMoments {
@@ -57,7 +73,7 @@ impl OnMoments {
 }
 
 impl Walk for OnMoments {
-    fn span(&self, is_short: bool, cx: Context) -> Result<[f64; 2]> {
+    fn span(&self, is_short: bool, cx: Context) -> Result<[f64; 3]> {
         span(&self.unit, is_short, cx)
     }
 
@@ -152,7 +168,7 @@ impl OnRows {
 }
 
 impl Walk for OnRows {
-    fn span(&self, is_short: bool, cx: Context) -> Result<[f64; 2]> {
+    fn span(&self, is_short: bool, cx: Context) -> Result<[f64; 3]> {
         span(&self.unit, is_short, cx)
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::folds::{self, Folds, merged};
+use super::folds::{self, Dealer, Folds, merged};
 use super::trials::{Sample, Trials};
 use super::{Learned, Model, Observer, Path, Schema, problem};
 use crate::data::{Batch, Rows, Split};
@@ -15,7 +15,10 @@ use crate::settings::{Settings, Solver};
 impl Model {
     pub(super) fn fit_by_folds(&self, batch: &Batch, observer: &dyn Observer) -> Result<Self> {
         let (settings, workers) = (&self.settings, self.workers(observer)?);
-        let (rows, mut folds) = (&Rows::new(batch, settings.missing, &workers)?, Folds::default());
+        let (rows, mut folds) = (
+            &Rows::new(batch, settings.missing, &workers)?,
+            Folds { parts: Vec::new(), dealer: Dealer::new(settings, batch) },
+        );
         let schema = &problem::whole_schema(settings, batch, rows, &workers)?;
         let partition = match settings.cv {
             Some(count) if count > rows.len() => {
@@ -25,12 +28,13 @@ impl Model {
                     format!("at most the number of rows ({})", rows.len()),
                 ));
             }
-            Some(_) => Some(folds::deal(settings, (batch, rows), 0, &mut folds.groups, &workers)?),
+            Some(_) => Some(folds::deal(settings, (batch, rows), 0, &mut folds.dealer, &workers)?),
             None if batch.splits.is_empty() => {
                 return Err(Error::unavailable("cross-validation", "cv gave no splits"));
             }
             None => folds::partition_of(&batch.splits, rows.len())?,
         };
+        folds.check_groups(settings)?;
         let path = if schema.state_width() > MOST_FEATURES {
             let dealt =
                 partition.map(|parts| parts.parts().map(Split::holding_out).collect::<Vec<_>>());

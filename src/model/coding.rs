@@ -91,7 +91,7 @@ impl<'s> Coding<'s> {
 
     /// The coefficients of each category that has one for every level.
     pub fn full_categories(&self) -> Vec<Range<usize>> {
-        let starts = self.schema.state_starts();
+        let starts = std::cell::LazyCell::new(|| self.schema.state_starts());
         let full = self.schema.categories().filter(|&(j, _)| self.skipped(j) == 0);
         full.map(|(j, levels)| {
             let start = starts[j] - self.with_baseline.partition_point(|&other| other < j);

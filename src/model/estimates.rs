@@ -21,7 +21,7 @@ impl Model {
         let notes = [
             Some(format!("There are no errors or p-values: {reason}.")),
             fit.path.as_ref().map(|path| {
-                format!("alpha is {:.4e}, chosen on {} folds.", path.alpha(), path.folds())
+                format!("alpha is {:?}, chosen on {} folds.", path.alpha(), path.folds())
             }),
             (!fit.converged).then(|| format!("The descent stopped {}.", fit.describe_distance())),
             (!is_centred).then(|| "R-squared is uncentred: there is no intercept.".into()),

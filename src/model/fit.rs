@@ -155,7 +155,8 @@ mod tests {
                 .count_total
         };
         allocations(1); // The vector path and the core count are found once.
-        assert!(allocations(3) < 80 && allocations(25) < 90);
+        let counts = [allocations(3), allocations(24)];
+        assert!(counts[0] < 80 && counts[1] < 90, "{counts:?}");
     }
 
     #[test]

@@ -16,8 +16,31 @@ const MOST_PARTS: usize = 32;
 pub struct Folds {
     /// A fold in which no row counts has none.
     pub parts: Vec<Option<Moments>>,
-    /// The groups in the order that they were met.
-    pub groups: HashMap<String, u64>,
+    pub dealer: Dealer,
+}
+
+/// What a deal needs to go on in the next batch.
+#[derive(Clone, Default)]
+pub struct Dealer {
+    pub seed: u64,
+    /// If whole groups are dealt, their turns. A saved model has forgotten them.
+    pub groups: Option<HashMap<String, u64>>,
+}
+
+impl Dealer {
+    pub fn new(settings: &Settings, batch: &Batch) -> Self {
+        Self {
+            seed: settings.random_state.unwrap_or(0),
+            groups: batch.groups.as_ref().map(|_| HashMap::new()),
+        }
+    }
+}
+
+pub fn groups_would_split(what: &'static str) -> Error {
+    Error::unavailable(
+        what,
+        "the folds were dealt by groups, which these rows could split; call fit on all the rows, or on a lazy source of them",
+    )
 }
 
 /// Each run of `folds` turns covers every fold, from a pseudo-random start.
@@ -32,10 +55,13 @@ pub fn deal(
     settings: &Settings,
     (batch, rows): (&Batch, &Rows),
     mut turns: u64,
-    groups: &mut HashMap<String, u64>,
+    Dealer { seed, groups }: &mut Dealer,
     workers: &Workers,
 ) -> Result<Partition> {
-    let (folds, seed) = (settings.folds(), settings.random_state.unwrap_or(0));
+    if groups.is_some() != batch.groups.is_some() {
+        return Err(groups_would_split("partial_fit"));
+    }
+    let folds = settings.folds();
     let weights = if rows.is_plain() { Vec::new() } else { rows.screen_all(workers)? };
     let (mut parts, counts) =
         (zeros(rows.len())?, |&row: &usize| weights.get(row).is_none_or(|&weight| weight > 0.0));
@@ -46,7 +72,7 @@ pub fn deal(
         .transpose()?;
     for row in (0..rows.len()).filter(counts) {
         let mut turn = turns;
-        if let Some((codes, fields)) = &labels {
+        if let Some(((codes, fields), groups)) = labels.as_ref().zip(groups.as_mut()) {
             let name = match fields.first() {
                 Some(Field::Codes(names)) => {
                     names.place(codes[row]).and_then(|place| names.entries[place].as_ref())
@@ -63,7 +89,7 @@ pub fn deal(
                 groups.len() as u64 - 1
             });
         }
-        (parts[row], turns) = (fold_of(turn, folds, seed), turns + 1);
+        (parts[row], turns) = (fold_of(turn, folds, *seed), turns + 1);
     }
     Partition::new(rows.len(), folds, |row| parts[row])
 }
@@ -85,6 +111,17 @@ pub fn partition_of(splits: &[Split], rows: usize) -> Result<Option<Partition>> 
 }
 
 impl Folds {
+    pub fn check_groups(&self, settings: &Settings) -> Result<()> {
+        match self.dealer.groups.as_ref().map(HashMap::len) {
+            Some(count) if (1..settings.folds()).contains(&count) => Err(Error::setting(
+                "cv",
+                settings.folds(),
+                format!("at most the number of groups ({count})"),
+            )),
+            _ => Ok(()),
+        }
+    }
+
     /// Like the state, each has a column for every level.
     pub fn gather(
         settings: &Settings,
@@ -107,9 +144,19 @@ impl Folds {
     }
 
     /// Adds each fold of `other`, once `widen` has given it these columns.
-    pub fn add(&mut self, other: &Self, widen: impl Fn(&Moments) -> Moments) {
+    pub fn add(&mut self, other: &Self, may_turn: bool, widen: impl Fn(&Moments) -> Moments) {
         self.parts.resize(other.parts.len(), None);
-        for (ours, theirs) in self.parts.iter_mut().zip(&other.parts) {
+        // Parts with fewer rows than folds all fill the same ones, unless they are turned.
+        let turned = |turn: usize| other.parts.iter().cycle().skip(turn);
+        let empty = |turn: usize| {
+            self.parts.iter().zip(turned(turn)).filter(|(a, b)| a.is_none() && b.is_none()).count()
+        };
+        let turn = if may_turn && empty(0) > 0 {
+            (0..other.parts.len()).min_by_key(|&turn| empty(turn))
+        } else {
+            None
+        };
+        for (ours, theirs) in self.parts.iter_mut().zip(turned(turn.unwrap_or(0))) {
             *ours = merged([ours.take(), theirs.as_ref().map(&widen)].iter());
         }
     }

@@ -12,7 +12,7 @@ use crate::settings::Choice;
 
 const GRID: i32 = 100;
 /// The grid grows by this many values, up to this many times.
-const GROWTH: (i32, usize) = (33, 8);
+const GROWTH: (i32, usize) = (33, 24);
 /// It stops growing once its last step changes the error by less than this share.
 const FLAT: f64 = 1e-7;
 
@@ -88,7 +88,7 @@ fn lowest(stops: &[Stop]) -> usize {
 impl Path {
     pub(super) fn find(trials: &Trials, workers: &Workers) -> Result<Self> {
         let settings = trials.settings;
-        let [top, bottom] =
+        let [top, bottom, opening] =
             trials.walk(None, workers)?.span(trials.is_short(), trials.context(workers))?;
         let ratio = (bottom.ln() - top.ln()) / f64::from(GRID - 1);
         let grid = |places: std::ops::Range<i32>| -> Vec<f64> {
@@ -105,7 +105,8 @@ impl Path {
                 grid(places.end..places.end + GROWTH.0),
                 grid(places.start - GROWTH.0..places.start),
             );
-            if best == last && falls(last - 1) && below.iter().all(|alpha| alpha.is_normal()) {
+            let has_more = (best == last && falls(last - 1)) || stops[last].alpha > opening;
+            if has_more && below.iter().all(|alpha| alpha.is_normal()) {
                 places.end += GROWTH.0;
                 stops.extend(visit(trials, &below, &mut lines, workers)?);
             } else if best == 0 && falls(1) && settings.l1_ratio == 0.0 && above[0].is_normal() {
@@ -114,6 +115,11 @@ impl Path {
             } else {
                 break;
             }
+        }
+        // A look further down that found nothing better is left out.
+        let first_grid = places.clone().take_while(|&place| place < GRID).count();
+        if lowest(&stops) + 1 < first_grid {
+            stops.truncate(first_grid);
         }
         let least = &stops[lowest(&stops)];
         let allowed = least.mean()

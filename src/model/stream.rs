@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::folds::{self, Folds};
+use super::folds::{self, Dealer, Folds};
 use super::problem::{self, Problem};
 use super::{Learned, Model, Observer, Schema, Unobserved};
 use crate::data::{Batch, Columns, Dialect, Evidence, Extras, Field, Rows};
@@ -74,23 +74,24 @@ impl Model {
         )?;
         if settings.choice.is_some() {
             let before = earlier.map(|earlier| earlier.folds(settings)).transpose()?;
-            let mut groups = before.map(|folds| folds.groups.clone()).unwrap_or_default();
+            let mut dealer =
+                before.map_or_else(|| Dealer::new(settings, batch), |folds| folds.dealer.clone());
             let partition = folds::deal(
                 settings,
                 (batch, &rows),
                 earlier.map_or(0, Self::rows_seen),
-                &mut groups,
+                &mut dealer,
                 &workers,
             )?;
             let mut folds = Folds {
                 parts: Folds::gather(settings, &rows, &partition, &schema, &workers)?,
-                groups,
+                dealer,
             };
             if folds.parts.iter().all(Option::is_none) {
                 return Ok(None);
             }
             if let Some((before, known)) = before.zip(known) {
-                folds.add(before, |part| schema.widened(part, known, None).into_owned());
+                folds.add(before, false, |part| schema.widened(part, known, None).into_owned());
             }
             return Ok(Some(self.having_folds(schema, folds)));
         }
@@ -167,13 +168,15 @@ impl Model {
             Dialect::default(),
         )?;
         if self.settings.choice.is_some() {
-            let mut folds = Folds::default();
-            folds.add(other.folds(&self.settings)?, |part| {
+            let (first, second) = (self.folds(&self.settings)?, other.folds(&self.settings)?);
+            if first.dealer.groups.is_some() || second.dealer.groups.is_some() {
+                return Err(folds::groups_would_split(WHAT));
+            }
+            let mut folds = Folds { parts: Vec::new(), dealer: first.dealer.clone() };
+            folds.add(second, false, |part| {
                 schema.widened(part, theirs, orders.as_ref()).into_owned()
             });
-            folds.add(self.folds(&self.settings)?, |part| {
-                schema.widened(part, ours, None).into_owned()
-            });
+            folds.add(first, true, |part| schema.widened(part, ours, None).into_owned());
             return Ok(self.having_folds(schema, folds));
         }
         let mut state =

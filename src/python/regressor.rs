@@ -289,11 +289,6 @@ impl Regressor {
         Ok(self.answer()?.stop_reason.name())
     }
 
-    #[getter]
-    fn chooses_alpha(&self) -> bool {
-        self.0.settings().choice.is_some()
-    }
-
     /// The names that the setting lists.
     #[getter]
     fn categorical(&self) -> Vec<&str> {
@@ -307,7 +302,7 @@ impl Regressor {
 
     #[getter]
     fn needs_splits(&self) -> bool {
-        self.chooses_alpha() && self.0.settings().cv.is_none()
+        self.0.settings().choice.is_some() && self.0.settings().cv.is_none()
     }
 
     /// The chosen alpha, whether it is for standardised columns, and the fields of `Path`.

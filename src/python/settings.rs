@@ -107,7 +107,9 @@ fn init(value: Value) -> Option<Init> {
 #[allow(clippy::option_option)]
 fn folds(value: Value) -> Option<Option<usize>> {
     let is_splitter = value.is_instance_of::<PyList>()
-        || (word(value).is_none() && value.hasattr("split").ok()?);
+        || (word(value).is_none()
+            && !value.is_instance_of::<pyo3::types::PyType>()
+            && value.hasattr("split").ok()?);
     if is_splitter { Some(None) } else { whole(value).map(Some) }
 }
 
@@ -160,7 +162,7 @@ pub fn parse(values: &Bound<PyDict>) -> PyResult<Settings> {
                 settings.choice = choice(v, &CHOICES);
                 settings.choice.map_or_else(|| flat(v), |_| Some(Array1::ones(1)))
             };
-            cv: "a number of folds, a scikit-learn splitter or a list of (train, test) pairs", folds;
+            cv: "a number of folds, a scikit-learn splitter such as KFold(5), or a list of (train, test) pairs", folds;
             standardize: r#""auto", True or False"#, |v| choice(v, &[("auto", None)]).or_else(|| v.extract().ok().map(Some));
             l1_ratio: "a number from 0 to 1", number;
             categorical: "None, or a list of columns' names or positions", labels;

@@ -41,6 +41,7 @@ mod tests {
                 <(Gram, Factor, Inverse, Workspace, TwoWordVec)>::default();
             let mut solve = || {
                 moments.merge(&part);
+                moments.rows = part.rows; // The same shape each time.
                 gram.load(&moments, true);
                 factor.load(System::plain(&gram), &workers).unwrap();
                 inverse.load(System::plain(&gram), &workers).unwrap();

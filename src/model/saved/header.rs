@@ -17,6 +17,9 @@ pub struct Header {
     /// Since version 2: each fold's rows and state, unless it has none.
     #[serde(default)]
     pub folds: Vec<Option<(u64, State)>>,
+    /// Since version 2: the seed of the folds' deal, and whether it was of groups.
+    #[serde(default)]
+    pub deal: (u64, bool),
 }
 
 #[derive(Serialize, Deserialize)]

@@ -4,13 +4,14 @@
 mod convert;
 mod header;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use header::Header;
 use ndarray::Array1;
 
 use super::fit::Anchor;
-use super::folds::Folds;
+use super::folds::{Dealer, Folds};
 use super::{Fit, Learned, Model, Observer, Path, Schema, problem};
 use crate::data::Columns;
 use crate::error::{Error, Result};
@@ -41,11 +42,8 @@ impl Model {
         );
         let (state, fit) =
             (state.map(|state| state.moments(&workers)).transpose()?, self.ready_answer());
-        let folds = self
-            .learned
-            .as_ref()
-            .and_then(|learned| learned.folds.as_ref())
-            .map_or(&[][..], |folds| &folds.parts);
+        let dealt = self.learned.as_ref().and_then(|learned| learned.folds.as_ref());
+        let folds = dealt.map_or(&[][..], |folds| &folds.parts);
         let path = fit.and_then(|fit| fit.path.as_ref());
         let header = serde_json::json!(Header {
             attachment: attachment.into(),
@@ -57,6 +55,8 @@ impl Model {
                 .iter()
                 .map(|part| part.as_ref().map(|part| (part.rows, describe(part))))
                 .collect(),
+            deal: dealt
+                .map_or((0, false), |folds| (folds.dealer.seed, folds.dealer.groups.is_some())),
             fit: fit.map(|fit| header::Fit {
                 stop_reason: fit.stop_reason.into(),
                 converged: fit.converged,
@@ -165,10 +165,15 @@ impl Model {
                 fold.map(|(rows, state)| read_state(state, rows, &schema, &mut floats)).transpose()
             };
             let parts: Vec<_> = header.folds.into_iter().map(read_fold).collect::<Result<_>>()?;
-            let folds = parts
-                .iter()
-                .any(Option::is_some)
-                .then(|| Arc::new(Folds { parts, ..Folds::default() }));
+            let folds = parts.iter().any(Option::is_some).then(|| {
+                Arc::new(Folds {
+                    parts,
+                    dealer: Dealer {
+                        seed: header.deal.0,
+                        groups: header.deal.1.then(HashMap::new),
+                    },
+                })
+            });
             let fit = header
                 .fit
                 .map(|fit| read_fit(fit, header.losses, (&schema, width), &mut floats))
