@@ -20,6 +20,7 @@ PACKAGES = [
     "scikit-learn-intelex",
     "statsmodels",
     "pandas",
+    "fereg",
     "polars",
     "polars-ols",
     "matplotlib",
