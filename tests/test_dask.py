@@ -10,27 +10,16 @@ import dask.dataframe as dd
 import numpy as np
 import pytest
 from dask.core import get_deps
-from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
 
+from cluster import local_client
 from fitting import COLUMN_LIMIT, assert_same_fit, noisy, noisy_frame
 from gradfit import RankWarning, Regressor
 
 
 @pytest.fixture(scope="module", autouse=True)
 def client():
-    with (
-        LocalCluster(
-            n_workers=2,
-            threads_per_worker=1,
-            processes=True,
-            host="127.0.0.1",
-            dashboard_address=None,
-            # Without a dashboard the scheduler still serves its health page, by default on 8787.
-            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
-        ) as cluster,
-        Client(cluster) as client,
-    ):
+    with local_client() as client:
         yield client
 
 

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from dask.dataframe.io.parquet.arrow import ArrowDatasetEngine
-from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
 
+from cluster import local_client
 from gradfit import Regressor
 
 ROWS = 400
@@ -24,17 +24,7 @@ def scheduler(request):
     if request.param == "default":
         yield
         return
-    with (
-        LocalCluster(
-            n_workers=2,
-            threads_per_worker=1,
-            processes=True,
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
-        ) as cluster,
-        Client(cluster),
-    ):
+    with local_client():
         yield
 
 

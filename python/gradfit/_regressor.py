@@ -106,7 +106,8 @@ class Regressor:
     _fitted: _core.Regressor | None = None
     # A stream is solved, and warned about, when its answer is first read.
     _is_unread = False
-    # Whether each method wants `sample_weight` routed to it. Replaced, never changed in place.
+    # Whether each method wants `sample_weight` routed to it, and `fit` its "groups". Replaced,
+    # never changed in place.
     _weight_requests: dict[str, bool | str | None] | None = None
 
     def __init__(
