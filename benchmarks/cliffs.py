@@ -15,7 +15,7 @@ SWITCHES = [
     ("two words to float64", 1489, 10, "row"),
     ("two words to float64", 1250, 1000, "row"),
     ("one thread to several", 49_241, 10, "row"),
-    ("narrow kernel to tiles", 500_000, 21, "column"),
+    ("narrow kernel to tiles", 200_000, 48, "column"),
     ("tiles to panels", 50_000, 127, "column"),
     ("small to short", 15, 24, "column"),
     ("small to short", 45, 24, "column"),
@@ -26,6 +26,7 @@ SWITCHES = [
     ("short to wide", 1000, 2048, "column"),
     ("short to wide", 3000, 2048, "column"),
     ("tall to wide", 10_000, 2048, "column"),
+    ("short to very wide", 3000, 4096, "column"),
 ]
 SETTINGS = {"plain": {}, "ridge": {"alpha": 0.01}, "lasso": {"alpha": 1, "l1_ratio": 1}}
 

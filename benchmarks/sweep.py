@@ -1,7 +1,7 @@
 """The default fit over a grid of shapes, where a cliff between two kernels would show.
 
 The grid stops at 800 MB, and each cell has one turn of 0.1 s. The steepest rise is the most that
-ten times the rows multiplies the time.
+ten times the rows multiplies the time. The tallest is raced against a read of its own values.
 """
 
 from functools import partial
@@ -22,18 +22,18 @@ COLUMNS = [
     2,
     3,
     4,
+    5,
     6,
     8,
     10,
     12,
     16,
-    21,
-    22,
+    20,
     24,
     32,
     48,
+    49,
     64,
-    65,
     100,
     127,
     128,
@@ -61,7 +61,11 @@ def run(bench: Bench) -> Report:
             y = np.einsum("ij->i", X) / columns**0.5 + noise[:rows]
             times[rows] = best_time(partial(fit, X, y), bench.seconds(0.1)).seconds
         tallest = max(times)
-        multiple = times[tallest] / machine_limit.seconds(tallest, columns)
+        # On a shared machine the speed of memory varies by the minute, and from page to page.
+        flat = X.ravel()[: X.size // 2 * 2].reshape(2, -1)
+        read, ours = bench.race(partial(np.dot, *flat), partial(fit, X, y))
+        here = limit.Limit(flat.nbytes / read.seconds, machine_limit.operations_per_second)
+        multiple = ours.seconds / here.seconds(tallest, columns)
         growth = max(after / before for before, after in pairwise(times.values()))
         cells = [duration(times[rows]) if rows in times else "" for rows in row_counts]
         lines.append([f"{columns:,}", ratio(multiple), ratio(growth), *cells])

@@ -176,9 +176,17 @@ def path(X: np.ndarray, l1_ratio: float) -> Case:
         scaled = alphas * len(X) * 4 / 5
         name, peer = "ridge", RidgeCV(scaled, cv=folds, scoring="neg_mean_squared_error")
     work = f"cross-validated {name}, {shape(*X.shape)}"
-    return Case(
-        work, lambda: ours.fit(X, y), f"`{type(peer).__name__}`", lambda: peer.fit(X, y), 0.1
-    )
+
+    def theirs() -> Any:
+        peer.fit(X, y)
+        # Near the lowest error, the peer's own tolerance can decide between two neighbours.
+        mse = ours.path_.mse.mean(axis=1)
+        chosen = np.argmin(abs(peer.alphas - peer.alpha_))
+        if mse[chosen] > (1 + 1e-6) * mse.min():
+            raise AssertionError(f"{work}: the peer chose alpha {chosen}, not {mse.argmin()}")
+        return peer
+
+    return Case(work, lambda: ours.fit(X, y), f"`{type(peer).__name__}`", theirs, 0.1)
 
 
 def paths(bench: Bench) -> Iterator[Case]:

@@ -31,6 +31,12 @@ pub enum Warning {
     Convergence { rule: &'static str, steps: usize, distance: String, tol: f64, remedy: String },
 
     #[error(
+        "For {count} of the path's values of alpha, a descent stopped short of the optimum, so their \
+         cross-validated errors may be off. Lower l1_ratio, or drop nearly dependent columns."
+    )]
+    PathConvergence { count: usize },
+
+    #[error(
         "X's column {column} has levels that differ only in case or outer spaces: {groups}. Each gets its \
          own coefficient. If they are one level, clean the column first, as .str.strip().str.lower() does \
          in pandas."

@@ -108,3 +108,21 @@ def test_overlapping_peaks_fit_as_well_as_by_nnls(rng):
     y = X[:, ::40].sum(axis=1) + 0.01 * rng.normal(size=80)
     model = Regressor(positive=True, fit_intercept=False).fit(X, y)
     assert_allclose(model.coef_, optimize.nnls(X, y, maxiter=10_000)[0], atol=1e-7)
+
+
+@pytest.mark.parametrize("learn", ["fit", "partial_fit"])
+def test_a_lasso_on_columns_that_share_a_huge_offset_reaches_the_optimum(learn):
+    # So large an offset acts as a free intercept, on coefficients that add up to 0.
+    X, y, _ = noisy(10, 25)
+    X = (X + 1e12) - 1e12
+    model = getattr(Regressor(alpha=1e-7, l1_ratio=1, fit_intercept=False), learn)(X + 1e7, y)
+    far = getattr(Regressor(alpha=1e-4, l1_ratio=1, fit_intercept=False), learn)(X + 1e12, y)
+    rows = np.vstack([X - X.mean(0), np.ones(25)])
+    least = optimize.linprog(np.ones(50), A_eq=np.hstack([rows, -rows]), b_eq=[*(y - y.mean()), 0])
+    assert_allclose([abs(model.coef_).sum(), abs(far.coef_).sum()], least.fun, rtol=2e-3)
+
+
+def test_an_elastic_net_that_two_words_cannot_resolve_says_so():
+    X, y, _ = noisy(10, 25)
+    with pytest.warns(RankWarning, match="larger alpha"):
+        Regressor(alpha=1e-4, l1_ratio=0.5, fit_intercept=False).fit(X + 1e13, y)

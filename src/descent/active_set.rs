@@ -25,7 +25,7 @@ const LEAST_GROWTH: usize = 8;
 /// doesn't end there unless it is optimal.
 const FAINT_GRADIENT: f64 = 1e-8;
 /// A violation this small beside the coefficients is the rounding of two words.
-const NO_VIOLATION: f64 = 1e-28;
+const NO_VIOLATION: f64 = 1e-31;
 /// Columns that are dependent to their rounding leave up to this many times that rounding in the
 /// scaled gradient, and float64 columns up to the second figure.
 const GRADIENT_NOISE: (f64, f64) = (100.0, 1e-10);

@@ -80,8 +80,7 @@ impl ExactBlock {
             WELL_CONDITIONED,
             cx.workers,
         )?;
-        Ok(factor.basis.len() == places.len()
-            && factor.smallest_eigenvalue(&mut Vec::new()) > WELL_CONDITIONED)
+        Ok(factor.basis.len() == places.len() && factor.smallest_eigenvalue > WELL_CONDITIONED)
     }
 
     /// Hessian⁻¹ · `slope` within the block's free columns, with an entry for each of `columns`.

@@ -23,8 +23,8 @@ pub trait Walk {
     /// still shut out a column that matters.
     fn span(&self, is_short: bool, cx: Context) -> Result<[f64; 3]>;
 
-    /// Moves each target's line to its optimum.
-    fn advance(&mut self, alpha: f64, lines: &mut [FinePoint], cx: Context) -> Result<()>;
+    /// Moves each target's line to its optimum, and says whether all arrived.
+    fn advance(&mut self, alpha: f64, lines: &mut [FinePoint], cx: Context) -> Result<bool>;
 }
 
 /// `unit` has the penalty of an alpha of 1.
@@ -77,12 +77,13 @@ impl Walk for OnMoments {
         span(&self.unit, is_short, cx)
     }
 
-    fn advance(&mut self, alpha: f64, lines: &mut [FinePoint], cx: Context) -> Result<()> {
+    fn advance(&mut self, alpha: f64, lines: &mut [FinePoint], cx: Context) -> Result<bool> {
         let mut objective = self.unit.with_penalty(self.unit.penalty.scaled(alpha));
         let (is_smooth, is_lasso) = (objective.penalty.is_smooth(), objective.penalty.l2[0] == 0.0);
         if is_smooth {
             objective.factor(None, cx.workers)?;
         }
+        let mut have_arrived = true;
         for (target, (line, basis)) in lines.iter_mut().zip(&mut self.bases).enumerate() {
             let is_few =
                 || line.coef.rounded().iter().filter(|&&coef| coef != 0.0).count() <= FEWEST_SPARE;
@@ -99,10 +100,11 @@ impl Walk for OnMoments {
                 *line = objective.coordinates.line(point, target);
             }
             if basis.take_if(|_| !is_lasso).is_none() && basis.is_none() {
-                *line = minimise(objective.clone(), target, std::mem::take(line), cx)?;
+                let found = minimise(objective.clone(), target, std::mem::take(line), cx)?;
+                (*line, have_arrived) = (found.line, have_arrived && found.is_optimal);
             }
         }
-        Ok(())
+        Ok(have_arrived)
     }
 }
 
@@ -133,7 +135,9 @@ impl OnRows {
                     coef: columns.iter().map(|&j| line.coef.get(j)).collect(),
                     level: line.level,
                 }];
-                walk.advance(alpha, &mut part, cx)?;
+                if !walk.advance(alpha, &mut part, cx)? {
+                    break;
+                }
                 columns
                     .iter()
                     .zip(part[0].coef.iter())
@@ -172,13 +176,15 @@ impl Walk for OnRows {
         span(&self.unit, is_short, cx)
     }
 
-    fn advance(&mut self, alpha: f64, lines: &mut [FinePoint], cx: Context) -> Result<()> {
+    fn advance(&mut self, alpha: f64, lines: &mut [FinePoint], cx: Context) -> Result<bool> {
         let objective = self.unit.with_penalty(self.unit.penalty.scaled(alpha));
+        let mut have_arrived = true;
         for (target, line) in lines.iter_mut().enumerate() {
             if objective.penalty.is_smooth() || !self.screen(&objective, alpha, target, line, cx)? {
-                *line = minimise(objective.clone(), target, std::mem::take(line), cx)?;
+                let found = minimise(objective.clone(), target, std::mem::take(line), cx)?;
+                (*line, have_arrived) = (found.line, have_arrived && found.is_optimal);
             }
         }
-        Ok(())
+        Ok(have_arrived)
     }
 }

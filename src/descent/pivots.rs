@@ -5,7 +5,7 @@
 
 use super::face::first_breakpoint;
 use crate::error::Result;
-use crate::kernels::{UpdatedCholesky, Workers, add_scaled};
+use crate::kernels::{UpdatedCholesky, Workers, add_scaled_rows};
 use crate::objective::{FromMoments, Objective};
 
 /// A column with a smaller share of its own is dependent, as far as float64 can tell.
@@ -19,9 +19,9 @@ const COMPANY: usize = 48;
 /// Gives an entering coefficient its sign and nothing more.
 pub const INFINITESIMAL: f64 = 1e-300;
 
-/// An optimum's nonzero columns in the factor's order, and the factor.
+/// An optimum's nonzero columns in the factor's order, the factor, and the slopes there.
 #[derive(Default)]
-pub struct Basis(Vec<usize>, UpdatedCholesky);
+pub struct Basis(Vec<usize>, UpdatedCholesky, Option<Vec<f64>>);
 
 pub struct Pivots<'a> {
     objective: &'a Objective<FromMoments>,
@@ -48,7 +48,7 @@ impl<'a> Pivots<'a> {
         order.sort_by(|&a, &b| {
             (coef[b] * spreads[b]).abs().total_cmp(&(coef[a] * spreads[a]).abs())
         });
-        let Basis(free, factor) = known.unwrap_or_default();
+        let Basis(free, factor, slopes) = known.unwrap_or_default();
         let mut pivots = Self { objective, target, coef, free, factor };
         for j in order {
             workers.check()?;
@@ -56,7 +56,7 @@ impl<'a> Pivots<'a> {
                 pivots.coef[j] = 0.0;
             }
         }
-        let (mut slopes, mut last) = (pivots.slopes(), None);
+        let (mut slopes, mut last) = (slopes.unwrap_or_else(|| pivots.slopes()), None);
         for _ in 0..10 * features + 100 {
             workers.check()?;
             pivots.minimise(&slopes);
@@ -64,7 +64,7 @@ impl<'a> Pivots<'a> {
             let mut violators = pivots.violators(&slopes);
             let Some(&j) = violators.first() else {
                 let is_sound = pivots.factor.least_share() > SOUND_SHARE;
-                return Ok(is_sound.then_some(Basis(pivots.free, pivots.factor)));
+                return Ok(is_sound.then_some(Basis(pivots.free, pivots.factor, Some(slopes))));
             };
             // Others can crowd a column out. If it came alone, only rounding brings it straight back.
             match last {
@@ -113,10 +113,12 @@ impl<'a> Pivots<'a> {
         let gram = &self.objective.source.gram;
         let mut slopes: Vec<_> =
             gram.targets.row(self.target).hi.iter().map(|product| -product).collect();
+        let mut rows = Vec::with_capacity(self.free.len() + 1);
         for (j, &coef) in self.coef.iter().enumerate().filter(|&(_, &coef)| coef != 0.0) {
-            add_scaled(&mut slopes, coef, gram.features.row(j).hi);
+            rows.push((coef, gram.features.row(j).hi));
             slopes[j] += gram.weight.hi * self.objective.penalty.l2[j] * coef;
         }
+        add_scaled_rows(&mut slopes, &rows);
         slopes
     }
 

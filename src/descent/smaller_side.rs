@@ -80,7 +80,7 @@ impl SmallerSide {
             .iter()
             .map(|&j| noise(objective, rows.precision(j).epsilon, j) / entry(j, j))
             .sum();
-        is_clear(&mut self.factor, &columns, entry, noise, &mut Vec::new(), cx.workers)
+        is_clear(&mut self.factor, &columns, entry, noise, cx.workers)
     }
 
     fn load_rows(&mut self, objective: &Objective, cx: Context) -> Result<bool> {
@@ -109,7 +109,7 @@ impl SmallerSide {
         let noise = live.iter().map(|&i| noise * self.roots[i].powi(2) / entry(i, i)).sum();
         self.scales = Some(scales);
         Ok(live.iter().all(|&i| entry(i, i).is_normal())
-            && is_clear(&mut self.factor, &live, entry, noise, &mut Vec::new(), cx.workers)?)
+            && is_clear(&mut self.factor, &live, entry, noise, cx.workers)?)
     }
 
     /// Whether every column has a part in the null space. Nearly always it has.

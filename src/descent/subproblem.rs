@@ -120,7 +120,7 @@ pub fn minimise<S: Solvable>(
     target: usize,
     line: FinePoint,
     cx: Context,
-) -> Result<FinePoint> {
+) -> Result<Improved> {
     let (start, stopping) =
         (objective.coordinates.point(line, target).rounded(), Stopping::automatic(S::READS_ROWS));
     let rule = S::automatic(&objective, stopping.tol, cx)?.swap_remove(target);
@@ -128,5 +128,6 @@ pub fn minimise<S: Solvable>(
     while descent.stop_reason().is_none() {
         descent.step(cx)?;
     }
-    Ok(descent.objective.line(&descent.tracks[0].at, true))
+    let line = descent.objective.line(&descent.tracks[0].at, true);
+    Ok(Improved { line, is_optimal: descent.stopping.is_close(descent.distance()) })
 }

@@ -20,6 +20,9 @@ const NEGLIGIBLE: f64 = 1e-9;
 /// A zero is degenerate if its slope is within this share of its L1 penalty, or at a bound, of y's
 /// spread. A descent that stopped short is allowed its own gradient too.
 const NO_SLOPE: f64 = 1e-12;
+/// A ridge term pins down its column, unless its root is below this share of the column's size.
+/// Two words can't tell that from the noise of a few dozen columns.
+const FAINTEST_RIDGE: f64 = 1e-13;
 /// How far the degenerate zeros are asked to move in all, where the other coefficients are 1.
 const PROBE: f64 = 1e-3;
 /// A move that changes the predictions by this many times the columns' rounding is not free.
@@ -104,8 +107,9 @@ fn at_corners<S: Solvable>(
         .filter(|&levels| levels.clone().all(|j| is_free(&j) || is_degenerate(j)))
         .filter_map(smallest)
         .collect();
-    // A ridge term pins down its own columns.
-    let unpinned = (0..coef.len()).filter(|j| penalty.l2[*j] == 0.0 && !held.contains(j));
+    let is_pinned =
+        |j: usize| penalty.l2[j].sqrt() > FAINTEST_RIDGE * spreads[j].hypot(coordinates.origin[j]);
+    let unpinned = (0..coef.len()).filter(|j| !is_pinned(*j) && !held.contains(j));
     let (free, zeros): (Vec<_>, Vec<_>) =
         unpinned.filter(|j| is_free(j) || is_degenerate(*j)).partition(is_free);
 

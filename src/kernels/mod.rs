@@ -41,7 +41,7 @@ pub use triangle::Triangle;
 pub use two_word::TwoWord;
 pub use two_word_matrix::TwoWordMatrix;
 pub use two_word_vec::{TwoWordSlice, TwoWordVec, TwoWords};
-pub use updated_cholesky::{UpdatedCholesky, add_scaled};
+pub use updated_cholesky::{UpdatedCholesky, add_scaled_rows};
 pub use workers::{Progress, Workers, chunks};
 
 /// The entries of an owned vector, or of a row of an owned matrix.

@@ -36,37 +36,32 @@ pub struct Narrow {
 }
 
 impl Narrow {
-    pub const WIDTHS: Range<usize> = 2..23;
+    pub const WIDTHS: Range<usize> = 2..50;
     pub const BLOCK_ROWS: usize = 512;
     /// Whole vectors are loaded from each row, so this many rows must follow those that are added.
     pub const SPARE_ROWS: usize = MOST_LANES;
 
     pub fn new(path: SimdPath, width: usize) -> Self {
         let [totals, sums] = [(); 2].map(|()| Aligned::zeros(width * (width + 3) / 2 * MOST_LANES));
-        Self {
-            path,
-            width,
-            totals,
-            sums,
-            values: Aligned::zeros((width + MOST_LANES) * DEPTH * MOST_LANES),
-        }
+        Self { path, width, totals, sums, values: Aligned::zeros(width * DEPTH * MOST_LANES) }
     }
 
     /// Adds some rows less the origin. Their count is a multiple of `Block::ROW_MULTIPLE`.
     pub fn add(&mut self, lines: &Lines, rows: Range<usize>, origin: &[f64]) {
-        self.path.run(Pass { narrow: self, lines, rows, origin, ahead: &mut Prefetch::default() });
+        Pass { narrow: self, lines, rows, origin, ahead: &mut Prefetch::default() }.run();
     }
 
     /// Adds a block's columns after its first.
     pub fn add_block(&mut self, block: &Block, ahead: &mut Prefetch) {
         let lines = &Lines::Columns((1..block.columns()).map(|j| block.column(j)).collect());
-        self.path.run(Pass {
+        Pass {
             narrow: self,
             lines,
             rows: 0..block.rows(),
             origin: &[0.0; Self::WIDTHS.end],
             ahead,
-        });
+        }
+        .run();
     }
 
     /// The products of a column of ones and then these columns.
@@ -88,99 +83,158 @@ struct Pass<'a> {
     ahead: &'a mut Prefetch,
 }
 
-impl WithSimd for Pass<'_> {
+impl Pass<'_> {
+    /// On few columns, bounds and counters would cost a third of the time, unless the width is a constant.
+    fn run(self) {
+        macro_rules! one_of {
+            ($($width:literal)*) => {
+                match self.narrow.width {
+                    $($width => self.narrow.path.run(OfWidth::<$width>(self)),)*
+                    _ => self.narrow.path.run(OfWidth::<0>(self)),
+                }
+            };
+        }
+        one_of!(2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31 32 33);
+    }
+}
+
+/// A `WIDTH` of 0 is the one that the pass has at run time.
+struct OfWidth<'a, const WIDTH: usize>(Pass<'a>);
+
+impl<const WIDTH: usize> WithSimd for OfWidth<'_, WIDTH> {
     type Output = ();
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        let (Self { narrow, lines, rows, origin, ahead }, step) = (self, DEPTH * S::F64_LANES);
-        let (width, zero) = (narrow.width, simd.splat_f64s(0.0));
-        let [totals, sums, values] = [&mut narrow.totals, &mut narrow.sums, &mut narrow.values]
-            .map(|floats| S::as_mut_simd_f64s(floats.get_mut()).0);
-        let values = values.as_chunks_mut::<DEPTH>().0;
+        let (Pass { narrow, lines, rows, origin, ahead }, step) = (self.0, DEPTH * S::F64_LANES);
+        let width = if WIDTH == 0 { narrow.width } else { WIDTH };
+        let (origin, zero) = (&origin[..width], simd.splat_f64s(0.0));
+        let [totals, sums] = [&mut narrow.totals, &mut narrow.sums]
+            .map(|floats| &mut S::as_mut_simd_f64s(floats.get_mut()).0[..width * (width + 3) / 2]);
+        let values = &mut S::as_mut_simd_f64s(narrow.values.get_mut()).0.as_chunks_mut().0[..width];
         let lead = (AHEAD_BYTES / size_of::<f64>() / width).next_multiple_of(step).max(2 * step);
-        ahead.spread_over(rows.len() / step * width);
+        let mut later = [0; Narrow::WIDTHS.end];
+        ahead.spread_over(rows.len() / step * width.div_ceil(2));
         for start in rows.clone().step_by(Narrow::BLOCK_ROWS) {
             for first in (start..rows.end.min(start + Narrow::BLOCK_ROWS)).step_by(step) {
-                if let Lines::Rows(by_row, _) = lines {
-                    transpose(simd, &by_row[first * (width - 1)..], width - 1, values);
+                match lines {
+                    Lines::Rows(by_row, last) => {
+                        let by_row =
+                            &by_row[first * (width - 1)..][..step * (width - 1) + S::F64_LANES];
+                        transpose(simd, by_row, &mut values[..width - 1]);
+                        for (i, later) in later[..width].iter_mut().enumerate() {
+                            *later =
+                                by_row.as_ptr().wrapping_add(lead * (width - 1) + i * step).addr();
+                        }
+                        (values[width - 1], later[width - 1]) = vectors::<S>(last, first, lead);
+                    }
+                    Lines::Columns(columns) => {
+                        for (i, column) in columns[..width].iter().enumerate() {
+                            (values[i], later[i]) = vectors::<S>(column, first, lead);
+                        }
+                    }
                 }
-                let mut rest = &mut sums[..];
-                for (i, &origin) in origin[..width].iter().enumerate() {
-                    let (own, later) = match lines {
-                        Lines::Rows(by_row, _) if i < width - 1 => (
-                            values[i],
-                            by_row.as_ptr().wrapping_add((first + lead) * (width - 1) + i * step),
-                        ),
-                        Lines::Rows(_, column) => vectors::<S>(column, first, lead),
-                        Lines::Columns(columns) => vectors::<S>(columns[i], first, lead),
-                    };
-                    ahead.tick();
-                    for line in (0..size_of_val(&own)).step_by(LINE_BYTES) {
-                        fetch_near(later.addr() + line);
-                    }
-                    let origin = simd.splat_f64s(origin);
-                    let [a, b, c, d] = own;
-                    let [a, b, c, d] = [
-                        simd.sub_f64s(a, origin),
-                        simd.sub_f64s(b, origin),
-                        simd.sub_f64s(c, origin),
-                        simd.sub_f64s(d, origin),
-                    ];
-                    values[i] = [a, b, c, d];
-                    let row;
-                    (row, rest) = rest.split_at_mut(i + 2);
-                    row[0] = simd
-                        .add_f64s(row[0], simd.add_f64s(simd.add_f64s(a, b), simd.add_f64s(c, d)));
-                    for (sum, other) in row[1..].iter_mut().zip(&*values) {
-                        let half = simd.mul_add_e_f64s(
-                            b,
-                            other[1],
-                            simd.mul_add_e_f64s(a, other[0], *sum),
-                        );
-                        *sum = simd.mul_add_e_f64s(
-                            d,
-                            other[3],
-                            simd.mul_add_e_f64s(c, other[2], half),
-                        );
-                    }
+                let mut add = Step { simd, origin, later: &later, values, sums, ahead };
+                if width % 2 == 1 {
+                    add.columns::<1>(0);
+                }
+                // In pairs, each load serves two products.
+                for pair in 0..width / 2 {
+                    add.columns::<2>(width % 2 + 2 * pair);
                 }
             }
-            for (total, sum) in totals.iter_mut().zip(&mut sums[..width * (width + 3) / 2]) {
+            for (total, sum) in totals.iter_mut().zip(&mut *sums) {
                 *total = simd.add_f64s(*total, std::mem::replace(sum, zero));
             }
         }
     }
 }
 
-/// A column's next vectors, and the address of those `lead` rows on.
-#[inline(always)]
-fn vectors<S: Simd>(column: &[f64], first: usize, lead: usize) -> ([S::f64s; DEPTH], *const f64) {
-    let values = &column[first..][..DEPTH * S::F64_LANES];
-    (S::as_simd_f64s(values).0.as_chunks().0[0], values.as_ptr().wrapping_add(lead))
+/// The rows that fill `DEPTH` vectors.
+struct Step<'a, S: Simd> {
+    simd: S,
+    origin: &'a [f64],
+    /// For each column, an address to fetch from meanwhile.
+    later: &'a [usize],
+    values: &'a mut [[S::f64s; DEPTH]],
+    sums: &'a mut [S::f64s],
+    ahead: &'a mut Prefetch,
+}
+
+impl<S: Simd> Step<'_, S> {
+    /// Centres `N` columns, and adds their sums and their products with all up to themselves.
+    #[inline(always)]
+    fn columns<const N: usize>(&mut self, first: usize) {
+        let simd = self.simd;
+        let place = |i: usize| (first + i) * (first + i + 3) / 2;
+        let mut own = [[simd.splat_f64s(0.0); DEPTH]; N];
+        self.ahead.tick();
+        for i in 0..N {
+            for line in (0..size_of_val(&own[i])).step_by(LINE_BYTES) {
+                fetch_near(self.later[first + i] + line);
+            }
+            for k in 0..DEPTH {
+                own[i][k] = simd
+                    .sub_f64s(self.values[first + i][k], simd.splat_f64s(self.origin[first + i]));
+            }
+            self.values[first + i] = own[i];
+            let ([a, b, c, d], sum) = (own[i], &mut self.sums[place(i)]);
+            *sum = simd.add_f64s(*sum, simd.add_f64s(simd.add_f64s(a, b), simd.add_f64s(c, d)));
+            for j in 0..=i {
+                add_product(simd, &mut self.sums[place(i) + 1 + first + j], own[i], own[j]);
+            }
+        }
+        let mut rest = &mut self.sums[place(0)..];
+        let products: [_; N] = std::array::from_fn(|i| {
+            &mut rest.split_off_mut(..first + i + 2).unwrap_or_default()[1..=first]
+        });
+        for (j, &other) in self.values[..first].iter().enumerate() {
+            for i in 0..N {
+                add_product(simd, &mut products[i][j], own[i], other);
+            }
+        }
+    }
 }
 
 #[inline(always)]
-fn transpose<S: Simd>(simd: S, by_row: &[f64], width: usize, out: &mut [[S::f64s; DEPTH]]) {
+fn add_product<S: Simd>(simd: S, sum: &mut S::f64s, a: [S::f64s; DEPTH], b: [S::f64s; DEPTH]) {
+    for k in 0..DEPTH {
+        *sum = simd.mul_add_e_f64s(a[k], b[k], *sum);
+    }
+}
+
+/// A column's next vectors, and the address of those `lead` rows on.
+#[inline(always)]
+fn vectors<S: Simd>(column: &[f64], first: usize, lead: usize) -> ([S::f64s; DEPTH], usize) {
+    let values = &column[first..][..DEPTH * S::F64_LANES];
+    (S::as_simd_f64s(values).0.as_chunks().0[0], values.as_ptr().wrapping_add(lead).addr())
+}
+
+#[inline(always)]
+fn transpose<S: Simd>(simd: S, by_row: &[f64], out: &mut [[S::f64s; DEPTH]]) {
+    let width = out.len();
     macro_rules! deal {
-        ($first:expr, $count:expr, $stride:expr, $kept:expr) => {
+        ($first:expr, $count:expr, $stride:expr) => {
             for k in 0..DEPTH {
                 let columns =
                     deal(simd, &by_row[k * S::F64_LANES * width + $first..], $count, $stride);
-                for (out, column) in out[$first..][..$kept].iter_mut().zip(columns) {
-                    out[k] = column;
+                for (out, column) in out[$first..].iter_mut().zip(&columns[..$count]) {
+                    out[k] = *column;
                 }
             }
         };
     }
     // Spelled out, so that no shuffle is compiled for a column that isn't there.
     match width {
-        2 => deal!(0, 2, S::F64_LANES, 2),
-        4 => deal!(0, 4, S::F64_LANES, 4),
-        3 if S::F64_LANES > 3 => deal!(0, S::F64_LANES, 3, 3),
+        2 => deal!(0, 2, S::F64_LANES),
+        4 => deal!(0, 4, S::F64_LANES),
+        3 if S::F64_LANES > 3 => deal!(0, S::F64_LANES, 3),
         _ => {
-            for first in (0..width).step_by(S::F64_LANES) {
-                deal!(first, S::F64_LANES, width, S::F64_LANES);
+            for group in 0..width / S::F64_LANES {
+                deal!(group * S::F64_LANES, S::F64_LANES, width);
+            }
+            if width % S::F64_LANES > 0 {
+                deal!(width / S::F64_LANES * S::F64_LANES, S::F64_LANES, width);
             }
         }
     }

@@ -18,6 +18,9 @@ pub struct RoundedCholesky {
     /// The square roots of their diagonal entries: the factor is that of the correlations.
     norms: Vec<f64>,
     matrix: Matrix,
+    /// Of the basis columns' correlations, to within a small factor.
+    pub smallest_eigenvalue: f64,
+    vector: Vec<f64>,
 }
 
 /// All that the factorisation writes, so that it can move to another thread and back.
@@ -44,7 +47,7 @@ impl RoundedCholesky {
     ) -> Result<()> {
         /// The entries come by row and are stored by column, so a band fills whole cache lines.
         const BAND: usize = 16;
-        let Self { basis, norms, matrix } = self;
+        let Self { basis, norms, matrix, .. } = self;
         let size = columns.len();
         norms.clear();
         norms.extend(columns.iter().map(|&j| entry(j, j).sqrt()));
@@ -71,6 +74,8 @@ impl RoundedCholesky {
         basis.extend(matrix.order[..rank].iter().map(|&i| columns[i]));
         norms.clear();
         norms.extend(basis.iter().map(|&j| entry(j, j).sqrt()));
+        let mut vector = std::mem::take(&mut self.vector);
+        (self.smallest_eigenvalue, self.vector) = (self.inverse_iteration(&mut vector), vector);
         workers.check()
     }
 
@@ -94,8 +99,7 @@ impl RoundedCholesky {
         }
     }
 
-    /// Of the basis columns' correlations, to within a small factor, by inverse iteration.
-    pub fn smallest_eigenvalue(&self, vector: &mut Vec<f64>) -> f64 {
+    fn inverse_iteration(&self, vector: &mut Vec<f64>) -> f64 {
         const ITERATIONS: usize = 4;
         let mut random = fastrand::Rng::with_seed(0);
         vector.clear();

@@ -2,6 +2,9 @@
 
 use super::{dot, vectorised};
 
+/// The rows that a solve takes together.
+const BAND: usize = 8;
+
 #[derive(Default)]
 pub struct UpdatedCholesky {
     /// The lower triangle's rows.
@@ -41,24 +44,54 @@ impl UpdatedCholesky {
         self.rows.iter().map(|row| row[row.len() - 1].powi(2) / dot(row, row)).fold(1.0, f64::min)
     }
 
+    /// Within a band, the long products don't wait for each other.
     fn solve_lower(&self, b: &mut [f64]) {
-        for (i, row) in self.rows.iter().enumerate() {
-            b[i] = (b[i] - dot(&row[..i], b)) / row[i];
+        for (top, band) in (0..).step_by(BAND).zip(self.rows.chunks(BAND)) {
+            for (i, row) in (top..).zip(band) {
+                b[i] -= dot(&row[..top], b);
+            }
+            for (i, row) in (top..).zip(band) {
+                b[i] = (top..i).fold(b[i], |rest, j| rest - row[j] * b[j]) / row[i];
+            }
         }
     }
 
     pub fn solve(&self, b: &mut [f64]) {
         self.solve_lower(b);
-        for (i, row) in self.rows.iter().enumerate().rev() {
-            b[i] /= row[i];
-            let solved = b[i];
-            add_scaled(&mut b[..i], -solved, row);
+        for (number, band) in self.rows.chunks(BAND).enumerate().rev() {
+            let (top, mut terms) = (number * BAND, [(0.0, &[][..]); BAND]);
+            for (offset, row) in band.iter().enumerate().rev() {
+                let i = top + offset;
+                b[i] /= row[i];
+                (top..i).for_each(|j| b[j] -= b[i] * row[j]);
+                terms[offset] = (-b[i], &row[..top]);
+            }
+            add_scaled_rows(&mut b[..top], &terms[..band.len()]);
         }
     }
 }
 
+/// Adds each row times its factor. Taking four at once spares three passes over the sums.
+pub fn add_scaled_rows(sums: &mut [f64], rows: &[(f64, &[f64])]) {
+    let (fours, rest) = rows.as_chunks();
+    for &[(a, w), (b, x), (c, y), (d, z)] in fours {
+        vectorised(
+            #[inline(always)]
+            || {
+                for (sum, ((w, x), (y, z))) in
+                    sums.iter_mut().zip(w.iter().zip(x).zip(y.iter().zip(z)))
+                {
+                    *sum += (a * w + b * x) + (c * y + d * z);
+                }
+            },
+        );
+    }
+    rest.iter().for_each(|&(factor, row)| add_scaled(sums, factor, row));
+}
+
 /// Over the shorter of the two.
-pub fn add_scaled(sums: &mut [f64], factor: f64, terms: &[f64]) {
+#[inline(always)]
+fn add_scaled(sums: &mut [f64], factor: f64, terms: &[f64]) {
     vectorised(
         #[inline(always)]
         || sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += factor * term),

@@ -27,12 +27,15 @@ pub struct Path {
     pub mse: Array2<f64>,
     /// The place of the chosen alpha.
     pub best: usize,
+    /// How many alphas have a fit that stopped short of its optimum.
+    pub unconverged: usize,
 }
 
 struct Stop {
     alpha: f64,
     lines: Vec<FinePoint>,
     errors: Vec<f64>,
+    has_arrived: bool,
 }
 
 impl Stop {
@@ -53,8 +56,10 @@ fn visit(
     lines: &mut [Vec<FinePoint>],
     workers: &Workers,
 ) -> Result<Vec<Stop>> {
-    let mut stops: Vec<_> =
-        alphas.iter().map(|&alpha| Stop { alpha, lines: Vec::new(), errors: Vec::new() }).collect();
+    let mut stops: Vec<_> = alphas
+        .iter()
+        .map(|&alpha| Stop { alpha, lines: Vec::new(), errors: Vec::new(), has_arrived: true })
+        .collect();
     let (folds, cx) = (trials.folds(), trials.context(workers));
     let follow = |(fold, lines): (usize, &mut Vec<FinePoint>)| {
         let fold = Some(fold).filter(|&fold| fold < folds);
@@ -62,18 +67,20 @@ fn visit(
             (trials.walk(fold, workers)?, fold.map(|fold| trials.test(fold, workers)).transpose()?);
         let visit = |&alpha: &f64| {
             workers.check()?;
-            walk.advance(alpha, lines, cx)?;
+            let has_arrived = walk.advance(alpha, lines, cx)?;
             workers.steps.fetch_add(1, Relaxed);
             Ok((
                 test.as_ref().map(|test| test.error(lines, cx)).transpose()?,
                 test.is_none().then(|| lines.clone()),
+                has_arrived,
             ))
         };
         alphas.iter().map(visit).collect::<Result<Vec<_>>>()
     };
     workers.fold(lines.iter_mut().enumerate(), follow, |found| {
-        for (stop, (error, lines)) in stops.iter_mut().zip(found) {
+        for (stop, (error, lines, has_arrived)) in stops.iter_mut().zip(found) {
             stop.errors.extend(error);
+            stop.has_arrived &= has_arrived;
             stop.lines.extend(lines.into_iter().flatten());
         }
     })?;
@@ -136,6 +143,7 @@ impl Path {
                 stops[i].errors[fold]
             }),
             best: stops.iter().position(|stop| stop.mean() <= allowed).unwrap_or(0),
+            unconverged: stops.iter().filter(|stop| !stop.has_arrived).count(),
         })
     }
 

@@ -39,6 +39,9 @@ impl Model {
                 observer.warn(Warning::Rank { rank, features: fit.coef.ncols(), names, remedy });
             }
         }
+        if let Some(count @ 1..) = fit.path.as_ref().map(|path| path.unconverged) {
+            observer.warn(Warning::PathConvergence { count });
+        }
         if fit.fell_short {
             observer.warn(Warning::Convergence {
                 rule: fit.stop_reason.name(),

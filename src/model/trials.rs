@@ -10,8 +10,7 @@ use crate::error::{Error, Result};
 use crate::kernels::Workers;
 use crate::moments::Moments;
 use crate::objective::{
-    Context, Coordinates, Errors, FinePoint, FromMoments, FromRows, Objective, Position, Profile,
-    RowWeights, Squared,
+    Context, Coordinates, Errors, FinePoint, FromRows, Objective, Profile, RowWeights, Squared,
 };
 use crate::settings::Settings;
 use crate::solve::Gram;
@@ -30,7 +29,7 @@ pub struct Trials<'a> {
 }
 
 pub enum Test {
-    Moments(Box<Objective<FromMoments>>),
+    Moments(Box<Gram>),
     Rows(RowWeights, Coordinates),
 }
 
@@ -119,8 +118,7 @@ impl Trials<'_> {
     }
 
     pub fn test(&self, fold: usize, workers: &Workers) -> Result<Test> {
-        let on_moments =
-            |state: &Moments| Test::Moments(Box::new(Objective::of_errors(Gram::of(state, true))));
+        let on_moments = |state: &Moments| Test::Moments(Box::new(Gram::of(state, true)));
         let test = match &self.sample {
             Sample::Parts { parts, .. } => parts[fold].as_ref().map(on_moments),
             Sample::Splits { splits, rows, .. } => {
@@ -143,11 +141,7 @@ impl Test {
     /// The mean squared error, averaged over the targets.
     pub fn error(&self, lines: &[FinePoint], cx: Context) -> Result<f64> {
         let error = |(target, line): (usize, &FinePoint)| match self {
-            Self::Moments(objective) => {
-                let mut at = Position::new(target, line.rounded());
-                at.move_to(line);
-                objective.evaluate(&mut at, cx).map(|()| at.loss)
-            }
+            Self::Moments(gram) => Ok(gram.mean_squared_error(&line.coef, line.level, target)),
             Self::Rows(weights, coordinates) => {
                 let point = &coordinates.measured(line.clone(), target).rounded();
                 weights.mean_square(Errors { point, target: Some(target), coordinates }, cx)

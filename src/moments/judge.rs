@@ -121,7 +121,7 @@ pub fn judge(
     let features: Vec<_> =
         (0..moments.features()).filter(|j| varies(j) && !implied.contains(j)).collect();
     let factor = factor_of(moments, &features, standard, workers)?;
-    let eigenvalue = factor.smallest_eigenvalue(&mut Vec::new());
+    let eigenvalue = factor.smallest_eigenvalue;
     if eigenvalue < standard.eigenvalue {
         return Ok(Verdict::Inaccurate);
     }
@@ -177,7 +177,7 @@ impl Cancellation {
             return Ok(true);
         }
         let factor = factor_of(residuals, &features, self.standard, workers)?;
-        let eigenvalue = factor.smallest_eigenvalue(&mut Vec::new());
+        let eigenvalue = factor.smallest_eigenvalue;
         let keeps_digits = |&(column, signal): &(usize, f64)| {
             let (regression, size) =
                 (Regression::new(residuals, &factor, column), residuals.spread(column).sqrt());

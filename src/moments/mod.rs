@@ -17,7 +17,7 @@ pub use passes::rough_products;
 pub use rounding::{RESOLUTION, Rounding};
 pub use state::{KeptRows, State};
 
-use crate::kernels::{Triangle, TwoWord, TwoWordVec, contiguous};
+use crate::kernels::{Triangle, TwoWord, TwoWordVec, contiguous, vectorised};
 
 /// The most features for which a fit keeps moments. They then take 34 MB.
 pub const MOST_FEATURES: usize = 2048;
@@ -100,12 +100,23 @@ impl Moments {
             self.nonzero[j] |= other.nonzero[j];
         }
         let [our_means, their_means] = [&self.means, &other.means].map(contiguous);
-        self.products.update(
+        vectorised(
             #[inline(always)]
-            |i, j, product| {
-                let within = *product * our_unit + other.products[(i, j)] * their_unit;
-                let gap = |k: usize| their_means[k] - our_means[k];
-                *product = within + gap(i) * harmonic * gap(j);
+            || {
+                let means = || our_means.iter().zip(their_means);
+                for (i, (&ours, &theirs)) in means().enumerate() {
+                    let (row, other) = (self.products.row_mut(i), other.products.row(i));
+                    let (pull, square) = ((theirs - ours) * harmonic, row.len() - 1);
+                    let merged = |ours: TwoWord, theirs: TwoWord, gap: TwoWord| {
+                        ours * our_unit + theirs * their_unit + pull * gap
+                    };
+                    row[square] = merged(row[square], other[square], theirs - ours);
+                    for ((product, &other), (&ours, &theirs)) in
+                        row[..square].iter_mut().zip(other).zip(means())
+                    {
+                        *product = merged(*product, other, theirs - ours);
+                    }
+                }
             },
         );
         self.means.zip_mut_with(&other.means, |mean, &theirs| {

@@ -30,7 +30,7 @@ impl Partition {
         Ok(Self { rows: sorted, starts })
     }
 
-    pub fn parts(&self) -> impl ExactSizeIterator<Item = &[usize]> {
+    pub fn parts(&self) -> impl ExactSizeIterator<Item = &[usize]> + Send {
         self.starts.windows(2).map(|span| &self.rows[span[0]..span[1]])
     }
 }
@@ -45,7 +45,9 @@ impl Moments {
         workers: &Workers,
     ) -> Result<Vec<Option<Self>>> {
         let gather = |part| Self::gather(&rows.part(part), fit_intercept, workers);
-        partition.parts().map(|part| Ok(gather(part)?.map(|(moments, ..)| moments))).collect()
+        let mut parts = Vec::new();
+        workers.fold(partition.parts(), gather, |part| parts.push(part.map(|part| part.0)))?;
+        Ok(parts)
     }
 }
 

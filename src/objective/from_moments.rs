@@ -146,14 +146,6 @@ impl Objective<FromMoments> {
         Ok(())
     }
 
-    /// One whose points are lines, and whose loss is their mean squared error.
-    pub fn of_errors(gram: Gram) -> Self {
-        let (coordinates, zeros) =
-            (Coordinates::new(Profile::of_gram(&gram), false), vec![0.0; gram.size()]);
-        let penalty = Penalty { l1: zeros.clone(), l2: zeros, positive: false };
-        Self::new(FromMoments::new(Arc::new(gram), &coordinates), coordinates, penalty, None)
-    }
-
     /// For the active-set method, which factors only the columns that it needs.
     pub fn unfactored(mut gram: Gram, penalty: Penalty) -> Self {
         penalty.trust_covered(&mut gram);

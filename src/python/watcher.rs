@@ -104,7 +104,9 @@ fn issue(py: Python, warning: &Warning) -> PyResult<()> {
     let errors = py.import("gradfit._errors")?;
     let category = match warning {
         Warning::Rank { .. } => errors.getattr("RankWarning")?,
-        Warning::Convergence { .. } => errors.getattr("ConvergenceWarning")?,
+        Warning::Convergence { .. } | Warning::PathConvergence { .. } => {
+            errors.getattr("ConvergenceWarning")?
+        }
         _ => py.get_type::<pyo3::exceptions::PyUserWarning>().into_any(),
     };
     errors.call_method1("warn", (warning.to_string(), category)).map(drop)

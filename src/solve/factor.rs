@@ -27,7 +27,6 @@ pub struct Factor {
     two_word: TwoWordCholesky,
     least_norm: LeastNorm,
     columns: Vec<usize>,
-    vector: Vec<f64>,
 }
 
 /// The memory that solves work in, so that one factor can serve many callers.
@@ -45,15 +44,14 @@ pub fn is_clear(
     columns: &[usize],
     entry: impl Fn(usize, usize) -> f64,
     noise: f64,
-    scratch: &mut Vec<f64>,
     workers: &Workers,
 ) -> Result<bool> {
     factor.load(columns, entry, LEAST_EIGENVALUE, workers)?;
-    Ok(factor.basis.len() == columns.len() && stands_clear(factor, noise, scratch))
+    Ok(factor.basis.len() == columns.len() && stands_clear(factor, noise))
 }
 
-fn stands_clear(factor: &RoundedCholesky, noise: f64, scratch: &mut Vec<f64>) -> bool {
-    factor.smallest_eigenvalue(scratch) > LEAST_EIGENVALUE.max(NOISE_MARGIN * noise)
+fn stands_clear(factor: &RoundedCholesky, noise: f64) -> bool {
+    factor.smallest_eigenvalue > LEAST_EIGENVALUE.max(NOISE_MARGIN * noise)
 }
 
 impl Factor {
@@ -95,7 +93,7 @@ impl Factor {
         if size <= SMALL || is_short {
             return Ok(false);
         }
-        let Self { rounded, columns, vector, .. } = self;
+        let Self { rounded, columns, .. } = self;
         columns.clear();
         columns.extend(system.columns().filter(|&j| system.varies(j)));
         let noise = columns.iter().map(|&j| (system.noise(j).own / system.norm(j)).powi(2)).sum();
@@ -104,9 +102,9 @@ impl Factor {
             && rounded.basis.len() == columns.len()
             && rounded.basis.iter().all(|&j| system.varies(j))
         {
-            return Ok(stands_clear(rounded, noise, vector));
+            return Ok(stands_clear(rounded, noise));
         }
-        is_clear(rounded, columns, |i, j| system.entry(i, j).hi, noise, vector, workers)
+        is_clear(rounded, columns, |i, j| system.entry(i, j).hi, noise, workers)
     }
 
     /// Replaces `b` by a solution to at least four digits. Like `b`, that has an entry for every

@@ -1,6 +1,6 @@
 //! The normal equations that a set of moments implies, unpacked for multiplying.
 
-use crate::kernels::{TwoWord, TwoWordMatrix, TwoWordVec};
+use crate::kernels::{TwoWord, TwoWordMatrix, TwoWordVec, dot};
 use crate::moments::{Moments, Rounding};
 
 /// Weighted sums of products: about the means with an intercept, and about zero without.
@@ -80,6 +80,26 @@ impl Gram {
         narrow.targets.reshape(1, features.len());
         narrow.targets.row_mut(0).assign(features.iter().map(|&j| self.targets.get(target, j)));
         narrow
+    }
+
+    /// That of a line, whose sums must be centred. Near a perfect fit it is a small difference of
+    /// large sums, and then it is worked in two words.
+    pub fn mean_squared_error(&self, coef: &TwoWordVec, intercept: TwoWord, target: usize) -> f64 {
+        /// Above this share of its terms' squared sum, float64 leaves the error ten digits.
+        const LEAST_SHARE: f64 = 1e-6;
+        let nonzero = || (0..coef.len()).filter(|&j| coef.hi[j] != 0.0);
+        let squares = |earlier: &dyn Fn(usize) -> TwoWord| {
+            let half = |j: usize| earlier(j) - self.targets.get(target, j);
+            let term = |j| coef.get(j) * (half(j) * 2.0 + self.features.get(j, j) * coef.get(j));
+            (self.target_squares.get(target) + nonzero().map(term).sum::<TwoWord>()).hi
+        };
+        let terms = nonzero().map(|j| coef.hi[j].abs() * self.norm(j)).sum::<f64>();
+        let mut left = squares(&|j| dot(&coef.hi[..j], self.features.row(j).hi).into());
+        if left < LEAST_SHARE * terms * terms {
+            left = squares(&|j| coef.head(j).dot(&self.features.row(j)));
+        }
+        let bias = (intercept + coef.dot(&self.centre) - self.centre.get(self.size() + target)).hi;
+        left.max(0.0) / self.weight.hi + bias * bias
     }
 
     /// The number of features.

@@ -184,6 +184,8 @@ pub struct Path {
     pub alphas: usize,
     pub folds: usize,
     pub best: usize,
+    #[serde(default)]
+    pub unconverged: usize,
 }
 
 #[derive(Serialize, Deserialize)]

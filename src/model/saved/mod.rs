@@ -72,7 +72,8 @@ impl Model {
                 path: path.map(|path| header::Path {
                     alphas: path.alphas.len(),
                     folds: path.folds(),
-                    best: path.best
+                    best: path.best,
+                    unconverged: path.unconverged,
                 }),
             }),
             losses: fit.map_or(0, |fit| fit.losses.len()),
@@ -304,7 +305,7 @@ fn read_fit(
 }
 
 fn read_path(
-    &header::Path { alphas, folds, best }: &header::Path,
+    &header::Path { alphas, folds, best, unconverged }: &header::Path,
     (targets, features): (usize, usize),
     floats: &mut Floats,
 ) -> Result<Path> {
@@ -318,5 +319,6 @@ fn read_path(
         intercept: take(targets)?.into_shape_with_order((alphas, targets)).map_err(damaged)?,
         mse: take(folds)?.into_shape_with_order((alphas, folds)).map_err(damaged)?,
         best,
+        unconverged,
     })
 }
