@@ -8,6 +8,7 @@ from pathlib import Path
 
 from . import (
     cliffs,
+    errors,
     fit,
     frames,
     interrupt,
@@ -28,6 +29,7 @@ SECTIONS = {
     "fit": fit.run,
     "work": work.run,
     "frames": frames.run,
+    "errors": errors.run,
     "cliffs": cliffs.run,
     "layouts": layouts.run,
     "memory": memory.run,

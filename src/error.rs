@@ -49,12 +49,6 @@ pub enum Error {
     )]
     Lookalikes { names: String, lines: String },
 
-    #[error(
-        "X's numbers and levels make {columns} columns, above the limit of {limit} ({counts} levels); \
-         drop the largest category, or pool its rare levels"
-    )]
-    TooManyLevels { columns: usize, limit: usize, counts: String },
-
     #[error("sample_weight is negative ({value}) at row {row}; weights must be 0 or more")]
     NegativeWeight { value: f64, row: usize },
 

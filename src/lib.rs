@@ -32,15 +32,17 @@ mod warning;
 
 pub use data::{
     Batch, Columns, Compressed, Dense, Dialect, Dictionary, Extras, Field, Indexes, Label, Levels,
-    Source, Sparse, Split, Table, days, level_of, positions_of,
+    Source, Sparse, Split, Stage, Table, days, level_of, positions_of,
 };
 pub use descent::{Step, StopReason};
 pub use error::{Error, Result};
 pub use kernels::{Progress, SimdPath};
 pub use model::{
-    Fit, Interval, IntervalKind, Kind, Model, Observer, Path, Schema, Scores, Steps, Summary,
-    Target, Unobserved, critical_t,
+    Fit, Folded, Influence, Interval, IntervalKind, Kind, Model, Observer, Path, Schema, ScoreSums,
+    Scores, Steps, Summary, Target, Unobserved, Wald, critical_t,
 };
 pub use moments::{Moments, Partition, Route};
-pub use settings::{Choice, Init, Loss, Missing, Reading, Settings, Solver, Tolerance, Unseen};
+pub use settings::{
+    Choice, Cov, Init, Loss, Missing, Reading, Settings, Solver, Tolerance, Unseen,
+};
 pub use warning::Warning;

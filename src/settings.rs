@@ -60,6 +60,16 @@ pub enum Choice {
     WithinOneError,
 }
 
+/// The errors that a summary gives.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Cov {
+    Classical,
+    Hc1,
+    Hc3,
+    Cluster,
+    Hac,
+}
+
 /// The settings of a fit.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
@@ -87,6 +97,9 @@ pub struct Settings {
     pub missing: Missing,
     /// More columns to take as categories.
     pub categorical: Vec<Label>,
+    pub cov: Cov,
+    /// For HAC errors. `None` takes them from the number of rows.
+    pub lags: Option<usize>,
     pub n_jobs: Option<i64>,
 }
 
@@ -121,6 +134,8 @@ impl Default for Settings {
             loss: Loss::Squared,
             missing: Missing::Raise,
             categorical: Vec::new(),
+            cov: Cov::Classical,
+            lags: None,
             n_jobs: None,
         }
     }
@@ -173,6 +188,13 @@ impl Settings {
             "cv",
             "a number with loss=\"huber\"; search for one with GridSearchCV",
         )?;
+        let lags = self.lags.unwrap_or(0);
+        require(
+            self.lags.is_none() || self.cov == Cov::Hac,
+            "lags",
+            lags,
+            "None unless cov=\"HAC\"",
+        )?;
         match &self.init {
             Init::Zeros | Init::Random => Ok(()),
             Init::Constant(value) => require(value.is_finite(), "init", value, "finite"),
@@ -212,6 +234,30 @@ impl Settings {
             return Err(Error::setting("init's coef", given, expected));
         }
         check("init's intercept", intercept.len(), targets, "a value per target")
+    }
+
+    /// Checks how many columns of groups there are.
+    pub fn check_groups(&self, ways: usize) -> Result<()> {
+        let expected = "given with cov=\"cluster\", as in fit(X, y, groups=\"firm\"): labels, a column's name, or two of either";
+        require(ways > 0 || self.cov != Cov::Cluster, "groups", format_args!("None"), expected)?;
+        let given = format_args!("{ways} columns");
+        require(ways <= 2, "groups", given, "one column of labels or two")?;
+        require(
+            ways <= 1 || self.choice.is_none(),
+            "groups",
+            given,
+            "one column of labels when alpha is chosen, since folds keep each group whole",
+        )
+    }
+
+    /// By default, Newey and West's (1994) rule.
+    pub(crate) fn lags_for(&self, rows: u64) -> Result<usize> {
+        let Some(lags) = self.lags else {
+            #[allow(clippy::cast_possible_truncation, clippy::cast_sign_loss)]
+            return Ok((4.0 * (rows as f64 / 100.0).powf(2.0 / 9.0) + 1e-12) as usize);
+        };
+        require((lags as u64) < rows, "lags", lags, &format!("below the number of rows ({rows})"))
+            .map(|()| lags)
     }
 
     pub fn reading(&self) -> Reading {
@@ -321,7 +367,9 @@ impl Settings {
             l1_ratio,
             positive,
             loss,
-            missing
+            missing,
+            cov,
+            lags
         )
         .or((self.choice != other.choice).then_some("alpha"))
     }

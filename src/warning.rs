@@ -26,6 +26,12 @@ pub enum Warning {
     Rank { rank: usize, features: usize, names: String, remedy: &'static str },
 
     #[error(
+        "The levels of {names} fall into sets that no row links, or repeat each other, so {count} of \
+         their effects are not identified. The other columns' coefficients and errors are exact. A \
+         prediction holds only for levels from one set."
+    )]
+    Disconnected { count: usize, names: String },
+    #[error(
         "The descent stopped by {rule} after {steps} step(s), {distance} (tol is {tol:e}). {remedy}."
     )]
     Convergence { rule: &'static str, steps: usize, distance: String, tol: f64, remedy: String },

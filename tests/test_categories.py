@@ -224,12 +224,6 @@ def test_a_sparse_frame_may_have_categories_too():
     assert_allclose(model.predict(sparse), expected.predict(X))
 
 
-def test_more_levels_than_the_state_holds_are_refused_by_name():
-    X = pd.DataFrame({"shop": np.arange(10 * COLUMN_LIMIT) % (COLUMN_LIMIT + 1)})
-    with raises_naming("shop", "2049", "2048"):
-        Regressor(categorical=["shop"]).fit(X, X.shop.to_numpy())
-
-
 def test_the_number_of_threads_changes_no_bit():
     data = shops(150_000, towns=30)
     one, three = (Regressor(n_jobs=jobs).fit(data, "y", "w").coef_ for jobs in (1, 3))

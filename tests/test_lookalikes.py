@@ -176,8 +176,15 @@ def test_a_stream_is_refused_once_it_shows_and_keeps_its_rows():
     with raises_naming("price"):
         model.partial_fit(X[:2], AMOUNTS[:2]).partial_fit(X[2:], AMOUNTS[2:])
     assert model.n_samples_seen_ == 2
-    with raises_naming("name"):
-        Regressor().partial_fit(pd.read_csv(data_path("tables/auto_mpg.csv")), "mpg")
+
+
+def test_a_stream_with_a_level_for_each_row_is_refused_when_its_answer_is_read():
+    cars = pd.read_csv(data_path("tables/auto_mpg.csv"))[["name", "weight", "mpg"]]
+    model = Regressor().partial_fit(cars, "mpg")
+    with raises_naming("name", "categorical"):
+        model.predict(cars)
+    # More rows of the same levels show that they were a category after all.
+    assert model.partial_fit(cars, "mpg").score(cars, "mpg") > 0.9
 
 
 @pytest.mark.parametrize("order", [1, -1])

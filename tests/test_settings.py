@@ -64,6 +64,8 @@ def test_the_defaults_are_the_documented_ones():
         "missing": "raise",
         "categorical": None,
         "unseen": "raise",
+        "cov": "classical",
+        "lags": None,
         "n_jobs": None,
         "verbose": None,
     }

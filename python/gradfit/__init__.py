@@ -6,9 +6,17 @@ from types import ModuleType
 from gradfit._core import VERSION
 from gradfit._errors import ConvergenceWarning, DivergenceError, RankWarning
 from gradfit._regressor import Regressor, Step
-from gradfit._summary import Summary
+from gradfit._summary import Influence, Summary
 
-__all__ = ["ConvergenceWarning", "DivergenceError", "RankWarning", "Regressor", "Step", "Summary"]
+__all__ = [
+    "ConvergenceWarning",
+    "DivergenceError",
+    "Influence",
+    "RankWarning",
+    "Regressor",
+    "Step",
+    "Summary",
+]
 __version__ = VERSION
 
 

@@ -1,5 +1,7 @@
 """Dask collections: a state for each partition and a tree of merges. No rows leave the workers."""
 
+import copy
+import uuid
 from collections.abc import Callable
 from functools import reduce
 from itertools import accumulate, pairwise
@@ -9,7 +11,15 @@ import dask
 import numpy as np
 
 from gradfit import _core
-from gradfit._batches import column_names, named_columns, read_batch
+from gradfit._batches import (
+    Arguments,
+    Batch,
+    column_names,
+    hidden_columns,
+    label_columns,
+    named_columns,
+    read_batch,
+)
 from gradfit._dask_graphs import is_frame, narrowed, optimised, shuffles
 from gradfit._tables import Floats, is_scalar, library_of
 
@@ -127,25 +137,41 @@ def _check_pairs(number: int, by_index: dict[str, str], **parts: Any) -> None:
             )
 
 
-def _gather(
-    settings: dict[str, Any], columns: list[Any], by_index: dict[str, str], number: int, *parts: Any
-) -> bytes:
-    X, y, sample_weight = parts
-    _check_pairs(number, by_index, X=X, y=y, sample_weight=sample_weight)
+def _visit(
+    visit: Callable[[Any, Batch], Any],
+    core: _core.Regressor,
+    columns: list[Any],
+    by_index: dict[str, str],
+    number: int,
+    parts: dict[str, Any],
+) -> Any:
+    _check_pairs(number, by_index, **parts)
+    X, y, sample_weight, *groups = parts.values()
     if columns and list(X.columns) != columns and set(X.columns) == set(columns):
         X = X[columns]  # Files may hold their columns in different orders.
-    core = _core.Regressor(settings)
     try:
-        return (
-            core.partial_fit(None, read_batch(X, y, sample_weight, core), None) or core
-        ).to_bytes("")
+        return visit(core, read_batch(X, y, sample_weight, core, groups=groups or None))
     except ValueError as error:
         raise type(error)(f"in partition {number}: {error}") from error
 
 
-def _merge(*states: bytes) -> bytes:
-    cores = (_core.Regressor.from_bytes(state)[0] for state in states)
-    return reduce(_core.Regressor.absorb, cores).to_bytes("")
+def _state(core: _core.Regressor, batch: Batch) -> _core.Regressor:
+    return core.partial_fit(None, batch, None) or core
+
+
+def _merge_states(*states: _core.Regressor) -> _core.Regressor:
+    return reduce(_core.Regressor.absorb, states)
+
+
+def _score_sums(core: _core.Regressor, batch: Batch) -> _core.ScoreSums:
+    return core.score_sums(batch)
+
+
+def _merge_sums(first: _core.ScoreSums, *others: _core.ScoreSums) -> _core.ScoreSums:
+    total = copy.copy(first)  # Dask may run a task again.
+    for other in others:
+        total.add(other)
+    return total
 
 
 def _labels(X: Any) -> list[Any]:
@@ -153,10 +179,12 @@ def _labels(X: Any) -> list[Any]:
 
 
 def gather(
-    settings: dict[str, Any], earlier: _core.Regressor, X: Any, y: Any, sample_weight: Any
+    settings: dict[str, Any], earlier: _core.Regressor, arguments: Arguments
 ) -> _core.Regressor:
     """Return a model, not yet solved, of all the rows. Their columns must suit `earlier`."""
-    used, labels = named_columns(y, sample_weight), _labels(X)
+    X, labels = arguments.X, _labels(arguments.X)
+    used = named_columns(arguments.y, arguments.sample_weight)
+    used += hidden_columns(label_columns(arguments.groups), earlier, labels)
     columns = (X.shape[1] if X.ndim == 2 else 1) - len(used)
     if columns > _core.MOST_FEATURES:
         raise ValueError(
@@ -169,28 +197,44 @@ def gather(
         known = earlier.categories_among(len(features), features)
         settings = {**settings, "categorical": [str(features[j]) for j in known]}
     # Dask runs the partitions in parallel already.
-    settings = {**settings, "n_jobs": settings["n_jobs"] or 1}
-    X, y, sample_weight = optimised(X, y, sample_weight)
-    arguments = {"y": y, "sample_weight": sample_weight}
-    by_index = _ordered_by_index(X, {k: data for k, data in arguments.items() if _has_rows(data)})
-    parts = _partitions(X)
+    core = _core.Regressor({**settings, "n_jobs": settings["n_jobs"] or 1})
+    state: _core.Regressor = _reduce(core, arguments, _state, _merge_states)
+    return state
 
-    def run(arrange: Callable[[Any, str], list[Any]]) -> _core.Regressor:
-        others = [
-            arrange(data, argument) if _has_rows(data) else [data] * len(parts)
+
+def score_sums(core: _core.Regressor, arguments: Arguments) -> _core.ScoreSums:
+    sums: _core.ScoreSums = _reduce(core, arguments, _score_sums, _merge_sums)
+    return sums
+
+
+def _reduce(
+    core: _core.Regressor,
+    given: Arguments,
+    visit: Callable[[Any, Batch], Any],
+    merge: Callable[..., Any],
+) -> Any:
+    """Visit the batch of each partition, and merge the results in order."""
+    labels, groups = _labels(given.X), label_columns(given.groups)
+    X, *others = optimised(given.X, given.y, given.sample_weight, *groups)
+    names = ["y", "sample_weight", *(f"groups[{i}]" for i in range(len(groups)))]
+    arguments = dict(zip(names, others, strict=True))
+    by_index = _ordered_by_index(X, {k: data for k, data in arguments.items() if _has_rows(data)})
+    parts, shared = _partitions(X), dask.delayed(core, name=f"gradfit-{uuid.uuid4().hex}")
+
+    def run(arrange: Callable[[Any, str], list[Any]]) -> Any:
+        columns = {"X": parts} | {
+            argument: arrange(data, argument) if _has_rows(data) else [data] * len(parts)
             for argument, data in arguments.items()
+        }
+        task = dask.delayed(_visit)
+        results = [
+            task(visit, shared, labels, by_index, number, dict(zip(columns, row, strict=True)))
+            for number, row in enumerate(zip(*columns.values(), strict=True))
         ]
-        task = dask.delayed(_gather)
-        states = [
-            task(settings, labels, by_index, *row)
-            for row in zip(range(len(parts)), parts, *others, strict=True)
-        ]
-        while len(states) > 1:
-            groups = (
-                states[i : i + _MERGES_AT_ONCE] for i in range(0, len(states), _MERGES_AT_ONCE)
-            )
-            states = [dask.delayed(_merge)(*group) for group in groups]
-        return _core.Regressor.from_bytes(states[0].compute())[0]
+        while len(results) > 1:
+            starts = range(0, len(results), _MERGES_AT_ONCE)
+            results = [dask.delayed(merge)(*results[i : i + _MERGES_AT_ONCE]) for i in starts]
+        return results[0].compute()
 
     def paired(data: Any, argument: str) -> list[Any]:
         """Take unknown lengths on trust where the partitions are as many, to keep to one pass."""

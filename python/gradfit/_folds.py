@@ -20,7 +20,7 @@ class Path(NamedTuple):
 def with_splits(batch: Batch, cv: Any) -> Batch:
     """Add each split's rows. Training rows that are just all the others are left out, as None."""
     rows, splits = batch.x.shape[0], []
-    groups = batch.groups and batch.groups.column(0)
+    groups = batch.groups[0].column(0) if batch.groups else None
     extras = {} if groups is None else {"groups": groups}
     pairs = (
         cv.split(np.empty((rows, 0)), batch.y.column(0), **extras) if hasattr(cv, "split") else cv

@@ -72,6 +72,8 @@ class Frame(Source):
         native, label = self._native(j), self.describe(j)
         if not is_category and _is_plain(native, self.library):
             return _numbers(native, label)
+        if is_category and _is_integer(native, self.library):
+            return column_of(native.to_numpy(), label, True)
         if self.library == "pandas" and len(getattr(native.dtype, "categories", ())):
             return _categories(native, "declared", label)
         if self.library == "pandas" and getattr(native.dtype, "storage", "") == "pyarrow":
@@ -122,6 +124,14 @@ def _is_plain(native: Any, library: str) -> bool:
     if library == "pandas":
         return isinstance(native.dtype, np.dtype) and native.dtype.kind in "fiub"
     return library == "polars" and native.dtype.is_float() and not native.null_count()
+
+
+def _is_integer(native: Any, library: str) -> bool:
+    if library == "pandas":
+        return isinstance(native.dtype, np.dtype) and native.dtype.kind == "i"
+    return (
+        library == "polars" and str(native.dtype) in ("Int32", "Int64") and not native.null_count()
+    )
 
 
 def _is_sparse(column: Any) -> bool:

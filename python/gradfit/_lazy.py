@@ -1,10 +1,10 @@
-"""Sources that give their rows a batch at a time: one pass, in the memory of one batch."""
+"""Sources that give their rows a batch at a time: a pass in the memory of one batch."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from gradfit import _core
-from gradfit._batches import column_names, read_batch
+from gradfit._batches import Arguments, column_names, read_batch
 from gradfit._errors import InputTypeError
 from gradfit._progress import Reporter
 from gradfit._tables import is_scalar, library_of
@@ -31,16 +31,7 @@ def _batches(source: Any) -> Iterable[Any]:
     return batches
 
 
-def add_rows(
-    settings: dict[str, Any],
-    core: _core.Regressor,
-    X: Any,
-    y: Any,
-    sample_weight: Any,
-    reporter: Reporter,
-    groups: Any = None,
-) -> tuple[_core.Regressor, str]:
-    """Return `core` with all the rows added, unsolved, and the library to write advice for."""
+def _check(settings: dict[str, Any], core: _core.Regressor, X: Any, groups: Any) -> None:
     for name, value in (("solver", "sgd"), ("loss", "huber")):
         if settings[name] == value:
             raise ValueError(
@@ -49,15 +40,44 @@ def add_rows(
             )
     if core.needs_splits:
         raise ValueError("a splitter needs the rows in memory; give cv a number of folds")
-    if groups is not None and (library_of(X) == "dask" or not isinstance(groups, str)):
+    if core.needs_scores and (isinstance(X, Iterator) or type(X).__name__ == "RecordBatchReader"):
         raise ValueError(
-            "for a lazy source, groups must be a column's name. Dask data take none: "
-            "pass (part.compute() for part in X.partitions) as X"
+            f'cov="{settings["cov"]}" needs a second pass over the rows, for their residuals, and a '
+            f"{type(X).__name__} can be read only once; pass a source that can be read again, such "
+            "as a LazyFrame or a dataset, or collect the rows"
         )
+    if groups is None:
+        core.check_groups(0)
+    elif library_of(X) != "dask" and not column_names(groups):
+        raise ValueError("for a lazy source, groups must be a column's name, or two")
+    elif library_of(X) == "dask" and isinstance(settings["alpha"], str):
+        raise ValueError(
+            "Dask data take no groups when alpha is chosen, since each partition would deal them "
+            "anew; pass (part.compute() for part in X.partitions) as X"
+        )
+
+
+def _each_batch(X: Any, reporter: Reporter, visit: Callable[[Any], int]) -> None:
+    """`visit` returns the length of its batch."""
+    rows = 0
+    for frame in _batches(X):
+        try:
+            rows += visit(frame)
+        except ValueError as error:
+            raise type(error)(f"in the batch that starts at row {rows:,}: {error}") from error
+        reporter.update(rows, 0)
+
+
+def add_rows(
+    settings: dict[str, Any], core: _core.Regressor, arguments: Arguments, reporter: Reporter
+) -> tuple[_core.Regressor, str]:
+    """Return `core` with all the rows added, unsolved, and the library to write advice for."""
+    X, y, sample_weight, groups = arguments
+    _check(settings, core, X, groups)
     if library_of(X) == "dask":
         from gradfit import _dask
 
-        return core.absorb(_dask.gather(settings, core, X, y, sample_weight)), "batches"
+        return core.absorb(_dask.gather(settings, core, arguments)), "batches"
     if not column_names(y) or not (
         sample_weight is None or is_scalar(sample_weight) or column_names(sample_weight)
     ):
@@ -65,13 +85,35 @@ def add_rows(
             f"X is a {type(X).__name__}, whose rows come in batches, so y and sample_weight "
             'must be the names of its columns, as in fit(source, "price")'
         )
-    rows = 0
-    for frame in _batches(X):
-        try:
-            batch = read_batch(frame, y, sample_weight, core, exact=True, groups=groups)
-            core = core.partial_fit(core, batch, None) or core
-        except ValueError as error:
-            raise type(error)(f"in the batch that starts at row {rows:,}: {error}") from error
-        rows += batch.x.shape[0]
-        reporter.update(rows, 0)
+
+    def add(frame: Any) -> int:
+        nonlocal core
+        batch = read_batch(frame, y, sample_weight, core, exact=True, groups=groups)
+        core = core.partial_fit(core, batch, None) or core
+        return batch.x.shape[0]
+
+    _each_batch(X, reporter, add)
     return core, "polars" if library_of(X) == "polars" else "batches"
+
+
+def add_errors(core: _core.Regressor, arguments: Arguments, reporter: Reporter) -> None:
+    """Read the rows again, for errors other than classical ones."""
+    X, y, sample_weight, groups = arguments
+    sums: list[_core.ScoreSums] = []
+
+    def add(frame: Any) -> int:
+        batch = read_batch(frame, y, sample_weight, core, groups=groups)
+        sums.append(core.score_sums(batch))
+        if len(sums) > 1:
+            sums[0].add(sums.pop())
+        return batch.x.shape[0]
+
+    if library_of(X) == "dask":
+        from gradfit import _dask
+
+        sums.append(_dask.score_sums(core, arguments))
+    else:
+        _each_batch(X, reporter, add)
+    if not sums:
+        raise ValueError("X gave no rows when it was read again for the errors; collect it first")
+    core.take_score_sums(sums[0])

@@ -14,12 +14,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gradfit import _core, _lazy, _saving, _sklearn
-from gradfit._batches import Batch, read_batch, read_features
+from gradfit._batches import Arguments, Batch, read_batch, read_features
 from gradfit._errors import DivergenceError, NotFittedError, UnsolvedDivergenceError
 from gradfit._folds import Path, with_splits
 from gradfit._progress import Reporter
 from gradfit._sources import is_lazy, is_record
-from gradfit._summary import Summary
+from gradfit._summary import Influence, Summary
 from gradfit._tables import Floats, is_scalar, library_of
 from gradfit._values import is_time
 
@@ -87,6 +87,11 @@ class Regressor:
         dtypes always are.
     unseen : {"raise", "nan", "mean"}
         For a level that the fit never saw: an error, NaN, or the column's average effect.
+    cov : {"classical", "HC1", "HC3", "cluster", "HAC"}
+        The errors of `summary` and of confidence intervals. "HC1" and "HC3" are robust to uneven
+        noise, "cluster" to noise shared within `groups`, and "HAC" to noise shared over time.
+    lags : int, optional
+        For "HAC". By default floor(4·(n/100)^(2/9)).
     n_jobs : int, optional
         Threads. By default `OMP_NUM_THREADS`, or else every core. Negative values as in joblib.
     verbose : {None, 0, 1, 2}
@@ -104,6 +109,8 @@ class Regressor:
     """
 
     _fitted: _core.Regressor | None = None
+    # Counts the rows that a stream drops before any counts.
+    _unfitted: _core.Regressor | None = None
     # A stream is solved, and warned about, when its answer is first read.
     _is_unread = False
     # Whether each method wants `sample_weight` routed to it, and `fit` its "groups". Replaced,
@@ -131,6 +138,8 @@ class Regressor:
         missing: Literal["raise", "drop"] = "raise",
         categorical: Sequence[str | int] | None = None,
         unseen: Literal["raise", "nan", "mean"] = "raise",
+        cov: Literal["classical", "HC1", "HC3", "cluster", "HAC"] = "classical",
+        lags: int | None = None,
         n_jobs: int | None = None,
         verbose: int | None = None,
     ) -> None:
@@ -152,6 +161,8 @@ class Regressor:
         self.missing = missing
         self.categorical = categorical
         self.unseen = unseen
+        self.cov = cov
+        self.lags = lags
         self.n_jobs = n_jobs
         self.verbose = verbose
 
@@ -164,19 +175,21 @@ class Regressor:
             A frame's columns may hold numbers, text, categories, dates and durations.
         y : array of shape (n,) or (n, n_targets), or the name or names of columns of X
         sample_weight : array of shape (n,), number or column name, optional
-        groups : labels of shape (n,) or column name, optional
-            Rows with one label stay in one fold.
+        groups : labels of shape (n,), a column's name, or two of either, optional
+            The clusters of ``cov="cluster"``. Folds keep them whole. A column that is named here
+            is no feature, unless `categorical` lists it.
         """
         core = _core.Regressor(vars(self))
         with Reporter(self.verbose, self.max_iter) as reporter:
             if is_lazy(X):
-                core, library = _lazy.add_rows(
-                    self.get_params(), core, X, y, sample_weight, reporter, groups
-                )
+                arguments = Arguments(X, y, sample_weight, groups)
+                core, library = _lazy.add_rows(self.get_params(), core, arguments, reporter)
                 if not core.rows_seen:
                     raise ValueError("X is empty, or no row is complete and of positive weight")
-                core.vet(None, library)
+                core.vet(True, library)
                 core.solve(vars(self), reporter)
+                if core.needs_scores:
+                    _lazy.add_errors(core, arguments, reporter)
             else:
                 core = core.fit(self._read(X, y, sample_weight, core, groups), reporter)
             reporter.finish(core.n_iter)
@@ -193,12 +206,11 @@ class Regressor:
         """
         core = _core.Regressor(vars(self))
         with self._turn(), Reporter(self.verbose, self.max_iter) as reporter:
-            earlier = self._fitted
+            earlier = self._fitted or self._unfitted
             known = core.with_rows_of(earlier)
             if is_lazy(X):
-                grown, library = _lazy.add_rows(
-                    self.get_params(), known, X, y, sample_weight, reporter
-                )
+                arguments = Arguments(X, y, sample_weight)
+                grown, library = _lazy.add_rows(self.get_params(), known, arguments, reporter)
             else:
                 batch = read_batch(X, y, sample_weight, known, exact=True)
                 grown, library = (
@@ -206,8 +218,12 @@ class Regressor:
                     batch.x.library,
                 )
             if grown.rows_seen > known.rows_seen:
-                grown.vet(known.rows_seen, library)
+                grown.vet(False, library)
                 self._check_labelled_settings(grown)
+                self._is_unread, self._fitted = True, grown
+            elif not grown.rows_seen:
+                self._unfitted = grown
+            elif grown.rows_dropped != known.rows_dropped:
                 self._is_unread, self._fitted = True, grown
         return self
 
@@ -215,10 +231,12 @@ class Regressor:
         """Return a new model, as if fitted on the rows of both."""
         if not isinstance(other, Regressor):
             raise TypeError(f"other must be a gradfit.Regressor, got {type(other).__name__}")
-        ours, theirs = (_core.Regressor(vars(m)).with_rows_of(m._fitted) for m in (self, other))
+        ours, theirs = (
+            _core.Regressor(vars(m)).with_rows_of(m._fitted or m._unfitted) for m in (self, other)
+        )
         merged, core = self.__sklearn_clone__(), ours.merge(theirs)
         if core.rows_seen:
-            core.vet(core.rows_seen, "batches")
+            core.vet(False, "batches")
             merged._fitted, merged._is_unread = core, True
         return merged
 
@@ -287,7 +305,16 @@ class Regressor:
 
     def summary(self, target: int | str | None = None) -> Summary:
         """Return standard errors, tests and intervals. With several targets, pick one."""
-        return Summary(**self._answer().summary(target))
+        core = self._answer()
+        return Summary(**core.summary(target), source=(core, target))
+
+    def influence(self, X: Any, y: Any, sample_weight: Any = None) -> Influence:
+        """Return how each of the fit's own rows bears on it. A row that was dropped has NaN."""
+        core = self._answer()
+        batch = read_batch(X, y, sample_weight, core)
+        residual, leverage, studentized, cooks = core.influence(vars(self), batch)
+        target = 0 if core.flat_target else slice(None)
+        return Influence(residual[:, target], leverage, studentized[:, target], cooks[:, target])
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the settings, the fit and the state, but no rows. Replaces a file atomically."""

@@ -130,6 +130,11 @@ def from_bytes(data: bytes) -> tuple[_core.Regressor | None, dict[str, Any]]:
     return (core if core.rows_seen else None), attributes
 
 
+def core_from_bytes(data: bytes) -> _core.Regressor:
+    """For pickle."""
+    return _core.Regressor.from_bytes(data)[0]
+
+
 def _check_regular(path: Path) -> None:
     """Opening a pipe could wait for ever, and replacing one, or a device, would destroy it."""
     if path.exists() and not (path.is_file() or path.is_dir()):

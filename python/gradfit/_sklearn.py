@@ -53,7 +53,9 @@ def routing(model: Regressor) -> Any:
     for method in ("fit", "partial_fit", "score"):
         alias = (model._weight_requests or {}).get(method)
         getattr(request, method).add_request(param="sample_weight", alias=alias)
-    alias = (model._weight_requests or {}).get("groups", isinstance(model.alpha, str))
+    alias = (model._weight_requests or {}).get(
+        "groups", isinstance(model.alpha, str) or model.cov == "cluster"
+    )
     request.fit.add_request(param="groups", alias=alias)
     return request
 

@@ -80,6 +80,11 @@ def column_of(values: Any, label: str, is_category: bool = False) -> Column:
     """Read a 1-D array or a list of any kind."""
     kind = values.dtype.kind if isinstance(values, np.ndarray) else "O"
     if is_category and kind in "biufmM" and not np.ma.is_masked(values):
+        with np.errstate(invalid="ignore"):
+            integers = np.require(values, np.int64, ["C", "A", "E"]) if kind in "iuf" else None
+        if integers is not None and (kind == "i" or (integers == values).all()):
+            codes, field = _core.integer_codes(integers)
+            return Column([codes], field)
         levels, codes = np.unique(np.asarray(values), return_inverse=True)
         return Column([codes], _core.Field("unordered", list(levels)))
     if kind in "mM":

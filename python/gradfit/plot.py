@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from itertools import pairwise
+from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,12 +22,13 @@ except ModuleNotFoundError as error:
         'gradfit.plot needs matplotlib: pip install "gradfit[plot]"', name=error.name
     ) from error
 
-__all__ = ["descent", "fit", "loss", "path", "residuals"]
+__all__ = ["descent", "diagnostics", "fit", "loss", "path", "residuals"]
 
 _Floats = NDArray[np.float64]
 
 _MOST_POINTS = 2_000  # More would merge into a blot, so their density is drawn instead.
 _MOST_NAMED = 10
+_STUDENTIZED = "studentized residual"
 _CATEGORY = "text or categories"
 # The density starts well clear of white, so that a lone outlier shows.
 _DENSITY = LinearSegmentedColormap.from_list("density", ["#a6cbe8", "#08306b"])
@@ -96,6 +98,56 @@ def residuals(
     if len(rows.y) > _MOST_POINTS:
         ax.legend(loc="best")
     return ax
+
+
+def diagnostics(
+    model: Regressor, X: Any, y: Any, sample_weight: Any = None, *, target: int | str | None = None
+) -> NDArray[Any]:
+    """Draw four checks of a least-squares fit, and return their Axes, two by two.
+
+    They are the residuals, a normal Q-Q plot, the scale of the residuals, and their leverage. The
+    three rows of the largest Cook's distance are marked with their positions.
+
+    Parameters
+    ----------
+    model, target
+        As in `fit`.
+    X, y, sample_weight
+        The rows that the model was fitted on.
+    """
+    core = model._answer()
+    batch, index = read_batch(X, y, sample_weight, core), core.pick_target(target)
+    found = model.influence(batch.x, batch.y, batch.weights)
+    rows = np.flatnonzero(np.isfinite(found.studentized.reshape(len(found.leverage), -1)[:, index]))
+    if not len(rows):
+        raise ValueError("no row has a studentized residual: the fit is exact, or has too few rows")
+    residual, studentized, cooks = (
+        values.reshape(len(values), -1)[rows, index]
+        for values in (found.residual, found.studentized, found.cooks_distance)
+    )
+    fitted, name = batch.y.column(index)[rows] - residual, f"fitted {core.target_names[index]}"
+    axes: NDArray[Any] = plt.figure(figsize=(9, 7), layout="constrained").subplots(2, 2)
+    for ax, title, x_label, x, y_label, heights in (
+        (axes[0, 0], "Residuals", name, fitted, "residual", residual),
+        (axes[1, 0], "Scale", name, fitted, "√|studentized residual|", abs(studentized) ** 0.5),
+        (axes[1, 1], "Leverage", "leverage", found.leverage[rows], _STUDENTIZED, studentized),
+    ):
+        _draw_points(_labelled(ax, x_label, y_label), x, heights)
+        ax.set_title(title)
+        ax.xaxis.set_major_locator(MaxNLocator(5))
+        for i in np.argsort(cooks)[-3:]:
+            ax.plot(x[i], heights[i], "o", color="C3", fillstyle="none", zorder=4)
+            ax.annotate(rows[i], (x[i], heights[i]), (5, 3), textcoords="offset points", color="C3")
+        if title != "Scale":
+            ax.axhline(0, color="k", linewidth=1, zorder=3)
+        if title != "Leverage" and len(x) >= 50:
+            bands = np.array_split(np.argsort(x), min(len(x) // 25, 40))
+            means = np.array([(x[band].mean(), heights[band].mean()) for band in bands])
+            ax.plot(*means.T, "C1", zorder=3, label="local mean")
+    if len(rows) >= 50:
+        axes[0, 0].legend(loc="lower right", fontsize="small")
+    _draw_quantiles(_labelled(axes[0, 1], "normal quantile", _STUDENTIZED), studentized)
+    return axes
 
 
 def loss(*models: Regressor, ax: Axes | None = None) -> Axes:
@@ -285,6 +337,17 @@ def _draw_points(ax: Axes, x: _Floats, y: _Floats) -> None:
     else:
         ax.hexbin(x, y, gridsize=(80, 36), bins="log", mincnt=1, cmap=_DENSITY, linewidths=0.2)
         ax.plot([], [], "h", color=_DENSITY(0.6), label=f"{len(x):,} rows (darker is denser)")
+
+
+def _draw_quantiles(ax: Axes, values: _Floats) -> None:
+    """Draw every point of the tails, and ever fewer towards the middle, where they merge."""
+    count = len(values)
+    low = np.unique(np.geomspace(1, (count + 1) / 2, _MOST_POINTS).astype(np.intp)) - 1
+    ranks = np.union1d(low, count - 1 - low) if count > _MOST_POINTS else np.arange(count)
+    normal = np.array([NormalDist().inv_cdf((rank + 0.5) / count) for rank in ranks])
+    ax.scatter(normal, np.sort(values)[ranks], s=max(6, min(30, 250 / count**0.5)), linewidths=0)
+    ax.axline((0, 0), slope=1, color="k", linewidth=1)
+    ax.set_title("Normal Q-Q")
 
 
 def _outline(*series: _Floats) -> NDArray[np.intp]:

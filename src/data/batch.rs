@@ -7,8 +7,8 @@ pub struct Batch<'a> {
     pub(crate) x: Table<'a>,
     pub(crate) y: Table<'a>,
     pub(crate) weights: Option<Table<'a>>,
-    /// One column of codes.
-    pub(crate) groups: Option<Table<'a>>,
+    /// Each is one column of codes.
+    pub(crate) groups: Vec<Table<'a>>,
     pub(crate) splits: Vec<Split>,
 }
 
@@ -40,12 +40,12 @@ impl<'a> Batch<'a> {
                 return Err(Error::Empty { argument, what, shape: table.shape() });
             }
         }
-        Ok(Self { x, y, weights, groups: None, splits: Vec::new() })
+        Ok(Self { x, y, weights, groups: Vec::new(), splits: Vec::new() })
     }
 
-    /// For cross-validation.
-    pub fn with_folds(self, groups: Option<Table<'a>>, splits: Vec<Split>) -> Result<Self> {
-        groups.as_ref().map_or(Ok(()), |groups| self.x.check_length("groups", groups))?;
+    /// For clusters and for cross-validation.
+    pub fn with_groups(self, groups: Vec<Table<'a>>, splits: Vec<Split>) -> Result<Self> {
+        groups.iter().try_for_each(|groups| self.x.check_length("groups", groups))?;
         let is_valid = |rows: &Vec<usize>| {
             rows.is_sorted() && rows.last().is_none_or(|&last| last < self.x.rows())
         };

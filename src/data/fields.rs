@@ -64,7 +64,8 @@ pub fn level_of(number: f64) -> Option<String> {
     let single = number as f32;
     match number {
         _ if number.is_nan() => None,
-        0.0 => Some("0".into()),
+        #[allow(clippy::cast_possible_truncation)]
+        _ if f64::from(number as i32) == number => Some((number as i32).to_string()),
         _ if number.fract() == 0.0 => Some(format!("{number:.0}")),
         // So is 0.1, whether it comes as a float32 or as a float64.
         _ if f64::from(single) == number && single.to_string().len() <= 8 => {

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::Table;
+use crate::error::{Result, zeros};
 use crate::kernels::{Cells, ColumnsMut, Prefetch, Term, dot};
 
 /// What a row holds, as one number: a column's own, or one of those just past the last column.
@@ -85,6 +86,16 @@ impl<'a> Indicators<'a> {
                 );
             }
         }
+    }
+
+    /// The column of each row's level, or `u32::MAX` if it has none.
+    pub fn columns_of_rows(&self, rows: Range<usize>) -> Result<Vec<u32>> {
+        let (mut columns, Range { start, end }) = (zeros(rows.len())?, self.columns.clone());
+        self.visit(rows, |i, slot| {
+            let column = u32::try_from(start + slot).ok().filter(|_| start + slot < end);
+            columns[i] = column.unwrap_or(u32::MAX);
+        });
+        Ok(columns)
     }
 
     pub fn slot_of(&self, row: usize) -> usize {

@@ -1,13 +1,16 @@
 //! The levels of a category that a model has met, in order.
 
-use std::collections::HashMap;
+use std::sync::OnceLock;
+
+use foldhash::HashMap;
 
 use super::{Dictionary, Source, level_of};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Levels {
     names: Vec<String>,
-    places: HashMap<String, usize>,
+    /// Built on first need, since names that come in order are found without it.
+    places: OnceLock<HashMap<String, usize>>,
     pub order: Order,
     pub are_numbers: bool,
     /// Whether any came as a number.
@@ -25,22 +28,41 @@ pub enum Order {
     Disputed,
 }
 
-fn compare(a: &str, b: &str, are_numbers: bool) -> std::cmp::Ordering {
-    let value = |name: &str| {
-        if are_numbers { name.trim_end_matches(" days").parse().unwrap_or(0.0) } else { 0.0f64 }
-    };
-    value(a).total_cmp(&value(b)).then_with(|| a.cmp(b))
+/// What a name sorts by, before its text.
+fn value(name: &str, are_numbers: bool) -> f64 {
+    if are_numbers {
+        name.strip_suffix(" days").unwrap_or(name).parse().unwrap_or(0.0)
+    } else {
+        0.0
+    }
+}
+
+impl PartialEq for Levels {
+    fn eq(&self, other: &Self) -> bool {
+        let flags = |levels: &Self| (levels.are_numbers, levels.has_numbers, levels.is_text);
+        self.names == other.names && self.order == other.order && flags(self) == flags(other)
+    }
 }
 
 impl Levels {
     /// `names` must be distinct, and in order.
     pub fn new(names: Vec<String>, order: Order, are_numbers: bool, is_text: bool) -> Self {
-        let places = names.iter().cloned().zip(0..).collect();
-        Self { names, places, order, are_numbers, has_numbers: are_numbers, is_text }
+        Self {
+            names,
+            places: OnceLock::new(),
+            order,
+            are_numbers,
+            has_numbers: are_numbers,
+            is_text,
+        }
     }
 
     fn arranged(mut names: Vec<String>, order: Order, are_numbers: bool, is_text: bool) -> Self {
-        names.sort_unstable_by(|a, b| compare(a, b, are_numbers));
+        // A stable sort merges the runs that are in order already.
+        let mut keyed: Vec<_> =
+            names.drain(..).map(|name| (value(&name, are_numbers), name)).collect();
+        keyed.sort_by(|a, b| a.0.total_cmp(&b.0).then_with(|| a.1.cmp(&b.1)));
+        names.extend(keyed.into_iter().map(|(_, name)| name));
         names.dedup();
         if let Order::Declared(declared) = &order {
             let ranks: HashMap<_, _> = declared.iter().zip(0..).collect();
@@ -53,7 +75,7 @@ impl Levels {
     pub fn of(dictionary: &Dictionary, is_used: &[bool]) -> Self {
         let Dictionary { entries, are_numbers, has_numbers, source } = dictionary;
         let all = || entries.iter().flatten();
-        let is_sorted = || all().is_sorted_by(|a, b| compare(a, b, *are_numbers).is_le());
+        let is_sorted = || all().is_sorted_by_key(|name| (value(name, *are_numbers), name));
         let order = if *source == Source::Declared && !is_sorted() {
             Order::Declared(all().cloned().collect())
         } else {
@@ -112,14 +134,31 @@ impl Levels {
         &self.names
     }
 
-    pub fn place(&self, name: &str) -> Option<usize> {
-        self.places.get(name).copied()
+    /// Finds the places of names, soonest if they come in order.
+    pub fn finder(&self) -> impl FnMut(&str) -> Option<usize> {
+        let mut next = 0;
+        move |name| {
+            let place = if self.names.get(next).is_some_and(|own| own == name) {
+                next
+            } else {
+                *self
+                    .places
+                    .get_or_init(|| self.names.iter().cloned().zip(0..).collect())
+                    .get(name)?
+            };
+            next = place + 1;
+            Some(place)
+        }
     }
 
     /// The groups of levels that differ only in case or in outer spaces.
     pub fn variants(&self) -> Vec<Vec<&String>> {
-        let mut folded: Vec<_> =
-            self.names.iter().map(|name| (name.trim().to_lowercase(), name)).collect();
+        let mut folded: Vec<_> = self
+            .names
+            .iter()
+            .filter(|_| !self.are_numbers)
+            .map(|name| (name.trim().to_lowercase(), name))
+            .collect();
         folded.sort();
         let groups = folded.chunk_by(|a, b| a.0 == b.0).filter(|group| group.len() > 1);
         groups.map(|group| group.iter().map(|&(_, name)| name).collect()).collect()

@@ -6,7 +6,7 @@ use crate::error::{Error, Result};
 
 /// A column with more levels than this share of its rows labels the rows. A panel of two periods has half.
 const MOST_LEVELS_PER_ROW: f64 = 2.0 / 3.0;
-/// Fewer rows than these say nothing of that: in a whole fit, and in one batch of a stream.
+/// Fewer rows than these say nothing of that: in a whole fit, and in a stream.
 const FEWEST_ROWS: (u64, u64) = (20, 300);
 /// In a stream, so few numerals or dates may be the first of many other levels.
 const FEWEST_SPELLED: usize = 5;
@@ -29,8 +29,16 @@ pub enum Dialect {
 #[derive(Clone, Copy)]
 pub struct Evidence {
     pub rows: u64,
-    /// In a stream that may go on, the rows of its last batch.
-    pub last_batch: Option<u64>,
+    pub stage: Stage,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stage {
+    Whole,
+    /// In a stream's first rows, a large category has a new level in nearly every row.
+    Growing,
+    /// A stream whose answer is wanted.
+    Read,
 }
 
 /// One error for all the columns at fault.
@@ -70,7 +78,7 @@ fn diagnose(label: &Label, levels: &Levels, evidence: Evidence, is_polars: bool)
             sample.filter(|name| !is_placeholder(name)).map(String::as_str).collect();
         let most = |is_spelled: &dyn Fn(&str) -> bool| {
             let spelled: Vec<_> = words.iter().copied().filter(|word| is_spelled(word)).collect();
-            let is_enough = evidence.last_batch.is_none() || spelled.len() >= FEWEST_SPELLED;
+            let is_enough = evidence.stage == Stage::Whole || spelled.len() >= FEWEST_SPELLED;
             (is_enough && 2 * spelled.len() > words.len()).then_some(spelled)
         };
         if let Some(dates) = most(&|word| {
@@ -87,8 +95,11 @@ fn diagnose(label: &Label, levels: &Levels, evidence: Evidence, is_polars: bool)
             ));
         }
     }
-    let is_enough =
-        evidence.last_batch.map_or(evidence.rows >= FEWEST_ROWS.0, |rows| rows >= FEWEST_ROWS.1);
+    let is_enough = match evidence.stage {
+        Stage::Whole => evidence.rows >= FEWEST_ROWS.0,
+        Stage::Growing => false,
+        Stage::Read => evidence.rows >= FEWEST_ROWS.1,
+    };
     (is_enough && names.len() as f64 > MOST_LEVELS_PER_ROW * evidence.rows as f64).then(|| {
         let (count, rows, keyword) = (names.len(), evidence.rows, if is_polars { "" } else { "columns=" });
         format!("has {count} levels in {rows} rows, nearly one for each row. Drop it with: X = X.drop({keyword}{label})")

@@ -24,6 +24,8 @@ pub struct Rows<'a> {
     picked: Option<&'a [usize]>,
     /// Categories that X leaves out, but whose gaps drop a row all the same.
     hidden: &'a [Indicators<'a>],
+    /// Likewise, tables of labels.
+    groups: &'a [Table<'a>],
 }
 
 impl<'a> Rows<'a> {
@@ -39,6 +41,7 @@ impl<'a> Rows<'a> {
             drop_missing,
             picked: None,
             hidden: &[],
+            groups: if drop_missing { &batch.groups } else { &[] },
         };
         if let Some(weights) = weights {
             let largest = largest_weight(weights, drop_missing, workers)?;
@@ -62,7 +65,13 @@ impl<'a> Rows<'a> {
             drop_missing: false,
             picked: None,
             hidden: &[],
+            groups: &[],
         }
+    }
+
+    /// Rows that all count, and equally.
+    pub fn plain(x: &'a Table<'a>, y: &'a Table<'a>) -> Self {
+        Self { weights: None, heaviest: 1.0, ..Self::screened(x, y, y) }
     }
 
     /// Only some of the rows, which must be in order. Moments can be gathered from them.
@@ -78,7 +87,8 @@ impl<'a> Rows<'a> {
 
     /// The same rows, with only the `numbers` of an X that also has these categories.
     pub fn without(&self, categories: &'a [Indicators<'a>], numbers: &'a Table<'a>) -> Self {
-        Self { x: numbers, hidden: if self.drop_missing { categories } else { &[] }, ..*self }
+        let hides = self.drop_missing && !categories.is_empty();
+        Self { x: numbers, hidden: if hides { categories } else { self.hidden }, ..*self }
     }
 
     pub(super) fn drops_missing(&self) -> bool {
@@ -204,6 +214,20 @@ impl<'a> Rows<'a> {
         } else {
             out.fill(1.0);
         }
+        for labels in self.groups {
+            let entries = labels.dictionary().map_or(&[][..], |dictionary| &dictionary.entries);
+            let mut drop_gap = |i: usize, entry: Option<usize>| {
+                out[i] =
+                    if entry.is_some_and(|entry| entries[entry].is_some()) { out[i] } else { 0.0 };
+            };
+            match self.picked {
+                Some(picked) => picked[range.clone()].iter().enumerate().for_each(|(i, &row)| {
+                    labels.visit_labels(row..row + 1, |_, entry| drop_gap(i, entry));
+                }),
+                None => labels
+                    .visit_labels(range.clone(), |row, entry| drop_gap(row - range.start, entry)),
+            }
+        }
         for category in self.hidden {
             let gap = category.number(Slot::Gap);
             self.visit_slots(category, range.clone(), |i, slot| {
@@ -312,6 +336,11 @@ impl<'a> Rows<'a> {
         };
         workers.fold(self.chunks(), |range| self.screen(range), keep)?;
         Ok(all)
+    }
+
+    /// Like `screen_all`, but empty if every row counts equally.
+    pub fn screen_unless_plain(&self, workers: &Workers) -> Result<Vec<f64>> {
+        if self.is_plain() { Ok(Vec::new()) } else { self.screen_all(workers) }
     }
 
     /// Visits the stored values of one row: the features and then the targets.

@@ -8,6 +8,22 @@ use crate::error::Result;
 use crate::kernels::Workers;
 
 impl Rows<'_> {
+    /// Like `screen`, for an X that still has its codes.
+    pub fn screen_with_levels(&self, range: Range<usize>) -> Result<Vec<f64>> {
+        let (mut weights, mut codes) = (self.screen(range.clone())?, vec![0.0; range.len()]);
+        for (j, field) in self.x.fields.iter().enumerate() {
+            let Field::Codes(dictionary) = field else { continue };
+            self.x.read_column(range.clone(), j, 0.0, &mut codes);
+            for ((row, weight), &code) in range.clone().zip(&mut weights).zip(&codes) {
+                if *weight > 0.0 && dictionary.place(code).is_none() {
+                    self.x.inspect_row("X", row, self.drops_missing())?;
+                    *weight = 0.0;
+                }
+            }
+        }
+        Ok(weights)
+    }
+
     /// Each category's levels, and the number of rows that count.
     pub fn survey(&self, workers: &Workers) -> Result<(Vec<Levels>, usize)> {
         let categories: Vec<_> = (0..)
@@ -34,16 +50,7 @@ impl Rows<'_> {
             if self.is_plain() && categories.iter().zip(&mut used).all(&mut is_complete) {
                 return Ok((used, range.len()));
             }
-            let mut weights = self.screen(range.clone())?;
-            for &(j, dictionary) in &categories {
-                self.x.read_column(range.clone(), j, 0.0, &mut codes);
-                for ((row, weight), &code) in range.clone().zip(&mut weights).zip(&codes) {
-                    if *weight > 0.0 && dictionary.place(code).is_none() {
-                        self.x.inspect_row("X", row, self.drops_missing())?;
-                        *weight = 0.0;
-                    }
-                }
-            }
+            let weights = self.screen_with_levels(range.clone())?;
             used = unused();
             for (&(j, dictionary), used) in categories.iter().zip(&mut used) {
                 self.x.read_column(range.clone(), j, 0.0, &mut codes);

@@ -168,7 +168,8 @@ impl Table<'_> {
         match &self.storage {
             Storage::Dense(_) => {
                 let read = self.encoding.as_ref().map_or(self, |encoding| encoding.source);
-                (ENTRIES / (read.columns() + 2)).max(32)
+                let dummies = self.columns().saturating_sub(read.columns());
+                (ENTRIES / (read.columns() + 2)).max(32).max(dummies / 4)
             }
             Storage::Sparse(sparse) => {
                 let per_row = sparse.entries() / self.rows().max(1) + 2;

@@ -173,9 +173,8 @@ impl<S: Simd> Step<'_, S> {
             for line in (0..size_of_val(&own[i])).step_by(LINE_BYTES) {
                 fetch_near(self.later[first + i] + line);
             }
-            for k in 0..DEPTH {
-                own[i][k] = simd
-                    .sub_f64s(self.values[first + i][k], simd.splat_f64s(self.origin[first + i]));
+            for (own, &value) in own[i].iter_mut().zip(&self.values[first + i]) {
+                *own = simd.sub_f64s(value, simd.splat_f64s(self.origin[first + i]));
             }
             self.values[first + i] = own[i];
             let ([a, b, c, d], sum) = (own[i], &mut self.sums[place(i)]);

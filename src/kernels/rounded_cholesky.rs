@@ -5,7 +5,7 @@ use faer::linalg::cholesky::llt_pivoting::factor::{cholesky_in_place, cholesky_i
 use faer::linalg::triangular_solve::{
     solve_lower_triangular_in_place, solve_upper_triangular_in_place,
 };
-use faer::{MatMut, MatRef, Par, Spec};
+use faer::{Mat, MatMut, MatRef, Par, Spec};
 
 use super::{Workers, dot};
 use crate::error::Result;
@@ -97,6 +97,23 @@ impl RoundedCholesky {
         for ((&j, norm), solved) in self.basis.iter().zip(&self.norms).zip(scratch) {
             b[j] = *solved / norm;
         }
+    }
+
+    /// The inverse of the basis columns' matrix, in their order.
+    pub fn inverse(&self, workers: &Workers) -> Result<Mat<f64>> {
+        const BAND: usize = 64;
+
+        let (rank, Matrix { values, .. }) = (self.basis.len(), &self.matrix);
+        let lower =
+            MatRef::from_column_major_slice_with_stride(values, rank, rank, self.matrix.stride());
+        let mut inverse = Mat::identity(rank, rank);
+        for first in (0..rank).step_by(BAND) {
+            workers.check()?;
+            let mut band = inverse.subcols_mut(first, BAND.min(rank - first));
+            solve_lower_triangular_in_place(lower, band.as_mut(), Par::Seq);
+            solve_upper_triangular_in_place(lower.transpose(), band, Par::Seq);
+        }
+        Ok(Mat::from_fn(rank, rank, |i, j| inverse[(i, j)] / (self.norms[i] * self.norms[j])))
     }
 
     fn inverse_iteration(&self, vector: &mut Vec<f64>) -> f64 {

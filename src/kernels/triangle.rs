@@ -6,7 +6,7 @@ use super::{TwoWord, vectorised};
 ///
 /// Products among the trailing columns are never needed, and would make many targets quadratic.
 /// Row `i` holds its products with the leading columns before it, and then its own square.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Triangle {
     leading: usize,
     columns: usize,
@@ -81,6 +81,10 @@ impl Triangle {
                 }
             },
         );
+    }
+
+    pub fn subtract(&mut self, other: &Self) {
+        self.values.iter_mut().zip(&other.values).for_each(|(sum, &term)| *sum -= term);
     }
 
     /// The corners of the `size`-square tiles that cover the stored products. Each band of

@@ -86,7 +86,9 @@ pub fn add_scaled_rows(sums: &mut [f64], rows: &[(f64, &[f64])]) {
             },
         );
     }
-    rest.iter().for_each(|&(factor, row)| add_scaled(sums, factor, row));
+    for &(factor, row) in rest {
+        add_scaled(sums, factor, row);
+    }
 }
 
 /// Over the shorter of the two.

@@ -75,6 +75,11 @@ impl<'a> Workers<'a> {
         }
     }
 
+    /// For work within a job: one thread, which stops when this does.
+    pub fn serial(&self) -> Workers<'_> {
+        Workers::new(Some(1), |_| self.check())
+    }
+
     pub fn threads(&self) -> usize {
         *self.threads.get_or_init(|| {
             let cores = *CORES;

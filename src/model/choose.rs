@@ -38,6 +38,8 @@ impl Model {
         let path = if schema.state_width() > MOST_FEATURES {
             let dealt =
                 partition.map(|parts| parts.parts().map(Split::holding_out).collect::<Vec<_>>());
+            let design = schema.coding(settings).encode_own(&batch.x)?;
+            let rows = &rows.with_x(design.as_ref());
             let (splits, whole) =
                 (dealt.as_ref().unwrap_or(&batch.splits), &RowWeights::new(rows, &workers)?);
             Path::find(
@@ -67,8 +69,10 @@ impl Model {
                 &workers,
             )?
         };
-        let mut model = Self::new(settings.at(path.alpha()))?.fit(batch, observer)?;
-        if let Some(fit) = model.learned.as_mut().and_then(|learned| learned.fit.get_mut()) {
+        let mut model = Self::new(settings.at(path.alpha()))?.fit_at_alpha(batch, observer)?;
+        if let Some(fit) =
+            model.learned.as_mut().and_then(Arc::get_mut).and_then(|learned| learned.fit.get_mut())
+        {
             fit.path = Some(path);
         }
         Ok(Self { settings: settings.clone(), ..model })

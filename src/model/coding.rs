@@ -18,6 +18,8 @@ pub struct Coding<'a> {
     schema: &'a Schema,
     /// The categories that have a baseline, in order.
     with_baseline: Vec<usize>,
+    /// Those that have no columns at all, in order.
+    omitted: Vec<usize>,
 }
 
 /// One coefficient's column.
@@ -34,23 +36,53 @@ impl Schema {
         Coding {
             schema: self,
             with_baseline: unpenalised.skip(usize::from(!settings.fit_intercept)).collect(),
+            omitted: Vec::new(),
         }
     }
 
     /// The state's own coding.
     pub(super) fn every_level(&self) -> Coding<'_> {
-        Coding { schema: self, with_baseline: Vec::new() }
+        Coding { schema: self, with_baseline: Vec::new(), omitted: Vec::new() }
     }
 }
 
 impl<'s> Coding<'s> {
+    pub fn omitting(self, omitted: Vec<usize>) -> Self {
+        Self { omitted, ..self }
+    }
+
+    pub fn omitted(&self) -> &[usize] {
+        &self.omitted
+    }
+
+    /// How many of a feature's first levels have no column.
     fn skipped(&self, feature: usize) -> usize {
+        if self.omitted.binary_search(&feature).is_ok() {
+            return self.schema.kind(feature).width();
+        }
         usize::from(self.with_baseline.binary_search(&feature).is_ok())
     }
 
     /// The number of coefficients.
     pub fn width(&self) -> usize {
-        self.schema.state_width() - self.with_baseline.len()
+        self.schema.state_width()
+            - self.schema.categories().map(|(j, _)| self.skipped(j)).sum::<usize>()
+    }
+
+    /// A feature's coefficients.
+    pub fn span(&self, feature: usize) -> Range<usize> {
+        let width = |j: usize| self.schema.kind(j).width() - self.skipped(j);
+        let start = (0..feature).map(width).sum();
+        start..start + width(feature)
+    }
+
+    /// Where a term of a coding with fewer categories stands in this one.
+    pub fn place_of(&self, term: &Term) -> usize {
+        term.state_column - self.with_baseline.partition_point(|&j| j <= term.feature)
+    }
+
+    pub fn state_columns(&self) -> Vec<usize> {
+        self.terms().map(|term| term.state_column).collect()
     }
 
     pub fn terms(&self) -> impl Iterator<Item = Term<'s>> {
@@ -129,14 +161,27 @@ impl<'s> Coding<'s> {
         unseen: Unseen,
         means: &'a [f64],
     ) -> Result<Option<Table<'a>>> {
+        let categories = self.indicators(x, unseen, means);
+        (!categories.is_empty()).then(|| x.encoded(categories)).transpose()
+    }
+
+    /// The dummies of a fit's own rows.
+    pub fn own_indicators<'a>(&self, x: &'a Table<'a>) -> Vec<Indicators<'a>> {
+        self.indicators(x, Unseen::Nan, &[])
+    }
+
+    fn indicators<'a>(
+        &self,
+        x: &'a Table<'a>,
+        unseen: Unseen,
+        means: &'a [f64],
+    ) -> Vec<Indicators<'a>> {
         let (mut categories, mut dummies) = (Vec::new(), 0);
         for (feature, levels) in self.schema.categories() {
             let (skipped, start) = (self.skipped(feature), feature - categories.len() + dummies);
             let columns = start..start + levels.names().len() - skipped;
-            let slot = |entry: &Option<String>| match (
-                entry.as_ref().map(|name| levels.place(name)),
-                unseen,
-            ) {
+            let mut place = levels.finder();
+            let slot = |entry: &Option<String>| match (entry.as_deref().map(&mut place), unseen) {
                 (Some(Some(place)), _) => {
                     place.checked_sub(skipped).map_or(Slot::Baseline, Slot::Column)
                 }
@@ -153,7 +198,7 @@ impl<'s> Coding<'s> {
             dummies += columns.len();
             categories.push(Indicators::new(x, feature, columns, entries.iter().map(slot), means));
         }
-        (!categories.is_empty()).then(|| x.encoded(categories)).transpose()
+        categories
     }
 
     /// The same for a fit's own rows, where only those that don't count have an unseen level.

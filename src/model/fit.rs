@@ -1,15 +1,21 @@
 //! The answer, from rows or from the state.
 
+use std::sync::{Arc, OnceLock};
+
 use ndarray::{Array1, Array2};
 
+use super::absorb::AbsorbedProblem;
+use super::census::Census;
 use super::problem::{self, AnyProblem, Problem};
 use super::{Learned, Model, Observer, Path};
 use crate::data::{Batch, Rows};
 use crate::descent::StopReason;
 use crate::error::{Error, Result};
+use crate::kernels::Workers;
+use crate::moments::{MOST_FEATURES, State};
 use crate::objective::Context;
 use crate::settings::Settings;
-use crate::solve::{Factor, Gram, System};
+use crate::solve::{Absorbed, Factor, Gram, System};
 
 /// The answer, and how the descent came to it.
 #[derive(Clone, Debug, PartialEq)]
@@ -33,6 +39,8 @@ pub struct Fit {
     pub(super) rank: Option<usize>,
     /// The columns whose coefficients neither the data nor a penalty pin down.
     pub unidentified: Vec<usize>,
+    /// How many absorbed levels have effects that the data can't tell, beyond the baselines.
+    pub spare_levels: usize,
     /// The features that are also targets.
     pub leaks: Vec<usize>,
     /// Each target's R², for a fit that has no classical errors to give it.
@@ -53,12 +61,27 @@ pub(super) struct Anchor {
 
 impl Model {
     pub fn fit(&self, batch: &Batch, observer: &dyn Observer) -> Result<Self> {
-        if self.settings.choice.is_some() {
-            return self.fit_by_folds(batch, observer);
+        self.settings.check_groups(batch.groups.len())?;
+        let mut model = match self.settings.choice {
+            Some(_) => self.fit_by_folds(batch, observer)?,
+            None => self.fit_at_alpha(batch, observer)?,
+        };
+        model.census =
+            Some(Census::of(&self.settings, batch, model.rows_seen(), &self.workers(observer)?)?);
+        if self.needs_scores() {
+            model.take_score_sums(&model.score_sums(batch, true, observer)?, observer)?;
         }
+        Ok(model)
+    }
+
+    pub(super) fn fit_at_alpha(&self, batch: &Batch, observer: &dyn Observer) -> Result<Self> {
         let (settings, workers) = (&self.settings, self.workers(observer)?);
         let rows = Rows::new(batch, settings.missing, &workers)?;
         let schema = problem::whole_schema(settings, batch, &rows, &workers)?;
+        if self.needs_scores() && schema.state_width() > MOST_FEATURES && !schema.absorbs(settings)
+        {
+            return Err(schema.too_wide_for("cov"));
+        }
         let design = schema.coding(settings).encode_own(&batch.x)?;
         let problem =
             AnyProblem::of_rows(settings, (batch, &schema), (&rows, design.as_ref()), &workers)?;
@@ -67,7 +90,8 @@ impl Model {
         let found = run.findings().clone();
         let learned =
             Learned::new(schema, found.rows, found.state, Some(run.finish(cx, observer)?));
-        Ok(self.having(Learned { route: found.route, ..learned }))
+        let absorbed = found.absorbed.map_or_else(OnceLock::new, OnceLock::from);
+        Ok(self.having(Learned { route: found.route, absorbed, ..learned }))
     }
 
     /// The answer, if it needs no more work.
@@ -103,6 +127,18 @@ impl Model {
         Ok(Some(*learned.rank.get_or_init(|| rank)))
     }
 
+    /// The normal equations without the large categories, if the state keeps those apart.
+    pub(super) fn absorbed(&self, workers: &Workers) -> Result<Option<&Arc<Absorbed>>> {
+        let Learned { state: Some(State::Levels(state)), absorbed, schema, .. } = self.learned()?
+        else {
+            return Ok(None);
+        };
+        if absorbed.get().is_none() {
+            drop(absorbed.set(schema.absorb(&self.settings, state.clone(), workers)?));
+        }
+        Ok(absorbed.get())
+    }
+
     fn solve(&self, settings: &Settings, observer: &dyn Observer) -> Result<&Fit> {
         let (learned, workers) = (self.learned()?, self.workers(observer)?);
         problem::check_shape(settings, &learned.schema, true)?;
@@ -110,14 +146,20 @@ impl Model {
             settings.choice.map(|_| self.path_of_folds(&learned.schema, &workers)).transpose()?;
         let chosen = path.as_ref().map(|path| settings.at(path.alpha()));
         let settings = chosen.as_ref().unwrap_or(settings);
-        let problem = Problem::of_moments(
-            settings,
-            self.moments("the answer", observer)?.clone(),
-            &learned.schema,
-            &workers,
-        )?;
+        let schema = &learned.schema;
+        let problem = if let Some(absorbed) = self.absorbed(&workers)? {
+            AnyProblem::Absorbed(AbsorbedProblem::new(
+                settings,
+                schema,
+                absorbed.clone(),
+                &workers,
+            )?)
+        } else {
+            let state = self.moments("the answer", observer)?.clone();
+            AnyProblem::Moments(Problem::of_moments(settings, state, schema, &workers)?)
+        };
         let cx = Context { rows: None, workers: &workers };
-        let fit = AnyProblem::Moments(problem).start(settings, cx)?.finish(cx, observer)?;
+        let fit = problem.start(settings, cx)?.finish(cx, observer)?;
         let fit = Fit { path, ..fit };
         Ok(learned.fit.get_or_init(|| fit))
     }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::Schema;
-use crate::data::{Batch, Field, Rows, Split};
+use crate::data::{Batch, Keys, Rows, Split};
 use crate::error::{Error, Result, require_memory, zeros};
 use crate::kernels::Workers;
 use crate::moments::{Moments, Partition};
@@ -31,7 +31,7 @@ impl Dealer {
     pub fn new(settings: &Settings, batch: &Batch) -> Self {
         Self {
             seed: settings.random_state.unwrap_or(0),
-            groups: batch.groups.as_ref().map(|_| HashMap::new()),
+            groups: batch.groups.first().map(|_| HashMap::new()),
         }
     }
 }
@@ -58,37 +58,31 @@ pub fn deal(
     Dealer { seed, groups }: &mut Dealer,
     workers: &Workers,
 ) -> Result<Partition> {
-    if groups.is_some() != batch.groups.is_some() {
+    if groups.is_some() == batch.groups.is_empty() {
         return Err(groups_would_split("partial_fit"));
     }
     let folds = settings.folds();
-    let weights = if rows.is_plain() { Vec::new() } else { rows.screen_all(workers)? };
+    let mut weights = Vec::new();
+    if !rows.is_plain() {
+        workers.fold(
+            rows.chunks(),
+            |range| rows.screen_with_levels(range),
+            |own| weights.extend(own),
+        )?;
+    }
     let (mut parts, counts) =
         (zeros(rows.len())?, |&row: &usize| weights.get(row).is_none_or(|&weight| weight > 0.0));
-    let labels = batch
-        .groups
-        .as_ref()
-        .map(|table| table.copy_column(0, workers).map(|codes| (codes, &table.fields)))
-        .transpose()?;
+    let mut group_turns = None;
+    if let Some((labels, groups)) = batch.groups.first().zip(groups.as_mut()) {
+        let Keys { names, of_rows } = Keys::of(labels, "groups", |row| counts(&row), workers)?;
+        let turn_of = |name: String| {
+            let next = groups.len() as u64;
+            *groups.entry(name).or_insert(next)
+        };
+        group_turns = Some((names.into_iter().map(turn_of).collect::<Vec<_>>(), of_rows));
+    }
     for row in (0..rows.len()).filter(counts) {
-        let mut turn = turns;
-        if let Some(((codes, fields), groups)) = labels.as_ref().zip(groups.as_mut()) {
-            let name = match fields.first() {
-                Some(Field::Codes(names)) => {
-                    names.place(codes[row]).and_then(|place| names.entries[place].as_ref())
-                }
-                _ => None,
-            };
-            let name = name.ok_or_else(|| {
-                Error::Mismatch(format!(
-                    "groups has a missing value at row {row}; give that row a group, or drop it"
-                ))
-            })?;
-            turn = groups.get(name).copied().unwrap_or_else(|| {
-                groups.insert(name.clone(), groups.len() as u64);
-                groups.len() as u64 - 1
-            });
-        }
+        let turn = group_turns.as_ref().map_or(turns, |(turns, keys)| turns[keys[row] as usize]);
         (parts[row], turns) = (fold_of(turn, folds, *seed), turns + 1);
     }
     Partition::new(rows.len(), folds, |row| parts[row])

@@ -1,13 +1,14 @@
 //! What each of X's columns is to a model, and how that grows as a stream finds new levels.
 
 use std::borrow::Cow;
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::Schema;
-use crate::data::{Batch, Dialect, Evidence, Field, Label, Levels, Rows, Table, listing, vet};
+use crate::data::{Batch, Dialect, Evidence, Field, Label, Levels, Rows, Table, vet};
 use crate::error::{Error, Result};
 use crate::kernels::Workers;
-use crate::moments::{MOST_FEATURES, Moments};
+use crate::moments::{LevelMoments, Moments, State};
 use crate::settings::Settings;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -180,6 +181,16 @@ impl Schema {
         widths.scan(0, |next, width| Some(std::mem::replace(next, *next + width))).collect()
     }
 
+    /// The state's columns for each of some features.
+    pub(super) fn spans(&self, features: impl Iterator<Item = usize>) -> Vec<Range<usize>> {
+        let starts = self.state_starts();
+        features.map(|j| starts[j]..starts[j] + self.kind(j).width()).collect()
+    }
+
+    pub(super) fn category_spans(&self) -> Vec<Range<usize>> {
+        self.spans(self.categories().map(|(j, _)| j))
+    }
+
     /// For each feature of the state, its place in that of `narrower`, whose feature `order(j)` is our j.
     pub(super) fn places_in(
         &self,
@@ -191,8 +202,8 @@ impl Schema {
             let start = starts[order(j)];
             match (self.kind(j), narrower.kind(order(j))) {
                 (Kind::Category(ours), Kind::Category(theirs)) => {
-                    places
-                        .extend(ours.names().iter().map(|name| Some(start + theirs.place(name)?)));
+                    let mut place = theirs.finder();
+                    places.extend(ours.names().iter().map(|name| Some(start + place(name)?)));
                 }
                 _ => places.push(Some(start)),
             }
@@ -208,19 +219,45 @@ impl Schema {
         narrower: &Self,
         orders: Option<&[Vec<usize>; 2]>,
     ) -> Cow<'a, Moments> {
-        if orders.is_none()
-            && self
-                .kinds
-                .iter()
-                .zip(&narrower.kinds)
-                .all(|(ours, theirs)| ours.has_columns_of(theirs))
-        {
-            return Cow::Borrowed(state);
+        match self.moves(narrower, orders) {
+            Some((places, targets)) => Cow::Owned(state.widened(&places, &targets)),
+            None => Cow::Borrowed(state),
+        }
+    }
+
+    /// The same as sums by level, whichever way it was kept.
+    pub(super) fn widened_by_level<'a>(
+        &self,
+        state: &'a State,
+        narrower: &Self,
+        orders: Option<&[Vec<usize>; 2]>,
+        workers: &Workers,
+    ) -> Result<Cow<'a, LevelMoments>> {
+        let state = match state {
+            State::Levels(levels) => Cow::Borrowed(&**levels),
+            _ => Cow::Owned(LevelMoments::of_moments(
+                state.moments(workers)?,
+                narrower.category_spans(),
+            )?),
+        };
+        let Some((places, targets)) = self.moves(narrower, orders) else { return Ok(state) };
+        state.widened((&places, &targets), self.category_spans()).map(Cow::Owned)
+    }
+
+    /// Where our state's features and targets stand in that of `narrower`, unless they are the same.
+    fn moves(
+        &self,
+        narrower: &Self,
+        orders: Option<&[Vec<usize>; 2]>,
+    ) -> Option<(Vec<Option<usize>>, Vec<usize>)> {
+        let mut kinds = self.kinds.iter().zip(&narrower.kinds);
+        if orders.is_none() && kinds.all(|(ours, theirs)| ours.has_columns_of(theirs)) {
+            return None;
         }
         let places = self.places_in(narrower, |j| orders.map_or(j, |[features, _]| features[j]));
         let targets = orders
             .map_or_else(|| (0..self.targets.count).collect(), |[_, targets]| targets.clone());
-        Cow::Owned(state.widened(&places, &targets))
+        Some((places, targets))
     }
 
     /// Refuses the columns that only look like categories.
@@ -242,23 +279,5 @@ impl Schema {
             ))),
             None => Ok(()),
         }
-    }
-
-    /// Refuses more levels than the state has room for, with a likelier cause if there is one.
-    pub(super) fn check_room(
-        &self,
-        settings: &Settings,
-        rows: u64,
-        dialect: Dialect,
-    ) -> Result<()> {
-        let columns = self.state_width();
-        if columns <= MOST_FEATURES || !self.has_categories() {
-            return Ok(());
-        }
-        self.vet(settings, Evidence { rows, last_batch: None }, dialect)?;
-        let counts = self
-            .categories()
-            .map(|(j, levels)| format!("{} has {}", self.feature_label(j), levels.names().len()));
-        Err(Error::TooManyLevels { columns, limit: MOST_FEATURES, counts: listing(counts) })
     }
 }

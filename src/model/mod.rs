@@ -2,15 +2,14 @@
 //!
 //! A model never changes. Each way of learning returns a new one, so a failure loses nothing.
 
+mod absorb;
+mod census;
 mod choose;
 mod coding;
-mod constant;
-mod covariance;
 mod epoch;
-mod estimates;
 mod fit;
 mod folds;
-mod interval;
+mod inference;
 mod kinds;
 mod path;
 mod penalty;
@@ -23,26 +22,27 @@ mod short;
 mod shortcomings;
 mod steps;
 mod stream;
-mod summary;
 mod trials;
 
 use std::sync::{Arc, OnceLock};
 
 pub use fit::Fit;
-pub use interval::{Interval, IntervalKind, critical_t};
+pub use inference::{
+    Folded, Influence, Interval, IntervalKind, ScoreSums, Summary, Wald, critical_t,
+};
 pub use kinds::Kind;
 pub use path::Path;
 pub use predict::Scores;
 pub use schema::{Schema, Target};
 pub use steps::Steps;
-pub use summary::Summary;
 
 use crate::data::Columns;
 use crate::descent::Step;
 use crate::error::{Error, Result};
 use crate::kernels::{Progress, Workers};
-use crate::moments::{MOST_FEATURES, Moments, Route, State};
+use crate::moments::{LevelMoments, MOST_FEATURES, Moments, Route, State};
 use crate::settings::{Loss, Reading, Settings};
+use crate::solve::Absorbed;
 use crate::warning::Warning;
 
 /// Follows a long job from the calling thread. An error from it stops the job.
@@ -71,23 +71,28 @@ fn workers(reading: Reading, observer: &dyn Observer) -> Result<Workers<'_>> {
 
 pub struct Model {
     settings: Settings,
-    learned: Option<Learned>,
+    learned: Option<Arc<Learned>>,
+    /// A model from the first release has none.
+    census: Option<census::Census>,
 }
 
 struct Learned {
     schema: Schema,
     rows: u64,
-    /// Kept for squared loss up to `MOST_FEATURES`.
+    /// Kept for squared loss up to `MOST_FEATURES`, which absorbed levels don't count towards.
     state: Option<State>,
     /// The same rows by fold, if alpha is chosen.
     folds: Option<Arc<folds::Folds>>,
+    absorbed: OnceLock<Arc<Absorbed>>,
     /// How the last batch was gathered, if this model did that itself.
     route: Option<Route>,
     /// A stream is solved when its answer is first read.
     fit: OnceLock<Fit>,
     /// The rank of X, where the fit had no need of it.
     rank: OnceLock<usize>,
-    covariance: OnceLock<covariance::Covariance>,
+    covariance: OnceLock<inference::Covariance>,
+    /// For errors other than classical ones, once the rows have been read again.
+    meat: OnceLock<inference::Meat>,
 }
 
 impl Learned {
@@ -98,15 +103,21 @@ impl Learned {
             rows,
             state,
             folds: None,
+            absorbed: OnceLock::new(),
             route: None,
             fit,
             rank: OnceLock::new(),
             covariance: OnceLock::new(),
+            meat: OnceLock::new(),
         }
     }
 
     fn unsolved(schema: Schema, state: Arc<Moments>) -> Self {
         Self::new(schema, state.rows, Some(State::Moments(state)), None)
+    }
+
+    fn unsolved_by_level(schema: Schema, state: LevelMoments) -> Self {
+        Self::new(schema, state.numbers.rows, Some(State::Levels(Arc::new(state))), None)
     }
 }
 
@@ -114,7 +125,7 @@ impl Model {
     /// A model that has learned nothing yet.
     pub fn new(settings: Settings) -> Result<Self> {
         settings.check()?;
-        Ok(Self { settings, learned: None })
+        Ok(Self { settings, learned: None, census: Some(census::Census::default()) })
     }
 
     pub fn settings(&self) -> &Settings {
@@ -155,11 +166,15 @@ impl Model {
     }
 
     fn having(&self, learned: Learned) -> Self {
-        Self { settings: self.settings.clone(), learned: Some(learned) }
+        Self {
+            settings: self.settings.clone(),
+            learned: Some(Arc::new(learned)),
+            census: self.census,
+        }
     }
 
     fn learned(&self) -> Result<&Learned> {
-        self.learned.as_ref().ok_or_else(|| Error::unavailable("the answer", "call fit first"))
+        self.learned.as_deref().ok_or_else(|| Error::unavailable("the answer", "call fit first"))
     }
 
     fn workers<'a>(&self, observer: &'a dyn Observer) -> Result<Workers<'a>> {
@@ -176,7 +191,7 @@ impl Model {
         learned.state.as_ref().ok_or_else(|| {
             let cause = match self.settings.loss {
                 Loss::Huber => "had loss=\"huber\"".into(),
-                Loss::Squared => format!("has {} columns, above {MOST_FEATURES}", learned.schema.features.count),
+                Loss::Squared => format!("has {} columns, above {MOST_FEATURES}", learned.schema.state_width()),
             };
             let reason = format!("an earlier fit {cause}, so it kept no moments to add to; call fit on all the rows at once");
             Error::unavailable(what, reason)

@@ -27,17 +27,21 @@ pub fn on_moments(settings: &Settings, schema: &Schema, state: &Moments) -> Pena
     }))
 }
 
-/// For a table with no categories.
+/// The rows have a column for each coefficient.
 pub fn on_rows(
     settings: &Settings,
+    schema: &Schema,
     rows: &Rows,
     weights: &RowWeights,
     workers: &Workers,
 ) -> Result<Penalty> {
-    let penalty = Penalty::new(settings, rows.features());
+    let coding = schema.coding(settings);
+    let penalty = Penalty::new(&coding.expand(settings), rows.features());
     if !settings.standardizes() {
         return Ok(penalty);
     }
     let Profile { spreads, centres, .. } = Profile::of_rows(rows, weights, true, workers)?;
-    Ok(penalty.in_units(spreads.into_iter().zip(centres).map(|(spread, mean)| scale(spread, mean))))
+    let terms = coding.terms().enumerate();
+    Ok(penalty
+        .in_units(terms.map(|(j, term)| term.level.map_or(scale(spreads[j], centres[j]), |_| 1.0))))
 }

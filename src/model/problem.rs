@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use ndarray::Array1;
 
+use super::absorb::AbsorbedProblem;
 use super::short::short_problem;
 use super::{Kind, Schema, penalty};
-use crate::data::{Batch, Evidence, Rows, Table};
+use crate::data::{Batch, Evidence, Rows, Stage, Table};
 use crate::descent::SmallerSide;
 use crate::error::{Error, Result, require_memory};
 use crate::kernels::{RoundedCholesky, Workers};
@@ -16,7 +17,7 @@ use crate::objective::{
     Coordinates, Factored, FromMoments, FromRows, Huber, Objective, Profile, RowWeights, Squared,
 };
 use crate::settings::{Loss, Settings};
-use crate::solve::{Factor, Gram, System};
+use crate::solve::{Absorbed, Factor, Gram, System};
 
 const MOST_COEFFICIENTS: usize = 1 << 25;
 
@@ -31,6 +32,7 @@ pub struct Findings {
     pub rows: u64,
     pub rank: Option<usize>,
     pub state: Option<State>,
+    pub absorbed: Option<Arc<Absorbed>>,
     pub route: Option<Route>,
     /// The features that are also targets.
     pub leaks: Vec<usize>,
@@ -49,6 +51,7 @@ pub enum AnyProblem {
     /// A short table's comes with its factor, unless it has corners.
     Rows(Problem<FromRows<Squared>>, Option<Arc<SmallerSide>>),
     Robust(Problem<FromRows<Huber>>),
+    Absorbed(AbsorbedProblem),
 }
 
 /// Refuses a shape that doesn't suit the settings or the memory, before any work is done.
@@ -81,8 +84,7 @@ pub fn whole_schema(
     match count {
         Some(0) => return Err(batch.emptiness()),
         Some(rows) => {
-            schema.vet(settings, Evidence { rows, last_batch: None }, batch.x.dialect)?;
-            schema.check_room(settings, rows, batch.x.dialect)?;
+            schema.vet(settings, Evidence { rows, stage: Stage::Whole }, batch.x.dialect)?
         }
         None => {}
     }
@@ -105,6 +107,20 @@ fn is_long_integer(epsilon: f64, mean: f64) -> bool {
     epsilon == 0.0 && mean.abs() >= 2f64.powi(f64::MANTISSA_DIGITS.cast_signed())
 }
 
+/// What the moments show by themselves. `place` finds a column of the state among theirs.
+pub fn findings_of(schema: &Schema, moments: &Moments, place: impl Fn(usize) -> usize) -> Findings {
+    let is_leak = |&(j, target): &(usize, usize)| {
+        moments.are_equal(place(schema.state_starts()[j]), moments.features() + target)
+    };
+    let is_long = |j: usize| is_long_integer(moments.epsilons[j], moments.means[j].hi);
+    Findings {
+        rows: moments.rows,
+        leaks: schema.namesakes().into_iter().filter(is_leak).map(|(j, _)| j).collect(),
+        has_long_values: schema.kinds.contains(&Kind::Date) || (0..moments.features()).any(is_long),
+        ..Findings::default()
+    }
+}
+
 /// The normal equations, with the rank only if a penalty will hide it from the objective's factor.
 fn examine(
     settings: &Settings,
@@ -124,15 +140,8 @@ fn examine(
         .is_penalised()
         .then(|| Factor::reusing(known.take(), System::plain(&gram), workers))
         .transpose()?;
-    let is_leak = |&(j, target): &(usize, usize)| {
-        state.are_equal(schema.state_starts()[j], state.features() + target)
-    };
-    let is_long = |j: usize| is_long_integer(moments.epsilons[j], moments.means[j].hi);
     let findings = Findings {
-        rows: state.rows,
         rank: plain.map(|factor| factor.dependence.rank()),
-        leaks: schema.namesakes().into_iter().filter(is_leak).map(|(j, _)| j).collect(),
-        has_long_values: schema.kinds.contains(&Kind::Date) || (0..features).any(is_long),
         means: schema
             .has_categories()
             .then(|| (0..features).map(|j| moments.means[j].hi).collect()),
@@ -141,13 +150,13 @@ fn examine(
             .into_iter()
             .skip(usize::from(!settings.fit_intercept))
             .collect(),
-        ..Findings::default()
+        ..findings_of(schema, state, |column| column)
     };
     Ok((gram, findings))
 }
 
 impl<S> Problem<S> {
-    fn new(objective: Objective<S>, findings: Findings) -> Self {
+    pub fn new(objective: Objective<S>, findings: Findings) -> Self {
         let own_rank =
             objective.factored.as_ref().map(|factored| factored.factor.dependence.rank());
         Self { findings: Findings { rank: findings.rank.or(own_rank), ..findings }, objective }
@@ -196,6 +205,10 @@ impl AnyProblem {
         if let Some(short) = short_problem(settings, schema, rows, workers)? {
             return Ok(short);
         }
+        if schema.absorbs(settings) {
+            let problem = AbsorbedProblem::of_rows(settings, schema, rows, workers)?;
+            return problem.map(Self::Absorbed).ok_or_else(|| batch.emptiness());
+        }
         let mut moments = None;
         if schema.state_width() <= MOST_FEATURES {
             let (gathered, route, known) =
@@ -225,8 +238,13 @@ impl AnyProblem {
             None if weights.live == 0 => return Err(batch.emptiness()),
             None => {
                 let profile = Profile::of_rows(rows, &weights, settings.fit_intercept, workers)?;
-                let findings = examine_rows(rows, &weights, &profile, schema, workers)?;
-                (profile, penalty::on_rows(settings, rows, &weights, workers)?, None, findings)
+                let findings = examine_rows(settings, rows, &weights, &profile, schema, workers)?;
+                (
+                    profile,
+                    penalty::on_rows(settings, schema, rows, &weights, workers)?,
+                    None,
+                    findings,
+                )
             }
         };
         let mut coordinates = Coordinates::new(profile, settings.learning_rate.is_none());
@@ -253,18 +271,32 @@ impl AnyProblem {
 }
 
 pub(super) fn examine_rows(
+    settings: &Settings,
     rows: &Rows,
     weights: &RowWeights,
     profile: &Profile,
     schema: &Schema,
     workers: &Workers,
 ) -> Result<Findings> {
-    let mut leaks = Vec::new();
+    let (mut leaks, coding) = (Vec::new(), schema.coding(settings));
     for (j, target) in schema.namesakes() {
-        let (x, y) = (rows.x.copy_column(j, workers)?, rows.y.copy_column(target, workers)?);
+        let (x, y) = (
+            rows.x.copy_column(coding.span(j).start, workers)?,
+            rows.y.copy_column(target, workers)?,
+        );
         leaks.extend(weights.live_rows().all(|i| x[i] == y[i]).then_some(j));
     }
     let is_long = |j: usize| is_long_integer(rows.precision(j).epsilon, profile.centres[j]);
     let has_long_values = schema.kinds.contains(&Kind::Date) || (0..rows.features()).any(is_long);
-    Ok(Findings { rows: weights.live as u64, leaks, has_long_values, ..Findings::default() })
+    let means = || {
+        let centres = Profile::of_rows(rows, weights, true, workers)?.centres;
+        Ok(centres.into_iter().take(rows.features()).collect())
+    };
+    Ok(Findings {
+        rows: weights.live as u64,
+        leaks,
+        has_long_values,
+        means: schema.has_categories().then(means).transpose()?,
+        ..Findings::default()
+    })
 }

@@ -50,6 +50,7 @@ impl AnyProblem {
                 let rules = for_targets(&problem.objective, || Refined::new(side.clone()));
                 Box::new(Run::start_with(Some(rules), problem, settings, seed, cx)?)
             }
+            Self::Absorbed(problem) => problem.start(settings, seed, cx)?,
             Self::Robust(problem) => Box::new(Run::start(problem, settings, seed, cx)?),
         })
     }
@@ -164,6 +165,7 @@ impl<S: Solvable> Run<S> {
                 && (stopping.stops_when_close || stop_reason == StopReason::Patience),
             rank,
             unidentified: ambiguous.into_iter().collect(),
+            spare_levels: 0,
             leaks: findings.leaks,
             scales: descent
                 .positions()

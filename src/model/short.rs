@@ -52,9 +52,9 @@ pub fn short_problem(
     let profile = Profile::of_rows(rows, &weights, settings.fit_intercept, workers)?;
     let mut findings = Findings {
         state: has_state.then(|| State::Rows(kept.clone())),
-        ..examine_rows(rows, &weights, &profile, schema, workers)?
+        ..examine_rows(settings, rows, &weights, &profile, schema, workers)?
     };
-    let penalty = penalty::on_rows(settings, rows, &weights, workers)?;
+    let penalty = penalty::on_rows(settings, schema, rows, &weights, workers)?;
     let source = FromRows { weights, loss: Squared };
     let objective = Objective::new(source, Coordinates::new(profile, true), penalty, None);
     let mut side = None;

@@ -34,10 +34,19 @@ impl Model {
             let columns: Vec<_> =
                 fit.unidentified.iter().copied().filter(|&j| Some(j) != ones).collect();
             if !columns.is_empty() {
-                let (names, remedy) =
-                    (quoted(&columns, self.coef_names()), rank_remedy(&self.settings));
+                let names = quoted(&columns, self.coef_names());
+                let remedy = if schema.absorbs(&self.settings) {
+                    ". The levels' effects absorb a column that never varies within a level. Drop the redundant columns"
+                } else {
+                    rank_remedy(&self.settings)
+                };
                 observer.warn(Warning::Rank { rank, features: fit.coef.ncols(), names, remedy });
             }
+        }
+        if fit.spare_levels > 0 {
+            let kept = schema.kept(&self.settings);
+            let names = listing(kept.omitted().iter().map(|&j| schema.feature_label(j)));
+            observer.warn(Warning::Disconnected { count: fit.spare_levels, names });
         }
         if let Some(count @ 1..) = fit.path.as_ref().map(|path| path.unconverged) {
             observer.warn(Warning::PathConvergence { count });

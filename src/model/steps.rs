@@ -9,7 +9,7 @@ use crate::data::{Batch, Rows};
 use crate::descent::Step;
 use crate::error::{Result, reserve};
 use crate::objective::{Context, FinePoint};
-use crate::settings::{Settings, Solver};
+use crate::settings::{Cov, Settings, Solver};
 
 /// A descent that is paused between steps. It borrows no data, so each call takes the batch again.
 pub struct Steps {
@@ -47,7 +47,8 @@ impl Model {
 
     /// The fit at the lowest point of this model's loss, however its own descent would fare.
     pub fn optimum(&self, batch: &Batch, observer: &dyn Observer) -> Result<Self> {
-        Self::new(self.settings.descending_as(&Settings::default()))?.fit(batch, observer)
+        let settings = self.settings.descending_as(&Settings::default());
+        Self::new(Settings { cov: Cov::Classical, lags: None, ..settings })?.fit(batch, observer)
     }
 
     /// The first target's loss on a batch for each row of `lines`: coefficients, then the intercept.

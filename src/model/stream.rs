@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
+use super::census::Census;
 use super::folds::{self, Dealer, Folds};
 use super::problem::{self, Problem};
-use super::{Learned, Model, Observer, Schema, Unobserved};
-use crate::data::{Batch, Columns, Dialect, Evidence, Extras, Field, Rows};
+use super::{Learned, Model, Observer, Schema, Unobserved, absorb};
+use crate::data::{Batch, Columns, Dialect, Evidence, Extras, Field, Rows, Stage, listing};
 use crate::error::{Error, Result};
 use crate::moments::{MOST_FEATURES, State};
 use crate::objective::Context;
-use crate::settings::{Loss, Solver};
+use crate::settings::{Cov, Loss, Settings, Solver};
 
 impl Model {
     /// Refuses `what` where a model with these settings and this many features keeps no moments.
@@ -36,9 +37,54 @@ impl Model {
         Ok(())
     }
 
+    /// Refuses `what` where these settings need a column for each of too many levels.
+    fn require_room(&self, what: &'static str, schema: &Schema) -> Result<()> {
+        if schema.state_width() <= MOST_FEATURES || schema.absorbs(&self.settings) {
+            return Ok(());
+        }
+        let counts = schema
+            .categories()
+            .map(|(j, levels)| format!("{} has {}", schema.feature_label(j), levels.names().len()));
+        let reason = format!(
+            "X's numbers and levels make {} columns ({} levels), and above {MOST_FEATURES} only plain least \
+             squares can learn in parts; leave solver, learning_rate, alpha and positive at their \
+             defaults, or call fit on all the rows at once",
+            schema.state_width(),
+            listing(counts)
+        );
+        Err(Error::unavailable(what, reason))
+    }
+
     /// A model with these settings that has seen the rows of `earlier` and then `batch`, or
-    /// `None` if no row of the batch counts.
+    /// `None` if the batch changes nothing.
     pub fn partial_fit(
+        &self,
+        earlier: Option<&Self>,
+        batch: &Batch,
+        observer: &dyn Observer,
+    ) -> Result<Option<Self>> {
+        self.settings.check_groups(batch.groups.len())?;
+        let (grown, before) = (self.with_batch(earlier, batch, observer)?, earlier.unwrap_or(self));
+        let counted = grown
+            .as_ref()
+            .map_or(0, |grown| grown.rows_seen() - earlier.map_or(0, Self::rows_seen));
+        let added = Census::of(&self.settings, batch, counted, &self.workers(observer)?)?;
+        let census = Census::sum(
+            earlier.map_or(Some(Census::default()), |earlier| earlier.census),
+            Some(added),
+        );
+        let unchanged = || Self {
+            settings: before.settings.clone(),
+            learned: earlier.and_then(|own| own.learned.clone()),
+            census,
+        };
+        Ok(grown
+            .map(|grown| Self { census, ..grown })
+            .or_else(|| (added.dropped > 0).then(unchanged)))
+    }
+
+    /// `None` if no row of the batch counts.
+    fn with_batch(
         &self,
         earlier: Option<&Self>,
         batch: &Batch,
@@ -62,16 +108,24 @@ impl Model {
             return Ok(None);
         }
         let schema = known.map_or(Ok(own.clone()), |known| known.joined(&own, |j| j))?;
-        schema.check_room(
-            settings,
-            earlier.map_or(0, Self::rows_seen) + count.unwrap_or(0),
-            batch.x.dialect,
-        )?;
+        self.require_room(WHAT, &schema)?;
         problem::check_shape(
             settings,
             &schema,
             settings.solver == Solver::Sgd && earlier.is_none(),
         )?;
+        if schema.absorbs(settings) {
+            let Some((mut state, route)) = absorb::gather(&rows, &schema, false, &workers)? else {
+                return Ok(None);
+            };
+            if let Some((earlier, known)) = earlier.zip(known) {
+                state = schema
+                    .widened_by_level(earlier.state(WHAT)?, known, None, &workers)?
+                    .merged(&state)?;
+            }
+            let learned = Learned::unsolved_by_level(schema, state);
+            return Ok(Some(self.having(Learned { route: Some(route), ..learned })));
+        }
         if settings.choice.is_some() {
             let before = earlier.map(|earlier| earlier.folds(settings)).transpose()?;
             let mut dealer =
@@ -128,12 +182,10 @@ impl Model {
         })))
     }
 
-    /// Refuses the columns that only look like categories. A stream that may go on gives the rows
-    /// that it had before its last batch.
-    pub fn vet(&self, rows_before: Option<u64>, dialect: Dialect) -> Result<()> {
-        let (rows, Some(schema)) = (self.rows_seen(), self.schema()) else { return Ok(()) };
-        let last_batch = rows_before.map(|before| rows.saturating_sub(before));
-        schema.vet(&self.settings, Evidence { rows, last_batch }, dialect)
+    /// Refuses the columns that only look like categories, but for those that `settings` insist on.
+    pub fn vet(&self, settings: &Settings, stage: Stage, dialect: Dialect) -> Result<()> {
+        let evidence = Evidence { rows: self.rows_seen(), stage };
+        self.schema().map_or(Ok(()), |schema| schema.vet(settings, evidence, dialect))
     }
 
     /// A model that has seen the rows of both, which must have the same settings.
@@ -155,18 +207,26 @@ impl Model {
 
     /// A model with these settings that has seen the rows of both.
     pub fn absorb(&self, other: &Self, observer: &dyn Observer) -> Result<Self> {
+        Ok(Self { census: Census::sum(self.census, other.census), ..self.joined(other, observer)? })
+    }
+
+    fn joined(&self, other: &Self, observer: &dyn Observer) -> Result<Self> {
         const WHAT: &str = "merge";
         let (Some(ours), Some(theirs)) = (self.schema(), other.schema()) else {
-            return self.with_rows_of(if self.learned.is_some() { self } else { other });
+            return self.with_state_of(if self.learned.is_some() { self } else { other });
         };
         let orders = self.orders_in(other, observer)?;
         let schema =
             ours.joined(theirs, |j| orders.as_ref().map_or(j, |[features, _]| features[j]))?;
-        schema.check_room(
-            &self.settings,
-            self.rows_seen() + other.rows_seen(),
-            Dialect::default(),
-        )?;
+        self.require_room(WHAT, &schema)?;
+        if schema.absorbs(&self.settings) {
+            let workers = self.workers(observer)?;
+            let first = schema.widened_by_level(self.state(WHAT)?, ours, None, &workers)?;
+            let second =
+                schema.widened_by_level(other.state(WHAT)?, theirs, orders.as_ref(), &workers)?;
+            let state = first.merged(&second)?;
+            return Ok(self.having(Learned::unsolved_by_level(schema, state)));
+        }
         if self.settings.choice.is_some() {
             let (first, second) = (self.folds(&self.settings)?, other.folds(&self.settings)?);
             if first.dealer.groups.is_some() || second.dealer.groups.is_some() {
@@ -197,9 +257,20 @@ impl Model {
 
     /// A model with these settings that has seen the rows of `other`.
     pub fn with_rows_of(&self, other: &Self) -> Result<Self> {
+        if self.settings.cov != Cov::Classical {
+            let reason = "errors other than cov=\"classical\" need every row's residual from the final answer, and \
+                          partial_fit and merge keep no rows; call fit on all the rows, or on a lazy source \
+                          or a Dask frame of them";
+            return Err(Error::unavailable("learning in parts", reason));
+        }
+        Ok(Self { census: other.census, ..self.with_state_of(other)? })
+    }
+
+    fn with_state_of(&self, other: &Self) -> Result<Self> {
         const WHAT: &str = "learning in parts";
         let Some(schema) = other.schema() else { return Self::new(self.settings.clone()) };
         self.require_state(WHAT, schema.features.count)?;
+        self.require_room(WHAT, schema)?;
         problem::check_shape(&self.settings, schema, false)?;
         let folds =
             self.settings.choice.map(|_| other.folds(&self.settings).cloned()).transpose()?;

@@ -105,7 +105,7 @@ impl Trials<'_> {
                 );
                 let weights = Arc::new(whole.part(&picked).ok_or_else(empty)?);
                 let profile = Profile::of_rows(rows, &weights, settings.fit_intercept, workers)?;
-                let unit = penalty::on_rows(settings, rows, &weights, workers)?;
+                let unit = penalty::on_rows(settings, self.schema, rows, &weights, workers)?;
                 let source = FromRows { weights, loss: Squared };
                 Box::new(OnRows::new(Objective::new(
                     source,

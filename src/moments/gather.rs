@@ -46,9 +46,23 @@ pub fn check_magnitude(root_mean_square: f64, label: impl FnOnce() -> String) ->
 impl Moments {
     /// The moments of the rows, or `None` if no row counts.
     pub fn gather(rows: &Rows, fit_intercept: bool, workers: &Workers) -> Result<Option<Gathered>> {
+        Self::gather_by(rows, || gather_accurately(rows, fit_intercept, workers), workers)
+    }
+
+    /// Like `gather`, in two words whatever the rows hold.
+    pub fn gather_exactly(rows: &Rows, workers: &Workers) -> Result<Option<Gathered>> {
+        let pass = |origin: &[f64]| passes::two_word(rows, origin, workers);
+        let gather = || about_the_means(rows, &mut Sample::of(rows).medians, &[], &pass, workers);
+        Self::gather_by(rows, || Ok(gather()?.map(by(Route::TwoWord))), workers)
+    }
+
+    fn gather_by(
+        rows: &Rows,
+        gather: impl FnOnce() -> Result<Option<Gathered>>,
+        workers: &Workers,
+    ) -> Result<Option<Gathered>> {
         require_memory(Self::working_bytes(rows.features(), rows.columns(), workers.threads()))?;
-        let Some((mut moments, route, factor)) = gather_accurately(rows, fit_intercept, workers)?
-        else {
+        let Some((mut moments, route, factor)) = gather()? else {
             return Ok(None);
         };
         let size = |j: usize| moments.root_mean_square(j);
@@ -139,8 +153,15 @@ fn gather_coded(
         let pass = if is_exact { passes::two_word } else { passes::float64 };
         let with_levels = |origin: &[f64]| {
             let origin: Vec<_> = places.iter().map(|&j| origin[j]).collect();
-            let levels = LevelSums::gather(encoding, &numbers, &origin, is_exact, workers)?;
-            Ok(levels.complete(&pass(&numbers, &origin, workers)?, features))
+            let levels = LevelSums::gather(
+                &encoding.categories,
+                true,
+                &numbers,
+                &origin,
+                is_exact,
+                workers,
+            )?;
+            Ok(levels.complete(encoding, &pass(&numbers, &origin, workers)?, features))
         };
         about_the_means(rows, &mut origin, &encoding.categories, &with_levels, workers)
     };

@@ -158,6 +158,13 @@ pub fn judge(
     })
 }
 
+impl Moments {
+    /// Whether sums in float64 would do for these moments, whatever values they repeat.
+    pub fn are_well_conditioned(&self, workers: &Workers) -> Result<bool> {
+        Ok(matches!(judge(self, &[], Standard::new(true, true), workers)?, Verdict::Accurate(_)))
+    }
+}
+
 impl Cancellation {
     /// Judges the moments again, now that the fitted columns have given way to their residuals.
     pub fn is_mended(&self, residuals: &Moments, workers: &Workers) -> Result<bool> {

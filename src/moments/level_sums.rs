@@ -7,11 +7,11 @@
 use std::ops::Range;
 
 use super::passes::{Sums, for_blocks};
-use crate::data::{Encoding, Rows};
+use crate::data::{Encoding, Indicators, Rows};
 use crate::error::Result;
 use crate::kernels::{
-    Aligned, Block, Cells, ColumnsMut, Prefetch, Scatter, Triangle, TwoWord, Workers, chunks,
-    vectorised,
+    Aligned, Block, Cells, ColumnsMut, Prefetch, Scatter, Triangle, TwoWord, TwoWordVec, Workers,
+    chunks, vectorised,
 };
 
 const BLOCK_ROWS: usize = 128;
@@ -19,12 +19,12 @@ const BLOCK_ROWS: usize = 128;
 const LANES: usize = 8;
 
 pub struct LevelSums<'a> {
-    encoding: &'a Encoding<'a>,
+    categories: &'a [Indicators<'a>],
     /// Where each category's slots begin. It has one for each dummy, and one for all other rows.
     starts: Vec<usize>,
     /// For each slot, the high and then the low words of `Σ weight · [1, numbers - origin, y - origin]`.
     sums: Aligned,
-    /// The weight that two slots of different categories share.
+    /// The weight that two slots of different categories share. It is empty unless asked for.
     pairs: Triangle,
     /// Where each slot's row of `pairs` begins.
     pair_rows: Vec<usize>,
@@ -32,22 +32,31 @@ pub struct LevelSums<'a> {
 }
 
 impl<'a> LevelSums<'a> {
-    fn zeros(encoding: &'a Encoding<'a>, columns: usize) -> Self {
+    fn zeros(categories: &'a [Indicators<'a>], has_pairs: bool, columns: usize) -> Self {
         let mut starts = vec![0];
-        for category in &encoding.categories {
+        for category in categories {
             starts.push(starts[starts.len() - 1] + category.columns.len() + 1);
         }
         let (slots, width) = (starts[starts.len() - 1], (columns + 1).next_multiple_of(LANES));
         // The last category is never the earlier one of a pair.
-        let pairs = Triangle::zeros(starts[starts.len() - 2], slots);
-        let pair_rows = (0..slots).map(|slot| Triangle::entries(pairs.leading(), slot)).collect();
-        Self { encoding, starts, pair_rows, sums: Aligned::zeros(2 * width * slots), pairs, width }
+        let pairs = Triangle::zeros(starts[starts.len() - 2], if has_pairs { slots } else { 0 });
+        let pair_rows =
+            (0..pairs.columns()).map(|slot| Triangle::entries(pairs.leading(), slot)).collect();
+        Self {
+            categories,
+            starts,
+            pair_rows,
+            sums: Aligned::zeros(2 * width * slots),
+            pairs,
+            width,
+        }
     }
 
     /// `numbers` are the rows without their categories. Unless it `is_exact`, each term is rounded
     /// to float64 before it is added.
     pub fn gather(
-        encoding: &'a Encoding<'a>,
+        categories: &'a [Indicators<'a>],
+        has_pairs: bool,
         numbers: &Rows,
         origin: &[f64],
         is_exact: bool,
@@ -55,12 +64,15 @@ impl<'a> LevelSums<'a> {
     ) -> Result<Self> {
         /// A chunk is long enough to outweigh its own sums, and short enough for an interrupt.
         const CHUNK_ROWS: (usize, usize) = (1 << 14, 1 << 19);
-        let (mut total, zeros) =
-            (Self::zeros(encoding, numbers.columns()), vec![0.0; BLOCK_ROWS.max(origin.len())]);
-        let chunk_rows =
-            (numbers.len() / 8).clamp(CHUNK_ROWS.0, CHUNK_ROWS.1).max(total.pairs.values.len() / 2);
+        let (mut total, zeros) = (
+            Self::zeros(categories, has_pairs, numbers.columns()),
+            vec![0.0; BLOCK_ROWS.max(origin.len())],
+        );
+        let slots = total.starts[categories.len()];
+        let least = (total.pairs.values.len() / 2).max(8 * slots);
+        let chunk_rows = (numbers.len() / 8).clamp(CHUNK_ROWS.0, CHUNK_ROWS.1).max(least);
         let sum_chunk = |chunk: Range<usize>| {
-            let mut part = Self::zeros(encoding, numbers.columns());
+            let mut part = Self::zeros(categories, has_pairs, numbers.columns());
             let (mut low, width) = (Block::new(BLOCK_ROWS, numbers.columns() + 1), part.width);
             let (mut by_row, mut slots) =
                 ([(); 2].map(|()| Aligned::zeros(BLOCK_ROWS * width)), Vec::new());
@@ -94,7 +106,7 @@ impl<'a> LevelSums<'a> {
         workers.fold(chunks(numbers.len(), chunk_rows), sum_chunk, |part| {
             total.pairs.add(&part.pairs);
             let (width, sums, terms) = (total.width, total.sums.get_mut(), part.sums.get());
-            for slot in 0..total.pair_rows.len() {
+            for slot in 0..slots {
                 let terms = [0, 1].map(|word| &terms[(2 * slot + word) * width..]);
                 Scatter { width, sums, slots: &[slot], terms, ahead: &mut Prefetch::default() }
                     .run();
@@ -105,9 +117,9 @@ impl<'a> LevelSums<'a> {
 
     /// Leaves a run of the rows' slots for each category.
     fn find_slots(&self, numbers: &Rows, rows: Range<usize>, slots: &mut Vec<usize>) {
-        slots.resize(rows.len() * self.encoding.categories.len(), 0);
+        slots.resize(rows.len() * self.categories.len(), 0);
         let runs = self.starts.iter().zip(slots.chunks_mut(rows.len()));
-        for (category, (&start, run)) in self.encoding.categories.iter().zip(runs) {
+        for (category, (&start, run)) in self.categories.iter().zip(runs) {
             let other = category.columns.len();
             numbers.visit_slots(category, rows.clone(), |i, slot| run[i] = start + slot.min(other));
         }
@@ -124,7 +136,9 @@ impl<'a> LevelSums<'a> {
         for (done, own) in slots.chunks(count).enumerate() {
             let (width, sums) = (self.width, self.sums.get_mut());
             Scatter { width, sums, slots: own, terms: [highs, lows], ahead }.run();
-            for earlier in slots.chunks(count).take(done) {
+            for earlier in
+                slots.chunks(count).take(if self.pair_rows.is_empty() { 0 } else { done })
+            {
                 for ((&a, &b), row) in own.iter().zip(earlier).zip(highs.chunks_exact(width)) {
                     let pair = &mut self.pairs.values[self.pair_rows[a] + b];
                     let sum = TwoWord::sum_of(pair.hi, row[0]);
@@ -139,16 +153,24 @@ impl<'a> LevelSums<'a> {
         TwoWord::sum_of(row[column], row[self.width + column])
     }
 
+    /// Each level's sum of one column of `[1, numbers, y]`, at its own place among `width`.
+    pub fn by_column(&self, column: usize, width: usize) -> TwoWordVec {
+        let mut sums = TwoWordVec::zeros(width);
+        for (category, &start) in self.categories.iter().zip(&self.starts) {
+            (start..)
+                .zip(category.columns.clone())
+                .for_each(|(slot, j)| sums.set(j, self.sum(slot, column)));
+        }
+        sums
+    }
+
     /// All the products, given those of the other columns about the same origin.
-    pub fn complete(&self, numbers: &Sums, features: usize) -> Sums {
+    pub fn complete(&self, encoding: &Encoding, numbers: &Sums, features: usize) -> Sums {
         let own = &numbers.products;
-        let columns = features + own.columns() - self.encoding.numbers.len();
+        let columns = features + own.columns() - encoding.numbers.len();
         let targets = features + 1..columns;
-        let places: Vec<_> = [0]
-            .into_iter()
-            .chain(self.encoding.numbers.iter().map(|j| j + 1))
-            .chain(targets)
-            .collect();
+        let places: Vec<_> =
+            [0].into_iter().chain(encoding.numbers.iter().map(|j| j + 1)).chain(targets).collect();
         let mut products = Triangle::zeros(features + 1, columns);
         for (i, &place) in places.iter().enumerate() {
             for j in (1..=i).filter(|&j| own.holds(i, j)) {
@@ -158,9 +180,9 @@ impl<'a> LevelSums<'a> {
             products[(place, 0)] = (0..self.starts[1]).map(|slot| self.sum(slot, i)).sum();
         }
         let dummies = |category: usize| {
-            (self.starts[category]..).zip(self.encoding.categories[category].columns.clone())
+            (self.starts[category]..).zip(self.categories[category].columns.clone())
         };
-        for category in 0..self.encoding.categories.len() {
+        for category in 0..self.categories.len() {
             for (slot, column) in dummies(category) {
                 products[(column + 1, column + 1)] = self.sum(slot, 0);
                 for (i, &place) in places.iter().enumerate() {

@@ -1,8 +1,10 @@
 //! The regression state: the count, weight, means and centred cross-products of `[X y]`.
 
+mod by_level;
 mod gather;
 mod judge;
 mod level_sums;
+mod links;
 mod parts;
 mod passes;
 mod residuals;
@@ -11,9 +13,11 @@ mod state;
 
 use ndarray::Array1;
 
+pub use by_level::LevelMoments;
 pub use gather::{Gathered, Route, SMALLEST_MAGNITUDE, check_magnitude};
+pub use links::{Link, Links, owns};
 pub use parts::Partition;
-pub use passes::rough_products;
+pub use passes::{raw_products, rough_products};
 pub use rounding::{RESOLUTION, Rounding};
 pub use state::{KeptRows, State};
 

@@ -5,9 +5,9 @@
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
-use ndarray::Array1;
+use ndarray::{Array1, ArrayView2, Axis};
 
-use crate::data::{Rows, Sparse, Storage};
+use crate::data::{Rows, Sparse, Storage, Table};
 use crate::error::Result;
 use crate::kernels::{
     Block, ExactProducts, Narrow, Prefetch, Products, SimdPath, Triangle, TwoWord, Workers, chunks,
@@ -126,6 +126,22 @@ fn narrow(rows: &Rows, origin: &[f64], workers: &Workers) -> Result<Sums> {
 /// The products of `[1, X - origin, y - origin]` in float64, whatever digits that leaves.
 pub fn rough_products(rows: &Rows, origin: &[f64], workers: &Workers) -> Result<Triangle> {
     Ok(float64(rows, origin, workers)?.products)
+}
+
+/// The products of the columns of an array with each other, about 0.
+pub fn raw_products(
+    values: ArrayView2<f64>,
+    is_exact: bool,
+    workers: &Workers,
+) -> Result<Triangle> {
+    let (size, pass) = (values.ncols(), if is_exact { two_word } else { float64 });
+    let mut products = Triangle::zeros(size, size);
+    if values.nrows() > 0 {
+        let [x, y] = <[_; 2]>::from(values.split_at(Axis(1), size - 1)).map(Table::from);
+        let sums = pass(&Rows::plain(&x, &y), &vec![0.0; size], workers)?;
+        products.update(|i, j, product| *product = sums.products[(i + 1, j + 1)]);
+    }
+    Ok(products)
 }
 
 pub fn scale_by_root_weights(block: &mut Block) {

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use ndarray::{Array1, s};
 
-use super::Moments;
+use super::{LevelMoments, Moments};
 use crate::data::{Rows, Table};
 use crate::error::{Result, require_memory};
 use crate::kernels::{Block, Workers};
@@ -16,21 +16,25 @@ use crate::kernels::{Block, Workers};
 pub enum State {
     Moments(Arc<Moments>),
     Rows(Arc<KeptRows>),
+    Levels(Arc<LevelMoments>),
 }
 
 impl State {
+    /// Levels that are kept apart have no columns in them.
     pub fn moments(&self, workers: &Workers) -> Result<&Arc<Moments>> {
         match self {
+            Self::Levels(levels) => Ok(&levels.numbers),
             Self::Moments(moments) => Ok(moments),
             Self::Rows(kept) => kept.moments(workers),
         }
     }
 
-    /// The moments, if they take no work.
+    /// The moments of every column, if they take no work.
     pub fn ready(&self) -> Option<&Arc<Moments>> {
         match self {
             Self::Moments(moments) => Some(moments),
             Self::Rows(kept) => kept.moments.get(),
+            Self::Levels(_) => None,
         }
     }
 }

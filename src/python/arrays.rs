@@ -164,13 +164,13 @@ impl BorrowedTable<'_> {
     }
 }
 
-/// X, y and the weights.
+/// X, y, the weights, the groups and the splits.
 #[derive(FromPyObject)]
 pub struct BorrowedBatch<'py>(
     BorrowedTable<'py>,
     BorrowedTable<'py>,
     Option<BorrowedTable<'py>>,
-    Option<BorrowedTable<'py>>,
+    Vec<BorrowedTable<'py>>,
     Vec<(Option<Positions<'py>>, Positions<'py>)>,
 );
 
@@ -179,14 +179,14 @@ type Positions<'py> = numpy::PyReadonlyArray1<'py, usize>;
 impl BorrowedBatch<'_> {
     pub fn view(&self, py: Python) -> PyResult<Batch<'_>> {
         let weights = self.2.as_ref().map(|weights| weights.view(py)).transpose()?;
-        let groups = self.3.as_ref().map(|groups| groups.view(py)).transpose()?;
+        let groups = self.3.iter().map(|groups| groups.view(py)).collect::<PyResult<_>>()?;
         let copy = |rows: &Positions| rows.as_array().to_vec();
         let splits = self
             .4
             .iter()
             .map(|(train, test)| Split { train: train.as_ref().map(copy), test: copy(test) });
         Ok(Batch::new(self.0.view(py)?, self.1.view(py)?, weights)?
-            .with_folds(groups, splits.collect())?)
+            .with_groups(groups, splits.collect())?)
     }
 }
 

@@ -1,9 +1,11 @@
 //! The module `gradfit._core`: arrays in, arrays out, and errors as Python's.
 
 mod arrays;
+mod integers;
 mod objects;
 mod regressor;
 mod results;
+mod scores;
 mod settings;
 mod steps;
 mod watcher;
@@ -35,9 +37,13 @@ mod core_module {
     use pyo3::prelude::*;
 
     #[pymodule_export]
+    use super::integers::integer_codes;
+    #[pymodule_export]
     use super::objects::{PyField, count_days, read_objects};
     #[pymodule_export]
     use super::regressor::Regressor;
+    #[pymodule_export]
+    use super::scores::ScoreSums;
     #[pymodule_export]
     use super::steps::Steps;
     #[pymodule_export]

@@ -2,18 +2,23 @@
 
 use ndarray::ArrayViewMut2;
 use numpy::{
-    IntoPyArray, PyArray1, PyReadonlyArray2, PyReadwriteArray2, PyReadwriteArrayDyn, ToPyArray,
+    IntoPyArray, PyArray1, PyArray2, PyReadonlyArray2, PyReadwriteArray2, PyReadwriteArrayDyn,
+    ToPyArray,
 };
+use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict};
 
 use super::arrays::{BorrowedBatch, BorrowedTable, dialect};
 use super::results::{by_target, summary_fields};
+use super::scores::ScoreSums;
 use super::settings;
 use super::steps::Steps;
 use super::watcher::detached;
-use crate::{Columns, Extras, Fit, Interval, Label, Model, Schema, Unobserved};
+use crate::{
+    Columns, Dialect, Extras, Fit, Interval, Label, Model, Schema, Stage, Unobserved, Wald,
+};
 
 type Reporter<'py> = Option<Bound<'py, PyAny>>;
 
@@ -77,6 +82,9 @@ impl Regressor {
         // Settings that are not valid yet are for the next fit to refuse.
         let settings = settings::parse(current).unwrap_or_else(|_| self.0.settings().clone());
         detached(current.py(), reporter, |watcher| {
+            if self.0.ready_answer().is_none() {
+                self.0.vet(&settings, Stage::Read, Dialect::Batches)?;
+            }
             self.0.answer_or_retry(&settings, watcher).map(drop)
         })
     }
@@ -156,6 +164,63 @@ impl Regressor {
         summary_fields(py, detached(py, None, |watcher| self.0.summary(&target, watcher))?)
     }
 
+    fn coef_covariance<'py>(
+        &self,
+        target: &Bound<'py, PyAny>,
+    ) -> PyResult<Bound<'py, PyArray2<f64>>> {
+        let (py, target) = (target.py(), settings::target(target));
+        Ok(detached(py, None, |watcher| self.0.coef_covariance(&target, watcher))?.into_pyarray(py))
+    }
+
+    fn test(
+        &self,
+        names: Vec<String>,
+        target: &Bound<PyAny>,
+    ) -> PyResult<(f64, (usize, u64), f64)> {
+        let (py, target) = (target.py(), settings::target(target));
+        let Wald { f, df, p } =
+            detached(py, None, |watcher| self.0.test(&names, &target, watcher))?;
+        Ok((f, df, p))
+    }
+
+    /// The residuals, leverages, studentized residuals and Cook's distances.
+    fn influence<'py>(
+        &self,
+        current: &Bound<'py, PyDict>,
+        batch: BorrowedBatch,
+    ) -> PyResult<[Bound<'py, PyAny>; 4]> {
+        let py = current.py();
+        let (batch, reading) = (batch.view(py)?, settings::reading(current)?);
+        let found = detached(py, None, |watcher| self.0.influence(&batch, reading, watcher))?;
+        let [residual, studentized, cooks] =
+            [found.residual, found.studentized, found.cooks_distance]
+                .map(|own| own.into_pyarray(py).into_any());
+        Ok([residual, found.leverage.into_pyarray(py).into_any(), studentized, cooks])
+    }
+
+    fn check_groups(&self, ways: usize) -> PyResult<()> {
+        Ok(self.0.settings().check_groups(ways)?)
+    }
+
+    fn score_sums(&self, py: Python, batch: BorrowedBatch) -> PyResult<ScoreSums> {
+        let batch = batch.view(py)?;
+        detached(py, None, |watcher| self.0.score_sums(&batch, false, watcher)).map(ScoreSums)
+    }
+
+    fn take_score_sums(&self, py: Python, all: &ScoreSums) -> PyResult<()> {
+        detached(py, None, |watcher| self.0.take_score_sums(&all.0, watcher))
+    }
+
+    #[getter]
+    fn needs_scores(&self) -> bool {
+        self.0.needs_scores()
+    }
+
+    #[getter]
+    fn rows_dropped(&self) -> Option<u64> {
+        self.0.rows_dropped()
+    }
+
     /// Which of a frame's columns to read as X, in order. With `exact`, it may have no others.
     fn select_features(&self, labels: Vec<Label>, exact: bool) -> PyResult<Vec<usize>> {
         Ok(self.schema().select_features(&labels, extras(exact))?)
@@ -170,8 +235,9 @@ impl Regressor {
         Ok(self.0.categories_among(&Columns { count, labels })?)
     }
 
-    fn vet(&self, rows_before: Option<u64>, library: &str) -> PyResult<()> {
-        Ok(self.0.vet(rows_before, dialect(library))?)
+    fn vet(&self, is_whole: bool, library: &str) -> PyResult<()> {
+        let stage = if is_whole { Stage::Whole } else { Stage::Growing };
+        Ok(self.0.vet(self.0.settings(), stage, dialect(library))?)
     }
 
     fn check_order(&self, labels: Vec<Label>, setting: &str) -> PyResult<()> {
@@ -190,6 +256,13 @@ impl Regressor {
     fn from_bytes(data: &[u8]) -> PyResult<(Self, String)> {
         let (model, attachment) = Model::from_bytes(data)?;
         Ok((Self(model), attachment))
+    }
+
+    fn __reduce__<'py>(
+        &self,
+        py: Python<'py>,
+    ) -> PyResult<(Bound<'py, PyAny>, (Bound<'py, PyBytes>,))> {
+        Ok((py.import("gradfit._saving")?.getattr("core_from_bytes")?, (self.to_bytes(py, "")?,)))
     }
 
     #[staticmethod]
@@ -289,15 +362,13 @@ impl Regressor {
         Ok(self.answer()?.stop_reason.name())
     }
 
-    /// The names that the setting lists.
     #[getter]
-    fn categorical(&self) -> Vec<&str> {
-        let labels = self.0.settings().categorical.iter();
-        labels
-            .filter_map(
-                |label| if let Label::Name(name) = label { Some(name.as_str()) } else { None },
-            )
-            .collect()
+    fn categorical<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        let value = |label: &Label| match label {
+            Label::Name(name) => name.into_bound_py_any(py),
+            Label::Number(position) => position.into_bound_py_any(py),
+        };
+        self.0.settings().categorical.iter().map(value).collect()
     }
 
     #[getter]

@@ -25,11 +25,17 @@ pub fn summary_fields(py: Python<'_>, summary: Summary) -> PyResult<Bound<'_, Py
     let fields = PyDict::new(py);
     macro_rules! copy {
         ($($value:ident),*; $($array:ident),*) => {
-            let Summary { $($value,)* $($array),* } = summary;
+            let Summary { $($value,)* $($array,)* folded } = summary;
+            let folded = folded.into_iter().map(|own| (own.name, own.levels, own.entries.start, own.entries.end));
+            fields.set_item("folded", folded.collect::<Vec<_>>())?;
             $(fields.set_item(stringify!($value), $value)?;)*
             $(fields.set_item(stringify!($array), $array.into_pyarray(py))?;)*
         };
     }
-    copy!(target, names, baselines, sigma, n_samples, n_nonzero, df_model, df_resid, r2, r2_adj, f, f_p, notes; coef, std_err, t, p);
+    copy!(
+        target, names, baselines, sigma, n_samples, n_dropped, n_nonzero, df_model, df_resid,
+        df_inference, r2, r2_adj, f, f_p, log_likelihood, aic, bic, convention, n_clusters, notes;
+        coef, std_err, t, p, vif
+    );
     Ok(fields)
 }

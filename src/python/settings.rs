@@ -8,8 +8,8 @@ use pyo3::types::{PyBool, PyDict, PyFloat, PyList, PyString, PyTuple};
 
 use super::InputTypeError;
 use crate::{
-    Choice, Error, Init, IntervalKind, Label, Loss, Missing, Reading, Settings, Solver, Target,
-    Tolerance, Unseen,
+    Choice, Cov, Error, Init, IntervalKind, Label, Loss, Missing, Reading, Settings, Solver,
+    Target, Tolerance, Unseen,
 };
 
 type Value<'a, 'py> = &'a Bound<'py, PyAny>;
@@ -166,6 +166,8 @@ pub fn parse(values: &Bound<PyDict>) -> PyResult<Settings> {
             standardize: r#""auto", True or False"#, |v| choice(v, &[("auto", None)]).or_else(|| v.extract().ok().map(Some));
             l1_ratio: "a number from 0 to 1", number;
             categorical: "None, or a list of columns' names or positions", labels;
+            cov: r#""classical", "HC1", "HC3", "cluster" or "HAC""#, |v| choice(v, &COVS);
+            lags: "None or a whole number, 0 or more", |v| none_or(v, whole);
             positive: FLAG, |v| v.extract().ok();
             loss: r#""squared" or "huber""#, |v| choice(v, &LOSSES);
         }
@@ -221,5 +223,12 @@ const SOLVERS: [(&str, Solver); 4] = [
     ("sgd", Solver::Sgd),
 ];
 const CHOICES: [(&str, Choice); 2] = [("cv", Choice::Lowest), ("cv-1se", Choice::WithinOneError)];
+const COVS: [(&str, Cov); 5] = [
+    ("classical", Cov::Classical),
+    ("HC1", Cov::Hc1),
+    ("HC3", Cov::Hc3),
+    ("cluster", Cov::Cluster),
+    ("HAC", Cov::Hac),
+];
 const LOSSES: [(&str, Loss); 2] = [("squared", Loss::Squared), ("huber", Loss::Huber)];
 const MISSING: [(&str, Missing); 2] = [("raise", Missing::Raise), ("drop", Missing::Drop)];

@@ -103,7 +103,7 @@ pub fn detached<T: Send>(
 fn issue(py: Python, warning: &Warning) -> PyResult<()> {
     let errors = py.import("gradfit._errors")?;
     let category = match warning {
-        Warning::Rank { .. } => errors.getattr("RankWarning")?,
+        Warning::Rank { .. } | Warning::Disconnected { .. } => errors.getattr("RankWarning")?,
         Warning::Convergence { .. } | Warning::PathConvergence { .. } => {
             errors.getattr("ConvergenceWarning")?
         }

@@ -3,19 +3,24 @@
 //! Each type here starts empty, and `load` fills it in the memory that it already has. So a run of
 //! small problems allocates only for the first.
 
+mod absorbed;
 mod cholesky;
 mod dependence;
 mod factor;
 mod gram;
 mod inverse;
 mod least_norm;
+mod network;
+mod reduced;
 mod rescue;
 mod system;
 
+pub use absorbed::Absorbed;
 pub use dependence::Dependence;
 pub use factor::{Factor, Workspace, is_clear};
 pub use gram::Gram;
 pub use inverse::Inverse;
+pub use network::{Leverage, Network};
 pub use rescue::LEAST_SIGNAL;
 pub use system::System;
 

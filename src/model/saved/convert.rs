@@ -6,7 +6,7 @@ use super::header;
 use crate::data::{Columns, Label, Levels, Order};
 use crate::descent::StopReason;
 use crate::model::{Kind, Schema};
-use crate::settings::{Choice, Init, Loss, Missing, Settings, Solver, Tolerance};
+use crate::settings::{Choice, Cov, Init, Loss, Missing, Settings, Solver, Tolerance};
 
 /// Conversions both ways for enums whose variants have the same names and contents.
 macro_rules! twins {
@@ -31,6 +31,7 @@ twins! {
     Loss { Squared, Huber }
     Choice { Lowest, WithinOneError }
     Missing { Raise, Drop }
+    Cov { Classical, Hc1, Hc3, Cluster, Hac }
     StopReason { Converged, MaxIter, Patience }
     Label { Name(name), Number(number) }
     Order { Sorted, Declared(levels), Disputed }
@@ -65,6 +66,8 @@ impl From<&Settings> for header::Settings {
             loss: live.loss.into(),
             missing: live.missing.into(),
             n_jobs: live.n_jobs,
+            cov: live.cov.into(),
+            lags: live.lags,
             categorical: each(live.categorical.clone()),
         }
     }
@@ -101,6 +104,8 @@ impl header::Settings {
             loss: self.loss.into(),
             missing: self.missing.into(),
             n_jobs: self.n_jobs,
+            cov: self.cov.into(),
+            lags: self.lags,
             categorical: each(self.categorical),
         };
         let shape = schema.map(|schema| (schema.targets.count, schema.coding(&settings).width()));

@@ -20,6 +20,41 @@ pub struct Header {
     /// Since version 2: the seed of the folds' deal, and whether it was of groups.
     #[serde(default)]
     pub deal: (u64, bool),
+    /// Since version 2: if the state keeps its levels apart, the number of their links.
+    #[serde(default)]
+    pub links: Option<usize>,
+    /// Since version 2.
+    #[serde(default)]
+    pub census: Option<Census>,
+    /// Since version 2: for errors other than classical ones.
+    #[serde(default)]
+    pub meat: Option<Meat>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Census {
+    pub dropped: u64,
+    pub log_weights: f64,
+    pub has_idle_groups: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Meat {
+    pub clusters: Vec<usize>,
+    pub parameters: usize,
+    pub lone: Vec<Vec<(usize, f64)>>,
+    pub confined: Vec<Vec<(usize, f64)>>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Cov {
+    #[default]
+    Classical,
+    Hc1,
+    Hc3,
+    Cluster,
+    Hac,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -48,6 +83,10 @@ pub struct Settings {
     pub cv: Option<usize>,
     #[serde(default)]
     pub standardize: Option<bool>,
+    #[serde(default)]
+    pub cov: Cov,
+    #[serde(default)]
+    pub lags: Option<usize>,
 }
 
 #[allow(clippy::unnecessary_wraps)] // The field's type.
@@ -177,6 +216,8 @@ pub struct Fit {
     pub r2: Vec<Option<f64>>,
     #[serde(default)]
     pub path: Option<Path>,
+    #[serde(default)]
+    pub spare_levels: usize,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -2,10 +2,12 @@
 //! that an earlier one wrote: tests/fixtures holds a file of each.
 
 mod convert;
+mod errors;
 mod header;
+mod levels;
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use header::Header;
 use ndarray::Array1;
@@ -40,11 +42,13 @@ impl Model {
             self.learned.as_ref().and_then(|learned| learned.state.as_ref()),
             self.workers(observer)?,
         );
+        let by_level = if let Some(State::Levels(levels)) = state { Some(levels) } else { None };
         let (state, fit) =
             (state.map(|state| state.moments(&workers)).transpose()?, self.ready_answer());
         let dealt = self.learned.as_ref().and_then(|learned| learned.folds.as_ref());
         let folds = dealt.map_or(&[][..], |folds| &folds.parts);
         let path = fit.and_then(|fit| fit.path.as_ref());
+        let meat = self.learned.as_ref().and_then(|learned| learned.meat.get());
         let header = serde_json::json!(Header {
             attachment: attachment.into(),
             settings: (&self.settings).into(),
@@ -57,7 +61,11 @@ impl Model {
                 .collect(),
             deal: dealt
                 .map_or((0, false), |folds| (folds.dealer.seed, folds.dealer.groups.is_some())),
+            census: self.census.map(Into::into),
+            meat: meat.map(Into::into),
+            links: by_level.map(|state| state.links.len()),
             fit: fit.map(|fit| header::Fit {
+                spare_levels: fit.spare_levels,
                 stop_reason: fit.stop_reason.into(),
                 converged: fit.converged,
                 distance: fit.distance,
@@ -99,7 +107,10 @@ impl Model {
             .chain(answer)
             .chain(anchor)
             .chain(means)
-            .chain(path);
+            .chain(path)
+            .copied()
+            .chain(by_level.into_iter().flat_map(|state| levels::floats(state)))
+            .chain(meat.into_iter().flat_map(errors::floats));
         let length = PREFIX + header.len() + 8 * floats.clone().count() + CHECKSUM;
 
         let mut bytes = Vec::with_capacity(length);
@@ -158,12 +169,21 @@ impl Model {
         if let Some(schema) = schema {
             problem::check_shape(&model.settings, &schema, false).map_err(damaged)?;
             let width = schema.coding(&model.settings).width();
+            let is_by_level = header.links.is_some();
+            require(
+                header.state.is_none() || is_by_level == schema.absorbs(&model.settings),
+                "its state's kind",
+            )?;
+            let shape = (
+                if is_by_level { schema.numbers().count() } else { schema.state_width() },
+                schema.targets.count,
+            );
             let state = header
                 .state
-                .map(|state| read_state(state, header.rows, &schema, &mut floats))
+                .map(|state| read_state(state, header.rows, shape, &mut floats))
                 .transpose()?;
             let read_fold = |fold: Option<_>| {
-                fold.map(|(rows, state)| read_state(state, rows, &schema, &mut floats)).transpose()
+                fold.map(|(rows, state)| read_state(state, rows, shape, &mut floats)).transpose()
             };
             let parts: Vec<_> = header.folds.into_iter().map(read_fold).collect::<Result<_>>()?;
             let folds = parts.iter().any(Option::is_some).then(|| {
@@ -180,10 +200,26 @@ impl Model {
                 .map(|fit| read_fit(fit, header.losses, (&schema, width), &mut floats))
                 .transpose()?;
             require(state.is_some() || fit.is_some(), "it has neither a state nor a fit")?;
-            let state = state.map(Arc::new).map(State::Moments);
-            model.learned =
-                Some(Learned { folds, ..Learned::new(schema, header.rows, state, fit) });
+            let state = match (state, header.links) {
+                (Some(numbers), Some(links)) => Some(State::Levels(Arc::new(levels::read(
+                    numbers,
+                    links,
+                    &schema,
+                    &mut floats,
+                )?))),
+                (state, _) => state.map(Arc::new).map(State::Moments),
+            };
+            let shape = (schema.kept(&model.settings).width(), schema.targets.count);
+            let meat =
+                header.meat.map(|meat| errors::read(meat, shape, &mut floats)).transpose()?;
+            let meat = meat.map_or_else(OnceLock::new, OnceLock::from);
+            model.learned = Some(Arc::new(Learned {
+                folds,
+                meat,
+                ..Learned::new(schema, header.rows, state, fit)
+            }));
         }
+        model.census = header.census.map(Into::into);
         require(floats.0.is_empty() && rest.is_empty(), "it has numbers to spare")?;
         Ok((model, header.attachment))
     }
@@ -228,7 +264,7 @@ impl Floats<'_> {
     }
 
     fn take_two_words(&mut self, count: usize) -> Result<Vec<TwoWord>> {
-        let words = self.take(2 * count)?;
+        let words = self.take(count.saturating_mul(2))?;
         Ok((0..count).map(|i| TwoWord { hi: words[2 * i], lo: words[2 * i + 1] }).collect())
     }
 }
@@ -236,11 +272,11 @@ impl Floats<'_> {
 fn read_state(
     header: header::State,
     rows: u64,
-    schema: &Schema,
+    (features, targets): (usize, usize),
     floats: &mut Floats,
 ) -> Result<Moments> {
     let header::State { weighted, weight_exponent, heaviest, epsilons, nonzero } = header;
-    let (features, columns) = (schema.state_width(), schema.state_width() + schema.targets.count);
+    let columns = features + targets;
     require(
         features <= MOST_FEATURES && epsilons.len() == columns && nonzero.len() == columns,
         "its state's shape",
@@ -299,6 +335,7 @@ fn read_fit(
         fell_short: fit.fell_short,
         rank: fit.rank,
         unidentified: fit.unidentified,
+        spare_levels: fit.spare_levels,
         leaks: fit.leaks,
         scales: (!fit.scales.is_empty()).then(|| fit.scales.into()),
     })

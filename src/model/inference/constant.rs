@@ -1,8 +1,8 @@
 //! Columns that stand in for the intercept, as a model matrix has them.
 
 use super::covariance::Covariance;
-use super::{Model, Observer};
 use crate::error::Result;
+use crate::model::{Model, Observer};
 use crate::moments::{RESOLUTION, State};
 
 impl Covariance {
@@ -29,7 +29,7 @@ impl Covariance {
 impl Model {
     /// The coefficient of a model matrix's own column of ones, if the intercept has made it idle.
     /// That is no fault of the data, so it gets no warning.
-    pub(super) fn idle_ones(&self, observer: &dyn Observer) -> Result<Option<usize>> {
+    pub(in crate::model) fn idle_ones(&self, observer: &dyn Observer) -> Result<Option<usize>> {
         let (learned, fit) = (self.learned()?, self.answer(observer)?);
         let (Some(state), schema) = (
             learned.state.as_ref().and_then(State::ready).filter(|_| self.settings.fit_intercept),

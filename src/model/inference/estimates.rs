@@ -2,8 +2,9 @@
 
 use ndarray::Array1;
 
-use super::{Model, Observer, Summary};
+use super::Summary;
 use crate::error::Result;
+use crate::model::{Model, Observer};
 
 impl Model {
     pub(super) fn estimates(
@@ -36,7 +37,8 @@ impl Model {
                 .collect(),
             std_err: unknown.clone(),
             t: unknown.clone(),
-            p: unknown,
+            p: unknown.clone(),
+            vif: unknown,
             sigma: f64::NAN,
             n_samples: self.rows_seen(),
             n_nonzero: coef.iter().filter(|&&coef| coef != 0.0).count(),
@@ -46,6 +48,14 @@ impl Model {
             r2_adj: f64::NAN,
             f: f64::NAN,
             f_p: f64::NAN,
+            log_likelihood: f64::NAN,
+            aic: f64::NAN,
+            bic: f64::NAN,
+            df_inference: 0,
+            convention: String::new(),
+            n_clusters: Vec::new(),
+            n_dropped: self.rows_dropped(),
+            folded: schema.folded(&schema.coding(&self.settings), is_centred),
             baselines: schema.coding(&self.settings).baselines(),
             notes: notes.into_iter().flatten().chain(schema.unit_notes()).collect(),
         })

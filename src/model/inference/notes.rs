@@ -1,0 +1,114 @@
+//! The words under a table: which errors it has, and the reason for each NaN.
+
+use super::Covariance;
+use super::sandwich::Errors;
+use crate::data::{Label, listing};
+use crate::model::{Kind, Model, Schema};
+use crate::settings::Cov;
+
+/// The note, with the names in place of `{}`, if there are any.
+pub fn about(names: impl IntoIterator<Item = Label>, note: &str) -> Option<String> {
+    let names = listing(names);
+    (!names.is_empty()).then(|| note.replacen("{}", &names, 1))
+}
+
+impl Model {
+    pub(super) fn convention(&self, errors: &Errors) -> String {
+        let (clusters, k) =
+            errors.meat.map_or((&[][..], 0), |meat| (&meat.clusters, meat.parameters));
+        let factor = format!("G/(G - 1) * (n - 1)/(n - K) with K = {k}");
+        match (self.settings.cov, clusters) {
+            (Cov::Hc1, _) => {
+                "HC1, robust to heteroskedasticity, with the factor n/(n - k), as Stata's robust"
+                    .into()
+            }
+            (Cov::Hc3, _) => {
+                "HC3, robust to heteroskedasticity, with each residual over 1 - leverage".into()
+            }
+            (Cov::Hac, _) => format!(
+                "HAC (Newey-West) with {} lags, Bartlett weights and the factor n/(n - k)",
+                self.settings.lags_for(self.rows_seen()).unwrap_or(0)
+            ),
+            (Cov::Cluster, [count]) => {
+                format!("clustered, {count} clusters, with the factor {factor}, as in fixest")
+            }
+            (Cov::Cluster, [first, second]) => format!(
+                "clustered two ways, {first} and {second} clusters, with the factor {factor} and the smaller G, as in fixest"
+            ),
+            _ => "classical".into(),
+        }
+    }
+
+    pub(super) fn absorbed_notes(&self, covariance: &Covariance) -> Vec<String> {
+        let (Some(schema), Some(absorbed)) = (self.schema(), &covariance.absorbed) else {
+            return Vec::new();
+        };
+        let (kept, spare) = (schema.kept(&self.settings), absorbed.network.spare_levels());
+        let notes = [
+            about(
+                kept.omitted().iter().map(|&j| schema.feature_label(j)),
+                "The levels of {} are absorbed. Their effects are in coef_, and neither they nor an intercept have errors.",
+            ),
+            (spare > 0).then(|| format!(
+                "The levels fall into sets that no row links, or repeat each other, so {spare} of their effects are \
+                 not identified. The degrees of freedom allow for that."
+            )),
+            (!absorbed.network.knows_rank).then(|| {
+                "More effects than that are not identified, so the degrees of freedom are too few, and the errors a little large.".into()
+            }),
+        ];
+        notes.into_iter().flatten().collect()
+    }
+}
+
+impl Errors<'_> {
+    /// `name` gives a coefficient's, if it is shown. `is_lost` says that it has a classical error, but none of these.
+    pub fn notes(
+        &self,
+        name: impl Fn(usize) -> Option<Label>,
+        is_lost: impl Fn(usize) -> bool,
+    ) -> Vec<String> {
+        /// With fewer, tests reject too often (Cameron and Miller 2015).
+        const FEW_CLUSTERS: u64 = 20;
+
+        let Some(meat) = self.meat else { return Vec::new() };
+        if self.df == 0 && !meat.clusters.is_empty() {
+            return vec![
+                "There is only one cluster, so there are no errors. Cluster by something finer."
+                    .into(),
+            ];
+        }
+        let mut causes = vec![0; self.covariance.gram.size() + 1];
+        for (cause, directions) in [(2, &meat.confined), (1, &meat.lone)] {
+            directions.iter().flatten().for_each(|&(j, _)| causes[j] = cause);
+        }
+        let lost = |cause: i32| {
+            Vec::from_iter(
+                (0..causes.len()).filter(|&j| causes[j] == cause && is_lost(j)).filter_map(&name),
+            )
+        };
+        let notes = [
+            about(lost(1), "There is no robust error for {}: a row of leverage 1 decides it, and that row's residual is 0 whatever its noise."),
+            about(lost(2), "There is no clustered error for {}: a level or column lies within one cluster, whose residuals hide its noise."),
+            about(lost(0), "There is no error for {}: its estimated variance is zero or negative."),
+            self.sandwich.is_some_and(|own| own.is_clipped).then(|| {
+                "The two-way covariance had negative eigenvalues, which were set to 0, so treat these errors with caution.".into()
+            }),
+            (!meat.clusters.is_empty() && self.df + 1 < FEW_CLUSTERS)
+                .then(|| format!("With only {} clusters, these errors may be too small.", self.df + 1)),
+        ];
+        notes.into_iter().flatten().collect()
+    }
+}
+
+impl Schema {
+    pub(super) fn unit_notes(&self) -> impl Iterator<Item = String> {
+        let of_kind = |kind: Kind| {
+            (0..self.kinds.len())
+                .filter(move |&j| self.kinds[j] == kind)
+                .map(|j| self.feature_label(j))
+        };
+        let dates = about(of_kind(Kind::Date), "The dates in {} count days since 1970-01-01 UTC.");
+        dates.into_iter().chain(about(of_kind(Kind::Duration), "The durations in {} count days."))
+    }
+}

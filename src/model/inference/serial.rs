@@ -1,0 +1,110 @@
+//! The sums for HAC errors (Newey and West 1987).
+//!
+//! Under Bartlett's weights, they are the products of the scores' totals over every window of
+//! `lags + 1` rows, over that length. So their cost doesn't grow with the lags.
+
+use std::ops::Range;
+
+use ndarray::{Array2, ArrayView2, Axis, concatenate, s};
+use serde::{Deserialize, Serialize};
+
+use super::scores::{Scores, add_products};
+use crate::error::{Result, require_memory};
+use crate::kernels::{Triangle, Workers, chunks};
+use crate::moments::raw_products;
+
+/// The sums of a run of rows, as if there were no others.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Serial {
+    lags: usize,
+    is_exact: bool,
+    /// For each target.
+    pub products: Vec<Triangle>,
+    /// Each target's scores in the first and in the last `lags` rows, which other runs reach.
+    ends: Vec<[Array2<f64>; 2]>,
+}
+
+impl Serial {
+    pub fn of(scores: &Scores, lags: usize, workers: &Workers) -> Result<Self> {
+        let (design, size) = (scores.design, scores.design.x().columns() + 1);
+        require_memory(
+            (64 * lags)
+                .min(32 * scores.counts.len())
+                .saturating_mul(size * (scores.targets() + workers.threads())),
+        )?;
+        let ends = vec![[(); 2].map(|()| Array2::zeros((size, 0))); scores.targets()];
+        let is_exact = !design.covariance.is_well_conditioned();
+        let mut total = Ok(Self { lags, is_exact, products: scores.no_products(), ends });
+        let of_chunk = |range: Range<usize>| {
+            let counted: Vec<_> =
+                (0..range.len()).filter(|i| scores.counts[range.start + i]).collect();
+            let (centred, mut run) = (
+                design.centred(range.clone())?,
+                Self { lags, is_exact, products: Vec::new(), ends: Vec::new() },
+            );
+            for target in 0..scores.targets() {
+                let mut own = centred.clone();
+                scores.scale(&mut own, range.clone(), target, |_| true);
+                if counted.len() < range.len() {
+                    own = own.select(Axis(1), &counted);
+                }
+                run.products.push(run.window_products(own.view(), &workers.serial())?);
+                run.ends.push(ends_of([own.view(); 2], lags));
+            }
+            Ok(run)
+        };
+        workers.fold(design.chunks(8 * lags), of_chunk, |run| {
+            if let Ok(Err(error)) = total.as_mut().map(|total| total.add(&run, &workers.serial())) {
+                total = Err(error);
+            }
+        })?;
+        total
+    }
+
+    /// `scores` has a column for each row. Windows overhang both its ends.
+    fn window_products(&self, scores: ArrayView2<f64>, workers: &Workers) -> Result<Triangle> {
+        let ((size, rows), scale) = (scores.dim(), (self.lags as f64 + 1.0).sqrt().recip());
+        let (mut products, mut totals) = (Triangle::zeros(size, size), vec![0.0; size]);
+        for ends in chunks(if rows > 0 { rows + self.lags } else { 0 }, 4096) {
+            let mut windows = Array2::zeros((size, ends.len()));
+            for ((total, scores), mut windows) in
+                totals.iter_mut().zip(scores.rows()).zip(windows.rows_mut())
+            {
+                let score = |row: usize| scores.get(row).copied().unwrap_or(0.0);
+                for (end, window) in ends.clone().zip(&mut windows) {
+                    *total += score(end) - score(end.wrapping_sub(self.lags + 1));
+                    *window = *total * scale;
+                }
+            }
+            products.add(&raw_products(windows.t(), self.is_exact, workers)?);
+        }
+        Ok(products)
+    }
+
+    /// Adds the run that comes next, and the products across the seam.
+    pub fn add(&mut self, next: &Self, workers: &Workers) -> Result<()> {
+        add_products(&mut self.products, &next.products);
+        for (target, [next_head, next_tail]) in next.ends.iter().enumerate() {
+            let [head, tail] = &self.ends[target];
+            let mut across = self.window_products(joined(tail, next_head).view(), workers)?;
+            for side in [tail, next_head] {
+                across.subtract(&self.window_products(side.view(), workers)?);
+            }
+            self.products[target].add(&across);
+            self.ends[target] = ends_of(
+                [joined(head, next_head).view(), joined(tail, next_tail).view()],
+                self.lags,
+            );
+        }
+        Ok(())
+    }
+}
+
+fn joined(first: &Array2<f64>, second: &Array2<f64>) -> Array2<f64> {
+    concatenate![Axis(1), *first, *second]
+}
+
+fn ends_of([first, last]: [ArrayView2<f64>; 2], lags: usize) -> [Array2<f64>; 2] {
+    let head = first.slice(s![.., ..lags.min(first.ncols())]);
+    [head.to_owned(), last.slice(s![.., last.ncols().saturating_sub(lags)..]).to_owned()]
+}

@@ -1,0 +1,276 @@
+//! The normal equations of some categories' dummies alone: their rank, and solves.
+//!
+//! The largest category's block is diagonal, so it is eliminated exactly. A level whose effect the
+//! data can't tell is pinned at 0.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use faer::Mat;
+
+use super::reduced::Reduced;
+use crate::error::Result;
+use crate::kernels::{RoundedCholesky, TwoWord, TwoWordVec, Workers, vectorised};
+use crate::moments::{LevelMoments, Link, MOST_FEATURES, owns};
+
+/// A level that keeps less of its weight than this, given the others, depends on them.
+const LEAST_PIVOT: f64 = 1e-9;
+/// Each search for a dependence costs a solve, so no more than these are made.
+const MOST_PROBES: usize = 200;
+const NOWHERE: usize = usize::MAX;
+
+pub struct Network {
+    pub state: Arc<LevelMoments>,
+    /// The levels' columns, with the largest category first.
+    pub categories: Vec<Range<usize>>,
+    /// For each of the state's columns, its place in `reduced`.
+    places: Vec<usize>,
+    reduced: Reduced,
+    /// The places that are not pinned.
+    free: Vec<usize>,
+    factor: Option<RoundedCholesky>,
+    /// False if the search for dependences gave up, so that `rank` is too high.
+    pub knows_rank: bool,
+}
+
+impl Network {
+    pub fn new(
+        state: Arc<LevelMoments>,
+        mut categories: Vec<Range<usize>>,
+        workers: &Workers,
+    ) -> Result<Self> {
+        categories.sort_by(|a, b| owns(b, a).cmp(&owns(a, b)));
+        let (rest, mut places) =
+            (categories[1..].iter().cloned().flatten(), vec![NOWHERE; state.width()]);
+        rest.clone().enumerate().for_each(|(place, level)| places[level] = place);
+        let (mut reduced, mut ties) = (Reduced::zeros(rest.clone().count()), Vec::new());
+        let placed = |level: usize| {
+            let links =
+                state.links.of(level).iter().map(|link| (places[link.partner], link.weight));
+            links.filter(|&(place, _)| place != NOWHERE)
+        };
+        for level in categories[0].clone() {
+            ties.clear();
+            ties.extend(placed(level));
+            reduced.eliminate(state.weights.get(level), &ties)?;
+        }
+        for level in rest {
+            reduced
+                .links
+                .extend(placed(level).map(|(place, weight)| (places[level], place, weight.hi)));
+        }
+        let mut network = Self {
+            state,
+            categories,
+            places,
+            reduced,
+            free: Vec::new(),
+            factor: None,
+            knows_rank: true,
+        };
+        network.pin(workers)?;
+        Ok(network)
+    }
+
+    pub fn rank(&self) -> usize {
+        self.categories[0].len() + self.free.len()
+    }
+
+    /// How many more effects are unknown than the one for each further category.
+    pub fn spare_levels(&self) -> usize {
+        (self.reduced.diagonal.len() - self.free.len()).saturating_sub(self.categories.len() - 1)
+    }
+
+    /// Between two categories, each connected set has one effect too many. More categories can
+    /// depend on each other in other ways too, which are sought numerically.
+    fn pin(&mut self, workers: &Workers) -> Result<()> {
+        for (index, category) in self.categories.iter().enumerate().skip(1) {
+            let each = self.categories[..index]
+                .iter()
+                .map(|larger| self.one_of_each_set(larger, category));
+            let pinned = each.max_by_key(Vec::len).unwrap_or_default();
+            let places = category.clone().map(|level| self.places[level]);
+            let is_free = |&place: &usize| {
+                self.reduced.diagonal[place] > 0.0 && pinned.binary_search(&place).is_err()
+            };
+            self.free.extend(places.filter(is_free));
+            workers.check()?;
+        }
+        let is_pair = self.categories.len() <= 2;
+        if self.free.len() <= MOST_FEATURES && self.reduced.is_quick_to_form() {
+            let factor = self.reduced.factor(&self.free, LEAST_PIVOT, workers)?;
+            if !is_pair || factor.basis.len() == self.free.len() {
+                (self.free, self.factor) = (factor.basis.clone(), Some(factor));
+            }
+        } else if !is_pair {
+            self.knows_rank = self.pin_by_probes(workers)?;
+        }
+        Ok(())
+    }
+
+    /// In order, the place of the best linked level of `smaller` in each connected set.
+    fn one_of_each_set(&self, larger: &Range<usize>, smaller: &Range<usize>) -> Vec<usize> {
+        let first = self.places[smaller.start];
+        let (mut parents, diagonal) =
+            (Vec::from_iter(0..smaller.len()), &self.reduced.diagonal[first..]);
+        let root = |parents: &mut [usize], mut at: usize| {
+            while parents[at] != at {
+                (parents[at], at) = (parents[parents[at]], parents[parents[at]]);
+            }
+            at
+        };
+        for level in larger.clone() {
+            let links =
+                self.state.links.of(level).iter().filter(|link| smaller.contains(&link.partner));
+            links.map(|link| link.partner - smaller.start).reduce(|a, b| {
+                let (a, b) = (root(&mut parents, a), root(&mut parents, b));
+                let best = if diagonal[b] > diagonal[a] { b } else { a };
+                (parents[a], parents[b]) = (best, best);
+                best
+            });
+        }
+        (0..smaller.len()).filter(|&at| parents[at] == at).map(|at| first + at).collect()
+    }
+
+    /// Solving for a random point gives it back, but for its part along any dependence.
+    fn pin_by_probes(&mut self, workers: &Workers) -> Result<bool> {
+        const LEAST_PART: f64 = 1e-5;
+
+        let (mut random, mut solved) = (fastrand::Rng::with_seed(0), Vec::new());
+        for _ in 0..MOST_PROBES {
+            let mut point = vec![0.0; self.reduced.diagonal.len()];
+            self.free.iter().for_each(|&place| point[place] = random.f64() - 0.5);
+            self.reduced.times(&point, &mut solved);
+            self.reduced.solve(&self.free, &mut solved, workers)?;
+            let parts = self.free.iter().map(|&place| (point[place] - solved[place]).abs());
+            match parts.enumerate().max_by(|a, b| a.1.total_cmp(&b.1)) {
+                Some((at, part)) if part > LEAST_PART => drop(self.free.remove(at)),
+                _ => return Ok(true),
+            }
+        }
+        Ok(false)
+    }
+
+    /// The effects, to float64's digits, whose sums by level are `sums`.
+    pub fn solve(&self, sums: &[f64], workers: &Workers) -> Result<Vec<f64>> {
+        let (LevelMoments { links, weights, .. }, largest) =
+            (&*self.state, self.categories[0].clone());
+        let rest = self.categories[1..].iter().cloned().flatten();
+        let (mut effects, mut others) = (vec![0.0; sums.len()], sums.to_vec());
+        for level in largest.clone() {
+            effects[level] = sums[level] / weights.hi[level];
+            links
+                .of(level)
+                .iter()
+                .for_each(|link| others[link.partner] -= link.weight.hi * effects[level]);
+        }
+        if self.free.is_empty() {
+            return Ok(effects);
+        }
+        let mut solved: Vec<_> = rest.clone().map(|level| others[level]).collect();
+        match &self.factor {
+            Some(factor) => factor.solve(&mut solved, &mut others),
+            None => self.reduced.solve(&self.free, &mut solved, workers)?,
+        }
+        rest.zip(solved).for_each(|(level, effect)| effects[level] = effect);
+        for level in largest {
+            let shared = links.of(level).iter().map(|link| link.weight.hi * effects[link.partner]);
+            effects[level] -= shared.sum::<f64>() / weights.hi[level];
+        }
+        Ok(effects)
+    }
+
+    /// Takes from each level's sum what these effects account for, in two words.
+    pub fn subtract(&self, effects: &[f64], sums: &mut TwoWordVec) {
+        vectorised(
+            #[inline(always)]
+            || {
+                for category in &self.categories {
+                    for level in category.clone() {
+                        let mut own = self.state.weights.get(level) * effects[level];
+                        for &Link { partner, weight } in self.state.links.of(level) {
+                            own += weight * effects[partner];
+                            sums.set(partner, sums.get(partner) - weight * effects[level]);
+                        }
+                        sums.set(level, sums.get(level) - own);
+                    }
+                }
+            },
+        );
+    }
+
+    /// `None` if the categories other than the largest have too many levels.
+    pub fn leverage(&self, workers: &Workers) -> Result<Option<Leverage>> {
+        if self.free.len() > MOST_FEATURES {
+            return Ok(None);
+        }
+        let own = self
+            .factor
+            .is_none()
+            .then(|| self.reduced.factor(&self.free, 0.0, workers))
+            .transpose()?;
+        let Some(factor) = own.as_ref().or(self.factor.as_ref()) else { return Ok(None) };
+        let mut places = vec![NOWHERE; self.reduced.diagonal.len()];
+        factor.basis.iter().enumerate().for_each(|(at, &place)| places[place] = at);
+        let places =
+            self.places.iter().map(|&place| *places.get(place).unwrap_or(&NOWHERE)).collect();
+        let mut leverage = Leverage {
+            places,
+            inverse: factor.inverse(workers)?,
+            of_largest: vec![0.0; self.state.width()],
+        };
+        for level in self.categories[0].clone() {
+            if level % 256 == 0 || self.state.links.of(level).len() > 64 {
+                workers.check()?;
+            }
+            let shares = || leverage.shares(&self.state, level);
+            let spread: f64 =
+                shares().map(|(a, share)| share * leverage.row_times(a, shares())).sum();
+            leverage.of_largest[level] = self.state.weights.hi[level].recip() + spread;
+        }
+        Ok(Some(leverage))
+    }
+}
+
+/// `zᵀ (ZᵀWZ)⁺ z` for a row's dummies z. It is `1/W + tᵀ S⁻¹ t`, where W is the weight of the row's
+/// level in the largest category, and t is its other dummies less their means in that level.
+pub struct Leverage {
+    /// For each of the state's columns, its place in `inverse`.
+    places: Vec<usize>,
+    inverse: Mat<f64>,
+    /// The terms that depend on the largest category's level alone.
+    of_largest: Vec<f64>,
+}
+
+impl Leverage {
+    fn shares(
+        &self,
+        state: &LevelMoments,
+        level: usize,
+    ) -> impl Iterator<Item = (usize, f64)> + Clone {
+        let share = move |weight: TwoWord| weight.hi / state.weights.hi[level];
+        let all = state
+            .links
+            .of(level)
+            .iter()
+            .map(move |link| (self.places[link.partner], share(link.weight)));
+        all.filter(|&(place, _)| place != NOWHERE)
+    }
+
+    fn row_times(&self, row: usize, entries: impl Iterator<Item = (usize, f64)>) -> f64 {
+        entries.map(|(place, entry)| self.inverse[(place, row)] * entry).sum()
+    }
+
+    /// The row's levels must be in the order of the network's categories.
+    pub fn of(&self, network: &Network, levels: &[usize]) -> f64 {
+        let own = levels[1..]
+            .iter()
+            .map(|&level| (self.places[level], 1.0))
+            .filter(|&(place, _)| place != NOWHERE);
+        let term = |(place, _)| {
+            self.row_times(place, own.clone())
+                - 2.0 * self.row_times(place, self.shares(&network.state, levels[0]))
+        };
+        self.of_largest[levels[0]] + own.clone().map(term).sum::<f64>()
+    }
+}
