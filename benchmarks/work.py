@@ -211,8 +211,12 @@ GROUPS: list[Callable[[Bench], Iterator[Case]]] = [
 
 
 def run(bench: Bench) -> Report:
+    return report(bench, "work", GROUPS)
+
+
+def report(bench: Bench, region: str, groups: list[Callable[[Bench], Iterator[Case]]]) -> Report:
     brief, full = [], []
-    for case in (case for group in GROUPS for case in group(bench)):
+    for case in (case for group in groups for case in group(bench)):
         ours, theirs = bench.race(case.ours, case.theirs)
         cells = [case.work, ratio(theirs.seconds / ours.seconds), case.peer, duration(ours.seconds)]
         distance = bench.agreement(ours.result, theirs.result, case.tolerance)
@@ -221,5 +225,5 @@ def run(bench: Bench) -> Report:
     header = ["work", "speed-up", "peer", "gradfit's time"]
     return Report(
         table([*header, "peer's time", "answers differ by"], full),
-        {(SPEED, "work"): table(header, brief)},
+        {(SPEED, region): table(header, brief)},
     )

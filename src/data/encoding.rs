@@ -72,7 +72,11 @@ impl<'a> Table<'a> {
                 let level =
                     dictionary.place(code[0]).and_then(|place| dictionary.entries[place].clone());
                 let column = name_or_number(source.labels.as_deref(), category.feature);
-                return Err(Error::UnseenLevel { column, level: level.unwrap_or_default(), row });
+                return Err(Error::UnseenLevel {
+                    column,
+                    level: level.unwrap_or_default().into(),
+                    row,
+                });
             }
         }
         Ok(categories.iter().any(|category| category.slot_of(row) == category.number(Slot::Gap)))

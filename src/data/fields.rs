@@ -2,6 +2,9 @@
 
 use crate::kernels::TwoWord;
 
+/// A level. Short ones take no memory of their own, which counts when there are a million.
+pub type Name = compact_str::CompactString;
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Field {
     Number,
@@ -18,7 +21,9 @@ pub enum Field {
 /// A batch's own list of levels. Some may be unused, null or the same as others.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Dictionary {
-    pub entries: Vec<Option<String>>,
+    pub entries: Vec<Option<Name>>,
+    /// Whether they are known to be distinct, in order and all used, with no code missing.
+    pub is_tidy: bool,
     /// Whether they were all numbers, and so sort as numbers.
     pub are_numbers: bool,
     pub has_numbers: bool,
@@ -38,7 +43,7 @@ pub enum Source {
 
 impl Dictionary {
     pub fn new(source: Source) -> Self {
-        Self { entries: Vec::new(), are_numbers: true, has_numbers: false, source }
+        Self { entries: Vec::new(), is_tidy: false, are_numbers: true, has_numbers: false, source }
     }
 
     /// The place of the level that a code stands for, unless it is missing.

@@ -28,7 +28,7 @@ pub struct Indicators<'a> {
     pub feature: usize,
     pub columns: Range<usize>,
     /// For each code, and then for all that are missing.
-    slots: Arc<[usize]>,
+    slots: Arc<[u32]>,
     means: &'a [f64],
     /// The dummies that this view shows.
     window: Range<usize>,
@@ -50,7 +50,10 @@ impl<'a> Indicators<'a> {
             slots: Arc::default(),
             means,
         };
-        dummies.slots = slots.chain([Slot::Gap]).map(|slot| dummies.number(slot)).collect();
+        dummies.slots = slots
+            .chain([Slot::Gap])
+            .map(|slot| u32::try_from(dummies.number(slot)).unwrap_or(u32::MAX))
+            .collect();
         dummies
     }
 
@@ -66,7 +69,7 @@ impl<'a> Indicators<'a> {
     }
 
     pub fn has_baseline(&self) -> bool {
-        self.slots.contains(&self.number(Slot::Baseline))
+        self.slots.iter().any(|&slot| slot as usize == self.number(Slot::Baseline))
     }
 
     /// Visits each row's offset within `rows`, and the number of its slot.
@@ -82,7 +85,8 @@ impl<'a> Indicators<'a> {
                 visit(
                     offset,
                     self.slots
-                        [if code >= 0.0 { (code as u32 as usize).min(missing) } else { missing }],
+                        [if code >= 0.0 { (code as u32 as usize).min(missing) } else { missing }]
+                        as usize,
                 );
             }
         }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Dictionary, Field, Table};
+use super::{Dictionary, Field, Name, Table};
 use crate::error::{Error, Result, zeros};
 use crate::kernels::{Workers, chunks};
 
@@ -12,7 +12,7 @@ pub const NO_KEY: u32 = u32::MAX;
 
 pub struct Keys {
     /// In the order of their first rows.
-    pub names: IndexSet<String>,
+    pub names: IndexSet<Name>,
     /// Each row's place among those, or `NO_KEY` if it doesn't count.
     pub of_rows: Vec<u32>,
 }

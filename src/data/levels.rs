@@ -4,13 +4,13 @@ use std::sync::OnceLock;
 
 use foldhash::HashMap;
 
-use super::{Dictionary, Source, level_of};
+use super::{Dictionary, Name, Source, level_of};
 
 #[derive(Clone, Debug)]
 pub struct Levels {
-    names: Vec<String>,
+    names: Vec<Name>,
     /// Built on first need, since names that come in order are found without it.
-    places: OnceLock<HashMap<String, usize>>,
+    places: OnceLock<HashMap<Name, usize>>,
     pub order: Order,
     pub are_numbers: bool,
     /// Whether any came as a number.
@@ -23,7 +23,7 @@ pub struct Levels {
 pub enum Order {
     Sorted,
     /// With the levels that have not occurred yet, so that a stream can put them in place.
-    Declared(Vec<String>),
+    Declared(Vec<Name>),
     /// Sorted, since batches declared different orders.
     Disputed,
 }
@@ -46,7 +46,7 @@ impl PartialEq for Levels {
 
 impl Levels {
     /// `names` must be distinct, and in order.
-    pub fn new(names: Vec<String>, order: Order, are_numbers: bool, is_text: bool) -> Self {
+    pub fn new(names: Vec<Name>, order: Order, are_numbers: bool, is_text: bool) -> Self {
         Self {
             names,
             places: OnceLock::new(),
@@ -57,7 +57,7 @@ impl Levels {
         }
     }
 
-    fn arranged(mut names: Vec<String>, order: Order, are_numbers: bool, is_text: bool) -> Self {
+    fn arranged(mut names: Vec<Name>, order: Order, are_numbers: bool, is_text: bool) -> Self {
         // A stable sort merges the runs that are in order already.
         let mut keyed: Vec<_> =
             names.drain(..).map(|name| (value(&name, are_numbers), name)).collect();
@@ -73,7 +73,7 @@ impl Levels {
 
     /// The entries of a dictionary that are in use.
     pub fn of(dictionary: &Dictionary, is_used: &[bool]) -> Self {
-        let Dictionary { entries, are_numbers, has_numbers, source } = dictionary;
+        let Dictionary { entries, are_numbers, has_numbers, source, is_tidy } = dictionary;
         let all = || entries.iter().flatten();
         let is_sorted = || all().is_sorted_by_key(|name| (value(name, *are_numbers), name));
         let order = if *source == Source::Declared && !is_sorted() {
@@ -86,16 +86,17 @@ impl Levels {
             .zip(is_used)
             .filter_map(|(entry, &is_used)| entry.as_ref().filter(|_| is_used));
         let is_text = *source == Source::Text;
+        let make = if *is_tidy { Self::new } else { Self::arranged };
         Self {
             has_numbers: *has_numbers,
-            ..Self::arranged(used.cloned().collect(), order, *are_numbers, is_text)
+            ..make(used.cloned().collect(), order, *are_numbers, is_text)
         }
     }
 
     /// The levels of both. Which of the two is which makes no difference.
     #[must_use]
     pub fn joined(&self, other: &Self) -> Self {
-        let includes = |long: &[String], short: &[String]| {
+        let includes = |long: &[Name], short: &[Name]| {
             let mut rest = long.iter();
             short.iter().all(|name| rest.any(|own| own == name))
         };
@@ -115,10 +116,10 @@ impl Levels {
     }
 
     /// A level of text that would be another if it were read as a number, such as "02134".
-    pub fn padded_numeral(&self) -> Option<&String> {
-        let is_padded = |name: &&String| {
+    pub fn padded_numeral(&self) -> Option<&Name> {
+        let is_padded = |name: &&Name| {
             let number = name.parse().ok().filter(|number: &f64| number.is_finite());
-            number.and_then(level_of).is_some_and(|plain| plain != **name)
+            number.and_then(level_of).is_some_and(|plain| **name != plain)
         };
         self.names.iter().filter(|_| !self.are_numbers).find(is_padded)
     }
@@ -130,7 +131,7 @@ impl Levels {
                 || self.names.iter().all(|name| name.parse::<f64>().is_err()))
     }
 
-    pub fn names(&self) -> &[String] {
+    pub fn names(&self) -> &[Name] {
         &self.names
     }
 
@@ -152,7 +153,7 @@ impl Levels {
     }
 
     /// The groups of levels that differ only in case or in outer spaces.
-    pub fn variants(&self) -> Vec<Vec<&String>> {
+    pub fn variants(&self) -> Vec<Vec<&Name>> {
         let mut folded: Vec<_> = self
             .names
             .iter()

@@ -1,7 +1,7 @@
 //! Columns that only look like categories, and the line of code that mends each.
 
 use super::spelling::{ORNAMENTS, date_format, decimal_mark, is_numeral, is_placeholder, is_zone};
-use super::{Label, Levels};
+use super::{Label, Levels, Name};
 use crate::error::{Error, Result};
 
 /// A column with more levels than this share of its rows labels the rows. A panel of two periods has half.
@@ -74,8 +74,7 @@ fn diagnose(label: &Label, levels: &Levels, evidence: Evidence, is_polars: bool)
     let names = levels.names();
     if levels.is_text {
         let sample = names.iter().step_by(names.len() / SAMPLE + 1);
-        let words: Vec<_> =
-            sample.filter(|name| !is_placeholder(name)).map(String::as_str).collect();
+        let words: Vec<_> = sample.filter(|name| !is_placeholder(name)).map(Name::as_str).collect();
         let most = |is_spelled: &dyn Fn(&str) -> bool| {
             let spelled: Vec<_> = words.iter().copied().filter(|word| is_spelled(word)).collect();
             let is_enough = evidence.stage == Stage::Whole || spelled.len() >= FEWEST_SPELLED;
@@ -118,7 +117,7 @@ fn replacement(pattern: &str, new: &str, is_polars: bool) -> String {
 fn advise_on_numerals(
     label: &Label,
     numerals: &[&str],
-    odd: Option<&String>,
+    odd: Option<&Name>,
     is_polars: bool,
 ) -> String {
     let votes =

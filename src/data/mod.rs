@@ -20,7 +20,7 @@ mod table;
 pub use batch::{Batch, Split};
 pub use dense::Dense;
 pub use encoding::Encoding;
-pub use fields::{Dictionary, Field, Source, days, level_of};
+pub use fields::{Dictionary, Field, Name, Source, days, level_of};
 pub use indicators::{Indicators, Slot};
 pub use keys::{IndexSet, Keys, NO_KEY};
 pub use labels::{Columns, Extras, Label, column_label, listing, positions_of};

@@ -62,13 +62,23 @@ impl Rows<'_> {
             Ok((used, weights.iter().filter(|&&weight| weight > 0.0).count()))
         };
         let (mut all, mut rows) = (unused(), 0);
-        workers.fold(self.chunks(), in_chunk, |(used, count)| {
-            all.iter_mut()
-                .flatten()
-                .zip(used.into_iter().flatten())
-                .for_each(|(all, used)| *all |= used);
-            rows += count;
-        })?;
+        let is_known =
+            self.is_plain() && categories.iter().all(|(_, dictionary)| dictionary.is_tidy);
+        if is_known {
+            all.iter_mut().for_each(|used| used.fill(true));
+            rows = self.len();
+        }
+        workers.fold(
+            self.chunks().take(if is_known { 0 } else { usize::MAX }),
+            in_chunk,
+            |(used, count)| {
+                all.iter_mut()
+                    .flatten()
+                    .zip(used.into_iter().flatten())
+                    .for_each(|(all, used)| *all |= used);
+                rows += count;
+            },
+        )?;
         Ok((
             categories
                 .iter()

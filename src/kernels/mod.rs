@@ -15,6 +15,7 @@ mod rounded_cholesky;
 mod scatter;
 mod shuffle;
 mod simd;
+mod sparse_cholesky;
 mod sums;
 #[cfg(target_arch = "x86_64")]
 mod transpose;
@@ -34,8 +35,9 @@ pub use narrow::{Lines, Narrow};
 pub use prefetch::Prefetch;
 pub use products::{Products, dot};
 pub use rounded_cholesky::RoundedCholesky;
-pub use scatter::Scatter;
+pub use scatter::{Scatter, add_to_slots};
 pub use simd::{SimdPath, vectorised};
+pub use sparse_cholesky::SparseCholesky;
 pub use sums::Term;
 pub use triangle::Triangle;
 pub use two_word::TwoWord;

@@ -1,10 +1,11 @@
-//! Adds rows to the sums of their slots, in two words.
+//! Adds rows to the sums of their slots.
 
 use pulp::{Simd, WithSimd};
 
-use super::{Prefetch, SimdPath};
+use super::prefetch::{fetch, fetch_near};
+use super::{Prefetch, SimdPath, vectorised};
 
-/// Every row is `width` values, a whole number of cache lines.
+/// In two words. Every row is `width` values, a whole number of cache lines.
 pub struct Scatter<'a> {
     pub width: usize,
     /// For each slot, a row of high words and then one of low words.
@@ -26,7 +27,29 @@ impl WithSimd for Scatter<'_> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        let (width, sums) = (self.width / S::F64_LANES, S::as_mut_simd_f64s(self.sums).0);
+        // The commonest width is compiled without its loop.
+        if self.width == 8 {
+            self.add_rows(simd, 8)
+        } else {
+            let width = self.width;
+            self.add_rows(simd, width)
+        }
+    }
+}
+
+impl Scatter<'_> {
+    #[inline(always)]
+    fn add_rows<S: Simd>(self, simd: S, width: usize) {
+        /// Sums larger than this are seldom in cache.
+        const CACHED: usize = 1 << 16;
+
+        if self.sums.len() > CACHED {
+            for &slot in self.slots {
+                let first = self.sums.as_ptr().addr() + 16 * width * slot;
+                (0..16 * width.min(16)).step_by(64).for_each(|line| fetch(first + line));
+            }
+        }
+        let (width, sums) = (width / S::F64_LANES, S::as_mut_simd_f64s(self.sums).0);
         let (highs, lows) = (S::as_simd_f64s(self.terms[0]).0, S::as_simd_f64s(self.terms[1]).0);
         let mut ahead = std::mem::take(self.ahead);
         for (&slot, (high, low)) in
@@ -49,4 +72,32 @@ impl WithSimd for Scatter<'_> {
         }
         *self.ahead = ahead;
     }
+}
+
+/// Adds each of the `rows`, times its factor, to the sums at `stride` times its slot, in float64.
+/// A slot past the end is skipped.
+pub fn add_to_slots(sums: &mut [f64], stride: usize, slots: &[u32], factors: &[f64], rows: &[f64]) {
+    const AHEAD: usize = 8;
+
+    let (size, first) = (rows.len() / slots.len(), sums.as_ptr().addr());
+    vectorised(
+        #[inline(always)]
+        || {
+            for (i, row) in rows.chunks_exact(size).enumerate() {
+                let later = first
+                    .wrapping_add(8 * stride * slots[(i + AHEAD).min(slots.len() - 1)] as usize);
+                (0..8 * size.min(32) + 56)
+                    .step_by(64)
+                    .for_each(|line| fetch_near(later.wrapping_add(line)));
+                let start = slots[i] as usize * stride;
+                let Some(sums) = sums.get_mut(start..start + size) else { continue };
+                let ((sums, last_sums), (row, last)) =
+                    (sums.as_chunks_mut::<4>(), row.as_chunks::<4>());
+                for (sums, row) in sums.iter_mut().zip(row) {
+                    *sums = std::array::from_fn(|j| sums[j] + factors[i] * row[j]);
+                }
+                last_sums.iter_mut().zip(last).take(3).for_each(|(sum, x)| *sum += factors[i] * x);
+            }
+        },
+    );
 }

@@ -138,6 +138,20 @@ impl<'a> Workers<'a> {
         }
     }
 
+    /// Runs two pieces of work side by side.
+    pub fn join<A: Send, B: Send>(
+        &self,
+        first: impl Fn() -> Result<A> + Sync,
+        second: impl Fn() -> Result<B> + Sync,
+    ) -> Result<(A, B)> {
+        let work = |is_first: bool| {
+            Ok(if is_first { (Some(first()?), None) } else { (None, Some(second()?)) })
+        };
+        let (mut a, mut b) = (None, None);
+        self.fold([true, false].into_iter(), work, |done| (a, b) = (a.take().or(done.0), done.1))?;
+        a.zip(b).ok_or(Error::Interrupted)
+    }
+
     pub fn for_each<Job>(
         &self,
         jobs: impl ExactSizeIterator<Item = Job> + Send,

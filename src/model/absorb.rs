@@ -68,7 +68,7 @@ impl Schema {
         }
         let kept = self.kept(settings);
         let categories = self.spans(kept.omitted().iter().copied());
-        Ok(Arc::new(Absorbed::new(state, categories, &kept.state_columns(), workers)?))
+        Ok(Arc::new(Absorbed::new(&state, categories, &kept.state_columns(), workers)?))
     }
 }
 

@@ -9,7 +9,7 @@ use std::ops::Range;
 use ndarray::{Array1, Array2};
 
 use super::{Fit, Kind, Schema};
-use crate::data::{Field, Indicators, Slot, Table};
+use crate::data::{Field, Indicators, Name, Slot, Table};
 use crate::error::Result;
 use crate::moments::Moments;
 use crate::settings::{Init, Settings, Unseen};
@@ -181,7 +181,7 @@ impl<'s> Coding<'s> {
             let (skipped, start) = (self.skipped(feature), feature - categories.len() + dummies);
             let columns = start..start + levels.names().len() - skipped;
             let mut place = levels.finder();
-            let slot = |entry: &Option<String>| match (entry.as_deref().map(&mut place), unseen) {
+            let slot = |entry: &Option<Name>| match (entry.as_deref().map(&mut place), unseen) {
                 (Some(Some(place)), _) => {
                     place.checked_sub(skipped).map_or(Slot::Baseline, Slot::Column)
                 }

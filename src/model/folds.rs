@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::Schema;
-use crate::data::{Batch, Keys, Rows, Split};
+use crate::data::{Batch, Keys, Name, Rows, Split};
 use crate::error::{Error, Result, require_memory, zeros};
 use crate::kernels::Workers;
 use crate::moments::{Moments, Partition};
@@ -24,7 +24,7 @@ pub struct Folds {
 pub struct Dealer {
     pub seed: u64,
     /// If whole groups are dealt, their turns. A saved model has forgotten them.
-    pub groups: Option<HashMap<String, u64>>,
+    pub groups: Option<HashMap<Name, u64>>,
 }
 
 impl Dealer {
@@ -75,7 +75,7 @@ pub fn deal(
     let mut group_turns = None;
     if let Some((labels, groups)) = batch.groups.first().zip(groups.as_mut()) {
         let Keys { names, of_rows } = Keys::of(labels, "groups", |row| counts(&row), workers)?;
-        let turn_of = |name: String| {
+        let turn_of = |name: Name| {
             let next = groups.len() as u64;
             *groups.entry(name).or_insert(next)
         };

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::Schema;
-use crate::data::{Batch, Dialect, Evidence, Field, Label, Levels, Rows, Table, vet};
+use crate::data::{Batch, Dialect, Evidence, Field, Label, Levels, Name, Rows, Table, vet};
 use crate::error::{Error, Result};
 use crate::kernels::Workers;
 use crate::moments::{LevelMoments, Moments, State};
@@ -96,7 +96,7 @@ impl Schema {
         &self,
         feature: usize,
         now: &str,
-        mut levels: impl Iterator<Item = &'a String>,
+        mut levels: impl Iterator<Item = &'a Name>,
     ) -> Error {
         let (before, label) = (self.kind(feature), self.feature_label(feature));
         let remedy = match (before, levels.find(|level| level.parse::<f64>().is_err())) {

@@ -2,6 +2,7 @@
 //!
 //! A dummy's products are its level's sums and its links, so these say all that the moments would.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -38,13 +39,18 @@ impl LevelMoments {
         let width = numbers.features() + spans.iter().map(Range::len).sum::<usize>();
         require_memory(Self::working_bytes(width, numbers.columns()))?;
         let origin: Vec<_> = numbers.means.iter().map(|mean| mean.hi).collect();
-        let gathered = LevelSums::gather(categories, false, rows, &origin, is_exact, workers)?;
-        let mut columns = (0..=numbers.columns()).map(|j| gathered.by_column(j, width));
+        let (columns, links) = workers.join(
+            || {
+                Ok(LevelSums::gather(categories, false, rows, &origin, is_exact, workers)?
+                    .by_column(numbers.columns() + 1, width))
+            },
+            || gather_links(rows, categories, width, workers),
+        )?;
+        let mut columns = columns.into_iter();
         let (weights, mut sums) = (columns.next().unwrap_or_default(), Vec::from_iter(columns));
         for (sums, mean) in sums.iter_mut().zip(&numbers.means) {
             sums.add_scaled((-mean.lo).into(), &weights);
         }
-        let links = gather_links(rows, categories, width, workers)?;
         Ok(Self { numbers: numbers.into(), categories: spans, weights, sums, links })
     }
 
@@ -164,7 +170,7 @@ impl LevelMoments {
     }
 
     /// The moments of some of the state's columns and the targets, and each one's sums by level.
-    pub fn select(&self, columns: &[usize]) -> Result<(Moments, Vec<TwoWordVec>)> {
+    pub fn select(&self, columns: &[usize]) -> Result<(Moments, Vec<Cow<'_, TwoWordVec>>)> {
         let (features, width) = (self.numbers.features(), self.width());
         let targets = Vec::from_iter(0..self.numbers.columns() - features);
         require_memory(Self::working_bytes(width, columns.len() + targets.len()))?;
@@ -172,7 +178,12 @@ impl LevelMoments {
         let mut moments = self.numbers.widened(&numbers, &targets);
         let numbers = numbers.into_iter().chain(targets.iter().map(|t| Some(features + t)));
         let mut sums: Vec<_> = numbers
-            .map(|number| number.map_or_else(|| TwoWordVec::zeros(width), |j| self.sums[j].clone()))
+            .map(|number| {
+                number.map_or_else(
+                    || Cow::Owned(TwoWordVec::zeros(width)),
+                    |j| Cow::Borrowed(&self.sums[j]),
+                )
+            })
             .collect();
         let dummies: Vec<_> =
             (0..columns.len()).filter(|&i| self.locate(columns[i]).is_ok()).collect();
@@ -183,15 +194,15 @@ impl LevelMoments {
         dummies.iter().for_each(|&i| places[columns[i]] = Some(i));
         for (owner, Link { partner, weight }) in self.links.iter() {
             for (dummy, level) in [(owner, partner), (partner, owner)] {
-                places[dummy].inspect(|&i| sums[i].set(level, weight));
+                places[dummy].inspect(|&i| sums[i].to_mut().set(level, weight));
             }
         }
         // The levels' own total, so that a category's dummies add up to 1 exactly.
         let total: TwoWord = self.categories[0].clone().map(|j| self.weights.get(j)).sum();
         for &i in &dummies {
             let weight = self.weights.get(columns[i]);
-            sums[i].set(columns[i], weight);
-            sums[i].add_scaled(-weight / total, &self.weights);
+            sums[i].to_mut().set(columns[i], weight);
+            sums[i].to_mut().add_scaled(-weight / total, &self.weights);
             (moments.means[i], moments.nonzero[i]) = (weight / total, true);
         }
         for &i in &dummies {
@@ -216,17 +227,30 @@ fn gather_links(
     if categories.len() == 1 {
         return Links::new(width, [].into_iter());
     }
-    let (weights, mut levels) = (rows.screen_unless_plain(workers)?, Vec::new());
-    let read = |category: &Indicators| category.columns_of_rows(0..rows.len());
-    workers.fold(categories.iter(), read, |own| levels.push(own))?;
+    let read = |category: &Indicators| {
+        workers.check().and_then(|()| category.columns_of_rows(0..rows.len()))
+    };
+    let (weights, levels) = (
+        rows.screen_unless_plain(workers)?,
+        categories.iter().map(read).collect::<Result<Vec<_>>>()?,
+    );
     let spans: Vec<_> = categories.iter().map(|category| category.columns.clone()).collect();
     let (weights, levels) = (&weights, &levels);
-    let links = owned_pairs(&spans).flat_map(|(ours, theirs)| {
-        levels[ours].iter().zip(&levels[theirs]).enumerate().filter_map(|(row, (&a, &b))| {
-            let weight = weights.get(row).copied().unwrap_or(1.0);
-            (weight > 0.0)
-                .then_some((a as usize, Link { partner: b as usize, weight: weight.into() }))
+    // In a panel, most rows repeat the one before.
+    let runs = |(ours, theirs): (usize, usize)| {
+        let (owners, partners, mut next) = (&levels[ours], &levels[theirs], 0);
+        std::iter::from_fn(move || {
+            let (first, pair) = (next, (*owners.get(next)?, partners[next]));
+            next += 1;
+            while next < owners.len() && (owners[next], partners[next]) == pair {
+                next += 1;
+            }
+            let weight = weights.get(first..next).map_or(((next - first) as f64).into(), |own| {
+                own.iter().map(|&w| TwoWord::from(w)).sum()
+            });
+            Some((pair.0 as usize, Link { partner: pair.1 as usize, weight }))
         })
-    });
+    };
+    let links = owned_pairs(&spans).flat_map(runs).filter(|(_, link)| link.weight.hi > 0.0);
     Links::new(width, links)
 }

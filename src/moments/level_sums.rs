@@ -64,12 +64,11 @@ impl<'a> LevelSums<'a> {
     ) -> Result<Self> {
         /// A chunk is long enough to outweigh its own sums, and short enough for an interrupt.
         const CHUNK_ROWS: (usize, usize) = (1 << 14, 1 << 19);
-        let (mut total, zeros) = (
-            Self::zeros(categories, has_pairs, numbers.columns()),
-            vec![0.0; BLOCK_ROWS.max(origin.len())],
-        );
-        let slots = total.starts[categories.len()];
-        let least = (total.pairs.values.len() / 2).max(8 * slots);
+        let (mut total, zeros) = (None::<Self>, vec![0.0; BLOCK_ROWS.max(origin.len())]);
+        let slots = categories.iter().map(|category| category.columns.len() + 1).sum::<usize>();
+        let last = categories.last().map_or(0, |category| category.columns.len() + 1);
+        let pairs = if has_pairs { Triangle::entries(slots - last, slots) } else { 0 };
+        let least = (pairs / 2).max(8 * slots);
         let chunk_rows = (numbers.len() / 8).clamp(CHUNK_ROWS.0, CHUNK_ROWS.1).max(least);
         let sum_chunk = |chunk: Range<usize>| {
             let mut part = Self::zeros(categories, has_pairs, numbers.columns());
@@ -104,6 +103,7 @@ impl<'a> LevelSums<'a> {
             Ok(part)
         };
         workers.fold(chunks(numbers.len(), chunk_rows), sum_chunk, |part| {
+            let Some(total) = &mut total else { return total = Some(part) };
             total.pairs.add(&part.pairs);
             let (width, sums, terms) = (total.width, total.sums.get_mut(), part.sums.get());
             for slot in 0..slots {
@@ -112,7 +112,7 @@ impl<'a> LevelSums<'a> {
                     .run();
             }
         })?;
-        Ok(total)
+        Ok(total.unwrap_or_else(|| Self::zeros(categories, has_pairs, numbers.columns())))
     }
 
     /// Leaves a run of the rows' slots for each category.
@@ -153,15 +153,17 @@ impl<'a> LevelSums<'a> {
         TwoWord::sum_of(row[column], row[self.width + column])
     }
 
-    /// Each level's sum of one column of `[1, numbers, y]`, at its own place among `width`.
-    pub fn by_column(&self, column: usize, width: usize) -> TwoWordVec {
-        let mut sums = TwoWordVec::zeros(width);
+    /// For each column of `[1, numbers, y]`, the levels' sums, each at its own place among `width`.
+    pub fn by_column(&self, columns: usize, width: usize) -> Vec<TwoWordVec> {
+        let mut all: Vec<_> = (0..columns).map(|_| TwoWordVec::zeros(width)).collect();
         for (category, &start) in self.categories.iter().zip(&self.starts) {
-            (start..)
-                .zip(category.columns.clone())
-                .for_each(|(slot, j)| sums.set(j, self.sum(slot, column)));
+            for (slot, j) in (start..).zip(category.columns.clone()) {
+                all.iter_mut()
+                    .enumerate()
+                    .for_each(|(column, sums)| sums.set(j, self.sum(slot, column)));
+            }
         }
-        sums
+        all
     }
 
     /// All the products, given those of the other columns about the same origin.

@@ -2,14 +2,15 @@
 
 use std::ops::Range;
 
-use crate::error::{Result, reserve, zeros};
-use crate::kernels::TwoWord;
+use crate::error::{Result, zeros};
+use crate::kernels::{TwoWord, TwoWordVec};
 
 /// Levels are numbered as the state's columns. Each pair is listed once, under its owner.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone)]
 pub struct Links {
     starts: Vec<usize>,
-    links: Vec<Link>,
+    partners: Vec<u32>,
+    weights: TwoWordVec,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -26,73 +27,83 @@ pub fn owns(ours: &Range<usize>, theirs: &Range<usize>) -> bool {
 
 impl Links {
     /// Sorts links under their owners, and adds up the repeats.
+    #[allow(clippy::cast_possible_truncation)] // No table has 2³² levels.
     pub fn new(width: usize, all: impl Iterator<Item = (usize, Link)> + Clone) -> Result<Self> {
-        // In a panel most rows repeat their owner's first link, and so need no room of their own.
-        let (mut firsts, mut starts) = (Vec::new(), zeros::<usize>(width + 1)?);
-        reserve(&mut firsts, width)?;
-        firsts.resize(width, Link { partner: usize::MAX, ..Link::default() });
-        all.clone().for_each(|(owner, link)| match &mut firsts[owner] {
-            first if first.partner == link.partner => first.weight += link.weight,
-            first if first.partner == usize::MAX => {
-                *first = link;
-                starts[owner + 1] += 1;
-            }
-            _ => starts[owner + 1] += 1,
-        });
-        let (count, mut links) = (starts.iter().sum(), Vec::new());
-        reserve(&mut links, count)?;
-        links.resize(count, Link::default());
-        let mut next = 0;
-        for (cursor, &first) in starts[1..].iter_mut().zip(&firsts).filter(|_| count > 0) {
-            let own = std::mem::replace(cursor, next);
-            if own > 0 {
-                (links[next], *cursor) = (first, next + 1);
-            }
-            next += own;
+        let mut starts = zeros::<usize>(width + 1)?;
+        all.clone().for_each(|(owner, _)| starts[owner + 1] += 1);
+        let mut count = 0;
+        for start in &mut starts[1..] {
+            count += std::mem::replace(start, count);
         }
-        all.filter(|(owner, link)| link.partner != firsts[*owner].partner).for_each(
-            |(owner, link)| {
-                links[starts[owner + 1]] = link;
-                starts[owner + 1] += 1;
-            },
-        );
-        let mut sorted = Self { starts, links };
+        // Until the repeats are added, 0 stands for a weight of 1: pages left untouched cost nothing.
+        let (mut partners, mut weights) =
+            (zeros(count)?, TwoWordVec { hi: zeros(count)?, lo: zeros(count)? });
+        all.for_each(|(owner, Link { partner, weight })| {
+            let next = &mut starts[owner + 1];
+            partners[*next] = partner as u32;
+            if weight != TwoWord::ONE {
+                weights.set(*next, if weight.hi > 0.0 { weight } else { f64::MIN_POSITIVE.into() });
+            }
+            *next += 1;
+        });
+        let mut sorted = Self { starts, partners, weights };
         sorted.add_repeats()?;
         Ok(sorted)
     }
 
     fn add_repeats(&mut self) -> Result<()> {
-        let Self { starts, links } = self;
+        let Self { starts, partners, weights } = self;
         // One past where each partner was last written.
         let (mut ends, mut read, mut kept) = (zeros::<usize>(starts.len())?, 0, 0);
         for end in &mut starts[1..] {
             let first = kept;
             for at in read..*end {
-                let link = links[at];
-                if ends[link.partner] > first {
-                    links[ends[link.partner] - 1].weight += link.weight;
+                let (partner, last) = (partners[at], &mut ends[partners[at] as usize]);
+                let (hi, lo) =
+                    (if weights.hi[at] == 0.0 { 1.0 } else { weights.hi[at] }, weights.lo[at]);
+                let (place, weight) = if *last > first {
+                    (*last - 1, TwoWord { hi, lo } + weights.get(*last - 1))
                 } else {
-                    (links[kept], ends[link.partner], kept) = (link, kept + 1, kept + 1);
+                    (partners[kept], *last, kept) = (partner, kept + 1, kept + 1);
+                    (kept - 1, TwoWord { hi, lo })
+                };
+                weights.hi[place] = weight.hi;
+                if weights.lo[place] != weight.lo {
+                    weights.lo[place] = weight.lo;
                 }
             }
             read = std::mem::replace(end, kept);
         }
-        links.truncate(kept);
-        links.shrink_to_fit();
+        partners.truncate(kept);
+        partners.shrink_to_fit();
+        for words in [&mut weights.hi, &mut weights.lo] {
+            words.truncate(kept);
+            words.shrink_to_fit();
+        }
         Ok(())
     }
 
+    /// An owner's partners, and their weights in float64.
     #[inline(always)]
-    pub fn of(&self, owner: usize) -> &[Link] {
-        &self.links[self.starts[owner]..self.starts[owner + 1]]
+    pub fn rounded(&self, owner: usize) -> impl ExactSizeIterator<Item = (usize, f64)> + Clone {
+        let span = self.starts[owner]..self.starts[owner + 1];
+        self.partners[span.clone()]
+            .iter()
+            .zip(&self.weights.hi[span])
+            .map(|(&partner, &weight)| (partner as usize, weight))
+    }
+
+    #[inline(always)]
+    pub fn of(&self, owner: usize) -> impl ExactSizeIterator<Item = Link> + Clone {
+        let span = self.starts[owner]..self.starts[owner + 1];
+        span.map(|at| Link { partner: self.partners[at] as usize, weight: self.weights.get(at) })
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (usize, Link)> + Clone {
-        let owners = 0..self.starts.len() - 1;
-        owners.flat_map(|owner| self.of(owner).iter().map(move |&link| (owner, link)))
+        (0..self.starts.len() - 1).flat_map(|owner| self.of(owner).map(move |link| (owner, link)))
     }
 
     pub fn len(&self) -> usize {
-        self.links.len()
+        self.partners.len()
     }
 }

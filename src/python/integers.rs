@@ -1,5 +1,6 @@
 //! Codes for a column of integers that is a category, such as ids.
 
+use compact_str::ToCompactString;
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 
@@ -52,8 +53,12 @@ pub fn integer_codes<'py>(
 ) -> PyResult<(Bound<'py, PyArray1<u32>>, PyField)> {
     let (py, values) = (values.py(), values.as_slice()?);
     let (codes, levels) = py.detach(|| factorise(values))?;
-    let entries = levels.iter().map(|level| Some(level.to_string())).collect();
-    let dictionary =
-        Dictionary { entries, has_numbers: true, ..Dictionary::new(Source::Unordered) };
+    let entries = levels.iter().map(|level| Some(level.to_compact_string())).collect();
+    let dictionary = Dictionary {
+        entries,
+        has_numbers: true,
+        is_tidy: true,
+        ..Dictionary::new(Source::Unordered)
+    };
     Ok((codes.into_pyarray(py), PyField(Field::Codes(dictionary.into()))))
 }

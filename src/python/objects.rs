@@ -37,7 +37,7 @@ impl PyField {
         for level in &levels {
             let value = Value::of(level)?;
             let name = value.level(level, &mut dictionary)?;
-            dictionary.entries.push(name);
+            dictionary.entries.push(name.map(Into::into));
         }
         Ok(Self(Field::Codes(dictionary.into())))
     }
@@ -152,7 +152,7 @@ fn read_codes(
         }
         out.push(value.level(&object, &mut dictionary)?.map_or(GAP, |name: String| {
             let place = *places.entry(name).or_insert_with_key(|name| {
-                dictionary.entries.push(Some(name.clone()));
+                dictionary.entries.push(Some(name.into()));
                 dictionary.entries.len() - 1
             });
             (place as f64).into()

@@ -10,27 +10,33 @@ use faer::Mat;
 
 use super::reduced::Reduced;
 use crate::error::Result;
-use crate::kernels::{RoundedCholesky, TwoWord, TwoWordVec, Workers, vectorised};
+use crate::kernels::{RoundedCholesky, SparseCholesky, TwoWord, TwoWordVec, Workers, vectorised};
 use crate::moments::{LevelMoments, Link, MOST_FEATURES, owns};
 
 /// A level that keeps less of its weight than this, given the others, depends on them.
 const LEAST_PIVOT: f64 = 1e-9;
 /// Each search for a dependence costs a solve, so no more than these are made.
 const MOST_PROBES: usize = 200;
+/// The columns that share one pass over the links.
+pub const BAND: usize = 4;
 const NOWHERE: usize = usize::MAX;
 
 pub struct Network {
     pub state: Arc<LevelMoments>,
     /// The levels' columns, with the largest category first.
     pub categories: Vec<Range<usize>>,
-    /// For each of the state's columns, its place in `reduced`.
-    places: Vec<usize>,
     reduced: Reduced,
     /// The places that are not pinned.
     free: Vec<usize>,
-    factor: Option<RoundedCholesky>,
+    method: Method,
     /// False if the search for dependences gave up, so that `rank` is too high.
     pub knows_rank: bool,
+}
+
+enum Method {
+    Dense(RoundedCholesky),
+    Sparse(SparseCholesky),
+    Iterative,
 }
 
 impl Network {
@@ -40,32 +46,13 @@ impl Network {
         workers: &Workers,
     ) -> Result<Self> {
         categories.sort_by(|a, b| owns(b, a).cmp(&owns(a, b)));
-        let (rest, mut places) =
-            (categories[1..].iter().cloned().flatten(), vec![NOWHERE; state.width()]);
-        rest.clone().enumerate().for_each(|(place, level)| places[level] = place);
-        let (mut reduced, mut ties) = (Reduced::zeros(rest.clone().count()), Vec::new());
-        let placed = |level: usize| {
-            let links =
-                state.links.of(level).iter().map(|link| (places[link.partner], link.weight));
-            links.filter(|&(place, _)| place != NOWHERE)
-        };
-        for level in categories[0].clone() {
-            ties.clear();
-            ties.extend(placed(level));
-            reduced.eliminate(state.weights.get(level), &ties)?;
-        }
-        for level in rest {
-            reduced
-                .links
-                .extend(placed(level).map(|(place, weight)| (places[level], place, weight.hi)));
-        }
+        let reduced = Reduced::new(state.clone(), &categories);
         let mut network = Self {
             state,
             categories,
-            places,
             reduced,
             free: Vec::new(),
-            factor: None,
+            method: Method::Iterative,
             knows_rank: true,
         };
         network.pin(workers)?;
@@ -78,7 +65,7 @@ impl Network {
 
     /// How many more effects are unknown than the one for each further category.
     pub fn spare_levels(&self) -> usize {
-        (self.reduced.diagonal.len() - self.free.len()).saturating_sub(self.categories.len() - 1)
+        (self.reduced.size() - self.free.len()).saturating_sub(self.categories.len() - 1)
     }
 
     /// Between two categories, each connected set has one effect too many. More categories can
@@ -89,7 +76,7 @@ impl Network {
                 .iter()
                 .map(|larger| self.one_of_each_set(larger, category));
             let pinned = each.max_by_key(Vec::len).unwrap_or_default();
-            let places = category.clone().map(|level| self.places[level]);
+            let places = category.clone().map(|level| self.reduced.places[level]);
             let is_free = |&place: &usize| {
                 self.reduced.diagonal[place] > 0.0 && pinned.binary_search(&place).is_err()
             };
@@ -97,10 +84,16 @@ impl Network {
             workers.check()?;
         }
         let is_pair = self.categories.len() <= 2;
-        if self.free.len() <= MOST_FEATURES && self.reduced.is_quick_to_form() {
+        let is_small = self.free.len() <= MOST_FEATURES;
+        if is_pair
+            && (is_small || !self.reduced.is_quick_to_solve(&self.free, workers)?)
+            && let Some(factor) = self.reduced.sparse_factor(&self.free, workers)?
+        {
+            self.method = Method::Sparse(factor);
+        } else if is_small && self.reduced.is_quick_to_form() {
             let factor = self.reduced.factor(&self.free, LEAST_PIVOT, workers)?;
             if !is_pair || factor.basis.len() == self.free.len() {
-                (self.free, self.factor) = (factor.basis.clone(), Some(factor));
+                (self.free, self.method) = (factor.basis.clone(), Method::Dense(factor));
             }
         } else if !is_pair {
             self.knows_rank = self.pin_by_probes(workers)?;
@@ -110,7 +103,7 @@ impl Network {
 
     /// In order, the place of the best linked level of `smaller` in each connected set.
     fn one_of_each_set(&self, larger: &Range<usize>, smaller: &Range<usize>) -> Vec<usize> {
-        let first = self.places[smaller.start];
+        let first = self.reduced.places[smaller.start];
         let (mut parents, diagonal) =
             (Vec::from_iter(0..smaller.len()), &self.reduced.diagonal[first..]);
         let root = |parents: &mut [usize], mut at: usize| {
@@ -119,15 +112,22 @@ impl Network {
             }
             at
         };
+        let mut sets = smaller.len();
         for level in larger.clone() {
-            let links =
-                self.state.links.of(level).iter().filter(|link| smaller.contains(&link.partner));
-            links.map(|link| link.partner - smaller.start).reduce(|a, b| {
-                let (a, b) = (root(&mut parents, a), root(&mut parents, b));
-                let best = if diagonal[b] > diagonal[a] { b } else { a };
-                (parents[a], parents[b]) = (best, best);
-                best
-            });
+            if sets == 1 {
+                break;
+            }
+            let partners = self.state.links.rounded(level).map(|(partner, _)| partner);
+            partners
+                .filter(|partner| smaller.contains(partner))
+                .map(|partner| partner - smaller.start)
+                .reduce(|a, b| {
+                    let (a, b) = (root(&mut parents, a), root(&mut parents, b));
+                    sets -= usize::from(a != b);
+                    let best = if diagonal[b] > diagonal[a] { b } else { a };
+                    (parents[a], parents[b]) = (best, best);
+                    best
+                });
         }
         (0..smaller.len()).filter(|&at| parents[at] == at).map(|at| first + at).collect()
     }
@@ -151,31 +151,57 @@ impl Network {
         Ok(false)
     }
 
-    /// The effects, to float64's digits, whose sums by level are `sums`.
-    pub fn solve(&self, sums: &[f64], workers: &Workers) -> Result<Vec<f64>> {
-        let (LevelMoments { links, weights, .. }, largest) =
-            (&*self.state, self.categories[0].clone());
-        let rest = self.categories[1..].iter().cloned().flatten();
-        let (mut effects, mut others) = (vec![0.0; sums.len()], sums.to_vec());
+    /// Whether `solve` keeps ten digits, which a tolerance or a long chain of levels could cost.
+    pub fn is_accurate(&self) -> bool {
+        !matches!(self.method, Method::Iterative) && self.free.len() <= MOST_FEATURES
+    }
+
+    /// For up to `BAND` columns, the effects, to float64's digits, whose sums by level are theirs.
+    pub fn solve(&self, columns: &[&[f64]], workers: &Workers) -> Result<Vec<Vec<f64>>> {
+        let (LevelMoments { links, weights, .. }, places) = (&*self.state, &self.reduced.places);
+        let (largest, rest) =
+            (self.categories[0].clone(), self.categories[1..].iter().cloned().flatten());
+        let sums = |level: usize| -> [f64; BAND] {
+            std::array::from_fn(|j| columns.get(j).map_or(0.0, |sums| sums[level]))
+        };
+        let mut others: Vec<_> = rest.clone().map(sums).chain([[0.0; BAND]]).collect();
         for level in largest.clone() {
-            effects[level] = sums[level] / weights.hi[level];
-            links
-                .of(level)
-                .iter()
-                .for_each(|link| others[link.partner] -= link.weight.hi * effects[level]);
+            let means = sums(level).map(|sum| sum / weights.hi[level]);
+            for (partner, shared) in links.rounded(level) {
+                others[places[partner]]
+                    .iter_mut()
+                    .zip(means)
+                    .for_each(|(sum, mean)| *sum -= shared * mean);
+            }
         }
-        if self.free.is_empty() {
-            return Ok(effects);
+        let mut effects = vec![Vec::new(); columns.len()];
+        for (j, effects) in effects.iter_mut().enumerate() {
+            let mut solved: Vec<_> = others.iter().map(|sums| sums[j]).collect();
+            match &self.method {
+                Method::Dense(factor) => factor.solve(&mut solved, effects),
+                Method::Sparse(factor) => {
+                    let mut own: Vec<_> = self.free.iter().map(|&place| solved[place]).collect();
+                    factor.solve(&mut own);
+                    solved.fill(0.0);
+                    self.free.iter().zip(own).for_each(|(&place, effect)| solved[place] = effect);
+                }
+                Method::Iterative => self.reduced.solve(&self.free, &mut solved, workers)?,
+            }
+            others.iter_mut().zip(&solved).for_each(|(own, &effect)| own[j] = effect);
+            *effects = vec![0.0; weights.len()];
+            rest.clone().zip(solved).for_each(|(level, effect)| effects[level] = effect);
         }
-        let mut solved: Vec<_> = rest.clone().map(|level| others[level]).collect();
-        match &self.factor {
-            Some(factor) => factor.solve(&mut solved, &mut others),
-            None => self.reduced.solve(&self.free, &mut solved, workers)?,
-        }
-        rest.zip(solved).for_each(|(level, effect)| effects[level] = effect);
         for level in largest {
-            let shared = links.of(level).iter().map(|link| link.weight.hi * effects[link.partner]);
-            effects[level] -= shared.sum::<f64>() / weights.hi[level];
+            let mut left = sums(level);
+            for (partner, shared) in links.rounded(level) {
+                left.iter_mut()
+                    .zip(others[places[partner]])
+                    .for_each(|(sum, effect)| *sum -= shared * effect);
+            }
+            effects
+                .iter_mut()
+                .zip(left)
+                .for_each(|(effects, sum)| effects[level] = sum / weights.hi[level]);
         }
         Ok(effects)
     }
@@ -188,7 +214,7 @@ impl Network {
                 for category in &self.categories {
                     for level in category.clone() {
                         let mut own = self.state.weights.get(level) * effects[level];
-                        for &Link { partner, weight } in self.state.links.of(level) {
+                        for Link { partner, weight } in self.state.links.of(level) {
                             own += weight * effects[partner];
                             sums.set(partner, sums.get(partner) - weight * effects[level]);
                         }
@@ -204,16 +230,13 @@ impl Network {
         if self.free.len() > MOST_FEATURES {
             return Ok(None);
         }
-        let own = self
-            .factor
-            .is_none()
-            .then(|| self.reduced.factor(&self.free, 0.0, workers))
-            .transpose()?;
-        let Some(factor) = own.as_ref().or(self.factor.as_ref()) else { return Ok(None) };
+        let factor = match &self.method {
+            Method::Dense(factor) => factor,
+            _ => &self.reduced.factor(&self.free, 0.0, workers)?,
+        };
         let mut places = vec![NOWHERE; self.reduced.diagonal.len()];
         factor.basis.iter().enumerate().for_each(|(at, &place)| places[place] = at);
-        let places =
-            self.places.iter().map(|&place| *places.get(place).unwrap_or(&NOWHERE)).collect();
+        let places = self.reduced.places.iter().map(|&place| places[place]).collect();
         let mut leverage = Leverage {
             places,
             inverse: factor.inverse(workers)?,
@@ -249,11 +272,8 @@ impl Leverage {
         level: usize,
     ) -> impl Iterator<Item = (usize, f64)> + Clone {
         let share = move |weight: TwoWord| weight.hi / state.weights.hi[level];
-        let all = state
-            .links
-            .of(level)
-            .iter()
-            .map(move |link| (self.places[link.partner], share(link.weight)));
+        let all =
+            state.links.of(level).map(move |link| (self.places[link.partner], share(link.weight)));
         all.filter(|&(place, _)| place != NOWHERE)
     }
 

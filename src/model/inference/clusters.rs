@@ -1,17 +1,16 @@
 //! The sums for clustered errors, one way or two (Cameron, Gelbach and Miller 2011).
 
 use std::hash::Hash;
-use std::ops::Range;
 
 use ndarray::ArrayView2;
 use serde::{Deserialize, Serialize};
 
 use super::homes::Homes;
-use super::scores::Scores;
+use super::scores::{Chunk, Scores};
 use super::{Covariance, Meat};
-use crate::data::{Batch, IndexSet, Keys, NO_KEY};
+use crate::data::{Batch, IndexSet, Keys, NO_KEY, Name};
 use crate::error::{Result, reserve, zeros};
-use crate::kernels::{Cells, ColumnsMut, Triangle, Workers, vectorised};
+use crate::kernels::{Cells, ColumnsMut, Triangle, Workers, add_to_slots};
 use crate::model::Schema;
 use crate::moments::raw_products;
 use crate::settings::Settings;
@@ -19,7 +18,7 @@ use crate::settings::Settings;
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Clusterings {
     targets: usize,
-    ways: Vec<(Clusters<String>, Homes)>,
+    ways: Vec<(Clusters<Name>, Homes)>,
     /// With two ways, the rows that share both their clusters.
     cells: Clusters<[u32; 2]>,
     /// The products of the rows that are known to be alone in their cells, for each target.
@@ -39,22 +38,13 @@ impl<Key: Hash + Eq> Clusters<Key> {
         Ok(Self { sums: zeros(keys.len().saturating_mul(width))?, keys, width })
     }
 
-    /// `centred` and `factors` are held by row.
-    fn add_rows(&mut self, clusters: &[u32], centred: &[f64], factors: &[f64]) {
-        let (size, targets) = (centred.len() / clusters.len(), factors.len() / clusters.len());
-        let rows =
-            clusters.iter().zip(centred.chunks_exact(size).zip(factors.chunks_exact(targets)));
-        vectorised(
-            #[inline(always)]
-            || {
-                for (&cluster, (row, factors)) in rows.filter(|&(&cluster, _)| cluster != NO_KEY) {
-                    let sums = &mut self.sums[cluster as usize * self.width..][..self.width];
-                    for (sums, factor) in sums.chunks_exact_mut(size).zip(factors) {
-                        sums.iter_mut().zip(row).for_each(|(sum, x)| *sum += factor * x);
-                    }
-                }
-            },
-        );
+    /// `centred` is held by row.
+    fn add_rows(&mut self, clusters: &[u32], centred: &[f64], factors: &[Vec<f64>]) {
+        let size = centred.len() / clusters.len();
+        for (target, factors) in factors.iter().enumerate() {
+            let sums = &mut self.sums[(target * size).min(self.keys.len() * self.width)..];
+            add_to_slots(sums, self.width, clusters, factors, centred);
+        }
     }
 
     /// Adds the other's clusters, each under its key here. Returns their places.
@@ -117,14 +107,14 @@ impl Clusterings {
     pub fn of(
         scores: &Scores,
         (batch, schema): (&Batch, &Schema),
-        is_whole: bool,
         workers: &Workers,
     ) -> Result<Self> {
-        let (design, targets) = (scores.design, scores.targets());
+        let (design, targets, is_whole) = (scores.design, scores.targets(), scores.is_whole);
+        let weights = scores.rows.screen_unless_plain(workers)?;
+        let counts = |row: usize| weights.get(row).is_none_or(|&weight| weight > 0.0);
         let (size, mut ways, mut places) = (design.x().columns() + 1, Vec::new(), Vec::new());
         for groups in &batch.groups {
-            let Keys { names, of_rows } =
-                Keys::of(groups, "groups", |row| scores.counts[row], workers)?;
+            let Keys { names, of_rows } = Keys::of(groups, "groups", counts, workers)?;
             let homes = Homes::of(design.source, schema, &of_rows, workers)?;
             ways.push((Clusters::zeros(names, targets * size)?, homes));
             places.push(of_rows);
@@ -140,27 +130,27 @@ impl Clusterings {
                 lone_cells = scores.own_products(|row| of_rows[row] == NO_KEY, workers)?;
             }
         }
-        let by_row = |range: Range<usize>| {
-            let (mut values, origin) = (vec![0.0; range.len() * size], vec![0.0; range.len()]);
+        let by_row = |chunk: Chunk| {
+            let (mut values, origin) =
+                (vec![0.0; chunk.rows.len() * size], vec![0.0; chunk.rows.len()]);
             let out = ColumnsMut { values: &mut values, stride: size };
-            design.centred(range.clone())?.view().read(0..size, 0, &origin, out);
-            Ok((range, values))
+            design.centred(chunk.rows.clone())?.view().read(0..size, 0, &origin, out);
+            Ok((chunk, values))
         };
-        let factors = scores.factors.as_slice().unwrap_or_default();
-        workers.fold(design.chunks(0), by_row, |(range, centred)| {
-            let factors = &factors[range.start * targets..range.end * targets];
+        let add = |(Chunk { rows, factors, .. }, centred): (Chunk, Vec<f64>)| {
             for ((clusters, _), places) in ways.iter_mut().zip(&places) {
-                clusters.add_rows(&places[range.clone()], &centred, factors);
+                clusters.add_rows(&places[rows.clone()], &centred, &factors);
             }
-            of_rows.get(range).inspect(|places| cells.add_rows(places, &centred, factors));
-        })?;
+            of_rows.get(rows).inspect(|places| cells.add_rows(places, &centred, &factors));
+        };
+        scores.pass(0, by_row, add, workers)?;
         Ok(Self { targets, ways, cells, lone_cells })
     }
 
     pub fn add(&mut self, other: &Self) -> Result<()> {
         let mut places = Vec::new();
         for ((clusters, homes), (theirs, their_homes)) in self.ways.iter_mut().zip(&other.ways) {
-            let own = clusters.add(theirs, String::clone)?;
+            let own = clusters.add(theirs, Name::clone)?;
             homes.add(their_homes, &own);
             places.push(own);
         }

@@ -108,10 +108,17 @@ impl<'a> Design<'a> {
                 }
                 continue;
             }
-            vectorised(
-                #[inline(always)]
-                || column.iter_mut().for_each(|x| *x -= centre.lo[j]),
-            );
+            // Unless the column has a large offset, this is below its values' own rounding.
+            let low = centre.lo[j];
+            if low.abs()
+                > f64::EPSILON * self.covariance.gram.norm(j)
+                    / self.covariance.gram.weight.hi.sqrt()
+            {
+                vectorised(
+                    #[inline(always)]
+                    || column.iter_mut().for_each(|x| *x -= low),
+                );
+            }
             if let Some(absorbed) = &self.covariance.absorbed {
                 subtract_effects(&absorbed.effects[j], &levels, column);
             }

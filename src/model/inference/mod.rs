@@ -1,7 +1,7 @@
 //! How certain a fit is: errors, tests, intervals and each row's influence.
 //!
 //! The classical errors come from the state alone. The others take one more pass over the rows:
-//! `scores.rs` sums it, `meat.rs` is what a model keeps of it, and `sandwich.rs` makes the errors.
+//! `scores.rs` makes it, `meat.rs` is what a model keeps of it, and `sandwich.rs` makes the errors.
 
 mod clusters;
 mod constant;
@@ -15,6 +15,7 @@ mod interval;
 mod meat;
 mod notes;
 mod sandwich;
+mod score_sums;
 mod scores;
 mod serial;
 mod summary;
@@ -24,6 +25,6 @@ pub(super) use covariance::Covariance;
 pub use influence::Influence;
 pub use interval::{Interval, IntervalKind, critical_t};
 pub(super) use meat::Meat;
-pub use scores::ScoreSums;
+pub use score_sums::ScoreSums;
 pub use summary::{Folded, Summary};
 pub use wald::Wald;

@@ -3,12 +3,10 @@
 //! Under Bartlett's weights, they are the products of the scores' totals over every window of
 //! `lags + 1` rows, over that length. So their cost doesn't grow with the lags.
 
-use std::ops::Range;
-
 use ndarray::{Array2, ArrayView2, Axis, concatenate, s};
 use serde::{Deserialize, Serialize};
 
-use super::scores::{Scores, add_products};
+use super::scores::{Chunk, Scores, add_products};
 use crate::error::{Result, require_memory};
 use crate::kernels::{Triangle, Workers, chunks};
 use crate::moments::raw_products;
@@ -27,37 +25,32 @@ pub struct Serial {
 impl Serial {
     pub fn of(scores: &Scores, lags: usize, workers: &Workers) -> Result<Self> {
         let (design, size) = (scores.design, scores.design.x().columns() + 1);
-        require_memory(
-            (64 * lags)
-                .min(32 * scores.counts.len())
-                .saturating_mul(size * (scores.targets() + workers.threads())),
-        )?;
+        let held = (64 * lags).min(32 * scores.rows.len());
+        require_memory(held.saturating_mul(size * (scores.targets() + workers.threads())))?;
         let ends = vec![[(); 2].map(|()| Array2::zeros((size, 0))); scores.targets()];
         let is_exact = !design.covariance.is_well_conditioned();
         let mut total = Ok(Self { lags, is_exact, products: scores.no_products(), ends });
-        let of_chunk = |range: Range<usize>| {
+        let empty = Self { lags, is_exact, products: Vec::new(), ends: Vec::new() };
+        let of_chunk = |chunk: Chunk| {
             let counted: Vec<_> =
-                (0..range.len()).filter(|i| scores.counts[range.start + i]).collect();
-            let (centred, mut run) = (
-                design.centred(range.clone())?,
-                Self { lags, is_exact, products: Vec::new(), ends: Vec::new() },
-            );
-            for target in 0..scores.targets() {
-                let mut own = centred.clone();
-                scores.scale(&mut own, range.clone(), target, |_| true);
-                if counted.len() < range.len() {
-                    own = own.select(Axis(1), &counted);
-                }
-                run.products.push(run.window_products(own.view(), &workers.serial())?);
-                run.ends.push(ends_of([own.view(); 2], lags));
-            }
-            Ok(run)
+                (0..chunk.rows.len()).filter(|&i| chunk.weights[i] > 0.0).collect();
+            let of_target = |all: Array2<f64>| {
+                let own =
+                    if counted.len() < all.ncols() { all.select(Axis(1), &counted) } else { all };
+                Ok((
+                    empty.window_products(own.view(), &workers.serial())?,
+                    ends_of([own.view(); 2], lags),
+                ))
+            };
+            let (products, ends) = scores.of_each_target(&chunk, of_target)?.into_iter().unzip();
+            Ok(Self { products, ends, ..empty })
         };
-        workers.fold(design.chunks(8 * lags), of_chunk, |run| {
+        let add = |run: Self| {
             if let Ok(Err(error)) = total.as_mut().map(|total| total.add(&run, &workers.serial())) {
                 total = Err(error);
             }
-        })?;
+        };
+        scores.pass(8 * lags, of_chunk, add, workers)?;
         total
     }
 

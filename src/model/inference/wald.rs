@@ -166,7 +166,7 @@ impl Model {
         let gram = if categories.is_empty() {
             Gram::of(&state.select(&columns)?.0, self.settings.fit_intercept)
         } else {
-            Absorbed::new(state.clone(), categories, &columns, workers)?.gram
+            Absorbed::new(state, categories, &columns, workers)?.gram
         };
         let (mut inverse, mut whitened) =
             (Inverse::default(), crate::kernels::TwoWordVec::default());

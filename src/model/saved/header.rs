@@ -1,6 +1,7 @@
 //! The header of a saved file, frozen. Nothing here follows the model's own types: a field is
 //! never renamed or removed, and one that a later version adds has a default for the earlier files.
 
+use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize)]
@@ -164,7 +165,7 @@ pub enum Kind {
     Date,
     Duration,
     Category {
-        levels: Vec<String>,
+        levels: Vec<CompactString>,
         order: Order,
         are_numbers: bool,
         has_numbers: bool,
@@ -176,7 +177,7 @@ pub enum Kind {
 #[serde(rename_all = "lowercase")]
 pub enum Order {
     Sorted,
-    Declared(Vec<String>),
+    Declared(Vec<CompactString>),
     Disputed,
 }
 
