@@ -38,8 +38,9 @@ pub use descent::{Step, StopReason};
 pub use error::{Error, Result};
 pub use kernels::{Progress, SimdPath};
 pub use model::{
-    Fit, Folded, Influence, Interval, IntervalKind, Kind, Model, Observer, Path, Schema, ScoreSums,
-    Scores, Steps, Summary, Target, Unobserved, Wald, critical_t,
+    Fit, Fits, Folded, GroupLines, Influence, Interval, IntervalKind, Kind, Model, Observer, Path,
+    Rolling, Schema, ScoreSums, Scores, Steps, Summary, Target, Unobserved, Wald, Window,
+    critical_t,
 };
 pub use moments::{Moments, Partition, Route};
 pub use settings::{

@@ -32,6 +32,12 @@ pub enum Warning {
     )]
     Disconnected { count: usize, names: String },
     #[error(
+        "{count} of the {all} {parts} have coefficients that their rows can't identify, which are NaN. The \
+         first: {first}. Their rows are too few, or a column is constant or linearly dependent there. A \
+         ridge penalty, with alpha, gives them an answer."
+    )]
+    UnidentifiedFits { count: usize, all: usize, parts: &'static str, first: String },
+    #[error(
         "The descent stopped by {rule} after {steps} step(s), {distance} (tol is {tol:e}). {remedy}."
     )]
     Convergence { rule: &'static str, steps: usize, distance: String, tol: f64, remedy: String },

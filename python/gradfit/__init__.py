@@ -5,12 +5,14 @@ from types import ModuleType
 
 from gradfit._core import VERSION
 from gradfit._errors import ConvergenceWarning, DivergenceError, RankWarning
+from gradfit._fits import Fits
 from gradfit._regressor import Regressor, Step
 from gradfit._summary import Influence, Summary
 
 __all__ = [
     "ConvergenceWarning",
     "DivergenceError",
+    "Fits",
     "Influence",
     "RankWarning",
     "Regressor",

@@ -7,15 +7,14 @@ import numpy as np
 
 from gradfit import _core
 from gradfit._errors import InputTypeError
+from gradfit._groups import hidden_columns, open_labels, parts_of
 from gradfit._rows import check_indexes
 from gradfit._sources import open_source
-from gradfit._tables import Source, Table, is_scalar
+from gradfit._tables import Source, Table, column_names, is_scalar
 from gradfit._values import numeric_array
 
 # Stands in for a model that has no columns to match.
 _UNFITTED = _core.Regressor({})
-# A longer list is labels, one for each row, and not a list of columns.
-_MOST_PARTS = 8
 
 
 class Arguments(NamedTuple):
@@ -33,15 +32,6 @@ class Batch(NamedTuple):
     weights: Table | None
     groups: Sequence[Table] = ()
     splits: Sequence[Any] = ()
-
-
-def column_names(value: Any) -> list[str] | None:
-    """Return the names, if `value` names columns of X."""
-    if isinstance(value, str):
-        return [value]
-    is_list = isinstance(value, (list, tuple)) or type(value).__name__ == "Index"
-    is_names = is_list and len(value) > 0 and all(isinstance(name, str) for name in value)
-    return list(value) if is_names else None
 
 
 def named_columns(*arguments: Any) -> list[str]:
@@ -110,49 +100,6 @@ def _weights(source: Table | Source, sample_weight: Any) -> Table | None:
     return _companion(source, sample_weight, "sample_weight", _UNFITTED, False)
 
 
-def label_columns(value: Any, labels: Sequence[Any] | None = None) -> list[Any]:
-    """Split `groups` or `by` into its parts, each a column's name or labels."""
-    if value is None:
-        return []
-    if names := column_names(value):
-        # Two strings are names unless they are the labels of two rows, and more are labels.
-        if len(names) <= 2 if labels is None else set(names) <= set(labels) or len(names) == 1:
-            return names if len(set(names)) == len(names) else [value]
-        return [value]
-    is_list = isinstance(value, (list, tuple)) and len(value) > 0
-    parts = value if is_list and len(value) <= _MOST_PARTS else ()
-    is_split = any(hasattr(part, "shape") or isinstance(part, list) for part in parts)
-    return list(value) if is_split else [value]
-
-
-def hidden_columns(parts: list[Any], core: _core.Regressor, labels: Sequence[Any]) -> list[str]:
-    """Return the named columns that are no features, since `categorical` doesn't list them."""
-    hidden = [part for part in parts if isinstance(part, str) and part not in core.categorical]
-    if hidden and (positions := [j for j in core.categorical if isinstance(j, int)]):
-        raise ValueError(
-            f"categorical lists the position {positions[0]}, which is ambiguous, since {hidden[0]!r} "
-            f"may or may not count among X's features; list names instead, from {list(labels)}"
-        )
-    return hidden
-
-
-def open_labels(
-    source: Table | Source, parts: list[Any], argument: str
-) -> list[tuple[Source, int]]:
-    """Return the source and the position of each column of labels."""
-    columns = []
-    for part in parts:
-        own = source if isinstance(part, str) else open_source(part, argument, by_column=True)
-        if isinstance(own, Table) or (isinstance(part, str) and own.labels is None):
-            raise InputTypeError(
-                f"{argument} is {part!r:.60}, but only a frame's columns can be named; "
-                f"pass X as a frame, or {argument} as a label for each row"
-            )
-        named = _core.positions_of([part], own.labels or [], argument) if own is source else None
-        columns += [(own, j) for j in named or range(own.shape[1])]
-    return columns
-
-
 def read_features(
     X: Any, core: _core.Regressor, sample_weight: Any = None
 ) -> tuple[Table, Table | None]:
@@ -180,9 +127,12 @@ def read_batch(
     *,
     exact: bool = False,
     groups: Any = None,
-    argument: str = "groups",
+    without: Sequence[str] = (),
 ) -> Batch:
-    """Match the columns to any that `core` has. With `exact`, a frame may have no others."""
+    """Match the columns to any that `core` has. With `exact`, a frame may have no others.
+
+    The columns named in `without` are no features.
+    """
     source = open_source(X, "X", by_column=core.expects_categories)
     if y is None:
         raise ValueError("Regressor requires y to be passed, but the target y is None")
@@ -190,14 +140,13 @@ def read_batch(
         check_indexes({"X": X, "y": y, "sample_weight": sample_weight})
     targets, weights = _companion(source, y, "y", core, exact), _weights(source, sample_weight)
     if groups is None:
-        return Batch(_features(source, core, y, sample_weight, exact=exact), targets, weights)
-    parts = label_columns(groups, source.labels)
-    if len(parts) == 1 and len(names := column_names(groups) or []) == 2 != source.shape[0]:
-        parts = names
+        return Batch(
+            _features(source, core, y, sample_weight, without, exact=exact), targets, weights
+        )
+    parts = parts_of(groups, source)
     for part in parts:
-        check_indexes({"X": X, argument: part})
-    keys = [own.table([j], [0]) for own, j in open_labels(source, parts, argument)]
-    hidden = hidden_columns(parts, core, source.labels or []) or None
-    return Batch(
-        _features(source, core, y, sample_weight, hidden, exact=exact), targets, weights, keys
-    )
+        check_indexes({"X": X, "groups": part})
+    keys = [labels.table() for labels in open_labels(source, parts, "groups")]
+    hidden = hidden_columns(parts, core, source.labels or [])
+    x = _features(source, core, y, sample_weight, hidden, exact=exact)
+    return Batch(x, targets, weights, keys)

@@ -11,17 +11,10 @@ import dask
 import numpy as np
 
 from gradfit import _core
-from gradfit._batches import (
-    Arguments,
-    Batch,
-    column_names,
-    hidden_columns,
-    label_columns,
-    named_columns,
-    read_batch,
-)
+from gradfit._batches import Arguments, Batch, named_columns, read_batch
+from gradfit._groups import hidden_columns, parts_of
 from gradfit._dask_graphs import is_frame, narrowed, optimised, shuffles
-from gradfit._tables import Floats, is_scalar, library_of
+from gradfit._tables import Floats, column_names, is_scalar, library_of
 
 _MERGES_AT_ONCE = 8
 _REMEDY = (
@@ -184,7 +177,7 @@ def gather(
     """Return a model, not yet solved, of all the rows. Their columns must suit `earlier`."""
     X, labels = arguments.X, _labels(arguments.X)
     used = named_columns(arguments.y, arguments.sample_weight)
-    used += hidden_columns(label_columns(arguments.groups), earlier, labels)
+    used += hidden_columns(parts_of(arguments.groups), earlier, labels)
     columns = (X.shape[1] if X.ndim == 2 else 1) - len(used)
     if columns > _core.MOST_FEATURES:
         raise ValueError(
@@ -214,7 +207,7 @@ def _reduce(
     merge: Callable[..., Any],
 ) -> Any:
     """Visit the batch of each partition, and merge the results in order."""
-    labels, groups = _labels(given.X), label_columns(given.groups)
+    labels, groups = _labels(given.X), parts_of(given.groups)
     X, *others = optimised(given.X, given.y, given.sample_weight, *groups)
     names = ["y", "sample_weight", *(f"groups[{i}]" for i in range(len(groups)))]
     arguments = dict(zip(names, others, strict=True))

@@ -6,6 +6,7 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from numpy.typing import NDArray
 
 from gradfit import _core
 from gradfit._errors import InputTypeError
@@ -101,6 +102,11 @@ class Frame(Source):
         return _numbers(
             series.cast(nw.Float64).to_native() if dtype == nw.Decimal else native, label
         )
+
+    def values_at(self, j: int, rows: NDArray[np.intp]) -> NDArray[Any]:
+        series = nw.from_native(self._native(j), series_only=True)[rows]
+        is_plain = series.dtype.is_numeric() or not getattr(series.dtype, "time_zone", True)
+        return series.to_numpy() if is_plain else np.fromiter(series.to_list(), object)
 
     def _refuse_odd_kinds(self, first: Any, j: int) -> None:
         kind, library = (

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from gradfit import _core
-from gradfit._batches import Arguments, column_names, read_batch
+from gradfit._batches import Arguments, read_batch
 from gradfit._errors import InputTypeError
 from gradfit._progress import Reporter
-from gradfit._tables import is_scalar, library_of
+from gradfit._tables import column_names, is_scalar, library_of
 
 _BATCH_ROWS = 1 << 17
 

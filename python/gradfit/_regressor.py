@@ -8,14 +8,16 @@ import inspect
 import os
 import threading
 from collections.abc import Iterator, Sequence
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gradfit import _core, _lazy, _saving, _sklearn
+from gradfit import _core, _fits, _lazy, _saving, _sklearn
 from gradfit._batches import Arguments, Batch, read_batch, read_features
 from gradfit._errors import DivergenceError, NotFittedError, UnsolvedDivergenceError
+from gradfit._fits import Fits
 from gradfit._folds import Path, with_splits
 from gradfit._progress import Reporter
 from gradfit._sources import is_lazy, is_record
@@ -239,6 +241,40 @@ class Regressor:
             core.vet(False, "batches")
             merged._fitted, merged._is_unread = core, True
         return merged
+
+    def fit_groups(self, X: Any, y: Any, by: Any, sample_weight: Any = None) -> Fits:
+        """Return a fit for each group, in the order of its sorted keys. The model is left alone.
+
+        `by` is a label for each row, or the names of one or more columns, which are then no features.
+        """
+        return _fits.of_groups(vars(self), X, y, sample_weight, by)
+
+    def fit_rolling(
+        self,
+        X: Any,
+        y: Any,
+        window: int | timedelta | None,
+        sample_weight: Any = None,
+        *,
+        by: Any = None,
+        on: Any = None,
+        min_rows: int | None = None,
+    ) -> Fits:
+        """Return a fit for each row, on the window that ends there. The model is left alone.
+
+        Parameters
+        ----------
+        window : int, None or timedelta
+            A count of rows, all the rows so far, or a span of the dates in `on`.
+        by : labels or column names, optional
+            Keeps each window within its row's group.
+        on : dates or a column's name, optional
+            They must be in order within each group.
+        min_rows : int, optional
+            A window with fewer rows that count is NaN. By default, a counted window's length, and
+            else the number of parameters.
+        """
+        return _fits.of_windows(vars(self), X, y, sample_weight, window, by, on, min_rows)
 
     def iter_steps(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[Step]:
         """Yield each step of the descent that `fit` would take, from the start (iteration 0).

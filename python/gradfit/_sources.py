@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gradfit import _core
 from gradfit._errors import InputTypeError
@@ -34,6 +35,9 @@ class Records(Source):
         )
         return array_values(array), fields
 
+    def values_at(self, j: int, rows: NDArray[np.intp]) -> NDArray[Any]:
+        return np.fromiter((self._data[row][self.labels[j]] for row in rows), object)
+
 
 class Columns(Source):
     """A dict of columns."""
@@ -54,6 +58,10 @@ class Columns(Source):
         if getattr(values, "ndim", 1) != 1:
             raise ValueError(f"{label} must have one dimension, got shape {values.shape}")
         return column_of(values, label, is_category)
+
+    def values_at(self, j: int, rows: NDArray[np.intp]) -> NDArray[Any]:
+        own = open_source(self._data[j], self.describe(j), by_column=True)
+        return cast("Source", own).values_at(0, rows)
 
 
 def _is_column(value: Any) -> bool:
@@ -107,7 +115,7 @@ def _refuse(data: Any, argument: str) -> None:
         )
     elif "GroupBy" in kind:
         advice = (
-            f"a {kind}. For a model of each group, fit each of its frames in a loop. For one model "
+            f"a {kind}. For a fit to each group, call fit_groups(frame, y, by=key). For one model "
             "with an effect for each group, pass the frame, and list the key in categorical"
         )
     elif library_of(data) == "dask":

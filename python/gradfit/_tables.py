@@ -66,6 +66,11 @@ class Source:
         table.library = "" if self.flat else self.library
         return table
 
+    def values_at(self, j: int, rows: NDArray[np.intp]) -> NDArray[Any]:
+        """Return some of a column's values, as they came."""
+        values: NDArray[Any] = np.asarray(self._data[rows, j])
+        return values
+
     def describe(self, j: int) -> str:
         if self.labels is None and self.flat:
             return self.argument
@@ -89,6 +94,15 @@ def library_of(data: object) -> str:
     """Name the library of a container, or of its base class, without importing any."""
     packages = (cls.__module__.partition(".")[0] for cls in type(data).__mro__)
     return next((package for package in packages if package in _LIBRARIES), "")
+
+
+def column_names(value: Any) -> list[str] | None:
+    """Return the names, if `value` names columns of X."""
+    if isinstance(value, str):
+        return [value]
+    is_list = isinstance(value, (list, tuple)) or type(value).__name__ == "Index"
+    is_names = is_list and len(value) > 0 and all(isinstance(name, str) for name in value)
+    return list(value) if is_names else None
 
 
 def is_scalar(data: object) -> bool:

@@ -43,7 +43,7 @@ impl<'a> Batch<'a> {
         Ok(Self { x, y, weights, groups: Vec::new(), splits: Vec::new() })
     }
 
-    /// For clusters and for cross-validation.
+    /// For clusters, for cross-validation and for a fit to each group.
     pub fn with_groups(self, groups: Vec<Table<'a>>, splits: Vec<Split>) -> Result<Self> {
         groups.iter().try_for_each(|groups| self.x.check_length("groups", groups))?;
         let is_valid = |rows: &Vec<usize>| {
@@ -74,7 +74,7 @@ impl<'a> Batch<'a> {
 }
 
 impl Table<'_> {
-    fn check_length(&self, argument: &'static str, other: &Table) -> Result<()> {
+    pub(crate) fn check_length(&self, argument: &'static str, other: &Table) -> Result<()> {
         if other.rows() == self.rows() {
             return Ok(());
         }

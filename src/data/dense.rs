@@ -126,14 +126,14 @@ impl<'a> Dense<'a> {
         });
     }
 
-    /// Reads every column of some rows, which must be in order.
+    /// Reads every column of some rows.
     pub(super) fn read_picked(&self, picked: &[usize], origin: &[f64], mut out: ColumnsMut) {
         for Strip { columns, pieces, .. } in &self.strips {
             let mut done = 0;
             while let Some(&first) = picked.get(done) {
                 let (span, cells) = &pieces[pieces.partition_point(|(span, _)| span.end <= first)];
                 let rows = &picked[done..];
-                let rows = &rows[..rows.partition_point(|&row| row < span.end)];
+                let rows = &rows[..rows.iter().take_while(|row| span.contains(row)).count()];
                 let out = out.at(done, columns.start);
                 cells.read_picked(rows, span.start, &origin[columns.clone()], out);
                 done += rows.len();

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Dictionary, Field, Name, Table};
+use super::{Dictionary, Field, Levels, Name, Table, factorise};
 use crate::error::{Error, Result, zeros};
 use crate::kernels::{Workers, chunks};
 
@@ -91,4 +91,59 @@ impl Keys {
         }
         Ok(Self { names, of_rows })
     }
+}
+
+/// Each row's place among the sorted combinations of some columns of labels, and how many there
+/// are. A row that lacks a label has `NO_KEY`.
+pub fn sorted_keys(columns: &[Table], workers: &Workers) -> Result<(Vec<u32>, usize)> {
+    let Some((labels, earlier)) = columns.split_last() else { return Ok((Vec::new(), 1)) };
+    let (mut keys, mut count) = (zeros(labels.rows())?, 0);
+    let mut places = Vec::new();
+    if let Some(dictionary) = labels.dictionary() {
+        let mut is_used = vec![dictionary.is_tidy; dictionary.entries.len()];
+        if !dictionary.is_tidy {
+            labels.visit_labels(0..labels.rows(), |_, entry| {
+                entry.into_iter().for_each(|entry| is_used[entry] = true)
+            });
+        }
+        let levels = Levels::of(dictionary, &is_used);
+        let mut find = levels.finder();
+        let place = |entry: &Option<Name>| {
+            entry.as_deref().and_then(&mut find).and_then(|place| u32::try_from(place).ok())
+        };
+        (places, count) = (dictionary.entries.iter().map(place).collect(), levels.names().len());
+    }
+    workers.for_each(labels.chunks_of(&mut keys, 1), |(rows, keys)| {
+        labels.visit_labels(rows.clone(), |row, entry| {
+            keys[row - rows.start] = entry.and_then(|entry| places[entry]).unwrap_or(NO_KEY)
+        });
+        Ok(())
+    })?;
+    if earlier.is_empty() {
+        return Ok((keys, count));
+    }
+    let (mut pairs, width) = (zeros(keys.len())?, i64::try_from(count).unwrap_or(0));
+    for ((pair, first), &second) in
+        pairs.iter_mut().zip(sorted_keys(earlier, workers)?.0).zip(&keys)
+    {
+        *pair = if first.max(second) == NO_KEY {
+            -1
+        } else {
+            i64::from(first) * width + i64::from(second)
+        };
+    }
+    let (mut keys, pairs) = factorise(&pairs)?;
+    let gaps = u32::from(pairs.first() == Some(&-1));
+    keys.iter_mut().for_each(|key| *key = key.wrapping_sub(gaps));
+    Ok((keys, pairs.len() - gaps as usize))
+}
+
+/// A row's label in each column, unless it lacks one.
+pub fn key_names(columns: &[Table], row: usize) -> Option<Vec<Name>> {
+    let name = |labels: &Table| {
+        let mut found = None;
+        labels.visit_labels(row..row + 1, |_, entry| found = entry);
+        labels.dictionary()?.entries[found?].clone()
+    };
+    columns.iter().map(name).collect()
 }

@@ -20,7 +20,7 @@ pub struct Rows<'a> {
     /// The largest weight as it is read, or 0 where its row might not count.
     pub heaviest: f64,
     drop_missing: bool,
-    /// The tables' rows that these are, in order, if they are not all of them.
+    /// The tables' rows that these are, if they are not all of them.
     picked: Option<&'a [usize]>,
     /// Categories that X leaves out, but whose gaps drop a row all the same.
     hidden: &'a [Indicators<'a>],
@@ -74,10 +74,15 @@ impl<'a> Rows<'a> {
         Self { weights: None, heaviest: 1.0, ..Self::screened(x, y, y) }
     }
 
-    /// Only some of the rows, which must be in order. Moments can be gathered from them.
+    /// Only some of the rows. Moments can be gathered from them.
     pub fn part(&self, picked: &'a [usize]) -> Self {
         let heaviest = if self.is_weighted() { 0.0 } else { self.heaviest };
         Self { picked: Some(picked), heaviest, ..*self }
+    }
+
+    /// Some rows that are known to count, with another y.
+    pub fn counted(&self, picked: &'a [usize], y: &'a Table<'a>) -> Self {
+        Self { y, drop_missing: false, groups: &[], ..self.part(picked) }
     }
 
     /// The same rows with another X, if there is one.

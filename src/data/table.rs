@@ -123,11 +123,11 @@ impl Table<'_> {
     }
 
     /// The chunks, each with its part of an output that has `width` entries a row.
-    pub(crate) fn chunks_of<'o>(
+    pub(crate) fn chunks_of<'o, T: Send>(
         &self,
-        mut out: &'o mut [f64],
+        mut out: &'o mut [T],
         width: usize,
-    ) -> impl ExactSizeIterator<Item = (Range<usize>, &'o mut [f64])> + Send + use<'o> {
+    ) -> impl ExactSizeIterator<Item = (Range<usize>, &'o mut [T])> + Send + use<'o, T> {
         self.chunks().map(move |range| {
             let part = out.split_off_mut(..range.len() * width).unwrap_or_default();
             (range, part)
@@ -186,7 +186,7 @@ impl Table<'_> {
         }
     }
 
-    /// Like `read`, for every column of some rows, which must be in order.
+    /// Like `read`, for every column of some rows.
     pub(crate) fn read_picked(&self, picked: &[usize], origin: &[f64], out: ColumnsMut) {
         match &self.storage {
             Storage::Dense(dense) => dense.read_picked(picked, origin, out),
@@ -269,6 +269,12 @@ impl Table<'_> {
             Storage::Dense(dense) => dense.of_columns(columns).try_into(),
             Storage::Sparse(sparse) => Ok(sparse.of_columns(columns)?.into()),
         }
+    }
+
+    /// One column, with its label.
+    pub(crate) fn of_column(&self, column: usize) -> Result<Table<'_>> {
+        let labels = self.labels.as_ref().map(|labels| vec![labels[column].clone()]);
+        Ok(Table { labels, ..self.of_columns(&[column])? })
     }
 
     pub(crate) fn prefetch(&self, rows: Range<usize>, ahead: &mut Prefetch) {

@@ -7,6 +7,7 @@ mod distributions;
 mod exact_products;
 #[cfg(all(target_os = "linux", feature = "python", not(test)))]
 mod huge_pages;
+mod lanes;
 mod narrow;
 mod panels;
 mod prefetch;
@@ -31,6 +32,7 @@ pub use cell::{Cell, Precision};
 pub use cells::Cells;
 pub use distributions::{critical_t, f_tail, two_sided_p};
 pub use exact_products::ExactProducts;
+pub use lanes::Lanes;
 pub use narrow::{Lines, Narrow};
 pub use prefetch::Prefetch;
 pub use products::{Products, dot};

@@ -2,8 +2,11 @@
 
 use pulp::{Simd, WithSimd};
 
-use super::prefetch::{fetch, fetch_near};
+use super::prefetch::fetch_near;
 use super::{Prefetch, SimdPath, vectorised};
+
+/// How many rows ahead a slot's sums are fetched.
+const AHEAD: usize = 12;
 
 /// In two words. Every row is `width` values, a whole number of cache lines.
 pub struct Scatter<'a> {
@@ -43,18 +46,18 @@ impl Scatter<'_> {
         /// Sums larger than this are seldom in cache.
         const CACHED: usize = 1 << 16;
 
-        if self.sums.len() > CACHED {
-            for &slot in self.slots {
-                let first = self.sums.as_ptr().addr() + 16 * width * slot;
-                (0..16 * width.min(16)).step_by(64).for_each(|line| fetch(first + line));
-            }
-        }
+        let (is_cached, first, bytes) =
+            (self.sums.len() <= CACHED, self.sums.as_ptr().addr(), 16 * width);
         let (width, sums) = (width / S::F64_LANES, S::as_mut_simd_f64s(self.sums).0);
         let (highs, lows) = (S::as_simd_f64s(self.terms[0]).0, S::as_simd_f64s(self.terms[1]).0);
         let mut ahead = std::mem::take(self.ahead);
-        for (&slot, (high, low)) in
-            self.slots.iter().zip(highs.chunks_exact(width).zip(lows.chunks_exact(width)))
-        {
+        let rows = self.slots.iter().zip(highs.chunks_exact(width).zip(lows.chunks_exact(width)));
+        for (i, (&slot, (high, low))) in rows.enumerate() {
+            if let Some(later) = self.slots.get(i + AHEAD).filter(|_| !is_cached) {
+                (0..bytes.min(256))
+                    .step_by(64)
+                    .for_each(|line| fetch_near(first + bytes * later + line));
+            }
             ahead.tick();
             let (sums, errors) = sums[2 * width * slot..][..2 * width].split_at_mut(width);
             for ((sum, errors), (&high, &low)) in
@@ -77,8 +80,6 @@ impl Scatter<'_> {
 /// Adds each of the `rows`, times its factor, to the sums at `stride` times its slot, in float64.
 /// A slot past the end is skipped.
 pub fn add_to_slots(sums: &mut [f64], stride: usize, slots: &[u32], factors: &[f64], rows: &[f64]) {
-    const AHEAD: usize = 8;
-
     let (size, first) = (rows.len() / slots.len(), sums.as_ptr().addr());
     vectorised(
         #[inline(always)]

@@ -38,6 +38,16 @@ impl TwoWord {
         Self { hi, lo: small - (hi - large) }
     }
 
+    /// `self + a * b`, with an error relative to its terms, in two thirds of the work.
+    #[inline(always)]
+    #[must_use]
+    pub fn plus_product(self, a: Self, b: Self) -> Self {
+        let product = Self::product_of(a.hi, b.hi);
+        let sum = Self::sum_of(self.hi, product.hi);
+        let low = a.hi.mul_add(b.lo, a.lo.mul_add(b.hi, product.lo));
+        Self::ordered_sum(sum.hi, sum.lo + (self.lo + low))
+    }
+
     /// The square root, and 0 for 0.
     #[inline(always)]
     pub fn sqrt(self) -> Self {

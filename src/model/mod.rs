@@ -11,6 +11,7 @@ mod fit;
 mod folds;
 mod inference;
 mod kinds;
+mod many;
 mod path;
 mod penalty;
 mod predict;
@@ -31,6 +32,7 @@ pub use inference::{
     Folded, Influence, Interval, IntervalKind, ScoreSums, Summary, Wald, critical_t,
 };
 pub use kinds::Kind;
+pub use many::{Fits, GroupLines, Rolling, Window};
 pub use path::Path;
 pub use predict::Scores;
 pub use schema::{Schema, Target};

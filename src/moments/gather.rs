@@ -227,7 +227,7 @@ fn about_the_means(
     Ok(gathered)
 }
 
-fn centred(sums: &Sums, origin: &[f64], rows: &Rows) -> Moments {
+pub(super) fn centred(sums: &Sums, origin: &[f64], rows: &Rows) -> Moments {
     let weight = sums.products[(0, 0)];
     let totals: Vec<TwoWord> = (0..rows.columns()).map(|j| sums.products[(j + 1, 0)]).collect();
     let offsets: Vec<TwoWord> = totals.iter().map(|&total| total / weight).collect();

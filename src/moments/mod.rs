@@ -9,6 +9,7 @@ mod parts;
 mod passes;
 mod residuals;
 mod rounding;
+mod running;
 mod state;
 
 use ndarray::Array1;
@@ -19,6 +20,7 @@ pub use links::{Link, Links, owns};
 pub use parts::Partition;
 pub use passes::{raw_products, rough_products};
 pub use rounding::{RESOLUTION, Rounding};
+pub use running::{Reader, Running};
 pub use state::{KeptRows, State};
 
 use crate::kernels::{Triangle, TwoWord, TwoWordVec, contiguous, vectorised};
@@ -49,6 +51,22 @@ impl Moments {
     /// A generous bound on the memory to gather moments of this shape on some threads and solve them.
     pub fn working_bytes(features: usize, columns: usize, threads: usize) -> usize {
         (80 * features + (24 * features + 4096) * threads.min(8)) * columns
+    }
+
+    /// Those of one row of zeros.
+    pub fn blank(features: usize, targets: usize) -> Self {
+        let columns = features + targets;
+        Self {
+            rows: 1,
+            weighted: false,
+            weight_exponent: 0,
+            weight: TwoWord::ONE,
+            heaviest: 1.0,
+            means: Array1::default(columns),
+            products: Triangle::zeros(features, columns),
+            epsilons: Array1::zeros(columns),
+            nonzero: Array1::default(columns),
+        }
     }
 
     pub fn features(&self) -> usize {

@@ -30,6 +30,11 @@ impl Partition {
         Ok(Self { rows: sorted, starts })
     }
 
+    /// The rows of each part in turn, and where each part's begin.
+    pub fn order(&self) -> (&[usize], &[usize]) {
+        (&self.rows, &self.starts)
+    }
+
     pub fn parts(&self) -> impl ExactSizeIterator<Item = &[usize]> + Send {
         self.starts.windows(2).map(|span| &self.rows[span[0]..span[1]])
     }

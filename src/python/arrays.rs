@@ -164,6 +164,10 @@ impl BorrowedTable<'_> {
     }
 }
 
+pub fn views<'a>(tables: &'a [BorrowedTable], py: Python) -> PyResult<Vec<Table<'a>>> {
+    tables.iter().map(|table| table.view(py)).collect()
+}
+
 /// X, y, the weights, the groups and the splits.
 #[derive(FromPyObject)]
 pub struct BorrowedBatch<'py>(
@@ -179,7 +183,7 @@ type Positions<'py> = numpy::PyReadonlyArray1<'py, usize>;
 impl BorrowedBatch<'_> {
     pub fn view(&self, py: Python) -> PyResult<Batch<'_>> {
         let weights = self.2.as_ref().map(|weights| weights.view(py)).transpose()?;
-        let groups = self.3.iter().map(|groups| groups.view(py)).collect::<PyResult<_>>()?;
+        let groups = views(&self.3, py)?;
         let copy = |rows: &Positions| rows.as_array().to_vec();
         let splits = self
             .4

@@ -5,47 +5,8 @@ use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 
 use super::objects::PyField;
-use crate::data::IndexSet;
-use crate::error::{Result, zeros};
+use crate::data::factorise;
 use crate::{Dictionary, Field, Source};
-
-/// Each value's place among the distinct ones, and those in order.
-#[allow(clippy::cast_possible_truncation)] // No table has 2³² levels.
-fn factorise(values: &[i64]) -> Result<(Vec<u32>, Vec<i64>)> {
-    let (least, most) = crate::kernels::vectorised(
-        #[inline(always)]
-        || {
-            values
-                .iter()
-                .fold((i64::MAX, i64::MIN), |(least, most), &x| (least.min(x), most.max(x)))
-        },
-    );
-    let (mut codes, span) = (zeros::<u32>(values.len())?, most.abs_diff(least));
-    // Ids that lie close together index a table, and the others are hashed.
-    if span < 4 * values.len() as u64 {
-        let (mut places, mut levels) = (zeros::<u32>(span as usize + 1)?, Vec::new());
-        values.iter().for_each(|x| places[x.abs_diff(least) as usize] = 1);
-        for (level, place) in (least..=most).zip(&mut places).filter(|(_, place)| **place > 0) {
-            *place = levels.len() as u32;
-            levels.push(level);
-        }
-        codes
-            .iter_mut()
-            .zip(values)
-            .for_each(|(code, x)| *code = places[x.abs_diff(least) as usize]);
-        return Ok((codes, levels));
-    }
-    let mut met = IndexSet::default();
-    codes.iter_mut().zip(values).for_each(|(code, &x)| *code = met.insert_full(x).0 as u32);
-    let (mut order, mut places) = (Vec::from_iter(met.into_iter().zip(0..)), Vec::new());
-    order.sort_unstable();
-    places.resize(order.len(), 0);
-    order.iter().zip(0..).for_each(|(&(_, met), place)| places[met] = place);
-    for code in &mut codes {
-        *code = places[*code as usize];
-    }
-    Ok((codes, order.into_iter().map(|(level, _)| level).collect()))
-}
 
 #[pyfunction]
 pub fn integer_codes<'py>(

@@ -2,6 +2,7 @@
 
 mod arrays;
 mod integers;
+mod many;
 mod objects;
 mod regressor;
 mod results;
@@ -38,6 +39,8 @@ mod core_module {
 
     #[pymodule_export]
     use super::integers::integer_codes;
+    #[pymodule_export]
+    use super::many::{fit_groups, fit_rolling, predict_groups};
     #[pymodule_export]
     use super::objects::{PyField, count_days, read_objects};
     #[pymodule_export]

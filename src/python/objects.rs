@@ -123,6 +123,10 @@ impl Value {
     }
 }
 
+pub fn duration_in_days(value: &Bound<PyAny>) -> Option<TwoWord> {
+    if let Ok(Value::Duration(days)) = Value::of(value) { Some(days) } else { None }
+}
+
 fn refusal(owner: &str, value: &Bound<PyAny>, row: usize) -> PyResult<PyErr> {
     let (shown, kind) = (value.repr()?.to_string(), value.get_type().name()?);
     // scikit-learn's checks look for the words from "argument" on.

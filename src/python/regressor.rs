@@ -23,7 +23,7 @@ use crate::{
 type Reporter<'py> = Option<Bound<'py, PyAny>>;
 
 #[pyclass(frozen, module = "gradfit._core")]
-pub struct Regressor(Model);
+pub struct Regressor(pub Model);
 
 impl Regressor {
     fn answer(&self) -> PyResult<&Fit> {
@@ -196,6 +196,10 @@ impl Regressor {
             [found.residual, found.studentized, found.cooks_distance]
                 .map(|own| own.into_pyarray(py).into_any());
         Ok([residual, found.leverage.into_pyarray(py).into_any(), studentized, cooks])
+    }
+
+    fn check_many(&self, is_rolling: bool) -> PyResult<()> {
+        Ok(self.0.check_many(if is_rolling { "fit_rolling" } else { "fit_groups" })?)
     }
 
     fn check_groups(&self, ways: usize) -> PyResult<()> {

@@ -7,9 +7,10 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict, PyFloat, PyList, PyString, PyTuple};
 
 use super::InputTypeError;
+use super::objects::duration_in_days;
 use crate::{
     Choice, Cov, Error, Init, IntervalKind, Label, Loss, Missing, Reading, Settings, Solver,
-    Target, Tolerance, Unseen,
+    Target, Tolerance, Unseen, Window,
 };
 
 type Value<'a, 'py> = &'a Bound<'py, PyAny>;
@@ -209,6 +210,18 @@ pub fn interval_kind(value: Value) -> PyResult<IntervalKind> {
     let kinds =
         [("prediction", IntervalKind::Prediction), ("confidence", IntervalKind::Confidence)];
     read(("kind", value), r#""prediction" or "confidence""#, |v| choice(v, &kinds))
+}
+
+pub fn window(value: Value) -> PyResult<Window> {
+    let expected = "a number of rows, None for all the rows so far, or a timedelta such as pd.Timedelta(\"30D\")";
+    read(("window", value), expected, |v| {
+        let days = duration_in_days(v).map(Window::Days);
+        days.or_else(|| Some(none_or(v, whole)?.map_or(Window::Expanding, Window::Rows)))
+    })
+}
+
+pub fn min_rows(value: Value) -> PyResult<Option<usize>> {
+    read(("min_rows", value), "None or a whole number, at least 1", |v| none_or(v, whole))
 }
 
 pub fn target(value: Value) -> Target {

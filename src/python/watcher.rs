@@ -103,7 +103,9 @@ pub fn detached<T: Send>(
 fn issue(py: Python, warning: &Warning) -> PyResult<()> {
     let errors = py.import("gradfit._errors")?;
     let category = match warning {
-        Warning::Rank { .. } | Warning::Disconnected { .. } => errors.getattr("RankWarning")?,
+        Warning::Rank { .. } | Warning::Disconnected { .. } | Warning::UnidentifiedFits { .. } => {
+            errors.getattr("RankWarning")?
+        }
         Warning::Convergence { .. } | Warning::PathConvergence { .. } => {
             errors.getattr("ConvergenceWarning")?
         }

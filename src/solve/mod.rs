@@ -13,6 +13,7 @@ mod least_norm;
 mod network;
 mod reduced;
 mod rescue;
+mod side_by_side;
 mod system;
 
 pub use absorbed::Absorbed;
@@ -22,6 +23,7 @@ pub use gram::Gram;
 pub use inverse::Inverse;
 pub use network::{Leverage, Network};
 pub use rescue::LEAST_SIGNAL;
+pub use side_by_side::{SYSTEMS, SideBySide};
 pub use system::System;
 
 #[cfg(test)]

@@ -10,12 +10,13 @@ use crate::error::{Error, Result, require_memory};
 use crate::kernels::{TwoWord, TwoWordVec, Workers};
 use crate::model::{Model, Observer, Schema};
 use crate::moments::{MOST_FEATURES, Moments};
+use crate::objective::Penalty;
 use crate::solve::{Absorbed, Gram, Inverse, LEAST_SIGNAL, Leverage, System};
 
 /// A fit farther from the optimum than this has no classical errors, whatever its `tol` was.
 const FARTHEST: f64 = 1e-5;
 /// Below this share of y's squares, what a fit leaves is the rounding of two words.
-const NO_RESIDUAL: f64 = 1e-31;
+pub const NO_RESIDUAL: f64 = 1e-31;
 /// How many times a direction's noise a typical row may step along it and still count as seen.
 const NOISE_MARGIN: f64 = 4.0;
 
@@ -46,8 +47,24 @@ impl Covariance {
     ) -> Result<Self> {
         require_memory(Moments::working_bytes(state.features(), state.columns(), 0))?;
         let gram = absorbed.map_or_else(|| Gram::of(state, fit_intercept), |own| own.gram.clone());
+        Ok(Self { absorbed: absorbed.cloned(), ..Self::of(state, gram, &[], workers)? })
+    }
+
+    /// Its coefficients are those of the ridge, and its errors mean nothing if that has any.
+    pub fn with_ridge(
+        state: &Moments,
+        fit_intercept: bool,
+        penalty: &Penalty,
+        workers: &Workers,
+    ) -> Result<Self> {
+        let mut gram = Gram::of(state, fit_intercept);
+        penalty.trust_covered(&mut gram);
+        Self::of(state, gram, &penalty.l2, workers)
+    }
+
+    fn of(state: &Moments, gram: Gram, ridge: &[f64], workers: &Workers) -> Result<Self> {
         let mut inverse = Inverse::default();
-        inverse.load(System::plain(&gram), workers)?;
+        inverse.load(System { ridge, ..System::plain(&gram) }, workers)?;
         let (dependence, root_weight) = (&inverse.dependence, gram.weight.hi.sqrt());
         let constant = dependence.constant.iter().map(|&j| (vec![(j, 1.0)], gram.rounding[j].own));
         let related = dependence.relations.iter().enumerate();
@@ -61,7 +78,7 @@ impl Covariance {
             spreads: (0..state.columns()).map(|j| state.spread(j)).collect(),
             weight_exponent: state.weight_exponent,
             weighted: state.weighted,
-            absorbed: absorbed.cloned(),
+            absorbed: None,
             level_leverage: OnceLock::new(),
             gram,
             inverse,

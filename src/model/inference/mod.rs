@@ -21,7 +21,7 @@ mod serial;
 mod summary;
 mod wald;
 
-pub(super) use covariance::Covariance;
+pub(super) use covariance::{Covariance, NO_RESIDUAL};
 pub use influence::Influence;
 pub use interval::{Interval, IntervalKind, critical_t};
 pub(super) use meat::Meat;

@@ -83,7 +83,7 @@ impl Schema {
 
 impl Covariance {
     /// The squares that the fit explains beyond a constant, if it spans one, and their degrees of freedom.
-    fn explained(&self, target: usize, spans_constant: bool) -> (f64, usize) {
+    pub fn explained(&self, target: usize, spans_constant: bool) -> (f64, usize) {
         let ((explained, left), df) =
             (self.squares(target), self.parameters() - usize::from(spans_constant));
         if self.absorbed.is_none() && spans_constant == self.gram.is_centred {

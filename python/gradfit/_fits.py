@@ -1,0 +1,163 @@
+"""A fit for each group, or for each window."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gradfit import _core
+from gradfit._batches import Batch, read_batch, read_features
+from gradfit._groups import Labels, open_labels, parts_of
+from gradfit._progress import Reporter
+from gradfit._rows import check_indexes
+from gradfit._sources import open_source
+from gradfit._tables import Floats, Source
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fits:
+    """Arrays with a row for each fit. After a 2-D y, the next axis is the targets.
+
+    `std_err` has the intercept's first, if there is one. What a fit's rows can't tell is NaN.
+    """
+
+    names: list[str]
+    coef: Floats
+    intercept: Floats
+    std_err: Floats
+    r2: Floats
+    n_samples: NDArray[np.int64]
+    # A model that knows the columns, and the settings that apply to new rows.
+    _columns: _core.Regressor
+    _reading: dict[str, Any]
+    # For groups: each column of keys with its name, if it had one; and the points to predict from.
+    _keys: list[tuple[Any, NDArray[Any]]] = field(default_factory=list)
+    _anchors: Floats | None = None
+    # For windows: the index of a pandas X.
+    _index: Any = None
+
+    @property
+    def keys(self) -> NDArray[Any]:
+        """The groups' keys, sorted. With several columns in `by`, each is a tuple."""
+        if not self._keys:
+            raise AttributeError(
+                "only the fits of fit_groups have keys; these have a row for each of X's"
+            )
+        columns = [values for _, values in self._keys]
+        if len(columns) == 1:
+            return columns[0]
+        plain = (own if own.dtype.kind in "mM" else own.tolist() for own in columns)
+        return np.fromiter(zip(*plain, strict=True), object)
+
+    def predict(self, X: Any, by: Any = None) -> Floats:
+        """Predict each row by its own group's fit. `by` defaults to the columns of the same names."""
+        if self._anchors is None:
+            raise ValueError(
+                "only the fits of fit_groups can predict; a window's line is in coef and intercept"
+            )
+        source, names = open_source(X, "X"), [name for name, _ in self._keys]
+        if by is None and not all(isinstance(name, str) for name in names):
+            raise ValueError(
+                "by is needed, since the fits' keys had no names; pass a label for each row"
+            )
+        labels = _open(X, source, names if by is None else by, "by")
+        keys = [Source(values, "by").table([0], [0]) for _, values in self._keys]
+        x, _ = read_features(X, self._columns)
+        out = np.empty((x.shape[0], self._columns.targets))
+        lines = (self.coef.reshape(*self._anchors.shape[:2], -1), self._anchors)
+        _core.predict_groups(
+            self._columns, self._reading, x, [own.table() for own in labels], keys, lines, out
+        )
+        return out[:, 0] if self._columns.flat_target else out
+
+    def to_frame(self, target: int | str | None = None) -> Any:
+        """Return a pandas frame with a row for each fit. With several targets, pick one."""
+        import pandas as pd
+
+        pick = () if self._columns.flat_target else (self._columns.pick_target(target),)
+        coef, intercept, std_err, r2 = (
+            own[(slice(None), *pick)] for own in (self.coef, self.intercept, self.std_err, self.r2)
+        )
+        names = ["intercept", *self.names][-std_err.shape[1] :]
+        values = np.column_stack([intercept, coef, std_err, r2])[:, -2 * len(names) - 1 :]
+        index = self._index
+        if self._keys:
+            levels = [pd.Index(own, name=name, tupleize_cols=False) for name, own in self._keys]
+            index = pd.MultiIndex.from_arrays(levels) if len(levels) > 1 else levels[0]
+        frame = pd.DataFrame(values, index, [*names, *(f"{name}_std_err" for name in names), "r2"])
+        frame.insert(frame.shape[1], "n_samples", self.n_samples, allow_duplicates=True)
+        return frame
+
+    def __len__(self) -> int:
+        return len(self.n_samples)
+
+    def __repr__(self) -> str:
+        kind = "groups" if self._keys else "windows"
+        return f"<Fits of {len(self):,} {kind} on {len(self.names):,} feature(s); see to_frame()>"
+
+
+def _open(X: Any, source: Any, value: Any, argument: str) -> list[Labels]:
+    parts = parts_of(value, source)
+    for part in parts:
+        check_indexes({"X": X, argument: part})
+    return open_labels(source, parts, argument)
+
+
+def _read(
+    core: _core.Regressor, X: Any, y: Any, sample_weight: Any, by: Any, on: Any = None
+) -> tuple[Batch, list[Labels], list[Labels]]:
+    """Return the batch with `by` as its groups, and the columns of `by` and of `on`."""
+    source = open_source(X, "X")
+    keys, dates = _open(X, source, by, "by"), _open(X, source, on, "on")
+    named = [part for own in (by, on) for part in parts_of(own, source) if isinstance(part, str)]
+    # A key that `categorical` lists is constant in its group, so it is no feature even then.
+    plain = _core.Regressor(
+        {"categorical": [name for name in core.categorical if name not in named]}
+    )
+    batch = read_batch(X, y, sample_weight, plain, without=named)
+    return batch._replace(groups=[own.table() for own in keys]), keys, dates
+
+
+def _fits(settings: dict[str, Any], found: dict[str, Any], **more: Any) -> Fits:
+    core = found["columns"]
+    target = 0 if core.flat_target else slice(None)
+    coef, intercept, std_err, r2 = (
+        found[name][:, target] for name in ("coef", "intercept", "std_err", "r2")
+    )
+    reading = {name: settings[name] for name in ("missing", "unseen", "n_jobs")}
+    return Fits(
+        core.feature_names, coef, intercept, std_err, r2, found["n_samples"], core, reading, **more
+    )
+
+
+def of_groups(settings: dict[str, Any], X: Any, y: Any, sample_weight: Any, by: Any) -> Fits:
+    core = _core.Regressor(settings)
+    core.check_many(False)
+    batch, labels, _ = _read(core, X, y, sample_weight, by)
+    with Reporter(settings["verbose"], None) as reporter:
+        found = _core.fit_groups(core, batch, reporter)
+    rows = found["first_rows"].astype(np.intp)
+    keys = [(own.labels[j] if own.labels else None, own.values_at(j, rows)) for own, j in labels]
+    return _fits(settings, found, _keys=keys, _anchors=found["anchors"])
+
+
+def of_windows(
+    settings: dict[str, Any],
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    window: Any,
+    by: Any,
+    on: Any,
+    min_rows: Any,
+) -> Fits:
+    core = _core.Regressor(settings)
+    core.check_many(True)
+    batch, _, dates = _read(core, X, y, sample_weight, by, on)
+    if len(dates) > 1:
+        raise ValueError(f"on must be one column of dates, got {len(dates)}")
+    table = dates[0].source.table([dates[0].position]) if dates else None
+    with Reporter(settings["verbose"], None) as reporter:
+        found = _core.fit_rolling(core, batch, window, table, min_rows, reporter)
+    return _fits(settings, found, _index=X.index if hasattr(X, "iloc") else None)

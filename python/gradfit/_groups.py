@@ -1,0 +1,69 @@
+"""Reads `groups` and `by`: labels, the names of columns, or several of either."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from gradfit import _core
+from gradfit._errors import InputTypeError
+from gradfit._sources import open_source
+from gradfit._tables import Source, Table, column_names
+
+# A longer list is labels, one for each row, and not a list of columns.
+_MOST_PARTS = 8
+
+
+class Labels(NamedTuple):
+    """One column of a source."""
+
+    source: Source
+    position: int
+
+    def table(self) -> Table:
+        return self.source.table([self.position], [0])
+
+
+def parts_of(value: Any, source: Table | Source | None = None) -> list[Any]:
+    """Split the argument into its parts, each a column's name or labels."""
+    if value is None:
+        return []
+    if names := column_names(value):
+        # Strings are labels if there is one for each row, unless they are just X's column names.
+        are_columns = len(set(names) & set(source and source.labels or ())) == len(names)
+        is_per_row = source is not None and len(names) == source.shape[0]
+        are_labels = not are_columns and (is_per_row or len(names) > _MOST_PARTS)
+        return [value] if are_labels and not isinstance(value, str) else names
+    is_short = isinstance(value, (list, tuple)) and len(value) <= _MOST_PARTS
+    is_split = is_short and any(
+        isinstance(part, list) or getattr(part, "shape", ()) for part in value
+    )
+    return list(value) if is_split else [value]
+
+
+def hidden_columns(parts: list[Any], core: _core.Regressor, labels: Sequence[Any]) -> list[str]:
+    """Return the named columns that are no features, since `categorical` doesn't list them."""
+    hidden = [part for part in parts if isinstance(part, str) and part not in core.categorical]
+    if hidden and (positions := [j for j in core.categorical if isinstance(j, int)]):
+        raise ValueError(
+            f"categorical lists the position {positions[0]}, which is ambiguous, since {hidden[0]!r} "
+            f"may or may not count among X's features; list names instead, from {list(labels)}"
+        )
+    return hidden
+
+
+def open_labels(source: Table | Source, parts: list[Any], argument: str) -> list[Labels]:
+    columns = []
+    for part in parts:
+        own = source if isinstance(part, str) else open_source(part, argument, by_column=True)
+        if isinstance(own, Table) or (own is source and own.labels is None):
+            raise InputTypeError(
+                f"{argument} is {part!r:.60}, but only a frame's columns can be named; "
+                f"pass X as a frame, or {argument} as a value for each row"
+            )
+        if own.shape[0] != source.shape[0]:
+            raise ValueError(
+                f"X has {source.shape[0]} rows but {argument} has {own.shape[0]}; "
+                f"give one entry of {argument} per row"
+            )
+        named = _core.positions_of([part], own.labels or [], argument) if own is source else None
+        columns += [Labels(own, j) for j in named or range(own.shape[1])]
+    return columns

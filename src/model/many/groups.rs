@@ -1,0 +1,184 @@
+//! A fit for each group.
+
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+
+use foldhash::HashMap;
+use ndarray::{ArrayView3, ArrayViewMut2, s};
+
+use super::Fits;
+use super::queue::{MOST_SIDE_BY_SIDE, Queue};
+use crate::data::Batch;
+use crate::data::{Label, NO_KEY, Name, Table, key_names, missing_label, sorted_keys};
+use crate::error::{Error, Result, require_memory};
+use crate::kernels::ColumnsMut;
+use crate::model::{Model, Observer, workers};
+use crate::moments::{Moments, Partition, Reader, Running};
+use crate::settings::{Missing, Reading, Unseen};
+
+const WHAT: &str = "fit_groups";
+/// With more products than this, a group is quicker by a pass of its own.
+const MOST_RUNNING: usize = 1 << 18;
+/// The rows that are worth a job.
+const JOB_ROWS: usize = 1 << 15;
+
+/// What `Fits` knows of its groups.
+pub struct GroupLines<'a> {
+    /// A row for each group.
+    pub keys: &'a [Table<'a>],
+    pub coef: ArrayView3<'a, f64>,
+    pub anchors: ArrayView3<'a, f64>,
+}
+
+fn describe(names: Option<Vec<Name>>) -> String {
+    let names: Vec<_> =
+        names.into_iter().flatten().map(|name| Label::Name(name.into()).to_string()).collect();
+    if let [name] = &names[..] { name.clone() } else { format!("({})", names.join(", ")) }
+}
+
+impl Model {
+    /// The batch's groups are the columns of `by`.
+    pub fn fit_groups(&self, batch: &Batch, observer: &dyn Observer) -> Result<Fits> {
+        let (settings, workers) = (&self.settings, &self.workers(observer)?);
+        if batch.groups.is_empty() {
+            return Err(Error::setting(
+                "by",
+                format_args!("None"),
+                "labels, or the names of one or more columns",
+            ));
+        }
+        let mut survey = self.survey(WHAT, batch, workers)?;
+        let (groups, columns) = (survey.groups, survey.rows.features() + 2);
+        require_memory(
+            2 * Moments::working_bytes(columns, columns, 1) * workers.threads().min(groups),
+        )?;
+        let part = |row: usize| if survey.counts[row] { survey.group(row) } else { groups };
+        let partition = Partition::new(survey.counts.len(), groups + 1, part)?;
+        let ((order, starts), mut fits) =
+            (partition.order(), Fits::new(self, &survey, groups, true)?);
+        fits.first_rows =
+            starts[..groups].iter().map(|&start| order.get(start).copied().unwrap_or(0)).collect();
+        for &row in order[starts[groups]..].iter().filter(|&&row| survey.keys[row] != NO_KEY) {
+            fits.first_rows[survey.group(row)] = row;
+        }
+        survey.keys = Vec::new();
+
+        let mut jobs: Vec<Range<usize>> = Vec::new();
+        for group in 0..groups {
+            match jobs
+                .last_mut()
+                .filter(|job| starts[group] - starts[job.start] < JOB_ROWS / columns)
+            {
+                Some(job) => job.end += 1,
+                None => jobs.push(group..group + 1),
+            }
+        }
+        for target in 0..batch.y.columns() {
+            let y = batch.y.of_column(target)?;
+            let rows = &survey.rows.counted(&order[..starts[groups]], &y);
+            let of_job = |job: Range<usize>| {
+                let mut queue = Queue::new((settings, &survey.schema), rows, job.len(), workers);
+                let (mut reader, mut sums) = (Reader::new(rows), Running::new(rows));
+                for group in job.clone() {
+                    let own = starts[group]..starts[group + 1];
+                    if own.is_empty() {
+                        queue.solved.push(group, 0);
+                        queue.solved.unidentified.push(group);
+                    } else if rows.features() > MOST_SIDE_BY_SIDE
+                        || own.len() * columns * columns > MOST_RUNNING
+                    {
+                        let gathered = Moments::gather(
+                            &rows.part(&order[own]),
+                            settings.fit_intercept,
+                            workers,
+                        )?;
+                        gathered
+                            .map_or(Ok(()), |(moments, ..)| queue.solve_alone(group, &moments))?;
+                    } else {
+                        if settings.fit_intercept {
+                            reader.move_origin_to(own.start);
+                        }
+                        workers.rows_read.fetch_add(own.len(), Relaxed);
+                        sums.clear();
+                        reader.add(own, &mut sums);
+                        queue.push(group, reader.origin(), |queued| queued.copy_from(&sums))?;
+                    }
+                }
+                queue.finish()
+            };
+            workers.fold(jobs.iter().cloned(), of_job, |solved| fits.write(target, &solved))?;
+        }
+        fits.warn(
+            "groups",
+            |group| describe(key_names(&batch.groups, fits.first_rows[group])),
+            observer,
+        );
+        Ok(fits)
+    }
+
+    /// Writes each row's prediction by its own group's line. This model knows the columns.
+    pub fn predict_groups(
+        &self,
+        (x, by): (&Table, &[Table]),
+        lines: GroupLines,
+        reading: Reading,
+        out: ArrayViewMut2<f64>,
+        observer: &dyn Observer,
+    ) -> Result<()> {
+        let ((count, targets, features), workers) =
+            (lines.coef.dim(), &workers(reading, observer)?);
+        let out = self.checked_output(x, out, targets, observer)?;
+        if by.len() != lines.keys.len() {
+            let expected =
+                format!("as many columns of labels as the fits had ({})", lines.keys.len());
+            return Err(Error::setting("by", format_args!("{}", by.len()), expected));
+        }
+        by.iter().try_for_each(|labels| x.check_length("by", labels))?;
+        let known: HashMap<_, _> =
+            (0..count).filter_map(|group| Some((key_names(lines.keys, group)?, group))).collect();
+        let (keys, distinct) = sorted_keys(by, workers)?;
+        let (mut groups, mut is_met) = (vec![None; distinct], vec![false; distinct]);
+        for (row, &key) in keys.iter().enumerate() {
+            match is_met.get_mut(key as usize) {
+                None if reading.missing == Missing::Raise => return Err(missing_label("by", row)),
+                Some(is_met @ false) => {
+                    let names = key_names(by, row);
+                    (*is_met, groups[key as usize]) =
+                        (true, names.as_ref().and_then(|names| known.get(names).copied()));
+                    if groups[key as usize].is_none() && reading.unseen != Unseen::Nan {
+                        let key = describe(names);
+                        return Err(Error::Mismatch(format!(
+                            "by has the key {key} at row {row}, which has no fit; correct it, or fit with unseen=\"nan\""
+                        )));
+                    }
+                }
+                _ => {}
+            }
+        }
+        workers.for_each(x.chunks_of(out, targets), |(rows, out)| {
+            let mut values = vec![0.0; features];
+            for (row, out) in rows.zip(out.chunks_mut(targets)) {
+                out.fill(f64::NAN);
+                let Some(&Some(group)) = groups.get(keys[row] as usize) else { continue };
+                for (target, out) in out.iter_mut().enumerate() {
+                    let anchor =
+                        lines.anchors.slice(s![group, target, ..]).to_slice().unwrap_or_default();
+                    x.read(
+                        row..row + 1,
+                        0,
+                        &anchor[..features],
+                        ColumnsMut { values: &mut values, stride: 1 },
+                    );
+                    *out = anchor[features]
+                        + (0..features)
+                            .map(|j| values[j] * lines.coef[(group, target, j)])
+                            .sum::<f64>();
+                }
+                if !out[0].is_finite() {
+                    x.inspect_row("X", row, reading.missing == Missing::Drop)?;
+                }
+            }
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,76 @@
+//! A fit for each group or window, as Python's `Fits` takes it.
+
+use ndarray::ArrayViewMut2;
+use numpy::{IntoPyArray, PyReadonlyArray3, PyReadwriteArray2};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+
+use super::arrays::{BorrowedBatch, BorrowedTable, views};
+use super::regressor::Regressor;
+use super::settings;
+use super::watcher::detached;
+use crate::{Fits, GroupLines, Rolling};
+
+type Reporter<'py> = Option<Bound<'py, PyAny>>;
+
+fn fields(py: Python<'_>, fits: Fits) -> PyResult<Bound<'_, PyDict>> {
+    let fields = PyDict::new(py);
+    macro_rules! copy {
+        ($($array:ident),*) => { $(fields.set_item(stringify!($array), fits.$array.into_pyarray(py))?;)* };
+    }
+    copy!(coef, intercept, std_err, r2, n_samples, anchors, first_rows);
+    fields.set_item("columns", Regressor(fits.columns))?;
+    Ok(fields)
+}
+
+#[pyfunction]
+pub fn fit_groups<'py>(
+    py: Python<'py>,
+    model: &Regressor,
+    batch: BorrowedBatch,
+    reporter: Reporter,
+) -> PyResult<Bound<'py, PyDict>> {
+    let batch = batch.view(py)?;
+    fields(py, detached(py, reporter, |watcher| model.0.fit_groups(&batch, watcher))?)
+}
+
+#[pyfunction]
+pub fn fit_rolling<'py>(
+    model: &Regressor,
+    batch: BorrowedBatch,
+    window: &Bound<'py, PyAny>,
+    on: Option<BorrowedTable>,
+    min_rows: &Bound<PyAny>,
+    reporter: Reporter,
+) -> PyResult<Bound<'py, PyDict>> {
+    let py = window.py();
+    let (batch, on) = (batch.view(py)?, on.as_ref().map(|on| on.view(py)).transpose()?);
+    let rolling = Rolling {
+        window: settings::window(window)?,
+        on: on.as_ref(),
+        min_rows: settings::min_rows(min_rows)?,
+    };
+    fields(py, detached(py, reporter, |watcher| model.0.fit_rolling(&batch, &rolling, watcher))?)
+}
+
+/// `lines` are the groups' coefficients and anchors.
+#[pyfunction]
+pub fn predict_groups(
+    columns: &Regressor,
+    current: &Bound<PyDict>,
+    x: BorrowedTable,
+    by: Vec<BorrowedTable>,
+    keys: Vec<BorrowedTable>,
+    lines: [PyReadonlyArray3<f64>; 2],
+    mut out: PyReadwriteArray2<f64>,
+) -> PyResult<()> {
+    let (py, reading) = (current.py(), settings::reading(current)?);
+    let (x, by, keys) = (x.view(py)?, views(&by, py)?, views(&keys, py)?);
+    let lines = GroupLines { keys: &keys, coef: lines[0].as_array(), anchors: lines[1].as_array() };
+    let out: ArrayViewMut2<f64> = out.as_array_mut();
+    if !lines.anchors.is_standard_layout() {
+        return Err(PyValueError::new_err("expected anchors in C order"));
+    }
+    detached(py, None, |watcher| columns.0.predict_groups((&x, &by), lines, reading, out, watcher))
+}

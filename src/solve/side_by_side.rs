@@ -1,0 +1,135 @@
+//! Small normal equations, solved several at once in two words.
+//!
+//! It doesn't pivot, so it gives no rank. Its unit errors show whether that could matter.
+
+use crate::kernels::{Lanes, TwoWord, vectorised};
+
+pub const SYSTEMS: usize = 8;
+type Entry = Lanes<SYSTEMS>;
+type Floats = [f64; SYSTEMS];
+
+/// Each entry has a lane for every system.
+pub struct SideBySide {
+    size: usize,
+    /// The matrix's lower triangle by row, and then two more rows: the target's products, and a
+    /// contrast. Solving leaves the factor, with its diagonal inverted, and those two whitened.
+    rows: Vec<Entry>,
+    /// One column of the inverse factor.
+    column: Vec<Floats>,
+    pub coef: Vec<Entry>,
+    /// The square roots of the inverse's diagonal.
+    pub unit_errors: Vec<Floats>,
+    /// The target's squares that the first column explains, and that the others do.
+    pub explained: [Entry; 2],
+    /// The contrast of the coefficients, and its variance.
+    pub contrast: [Entry; 2],
+}
+
+#[inline(always)]
+fn less_product(sum: Entry, a: &Entry, b: &Entry) -> Entry {
+    Entry::from_fn(
+        #[inline(always)]
+        |i| sum.lane(i).plus_product(-a.lane(i), b.lane(i)),
+    )
+}
+
+#[inline(always)]
+fn dot(a: &[Entry], b: &[Entry]) -> Entry {
+    let mut sum = Entry::ZERO;
+    for (a, b) in a.iter().zip(b) {
+        sum = less_product(sum, a, b);
+    }
+    Entry::ZERO - sum
+}
+
+impl SideBySide {
+    pub fn new(size: usize) -> Self {
+        Self {
+            size,
+            rows: vec![Entry::ZERO; (size + 2) * size],
+            column: vec![[0.0; SYSTEMS]; size],
+            coef: vec![Entry::ZERO; size],
+            unit_errors: vec![[0.0; SYSTEMS]; size],
+            explained: [Entry::ZERO; 2],
+            contrast: [Entry::ZERO; 2],
+        }
+    }
+
+    /// Rows `size` and `size + 1` are the target's and the contrast's.
+    #[inline(always)]
+    pub fn set(&mut self, system: usize, (i, j): (usize, usize), entry: TwoWord) {
+        self.rows[i * self.size + j].set(system, entry);
+    }
+
+    pub fn solve(&mut self) {
+        vectorised(
+            #[inline(always)]
+            || {
+                self.factor();
+                self.substitute();
+                self.invert();
+            },
+        );
+    }
+
+    #[inline(always)]
+    fn factor(&mut self) {
+        let (size, rows) = (self.size, &mut self.rows[..]);
+        for j in 0..size {
+            for i in j..size + 2 {
+                let mut rest = rows[i * size + j];
+                for k in 0..j {
+                    rest = less_product(rest, &rows[i * size + k], &rows[j * size + k]);
+                }
+                rows[i * size + j] = if i == j {
+                    Entry::from_fn(
+                        #[inline(always)]
+                        |lane| TwoWord::ONE / rest.lane(lane).sqrt(),
+                    )
+                } else {
+                    rest * rows[j * size + j]
+                };
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn substitute(&mut self) {
+        let (size, (lower, whitened)) = (self.size, self.rows.split_at(self.size * self.size));
+        let (target, contrast) = whitened.split_at(size);
+        for j in (0..size).rev() {
+            let mut rest = target[j];
+            for i in j + 1..size {
+                rest = less_product(rest, &lower[i * size + j], &self.coef[i]);
+            }
+            self.coef[j] = rest * lower[j * size + j];
+        }
+        self.explained = [target[0] * target[0], dot(&target[1..], &target[1..])];
+        self.contrast = [dot(contrast, target), dot(contrast, contrast)];
+    }
+
+    /// In float64, which costs the digits of the columns' condition number, and not of its square.
+    #[inline(always)]
+    fn invert(&mut self) {
+        let size = self.size;
+        for j in 0..size {
+            let mut squares = [0.0; SYSTEMS];
+            for i in j..size {
+                let (row, mut rest) = (&self.rows[i * size..][..=i], [f64::from(i == j); SYSTEMS]);
+                for (entry, known) in row[j..i].iter().zip(&self.column[j..i]) {
+                    for lane in 0..SYSTEMS {
+                        rest[lane] -= entry.hi[lane] * known[lane];
+                    }
+                }
+                for lane in 0..SYSTEMS {
+                    rest[lane] *= row[i].hi[lane];
+                    squares[lane] += rest[lane] * rest[lane];
+                }
+                self.column[i] = rest;
+            }
+            for (error, square) in self.unit_errors[j].iter_mut().zip(squares) {
+                *error = square.sqrt();
+            }
+        }
+    }
+}

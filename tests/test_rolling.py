@@ -1,0 +1,144 @@
+"""`fit_rolling`: each window is a fit of its own rows, whatever came before it."""
+
+import datetime as dt
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from statsmodels.regression.rolling import RollingOLS
+
+from checks import raises_naming
+from fitting import noisy
+from gradfit import RankWarning, Regressor
+from many import HARDSHIPS, assert_own_fit, hard_rows, part
+from panels import with_ones
+from reference import exact_fit
+
+
+def test_a_spike_that_has_left_leaves_no_trace():
+    x, y = [1, 1e9, 3, 2, 5, 4, 7, 9, 6, 8], [2, 3, 7, 4, 11, 8, 16, 18, 13, 15]
+    fits = Regressor().fit_rolling(x, y, 4)
+    assert_allclose(fits.coef[-1], 1.4, rtol=1e-15)
+    assert_array_equal(np.isnan(fits.coef[:, 0]), np.arange(10) < 3)
+    assert list(fits.n_samples) == [1, 2, 3, *[4] * 7]
+
+
+@pytest.mark.parametrize("hardship", HARDSHIPS)
+@pytest.mark.parametrize(("window", "seed"), [(7, 0), (40, 1), (None, 2)])
+def test_each_window_is_a_fit_of_its_own_rows(hardship, window, seed):
+    X, y, weights = hard_rows(hardship, 130, seed)
+    fits = Regressor().fit_rolling(X, y, window, weights)
+    for end in range(window or 5, 131):
+        rows = slice(end - window if window else 0, end)
+        assert_own_fit(fits, end - 1, *part(rows, X, y, weights))
+    if hardship != "nanoseconds":
+        assert_allclose(fits.coef[-1], exact_fit(*part(rows, X, y, weights))[0], rtol=1e-9)
+
+
+def test_the_errors_are_those_of_statsmodels():
+    X, y, _ = noisy()
+    fits, peer = Regressor().fit_rolling(X, y, 30), RollingOLS(y, with_ones(X), 30).fit()
+    assert_allclose(fits.to_frame().iloc[:, :-1], np.c_[peer.params, peer.bse, peer.rsquared], 1e-9)
+
+
+@pytest.mark.parametrize("window", [250, 9_000, 50_000, None])
+def test_long_windows_and_many_threads_change_nothing(window):
+    X, y, _ = hard_rows("spikes", 70_000, 0)
+    one, three = (Regressor(n_jobs=n).fit_rolling(X, y, window) for n in (1, 3))
+    assert_array_equal(one.to_frame(), three.to_frame())
+    for end in np.random.default_rng(0).integers(window or 9, 70_000, size=12):
+        rows = slice(end - window if window else 0, end)
+        assert_own_fit(one, end - 1, X[rows], y[rows])
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"fit_intercept": False}, {"alpha": 0.2, "standardize": True}]
+)
+def test_windows_stay_within_their_groups_and_keep_the_places_of_gaps(settings):
+    X, y, weights = noisy(300, 2)
+    by = np.random.default_rng(0).choice(np.array(["a", "b", "c", None]), 300)
+    X[::7, 0], weights[::11], X[::22, 1] = np.nan, 0, 1e15
+    model = Regressor(missing="drop", **settings)
+    fits = model.fit_rolling(X, y, 12, weights, by=by, min_rows=9)
+    for row in range(300):
+        rows = np.flatnonzero((by == by[row]) & (np.arange(300) <= row))[-12:]
+        count = (by[row] is not None) * np.sum(np.isfinite(X[rows, 0]) & (weights[rows] > 0))
+        assert (fits.n_samples[row], np.isnan(fits.coef[row]).all()) == (count, count < 9)
+        if count >= 9:
+            assert_own_fit(fits, row, *part(rows, X, y, weights), missing="drop", **settings)
+
+
+@pytest.mark.parametrize("window", [dt.timedelta(hours=30), np.timedelta64(1800, "m")])
+def test_a_window_of_dates_holds_the_rows_that_pandas_does(frame, window):
+    X, y, _ = noisy(200, 1)
+    hours = np.random.default_rng(0).integers(5, size=200).cumsum()
+    dates, by = np.datetime64("2024-01-01", "ns") + hours * np.timedelta64(1, "h"), hours % 2
+    data = frame(x=X[:, 0], y=y, t=dates, g=by)
+    fits = Regressor().fit_rolling(data, "y", window, on="t", by="g", min_rows=3)
+    ones = pd.Series(1, dates)
+    for key in (0, 1):
+        assert_array_equal(fits.n_samples[by == key], ones[by == key].rolling("30h").sum())
+    rows = (by == by[-1]) & (hours > hours[-1] - 30)
+    assert_own_fit(fits, -1, X[rows], y[rows])
+
+
+def test_dates_out_of_order_are_refused_with_the_row():
+    dates = pd.to_datetime(["2024-01-01", "2024-01-05", "2024-01-02", "2024-01-06"])
+    x, y, week = [1, 2, 4, 7], [1, 3, 2, 5], dt.timedelta(7)
+    with raises_naming("on", "row 2", "sort"):
+        Regressor().fit_rolling(x, y, week, on=dates)
+    fits = Regressor().fit_rolling(x, y, week, on=dates, by=["a", "a", "b", "b"])
+    assert_allclose(fits.coef[:, 0], [np.nan, 2, np.nan, 1])
+    with raises_naming("on", "row 1", "drop"):
+        Regressor().fit_rolling(x, y, week, on=dates.where(dates.day != 5))
+    fits = Regressor(missing="drop").fit_rolling(x, y, week, on=dates.where(dates.day != 5))
+    assert list(fits.n_samples) == [1, 0, 2, 3]
+
+
+def test_windows_that_are_not_identified_get_one_warning():
+    X, y, _ = noisy(40, 2)
+    X[10:20, 0] = 1.7e9
+    with pytest.warns(RankWarning, match="3 of the 40 windows.*row 17, row 18, row 19") as caught:
+        fits = Regressor().fit_rolling(X, y, 8)
+    assert len(caught) == 1
+    assert list(np.flatnonzero(np.isnan(fits.coef[7:]).any(axis=1)) + 7) == [17, 18, 19]
+    assert_own_fit(fits, 20, X[13:21], y[13:21])
+
+
+def test_a_dependence_is_found_in_a_long_window():
+    X, y, _ = noisy(100_000, 2)
+    X = np.c_[X.round(1), X.round(1) @ [1, 3]]
+    with pytest.warns(RankWarning):
+        assert np.isnan(Regressor().fit_rolling(X, y, None, min_rows=99_990).coef).all()
+
+
+def test_the_frame_keeps_the_index_and_many_columns_work():
+    X, y, _ = noisy(60, 35)
+    frame = pd.DataFrame(X, pd.date_range("2024", periods=60)).add_prefix("x")
+    fits = Regressor().fit_rolling(frame, y, dt.timedelta(50), on=frame.index)
+    assert fits.to_frame().index.equals(frame.index)
+    assert_own_fit(fits, -1, X[10:], y[10:])
+    assert not hasattr(fits, "keys")
+    with raises_naming("fit_groups"):
+        fits.predict(frame)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ({"window": 0}, ["window", "0"]),
+        ({"window": -3}, ["window", "-3"]),
+        ({"window": 2.5}, ["window", "2.5"]),
+        ({"window": "30D"}, ["window", "30D", "timedelta"]),
+        ({"window": dt.timedelta(3)}, ["on", "timedelta"]),
+        ({"window": dt.timedelta(0), "on": np.arange(200).astype("M8[D]")}, ["window"]),
+        ({"window": dt.timedelta(3), "on": np.arange(200)}, ["on", "dates"]),
+        ({"window": 9, "min_rows": 10}, ["min_rows", "10", "9"]),
+        ({"window": 9, "min_rows": 0}, ["min_rows", "0"]),
+    ],
+)
+def test_bad_arguments_are_named(arguments, words):
+    X, y, _ = noisy()
+    with raises_naming(*words):
+        Regressor().fit_rolling(X, y, **arguments)
