@@ -1,5 +1,7 @@
 //! The kinds of error. Each names the value at fault and a remedy.
 
+use ndarray::{Array, Dimension, IntoDimension};
+
 pub type Result<T> = std::result::Result<T, Error>;
 
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
@@ -104,6 +106,15 @@ impl Error {
 pub(crate) fn zeros<T: bytemuck::Zeroable>(len: usize) -> Result<Vec<T>> {
     let bytes = len.saturating_mul(size_of::<T>());
     bytemuck::try_zeroed_vec(len).map_err(|()| Error::Memory { bytes })
+}
+
+/// The same as an array.
+pub(crate) fn zero_array<D: Dimension>(
+    shape: impl IntoDimension<Dim = D>,
+) -> Result<Array<f64, D>> {
+    let shape = shape.into_dimension();
+    let values = zeros(shape.size_checked().unwrap_or(usize::MAX))?;
+    Array::from_shape_vec(shape, values).map_err(|_| Error::Memory { bytes: usize::MAX })
 }
 
 pub(crate) fn reserve<T>(values: &mut Vec<T>, more: usize) -> Result<()> {

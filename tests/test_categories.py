@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from checks import assert_exact, parameters, raises_naming
-from fitting import COLUMN_LIMIT, assert_same_fit, optimality_gap
+from fitting import assert_same_fit, optimality_gap
 from frames import dummies, shops
 from gradfit import RankWarning, Regressor
 from reference import data_path

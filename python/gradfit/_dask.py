@@ -12,8 +12,8 @@ import numpy as np
 
 from gradfit import _core
 from gradfit._batches import Arguments, Batch, named_columns, read_batch
-from gradfit._groups import hidden_columns, parts_of
 from gradfit._dask_graphs import is_frame, narrowed, optimised, shuffles
+from gradfit._groups import hidden_columns, parts_of
 from gradfit._tables import Floats, column_names, is_scalar, library_of
 
 _MERGES_AT_ONCE = 8

@@ -51,7 +51,7 @@ class Fits:
         return np.fromiter(zip(*plain, strict=True), object)
 
     def predict(self, X: Any, by: Any = None) -> Floats:
-        """Predict each row by its own group's fit. `by` defaults to the columns of the same names."""
+        """Predict each row by its group's fit. By default `by` is X's columns of the keys."""
         if self._anchors is None:
             raise ValueError(
                 "only the fits of fit_groups can predict; a window's line is in coef and intercept"

@@ -28,7 +28,7 @@ def parts_of(value: Any, source: Table | Source | None = None) -> list[Any]:
         return []
     if names := column_names(value):
         # Strings are labels if there is one for each row, unless they are just X's column names.
-        are_columns = len(set(names) & set(source and source.labels or ())) == len(names)
+        are_columns = len(set(names) & set(getattr(source, "labels", None) or ())) == len(names)
         is_per_row = source is not None and len(names) == source.shape[0]
         are_labels = not are_columns and (is_per_row or len(names) > _MOST_PARTS)
         return [value] if are_labels and not isinstance(value, str) else names
@@ -44,8 +44,8 @@ def hidden_columns(parts: list[Any], core: _core.Regressor, labels: Sequence[Any
     hidden = [part for part in parts if isinstance(part, str) and part not in core.categorical]
     if hidden and (positions := [j for j in core.categorical if isinstance(j, int)]):
         raise ValueError(
-            f"categorical lists the position {positions[0]}, which is ambiguous, since {hidden[0]!r} "
-            f"may or may not count among X's features; list names instead, from {list(labels)}"
+            f"categorical lists the position {positions[0]}, which is ambiguous, since "
+            f"{hidden[0]!r} may or may not count among X's features; list names, from {labels}"
         )
     return hidden
 

@@ -42,9 +42,9 @@ def _check(settings: dict[str, Any], core: _core.Regressor, X: Any, groups: Any)
         raise ValueError("a splitter needs the rows in memory; give cv a number of folds")
     if core.needs_scores and (isinstance(X, Iterator) or type(X).__name__ == "RecordBatchReader"):
         raise ValueError(
-            f'cov="{settings["cov"]}" needs a second pass over the rows, for their residuals, and a '
-            f"{type(X).__name__} can be read only once; pass a source that can be read again, such "
-            "as a LazyFrame or a dataset, or collect the rows"
+            f'cov="{settings["cov"]}" needs a second pass over the rows, for their residuals, '
+            f"and a {type(X).__name__} can be read only once; pass a source that can be read "
+            "again, such as a LazyFrame or a dataset, or collect the rows"
         )
     if groups is None:
         core.check_groups(0)

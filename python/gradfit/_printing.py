@@ -41,11 +41,12 @@ def _title(s: Summary) -> str:
 def _footer(s: Summary) -> list[str]:
     sigma, r2, adjusted, f = (_number(value, 4) for value in (s.sigma, s.r2, s.r2_adj, s.f))
     likelihood, aic, bic = (_number(value, 6) for value in (s.log_likelihood, s.aic, s.bic))
+    p = _p_value(s.f_p, 4)
     lines = [
         f"Errors: {s.convention}",
         f"Residual standard error {sigma} on {s.df_resid:,} degrees of freedom",
         f"R-squared {r2}, adjusted {adjusted}",
-        f"F {f} on {s.df_model:,} and {s.df_inference:,} degrees of freedom, p {_p_value(s.f_p, 4)}",
+        f"F {f} on {s.df_model:,} and {s.df_inference:,} degrees of freedom, p {p}",
         f"Log-likelihood {likelihood}, AIC {aic}, BIC {bic}",
     ]
     if not s.convention:

@@ -245,7 +245,7 @@ class Regressor:
     def fit_groups(self, X: Any, y: Any, by: Any, sample_weight: Any = None) -> Fits:
         """Return a fit for each group, in the order of its sorted keys. The model is left alone.
 
-        `by` is a label for each row, or the names of one or more columns, which are then no features.
+        `by` is a label for each row, or one or more columns' names. Those are no features.
         """
         return _fits.of_groups(vars(self), X, y, sample_weight, by)
 

@@ -83,8 +83,8 @@ def column_of(values: Any, label: str, is_category: bool = False) -> Column:
         with np.errstate(invalid="ignore"):
             integers = np.require(values, np.int64, ["C", "A", "E"]) if kind in "iuf" else None
         if integers is not None and (kind == "i" or (integers == values).all()):
-            codes, field = _core.integer_codes(integers)
-            return Column([codes], field)
+            places, dictionary = _core.integer_codes(integers)
+            return Column([places], dictionary)
         levels, codes = np.unique(np.asarray(values), return_inverse=True)
         return Column([codes], _core.Field("unordered", list(levels)))
     if kind in "mM":

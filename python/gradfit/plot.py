@@ -135,17 +135,20 @@ def diagnostics(
         _draw_points(_labelled(ax, x_label, y_label), x, heights)
         ax.set_title(title)
         ax.xaxis.set_major_locator(MaxNLocator(5))
-        for i in np.argsort(cooks)[-3:]:
+        ax.margins(0.1)
+        marked = np.argsort(cooks)[-3:]
+        for i, offset in zip(marked[np.argsort(x[marked])], (7, -14, 7), strict=False):
             ax.plot(x[i], heights[i], "o", color="C3", fillstyle="none", zorder=4)
-            ax.annotate(rows[i], (x[i], heights[i]), (5, 3), textcoords="offset points", color="C3")
+            place = {"xytext": (0, offset), "textcoords": "offset points", "ha": "center"}
+            ax.annotate(rows[i], (x[i], heights[i]), color="C3", fontsize="small", **place)
         if title != "Scale":
             ax.axhline(0, color="k", linewidth=1, zorder=3)
         if title != "Leverage" and len(x) >= 50:
             bands = np.array_split(np.argsort(x), min(len(x) // 25, 40))
             means = np.array([(x[band].mean(), heights[band].mean()) for band in bands])
             ax.plot(*means.T, "C1", zorder=3, label="local mean")
-    if len(rows) >= 50:
-        axes[0, 0].legend(loc="lower right", fontsize="small")
+    handles = axes[0, 0].get_legend_handles_labels()
+    axes[0, 0].figure.legend(*handles, loc="outside lower center", ncols=2, frameon=False)
     _draw_quantiles(_labelled(axes[0, 1], "normal quantile", _STUDENTIZED), studentized)
     return axes
 

@@ -19,7 +19,9 @@ pub fn factorise(values: &[i64]) -> Result<(Vec<u32>, Vec<i64>)> {
     // Ids that lie close together index a table, and the others are hashed.
     if span < 4 * values.len() as u64 {
         let (mut places, mut levels) = (zeros::<u32>(span as usize + 1)?, Vec::new());
-        values.iter().for_each(|x| places[x.abs_diff(least) as usize] = 1);
+        for x in values {
+            places[x.abs_diff(least) as usize] = 1;
+        }
         for (level, place) in (least..=most).zip(&mut places).filter(|(_, place)| **place > 0) {
             *place = levels.len() as u32;
             levels.push(level);
@@ -32,7 +34,7 @@ pub fn factorise(values: &[i64]) -> Result<(Vec<u32>, Vec<i64>)> {
     }
     let mut met = IndexSet::default();
     codes.iter_mut().zip(values).for_each(|(code, &x)| *code = met.insert_full(x).0 as u32);
-    let (mut order, mut places) = (Vec::from_iter(met.into_iter().zip(0..)), Vec::new());
+    let (mut order, mut places) = (met.into_iter().zip(0..).collect::<Vec<_>>(), Vec::new());
     order.sort_unstable();
     places.resize(order.len(), 0);
     order.iter().zip(0..).for_each(|(&(_, met), place)| places[met] = place);

@@ -103,7 +103,7 @@ pub fn sorted_keys(columns: &[Table], workers: &Workers) -> Result<(Vec<u32>, us
         let mut is_used = vec![dictionary.is_tidy; dictionary.entries.len()];
         if !dictionary.is_tidy {
             labels.visit_labels(0..labels.rows(), |_, entry| {
-                entry.into_iter().for_each(|entry| is_used[entry] = true)
+                entry.inspect(|&entry| is_used[entry] = true);
             });
         }
         let levels = Levels::of(dictionary, &is_used);
@@ -115,7 +115,7 @@ pub fn sorted_keys(columns: &[Table], workers: &Workers) -> Result<(Vec<u32>, us
     }
     workers.for_each(labels.chunks_of(&mut keys, 1), |(rows, keys)| {
         labels.visit_labels(rows.clone(), |row, entry| {
-            keys[row - rows.start] = entry.and_then(|entry| places[entry]).unwrap_or(NO_KEY)
+            keys[row - rows.start] = entry.and_then(|entry| places[entry]).unwrap_or(NO_KEY);
         });
         Ok(())
     })?;
@@ -134,7 +134,9 @@ pub fn sorted_keys(columns: &[Table], workers: &Workers) -> Result<(Vec<u32>, us
     }
     let (mut keys, pairs) = factorise(&pairs)?;
     let gaps = u32::from(pairs.first() == Some(&-1));
-    keys.iter_mut().for_each(|key| *key = key.wrapping_sub(gaps));
+    for key in &mut keys {
+        *key = key.wrapping_sub(gaps);
+    }
     Ok((keys, pairs.len() - gaps as usize))
 }
 

@@ -65,7 +65,7 @@ impl Rows<'_> {
         let is_known =
             self.is_plain() && categories.iter().all(|(_, dictionary)| dictionary.is_tidy);
         if is_known {
-            all.iter_mut().for_each(|used| used.fill(true));
+            all.iter_mut().flatten().for_each(|used| *used = true);
             rows = self.len();
         }
         workers.fold(

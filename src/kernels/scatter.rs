@@ -32,10 +32,10 @@ impl WithSimd for Scatter<'_> {
     fn with_simd<S: Simd>(self, simd: S) {
         // The commonest width is compiled without its loop.
         if self.width == 8 {
-            self.add_rows(simd, 8)
+            self.add_rows(simd, 8);
         } else {
             let width = self.width;
-            self.add_rows(simd, width)
+            self.add_rows(simd, width);
         }
     }
 }

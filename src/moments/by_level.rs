@@ -47,7 +47,7 @@ impl LevelMoments {
             || gather_links(rows, categories, width, workers),
         )?;
         let mut columns = columns.into_iter();
-        let (weights, mut sums) = (columns.next().unwrap_or_default(), Vec::from_iter(columns));
+        let (weights, mut sums) = (columns.next().unwrap_or_default(), columns.collect::<Vec<_>>());
         for (sums, mean) in sums.iter_mut().zip(&numbers.means) {
             sums.add_scaled((-mean.lo).into(), &weights);
         }
@@ -86,7 +86,7 @@ impl LevelMoments {
             others.iter().map(|&j| Some(j)).take_while(|&j| j < Some(width)).collect();
         Ok(Self {
             numbers: moments
-                .widened(&features, &Vec::from_iter(0..moments.columns() - width))
+                .widened(&features, &(0..moments.columns() - width).collect::<Vec<_>>())
                 .into(),
             sums: others.iter().map(|&i| of_levels(&|j| moments.products[(i, j)])).collect(),
             links: Links::new(width, links.into_iter())?,
@@ -172,7 +172,7 @@ impl LevelMoments {
     /// The moments of some of the state's columns and the targets, and each one's sums by level.
     pub fn select(&self, columns: &[usize]) -> Result<(Moments, Vec<Cow<'_, TwoWordVec>>)> {
         let (features, width) = (self.numbers.features(), self.width());
-        let targets = Vec::from_iter(0..self.numbers.columns() - features);
+        let targets = (0..self.numbers.columns() - features).collect::<Vec<_>>();
         require_memory(Self::working_bytes(width, columns.len() + targets.len()))?;
         let numbers: Vec<_> = columns.iter().map(|&j| self.locate(j).err()).collect();
         let mut moments = self.numbers.widened(&numbers, &targets);
@@ -191,7 +191,9 @@ impl LevelMoments {
             return Ok((moments, sums));
         }
         let mut places = vec![None; width];
-        dummies.iter().for_each(|&i| places[columns[i]] = Some(i));
+        for &i in &dummies {
+            places[columns[i]] = Some(i);
+        }
         for (owner, Link { partner, weight }) in self.links.iter() {
             for (dummy, level) in [(owner, partner), (partner, owner)] {
                 places[dummy].inspect(|&i| sums[i].to_mut().set(level, weight));

@@ -66,9 +66,9 @@ impl<'a> LevelSums<'a> {
         const CHUNK_ROWS: (usize, usize) = (1 << 14, 1 << 19);
         let (mut total, zeros) = (None::<Self>, vec![0.0; BLOCK_ROWS.max(origin.len())]);
         let slots = categories.iter().map(|category| category.columns.len() + 1).sum::<usize>();
-        let last = categories.last().map_or(0, |category| category.columns.len() + 1);
-        let pairs = if has_pairs { Triangle::entries(slots - last, slots) } else { 0 };
-        let least = (pairs / 2).max(8 * slots);
+        let of_last = categories.last().map_or(0, |category| category.columns.len() + 1);
+        let pair_count = if has_pairs { Triangle::entries(slots - of_last, slots) } else { 0 };
+        let least = (pair_count / 2).max(8 * slots);
         let chunk_rows = (numbers.len() / 8).clamp(CHUNK_ROWS.0, CHUNK_ROWS.1).max(least);
         let sum_chunk = |chunk: Range<usize>| {
             let mut part = Self::zeros(categories, has_pairs, numbers.columns());

@@ -1,5 +1,7 @@
 //! Sums that grow a row at a time, for parts too small or too many for a pass of their own.
 
+use std::ops::Range;
+
 use super::Moments;
 use super::gather::centred;
 use super::passes::Sums;
@@ -57,7 +59,8 @@ impl Running {
             || {
                 for (sum, (&a, &b)) in self.sums.iter_mut().zip(first.sums.iter().zip(&second.sums))
                 {
-                    *sum = a + b;
+                    // Seen through, the loop would be vectorised across the runs, with shuffles.
+                    *std::hint::black_box(sum) = a + b;
                 }
             },
         );
@@ -67,6 +70,12 @@ impl Running {
     #[inline(always)]
     pub fn get(&self, i: usize, j: usize) -> TwoWord {
         self.sums[start(i) + j / LANES].lane(j % LANES)
+    }
+
+    /// The products of one column with itself and those before it, and then some padding.
+    #[inline(always)]
+    pub fn row(&self, i: usize) -> &[Run] {
+        &self.sums[start(i)..][..=i / LANES]
     }
 
     /// Some row must have been added.
@@ -87,9 +96,10 @@ pub struct Reader<'a> {
     words: [Block; 2],
     /// The block that each slot holds.
     held: [usize; SLOTS],
-    /// Each row is `[weight, X, y]`, in whole runs.
+    weights: Vec<f64>,
+    /// Each row is `[1, X, y]`, in whole runs.
     values: Vec<Run>,
-    /// With a 0 for the weight.
+    /// With a 0 first.
     origin: Vec<[f64; LANES]>,
     centred: Vec<Run>,
 }
@@ -101,29 +111,31 @@ impl<'a> Reader<'a> {
             rows,
             words: [(); 2].map(|()| Block::new(BLOCK_ROWS, rows.columns() + 1)),
             held: [usize::MAX; SLOTS],
-            values: vec![Run::ZERO; SLOTS * BLOCK_ROWS * runs],
+            weights: vec![0.0; SLOTS * BLOCK_ROWS],
+            values: vec![Run::from_fn(|i| f64::from(i == 0).into()); SLOTS * BLOCK_ROWS * runs],
             origin: vec![[0.0; LANES]; runs],
             centred: vec![Run::ZERO; runs],
         }
     }
 
-    /// Where a row begins among the values.
+    /// Where a row is kept.
     #[inline(always)]
     fn find(&mut self, row: usize) -> usize {
         let block = row / BLOCK_ROWS;
         if self.held[block % SLOTS] != block {
             self.load(block);
         }
-        row % (SLOTS * BLOCK_ROWS) * self.centred.len()
+        row % (SLOTS * BLOCK_ROWS)
     }
 
     fn load(&mut self, block: usize) {
-        let (first, runs, [high, low]) = (block * BLOCK_ROWS, self.centred.len(), &mut self.words);
+        let (first, runs, [high, low]) = (block * BLOCK_ROWS, self.origin.len(), &mut self.words);
         let range = first..self.rows.len().min(first + BLOCK_ROWS);
         self.rows.load(range, &vec![0.0; self.rows.columns()], high);
         self.rows.read_all_low_words(first, high, low);
         let values = &mut self.values[block % SLOTS * BLOCK_ROWS * runs..];
-        for j in 0..high.columns() {
+        self.weights[block % SLOTS * BLOCK_ROWS..][..high.rows()].copy_from_slice(high.column(0));
+        for j in 1..high.columns() {
             for (row, (&hi, &lo)) in
                 values.chunks_exact_mut(runs).zip(high.column(j).iter().zip(low.column(j)))
             {
@@ -139,42 +151,51 @@ impl<'a> Reader<'a> {
     }
 
     pub fn move_origin_to(&mut self, row: usize) {
-        let at = self.find(row);
+        let at = self.find(row) * self.origin.len();
         self.origin.iter_mut().zip(&self.values[at..]).for_each(|(origin, run)| *origin = run.hi);
         self.origin[0][0] = 0.0;
     }
 
-    pub fn add(&mut self, rows: std::ops::Range<usize>, sums: &mut Running) {
+    pub fn add(&mut self, rows: Range<usize>, sums: &mut Running) {
         sums.rows += rows.len() as u64;
         vectorised(
             #[inline(always)]
-            || {
-                for row in rows {
-                    let at = self.find(row);
-                    let weight = self.values[at].hi[0];
-                    for (centred, (&run, &origin)) in
-                        self.centred.iter_mut().zip(self.values[at..].iter().zip(&self.origin))
-                    {
-                        *centred = run - Run { hi: origin, lo: [0.0; LANES] };
-                    }
-                    self.centred[0] = Run::from_fn(
-                        #[inline(always)]
-                        |i| if i == 0 { TwoWord::ONE } else { self.centred[0].lane(i) },
-                    );
-                    let mut rest = &mut sums.sums[..];
-                    for i in 0..sums.size {
-                        let value = self.centred[i / LANES].lane(i % LANES);
-                        let factor = if weight == 1.0 { value } else { value * weight };
-                        let own = rest.split_off_mut(..=i / LANES).unwrap_or_default();
-                        for (sum, other) in own.iter_mut().zip(&self.centred) {
-                            *sum = Run::from_fn(
-                                #[inline(always)]
-                                |j| sum.lane(j).plus_product(factor, other.lane(j)),
-                            );
-                        }
-                    }
+            || match sums.size {
+                // With a constant size, the loops unroll and a row stays in registers.
+                3 => self.add_rows(rows, 3, &mut [Run::ZERO; 1], &mut sums.sums),
+                4 => self.add_rows(rows, 4, &mut [Run::ZERO; 1], &mut sums.sums),
+                5 => self.add_rows(rows, 5, &mut [Run::ZERO; 2], &mut sums.sums),
+                6 => self.add_rows(rows, 6, &mut [Run::ZERO; 2], &mut sums.sums),
+                7 => self.add_rows(rows, 7, &mut [Run::ZERO; 2], &mut sums.sums),
+                size => {
+                    let mut centred = std::mem::take(&mut self.centred);
+                    self.add_rows(rows, size, &mut centred, &mut sums.sums);
+                    self.centred = centred;
                 }
             },
         );
+    }
+
+    #[inline(always)]
+    fn add_rows(&mut self, rows: Range<usize>, size: usize, centred: &mut [Run], sums: &mut [Run]) {
+        let (runs, sums) = (centred.len(), &mut sums[..start(size)]);
+        for row in rows {
+            let at = self.find(row);
+            let (weight, values, origin) =
+                (self.weights[at], &self.values[at * runs..][..runs], &self.origin[..runs]);
+            for run in 0..runs {
+                centred[run] = values[run] - Run { hi: origin[run], lo: [0.0; LANES] };
+            }
+            for i in 0..size {
+                let value = centred[i / LANES].lane(i % LANES);
+                let factor = if weight == 1.0 { value } else { value * weight };
+                for (sum, other) in sums[start(i)..][..=i / LANES].iter_mut().zip(&*centred) {
+                    *sum = Run::from_fn(
+                        #[inline(always)]
+                        |j| sum.lane(j).plus_product(factor, other.lane(j)),
+                    );
+                }
+            }
+        }
     }
 }

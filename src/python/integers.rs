@@ -9,9 +9,9 @@ use crate::data::factorise;
 use crate::{Dictionary, Field, Source};
 
 #[pyfunction]
-pub fn integer_codes<'py>(
-    values: PyReadonlyArray1<'py, i64>,
-) -> PyResult<(Bound<'py, PyArray1<u32>>, PyField)> {
+pub fn integer_codes(
+    values: PyReadonlyArray1<'_, i64>,
+) -> PyResult<(Bound<'_, PyArray1<u32>>, PyField)> {
     let (py, values) = (values.py(), values.as_slice()?);
     let (codes, levels) = py.detach(|| factorise(values))?;
     let entries = levels.iter().map(|level| Some(level.to_compact_string())).collect();

@@ -1,6 +1,5 @@
 //! A fit for each group or window, as Python's `Fits` takes it.
 
-use ndarray::ArrayViewMut2;
 use numpy::{IntoPyArray, PyReadonlyArray3, PyReadwriteArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -68,7 +67,7 @@ pub fn predict_groups(
     let (py, reading) = (current.py(), settings::reading(current)?);
     let (x, by, keys) = (x.view(py)?, views(&by, py)?, views(&keys, py)?);
     let lines = GroupLines { keys: &keys, coef: lines[0].as_array(), anchors: lines[1].as_array() };
-    let out: ArrayViewMut2<f64> = out.as_array_mut();
+    let out = out.as_array_mut();
     if !lines.anchors.is_standard_layout() {
         return Err(PyValueError::new_err("expected anchors in C order"));
     }

@@ -105,7 +105,7 @@ impl Network {
     fn one_of_each_set(&self, larger: &Range<usize>, smaller: &Range<usize>) -> Vec<usize> {
         let first = self.reduced.places[smaller.start];
         let (mut parents, diagonal) =
-            (Vec::from_iter(0..smaller.len()), &self.reduced.diagonal[first..]);
+            ((0..smaller.len()).collect::<Vec<_>>(), &self.reduced.diagonal[first..]);
         let root = |parents: &mut [usize], mut at: usize| {
             while parents[at] != at {
                 (parents[at], at) = (parents[parents[at]], parents[parents[at]]);

@@ -85,6 +85,8 @@ impl Reduced {
         let at = |a: usize, b: usize| a.max(b) * (a.max(b) + 1) / 2 + a.min(b);
         let of_movers = |movers: &[usize]| {
             let (mut lower, mut ties) = (vec![0.0; at(free.len(), free.len()) + 1], Vec::new());
+            // The terms wait their turn, so that no mispredicted loop holds up their cache misses.
+            let mut terms = Vec::new();
             for (count, &level) in movers.iter().enumerate() {
                 ties.clear();
                 ties.extend(
@@ -96,9 +98,13 @@ impl Reduced {
                 if count % 1024 == 0 || ties.len() > 64 {
                     workers.check()?;
                 }
+                let unit = self.state.weights.hi[level];
                 for (done, &(a, shared)) in ties.iter().enumerate() {
-                    let share = shared / self.state.weights.hi[level];
-                    ties[..done].iter().for_each(|&(b, other)| lower[at(a, b)] -= share * other);
+                    let share = shared / unit;
+                    terms.extend(ties[..done].iter().map(|&(b, other)| (at(a, b), share * other)));
+                }
+                if terms.len() > 1024 || count + 1 == movers.len() {
+                    terms.drain(..).for_each(|(place, term)| lower[place] -= term);
                 }
             }
             Ok(lower)
@@ -140,7 +146,7 @@ impl Reduced {
         let mut lower: Vec<_> =
             free.iter().enumerate().map(|(row, &place)| (row, row, self.diagonal[place])).collect();
         let mut push = |a: usize, b: usize, entry| {
-            lower.extend(rows[a].zip(rows[b]).map(|(a, b)| (a.max(b), a.min(b), entry)))
+            lower.extend(rows[a].zip(rows[b]).map(|(a, b)| (a.max(b), a.min(b), entry)));
         };
         for &level in &self.movers {
             let ties = self
@@ -208,7 +214,9 @@ impl Reduced {
         workers: &Workers,
     ) -> Result<f64> {
         let mut scales = vec![0.0; b.len()];
-        free.iter().for_each(|&level| scales[level] = self.diagonal[level].recip());
+        for &level in free {
+            scales[level] = self.diagonal[level].recip();
+        }
         let (mut residual, mut product) = (b.to_vec(), Vec::new());
         let size = |r: &[f64]| r.iter().zip(&scales).map(|(r, scale)| r * scale * r).sum::<f64>();
         let mut direction: Vec<_> = b.iter().zip(&scales).map(|(b, scale)| b * scale).collect();

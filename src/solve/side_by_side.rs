@@ -61,6 +61,17 @@ impl SideBySide {
         self.rows[i * self.size + j].set(system, entry);
     }
 
+    /// Fills as much of a row as there are entries.
+    #[inline(always)]
+    pub fn set_row<const N: usize>(&mut self, system: usize, i: usize, entries: &[Lanes<N>]) {
+        let system = system % SYSTEMS;
+        for (row, entries) in self.rows[i * self.size..][..self.size].chunks_mut(N).zip(entries) {
+            for (j, entry) in row.iter_mut().enumerate().take(N) {
+                (entry.hi[system], entry.lo[system]) = (entries.hi[j], entries.lo[j]);
+            }
+        }
+    }
+
     pub fn solve(&mut self) {
         vectorised(
             #[inline(always)]

@@ -2,7 +2,7 @@
 
 use std::hash::Hash;
 
-use ndarray::ArrayView2;
+use ndarray::{ArrayView2, Axis};
 use serde::{Deserialize, Serialize};
 
 use super::homes::Homes;
@@ -71,7 +71,7 @@ impl<Key: Hash + Eq> Clusters<Key> {
         let size = covariance.gram.size() + 1;
         let sums = ArrayView2::from_shape((self.keys.len(), self.width), &self.sums)
             .expect("it was sized so");
-        let own = sums.slice(ndarray::s![.., target * size..(target + 1) * size]);
+        let own = sums.slice_axis(Axis(1), (target * size..(target + 1) * size).into());
         raw_products(own, !covariance.is_well_conditioned(), workers)
     }
 }

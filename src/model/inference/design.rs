@@ -145,7 +145,12 @@ impl<'a> Design<'a> {
         if line.cancels {
             let (mut exact, levels) = (TwoWordVec::default(), self.levels_of(&rows)?);
             y.read_exactly(rows.clone(), line.target, &mut exact);
-            x.add_exact_row_sums(rows, &Vec::from_iter(0..x.columns()), &opposite, &mut exact);
+            x.add_exact_row_sums(
+                rows,
+                &(0..x.columns()).collect::<Vec<_>>(),
+                &opposite,
+                &mut exact,
+            );
             let at_zero = at_centre - line.coef.dot(centre);
             let effects =
                 |i: usize| levels.iter().map(|own| effect(&line.effects, own[i])).sum::<TwoWord>();

@@ -6,7 +6,7 @@ use ndarray::{Array2, s};
 
 use super::scores::FULL_LEVERAGE;
 use crate::data::{Batch, Rows};
-use crate::error::{Result, zeros};
+use crate::error::{Result, zero_array, zeros};
 use crate::model::{Model, Observer, workers};
 use crate::settings::Reading;
 
@@ -67,10 +67,7 @@ impl Model {
             }
             Ok((range, parts, leverages))
         };
-        let empty = || -> Result<_> {
-            let values = zeros(rows.len().saturating_mul(lines.len()))?;
-            Ok(Array2::from_shape_vec((rows.len(), lines.len()), values).expect("it was sized so"))
-        };
+        let empty = || zero_array((rows.len(), lines.len()));
         let (mut all, mut leverage) = ([empty()?, empty()?, empty()?], zeros(rows.len())?);
         workers.fold(design.chunks(0), of_chunk, |(range, parts, leverages)| {
             all.iter_mut()

@@ -1,13 +1,16 @@
 //! The words under a table: which errors it has, and the reason for each NaN.
 
+use ndarray::Array1;
+
 use super::Covariance;
 use super::sandwich::Errors;
 use crate::data::{Label, listing};
-use crate::model::{Kind, Model, Schema};
+use crate::error::Result;
+use crate::model::{Kind, Model, Observer, Schema};
 use crate::settings::Cov;
 
 /// The note, with the names in place of `{}`, if there are any.
-pub fn about(names: impl IntoIterator<Item = Label>, note: &str) -> Option<String> {
+fn about(names: impl IntoIterator<Item = Label>, note: &str) -> Option<String> {
     let names = listing(names);
     (!names.is_empty()).then(|| note.replacen("{}", &names, 1))
 }
@@ -39,7 +42,66 @@ impl Model {
         }
     }
 
-    pub(super) fn absorbed_notes(&self, covariance: &Covariance) -> Vec<String> {
+    /// `names` and `coef` begin with the intercept's, whether or not there is one.
+    pub(super) fn notes(
+        &self,
+        (errors, target): (&Errors, usize),
+        (names, coef): (&[String], &Array1<f64>),
+        is_lost: impl Fn(usize) -> bool,
+        lacks_f: bool,
+        observer: &dyn Observer,
+    ) -> Result<Vec<String>> {
+        let (covariance, first) = (errors.covariance, usize::from(!self.settings.fit_intercept));
+        let (ones, label) =
+            (self.idle_ones(observer)?.map(|j| j + 1), |j: usize| Label::Name(names[j].clone()));
+        let unknown =
+            (first..names.len()).filter(|&j| coef[j].is_nan() && Some(j) != ones).map(label);
+        let cause = if covariance.absorbed.is_some() {
+            "absorbed by the levels' effects"
+        } else {
+            "constant"
+        };
+        let note = format!(
+            "The data cannot identify {{}}: the columns are {cause} or linearly dependent. Drop the redundant ones."
+        );
+        let mut notes: Vec<_> = about(unknown, &note).into_iter().collect();
+        notes.extend(ones.map(|j| {
+            format!("'{}' is a column of ones, so the intercept stands for it.", names[j])
+        }));
+        notes.extend(errors.notes(|j| (j >= first).then(|| label(j)), is_lost));
+        notes.extend(self.absorbed_notes(covariance));
+        let cautions = [
+            (
+                !covariance.spans_constant(),
+                "R-squared and F are uncentred: there is no intercept, and the columns span no constant.",
+            ),
+            (
+                covariance.df_resid == 0,
+                "There are no residual degrees of freedom, so no errors. Add rows.",
+            ),
+            (
+                covariance.is_exact(target),
+                "The fit is exact to rounding, so the errors measure only that rounding.",
+            ),
+            (
+                lacks_f,
+                "There is no F: these errors can't test all the coefficients at once. Use test() for some of them.",
+            ),
+            (
+                self.census.is_some_and(|census| census.has_idle_groups),
+                "The errors take no account of groups. To cluster by them, refit with cov=\"cluster\".",
+            ),
+            (
+                self.census.is_none() && covariance.weighted,
+                "There is no likelihood: an earlier release kept too little of the weights. Refit to get one.",
+            ),
+        ];
+        notes.extend(cautions.into_iter().filter(|&(holds, _)| holds).map(|(_, note)| note.into()));
+        notes.extend(self.learned()?.schema.unit_notes());
+        Ok(notes)
+    }
+
+    fn absorbed_notes(&self, covariance: &Covariance) -> Vec<String> {
         let (Some(schema), Some(absorbed)) = (self.schema(), &covariance.absorbed) else {
             return Vec::new();
         };
@@ -63,7 +125,7 @@ impl Model {
 
 impl Errors<'_> {
     /// `name` gives a coefficient's, if it is shown. `is_lost` says that it has a classical error, but none of these.
-    pub fn notes(
+    fn notes(
         &self,
         name: impl Fn(usize) -> Option<Label>,
         is_lost: impl Fn(usize) -> bool,
@@ -83,9 +145,10 @@ impl Errors<'_> {
             directions.iter().flatten().for_each(|&(j, _)| causes[j] = cause);
         }
         let lost = |cause: i32| {
-            Vec::from_iter(
-                (0..causes.len()).filter(|&j| causes[j] == cause && is_lost(j)).filter_map(&name),
-            )
+            (0..causes.len())
+                .filter(|&j| causes[j] == cause && is_lost(j))
+                .filter_map(&name)
+                .collect::<Vec<_>>()
         };
         let notes = [
             about(lost(1), "There is no robust error for {}: a row of leverage 1 decides it, and that row's residual is 0 whatever its noise."),

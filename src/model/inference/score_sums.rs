@@ -86,7 +86,7 @@ impl Model {
             Sums::Own(products) => meat.products.clone_from(products),
             Sums::Serial(serial) => meat.products.clone_from(&serial.products),
             Sums::Clustered(sums) => {
-                sums.finish(&mut meat, (&learned.schema, &self.settings), covariance, workers)?
+                sums.finish(&mut meat, (&learned.schema, &self.settings), covariance, workers)?;
             }
         }
         drop(learned.meat.set(meat));
@@ -101,7 +101,7 @@ impl ScoreSums {
         match (&mut self.sums, &next.sums) {
             (Sums::Own(ours), Sums::Own(theirs)) => add_products(ours, theirs),
             (Sums::Serial(ours), Sums::Serial(theirs)) => {
-                ours.add(theirs, &Workers::new(Some(1), |_| Ok(())))?
+                ours.add(theirs, &Workers::new(Some(1), |_| Ok(())))?;
             }
             (Sums::Clustered(ours), Sums::Clustered(theirs)) => ours.add(theirs)?,
             _ => return Err(Error::Mismatch("these sums are for different kinds of cov".into())),

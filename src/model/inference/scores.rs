@@ -202,7 +202,7 @@ impl<'a> Scores<'a> {
             let keep = |chunk: Chunk| {
                 all.iter_mut()
                     .zip(chunk.factors)
-                    .for_each(|(all, own)| all[chunk.rows.clone()].copy_from_slice(&own))
+                    .for_each(|(all, own)| all[chunk.rows.clone()].copy_from_slice(&own));
             };
             self.pass(x.chunk_rows(), |chunk| Ok(only_wanted(chunk)), keep, workers)?;
             return all.into_iter().map(|factors| self.as_moments(factors, workers)).collect();
@@ -222,7 +222,9 @@ impl<'a> Scores<'a> {
     fn as_moments(&self, mut factors: Vec<f64>, workers: &Workers) -> Result<Triangle> {
         let centre = &self.design.covariance.gram.centre;
         let unit = factors.iter().fold(f64::MIN_POSITIVE, |most, factor| factor.abs().max(most));
-        factors.iter_mut().for_each(|factor| *factor = (*factor / unit).powi(2));
+        for factor in &mut factors {
+            *factor = (*factor / unit).powi(2);
+        }
         let (weights, mut products) =
             (Table::from(&factors[..]), self.no_products().swap_remove(0));
         let rows = Rows::screened(self.rows.x, self.rows.y, &weights);

@@ -6,8 +6,6 @@ use std::ops::Range;
 use ndarray::{Array1, Array2, s};
 
 use super::Covariance;
-use super::notes::about;
-use crate::data::Label;
 use crate::error::Result;
 use crate::kernels::{f_tail, two_sided_p};
 use crate::model::absorb::MOST_SHOWN_LEVELS;
@@ -141,60 +139,11 @@ impl Model {
                 .map_or(f64::NAN, |norm| (norm * unit_errors[j]).powi(2))
         };
 
-        let (ones, label) =
-            (self.idle_ones(observer)?.map(|j| j + 1), |j: usize| Label::Name(names[j].clone()));
-        let unknown =
-            (first..names.len()).filter(|&j| coef[j].is_nan() && Some(j) != ones).map(label);
-        let (mut notes, census) = (Vec::new(), self.census.unwrap_or_default());
-        notes.extend(about(unknown, if covariance.absorbed.is_some() {
-            "The data cannot identify {}: the levels' effects absorb the columns, or they are linearly dependent. Drop the redundant ones."
-        } else {
-            "The data cannot identify {}: the columns are constant or linearly dependent. Drop the redundant ones."
-        }));
-        notes.extend(ones.map(|j| {
-            format!("'{}' is a column of ones, so the intercept stands for it.", names[j])
-        }));
-        notes.extend(errors.notes(
-            |j| (j >= first).then(|| label(j)),
-            |j| inflations[j].is_nan() && !unit_errors[j].is_nan(),
-        ));
-        notes.extend(self.absorbed_notes(covariance));
-        let cautions = [
-            (
-                !spans_constant,
-                "R-squared and F are uncentred: there is no intercept, and the columns span no constant.",
-            ),
-            (df_resid == 0.0, "There are no residual degrees of freedom, so no errors. Add rows."),
-            (is_exact, "The fit is exact to rounding, so the errors measure only that rounding."),
-            (
-                f.is_nan() && errors.sandwich.is_some() && df_model > 0,
-                "There is no F: these errors can't test all the coefficients at once. Use test() for some of them.",
-            ),
-            (
-                census.has_idle_groups,
-                "The errors take no account of groups. To cluster by them, refit with cov=\"cluster\".",
-            ),
-            (
-                self.census.is_none() && covariance.weighted,
-                "There is no likelihood: an earlier release kept too little of the weights. Refit to get one.",
-            ),
-        ];
-        notes.extend(
-            cautions
-                .into_iter()
-                .filter(|&(holds, _)| holds)
-                .map(|(_, note)| note.into())
-                .chain(schema.unit_notes()),
-        );
-
-        let (n, parameters) = (self.rows_seen() as f64, covariance.parameters() as f64 + 1.0);
-        let log_weights = if covariance.weighted {
-            self.census.map_or(f64::NAN, |own| own.log_weights)
-        } else {
-            0.0
-        };
-        let log_variance = (left / n).ln() + f64::from(covariance.weight_exponent) * LN_2;
-        let log_likelihood = (log_weights - n * (TAU.ln() + 1.0 + log_variance)) / 2.0;
+        let lacks_f = f.is_nan() && errors.sandwich.is_some() && df_model > 0;
+        let is_lost = |j: usize| inflations[j].is_nan() && !unit_errors[j].is_nan();
+        let notes = self.notes((&errors, target), (&names, &coef), is_lost, lacks_f, observer)?;
+        let (log_likelihood, parameters) =
+            (self.log_likelihood(covariance, left), covariance.parameters() as f64 + 1.0);
         let shown = |all: Array1<f64>| all.slice_move(s![first..]);
         Ok(Summary {
             target: schema.target_names().swap_remove(target),
@@ -223,11 +172,20 @@ impl Model {
             f_p: f_tail(f, df_model as f64, errors.df as f64),
             log_likelihood,
             aic: 2.0 * (parameters - log_likelihood),
-            bic: parameters * n.ln() - 2.0 * log_likelihood,
+            bic: parameters * (self.rows_seen() as f64).ln() - 2.0 * log_likelihood,
             convention: self.convention(&errors),
             n_clusters: errors.meat.map(|meat| meat.clusters.clone()).unwrap_or_default(),
             notes,
         })
+    }
+
+    /// As R's `logLik`, for residuals with these squares.
+    fn log_likelihood(&self, covariance: &Covariance, squares: f64) -> f64 {
+        let (n, census) = (self.rows_seen() as f64, self.census);
+        let log_weights =
+            if covariance.weighted { census.map_or(f64::NAN, |own| own.log_weights) } else { 0.0 };
+        let log_variance = (squares / n).ln() + f64::from(covariance.weight_exponent) * LN_2;
+        (log_weights - n * (TAU.ln() + 1.0 + log_variance)) / 2.0
     }
 
     /// The covariance of the summary's coefficients.

@@ -40,7 +40,7 @@ impl Errors<'_> {
         const LEAST_PIVOT: f64 = 1e-10;
 
         let scaled: Vec<_> = estimates.iter().map(|estimate| estimate / self.sigma).collect();
-        let (mut solved, all) = (scaled.clone(), Vec::from_iter(0..scaled.len()));
+        let (mut solved, all) = (scaled.clone(), (0..scaled.len()).collect::<Vec<_>>());
         if self.ratios(directions).iter().any(|ratio| ratio.is_nan()) {
             return Ok(f64::NAN);
         }
@@ -81,7 +81,7 @@ impl Errors<'_> {
                 slopes.ncols(),
                 |i, j| if i > 0 { slopes[(i - 1, j)] } else { 0.0 },
             );
-        self.statistic(directions.as_ref(), &Vec::from_iter(along.iter().copied()), workers)
+        self.statistic(directions.as_ref(), &along.iter().copied().collect::<Vec<_>>(), workers)
     }
 }
 
@@ -123,8 +123,10 @@ impl Model {
         }
         let (contrasts, estimates) =
             (errors.covariance.contrasts(), errors.covariance.estimates(target));
-        let (places, known) =
-            (Vec::from_iter(places), errors.inflations(&contrasts) * &contrasts.unit_errors);
+        let (places, known) = (
+            places.into_iter().collect::<Vec<_>>(),
+            errors.inflations(&contrasts) * &contrasts.unit_errors,
+        );
         let df = (places.len(), errors.df);
         if places.is_empty() || places.iter().any(|&j| known[j].is_nan()) {
             return Ok(Wald::new(f64::NAN, df));

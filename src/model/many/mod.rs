@@ -5,13 +5,13 @@ mod queue;
 mod windows;
 
 pub use groups::GroupLines;
-use ndarray::{Array2, Array3, ArrayD};
+use ndarray::{Array2, Array3};
 use queue::Solved;
 pub use windows::{Rolling, Window};
 
 use super::{Learned, Model, Observer, Schema, problem};
 use crate::data::{Batch, Field, NO_KEY, Rows, listing, missing_label, sorted_keys};
-use crate::error::{Error, Result, zeros};
+use crate::error::{Error, Result, zero_array, zeros};
 use crate::kernels::Workers;
 use crate::moments::{MOST_FEATURES, Moments};
 use crate::settings::{Missing, Settings};
@@ -119,17 +119,8 @@ impl Survey<'_> {
 impl Fits {
     fn new(model: &Model, survey: &Survey, count: usize, has_anchors: bool) -> Result<Self> {
         let (features, targets) = (survey.rows.features(), survey.schema.targets.count);
-        let array = |shape: &[usize]| -> Result<ArrayD<f64>> {
-            let len = shape.iter().fold(1, |len: usize, &axis| len.saturating_mul(axis));
-            Ok(ArrayD::from_shape_vec(shape, zeros(len)?).expect("it was sized so"))
-        };
-        let by_column = |count, width| {
-            array(&[count, targets, width])
-                .map(|own| own.into_dimensionality().expect("it has 3 axes"))
-        };
-        let by_target = || {
-            array(&[count, targets]).map(|own| own.into_dimensionality().expect("it has 2 axes"))
-        };
+        let by_column = |count, width| zero_array((count, targets, width));
+        let by_target = || zero_array((count, targets));
         Ok(Self {
             coef: by_column(count, features)?,
             intercept: by_target()?,

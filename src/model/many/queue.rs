@@ -158,12 +158,10 @@ impl<'a> Queue<'a> {
             (&mut self.waiting[lane], self.solved.size);
         let has_intercept = self.settings.fit_intercept;
         for i in 0..=size {
-            systems.set(
-                lane,
-                (i, 0),
-                if has_intercept { sums.get(i, 0) } else { f64::from(i == 0).into() },
-            );
-            (1..size.min(i + 1)).for_each(|j| systems.set(lane, (i, j), sums.get(i, j)));
+            systems.set_row(lane, i, sums.row(i));
+            if !has_intercept {
+                systems.set(lane, (i, 0), f64::from(i == 0).into());
+            }
         }
         systems.set(lane, (size + 1, 0), f64::from(has_intercept).into());
         for j in 1..size {

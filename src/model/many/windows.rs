@@ -277,7 +277,7 @@ impl Model {
                 queue.finish()
             };
             workers.fold(chunks(spans.len(), job_rows), of_job, |solved| {
-                fits.write(target, &solved)
+                fits.write(target, &solved);
             })?;
         }
         fits.warn("windows", |row| format!("row {row}"), observer);
