@@ -18,6 +18,7 @@ from . import (
     memory,
     nist,
     plots,
+    rolling,
     stream,
     sweep,
     vector_paths,
@@ -38,6 +39,7 @@ SECTIONS = {
     "stream": stream.run,
     "interrupt": interrupt.run,
     "nist": nist.run,
+    "rolling": rolling.run,
     # These are only printed.
     "sweep": sweep.run,
     "vector-paths": vector_paths.run,

@@ -31,6 +31,7 @@ class Kind(NamedTuple):
     y: Any
     settings: dict[str, Any]
     method: str = "fit"
+    more: tuple[Any, ...] = ()
 
 
 def windows(series: np.ndarray, columns: int) -> tuple[np.ndarray, np.ndarray]:
@@ -44,6 +45,14 @@ def kinds(bench: Bench) -> Iterator[Kind]:
     tall = windows(normal(bench.rows(5_000_000) + columns), columns)
     yield Kind("default", *tall, {})
     yield Kind("`partial_fit`", *tall, {}, "partial_fit")
+    yield Kind("HC3", *tall, {"cov": "HC3"})
+    few = windows(normal(bench.rows(3_000_000)), 10)
+    yield Kind("`fit_rolling`", *few, {}, "fit_rolling", (250,))
+    yield Kind(
+        "`fit_groups`", *few, {}, "fit_groups", (np.arange(len(few[1])) % (len(few[1]) // 50),)
+    )
+    ids = np.random.default_rng(1).integers(len(few[1]) // 10, size=(len(few[1]), 2)) // [1, 10]
+    yield Kind("fixed effects", np.c_[ids, few[0][:, 1]], few[1], {"categorical": [0, 1]})
     walk = normal(bench.rows(2_000_000) + columns).cumsum()
     yield Kind("ill-conditioned", *windows(walk, columns), {})
     yield Kind("many columns", *problem(bench.rows(10_000), bench.columns(2000)), {})
@@ -81,7 +90,7 @@ def interrupt(kind: Kind, delay: float) -> Attempt:
     start = time.perf_counter()
     try:
         signal.setitimer(signal.ITIMER_REAL, delay)
-        getattr(model, kind.method)(kind.X, kind.y)
+        getattr(model, kind.method)(kind.X, kind.y, *kind.more)
         signal.setitimer(signal.ITIMER_REAL, 0)
     except KeyboardInterrupt:
         seconds = time.perf_counter() - start

@@ -8,6 +8,7 @@ import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
@@ -29,82 +30,131 @@ CELLS = {
 }
 # What each numbered reason's error must mention.
 REASONS = {
-    "no (1)": "sgd|huber",
+    "no (1)": "sgd|huber|residual",
     "no (2)": "sgd",
     "no (3)": "2,?048",
     "no (4)": "penal|positive|constrain|huber|robust",
     "no (5)": "Dask.*compute|collect it",
+    "no (6)": "fit_(groups|rolling) is not available",
 }
 METHODS = {"partial_fit", "merge", "summary", "predict_interval", "iter_steps", "save"}
+METHODS |= {"influence", "fit_groups", "fit_rolling"}
 INPUTS = {"weights", "several targets", "categories", "sparse X", "wide X", "lazy X", "Dask"}
+INPUTS |= {"many levels"}
 
 
 def settings_in(*labels):
     return [eval(f"dict({label})") for label in labels if label not in METHODS | INPUTS]
 
 
-def try_together(pair, path):
-    settings = {"random_state": 0}
-    for more in settings_in(*pair):
-        settings |= more
-    X, y, weights = noisy(60, 3, targets=2 if "several targets" in pair else None)
-    weights = weights if "weights" in pair else None
-    if "categories" in pair:
-        X[:, 0] = X[:, 0] > 1
-    if "wide X" in pair:  # Empty columns change the route to the answer, and not the answer.
-        X = np.pad(X, [(0, 0), (0, COLUMN_LIMIT)])
+class Pair:
+    """The settings and the data that a pair of labels stands for."""
 
-    def as_frame(rows):
+    def __init__(self, labels):
+        self.labels, self.settings = labels, {"random_state": 0}
+        for more in settings_in(*labels):
+            self.settings |= more
+        self.levels = COLUMN_LIMIT + 1 if "many levels" in labels else 2 * ("categories" in labels)
+        rows = max(60, 2 * self.levels)
+        self.X, self.y, weights = noisy(rows, 3, 2 if "several targets" in labels else None)
+        self.weights = weights if "weights" in labels else None
+        if self.levels:
+            self.X[:, 0] = np.arange(rows) % self.levels
+        if "wide X" in labels:  # Empty columns change the route to the answer, and not the answer.
+            self.X = np.pad(self.X, [(0, 0), (0, COLUMN_LIMIT)])
+
+    def as_frame(self, rows):
         frame = pd.DataFrame(rows).add_prefix("x")
-        return frame.assign(x0=np.where(frame.x0, "b", "a")) if "categories" in pair else frame
+        return frame.assign(x0=frame.x0.map("level {:04.0f}".format)) if self.levels else frame
 
-    def as_input(rows):
-        if "lazy X" in pair:
-            return iter([as_frame(rows)])
-        if "categories" in pair:
-            return dd.from_pandas(as_frame(rows), 3) if "Dask" in pair else as_frame(rows)
-        rows = sparse.csr_array(rows) if "sparse X" in pair else rows
-        return da.from_array(rows, chunks=(20, -1), asarray=False) if "Dask" in pair else rows
+    def as_input(self, rows):
+        if "lazy X" in self.labels:
+            return iter([self.as_frame(rows)])
+        is_dask = "Dask" in self.labels
+        if self.levels:
+            return dd.from_pandas(self.as_frame(rows), 3) if is_dask else self.as_frame(rows)
+        rows = sparse.csr_array(rows) if "sparse X" in self.labels else rows
+        return da.from_array(rows, chunks=(20, -1), asarray=False) if is_dask else rows
 
-    def data(part=slice(None)):
-        rows, targets = X[part], y[part].copy()
-        kept = None if weights is None else weights[part]
-        if settings.get("missing") == "drop":
+    def data(self, part=slice(None), *, grouped=False):
+        rows, targets = self.X[part], self.y[part].copy()
+        kept = None if self.weights is None else self.weights[part]
+        if self.settings.get("missing") == "drop":
             rows, targets = np.vstack([rows, rows[:1]]), np.insert(targets, len(targets), np.nan, 0)
             kept = None if kept is None else np.append(kept, 1)
-        if "lazy X" not in pair:
-            return as_input(rows), targets, kept
+        groups = np.arange(len(rows)) // 5
+        if "lazy X" not in self.labels:
+            arguments = {"X": self.as_input(rows), "y": targets, "sample_weight": kept}
+            return arguments | {"groups": groups} if grouped else arguments
         named = pd.DataFrame(targets).add_prefix("y")
-        frame = as_frame(rows).join(named if kept is None else named.assign(w=kept))
-        names = list(named) if targets.ndim == 2 else "y0"
-        return iter([frame[:15], frame[15:]]), names, None if kept is None else "w"
+        frame = self.as_frame(rows).join(named if kept is None else named.assign(w=kept))
+        frame = frame.assign(g=groups) if grouped else frame
+        arguments = {
+            "X": pl.LazyFrame(frame) if "cov" in self.settings else iter([frame[:15], frame[15:]]),
+            "y": list(named) if targets.ndim == 2 else "y0",
+            "sample_weight": None if kept is None else "w",
+        }
+        return arguments | {"groups": "g"} if grouped else arguments
 
+    def design(self, model):
+        """X with a column for each coefficient."""
+        if not self.levels:
+            return self.X
+        dummies = self.X[:, :1] == np.arange("x0[level 0000]" not in model.coef_names_, self.levels)
+        return np.c_[dummies, self.X[:, 1:]]
+
+
+def try_many(case, method):
+    """The last group, and the last window, are the rows from 30 on."""
+    data = case.data()
+    rows = len(case.y) + (case.settings.get("missing") == "drop")
+    more = {"by": np.arange(rows) >= 30} if method == "fit_groups" else {"window": rows - 30}
+    more |= {"min_rows": 30} if method == "fit_rolling" else {}
+    fits = getattr(Regressor(**case.settings), method)(**data, **more)
+    expected = Regressor(**case.settings).fit(**case.data(slice(30, None)))
+    assert_allclose(fits.coef[-1], expected.coef_, rtol=1e-9)
+
+
+def try_together(pair, path):
+    case = Pair(pair)
+    if pair[1] in ("fit_groups", "fit_rolling"):
+        try_many(case, pair[1])
+        return
+    settings, X, y, weights = case.settings, case.X, case.y, case.weights
     model, sgd = Regressor(**settings), settings.get("solver") == "sgd"
+    grouped, early, late = settings.get("cov") == "cluster", slice(40), slice(40, None)
     if "partial_fit" in pair:
         for _ in range(300 if sgd else 1):
-            model.partial_fit(*data(slice(40))).partial_fit(*data(slice(40, None)))
+            model.partial_fit(**case.data(early)).partial_fit(**case.data(late))
     elif "merge" in pair:
-        model = model.fit(*data(slice(40))).merge(Regressor(**settings).fit(*data(slice(40, None))))
+        learn = Regressor.partial_fit if "many levels" in pair else Regressor.fit
+        parts = (case.data(part, grouped=grouped) for part in (early, late))
+        first, second = (learn(Regressor(**settings), **part) for part in parts)
+        model = first.merge(second)
     else:
-        model.fit(*data())
+        model.fit(**case.data(grouped=grouped))
 
     target = 1 if "several targets" in pair else None
-    if "summary" in pair:
+    if "summary" in pair or "cov" in settings:
+        summary = model.summary(target)
         has_errors = not settings.keys() & {"alpha", "positive", "loss"}
-        assert set(model.summary(target).std_err > 0) == {has_errors}
+        assert set(summary.std_err["many levels" in pair :] > 0) == {has_errors}
+        assert summary.convention.startswith(settings.get("cov", "classical")) == has_errors
     if "predict_interval" in pair:
-        bounds = model.predict_interval(as_input(X), sample_weight=weights, target=target)
+        bounds = model.predict_interval(case.as_input(X), sample_weight=weights, target=target)
         assert (np.diff(np.asarray(bounds)) > 0).all()
+    if "influence" in pair:
+        leverage = model.influence(**case.data()).leverage
+        assert_allclose(np.nansum(leverage), model.rank_ + model.fit_intercept)
     if "iter_steps" in pair:
-        *_, last = model.iter_steps(*data())
+        *_, last = model.iter_steps(**case.data())
         assert_allclose(last.coef, model.coef_, atol=1e-8)
     if "save" in pair:
         model.save(path)
         model = Regressor.load(path)
 
-    predicted = model.predict(as_frame(X) if "lazy X" in pair else as_input(X))
-    if "x0[a]" in model.coef_names_:
-        X = np.c_[1 - X[:, 0], X]
+    predicted = model.predict(case.as_frame(X) if "lazy X" in pair else case.as_input(X))
+    X = case.design(model)
     if settings.get("alpha") == "cv":
         model.set_params(**model.best_params_)
     if model.standardize is True and model.alpha:  # The same penalty, in the columns' own units.
@@ -132,6 +182,7 @@ def other_pairs():
         if (
             pair not in CELLS
             and not set(pair) <= set(HEADER) | {"categories"}
+            and "many levels" not in pair
             and len(names) == len(set(names))
         ):
             yield pair

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
+import scipy.stats
 import statsmodels.api as sm
 from matplotlib.contour import ContourSet
 from numpy.testing import assert_allclose
@@ -306,3 +307,35 @@ def test_the_path_names_its_coefficients_as_text_and_marks_the_choice(rng):
     assert_allclose(ax.lines[0].get_ydata(), model.path_.coef[:, 0])
     with pytest.raises(ValueError, match="cv"):
         plot.path(Regressor().fit(X, X.sum(axis=1)))
+
+
+def test_diagnostics_show_the_residuals_quantiles_scale_and_leverage_of_statsmodels(rng):
+    x = rng.normal(size=80)
+    y = x + rng.normal(size=80) + 9 * (np.arange(80) == 17)
+    frame = pd.DataFrame({"x": x, "$y$": y})
+    axes = plot.diagnostics(Regressor().fit(frame, "$y$"), frame, "$y$")
+    fit = sm.OLS(y, sm.add_constant(x)).fit()
+    t, leverage = (
+        fit.get_influence().resid_studentized_external,
+        fit.get_influence().hat_matrix_diag,
+    )
+    quantiles = scipy.stats.norm.ppf((np.arange(80) + 0.5) / 80)
+    expected = [
+        (fit.fittedvalues, fit.resid),
+        (quantiles, np.sort(t)),
+        (fit.fittedvalues, np.sqrt(abs(t))),
+        (leverage, t),
+    ]
+    for ax, points in zip(axes.flat, expected, strict=True):
+        assert_allclose(ax.collections[0].get_offsets().T, points, atol=1e-10)
+    assert "17" in [text.get_text() for text in axes[1, 1].texts]
+    assert not axes[0, 0].xaxis.label.get_parse_math()
+
+
+def test_diagnostics_of_many_rows_draw_few_marks_and_keep_the_extremes(rng):
+    x, y = rng.standard_t(3, size=(2, 200_000))
+    model = Regressor().fit(x, y)
+    axes, t = plot.diagnostics(model, x, y), model.influence(x, y).studentized
+    assert max(len(ax.collections[0].get_offsets()) for ax in axes.flat) < 6000
+    drawn = axes[0, 1].collections[0].get_offsets()[:, 1]
+    assert_allclose([drawn[:50], drawn[-50:]], [np.sort(t)[:50], np.sort(t)[-50:]])

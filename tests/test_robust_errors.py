@@ -251,6 +251,12 @@ def test_groups_come_in_any_form(form):
     assert_same_cov(mixed.cov, named.cov)
 
 
+def test_a_gap_beside_clusters_is_dropped_with_its_label():
+    x, y = [1, 2, np.nan, 4, 5, 7, 8, 9, 12], [2, 5, 4, 6, 9, 9, 15, 14, 21]
+    model = Regressor(cov="cluster", missing="drop").fit(x, y, groups=np.arange(9) // 3)
+    assert_allclose(model.summary().std_err, [0.83860, 0.12440], atol=5e-6)
+
+
 def test_a_row_without_a_group_is_refused_or_dropped():
     frame = panel()[["x", "y", "firm"]].astype(float)
     frame.loc[7, "firm"] = np.nan
