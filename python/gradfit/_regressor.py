@@ -6,19 +6,18 @@ import contextlib
 import copy
 import inspect
 import os
-import threading
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from gradfit import _core, _fits, _lazy, _saving, _sklearn
 from gradfit._batches import Arguments, Batch, read_batch, read_features
-from gradfit._errors import DivergenceError, NotFittedError, UnsolvedDivergenceError
 from gradfit._fits import Fits
-from gradfit._folds import Path, with_splits
+from gradfit._folds import with_splits
+from gradfit._learned import Learned
 from gradfit._progress import Reporter
 from gradfit._sources import is_lazy, is_record
 from gradfit._summary import Influence, Summary
@@ -39,7 +38,7 @@ class Step(NamedTuple):
     gradient: Floats
 
 
-class Regressor:
+class Regressor(Learned):
     """Linear regression by batch gradient descent.
 
     Minimises ``½·mean(r²) + alpha·(l1_ratio·‖w‖₁ + ½(1 - l1_ratio)·‖w‖²)``. The defaults give
@@ -110,11 +109,6 @@ class Regressor:
     21.0
     """
 
-    _fitted: _core.Regressor | None = None
-    # Counts the rows that a stream drops before any counts.
-    _unfitted: _core.Regressor | None = None
-    # A stream is solved, and warned about, when its answer is first read.
-    _is_unread = False
     # Whether each method wants `sample_weight` routed to it, and `fit` its "groups". Replaced,
     # never changed in place.
     _weight_requests: dict[str, bool | str | None] | None = None
@@ -363,83 +357,6 @@ class Regressor:
         model._restore(_saving.read(path))
         return model
 
-    @property
-    def coef_(self) -> Floats:
-        """The coefficients, of shape (n_coef,), or (n_targets, n_coef) for a 2-D y."""
-        return self._attributes().coef
-
-    @property
-    def coef_names_(self) -> NDArray[np.object_]:
-        """A name for each coefficient, in X's order, with levels in place: ``species[Gentoo]``."""
-        return np.array(self._learned().coef_names, dtype=object)
-
-    @property
-    def intercept_(self) -> Any:
-        """A float, or an array of shape (n_targets,) for a 2-D y."""
-        return self._attributes().intercept
-
-    @property
-    def scale_(self) -> Any:
-        """For Huber loss, the residuals' robust scale, shaped as `intercept_`."""
-        if (scale := self._attributes().scale) is None:
-            raise AttributeError('scale_ exists only after a fit with loss="huber"')
-        return scale
-
-    @property
-    def best_params_(self) -> dict[str, Any]:
-        """After cross-validation, the settings that repeat the chosen fit."""
-        alpha, standardize, _ = self._path()
-        return self.get_params() | {"alpha": alpha, "standardize": standardize}
-
-    @property
-    def path_(self) -> Path:
-        """After cross-validation, the `alphas` with their `coef`, `intercept` and `mse`."""
-        alphas, coef, intercept, mse = self._path()[2]
-        target = 0 if self._learned().flat_target else slice(None)
-        return Path(alphas, coef[:, target], intercept[:, target], mse)
-
-    @property
-    def n_iter_(self) -> int:
-        """The number of steps taken."""
-        return self._attributes().n_iter
-
-    @property
-    def loss_history_(self) -> Floats:
-        """Entry k is the loss after k steps: twice the objective, so the MSE for a plain fit."""
-        return self._attributes().loss_history
-
-    @property
-    def converged_(self) -> bool:
-        """Whether the descent ended near the optimum, however it was stopped."""
-        return self._attributes().converged
-
-    @property
-    def stop_reason_(self) -> str:
-        """One of "converged", "max_iter" and "patience"."""
-        return self._attributes().stop_reason
-
-    @property
-    def rank_(self) -> int | None:
-        """The rank of X, centred if there is an intercept. None above 2,048 columns."""
-        return self._attributes().rank
-
-    @property
-    def n_samples_seen_(self) -> int:
-        """The number of rows that counted: complete, and of positive weight."""
-        return self._learned().rows_seen
-
-    @property
-    def n_features_in_(self) -> int:
-        """The number of columns of X."""
-        return self._learned().features
-
-    @property
-    def feature_names_in_(self) -> NDArray[np.object_]:
-        """The names of the columns of X, if it had any."""
-        if not self._learned().is_named:
-            raise AttributeError("feature_names_in_ exists only after a fit on named columns")
-        return np.array(self._learned().feature_names, dtype=object)
-
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return the settings by name."""
         return {name: getattr(self, name) for name in _defaults(type(self))}
@@ -494,11 +411,6 @@ class Regressor:
         batch = read_batch(X, y, sample_weight, core, groups=groups)
         return with_splits(batch, self.cv) if core.needs_splits else batch
 
-    def _path(self) -> tuple[float, bool, tuple[Floats, Floats, Floats, Floats]]:
-        if (path := self._attributes().path) is None:
-            raise AttributeError('there is a path only after a fit with alpha="cv" or "cv-1se"')
-        return path
-
     def _to_bytes(self, **replaced: Any) -> bytes:
         if self._fitted is not None and self._is_unread:
             # A stream that can't be solved yet is still worth saving.
@@ -511,39 +423,6 @@ class Regressor:
         self._fitted, attributes = _saving.from_bytes(data)
         defaults = Regressor()
         vars(self).update({name: attributes.get(name, getattr(defaults, name)) for name in _SAVED})
-
-    def _turn(self) -> threading.RLock:
-        """Return the lock under which threads add batches. A forked child gets one of its own."""
-        locks: dict[int, threading.RLock] = vars(self).setdefault("_locks", {})
-        return locks.setdefault(os.getpid(), threading.RLock())
-
-    def _learned(self) -> _core.Regressor:
-        if self._fitted is None:
-            raise _sklearn.not_fitted()
-        return self._fitted
-
-    def _answer(self) -> _core.Regressor:
-        if not self._is_unread:
-            return self._learned()
-        with self._turn():
-            core = self._learned()
-            with Reporter(self.verbose, self.max_iter) as reporter:
-                core.solve(vars(self), reporter)
-                reporter.finish(core.n_iter)
-            if self._is_unread:
-                self._is_unread = False
-                core.warn_of_shortcomings()
-        return core
-
-    def _attributes(self) -> _core.Regressor:
-        """Like `_answer`, but a stream with no answer has no such attributes."""
-        try:
-            return self._answer()
-        except ValueError as error:
-            if isinstance(error, AttributeError):
-                raise
-            kind = UnsolvedDivergenceError if isinstance(error, DivergenceError) else NotFittedError
-            raise kind(str(error)) from None
 
     def _check_labelled_settings(self, core: _core.Regressor) -> None:
         start = self.init[0] if isinstance(self.init, (tuple, list)) else None

@@ -17,6 +17,8 @@ try:
     from matplotlib.colors import LinearSegmentedColormap
     from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
     from matplotlib.ticker import MaxNLocator
+
+    from gradfit import _contours
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
         'gradfit.plot needs matplotlib: pip install "gradfit[plot]"', name=error.name
@@ -32,7 +34,6 @@ _STUDENTIZED = "studentized residual"
 _CATEGORY = "text or categories"
 # The density starts well clear of white, so that a lone outlier shows.
 _DENSITY = LinearSegmentedColormap.from_list("density", ["#a6cbe8", "#08306b"])
-_VALLEY = LinearSegmentedColormap.from_list("valley", ["#6aa5d4", "#f7fbff"])
 
 
 def fit(
@@ -266,14 +267,14 @@ def descent(model: Regressor, X: Any, y: Any, *, ax: Axes | None = None) -> Axes
 
     x = batch.x.column(0)
     mean, sd = float(np.nanmean(x)), float(np.nanstd(x)) or 1.0
-    low, high = _frame(path[steps], best, mean, sd)
+    low, high = _contours.frame(path[steps], best, mean, sd)
     detail = 1 if model.loss == "huber" and len(x) > 10_000 else 3  # Huber costs a pass a point.
-    mesh = _rings(best, low, high, mean, sd, detail)
+    mesh = _contours.rings(best, low, high, mean, sd, detail)
     heights = optimum.losses(batch, mesh.reshape(-1, 2)).reshape(mesh.shape[:2])
 
     (x_name,), (y_name,) = batch.x.labels or ["x"], batch.y.labels or ["y"]
     ax = _labelled(ax, f"slope for {x_name}", f"intercept for {y_name}")
-    _draw_contours(ax, mesh, heights)
+    _contours.draw(ax, mesh, heights)
     if model.positive and low[0] < 0:
         ax.axvspan(low[0], 0, color="0.85", zorder=2, label="not allowed")
     label = f"{'diverging ' if diverges else ''}path to {_step_name(model)} {steps[-1]:,}"
@@ -378,40 +379,3 @@ def _differences(models: tuple[Regressor, ...]) -> list[str]:
     if len(set(labels)) < len(models):
         labels = [f"model {number}{label}" for number, label in enumerate(labels, start=1)]
     return [label.removeprefix(", ") for label in labels]
-
-
-def _frame(path: _Floats, best: _Floats, mean: float, sd: float) -> tuple[_Floats, _Floats]:
-    """Corners that hold the path, and enough beyond the minimum to show that it is one."""
-    points = np.vstack([path, best + (best - path[0]) / 2])
-    span = np.ptp(points, axis=0)
-    if span.max() <= 1e-9 * abs(best).max():  # The path starts at the minimum.
-        span = 1 + abs(best)
-    # If only one parameter moves, give the other a range that matters as much to the loss.
-    margin = np.maximum(span / 10, span[::-1] * [1 / np.hypot(mean, sd), sd] / 6)
-    return points.min(axis=0) - margin, points.max(axis=0) + margin
-
-
-def _rings(
-    best: _Floats, low: _Floats, high: _Floats, mean: float, sd: float, detail: int
-) -> _Floats:
-    """Lay (slope, intercept) points in rings, round for a standardised x, out to the corners.
-
-    A square grid would step over the valley, which is very narrow when x is far from 0.
-    """
-    corners = np.array([low, high, [low[0], high[1]], [high[0], low[1]]]) - best
-    reach = 1.02 * np.hypot(corners[:, 0] * sd, corners @ [mean, 1]).max()
-    radii = np.append(0, np.geomspace(reach / 256, reach, 8 * detail + 1))[:, None]
-    angles = np.linspace(0, 2 * np.pi, 40 * detail + 1)
-    slopes = radii * np.cos(angles) / sd
-    return np.asarray(best + np.dstack([slopes, radii * np.sin(angles) - mean * slopes]))
-
-
-def _draw_contours(ax: Axes, mesh: _Floats, heights: _Floats) -> None:
-    grid = (mesh[..., 0], mesh[..., 1], heights - heights[0, 0])
-    decade = 10 ** np.floor(np.log10(grid[2].max()))
-    levels = decade * np.array([1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3, 1])
-    colors = _VALLEY(np.linspace(0, 1, len(levels) + 1))
-    bands = ax.contourf(*grid, levels, colors=colors, extend="both")
-    ax.contour(*grid, levels, colors="#3d6d96", linewidths=0.4)
-    label = f"loss above the minimum of {heights[0, 0]:.4g}"
-    ax.figure.colorbar(bands, ax=ax, ticks=levels, format="{x:g}", label=label)

@@ -17,6 +17,7 @@ mod sparse;
 mod spelling;
 mod survey;
 mod table;
+mod weights;
 
 pub use batch::{Batch, Split};
 pub use dense::Dense;
@@ -28,7 +29,8 @@ pub use keys::{IndexSet, Keys, NO_KEY, key_names, missing_label, sorted_keys};
 pub use labels::{Columns, Extras, Label, column_label, listing, positions_of};
 pub use levels::{Levels, Order};
 pub use lookalikes::{Dialect, Evidence, Stage, vet};
-pub use rows::{Rows, largest_weight};
+pub use rows::Rows;
 pub use sample::Sample;
 pub use sparse::{Compressed, Indexes, Sparse};
 pub use table::{Storage, Table};
+pub use weights::largest_weight;

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use ndarray::Axis;
 
-use super::{Batch, Indicators, Slot, Storage, Table, column_label};
-use crate::error::{Error, Result, zeros};
+use super::{Batch, Indicators, Slot, Storage, Table, column_label, largest_weight};
+use crate::error::{Result, zeros};
 use crate::kernels::{Block, ColumnsMut, Lines, Precision, Prefetch, Workers, chunks, vectorised};
 use crate::settings::Missing;
 
@@ -353,40 +353,4 @@ impl<'a> Rows<'a> {
         self.x.visit_row(self.position(row), scratch, &mut visit);
         self.y.visit_row(self.position(row), scratch, |t, y| visit(self.features() + t, y));
     }
-}
-
-/// Checks every weight on the way.
-pub fn largest_weight(weights: &Table, drop_missing: bool, workers: &Workers) -> Result<f64> {
-    const BLOCK: usize = 512;
-    let largest_in = |range: Range<usize>| {
-        let (mut buffer, mut largest) = ([0.0; BLOCK], 0);
-        for start in range.clone().step_by(BLOCK) {
-            let block = &mut buffer[..BLOCK.min(range.end - start)];
-            weights.read_column(start..start + block.len(), 0, 0.0, block);
-            // Valid weights order as their bits do, and all other values have larger bits.
-            let mut bits = vectorised(
-                #[inline(always)]
-                || block.iter().fold(0, |bits, weight| weight.to_bits().max(bits)),
-            );
-            if bits >= f64::INFINITY.to_bits() {
-                bits = 0;
-                for (row, &value) in (start..).zip(&*block) {
-                    if !value.is_finite() {
-                        weights.inspect_row("sample_weight", row, drop_missing)?;
-                    } else if value < 0.0 {
-                        return Err(Error::NegativeWeight { value, row });
-                    } else {
-                        bits = bits.max(value.abs().to_bits());
-                    }
-                }
-            }
-            largest = largest.max(bits);
-        }
-        Ok(f64::from_bits(largest))
-    };
-    let mut largest = 0.0f64;
-    workers.fold(chunks(weights.rows(), 1 << 17), largest_in, |weight| {
-        largest = largest.max(weight);
-    })?;
-    Ok(largest)
 }

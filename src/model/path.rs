@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use ndarray::{Array1, Array2, Array3, Axis};
 
 use super::trials::Trials;
-use crate::error::Result;
+use crate::error::{Result, require_memory};
 use crate::kernels::Workers;
 use crate::objective::FinePoint;
 use crate::settings::Choice;
@@ -61,6 +61,8 @@ fn visit(
         .map(|&alpha| Stop { alpha, lines: Vec::new(), errors: Vec::new(), has_arrived: true })
         .collect();
     let (folds, cx) = (trials.folds(), trials.context(workers));
+    let (targets, width) = trials.shape();
+    require_memory((24 * alphas.len()).saturating_mul(targets * width))?;
     let follow = |(fold, lines): (usize, &mut Vec<FinePoint>)| {
         let fold = Some(fold).filter(|&fold| fold < folds);
         let (mut walk, test) =

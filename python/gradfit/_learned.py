@@ -1,0 +1,142 @@
+"""What a `Regressor` has learned, as its attributes. A stream is solved when one is first read."""
+
+import os
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gradfit import _core, _sklearn
+from gradfit._errors import DivergenceError, NotFittedError, UnsolvedDivergenceError
+from gradfit._folds import Path
+from gradfit._progress import Reporter
+from gradfit._tables import Floats
+
+
+class Learned:
+    verbose: int | None
+    max_iter: int | None
+    get_params: Callable[..., dict[str, Any]]
+
+    _fitted: _core.Regressor | None = None
+    # Counts the rows that a stream drops before any counts.
+    _unfitted: _core.Regressor | None = None
+    # A stream is solved, and warned about, when its answer is first read.
+    _is_unread = False
+
+    @property
+    def coef_(self) -> Floats:
+        """The coefficients, of shape (n_coef,), or (n_targets, n_coef) for a 2-D y."""
+        return self._attributes().coef
+
+    @property
+    def coef_names_(self) -> NDArray[np.object_]:
+        """A name for each coefficient, in X's order, with levels in place: ``species[Gentoo]``."""
+        return np.array(self._learned().coef_names, dtype=object)
+
+    @property
+    def intercept_(self) -> Any:
+        """A float, or an array of shape (n_targets,) for a 2-D y."""
+        return self._attributes().intercept
+
+    @property
+    def scale_(self) -> Any:
+        """For Huber loss, the residuals' robust scale, shaped as `intercept_`."""
+        if (scale := self._attributes().scale) is None:
+            raise AttributeError('scale_ exists only after a fit with loss="huber"')
+        return scale
+
+    @property
+    def best_params_(self) -> dict[str, Any]:
+        """After cross-validation, the settings that repeat the chosen fit."""
+        alpha, standardize, _ = self._path()
+        return self.get_params() | {"alpha": alpha, "standardize": standardize}
+
+    @property
+    def path_(self) -> Path:
+        """After cross-validation, the `alphas` with their `coef`, `intercept` and `mse`."""
+        alphas, coef, intercept, mse = self._path()[2]
+        target = 0 if self._learned().flat_target else slice(None)
+        return Path(alphas, coef[:, target], intercept[:, target], mse)
+
+    @property
+    def n_iter_(self) -> int:
+        """The number of steps taken."""
+        return self._attributes().n_iter
+
+    @property
+    def loss_history_(self) -> Floats:
+        """Entry k is the loss after k steps: twice the objective, so the MSE for a plain fit."""
+        return self._attributes().loss_history
+
+    @property
+    def converged_(self) -> bool:
+        """Whether the descent ended near the optimum, however it was stopped."""
+        return self._attributes().converged
+
+    @property
+    def stop_reason_(self) -> str:
+        """One of "converged", "max_iter" and "patience"."""
+        return self._attributes().stop_reason
+
+    @property
+    def rank_(self) -> int | None:
+        """The rank of X, centred if there is an intercept. None above 2,048 columns."""
+        return self._attributes().rank
+
+    @property
+    def n_samples_seen_(self) -> int:
+        """The number of rows that counted: complete, and of positive weight."""
+        return self._learned().rows_seen
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns of X."""
+        return self._learned().features
+
+    @property
+    def feature_names_in_(self) -> NDArray[np.object_]:
+        """The names of the columns of X, if it had any."""
+        if not self._learned().is_named:
+            raise AttributeError("feature_names_in_ exists only after a fit on named columns")
+        return np.array(self._learned().feature_names, dtype=object)
+
+    def _path(self) -> tuple[float, bool, tuple[Floats, Floats, Floats, Floats]]:
+        if (path := self._attributes().path) is None:
+            raise AttributeError('there is a path only after a fit with alpha="cv" or "cv-1se"')
+        return path
+
+    def _turn(self) -> threading.RLock:
+        """Return the lock under which threads add batches. A forked child gets one of its own."""
+        locks: dict[int, threading.RLock] = vars(self).setdefault("_locks", {})
+        return locks.setdefault(os.getpid(), threading.RLock())
+
+    def _learned(self) -> _core.Regressor:
+        if self._fitted is None:
+            raise _sklearn.not_fitted()
+        return self._fitted
+
+    def _answer(self) -> _core.Regressor:
+        if not self._is_unread:
+            return self._learned()
+        with self._turn():
+            core = self._learned()
+            with Reporter(self.verbose, self.max_iter) as reporter:
+                core.solve(vars(self), reporter)
+                reporter.finish(core.n_iter)
+            if self._is_unread:
+                self._is_unread = False
+                core.warn_of_shortcomings()
+        return core
+
+    def _attributes(self) -> _core.Regressor:
+        """Like `_answer`, but a stream with no answer has no such attributes."""
+        try:
+            return self._answer()
+        except ValueError as error:
+            if isinstance(error, AttributeError):
+                raise
+            kind = UnsolvedDivergenceError if isinstance(error, DivergenceError) else NotFittedError
+            raise kind(str(error)) from None
