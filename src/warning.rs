@@ -27,16 +27,21 @@ pub enum Warning {
 
     #[error(
         "The levels of {names} fall into sets that no row links, or repeat each other, so {count} of \
-         their effects are not identified. The other columns' coefficients and errors are exact. A \
+         their effects are not identified. The other columns' coefficients are exact. A \
          prediction holds only for levels from one set."
     )]
     Disconnected { count: usize, names: String },
     #[error(
         "{count} of the {all} {parts} have coefficients that their rows can't identify, which are NaN. The \
          first: {first}. Their rows are too few, or a column is constant or linearly dependent there. A \
-         ridge penalty, with alpha, gives them an answer."
+         large enough alpha gives them the answer of a ridge."
     )]
     UnidentifiedFits { count: usize, all: usize, parts: &'static str, first: String },
+    #[error(
+        "Every fit is NaN: no window has more than {longest} rows that count, and min_rows is {least}. \
+         Lower min_rows, or lengthen the window."
+    )]
+    NoFullWindow { longest: usize, least: usize },
     #[error(
         "The descent stopped by {rule} after {steps} step(s), {distance} (tol is {tol:e}). {remedy}."
     )]

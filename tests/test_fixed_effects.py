@@ -21,7 +21,7 @@ NUMBERS = ["x", "z"]
 
 @pytest.fixture(scope="module")
 def rows():
-    return panel(MANY, firms=40)
+    return panel(MANY, firms=110)
 
 
 def fitted(frame, effects, weights=None, groups=None, **settings):
@@ -112,11 +112,11 @@ def test_disconnected_sets_cost_no_degrees_of_freedom(effects):
         model.predict_interval(frame)
 
 
-@pytest.mark.parametrize("firms", [60, MANY])
+@pytest.mark.parametrize("firms", [110, MANY])
 def test_categories_that_repeat_each_other_are_counted_once(firms):
     # A cohort is the year less the age, so the three have a trend in common.
     frame = panel(MANY + 100, firms, years=6, moves=0.5)
-    frame = frame.assign(year=frame.year * 7 + frame.firm % 7, industry=frame.firm % 25)
+    frame = frame.assign(year=frame.year * 18 + frame.firm % 18, industry=frame.firm % 105)
     frame = frame.assign(age=frame.year - frame.worker % 30)
     effects = ["worker", "firm", "year", "age", "industry"]
     if firms == MANY:
@@ -204,7 +204,7 @@ def test_effects_alone_give_each_levels_mean(rows):
 
 
 def test_threads_change_no_bit():
-    frame = panel(30_000, firms=50)
+    frame = panel(30_000, firms=150)
     assert_array_equal(*(fitted(frame, EFFECTS[2], n_jobs=n).coef_ for n in (1, 3)))
 
 
@@ -238,3 +238,35 @@ def test_a_printed_table_folds_large_categories(rows):
         assert line in summary._repr_html_()
     assert "worker[20]" in summary.to_frame().index
     assert "worker[19]" in str(fitted(rows[rows.worker < 20], ["worker"]).summary())
+
+
+def test_a_small_category_beside_them_keeps_its_errors(rows):
+    frame = rows.assign(event=(rows.worker + 7 * rows.year) % 31)
+    summary = fitted(frame, ["worker", "event"], groups=frame.worker, cov="cluster").summary()
+    assert summary.test("event").df == (30, MANY - 1)
+    assert summary.to_frame().std_err["event[30]"] > 0
+
+
+@pytest.mark.parametrize("years", [8, 120])
+def test_weakly_linked_firms_beside_years_are_solved_exactly(years):
+    rng, firms = np.random.default_rng(0), MANY + 100
+    worker, turn = np.divmod(np.arange(3 * firms * 4), 4)
+    firm = np.minimum(worker // 3 + (worker % 3 == 0) * (turn == 3), firms - 1)
+    year = rng.integers(years, size=len(worker))
+    x, z, y = rng.normal(size=(3, len(worker)))
+    frame = pd.DataFrame({"x": x, "z": z, "worker": worker, "firm": firm, "year": year, "y": y})
+    model = fitted(frame, EFFECTS[2])
+    parts = [np.c_[x, z], indicators(worker), indicators(firm)[:, 1:], indicators(year)[:, 1:]]
+    design = sparse.hstack(parts, format="csc")
+    assert_allclose(model.coef_[:2], spsolve(design.T @ design, design.T @ y)[:2], rtol=1e-8)
+    assert model.summary().df_resid == len(frame) - design.shape[1]
+    if years > 100:  # A worker's age is the year less a number of their own: one trend too many.
+        with pytest.warns(RankWarning, match=" 1 of their effects"):
+            aged = fitted(frame.assign(age=year - worker % 11), [*EFFECTS[2], "age"])
+        assert aged.summary().df_resid == model.summary().df_resid - (years + 10 - 2)
+
+
+def test_a_row_of_leverage_one_is_found_among_two_large_categories():
+    frame = panel(3 * MANY, firms=MANY + 100, moves=0.9).assign(z=lambda f: f.index == 5)
+    errors = fitted(frame, EFFECTS[1], cov="HC1").summary().std_err
+    assert_array_equal(np.isnan(errors), [True, False, True])

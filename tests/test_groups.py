@@ -188,3 +188,26 @@ def test_bad_arguments_are_named():
         Regressor().fit_groups(frame.x, frame.y, None)
     with raises_naming(COLUMN_LIMIT):
         Regressor().fit_groups(np.ones((2, COLUMN_LIMIT + 1)), [1, 2], [1, 1])
+
+
+@pytest.mark.parametrize("decades", [6, 12, 17, 40])
+def test_a_light_row_far_out_costs_no_digits_wherever_it_stands(decades):
+    x = np.logspace(decades, 0, 40)[:, None]
+    y, weights = 3 + 2 * x[:, 0] * (1 + 0.1 * np.cos(np.arange(40))), x[:, 0] ** -2
+    assert_own_fit(Regressor().fit_groups(x, y, [0] * 40, weights), 0, x, y, weights)
+    fits = Regressor().fit_rolling(x[::-1], y[::-1], 40, weights[::-1])
+    assert_own_fit(fits, -1, x, y, weights)
+
+
+def test_a_constant_y_has_the_r2_of_its_summary():
+    model, y = Regressor(fit_intercept=False), np.full(5, 0.3)
+    for X in (np.c_[np.ones(5), np.arange(5)], 17 * 10**17 + 1000 * np.arange(5)[:, None]):
+        assert_allclose(model.fit_groups(X, y, [0] * 5).r2, model.fit(X, y).summary().r2, atol=1e-9)
+
+
+def test_a_constant_column_spoils_no_prediction_at_its_own_value():
+    X, y = pd.DataFrame({"price": [1, 2, 3, 4], "promo": 0, "const": 1}), [9, 7, 6, 3]
+    with pytest.warns(RankWarning):
+        fits = Regressor().fit_groups(X, y, [0] * 4)
+    assert_allclose(fits.predict(X.assign(promo=[0, 0, 0, 1]), [0] * 4), [9.1, 7.2, 5.3, np.nan])
+    assert_allclose(Regressor().fit_groups(X.drop(columns="promo"), y, [0] * 4).intercept, 11)

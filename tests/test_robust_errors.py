@@ -367,3 +367,59 @@ def test_confidence_intervals_follow_cov_and_prediction_intervals_stay_classical
     assert_allclose(model.predict_interval(X, kind="confidence"), expected, rtol=1e-8)
     assert_allclose(model.summary().conf_int(), peer.conf_int(), rtol=1e-9)
     assert_allclose(model.predict_interval(X), Regressor().fit(X, frame.y).predict_interval(X))
+
+
+@pytest.mark.parametrize("effects", [[], ["state", "year"]])
+@pytest.mark.parametrize("partitions", [0, 7])
+def test_a_wage_floor_that_rises_in_one_state_has_no_error(rng, effects, partitions):
+    year, state = np.divmod(np.arange(600), 30)
+    floor = 7.25 + 2 * (state == 7) * (year >= 10) + np.sin(state) * bool(effects)
+    frame = pd.DataFrame({"floor": floor, "x": rng.normal(size=600), "y": rng.normal(size=600)})
+    frame = frame.assign(state=state, year=year)[["floor", "x", "y", *{"state", *effects}]]
+    source = dd.from_pandas(frame, partitions) if partitions else frame
+    model = Regressor(cov="cluster", categorical=effects).fit(source, "y", groups="state")
+    assert_array_equal(np.isnan(model.summary().std_err[1:3]), [True, False])
+
+
+@pytest.mark.parametrize("source", ["frame", "sparse", "dask"])
+@pytest.mark.parametrize("ways", [["worker"], ["worker", "block"]])
+def test_clusters_beside_many_dummies_are_the_textbooks(source, ways):
+    frame = panel(900, firms=150, moves=0.9).assign(
+        z=lambda f: f.z + 1000, block=np.arange(4500) % 97
+    )
+    design = np.c_[frame.x, frame.z, pd.get_dummies(frame.firm, drop_first=True)].astype(float)
+    groups = [frame[name] for name in ways]
+    expected = Textbook.of(with_ones(design), frame.y).cov("cluster", groups=groups)
+    X, y = frame[["x", "z", "firm"]].astype({"firm": "category"}), np.c_[-frame.x, frame.y]
+    X = {"frame": X, "sparse": sparse.csr_array(design), "dask": dd.from_pandas(X, 9)}[source]
+    summary = Regressor(cov="cluster").fit(X, y, groups=groups).summary(1)
+    if source != "sparse" or len(ways) == 1:  # There the dummies are numbers, and are clipped.
+        assert_same_cov(summary.cov, expected, 1e-8)
+    assert summary.n_clusters == [900, 97][: len(ways)]
+
+
+@pytest.mark.parametrize("noise", [0, 1e-15, 1e-14, 1e-12])
+def test_an_exact_fit_has_robust_errors_of_its_rounding(noise):
+    for seed in range(10):
+        x, errors = np.random.default_rng(seed).normal(size=(2, 200))
+        frame = pd.DataFrame({"x": x, "y": 2 * x + 1 + noise * errors})
+        for source in (frame, pl.LazyFrame(frame)):
+            assert Regressor(cov="HC1").fit(source, "y").summary().std_err[1] < 1e-12
+
+
+def test_without_an_intercept_an_offset_costs_no_digits(kind):
+    frame = panel(firms=30)
+    x = (100 * frame.x).round()
+    near, far = (
+        fitted(kind, frame, with_ones(x + shift), frame.y, fit_intercept=False).summary()
+        for shift in (0, 1e11)
+    )
+    assert_allclose(far.std_err[1], near.std_err[1], rtol=1e-10)
+
+
+def test_negative_eigenvalues_among_the_levels_are_set_to_zero_too(rng):
+    X = pd.DataFrame({"x": rng.normal(size=400), "k": rng.choice(list("abcdefghij"), 400)})
+    groups = list(np.divmod(np.arange(400), 20))
+    summary = Regressor(cov="cluster").fit(X, rng.normal(size=400), groups=groups).summary()
+    assert any("negative eigenvalues" in note for note in summary.notes)
+    assert np.linalg.eigvalsh(summary.cov[2:, 2:])[0] > -1e-15

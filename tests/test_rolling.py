@@ -106,6 +106,14 @@ def test_windows_that_are_not_identified_get_one_warning():
     assert_own_fit(fits, 20, X[13:21], y[13:21])
 
 
+def test_a_result_with_no_fit_at_all_names_min_rows():
+    X, y, _ = noisy()
+    y[::10], model = np.nan, Regressor(missing="drop")
+    with pytest.warns(UserWarning, match="more than 18 rows.*min_rows is 20"):
+        model.fit_rolling(X, y, 20)
+    assert np.isfinite(model.fit_rolling(X, y, 20, min_rows=18).coef[19:]).all()
+
+
 def test_a_dependence_is_found_in_a_long_window():
     X, y, _ = noisy(100_000, 2)
     X = np.c_[X.round(1), X.round(1) @ [1, 3]]
@@ -129,11 +137,12 @@ def test_the_frame_keeps_the_index_and_many_columns_work():
     [
         ({"window": 0}, ["window", "0"]),
         ({"window": -3}, ["window", "-3"]),
+        ({"window": np.timedelta64(6, "M")}, ["window", "fixed length"]),
         ({"window": 2.5}, ["window", "2.5"]),
         ({"window": "30D"}, ["window", "30D", "timedelta"]),
         ({"window": dt.timedelta(3)}, ["on", "timedelta"]),
         ({"window": dt.timedelta(0), "on": np.arange(200).astype("M8[D]")}, ["window"]),
-        ({"window": dt.timedelta(3), "on": np.arange(200)}, ["on", "dates"]),
+        ({"window": dt.timedelta(3), "on": np.arange(200)}, ["on", "dates", "format"]),
         ({"window": 9, "min_rows": 10}, ["min_rows", "10", "9"]),
         ({"window": 9, "min_rows": 0}, ["min_rows", "0"]),
     ],

@@ -126,3 +126,12 @@ def test_an_elastic_net_that_two_words_cannot_resolve_says_so():
     X, y, _ = noisy(10, 25)
     with pytest.warns(RankWarning, match="larger alpha"):
         Regressor(alpha=1e-4, l1_ratio=0.5, fit_intercept=False).fit(X + 1e13, y)
+
+
+@pytest.mark.parametrize("offset", [1e11, 1e13])
+@pytest.mark.parametrize("seed", [1, 11])
+def test_a_lasso_on_a_nearly_square_table_is_the_same_under_an_offset(offset, seed):
+    rng = np.random.default_rng(seed)
+    X, y = (rng.random((100, 99)) < 0.16) * 1.0, np.round(1e4 * rng.normal(size=100))
+    near, far = (Regressor(alpha=1e-3, l1_ratio=1).fit(X + shift, y) for shift in (0, offset))
+    assert_allclose(far.coef_, near.coef_, rtol=1e-6, atol=1e-6 * abs(near.coef_).max())

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from gradfit import _core
 from gradfit._batches import Batch, read_batch, read_features
-from gradfit._groups import Labels, open_labels, parts_of
+from gradfit._groups import Labels, hidden_columns, open_labels, parts_of
 from gradfit._progress import Reporter
 from gradfit._rows import check_indexes
 from gradfit._sources import open_source
@@ -111,6 +111,7 @@ def _read(
     source = open_source(X, "X")
     keys, dates = _open(X, source, by, "by"), _open(X, source, on, "on")
     named = [part for own in (by, on) for part in parts_of(own, source) if isinstance(part, str)]
+    hidden_columns([*named], core, source.labels or [])  # Refuses ambiguous positions.
     # A key that `categorical` lists is constant in its group, so it is no feature even then.
     plain = _core.Regressor(
         {"categorical": [name for name in core.categorical if name not in named]}
@@ -133,7 +134,7 @@ def _fits(settings: dict[str, Any], found: dict[str, Any], **more: Any) -> Fits:
 
 def of_groups(settings: dict[str, Any], X: Any, y: Any, sample_weight: Any, by: Any) -> Fits:
     core = _core.Regressor(settings)
-    core.check_many(False)
+    core.check_many("fit_groups")
     batch, labels, _ = _read(core, X, y, sample_weight, by)
     with Reporter(settings["verbose"], None) as reporter:
         found = _core.fit_groups(core, batch, reporter)
@@ -153,7 +154,7 @@ def of_windows(
     min_rows: Any,
 ) -> Fits:
     core = _core.Regressor(settings)
-    core.check_many(True)
+    core.check_many("fit_rolling")
     batch, _, dates = _read(core, X, y, sample_weight, by, on)
     if len(dates) > 1:
         raise ValueError(f"on must be one column of dates, got {len(dates)}")

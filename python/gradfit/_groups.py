@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from gradfit import _core
 from gradfit._errors import InputTypeError
 from gradfit._sources import open_source
-from gradfit._tables import Source, Table, column_names
+from gradfit._tables import Source, Table, column_names, is_scalar
 
 # A longer list is labels, one for each row, and not a list of columns.
 _MOST_PARTS = 8
@@ -53,6 +53,10 @@ def hidden_columns(parts: list[Any], core: _core.Regressor, labels: Sequence[Any
 def open_labels(source: Table | Source, parts: list[Any], argument: str) -> list[Labels]:
     columns = []
     for part in parts:
+        if is_scalar(part):
+            raise InputTypeError(
+                f"{argument} is {part!r}; pass a column's name, or a value for each row"
+            )
         own = source if isinstance(part, str) else open_source(part, argument, by_column=True)
         if isinstance(own, Table) or (own is source and own.labels is None):
             raise InputTypeError(

@@ -49,6 +49,8 @@ def _footer(s: Summary) -> list[str]:
         f"F {f} on {s.df_model:,} and {s.df_inference:,} degrees of freedom, p {p}",
         f"Log-likelihood {likelihood}, AIC {aic}, BIC {bic}",
     ]
+    if s.convention != "classical" and np.isnan(s.f):
+        del lines[3]
     if not s.convention:
         lines = [f"R-squared {r2}, with {s.n_nonzero:,} nonzero coefficients"]
     return [*lines, *[f"Baseline levels: {', '.join(s.baselines)}"] * bool(s.baselines), *s.notes]

@@ -148,6 +148,8 @@ def diagnostics(
             bands = np.array_split(np.argsort(x), min(len(x) // 25, 40))
             means = np.array([(x[band].mean(), heights[band].mean()) for band in bands])
             ax.plot(*means.T, "C1", zorder=3, label="local mean")
+    if alone := np.count_nonzero(found.leverage == 1):
+        axes[1, 1].set_title(f"Leverage (not shown: {alone:,} of leverage 1)")
     handles = axes[0, 0].get_legend_handles_labels()
     axes[0, 0].figure.legend(*handles, loc="outside lower center", ncols=2, frameon=False)
     _draw_quantiles(_labelled(axes[0, 1], "normal quantile", _STUDENTIZED), studentized)

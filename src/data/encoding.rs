@@ -1,5 +1,7 @@
 //! A table with each category's codes in the shape of dummy columns.
 
+use std::ops::Range;
+
 use super::indicators::{Indicators, Slot};
 use super::labels::name_or_number;
 use super::{Dense, Field, Sparse, Storage, Table};
@@ -57,6 +59,43 @@ impl<'a> Table<'a> {
         let encoding =
             Encoding { source: self, categories, numbers: places.into_iter().flatten().collect() };
         Ok(Self { encoding: Some(encoding), ..Self::of(storage) })
+    }
+
+    /// Visits each `(row within rows, column, value - origin)`, but for the zeros that are not stored.
+    pub(crate) fn visit_entries(
+        &self,
+        rows: Range<usize>,
+        origin: &[f64],
+        mut visit: impl FnMut(usize, usize, f64),
+    ) {
+        let mut is_filled: Vec<_> = origin.iter().map(|&origin| origin != 0.0).collect();
+        match (&self.storage, &self.encoding) {
+            (Storage::Sparse(sparse), _) => {
+                for (i, row) in rows.clone().enumerate() {
+                    sparse
+                        .row(row)
+                        .filter(|&(j, _)| !is_filled[j])
+                        .for_each(|(j, x)| visit(i, j, x));
+                }
+            }
+            (_, Some(Encoding { categories, numbers, .. })) => {
+                for &j in numbers {
+                    is_filled[j] = true;
+                }
+                for category in categories {
+                    category.visit(rows.clone(), |i, slot| {
+                        let column = category.columns.clone().nth(slot);
+                        column.filter(|&j| !is_filled[j]).inspect(|&j| visit(i, j, 1.0));
+                    });
+                }
+            }
+            _ => is_filled.fill(true),
+        }
+        let mut values = vec![0.0; rows.len()];
+        for j in (0..origin.len()).filter(|&j| is_filled[j]) {
+            self.read_column(rows.clone(), j, origin[j], &mut values);
+            values.iter().enumerate().for_each(|(i, &x)| visit(i, j, x));
+        }
     }
 
     /// For a row with no missing value: whether a level of it is unknown. That is an error, unless

@@ -80,6 +80,11 @@ impl<'a> Rows<'a> {
         Self { picked: Some(picked), heaviest, ..*self }
     }
 
+    /// A run of the rows that were picked.
+    pub fn within(&self, range: Range<usize>) -> Self {
+        Self { picked: self.picked.map(|picked| &picked[range]), ..*self }
+    }
+
     /// Some rows that are known to count, with another y.
     pub fn counted(&self, picked: &'a [usize], y: &'a Table<'a>) -> Self {
         Self { y, drop_missing: false, groups: &[], ..self.part(picked) }

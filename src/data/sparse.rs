@@ -153,7 +153,7 @@ impl<'a> Sparse<'a> {
 
     /// Sorts entries into rows and adds up repeats. `entries` visits each `(row, column, value)`.
     #[allow(clippy::cast_possible_truncation)] // Columns are below MOST_COLUMNS.
-    pub(super) fn from_entries(
+    pub(crate) fn from_entries(
         shape: (usize, usize),
         epsilons: Vec<f64>,
         entries: impl Fn(&mut dyn FnMut(usize, usize, f64)) -> Result<()>,

@@ -22,8 +22,10 @@ use crate::objective::{Context, FinePoint, FromMoments, Objective, Penalty};
 use crate::settings::{Init, Settings, Solver};
 use crate::solve::Absorbed;
 
-/// A category with more levels is absorbed where any is, and a printed table folds it.
+/// A printed table folds a category with more levels, and no category with fewer need be absorbed.
 pub const MOST_SHOWN_LEVELS: usize = 20;
+/// A larger one keeps its columns up to this many levels, and this many sums for all the levels.
+const MOST_KEPT: (usize, usize) = (100, 1 << 21);
 
 impl Schema {
     pub(super) fn numbers(&self) -> impl Iterator<Item = usize> {
@@ -43,8 +45,9 @@ impl Schema {
         if !self.absorbs(settings) {
             return self.coding(settings);
         }
+        let most = (MOST_KEPT.1 / self.state_width()).clamp(MOST_SHOWN_LEVELS, MOST_KEPT.0);
         let large = self.categories().enumerate().filter(|(place, (_, levels))| {
-            levels.names().len() > MOST_SHOWN_LEVELS || (*place == 0 && !settings.fit_intercept)
+            levels.names().len() > most || (*place == 0 && !settings.fit_intercept)
         });
         let coding = self.coding(settings).omitting(large.map(|(_, (j, _))| j).collect());
         if coding.width() <= MOST_FEATURES && !coding.omitted().is_empty() {

@@ -143,6 +143,15 @@ impl Schema {
         )
     }
 
+    /// Whether a feature's name, or else its place, is that of a model matrix's column of ones.
+    pub(super) fn may_be_ones(&self, j: usize) -> bool {
+        match &self.features.labels {
+            Some(labels) => ["const", "intercept", "(intercept)"]
+                .contains(&labels[j].text().to_lowercase().as_str()),
+            None => self.features.count > 1 && [0, self.features.count - 1].contains(&j),
+        }
+    }
+
     /// Each feature of numbers and target that have the same label.
     pub(super) fn namesakes(&self) -> Vec<(usize, usize)> {
         let (Some(features), Some(targets)) = (&self.features.labels, &self.targets.labels) else {

@@ -4,6 +4,7 @@ use super::{Fit, Model, Observer};
 use crate::data::{Label, listing};
 use crate::descent::StopReason;
 use crate::error::Result;
+use crate::moments::State;
 use crate::settings::{Settings, Solver, Tolerance};
 use crate::warning::Warning;
 
@@ -61,6 +62,25 @@ impl Model {
             });
         }
         Ok(())
+    }
+
+    /// The coefficient of a model matrix's own column of ones, if the intercept has made it idle.
+    /// That is no fault of the data, so it gets no warning.
+    pub(super) fn idle_ones(&self, observer: &dyn Observer) -> Result<Option<usize>> {
+        let (learned, fit) = (self.learned()?, self.answer(observer)?);
+        let (Some(state), schema) = (
+            learned.state.as_ref().and_then(State::ready).filter(|_| self.settings.fit_intercept),
+            &learned.schema,
+        ) else {
+            return Ok(None);
+        };
+        let terms: Vec<_> = schema.coding(&self.settings).terms().collect();
+        let is_ones = |column: usize| state.means[column].hi == 1.0 && state.spread(column) == 0.0;
+        Ok(fit
+            .unidentified
+            .iter()
+            .copied()
+            .find(|&j| schema.may_be_ones(terms[j].feature) && is_ones(terms[j].state_column)))
     }
 }
 

@@ -78,6 +78,19 @@ impl Running {
         &self.sums[start(i)..][..=i / LANES]
     }
 
+    /// A column's squared deviations from its mean.
+    pub fn spread(&self, j: usize) -> f64 {
+        (self.get(j, j) - self.get(j, 0) * (self.get(j, 0) / self.get(0, 0))).hi
+    }
+
+    /// Whether centring would cancel many digits, as it does about a light row that lies far out.
+    pub fn is_far_from_origin(&self) -> bool {
+        const MOST_CANCELLATION: f64 = 1e4;
+
+        (1..self.size)
+            .any(|j| self.get(j, j).hi > MOST_CANCELLATION * self.rows as f64 * self.spread(j))
+    }
+
     /// Some row must have been added.
     pub fn moments(&self, origin: &[f64], rows: &Rows) -> Moments {
         let mut products = Triangle::zeros(self.size - 1, self.size);

@@ -1,5 +1,6 @@
 //! `Σ l1[j]·|w[j]| + ½·l2[j]·w[j]²`, and the bound `w ≥ 0`. The level is never penalised.
 
+use crate::moments::Rounding;
 use crate::settings::Settings;
 use crate::solve::Gram;
 
@@ -45,8 +46,14 @@ impl Penalty {
 
     /// A penalty keeps a column's rounding from being fitted, so none of it need be set aside.
     pub fn trust_covered(&self, gram: &mut Gram) {
+        /// A large offset can make float64's rounding so much of a column that the fit would miss it.
+        const MOST_SHARE: f64 = 1e-10;
+
         for j in (0..self.l1.len()).filter(|&j| self.covers(j)) {
-            gram.rounding[j].own = gram.rounding[j].as_float64;
+            let (rounding, norm) = (gram.rounding[j].as_float64, gram.norm(j));
+            let as_float64 =
+                if norm > rounding { rounding.min(MOST_SHARE * norm) } else { rounding };
+            gram.rounding[j] = Rounding { own: as_float64, as_float64 };
         }
     }
 

@@ -198,8 +198,8 @@ impl Regressor {
         Ok([residual, found.leverage.into_pyarray(py).into_any(), studentized, cooks])
     }
 
-    fn check_many(&self, is_rolling: bool) -> PyResult<()> {
-        Ok(self.0.check_many(if is_rolling { "fit_rolling" } else { "fit_groups" })?)
+    fn check_many(&self, method: &str) -> PyResult<()> {
+        Ok(self.0.check_many(if method == "fit_rolling" { "fit_rolling" } else { "fit_groups" })?)
     }
 
     fn check_groups(&self, ways: usize) -> PyResult<()> {

@@ -213,10 +213,17 @@ pub fn interval_kind(value: Value) -> PyResult<IntervalKind> {
 }
 
 pub fn window(value: Value) -> PyResult<Window> {
-    let expected = "a number of rows, None for all the rows so far, or a timedelta such as pd.Timedelta(\"30D\")";
+    let expected = "a number of rows, None for all the rows so far, or a timedelta of fixed length, such as pd.Timedelta(\"30D\")";
     read(("window", value), expected, |v| {
         let days = duration_in_days(v).map(Window::Days);
-        days.or_else(|| Some(none_or(v, whole)?.map_or(Window::Expanding, Window::Rows)))
+        // NumPy counts a span of months, which has no length in days, among the integers.
+        let is_span = v.get_type().name().is_ok_and(|name| name == "timedelta64");
+        days.or_else(|| {
+            Some(
+                none_or(v, |v| whole(v).filter(|_| !is_span))?
+                    .map_or(Window::Expanding, Window::Rows),
+            )
+        })
     })
 }
 

@@ -6,11 +6,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use faer::Mat;
-
 use super::reduced::Reduced;
 use crate::error::Result;
-use crate::kernels::{RoundedCholesky, SparseCholesky, TwoWord, TwoWordVec, Workers, vectorised};
+use crate::kernels::{RoundedCholesky, SparseCholesky, TwoWordVec, Workers, vectorised};
 use crate::moments::{LevelMoments, Link, MOST_FEATURES, owns};
 
 /// A level that keeps less of its weight than this, given the others, depends on them.
@@ -19,21 +17,20 @@ const LEAST_PIVOT: f64 = 1e-9;
 const MOST_PROBES: usize = 200;
 /// The columns that share one pass over the links.
 pub const BAND: usize = 4;
-const NOWHERE: usize = usize::MAX;
 
 pub struct Network {
     pub state: Arc<LevelMoments>,
     /// The levels' columns, with the largest category first.
     pub categories: Vec<Range<usize>>,
-    reduced: Reduced,
+    pub(super) reduced: Reduced,
     /// The places that are not pinned.
-    free: Vec<usize>,
-    method: Method,
+    pub(super) free: Vec<usize>,
+    pub(super) method: Method,
     /// False if the search for dependences gave up, so that `rank` is too high.
     pub knows_rank: bool,
 }
 
-enum Method {
+pub(super) enum Method {
     Dense(RoundedCholesky),
     Sparse(SparseCholesky),
     Iterative,
@@ -85,12 +82,16 @@ impl Network {
         }
         let is_pair = self.categories.len() <= 2;
         let is_small = self.free.len() <= MOST_FEATURES;
-        if is_pair
-            && (is_small || !self.reduced.is_quick_to_solve(&self.free, workers)?)
-            && let Some(factor) = self.reduced.sparse_factor(&self.free, workers)?
-        {
+        let can_form = !self.free.is_empty() && self.reduced.is_quick_to_form();
+        let may_be_sparse = can_form
+            && if is_small {
+                is_pair
+            } else {
+                !self.reduced.is_quick_to_solve(&self.free, workers)?
+            };
+        if may_be_sparse && let Some(factor) = self.sparse_factor(is_pair, workers)? {
             self.method = Method::Sparse(factor);
-        } else if is_small && self.reduced.is_quick_to_form() {
+        } else if is_small && (can_form || self.free.is_empty()) {
             let factor = self.reduced.factor(&self.free, LEAST_PIVOT, workers)?;
             if !is_pair || factor.basis.len() == self.free.len() {
                 (self.free, self.method) = (factor.basis.clone(), Method::Dense(factor));
@@ -132,6 +133,48 @@ impl Network {
         (0..smaller.len()).filter(|&at| parents[at] == at).map(|at| first + at).collect()
     }
 
+    /// Unless the `free` levels are known to be independent, this first pins those that are not.
+    /// Inverse iteration leaves nothing of a random point but its part along a dependence.
+    fn sparse_factor(
+        &mut self,
+        are_independent: bool,
+        workers: &Workers,
+    ) -> Result<Option<SparseCholesky>> {
+        const RAISED: f64 = 1e-12;
+        const ITERATIONS: usize = 6;
+
+        let Some(entries) = self.reduced.sparse_entries(workers)? else { return Ok(None) };
+        let mut random = fastrand::Rng::with_seed(0);
+        for _ in 0..if are_independent { 0 } else { MOST_PROBES } {
+            let Some(factor) = self.reduced.sparse_factor(&entries, &self.free, RAISED, workers)?
+            else {
+                return Ok(None);
+            };
+            let mut point: Vec<_> = self.free.iter().map(|_| random.f64() - 0.5).collect();
+            for _ in 0..ITERATIONS {
+                point
+                    .iter_mut()
+                    .zip(&self.free)
+                    .for_each(|(x, &place)| *x *= RAISED * self.reduced.diagonal[place]);
+                factor.solve(&mut point);
+            }
+            if !self.pin_largest(point.into_iter(), 1e-8) {
+                return self.reduced.sparse_factor(&entries, &self.free, 0.0, workers);
+            }
+        }
+        if are_independent {
+            self.reduced.sparse_factor(&entries, &self.free, 0.0, workers)
+        } else {
+            Ok(None)
+        }
+    }
+
+    /// Pins the free level with the largest part in a dependence, if that is above `least`.
+    fn pin_largest(&mut self, parts: impl Iterator<Item = f64>, least: f64) -> bool {
+        let largest = parts.map(f64::abs).enumerate().max_by(|a, b| a.1.total_cmp(&b.1));
+        largest.filter(|&(_, part)| part > least).map(|(at, _)| self.free.remove(at)).is_some()
+    }
+
     /// Solving for a random point gives it back, but for its part along any dependence.
     fn pin_by_probes(&mut self, workers: &Workers) -> Result<bool> {
         const LEAST_PART: f64 = 1e-5;
@@ -142,10 +185,10 @@ impl Network {
             self.free.iter().for_each(|&place| point[place] = random.f64() - 0.5);
             self.reduced.times(&point, &mut solved);
             self.reduced.solve(&self.free, &mut solved, workers)?;
-            let parts = self.free.iter().map(|&place| (point[place] - solved[place]).abs());
-            match parts.enumerate().max_by(|a, b| a.1.total_cmp(&b.1)) {
-                Some((at, part)) if part > LEAST_PART => drop(self.free.remove(at)),
-                _ => return Ok(true),
+            let parts: Vec<_> =
+                self.free.iter().map(|&place| point[place] - solved[place]).collect();
+            if !self.pin_largest(parts.into_iter(), LEAST_PART) {
+                return Ok(true);
             }
         }
         Ok(false)
@@ -223,74 +266,5 @@ impl Network {
                 }
             },
         );
-    }
-
-    /// `None` if the categories other than the largest have too many levels.
-    pub fn leverage(&self, workers: &Workers) -> Result<Option<Leverage>> {
-        if self.free.len() > MOST_FEATURES {
-            return Ok(None);
-        }
-        let factor = match &self.method {
-            Method::Dense(factor) => factor,
-            _ => &self.reduced.factor(&self.free, 0.0, workers)?,
-        };
-        let mut places = vec![NOWHERE; self.reduced.diagonal.len()];
-        factor.basis.iter().enumerate().for_each(|(at, &place)| places[place] = at);
-        let places = self.reduced.places.iter().map(|&place| places[place]).collect();
-        let mut leverage = Leverage {
-            places,
-            inverse: factor.inverse(workers)?,
-            of_largest: vec![0.0; self.state.width()],
-        };
-        for level in self.categories[0].clone() {
-            if level % 256 == 0 || self.state.links.of(level).len() > 64 {
-                workers.check()?;
-            }
-            let shares = || leverage.shares(&self.state, level);
-            let spread: f64 =
-                shares().map(|(a, share)| share * leverage.row_times(a, shares())).sum();
-            leverage.of_largest[level] = self.state.weights.hi[level].recip() + spread;
-        }
-        Ok(Some(leverage))
-    }
-}
-
-/// `zᵀ (ZᵀWZ)⁺ z` for a row's dummies z. It is `1/W + tᵀ S⁻¹ t`, where W is the weight of the row's
-/// level in the largest category, and t is its other dummies less their means in that level.
-pub struct Leverage {
-    /// For each of the state's columns, its place in `inverse`.
-    places: Vec<usize>,
-    inverse: Mat<f64>,
-    /// The terms that depend on the largest category's level alone.
-    of_largest: Vec<f64>,
-}
-
-impl Leverage {
-    fn shares(
-        &self,
-        state: &LevelMoments,
-        level: usize,
-    ) -> impl Iterator<Item = (usize, f64)> + Clone {
-        let share = move |weight: TwoWord| weight.hi / state.weights.hi[level];
-        let all =
-            state.links.of(level).map(move |link| (self.places[link.partner], share(link.weight)));
-        all.filter(|&(place, _)| place != NOWHERE)
-    }
-
-    fn row_times(&self, row: usize, entries: impl Iterator<Item = (usize, f64)>) -> f64 {
-        entries.map(|(place, entry)| self.inverse[(place, row)] * entry).sum()
-    }
-
-    /// The row's levels must be in the order of the network's categories.
-    pub fn of(&self, network: &Network, levels: &[usize]) -> f64 {
-        let own = levels[1..]
-            .iter()
-            .map(|&level| (self.places[level], 1.0))
-            .filter(|&(place, _)| place != NOWHERE);
-        let term = |(place, _)| {
-            self.row_times(place, own.clone())
-                - 2.0 * self.row_times(place, self.shares(&network.state, levels[0]))
-        };
-        self.of_largest[levels[0]] + own.clone().map(term).sum::<f64>()
     }
 }

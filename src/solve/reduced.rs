@@ -6,6 +6,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
+
 use crate::error::{Error, Result};
 use crate::kernels::{RoundedCholesky, SparseCholesky, Workers, dot};
 use crate::moments::LevelMoments;
@@ -14,6 +17,9 @@ use crate::moments::LevelMoments;
 const TOLERANCE: f64 = 1e-13;
 /// A share of a level's weight below this is what two words have rounded.
 const ROUNDING: f64 = 1e-26;
+
+/// A sparse matrix has at most this many entries for each level.
+const MOST_ENTRIES: usize = 64;
 
 /// Its vectors have an entry for each level that remains, and a spare one for all other columns.
 pub struct Reduced {
@@ -63,10 +69,18 @@ impl Reduced {
         self.diagonal.len() - 1
     }
 
+    /// The levels that remain and that a mover meets, each with the weight that they share.
+    #[inline(always)]
+    fn ties(&self, mover: usize) -> impl Iterator<Item = (usize, f64)> + Clone {
+        let all =
+            self.state.links.rounded(mover).map(|(partner, shared)| (self.places[partner], shared));
+        all.filter(|&(place, _)| place < self.size())
+    }
+
     /// Whether forming the matrix costs no more than some steps of conjugate gradients.
     pub fn is_quick_to_form(&self) -> bool {
-        let ties = || self.movers.iter().map(|&level| self.state.links.rounded(level).len());
-        ties().map(|count| count * count).sum::<usize>() <= (1 << 24) + 200 * ties().sum::<usize>()
+        let counts = self.movers.iter().map(|&level| self.ties(level).count());
+        counts.map(|count| count as f64 * (count as f64 - 200.0)).sum::<f64>() <= f64::from(1 << 24)
     }
 
     /// Factors as many of the `free` levels as keep `least_pivot` of their weight.
@@ -89,12 +103,7 @@ impl Reduced {
             let mut terms = Vec::new();
             for (count, &level) in movers.iter().enumerate() {
                 ties.clear();
-                ties.extend(
-                    self.state
-                        .links
-                        .rounded(level)
-                        .map(|(partner, shared)| (rows[self.places[partner]], shared)),
-                );
+                ties.extend(self.ties(level).map(|(place, shared)| (rows[place], shared)));
                 if count % 1024 == 0 || ties.len() > 64 {
                     workers.check()?;
                 }
@@ -125,54 +134,57 @@ impl Reduced {
         Ok(factor)
     }
 
-    /// Factors the `free` levels, which must be independent, if few enough rows link them.
-    pub fn sparse_factor(
-        &self,
-        free: &[usize],
-        workers: &Workers,
-    ) -> Result<Option<SparseCholesky>> {
-        /// The entries for each level that the matrix may have, and its factor.
-        const MOST: (usize, usize) = (64, 200);
-
-        let ties = self.movers.iter().map(|&level| self.state.links.rounded(level).len());
-        if free.is_empty()
-            || ties.map(|count| count * (count - 1) / 2).sum::<usize>() + self.links.len()
-                > MOST.0 * free.len()
-        {
-            return Ok(None);
-        }
-        let mut rows = vec![None; self.diagonal.len()];
-        free.iter().enumerate().for_each(|(row, &place)| rows[place] = Some(row));
-        let mut lower: Vec<_> =
-            free.iter().enumerate().map(|(row, &place)| (row, row, self.diagonal[place])).collect();
-        let mut push = |a: usize, b: usize, entry| {
-            lower.extend(rows[a].zip(rows[b]).map(|(a, b)| (a.max(b), a.min(b), entry)));
+    /// The entries below the diagonal, if few enough rows link the levels.
+    pub fn sparse_entries(&self, workers: &Workers) -> Result<Option<Vec<(usize, usize, f64)>>> {
+        let (most, mut entries) =
+            (MOST_ENTRIES * self.size(), IndexMap::<_, f64, RandomState>::default());
+        let mut add = |a: usize, b: usize, term: f64| {
+            *entries.entry((a.max(b), a.min(b))).or_default() += term;
+            entries.len() <= most
         };
-        for &level in &self.movers {
-            let ties = self
-                .state
-                .links
-                .rounded(level)
-                .map(|(partner, shared)| (self.places[partner], shared));
-            for (done, (a, shared)) in ties.clone().enumerate() {
+        for (count, &level) in self.movers.iter().enumerate() {
+            if count % 1024 == 0 || self.state.links.rounded(level).len() > 64 {
+                workers.check()?;
+            }
+            for (done, (a, shared)) in self.ties(level).enumerate() {
                 let share = shared / self.state.weights.hi[level];
-                ties.clone().take(done).for_each(|(b, other)| push(a, b, -share * other));
+                if !self.ties(level).take(done).all(|(b, other)| add(a, b, -share * other)) {
+                    return Ok(None);
+                }
             }
         }
-        self.links.iter().for_each(|&(a, b, shared)| push(a, b, shared));
-        SparseCholesky::of(free.len(), lower, MOST.1 * free.len(), workers)
+        let fits = self.links.iter().all(|&(a, b, shared)| add(a, b, shared));
+        Ok(fits.then(|| entries.into_iter().map(|((a, b), entry)| (a, b, entry)).collect()))
     }
 
-    /// `x` must be 0 in the spare place.
+    /// Factors the `free` levels, with the diagonal raised by a share of itself.
+    pub fn sparse_factor(
+        &self,
+        entries: &[(usize, usize, f64)],
+        free: &[usize],
+        raised: f64,
+        workers: &Workers,
+    ) -> Result<Option<SparseCholesky>> {
+        let mut rows = vec![None; self.diagonal.len()];
+        free.iter().enumerate().for_each(|(row, &place)| rows[place] = Some(row));
+        let diagonal = free
+            .iter()
+            .enumerate()
+            .map(|(row, &place)| (row, row, self.diagonal[place] * (1.0 + raised)));
+        let below = entries.iter().filter_map(|&(a, b, entry)| Some((rows[a]?, rows[b]?, entry)));
+        SparseCholesky::of(
+            free.len(),
+            diagonal.chain(below).collect(),
+            3 * MOST_ENTRIES * free.len(),
+            workers,
+        )
+    }
+
     pub fn times(&self, x: &[f64], product: &mut Vec<f64>) {
         product.clear();
         product.extend(self.diagonal.iter().zip(x).map(|(diagonal, x)| diagonal * x));
         for &level in &self.movers {
-            let ties = self
-                .state
-                .links
-                .rounded(level)
-                .map(|(partner, shared)| (self.places[partner], shared));
+            let ties = self.ties(level);
             let total: f64 = ties.clone().map(|(place, shared)| shared * x[place]).sum();
             for (place, shared) in ties {
                 product[place] -=
@@ -200,9 +212,12 @@ impl Reduced {
     /// Whether the levels are so well linked that `solve` takes few steps.
     pub fn is_quick_to_solve(&self, free: &[usize], workers: &Workers) -> Result<bool> {
         let mut random = fastrand::Rng::with_seed(0);
-        let mut b: Vec<_> =
-            self.diagonal.iter().map(|diagonal| diagonal.sqrt() * (random.f64() - 0.5)).collect();
-        Ok(self.descend(free, &mut b, 150, workers)? <= TOLERANCE)
+        let (mut point, mut b) = (vec![0.0; self.diagonal.len()], Vec::new());
+        for &place in free {
+            point[place] = random.f64() - 0.5;
+        }
+        self.times(&point, &mut b);
+        Ok(self.descend(free, &mut b, 100, workers)? <= 1e-18)
     }
 
     /// Returns the share of the residual's square that is left.

@@ -2,17 +2,16 @@
 
 use std::hash::Hash;
 
-use ndarray::{ArrayView2, Axis};
 use serde::{Deserialize, Serialize};
 
 use super::homes::Homes;
 use super::scores::{Chunk, Scores};
+use super::totals::{Totals, Values};
 use super::{Covariance, Meat};
 use crate::data::{Batch, IndexSet, Keys, NO_KEY, Name};
-use crate::error::{Result, reserve, zeros};
-use crate::kernels::{Cells, ColumnsMut, Triangle, Workers, add_to_slots};
+use crate::error::{Result, zeros};
+use crate::kernels::{Triangle, Workers};
 use crate::model::Schema;
-use crate::moments::raw_products;
 use crate::settings::Settings;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -25,41 +24,22 @@ pub struct Clusterings {
     lone_cells: Vec<Triangle>,
 }
 
-/// Each cluster's total score, for one target after another.
 #[derive(Clone, Serialize, Deserialize)]
 struct Clusters<Key: Hash + Eq> {
     keys: IndexSet<Key>,
-    width: usize,
-    sums: Vec<f64>,
+    totals: Totals,
 }
 
 impl<Key: Hash + Eq> Clusters<Key> {
-    fn zeros(keys: IndexSet<Key>, width: usize) -> Result<Self> {
-        Ok(Self { sums: zeros(keys.len().saturating_mul(width))?, keys, width })
-    }
-
-    /// `centred` is held by row.
-    fn add_rows(&mut self, clusters: &[u32], centred: &[f64], factors: &[Vec<f64>]) {
-        let size = centred.len() / clusters.len();
-        for (target, factors) in factors.iter().enumerate() {
-            let sums = &mut self.sums[(target * size).min(self.keys.len() * self.width)..];
-            add_to_slots(sums, self.width, clusters, factors, centred);
-        }
+    fn new(keys: IndexSet<Key>, scores: &Scores) -> Result<Self> {
+        Ok(Self { totals: Totals::zeros(scores.design, keys.len(), scores.targets())?, keys })
     }
 
     /// Adds the other's clusters, each under its key here. Returns their places.
     fn add(&mut self, other: &Self, key: impl Fn(&Key) -> Key) -> Result<Vec<u32>> {
-        reserve(&mut self.sums, other.sums.len())?;
-        let add_one = |(own, terms): (&Key, &[f64])| {
-            let place = self.keys.insert_full(key(own)).0;
-            self.sums.resize(self.keys.len() * self.width, 0.0);
-            self.sums[place * self.width..]
-                .iter_mut()
-                .zip(terms)
-                .for_each(|(sum, term)| *sum += term);
-            u32::try_from(place).unwrap_or(NO_KEY)
-        };
-        Ok(other.keys.iter().zip(other.sums.chunks_exact(other.width)).map(add_one).collect())
+        let place = |own: &Key| u32::try_from(self.keys.insert_full(key(own)).0).unwrap_or(NO_KEY);
+        let places: Vec<_> = other.keys.iter().map(place).collect();
+        self.totals.add(&other.totals, &places, self.keys.len()).map(|()| places)
     }
 
     fn products(
@@ -68,11 +48,7 @@ impl<Key: Hash + Eq> Clusters<Key> {
         covariance: &Covariance,
         workers: &Workers,
     ) -> Result<Triangle> {
-        let size = covariance.gram.size() + 1;
-        let sums = ArrayView2::from_shape((self.keys.len(), self.width), &self.sums)
-            .expect("it was sized so");
-        let own = sums.slice_axis(Axis(1), (target * size..(target + 1) * size).into());
-        raw_products(own, !covariance.is_well_conditioned(), workers)
+        self.totals.products(self.keys.len(), target, covariance, workers)
     }
 }
 
@@ -115,35 +91,29 @@ impl Clusterings {
         let (size, mut ways, mut places) = (design.x().columns() + 1, Vec::new(), Vec::new());
         for groups in &batch.groups {
             let Keys { names, of_rows } = Keys::of(groups, "groups", counts, workers)?;
-            let homes = Homes::of(design.source, schema, &of_rows, workers)?;
-            ways.push((Clusters::zeros(names, targets * size)?, homes));
+            let homes = Homes::of(design.source, schema, (&of_rows, names.len()), workers)?;
+            ways.push((Clusters::new(names, scores)?, homes));
             places.push(of_rows);
         }
-        let (mut cells, mut lone_cells) =
-            (Clusters::zeros(IndexSet::default(), targets * size)?, Vec::new());
+        let (mut cells, mut lone_cells) = (Clusters::new(IndexSet::default(), scores)?, Vec::new());
         let mut of_rows = Vec::new();
         if let [first, second] = &places[..] {
             let keys;
             (keys, of_rows) = cells_of(first, second, is_whole, workers)?;
-            cells = Clusters::zeros(keys, targets * size)?;
+            cells = Clusters::new(keys, scores)?;
             if is_whole {
                 lone_cells = scores.own_products(|row| of_rows[row] == NO_KEY, workers)?;
             }
         }
-        let by_row = |chunk: Chunk| {
-            let (mut values, origin) =
-                (vec![0.0; chunk.rows.len() * size], vec![0.0; chunk.rows.len()]);
-            let out = ColumnsMut { values: &mut values, stride: size };
-            design.centred(chunk.rows.clone())?.view().read(0..size, 0, &origin, out);
-            Ok((chunk, values))
-        };
-        let add = |(Chunk { rows, factors, .. }, centred): (Chunk, Vec<f64>)| {
+        let add = |(values, Chunk { rows, factors, .. }): (Values, Chunk)| {
             for ((clusters, _), places) in ways.iter_mut().zip(&places) {
-                clusters.add_rows(&places[rows.clone()], &centred, &factors);
+                clusters.totals.add_rows(&places[rows.clone()], size, &values, &factors)?;
             }
-            of_rows.get(rows).inspect(|places| cells.add_rows(places, &centred, &factors));
+            of_rows
+                .get(rows)
+                .map_or(Ok(()), |places| cells.totals.add_rows(places, size, &values, &factors))
         };
-        scores.pass(0, by_row, add, workers)?;
+        scores.pass(0, |chunk| Ok((design.values(&chunk)?, chunk)), add, workers)?;
         Ok(Self { targets, ways, cells, lone_cells })
     }
 
@@ -151,7 +121,7 @@ impl Clusterings {
         let mut places = Vec::new();
         for ((clusters, homes), (theirs, their_homes)) in self.ways.iter_mut().zip(&other.ways) {
             let own = clusters.add(theirs, Name::clone)?;
-            homes.add(their_homes, &own);
+            homes.add(their_homes, &own, clusters.keys.len());
             places.push(own);
         }
         self.cells

@@ -208,7 +208,7 @@ impl Covariance {
         let (basis, rows) = (&self.inverse.dependence.basis, centred.ncols());
         let picked = Mat::from_fn(rows, basis.len(), |i, place| centred[(1 + basis[place], i)]);
         let mut whitened = Mat::zeros(1 + basis.len(), rows);
-        whitened.row_mut(0).fill(self.whitened_constant());
+        whitened.row_mut(0).copy_from(centred.row(0) * self.whitened_constant());
         let (root, out) = (&self.inverse.root, whitened.subrows_mut(1, basis.len()));
         faer::linalg::matmul::matmul(
             out,

@@ -92,8 +92,8 @@ impl<'a> Design<'a> {
     }
 
     /// `[1, x - centre]` less the absorbed effects, with a column for each row.
-    pub fn centred(&self, rows: Range<usize>) -> Result<Array2<f64>> {
-        let (x, centre, stride) = (self.x(), &self.covariance.gram.centre, rows.len());
+    pub fn centred(&self, rows: Range<usize>, centre: &TwoWordVec) -> Result<Array2<f64>> {
+        let (x, stride) = (self.x(), rows.len());
         let mut values = vec![0.0; (x.columns() + 1) * stride];
         let (ones, columns) = values.split_at_mut(stride);
         ones.fill(1.0);
@@ -110,10 +110,8 @@ impl<'a> Design<'a> {
             }
             // Unless the column has a large offset, this is below its values' own rounding.
             let low = centre.lo[j];
-            if low.abs()
-                > f64::EPSILON * self.covariance.gram.norm(j)
-                    / self.covariance.gram.weight.hi.sqrt()
-            {
+            let spread = self.covariance.gram.norm(j).min(self.covariance.spreads[j].sqrt());
+            if low.abs() * self.covariance.gram.weight.hi.sqrt() > f64::EPSILON * spread {
                 vectorised(
                     #[inline(always)]
                     || column.iter_mut().for_each(|x| *x -= low),
@@ -182,10 +180,11 @@ impl<'a> Design<'a> {
         Ok(rows.screen(range)?.into_iter().map(|weight| weight * unit).collect())
     }
 
-    /// The whitened rows, and their leverages for a weight of 1. Where the absorbed levels' part
-    /// can't be worked out, it is the largest category's alone.
+    /// The whitened rows, and their leverages for a weight of 1. Among many absorbed levels, each
+    /// row may cost a solve.
     pub fn leverages(&self, rows: Range<usize>, workers: &Workers) -> Result<(Mat<f64>, Vec<f64>)> {
-        let (covariance, centred) = (self.covariance, self.centred(rows.clone())?);
+        let (covariance, centred) =
+            (self.covariance, self.centred(rows.clone(), &self.covariance.gram.centre)?);
         let values = centred.as_slice().unwrap_or_default();
         let whitened = covariance.whitened_rows(MatRef::from_row_major_slice(
             values,
@@ -205,7 +204,7 @@ impl<'a> Design<'a> {
                     f64::NAN
                 }
                 (Some(absorbed), Some(leverage)) => leverage.of(&absorbed.network, &own),
-                (Some(absorbed), None) => absorbed.network.state.weights.hi[own[0]].recip(),
+                (Some(absorbed), None) => absorbed.network.leverage_of(&own, workers)?,
             };
             let entry = |j: usize| {
                 let (x, centre) = (centred[(1 + j, i)], covariance.gram.centre.hi[j]);
@@ -213,9 +212,9 @@ impl<'a> Design<'a> {
                 (x, self.x().precision(j).epsilon.max(f64::EPSILON) * (x + centre).abs())
             };
             let features = whitened.col(i).subrows(1, whitened.nrows() - 1);
-            constant + covariance.if_seen(features.iter().map(|z| z * z).sum(), entry)
+            Ok(constant + covariance.if_seen(features.iter().map(|z| z * z).sum(), entry))
         };
-        let leverages = (0..rows.len()).map(leverage).collect();
+        let leverages = (0..rows.len()).map(leverage).collect::<Result<_>>()?;
         Ok((whitened, leverages))
     }
 }

@@ -37,7 +37,10 @@ impl Model {
         let rows = Rows::new(batch, reading.missing, workers)?.with_x(Some(design.x()));
         let lines: Vec<_> = (0..batch.y.columns()).map(|target| covariance.line(target)).collect();
         let (df, parameters) = (covariance.df_resid as f64, covariance.parameters() as f64);
-        let sigmas: Vec<_> = (0..lines.len()).map(|target| covariance.sigma(target)).collect();
+        let sigmas: Vec<_> = (0..lines.len())
+            .map(|target| covariance.sigma(target))
+            .map(|sigma| if sigma > 0.0 { sigma } else { f64::NAN })
+            .collect();
 
         let of_chunk = |range: Range<usize>| {
             let (weights, mut leverages) = (
@@ -60,7 +63,7 @@ impl Model {
                         standardized * ((df - 1.0) / (df - standardized.powi(2)).max(0.0)).sqrt();
                     parts[2][(i, target)] =
                         standardized.powi(2) * leverages[i] / (left * parameters);
-                    if df <= 1.0 || sigmas[target] == 0.0 {
+                    if df <= 1.0 {
                         parts[1][(i, target)] = f64::NAN;
                     }
                 }

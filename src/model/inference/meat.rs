@@ -58,7 +58,8 @@ impl Design<'_> {
         /// A row with a smaller share of a coefficient's variance does that no harm.
         const LEAST_SHARE: f64 = 1e-6;
 
-        let (covariance, centred) = (self.covariance, self.centred(row..row + 1)?);
+        let (covariance, centred) =
+            (self.covariance, self.centred(row..row + 1, &self.covariance.gram.centre)?);
         let mut steps = covariance.whitened(|j| centred[(1 + j, 0)].into());
         if weight * steps.dot(&steps).hi < LEAST_SHARE
             || 1.0 - weight * self.leverages(row..row + 1, workers)?.1[0] > FULL_LEVERAGE

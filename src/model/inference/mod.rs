@@ -19,6 +19,7 @@ mod score_sums;
 mod scores;
 mod serial;
 mod summary;
+mod totals;
 mod wald;
 
 pub(super) use covariance::{Covariance, NO_RESIDUAL};

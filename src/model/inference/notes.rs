@@ -109,7 +109,7 @@ impl Model {
         let notes = [
             about(
                 kept.omitted().iter().map(|&j| schema.feature_label(j)),
-                "The levels of {} are absorbed. Their effects are in coef_, and neither they nor an intercept have errors.",
+                "The levels of {} are absorbed. Their effects are in coef_, and neither they nor an intercept have errors. To get errors for a category, pass its dummies as numbers.",
             ),
             (spare > 0).then(|| format!(
                 "The levels fall into sets that no row links, or repeat each other, so {spare} of their effects are \
@@ -123,6 +123,14 @@ impl Model {
     }
 }
 
+/// Why a coefficient has no robust error.
+#[derive(Clone, Copy, PartialEq)]
+enum Cause {
+    Leverage,
+    Cluster,
+    Variance,
+}
+
 impl Errors<'_> {
     /// `name` gives a coefficient's, if it is shown. `is_lost` says that it has a classical error, but none of these.
     fn notes(
@@ -133,28 +141,31 @@ impl Errors<'_> {
         /// With fewer, tests reject too often (Cameron and Miller 2015).
         const FEW_CLUSTERS: u64 = 20;
 
-        let Some(meat) = self.meat else { return Vec::new() };
+        let Some(meat) = self.meat.filter(|_| self.covariance.df_resid > 0) else {
+            return Vec::new();
+        };
         if self.df == 0 && !meat.clusters.is_empty() {
             return vec![
                 "There is only one cluster, so there are no errors. Cluster by something finer."
                     .into(),
             ];
         }
-        let mut causes = vec![0; self.covariance.gram.size() + 1];
-        for (cause, directions) in [(2, &meat.confined), (1, &meat.lone)] {
+        let mut causes = vec![Cause::Variance; self.covariance.gram.size() + 1];
+        for (cause, directions) in [(Cause::Cluster, &meat.confined), (Cause::Leverage, &meat.lone)]
+        {
             directions.iter().flatten().for_each(|&(j, _)| causes[j] = cause);
         }
-        let lost = |cause: i32| {
+        let lost = |cause: Cause| {
             (0..causes.len())
                 .filter(|&j| causes[j] == cause && is_lost(j))
                 .filter_map(&name)
                 .collect::<Vec<_>>()
         };
         let notes = [
-            about(lost(1), "There is no robust error for {}: a row of leverage 1 decides it, and that row's residual is 0 whatever its noise."),
-            about(lost(2), "There is no clustered error for {}: a level or column lies within one cluster, whose residuals hide its noise."),
-            about(lost(0), "There is no error for {}: its estimated variance is zero or negative."),
-            self.sandwich.is_some_and(|own| own.is_clipped).then(|| {
+            about(lost(Cause::Leverage), "There is no robust error for {}: a row of leverage 1 decides it, and that row's residual is 0 whatever its noise."),
+            about(lost(Cause::Cluster), "There is no clustered error for {}: a level or column lies within one cluster, or varies in only one, whose residuals hide its noise."),
+            about(lost(Cause::Variance), "There is no error for {}: its estimated variance is zero or negative."),
+            self.sandwich.is_some_and(|own| own.is_indefinite).then(|| {
                 "The two-way covariance had negative eigenvalues, which were set to 0, so treat these errors with caution.".into()
             }),
             (!meat.clusters.is_empty() && self.df + 1 < FEW_CLUSTERS)

@@ -1,5 +1,6 @@
 //! Robust errors as a multiple of the classical ones, in each whitened direction.
 
+use std::ops::Range;
 use std::sync::OnceLock;
 
 use faer::{Mat, MatRef, Side};
@@ -8,9 +9,10 @@ use ndarray::Array1;
 use super::contrasts::Contrasts;
 use super::{Covariance, Meat};
 use crate::error::{Error, Result};
-use crate::kernels::{Triangle, TwoWord, TwoWordVec, Workers};
-use crate::model::{Model, Observer};
-use crate::settings::Cov;
+use crate::kernels::{Triangle, TwoWord, TwoWordVec, Workers, chunks};
+use crate::model::absorb::MOST_SHOWN_LEVELS;
+use crate::model::{Model, Observer, Schema};
+use crate::settings::{Cov, Settings};
 
 /// A variance below this share of the classical one is rounding.
 const LEAST_RATIO: f64 = 1e-13;
@@ -18,8 +20,8 @@ const LEAST_RATIO: f64 = 1e-13;
 pub struct Sandwich {
     /// The covariance of the whitened estimates, over sigma squared.
     pub middle: Mat<f64>,
-    /// Whether negative eigenvalues were set to 0.
-    pub is_clipped: bool,
+    /// Whether it had negative eigenvalues.
+    pub is_indefinite: bool,
 }
 
 /// One target's errors, of the kind that the settings ask for.
@@ -67,16 +69,9 @@ impl Model {
             };
             let middle =
                 whitened(covariance, &meat.products[target], factor, &self.workers(observer)?)?;
-            let mut sandwich = Sandwich { middle, is_clipped: false };
+            let mut sandwich = Sandwich { middle, is_indefinite: false };
             if meat.clusters.len() > 1 {
-                // As fixest does with its fixed effects, this leaves the levels out.
-                let kept = learned.schema.kept(&self.settings);
-                let numbers = kept.terms().enumerate().filter(|(_, term)| term.level.is_none());
-                let intercept = (!learned.schema.has_categories()).then_some(0);
-                sandwich.clip(
-                    covariance,
-                    intercept.into_iter().chain(numbers.map(|(j, _)| 1 + j)).collect(),
-                );
+                sandwich.clip(covariance, learned.schema.clipped_blocks(&self.settings, meat));
             }
             drop(cached.set(sandwich));
         }
@@ -84,24 +79,57 @@ impl Model {
     }
 }
 
-/// Whitens both sides of the products, in two words.
+impl Schema {
+    /// The numbers' coefficients, and those of the levels that have errors in a printed table. Each
+    /// block is clipped by itself, so that the numbers get fixest's errors.
+    fn clipped_blocks(&self, settings: &Settings, meat: &Meat) -> [Vec<usize>; 2] {
+        let mut blocks = [Vec::new(), Vec::new()];
+        blocks[usize::from(self.has_categories())].push(0);
+        for (j, term) in self.kept(settings).terms().enumerate() {
+            if self.kind(term.feature).width() <= MOST_SHOWN_LEVELS {
+                blocks[usize::from(term.level.is_some())].push(1 + j);
+            }
+        }
+        blocks[1].retain(|&j| !meat.is_blind_to(|other| f64::from(other == j)));
+        blocks
+    }
+}
+
+/// Whitens both sides of the products: in two words, if float64 would cost digits.
 fn whitened(
     covariance: &Covariance,
     products: &Triangle,
     factor: f64,
     workers: &Workers,
 ) -> Result<Mat<f64>> {
+    if covariance.is_well_conditioned() {
+        let mut matrix =
+            Mat::from_fn(products.columns(), products.columns(), |i, j| products[(i, j)].hi);
+        for _ in 0..2 {
+            let mut turned = Mat::zeros(matrix.ncols(), covariance.inverse.dependence.rank() + 1);
+            let band = |columns: Range<usize>| {
+                Ok((
+                    columns.start,
+                    covariance.whitened_rows(matrix.subcols(columns.start, columns.len())),
+                ))
+            };
+            workers.fold(chunks(matrix.ncols(), 128), band, |(first, band)| {
+                turned.subrows_mut(first, band.ncols()).copy_from(band.transpose());
+            })?;
+            matrix = turned;
+        }
+        return Ok(matrix * factor);
+    }
     let whiten = |values: &dyn Fn(usize) -> TwoWord| -> TwoWordVec {
         let slopes = covariance.whitened(|j| values(1 + j));
         [values(0) * covariance.whitened_constant()].into_iter().chain(slopes.iter()).collect()
     };
     let (size, mut one_side) = (covariance.inverse.dependence.rank() + 1, Vec::new());
-    let few = |count: usize| crate::kernels::chunks(count, 1 + (1 << 20) / (size * size));
-    let first = |range: std::ops::Range<usize>| {
-        Ok(range.map(|i| whiten(&|j| products[(i, j)])).collect::<Vec<_>>())
-    };
+    let few = |count: usize| chunks(count, 1 + (1 << 20) / (size * size));
+    let first =
+        |range: Range<usize>| Ok(range.map(|i| whiten(&|j| products[(i, j)])).collect::<Vec<_>>());
     workers.fold(few(products.columns()), first, |rows| one_side.extend(rows))?;
-    let second = |range: std::ops::Range<usize>| {
+    let second = |range: Range<usize>| {
         Ok(range.map(|i| whiten(&|j| one_side[j].get(i)).hi).collect::<Vec<_>>())
     };
     let mut rows = Vec::new();
@@ -110,21 +138,43 @@ fn whitened(
 }
 
 impl Sandwich {
-    /// Sets to 0 the negative eigenvalues of some coefficients' covariance.
-    fn clip(&mut self, covariance: &Covariance, mut places: Vec<usize>) {
-        /// An eigenvalue of the correlations that is no lower than this is 0, rounded.
+    /// Sets to 0 the negative eigenvalues of each block of coefficients' covariance.
+    fn clip(&mut self, covariance: &Covariance, mut blocks: [Vec<usize>; 2]) {
+        let contrasts = covariance.contrasts();
+        for places in &mut blocks {
+            places.retain(|&j| !contrasts.unit_errors[j].is_nan());
+        }
+        self.is_indefinite = self.indefinite_ratios(&contrasts, &blocks.concat()).is_some();
+        for places in blocks {
+            if let Some(ratios) = self.indefinite_ratios(&contrasts, &places) {
+                self.clip_block(covariance, &contrasts.unit_errors, &places, ratios.as_ref());
+            }
+        }
+    }
+
+    /// Some coefficients' covariance in units of their classical errors, if it has a negative eigenvalue.
+    fn indefinite_ratios(
+        &self,
+        Contrasts { directions, .. }: &Contrasts,
+        places: &[usize],
+    ) -> Option<Mat<f64>> {
+        /// An eigenvalue that is no lower than this is 0, rounded.
         const ROUNDING: f64 = -1e-10;
 
-        let Contrasts { unit_errors, directions } = covariance.contrasts();
-        places.retain(|&j| !unit_errors[j].is_nan());
         let picked =
             Mat::from_fn(directions.nrows(), places.len(), |i, j| directions[(i, places[j])]);
         let ratios = picked.transpose() * &self.middle * &picked;
-        let lowest =
-            ratios.self_adjoint_eigenvalues(Side::Lower).ok().and_then(|all| all.first().copied());
-        if places.is_empty() || lowest.is_none_or(|lowest| lowest >= ROUNDING) {
-            return;
-        }
+        (!places.is_empty() && ratios.self_adjoint_eigenvalues(Side::Lower).ok()?[0] < ROUNDING)
+            .then_some(ratios)
+    }
+
+    fn clip_block(
+        &mut self,
+        covariance: &Covariance,
+        unit_errors: &Array1<f64>,
+        places: &[usize],
+        ratios: MatRef<f64>,
+    ) {
         let unit = places.iter().map(|&j| unit_errors[j]).fold(0.0, f64::max);
         let error = |i: usize| unit_errors[places[i]] / unit;
         let scaled =
@@ -152,7 +202,6 @@ impl Sandwich {
                 [level].into_iter().chain(covariance.whitened(|j| product.get(j)).hi).collect();
             self.middle += Mat::from_fn(step.len(), step.len(), |i, j| step[i] * step[j]);
         }
-        self.is_clipped = true;
     }
 }
 

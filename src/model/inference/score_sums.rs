@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Meat;
 use super::clusters::Clusterings;
-use super::scores::{Scores, Tally, add_products};
+use super::scores::{Scores, Tally, add_products, moved};
 use super::serial::Serial;
 use crate::data::{Batch, Rows};
 use crate::error::{Error, Result};
@@ -18,6 +18,8 @@ const WHAT: &str = "cov";
 pub struct ScoreSums {
     tally: Tally,
     sums: Sums,
+    /// Whether they are of the very rows that the fit read.
+    is_whole: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -62,7 +64,7 @@ impl Model {
             Cov::Hac => Sums::Serial(Serial::of(&scores, lags, workers)?),
             _ => Sums::Own(scores.own_products(|_| true, workers)?),
         };
-        Ok(ScoreSums { tally: scores.into_tally(), sums })
+        Ok(ScoreSums { tally: scores.into_tally(), sums, is_whole })
     }
 
     /// Completes a fit with the sums over all its rows.
@@ -70,10 +72,13 @@ impl Model {
         let (learned, workers) = (self.learned()?, &self.workers(observer)?);
         let covariance = self.covariance_at_optimum(WHAT, workers)?;
         let agrees = |(target, &squares): (usize, &f64)| {
-            let is_noise = covariance.is_exact(target) || covariance.df_resid == 0;
+            let is_noise = covariance.squares(target).1.sqrt() <= 1e3 * covariance.rounding(target)
+                || covariance.df_resid == 0;
             is_noise || (squares / covariance.df_resid as f64 - 1.0).abs() < 1e-3
         };
-        if all.tally.rows != learned.rows || !all.tally.squares.iter().enumerate().all(agrees) {
+        if !(all.is_whole
+            || (all.tally.rows == learned.rows && all.tally.squares.iter().enumerate().all(agrees)))
+        {
             let reason = format!(
                 "X gave other rows when it was read again for the errors ({}, and {} before); make it \
                  repeatable, or collect it first",
@@ -88,6 +93,9 @@ impl Model {
             Sums::Clustered(sums) => {
                 sums.finish(&mut meat, (&learned.schema, &self.settings), covariance, workers)?;
             }
+        }
+        for products in &mut meat.products {
+            *products = moved(products, &covariance.means, &covariance.gram.centre);
         }
         drop(learned.meat.set(meat));
         Ok(())

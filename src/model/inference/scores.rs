@@ -1,4 +1,6 @@
 //! The pass that robust errors take. A row's score is its weighted residual times `[1, x]`.
+//!
+//! x is measured from its means, even without an intercept, so that offsets cost no digits.
 
 use std::ops::Range;
 use std::sync::OnceLock;
@@ -10,7 +12,7 @@ use super::design::{Design, Line};
 use super::meat::Direction;
 use crate::data::{Rows, Storage, Table};
 use crate::error::{Result, zeros};
-use crate::kernels::{Triangle, TwoWord, Workers, vectorised};
+use crate::kernels::{Triangle, TwoWord, TwoWordVec, Workers, vectorised};
 use crate::moments::{Moments, raw_products};
 
 /// Within this of 1, a leverage is 1.
@@ -57,6 +59,17 @@ pub fn add_products(totals: &mut [Triangle], terms: &[Triangle]) {
     totals.iter_mut().zip(terms).for_each(|(total, term)| total.add(term));
 }
 
+/// The products of scores about one origin, as they would be about another.
+pub fn moved(products: &Triangle, from: &TwoWordVec, to: &TwoWordVec) -> Triangle {
+    let step = |j: usize| j.checked_sub(1).map_or(TwoWord::ZERO, |j| from.get(j) - to.get(j));
+    let mut moved = products.clone();
+    moved.update(|i, j, product| {
+        *product +=
+            step(i) * (products[(j, 0)] + step(j) * products[(0, 0)]) + step(j) * products[(i, 0)];
+    });
+    moved
+}
+
 impl<'a> Scores<'a> {
     pub fn new(design: &'a Design<'a>, rows: &'a Rows<'a>, is_hc3: bool, is_whole: bool) -> Self {
         let unit = |sigma: f64| if sigma > 0.0 { sigma.recip() } else { 0.0 };
@@ -78,18 +91,18 @@ impl<'a> Scores<'a> {
         &self,
         least: usize,
         work: impl Fn(Chunk) -> Result<T> + Sync,
-        mut fold: impl FnMut(T) + Send,
+        mut fold: impl FnMut(T) -> Result<()> + Send,
         workers: &Workers,
     ) -> Result<()> {
-        let mut total = Tally::default();
+        let (mut total, mut outcome) = (Tally::default(), Ok(()));
         let of_chunk =
             |rows| self.chunk(rows, workers).and_then(|(chunk, tally)| Ok((work(chunk)?, tally)));
         workers.fold(self.design.chunks(least), of_chunk, |(done, tally)| {
             total.add(&tally);
-            fold(done);
+            outcome = outcome.clone().and_then(|()| fold(done));
         })?;
         drop(self.tally.set(total));
-        Ok(())
+        outcome
     }
 
     fn chunk(&self, rows: Range<usize>, workers: &Workers) -> Result<(Chunk, Tally)> {
@@ -146,7 +159,7 @@ impl<'a> Scores<'a> {
         chunk: &Chunk,
         mut visit: impl FnMut(Array2<f64>) -> Result<T>,
     ) -> Result<Vec<T>> {
-        let mut centred = self.design.centred(chunk.rows.clone())?;
+        let mut centred = self.design.centred(chunk.rows.clone(), &self.design.covariance.means)?;
         let of_target = |(target, factors): (usize, &Vec<f64>)| {
             let mut scores = if target + 1 < self.targets() {
                 centred.clone()
@@ -203,6 +216,7 @@ impl<'a> Scores<'a> {
                 all.iter_mut()
                     .zip(chunk.factors)
                     .for_each(|(all, own)| all[chunk.rows.clone()].copy_from_slice(&own));
+                Ok(())
             };
             self.pass(x.chunk_rows(), |chunk| Ok(only_wanted(chunk)), keep, workers)?;
             return all.into_iter().map(|factors| self.as_moments(factors, workers)).collect();
@@ -212,7 +226,10 @@ impl<'a> Scores<'a> {
         self.pass(
             0,
             |chunk| self.of_each_target(&only_wanted(chunk), products),
-            |terms| add_products(&mut totals, &terms),
+            |terms| {
+                add_products(&mut totals, &terms);
+                Ok(())
+            },
             workers,
         )?;
         Ok(totals)
@@ -220,7 +237,7 @@ impl<'a> Scores<'a> {
 
     /// They are also the moments of the rows, weighted by their squared factors. Those build no zeros.
     fn as_moments(&self, mut factors: Vec<f64>, workers: &Workers) -> Result<Triangle> {
-        let centre = &self.design.covariance.gram.centre;
+        let centre = &self.design.covariance.means;
         let unit = factors.iter().fold(f64::MIN_POSITIVE, |most, factor| factor.abs().max(most));
         for factor in &mut factors {
             *factor = (*factor / unit).powi(2);

@@ -29,7 +29,7 @@ impl Serial {
         require_memory(held.saturating_mul(size * (scores.targets() + workers.threads())))?;
         let ends = vec![[(); 2].map(|()| Array2::zeros((size, 0))); scores.targets()];
         let is_exact = !design.covariance.is_well_conditioned();
-        let mut total = Ok(Self { lags, is_exact, products: scores.no_products(), ends });
+        let mut total = Self { lags, is_exact, products: scores.no_products(), ends };
         let empty = Self { lags, is_exact, products: Vec::new(), ends: Vec::new() };
         let of_chunk = |chunk: Chunk| {
             let counted: Vec<_> =
@@ -45,13 +45,8 @@ impl Serial {
             let (products, ends) = scores.of_each_target(&chunk, of_target)?.into_iter().unzip();
             Ok(Self { products, ends, ..empty })
         };
-        let add = |run: Self| {
-            if let Ok(Err(error)) = total.as_mut().map(|total| total.add(&run, &workers.serial())) {
-                total = Err(error);
-            }
-        };
-        scores.pass(8 * lags, of_chunk, add, workers)?;
-        total
+        scores.pass(8 * lags, of_chunk, |run| total.add(&run, &workers.serial()), workers)?;
+        Ok(total)
     }
 
     /// `scores` has a column for each row. Windows overhang both its ends.

@@ -11,6 +11,7 @@ use crate::kernels::{f_tail, two_sided_p};
 use crate::model::absorb::MOST_SHOWN_LEVELS;
 use crate::model::coding::Coding;
 use crate::model::{Model, Observer, Schema, Target};
+use crate::moments::RESOLUTION;
 
 /// The arrays have the intercept first, where there is one. What the data can't tell is NaN.
 #[derive(Clone, Debug, Default)]
@@ -87,7 +88,11 @@ impl Covariance {
         if self.absorbed.is_none() && spans_constant == self.gram.is_centred {
             return (explained, df);
         }
-        ((self.spreads[self.gram.size() + target] - left).max(0.0), df)
+        let (spread, rounding) = (
+            self.spreads[self.gram.size() + target],
+            RESOLUTION.powi(2) * self.gram.target_squares.hi[target],
+        );
+        (if spread > rounding { (spread - left).max(0.0) } else { 0.0 }, df)
     }
 }
 

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use ndarray::{ArrayView3, ArrayViewMut2, s};
 
 use super::Fits;
-use super::queue::{MOST_SIDE_BY_SIDE, Queue};
+use super::queue::Queue;
 use crate::data::Batch;
 use crate::data::{Label, NO_KEY, Name, Table, key_names, missing_label, sorted_keys};
 use crate::error::{Error, Result, require_memory};
@@ -84,24 +84,17 @@ impl Model {
                     if own.is_empty() {
                         queue.solved.push(group, 0);
                         queue.solved.unidentified.push(group);
-                    } else if rows.features() > MOST_SIDE_BY_SIDE
-                        || own.len() * columns * columns > MOST_RUNNING
-                    {
-                        let gathered = Moments::gather(
-                            &rows.part(&order[own]),
-                            settings.fit_intercept,
-                            workers,
-                        )?;
-                        gathered
-                            .map_or(Ok(()), |(moments, ..)| queue.solve_alone(group, &moments))?;
+                    } else if own.len() * columns * columns > MOST_RUNNING {
+                        queue.gather_alone(group, own)?;
                     } else {
                         if settings.fit_intercept {
                             reader.move_origin_to(own.start);
                         }
                         workers.rows_read.fetch_add(own.len(), Relaxed);
                         sums.clear();
-                        reader.add(own, &mut sums);
-                        queue.push(group, reader.origin(), |queued| queued.copy_from(&sums))?;
+                        reader.add(own.clone(), &mut sums);
+                        queue
+                            .push(group, own, reader.origin(), |queued| queued.copy_from(&sums))?;
                     }
                 }
                 queue.finish()
@@ -169,10 +162,10 @@ impl Model {
                         &anchor[..features],
                         ColumnsMut { values: &mut values, stride: 1 },
                     );
+                    // A column that was constant has no coefficient, and needs none at that value.
+                    let terms = (0..features).filter(|&j| values[j] != 0.0);
                     *out = anchor[features]
-                        + (0..features)
-                            .map(|j| values[j] * lines.coef[(group, target, j)])
-                            .sum::<f64>();
+                        + terms.map(|j| values[j] * lines.coef[(group, target, j)]).sum::<f64>();
                 }
                 if !out[0].is_finite() {
                     x.inspect_row("X", row, reading.missing == Missing::Drop)?;

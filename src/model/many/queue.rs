@@ -1,8 +1,10 @@
 //! Turns sums into estimates: side by side where the rank is in no doubt, and else as any fit does.
 
+use std::ops::Range;
+
 use crate::data::Rows;
 use crate::error::Result;
-use crate::kernels::{TwoWord, Workers};
+use crate::kernels::Workers;
 use crate::model::inference::{Covariance, NO_RESIDUAL};
 use crate::model::{Schema, penalty};
 use crate::moments::{Moments, Running, check_magnitude};
@@ -11,7 +13,7 @@ use crate::settings::Settings;
 use crate::solve::{SYSTEMS, SideBySide};
 
 /// With more features, a system is long enough to be worth a solver of its own.
-pub const MOST_SIDE_BY_SIDE: usize = 32;
+const MOST_SIDE_BY_SIDE: usize = 160;
 /// Leaves the errors ten digits.
 const MOST_CONDITION: f64 = 1e6;
 /// The columns are independent if their rounding, times their unit errors, adds up to less than 1.
@@ -60,6 +62,7 @@ impl Solved {
 
 struct Waiting {
     fit: usize,
+    span: Range<usize>,
     sums: Running,
     origin: Vec<f64>,
     /// What the penalty adds to the diagonal.
@@ -93,6 +96,7 @@ impl<'a> Queue<'a> {
             if settings.is_penalised() { Penalty::new(settings, size - 1).l2 } else { Vec::new() };
         let waiting = |_| Waiting {
             fit: 0,
+            span: 0..0,
             sums: Running::new(rows),
             origin: vec![0.0; size],
             ridge: alphas.clone(),
@@ -116,15 +120,16 @@ impl<'a> Queue<'a> {
         }
     }
 
-    /// `fill` writes a fit's sums, which must have some row. Without an intercept, `origin` is 0.
+    /// `fill` writes the sums of the rows in `span`, which is not empty. Without an intercept, `origin` is 0.
     pub fn push(
         &mut self,
         fit: usize,
+        span: Range<usize>,
         origin: &[f64],
         fill: impl FnOnce(&mut Running),
     ) -> Result<()> {
         let next = &mut self.waiting[self.count];
-        next.fit = fit;
+        (next.fit, next.span) = (fit, span);
         next.origin.copy_from_slice(origin);
         fill(&mut next.sums);
         self.count += 1;
@@ -140,10 +145,16 @@ impl<'a> Queue<'a> {
         if let Some(mut systems) = self.systems.take() {
             (0..count).for_each(|lane| self.load(&mut systems, lane));
             systems.solve();
+            if self.solved.size > 16 {
+                self.workers.check()?;
+            }
             self.systems = Some(systems);
         }
         for lane in 0..count {
-            if !self.accept(lane) {
+            let Waiting { fit, span, sums, .. } = &self.waiting[lane];
+            if self.rows.is_weighted() && self.settings.fit_intercept && sums.is_far_from_origin() {
+                self.gather_alone(*fit, span.clone())?;
+            } else if !self.accept(lane) {
                 let Waiting { fit, sums, origin, .. } = &self.waiting[lane];
                 self.solve_alone(*fit, &sums.moments(origin, self.rows))?;
             }
@@ -175,7 +186,7 @@ impl<'a> Queue<'a> {
             *ridge = alpha * sums.get(0, 0).hi;
             if self.settings.standardizes() {
                 // A column that hardly varies is scaled in another way, so NaN sends it on alone.
-                let spread = spread(sums, j);
+                let spread = sums.spread(j);
                 let size = sums.get(j, j).hi + sums.get(0, 0).hi * origin[j - 1].powi(2);
                 *ridge = if spread > 1e-20 * size { alpha * spread } else { f64::NAN };
             }
@@ -185,7 +196,7 @@ impl<'a> Queue<'a> {
 
     /// Keeps a lane's answer, unless there is any doubt of it.
     fn accept(&mut self, lane: usize) -> bool {
-        let (Some(systems), Waiting { fit, sums, origin, ridge }) =
+        let (Some(systems), Waiting { fit, sums, origin, ridge, .. }) =
             (&self.systems, &self.waiting[lane])
         else {
             return false;
@@ -196,7 +207,11 @@ impl<'a> Queue<'a> {
         let is_in_range = |j: usize| (1e-200..1e200).contains(&sums.get(j, j).hi);
         for j in 1..size {
             let (norm, error) = (sums.get(j, j).hi.sqrt(), systems.unit_errors[j][lane]);
-            condition += if is_in_range(j) { error * norm } else { f64::NAN };
+            condition += if is_in_range(j) || (norm == 0.0 && !ridge.is_empty()) {
+                error * norm
+            } else {
+                f64::NAN
+            };
             noise += error * self.epsilons[j - 1] * (norm + origin[j - 1].abs() * root_weight);
         }
         let [contrast, variance] = [0, 1].map(|part| systems.contrast[part].lane(lane));
@@ -205,8 +220,11 @@ impl<'a> Queue<'a> {
         } else {
             (weight - variance).hi / weight.hi
         };
-        if !(condition <= MOST_CONDITION && noise <= MOST_NOISE && is_in_range(size))
+        if !(condition <= MOST_CONDITION
+            && noise <= MOST_NOISE
+            && (is_in_range(size) || sums.get(size, size).hi == 0.0))
             || (1e-26..1e-8).contains(&unspanned)
+            || (unspanned < 1e-26 && sums.spread(size) <= 1e-20 * sums.get(size, size).hi)
         {
             return false;
         }
@@ -228,33 +246,46 @@ impl<'a> Queue<'a> {
         let penalty: f64 =
             ridge.iter().zip(&out.coef[1..]).map(|(ridge, coef)| ridge * coef * coef).sum();
         *out.r2 = if unspanned < 1e-26 {
-            1.0 - left / spread(sums, size)
+            1.0 - left / sums.spread(size)
         } else {
             (explained.hi + penalty) / (explained.hi + left)
         };
         true
     }
 
-    pub fn solve_alone(&mut self, fit: usize, moments: &Moments) -> Result<()> {
+    /// Makes a pass of its own over a fit's rows.
+    pub fn gather_alone(&mut self, fit: usize, span: Range<usize>) -> Result<()> {
+        let gathered =
+            Moments::gather(&self.rows.within(span), self.settings.fit_intercept, self.workers)?;
+        gathered.map_or(Ok(()), |(moments, ..)| self.solve_alone(fit, &moments))
+    }
+
+    fn solve_alone(&mut self, fit: usize, moments: &Moments) -> Result<()> {
         let (settings, out) = (self.settings, self.solved.push(fit, moments.rows));
         for j in (0..moments.columns()).filter(|&j| moments.root_mean_square(j) != 0.0) {
-            let size = moments.root_mean_square(j) + 0.0 * moments.products[(j, j)].hi;
-            check_magnitude(if size.is_nan() { f64::INFINITY } else { size }, || {
-                self.rows.label(j)
-            })?;
+            let has_overflowed = !moments.products[(j, j)].hi.is_finite();
+            check_magnitude(
+                if has_overflowed { f64::INFINITY } else { moments.root_mean_square(j) },
+                || self.rows.label(j),
+            )?;
         }
         let penalty = penalty::on_moments(settings, self.schema, moments);
         let covariance =
             Covariance::with_ridge(moments, settings.fit_intercept, &penalty, self.workers)?;
         let (estimates, mut unit_errors) =
             (covariance.estimates(0), covariance.contrasts().unit_errors);
-        // A constant column could as well have the intercept's part.
-        if covariance.inverse.dependence.constant.iter().any(|&j| moments.means[j].hi != 0.0) {
+        // A constant column could as well have the intercept's part, unless it is meant as one.
+        let constant = || covariance.inverse.dependence.constant.iter().copied();
+        let ones = constant().find(|&j| {
+            settings.fit_intercept && moments.means[j].hi == 1.0 && self.schema.may_be_ones(j)
+        });
+        if constant().any(|j| moments.means[j].hi != 0.0 && Some(j) != ones) {
             unit_errors[0] = f64::NAN;
         }
         let sigma = if settings.is_penalised() { f64::NAN } else { covariance.sigma(0) };
         for (j, (estimate, error)) in estimates.iter().zip(unit_errors).enumerate() {
-            (out.coef[j], out.std_err[j]) = (estimate + 0.0 * error, sigma * error);
+            (out.coef[j], out.std_err[j]) =
+                (if error.is_nan() { error } else { *estimate }, sigma * error);
         }
         out.coef[0] = if settings.fit_intercept { out.coef[0] } else { 0.0 };
         let (coef, features) = (covariance.best_coef(0), moments.features());
@@ -270,15 +301,9 @@ impl<'a> Queue<'a> {
             explained = covariance.explained(0, covariance.spans_constant()).0;
         }
         *out.r2 = explained / (explained + left);
-        if out.coef.iter().any(|coef| coef.is_nan()) {
+        if (0..=features).any(|j| out.coef[j].is_nan() && Some(j) != ones.map(|j| 1 + j)) {
             self.solved.unidentified.push(fit);
         }
         Ok(())
     }
-}
-
-/// A column's squared deviations from its mean.
-fn spread(sums: &Running, j: usize) -> f64 {
-    let total: TwoWord = sums.get(j, 0);
-    (sums.get(j, j) - total * (total / sums.get(0, 0))).hi
 }

@@ -15,6 +15,7 @@ use crate::kernels::{TwoWord, TwoWordVec, Workers, chunks};
 use crate::model::{Model, Observer};
 use crate::moments::{Moments, Partition, Reader, Running};
 use crate::settings::Missing;
+use crate::warning::Warning;
 
 const WHAT: &str = "fit_rolling";
 /// The values that are worth a job.
@@ -69,7 +70,7 @@ impl Rolling<'_> {
         let Some(on) = self.on else { return Ok(TwoWordVec::default()) };
         x.check_length("on", on)?;
         if on.columns() != 1 || !matches!(on.fields.first(), Some(Field::Date | Field::Duration)) {
-            return Err(Error::Mismatch("on must be one column of dates or of durations; convert it, as with pd.to_datetime".into()));
+            return Err(Error::Mismatch("on must be one column of dates or of durations; convert it with pd.to_datetime, which for numbers needs their unit or format, as in unit=\"s\" or format=\"%Y%m%d\"".into()));
         }
         let mut dates =
             TwoWordVec { hi: on.copy_column(0, workers)?, lo: crate::error::zeros(on.rows())? };
@@ -272,13 +273,18 @@ impl Model {
                         workers,
                     )?;
                     let earlier = before.from(span.start, &mut reader);
-                    queue.push(*row, reader.origin(), |sums| sums.join(earlier, &after))?;
+                    queue.push(*row, span.clone(), reader.origin(), |sums| {
+                        sums.join(earlier, &after);
+                    })?;
                 }
                 queue.finish()
             };
             workers.fold(chunks(spans.len(), job_rows), of_job, |solved| {
                 fits.write(target, &solved);
             })?;
+        }
+        if longest < least {
+            observer.warn(Warning::NoFullWindow { longest, least });
         }
         fits.warn("windows", |row| format!("row {row}"), observer);
         Ok(fits)
