@@ -76,10 +76,10 @@ def indicators(column):
 def within(frame, columns, categories, weights=None):
     """The columns less their effects, the effects' rank, and their part of each leverage.
 
-    The first category's means come off exactly, and the others are dense dummies.
+    The first category's means come off exactly, and the others by an eigendecomposition.
     """
     weights = np.ones(len(frame)) if weights is None else np.asarray(weights)
-    first, root = indicators(frame[categories[0]]), np.sqrt(weights)[:, None]
+    first = indicators(frame[categories[0]])
     totals = first.T @ weights
 
     def demeaned(values):
@@ -88,11 +88,12 @@ def within(frame, columns, categories, weights=None):
     values, leverage = demeaned(frame[columns].to_numpy(float)), weights / (first @ totals)
     if len(categories) == 1:
         return values, len(totals), leverage
-    others = demeaned(np.hstack([indicators(frame[name]).toarray() for name in categories[1:]]))
-    left, singular, _ = np.linalg.svd(others * root, full_matrices=False)
-    left = left[:, singular > 1e-8]
-    values = values - left @ (left.T @ (values * root)) / root
-    return values, len(totals) + left.shape[1], leverage + (left**2).sum(axis=1)
+    dummies = sparse.hstack([indicators(frame[name]) for name in categories[1:]], format="csr")
+    others = dummies - first @ (first.T @ (dummies * weights[:, None]) / totals[:, None])
+    spectrum, vectors = np.linalg.eigh((others.T @ (others * weights[:, None])).toarray())
+    basis = others @ (vectors[:, spectrum > 1e-9] / np.sqrt(spectrum[spectrum > 1e-9]))
+    values = values - basis @ (basis.T @ (values * weights[:, None]))
+    return values, len(totals) + basis.shape[1], leverage + weights * (basis**2).sum(axis=1)
 
 
 def connected_sets(first, second):

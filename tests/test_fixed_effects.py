@@ -250,16 +250,13 @@ def test_a_small_category_beside_them_keeps_its_errors(rows):
 @pytest.mark.parametrize("years", [8, 120])
 def test_weakly_linked_firms_beside_years_are_solved_exactly(years):
     rng, firms = np.random.default_rng(0), MANY + 100
-    worker, turn = np.divmod(np.arange(3 * firms * 4), 4)
-    firm = np.minimum(worker // 3 + (worker % 3 == 0) * (turn == 3), firms - 1)
+    worker, turn = np.divmod(np.arange(2 * firms * 4), 4)
+    firm = np.minimum(worker // 2 + (worker % 2 == 0) * (turn == 3), firms - 1)
     year = rng.integers(years, size=len(worker))
     x, z, y = rng.normal(size=(3, len(worker)))
     frame = pd.DataFrame({"x": x, "z": z, "worker": worker, "firm": firm, "year": year, "y": y})
     model = fitted(frame, EFFECTS[2])
-    parts = [np.c_[x, z], indicators(worker), indicators(firm)[:, 1:], indicators(year)[:, 1:]]
-    design = sparse.hstack(parts, format="csc")
-    assert_allclose(model.coef_[:2], spsolve(design.T @ design, design.T @ y)[:2], rtol=1e-8)
-    assert model.summary().df_resid == len(frame) - design.shape[1]
+    assert_textbook(model, frame, EFFECTS[2])
     if years > 100:  # A worker's age is the year less a number of their own: one trend too many.
         with pytest.warns(RankWarning, match=" 1 of their effects"):
             aged = fitted(frame.assign(age=year - worker % 11), [*EFFECTS[2], "age"])

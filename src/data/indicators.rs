@@ -29,6 +29,8 @@ pub struct Indicators<'a> {
     pub columns: Range<usize>,
     /// For each code, and then for all that are missing.
     slots: Arc<[u32]>,
+    /// So many of the first codes are their own slots, which spares a cache miss for each row.
+    direct: usize,
     means: &'a [f64],
     /// The dummies that this view shows.
     window: Range<usize>,
@@ -48,12 +50,16 @@ impl<'a> Indicators<'a> {
             window: 0..columns.len(),
             columns,
             slots: Arc::default(),
+            direct: 0,
             means,
         };
         dummies.slots = slots
             .chain([Slot::Gap])
             .map(|slot| u32::try_from(dummies.number(slot)).unwrap_or(u32::MAX))
             .collect();
+        let own = (0..).zip(&*dummies.slots).take_while(|&(code, &slot)| code == slot).count();
+        // A few that match by chance would only make the choice hard to predict.
+        dummies.direct = if own + 1 >= dummies.slots.len() { own } else { 0 };
         dummies
     }
 
@@ -82,12 +88,8 @@ impl<'a> Indicators<'a> {
             self.codes.read_column(start..start + codes.len(), self.feature, 0.0, codes);
             for (offset, &code) in (start - rows.start..).zip(&*codes) {
                 #[allow(clippy::cast_possible_truncation, clippy::cast_sign_loss)]
-                visit(
-                    offset,
-                    self.slots
-                        [if code >= 0.0 { (code as u32 as usize).min(missing) } else { missing }]
-                        as usize,
-                );
+                let place = if code >= 0.0 { (code as u32 as usize).min(missing) } else { missing };
+                visit(offset, if place < self.direct { place } else { self.slots[place] as usize });
             }
         }
     }

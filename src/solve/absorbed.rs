@@ -6,7 +6,6 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::network::BAND;
 use super::{Gram, Network};
 use crate::error::Result;
 use crate::kernels::{TwoWord, TwoWordVec, Workers, dot};
@@ -72,7 +71,7 @@ impl Absorbed {
         let network = Network::new(state.clone(), categories, workers)?;
         let rounded: Vec<_> = sums.iter().map(|sums| sums.rounded()).collect();
         workers.fold(
-            rounded.chunks(BAND),
+            rounded.chunks(network.band()),
             |band| network.solve(band, workers),
             |solved| {
                 for hi in solved {
@@ -103,7 +102,11 @@ impl Absorbed {
             workers.for_each(projections.iter_mut().enumerate(), |(j, own)| {
                 own.find_left(&network);
                 let negligible = (f64::EPSILON / 8.0).powi(2) * totals.spread(j);
-                own.refine(&network, if is_clear { f64::INFINITY } else { negligible }, workers)
+                match (is_clear, network.is_weak()) {
+                    (true, false) => Ok(()),
+                    (true, true) => own.refine(&network, f64::INFINITY, workers),
+                    (false, _) => own.refine(&network, negligible, workers),
+                }
             })?;
             within = take_out(&totals, &projections, workers)?;
         }

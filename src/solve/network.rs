@@ -16,7 +16,7 @@ const LEAST_PIVOT: f64 = 1e-9;
 /// Each search for a dependence costs a solve, so no more than these are made.
 const MOST_PROBES: usize = 200;
 /// The columns that share one pass over the links.
-pub const BAND: usize = 4;
+const BAND: usize = 4;
 
 pub struct Network {
     pub state: Arc<LevelMoments>,
@@ -197,6 +197,16 @@ impl Network {
     /// Whether `solve` keeps ten digits, which a tolerance or a long chain of levels could cost.
     pub fn is_accurate(&self) -> bool {
         !matches!(self.method, Method::Iterative) && self.free.len() <= MOST_FEATURES
+    }
+
+    /// How many columns to solve together. Conjugate gradients take each by itself.
+    pub fn band(&self) -> usize {
+        if matches!(self.method, Method::Iterative) { 1 } else { BAND }
+    }
+
+    /// Whether the levels are linked so weakly that their effects need a second solve.
+    pub fn is_weak(&self) -> bool {
+        matches!(self.method, Method::Sparse(_))
     }
 
     /// For up to `BAND` columns, the effects, to float64's digits, whose sums by level are theirs.

@@ -4,21 +4,22 @@
 //! other level leave anything in it: in a panel of workers and firms, the workers who move.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
 use crate::error::{Error, Result};
 use crate::kernels::{RoundedCholesky, SparseCholesky, Workers, dot};
-use crate::moments::LevelMoments;
+use crate::moments::{LevelMoments, MOST_FEATURES};
 
 /// Conjugate gradients stop when the residual has fallen by this.
 const TOLERANCE: f64 = 1e-13;
 /// A share of a level's weight below this is what two words have rounded.
 const ROUNDING: f64 = 1e-26;
 
-/// A sparse matrix has at most this many entries for each level.
+const RUN: usize = 256;
+/// A sparse matrix has this many entries for each level, and a large one also one for each link.
 const MOST_ENTRIES: usize = 64;
 
 /// Its vectors have an entry for each level that remains, and a spare one for all other columns.
@@ -30,6 +31,17 @@ pub struct Reduced {
     movers: Vec<usize>,
     /// The weight that two of the levels that remain share.
     links: Vec<(usize, usize, f64)>,
+    /// The ties of each run of movers, for conjugate gradients.
+    runs: OnceLock<Vec<Vec<Tie>>>,
+}
+
+struct Tie {
+    /// Within its run.
+    mover: u32,
+    place: u32,
+    shared: f64,
+    /// Of the mover's weight.
+    share: f64,
 }
 
 impl Reduced {
@@ -49,10 +61,10 @@ impl Reduced {
         let movers: Vec<_> =
             categories[0].clone().filter(|&level| ties(level).nth(1).is_some()).collect();
         for &level in &movers {
-            let weight = state.weights.get(level);
+            let (weight, unit) = (state.weights.get(level), state.weights.hi[level].recip());
             for link in state.links.of(level) {
                 let elsewhere =
-                    ((weight.hi - link.weight.hi) + (weight.lo - link.weight.lo)) / weight.hi;
+                    ((weight.hi - link.weight.hi) + (weight.lo - link.weight.lo)) * unit;
                 diagonal[places[link.partner]] +=
                     if elsewhere > ROUNDING { link.weight.hi * elsewhere } else { 0.0 };
             }
@@ -61,7 +73,7 @@ impl Reduced {
             .flat_map(|level| std::iter::repeat(places[level]).zip(ties(level)))
             .map(|(a, (b, shared))| (a, b, shared))
             .collect();
-        Self { state, places, diagonal, movers, links }
+        Self { state, places, diagonal, movers, links, runs: OnceLock::new() }
     }
 
     /// The number of levels that remain, which is also the spare place.
@@ -134,10 +146,14 @@ impl Reduced {
         Ok(factor)
     }
 
+    fn most_entries(&self) -> usize {
+        MOST_ENTRIES * self.size()
+            + if self.size() > MOST_FEATURES { self.state.links.len() } else { 0 }
+    }
+
     /// The entries below the diagonal, if few enough rows link the levels.
     pub fn sparse_entries(&self, workers: &Workers) -> Result<Option<Vec<(usize, usize, f64)>>> {
-        let (most, mut entries) =
-            (MOST_ENTRIES * self.size(), IndexMap::<_, f64, RandomState>::default());
+        let (most, mut entries) = (self.most_entries(), IndexMap::<_, f64, RandomState>::default());
         let mut add = |a: usize, b: usize, term: f64| {
             *entries.entry((a.max(b), a.min(b))).or_default() += term;
             entries.len() <= most
@@ -175,20 +191,38 @@ impl Reduced {
         SparseCholesky::of(
             free.len(),
             diagonal.chain(below).collect(),
-            3 * MOST_ENTRIES * free.len(),
+            3 * entries.len().max(MOST_ENTRIES * free.len()),
             workers,
         )
+    }
+
+    #[allow(clippy::cast_possible_truncation)] // No table has 2³² levels.
+    fn flattened(&self) -> Vec<Vec<Tie>> {
+        let of_mover = |(mover, &level): (u32, &usize)| {
+            let weight = self.state.weights.hi[level];
+            self.ties(level).map(move |(place, shared)| Tie {
+                mover,
+                place: place as u32,
+                shared,
+                share: shared / weight,
+            })
+        };
+        self.movers.chunks(RUN).map(|run| (0..).zip(run).flat_map(of_mover).collect()).collect()
     }
 
     pub fn times(&self, x: &[f64], product: &mut Vec<f64>) {
         product.clear();
         product.extend(self.diagonal.iter().zip(x).map(|(diagonal, x)| diagonal * x));
-        for &level in &self.movers {
-            let ties = self.ties(level);
-            let total: f64 = ties.clone().map(|(place, shared)| shared * x[place]).sum();
-            for (place, shared) in ties {
-                product[place] -=
-                    shared / self.state.weights.hi[level] * (total - shared * x[place]);
+        // Flat loops, since a mispredicted one for each mover would hold up the cache misses.
+        let (mut terms, mut totals) = (Vec::new(), Vec::new());
+        for run in self.runs.get_or_init(|| self.flattened()) {
+            terms.clear();
+            terms.extend(run.iter().map(|tie| tie.shared * x[tie.place as usize]));
+            totals.clear();
+            totals.resize(RUN, 0.0);
+            run.iter().zip(&terms).for_each(|(tie, term)| totals[tie.mover as usize] += term);
+            for (tie, term) in run.iter().zip(&terms) {
+                product[tie.place as usize] -= tie.share * (totals[tie.mover as usize] - term);
             }
         }
         for &(a, b, shared) in &self.links {
@@ -217,7 +251,7 @@ impl Reduced {
             point[place] = random.f64() - 0.5;
         }
         self.times(&point, &mut b);
-        Ok(self.descend(free, &mut b, 100, workers)? <= 1e-18)
+        Ok(self.descend(free, &mut b, 50, workers)? <= 1e-10)
     }
 
     /// Returns the share of the residual's square that is left.
