@@ -46,7 +46,7 @@ def kinds(bench: Bench) -> Iterator[Kind]:
     yield Kind("default", *tall, {})
     yield Kind("`partial_fit`", *tall, {}, "partial_fit")
     yield Kind("HC3", *tall, {"cov": "HC3"})
-    few = windows(normal(bench.rows(3_000_000)), 10)
+    few = windows(normal(bench.rows(3_000_000) + 10), 10)
     yield Kind("`fit_rolling`", *few, {}, "fit_rolling", (250,))
     yield Kind(
         "`fit_groups`", *few, {}, "fit_groups", (np.arange(len(few[1])) % (len(few[1]) // 50),)
