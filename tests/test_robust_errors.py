@@ -423,3 +423,21 @@ def test_negative_eigenvalues_among_the_levels_are_set_to_zero_too(rng):
     summary = Regressor(cov="cluster").fit(X, rng.normal(size=400), groups=groups).summary()
     assert any("negative eigenvalues" in note for note in summary.notes)
     assert np.linalg.eigvalsh(summary.cov[2:, 2:])[0] > -1e-15
+
+
+@pytest.mark.parametrize("firms", [40, 300, 2100])
+@pytest.mark.parametrize("controls", [1, 2])
+def test_a_treatment_with_one_control_cluster_has_no_error(rng, firms, controls):
+    firm, year = np.divmod(np.arange(6 * firms), 6)
+    X = pd.DataFrame({"treated": (firm >= controls) & (year > 2), "x": rng.normal(size=len(firm))})
+    model = Regressor(cov="cluster", categorical=["firm", "year"])
+    model.fit(X.assign(firm=firm, year=year), rng.normal(size=len(firm)), groups="firm")
+    assert_array_equal(np.isnan(model.summary().std_err[1:3]), [controls == 1, False])
+
+
+def test_few_clusters_beside_many_with_one_row_keep_their_errors(rng):
+    firm, year = np.divmod(np.arange(160), 20)
+    X = pd.DataFrame({"firm": [*firm, *range(8, 48)], "year": [*year, *[0] * 40]})
+    X.insert(0, "x", rng.normal(size=200))
+    model = Regressor(cov="cluster", categorical=["firm", "year"])
+    assert model.fit(X, rng.normal(size=200), groups="firm").summary().std_err[1] > 0

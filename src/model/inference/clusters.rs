@@ -47,7 +47,7 @@ impl<Key: Hash + Eq> Clusters<Key> {
         target: usize,
         covariance: &Covariance,
         workers: &Workers,
-    ) -> Result<Triangle> {
+    ) -> Result<(Triangle, usize)> {
         self.totals.products(self.keys.len(), target, covariance, workers)
     }
 }
@@ -136,20 +136,29 @@ impl Clusterings {
         covariance: &Covariance,
         workers: &Workers,
     ) -> Result<()> {
+        let homes: Vec<_> = self.ways.iter().map(|(_, homes)| homes).collect();
+        meat.confined = homes.iter().flat_map(|homes| homes.blind(schema, settings)).collect();
+        let noisy = (0..self.targets)
+            .find(|&target| covariance.sigma(target) > 0.0 && !covariance.is_exact(target));
         for target in 0..self.targets {
-            let mut products = self.ways[0].0.products(target, covariance, workers)?;
-            if let Some((second, _)) = self.ways.get(1) {
-                products.add(&second.products(target, covariance, workers)?);
-                products.subtract(&self.cells.products(target, covariance, workers)?);
+            let mut products =
+                Triangle::zeros(covariance.gram.size() + 1, covariance.gram.size() + 1);
+            for (clusters, _) in &self.ways {
+                let (own, live) = clusters.products(target, covariance, workers)?;
+                if Some(target) == noisy {
+                    meat.add_confined_combinations(&own, live, covariance, workers)?;
+                }
+                products.add(&own);
+            }
+            if self.ways.len() > 1 {
+                products.subtract(&self.cells.products(target, covariance, workers)?.0);
                 self.lone_cells.get(target).inspect(|lone| products.subtract(lone));
             }
             meat.products.push(products);
         }
-        let homes: Vec<_> = self.ways.iter().map(|(_, homes)| homes).collect();
         meat.clusters = self.ways.iter().map(|(clusters, _)| clusters.keys.len()).collect();
         meat.parameters =
             super::homes::parameters(&homes, (schema, settings), covariance, workers)?;
-        meat.confined = homes.iter().flat_map(|homes| homes.blind(schema, settings)).collect();
         Ok(())
     }
 }

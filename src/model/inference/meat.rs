@@ -2,9 +2,13 @@
 
 use std::sync::OnceLock;
 
+use faer::Side;
+
+use super::Covariance;
+use super::contrasts::Contrasts;
 use super::design::Design;
-use super::sandwich::Sandwich;
-use super::scores::FULL_LEVERAGE;
+use super::sandwich::{Sandwich, whitened};
+use super::scores::{FULL_LEVERAGE, moved};
 use crate::error::Result;
 use crate::kernels::{Triangle, Workers};
 
@@ -29,6 +33,49 @@ impl Meat {
     pub fn new(parameters: usize, lone: Vec<Direction>) -> Self {
         let (products, clusters, confined, sandwiches) = Default::default();
         Self { products, clusters, parameters, lone, confined, sandwiches }
+    }
+
+    /// Finds the combinations of columns that lie within one cluster, as where all but one are
+    /// treated. Every cluster's total is 0 along those, so they are in the null space of one way's
+    /// `products`. But that says nothing if the `live` clusters are too few to fill the rest.
+    pub fn add_confined_combinations(
+        &mut self,
+        products: &Triangle,
+        live: usize,
+        covariance: &Covariance,
+        workers: &Workers,
+    ) -> Result<()> {
+        const NULL: f64 = 1e-13;
+        /// A coefficient's direction has no more than this along one that doesn't move it.
+        const LEAST_COSINE: f64 = 1e-4;
+
+        let products = moved(products, &covariance.means, &covariance.gram.centre);
+        let middle = whitened(covariance, &products, 1.0, workers)?;
+        let work = 10 * middle.nrows().pow(3);
+        let Ok(eigen) = workers.opaque(work, move || middle.self_adjoint_eigen(Side::Lower))?
+        else {
+            return Ok(());
+        };
+        let values = eigen.S().column_vector();
+        let nullity =
+            values.iter().filter(|&&value| value <= NULL * values[values.nrows() - 1]).count();
+        if nullity == 0 || values.nrows() - nullity + 1 >= live {
+            return Ok(());
+        }
+        let Contrasts { unit_errors, directions } = covariance.contrasts();
+        let mut is_known = vec![false; unit_errors.len()];
+        self.lone.iter().chain(&self.confined).flatten().for_each(|&(j, _)| is_known[j] = true);
+        for cosines in (directions.transpose() * eigen.U().subcols(0, nullity)).col_iter() {
+            let moving = (0..is_known.len()).filter(|&j| cosines[j].abs() > LEAST_COSINE);
+            let direction: Direction = moving.map(|j| (j, cosines[j] * unit_errors[j])).collect();
+            if direction.iter().any(|&(j, _)| !is_known[j]) {
+                for &(j, _) in &direction {
+                    is_known[j] = true;
+                }
+                self.confined.push(direction);
+            }
+        }
+        Ok(())
     }
 
     pub fn is_blind(&self) -> bool {

@@ -109,7 +109,7 @@ impl Model {
         let notes = [
             about(
                 kept.omitted().iter().map(|&j| schema.feature_label(j)),
-                "The levels of {} are absorbed. Their effects are in coef_, and neither they nor an intercept have errors. To get errors for a category, pass its dummies as numbers.",
+                "The levels of {} are absorbed. Their effects are in coef_, and neither they nor an intercept have errors. If a category has under 2,000 levels, you get their errors by passing its dummies as numbers.",
             ),
             (spare > 0).then(|| format!(
                 "The levels fall into sets that no row links, or repeat each other, so {spare} of their effects are \
@@ -163,7 +163,7 @@ impl Errors<'_> {
         };
         let notes = [
             about(lost(Cause::Leverage), "There is no robust error for {}: a row of leverage 1 decides it, and that row's residual is 0 whatever its noise."),
-            about(lost(Cause::Cluster), "There is no clustered error for {}: a level or column lies within one cluster, or varies in only one, whose residuals hide its noise."),
+            about(lost(Cause::Cluster), "There is no clustered error for {}: a level or column lies within one cluster, alone or combined with others, and that cluster's residuals hide its noise."),
             about(lost(Cause::Variance), "There is no error for {}: its estimated variance is zero or negative."),
             self.sandwich.is_some_and(|own| own.is_indefinite).then(|| {
                 "The two-way covariance had negative eigenvalues, which were set to 0, so treat these errors with caution.".into()

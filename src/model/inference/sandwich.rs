@@ -96,7 +96,7 @@ impl Schema {
 }
 
 /// Whitens both sides of the products: in two words, if float64 would cost digits.
-fn whitened(
+pub fn whitened(
     covariance: &Covariance,
     products: &Triangle,
     factor: f64,

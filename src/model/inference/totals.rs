@@ -135,35 +135,46 @@ impl Totals {
         Ok(())
     }
 
-    /// The products of one target's totals, about the means.
+    /// The products of one target's totals, about the means, and the clusters whose totals aren't 0.
     pub fn products(
         &self,
         clusters: usize,
         target: usize,
         covariance: &Covariance,
         workers: &Workers,
-    ) -> Result<Triangle> {
+    ) -> Result<(Triangle, usize)> {
+        /// A total below this share of its column's norm is rounding.
+        const ROUNDING: f64 = 1e-10;
+
+        let norm = |j: usize| {
+            j.checked_sub(1).map_or(covariance.gram.weight.hi, |j| covariance.spreads[j]).sqrt()
+        };
+        let counts = |(j, total): (usize, f64)| total.abs() > ROUNDING * norm(j) && norm(j) > 0.0;
         let size = covariance.gram.size() + 1;
         let columns = target * size..(target + 1) * size;
         let terms = match self {
             Self::Dense { width, sums } => {
                 let sums =
                     ArrayView2::from_shape((clusters, *width), sums).expect("it was sized so");
-                return raw_products(
-                    sums.slice_axis(Axis(1), columns.into()),
-                    !covariance.is_well_conditioned(),
-                    workers,
-                );
+                let own = sums.slice_axis(Axis(1), columns.into());
+                let live = own
+                    .rows()
+                    .into_iter()
+                    .filter(|row| row.iter().copied().enumerate().any(counts))
+                    .count();
+                return Ok((raw_products(own, !covariance.is_well_conditioned(), workers)?, live));
             }
             Self::Sparse { terms, .. } => terms,
         };
-        let totals = Table::from(Sparse::from_entries((clusters, size), Vec::new(), |visit| {
+        let totals = Sparse::from_entries((clusters, size), Vec::new(), |visit| {
             let own = terms.iter().filter(|([_, j], _)| columns.contains(&(*j as usize)));
             own.for_each(|&([cluster, j], term)| {
                 visit(cluster as usize, j as usize - columns.start, term);
             });
             workers.check()
-        })?);
+        })?;
+        let live = (0..clusters).filter(|&cluster| totals.row(cluster).any(counts)).count();
+        let totals = Table::from(totals);
         let (no_target, mut products) = (zeros(clusters)?, Triangle::zeros(size, size));
         if let Some((moments, ..)) =
             Moments::gather(&Rows::plain(&totals, &no_target[..].into()), false, workers)?
@@ -174,6 +185,6 @@ impl Totals {
             products.update(|i, j, product| *product = moments.products[(i, j)] + at_means(i, j));
         }
         let origin: TwoWordVec = sparse_origin(covariance).into_iter().collect();
-        Ok(moved(&products, &origin, &covariance.means))
+        Ok((moved(&products, &origin, &covariance.means), live))
     }
 }
