@@ -124,6 +124,12 @@ pub(crate) fn reserve<T>(values: &mut Vec<T>, more: usize) -> Result<()> {
 
 /// Fails now if this much memory can't be had, before work whose many allocations would abort.
 pub(crate) fn require_memory(bytes: usize) -> Result<()> {
+    /// So little is not worth asking for: without it, no error could be reported either.
+    const TRIFLE: usize = 1 << 16;
+
+    if bytes < TRIFLE {
+        return Ok(());
+    }
     let mut probe = Vec::<u8>::new();
     reserve(&mut probe, bytes)?;
     // An allocation that nothing uses would be optimised away.
