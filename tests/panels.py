@@ -8,8 +8,16 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from fitting import COLUMN_LIMIT
+from gradfit import Regressor
 
 MANY = COLUMN_LIMIT + 52
+KINDS = {
+    "HC1": ({"cov": "HC1"}, []),
+    "HC3": ({"cov": "HC3"}, []),
+    "HAC": ({"cov": "HAC", "lags": 9}, []),
+    "one way": ({"cov": "cluster"}, ["worker"]),
+    "two ways": ({"cov": "cluster"}, ["worker", "firm"]),
+}
 
 
 def panel(workers=60, firms=12, years=5, seed=0, moves=0.3):
@@ -99,3 +107,9 @@ def within(frame, columns, categories, weights=None):
 def connected_sets(first, second):
     links = indicators(first).T @ indicators(second)
     return connected_components(sparse.block_array([[None, links], [links.T, None]]))[0]
+
+
+def fitted(kind, frame, X, y, weights=None, **more):
+    settings, groups = kind
+    labels = [frame[name].to_numpy() for name in groups] or None
+    return Regressor(**settings, **more).fit(X, y, weights, groups=labels)

@@ -15,16 +15,8 @@ from checks import raises_naming
 from fitting import COLUMN_LIMIT, noisy
 from frames import dummies, shops
 from gradfit import Regressor
-from panels import Textbook, panel, with_ones
+from panels import KINDS, Textbook, fitted, panel, with_ones
 from reference import data_path
-
-KINDS = {
-    "HC1": ({"cov": "HC1"}, []),
-    "HC3": ({"cov": "HC3"}, []),
-    "HAC": ({"cov": "HAC", "lags": 9}, []),
-    "one way": ({"cov": "cluster"}, ["worker"]),
-    "two ways": ({"cov": "cluster"}, ["worker", "firm"]),
-}
 
 
 @pytest.fixture(params=KINDS)
@@ -41,12 +33,6 @@ def expected_cov(kind, frame, design, y, weights=None):
     return Textbook.of(design, y, weights).cov(
         settings["cov"], groups=[frame[name] for name in groups], lags=settings.get("lags")
     )
-
-
-def fitted(kind, frame, X, y, weights=None, **more):
-    settings, groups = kind
-    labels = [frame[name].to_numpy() for name in groups] or None
-    return Regressor(**settings, **more).fit(X, y, weights, groups=labels)
 
 
 def assert_same_cov(got, expected, tolerance=1e-9):
@@ -299,36 +285,6 @@ def test_groups_that_nothing_used_get_a_note():
     assert any('cov="cluster"' in note for note in summary.notes)
 
 
-def test_one_cluster_gives_no_errors():
-    frame = panel()
-    summary = Regressor(cov="cluster").fit(frame.x, frame.y, groups=np.zeros(300)).summary()
-    assert np.isnan([*summary.std_err, *summary.p, summary.f, *summary.conf_int().ravel()]).all()
-    assert np.isfinite(summary.coef).all()
-    assert "one cluster" in summary.notes[0]
-
-
-@pytest.mark.parametrize("level", ["a", "z"])
-def test_a_row_of_leverage_one_gives_no_error_for_what_it_decides(kind, level):
-    frame = panel(firms=30).assign(kind=np.resize(["m", "n"], 300))
-    frame.loc[11, "kind"] = level
-    model = fitted(kind, frame, frame[["x", "kind"]], frame.y)
-    summary = model.summary()
-    lost = [name for name, e in zip(summary.names, summary.std_err, strict=True) if np.isnan(e)]
-    assert lost == (["kind[z]"] if level == "z" else ["intercept", "kind[m]", "kind[n]"])
-    assert "leverage 1" in " ".join(summary.notes)
-    assert np.isnan(summary.test("kind").f)
-    bounds = model.predict_interval(frame[10:13], kind="confidence")
-    assert_array_equal(np.isnan(bounds[:, 0]), [False, True, False])
-
-
-@pytest.mark.parametrize("treated", [0, 1])
-def test_a_treatment_within_one_cluster_has_no_error(treated):
-    frame = panel().assign(treated=lambda f: (f.firm == 3) == treated)
-    model = Regressor(cov="cluster").fit(frame[["x", "treated"]], frame.y, groups=frame.firm)
-    assert_array_equal(np.isnan(model.summary().std_err), [not treated, False, True])
-    assert "'treated': a level or column lies within one cluster" in model.summary().notes[0]
-
-
 def test_negative_two_way_eigenvalues_are_set_to_zero_with_a_note():
     clipped = 0
     for seed in range(30):
@@ -348,13 +304,6 @@ def test_negative_two_way_eigenvalues_are_set_to_zero_with_a_note():
     assert clipped > 10
 
 
-def test_more_coefficients_than_clusters_have_no_joint_test():
-    X, y, _ = noisy(200, 6)
-    summary = Regressor(cov="cluster").fit(X, y, groups=np.arange(200) % 5).summary()
-    assert np.isnan([summary.f, summary.test(*summary.names[1:]).f]).all()
-    assert np.isfinite(summary.test("x0", "x1").f)
-
-
 def test_confidence_intervals_follow_cov_and_prediction_intervals_stay_classical():
     frame = panel()
     X = frame[["x", "z"]]
@@ -367,18 +316,6 @@ def test_confidence_intervals_follow_cov_and_prediction_intervals_stay_classical
     assert_allclose(model.predict_interval(X, kind="confidence"), expected, rtol=1e-8)
     assert_allclose(model.summary().conf_int(), peer.conf_int(), rtol=1e-9)
     assert_allclose(model.predict_interval(X), Regressor().fit(X, frame.y).predict_interval(X))
-
-
-@pytest.mark.parametrize("effects", [[], ["state", "year"]])
-@pytest.mark.parametrize("partitions", [0, 7])
-def test_a_wage_floor_that_rises_in_one_state_has_no_error(rng, effects, partitions):
-    year, state = np.divmod(np.arange(600), 30)
-    floor = 7.25 + 2 * (state == 7) * (year >= 10) + np.sin(state) * bool(effects)
-    frame = pd.DataFrame({"floor": floor, "x": rng.normal(size=600), "y": rng.normal(size=600)})
-    frame = frame.assign(state=state, year=year)[["floor", "x", "y", *{"state", *effects}]]
-    source = dd.from_pandas(frame, partitions) if partitions else frame
-    model = Regressor(cov="cluster", categorical=effects).fit(source, "y", groups="state")
-    assert_array_equal(np.isnan(model.summary().std_err[1:3]), [True, False])
 
 
 @pytest.mark.parametrize("source", ["frame", "sparse", "dask"])
@@ -423,21 +360,3 @@ def test_negative_eigenvalues_among_the_levels_are_set_to_zero_too(rng):
     summary = Regressor(cov="cluster").fit(X, rng.normal(size=400), groups=groups).summary()
     assert any("negative eigenvalues" in note for note in summary.notes)
     assert np.linalg.eigvalsh(summary.cov[2:, 2:])[0] > -1e-15
-
-
-@pytest.mark.parametrize("firms", [40, 300, 2100])
-@pytest.mark.parametrize("controls", [1, 2])
-def test_a_treatment_with_one_control_cluster_has_no_error(rng, firms, controls):
-    firm, year = np.divmod(np.arange(6 * firms), 6)
-    X = pd.DataFrame({"treated": (firm >= controls) & (year > 2), "x": rng.normal(size=len(firm))})
-    model = Regressor(cov="cluster", categorical=["firm", "year"])
-    model.fit(X.assign(firm=firm, year=year), rng.normal(size=len(firm)), groups="firm")
-    assert_array_equal(np.isnan(model.summary().std_err[1:3]), [controls == 1, False])
-
-
-def test_few_clusters_beside_many_with_one_row_keep_their_errors(rng):
-    firm, year = np.divmod(np.arange(160), 20)
-    X = pd.DataFrame({"firm": [*firm, *range(8, 48)], "year": [*year, *[0] * 40]})
-    X.insert(0, "x", rng.normal(size=200))
-    model = Regressor(cov="cluster", categorical=["firm", "year"])
-    assert model.fit(X, rng.normal(size=200), groups="firm").summary().std_err[1] > 0

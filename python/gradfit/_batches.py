@@ -144,9 +144,7 @@ def read_batch(
             _features(source, core, y, sample_weight, without, exact=exact), targets, weights
         )
     parts = parts_of(groups, source)
-    for part in parts:
-        check_indexes({"X": X, "groups": part})
-    keys = [labels.table() for labels in open_labels(source, parts, "groups")]
+    keys = [labels.table() for labels in open_labels(X, source, parts, "groups")]
     hidden = hidden_columns(parts, core, source.labels or [])
     x = _features(source, core, y, sample_weight, hidden, exact=exact)
     return Batch(x, targets, weights, keys)

@@ -10,7 +10,6 @@ from gradfit import _core
 from gradfit._batches import Batch, read_batch, read_features
 from gradfit._groups import Labels, hidden_columns, open_labels, parts_of
 from gradfit._progress import Reporter
-from gradfit._rows import check_indexes
 from gradfit._sources import open_source
 from gradfit._tables import Floats, Source
 
@@ -61,7 +60,7 @@ class Fits:
             raise ValueError(
                 "by is needed, since the fits' keys had no names; pass a label for each row"
             )
-        labels = _open(X, source, names if by is None else by, "by")
+        labels = open_labels(X, source, parts_of(names if by is None else by, source), "by")
         keys = [Source(values, "by").table([0], [0]) for _, values in self._keys]
         x, _ = read_features(X, self._columns)
         out = np.empty((x.shape[0], self._columns.targets))
@@ -97,21 +96,15 @@ class Fits:
         return f"<Fits of {len(self):,} {kind} on {len(self.names):,} feature(s); see to_frame()>"
 
 
-def _open(X: Any, source: Any, value: Any, argument: str) -> list[Labels]:
-    parts = parts_of(value, source)
-    for part in parts:
-        check_indexes({"X": X, argument: part})
-    return open_labels(source, parts, argument)
-
-
 def _read(
     core: _core.Regressor, X: Any, y: Any, sample_weight: Any, by: Any, on: Any = None
 ) -> tuple[Batch, list[Labels], list[Labels]]:
     """Return the batch with `by` as its groups, and the columns of `by` and of `on`."""
     source = open_source(X, "X")
-    keys, dates = _open(X, source, by, "by"), _open(X, source, on, "on")
-    named = [part for own in (by, on) for part in parts_of(own, source) if isinstance(part, str)]
-    hidden_columns([*named], core, source.labels or [])  # Refuses ambiguous positions.
+    by, on = parts_of(by, source), parts_of(on, source)
+    keys, dates = open_labels(X, source, by, "by"), open_labels(X, source, on, "on")
+    named = [part for part in by + on if isinstance(part, str)]
+    hidden_columns(named, core, source.labels or [])  # Refuses ambiguous positions.
     # A key that `categorical` lists is constant in its group, so it is no feature even then.
     plain = _core.Regressor(
         {"categorical": [name for name in core.categorical if name not in named]}

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from gradfit import _core
 from gradfit._errors import InputTypeError
+from gradfit._rows import check_indexes
 from gradfit._sources import open_source
 from gradfit._tables import Source, Table, column_names, is_scalar
 
@@ -50,7 +51,9 @@ def hidden_columns(parts: list[Any], core: _core.Regressor, labels: Sequence[Any
     return hidden
 
 
-def open_labels(source: Table | Source, parts: list[Any], argument: str) -> list[Labels]:
+def open_labels(X: Any, source: Table | Source, parts: list[Any], argument: str) -> list[Labels]:
+    for part in parts:
+        check_indexes({"X": X, argument: part})
     columns = []
     for part in parts:
         if is_scalar(part):

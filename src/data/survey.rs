@@ -67,18 +67,15 @@ impl Rows<'_> {
         if is_known {
             all.iter_mut().flatten().for_each(|used| *used = true);
             rows = self.len();
-        }
-        workers.fold(
-            self.chunks().take(if is_known { 0 } else { usize::MAX }),
-            in_chunk,
-            |(used, count)| {
+        } else {
+            workers.fold(self.chunks(), in_chunk, |(used, count)| {
                 all.iter_mut()
                     .flatten()
                     .zip(used.into_iter().flatten())
                     .for_each(|(all, used)| *all |= used);
                 rows += count;
-            },
-        )?;
+            })?;
+        }
         Ok((
             categories
                 .iter()

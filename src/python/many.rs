@@ -8,10 +8,8 @@ use pyo3::types::PyDict;
 use super::arrays::{BorrowedBatch, BorrowedTable, views};
 use super::regressor::Regressor;
 use super::settings;
-use super::watcher::detached;
+use super::watcher::{Reporter, detached};
 use crate::{Fits, GroupLines, Rolling};
-
-type Reporter<'py> = Option<Bound<'py, PyAny>>;
 
 fn fields(py: Python<'_>, fits: Fits) -> PyResult<Bound<'_, PyDict>> {
     let fields = PyDict::new(py);

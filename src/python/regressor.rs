@@ -15,12 +15,10 @@ use super::results::{by_target, summary_fields};
 use super::scores::ScoreSums;
 use super::settings;
 use super::steps::Steps;
-use super::watcher::detached;
+use super::watcher::{Reporter, detached};
 use crate::{
     Columns, Dialect, Extras, Fit, Interval, Label, Model, Schema, Stage, Unobserved, Wald,
 };
-
-type Reporter<'py> = Option<Bound<'py, PyAny>>;
 
 #[pyclass(frozen, module = "gradfit._core")]
 pub struct Regressor(pub Model);

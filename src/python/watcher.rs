@@ -38,8 +38,10 @@ fn call_back(call: impl FnOnce(Python) -> PyResult<()>) -> PyResult<()> {
     outcome.unwrap_or(Ok(()))
 }
 
+/// A `gradfit._progress.Reporter`.
+pub type Reporter<'py> = Option<Bound<'py, PyAny>>;
+
 pub struct Watcher {
-    /// A `gradfit._progress.Reporter`.
     reporter: Option<Py<PyAny>>,
     wants_steps: bool,
     /// The Python exception behind `Error::Interrupted`.
@@ -82,7 +84,7 @@ impl Observer for Watcher {
 /// Warnings are issued once the work has succeeded.
 pub fn detached<T: Send>(
     py: Python,
-    reporter: Option<Bound<PyAny>>,
+    reporter: Reporter,
     work: impl FnOnce(&Watcher) -> Result<T> + Send,
 ) -> PyResult<T> {
     let wants_steps = match &reporter {

@@ -64,7 +64,7 @@ impl Meat {
         }
         let Contrasts { unit_errors, directions } = covariance.contrasts();
         let mut is_known = vec![false; unit_errors.len()];
-        self.lone.iter().chain(&self.confined).flatten().for_each(|&(j, _)| is_known[j] = true);
+        self.blind().flatten().for_each(|&(j, _)| is_known[j] = true);
         for cosines in (directions.transpose() * eigen.U().subcols(0, nullity)).col_iter() {
             let moving = (0..is_known.len()).filter(|&j| cosines[j].abs() > LEAST_COSINE);
             let direction: Direction = moving.map(|j| (j, cosines[j] * unit_errors[j])).collect();
@@ -78,8 +78,13 @@ impl Meat {
         Ok(())
     }
 
+    /// The directions whose noise can't be seen, for either cause.
+    pub fn blind(&self) -> impl Iterator<Item = &Direction> {
+        self.lone.iter().chain(&self.confined)
+    }
+
     pub fn is_blind(&self) -> bool {
-        !(self.lone.is_empty() && self.confined.is_empty())
+        self.blind().next().is_some()
     }
 
     /// Whether the combination of coefficients with these `entry`s has noise that can't be seen.
@@ -87,7 +92,7 @@ impl Meat {
         /// Terms that cancel to this share of their size are meant to.
         const CANCELLED: f64 = 1e-6;
 
-        self.lone.iter().chain(&self.confined).any(|direction| {
+        self.blind().any(|direction| {
             let terms = || direction.iter().map(|&(j, step)| step * entry(j));
             terms().sum::<f64>().abs() > CANCELLED * terms().map(f64::abs).sum::<f64>()
         })

@@ -225,9 +225,7 @@ impl Errors<'_> {
     pub fn inflations(&self, contrasts: &Contrasts) -> Array1<f64> {
         let mut inflations: Array1<_> =
             self.ratios(contrasts.directions.as_ref()).into_iter().map(f64::sqrt).collect();
-        for &(j, _) in
-            self.meat.iter().flat_map(|meat| meat.lone.iter().chain(&meat.confined)).flatten()
-        {
+        for &(j, _) in self.meat.into_iter().flat_map(Meat::blind).flatten() {
             inflations[j] = f64::NAN;
         }
         inflations
