@@ -119,7 +119,7 @@ def test_a_restored_model_still_knows_what_it_cannot_identify(restore):
 
 def test_the_file_follows_its_documented_layout(saved, path):
     _, version, total, _ = PREFIX.unpack_from(saved)
-    assert (version, total) == (2, len(saved))
+    assert (version, total) == (3, len(saved))
     assert saved[-4:] == struct.pack("<I", zlib.crc32(saved[:-4]))
     assert len(unpack(saved)["arrays"]) % 8 == 0
     assert load(path, pack(**unpack(saved))).n_samples_seen_ == 200
@@ -200,7 +200,7 @@ def test_a_flipped_bit_anywhere_is_noticed(saved, path):
 
 def test_a_newer_file_says_so(saved, path):
     with pytest.raises(ValueError, match="newer"):
-        load(path, pack(**unpack(saved) | {"version": 3}))
+        load(path, pack(**unpack(saved) | {"version": 4}))
 
 
 @pytest.mark.parametrize("data", [b"", b"a,b\n1,2\n" * 9, pickle.dumps(Regressor())])

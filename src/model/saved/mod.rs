@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::kernels::TwoWord;
 
 const MAGIC: &[u8; 8] = b"\x89GRADFIT";
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 /// The magic, the version, the file's length and the header's length.
 const PREFIX: usize = 8 + 4 + 8 + 8;
 const CHECKSUM: usize = 4;
