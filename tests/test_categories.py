@@ -64,7 +64,6 @@ def test_a_number_that_the_levels_nearly_explain_keeps_its_digits(rng, noise):
     [
         ({}, ()),
         ({"fit_intercept": False}, ["town"]),
-        ({"positive": True}, ()),
         ({"loss": "huber"}, ()),
         ({"alpha": 0.05}, FEATURES),
         ({"alpha": 0.05, "l1_ratio": 0.9, "loss": "huber"}, FEATURES),

@@ -182,7 +182,11 @@ mod tests {
     fn solve(data: &Array2<f64>, l1: f64, positive: bool, start: f64) -> Vec<f64> {
         let (features, workers) = (data.ncols() - 1, workers());
         let cx = Context { rows: None, workers: &workers };
-        let penalty = Penalty { l1: vec![l1; features], l2: vec![0.0; features], positive };
+        let penalty = Penalty {
+            l1: vec![l1; features],
+            l2: vec![0.0; features],
+            positive: vec![positive; features],
+        };
         let objective = Objective::unfactored(Gram::of(&gather(data.view()).0, false), penalty);
         let start = Point { coef: vec![start; features].into(), level: 0.0 };
         let rule = Box::new(ActiveSet::default());

@@ -41,8 +41,10 @@ fn span<S: Source>(unit: &Objective<S>, is_short: bool, cx: Context) -> Result<[
     let mut top = 0.0f64;
     for target in 0..unit.coordinates.targets() {
         let at = unit.position(target, FinePoint::zeros(unit.features()).rounded(), cx)?;
-        let pull = |slope: f64| if penalty.positive { -slope } else { slope.abs() };
-        top = varying().map(|j| pull(at.gradient.coef[j]) / penalty.l1[j]).fold(top, f64::max);
+        let pull = |j: usize| {
+            if penalty.positive[j] { -at.gradient.coef[j] } else { at.gradient.coef[j].abs() }
+        };
+        top = varying().map(|j| pull(j) / penalty.l1[j]).fold(top, f64::max);
     }
     // A hair higher, so that rounding leaves no coefficient in.
     let top = or_one(top * (1.0 + 1e-13));

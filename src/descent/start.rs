@@ -12,16 +12,24 @@ pub fn starting_points<S: Source>(
     random: &mut fastrand::Rng,
 ) -> Vec<Point> {
     let (coordinates, features) = (&objective.coordinates, objective.features());
-    let allowed = |coef: f64| if objective.penalty.positive { coef.max(0.0) } else { coef };
+    let allowed =
+        |(j, coef): (usize, f64)| if objective.penalty.positive[j] { coef.max(0.0) } else { coef };
     let point = |target: usize| {
         let line = match init {
             Init::Zeros => FinePoint::zeros(features),
-            Init::Constant(value) => {
-                (&Point { coef: Array1::from_elem(features, allowed(*value)), level: *value })
-                    .into()
-            }
+            Init::Constant(value) => (&Point {
+                coef: Array1::from_shape_fn(features, |j| allowed((j, *value))),
+                level: *value,
+            })
+                .into(),
             Init::Given { coef, intercept } => FinePoint {
-                coef: coef.row(target.min(coef.nrows() - 1)).iter().copied().map(allowed).collect(),
+                coef: coef
+                    .row(target.min(coef.nrows() - 1))
+                    .iter()
+                    .copied()
+                    .enumerate()
+                    .map(allowed)
+                    .collect(),
                 level: intercept[target.min(intercept.len() - 1)].into(),
             },
             Init::Random => {
@@ -31,7 +39,13 @@ pub fn starting_points<S: Source>(
                 let mut draw = |scale: f64| (2.0 * random.f64() - 1.0) * size * scale.sqrt();
                 let scales = &objective.step_scales;
                 return Point {
-                    coef: scales.coef.mapv(|scale| allowed(draw(scale))),
+                    coef: scales
+                        .coef
+                        .iter()
+                        .map(|&scale| draw(scale))
+                        .enumerate()
+                        .map(allowed)
+                        .collect(),
                     level: draw(scales.level),
                 };
             }

@@ -95,7 +95,7 @@ fn at_corners<S: Solvable>(
     let is_degenerate = |j: usize| match penalty.l1[j] {
         0.0 => slopes[j] <= NO_SLOPE.max(gradient) * unit * spreads[j] || spreads[j] == 0.0,
         l1 => {
-            (if penalty.positive { -slopes[j] } else { slopes[j].abs() })
+            (if penalty.positive[j] { -slopes[j] } else { slopes[j].abs() })
                 >= l1 * (1.0 - NO_SLOPE) - 2.0 * gradient * unit * spreads[j]
         }
     };
@@ -179,7 +179,7 @@ fn free_to_leave(
         .fold(NEGLIGIBLE, f64::max);
     let objective = Objective::unfactored(
         probe,
-        Penalty { l1: vec![0.0; count], l2: vec![0.0; count], positive: true },
+        Penalty { l1: vec![0.0; count], l2: vec![0.0; count], positive: vec![true; count] },
     );
     let (start, rule) =
         (Point { coef: start.hi.into(), level: 0.0 }, Box::new(ActiveSet::default()));

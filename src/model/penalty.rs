@@ -1,6 +1,7 @@
 //! The penalty that the settings ask for, on each coefficient in the user's own units.
 
 use super::Schema;
+use super::coding::Coding;
 use crate::data::Rows;
 use crate::error::Result;
 use crate::kernels::Workers;
@@ -13,9 +14,18 @@ fn scale(deviation: f64, mean: f64) -> f64 {
     [deviation, mean.abs()].into_iter().find(|&size| size > 0.0).unwrap_or(1.0)
 }
 
+/// A bound is for numbers. On a level it would make the fit depend on which one is the baseline.
+fn unscaled(settings: &Settings, coding: &Coding) -> Penalty {
+    let mut penalty = Penalty::new(&coding.expand(settings), coding.width());
+    if settings.positive {
+        penalty.positive = coding.terms().map(|term| term.level.is_none()).collect();
+    }
+    penalty
+}
+
 pub fn on_moments(settings: &Settings, schema: &Schema, state: &Moments) -> Penalty {
     let coding = schema.coding(settings);
-    let penalty = Penalty::new(&coding.expand(settings), coding.width());
+    let penalty = unscaled(settings, &coding);
     if !settings.standardizes() {
         return penalty;
     }
@@ -36,7 +46,7 @@ pub fn on_rows(
     workers: &Workers,
 ) -> Result<Penalty> {
     let coding = schema.coding(settings);
-    let penalty = Penalty::new(&coding.expand(settings), rows.features());
+    let penalty = unscaled(settings, &coding);
     if !settings.standardizes() {
         return Ok(penalty);
     }

@@ -210,7 +210,7 @@ impl<S: Source> Objective<S> {
             (0..self.features()).partition(|&j| at.point.coef[j] != 0.0);
         let excess = |j: usize| {
             let (slope, scale) = (at.gradient.coef[j], self.step_scales.coef[j].sqrt());
-            let pull = if self.penalty.positive { -slope } else { slope.abs() };
+            let pull = if self.penalty.positive[j] { -slope } else { slope.abs() };
             if scale > 0.0 { (pull - self.penalty.l1[j]) * scale } else { f64::NEG_INFINITY }
         };
         let mut violators: Vec<_> = zeros.into_iter().map(|j| (excess(j), j)).collect();
@@ -229,7 +229,7 @@ impl<S: Source> Objective<S> {
         if let Some(factored) = &self.factored
             && least_norm
             && self.coordinates.standardised
-            && !self.penalty.positive
+            && !self.penalty.positive.contains(&true)
         {
             factored.factor.minimise_norm(
                 factored.system(),

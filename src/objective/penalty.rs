@@ -1,4 +1,4 @@
-//! `Σ l1[j]·|w[j]| + ½·l2[j]·w[j]²`, and the bound `w ≥ 0`. The level is never penalised.
+//! `Σ l1[j]·|w[j]| + ½·l2[j]·w[j]²`, and the bound `w[j] ≥ 0` where `positive[j]`. The level is never penalised.
 
 use crate::moments::Rounding;
 use crate::settings::Settings;
@@ -8,7 +8,7 @@ use crate::solve::Gram;
 pub struct Penalty {
     pub l1: Vec<f64>,
     pub l2: Vec<f64>,
-    pub positive: bool,
+    pub positive: Vec<bool>,
 }
 
 impl Penalty {
@@ -18,13 +18,13 @@ impl Penalty {
         Self {
             l1: part(settings.l1_ratio),
             l2: part(1.0 - settings.l1_ratio),
-            positive: settings.positive,
+            positive: vec![settings.positive; features],
         }
     }
 
     pub fn scaled(&self, factor: f64) -> Self {
         let scale = |values: &[f64]| values.iter().map(|value| value * factor).collect();
-        Self { l1: scale(&self.l1), l2: scale(&self.l2), positive: self.positive }
+        Self { l1: scale(&self.l1), l2: scale(&self.l2), positive: self.positive.clone() }
     }
 
     /// The same penalty on each coefficient times its column's scale.
@@ -37,7 +37,8 @@ impl Penalty {
 
     pub fn of_columns(&self, columns: &[usize]) -> Self {
         let pick = |values: &[f64]| columns.iter().map(|&j| values[j]).collect();
-        Self { l1: pick(&self.l1), l2: pick(&self.l2), positive: self.positive }
+        let positive = columns.iter().map(|&j| self.positive[j]).collect();
+        Self { l1: pick(&self.l1), l2: pick(&self.l2), positive }
     }
 
     pub fn covers(&self, column: usize) -> bool {
@@ -59,7 +60,7 @@ impl Penalty {
 
     /// Whether the objective has a corner or a wall where this coefficient is 0.
     pub fn has_corner(&self, column: usize) -> bool {
-        self.positive || self.l1[column] > 0.0
+        self.positive[column] || self.l1[column] > 0.0
     }
 
     pub fn is_smooth(&self) -> bool {
@@ -78,7 +79,7 @@ impl Penalty {
         let pull = step_size * self.l1[column];
         if value > pull || value.is_nan() {
             value - pull
-        } else if value < -pull && !self.positive {
+        } else if value < -pull && !self.positive[column] {
             value + pull
         } else {
             0.0
