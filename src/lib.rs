@@ -31,8 +31,8 @@ mod testing;
 mod warning;
 
 pub use data::{
-    Batch, Columns, Compressed, Dense, Dialect, Dictionary, Extras, Field, Indexes, Label, Levels,
-    Source, Sparse, Split, Stage, Table, days, level_of, positions_of,
+    Batch, Columns, Compressed, Dense, Dialect, Dictionary, Extras, Field, Form, Indexes, Label,
+    Levels, Source, Sparse, Split, Stage, Table, check_order, days, level_of, positions_of,
 };
 pub use descent::{Step, StopReason};
 pub use error::{Error, Result};

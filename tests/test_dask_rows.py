@@ -275,3 +275,44 @@ def test_predictions_made_in_map_partitions_stay_beside_their_rows(lazy, model):
     rows = frame.map_partitions(lambda rows: rows.assign(predicted=model.predict(rows))).compute()
     assert len(rows) == ROWS
     assert_allclose(rows.predicted, by_hand(model, rows))
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        pytest.param(lambda f, rows: (f[FEATURES], rows.y.to_numpy()), id="y in memory"),
+        pytest.param(lambda f, rows: (f[FEATURES] * 1, da.from_array(rows.y.values)), id="lazy y"),
+        pytest.param(lambda f, rows: (f[FEATURES].values, rows.y.to_numpy()), id="values"),
+        pytest.param(lambda f, rows: (f[FEATURES].values, rows.y), id="values and series"),
+        pytest.param(lambda f, rows: (da.from_array(rows[FEATURES].values), f.y), id="sorted y"),
+        pytest.param(lambda f, rows: (f, "y", rows.w.to_numpy()), id="weights"),
+    ],
+)
+def test_rows_that_from_pandas_sorted_are_refused_beside_unsorted_ones(arguments, table):
+    rows = table.sample(frac=1, random_state=0)[[*FEATURES, "y", "w"]]
+    with pytest.raises(ValueError, match=r"from_pandas.*sort=False"):
+        Regressor().fit(*arguments(dd.from_pandas(rows, 4), rows))
+    unsorted = Regressor().fit(*arguments(dd.from_pandas(rows, 4, sort=False), rows))
+    assert_allclose(unsorted.coef_[:2], [2, -1], atol=0.2)
+
+
+def test_rows_that_from_pandas_sorted_together_are_paired(table):
+    frame = dd.from_pandas(table.sample(frac=1, random_state=0), 4)
+    assert_fits(Regressor().fit(frame[FEATURES], frame.y, frame.w), table)
+    assert_fits(Regressor().fit(*arrays(frame)), table)
+    assert_fits(Regressor().fit(frame[FEATURES], table.y, frame.w.values), table)
+
+
+@pytest.mark.parametrize("operation", [*IN_ORDER, *REORDERED])
+def test_predictions_stay_beside_their_rows(operation, lazy, model):
+    frame = (IN_ORDER | REORDERED)[operation](lazy)
+    rows = frame.assign(predicted=model.predict(frame)).compute()
+    assert len(rows) == len(frame)
+    assert_allclose(rows.predicted, by_hand(model, rows))
+
+
+def test_predictions_carry_the_index_of_a_sorted_frame(table):
+    frame = dd.from_pandas(table, 4).sort_values("key")
+    for y in ("y", ["y", "w"]):
+        model = Regressor().fit(table[FEATURES], table[y])
+        assert_allclose(model.predict(frame).compute().loc[table.index], model.predict(table))

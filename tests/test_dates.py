@@ -42,7 +42,9 @@ def test_plain_dates_and_gaps(frame):
 
 @pytest.mark.parametrize("unit", ["M", "W", "D", "h", "15m", "ns"])
 def test_an_array_of_dates_is_a_feature(unit):
-    dates = (DAYS * 2 - 18_000).astype("M8[D]").astype(f"M8[{unit}]") + np.arange(12)
+    dates = (DAYS * 2 - 18_000).astype("M8[D]").astype(f"M8[{unit}]") + np.arange(12).astype(
+        f"m8[{unit}]"
+    )
     days = (dates.astype("M8[ns]") - np.datetime64(0, "ns")) / np.timedelta64(1, "D")
     assert Regressor().fit(dates, days).coef_ == pytest.approx([1], rel=1e-12)
 

@@ -1,5 +1,6 @@
 """pandas, polars and pyarrow tables: columns go by name, and their types are checked."""
 
+import re
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 
@@ -7,6 +8,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from checks import assert_exact, parameters, raises_naming
@@ -135,7 +137,7 @@ def test_unevenly_chunked_and_sliced_columns_line_up(rng, frame):
 
 
 def test_pyarrow_batches_and_plain_arrays_are_accepted():
-    batch = pa.record_batch({"a": U, "b": R, "price": PRICE})
+    batch = pa.RecordBatch.from_pydict({"a": U, "b": R, "price": PRICE})
     assert parameters(Regressor().fit(batch, "price")) == pytest.approx([2, 100, 7])
     assert parameters(Regressor().fit(pa.array(U), pa.array(2 * U + 1))) == pytest.approx([2, 1])
 
@@ -187,8 +189,8 @@ def test_repeated_labels_in_another_order_are_refused():
         Regressor().fit(x, (1 + 2 * x)[::-1])
 
 
-@pytest.mark.parametrize(("x_labels", "y_labels"), [(-R, -R), (U, U), (R, R + 100)])
-def test_equal_or_unrelated_indexes_go_by_position(x_labels, y_labels):
+@pytest.mark.parametrize(("x_labels", "y_labels"), [(-R, -R), (U, U), (range(12), R + 100)])
+def test_equal_or_default_indexes_go_by_position(x_labels, y_labels):
     model = Regressor().fit(pd.Series(R, index=x_labels), pd.Series(1 + 2 * R, index=y_labels))
     assert parameters(model) == pytest.approx([2, 1])
 
@@ -200,12 +202,37 @@ def test_naming_y_leaves_the_callers_frame_whole():
     pd.testing.assert_frame_equal(table, before)
 
 
-def test_the_row_labels_that_pandas_leaves_in_an_arrow_table_are_no_feature():
+@pytest.mark.parametrize(
+    "read",
+    [
+        pq.read_table,
+        pl.read_parquet,
+        lambda path: pl.read_parquet(path).to_pandas(),
+        lambda path: pl.read_parquet(path).to_dicts(),
+        lambda path: pl.read_parquet(path).to_dict(),
+        lambda path: pl.read_parquet(path).iter_slices(5),
+    ],
+    ids=["pyarrow", "polars", "pandas", "records", "columns", "batches"],
+)
+def test_the_row_labels_that_pandas_stores_in_a_file_are_no_feature(read, tmp_path):
     shuffled = pd.DataFrame({"u": U, "y": 2 * U}).sample(frac=1, random_state=0)
-    model = Regressor().fit(pa.Table.from_pandas(shuffled), "y")
-    assert list(model.feature_names_in_) == ["u"]
+    shuffled.to_parquet(tmp_path / "rows.parquet")
+    model = Regressor().fit(read(tmp_path / "rows.parquet"), "y")
+    assert (list(model.feature_names_in_), model.coef_) == (["u"], pytest.approx([2]))
 
 
-@pytest.mark.parametrize("dtype", [pl.Int128, pl.UInt128])
+@pytest.mark.parametrize("container", [list, np.array, pd.Series, pl.Series, pa.array])
+def test_a_target_of_words_is_not_sent_to_a_cast(container):
+    words = ["yes" if flag else "no" for flag in G]
+    with raises_naming("y", "classifier", error=TypeError) as caught:
+        Regressor().fit(G, container(words))
+    assert not re.search("to_numeric|astype", str(caught.value))
+    numbers = eval("y" + re.search(r"\.map\(.*?\)", str(caught.value))[0], {"y": pd.Series(words)})
+    assert parameters(Regressor().fit(G, numbers)) == pytest.approx([1, 0])
+
+
+@pytest.mark.parametrize(
+    "dtype", [getattr(pl, name) for name in ("Int128", "UInt128") if hasattr(pl, name)]
+)
 def test_polars_widest_integers_are_read(dtype):
     assert Regressor().fit(pl.DataFrame({"u": U}).cast(dtype), 2 * U).coef_ == [2]

@@ -175,3 +175,70 @@ def test_made_up_labels_out_of_order_are_refused_whatever_the_fit_had(numbered, 
     assert_allclose(model.predict(frame), model.predict(X))
     with raises_naming("order"):
         model.predict(frame[list(frame.columns)[::-1]])
+
+
+@pytest.mark.parametrize("index", INDEXES)
+def test_rows_with_no_label_in_common_are_refused(index):
+    frame = doubled(INDEXES[index])
+    X, y = frame[["x"]][50:100], frame.y[100:150]
+    for given in (X, X.x, {"x": X.x}):
+        with raises_naming("index", "none", "y.to_numpy"):
+            Regressor().fit(given, y)
+    assert Regressor().fit(X, y.to_numpy()).coef_ == pytest.approx(np.polyfit(X.x, y, 1)[:1])
+
+
+def test_the_advice_to_pair_by_label_counts_the_rows_that_it_drops():
+    frame = doubled()
+    with pytest.raises(ValueError, match="drops 300 of the 600 rows") as caught:
+        Regressor().fit(frame.x[100:700], frame.y[400:])
+    paired = follow(caught.value, X=frame.x[100:700], y=frame.y[400:])
+    model = Regressor().fit(paired["X"], paired["y"])
+    assert (model.n_samples_seen_, model.coef_) == (300, pytest.approx([2]))
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda X, y, labels: Regressor(cov="cluster").fit(X, y, groups=labels),
+        lambda X, y, labels: Regressor(cov="cluster").fit(X, y, groups=[labels, labels]),
+        lambda X, y, labels: Regressor().fit_groups(X, y, labels),
+        lambda X, y, labels: Regressor().fit_rolling(X, y, 5, by=labels),
+    ],
+    ids=["groups", "two groups", "fit_groups", "fit_rolling"],
+)
+def test_labels_of_groups_are_held_against_y_when_x_has_no_index(use):
+    frame = doubled()
+    with raises_naming("index"):
+        use(frame.x.to_numpy(), frame.y, (frame.x > 0).sort_values())
+
+
+LEARNERS = {
+    "fit": lambda model, rows: model.fit(rows, "y"),
+    "lazy": lambda model, rows: model.fit(iter([rows]), "y"),
+    "pickled": lambda model, rows: pickle.loads(pickle.dumps(model)).fit(rows, "y"),
+    "partial_fit": lambda model, rows: model.partial_fit(rows, "y"),
+    "iter_steps": lambda model, rows: model.iter_steps(rows, "y"),
+    "fit_groups": lambda model, rows: model.fit_groups(rows, "y", np.arange(len(rows)) % 2),
+    "fit_rolling": lambda model, rows: model.fit_rolling(rows, "y", 20),
+    "merge": lambda model, rows: model.merge(Regressor(alpha=[1e6, 0]).fit(rows, "y")),
+}
+
+
+@pytest.mark.parametrize("method", LEARNERS)
+@pytest.mark.parametrize("labels", ["ba", "bc"])
+def test_every_method_refuses_a_penalty_whose_labels_are_not_the_columns(method, labels):
+    rows = noisy_frame()[["a", "b", "y"]]
+    with raises_naming("alpha", "'a', 'b'"):
+        LEARNERS[method](Regressor(alpha=pd.Series([1e6, 0], list(labels))), rows)
+    assert LEARNERS[method](Regressor(alpha=pd.Series([1e6, 0], list("ab"))), rows) is not None
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit", "iter_steps"])
+def test_a_labelled_start_is_held_against_the_coefficients_and_the_targets(method):
+    rows = noisy_frame().assign(a=list("pq") * 100)
+    coef = pd.DataFrame(0.0, ["y", "c"], ["a[q]", "b"])
+    intercept = pd.Series(0.0, ["y", "c"])
+    assert getattr(Regressor(init=(coef, intercept)), method)(rows, ["y", "c"]) is not None
+    for init in [(coef[::-1], intercept), (coef.iloc[:, ::-1], intercept), (coef, intercept[::-1])]:
+        with raises_naming("init", "order"):
+            getattr(Regressor(init=init), method)(rows, ["y", "c"])

@@ -19,9 +19,10 @@ from checks import raises_naming
 from fitting import assert_same_fit
 from frames import shops
 from gradfit import Regressor
+from gradfit._progress import Reporter
+from gradfit._versions import is_older
 
 SOURCES = {
-    "polars": pl.scan_parquet,
     "dataset": ds.dataset,
     "scanner": lambda path: ds.dataset(path).scanner(batch_size=70),
     "reader": lambda path: pq.read_table(path).to_reader(70),
@@ -31,6 +32,8 @@ SOURCES = {
     "generator": lambda path: (part for part in pl.read_parquet(path).iter_slices(70)),
     "dask": lambda path: dd.read_parquet(path, split_row_groups=True),
 }
+if hasattr(pl.LazyFrame, "collect_batches"):
+    SOURCES["polars"] = pl.scan_parquet
 
 
 @pytest.fixture
@@ -174,3 +177,30 @@ def test_what_is_no_table_gets_advice(X, advice):
 def test_other_methods_do_not_collect_a_lazy_source_unasked():
     with raises_naming("collect"):
         Regressor().fit(shops(), "y").predict(pl.from_pandas(shops()).lazy())
+
+
+@pytest.mark.skipif(not is_older("duckdb", "2.0"), reason="later relations keep no result")
+def test_a_relation_that_was_fetched_from_gives_every_row():
+    connection = duckdb.connect()
+    rows = connection.sql("select i x, 2 * i y from range(5000) t(i)")
+    rows.fetchone()
+    assert Regressor().fit(rows, "y").n_samples_seen_ == 5000
+
+
+def test_another_query_on_the_connection_cannot_cut_a_relation_short(monkeypatch):
+    connection = duckdb.connect()
+    query = "select i x, 2 * i y from range(500000) t(i)"
+    monkeypatch.setattr(Reporter, "update", lambda *_: connection.sql("select 1").fetchall())
+    with pytest.raises((ValueError, duckdb.Error), match="connection"):
+        Regressor().fit(connection.sql(query), "y")
+    with connection.cursor() as own:
+        assert Regressor().fit(own.sql(query), "y").n_samples_seen_ == 500_000
+
+
+def test_a_relation_keeps_its_order_and_its_types():
+    columns = "i x, sin(i * i) y, (i % 2)::varchar::enum('0', '1') g"
+    query = f"select {columns} from range(9000) t(i) order by y"
+    connection = duckdb.connect()
+    rows = connection.sql(query)
+    lazy, whole = (Regressor(cov="HAC").fit(X, "y").summary() for X in (rows, rows.df()))
+    assert_allclose(lazy.std_err, whole.std_err, rtol=1e-9)

@@ -219,3 +219,36 @@ def test_levels_that_differ_in_case_or_spaces_are_named(frame):
     with pytest.warns(UserWarning, match='town.*" York", "York", "york"') as caught:
         Regressor().fit(frame(town=["York", "york", " York", "Leeds"] * 2), np.arange(8))
     assert "Leeds" not in str(caught[0].message)
+
+
+KIDS = ["0"] * 30 + ["1"] * 20 + ["2"] * 12 + ["3+"] * 38
+
+
+def test_a_word_among_numerals_may_be_a_level_and_its_rows_are_counted(frame):
+    y = [int(kids[0]) for kids in KIDS]
+    X, message = mended(frame(kids=KIDS), y)
+    assert re.search(r"""3\+.*categorical=\['kids'\].*38 of its 100 rows""", message)
+    assert Regressor(missing="drop").fit(X, y).n_samples_seen_ == 62
+    assert_allclose(Regressor(categorical=["kids"]).fit(frame(kids=KIDS), y).coef_, [1, 2, 3])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        [*map(str, range(100)), "n/a", "n/a", "?"],
+        ["1,200.50", "2,500.00", "19.99", "4,5", "4,5", "7,25"],
+        [*TIMES.strftime("%Y-%m-%d"), "soon", "soon", ""],
+    ],
+)
+def test_the_count_of_rows_is_what_the_line_loses(frame, text):
+    X, message = mended(frame(sold=text), np.arange(len(text)))
+    assert f"3 of its {len(text)} rows" in message
+    assert Regressor(missing="drop").fit(X, np.arange(len(text))).n_samples_seen_ == len(text) - 3
+
+
+def test_the_rows_of_a_lazy_source_are_counted_too():
+    rows = pd.DataFrame({"kids": KIDS, "y": range(100)}).sample(frac=1, random_state=0)
+    with pytest.raises(TypeError, match="38 of its 100 rows"):
+        Regressor().fit((rows[start : start + 25] for start in range(0, 100, 25)), "y")
+    with pytest.raises(ValueError, match=r"categorical.*38 of these 100 rows"):
+        Regressor().fit(iter([rows.assign(kids=0), rows]), "y")

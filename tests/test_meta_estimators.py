@@ -1,10 +1,11 @@
-"""Inside scikit-learn's meta-estimators. CI also runs this file against scikit-learn 1.4."""
+"""Inside scikit-learn's meta-estimators."""
 
 import pickle
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn import config_context
 from sklearn.base import is_regressor
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.datasets import load_diabetes
@@ -13,6 +14,7 @@ from sklearn.feature_selection import RFECV, SelectFromModel, SequentialFeatureS
 from sklearn.linear_model import Lasso, LinearRegression, RANSACRegressor, Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.multioutput import MultiOutputRegressor, RegressorChain
+from sklearn.utils.metadata_routing import UNCHANGED
 
 from gradfit import Regressor
 
@@ -75,3 +77,23 @@ def test_a_generator_seeds_a_fit_and_is_saved_with_its_state(generator):
     restored = pickle.loads(pickle.dumps(one))
     assert np.array_equal(restored.fit(X, Y).coef_, one.fit(X, Y).coef_)
     assert not np.array_equal(one.coef_, twin.coef_)
+
+
+FIRMS = np.array([f"firm {7 * i % 23}" for i in range(len(X))])
+
+
+def test_a_search_routes_the_groups_to_a_candidate_that_chooses_alpha():
+    with config_context(enable_metadata_routing=True):
+        search = GridSearchCV(Regressor(), {"alpha": ["cv"]}, cv=2).fit(X, Y, groups=FIRMS)
+    grouped = Regressor(alpha="cv").fit(X, Y, groups=FIRMS)
+    assert_allclose(search.best_estimator_.path_.mse, grouped.path_.mse)
+    assert grouped.path_.mse[0, 0] != Regressor(alpha="cv").fit(X, Y).path_.mse[0, 0]
+
+
+def test_an_unchanged_request_stays_as_it_was():
+    with config_context(enable_metadata_routing=True):
+        model = Regressor().set_fit_request(sample_weight=True)
+        routing = model.set_fit_request(sample_weight=UNCHANGED).get_metadata_routing()
+        assert routing.fit.requests["sample_weight"] is True
+        with pytest.raises(ValueError, match="sample_weight"):
+            model.set_fit_request(sample_weight="not a name")

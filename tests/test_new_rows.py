@@ -134,3 +134,29 @@ def test_a_level_is_the_same_in_float32_and_float64():
     X = pd.DataFrame({"dose": [0.1, 0.2, 0.3]})
     model = Regressor(categorical=["dose"], unseen="mean").fit(X, [1, 2, 6])
     assert model.predict(X.astype("float32")) == pytest.approx([1, 2, 6])
+
+
+@pytest.mark.parametrize("features", [FEATURES, ["x", "z"], ["x"], ["town"]])
+def test_a_row_of_a_frame_is_a_record(data, features):
+    model = Regressor().fit(data[features], data.y)
+    for row in (data.iloc[3], data[features].iloc[3]):
+        assert model.predict(row) == pytest.approx(model.predict(data)[3])
+        assert type(model.predict(row)) is float
+        assert_allclose(model.predict_interval(row), model.predict_interval(data[3:4]))
+
+
+def test_a_row_that_lacks_a_feature_is_refused_by_name(data):
+    with raises_naming("town", "missing"):
+        Regressor().fit(data[FEATURES], data.y).predict(data.iloc[0].drop("town"))
+
+
+def test_an_interval_takes_one_level_as_predict_does(data):
+    model = Regressor().fit(data.town, data.y)
+    assert model.predict_interval("town 001").mean() == pytest.approx(model.predict("town 001"))
+
+
+@pytest.mark.parametrize("method", ["score", "mse", "influence"])
+def test_numbers_in_place_of_words_are_refused_by_every_method(data, method):
+    model = Regressor(unseen="mean").fit(data[FEATURES], data.y)
+    with raises_naming("town", "numbers"):
+        getattr(model, method)(data.assign(town=1), "y")

@@ -5,13 +5,14 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone, is_regressor
 from sklearn.exceptions import NotFittedError, UnsetMetadataPassedError
 from sklearn.linear_model import LinearRegression
-from sklearn.model_selection import GridSearchCV, cross_validate
+from sklearn.model_selection import GridSearchCV, GroupKFold, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures
 from sklearn.utils.estimator_checks import check_estimator
@@ -19,10 +20,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from checks import assert_exact, raises_naming
 from gradfit import Regressor
+from gradfit._versions import is_older
 from problems import ordinary
 from reference import HOURS, SCORES, R, U
 
 
+@pytest.mark.skipif(is_older("sklearn", "1.6"), reason="its checks stop at the first failure")
 @pytest.mark.filterwarnings("ignore::gradfit.RankWarning")
 @pytest.mark.filterwarnings("ignore:Estimator Regressor does not inherit")
 def test_check_estimator_objects_only_to_accepting_a_flat_x():
@@ -111,3 +114,25 @@ def test_importing_and_fitting_load_no_optional_package(run_python):
     optional = {"sklearn", "scipy", "pandas", "polars", "matplotlib", "dask", "narwhals", "tqdm"}
     assert "gradfit._core" in loaded
     assert set(loaded).isdisjoint(optional)
+
+
+@pytest.mark.parametrize("kind", ["text", "numbers", "declared"])
+def test_a_splitter_sees_the_groups_as_scikit_learn_would(rng, frame, kind):
+    (X, y), ids = ordinary(rng), rng.permutation(200) % 20
+    labels = 100 - 7 * ids if kind == "numbers" else np.array([f"firm {i}" for i in ids])
+    column = pa.array(labels).dictionary_encode() if kind == "declared" else labels
+    rows = frame(x=X[:, 0], z=X[:, 1], firm=column)
+    splits = list(GroupKFold(4).split(X, y, labels))
+    expected = Regressor(alpha="cv", cv=splits).fit(X[:, :2], y).path_.mse
+    model = Regressor(alpha="cv", cv=GroupKFold(4))
+    assert_allclose(model.fit(rows, y, groups="firm").path_.mse, expected)
+    assert_allclose(model.fit(X[:, :2], y, groups=rows["firm"]).path_.mse, expected)
+
+
+def test_a_splitter_never_sees_a_row_without_a_group(rng):
+    (X, y), labels = ordinary(rng), [None, *(f"firm {i % 20}" for i in range(199))]
+    model = Regressor(alpha="cv", cv=GroupKFold(4))
+    with raises_naming("groups", "row 0"):
+        model.fit(X, y, groups=labels)
+    expected = model.fit(X[1:], y[1:], groups=labels[1:]).path_.mse
+    assert_allclose(model.set_params(missing="drop").fit(X, y, groups=labels).path_.mse, expected)

@@ -11,7 +11,7 @@ from gradfit._groups import hidden_columns, open_labels, parts_of
 from gradfit._rows import check_indexes
 from gradfit._sources import open_source
 from gradfit._tables import Source, Table, column_names, is_scalar
-from gradfit._values import numeric_array
+from gradfit._values import numeric_array, remedy_for_words
 
 # Stands in for a model that has no columns to match.
 _UNFITTED = _core.Regressor({})
@@ -51,16 +51,21 @@ def _features(source: Table | Source, core: _core.Regressor, *others: Any, exact
         chosen = [chosen[i] for i in core.select_features([labels[j] for j in chosen], exact)]
     if not core.expects_categories:
         return source.table(chosen)
-    return source.table(
-        chosen, core.categories_among(len(chosen), labels and [labels[j] for j in chosen])
-    )
+    categories = core.categories_among(len(chosen), labels and [labels[j] for j in chosen])
+    table = source.table(chosen, categories)
+    if table.fields and core.features:
+        table.fields = core.renamed(table.fields)
+    return table
 
 
 def _companion(
     source: Table | Source, value: Any, argument: str, core: _core.Regressor, exact: bool
 ) -> Table:
     """Read y or the weights, which may be columns of X."""
-    if (names := column_names(value)) is None:
+    names = column_names(value)
+    if names and len(set(names)) < len(names) == source.shape[0]:
+        names = None  # A word for each row, and no list of columns.
+    if names is None:
         source = open_source(value, argument)
         if isinstance(source, Table):
             return source
@@ -80,7 +85,8 @@ def _companion(
     table.flat = isinstance(value, str) if names else table.flat
     for place, j in enumerate(positions):
         if (kind := table.kind(place)) not in ("numbers", "empty"):
-            remedy = (
+            field = table.fields and table.fields[place]
+            remedy = remedy_for_words(field.levels if field else ()) or (
                 "divide it by a unit of time"
                 if kind == "durations"
                 else "convert it with pd.to_numeric or a cast"
@@ -136,8 +142,8 @@ def read_batch(
     source = open_source(X, "X", by_column=core.expects_categories)
     if y is None:
         raise ValueError("Regressor requires y to be passed, but the target y is None")
-    if type(X) is not np.ndarray or sample_weight is not None:
-        check_indexes({"X": X, "y": y, "sample_weight": sample_weight})
+    if type(X) is not np.ndarray or sample_weight is not None or groups is not None:
+        check_indexes({"X": X, "y": y, "sample_weight": sample_weight, "groups": groups})
     targets, weights = _companion(source, y, "y", core, exact), _weights(source, sample_weight)
     if groups is None:
         return Batch(

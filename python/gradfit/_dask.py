@@ -3,7 +3,7 @@
 import copy
 import uuid
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -12,9 +12,19 @@ import numpy as np
 
 from gradfit import _core
 from gradfit._batches import Arguments, Batch, named_columns, read_batch
-from gradfit._dask_graphs import is_frame, narrowed, optimised, shuffles
+from gradfit._dask_graphs import (
+    is_frame,
+    is_from_pandas,
+    may_be_sorted,
+    narrowed,
+    optimised,
+    shuffles,
+)
 from gradfit._groups import hidden_columns, parts_of
-from gradfit._tables import Floats, column_names, is_scalar, library_of
+from gradfit._tables import Floats, column_names, is_scalar, library_of, without_stored_index
+from gradfit._versions import require
+
+require("dask")
 
 _MERGES_AT_ONCE = 8
 _REMEDY = (
@@ -111,6 +121,25 @@ def _ordered_by_index(X: Any, others: dict[str, Any]) -> dict[str, str]:
     return trusted
 
 
+def _check_sorting(X: Any, others: dict[str, Any]) -> None:
+    """Refuse rows that `from_pandas` sorted, beside others that have no labels to follow them."""
+
+    def follows(data: Any, moved: Any) -> bool:
+        if library_of(data) == "pandas" and hasattr(data, "iloc"):
+            return is_frame(moved) or data.index.is_monotonic_increasing
+        return is_frame(data) or is_from_pandas(data)
+
+    for argument, other in others.items():
+        for name, moved, data in (("X", X, other), (argument, other, X)):
+            if may_be_sorted(moved) and not follows(data, moved):
+                raise ValueError(
+                    f"the rows of X and {argument} can't be paired: {name} comes from "
+                    "dd.from_pandas, which sorts the rows by their index, and the other has no "
+                    f"labels to follow. {_REMEDY}. Or give from_pandas sort=False, or a frame "
+                    "after reset_index(drop=True)"
+                )
+
+
 def _check_pairs(number: int, by_index: dict[str, str], **parts: Any) -> None:
     X = parts["X"]
     for name, data in parts.items():
@@ -184,7 +213,7 @@ def gather(
             f"a fit with {columns} columns (above {_core.MOST_FEATURES}) needs many passes over "
             "the rows, and Dask data get one; use fewer, or call .compute() if they fit in memory"
         )
-    if features := [label for label in labels if str(label) not in used]:
+    if features := [label for label in without_stored_index(labels) if str(label) not in used]:
         features = [features[j] for j in earlier.select_features(features, True)]
         # A category that the model has may hold only numbers in these rows.
         known = earlier.categories_among(len(features), features)
@@ -212,6 +241,9 @@ def _reduce(
     names = ["y", "sample_weight", *(f"groups[{i}]" for i in range(len(groups)))]
     arguments = dict(zip(names, others, strict=True))
     by_index = _ordered_by_index(X, {k: data for k, data in arguments.items() if _has_rows(data)})
+    if not by_index:
+        as_given = dict(zip(names, (given.y, given.sample_weight, *groups), strict=True))
+        _check_sorting(given.X, {k: data for k, data in as_given.items() if _has_rows(data)})
     parts, shared = _partitions(X), dask.delayed(core, name=f"gradfit-{uuid.uuid4().hex}")
 
     def run(arrange: Callable[[Any, str], list[Any]]) -> Any:
@@ -242,18 +274,28 @@ def _reduce(
         return run(lambda data, argument: _cut_like(_lengths(X), data, argument))
 
 
+def _labelled(predict_rows: Callable[[Any], Floats], targets: list[str], rows: Any) -> Any:
+    import pandas as pd
+
+    index, predicted = getattr(rows, "index", rows), predict_rows(rows)
+    if predicted.ndim == 1:
+        return pd.Series(predicted, index, name=targets[0])
+    return pd.DataFrame(predicted, index, targets)
+
+
 def predict(
     predict_rows: Callable[[Any], Floats], core: _core.Regressor, X: Any, tail: tuple[int, ...]
 ) -> Any:
-    """Return a lazy array whose shape is the rows and then `tail`."""
+    """Return lazy predictions, each of shape `tail`. Those for a frame have its index."""
     import dask.array as da
 
     # The wrong columns should be refused now, and not when the result is computed.
     predict_rows(np.empty((0, *X.shape[1:])) if hasattr(X, "chunks") else X._meta)
-    if labels := _labels(X):
+    if labels := without_stored_index(_labels(X)):
         X = narrowed(X, [labels[j] for j in sorted(core.select_features(labels, False))])
-    else:
-        (X,) = optimised(X)
+    if is_frame(X):
+        label = partial(_labelled, predict_rows, core.target_names)
+        return X.map_partitions(label, meta=label(X._meta), enforce_metadata=False)
     parts = _partitions(X)
     lengths: list[Any] = _known_lengths(X) or [np.nan] * len(parts)
     task = dask.delayed(predict_rows)

@@ -12,6 +12,7 @@ from gradfit._tables import library_of
 # Dask names a task after its operation, which is all that an array keeps of its frame.
 _SHUFFLE = re.compile(r"((disk|task|simple|p2p)shuffle|hashjoinp2p|broadcastjoin)-")
 _MERGE = re.compile(r"blockwisemerge-")
+_FROM_PANDAS = re.compile(r"from_?pandas\w*-")
 _CUT_BY_SIZE = re.compile(r"repartitionsize-|read_?parquet\w*-fused-")
 
 
@@ -36,7 +37,7 @@ def optimised(*arguments: Any) -> list[Any]:
 
 
 def narrowed(frame: Any, labels: list[Any]) -> Any:
-    """Optimise `frame` to read only some columns, where Dask can do so and keep its rows."""
+    """Select some columns, so that only they are read, where Dask can do so and keep its rows."""
     for step in frame.expr.walk():
         if type(step).__name__ == "Concat":
             # Dask drops a piece that has none of the selected columns, and its rows with it.
@@ -44,9 +45,32 @@ def narrowed(frame: Any, labels: list[Any]) -> Any:
             if any(piece.isdisjoint(labels) and piece != set(step.columns) for piece in pieces):
                 return frame.optimize()
     try:
-        return frame[labels].optimize()
+        frame[labels].optimize()
     except KeyError:  # Dask drops the key of a sort that `head` follows, and then misses it.
         return frame.optimize()
+    # Not optimised yet, so that what is computed with the frame shares its reads and shuffles.
+    return frame[labels]
+
+
+def _pandas_pieces(data: Any) -> list[Any]:
+    """Return the partitions that `from_pandas` cut for an array, which keeps no more of them."""
+    graph = data.__dask_graph__() if library_of(data) == "dask" else {}
+    keys = (key for key in graph if isinstance(key, tuple) and _FROM_PANDAS.match(str(key[0])))
+    return [getattr(graph[key], "value", graph[key]) for key in keys]
+
+
+def is_from_pandas(data: Any) -> bool:
+    return bool(_pandas_pieces(data))
+
+
+def may_be_sorted(data: Any) -> bool:
+    """Say whether `from_pandas` moved the rows behind a frame, or may have for an array."""
+    if is_frame(data):
+        steps = (step for step in data.expr.walk() if type(step).__name__ == "FromPandas")
+        return any(s.sort and not s.operand("frame").index.is_monotonic_increasing for s in steps)
+    indexes = [piece.index for piece in _pandas_pieces(data) if hasattr(piece, "iloc")]
+    is_numbered = all(type(index).__name__ == "RangeIndex" for index in indexes)
+    return not is_numbered and all(index.is_monotonic_increasing for index in indexes)
 
 
 def _steps(graph: dict[Any, Any]) -> Iterator[tuple[str, Any]]:

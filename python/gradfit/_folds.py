@@ -3,9 +3,11 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gradfit._batches import Batch
-from gradfit._tables import Floats
+from gradfit._groups import Labels
+from gradfit._tables import Floats, Table
 
 
 class Path(NamedTuple):
@@ -17,15 +19,32 @@ class Path(NamedTuple):
     mse: Floats
 
 
-def with_splits(batch: Batch, cv: Any) -> Batch:
+def _labelled_rows(groups: Table) -> NDArray[np.intp]:
+    codes = groups.column(0)
+    field = groups.fields and groups.fields[0]
+    named = [code for code, name in enumerate(field.levels if field else ()) if name is not None]
+    return np.flatnonzero(np.isin(codes, named))
+
+
+def with_splits(batch: Batch, cv: Any, groups: Labels | None, drops_missing: bool) -> Batch:
     """Add each split's rows. Training rows that are just all the others are left out, as None."""
     rows, splits = batch.x.shape[0], []
-    groups = batch.groups[0].column(0) if batch.groups else None
-    extras = {} if groups is None else {"groups": groups}
-    pairs = (
-        cv.split(np.empty((rows, 0)), batch.y.column(0), **extras) if hasattr(cv, "split") else cv
-    )
-    positions = np.arange(rows, dtype=np.uintp)
+    dealt, extras = np.arange(rows), {}
+    is_splitter = hasattr(cv, "split")
+    if groups is not None and is_splitter:
+        labelled = _labelled_rows(batch.groups[0])
+        if len(labelled) < rows and not drops_missing:
+            raise ValueError(
+                f"groups has a missing value at row {np.setdiff1d(dealt, labelled)[0]}; give that "
+                'row a group, or set missing="drop" to leave out '
+                f"{rows - len(labelled):,} such row(s)"
+            )
+        # The labels themselves, since a splitter's deal depends on how they sort.
+        dealt = labelled
+        extras["groups"] = groups.source.values_at(groups.position, dealt)
+    y = batch.y.column(0)[dealt]
+    pairs = cv.split(np.empty((len(dealt), 0)), y, **extras) if is_splitter else cv
+    positions = dealt.astype(np.uintp)
     for pair in pairs:
         try:
             train, test = (positions[side].ravel() for side in pair)

@@ -9,10 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradfit import _core
+from gradfit._codes import categories, exact_values
 from gradfit._errors import InputTypeError
 from gradfit._sparse import joined_columns
-from gradfit._tables import Source, library_of
+from gradfit._tables import Source, library_of, without_stored_index
 from gradfit._values import Column, column_of, numeric_array, with_gaps
+from gradfit._versions import require
 
 # For the kinds of column that have no meaning of their own, the line that converts each.
 _CONVERSIONS = {
@@ -26,24 +28,23 @@ class Frame(Source):
     """A table, or a lone series, which is a `flat` frame."""
 
     def __init__(self, data: Any, argument: str) -> None:
+        require(library_of(data))
         self.argument, self._data = argument, _in_memory(data, argument)
         self.library, self.flat = library_of(self._data), not hasattr(type(self._data), "columns")
         if self.flat:
             name = getattr(self._data, "name", None)
             self.labels = None if name is None or name == "" else [name]
-        elif self.library == "pyarrow":
-            # pandas stores a shuffled or filtered frame's row labels under such names.
-            self.labels = [n for n in self._data.column_names if not n.startswith("__index_level_")]
         else:
-            self.labels = list(self._data.columns)
+            is_arrow = self.library == "pyarrow"
+            names = self._data.column_names if is_arrow else self._data.columns
+            self.labels = without_stored_index(names)
         self.shape = (len(self._data), 1 if self.labels is None else len(self.labels))
         self._series: dict[int, Any] = {}
 
     def _native(self, j: int) -> Any:
         if j not in self._series:
-            self._series[j] = (
-                self._data if self.flat or not self.labels else self._data[self.labels[j]]
-            )
+            native = self._data if self.flat or not self.labels else self._data[self.labels[j]]
+            self._series[j] = _decoded(native) if self.library == "pyarrow" else native
         return self._series[j]
 
     def _read(
@@ -76,17 +77,19 @@ class Frame(Source):
         if is_category and _is_integer(native, self.library):
             return column_of(native.to_numpy(), label, True)
         if self.library == "pandas" and len(getattr(native.dtype, "categories", ())):
-            return _categories(native, "declared", label)
+            return categories(native, "declared", label)
         if self.library == "pandas" and getattr(native.dtype, "storage", "") == "pyarrow":
-            native = native.array.__arrow_array__()
+            native = _decoded(native.array.__arrow_array__())
+        if self.shape[0] and str(getattr(native, "type", "")) == "extension<arrow.uuid>":
+            return categories(native, "unordered", label)
         series = nw.from_native(native, series_only=True)
         dtype, gaps = series.dtype, series.null_count()
         if gaps == self.shape[0]:  # Readers guess any dtype for a column with no values.
             return Column([np.full(gaps, np.nan)], _core.Field("empty"))
-        if dtype.is_nested() or dtype == nw.Binary:
+        if dtype.is_nested() or (dtype == nw.Binary and not is_category):
             raise InputTypeError(f"{label} is {dtype}; split it into columns of numbers or text")
         if is_category or dtype in (nw.String, nw.Categorical, nw.Enum):
-            return _categories(native, "text" if dtype == nw.String else "unordered", label)
+            return categories(native, "text" if dtype == nw.String else "unordered", label)
         if dtype in (nw.Datetime, nw.Date, nw.Duration):
             if hasattr(native, "iloc") and getattr(dtype, "time_zone", None):
                 native = native.dt.tz_convert(None)  # To UTC. NumPy would be handed objects.
@@ -104,9 +107,21 @@ class Frame(Source):
         )
 
     def values_at(self, j: int, rows: NDArray[np.intp]) -> NDArray[Any]:
-        series = nw.from_native(self._native(j), series_only=True)[rows]
-        is_plain = series.dtype.is_numeric() or not getattr(series.dtype, "time_zone", True)
-        return series.to_numpy() if is_plain else np.fromiter(series.to_list(), object)
+        native = self._native(j)
+        if getattr(getattr(native, "dtype", None), "storage", "") == "pyarrow":
+            native = _decoded(native.array.__arrow_array__())
+        series = nw.from_native(native, series_only=True)[rows]
+        dtype, native = series.dtype, series.to_native()
+        is_number = dtype.is_numeric() and dtype not in (nw.Int128, nw.UInt128)
+        if is_number or not getattr(dtype, "time_zone", True):
+            return np.asarray(series.to_numpy())
+        if hasattr(native, "iloc"):
+            return np.fromiter(series.to_list(), object)
+        exact = exact_values(native)
+        # Python's own dates keep their zone, but hold nothing below a microsecond.
+        if exact.dtype.kind in "mM" and (exact == exact.astype(f"{exact.dtype.kind}8[us]")).all():
+            return np.fromiter(series.to_list(), object)
+        return exact
 
     def _refuse_odd_kinds(self, first: Any, j: int) -> None:
         kind, library = (
@@ -123,6 +138,17 @@ class Frame(Source):
                 f"{self.describe(j)} holds values such as {first!r}, which are neither dates nor "
                 f"durations. Drop it, or convert it with: {'; '.join(steps)}"
             )
+
+
+def _decoded(column: Any) -> Any:
+    """Spell out the runs of an Arrow column, on which few of Arrow's functions work."""
+    import pyarrow as pa
+
+    if not pa.types.is_run_end_encoded(column.type):
+        return column
+    import pyarrow.compute as pc
+
+    return pc.run_end_decode(column)
 
 
 def _is_plain(native: Any, library: str) -> bool:
@@ -152,44 +178,6 @@ def _numbers(native: Any, label: str) -> Column:
     if hasattr(native, "get_chunks"):
         return Column([numeric_array(chunk.to_numpy(), label) for chunk in native.get_chunks()])
     return Column([numeric_array(np.asarray(chunk), label) for chunk in native.chunks])
-
-
-def _categories(native: Any, source: str, label: str) -> Column:
-    """Each library finds its own codes. A negative one is a missing value."""
-    if hasattr(native, "iloc"):
-        if native.dtype == "category":
-            codes, levels, source = native.array.codes, native.array.categories, "declared"
-        else:
-            codes, levels = native.factorize()
-        return Column([codes], _core.Field(source, list(levels.astype(object))))
-    if library_of(native) == "polars":
-        import polars as pl
-
-        if native.dtype not in (pl.String, pl.Categorical, pl.Enum):
-            return column_of(
-                native.to_list() if native.null_count() else native.to_numpy(), label, True
-            )
-        if native.dtype == pl.Enum:
-            source = "declared"
-        else:
-            native = native.cast(pl.Enum(native.unique().drop_nulls().cast(pl.String)))
-        codes = native.to_physical()
-        codes = codes.cast(pl.Int32).fill_null(-1) if codes.null_count() else codes
-        return Column(
-            _numbers(codes, label).chunks, _core.Field(source, list(native.dtype.categories))
-        )
-    import pyarrow as pa
-
-    native = native.dictionary_encode().unify_dictionaries()
-    chunks = [
-        c.indices.cast(pa.int32()).fill_null(-1) if c.null_count else c.indices
-        for c in native.chunks
-    ]
-    levels = native.chunks[0].dictionary.to_pylist()
-    return Column(
-        list(map(np.asarray, chunks)),
-        _core.Field("declared" if native.type.ordered else source, levels),
-    )
 
 
 def _in_memory(data: Any, argument: str) -> Any:

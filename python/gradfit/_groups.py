@@ -5,12 +5,9 @@ from typing import Any, NamedTuple
 
 from gradfit import _core
 from gradfit._errors import InputTypeError
-from gradfit._rows import check_indexes
+from gradfit._rows import MOST_PARTS, check_indexes
 from gradfit._sources import open_source
 from gradfit._tables import Source, Table, column_names, is_scalar
-
-# A longer list is labels, one for each row, and not a list of columns.
-_MOST_PARTS = 8
 
 
 class Labels(NamedTuple):
@@ -31,9 +28,9 @@ def parts_of(value: Any, source: Table | Source | None = None) -> list[Any]:
         # Strings are labels if there is one for each row, unless they are just X's column names.
         are_columns = len(set(names) & set(getattr(source, "labels", None) or ())) == len(names)
         is_per_row = source is not None and len(names) == source.shape[0]
-        are_labels = not are_columns and (is_per_row or len(names) > _MOST_PARTS)
+        are_labels = not are_columns and (is_per_row or len(names) > MOST_PARTS)
         return [value] if are_labels and not isinstance(value, str) else names
-    is_short = isinstance(value, (list, tuple)) and len(value) <= _MOST_PARTS
+    is_short = isinstance(value, (list, tuple)) and len(value) <= MOST_PARTS
     is_split = is_short and any(
         isinstance(part, list) or getattr(part, "shape", ()) for part in value
     )

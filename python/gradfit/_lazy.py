@@ -8,19 +8,50 @@ from gradfit._batches import Arguments, read_batch
 from gradfit._errors import InputTypeError
 from gradfit._progress import Reporter
 from gradfit._tables import column_names, is_scalar, library_of
+from gradfit._versions import is_older, require
 
 _BATCH_ROWS = 1 << 17
 
 
+def _relation_batches(relation: Any) -> Iterator[Any]:
+    """Read a DuckDB relation from its first row, and be sure of reaching its last."""
+    if not is_older("duckdb", "2.0"):
+        yield from relation.to_arrow_reader(_BATCH_ROWS)
+        return
+    # Before 2.0, a relation goes on from its last fetch, and another query on its connection ends
+    # it without a word. So this is a new query, with a row that marks its end.
+    width = len(relation.columns)
+    end = relation.limit(0).aggregate("count(*)").project("null, " * width + "true")
+    marked = relation.project("*, false").union(end)
+    read = marked.fetch_arrow_reader if is_older("duckdb", "1.5") else marked.to_arrow_reader
+    has_ended = False
+    for batch in read(_BATCH_ROWS):
+        rows, is_end = batch.select(range(width)), batch.column(width)
+        if is_end.true_count:
+            has_ended, place = True, is_end.index(True).as_py()
+            yield rows.slice(0, place)
+            rows = rows.slice(place + 1)
+        if len(rows):
+            yield rows
+    if not has_ended:
+        raise ValueError(
+            "X's rows stopped early, since another query ran on its DuckDB connection; make the "
+            "relation from a connection of its own, as with connection.cursor().sql(query)"
+        )
+
+
 def _batches(source: Any) -> Iterable[Any]:
-    library = library_of(source)
+    library = library_of(source).removeprefix("_")
     if library == "narwhals":
         return _batches(source.to_native())
+    require(library)
     batches: Iterable[Any] = source
-    if library == "polars" and hasattr(source, "collect_batches"):
+    if library == "polars" and hasattr(source, "collect"):
+        require("polars", "1.34", "reading a LazyFrame in batches")
         batches = source.collect_batches(chunk_size=_BATCH_ROWS)
-    elif library.endswith("duckdb"):
-        batches = source.to_arrow_reader(_BATCH_ROWS)
+    elif library == "duckdb":
+        require("pyarrow")
+        batches = _relation_batches(source)
     elif hasattr(source, "iter_batches"):
         batches = source.iter_batches(_BATCH_ROWS)
     elif hasattr(source, "scanner"):

@@ -8,7 +8,7 @@ import inspect
 import os
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,9 +17,11 @@ from gradfit import _core, _fits, _lazy, _saving, _sklearn
 from gradfit._batches import Arguments, Batch, read_batch, read_features
 from gradfit._fits import Fits
 from gradfit._folds import with_splits
+from gradfit._groups import open_labels, parts_of
 from gradfit._learned import Learned
 from gradfit._progress import Reporter
-from gradfit._sources import is_lazy, is_record
+from gradfit._rows import check_indexes
+from gradfit._sources import as_record, is_lazy, is_record, open_source
 from gradfit._summary import Influence, Summary
 from gradfit._tables import Floats, is_scalar, library_of
 from gradfit._values import is_time
@@ -233,6 +235,8 @@ class Regressor(Learned):
         merged, core = self.__sklearn_clone__(), ours.merge(theirs)
         if core.rows_seen:
             core.vet(False, "batches")
+            self._check_labelled_settings(core)
+            other._check_labelled_settings(other._fitted or core)
             merged._fitted, merged._is_unread = core, True
         return merged
 
@@ -241,7 +245,10 @@ class Regressor(Learned):
 
         `by` is a label for each row, or one or more columns' names. Those are no features.
         """
-        return _fits.of_groups(vars(self), X, y, sample_weight, by)
+        check_indexes({"X": X, "y": y, "sample_weight": sample_weight, "by": by})
+        fits = _fits.of_groups(vars(self), X, y, sample_weight, by)
+        self._check_labelled_settings(fits._columns)
+        return fits
 
     def fit_rolling(
         self,
@@ -268,7 +275,10 @@ class Regressor(Learned):
             A window with fewer rows that count is NaN. By default, a counted window's length, and
             else the number of parameters.
         """
-        return _fits.of_windows(vars(self), X, y, sample_weight, window, by, on, min_rows)
+        check_indexes({"X": X, "y": y, "sample_weight": sample_weight, "by": by, "on": on})
+        fits = _fits.of_windows(vars(self), X, y, sample_weight, window, by, on, min_rows)
+        self._check_labelled_settings(fits._columns)
+        return fits
 
     def iter_steps(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[Step]:
         """Yield each step of the descent that `fit` would take, from the start (iteration 0).
@@ -277,12 +287,14 @@ class Regressor(Learned):
         """
         core = _core.Regressor(vars(self))
         steps = core.steps(batch := self._read(X, y, sample_weight, core))
+        if self._labelled_settings():
+            self._check_labelled_settings(core.optimum(batch))
         if batch.y.flat:
             return (Step(i, w[0], float(b[0]), loss, g[0]) for i, w, b, loss, g in steps)
         return map(Step._make, steps)
 
     def predict(self, X: Any) -> Any:
-        """Return an array of predictions, a float for a number or a dict, or a lazy array for Dask.
+        """Return an array of predictions, a float for one value or record, or lazy ones for Dask.
 
         The columns of a frame, a dict or a list of dicts are matched by name, and extra ones are
         ignored.
@@ -294,8 +306,8 @@ class Regressor(Learned):
                 from gradfit import _dask
 
                 return _dask.predict(copy.copy(self).predict, core, X, tail)
-            is_value = is_time(X) or (isinstance(X, str) and core.expects_categories)
-            if is_scalar(X) or is_record(X) or (is_value and core.features == 1):
+            X = as_record(X, core)
+            if _is_one_row(X, core):
                 predicted = self.predict([X])[0]
                 return predicted if tail else float(predicted)
         x, _ = read_features(X, core)
@@ -318,7 +330,8 @@ class Regressor(Learned):
         for a row that the data can't identify.
         """
         core = self._answer()
-        x, weights = read_features([X] if is_scalar(X) or is_time(X) else X, core, sample_weight)
+        X = as_record(X, core)
+        x, weights = read_features([X] if _is_one_row(X, core) else X, core, sample_weight)
         out = np.empty((x.shape[0], 2))
         core.predict_interval(vars(self), x, weights, (kind, level, target), out)
         return out
@@ -399,7 +412,10 @@ class Regressor(Learned):
         others = {name: v for name, v in vars(self).items() if name not in (*_SAVED, "_locks")}
         # Pickle can hold any splitter, where the saved format holds only scikit-learn's.
         count = self.cv if isinstance(self.cv, int) else None
-        return {**others, "cv": self.cv, "_fitted": self._to_bytes(cv=count)}
+        # It holds a setting's labels too, which the next fit must check.
+        whole = {name: v for name, v in vars(self).items() if name in ("alpha", "init")}
+        kept = whole if self._labelled_settings() else {}
+        return {**others, **kept, "cv": self.cv, "_fitted": self._to_bytes(cv=count)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._restore(state["_fitted"])
@@ -409,7 +425,11 @@ class Regressor(Learned):
         self, X: Any, y: Any, sample_weight: Any, core: _core.Regressor, groups: Any = None
     ) -> Batch:
         batch = read_batch(X, y, sample_weight, core, groups=groups)
-        return with_splits(batch, self.cv) if core.needs_splits else batch
+        if not core.needs_splits:
+            return batch
+        source = open_source(X, "X", by_column=core.expects_categories)
+        labels = open_labels(X, source, parts_of(groups, source), "groups")
+        return with_splits(batch, self.cv, labels[0] if labels else None, self.missing == "drop")
 
     def _to_bytes(self, **replaced: Any) -> bytes:
         if self._fitted is not None and self._is_unread:
@@ -424,12 +444,42 @@ class Regressor(Learned):
         defaults = Regressor()
         vars(self).update({name: attributes.get(name, getattr(defaults, name)) for name in _SAVED})
 
+    def _labelled_settings(self) -> list[tuple[str, list[Any], str]]:
+        """Return the labels that settings have, each with the names that they should be."""
+        is_pair = isinstance(self.init, (tuple, list)) and len(self.init) == 2
+        coef, intercept = cast("Any", self.init) if is_pair else (None, None)
+        settings: list[tuple[str, Any, list[str]]] = [
+            ("alpha", self.alpha, ["feature_names"]),
+            ("init's coef", coef, ["coef_names", "target_names"]),
+            ("init's intercept", intercept, ["target_names"]),
+        ]
+        return [
+            (setting, list(labels), names)
+            for setting, values, axes in settings
+            for labels, names in zip(_axes(values)[::-1], axes, strict=False)
+        ]
+
     def _check_labelled_settings(self, core: _core.Regressor) -> None:
-        start = self.init[0] if isinstance(self.init, (tuple, list)) else None
-        per_column: dict[str, Any] = {"alpha": self.alpha, "init's coef": start}
-        for setting, values in per_column.items():
-            if hasattr(values, "iloc"):
-                core.check_order(list(values.axes[-1]), setting)
+        """Every method that learns calls this, with a model that knows the columns."""
+        for setting, labels, names in self._labelled_settings():
+            own = getattr(core, names)
+            # Columns that came without names are called x0, x1 or y, which others need not match.
+            made_up = [[f"{letter}{j}" for j in range(len(own))] for letter in "xy"]
+            has_names = own not in (["y"], *made_up)
+            if has_names or set(labels) == set(own):
+                _core.check_order(labels, own, setting)
+
+
+def _axes(values: Any) -> list[Any]:
+    """Return the labels along each axis of a pandas or polars object."""
+    if hasattr(values, "iloc"):
+        return list(values.axes)
+    return [values.columns] if library_of(values) == "polars" and hasattr(values, "columns") else []
+
+
+def _is_one_row(X: Any, core: _core.Regressor) -> bool:
+    is_value = is_time(X) or (isinstance(X, str) and core.expects_categories)
+    return is_scalar(X) or is_record(X) or (is_value and core.features == 1)
 
 
 def _defaults(cls: type) -> dict[str, Any]:

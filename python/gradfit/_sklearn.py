@@ -13,6 +13,9 @@ from gradfit._errors import NotFittedError
 if TYPE_CHECKING:
     from gradfit import Regressor
 
+# The value of `sklearn.utils.metadata_routing.UNCHANGED`.
+_UNCHANGED = "$UNCHANGED$"
+
 
 def not_fitted() -> Exception:
     """Return scikit-learn's own error if it is loaded, since only then can it be caught."""
@@ -53,9 +56,8 @@ def routing(model: Regressor) -> Any:
     for method in ("fit", "partial_fit", "score"):
         alias = (model._weight_requests or {}).get(method)
         getattr(request, method).add_request(param="sample_weight", alias=alias)
-    alias = (model._weight_requests or {}).get(
-        "groups", isinstance(model.alpha, str) or model.cov == "cluster"
-    )
+    # A search asks before it sets alpha or cov, so the answer can't depend on them.
+    alias = (model._weight_requests or {}).get("groups", True)
     request.fit.add_request(param="groups", alias=alias)
     return request
 
@@ -66,7 +68,11 @@ def request_setter(method: str) -> Callable[..., Regressor]:
         keys = {"sample_weight": method} | ({"groups": "groups"} if method == "fit" else {})
         if unknown := aliases.keys() - keys.keys():
             raise TypeError(f"{method} takes {' and '.join(keys)}, not {unknown.pop()}")
-        changes = {keys[name]: alias for name, alias in aliases.items()}
+        changes = {keys[name]: alias for name, alias in aliases.items() if alias != _UNCHANGED}
+        for name, alias in aliases.items():
+            is_name = isinstance(alias, str) and alias.isidentifier()
+            if not (is_name or alias in (True, False, None, _UNCHANGED)):
+                raise ValueError(f"{name} must be True, False, None or a name, got {alias!r}")
         model._weight_requests = (model._weight_requests or {}) | changes
         return model
 

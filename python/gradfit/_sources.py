@@ -11,7 +11,15 @@ from gradfit import _core
 from gradfit._errors import InputTypeError
 from gradfit._rows import check_indexes
 from gradfit._sparse import matrix_table
-from gradfit._tables import Source, Table, array_table, array_values, check_dimensions, library_of
+from gradfit._tables import (
+    Source,
+    Table,
+    array_table,
+    array_values,
+    check_dimensions,
+    library_of,
+    without_stored_index,
+)
 from gradfit._values import Column, as_array, column_of, is_time
 
 _LAZY = ("LazyFrame", "Dataset", "Scanner", "RecordBatchReader", "ParquetFile", "DuckDBPyRelation")
@@ -22,7 +30,9 @@ class Records(Source):
 
     def __init__(self, records: Sequence[Mapping[Any, Any]], argument: str) -> None:
         self.argument, self._data, self.flat = argument, records, False
-        self.labels: list[Any] = list(dict.fromkeys(key for record in records for key in record))
+        self.labels: list[Any] = without_stored_index(
+            dict.fromkeys(key for record in records for key in record)
+        )
         self.shape = (len(records), len(self.labels))
 
     def _read(
@@ -43,13 +53,14 @@ class Columns(Source):
     """A dict of columns."""
 
     def __init__(self, columns: Mapping[Any, Any], argument: str) -> None:
-        self.argument, self._data, self.flat = argument, list(columns.values()), False
-        self.labels = list(columns)
+        self.labels = without_stored_index(columns)
+        self.argument, self.flat = argument, False
+        self._data = [columns[label] for label in self.labels]
         lengths = {label: len(values) for label, values in columns.items()}
         if len(set(lengths.values())) > 1:
             raise ValueError(f"{argument}'s columns must be of one length, but they are {lengths}")
-        check_indexes({f"{argument}[{label!r}]": values for label, values in columns.items()})
-        self.shape = (len(self._data[0]), len(columns))
+        check_indexes({argument: columns})
+        self.shape = (max(lengths.values()), len(self.labels))
 
     def column(self, j: int, is_category: bool) -> Column:
         values, label = self._data[j], self.describe(j)
@@ -78,6 +89,17 @@ def is_record(data: Any) -> bool:
         and not hasattr(data, "tocoo")
         and not (data and all(map(_is_column, data.values())))
     )
+
+
+def as_record(data: Any, core: _core.Regressor) -> Any:
+    """Turn a row of a pandas frame, whose labels are the model's features, into a dict."""
+    if not (hasattr(data, "iloc") and data.ndim == 1 and core.is_named):
+        return data
+    names = core.feature_names
+    is_row = (
+        data.index.dtype.kind == "O" and data.name not in names and data.index.isin(names).any()
+    )
+    return data.to_dict() if is_row else data
 
 
 def is_lazy(data: Any) -> bool:

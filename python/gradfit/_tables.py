@@ -1,6 +1,6 @@
 """Describes an argument's columns to the core, which reads them in place."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from numbers import Number
 from typing import Any
 
@@ -94,6 +94,12 @@ def library_of(data: object) -> str:
     """Name the library of a container, or of its base class, without importing any."""
     packages = (cls.__module__.partition(".")[0] for cls in type(data).__mro__)
     return next((package for package in packages if package in _LIBRARIES), "")
+
+
+def without_stored_index(labels: Iterable[Any]) -> list[Any]:
+    """Leave out the names under which pandas and Dask store a frame's row labels in a file."""
+    stored = ("__index_level_", "__null_dask_index__")
+    return [label for label in labels if not (isinstance(label, str) and label.startswith(stored))]
 
 
 def column_names(value: Any) -> list[str] | None:

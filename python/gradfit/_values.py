@@ -1,6 +1,8 @@
 """Turns a column's values into numbers that the core can read, and says what they stand for."""
 
 import datetime as dt
+import re
+from collections.abc import Iterable
 from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any, NamedTuple
@@ -15,6 +17,7 @@ _READ_IN_PLACE = frozenset(map(np.dtype, "efdbBhHiIlLqQ"))
 _GAPS = ("NoneType", "NAType", "NaTType", "MaskedConstant")
 # From here on, integers have more digits than a float64 holds.
 _LONG = 2**53
+DAY = 86_400 * 10**9
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.timezone.utc)
 
 
@@ -31,9 +34,7 @@ def described(value: Any) -> tuple[str, Any]:
         return "plain", None
     if isinstance(value, (np.datetime64, np.timedelta64)):
         kind, ticks, per_day = _ticks(np.asarray(value))
-        return (
-            ("plain", None) if np.isnat(value) else (kind, int(ticks) * 86_400 * 10**9 // per_day)
-        )
+        return ("plain", None) if np.isnat(value) else (kind, int(ticks) * DAY // per_day)
     if isinstance(value, np.bool_):
         return "plain", bool(value)
     if isinstance(value, Integral) and abs(int(value)) < 2**127:
@@ -47,15 +48,8 @@ def described(value: Any) -> tuple[str, Any]:
         since = dt.datetime.combine(value, time, time.tzinfo or _EPOCH.tzinfo) - _EPOCH
         return "dates", described(since)[1] + getattr(value, "nanosecond", 0)
     if type(value).__name__ == "MonthDayNano" and not value.months:  # Arrow's interval.
-        return "durations", value.days * 86_400 * 10**9 + value.nanoseconds
+        return "durations", value.days * DAY + value.nanoseconds
     return "other", None
-
-
-def date_name(value: Any) -> str:
-    """For the core: an instant in UTC, with no more digits than it needs."""
-    seconds, rest = divmod(described(value)[1], 10**9)
-    whole = str(np.datetime64(seconds, "s"))
-    return f"{whole}.{rest:09}".rstrip("0") if rest else whole.removesuffix("T00:00:00")
 
 
 def is_time(value: Any) -> bool:
@@ -88,7 +82,7 @@ def column_of(values: Any, label: str, is_category: bool = False) -> Column:
         levels, codes = np.unique(np.asarray(values), return_inverse=True)
         return Column([codes], _core.Field("unordered", list(levels)))
     if kind in "mM":
-        name, ticks, per_day = _ticks(np.ma.filled(values, values.dtype.type("NaT")))
+        name, ticks, per_day = _ticks(np.ma.filled(values, np.array("NaT", values.dtype)[()]))
         return Column([_core.count_days(ticks, per_day)[:, 0]], _core.Field(name))
     if kind in "OUT" or is_category:
         array, (field,) = _core.read_objects(
@@ -134,6 +128,8 @@ def numeric_array(data: Any, label: str) -> NDArray[Any]:
         "V": f"Pass the fields as a frame: pd.DataFrame({label})",
     }
     remedy = remedies.get(kind, f"Convert text with {label}.astype(float){_or_list(label)}")
+    if kind in "UT" and label[0] != "X":
+        remedy = (remedy_for_words(array.ravel().tolist()) or remedy).replace("if", "If", 1)
     raise InputTypeError(
         f"{label} must hold real numbers, but its dtype is {array.dtype}. {remedy}"
     )
@@ -145,6 +141,23 @@ def with_gaps(values: NDArray[Any], is_missing: Any) -> NDArray[Any]:
         low = values % 2048 * is_long
         values = (values - low) + 1j * low
     return np.where(is_missing, np.nan, values)
+
+
+def remedy_for_words(values: Iterable[Any]) -> str | None:
+    """Say what to do with a target or weights made of words, which no cast turns into numbers."""
+    words = sorted({value for value in values if isinstance(value, str)}, key=str.lower)
+    if not words or any(re.fullmatch(r"\W*\d[\d\W]*([eE][-+]?\d+)?", word) for word in words):
+        return None
+    if len(words) > 2:
+        return (
+            f"if {words[0]!r}, {words[1]!r} and the others have values, replace each by its own. "
+            "To predict which of them a row has, use a classifier"
+        )
+    numbers = {word: number for number, word in enumerate(words)}
+    return (
+        "if a straight line through their shares will do, replace them by 0 and 1, as "
+        f".map({numbers}) does in pandas. For probabilities, use a classifier"
+    )
 
 
 def _or_list(label: str) -> str:
@@ -159,9 +172,11 @@ def _from_objects(array: NDArray[Any], label: str) -> NDArray[Any]:
             place = ", ".join(
                 f"{axis} {i}" for axis, i in zip(("row", "column"), index, strict=False)
             )
+            words = label[0] != "X" and remedy_for_words(array.flat)
+            remedy = words or f"pass numbers{_or_list(label)}"
             # scikit-learn's checks look for the words from "argument" on.
             raise InputTypeError(
                 f"{label} holds {value!r:.60} ({kind.__name__}){place and ' at '}{place}, but this "
-                f"argument must be free of strings and other objects: pass numbers{_or_list(label)}"
+                f"argument must be free of strings and other objects: {remedy}"
             )
     return column_of(array.ravel(), label).chunks[0].reshape(array.shape)

@@ -1,5 +1,6 @@
 //! What the numbers in a column of X stand for.
 
+use super::Form;
 use crate::kernels::TwoWord;
 
 /// A level. Short ones take no memory of their own, which counts when there are a million.
@@ -22,11 +23,14 @@ pub enum Field {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Dictionary {
     pub entries: Vec<Option<Name>>,
+    /// One for each entry, or none if they are all plain.
+    pub forms: Vec<Form>,
     /// Whether they are known to be distinct, in order and all used, with no code missing.
     pub is_tidy: bool,
     /// Whether they were all numbers, and so sort as numbers.
     pub are_numbers: bool,
     pub has_numbers: bool,
+    pub has_flags: bool,
     pub source: Source,
 }
 
@@ -43,7 +47,15 @@ pub enum Source {
 
 impl Dictionary {
     pub fn new(source: Source) -> Self {
-        Self { entries: Vec::new(), is_tidy: false, are_numbers: true, has_numbers: false, source }
+        Self {
+            entries: Vec::new(),
+            forms: Vec::new(),
+            is_tidy: false,
+            are_numbers: true,
+            has_numbers: false,
+            has_flags: false,
+            source,
+        }
     }
 
     /// The place of the level that a code stands for, unless it is missing.

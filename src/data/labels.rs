@@ -110,6 +110,25 @@ pub fn positions_of(wanted: &[Label], given: &[Label], argument: &str) -> Result
     })
 }
 
+/// A setting's values are taken by position, so any names on them must be `own`, in order.
+pub fn check_order(given: &[Label], own: &[Label], setting: &str) -> Result<()> {
+    let is_same = given.iter().map(Label::text).eq(own.iter().map(Label::text));
+    let fault = match find(given, own, "X")? {
+        _ if is_same => return Ok(()),
+        Ok(order) if order.is_sorted() && !has_names(Some(given)) => return Ok(()),
+        Ok(order) if order.len() == own.len() => "has its labels in another order".into(),
+        Ok(order) => format!("has {} label(s), for {} columns", order.len(), own.len()),
+        Err(absent) if has_names(Some(given)) && has_names(Some(own)) => {
+            format!("has the label(s) {}, which the fit lacks", listing(absent))
+        }
+        Err(_) => return Ok(()),
+    };
+    Err(Error::Mismatch(format!(
+        "{setting} {fault}; give it these labels, in this order: {}",
+        listing(own)
+    )))
+}
+
 /// What becomes of named columns that the model doesn't have.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Extras {
@@ -244,18 +263,6 @@ impl Columns {
     pub fn labelled_by(&self, other: &Self) -> Self {
         let gains = has_names(other.labels.as_deref()) && !has_names(self.labels.as_deref());
         if gains || self.labels.is_none() { other.clone() } else { self.clone() }
-    }
-
-    /// Values for each column are taken by position, which labelled ones might not mean.
-    pub fn check_order(&self, given: &[Label], setting: &str) -> Result<()> {
-        let own = self.labels.as_deref().unwrap_or_default();
-        match find(own, given, setting)? {
-            Ok(order) if !order.is_sorted() => Err(Error::Mismatch(format!(
-                "{setting} has X's columns in another order; use X's order: {}",
-                listing(own)
-            ))),
-            _ => Ok(()),
-        }
     }
 
     /// Text for each column: its label, or else `letter` and its position.

@@ -4,17 +4,26 @@ use std::sync::OnceLock;
 
 use foldhash::HashMap;
 
+use super::namesakes::AS_TEXT;
 use super::{Dictionary, Name, Source, level_of};
 
 #[derive(Clone, Debug)]
+#[allow(clippy::struct_excessive_bools)] // Each holds with or without the others.
 pub struct Levels {
     names: Vec<Name>,
     /// Built on first need, since names that come in order are found without it.
     places: OnceLock<HashMap<Name, usize>>,
+    has_longer_text: OnceLock<bool>,
+    /// Each level's rows, if they were counted, as they are for text that may need converting.
+    pub row_counts: Option<HashMap<Name, u64>>,
     pub order: Order,
     pub are_numbers: bool,
     /// Whether any came as a number.
     pub has_numbers: bool,
+    /// Whether any came as a boolean.
+    pub has_flags: bool,
+    /// Whether some came from a file before version 3, which rounded long labels.
+    pub are_rounded: bool,
     /// Whether nothing but its being text made the column a category.
     pub is_text: bool,
 }
@@ -50,9 +59,13 @@ impl Levels {
         Self {
             names,
             places: OnceLock::new(),
+            has_longer_text: OnceLock::new(),
+            row_counts: None,
             order,
             are_numbers,
             has_numbers: are_numbers,
+            has_flags: false,
+            are_rounded: false,
             is_text,
         }
     }
@@ -73,7 +86,7 @@ impl Levels {
 
     /// The entries of a dictionary that are in use.
     pub fn of(dictionary: &Dictionary, is_used: &[bool]) -> Self {
-        let Dictionary { entries, are_numbers, has_numbers, source, is_tidy } = dictionary;
+        let Dictionary { entries, are_numbers, has_numbers, source, is_tidy, .. } = dictionary;
         let all = || entries.iter().flatten();
         let is_sorted = || all().is_sorted_by_key(|name| (value(name, *are_numbers), name));
         let order = if *source == Source::Declared && !is_sorted() {
@@ -89,6 +102,7 @@ impl Levels {
         let make = if *is_tidy { Self::new } else { Self::arranged };
         Self {
             has_numbers: *has_numbers,
+            has_flags: dictionary.has_flags,
             ..make(used.cloned().collect(), order, *are_numbers, is_text)
         }
     }
@@ -109,8 +123,19 @@ impl Levels {
         let names = [&self.names[..], &other.names].concat();
         let (are_numbers, is_text) =
             (self.are_numbers && other.are_numbers, self.is_text || other.is_text);
+        let row_counts =
+            self.row_counts.as_ref().zip(other.row_counts.as_ref()).map(|(ours, theirs)| {
+                let mut sums = ours.clone();
+                for (name, count) in theirs {
+                    *sums.entry(name.clone()).or_default() += count;
+                }
+                sums
+            });
         Self {
+            row_counts,
             has_numbers: self.has_numbers || other.has_numbers,
+            has_flags: self.has_flags || other.has_flags,
+            are_rounded: self.are_rounded || other.are_rounded,
             ..Self::arranged(names, order, are_numbers, is_text)
         }
     }
@@ -122,6 +147,16 @@ impl Levels {
             number.and_then(level_of).is_some_and(|plain| **name != plain)
         };
         self.names.iter().filter(|_| !self.are_numbers).find(is_padded)
+    }
+
+    /// A level of text that would be another if it were read as a boolean, such as "TRUE".
+    pub fn spelled_flag(&self) -> Option<&Name> {
+        let spells = |name: &str, flag: &str| name != flag && name.eq_ignore_ascii_case(flag);
+        self.names.iter().find(|name| spells(name, "True") || spells(name, "False"))
+    }
+
+    pub(super) fn has_longer_text(&self) -> bool {
+        *self.has_longer_text.get_or_init(|| self.names.iter().any(|name| name.ends_with(AS_TEXT)))
     }
 
     /// Whether numbers can't stand for these levels.
@@ -152,13 +187,13 @@ impl Levels {
         }
     }
 
-    /// The groups of levels that differ only in case or in outer spaces.
+    /// The groups of levels that differ only in case, in outer spaces or in type.
     pub fn variants(&self) -> Vec<Vec<&Name>> {
         let mut folded: Vec<_> = self
             .names
             .iter()
             .filter(|_| !self.are_numbers)
-            .map(|name| (name.trim().to_lowercase(), name))
+            .map(|name| (name.strip_suffix(AS_TEXT).unwrap_or(name).trim().to_lowercase(), name))
             .collect();
         folded.sort();
         let groups = folded.chunk_by(|a, b| a.0 == b.0).filter(|group| group.len() > 1);

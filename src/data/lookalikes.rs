@@ -41,6 +41,46 @@ pub enum Stage {
     Read,
 }
 
+fn is_date(word: &str) -> bool {
+    [false, true].iter().any(|&day_first| date_format(word, day_first).is_some())
+}
+
+/// A quick look at a few levels, which misses hardly any column that `vet` takes for numbers or dates.
+pub fn may_need_converting(levels: &Levels) -> bool {
+    const GLANCE: usize = 16;
+    let names = levels.names();
+    let mut sample = names.iter().step_by(names.len() / GLANCE + 1);
+    let has_digit = |name: &str| name.contains(|c: char| c.is_ascii_digit());
+    levels.is_text && sample.any(|name| has_digit(name) && (is_numeral(name) || is_date(name)))
+}
+
+/// The end of the advice: what converting would cost, and then the line that does it.
+fn conversion(
+    label: &Label,
+    levels: &Levels,
+    is_kept: &dyn Fn(&str) -> bool,
+    line: &str,
+) -> String {
+    let lost: Vec<_> = levels.names().iter().filter(|name| !is_kept(name)).collect();
+    let Some(first) = lost.first() else { return format!("; convert it with: {line}") };
+    let rows = match &levels.row_counts {
+        Some(counts) => {
+            let lost: u64 = lost.iter().filter_map(|name| counts.get(*name)).sum();
+            format!("{lost} of its {} rows", counts.values().sum::<u64>())
+        }
+        None => format!("every row of {} of its levels", lost.len()),
+    };
+    match lost.iter().find(|name| !is_placeholder(name)) {
+        Some(word) => format!(
+            ", but also {word:?}. If those are levels, set categorical=[{label}], which keeps every row. \
+             If not, and {rows} may become missing values, convert it with: {line}"
+        ),
+        None => {
+            format!(" ({rows} will be missing values, as {first:?} is); convert it with: {line}")
+        }
+    }
+}
+
 /// One error for all the columns at fault.
 pub fn vet<'a>(
     columns: impl Iterator<Item = (Label, &'a Levels)>,
@@ -80,18 +120,11 @@ fn diagnose(label: &Label, levels: &Levels, evidence: Evidence, is_polars: bool)
             let is_enough = evidence.stage == Stage::Whole || spelled.len() >= FEWEST_SPELLED;
             (is_enough && 2 * spelled.len() > words.len()).then_some(spelled)
         };
-        if let Some(dates) = most(&|word| {
-            [false, true].iter().any(|&day_first| date_format(word, day_first).is_some())
-        }) {
-            return Some(advise_on_dates(label, &dates, is_polars));
+        if let Some(dates) = most(&is_date) {
+            return Some(advise_on_dates(label, &dates, levels, is_polars));
         }
         if let Some(numerals) = most(&is_numeral) {
-            return Some(advise_on_numerals(
-                label,
-                &numerals,
-                names.iter().find(|name| !is_numeral(name)),
-                is_polars,
-            ));
+            return Some(advise_on_numerals(label, &numerals, levels, is_polars));
         }
     }
     let is_enough = match evidence.stage {
@@ -117,13 +150,14 @@ fn replacement(pattern: &str, new: &str, is_polars: bool) -> String {
 fn advise_on_numerals(
     label: &Label,
     numerals: &[&str],
-    odd: Option<&Name>,
+    levels: &Levels,
     is_polars: bool,
 ) -> String {
     let votes =
         |mark: char| numerals.iter().filter(|numeral| decimal_mark(numeral) == Some(mark)).count();
     let (is_continental, has) =
         (votes(',') > votes('.'), |c: char| numerals.iter().any(|n| n.contains(c)));
+    let votes_for_commas = votes(',');
     let extras: String =
         ORNAMENTS.chars().filter(|&c| !c.is_whitespace() && c != '\'' && has(c)).collect();
     let thousands = if is_continental { '.' } else { ',' };
@@ -142,14 +176,19 @@ fn advise_on_numerals(
     } else {
         format!("X[{label}] = pd.to_numeric(X[{label}].astype(str){steps}, errors='coerce')")
     };
-    let gap = odd.map(|odd| format!(" ({odd:?} will be a missing value)")).unwrap_or_default();
+    // A decimal comma among decimal points is no number to the line above.
+    let is_kept = |name: &str| {
+        is_numeral(name)
+            && (is_continental || votes_for_commas == 0 || decimal_mark(name) != Some(','))
+    };
+    let example = numerals[numerals.len() / 2];
     format!(
-        "holds numbers as text, such as {:?}{gap}; convert it with: {line}",
-        numerals[numerals.len() / 2]
+        "holds numbers as text, such as {example:?}{}",
+        conversion(label, levels, &is_kept, &line)
     )
 }
 
-fn advise_on_dates(label: &Label, dates: &[&str], is_polars: bool) -> String {
+fn advise_on_dates(label: &Label, dates: &[&str], levels: &Levels, is_polars: bool) -> String {
     let parsed = |day_first: bool| {
         dates.iter().filter_map(|date| date_format(date, day_first)).collect::<Vec<_>>()
     };
@@ -184,7 +223,8 @@ fn advise_on_dates(label: &Label, dates: &[&str], is_polars: bool) -> String {
     let parse = |options: &str| {
         let text = format!("X[{label}]{tidied}");
         let text = if is_polars { format!("pd.Series({text}.to_list())") } else { text };
-        format!("pd.to_datetime({text}, {options}, errors='coerce', utc=True)")
+        let zone = if is_uniform && !format.contains("%z") { "" } else { ", utc=True" };
+        format!("pd.to_datetime({text}, {options}, errors='coerce'{zone})")
     };
     let times = if is_uniform {
         parse(&format!("format='{format}'"))
@@ -195,6 +235,10 @@ fn advise_on_dates(label: &Label, dates: &[&str], is_polars: bool) -> String {
         parse("format='mixed'")
     };
     let line = match (is_polars, is_uniform) {
+        // Not every release of polars reads a month's name without a day.
+        (true, true) if !format.contains("%d") => format!(
+            "X = X.with_columns((pl.col({label}){tidied} + ' 1').str.to_datetime('{format} %d', strict=False))"
+        ),
         (true, true) => format!(
             "X = X.with_columns(pl.col({label}){tidied}.str.to_datetime('{}', strict=False))",
             format.replace(".%f", "%.f").replace("%z", "%#z")
@@ -204,8 +248,13 @@ fn advise_on_dates(label: &Label, dates: &[&str], is_polars: bool) -> String {
         ),
         (false, _) => format!("X[{label}] = {times}"),
     };
+    let is_kept = |name: &str| match date_format(name, day_first) {
+        Some(own) => !is_uniform || own.replace("%b", "%B") == format.replace("%b", "%B"),
+        None => !is_uniform && is_date(name),
+    };
+    let example = dates[dates.len() / 2];
     format!(
-        "holds dates as text, such as {:?}{doubt}; convert it with: {line}",
-        dates[dates.len() / 2]
+        "holds dates as text, such as {example:?}{doubt}{}",
+        conversion(label, levels, &is_kept, &line)
     )
 }

@@ -3,9 +3,38 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Dictionary, Field, Levels, Rows};
+use foldhash::HashMap;
+
+use super::lookalikes::may_need_converting;
+use super::{Dictionary, Field, Levels, Name, Rows, Table};
 use crate::error::Result;
 use crate::kernels::Workers;
+
+impl Table<'_> {
+    /// How many rows have each level of a column of codes.
+    pub(crate) fn count_levels(
+        &self,
+        column: usize,
+        dictionary: &Dictionary,
+    ) -> HashMap<Name, u64> {
+        let (mut counts, mut codes) = (vec![0; dictionary.entries.len()], Vec::new());
+        for rows in self.chunks() {
+            codes.resize(rows.len(), 0.0);
+            self.read_column(rows, column, 0.0, &mut codes);
+            codes
+                .iter()
+                .filter_map(|&code| dictionary.place(code))
+                .for_each(|place| counts[place] += 1);
+        }
+        let mut by_name = HashMap::default();
+        for (entry, count) in dictionary.entries.iter().zip(counts) {
+            if let Some(name) = entry {
+                *by_name.entry(name.clone()).or_default() += count;
+            }
+        }
+        by_name
+    }
+}
 
 impl Rows<'_> {
     /// Like `screen`, for an X that still has its codes.
@@ -76,13 +105,13 @@ impl Rows<'_> {
                 rows += count;
             })?;
         }
-        Ok((
-            categories
-                .iter()
-                .zip(all)
-                .map(|(&(_, dictionary), used)| Levels::of(dictionary, &used))
-                .collect(),
-            rows,
-        ))
+        let levels_of = |(&(j, dictionary), used): (&(usize, &Arc<Dictionary>), Vec<bool>)| {
+            let mut levels = Levels::of(dictionary, &used);
+            if may_need_converting(&levels) {
+                levels.row_counts = Some(self.x.count_levels(j, dictionary));
+            }
+            levels
+        };
+        Ok((categories.iter().zip(all).map(levels_of).collect(), rows))
     }
 }

@@ -4,8 +4,12 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
+use foldhash::HashMap;
+
 use super::Schema;
-use crate::data::{Batch, Dialect, Evidence, Field, Label, Levels, Name, Rows, Table, vet};
+use crate::data::{
+    Batch, Dialect, Dictionary, Evidence, Field, Label, Levels, Name, Rows, Table, vet,
+};
 use crate::error::{Error, Result};
 use crate::kernels::Workers;
 use crate::moments::{LevelMoments, Moments, State};
@@ -91,19 +95,28 @@ impl Schema {
         self.features.labels.as_ref().map_or_else(number, |labels| labels[feature].clone())
     }
 
-    /// `levels` are those that the column now holds, if any.
+    /// `levels` are those that the column now holds, if any, and `row_counts` their rows.
     fn changed_kind<'a>(
         &self,
         feature: usize,
         now: &str,
         mut levels: impl Iterator<Item = &'a Name>,
+        row_counts: Option<&HashMap<Name, u64>>,
     ) -> Error {
         let (before, label) = (self.kind(feature), self.feature_label(feature));
         let remedy = match (before, levels.find(|level| level.parse::<f64>().is_err())) {
-            (Kind::Number, Some(word)) => format!(
-                "If {word:?} marks a missing value, tell the reader, as with na_values=[{word:?}]. If the \
-                 column is a category, read it as text from the start, and set categorical=[{label}]"
-            ),
+            (Kind::Number, Some(word)) => {
+                let count = row_counts
+                    .and_then(|counts| Some((counts.get(word)?, counts.values().sum::<u64>())));
+                let cost = count
+                    .map(|(lost, all)| format!(", and {lost} of these {all} rows will be missing"));
+                format!(
+                    "If {word:?} is a level, read the column as text from the start, as with dtype={{{label}: str}}, \
+                     and set categorical=[{label}]. If it marks a missing value, tell the reader, as with \
+                     na_values=[{word:?}]{}",
+                    cost.unwrap_or_default()
+                )
+            }
             (Kind::Number, None) => format!(
                 "Convert it to numbers, or fit from the start with categorical=[{label}] if it is a category"
             ),
@@ -137,27 +150,47 @@ impl Schema {
                         j,
                         "text or categories",
                         new.entries.iter().flatten(),
+                        Some(&x.count_levels(j, new)),
                     ));
                 }
             };
-            return Err(self.changed_kind(j, now, [].iter()));
+            return Err(self.changed_kind(j, now, [].iter(), None));
         }
         Ok(())
     }
 
-    /// Refuses numbers that can't be a category's levels, and would all pass for new ones.
-    pub(super) fn check_levels(&self, x: &Table) -> Result<()> {
-        let is_misread = |&(j, levels): &(usize, &Levels)| matches!(x.fields.get(j), Some(Field::Codes(new)) if new.has_numbers && levels.needs_text());
-        self.categories()
-            .find(is_misread)
-            .map_or(Ok(()), |(j, _)| Err(self.changed_kind(j, "numbers", [].iter())))
+    /// Refuses numbers or booleans that can't be a category's levels, and would all pass for new ones.
+    pub fn check_levels(&self, x: &Table) -> Result<()> {
+        for (j, levels) in self.categories() {
+            let Some(Field::Codes(new)) = x.fields.get(j) else { continue };
+            if new.has_numbers && levels.needs_text() {
+                return Err(self.changed_kind(j, "numbers", [].iter(), None));
+            }
+            if new.has_flags && levels.spelled_flag().is_some() {
+                return Err(self.changed_kind(j, "booleans", [].iter(), None));
+            }
+        }
+        Ok(())
+    }
+
+    /// A feature's dictionary with this model's names for its levels, unless it has those already.
+    pub fn renamed(&self, feature: usize, dictionary: &Dictionary) -> Option<Dictionary> {
+        let Kind::Category(levels) = self.kind(feature) else { return None };
+        dictionary.named_as_in(levels)
     }
 
     /// The columns of both, where feature j is the other's `order(j)`.
     pub(super) fn joined(&self, other: &Self, order: impl Fn(usize) -> usize) -> Result<Self> {
         let kind = |j: usize| match (self.kind(j), other.kind(order(j))) {
             (Kind::Category(ours), Kind::Category(theirs)) => {
-                Ok(Kind::Category(Arc::new(ours.joined(theirs))))
+                match ours.misread_text(theirs).or_else(|| theirs.misread_text(ours)) {
+                    Some(text) => Err(Error::Mismatch(format!(
+                        "X's column {} holds both {text} and the text {text:?} in some rows, and only the text in \
+                         others. Give it one type: .astype(str) makes them one level, and .map(repr) two",
+                        self.feature_label(j)
+                    ))),
+                    None => Ok(Kind::Category(Arc::new(ours.joined(theirs)))),
+                }
             }
             (ours, theirs) if ours == theirs => Ok(ours.clone()),
             (ours @ (Kind::Date | Kind::Duration), Kind::Number)
@@ -165,10 +198,13 @@ impl Schema {
             {
                 Ok(ours.clone())
             }
-            (_, theirs @ Kind::Category(levels)) => {
-                Err(self.changed_kind(j, theirs.noun(), levels.names().iter()))
-            }
-            (_, theirs) => Err(self.changed_kind(j, theirs.noun(), [].iter())),
+            (_, theirs @ Kind::Category(levels)) => Err(self.changed_kind(
+                j,
+                theirs.noun(),
+                levels.names().iter(),
+                levels.row_counts.as_ref(),
+            )),
+            (_, theirs) => Err(self.changed_kind(j, theirs.noun(), [].iter(), None)),
         };
         let kinds =
             (0..self.kinds.len().max(other.kinds.len())).map(kind).collect::<Result<_>>()?;
@@ -270,14 +306,19 @@ impl Schema {
         let insisted = self.features.positions(&settings.categorical).unwrap_or_default();
         let doubtful = self.categories().filter(|(j, _)| !insisted.contains(j));
         vet(doubtful.map(|(j, levels)| (self.feature_label(j), levels)), evidence, dialect)?;
-        let mut mixed = self.categories().filter(|(_, levels)| levels.has_numbers);
-        match mixed.find_map(|(j, levels)| Some((self.feature_label(j), levels.padded_numeral()?)))
-        {
-            Some((label, text)) => Err(Error::Mismatch(format!(
-                "X's column {label} holds both numbers and text such as {text:?}, which would be another \
-                 level as a number. Read it all as text, as with pd.read_csv(..., dtype={{{label}: str}})"
-            ))),
-            None => Ok(()),
+        for (j, levels) in self.categories() {
+            let numeral = levels.has_numbers.then(|| levels.padded_numeral()).flatten();
+            let flag = levels.has_flags.then(|| levels.spelled_flag()).flatten();
+            if let Some((kind, text)) =
+                numeral.map(|text| ("number", text)).or(flag.map(|text| ("boolean", text)))
+            {
+                let label = self.feature_label(j);
+                return Err(Error::Mismatch(format!(
+                    "X's column {label} holds both {kind}s and text such as {text:?}, which would be another \
+                     level as a {kind}. Read it all as text, as with pd.read_csv(..., dtype={{{label}: str}})"
+                )));
+            }
         }
+        Ok(())
     }
 }

@@ -3,6 +3,7 @@
 mod arrays;
 mod integers;
 mod many;
+mod naming;
 mod objects;
 mod regressor;
 mod results;
@@ -75,6 +76,12 @@ mod core_module {
     #[pyfunction]
     fn positions_of(wanted: Vec<Label>, given: Vec<Label>, argument: &str) -> PyResult<Vec<usize>> {
         Ok(crate::positions_of(&wanted, &given, argument)?)
+    }
+
+    /// Refuses a setting whose labels are not `own`, in order.
+    #[pyfunction]
+    fn check_order(given: Vec<Label>, own: Vec<Label>, setting: &str) -> PyResult<()> {
+        Ok(crate::check_order(&given, &own, setting)?)
     }
 
     /// The t for which P(|T| <= t) is `level`.

@@ -1,16 +1,17 @@
 //! Columns of Python's own values, as in records: numbers, text, dates and gaps.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use ndarray::{Array2, ShapeBuilder};
 use numpy::{Complex64, IntoPyArray, PyReadonlyArray1};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyFloat, PyInt, PyString};
 
 use super::InputTypeError;
+use super::naming::Namer;
+use crate::data::Name;
 use crate::error::reserve;
 use crate::kernels::TwoWord;
-use crate::{Dictionary, Field, Source, days, level_of};
+use crate::{Field, Source, days};
 
 const NANOSECONDS_PER_DAY: i64 = 86_400_000_000_000;
 const GAP: TwoWord = TwoWord { hi: f64::NAN, lo: 0.0 };
@@ -33,13 +34,19 @@ impl PyField {
             "declared" => Source::Declared,
             _ => Source::Unordered,
         };
-        let mut dictionary = Dictionary::new(source);
+        let mut namer = Namer::new(source);
         for level in &levels {
-            let value = Value::of(level)?;
-            let name = value.level(level, &mut dictionary)?;
-            dictionary.entries.push(name.map(Into::into));
+            let named = namer.name(Value::of(level)?, level)?;
+            namer.push(named);
         }
-        Ok(Self(Field::Codes(dictionary.into())))
+        Ok(Self(namer.finish()))
+    }
+
+    /// The name that each code stands for, or `None` if that is a missing value.
+    #[getter]
+    fn levels(&self) -> Vec<Option<&str>> {
+        let Field::Codes(dictionary) = &self.0 else { return Vec::new() };
+        dictionary.entries.iter().map(Option::as_deref).collect()
     }
 
     #[getter]
@@ -55,7 +62,7 @@ impl PyField {
 }
 
 #[derive(Clone, Copy)]
-enum Value {
+pub enum Value {
     Gap,
     Number(TwoWord),
     Flag(bool),
@@ -103,24 +110,6 @@ impl Value {
             _ => Self::Other,
         })
     }
-
-    /// Its name, which is the same whichever type holds it. The dictionary learns of its kind.
-    fn level(self, value: &Bound<PyAny>, dictionary: &mut Dictionary) -> PyResult<Option<String>> {
-        dictionary.are_numbers &= matches!(self, Self::Gap | Self::Number(_) | Self::Duration(_));
-        dictionary.has_numbers |= matches!(self, Self::Number(_));
-        Ok(match self {
-            Self::Gap => None,
-            Self::Number(TwoWord { hi, lo: 0.0 }) => level_of(hi),
-            Self::Flag(flag) => Some(if flag { "True" } else { "False" }.into()),
-            Self::Duration(days) => level_of(days.hi).map(|count| format!("{count} days")),
-            Self::Date(_) => value
-                .py()
-                .import("gradfit._values")?
-                .call_method1("date_name", (value,))?
-                .extract()?,
-            _ => Some(value.str()?.to_string_lossy().into()),
-        })
-    }
 }
 
 pub fn duration_in_days(value: &Bound<PyAny>) -> Option<TwoWord> {
@@ -142,11 +131,13 @@ fn read_codes(
     owner: &dyn Fn() -> String,
     out: &mut Vec<TwoWord>,
 ) -> PyResult<Field> {
-    let (mut dictionary, mut places) = (Dictionary::new(source), HashMap::new());
+    let mut namer = Namer::new(source);
+    // Text is looked up before it is named, since most labels are text and most are repeats.
+    let (mut texts, mut places) = (HashMap::<Name, usize>::default(), HashMap::default());
     for (row, object) in column.try_iter()?.enumerate() {
         let object = object?;
-        let known = object.cast::<PyString>().ok().and_then(|text| places.get(text.to_str().ok()?));
-        if let Some(&place) = known {
+        let text = object.cast::<PyString>().ok().and_then(|text| text.to_str().ok());
+        if let Some(&place) = text.and_then(|text| texts.get(text)) {
             out.push(TwoWord::from(place as f64));
             continue;
         }
@@ -154,15 +145,18 @@ fn read_codes(
         if source == Source::Text && matches!(value, Value::Other) {
             return Err(refusal(&owner(), &object, row)?);
         }
-        out.push(value.level(&object, &mut dictionary)?.map_or(GAP, |name: String| {
-            let place = *places.entry(name).or_insert_with_key(|name| {
-                dictionary.entries.push(Some(name.into()));
-                dictionary.entries.len() - 1
-            });
-            (place as f64).into()
-        }));
+        let Some(named) = namer.name(value, &object)? else {
+            out.push(GAP);
+            continue;
+        };
+        let place = if text.is_some() {
+            *texts.entry(named.0.clone()).or_insert_with(|| namer.push(Some(named)))
+        } else {
+            *places.entry(named.clone()).or_insert_with(|| namer.push(Some(named)))
+        };
+        out.push(TwoWord::from(place as f64));
     }
-    Ok(Field::Codes(dictionary.into()))
+    Ok(namer.finish())
 }
 
 fn read_column(

@@ -11,13 +11,14 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict};
 
 use super::arrays::{BorrowedBatch, BorrowedTable, dialect};
+use super::objects::PyField;
 use super::results::{by_target, summary_fields};
 use super::scores::ScoreSums;
 use super::settings;
 use super::steps::Steps;
 use super::watcher::{Reporter, detached};
 use crate::{
-    Columns, Dialect, Extras, Fit, Interval, Label, Model, Schema, Stage, Unobserved, Wald,
+    Columns, Dialect, Extras, Field, Fit, Interval, Label, Model, Schema, Stage, Unobserved, Wald,
 };
 
 #[pyclass(frozen, module = "gradfit._core")]
@@ -149,11 +150,13 @@ impl Regressor {
 
     fn score(&self, current: &Bound<PyDict>, batch: BorrowedBatch) -> PyResult<f64> {
         let (batch, reading) = (batch.view(current.py())?, settings::reading(current)?);
+        self.schema().check_levels(&batch.x)?;
         detached(current.py(), None, |watcher| self.0.score(&batch, reading, watcher))
     }
 
     fn mse(&self, current: &Bound<PyDict>, batch: BorrowedBatch) -> PyResult<f64> {
         let (batch, reading) = (batch.view(current.py())?, settings::reading(current)?);
+        self.schema().check_levels(&batch.x)?;
         detached(current.py(), None, |watcher| Ok(self.0.scores(&batch, reading, watcher)?.mse))
     }
 
@@ -189,6 +192,7 @@ impl Regressor {
     ) -> PyResult<[Bound<'py, PyAny>; 4]> {
         let py = current.py();
         let (batch, reading) = (batch.view(py)?, settings::reading(current)?);
+        self.schema().check_levels(&batch.x)?;
         let found = detached(py, None, |watcher| self.0.influence(&batch, reading, watcher))?;
         let [residual, studentized, cooks] =
             [found.residual, found.studentized, found.cooks_distance]
@@ -242,8 +246,21 @@ impl Regressor {
         Ok(self.0.vet(self.0.settings(), stage, dialect(library))?)
     }
 
-    fn check_order(&self, labels: Vec<Label>, setting: &str) -> PyResult<()> {
-        Ok(self.schema().features.check_order(&labels, setting)?)
+    /// The features' fields, with this model's names for their levels.
+    fn renamed(
+        &self,
+        py: Python,
+        mut fields: Vec<Option<Py<PyField>>>,
+    ) -> PyResult<Vec<Option<Py<PyField>>>> {
+        for (j, field) in fields.iter_mut().enumerate() {
+            let Some(field) = field else { continue };
+            if let Field::Codes(dictionary) = &field.get().0
+                && let Some(renamed) = self.schema().renamed(j, dictionary)
+            {
+                *field = Py::new(py, PyField(Field::Codes(renamed.into())))?;
+            }
+        }
+        Ok(fields)
     }
 
     fn pick_target(&self, target: &Bound<PyAny>) -> PyResult<usize> {

@@ -1,0 +1,123 @@
+//! Labels that differ, but have one name: 1 and "1", or 0.1 and the float32 nearest to it.
+//!
+//! Apart, such labels are one level, since readers choose a type for each chunk. Side by side in
+//! one column they are two, and one of them takes a longer name.
+
+use foldhash::{HashMap, HashSet};
+
+use super::{Dictionary, Levels, Name, level_of};
+
+/// Ends the name of text that stands beside another value of that name.
+pub const AS_TEXT: &str = " (as text)";
+
+/// How an entry of a dictionary came by its name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Form {
+    Plain,
+    Text,
+    /// A float that is named as the float32 that it equals.
+    Single,
+    /// A decimal, a huge integer or a duration, with more digits than a float holds.
+    Long,
+}
+
+impl Form {
+    fn longer_name(self, name: &str) -> Option<Name> {
+        match self {
+            Self::Text => Some(format!("{name}{AS_TEXT}").into()),
+            Self::Single => Some(format!("{:?}", f64::from(name.parse::<f32>().ok()?)).into()),
+            Self::Plain | Self::Long => None,
+        }
+    }
+
+    /// The name that files before version 3 have for it, if that is another.
+    fn rounded_name(self, name: &str) -> Option<Name> {
+        match self {
+            Self::Long => {
+                let count = name.strip_suffix(" days");
+                let unit = if count.is_some() { " days" } else { "" };
+                Some((level_of(count.unwrap_or(name).parse().ok()?)? + unit).into())
+            }
+            Self::Text => {
+                let (start, rest) = name.split_once('\u{fffd}')?;
+                let is_surrogate =
+                    |code: &str| matches!(u16::from_str_radix(code, 16), Ok(0xd800..0xe000));
+                let lossy = |part: &str| match part.split_at_checked(4) {
+                    Some((code, after)) if is_surrogate(code) => {
+                        format!("\u{fffd}\u{fffd}\u{fffd}{after}")
+                    }
+                    _ => format!("\u{fffd}{part}"),
+                };
+                Some(
+                    std::iter::once(start.into())
+                        .chain(rest.split('\u{fffd}').map(lossy))
+                        .collect::<String>()
+                        .into(),
+                )
+            }
+            Self::Plain | Self::Single => None,
+        }
+    }
+}
+
+impl Dictionary {
+    /// Gives the longer name to each entry whose name one of another form has too.
+    pub fn separate_namesakes(&mut self) {
+        if self.forms.iter().all(|form| *form == self.forms[0]) {
+            return;
+        }
+        let (mut first_forms, mut shared) = (HashMap::default(), HashSet::default());
+        for (entry, form) in self.entries.iter().zip(&self.forms) {
+            let Some(name) = entry else { continue };
+            if *first_forms.entry(name).or_insert(form) != form {
+                shared.insert(name.clone());
+            }
+        }
+        let exact: HashSet<_> =
+            self.named(Form::Plain).filter(|name| shared.contains(*name)).cloned().collect();
+        for (entry, form) in self.entries.iter_mut().zip(&self.forms) {
+            let rivals = if *form == Form::Text { &shared } else { &exact };
+            let name = entry.as_ref().filter(|name| rivals.contains(*name));
+            if let Some(longer) = name.and_then(|name| form.longer_name(name)) {
+                *entry = Some(longer);
+            }
+        }
+    }
+
+    fn named(&self, form: Form) -> impl Iterator<Item = &Name> {
+        let entries = self.entries.iter().zip(&self.forms);
+        entries.filter_map(move |(entry, own)| entry.as_ref().filter(|_| *own == form))
+    }
+
+    /// With the names that `levels` have for its entries, unless those are its own.
+    pub fn named_as_in(&self, levels: &Levels) -> Option<Self> {
+        let mut find = levels.finder();
+        let mut renamed: Option<Self> = None;
+        for (place, (entry, form)) in self.entries.iter().zip(&self.forms).enumerate() {
+            let Some(name) = entry else { continue };
+            let may_be_longer = *form != Form::Text || levels.has_longer_text();
+            let longer = may_be_longer.then(|| form.longer_name(name)).flatten();
+            let rounded = levels.are_rounded.then(|| form.rounded_name(name)).flatten();
+            let rounded = rounded.filter(|_| find(name).is_none());
+            if let Some(known) = longer.into_iter().chain(rounded).find(|own| find(own).is_some()) {
+                renamed.get_or_insert_with(|| self.clone()).entries[place] = Some(known);
+            }
+        }
+        renamed
+    }
+}
+
+impl Levels {
+    /// A name that is surely text in `other`, where here it stands for a value of another type.
+    pub fn misread_text<'a>(&'a self, other: &Self) -> Option<&'a str> {
+        if other.has_numbers || other.has_flags || !self.has_longer_text() {
+            return None;
+        }
+        let mut find = other.finder();
+        self.names().iter().find_map(|longer| {
+            longer
+                .strip_suffix(AS_TEXT)
+                .filter(|name| find(name).is_some() && find(longer).is_none())
+        })
+    }
+}

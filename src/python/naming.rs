@@ -1,0 +1,109 @@
+//! Names for Python's values as levels. Equal values get one name, whichever type holds them.
+
+use foldhash::HashMap;
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::types::{PyFloat, PyInt, PyString};
+
+use super::InputTypeError;
+use super::objects::Value;
+use crate::data::{Form, Name};
+use crate::{Dictionary, Field, Source, level_of};
+
+/// A lone surrogate is no Unicode, so it is written as U+FFFD and its code.
+pub fn text_of(text: &Bound<PyString>) -> PyResult<Name> {
+    match text.to_str() {
+        Ok(valid) => Ok(valid.into()),
+        Err(_) => Ok(ask_python("escaped", text)?.unwrap_or_default().into()),
+    }
+}
+
+fn ask_python(function: &str, value: &Bound<PyAny>) -> PyResult<Option<String>> {
+    let module = value.py().import(intern!(value.py(), "gradfit._names"))?;
+    module.call_method1(function, (value,))?.extract()
+}
+
+fn float_name(number: f64) -> Option<(Name, Form)> {
+    let name = level_of(number)?;
+    let form = if name.parse() == Ok(number) { Form::Plain } else { Form::Single };
+    Some((name.into(), form))
+}
+
+fn name_of(value: Value, object: &Bound<PyAny>) -> PyResult<Option<(Name, Form)>> {
+    let long = |name: String| (name.into(), Form::Long);
+    Ok(match value {
+        Value::Gap => None,
+        Value::Text => Some((text_of(object.cast()?)?, Form::Text)),
+        Value::Flag(flag) => Some((if flag { "True" } else { "False" }.into(), Form::Plain)),
+        Value::Number(number) if object.is_instance_of::<PyFloat>() => float_name(number.hi),
+        Value::Number(number) => {
+            let integer = object.cast::<PyInt>().ok().and_then(|own| own.extract::<i128>().ok());
+            match integer {
+                Some(integer) => Some((integer.to_string().into(), Form::Plain)),
+                None => ask_python("long_number", object)?.map(long).or(float_name(number.hi)),
+            }
+        }
+        Value::Duration(days) => {
+            let short =
+                level_of(days.hi).map(|count| (format!("{count} days").into(), Form::Plain));
+            ask_python("long_duration", object)?.map(long).or(short)
+        }
+        Value::Date(..) => ask_python("date_name", object)?.map(|name| (name.into(), Form::Plain)),
+        Value::Other => Some((text_of(&object.str()?)?, Form::Plain)),
+    })
+}
+
+/// A dictionary as it grows.
+pub struct Namer<'py> {
+    dictionary: Dictionary,
+    /// The first of each name among the objects that are known only by how they print.
+    printed: HashMap<Name, Bound<'py, PyAny>>,
+}
+
+impl<'py> Namer<'py> {
+    pub fn new(source: Source) -> Self {
+        Self { dictionary: Dictionary::new(source), printed: HashMap::default() }
+    }
+
+    /// `None` for a gap. The dictionary learns of the value's kind.
+    pub fn name(
+        &mut self,
+        value: Value,
+        object: &Bound<'py, PyAny>,
+    ) -> PyResult<Option<(Name, Form)>> {
+        let dictionary = &mut self.dictionary;
+        dictionary.are_numbers &=
+            matches!(value, Value::Gap | Value::Number(_) | Value::Duration(_));
+        dictionary.has_numbers |= matches!(value, Value::Number(_));
+        dictionary.has_flags |= matches!(value, Value::Flag(_));
+        let named = name_of(value, object)?;
+        if let (Value::Other, Some((name, _))) = (value, &named)
+            && self
+                .printed
+                .entry(name.clone())
+                .or_insert_with(|| object.clone())
+                .ne(object)
+                .unwrap_or(false)
+        {
+            return Err(InputTypeError::new_err(format!(
+                "two different labels of type {} both print as {name:?}, which is all that a model keeps \
+                 of them; convert them to text or numbers that tell them apart",
+                object.get_type().name()?
+            )));
+        }
+        Ok(named)
+    }
+
+    /// Adds an entry, and gives its place.
+    pub fn push(&mut self, named: Option<(Name, Form)>) -> usize {
+        let (name, form) = named.unzip();
+        self.dictionary.entries.push(name);
+        self.dictionary.forms.push(form.unwrap_or(Form::Plain));
+        self.dictionary.entries.len() - 1
+    }
+
+    pub fn finish(mut self) -> Field {
+        self.dictionary.separate_namesakes();
+        Field::Codes(self.dictionary.into())
+    }
+}
