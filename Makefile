@@ -2,8 +2,20 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# Only test-oldest and test-newest need these.
+OLDEST_PYTHON ?= python3.10
+NEWEST_PYTHON ?= python3.13
 
-.PHONY: demo test test-oldest lint bench develop
+tests = $(patsubst %,tests/test_%.py,$(1))
+# These read other libraries' objects.
+INPUT_TESTS := $(call tests,dask_rows dates exact_labels frames labels lazy lookalikes \
+	meta_estimators new_rows sklearn values versions)
+# Every file is numeric unless it is named here.
+NOT_NUMERIC := $(INPUT_TESTS) $(call tests,compatibility concurrency dask docs memory_limit \
+	messages plot progress settings vector_paths)
+NUMERIC_TESTS := $(filter-out $(NOT_NUMERIC),$(wildcard tests/test_*.py))
+
+.PHONY: demo test test-paths test-oldest test-newest lint bench develop
 # The targets share one environment, which two pips must not write at once.
 .NOTPARALLEL:
 
@@ -15,10 +27,21 @@ test: $(VENV)/test.installed develop
 	cargo test --release --locked
 	$(BIN)/python -m pytest
 
-# The package in place, beside the oldest scikit-learn that it supports.
-test-oldest: develop
-	$(MAKE) VENV=$(VENV)-oldest $(VENV)-oldest/oldest.installed
-	PYTHONPATH=python $(VENV)-oldest/bin/python -m pytest tests/test_meta_estimators.py
+# The numeric tests on each vector path of this machine, but for the one that `test` takes.
+test-paths: $(VENV)/test.installed develop
+	paths=$$($(BIN)/python -c 'from gradfit._core import *; print(*{*simd_paths()} - {simd_path()})') && \
+	for path in $$paths; do \
+		echo "GRADFIT_SIMD=$$path" && export GRADFIT_SIMD=$$path && \
+		cargo test --release --locked --quiet --lib && \
+		$(BIN)/python -m pytest --quiet $(NUMERIC_TESTS) || exit 1; \
+	done
+
+# The package in place, beside the oldest or the newest release of every library.
+test-oldest: OTHER_PYTHON = $(OLDEST_PYTHON)
+test-newest: OTHER_PYTHON = $(NEWEST_PYTHON)
+test-oldest test-newest: test-%: develop
+	$(MAKE) PYTHON="$(OTHER_PYTHON)" VENV=$(VENV)-$* $(VENV)-$*/$*.installed
+	PYTHONPATH="$(abspath python)" $(VENV)-$*/bin/python -m pytest $(INPUT_TESTS)
 
 lint: $(VENV)/lint.installed develop
 	cargo fmt --check

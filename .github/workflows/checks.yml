@@ -17,8 +17,9 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          - { python: "3.10", targets: test }
-          - { python: "3.11", targets: lint demo test }
+          - { python: "3.10", targets: test test-oldest }
+          - { python: "3.11", targets: lint demo test test-paths }
+          - { python: "3.13", targets: test-newest }
     env:
       # Pinned, since each release of Clippy brings new warnings.
       RUSTUP_TOOLCHAIN: "1.95.0"
