@@ -82,7 +82,8 @@ def column_of(values: Any, label: str, is_category: bool = False) -> Column:
         levels, codes = np.unique(np.asarray(values), return_inverse=True)
         return Column([codes], _core.Field("unordered", list(levels)))
     if kind in "mM":
-        name, ticks, per_day = _ticks(np.ma.filled(values, np.array("NaT", values.dtype)[()]))
+        gap: Any = np.array("NaT", values.dtype)
+        name, ticks, per_day = _ticks(np.ma.filled(values, gap))
         return Column([_core.count_days(ticks, per_day)[:, 0]], _core.Field(name))
     if kind in "OUT" or is_category:
         array, (field,) = _core.read_objects(

@@ -21,6 +21,7 @@ pub enum Field {
 
 /// A batch's own list of levels. Some may be unused, null or the same as others.
 #[derive(Clone, Debug, PartialEq)]
+#[allow(clippy::struct_excessive_bools)] // Each holds with or without the others.
 pub struct Dictionary {
     pub entries: Vec<Option<Name>>,
     /// One for each entry, or none if they are all plain.

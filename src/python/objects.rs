@@ -36,8 +36,8 @@ impl PyField {
         };
         let mut namer = Namer::new(source);
         for level in &levels {
-            let named = namer.name(Value::of(level)?, level)?;
-            namer.push(named);
+            let entry = namer.name(Value::of(level)?, level)?;
+            namer.push(entry);
         }
         Ok(Self(namer.finish()))
     }
@@ -145,14 +145,14 @@ fn read_codes(
         if source == Source::Text && matches!(value, Value::Other) {
             return Err(refusal(&owner(), &object, row)?);
         }
-        let Some(named) = namer.name(value, &object)? else {
+        let Some(entry) = namer.name(value, &object)? else {
             out.push(GAP);
             continue;
         };
         let place = if text.is_some() {
-            *texts.entry(named.0.clone()).or_insert_with(|| namer.push(Some(named)))
+            *texts.entry(entry.0.clone()).or_insert_with(|| namer.push(Some(entry)))
         } else {
-            *places.entry(named.clone()).or_insert_with(|| namer.push(Some(named)))
+            *places.entry(entry.clone()).or_insert_with(|| namer.push(Some(entry)))
         };
         out.push(TwoWord::from(place as f64));
     }
