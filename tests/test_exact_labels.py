@@ -83,7 +83,7 @@ def test_each_label_is_a_cluster(labels):
 def test_each_label_is_a_group(labels):
     fits = Regressor(missing="drop").fit_groups(X, Y, labels)
     assert_allclose(np.sort(fits.intercept), np.arange(COUNT) ** 2, atol=1e-9)
-    assert len(set(fits.keys)) == COUNT
+    assert len({(type(key), key) for key in fits.keys}) == COUNT
     assert_allclose(fits.predict(X, labels)[:-1], Y[:-1])
 
 

@@ -51,6 +51,10 @@ def _of_pandas(native: Any, source: str, label: str) -> Column:
     if native.dtype == "category":
         declared = list(native.array.categories.astype(object))
         return Column([native.array.codes], _core.Field("declared", declared))
+    from pandas.api.types import infer_dtype
+
+    if native.dtype == object and infer_dtype(native).startswith("mixed"):
+        return column_of(native.to_numpy(), label, source != "text")  # To pandas, True is 1.
     codes, levels = native.factorize()
     levels = np.asarray(levels.astype(object))
     # pandas hashes text as C strings, so it can't see past a NUL or a lone surrogate.

@@ -141,9 +141,11 @@ class Frame(Source):
 
 
 def _decoded(column: Any) -> Any:
-    """Spell out the runs of an Arrow column, on which few of Arrow's functions work."""
+    """Spell out an Arrow column of runs or of views, on which few of Arrow's functions work."""
     import pyarrow as pa
 
+    if str(column.type) == "string_view":
+        return column.cast(pa.large_string())
     if not pa.types.is_run_end_encoded(column.type):
         return column
     import pyarrow.compute as pc
