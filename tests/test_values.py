@@ -163,3 +163,8 @@ def test_a_sparse_column_means_its_fill_value_wherever_it_stores_none(rng, fill)
         {"a": pd.SparseDtype(float, 0)} | dict.fromkeys("byw", pd.SparseDtype(float, fill))
     )
     assert_same_fit(*(Regressor(missing="drop").fit(frame, "y", "w") for frame in (mixed, dense)))
+
+
+def test_an_empty_array_may_point_anywhere():
+    empty = np.frombuffer(bytearray(17), offset=1)[:0]
+    assert Regressor().fit([1, 2], [2, 4]).predict(empty).shape == (0,)

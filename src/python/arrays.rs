@@ -43,7 +43,10 @@ fn check_alignment(array: &Bound<PyUntypedArray>) -> PyResult<()> {
 }
 
 fn borrow<'py>(array: &Bound<'py, PyAny>) -> PyResult<Box<dyn Piece + 'py>> {
-    check_alignment(array.cast()?)?;
+    let untyped = array.cast::<PyUntypedArray>()?;
+    check_alignment(untyped)?;
+    // NumPy calls an empty array aligned wherever it points, as one from a socket's buffer may.
+    let array = &if untyped.is_empty() { array.call_method0("copy")? } else { array.clone() };
     macro_rules! first_of {
         ($($number:ty),*) => {$(
             if let Ok(typed) = array.cast::<PyArrayDyn<$number>>() {
