@@ -339,3 +339,39 @@ def test_diagnostics_of_many_rows_draw_few_marks_and_keep_the_extremes(rng):
     assert max(len(ax.collections[0].get_offsets()) for ax in axes.flat) < 6000
     drawn = axes[0, 1].collections[0].get_offsets()[:, 1]
     assert_allclose([drawn[:50], drawn[-50:]], [np.sort(t)[:50], np.sort(t)[-50:]])
+
+
+def test_a_users_text_stays_text_in_every_plot(rng):
+    x, level, y = "$x_$", "$g^$", "$y_$"
+    frame = pd.DataFrame({x: rng.normal(size=40), level: ["$a_$", "$b_$"] * 20})
+    frame[y] = frame[x] + rng.normal(size=40)
+    one, both = Regressor().fit(frame[[x, y]], y), Regressor(categorical=[level]).fit(frame, y)
+    axes = [plot.loss(one, both), plot.path(Regressor(alpha="cv").fit(frame, y))]
+    axes += [draw(one, frame, y) for draw in (plot.fit, plot.residuals, plot.descent)]
+    axes += [plot.fit(both, frame, y), plot.diagnostics(both, frame, y)[0, 0]]
+    for ax in axes:
+        texts = [
+            text
+            for text in ax.figure.findobj(mpl.text.Text)
+            if "_$" in text.get_text() or "^$" in text.get_text()
+        ]
+        assert texts
+        assert not any(text.get_parse_math() for text in texts)
+
+
+@pytest.mark.parametrize("epoch", ["1970-01-01", "2000-01-01", "0000-12-31T06:00"])
+def test_dates_are_drawn_on_their_own_days_whatever_matplotlibs_epoch(run_python, epoch):
+    # A process can set the epoch only once.
+    script = f"""
+    import matplotlib as mpl
+    import numpy as np
+    from matplotlib.dates import num2date
+    from gradfit import Regressor, plot
+
+    mpl.use("agg")
+    mpl.rcParams["date.epoch"] = "{epoch}"
+    days, y = np.datetime64("2024-03-01") + np.arange(5), [1, 3, 2, 5, 4]
+    ax = plot.fit(Regressor().fit(days, y), days, y)
+    print(*(num2date(end).isoformat()[:13] for end in ax.dataLim.intervalx))
+    """
+    assert run_python(script) == "2024-03-01T00 2024-03-05T00"

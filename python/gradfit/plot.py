@@ -15,7 +15,8 @@ try:
     import matplotlib.pyplot as plt
     from matplotlib.axes import Axes
     from matplotlib.colors import LinearSegmentedColormap
-    from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+    from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
+    from matplotlib.legend import Legend
     from matplotlib.ticker import MaxNLocator
 
     from gradfit import _contours
@@ -64,20 +65,26 @@ def fit(
         ax.plot(ends, ends, "k", linewidth=1, zorder=3, label="perfect prediction")
     else:
         ax = _labelled(ax, rows.x_name, rows.y_name)
-        _draw_points(ax, rows.x, rows.y)
-        if rows.x_is_date:  # matplotlib counts days since 1970 too.
+        # The model counts days since 1970, and matplotlib since an epoch that can be set.
+        shift = date2num(np.datetime64("1970-01-01")) if rows.x_is_date else 0  # type: ignore[no-untyped-call]
+        _draw_points(ax, rows.x + shift, rows.y)
+        if rows.x_is_date:
             ax.xaxis.set_major_locator(ticks := AutoDateLocator())  # type: ignore[no-untyped-call]
             ax.xaxis.set_major_formatter(ConciseDateFormatter(ticks))  # type: ignore[no-untyped-call]
         grid = np.linspace(rows.x.min(), rows.x.max(), 200)
-        ax.plot(grid, _predict(model, grid, rows.target), "k", zorder=3, label="fit")
+        ax.plot(grid + shift, _predict(model, grid, rows.target), "k", zorder=3, label="fit")
         if len(rows.x) <= _MOST_POINTS:
             width = min(1.5, 10 / len(rows.x) ** 0.5)
-            ax.vlines(rows.x, rows.predicted, rows.y, "C3", linewidth=width, label="residuals")
+            ax.vlines(
+                rows.x + shift, rows.predicted, rows.y, "C3", linewidth=width, label="residuals"
+            )
         with suppress(ValueError):  # A penalised, robust or unfinished fit has no band.
             low, high = model.predict_interval(grid, kind="confidence", target=rows.target).T
             if np.isfinite(low).any():
                 label = "95% confidence band"
-                ax.fill_between(grid, low, high, color="0.5", alpha=0.2, linewidth=0, label=label)
+                ax.fill_between(
+                    grid + shift, low, high, color="0.5", alpha=0.2, linewidth=0, label=label
+                )
     ax.legend(loc="best")
     return ax
 
@@ -190,7 +197,7 @@ def loss(*models: Regressor, ax: Axes | None = None) -> Axes:
         ax.plot(steps, history[steps], ".-", markevery=[-1], zorder=layer, label=label)
     ax.set_xlim(left=0)
     if len(models) > 1:
-        ax.legend(loc="best")
+        _keep_as_text(ax.legend(loc="best"))
     return ax
 
 
@@ -221,8 +228,7 @@ def path(model: Regressor, *, target: int | str | None = None, ax: Axes | None =
     errors.set(xscale="log", ylabel="cross-validated MSE")
     labels = [*model.coef_names_[order[:_MOST_NAMED]], f"chosen: {chosen:.3g}", "MSE ± its error"]
     legend = ax.legend(lines, labels, loc="upper center", bbox_to_anchor=(0.5, -0.15), ncols=3)
-    for text in legend.get_texts():
-        text.set(parse_math=False, usetex=False)
+    _keep_as_text(legend)
     return ax
 
 
@@ -335,6 +341,12 @@ def _labelled(ax: Axes | None, x_label: str, y_label: str) -> Axes:
     ax.set_xlabel(x_label, parse_math=False, usetex=False)
     ax.set_ylabel(y_label, parse_math=False, usetex=False)
     return ax
+
+
+def _keep_as_text(legend: Legend) -> None:
+    """Its labels hold names and settings, whose dollar signs are no mathematics."""
+    for text in legend.get_texts():
+        text.set(parse_math=False, usetex=False)
 
 
 def _draw_points(ax: Axes, x: _Floats, y: _Floats) -> None:
