@@ -159,14 +159,19 @@ def test_forked_children_draw_their_own_random_starts(run_python):
 @pytest.mark.parametrize("attempt", range(4))
 def test_daemon_threads_that_fit_and_draw_do_not_abort_the_exit(run_python, attempt):
     script = f"""
-    import threading, time
+    import threading
+
+    fitted = threading.Semaphore(0)
 
     def work(verbose):
         while True:
             Regressor(solver="gd", tol=None, max_iter=300, verbose=verbose).fit(X[:50], y[:50])
+            if verbose == 2:
+                fitted.release()
 
     for verbose in (0, 1, 1, 2, 2):
         threading.Thread(target=work, args=[verbose], daemon=True).start()
-    time.sleep(0.1 + {attempt} / 50)
+    for _ in range(1 + {attempt}):
+        fitted.acquire()
     """
     assert "step 1:" in run_python(SCRIPT_START + script)
