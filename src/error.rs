@@ -15,8 +15,8 @@ pub enum Error {
     #[error("{argument} is empty: 0 {what}(s) (shape={shape:?}) while a minimum of 1 is required.")]
     Empty { argument: &'static str, what: &'static str, shape: (usize, usize) },
 
-    #[error("no rows of X are left: {reason}")]
-    NoRows { reason: &'static str },
+    #[error("{}", no_rows(.culprits.as_deref(), *.is_weighted))]
+    NoRows { culprits: Option<String>, is_weighted: bool },
 
     #[error(
         "X has {given} features, but Regressor is expecting {expected} features as input; give it the columns that it was fitted on"
@@ -88,6 +88,24 @@ pub enum Error {
     Interrupted,
 }
 
+/// `culprits` are the columns with gaps, if there are any.
+fn no_rows(culprits: Option<&str>, is_weighted: bool) -> String {
+    let reason = if is_weighted {
+        "every sample_weight is zero or its row has a missing value"
+    } else {
+        "every row has a missing value"
+    };
+    match culprits {
+        Some(culprits) => format!(
+            "{culprits}, and no rows of X are left: {reason}. Leave such a column out, or fill in its gaps"
+        ),
+        None if is_weighted => format!(
+            "no rows of X are left: {reason}; give at least one complete row a positive weight"
+        ),
+        None => format!("no rows of X are left: {reason}"),
+    }
+}
+
 impl Error {
     pub(crate) fn setting(
         name: &'static str,
@@ -121,6 +139,9 @@ pub(crate) fn reserve<T>(values: &mut Vec<T>, more: usize) -> Result<()> {
     let bytes = more.saturating_mul(size_of::<T>());
     values.try_reserve(more).map_err(|_| Error::Memory { bytes })
 }
+
+/// A generous bound on the memory to copy, sort and look up one name of a level or a column.
+pub(crate) const NAME_BYTES: usize = 200;
 
 /// Fails now if this much memory can't be had, before work whose many allocations would abort.
 pub(crate) fn require_memory(bytes: usize) -> Result<()> {

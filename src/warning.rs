@@ -14,6 +14,13 @@ pub enum Warning {
     OneSidedNames { argument: &'static str, is_given: bool, names: String },
 
     #[error(
+        "{culprits}, so missing=\"drop\" left out {dropped} of the {} rows and kept only {kept}. To keep \
+         more, leave such a column out, or fill in its gaps.",
+        .dropped.saturating_add(*.kept)
+    )]
+    MostRowsDropped { culprits: String, dropped: u64, kept: u64 },
+
+    #[error(
         "y is also among X's columns, as {names}, so the model explains y by itself. Drop it from X, \
          or pass its name as y."
     )]
@@ -54,8 +61,8 @@ pub enum Warning {
     PathConvergence { count: usize },
 
     #[error(
-        "X's column {column} has levels that differ only in case or outer spaces: {groups}. Each gets its \
-         own coefficient. If they are one level, clean the column first, as .str.strip().str.lower() does \
+        "X's column {column} has levels that differ only in case, outer spaces or type: {groups}. Each gets its \
+         own coefficient. If they are one level, clean the column first, as .astype(str).str.strip().str.lower() does \
          in pandas."
     )]
     LevelVariants { column: String, groups: String },

@@ -118,7 +118,8 @@ def test_dropping_gaps_fits_and_scores_the_complete_rows(rng, solver, n):
     X[: n // 2, 1], y[::7], weights[-2] = nan, nan, nan
     kept = ~np.isnan(X[:, 1] + y + weights)
     complete = X[kept], y[kept], weights[kept]
-    model = Regressor(solver=solver, missing="drop", random_state=0).fit(X, y, weights)
+    with pytest.warns(UserWarning, match=f"kept only {kept.sum()}"):
+        model = Regressor(solver=solver, missing="drop", random_state=0).fit(X, y, weights)
     assert_exact(model, *complete, tolerance=TOLERANCE[solver])
     assert model.n_samples_seen_ == kept.sum()
     assert model.mse(X, y, weights) == pytest.approx(model.mse(*complete), rel=1e-12)

@@ -14,7 +14,16 @@ from checks import raises_naming
 from fitting import COLUMN_LIMIT, noisy
 from frames import shops
 from gradfit import RankWarning, Regressor
-from many import HARDSHIPS, assert_own_fit, hard_rows, part
+from many import (
+    FEWEST_ROWS,
+    HARDSHIPS,
+    assert_all_least_squares,
+    assert_least_squares,
+    assert_own_fit,
+    hard_rows,
+    part,
+    whole_rows,
+)
 from reference import exact_fit
 
 
@@ -211,3 +220,27 @@ def test_a_constant_column_spoils_no_prediction_at_its_own_value():
         fits = Regressor().fit_groups(X, y, [0] * 4)
     assert_allclose(fits.predict(X.assign(promo=[0, 0, 0, 1]), [0] * 4), [9.1, 7.2, 5.3, np.nan])
     assert_allclose(Regressor().fit_groups(X.drop(columns="promo"), y, [0] * 4).intercept, 11)
+
+
+@pytest.mark.parametrize("is_weighted", [False, True])
+@pytest.mark.parametrize("features", [1, 6])
+@pytest.mark.parametrize("longest", [40, 300, 3000, 40_000])
+def test_every_group_is_right_whatever_its_length(longest, features, is_weighted):
+    for seed in range(8 if longest < 40_000 else 1):
+        rng = np.random.default_rng(seed)
+        lengths = rng.integers(FEWEST_ROWS, longest, size=max(8000 // longest, 5))
+        by, ends = rng.permutation(np.arange(len(lengths)).repeat(lengths)), lengths.cumsum()
+        X, y, weights = whole_rows(len(by), features, is_weighted)
+        fits = Regressor().fit_groups(X, y, by, weights)
+        X, y, weights = part(np.argsort(by), X, y, weights)
+        assert_all_least_squares(fits, X, y, ends - lengths, ends, weights)
+
+
+@pytest.mark.parametrize("rows", [30, 20_000])
+def test_a_group_does_not_depend_on_the_weights_of_the_others(rows):
+    X, y, weights = noisy(7 * rows, 2)
+    by = np.arange(len(y)) % 7
+    weights *= np.array([1e-320, 1e-300, 1e-150, 1e-10, 1, 1e150, 1e307])[by]
+    fits = Regressor().fit_groups(X, y, by, weights)
+    for group in range(7):
+        assert_least_squares(fits, group, *part(by == group, X, y, weights))

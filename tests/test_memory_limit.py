@@ -33,3 +33,50 @@ def test_quadratic_working_memory_that_is_not_there_is_a_memory_error(run_python
 
 def test_a_short_table_needs_no_memory_for_moments(run_python):
     assert "converged" in fit_in_20_megabytes(run_python, (100, 2048))
+
+
+TALL = "X = rng.normal(size=(600_000, 2)); y, by = X[:, 0] + 1, np.arange(600_000) // 5"
+WIDE = "X = rng.normal(size=(1500, 700)); y = rng.normal(size=1500)"
+LEVELS = "y = rng.normal(size=10**5); X = {'x': y**2, 'id': [f'a{i // 2}' for i in range(10**5)]}"
+
+
+@pytest.mark.parametrize(
+    ("rows", "work"),
+    [
+        (TALL, "model.fit_rolling(X, y, None)"),
+        *((rows, "pickle.dumps(model)") for rows in (WIDE, LEVELS)),
+        *((rows, "pickle.loads(saved)") for rows in (WIDE, LEVELS)),
+        *((rows, "model.merge(model).coef_") for rows in (WIDE, LEVELS)),
+        (WIDE, "model.partial_fit(X, y).coef_"),
+        (WIDE, "model.summary()"),
+    ],
+    ids=lambda code: {TALL: "tall", WIDE: "wide", LEVELS: "levels"}.get(code, code[-30:]),
+)
+def test_no_limit_makes_a_method_abort(run_python, rows, work):
+    script = f"""
+    import os, pickle, resource
+    import numpy as np
+    from gradfit import Regressor
+
+    rng = np.random.default_rng(0)
+    {rows}
+    model = Regressor(n_jobs=1).fit(X, y)
+    saved = pickle.dumps(model)
+    for megabytes in np.geomspace(1, 1000, 25):
+        if not os.fork():
+            with open("/proc/self/statm") as status:
+                limit = int(status.read().split()[0]) * resource.getpagesize()
+            limit += int(megabytes * 2**20)
+            resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
+            try:
+                {work}
+            except MemoryError:
+                os._exit(7)
+            os._exit(0)
+        if (status := os.waitstatus_to_exitcode(os.wait()[1])) != 7:
+            break
+    print(status, megabytes > 1)
+    """
+    # Otherwise glibc keeps freed memory to hand, and the limit would bind only by chance.
+    tight = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_THRESHOLD_": "65536"}
+    assert run_python(script, **tight) == "0 True"

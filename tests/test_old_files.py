@@ -15,6 +15,7 @@ from scipy.sparse.linalg import spsolve
 from sklearn.linear_model import ElasticNet, Ridge
 
 from gradfit import DivergenceError, Regressor
+from many import assert_least_squares
 from panels import Textbook, indicators, with_ones, within
 from saved_models import MODELS, PENALISED, PLAIN, ROBUST, WINDOW
 
@@ -150,23 +151,18 @@ def test_a_stream_that_was_never_read_goes_on(name, opened):
     assert_fits(model, case, pd.concat([case.rows(), case.rows(seed=1)]))
 
 
-def assert_least_squares(fits, index, rows):
-    book = Textbook.of(with_ones(rows[["x", "z"]]), rows.y)
-    variance = (book.residuals**2).sum() / (len(rows) - 3)
-    assert_allclose([fits.intercept[index], *fits.coef[index]], book.coef, rtol=1e-9)
-    assert_allclose(fits.std_err[index], np.sqrt(variance * np.diag(book.bread)), rtol=1e-9)
-    return rows.y - book.residuals
-
-
 def test_pickled_groups_have_their_fits_and_predict():
     fits, rows = pickle.loads((FIXTURES / "groups.pickle").read_bytes()), MODELS["ridge"].rows()
     assert list(fits.keys) == list(fits.to_frame().index) == ["f0", "f1", "f2", "f3"]
     for index, (_, own) in enumerate(rows.groupby("firm")):
-        assert_allclose(fits.predict(own), assert_least_squares(fits, index, own), rtol=1e-9)
+        X = own[["x", "z"]]
+        assert_least_squares(fits, index, X, own.y)
+        assert_allclose(fits.predict(own), own.y - Textbook.of(with_ones(X), own.y).residuals)
 
 
 def test_pickled_windows_have_their_fits():
     fits, rows = pickle.loads((FIXTURES / "windows.pickle").read_bytes()), MODELS["ridge"].rows()
     assert fits.to_frame().x.isna().sum() == WINDOW - 1
     for end in range(WINDOW, len(rows) + 1):
-        assert_least_squares(fits, end - 1, rows[end - WINDOW : end])
+        own = rows[end - WINDOW : end]
+        assert_least_squares(fits, end - 1, own[["x", "z"]], own.y)

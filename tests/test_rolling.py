@@ -11,7 +11,16 @@ from statsmodels.regression.rolling import RollingOLS
 from checks import raises_naming
 from fitting import noisy
 from gradfit import RankWarning, Regressor
-from many import HARDSHIPS, assert_own_fit, hard_rows, part
+from many import (
+    FEWEST_ROWS,
+    HARDSHIPS,
+    assert_all_least_squares,
+    assert_least_squares,
+    assert_own_fit,
+    hard_rows,
+    part,
+    whole_rows,
+)
 from panels import with_ones
 from reference import exact_fit
 
@@ -42,8 +51,76 @@ def test_the_errors_are_those_of_statsmodels():
     assert_allclose(fits.to_frame().iloc[:, :-1], np.c_[peer.params, peer.bse, peer.rsquared], 1e-9)
 
 
+def assert_every_window(rows, window, features=1, is_weighted=False):
+    X, y, weights = whole_rows(rows, features, is_weighted)
+    fits = Regressor().fit_rolling(X, y, window, weights, min_rows=FEWEST_ROWS)
+    ends = np.arange(1, rows + 1)
+    assert_all_least_squares(fits, X, y, (ends - (window or rows)).clip(0), ends, weights)
+
+
+@pytest.mark.parametrize("window", [20, 127, 128, 900, 1025, 2000, 3000, None])
+def test_every_window_is_right_wherever_the_table_ends(window):
+    for rows in [*range(4000, 4130, 5), 1024, 1025, 2049, 4095, 4096, 4097]:
+        assert_every_window(rows, window)
+
+
+@pytest.mark.parametrize("is_weighted", [False, True])
 @pytest.mark.parametrize("window", [250, 9_000, 50_000, None])
-def test_long_windows_and_many_threads_change_nothing(window):
+@pytest.mark.parametrize(("rows", "features"), [(70_010, 1), (21_003, 6)])
+def test_every_window_of_a_long_table_is_right(rows, features, window, is_weighted):
+    assert_every_window(rows, window, features, is_weighted)
+
+
+@pytest.mark.parametrize("rows", range(9000, 9128, 13))
+def test_every_window_of_dates_within_groups_is_right(rows):
+    X, y, _ = whole_rows(rows, 2, False)
+    rng = np.random.default_rng(rows)
+    days, by = rng.integers(3, size=rows).cumsum(), rng.integers(3, size=rows)
+    fits = Regressor().fit_rolling(
+        X, y, dt.timedelta(5000), by=by, on=days.astype("M8[D]"), min_rows=FEWEST_ROWS
+    )
+    order = np.argsort(by, kind="stable")
+    times = (days + by * 10**6)[order]
+    starts, ends = np.searchsorted(times, times - 5000, "right"), np.arange(1, rows + 1)
+    assert_all_least_squares(fits, X[order], y[order], starts, ends, order=order)
+
+
+@pytest.mark.parametrize("window", [100, None])
+@pytest.mark.parametrize("direction", [1, -1], ids=["rising", "falling"])
+def test_a_window_does_not_depend_on_the_weights_outside_it(window, direction):
+    X, y, _ = noisy(20_000, 1)
+    weights = 2.0 ** (direction * (np.arange(20_000) / 10 - 1000))
+    fits = Regressor().fit_rolling(X, y, window, weights, min_rows=100)
+    assert_array_equal(fits.n_samples, np.arange(1, 20_001).clip(max=window))
+    for end in range(100, 20_001):
+        # Rows more than 1,000 away from the heaviest are too light to change a digit.
+        rows = np.arange(end - window if window else max(end - 1000, 0), end)
+        rows = rows if window or direction > 0 else np.arange(min(end, 1000))
+        share = weights[rows] / weights[rows].sum()
+        x = X[rows, 0] - share @ X[rows, 0]
+        assert abs(fits.coef[end - 1, 0] - (share * x) @ y[rows] / (share @ x**2)) < 1e-10
+    for end in range(100, 20_001, 199):
+        own = part(slice(end - window if window else 0, end), X, y, weights)
+        assert_least_squares(fits, end - 1, *own)
+        assert_own_fit(fits, end - 1, *own)
+
+
+@pytest.mark.parametrize("settings", [{}, {"fit_intercept": False}, {"alpha": 0.2}])
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.filterwarnings("ignore::gradfit.RankWarning")
+def test_windows_across_jumps_in_the_weights_are_fits_of_their_own_rows(settings, seed):
+    X, y, weights = noisy(400, 2, seed=seed)
+    weights *= 10.0 ** np.random.default_rng(seed).integers(-300, 300, size=10).repeat(40)
+    fits = Regressor(**settings).fit_rolling(X, y, 25, weights)
+    for end in range(25, 401):
+        own = part(slice(end - 25, end), X, y, weights)
+        # With fewer heavy rows, the light ones are below the rounding of the sums.
+        if np.sum(own[2] > 1e-3 * own[2].max()) > 3:
+            assert_own_fit(fits, end - 1, *own, **settings)
+
+
+@pytest.mark.parametrize("window", [250, 9_000, 50_000, None])
+def test_long_windows_keep_their_digits_on_any_number_of_threads(window):
     X, y, _ = hard_rows("spikes", 70_000, 0)
     one, three = (Regressor(n_jobs=n).fit_rolling(X, y, window) for n in (1, 3))
     assert_array_equal(one.to_frame(), three.to_frame())

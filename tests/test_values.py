@@ -162,7 +162,9 @@ def test_a_sparse_column_means_its_fill_value_wherever_it_stores_none(rng, fill)
     mixed = dense.astype(
         {"a": pd.SparseDtype(float, 0)} | dict.fromkeys("byw", pd.SparseDtype(float, fill))
     )
-    assert_same_fit(*(Regressor(missing="drop").fit(frame, "y", "w") for frame in (mixed, dense)))
+    with pytest.warns(UserWarning, match="left out 122 of the 183 rows"):
+        models = [Regressor(missing="drop").fit(frame, "y", "w") for frame in (mixed, dense)]
+    assert_same_fit(*models)
 
 
 def test_an_empty_array_may_point_anywhere():

@@ -88,12 +88,23 @@ class Fits:
         frame.insert(frame.shape[1], "n_samples", self.n_samples, allow_duplicates=True)
         return frame
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_index": _without_unused_labels(self._index)}
+
     def __len__(self) -> int:
         return len(self.n_samples)
 
     def __repr__(self) -> str:
         kind = "groups" if self._keys else "windows"
         return f"<Fits of {len(self):,} {kind} on {len(self.names):,} feature(s); see to_frame()>"
+
+
+def _without_unused_labels(index: Any) -> Any:
+    """A pandas index that was filtered still has the labels of the rows that are gone."""
+    if hasattr(index, "remove_unused_levels"):
+        index = index.remove_unused_levels()
+        return index.set_levels([_without_unused_labels(level) for level in index.levels])
+    return index.remove_unused_categories() if hasattr(index, "categories") else index
 
 
 def _read(

@@ -102,9 +102,20 @@ def _splitter_class(kind: str) -> Any:
     return cls
 
 
+def _check_positions(state: dict[str, Any], fresh: dict[str, Any]) -> None:
+    """NumPy reads its buffers wherever a state says, and so could read outside them."""
+    for part, own in ((state, fresh), (state["state"], fresh["state"])):
+        for position, buffer in (("pos", "key"), ("buffer_pos", "buffer")):
+            if position in own and not 0 <= part[position] <= len(own[buffer]):
+                raise ValueError(
+                    f"random_state's {position} is {part[position]}, outside its buffer"
+                )
+
+
 def _bit_generator(state: dict[str, Any]) -> Any:
     kinds: dict[str, Any] = {k.__name__: k for k in np.random.BitGenerator.__subclasses__()}
     bits = kinds[state["bit_generator"]]()
+    _check_positions(state, bits.state)
     bits.state = state
     return bits
 

@@ -1,6 +1,6 @@
 //! The arguments of a fit, with their lengths checked.
 
-use super::Table;
+use super::{Gaps, Table};
 use crate::error::{Error, Result};
 
 pub struct Batch<'a> {
@@ -60,16 +60,24 @@ impl<'a> Batch<'a> {
         [self.x.shape(), self.y.shape()]
     }
 
+    /// The tables of `groups`, as the user's `argument`.
+    pub(crate) fn groups_as(&self, argument: &'static str) -> Vec<(&'static str, &Table<'a>)> {
+        self.groups.iter().map(|table| (argument, table)).collect()
+    }
+
     /// Why no row counts, for a batch where none does.
     pub(crate) fn emptiness(&self) -> Error {
-        match (self.x.rows(), &self.weights) {
-            (0, _) => Error::Empty { argument: "X", what: "sample", shape: self.x.shape() },
-            (_, None) => Error::NoRows { reason: "every row has a missing value" },
-            _ => Error::NoRows {
-                reason: "every sample_weight is zero or its row has a missing value; \
-                         give at least one complete row a positive weight",
-            },
+        self.emptiness_with(&self.groups_as("groups"))
+    }
+
+    /// The same, where a gap in these `labels` drops a row too.
+    pub(crate) fn emptiness_with(&self, labels: &[(&str, &Table)]) -> Error {
+        if self.x.rows() == 0 {
+            return Error::Empty { argument: "X", what: "sample", shape: self.x.shape() };
         }
+        let mut gaps = Gaps::default();
+        self.x.chunks().for_each(|rows| gaps.add(&Gaps::of(self, labels, rows)));
+        Error::NoRows { culprits: gaps.culprits(true), is_weighted: self.weights.is_some() }
     }
 }
 

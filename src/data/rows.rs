@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use ndarray::Axis;
 
-use super::{Batch, Indicators, Slot, Storage, Table, column_label, largest_weight};
+use super::{Batch, Indicators, Slot, Storage, Table, WeightExtremes, column_label};
 use crate::error::{Result, zeros};
 use crate::kernels::{Block, ColumnsMut, Lines, Precision, Prefetch, Workers, chunks, vectorised};
 use crate::settings::Missing;
@@ -44,14 +44,30 @@ impl<'a> Rows<'a> {
             groups: if drop_missing { &batch.groups } else { &[] },
         };
         if let Some(weights) = weights {
-            let largest = largest_weight(weights, drop_missing, workers)?;
-            #[allow(clippy::cast_possible_truncation)]
-            let half_exponent = (largest.log2() / 2.0).ceil().clamp(-510.0, 510.0) as i32;
-            rows.weight_exponent = 2 * half_exponent;
-            rows.heaviest =
-                if drop_missing { 0.0 } else { largest * 2f64.powi(-rows.weight_exponent) };
+            let extremes = WeightExtremes::of(weights, drop_missing, workers)?;
+            let mut largest = extremes.largest;
+            if drop_missing && extremes.are_far_apart() {
+                largest = rows.largest_counted_weight(workers)?;
+            }
+            rows = rows.in_units_of(largest);
         }
         Ok(rows)
+    }
+
+    fn largest_counted_weight(&self, workers: &Workers) -> Result<f64> {
+        let in_chunk = |range| Ok(self.screen_with_levels(range)?.into_iter().fold(0.0, f64::max));
+        let mut largest = 0.0f64;
+        workers.fold(self.chunks(), in_chunk, |weight| largest = largest.max(weight))?;
+        Ok(largest)
+    }
+
+    fn in_units_of(&self, largest_weight: f64) -> Self {
+        #[allow(clippy::cast_possible_truncation)]
+        let half_exponent = (largest_weight.log2() / 2.0).ceil().clamp(-510.0, 510.0) as i32;
+        let weight_exponent = 2 * half_exponent;
+        let heaviest =
+            if self.drop_missing { 0.0 } else { largest_weight * 2f64.powi(-weight_exponent) };
+        Self { weight_exponent, heaviest, ..*self }
     }
 
     /// Rows whose weights are already fit to use: none above a few, and 0 where there is a gap.
@@ -80,14 +96,26 @@ impl<'a> Rows<'a> {
         Self { picked: Some(picked), heaviest, ..*self }
     }
 
-    /// A run of the rows that were picked.
-    pub fn within(&self, range: Range<usize>) -> Self {
-        Self { picked: self.picked.map(|picked| &picked[range]), ..*self }
+    /// Some rows that are known to count, with another y. They are for many fits, each with a unit
+    /// of its own, so the weights are read as they came.
+    pub fn counted(&self, picked: &'a [usize], y: &'a Table<'a>) -> Self {
+        Self { y, drop_missing: false, groups: &[], weight_exponent: 0, ..self.part(picked) }
     }
 
-    /// Some rows that are known to count, with another y.
-    pub fn counted(&self, picked: &'a [usize], y: &'a Table<'a>) -> Self {
-        Self { y, drop_missing: false, groups: &[], ..self.part(picked) }
+    /// A run of the `counted` rows, as if they had come alone.
+    pub fn within(&self, range: Range<usize>) -> Self {
+        let run = Self { picked: self.picked.map(|picked| &picked[range]), ..*self };
+        if !run.is_weighted() {
+            return run;
+        }
+        let mut largest = 0.0f64;
+        let mut buffer = [0.0; 512];
+        for range in chunks(run.len(), buffer.len()) {
+            let weights = &mut buffer[..range.len()];
+            run.read_weights(range, weights);
+            largest = weights.iter().copied().fold(largest, f64::max);
+        }
+        run.in_units_of(largest)
     }
 
     /// The same rows with another X, if there is one.
@@ -101,7 +129,7 @@ impl<'a> Rows<'a> {
         Self { x: numbers, hidden: if hides { categories } else { self.hidden }, ..*self }
     }
 
-    pub(super) fn drops_missing(&self) -> bool {
+    pub fn drops_missing(&self) -> bool {
         self.drop_missing
     }
 
@@ -218,8 +246,10 @@ impl<'a> Rows<'a> {
         if let Some(weights) = self.weights {
             self.read(weights, range.clone(), &[0.0], ColumnsMut::single(out));
             let unit = 2f64.powi(-self.weight_exponent);
+            // A row counts however light it is beside the others.
+            let least = if self.weight_exponent > 0 { f64::MIN_POSITIVE } else { 0.0 };
             for weight in out.iter_mut() {
-                *weight = if *weight > 0.0 { *weight * unit } else { 0.0 };
+                *weight = if *weight > 0.0 { (*weight * unit).max(least) } else { 0.0 };
             }
         } else {
             out.fill(1.0);
@@ -251,10 +281,7 @@ impl<'a> Rows<'a> {
     pub fn load(&self, range: Range<usize>, origin: &[f64], block: &mut Block) -> usize {
         let (len, features) = (range.len(), self.features());
         block.resize(len);
-        // Plain weights are still there from the block before.
-        if !self.is_plain() || block.column(0)[len - 1] != 1.0 {
-            self.read_weights(range.clone(), &mut block.column_mut(0)[..len]);
-        }
+        self.read_weights(range.clone(), &mut block.column_mut(0)[..len]);
         self.read(self.x, range.clone(), &origin[..features], block.columns_from(1));
         self.read(self.y, range, &origin[features..], block.columns_from(1 + features));
         if self.is_plain() {

@@ -28,6 +28,10 @@ impl Sample {
             let start = sample.len();
             sample.resize(start + rows.columns(), 0.0);
             rows.visit(row, &mut scratch, |j, x| sample[start + j] = x);
+            // A row with a gap doesn't count, and its other values may be unlike any that do.
+            if sample[start..].iter().any(|x| x.is_nan()) {
+                sample.truncate(start);
+            }
         }
         let (mut values, mut has_repeats) = (Vec::with_capacity(SIZE), false);
         let median = |j: usize| {

@@ -10,9 +10,11 @@ use std::sync::{Condvar, LazyLock, Mutex, MutexGuard, OnceLock, PoisonError, mps
 use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, require_memory};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(40);
+/// Room for the buffers of one chunk, which would abort the process if they couldn't be had.
+const JOB_BYTES: usize = 3 << 20;
 /// Waking a sleeping core takes about this long, so a shorter wait is spent awake.
 const SPIN: Duration = Duration::from_micros(200);
 
@@ -168,6 +170,9 @@ impl<'a> Workers<'a> {
         mut fold: impl FnMut(T) + Send,
     ) -> Result<()> {
         let count = jobs.len();
+        if count > 1 {
+            require_memory(JOB_BYTES * self.threads().min(count))?;
+        }
         let work = |job| self.check().and_then(|()| work(job));
         if count <= 1 || self.threads() == 1 {
             return jobs.try_for_each(|job| work(job).map(&mut fold));

@@ -4,12 +4,13 @@ use std::f64::consts::LN_2;
 use std::ops::Range;
 
 use super::Model;
-use crate::data::{Batch, Rows};
-use crate::error::Result;
+use crate::data::{Batch, Gaps, Rows, Table};
+use crate::error::{Error, Result};
 use crate::kernels::{Workers, chunks};
 use crate::settings::{Cov, Missing, Settings};
+use crate::warning::Warning;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Census {
     /// The rows that had a missing value, and a weight other than 0.
     pub dropped: u64,
@@ -17,7 +18,14 @@ pub struct Census {
     pub log_weights: f64,
     /// Whether groups were given that nothing used.
     pub has_idle_groups: bool,
+    /// How many of the dropped rows were traced to their columns, and what that found.
+    pub traced: u64,
+    pub gaps: Gaps,
 }
+
+/// Tracing costs a pass, so it is spared a batch that drops at most one row in this many. Such
+/// batches can never be why half of all the rows are gone.
+const FEW_DROPPED: u64 = 5;
 
 /// The sum of the positive values' logarithms. A product of mantissas is far quicker than they are.
 fn log_sum(values: &[f64]) -> f64 {
@@ -42,6 +50,17 @@ fn log_sum(values: &[f64]) -> f64 {
 impl Census {
     /// Of a batch in which this many rows counted.
     pub fn of(settings: &Settings, batch: &Batch, counted: u64, workers: &Workers) -> Result<Self> {
+        Self::with_labels(settings, batch, &batch.groups_as("groups"), counted, workers)
+    }
+
+    /// The same, where a gap in these `labels` drops a row too.
+    pub fn with_labels(
+        settings: &Settings,
+        batch: &Batch,
+        labels: &[(&str, &Table)],
+        counted: u64,
+        workers: &Workers,
+    ) -> Result<Self> {
         let uses_groups = settings.cov == Cov::Cluster || settings.choice.is_some();
         let has_idle_groups = !batch.groups.is_empty() && !uses_groups;
         let (mut left_out, mut log_weights) = (batch.x.rows() as u64 - counted, 0.0);
@@ -67,15 +86,41 @@ impl Census {
                 (left_out, log_weights) = (left_out.saturating_sub(zeros), log_weights + sum);
             })?;
         }
-        Ok(Self { dropped: left_out, log_weights, has_idle_groups })
+        let mut census =
+            Self { dropped: left_out, log_weights, has_idle_groups, ..Self::default() };
+        if left_out > (left_out + counted) / FEW_DROPPED {
+            let in_chunk = |rows| Ok(Gaps::of(batch, labels, rows));
+            workers.fold(batch.x.chunks(), in_chunk, |gaps| census.gaps.add(&gaps))?;
+            census.traced = left_out;
+        }
+        Ok(census)
+    }
+
+    /// A warning, if more rows were dropped than the `kept` ones.
+    pub fn heavy_loss(&self, kept: u64) -> Option<Warning> {
+        (self.dropped > kept).then(|| {
+            // Files before version 3 don't say where the gaps were.
+            let culprits =
+                self.culprits().unwrap_or_else(|| "Most rows have a missing value".into());
+            Warning::MostRowsDropped { culprits, dropped: self.dropped, kept }
+        })
+    }
+
+    fn culprits(&self) -> Option<String> {
+        self.gaps.culprits(self.traced == self.dropped)
     }
 
     /// Unknown if either is.
-    pub fn sum(ours: Option<Self>, theirs: Option<Self>) -> Option<Self> {
-        ours.zip(theirs).map(|(ours, theirs)| Self {
+    pub fn sum(ours: Option<&Self>, theirs: Option<&Self>) -> Option<Self> {
+        let (ours, theirs) = ours.zip(theirs)?;
+        let mut gaps = ours.gaps.clone();
+        gaps.add(&theirs.gaps);
+        Some(Self {
             dropped: ours.dropped.saturating_add(theirs.dropped),
             log_weights: ours.log_weights + theirs.log_weights,
             has_idle_groups: ours.has_idle_groups || theirs.has_idle_groups,
+            traced: ours.traced.saturating_add(theirs.traced),
+            gaps,
         })
     }
 }
@@ -84,6 +129,16 @@ impl Model {
     /// The rows left out for a missing value. The first release didn't count them.
     pub fn rows_dropped(&self) -> Option<u64> {
         let none = (self.settings.missing == Missing::Raise).then_some(0);
-        self.census.map(|census| census.dropped).or(none)
+        self.census.as_ref().map(|census| census.dropped).or(none)
+    }
+
+    /// Refuses a model that has dropped every row it was given.
+    pub fn require_some_row_kept(&self) -> Result<()> {
+        match self.census.as_ref().and_then(Census::culprits) {
+            culprits @ Some(_) if self.rows_seen() == 0 => {
+                Err(Error::NoRows { culprits, is_weighted: false })
+            }
+            _ => Ok(()),
+        }
     }
 }

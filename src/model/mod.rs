@@ -171,7 +171,7 @@ impl Model {
         Self {
             settings: self.settings.clone(),
             learned: Some(Arc::new(learned)),
-            census: self.census,
+            census: self.census.clone(),
         }
     }
 

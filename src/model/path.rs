@@ -4,9 +4,11 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use ndarray::{Array1, Array2, Array3, Axis};
 
-use super::trials::Trials;
+use super::trials::{Trials, spreads_in};
+use super::{Model, Observer};
 use crate::error::{Result, require_memory};
 use crate::kernels::Workers;
+use crate::moments::State;
 use crate::objective::FinePoint;
 use crate::settings::Choice;
 
@@ -25,6 +27,8 @@ pub struct Path {
     pub intercept: Array2<f64>,
     /// For each alpha and each fold, averaged over the targets.
     pub mse: Array2<f64>,
+    /// Of each coefficient's column. Files before version 3 have none.
+    pub(super) spreads: Option<Array1<f64>>,
     /// The place of the chosen alpha.
     pub best: usize,
     /// How many alphas have a fit that stopped short of its optimum.
@@ -94,6 +98,18 @@ fn lowest(stops: &[Stop]) -> usize {
     (0..stops.len()).min_by(|&a, &b| stops[a].mean().total_cmp(&stops[b].mean())).unwrap_or(0)
 }
 
+impl Model {
+    /// What makes the path's coefficients comparable, whatever their columns' units.
+    pub fn path_spreads(&self, observer: &dyn Observer) -> Result<Option<Array1<f64>>> {
+        let learned = self.learned()?;
+        let known = self.answer(observer)?.path.as_ref().and_then(|path| path.spreads.clone());
+        let (None, Some(State::Moments(state))) = (&known, &learned.state) else {
+            return Ok(known);
+        };
+        Ok(Some(spreads_in(state, &learned.schema, &self.settings)))
+    }
+}
+
 impl Path {
     pub(super) fn find(trials: &Trials, workers: &Workers) -> Result<Self> {
         let settings = trials.settings;
@@ -144,6 +160,7 @@ impl Path {
             mse: Array2::from_shape_fn((stops.len(), trials.folds()), |(i, fold)| {
                 stops[i].errors[fold]
             }),
+            spreads: Some(trials.spreads(workers)?),
             best: stops.iter().position(|stop| stop.mean() <= allowed).unwrap_or(0),
             unconverged: stops.iter().filter(|stop| !stop.has_arrived).count(),
         })

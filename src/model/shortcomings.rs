@@ -14,6 +14,10 @@ impl Model {
         let quoted = |columns: &[usize], names: Vec<String>| {
             listing(columns.iter().map(|&j| Label::Name(names[j].clone())))
         };
+        if let Some(warning) = self.census.as_ref().and_then(|own| own.heavy_loss(self.rows_seen()))
+        {
+            observer.warn(warning);
+        }
         if !fit.leaks.is_empty() {
             observer.warn(Warning::TargetAmongFeatures {
                 names: quoted(&fit.leaks, schema.feature_names()),

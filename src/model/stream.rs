@@ -7,8 +7,9 @@ use super::folds::{self, Dealer, Folds};
 use super::problem::{self, Problem};
 use super::{Learned, Model, Observer, Schema, Unobserved, absorb};
 use crate::data::{Batch, Columns, Dialect, Evidence, Extras, Field, Rows, Stage, listing};
-use crate::error::{Error, Result};
-use crate::moments::{MOST_FEATURES, State};
+use crate::error::{Error, NAME_BYTES, Result, require_memory};
+use crate::kernels::{Triangle, TwoWord};
+use crate::moments::{LevelMoments, MOST_FEATURES, State};
 use crate::objective::Context;
 use crate::settings::{Cov, Loss, Settings, Solver};
 
@@ -55,6 +56,29 @@ impl Model {
         Err(Error::unavailable(what, reason))
     }
 
+    /// The columns of both, if there is the memory to widen two states to them and add those.
+    fn joined_schema(
+        &self,
+        what: &'static str,
+        ours: &Schema,
+        theirs: &Schema,
+        order: impl Fn(usize) -> usize,
+    ) -> Result<Schema> {
+        require_memory(NAME_BYTES * (ours.state_width() + theirs.state_width()))?;
+        let schema = ours.joined(theirs, order)?;
+        self.require_room(what, &schema)?;
+        let width = schema.state_width();
+        let targets = schema.targets.count;
+        require_memory(if schema.absorbs(&self.settings) {
+            LevelMoments::working_bytes(width, schema.numbers().count() + targets)
+        } else {
+            let folds = self.settings.choice.and(self.settings.cv).unwrap_or(0);
+            let state_bytes = size_of::<TwoWord>() * Triangle::entries(width, width + targets);
+            state_bytes.saturating_mul(folds.saturating_add(3))
+        })?;
+        Ok(schema)
+    }
+
     /// A model with these settings that has seen the rows of `earlier` and then `batch`, or
     /// `None` if the batch changes nothing.
     pub fn partial_fit(
@@ -69,18 +93,17 @@ impl Model {
             .as_ref()
             .map_or(0, |grown| grown.rows_seen() - earlier.map_or(0, Self::rows_seen));
         let added = Census::of(&self.settings, batch, counted, &self.workers(observer)?)?;
-        let census = Census::sum(
-            earlier.map_or(Some(Census::default()), |earlier| earlier.census),
-            Some(added),
-        );
-        let unchanged = || Self {
-            settings: before.settings.clone(),
-            learned: earlier.and_then(|own| own.learned.clone()),
-            census,
-        };
-        Ok(grown
-            .map(|grown| Self { census, ..grown })
-            .or_else(|| (added.dropped > 0).then(unchanged)))
+        let blank = Census::default();
+        let so_far = earlier.map_or(Some(&blank), |earlier| earlier.census.as_ref());
+        let census = Census::sum(so_far, Some(&added));
+        Ok(match grown {
+            Some(grown) => Some(Self { census, ..grown }),
+            None => (added.dropped > 0).then(|| Self {
+                settings: before.settings.clone(),
+                learned: earlier.and_then(|own| own.learned.clone()),
+                census,
+            }),
+        })
     }
 
     /// `None` if no row of the batch counts.
@@ -107,8 +130,10 @@ impl Model {
         if count == Some(0) {
             return Ok(None);
         }
-        let schema = known.map_or(Ok(own.clone()), |known| known.joined(&own, |j| j))?;
-        self.require_room(WHAT, &schema)?;
+        let schema = match known {
+            Some(known) => self.joined_schema(WHAT, known, &own, |j| j)?,
+            None => self.require_room(WHAT, &own).map(|()| own)?,
+        };
         problem::check_shape(
             settings,
             &schema,
@@ -207,7 +232,8 @@ impl Model {
 
     /// A model with these settings that has seen the rows of both.
     pub fn absorb(&self, other: &Self, observer: &dyn Observer) -> Result<Self> {
-        Ok(Self { census: Census::sum(self.census, other.census), ..self.joined(other, observer)? })
+        let census = Census::sum(self.census.as_ref(), other.census.as_ref());
+        Ok(Self { census, ..self.joined(other, observer)? })
     }
 
     fn joined(&self, other: &Self, observer: &dyn Observer) -> Result<Self> {
@@ -216,9 +242,8 @@ impl Model {
             return self.with_state_of(if self.learned.is_some() { self } else { other });
         };
         let orders = self.orders_in(other, observer)?;
-        let schema =
-            ours.joined(theirs, |j| orders.as_ref().map_or(j, |[features, _]| features[j]))?;
-        self.require_room(WHAT, &schema)?;
+        let order = |j: usize| orders.as_ref().map_or(j, |[features, _]| features[j]);
+        let schema = self.joined_schema(WHAT, ours, theirs, order)?;
         if schema.absorbs(&self.settings) {
             let workers = self.workers(observer)?;
             let first = schema.widened_by_level(self.state(WHAT)?, ours, None, &workers)?;
@@ -263,7 +288,7 @@ impl Model {
                           or a Dask frame of them";
             return Err(Error::unavailable("learning in parts", reason));
         }
-        Ok(Self { census: other.census, ..self.with_state_of(other)? })
+        Ok(Self { census: other.census.clone(), ..self.with_state_of(other)? })
     }
 
     fn with_state_of(&self, other: &Self) -> Result<Self> {

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use ndarray::Array1;
+
 use super::folds::merged;
 use super::{Schema, penalty, problem};
 use crate::data::{Rows, Split};
@@ -33,7 +35,28 @@ pub enum Test {
     Rows(RowWeights, Coordinates),
 }
 
+/// The spread of each coefficient's column.
+pub fn spreads_in(state: &Moments, schema: &Schema, settings: &Settings) -> Array1<f64> {
+    let spread = |j: usize| {
+        if settings.fit_intercept { state.variance(j).sqrt() } else { state.root_mean_square(j) }
+    };
+    schema.coding(settings).terms().map(|term| spread(term.state_column)).collect()
+}
+
 impl Trials<'_> {
+    /// Of each coefficient's column, over all the rows.
+    pub fn spreads(&self, workers: &Workers) -> Result<Array1<f64>> {
+        match self.sample {
+            Sample::Parts { whole, .. } | Sample::Splits { whole, .. } => {
+                Ok(spreads_in(whole, self.schema, self.settings))
+            }
+            Sample::Wide { rows, whole, .. } => {
+                let profile = Profile::of_rows(rows, whole, self.settings.fit_intercept, workers)?;
+                Ok(profile.spreads[..rows.features()].iter().copied().collect())
+            }
+        }
+    }
+
     pub fn folds(&self) -> usize {
         match self.sample {
             Sample::Parts { parts, .. } => parts.len(),

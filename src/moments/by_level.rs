@@ -55,7 +55,7 @@ impl LevelMoments {
     }
 
     /// A generous bound on the memory to gather sums of this shape and solve them.
-    fn working_bytes(width: usize, columns: usize) -> usize {
+    pub fn working_bytes(width: usize, columns: usize) -> usize {
         width.saturating_mul(96 * (columns + 8))
     }
 

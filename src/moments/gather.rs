@@ -78,11 +78,17 @@ impl Moments {
             moments.nonzero[j] = false;
         }
         if has_empty_target || !floats.is_empty() {
-            let x = rows.x.of_columns(&floats)?;
+            // Where a gap in any number drops its row, they are all read.
+            let read = match (rows.drops_missing(), &rows.x.encoding) {
+                (false, _) => floats,
+                (true, Some(encoding)) => encoding.numbers.clone(),
+                (true, None) => (0..rows.features()).collect(),
+            };
+            let x = rows.x.of_columns(&read)?;
             let categories =
                 rows.x.encoding.as_ref().map_or(&[][..], |encoding| &encoding.categories);
             let found = passes::nonzero(&rows.without(categories, &x), workers)?;
-            let columns = floats.iter().copied().chain(rows.features()..rows.columns());
+            let columns = read.iter().copied().chain(rows.features()..rows.columns());
             columns.zip(found).for_each(|(j, is_nonzero)| moments.nonzero[j] = is_nonzero);
         }
         Ok(Some((moments, route, factor)))

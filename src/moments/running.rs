@@ -20,6 +20,8 @@ type Run = Lanes<LANES>;
 pub struct Running {
     pub rows: u64,
     size: usize,
+    /// The sums are in units of 2 to this power, which follows the heaviest row that they hold.
+    weight_exponent: i32,
     /// The lower triangle by row, with each row padded to whole runs.
     sums: Vec<Run>,
 }
@@ -31,10 +33,22 @@ fn start(i: usize) -> usize {
     (full + 1) * (LANES * full / 2 + i % LANES)
 }
 
+/// Weights within half this many powers of 2 of each other can share a unit, so it seldom changes.
+const EXPONENT_STEP: i32 = 64;
+/// Keeps a unit and its reciprocal finite.
+const MOST_EXPONENT: i32 = 15 * EXPONENT_STEP;
+
+/// That of the unit for a positive weight. Any ordinary weight has 0.
+fn exponent_for(weight: f64) -> i32 {
+    let exponent = i32::try_from(weight.to_bits() >> 52).unwrap_or(0) - 1023;
+    let steps = (exponent + EXPONENT_STEP / 2).div_euclid(EXPONENT_STEP);
+    (steps * EXPONENT_STEP).clamp(-MOST_EXPONENT, MOST_EXPONENT)
+}
+
 impl Running {
     pub fn new(rows: &Rows) -> Self {
         let size = rows.columns() + 1;
-        Self { rows: 0, size, sums: vec![Run::ZERO; start(size)] }
+        Self { rows: 0, size, weight_exponent: 0, sums: vec![Run::ZERO; start(size)] }
     }
 
     pub fn bytes(&self) -> usize {
@@ -48,12 +62,31 @@ impl Running {
 
     pub fn copy_from(&mut self, other: &Self) {
         self.rows = other.rows;
+        self.weight_exponent = other.weight_exponent;
         self.sums.copy_from_slice(&other.sums);
+    }
+
+    /// Takes a larger unit, or any at all while there are no rows.
+    fn make_room_for(&mut self, weight_exponent: i32) {
+        if self.rows == 0 {
+            self.weight_exponent = weight_exponent;
+        }
+        while self.weight_exponent < weight_exponent {
+            let factor = 2f64.powi(-EXPONENT_STEP);
+            for run in &mut self.sums {
+                run.hi.iter_mut().chain(&mut run.lo).for_each(|word| *word *= factor);
+            }
+            self.weight_exponent += EXPONENT_STEP;
+        }
     }
 
     /// Becomes the rows of both, which must have one origin.
     pub fn join(&mut self, first: &Self, second: &Self) {
+        if first.weight_exponent != second.weight_exponent {
+            return self.join_across_units(first, second);
+        }
         self.rows = first.rows + second.rows;
+        self.weight_exponent = first.weight_exponent;
         vectorised(
             #[inline(always)]
             || {
@@ -64,6 +97,17 @@ impl Running {
                 }
             },
         );
+    }
+
+    #[cold]
+    fn join_across_units(&mut self, first: &Self, second: &Self) {
+        let mut parts = [first, second];
+        parts.sort_by_key(|part| (part.rows > 0, part.weight_exponent));
+        let [lighter, heavier] = parts;
+        self.copy_from(lighter);
+        self.make_room_for(heavier.weight_exponent);
+        self.rows += heavier.rows;
+        self.sums.iter_mut().zip(&heavier.sums).for_each(|(sum, &term)| *sum = *sum + term);
     }
 
     /// `j` is at most `i`.
@@ -95,11 +139,8 @@ impl Running {
     pub fn moments(&self, origin: &[f64], rows: &Rows) -> Moments {
         let mut products = Triangle::zeros(self.size - 1, self.size);
         products.update(|i, j, product| *product = self.get(i, j));
-        centred(
-            &Sums { rows: usize::try_from(self.rows).unwrap_or(usize::MAX), products },
-            origin,
-            rows,
-        )
+        let sums = Sums { rows: usize::try_from(self.rows).unwrap_or(usize::MAX), products };
+        Moments { weight_exponent: self.weight_exponent, ..centred(&sums, origin, rows) }
     }
 }
 
@@ -169,20 +210,37 @@ impl<'a> Reader<'a> {
         self.origin[0][0] = 0.0;
     }
 
-    pub fn add(&mut self, rows: Range<usize>, sums: &mut Running) {
+    pub fn add(&mut self, mut rows: Range<usize>, sums: &mut Running) {
+        if !self.rows.is_weighted() {
+            return self.add_in_units(rows, 1.0, sums);
+        }
+        while !rows.is_empty() {
+            let in_block = rows.start..rows.end.min((rows.start + 1).next_multiple_of(BLOCK_ROWS));
+            rows.start = in_block.end;
+            let at = self.find(in_block.start);
+            let heaviest = self.weights[at..][..in_block.len()].iter().copied().fold(0.0, f64::max);
+            sums.make_room_for(exponent_for(heaviest));
+            let scale =
+                if sums.weight_exponent == 0 { 1.0 } else { 2f64.powi(-sums.weight_exponent) };
+            self.add_in_units(in_block, scale, sums);
+        }
+    }
+
+    /// `scale` turns a weight into the units of the sums.
+    fn add_in_units(&mut self, rows: Range<usize>, scale: f64, sums: &mut Running) {
         sums.rows += rows.len() as u64;
         vectorised(
             #[inline(always)]
             || match sums.size {
                 // With a constant size, the loops unroll and a row stays in registers.
-                3 => self.add_rows(rows, 3, &mut [Run::ZERO; 1], &mut sums.sums),
-                4 => self.add_rows(rows, 4, &mut [Run::ZERO; 1], &mut sums.sums),
-                5 => self.add_rows(rows, 5, &mut [Run::ZERO; 2], &mut sums.sums),
-                6 => self.add_rows(rows, 6, &mut [Run::ZERO; 2], &mut sums.sums),
-                7 => self.add_rows(rows, 7, &mut [Run::ZERO; 2], &mut sums.sums),
+                3 => self.add_rows(rows, scale, 3, &mut [Run::ZERO; 1], &mut sums.sums),
+                4 => self.add_rows(rows, scale, 4, &mut [Run::ZERO; 1], &mut sums.sums),
+                5 => self.add_rows(rows, scale, 5, &mut [Run::ZERO; 2], &mut sums.sums),
+                6 => self.add_rows(rows, scale, 6, &mut [Run::ZERO; 2], &mut sums.sums),
+                7 => self.add_rows(rows, scale, 7, &mut [Run::ZERO; 2], &mut sums.sums),
                 size => {
                     let mut centred = std::mem::take(&mut self.centred);
-                    self.add_rows(rows, size, &mut centred, &mut sums.sums);
+                    self.add_rows(rows, scale, size, &mut centred, &mut sums.sums);
                     self.centred = centred;
                 }
             },
@@ -190,12 +248,20 @@ impl<'a> Reader<'a> {
     }
 
     #[inline(always)]
-    fn add_rows(&mut self, rows: Range<usize>, size: usize, centred: &mut [Run], sums: &mut [Run]) {
+    fn add_rows(
+        &mut self,
+        rows: Range<usize>,
+        scale: f64,
+        size: usize,
+        centred: &mut [Run],
+        sums: &mut [Run],
+    ) {
         let (runs, sums) = (centred.len(), &mut sums[..start(size)]);
         for row in rows {
             let at = self.find(row);
-            let (weight, values, origin) =
-                (self.weights[at], &self.values[at * runs..][..runs], &self.origin[..runs]);
+            let weight = self.weights[at] * scale;
+            let values = &self.values[at * runs..][..runs];
+            let origin = &self.origin[..runs];
             for run in 0..runs {
                 centred[run] = values[run] - Run { hi: origin[run], lo: [0.0; LANES] };
             }

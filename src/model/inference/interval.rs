@@ -3,7 +3,7 @@
 use ndarray::ArrayViewMut2;
 
 use super::Covariance;
-use crate::data::{Table, largest_weight};
+use crate::data::{Table, WeightExtremes};
 use crate::error::{Error, Result};
 use crate::kernels::ColumnsMut;
 use crate::model::predict::check_predictions;
@@ -87,7 +87,7 @@ impl Model {
         let (x, spread) = (design.x(), critical_t(level, errors.df as f64)? * errors.sigma);
         if let Some(weights) = weights {
             x.check_weights(weights)?;
-            largest_weight(weights, reading.missing == Missing::Drop, &workers)?;
+            WeightExtremes::of(weights, reading.missing == Missing::Drop, &workers)?;
         }
         let (line, origin) = (covariance.line(target), covariance.gram.centre.head(x.columns()).hi);
         let (at_origin, unit) = (

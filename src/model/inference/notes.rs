@@ -88,7 +88,7 @@ impl Model {
                 "There is no F: these errors can't test all the coefficients at once. Use test() for some of them.",
             ),
             (
-                self.census.is_some_and(|census| census.has_idle_groups),
+                self.census.as_ref().is_some_and(|census| census.has_idle_groups),
                 "The errors take no account of groups. To cluster by them, refit with cov=\"cluster\".",
             ),
             (

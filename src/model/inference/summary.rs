@@ -186,7 +186,7 @@ impl Model {
 
     /// As R's `logLik`, for residuals with these squares.
     fn log_likelihood(&self, covariance: &Covariance, squares: f64) -> f64 {
-        let (n, census) = (self.rows_seen() as f64, self.census);
+        let (n, census) = (self.rows_seen() as f64, self.census.as_ref());
         let log_weights =
             if covariance.weighted { census.map_or(f64::NAN, |own| own.log_weights) } else { 0.0 };
         let log_variance = (squares / n).ln() + f64::from(covariance.weight_exponent) * LN_2;

@@ -6,11 +6,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use foldhash::HashMap;
 use ndarray::{ArrayView3, ArrayViewMut2, s};
 
-use super::Fits;
 use super::queue::Queue;
+use super::{Fits, group_keys};
 use crate::data::Batch;
-use crate::data::{Label, NO_KEY, Name, Table, key_names, missing_label, sorted_keys};
-use crate::error::{Error, Result, require_memory};
+use crate::data::{Label, NO_KEY, Name, Table, key_names, missing_label};
+use crate::error::{Error, NAME_BYTES, Result, require_memory, zeros};
 use crate::kernels::ColumnsMut;
 use crate::model::{Model, Observer, workers};
 use crate::moments::{Moments, Partition, Reader, Running};
@@ -56,8 +56,10 @@ impl Model {
         let partition = Partition::new(survey.counts.len(), groups + 1, part)?;
         let ((order, starts), mut fits) =
             (partition.order(), Fits::new(self, &survey, groups, true)?);
-        fits.first_rows =
-            starts[..groups].iter().map(|&start| order.get(start).copied().unwrap_or(0)).collect();
+        fits.first_rows = zeros(groups)?;
+        for (first, &start) in fits.first_rows.iter_mut().zip(starts) {
+            *first = order.get(start).copied().unwrap_or(0);
+        }
         for &row in order[starts[groups]..].iter().filter(|&&row| survey.keys[row] != NO_KEY) {
             fits.first_rows[survey.group(row)] = row;
         }
@@ -77,7 +79,8 @@ impl Model {
             let y = batch.y.of_column(target)?;
             let rows = &survey.rows.counted(&order[..starts[groups]], &y);
             let of_job = |job: Range<usize>| {
-                let mut queue = Queue::new((settings, &survey.schema), rows, job.len(), workers);
+                let mut queue = Queue::new((settings, &survey.schema), rows, job.len(), workers)?;
+                queue.anchors_at_means = settings.fit_intercept;
                 let (mut reader, mut sums) = (Reader::new(rows), Running::new(rows));
                 for group in job.clone() {
                     let own = starts[group]..starts[group + 1];
@@ -101,6 +104,7 @@ impl Model {
             };
             workers.fold(jobs.iter().cloned(), of_job, |solved| fits.write(target, &solved))?;
         }
+        self.warn_of_dropped_rows(batch, None, starts[groups], observer)?;
         fits.warn(
             "groups",
             |group| describe(key_names(&batch.groups, fits.first_rows[group])),
@@ -127,9 +131,10 @@ impl Model {
             return Err(Error::setting("by", format_args!("{}", by.len()), expected));
         }
         by.iter().try_for_each(|labels| x.check_length("by", labels))?;
+        require_memory(NAME_BYTES * count * by.len())?;
         let known: HashMap<_, _> =
             (0..count).filter_map(|group| Some((key_names(lines.keys, group)?, group))).collect();
-        let (keys, distinct) = sorted_keys(by, workers)?;
+        let (keys, distinct) = group_keys(by, workers)?;
         let (mut groups, mut is_met) = (vec![None; distinct], vec![false; distinct]);
         for (row, &key) in keys.iter().enumerate() {
             match is_met.get_mut(key as usize) {

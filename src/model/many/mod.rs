@@ -9,9 +9,10 @@ use ndarray::{Array2, Array3};
 use queue::Solved;
 pub use windows::{Rolling, Window};
 
+use super::census::Census;
 use super::{Learned, Model, Observer, Schema, problem};
-use crate::data::{Batch, Field, NO_KEY, Rows, listing, missing_label, sorted_keys};
-use crate::error::{Error, Result, zero_array, zeros};
+use crate::data::{Batch, Field, NO_KEY, Rows, Table, listing, missing_label, sorted_keys};
+use crate::error::{Error, NAME_BYTES, Result, require_memory, zero_array, zeros};
 use crate::kernels::Workers;
 use crate::moments::{MOST_FEATURES, Moments};
 use crate::settings::{Missing, Settings};
@@ -25,7 +26,7 @@ pub struct Fits {
     pub std_err: Array3<f64>,
     pub r2: Array2<f64>,
     pub n_samples: Vec<i64>,
-    /// For groups: a point near the rows, and then the prediction there.
+    /// For groups: the mean of the rows, or 0 without an intercept, and then the prediction there.
     pub anchors: Array3<f64>,
     /// For groups: a row of each.
     pub first_rows: Vec<usize>,
@@ -96,17 +97,45 @@ impl Model {
                 .for_each(|(counts, weight)| *counts = weight > 0.0);
             Ok(())
         })?;
-        let (keys, groups) = sorted_keys(&batch.groups, workers)?;
+        let (keys, groups) = group_keys(&batch.groups, workers)?;
         if self.settings.missing == Missing::Raise
             && let Some(row) = keys.iter().position(|&key| key == NO_KEY)
         {
             return Err(missing_label("by", row));
         }
         if !counts.contains(&true) {
-            return Err(batch.emptiness());
+            return Err(batch.emptiness_with(&batch.groups_as("by")));
         }
         Ok(Survey { rows, schema, counts, keys, groups })
     }
+
+    /// Warns if most rows had a gap. Only so many are `kept` by any fit.
+    fn warn_of_dropped_rows(
+        &self,
+        batch: &Batch,
+        on: Option<&Table>,
+        kept: usize,
+        observer: &dyn Observer,
+    ) -> Result<()> {
+        if self.settings.missing == Missing::Raise || 2 * kept >= batch.x.rows() {
+            return Ok(());
+        }
+        let mut labels: Vec<(_, &Table)> = Vec::new();
+        labels.extend(batch.groups.iter().map(|keys| ("by", keys)));
+        labels.extend(on.map(|dates| ("on", dates)));
+        let workers = self.workers(observer)?;
+        let census = Census::with_labels(&self.settings, batch, &labels, kept as u64, &workers)?;
+        census.heavy_loss(kept as u64).into_iter().for_each(|warning| observer.warn(warning));
+        Ok(())
+    }
+}
+
+/// `sorted_keys`, if there is the memory for their names.
+fn group_keys(by: &[Table], workers: &Workers) -> Result<(Vec<u32>, usize)> {
+    let names: usize = by.iter().filter_map(Table::dictionary).map(|own| own.entries.len()).sum();
+    let rows = by.first().map_or(0, Table::rows);
+    require_memory(NAME_BYTES * names + size_of::<u32>() * rows)?;
+    sorted_keys(by, workers)
 }
 
 impl Survey<'_> {

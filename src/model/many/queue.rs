@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::data::Rows;
-use crate::error::Result;
+use crate::error::{Result, reserve};
 use crate::kernels::Workers;
 use crate::model::inference::{Covariance, NO_RESIDUAL};
 use crate::model::{Schema, penalty};
@@ -80,6 +80,8 @@ pub struct Queue<'a> {
     waiting: Vec<Waiting>,
     count: usize,
     systems: Option<SideBySide>,
+    /// Whether the anchors move from the origin, which is one of the rows and so must not be kept.
+    pub anchors_at_means: bool,
     pub solved: Solved,
 }
 
@@ -90,7 +92,7 @@ impl<'a> Queue<'a> {
         rows: &'a Rows<'a>,
         fits: usize,
         workers: &'a Workers<'a>,
-    ) -> Self {
+    ) -> Result<Self> {
         let (size, is_small) = (rows.columns(), rows.features() <= MOST_SIDE_BY_SIDE);
         let alphas =
             if settings.is_penalised() { Penalty::new(settings, size - 1).l2 } else { Vec::new() };
@@ -101,23 +103,23 @@ impl<'a> Queue<'a> {
             origin: vec![0.0; size],
             ridge: alphas.clone(),
         };
-        Self {
+        let mut solved =
+            Solved { size, fits: Vec::new(), values: Vec::new(), unidentified: Vec::new() };
+        reserve(&mut solved.fits, fits)?;
+        reserve(&mut solved.values, fits * (3 * size + 1))?;
+        Ok(Self {
             epsilons: (0..size - 1).map(|j| rows.precision(j).epsilon).collect(),
             waiting: (0..if is_small { SYSTEMS } else { 1 }).map(waiting).collect(),
             count: 0,
             systems: is_small.then(|| SideBySide::new(size)),
-            solved: Solved {
-                size,
-                fits: Vec::with_capacity(fits),
-                values: Vec::with_capacity(fits * (3 * size + 1)),
-                unidentified: Vec::new(),
-            },
+            anchors_at_means: false,
+            solved,
             settings,
             schema,
             rows,
             workers,
             alphas,
-        }
+        })
     }
 
     /// `fill` writes the sums of the rows in `span`, which is not empty. Without an intercept, `origin` is 0.
@@ -242,7 +244,14 @@ impl<'a> Queue<'a> {
         out.coef[0] = if has_intercept { (contrast + origin[size - 1]).hi } else { 0.0 };
         out.std_err[0] = sigma * variance.hi.sqrt();
         out.anchor.copy_from_slice(origin);
-        out.anchor[size - 1] += systems.coef[0].hi[lane];
+        let mut rise = systems.coef[0].hi[lane];
+        if self.anchors_at_means {
+            for j in 1..size {
+                out.anchor[j - 1] += sums.get(j, 0).hi / weight.hi;
+                rise += (out.anchor[j - 1] - origin[j - 1]) * out.coef[j];
+            }
+        }
+        out.anchor[size - 1] += rise;
         let penalty: f64 =
             ridge.iter().zip(&out.coef[1..]).map(|(ridge, coef)| ridge * coef * coef).sum();
         *out.r2 = if unspanned < 1e-26 {

@@ -236,7 +236,7 @@ impl Model {
             let rows = &survey.rows.counted(&order, &y);
             let of_job = |job: Range<usize>| {
                 let (own, mut reader) = (&spans[job], Reader::new(rows));
-                let mut queue = Queue::new((settings, &survey.schema), rows, own.len(), workers);
+                let mut queue = Queue::new((settings, &survey.schema), rows, own.len(), workers)?;
                 let mut before = Suffixes {
                     starts: 0..0,
                     stride: 1,
@@ -283,6 +283,7 @@ impl Model {
                 fits.write(target, &solved);
             })?;
         }
+        self.warn_of_dropped_rows(batch, rolling.on, order.len(), observer)?;
         if longest < least {
             observer.warn(Warning::NoFullWindow { longest, least });
         }

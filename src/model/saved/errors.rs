@@ -1,20 +1,23 @@
 //! What a model keeps for its report: the census, and the sums behind robust errors.
 
 use super::{Floats, header, require};
+use crate::data::Gaps;
 use crate::error::Result;
 use crate::kernels::Triangle;
 use crate::model::census::Census;
 use crate::model::inference::Meat;
 
 impl From<Census> for header::Census {
-    fn from(Census { dropped, log_weights, has_idle_groups }: Census) -> Self {
-        Self { dropped, log_weights, has_idle_groups }
+    fn from(live: Census) -> Self {
+        let Census { dropped, log_weights, has_idle_groups, traced, gaps } = live;
+        Self { dropped, log_weights, has_idle_groups, traced, gaps: gaps.0 }
     }
 }
 
 impl From<header::Census> for Census {
-    fn from(header::Census { dropped, log_weights, has_idle_groups }: header::Census) -> Self {
-        Self { dropped, log_weights, has_idle_groups }
+    fn from(saved: header::Census) -> Self {
+        let header::Census { dropped, log_weights, has_idle_groups, traced, gaps } = saved;
+        Self { dropped, log_weights, has_idle_groups, traced, gaps: Gaps(gaps) }
     }
 }
 

@@ -1,6 +1,8 @@
 //! The header of a saved file, frozen. Nothing here follows the model's own types: a field is
 //! never renamed or removed, and one that a later version adds has a default for the earlier files.
 
+use std::collections::BTreeMap;
+
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
@@ -37,6 +39,11 @@ pub struct Census {
     pub dropped: u64,
     pub log_weights: f64,
     pub has_idle_groups: bool,
+    // Since version 3.
+    #[serde(default)]
+    pub traced: u64,
+    #[serde(default)]
+    pub gaps: BTreeMap<String, u64>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -228,6 +235,9 @@ pub struct Path {
     pub best: usize,
     #[serde(default)]
     pub unconverged: usize,
+    /// Since version 3.
+    #[serde(default)]
+    pub has_spreads: bool,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -6,12 +6,15 @@ use std::sync::{Arc, OnceLock};
 use super::header::{self, Header};
 use super::{CHECKSUM, Floats, MAGIC, PREFIX, VERSION, damaged, errors, levels, require};
 use crate::data::Columns;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, require_memory};
 use crate::kernels::Triangle;
 use crate::model::fit::Anchor;
 use crate::model::folds::{Dealer, Folds};
 use crate::model::{Fit, Learned, Model, Path, Schema, problem};
 use crate::moments::{MOST_FEATURES, Moments, State};
+
+/// More than any stream could see, and few enough that counts can be added.
+const MOST_ROWS: u64 = 1 << 60;
 
 impl Model {
     /// Checks a file from its first bytes and its size alone, so that a wrong one needn't be read.
@@ -40,7 +43,7 @@ impl Model {
         require(size == length && size >= (PREFIX + CHECKSUM) as u64, "its length is wrong")
     }
 
-    /// The model and its attachment. Nothing is allocated that the bytes themselves don't fill.
+    /// The model and its attachment. Its memory is in proportion to the bytes, whatever they claim.
     pub fn from_bytes(bytes: &[u8]) -> Result<(Self, String)> {
         Self::check_prefix(bytes, bytes.len() as u64)?;
         let (body, checksum) = bytes.split_at(bytes.len() - CHECKSUM);
@@ -49,6 +52,8 @@ impl Model {
             field(body, 20).and_then(|length| usize::try_from(u64::from_le_bytes(length)).ok());
         let parts = header_length.and_then(|length| body[PREFIX..].split_at_checked(length));
         let (header, floats) = parts.ok_or_else(|| damaged("its header is too long"))?;
+        // A name takes many times its bytes, and the numbers are copied as they are arranged.
+        require_memory(16 * header.len() + 3 * floats.len())?;
         let header: Header = serde_json::from_slice(header).map_err(damaged)?;
         let (floats, rest) = floats.as_chunks();
         let mut floats = Floats(floats);
@@ -76,6 +81,9 @@ impl Model {
                 fold.map(|(rows, state)| read_state(state, rows, shape, &mut floats)).transpose()
             };
             let parts: Vec<_> = header.folds.into_iter().map(read_fold).collect::<Result<_>>()?;
+            let dealt = parts.iter().flatten().map(|part| u128::from(part.rows)).sum::<u128>();
+            require(header.rows <= MOST_ROWS, "its count of rows")?;
+            require(dealt == 0 || dealt == u128::from(header.rows), "its folds' rows")?;
             let folds = parts.iter().any(Option::is_some).then(|| {
                 Arc::new(Folds {
                     parts,
@@ -204,7 +212,7 @@ fn read_fit(
 }
 
 fn read_path(
-    &header::Path { alphas, folds, best, unconverged }: &header::Path,
+    &header::Path { alphas, folds, best, unconverged, has_spreads }: &header::Path,
     (targets, features): (usize, usize),
     floats: &mut Floats,
 ) -> Result<Path> {
@@ -217,6 +225,7 @@ fn read_path(
             .map_err(damaged)?,
         intercept: take(targets)?.into_shape_with_order((alphas, targets)).map_err(damaged)?,
         mse: take(folds)?.into_shape_with_order((alphas, folds)).map_err(damaged)?,
+        spreads: has_spreads.then(|| floats.take(features)).transpose()?,
         best,
         unconverged,
     })

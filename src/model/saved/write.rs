@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::header::{self, Header};
 use super::{CHECKSUM, MAGIC, PREFIX, VERSION, errors, levels};
-use crate::error::Result;
-use crate::model::{Model, Observer};
+use crate::error::{NAME_BYTES, Result, require_memory};
+use crate::model::{Model, Observer, Schema};
 use crate::moments::{Moments, State};
 
 impl Model {
@@ -21,6 +21,7 @@ impl Model {
         let folds = dealt.map_or(&[][..], |folds| &folds.parts);
         let path = fit.and_then(|fit| fit.path.as_ref());
         let meat = self.learned.as_ref().and_then(|learned| learned.meat.get());
+        require_memory(self.schema().map_or(0, header_bytes) + 4 * attachment.len())?;
         let header = serde_json::json!(Header {
             attachment: attachment.into(),
             settings: (&self.settings).into(),
@@ -33,7 +34,7 @@ impl Model {
                 .collect(),
             deal: dealt
                 .map_or((0, false), |folds| (folds.dealer.seed, folds.dealer.groups.is_some())),
-            census: self.census.map(Into::into),
+            census: self.census.clone().map(Into::into),
             meat: meat.map(Into::into),
             links: by_level.map(|state| state.links.len()),
             fit: fit.map(|fit| header::Fit {
@@ -54,15 +55,21 @@ impl Model {
                     folds: path.folds(),
                     best: path.best,
                     unconverged: path.unconverged,
+                    has_spreads: path.spreads.is_some(),
                 }),
             }),
             losses: fit.map_or(0, |fit| fit.losses.len()),
         });
         let header = header.to_string();
 
-        let path = path
-            .into_iter()
-            .flat_map(|p| p.alphas.iter().chain(&p.coef).chain(&p.intercept).chain(&p.mse));
+        let path = path.into_iter().flat_map(|p| {
+            p.alphas
+                .iter()
+                .chain(&p.coef)
+                .chain(&p.intercept)
+                .chain(&p.mse)
+                .chain(p.spreads.iter().flatten())
+        });
         let sums = state
             .map(Arc::as_ref)
             .into_iter()
@@ -85,6 +92,8 @@ impl Model {
             .chain(meat.into_iter().flat_map(errors::floats));
         let length = PREFIX + header.len() + 8 * floats.clone().count() + CHECKSUM;
 
+        // The caller will copy them.
+        require_memory(2 * length)?;
         let mut bytes = Vec::with_capacity(length);
         bytes.extend(MAGIC);
         bytes.extend(VERSION.to_le_bytes());
@@ -95,6 +104,15 @@ impl Model {
         bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
         Ok(bytes)
     }
+}
+
+/// A bound on the memory to write the names.
+fn header_bytes(schema: &Schema) -> usize {
+    let labels =
+        [&schema.features, &schema.targets].map(|own| own.labels.as_ref().map_or(0, Vec::len));
+    let levels = schema.categories().flat_map(|(_, levels)| levels.names());
+    let of_levels: usize = levels.map(|name| NAME_BYTES + 4 * name.len()).sum();
+    of_levels + NAME_BYTES * labels.iter().sum::<usize>()
 }
 
 fn describe(state: &Moments) -> header::State {

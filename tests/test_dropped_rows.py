@@ -1,0 +1,178 @@
+"""What `missing="drop"` says when few rows or none are left, and what dropped rows can't do."""
+
+import datetime as dt
+import pickle
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+
+from checks import mentions, raises_naming
+from fitting import noisy
+from gradfit import RankWarning, Regressor
+from panels import Textbook, with_ones
+
+ROWS = 2930
+
+
+def with_gaps(kept, column="pool"):
+    """Only the last rows have that column, and one other row has no `area`."""
+    X, y, weights = noisy(ROWS, 2)
+    frame = pd.DataFrame({"area": X[:, 0], "pool": X[:, 1], "price": y, "w": weights})
+    frame.loc[: ROWS - kept - 1, column] = np.nan
+    frame.loc[0, "area"] = np.nan
+    return frame
+
+
+def batches(frame):
+    return (frame[start : start + 500] for start in range(0, len(frame), 500))
+
+
+def stream(model, frame):
+    for batch in batches(frame):
+        model.partial_fit(batch, "price", "w")
+    return model
+
+
+def merged(model, frame):
+    halves = [frame[::2], frame[1::2][frame.columns[::-1]]]
+    first, second = (stream(Regressor(missing="drop"), half) for half in halves)
+    return first.merge(second)
+
+
+def through_pickle(model):
+    return pickle.loads(pickle.dumps(model))
+
+
+FITS = {
+    "pandas": lambda model, frame: model.fit(frame, "price", "w"),
+    "huber": lambda model, frame: model.set_params(loss="huber").fit(frame, "price", "w"),
+    "folds": lambda model, frame: model.set_params(alpha="cv").fit(frame, "price", "w"),
+    "robust": lambda model, frame: model.set_params(cov="HC1").fit(frame, "price", "w"),
+    "groups": lambda model, frame: model.fit_groups(frame, "price", np.arange(ROWS) % 2, "w"),
+    "windows": lambda model, frame: model.fit_rolling(frame, "price", None, "w"),
+}
+LAZY = {
+    "polars": lambda model, frame: model.fit(pl.from_pandas(frame).lazy(), "price", "w"),
+    "batches": lambda model, frame: model.fit(batches(frame), "price", "w"),
+    "dask": lambda model, frame: model.fit(dd.from_pandas(frame, npartitions=5), "price", "w"),
+}
+STREAMS = {
+    "stream": lambda model, frame: stream(model, frame).coef_,
+    "saved stream": lambda model, frame: through_pickle(stream(model, frame)).coef_,
+    "merge": lambda model, frame: merged(model, frame).coef_,
+}
+WAYS = FITS | LAZY | STREAMS
+
+
+def only_warning(work):
+    with pytest.warns(UserWarning, match='missing="drop"') as caught:
+        work()
+    (warning,) = caught
+    assert warning.filename == __file__
+    return str(warning.message)
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("column", ["pool", "price", "w"])
+def test_dropping_most_rows_warns_with_the_count_the_column_and_the_remedy(way, column):
+    message = only_warning(lambda: WAYS[way](Regressor(missing="drop"), with_gaps(30, column)))
+    assert f"'{column}' is missing in 2900 row" in message
+    assert "left out 2900 of the 2930 rows" in message
+    assert "fill in" in message
+    assert not mentions(message, "area")
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_the_warning_begins_above_a_half(way):
+    WAYS[way](Regressor(missing="drop"), with_gaps(ROWS // 2))  # A warning would be an error.
+    frame = with_gaps(ROWS // 2 - 1)
+    assert "1466 of" in only_warning(lambda: WAYS[way](Regressor(missing="drop"), frame))
+
+
+def test_columns_that_share_the_blame_are_all_named_and_the_worst_first():
+    X, y, _ = noisy(100, 3)
+    X[:20, 0], X[20:45, 2], y[40:62] = np.nan, np.nan, np.nan
+    for table in (X, sparse.csr_array(X)):
+        message = only_warning(lambda table=table: Regressor(missing="drop").fit(table, y))
+        assert message.startswith(
+            "X's column 2 is missing in 25 row(s), y in 22, X's column 0 in 20,"
+        )
+
+
+def test_gaps_in_levels_groups_keys_and_dates_are_traced():
+    X, y, _ = noisy(100, 1)
+    model, is_kept = Regressor(missing="drop"), np.arange(100) >= 70
+    labels = np.where(is_kept, np.array(list("abcde") * 20, object), None)
+    days = np.where(is_kept, np.arange(100).astype("M8[D]"), np.datetime64("NaT", "D"))
+    for culprit, work in {
+        "X's column 'g'": lambda: model.fit({"x": X[:, 0], "g": labels}, y),
+        "groups": lambda: Regressor(missing="drop", cov="cluster").fit(X, y, groups=labels),
+        "by": lambda: model.fit_groups(X, y, labels),
+        "on": lambda: model.fit_rolling(X, y, dt.timedelta(9), on=days),
+    }.items():
+        assert only_warning(work).startswith(f"{culprit} is missing in 70 ")
+
+
+def test_rows_of_no_weight_or_next_to_none_are_not_dropped():
+    X, y, weights = noisy(100, 1)
+    X[:60], weights[:60] = np.nan, 0
+    weights[60:] *= np.where(np.arange(40) < 30, 1e-200, 1e200)
+    summary = Regressor(missing="drop").fit(X, y, weights).summary()
+    assert (summary.n_samples, summary.n_dropped) == (40, 0)
+
+
+@pytest.mark.parametrize("way", FITS)
+def test_an_empty_column_is_named(way):
+    with raises_naming("pool", ROWS, "fill") as caught:
+        WAYS[way](Regressor(missing="drop"), with_gaps(0))
+    assert str(caught.value).startswith("X's column 'pool'")
+
+
+def test_an_empty_column_of_any_kind_is_named(frame):
+    for empty in ([None] * 4, [np.nan] * 4):
+        with raises_naming("pool", "every row has a missing value"):
+            Regressor(missing="drop").fit(frame(x=[1, 2, 3, 5], pool=empty), [1, 2, 3, 4])
+
+
+@pytest.mark.parametrize("rows", [12, 200, 30_000])
+@pytest.mark.parametrize("gap", ["x", "y", "g", "w"])
+@pytest.mark.parametrize("has_category", [False, True])
+def test_a_column_that_is_nonzero_only_in_dropped_rows_is_a_column_of_zeros(
+    rows, gap, has_category
+):
+    X, y, weights = noisy(rows, 1)
+    frame = pd.DataFrame(
+        {"x": X[:, 0], "rare": 0.0, "g": ["a", "b"] * (rows // 2), "y": y, "w": weights}
+    )
+    is_dropped = np.arange(rows) % 4 == 1 if rows == 12 else np.arange(rows) == 7
+    frame.loc[is_dropped, ["rare", gap]] = 0.3, np.nan
+    features = ["x", "rare", *["g"] * (has_category or gap == "g")]
+    with pytest.warns(RankWarning, match="'rare'"):
+        model = Regressor(missing="drop").fit(frame[features], frame.y, frame.w)
+    kept = frame[~is_dropped]
+    design = np.c_[kept.x, kept.g == "b"][:, : len(features) - 1]
+    coef = Textbook.of(with_ones(design), kept.y, kept.w).coef
+    assert_allclose([model.intercept_, *model.coef_], np.insert(coef, 2, 0), rtol=1e-9)
+
+
+def test_a_target_that_is_nonzero_only_in_a_dropped_row_is_zero():
+    X, y = noisy(50, 2)[0], np.zeros(50)
+    X[3, 1], y[3] = np.nan, 2.5
+    for table in (X, sparse.csr_array(X)):
+        assert list(Regressor(missing="drop").fit(table, y).coef_) == [0, 0]
+
+
+@pytest.mark.parametrize("settings", [{}, {"cov": "HC1"}])
+def test_the_weight_of_a_dropped_row_changes_nothing(settings):
+    X, y, weights = noisy(50, 2)
+    book = Textbook.of(with_ones(X[1:]), y[1:], weights[1:])
+    X[0, 0], weights = np.nan, np.r_[1e300, 1e-300 * weights[1:]]
+    summary = Regressor(missing="drop", **settings).fit(X, y, weights).summary()
+    assert_allclose(summary.coef, book.coef, rtol=1e-10)
+    if settings:
+        assert_allclose(summary.cov, book.cov("HC1"), rtol=1e-9)
