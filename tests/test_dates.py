@@ -1,5 +1,7 @@
 """Dates and durations count days, whatever their resolution and time zone."""
 
+import pickle
+
 import duckdb
 import numpy as np
 import pandas as pd
@@ -20,7 +22,9 @@ def test_an_instant_is_the_same_in_any_unit_and_zone(frame, unit, zone):
     instants = pa.array((DAYS * 86_400 + 21_600).astype("M8[s]")).cast(pa.timestamp(unit, zone))
     model = Regressor().fit(frame(t=instants), 2 * DAYS)
     assert parameters(model).tolist() == [2, -0.5]
-    assert model.predict({"t": np.datetime64(18_000, "D")}) == 35_999.5
+    assert (
+        model.predict({"t": pd.Timestamp(18_000, unit="D", tz=zone and "Asia/Tokyo")}) == 35_999.5
+    )
     assert "'t' count days since 1970-01-01 UTC" in str(model.summary())
 
 
@@ -107,3 +111,37 @@ def test_an_infinite_date_is_refused(value):
     query = f"select if(i = 3, {value}, date '2020-01-01' + i::int) t, i y from range(9) t(i)"
     with raises_naming("t", "row 3"):
         Regressor(missing="drop").fit(duckdb.sql(query), "y")
+
+
+@pytest.mark.parametrize("categorical", [None, ["t"]])
+@pytest.mark.parametrize("zones", [("Asia/Tokyo", None), (None, "Asia/Tokyo"), ("UTC", None)])
+def test_times_with_a_zone_and_without_are_not_taken_for_each_other(frame, zones, categorical):
+    first, second = (pd.date_range("2024", periods=12, freq="60min", tz=zone) for zone in zones)
+    model = Regressor(categorical=categorical, unseen="mean").fit(frame(t=first), R)
+    model, later = pickle.loads(pickle.dumps(model)), frame(t=second)
+    for use in (
+        lambda: model.predict(later),
+        lambda: model.predict({"t": second[0].to_pydatetime()}),
+        lambda: model.score(later, R),
+        lambda: model.partial_fit(later, R),
+        lambda: model.merge(Regressor(**model.get_params()).fit(later, R)),
+    ):
+        with raises_naming("t", "zone"):
+            use()
+    advised = second.tz_localize(zones[0])
+    assert model.predict(frame(t=advised)) == pytest.approx(R)
+
+
+def test_keys_with_a_zone_are_not_taken_for_keys_without(frame):
+    hours = pd.to_datetime(9 * (np.arange(12) % 2), unit="h")
+    fits = Regressor().fit_groups(frame(x=R, t=hours.tz_localize("Asia/Tokyo")), U, "t")
+    with raises_naming("by", "zone"):
+        fits.predict(frame(x=R, t=hours))
+
+
+@pytest.mark.parametrize("categorical", [None, ["t"]])
+def test_a_column_may_not_mix_times_with_a_zone_and_without(categorical):
+    with raises_naming("zone"):
+        Regressor(categorical=categorical).fit(
+            {"t": [pd.Timestamp(0), pd.Timestamp(5, tz="UTC")]}, [1, 2]
+        )

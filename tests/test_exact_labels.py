@@ -6,6 +6,7 @@ import uuid
 from decimal import Decimal
 from fractions import Fraction
 from io import StringIO
+from pathlib import Path
 
 import duckdb
 import numpy as np
@@ -55,9 +56,11 @@ LABELS = {
     "pandas surrogates": lambda: objects(chr(0xDC80 + k) for k in K),
     "text after a NUL": lambda: objects(f"a\0{k}" for k in K),
     "numbers beside text": lambda: [k // 2 if k % 2 else str(k // 2) for k in K.tolist()],
+    "flags beside numbers": lambda: objects(bool(k - 2) if k in (2, 3) else k for k in K.tolist()),
     "floats beside singles": lambda: np.where(K % 2, np.float32(K // 2 + 0.1), K // 2 + 0.1),
 }
 if hasattr(pa, "uuid"):
+    LABELS["arrow views"] = lambda: pa.array([f"id {k}" for k in K], pa.string_view())
     LABELS["arrow uuids"] = lambda: pa.array([uuid.UUID(int=n).bytes for n in LONG], pa.uuid())
 
 
@@ -84,7 +87,8 @@ def test_each_label_is_a_group(labels):
     fits = Regressor(missing="drop").fit_groups(X, Y, labels)
     assert_allclose(np.sort(fits.intercept), np.arange(COUNT) ** 2, atol=1e-9)
     assert len({(type(key), key) for key in fits.keys}) == COUNT
-    assert_allclose(fits.predict(X, labels)[:-1], Y[:-1])
+    for row in range(COUNT):
+        assert fits.predict(X[row : row + 1], labels[row : row + 1]) == pytest.approx([Y[row]])
 
 
 def test_duckdbs_widest_integers_are_levels():
@@ -150,3 +154,29 @@ def test_an_arrow_dictionary_may_hold_its_nulls_among_its_values():
     parts = [pa.array(part).dictionary_encode("encode") for part in (["a", None], ["b", "a"])]
     model = Regressor(missing="drop").fit(pa.table({"g": pa.chunked_array(parts)}), [1, 9, 4, 1])
     assert (model.n_samples_seen_, model.coef_) == (3, pytest.approx([3]))
+
+
+def test_booleans_are_remembered_across_a_save():
+    model = pickle.loads(
+        pickle.dumps(Regressor(categorical=["g"]).fit({"g": [True, False]}, [1, 2]))
+    )
+    with raises_naming("g", "TRUE"):
+        model.partial_fit({"g": ["TRUE"]}, [1])
+
+
+def test_a_file_that_rounded_its_labels_still_finds_them():
+    model = Regressor.load(Path(__file__).parent / "fixtures/rounded-labels.gradfit")
+    labels = [
+        Decimal(10**18 + 7),
+        Decimal("0.1234567890123456789012"),
+        "a\udc80",
+        np.timedelta64(10**16 + 1, "ns"),
+    ]
+    for own in (model, pickle.loads(pickle.dumps(model))):
+        assert own.predict({"g": labels}) == pytest.approx([1, 2, 4, 8])
+
+
+def test_a_new_file_takes_no_label_for_its_neighbour():
+    model = Regressor(categorical=["g"]).fit({"g": [Decimal(10**18), Decimal(1)]}, [1, 2])
+    with raises_naming(10**18 + 7, "unseen"):
+        pickle.loads(pickle.dumps(model)).predict({"g": Decimal(10**18 + 7)})

@@ -57,7 +57,7 @@ def test_a_record_may_hold_any_type_of_number_or_date():
         noon,
         noon.to_pydatetime(),
         noon.to_numpy(),
-        pd.Timestamp("2020-01-01 21:00", tz="Asia/Tokyo"),
+        np.datetime64("2020-01-01T12", "h"),
     ]
     for n, day in zip([True, np.int8(1), Decimal(1), np.float32(1)], days, strict=True):
         assert model.predict({"n": n, "day": day}) == pytest.approx(6)

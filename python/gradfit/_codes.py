@@ -73,7 +73,7 @@ def _of_polars(native: Any, source: str, label: str) -> Column:
         is_plain = native.dtype.is_numeric() or native.dtype == pl.Boolean
         is_whole = is_plain and not is_long and not native.null_count()
         values = native.to_numpy() if is_whole or native.dtype == pl.Date else exact_values(native)
-        return column_of(values, label, True)
+        return column_of(values, label, True).in_zone(getattr(native.dtype, "time_zone", None))
     if native.dtype == pl.Enum:
         source = "declared"
     else:
@@ -99,4 +99,5 @@ def _of_arrow(native: Any, source: str, label: str) -> Column:
     ]
     levels = list(exact_values(coded.chunks[0].dictionary))
     field = _core.Field("declared" if coded.type.ordered else source, levels)
-    return Column(list(map(np.asarray, chunks)), field)
+    zone = getattr(coded.type.value_type, "tz", None)
+    return Column(list(map(np.asarray, chunks)), field).in_zone(zone)

@@ -62,12 +62,14 @@ class Fits:
             )
         labels = open_labels(X, source, parts_of(names if by is None else by, source), "by")
         keys = [Source(values, "by").table([0], [0]) for _, values in self._keys]
+        given = [own.table() for own in labels]
+        for table, known in zip(given, keys, strict=False):
+            if table.fields and table.fields[0] and known.fields and known.fields[0]:
+                table.fields = [table.fields[0].named_as(known.fields[0])]
         x, _ = read_features(X, self._columns)
         out = np.empty((x.shape[0], self._columns.targets))
         lines = (self.coef.reshape(*self._anchors.shape[:2], -1), self._anchors)
-        _core.predict_groups(
-            self._columns, self._reading, x, [own.table() for own in labels], keys, lines, out
-        )
+        _core.predict_groups(self._columns, self._reading, x, given, keys, lines, out)
         return out[:, 0] if self._columns.flat_target else out
 
     def to_frame(self, target: int | str | None = None) -> Any:

@@ -91,9 +91,10 @@ class Frame(Source):
         if is_category or dtype in (nw.String, nw.Categorical, nw.Enum):
             return categories(native, "text" if dtype == nw.String else "unordered", label)
         if dtype in (nw.Datetime, nw.Date, nw.Duration):
-            if hasattr(native, "iloc") and getattr(dtype, "time_zone", None):
+            zone = getattr(dtype, "time_zone", None)
+            if hasattr(native, "iloc") and zone:
                 native = native.dt.tz_convert(None)  # To UTC. NumPy would be handed objects.
-            return column_of(np.asarray(native), label)
+            return column_of(np.asarray(native), label).in_zone(zone)
         if not (dtype.is_numeric() or dtype == nw.Boolean) or dtype in (nw.Int128, nw.UInt128):
             self._refuse_odd_kinds(series.drop_nulls().head(1).to_list()[0], j)
             return column_of(series.to_list(), label)
@@ -121,6 +122,10 @@ class Frame(Source):
         # Python's own dates keep their zone, but hold nothing below a microsecond.
         if exact.dtype.kind in "mM" and (exact == exact.astype(f"{exact.dtype.kind}8[us]")).all():
             return np.fromiter(series.to_list(), object)
+        if zone := getattr(dtype, "time_zone", None):
+            import pandas as pd
+
+            return np.asarray(pd.to_datetime(exact, utc=True).tz_convert(zone), object)
         return exact
 
     def _refuse_odd_kinds(self, first: Any, j: int) -> None:

@@ -27,6 +27,10 @@ class Column(NamedTuple):
     chunks: list[NDArray[Any]]
     field: _core.Field | None = None
 
+    def in_zone(self, zone: Any) -> "Column":
+        """Note the time zone, if any, that NumPy's dates have lost."""
+        return self._replace(field=self.field.zoned()) if zone and self.field else self
+
 
 def described(value: Any) -> tuple[str, Any]:
     """For the core: a rarer type of value as a plain one, or as nanoseconds."""
@@ -46,7 +50,9 @@ def described(value: Any) -> tuple[str, Any]:
     if isinstance(value, dt.date):
         time = value.timetz() if isinstance(value, dt.datetime) else dt.time()
         since = dt.datetime.combine(value, time, time.tzinfo or _EPOCH.tzinfo) - _EPOCH
-        return "dates", described(since)[1] + getattr(value, "nanosecond", 0)
+        return "zoned dates" if time.tzinfo else "dates", described(since)[1] + getattr(
+            value, "nanosecond", 0
+        )
     if type(value).__name__ == "MonthDayNano" and not value.months:  # Arrow's interval.
         return "durations", value.days * DAY + value.nanoseconds
     return "other", None

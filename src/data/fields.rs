@@ -1,6 +1,7 @@
 //! What the numbers in a column of X stand for.
 
 use super::Form;
+use crate::error::{Error, Result};
 use crate::kernels::TwoWord;
 
 /// A level. Short ones take no memory of their own, which counts when there are a million.
@@ -91,6 +92,26 @@ pub fn level_of(number: f64) -> Option<String> {
         }
         _ => Some(format!("{number:?}")),
     }
+}
+
+/// A time without a zone could be any of many instants, so it can't be held against one with a zone.
+pub fn check_zones(
+    before: Option<bool>,
+    now: Option<bool>,
+    owner: impl Fn() -> String,
+) -> Result<()> {
+    let fault = match before.zip(now) {
+        Some((true, false)) => {
+            "had a time zone before, but now has none. Say which zone its times are in, as with \
+             .dt.tz_localize(zone) in pandas or .dt.replace_time_zone(zone) in polars"
+        }
+        Some((false, true)) => {
+            "had no time zone before, but now has one. Convert it to the zone that the earlier times were \
+             in, and drop that, as with .dt.tz_convert(zone).dt.tz_localize(None) in pandas"
+        }
+        _ => return Ok(()),
+    };
+    Err(Error::Mismatch(format!("{} {fault}", owner())))
 }
 
 /// A count of ticks as days, to two words. Equal instants give equal words at any resolution.

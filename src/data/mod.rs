@@ -25,7 +25,7 @@ pub use batch::{Batch, Split};
 pub use dense::Dense;
 pub use encoding::Encoding;
 pub use factorise::factorise;
-pub use fields::{Dictionary, Field, Name, Source, days, level_of};
+pub use fields::{Dictionary, Field, Name, Source, check_zones, days, level_of};
 pub use gaps::Gaps;
 pub use indicators::{Indicators, Slot};
 pub use keys::{IndexSet, Keys, NO_KEY, key_names, missing_label, sorted_keys};

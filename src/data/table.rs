@@ -22,6 +22,8 @@ pub struct Table<'a> {
     pub flat: bool,
     /// One for each column, or none if they are all numbers.
     pub fields: Vec<Field>,
+    /// Whether each field's dates have a time zone. `None` for one without dates.
+    pub zones: Vec<Option<bool>>,
     pub dialect: Dialect,
     /// For a table of dummies and numbers.
     pub(crate) encoding: Option<Encoding<'a>>,
@@ -34,6 +36,7 @@ impl<'a> Table<'a> {
             labels: None,
             flat: false,
             fields: Vec::new(),
+            zones: Vec::new(),
             dialect: Dialect::default(),
             encoding: None,
         }

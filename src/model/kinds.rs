@@ -8,7 +8,7 @@ use foldhash::HashMap;
 
 use super::Schema;
 use crate::data::{
-    Batch, Dialect, Dictionary, Evidence, Field, Label, Levels, Name, Rows, Table, vet,
+    Batch, Dialect, Dictionary, Evidence, Field, Label, Levels, Name, Rows, Table, check_zones, vet,
 };
 use crate::error::{Error, Result};
 use crate::kernels::Workers;
@@ -208,7 +208,17 @@ impl Schema {
         };
         let kinds =
             (0..self.kinds.len().max(other.kinds.len())).map(kind).collect::<Result<_>>()?;
-        Ok(Self { kinds, ..self.labelled_by(other) })
+        let zone = |j: usize| self.common_zone(j, other.zones.get(order(j)).copied().flatten());
+        let zones =
+            (0..self.zones.len().max(other.zones.len())).map(zone).collect::<Result<_>>()?;
+        Ok(Self { kinds, zones, ..self.labelled_by(other) })
+    }
+
+    /// Whether a feature's dates have a time zone, once it takes those that `given` describes.
+    pub(super) fn common_zone(&self, feature: usize, given: Option<bool>) -> Result<Option<bool>> {
+        let own = self.zones.get(feature).copied().flatten();
+        check_zones(own, given, || format!("X's column {}", self.feature_label(feature)))?;
+        Ok(own.or(given))
     }
 
     /// Where each feature's columns begin in the state.

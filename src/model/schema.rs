@@ -9,6 +9,8 @@ pub struct Schema {
     pub features: Columns,
     /// One for each feature, or none if they are all numbers.
     pub kinds: Vec<Kind>,
+    /// Whether each feature's dates have a time zone, as far as that is known.
+    pub zones: Vec<Option<bool>>,
     pub targets: Columns,
     /// Whether y was 1-D, and so predictions are.
     pub flat_target: bool,
@@ -29,6 +31,7 @@ impl Schema {
         Self {
             features: Columns::of(&batch.x),
             kinds: Vec::new(),
+            zones: batch.x.zones.clone(),
             targets: Columns::of(&batch.y),
             flat_target: batch.y.flat,
         }
@@ -39,6 +42,7 @@ impl Schema {
             features: self.features.labelled_by(&other.features),
             targets: self.targets.labelled_by(&other.targets),
             kinds: Vec::new(),
+            zones: Vec::new(),
             flat_target: self.flat_target,
         }
     }
@@ -78,6 +82,10 @@ impl Schema {
             return Err(Error::FeatureCount { given: x.columns(), expected: self.features.count });
         }
         self.check_kinds(x)?;
+        x.zones
+            .iter()
+            .enumerate()
+            .try_for_each(|(j, &zone)| self.common_zone(j, zone).map(drop))?;
         self.features
             .doubt(x.labels.as_deref(), "X")
             .into_iter()

@@ -88,6 +88,7 @@ pub struct BorrowedTable<'py> {
     labels: Option<Vec<Label>>,
     flat: bool,
     fields: Vec<Field>,
+    zones: Vec<Option<bool>>,
     dialect: Dialect,
 }
 
@@ -113,14 +114,23 @@ impl<'py> FromPyObject<'_, 'py> for BorrowedTable<'py> {
         let labels = table.getattr(intern!(py, "labels"))?.extract()?;
         let (flat, fields) =
             (table.getattr(intern!(py, "flat"))?.extract()?, table.getattr(intern!(py, "fields"))?);
-        let mut read =
-            Self { arrays, labels, flat, fields: Vec::new(), dialect: Dialect::default() };
+        let mut read = Self {
+            arrays,
+            labels,
+            flat,
+            fields: Vec::new(),
+            zones: Vec::new(),
+            dialect: Dialect::default(),
+        };
         if !fields.is_none() {
             let fields: Vec<Option<Bound<PyField>>> = fields.extract()?;
             read.fields = fields
                 .iter()
-                .map(|field| field.as_ref().map_or(Field::Number, |field| field.get().0.clone()))
+                .map(|field| {
+                    field.as_ref().map_or(Field::Number, |field| field.get().field.clone())
+                })
                 .collect();
+            read.zones = fields.iter().map(|field| field.as_ref()?.get().has_zone).collect();
             read.dialect = dialect(&table.getattr(intern!(py, "library"))?.extract::<String>()?);
         }
         Ok(read)
@@ -159,6 +169,7 @@ impl BorrowedTable<'_> {
             }
         };
         (table.fields, table.dialect) = (self.fields.clone(), self.dialect);
+        table.zones.clone_from(&self.zones);
         if ![0, table.columns()].contains(&table.fields.len()) {
             return Err(PyValueError::new_err("expected a field for each column"));
         }

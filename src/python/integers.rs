@@ -21,5 +21,5 @@ pub fn integer_codes(
         is_tidy: true,
         ..Dictionary::new(Source::Unordered)
     };
-    Ok((codes.into_pyarray(py), PyField(Field::Codes(dictionary.into()))))
+    Ok((codes.into_pyarray(py), Field::Codes(dictionary.into()).into()))
 }

@@ -6,7 +6,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyFloat, PyInt, PyString};
 
 use super::InputTypeError;
-use super::objects::Value;
+use super::objects::{PyField, Value, mixed_zones};
 use crate::data::{Form, Name};
 use crate::{Dictionary, Field, Source, level_of};
 
@@ -56,13 +56,14 @@ fn name_of(value: Value, object: &Bound<PyAny>) -> PyResult<Option<(Name, Form)>
 /// A dictionary as it grows.
 pub struct Namer<'py> {
     dictionary: Dictionary,
+    has_zone: Option<bool>,
     /// The first of each name among the objects that are known only by how they print.
     printed: HashMap<Name, Bound<'py, PyAny>>,
 }
 
 impl<'py> Namer<'py> {
     pub fn new(source: Source) -> Self {
-        Self { dictionary: Dictionary::new(source), printed: HashMap::default() }
+        Self { dictionary: Dictionary::new(source), has_zone: None, printed: HashMap::default() }
     }
 
     /// `None` for a gap. The dictionary learns of the value's kind.
@@ -76,6 +77,11 @@ impl<'py> Namer<'py> {
             matches!(value, Value::Gap | Value::Number(_) | Value::Duration(_));
         dictionary.has_numbers |= matches!(value, Value::Number(_));
         dictionary.has_flags |= matches!(value, Value::Flag(_));
+        if let Value::Date(_, is_zoned) = value
+            && *self.has_zone.get_or_insert(is_zoned) != is_zoned
+        {
+            return Err(mixed_zones("a column of labels", object));
+        }
         let named = name_of(value, object)?;
         if let (Value::Other, Some((name, _))) = (value, &named)
             && self
@@ -102,8 +108,8 @@ impl<'py> Namer<'py> {
         self.dictionary.entries.len() - 1
     }
 
-    pub fn finish(mut self) -> Field {
+    pub fn finish(mut self) -> PyField {
         self.dictionary.separate_namesakes();
-        Field::Codes(self.dictionary.into())
+        PyField { field: Field::Codes(self.dictionary.into()), has_zone: self.has_zone }
     }
 }

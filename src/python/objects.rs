@@ -8,17 +8,27 @@ use pyo3::types::{PyBool, PyFloat, PyInt, PyString};
 
 use super::InputTypeError;
 use super::naming::Namer;
-use crate::data::Name;
+use crate::data::{Name, check_zones};
 use crate::error::reserve;
 use crate::kernels::TwoWord;
-use crate::{Field, Source, days};
+use crate::{Dictionary, Field, Levels, Source, days};
 
 const NANOSECONDS_PER_DAY: i64 = 86_400_000_000_000;
 const GAP: TwoWord = TwoWord { hi: f64::NAN, lo: 0.0 };
 
 /// What a column's numbers stand for.
 #[pyclass(frozen, module = "gradfit._core", name = "Field")]
-pub struct PyField(pub Field);
+pub struct PyField {
+    pub field: Field,
+    /// Whether its dates have a time zone, if it has dates.
+    pub has_zone: Option<bool>,
+}
+
+impl From<Field> for PyField {
+    fn from(field: Field) -> Self {
+        Self { has_zone: (field == Field::Date).then_some(false), field }
+    }
+}
 
 #[pymethods]
 impl PyField {
@@ -27,9 +37,9 @@ impl PyField {
     #[pyo3(signature = (kind, levels = Vec::new()))]
     fn new(kind: &str, levels: Vec<Bound<PyAny>>) -> PyResult<Self> {
         let source = match kind {
-            "dates" => return Ok(Self(Field::Date)),
-            "durations" => return Ok(Self(Field::Duration)),
-            "empty" => return Ok(Self(Field::Empty)),
+            "dates" => return Ok(Field::Date.into()),
+            "durations" => return Ok(Field::Duration.into()),
+            "empty" => return Ok(Field::Empty.into()),
             "text" => Source::Text,
             "declared" => Source::Declared,
             _ => Source::Unordered,
@@ -39,19 +49,33 @@ impl PyField {
             let entry = namer.name(Value::of(level)?, level)?;
             namer.push(entry);
         }
-        Ok(Self(namer.finish()))
+        Ok(namer.finish())
+    }
+
+    /// The same, for dates that had a time zone before they became an array.
+    fn zoned(&self) -> Self {
+        Self { field: self.field.clone(), has_zone: Some(true) }
+    }
+
+    /// The same labels, with the names that they have among the `keys` of some fits.
+    fn named_as(&self, keys: &Self) -> PyResult<Self> {
+        check_zones(keys.has_zone, self.has_zone, || "by".into())?;
+        let (Field::Codes(ours), Field::Codes(theirs)) = (&self.field, &keys.field) else {
+            return Ok(self.renamed(None));
+        };
+        Ok(self.renamed(ours.named_as_in(&Levels::of(theirs, &vec![true; theirs.entries.len()]))))
     }
 
     /// The name that each code stands for, or `None` if that is a missing value.
     #[getter]
     fn levels(&self) -> Vec<Option<&str>> {
-        let Field::Codes(dictionary) = &self.0 else { return Vec::new() };
+        let Field::Codes(dictionary) = &self.field else { return Vec::new() };
         dictionary.entries.iter().map(Option::as_deref).collect()
     }
 
     #[getter]
     fn kind(&self) -> &'static str {
-        match self.0 {
+        match self.field {
             Field::Number => "numbers",
             Field::Date => "dates",
             Field::Duration => "durations",
@@ -61,13 +85,22 @@ impl PyField {
     }
 }
 
+impl PyField {
+    /// With another dictionary, if one is given.
+    pub fn renamed(&self, dictionary: Option<Dictionary>) -> Self {
+        let field = dictionary.map_or_else(|| self.field.clone(), |own| Field::Codes(own.into()));
+        Self { field, has_zone: self.has_zone }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub enum Value {
     Gap,
     Number(TwoWord),
     Flag(bool),
     Text,
-    Date(TwoWord),
+    /// With whether it has a time zone.
+    Date(TwoWord, bool),
     Duration(TwoWord),
     Other,
 }
@@ -105,7 +138,9 @@ impl Value {
         let (kind, plain): (String, Bound<PyAny>) = described.extract()?;
         Ok(match kind.as_str() {
             "plain" => Self::of(&plain)?,
-            "dates" => Self::Date(days(plain.extract()?, NANOSECONDS_PER_DAY)),
+            "dates" | "zoned dates" => {
+                Self::Date(days(plain.extract()?, NANOSECONDS_PER_DAY), kind != "dates")
+            }
             "durations" => Self::Duration(days(plain.extract()?, NANOSECONDS_PER_DAY)),
             _ => Self::Other,
         })
@@ -125,12 +160,18 @@ fn refusal(owner: &str, value: &Bound<PyAny>, row: usize) -> PyResult<PyErr> {
     )))
 }
 
+pub fn mixed_zones(owner: &str, value: &Bound<PyAny>) -> PyErr {
+    InputTypeError::new_err(format!(
+        "{owner} holds times with a zone and without, such as {value}; give them all a zone, or none"
+    ))
+}
+
 fn read_codes(
     column: &Bound<PyAny>,
     source: Source,
     owner: &dyn Fn() -> String,
     out: &mut Vec<TwoWord>,
-) -> PyResult<Field> {
+) -> PyResult<PyField> {
     let mut namer = Namer::new(source);
     // Text is looked up before it is named, since most labels are text and most are repeats.
     let (mut texts, mut places) = (HashMap::<Name, usize>::default(), HashMap::default());
@@ -164,18 +205,25 @@ fn read_column(
     is_category: bool,
     owner: &dyn Fn() -> String,
     out: &mut Vec<TwoWord>,
-) -> PyResult<Field> {
+) -> PyResult<PyField> {
     if is_category {
         return read_codes(column, Source::Unordered, owner, out);
     }
-    let (start, mut field) = (out.len(), Field::Empty);
+    let start = out.len();
+    let mut field = Field::Empty;
+    let mut has_zone = None;
     for (row, object) in column.try_iter()?.enumerate() {
         let object = object?;
         let (own, number) = match Value::of(&object)? {
             Value::Gap => (field.clone(), GAP),
             Value::Number(number) => (Field::Number, number),
             Value::Flag(flag) => (Field::Number, f64::from(flag).into()),
-            Value::Date(days) => (Field::Date, days),
+            Value::Date(days, is_zoned) => {
+                if *has_zone.get_or_insert(is_zoned) != is_zoned {
+                    return Err(mixed_zones(&owner(), &object));
+                }
+                (Field::Date, days)
+            }
             Value::Duration(days) => (Field::Duration, days),
             Value::Text => {
                 out.truncate(start);
@@ -189,7 +237,7 @@ fn read_column(
         field = own;
         out.push(number);
     }
-    Ok(field)
+    Ok(PyField { field, has_zone })
 }
 
 /// An array of floats, or of pairs if any value needs two words.
@@ -223,8 +271,8 @@ pub fn read_objects<'py>(
     reserve(&mut values, rows.saturating_mul(columns.len()))?;
     for (j, column) in columns.iter().enumerate() {
         let owner = || describe.call1((j,)).map(|text| text.to_string()).unwrap_or_default();
-        let field = read_column(column, categories.contains(&j), &owner, &mut values)?;
-        fields.push((field != Field::Number).then_some(PyField(field)));
+        let read = read_column(column, categories.contains(&j), &owner, &mut values)?;
+        fields.push((read.field != Field::Number).then_some(read));
     }
     Ok((array_of(describe.py(), values, (rows, columns.len()))?, fields))
 }

@@ -254,10 +254,10 @@ impl Regressor {
     ) -> PyResult<Vec<Option<Py<PyField>>>> {
         for (j, field) in fields.iter_mut().enumerate() {
             let Some(field) = field else { continue };
-            if let Field::Codes(dictionary) = &field.get().0
+            if let Field::Codes(dictionary) = &field.get().field
                 && let Some(renamed) = self.schema().renamed(j, dictionary)
             {
-                *field = Py::new(py, PyField(Field::Codes(renamed.into())))?;
+                *field = Py::new(py, field.get().renamed(Some(renamed)))?;
             }
         }
         Ok(fields)

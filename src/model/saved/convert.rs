@@ -134,6 +134,8 @@ impl From<Kind> for header::Kind {
                 are_numbers: levels.are_numbers,
                 has_numbers: levels.has_numbers,
                 is_text: levels.is_text,
+                has_flags: levels.has_flags,
+                are_exact: !levels.are_rounded,
             },
         }
     }
@@ -145,9 +147,19 @@ impl From<header::Kind> for Kind {
             header::Kind::Number => Self::Number,
             header::Kind::Date => Self::Date,
             header::Kind::Duration => Self::Duration,
-            header::Kind::Category { levels, order, are_numbers, has_numbers, is_text } => {
+            header::Kind::Category {
+                levels,
+                order,
+                are_numbers,
+                has_numbers,
+                is_text,
+                has_flags,
+                are_exact,
+            } => {
                 let mut levels = Levels::new(levels, order.into(), are_numbers, is_text);
                 levels.has_numbers = has_numbers;
+                levels.has_flags = has_flags;
+                levels.are_rounded = !are_exact;
                 Self::Category(levels.into())
             }
         }
@@ -155,13 +167,14 @@ impl From<header::Kind> for Kind {
 }
 
 impl From<Schema> for header::Schema {
-    fn from(Schema { features, kinds, targets, flat_target }: Schema) -> Self {
+    fn from(Schema { features, kinds, zones, targets, flat_target }: Schema) -> Self {
         Self {
             features: features.count,
             targets: targets.count,
             feature_names: features.labels.map(each),
             target_names: targets.labels.map(each),
             kinds: each(kinds),
+            zones,
             flat_target,
         }
     }
@@ -173,6 +186,7 @@ impl From<header::Schema> for Schema {
             features: Columns { count: saved.features, labels: saved.feature_names.map(each) },
             targets: Columns { count: saved.targets, labels: saved.target_names.map(each) },
             kinds: each(saved.kinds),
+            zones: saved.zones.into_iter().take(saved.features).collect(),
             flat_target: saved.flat_target,
         }
     }

@@ -163,6 +163,9 @@ pub struct Schema {
     // Since version 2.
     #[serde(default)]
     pub kinds: Vec<Kind>,
+    /// Since version 3.
+    #[serde(default)]
+    pub zones: Vec<Option<bool>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -177,6 +180,11 @@ pub enum Kind {
         are_numbers: bool,
         has_numbers: bool,
         is_text: bool,
+        // Since version 3.
+        #[serde(default)]
+        has_flags: bool,
+        #[serde(default)]
+        are_exact: bool,
     },
 }
 
