@@ -178,6 +178,15 @@ def test_twins_warn_where_the_penalty_leaves_them_undecided(penalty):
         Regressor(**penalty).fit(np.column_stack([U, U, R]), 3 * U + G)
 
 
+def test_an_exact_bounded_fit_warns_only_if_the_bounds_leave_it_room(rng):
+    X = rng.random((20, 40))
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", RankWarning)
+        Regressor(positive=True).fit(X, X[:, 0] + X[:, 1])
+    with pytest.warns(RankWarning):
+        Regressor(positive=True).fit(X, X.sum(axis=1))
+
+
 @pytest.mark.parametrize("name", ["Longley", "Wampler4", "Filip"])
 @pytest.mark.parametrize(
     "penalty", [{"alpha": 1e-40}, {"alpha": 1e-40, "l1_ratio": 1}, {"positive": True}], ids=str

@@ -1,6 +1,6 @@
-//! The textbook step: θ ← θ − rate · gradient, then the penalty's pull towards 0.
+//! The textbook step: θ ← θ − rate · gradient, then the penalty's proximal step.
 
-use super::{Gradient, Rule};
+use super::rule::{Gradient, Rule};
 use crate::error::Result;
 use crate::objective::{Context, Objective, Point, Position, Source};
 
@@ -22,10 +22,10 @@ impl<S: Source> Rule<S> for GradientStep {
 
 pub fn descend<S>(objective: &Objective<S>, point: &mut Point, gradient: &Point, rate: f64) {
     let scales = &objective.step_scales;
-    for (j, ((coef, slope), scale)) in
-        point.coefs_mut().iter_mut().zip(gradient.coefs()).zip(scales.coefs()).enumerate()
-    {
-        *coef = objective.penalty.shrink(j, *coef - rate * scale * slope, rate * scale);
+    let slopes = gradient.coefs().iter().zip(scales.coefs());
+    for (j, (coef, (slope, scale))) in point.coefs_mut().iter_mut().zip(slopes).enumerate() {
+        let step_size = rate * scale;
+        *coef = objective.penalty.prox(j, *coef - step_size * slope, step_size);
     }
-    point.level -= rate * scales.level * gradient.level;
+    point.bias -= rate * scales.bias * gradient.bias;
 }

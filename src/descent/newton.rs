@@ -2,19 +2,18 @@
 
 use std::sync::Arc;
 
-use super::{Gradient, Rule};
+use super::newton_distance::NewtonDistance;
+use super::rule::{Gradient, Rule};
 use crate::error::Result;
 use crate::objective::{Context, Factored, FromMoments, Objective, Position};
-use crate::solve::Workspace;
 
 pub struct Newton {
-    hessian: Arc<Factored>,
-    work: Workspace,
+    distance: NewtonDistance,
 }
 
 impl Newton {
     pub fn new(hessian: Arc<Factored>) -> Self {
-        Self { hessian, work: Workspace::default() }
+        Self { distance: NewtonDistance::new(hessian) }
     }
 }
 
@@ -25,24 +24,34 @@ impl Rule<FromMoments> for Newton {
         at: &mut Position<FromMoments>,
         _: Context,
     ) -> Result<Gradient> {
-        let (factor, system) = (&self.hessian.factor, self.hessian.system());
-        // The gradient is in centred coordinates. There the level has a curvature of 1, and none in
+        let NewtonDistance { hessian, work, .. } = &mut self.distance;
+        let mut point = objective.source.centred(at.fine_point());
+        // The gradient is in centred coordinates. There the bias has a curvature of 1, and none in
         // common with the coefficients.
-        let (mut point, mut step) =
-            (objective.source.centred(at.fine_point()), objective.centred_gradient(at));
-        factor.solve(system, &mut step.coef, &mut self.work);
+        let mut step = objective.centred_gradient(at);
+        hessian.factor.solve(hessian.system(), &mut step.coef, work);
         // Dependent columns get no step, so their part would otherwise stay where it started.
-        factor.fold(&mut point.coef, &mut self.work);
+        hessian.factor.fold(&mut point.coef, work);
         point.add_scaled(-1.0, &step);
         at.move_to(&objective.source.uncentred(point));
         Ok(Gradient::Stale)
+    }
+
+    fn distance(
+        &mut self,
+        objective: &Objective<FromMoments>,
+        at: &mut Position<FromMoments>,
+        _: Context,
+    ) -> Result<f64> {
+        Ok(self.distance.measure(objective, at))
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::descent::{Descent, StopReason, Stopping};
+    use crate::descent::driver::Descent;
+    use crate::descent::stopping::{StopReason, Stopping};
     use crate::objective::{Penalty, Point};
     use crate::settings::Settings;
     use crate::solve::{Factor, Gram, System};
@@ -50,7 +59,8 @@ mod tests {
 
     /// Descends on y = 7 + x₀ + 2x₁ + 3x₂ with the factor of a Hessian that `damage` has changed.
     fn descend(start: f64, damage: impl Fn(&mut Gram)) -> (StopReason, usize, f64) {
-        let (workers, mut gram) = (workers(), Gram::of(&gather(plane(30, 3).view()).0, true));
+        let workers = workers();
+        let mut gram = Gram::of(&gather(plane(30, 3).view()).0, true);
         let cx = Context { rows: None, workers: &workers };
         let mut objective = Objective::on_moments(
             gram.clone(),
@@ -65,7 +75,7 @@ mod tests {
         factored.factor = Factor::of(System::plain(&gram), &workers).unwrap();
 
         let rule = Box::new(Newton::new(objective.hessian().unwrap().clone()));
-        let start = Point { coef: ndarray::Array1::from_elem(3, start), level: start };
+        let start = Point { coef: ndarray::Array1::from_elem(3, start), bias: start };
         let mut descent =
             Descent::new(objective, vec![start], vec![rule], Stopping::automatic(false), cx)
                 .unwrap();

@@ -1,65 +1,87 @@
 //! The optima for a falling sequence of penalties, each found from the one before.
 
-use super::pivots::{Basis, Pivots};
-use super::subproblem::{Subproblem, minimise};
+use super::l1::{Basis, Pivots, Rounds, descend_on_working_sets, working_set};
+use super::minimise::{Solution, minimise};
+use super::subproblem::gather_columns;
 use crate::error::Result;
 use crate::objective::{
-    Context, FinePoint, FromMoments, FromRows, Objective, Position, Source, Squared,
+    Context, FinePoint, FromMoments, Objective, Penalty, Point, Position, Source, SquaredRows,
 };
 
-/// With more nonzero coefficients than these, a wide table's moments are not worth keeping.
-const MOST_WORKING: usize = 1024;
-const FEWEST_SPARE: usize = 128;
-const MOST_WORKING_SETS: usize = 30;
-/// A violation below this share of y's spread is the rounding of a pass in float64.
-const LEAST_VIOLATION: f64 = 1e-12;
-
+/// A ridge's path runs from this many times all the curvature, where next to nothing is fitted,
+/// to this share of any column's own, where next to nothing is shrunk.
+const HIGHEST_RIDGE: f64 = 1e2;
+const LOWEST_RIDGE: f64 = 1e-4;
+/// A lasso's path ends at this share of its first alpha. A short table would be interpolated there,
+/// so its path ends sooner.
+const LOWEST_LASSO: f64 = 1e-3;
+const LOWEST_SHORT_LASSO: f64 = 1e-2;
+/// It begins this much above the alpha that lets the first column in, lest rounding should.
+const JUST_ABOVE: f64 = 1.0 + 1e-13;
 /// A penalty lets a column in if this correlation with y would do, and it shrinks it by this share.
 const FAINT_CORRELATION: f64 = 0.02;
 const MILD_SHRINKAGE: f64 = 0.1;
 
+/// An elastic net's factor changes with alpha. With a larger support than this, building it again
+/// by pivots is the slower way.
+const MOST_REPIVOTED: usize = 128;
+/// With a larger support than this, a wide table's moments are not worth keeping.
+const MOST_SUPPORT: usize = 1024;
+/// A working set has at least this many columns to spare, so that it serves several alphas.
+const FEWEST_SPARE: usize = 128;
+/// Only rounding could keep one alpha's working set changing for longer.
+const MOST_ROUNDS: usize = 30;
+/// A violation below this share of y's size is the rounding of a pass in float64.
+const LEAST_VIOLATION: f64 = 1e-12;
+
 pub trait Walk {
-    /// The highest and the lowest alpha worth a look, and the one above which the penalty may
-    /// still shut out a column that matters.
-    fn span(&self, is_short: bool, cx: Context) -> Result<[f64; 3]>;
+    fn span(&self, is_short: bool, cx: Context) -> Result<Span>;
 
     /// Moves each target's line to its optimum, and says whether all arrived.
     fn advance(&mut self, alpha: f64, lines: &mut [FinePoint], cx: Context) -> Result<bool>;
 }
 
-/// `unit` has the penalty of an alpha of 1.
-fn span<S: Source>(unit: &Objective<S>, is_short: bool, cx: Context) -> Result<[f64; 3]> {
-    let (penalty, spreads) = (&unit.penalty, &unit.coordinates.spreads);
-    let varying = || (0..unit.features()).filter(|&j| spreads[j] > 0.0);
-    let or_one = |alpha: f64| if alpha.is_normal() { alpha } else { 1.0 };
-    if penalty.l1[0] == 0.0 {
-        // From well above all the curvature, to well below any column's own.
-        let curvatures = || varying().map(|j| spreads[j].powi(2) / penalty.l2[j]);
-        let least = curvatures().fold(f64::INFINITY, f64::min);
-        return Ok([1e2 * or_one(curvatures().sum()), 1e-4 * or_one(least), f64::INFINITY]);
-    }
-    let mut top = 0.0f64;
-    for target in 0..unit.coordinates.targets() {
-        let at = unit.position(target, FinePoint::zeros(unit.features()).rounded(), cx)?;
-        let pull = |j: usize| {
-            if penalty.positive[j] { -at.gradient.coef[j] } else { at.gradient.coef[j].abs() }
+/// The alphas that are worth a look.
+pub struct Span {
+    pub top: f64,
+    pub bottom: f64,
+    /// Above this, the penalty may still shut out a column that matters.
+    pub opening: f64,
+}
+
+impl Span {
+    /// `unit` has the penalty of an alpha of 1.
+    fn of<S: Source>(unit: &Objective<S>, is_short: bool, cx: Context) -> Result<Self> {
+        let Objective { penalty, coordinates, .. } = unit;
+        let or_one = |alpha: f64| if alpha.is_normal() { alpha } else { 1.0 };
+        let variance = |j: usize| coordinates.spreads[j].powi(2);
+        if penalty.threshold(0) == 0.0 {
+            let curvatures = || coordinates.varying().map(|j| variance(j) / penalty.ridge()[j]);
+            return Ok(Self {
+                top: HIGHEST_RIDGE * or_one(curvatures().sum()),
+                bottom: LOWEST_RIDGE * or_one(curvatures().fold(f64::INFINITY, f64::min)),
+                opening: f64::INFINITY,
+            });
+        }
+        let mut first_entry = 0.0f64;
+        let mut size = 0.0f64;
+        for target in 0..coordinates.targets() {
+            let at = unit.position(target, Point::zeros(unit.features()), cx)?;
+            let entry = |j: usize| penalty.pull(j, at.gradient.coef[j]) / penalty.threshold(j);
+            first_entry = coordinates.varying().map(entry).fold(first_entry, f64::max);
+            size = size.max(coordinates.target_size(target));
+        }
+        let opening = |j: usize| {
+            let entry = FAINT_CORRELATION * coordinates.spreads[j] * size / penalty.threshold(j);
+            entry.min(MILD_SHRINKAGE * variance(j) / penalty.ridge()[j])
         };
-        top = varying().map(|j| pull(j) / penalty.l1[j]).fold(top, f64::max);
+        let top = or_one(first_entry * JUST_ABOVE);
+        Ok(Self {
+            top,
+            bottom: top * if is_short { LOWEST_SHORT_LASSO } else { LOWEST_LASSO },
+            opening: coordinates.varying().map(opening).fold(f64::INFINITY, f64::min),
+        })
     }
-    // A hair higher, so that rounding leaves no coefficient in.
-    let top = or_one(top * (1.0 + 1e-13));
-    let size = (0..unit.coordinates.targets())
-        .map(|t| unit.coordinates.target_size(t))
-        .fold(0.0, f64::max);
-    let opening = |j: usize| {
-        (FAINT_CORRELATION * spreads[j] * size / penalty.l1[j])
-            .min(MILD_SHRINKAGE * spreads[j].powi(2) / penalty.l2[j])
-    };
-    Ok([
-        top,
-        top * if is_short { 1e-2 } else { 1e-3 },
-        varying().map(opening).fold(f64::INFINITY, f64::min),
-    ])
 }
 
 pub struct OnMoments {
@@ -75,36 +97,33 @@ impl OnMoments {
 }
 
 impl Walk for OnMoments {
-    fn span(&self, is_short: bool, cx: Context) -> Result<[f64; 3]> {
-        span(&self.unit, is_short, cx)
+    fn span(&self, is_short: bool, cx: Context) -> Result<Span> {
+        Span::of(&self.unit, is_short, cx)
     }
 
     fn advance(&mut self, alpha: f64, lines: &mut [FinePoint], cx: Context) -> Result<bool> {
         let mut objective = self.unit.with_penalty(self.unit.penalty.scaled(alpha));
-        let (is_smooth, is_lasso) = (objective.penalty.is_smooth(), objective.penalty.l2[0] == 0.0);
+        let is_smooth = objective.penalty.is_smooth();
+        let is_lasso = !objective.penalty.has_ridge();
         if is_smooth {
             objective.factor(None, cx.workers)?;
         }
         let mut have_arrived = true;
         for (target, (line, basis)) in lines.iter_mut().zip(&mut self.bases).enumerate() {
-            let is_few =
-                || line.coef.rounded().iter().filter(|&&coef| coef != 0.0).count() <= FEWEST_SPARE;
-            if !is_smooth && (is_lasso || is_few()) {
+            let support = Penalty::support(line.coef.rounded()).count();
+            if !is_smooth && (is_lasso || support <= MOST_REPIVOTED) {
                 let mut coef = line.coef.rounded().to_vec();
-                *basis = Pivots::run(
-                    &objective,
-                    target,
-                    &mut coef,
-                    basis.take().filter(|_| is_lasso),
-                    cx.workers,
-                )?;
-                let point = objective.source.with_best_level(coef.into_iter().collect(), target);
+                let known = basis.take().filter(|_| is_lasso);
+                *basis = Pivots::run(&objective, target, &mut coef, known, cx.workers)?;
+                let point = objective.source.with_best_bias(coef.into_iter().collect(), target);
                 *line = objective.coordinates.line(point, target);
+                if basis.is_some() {
+                    continue;
+                }
             }
-            if basis.take_if(|_| !is_lasso).is_none() && basis.is_none() {
-                let found = minimise(objective.clone(), target, std::mem::take(line), cx)?;
-                (*line, have_arrived) = (found.line, have_arrived && found.is_optimal);
-            }
+            let solution = minimise(objective.clone(), target, std::mem::take(line), cx)?;
+            *line = solution.line;
+            have_arrived &= solution.is_optimal;
         }
         Ok(have_arrived)
     }
@@ -112,81 +131,123 @@ impl Walk for OnMoments {
 
 /// Walks on the moments of a working set, for as long as no other column would enter.
 pub struct OnRows {
-    unit: Objective<FromRows<Squared>>,
-    working: Vec<Option<(Vec<usize>, OnMoments)>>,
+    unit: Objective<SquaredRows>,
+    /// For each target.
+    gathered: Vec<Option<Gathered>>,
+}
+
+struct Gathered {
+    columns: Vec<usize>,
+    walk: OnMoments,
 }
 
 impl OnRows {
-    pub fn new(unit: Objective<FromRows<Squared>>) -> Self {
-        Self { working: (0..unit.coordinates.targets()).map(|_| None).collect(), unit }
-    }
-
-    /// Returns whether it reached the optimum.
-    fn screen(
-        &mut self,
-        objective: &Objective<FromRows<Squared>>,
-        alpha: f64,
-        target: usize,
-        line: &mut FinePoint,
-        cx: Context,
-    ) -> Result<bool> {
-        let least = LEAST_VIOLATION * objective.coordinates.target_size(target);
-        for _ in 0..MOST_WORKING_SETS {
-            if let Some((columns, walk)) = &mut self.working[target] {
-                let mut part = [FinePoint {
-                    coef: columns.iter().map(|&j| line.coef.get(j)).collect(),
-                    level: line.level,
-                }];
-                if !walk.advance(alpha, &mut part, cx)? {
-                    break;
-                }
-                columns
-                    .iter()
-                    .zip(part[0].coef.iter())
-                    .for_each(|(&j, coef)| line.coef.set(j, coef));
-                line.level = part[0].level;
-            }
-            let mut at =
-                Position::new(target, objective.coordinates.point(line.clone(), target).rounded());
-            objective.evaluate(&mut at, cx)?;
-            let holds = |j: usize| objective.violation(j, at.gradient.coef[j]).abs() <= least;
-            if let Some((columns, _)) = &self.working[target]
-                && (0..objective.features()).all(|j| holds(j) || columns.binary_search(&j).is_ok())
-            {
-                return Ok(true);
-            }
-            let nonzero = at.point.coef.iter().filter(|&&coef| coef != 0.0).count();
-            if nonzero > MOST_WORKING {
-                break;
-            }
-            let columns = objective.working_set(&at, FEWEST_SPARE + nonzero / 2);
-            let (x, penalty) =
-                (cx.rows()?.x.of_columns(&columns)?, self.unit.penalty.of_columns(&columns));
-            let Some(gram) = Subproblem::of(objective, &x, target, &penalty).gram(cx)? else {
-                break;
-            };
-            self.working[target] =
-                Some((columns, OnMoments::new(Objective::unfactored(gram, penalty))));
-        }
-        self.working[target] = None;
-        Ok(false)
+    pub fn new(unit: Objective<SquaredRows>) -> Self {
+        Self { gathered: (0..unit.coordinates.targets()).map(|_| None).collect(), unit }
     }
 }
 
 impl Walk for OnRows {
-    fn span(&self, is_short: bool, cx: Context) -> Result<[f64; 3]> {
-        span(&self.unit, is_short, cx)
+    fn span(&self, is_short: bool, cx: Context) -> Result<Span> {
+        Span::of(&self.unit, is_short, cx)
     }
 
     fn advance(&mut self, alpha: f64, lines: &mut [FinePoint], cx: Context) -> Result<bool> {
-        let objective = self.unit.with_penalty(self.unit.penalty.scaled(alpha));
+        let unit = &self.unit;
+        let objective = unit.with_penalty(unit.penalty.scaled(alpha));
         let mut have_arrived = true;
-        for (target, line) in lines.iter_mut().enumerate() {
-            if objective.penalty.is_smooth() || !self.screen(&objective, alpha, target, line, cx)? {
-                let found = minimise(objective.clone(), target, std::mem::take(line), cx)?;
-                (*line, have_arrived) = (found.line, have_arrived && found.is_optimal);
+        for (target, (line, gathered)) in lines.iter_mut().zip(&mut self.gathered).enumerate() {
+            if !objective.penalty.is_smooth() {
+                let mut leg = Leg { unit, alpha, gathered, rounds: 0, has_arrived: false };
+                leg.run(&objective, target, line, cx)?;
+                if leg.has_arrived {
+                    continue;
+                }
+                *gathered = None;
             }
+            let solution = minimise(objective.clone(), target, std::mem::take(line), cx)?;
+            *line = solution.line;
+            have_arrived &= solution.is_optimal;
         }
         Ok(have_arrived)
+    }
+}
+
+/// One target's way to the next alpha, on working sets.
+struct Leg<'a> {
+    unit: &'a Objective<SquaredRows>,
+    alpha: f64,
+    gathered: &'a mut Option<Gathered>,
+    rounds: usize,
+    has_arrived: bool,
+}
+
+impl Leg<'_> {
+    fn run(
+        &mut self,
+        objective: &Objective<SquaredRows>,
+        target: usize,
+        line: &mut FinePoint,
+        cx: Context,
+    ) -> Result<()> {
+        let start = objective.coordinates.point(line.clone(), target).rounded();
+        let mut at = Position::new(target, start);
+        let columns = if let Some(gathered) = self.gathered {
+            gathered.columns.clone()
+        } else {
+            objective.evaluate(&mut at, cx)?;
+            let Some(room) = self.room(&at) else { return Ok(()) };
+            working_set(objective, &at, room)
+        };
+        descend_on_working_sets(objective, &mut at, columns, self, cx)?;
+        *line = objective.coordinates.line(at.fine_point(), target);
+        Ok(())
+    }
+
+    fn room(&self, at: &Position<SquaredRows>) -> Option<usize> {
+        let support = Penalty::support(at.point.coefs()).count();
+        (support <= MOST_SUPPORT && self.rounds < MOST_ROUNDS).then_some(FEWEST_SPARE + support / 2)
+    }
+}
+
+impl Rounds<SquaredRows> for Leg<'_> {
+    fn solve(
+        &mut self,
+        _: &Objective<SquaredRows>,
+        columns: &[usize],
+        target: usize,
+        mut line: FinePoint,
+        cx: Context,
+    ) -> Result<Solution> {
+        self.rounds += 1;
+        if self.gathered.as_ref().is_none_or(|gathered| gathered.columns != columns) {
+            *self.gathered = gather_columns(self.unit, columns, target, cx)?.map(|gram| {
+                let unit = Objective::unfactored(gram, self.unit.penalty.of_columns(columns));
+                Gathered { columns: columns.to_vec(), walk: OnMoments::new(unit) }
+            });
+        }
+        let Some(Gathered { walk, .. }) = self.gathered else { return Ok(Solution::unmoved(line)) };
+        let is_optimal = walk.advance(self.alpha, std::slice::from_mut(&mut line), cx)?;
+        Ok(Solution { line, is_optimal })
+    }
+
+    fn review(
+        &mut self,
+        objective: &Objective<SquaredRows>,
+        columns: &[usize],
+        at: &mut Position<SquaredRows>,
+        is_optimal: bool,
+        cx: Context,
+    ) -> Result<Option<usize>> {
+        if !is_optimal {
+            return Ok(None);
+        }
+        objective.evaluate(at, cx)?;
+        let least = LEAST_VIOLATION * objective.coordinates.target_size(at.target);
+        let holds =
+            |j: usize| objective.violation(j, at.point.coef[j], at.gradient.coef[j]).abs() <= least;
+        self.has_arrived =
+            (0..objective.features()).all(|j| holds(j) || columns.binary_search(&j).is_ok());
+        Ok(if self.has_arrived { None } else { self.room(at) })
     }
 }

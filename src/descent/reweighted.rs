@@ -1,129 +1,53 @@
-//! The step for Huber's loss: iteratively reweighted least squares.
+//! The step for a robust loss: iteratively reweighted least squares.
 //!
-//! Squared loss with each outlier's weight cut down lies above Huber's loss and touches it at θ,
-//! so its minimiser is a safe next point, and the way there tells how far the optimum is.
+//! Squared loss with the working weights and response lies above the loss and touches it at θ, so
+//! its minimiser is a safe next point, and the way there tells how far the optimum is.
 
 use std::sync::Arc;
 
-use super::face::project;
-use super::subproblem::{Improved, Subproblem, improve};
-use super::verified::Verified;
-use super::{Gradient, Rule, Rules, Solvable, for_targets};
+use super::l1::project;
+use super::minimise::{Accuracy, Solution, improve};
+use super::relaxation::Relaxation;
+use super::rule::{Gradient, Rule};
+use super::subproblem::{MOST_GATHERED, gather, improve_on_moments};
+use crate::data::{Rows, Table};
 use crate::error::Result;
-use crate::kernels::TwoWord;
-use crate::moments::MOST_FEATURES;
 use crate::objective::{
-    Context, Coordinates, Errors, FinePoint, FromRows, Huber, Loss, NEAR, Objective, Point,
-    Position, Profile, RowWeights, Squared,
+    Context, Coordinates, FinePoint, FromRows, NEAR, Objective, Point, Position, Profile,
+    RobustLoss, RowWeights, Squared,
 };
-
-type Robust = FromRows<Huber>;
 
 /// Up to this many columns, or twice the rows, a step's moments cost less than passes would.
 const FEW_COLUMNS: usize = 256;
-/// From this distance on, each step's least-squares fit is solved to the end. One that stops early
-/// can miss a weak direction, and its length then says nothing of the distance.
+/// From this distance on, each step's least-squares fit is exact. One that stops early can miss a
+/// weak direction, and its length then says nothing of the distance.
 const CLOSE: f64 = 1e-4;
-/// The bounds on the share of a step that is taken.
-const RELAXATION: (f64, f64) = (0.01, 1.5);
-/// Where the steps and their changes follow one line to within this cosine, the descent leaps.
-const ALIGNED: f64 = 0.99;
-/// The first leap's length in steps, and the factor by which the next may be longer or must be shorter.
-const LEAP: f64 = 4.0;
+/// Any share of a step below 2 lowers the bounding quadratic. With kinks, none above 1 is sure to.
+const MOST_RELAXATION: f64 = 1.5;
 
 #[derive(Default)]
 pub struct Reweighted {
     has_begun: bool,
-    /// The last full step in standardised units, and the share of it that was taken.
-    previous: Option<(Point, f64)>,
-    /// The length of that step, relative to the fit.
+    relaxation: Relaxation,
+    /// The length of the last full step, relative to the fit.
     last_length: Option<f64>,
-    /// Whether that step went all the way, and whether it was short or no shorter than the one before.
-    is_whole: bool,
+    /// Whether that step's least-squares fit was optimal.
+    was_exact: bool,
+    /// Whether it was also short, or no shorter than the one before.
     has_settled: bool,
-    last_leap: Option<Leap>,
 }
 
-struct Leap {
-    /// The full step, and the share of it that was taken.
-    step: Point,
-    share: f64,
-    /// How many of those steps the descent has come since.
-    progress: f64,
-}
-
-impl Reweighted {
-    /// The scale moves with θ, which can make the steps swing back and forth for ever, or creep
-    /// towards a fit with no scale at all. Aitken's relaxation shortens the first kind, and takes
-    /// the second to its limit.
-    fn relaxation(&mut self, step: Point, most: f64) -> f64 {
-        let share = self.previous.take().map_or(1.0, |(previous, share)| {
-            let mut change = previous.clone();
-            change.combine(&step, |before, now| before - now);
-            let best = share * previous.dot(&change) / change.dot(&change);
-            let cosine = |a: &Point, b: &Point| a.dot(b) / a.dot(a).sqrt() / b.dot(b).sqrt();
-            if best.abs() > LEAP
-                && cosine(&previous, &step).min(cosine(&change, &step).abs()) > ALIGNED
-            {
-                self.leap(&step, best.abs())
-            } else if best > 0.0 {
-                best.clamp(RELAXATION.0, most)
-            } else {
-                1.0
-            }
-        });
-        if let Some(leap) = &mut self.last_leap {
-            leap.progress += share * step.dot(&leap.step) / leap.step.dot(&leap.step);
-        }
-        self.previous = Some((step, share));
-        share
-    }
-
-    /// Like a trust region: the reach grows while leaps hold, and shrinks when one is undone.
-    fn leap(&mut self, step: &Point, best: f64) -> f64 {
-        let reach = match &self.last_leap {
-            None => LEAP,
-            Some(last) if 2.0 * last.progress > last.share => last.share * LEAP,
-            Some(last) => (last.share / LEAP).max(1.0),
-        };
-        self.last_leap = Some(Leap { step: step.clone(), share: best.min(reach), progress: 0.0 });
-        best.min(reach)
-    }
-}
-
-impl Rule<Robust> for Reweighted {
+impl<L: RobustLoss> Rule<FromRows<L>> for Reweighted {
     fn step(
         &mut self,
-        objective: &Objective<Robust>,
-        at: &mut Position<Robust>,
+        objective: &Objective<FromRows<L>>,
+        at: &mut Position<FromRows<L>>,
         cx: Context,
     ) -> Result<Gradient> {
-        let (FromRows { weights: rows, loss }, coordinates) =
-            (&objective.source, &objective.coordinates);
-        // The first step is plain least squares: residuals from the start say nothing of outliers.
-        let is_first = !std::mem::replace(&mut self.has_begun, true);
-        let share = |i: usize| {
-            if is_first { 1.0 } else { loss.share(&at.estimate, i, at.estimate.values[i]) }
-        };
-        let reweighted = Subproblem {
-            x: cx.rows()?.x,
-            target: at.target,
-            weights: &cx.rows()?.x.map_rows(cx.workers, |i| rows.values[i] * share(i))?,
-            penalty: &objective.penalty,
-            penalty_weight: rows.total,
-            fit_intercept: coordinates.fit_intercept,
-            to_the_end: self.last_length.is_some_and(|length| length < CLOSE)
-                || objective.distance(at) < CLOSE,
-        };
-        let line = coordinates.line(at.fine_point(), at.target);
-        let improved =
-            if objective.features() > MOST_FEATURES.min(FEW_COLUMNS.max(2 * rows.values.len())) {
-                reweighted.improve_on_rows(line, cx)?
-            } else {
-                reweighted.improve_on_moments(line, cx)?
-            };
-        let goal = coordinates.point(improved.line, at.target).rounded();
-        if is_first {
+        let solution = self.least_squares(objective, at, cx)?;
+        let goal = objective.coordinates.point(solution.line, at.target).rounded();
+        if !self.has_begun {
+            self.has_begun = true;
             at.point = goal;
             return Ok(Gradient::Stale);
         }
@@ -131,61 +55,145 @@ impl Rule<Robust> for Reweighted {
         let mut step = goal.clone();
         step.combine(&at.point, |to, from| to - from);
         let mut standardised = step.clone();
-        standardised.coef *= &ndarray::aview1(&coordinates.spreads);
-        let length = (standardised.dot(&standardised).sqrt() - loss.rounding(at.target)).max(0.0);
-        let scale = loss.typical_residual(&at.estimate).unwrap_or(0.0);
-        let length = length / (coordinates.norm(goal.coefs()) + scale);
-        let is_stuck = self
-            .last_length
-            .replace(length)
-            .is_some_and(|before| (before..CLOSE).contains(&length));
-        self.has_settled = improved.is_optimal && (length <= NEAR || (self.is_whole && is_stuck));
-        self.is_whole = improved.is_optimal;
+        standardised.coef *= &ndarray::aview1(&objective.coordinates.spreads);
+        self.observe(relative_length(objective, at, &standardised, &goal), solution.is_optimal);
 
-        let share = self.relaxation(
-            standardised,
-            if objective.penalty.is_smooth() { RELAXATION.1 } else { 1.0 },
-        );
+        let penalty = &objective.penalty;
+        let most = if penalty.is_smooth() { MOST_RELAXATION } else { 1.0 };
+        let share = self.relaxation.share(standardised, most);
         let mut moved = FinePoint::from(&at.point);
         moved.add_scaled(share, &(&step).into());
         if share > 1.0 {
-            project(goal.coefs(), &mut moved.coef, None, &objective.penalty);
-        }
-        for j in (0..goal.coef.len()).filter(|&j| goal.coef[j] == 0.0) {
-            moved.coef.set(j, TwoWord::ZERO);
+            project(goal.coefs(), &mut moved.coef, None, penalty);
         }
         at.point = moved.rounded();
+        // A share of each step would never quite bring a coefficient to its kink.
+        for j in (0..goal.coef.len()).filter(|&j| penalty.is_at_kink(j, goal.coef[j])) {
+            at.point.coef[j] = goal.coef[j];
+        }
         Ok(Gradient::Stale)
     }
 
     fn distance(
         &mut self,
-        objective: &Objective<Robust>,
-        at: &mut Position<Robust>,
+        objective: &Objective<FromRows<L>>,
+        at: &mut Position<FromRows<L>>,
         _: Context,
     ) -> Result<f64> {
-        let (gradient, length) = (objective.distance(at), self.last_length.unwrap_or(f64::MAX));
-        Ok(match (self.has_settled, self.is_whole) {
-            _ if gradient == 0.0 => 0.0,
-            (true, _) => gradient.min(length),
-            (false, true) => length,
-            (false, false) => gradient.min(length).max(CLOSE),
+        let gradient = objective.gradient_distance(at);
+        let length = self.last_length.unwrap_or(f64::MAX);
+        Ok(if gradient == 0.0 {
+            0.0
+        } else if self.has_settled {
+            gradient.min(length)
+        } else if self.was_exact {
+            length
+        } else {
+            gradient.min(length).max(CLOSE)
         })
     }
 }
 
-/// A gradient rule on Huber's loss. Its steps are no longer than the scale, so where most rows
+impl Reweighted {
+    /// The first fit is not reweighted: residuals from the start say nothing of outliers.
+    fn least_squares<L: RobustLoss>(
+        &self,
+        objective: &Objective<FromRows<L>>,
+        at: &Position<FromRows<L>>,
+        cx: Context,
+    ) -> Result<Solution> {
+        let FromRows { weights, loss } = &objective.source;
+        let x = cx.rows()?.x;
+        let working_weights = x.map_rows(cx.workers, |i| {
+            let factor = if self.has_begun { loss.working_weight(&at.estimate, i) } else { 1.0 };
+            weights.values[i] * factor
+        })?;
+        let response =
+            if self.has_begun { loss.working_response(&at.estimate, at.target, cx)? } else { None };
+        let y = match &response {
+            Some(values) => Table::from(&values[..]),
+            None => cx.rows()?.y.of_columns(&[at.target])?,
+        };
+        let working_weights = Table::from(&working_weights[..]);
+        let rows = Rows::screened(x, &y, &working_weights);
+        let cx = Context { rows: Some(&rows), ..cx };
+
+        let is_close = self.last_length.is_some_and(|length| length < CLOSE)
+            || objective.gradient_distance(at) < CLOSE;
+        let accuracy = if is_close { Accuracy::Exact } else { Accuracy::Inexact };
+        let line = objective.coordinates.line(at.fine_point(), at.target);
+        if objective.features() <= (2 * rows.len()).clamp(FEW_COLUMNS, MOST_GATHERED) {
+            fit_on_moments(objective, line, accuracy, cx)
+        } else {
+            fit_on_rows(objective, line, accuracy, cx)
+        }
+    }
+
+    fn observe(&mut self, length: f64, is_exact: bool) {
+        let is_stuck = self.last_length.is_some_and(|before| (before..CLOSE).contains(&length));
+        self.has_settled = is_exact && (length <= NEAR || (self.was_exact && is_stuck));
+        self.was_exact = is_exact;
+        self.last_length = Some(length);
+    }
+}
+
+/// Of a standardised step beyond y's rounding, beside the fit that it leads to.
+fn relative_length<L: RobustLoss>(
+    objective: &Objective<FromRows<L>>,
+    at: &Position<FromRows<L>>,
+    step: &Point,
+    goal: &Point,
+) -> f64 {
+    let loss = &objective.source.loss;
+    let length = (step.dot(step).sqrt() - loss.rounding(at.target)).max(0.0);
+    let typical = loss.typical_residual(&at.estimate).unwrap_or(0.0);
+    length / (objective.coordinates.norm(goal.coefs()) + typical)
+}
+
+/// Gathers the moments of the reweighted rows, which are those in `cx`, and solves them.
+fn fit_on_moments<L>(
+    objective: &Objective<FromRows<L>>,
+    line: FinePoint,
+    accuracy: Accuracy,
+    cx: Context,
+) -> Result<Solution> {
+    let Some(gram) = gather(cx.rows()?, objective.coordinates.fit_intercept, cx.workers)? else {
+        return Ok(Solution::unmoved(line));
+    };
+    improve_on_moments(gram, &objective.penalty, objective.source.weights.total, line, accuracy, cx)
+}
+
+fn fit_on_rows<L>(
+    objective: &Objective<FromRows<L>>,
+    line: FinePoint,
+    accuracy: Accuracy,
+    cx: Context,
+) -> Result<Solution> {
+    let rows = cx.rows()?;
+    let weights = RowWeights::new(rows, cx.workers)?;
+    if weights.total == 0.0 {
+        return Ok(Solution::unmoved(line));
+    }
+    let profile =
+        Profile::of_rows(rows, &weights, objective.coordinates.fit_intercept, cx.workers)?;
+    let penalty = objective.penalty.scaled(objective.source.weights.total / weights.total);
+    let source = FromRows { weights: Arc::new(weights), loss: Squared };
+    let reweighted = Objective::new(source, Coordinates::new(profile, true), penalty, None);
+    improve(reweighted, line, accuracy, cx)
+}
+
+/// A gradient rule on a robust loss. Its steps are no longer than the scale, so where most rows
 /// fit exactly it can't move, and reweighting takes over.
-pub struct WithReweighting {
-    pub rule: Box<dyn Rule<Robust>>,
+pub struct WithReweighting<L: RobustLoss> {
+    pub rule: Box<dyn Rule<FromRows<L>>>,
     pub reweighted: Reweighted,
 }
 
-impl Rule<Robust> for WithReweighting {
+impl<L: RobustLoss> Rule<FromRows<L>> for WithReweighting<L> {
     fn step(
         &mut self,
-        objective: &Objective<Robust>,
-        at: &mut Position<Robust>,
+        objective: &Objective<FromRows<L>>,
+        at: &mut Position<FromRows<L>>,
         cx: Context,
     ) -> Result<Gradient> {
         if objective.scale_has_vanished(at) {
@@ -197,57 +205,78 @@ impl Rule<Robust> for WithReweighting {
 
     fn distance(
         &mut self,
-        objective: &Objective<Robust>,
-        at: &mut Position<Robust>,
+        objective: &Objective<FromRows<L>>,
+        at: &mut Position<FromRows<L>>,
         cx: Context,
     ) -> Result<f64> {
         match self.reweighted.last_length {
             Some(_) => self.reweighted.distance(objective, at, cx),
-            None => Ok(objective.distance(at)),
+            None => Ok(objective.gradient_distance(at)),
         }
     }
 }
 
-impl Solvable for Robust {
-    fn mean_square(objective: &Objective<Self>, at: &Position<Self>, cx: Context) -> Result<f64> {
-        let errors = Errors {
-            point: &at.point,
-            target: Some(at.target),
-            coordinates: &objective.coordinates,
-        };
-        objective.source.weights.mean_square(errors, cx)
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::descent::minimise::minimise;
+    use crate::objective::{Loss, Penalty, Residuals};
+    use crate::settings::Settings;
+    use crate::testing::{plane, with_rows, workers};
+
+    /// Squared loss about y + 5.
+    #[derive(Clone)]
+    struct Shifted;
+
+    impl Loss for Shifted {
+        type Estimate = ();
+
+        fn sweep(&self, at: Residuals, (): &mut (), out: &mut Point, cx: Context) -> Result<f64> {
+            let point = Point { bias: at.point.bias - 5.0, ..at.point.clone() };
+            Squared.sweep(Residuals { point: &point, ..at }, &mut (), out, cx)
+        }
+
+        fn psi(&self, (): &(), _: usize, residual: f64) -> f64 {
+            residual - 5.0
+        }
     }
 
-    fn automatic(objective: &Objective<Self>, _: f64, _: Context) -> Result<Rules<Self>> {
-        Ok(for_targets(objective, Reweighted::default))
+    impl RobustLoss for Shifted {
+        fn working_weight(&self, (): &(), _: usize) -> f64 {
+            1.0
+        }
+
+        fn working_response(
+            &self,
+            (): &(),
+            target: usize,
+            cx: Context,
+        ) -> Result<Option<Vec<f64>>> {
+            let y = cx.rows()?.y.copy_column(target, cx.workers)?;
+            Ok(Some(y.iter().map(|y| y + 5.0).collect()))
+        }
+
+        fn rounding(&self, _: usize) -> f64 {
+            0.0
+        }
     }
 
-    fn assisted(
-        rule: Box<dyn Rule<Self>>,
-        objective: &Objective<Self>,
-        tol: f64,
-    ) -> Box<dyn Rule<Self>> {
-        let rule = Box::new(WithReweighting { rule, reweighted: Reweighted::default() });
-        if objective.factored.is_some() { rule } else { Box::new(Verified::new(rule, tol)) }
-    }
-}
-
-impl Subproblem<'_> {
-    fn improve_on_rows(&self, line: FinePoint, cx: Context) -> Result<Improved> {
-        self.with_rows(cx, |rows, cx| {
-            let weights = RowWeights::new(rows, cx.workers)?;
-            if weights.total == 0.0 {
-                return Ok(Improved { line, is_optimal: false });
-            }
-            let profile = Profile::of_rows(rows, &weights, self.fit_intercept, cx.workers)?;
-            let penalty = self.penalty.scaled(self.penalty_weight / weights.total);
-            let source = FromRows { weights: Arc::new(weights), loss: Squared };
-            improve(
-                Objective::new(source, Coordinates::new(profile, true), penalty, None),
-                line,
-                self.to_the_end,
-                cx,
-            )
+    #[test]
+    fn a_loss_with_a_working_response_is_fitted_to_that() {
+        let workers = workers();
+        let solution = with_rows(plane(30, 2).view(), |rows| {
+            let weights = Arc::new(RowWeights::new(rows, &workers)?);
+            let profile = Profile::of_rows(rows, &weights, true, &workers)?;
+            let source = FromRows { weights, loss: Shifted };
+            let penalty = Penalty::new(&Settings::default(), 2);
+            let objective = Objective::new(source, Coordinates::new(profile, true), penalty, None);
+            let cx = Context { rows: Some(rows), workers: &workers };
+            minimise(objective, 0, FinePoint::zeros(2), cx)
         })
+        .unwrap();
+        assert!(solution.is_optimal);
+        for (found, expected) in solution.line.rounded().iter().zip([1.0, 2.0, 12.0]) {
+            assert!((found - expected).abs() < 1e-12);
+        }
     }
 }

@@ -5,52 +5,46 @@ use ndarray::Array1;
 use crate::objective::{FinePoint, Objective, Point, Source};
 use crate::settings::Init;
 
-/// A point for each target. With `positive`, negative coefficients start at 0.
+/// A point for each target, within the bounds.
 pub fn starting_points<S: Source>(
     init: &Init,
     objective: &Objective<S>,
     random: &mut fastrand::Rng,
 ) -> Vec<Point> {
-    let (coordinates, features) = (&objective.coordinates, objective.features());
-    let allowed =
-        |(j, coef): (usize, f64)| if objective.penalty.positive[j] { coef.max(0.0) } else { coef };
-    let point = |target: usize| {
-        let line = match init {
-            Init::Zeros => FinePoint::zeros(features),
-            Init::Constant(value) => (&Point {
-                coef: Array1::from_shape_fn(features, |j| allowed((j, *value))),
-                level: *value,
-            })
-                .into(),
-            Init::Given { coef, intercept } => FinePoint {
-                coef: coef
-                    .row(target.min(coef.nrows() - 1))
-                    .iter()
-                    .copied()
-                    .enumerate()
-                    .map(allowed)
-                    .collect(),
-                level: intercept[target.min(intercept.len() - 1)].into(),
-            },
-            Init::Random => {
-                // Uniform on (−1, 1) in the descent's own units, so that the data's don't matter.
-                let size =
-                    if coordinates.standardised { coordinates.target_size(target) } else { 1.0 };
-                let mut draw = |scale: f64| (2.0 * random.f64() - 1.0) * size * scale.sqrt();
-                let scales = &objective.step_scales;
-                return Point {
-                    coef: scales
-                        .coef
-                        .iter()
-                        .map(|&scale| draw(scale))
-                        .enumerate()
-                        .map(allowed)
-                        .collect(),
-                    level: draw(scales.level),
-                };
-            }
-        };
-        coordinates.point(line, target).rounded()
+    let point = |target: usize| match init {
+        Init::Zeros => of_line(objective, target, |_| 0.0, 0.0),
+        Init::Constant(value) => of_line(objective, target, |_| *value, *value),
+        Init::Given { coef, intercept } => {
+            // One line serves every target.
+            let coef = coef.row(target.min(coef.nrows() - 1));
+            of_line(objective, target, |j| coef[j], intercept[target.min(intercept.len() - 1)])
+        }
+        Init::Random => drawn(objective, target, random),
     };
-    (0..coordinates.targets()).map(point).collect()
+    (0..objective.coordinates.targets()).map(point).collect()
+}
+
+fn of_line<S: Source>(
+    objective: &Objective<S>,
+    target: usize,
+    coef: impl Fn(usize) -> f64,
+    intercept: f64,
+) -> Point {
+    let mut line = FinePoint::zeros(objective.features());
+    for j in 0..objective.features() {
+        line.coef.hi[j] = objective.penalty.clamp(j, coef(j));
+    }
+    line.bias = intercept.into();
+    objective.coordinates.point(line, target).rounded()
+}
+
+/// Uniform on (−1, 1) in the descent's own units, so that the data's don't matter.
+fn drawn<S: Source>(objective: &Objective<S>, target: usize, random: &mut fastrand::Rng) -> Point {
+    let Objective { coordinates, penalty, step_scales, .. } = objective;
+    let size = if coordinates.standardised { coordinates.target_size(target) } else { 1.0 };
+    let mut draw = |scale: f64| (2.0 * random.f64() - 1.0) * size * scale.sqrt();
+    let coef = Array1::from_shape_fn(objective.features(), |j| {
+        penalty.clamp(j, draw(step_scales.coef[j]))
+    });
+    Point { coef, bias: draw(step_scales.bias) }
 }

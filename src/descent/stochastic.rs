@@ -7,13 +7,16 @@
 use std::sync::Arc;
 
 use super::gradient::descend;
-use super::{Gradient, Rule};
+use super::rule::{Gradient, Rule};
 use crate::data::Rows;
 use crate::error::{Result, reserve};
 use crate::kernels::dot;
 use crate::objective::{
     Context, Coordinates, Loss, Objective, Point, Position, RowWeights, Source,
 };
+
+/// A batch looks for Ctrl-C once in this many rows, which costs nothing beside reading them.
+const ROWS_BETWEEN_CHECKS: usize = 256;
 
 /// The rows as mini-batches draw on them, shared by all targets.
 pub struct Sampler {
@@ -49,16 +52,20 @@ impl Sampler {
 
     /// A rate that no batch can overshoot, given the curvature of all the rows together.
     pub fn safe_rate(&self, step_scales: &Point, curvature: f64, cx: Context) -> Result<f64> {
-        let (rows, scales, origin) = (cx.rows()?, step_scales.coefs(), &self.batch_origin);
+        let rows = cx.rows()?;
+        let scales = step_scales.coefs();
+        let origin = &self.batch_origin;
         let of_zeros: f64 = origin.iter().zip(scales).map(|(o, scale)| o * o * scale).sum();
         let steepest_in = |range: std::ops::Range<usize>| {
-            let (mut entries, mut scratch, mut steepest) = (Vec::new(), Vec::new(), 0.0f64);
+            let mut entries = Vec::new();
+            let mut scratch = Vec::new();
+            let mut steepest = 0.0f64;
             for row in range.filter(|&row| self.weights.values[row] > 0.0) {
                 self.read(rows, row, &mut entries, &mut scratch);
                 let stored: f64 =
                     entries.iter().map(|&(j, x)| x * (x - 2.0 * origin[j]) * scales[j]).sum();
-                steepest = steepest
-                    .max(self.weights.values[row] * (stored + of_zeros + step_scales.level));
+                steepest =
+                    steepest.max(self.weights.values[row] * (stored + of_zeros + step_scales.bias));
             }
             Ok(steepest)
         };
@@ -83,48 +90,46 @@ impl<S: Source> Rule<S> for Stochastic {
         at: &mut Position<S>,
         cx: Context,
     ) -> Result<Gradient> {
-        let (rows, sampler, features) = (cx.rows()?, &*self.sampler, objective.features());
+        let rows = cx.rows()?;
+        let sampler = &*self.sampler;
+        let target_origin = objective.coordinates.target_origin(at.target);
         let mut order = Vec::new();
         reserve(&mut order, sampler.weights.live)?;
         order.extend(sampler.weights.live_rows());
         // Fisher and Yates's shuffle, done a batch at a time so that it can be interrupted.
-        let (mut remaining, random) = (&mut order[..], &mut self.random);
+        let mut remaining = &mut order[..];
 
         let anchor = objective.coordinates.standardised.then(|| at.point.clone());
-        let level = |point: &Point| point.level - dot(&sampler.batch_origin, point.coefs());
-        let anchor_level = anchor.as_ref().map_or(0.0, level);
-        let (mut entries, mut scratch, mut gradient) =
-            (Vec::new(), Vec::new(), Point::zeros(features));
+        let bias = |point: &Point| point.bias - dot(&sampler.batch_origin, point.coefs());
+        let anchor_bias = anchor.as_ref().map_or(0.0, bias);
+        let mut entries = Vec::new();
+        let mut scratch = Vec::new();
+        let mut gradient = Point::zeros(objective.features());
         while !remaining.is_empty() {
-            let (size, batch_level) = (sampler.batch_size.min(remaining.len()), level(&at.point));
-            gradient.coef.fill(0.0);
-            gradient.level = 0.0;
+            let size = sampler.batch_size.min(remaining.len());
+            let batch_bias = bias(&at.point);
+            gradient.clear();
             for drawn in 0..size {
-                if drawn % 256 == 0 {
+                if drawn % ROWS_BETWEEN_CHECKS == 0 {
                     cx.workers.check()?;
                 }
-                remaining.swap(drawn, random.usize(drawn..remaining.len()));
-                let (row, mut y) = (remaining[drawn], [0.0]);
+                remaining.swap(drawn, self.random.usize(drawn..remaining.len()));
+                let row = remaining[drawn];
+                let mut y = [0.0];
                 sampler.read(rows, row, &mut entries, &mut scratch);
-                rows.y.read_column(
-                    row..row + 1,
-                    at.target,
-                    objective.coordinates.target_origin(at.target),
-                    &mut y,
-                );
-                let score_at = |point: &Point, level: f64| {
+                rows.y.read_column(row..row + 1, at.target, target_origin, &mut y);
+                let score_at = |point: &Point, bias: f64| {
                     let residual =
-                        entries.iter().fold(level - y[0], |sum, &(j, x)| sum + x * point.coef[j]);
-                    objective.source.loss().share(&at.estimate, row, residual) * residual
+                        entries.iter().fold(bias - y[0], |sum, &(j, x)| sum + x * point.coef[j]);
+                    objective.source.loss().psi(&at.estimate, row, residual)
                 };
-                let at_anchor =
-                    anchor.as_ref().map_or(0.0, |anchor| score_at(anchor, anchor_level));
+                let at_anchor = anchor.as_ref().map_or(0.0, |anchor| score_at(anchor, anchor_bias));
                 let weighted =
-                    sampler.weights.values[row] * (score_at(&at.point, batch_level) - at_anchor);
+                    sampler.weights.values[row] * (score_at(&at.point, batch_bias) - at_anchor);
                 for &(j, x) in &entries {
                     gradient.coef[j] += weighted * x;
                 }
-                gradient.level += weighted;
+                gradient.bias += weighted;
             }
             remaining = &mut remaining[size..];
 
@@ -132,17 +137,17 @@ impl<S: Source> Rule<S> for Stochastic {
             let count = if anchor.is_some() { sampler.batch_size } else { size };
             let per_weight = sampler.weights.live as f64 / (count as f64 * sampler.weights.total);
             for (j, (origin, ridge)) in
-                sampler.batch_origin.iter().zip(&objective.penalty.l2).enumerate()
+                sampler.batch_origin.iter().zip(objective.penalty.ridge()).enumerate()
             {
                 let from_anchor = anchor
                     .as_ref()
                     .map_or(0.0, |anchor| at.gradient.coef[j] - ridge * anchor.coef[j]);
-                gradient.coef[j] = (gradient.coef[j] - origin * gradient.level) * per_weight
+                gradient.coef[j] = (gradient.coef[j] - origin * gradient.bias) * per_weight
                     + ridge * at.point.coef[j]
                     + from_anchor;
             }
-            gradient.level = gradient.level * per_weight
-                + if anchor.is_some() { at.gradient.level } else { 0.0 };
+            gradient.bias =
+                gradient.bias * per_weight + if anchor.is_some() { at.gradient.bias } else { 0.0 };
             descend(objective, &mut at.point, &gradient, self.rate);
         }
         Ok(Gradient::Stale)

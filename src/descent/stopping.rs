@@ -20,6 +20,20 @@ impl StopReason {
     }
 }
 
+struct Defaults {
+    tol: f64,
+    max_iter: usize,
+}
+
+/// Steps in two words land on the optimum, so few are needed.
+const AUTO_ON_MOMENTS: Defaults = Defaults { tol: 1e-12, max_iter: 1_000 };
+/// Passes in float64 leave more rounding, and conjugate gradients take more steps.
+const AUTO_ON_ROWS: Defaults = Defaults { tol: 1e-10, max_iter: 10_000 };
+/// Steps are cheap, and their number grows with the condition number.
+const FULL_GRADIENT: Defaults = Defaults { tol: 1e-9, max_iter: 100_000 };
+/// Each step is an epoch over the rows.
+const STOCHASTIC: Defaults = Defaults { tol: 1e-5, max_iter: 1_000 };
+
 pub struct Stopping {
     pub max_iter: usize,
     pub tol: f64,
@@ -32,19 +46,19 @@ pub struct Stopping {
 
 impl Stopping {
     pub fn new(settings: &Settings, reads_rows: bool) -> Self {
-        let (tol, max_iter) = match settings.method() {
-            Solver::Auto if reads_rows => (1e-10, 10_000),
-            Solver::Auto => (1e-12, 1_000),
-            Solver::Gd | Solver::Momentum => (1e-9, 100_000),
-            Solver::Sgd => (1e-5, 1_000),
+        let defaults = match settings.method() {
+            Solver::Auto if reads_rows => AUTO_ON_ROWS,
+            Solver::Auto => AUTO_ON_MOMENTS,
+            Solver::Gd | Solver::Momentum => FULL_GRADIENT,
+            Solver::Sgd => STOCHASTIC,
         };
         let given = if let Tolerance::Given(tol) = settings.tol { Some(tol) } else { None };
         Self {
             stops_when_close: settings.tol != Tolerance::Off,
             tol_was_given: given.is_some(),
             patience: settings.patience,
-            tol: given.unwrap_or(tol),
-            ..Self::after(settings.max_iter.unwrap_or(max_iter))
+            tol: given.unwrap_or(defaults.tol),
+            ..Self::after(settings.max_iter.unwrap_or(defaults.max_iter))
         }
     }
 
@@ -68,7 +82,8 @@ impl Stopping {
 
     pub(super) fn observe(&mut self, loss: f64) {
         if loss < self.lowest_loss {
-            (self.lowest_loss, self.steps_since_lowest) = (loss, 0);
+            self.lowest_loss = loss;
+            self.steps_since_lowest = 0;
         } else {
             self.steps_since_lowest += 1;
         }

@@ -6,6 +6,7 @@ use ndarray::{Array1, Array2, Array3, Axis};
 
 use super::trials::{Trials, spreads_in};
 use super::{Model, Observer};
+use crate::descent::Span;
 use crate::error::{Result, require_memory};
 use crate::kernels::Workers;
 use crate::moments::State;
@@ -113,7 +114,7 @@ impl Model {
 impl Path {
     pub(super) fn find(trials: &Trials, workers: &Workers) -> Result<Self> {
         let settings = trials.settings;
-        let [top, bottom, opening] =
+        let Span { top, bottom, opening } =
             trials.walk(None, workers)?.span(trials.is_short(), trials.context(workers))?;
         let ratio = (bottom.ln() - top.ln()) / f64::from(GRID - 1);
         let grid = |places: std::ops::Range<i32>| -> Vec<f64> {
@@ -155,7 +156,7 @@ impl Path {
                 stops[i].lines[t].coef.hi[j]
             }),
             intercept: Array2::from_shape_fn((stops.len(), targets), |(i, t)| {
-                stops[i].lines[t].level.hi
+                stops[i].lines[t].bias.hi
             }),
             mse: Array2::from_shape_fn((stops.len(), trials.folds()), |(i, fold)| {
                 stops[i].errors[fold]

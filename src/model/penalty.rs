@@ -16,11 +16,8 @@ fn scale(deviation: f64, mean: f64) -> f64 {
 
 /// A bound is for numbers. On a level it would make the fit depend on which one is the baseline.
 fn unscaled(settings: &Settings, coding: &Coding) -> Penalty {
-    let mut penalty = Penalty::new(&coding.expand(settings), coding.width());
-    if settings.positive {
-        penalty.positive = coding.terms().map(|term| term.level.is_none()).collect();
-    }
-    penalty
+    let levels = coding.terms().enumerate().filter(|(_, term)| term.level.is_some());
+    Penalty::new(&coding.expand(settings), coding.width()).without_bounds_on(levels.map(|(j, _)| j))
 }
 
 pub fn on_moments(settings: &Settings, schema: &Schema, state: &Moments) -> Penalty {

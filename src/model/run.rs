@@ -8,7 +8,7 @@ use super::Observer;
 use super::fit::{Anchor, Fit};
 use super::problem::{AnyProblem, Findings, Problem};
 use crate::descent::{
-    Descent, Plan, Refined, Rules, Solvable, Step, StopReason, Stopping, for_targets, rules,
+    Descent, GivenRate, Refined, Rules, Solvable, Step, StopReason, Stopping, for_targets, rules,
     starting_points, unidentified,
 };
 use crate::error::{Error, Result};
@@ -23,7 +23,7 @@ pub struct Run<S: Source> {
     pub descent: Descent<S>,
     findings: Findings,
     /// For a numeric rate.
-    plan: Option<Plan>,
+    plan: Option<GivenRate>,
     needs_r2: bool,
 }
 
@@ -137,7 +137,7 @@ impl<S: Solvable> Run<S> {
         let anchor = findings.has_long_values.then(|| {
             let origin: Array1<f64> = objective.coordinates.centres().collect();
             let level = |line: FinePoint| {
-                (line.level + line.coef.dot(&FinePoint::from_line(origin.view(), 0.0).coef)).hi
+                (line.bias + line.coef.dot(&FinePoint::from_line(origin.view(), 0.0).coef)).hi
             };
             let level = descent
                 .positions()

@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::kernels::Workers;
 use crate::moments::Moments;
 use crate::objective::{
-    Context, Coordinates, Errors, FinePoint, FromRows, Objective, Profile, RowWeights, Squared,
+    Context, Coordinates, FinePoint, FromRows, Objective, Profile, Residuals, RowWeights, Squared,
 };
 use crate::settings::Settings;
 use crate::solve::Gram;
@@ -164,10 +164,10 @@ impl Test {
     /// The mean squared error, averaged over the targets.
     pub fn error(&self, lines: &[FinePoint], cx: Context) -> Result<f64> {
         let error = |(target, line): (usize, &FinePoint)| match self {
-            Self::Moments(gram) => Ok(gram.mean_squared_error(&line.coef, line.level, target)),
+            Self::Moments(gram) => Ok(gram.mean_squared_error(&line.coef, line.bias, target)),
             Self::Rows(weights, coordinates) => {
                 let point = &coordinates.measured(line.clone(), target).rounded();
-                weights.mean_square(Errors { point, target: Some(target), coordinates }, cx)
+                Residuals { point, target: Some(target), coordinates, weights }.mean_square(cx)
             }
         };
         Ok(lines.iter().enumerate().map(error).sum::<Result<f64>>()? / lines.len() as f64)

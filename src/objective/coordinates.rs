@@ -4,7 +4,8 @@
 //! and scales each step by its column's variance, which is the same as descending on standardised
 //! columns but needs no copy of them.
 
-use super::{FinePoint, Point, Profile, norm};
+use super::point::{FinePoint, Point, norm};
+use super::profile::Profile;
 use crate::kernels::TwoWord;
 
 #[derive(Clone)]
@@ -29,27 +30,26 @@ struct Target {
     spread: f64,
 }
 
+impl Target {
+    fn new(centre: f64, spread: f64) -> Self {
+        let size = [spread, centre.abs()].into_iter().find(|&size| size > 0.0).unwrap_or(1.0);
+        Self { centre, size, spread }
+    }
+}
+
 impl Coordinates {
     pub fn new(profile: Profile, standardised: bool) -> Self {
         let Profile { features, fit_intercept, mut centres, mut spreads } = profile;
-        let targets =
-            centres.drain(features..).zip(spreads.drain(features..)).map(|(centre, spread)| {
-                Target {
-                    centre,
-                    spread,
-                    size: [spread, centre.abs()]
-                        .into_iter()
-                        .find(|&size| size > 0.0)
-                        .unwrap_or(1.0),
-                }
-            });
-        let (targets, zeros) = (targets.collect(), vec![0.0; features]);
+        let of_targets = centres.drain(features..).zip(spreads.drain(features..));
+        let targets = of_targets.map(|(centre, spread)| Target::new(centre, spread)).collect();
+        let zeros = vec![0.0; features];
         let (origin, offsets) = if standardised { (centres, zeros) } else { (zeros, centres) };
         Self { standardised, fit_intercept, origin, offsets, spreads, targets }
     }
 
     pub fn to_standardised(&self) -> Self {
-        let (origin, offsets) = (self.centres().collect(), vec![0.0; self.features()]);
+        let origin = self.centres().collect();
+        let offsets = vec![0.0; self.features()];
         Self { standardised: true, origin, offsets, ..self.clone() }
     }
 
@@ -76,6 +76,11 @@ impl Coordinates {
 
     pub fn features(&self) -> usize {
         self.spreads.len()
+    }
+
+    /// The features that vary by more than their rounding.
+    pub fn varying(&self) -> impl Iterator<Item = usize> {
+        (0..self.features()).filter(|&j| self.spreads[j] > 0.0)
     }
 
     pub fn targets(&self) -> usize {
@@ -113,35 +118,38 @@ impl Coordinates {
         };
         Point {
             coef: self.spreads.iter().zip(ridge).map(scale).collect(),
-            level: self.fit_intercept.into(),
+            bias: self.fit_intercept.into(),
         }
     }
 
-    /// The level less the intercept. In two words, since it may cancel to almost nothing.
-    fn rise(&self, point: &FinePoint, target: usize) -> TwoWord {
+    /// In two words, since it may cancel to almost nothing.
+    fn bias_less_intercept(&self, point: &FinePoint, target: usize) -> TwoWord {
         let terms = point.coef.iter().zip(&self.origin).filter(|(coef, _)| coef.hi != 0.0);
         terms.map(|(coef, &origin)| coef * origin).sum::<TwoWord>() - self.target_origin(target)
     }
 
-    /// A point as a line, whose level is the intercept. A line means the same in any coordinates.
+    /// A point as a line, whose bias is the intercept. A line means the same in any coordinates.
     pub fn line(&self, mut point: FinePoint, target: usize) -> FinePoint {
         if self.standardised {
-            point.level -= self.rise(&point, target);
+            point.bias -= self.bias_less_intercept(&point, target);
         }
         point
     }
 
     /// The point that predicts as a line does.
     pub fn measured(&self, mut line: FinePoint, target: usize) -> FinePoint {
-        line.level =
-            if self.fit_intercept { line.level + self.rise(&line, target) } else { TwoWord::ZERO };
+        line.bias = if self.fit_intercept {
+            line.bias + self.bias_less_intercept(&line, target)
+        } else {
+            TwoWord::ZERO
+        };
         line
     }
 
     /// The same, as a start for a descent.
     pub fn point(&self, line: FinePoint, target: usize) -> FinePoint {
         let mut line = self.measured(line, target);
-        // Steps never move a constant column's coefficient here, and the level has absorbed it.
+        // Steps never move a constant column's coefficient here, and the bias has taken its part.
         for j in (0..self.features()).filter(|&j| self.standardised && self.spreads[j] == 0.0) {
             line.coef.set(j, TwoWord::ZERO);
         }

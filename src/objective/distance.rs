@@ -1,6 +1,9 @@
-//! How far a point is from the optimum, free of units, where only the gradient can tell.
+//! How far a point is from the optimum, free of units, as far as the gradient can tell.
 
-use super::{Loss, Objective, Position, Source, norm};
+use super::loss::Loss;
+use super::penalised::Objective;
+use super::point::norm;
+use super::source::{Position, Source};
 
 /// Counts as near the optimum. The loss is quadratic in the distance, so float64 sees it stop
 /// falling about a hundred times closer than this.
@@ -12,8 +15,9 @@ const CANCELLATION: f64 = 1e-4;
 const VANISHED_SCALE: f64 = 1e-6;
 
 impl<S: Source> Objective<S> {
-    pub fn distance(&self, at: &mut Position<S>) -> f64 {
-        S::distance(self, at)
+    /// The scaled gradient, or the largest float where that says nothing.
+    pub fn gradient_distance(&self, at: &Position<S>) -> f64 {
+        if self.scale_has_vanished(at) { f64::MAX } else { self.scaled_gradient(at) }
     }
 
     /// Where most rows fit exactly, a robust gradient is next to 0 however far the optimum is.
@@ -25,18 +29,18 @@ impl<S: Source> Objective<S> {
     }
 
     /// How far the optimality conditions are from holding: the norm of the least subgradient in
-    /// standardised units, relative to y's spread or to a robust scale.
+    /// standardised units, relative to y's size or to a robust scale.
     pub fn scaled_gradient(&self, at: &Position<S>) -> f64 {
         let coordinates = &self.coordinates;
-        let slopes = (0..self.features()).filter(|&j| coordinates.spreads[j] > 0.0).map(|j| {
-            let slope = at.gradient.coef[j] - coordinates.offsets[j] * at.gradient.level;
-            let curvature = coordinates.spreads[j].powi(2) + self.penalty.l2[j];
+        let slopes = coordinates.varying().map(|j| {
+            let slope = at.gradient.coef[j] - coordinates.offsets[j] * at.gradient.bias;
+            let curvature = coordinates.spreads[j].powi(2) + self.penalty.ridge()[j];
             self.penalty.least_subgradient(j, at.point.coef[j], slope) / curvature.sqrt()
         });
-        let spread = coordinates.target_size(at.target);
+        let target_size = coordinates.target_size(at.target);
         let typical = self.source.loss().typical_residual(&at.estimate);
-        let unit = typical.map_or(spread, |size| size.min(spread))
+        let unit = typical.map_or(target_size, |size| size.min(target_size))
             + CANCELLATION * coordinates.norm(at.point.coefs());
-        norm(slopes.chain([at.gradient.level])) / unit
+        norm(slopes.chain([at.gradient.bias])) / unit
     }
 }

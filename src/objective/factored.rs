@@ -29,7 +29,7 @@ impl Factored {
         workers: &Workers,
     ) -> Result<Self> {
         let uncovered = || (0..gram.size()).filter(|&j| !penalty.covers(j)).collect();
-        let (columns, ridge) = ((!is_quadratic).then(uncovered), penalty.l2.clone());
+        let (columns, ridge) = ((!is_quadratic).then(uncovered), penalty.ridge().to_vec());
         let mut factored =
             Self { gram, factor: Factor::default(), columns, ridge, norms: Vec::new() };
         factored.norms = (0..factored.gram.size()).map(|j| factored.system().norm(j)).collect();

@@ -2,11 +2,15 @@
 
 use std::sync::Arc;
 
-use super::newton_distance::Sighting;
-use super::{
-    Context, Coordinates, Factored, FinePoint, Objective, Penalty, Point, Position, Profile,
-    Source, Squared,
-};
+use super::context::Context;
+use super::coordinates::Coordinates;
+use super::factored::Factored;
+use super::loss::Squared;
+use super::penalised::Objective;
+use super::penalty::Penalty;
+use super::point::{FinePoint, Point};
+use super::profile::Profile;
+use super::source::{Position, Source};
 use crate::error::Result;
 use crate::kernels::{RoundedCholesky, TwoWord, TwoWordVec, Workers, dot};
 use crate::solve::Gram;
@@ -22,12 +26,11 @@ pub struct FromMoments {
 
 /// The gradient at a point in two words, and the memory to work it out in.
 #[derive(Default)]
-pub struct Notes {
-    pub(super) coef: TwoWordVec,
+pub struct Cache {
+    pub coef: TwoWordVec,
     /// `Xᵀ(ŷ − y)`, with both centred.
     pub residual_products: TwoWordVec,
-    pub(super) mean_residual: TwoWord,
-    pub(super) sighting: Sighting,
+    pub mean_residual: TwoWord,
 }
 
 impl FromMoments {
@@ -39,20 +42,20 @@ impl FromMoments {
     }
 
     /// The point with these coefficients at which the residuals have a mean of 0.
-    pub fn with_best_level(&self, coef: TwoWordVec, target: usize) -> FinePoint {
-        FinePoint { level: self.best_level(&coef, target), coef }
+    pub fn with_best_bias(&self, coef: TwoWordVec, target: usize) -> FinePoint {
+        FinePoint { bias: self.best_bias(&coef, target), coef }
     }
 
-    /// Measures a point's level at the exact means, of which the origin is at best the rounding.
+    /// Measures a point's bias at the exact means, of which the origin is at best the rounding.
     pub fn centred(&self, point: FinePoint) -> FinePoint {
-        FinePoint { level: point.level + point.coef.dot(&self.offsets), ..point }
+        FinePoint { bias: point.bias + point.coef.dot(&self.offsets), ..point }
     }
 
     pub fn uncentred(&self, point: FinePoint) -> FinePoint {
-        FinePoint { level: point.level - point.coef.dot(&self.offsets), ..point }
+        FinePoint { bias: point.bias - point.coef.dot(&self.offsets), ..point }
     }
 
-    fn best_level(&self, coef: &TwoWordVec, target: usize) -> TwoWord {
+    fn best_bias(&self, coef: &TwoWordVec, target: usize) -> TwoWord {
         self.offsets.get(coef.len() + target) - coef.dot(&self.offsets)
     }
 
@@ -71,13 +74,13 @@ impl FromMoments {
         {
             *out = sum / self.gram.weight.hi + offset * mean_residual;
         }
-        out.level = mean_residual;
+        out.bias = mean_residual;
     }
 }
 
 impl Source for FromMoments {
     type Loss = Squared;
-    type Notes = Notes;
+    type Cache = Cache;
     const READS_ROWS: bool = false;
 
     fn loss(&self) -> &Squared {
@@ -86,10 +89,11 @@ impl Source for FromMoments {
 
     /// Works in two words, because near a good fit the loss is a small difference of large sums.
     fn evaluate(&self, _: &Coordinates, at: &mut Position<Self>, _: Context) -> Result<()> {
-        let mut coef = std::mem::take(&mut at.notes.coef);
+        let mut coef = std::mem::take(&mut at.cache.coef);
         coef.refill(at.fine_coef());
-        let mean_residual = at.fine_level() - self.best_level(&coef, at.target);
-        let (products, sums) = (self.gram.targets.row(at.target), &mut at.notes.residual_products);
+        let mean_residual = at.fine_bias() - self.best_bias(&coef, at.target);
+        let products = self.gram.targets.row(at.target);
+        let sums = &mut at.cache.residual_products;
         self.times(&coef, sums);
         sums.add_scaled(-TwoWord::ONE, &products);
         let squares =
@@ -98,37 +102,35 @@ impl Source for FromMoments {
         let variance = (squares.hi / self.gram.weight.hi).clamp(0.0, f64::INFINITY);
         at.loss = variance + mean_residual.hi * mean_residual.hi;
         self.uncentre(sums, mean_residual.hi, &mut at.gradient);
-        (at.notes.coef, at.notes.mean_residual) = (coef, mean_residual);
+        at.cache.coef = coef;
+        at.cache.mean_residual = mean_residual;
         Ok(())
     }
 
-    fn curve(&self, _: &Coordinates, direction: &Point, out: &mut Point, _: Context) -> Result<()> {
-        let (FinePoint { coef, level }, mut sums) = (direction.into(), TwoWordVec::default());
+    fn hessian_times(
+        &self,
+        _: &Coordinates,
+        direction: &Point,
+        out: &mut Point,
+        _: Context,
+    ) -> Result<()> {
+        let FinePoint { coef, bias } = direction.into();
+        let mut sums = TwoWordVec::default();
         self.times(&coef, &mut sums);
-        self.uncentre(&sums, (coef.dot(&self.offsets) + level).hi, out);
+        self.uncentre(&sums, (coef.dot(&self.offsets) + bias).hi, out);
         Ok(())
-    }
-
-    fn distance(objective: &Objective<Self>, at: &mut Position<Self>) -> f64 {
-        match objective.hessian() {
-            Some(hessian) => objective.newton_distance(hessian, at),
-            None => objective.scaled_gradient(at),
-        }
     }
 }
 
 impl Objective<FromMoments> {
     pub fn on_moments(
-        mut gram: Gram,
+        gram: Gram,
         penalty: Penalty,
         standardised: bool,
         known: Option<RoundedCholesky>,
         workers: &Workers,
     ) -> Result<Self> {
-        penalty.trust_covered(&mut gram);
-        let coordinates = Coordinates::new(Profile::of_gram(&gram), standardised);
-        let mut objective =
-            Self::new(FromMoments::new(Arc::new(gram), &coordinates), coordinates, penalty, None);
+        let mut objective = Self::of_gram(gram, penalty, standardised);
         objective.factor(known, workers)?;
         Ok(objective)
     }
@@ -140,16 +142,22 @@ impl Objective<FromMoments> {
             Factored::new(source.gram.clone(), penalty, penalty.is_smooth(), known, workers)?;
         for &j in &factored.factor.dependence.constant {
             coordinates.spreads[j] = 0.0;
-            self.step_scales.coef[j] *= f64::from(!coordinates.standardised);
+            if coordinates.standardised {
+                self.step_scales.coef[j] = 0.0;
+            }
         }
         self.factored = Some(Arc::new(factored));
         Ok(())
     }
 
     /// For the active-set method, which factors only the columns that it needs.
-    pub fn unfactored(mut gram: Gram, penalty: Penalty) -> Self {
+    pub fn unfactored(gram: Gram, penalty: Penalty) -> Self {
+        Self::of_gram(gram, penalty, true)
+    }
+
+    fn of_gram(mut gram: Gram, penalty: Penalty, standardised: bool) -> Self {
         penalty.trust_covered(&mut gram);
-        let coordinates = Coordinates::new(Profile::of_gram(&gram), true);
+        let coordinates = Coordinates::new(Profile::of_gram(&gram), standardised);
         Self::new(FromMoments::new(Arc::new(gram), &coordinates), coordinates, penalty, None)
     }
 
@@ -169,19 +177,17 @@ impl Objective<FromMoments> {
     /// The gradient in two words and in centred coordinates. The coefficients' part is times the
     /// total weight, as the Hessian is.
     pub fn centred_gradient(&self, at: &Position<FromMoments>) -> FinePoint {
-        FinePoint {
-            coef: self.centred_slopes(&at.notes.residual_products, &at.notes.coef).collect(),
-            level: at.notes.mean_residual,
-        }
+        FinePoint { coef: self.centred_slopes(at).collect(), bias: at.cache.mean_residual }
     }
 
-    pub(super) fn centred_slopes(
-        &self,
-        sums: &TwoWordVec,
-        coef: &TwoWordVec,
-    ) -> impl Iterator<Item = TwoWord> {
+    pub fn centred_slopes(&self, at: &Position<FromMoments>) -> impl Iterator<Item = TwoWord> {
+        let Cache { coef, residual_products, .. } = &at.cache;
         let weight = self.source.gram.weight;
-        let terms = sums.iter().zip(coef.iter()).zip(&self.penalty.l2);
-        terms.map(move |((sum, coef), &l2)| if l2 > 0.0 { sum + weight * l2 * coef } else { sum })
+        let terms = residual_products.iter().zip(coef.iter()).zip(self.penalty.ridge());
+        terms.map(
+            move |((sum, coef), &ridge)| {
+                if ridge > 0.0 { sum + weight * ridge * coef } else { sum }
+            },
+        )
     }
 }

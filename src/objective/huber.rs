@@ -2,7 +2,12 @@
 
 use std::sync::Arc;
 
-use super::{Context, Coordinates, Errors, Loss, Point, RowWeights};
+use super::context::Context;
+use super::coordinates::Coordinates;
+use super::loss::{Loss, RobustLoss};
+use super::point::Point;
+use super::residuals::{Residuals, average_scores};
+use super::row_weights::RowWeights;
 use crate::data::Rows;
 use crate::error::{Result, zeros};
 use crate::kernels::Workers;
@@ -27,8 +32,8 @@ pub struct Huber {
 }
 
 #[derive(Default)]
-pub struct Residuals {
-    pub values: Vec<f64>,
+pub struct Estimate {
+    residuals: Vec<f64>,
     scale: f64,
 }
 
@@ -70,11 +75,13 @@ impl Huber {
                 |from: f64| rough_median(&|i| (y[i] != from).then(|| (y[i] - from).abs()));
             let centre = rough_median(&|i| Some(y[i]))?.unwrap_or(0.0);
             let size = typical_distance(0.0)?;
-            let spread = if coordinates.fit_intercept { typical_distance(centre)? } else { size };
-            coordinates.set_target(target, centre, spread);
+            let deviation =
+                if coordinates.fit_intercept { typical_distance(centre)? } else { size };
+            coordinates.set_target(target, centre, deviation);
             floors.push((f64::EPSILON * size.unwrap_or(0.0) * typical_root).max(f64::MIN_POSITIVE));
         }
-        let (root_weights, unit) = (Arc::new(root_weights), 2f64.powi(rows.weight_exponent / 2));
+        let root_weights = Arc::new(root_weights);
+        let unit = 2f64.powi(rows.weight_exponent / 2);
         Ok(Self { floors, held_scale: None, root_weights, typical_root, unit })
     }
 
@@ -95,56 +102,71 @@ impl Huber {
         Ok(median.unwrap_or(0.0) / NORMAL_MEDIAN)
     }
 
-    /// The rounding of a typical value of a target.
-    pub fn rounding(&self, target: usize) -> f64 {
-        self.floors[target] / self.typical_root
+    /// ψ(r)/r: 1 up to the threshold, and falling beyond it.
+    #[inline]
+    fn weight(&self, scale: f64, row: usize, residual: f64) -> f64 {
+        (TUNING * scale / (self.root_weights[row] * residual).abs()).min(1.0)
     }
 }
 
 impl Loss for Huber {
-    type Estimate = Residuals;
+    type Estimate = Estimate;
 
     fn sweep(
         &self,
-        rows: &RowWeights,
-        errors: Errors,
-        residuals: &mut Residuals,
+        residuals: Residuals,
+        estimate: &mut Estimate,
         gradient: &mut Point,
         cx: Context,
     ) -> Result<f64> {
-        if residuals.values.len() != rows.values.len() {
-            residuals.values = zeros(rows.values.len())?;
+        let Residuals { weights, coordinates, target, .. } = residuals;
+        if estimate.residuals.len() != weights.values.len() {
+            estimate.residuals = zeros(weights.values.len())?;
         }
-        rows.write_errors(errors, &mut residuals.values, cx)?;
-        let floor = errors.target.map_or(0.0, |target| self.floors[target]);
-        residuals.scale = match self.held_scale {
+        residuals.write(&mut estimate.residuals, cx)?;
+        let floor = target.map_or(0.0, |target| self.floors[target]);
+        estimate.scale = match self.held_scale {
             Some(scale) => scale,
-            None => self.median_scale(&residuals.values, rows.live, cx)?.max(floor),
+            None => self.median_scale(&estimate.residuals, weights.live, cx)?.max(floor),
         };
-        rows.average_scores(errors.coordinates, gradient, cx, |range, scores| {
+        average_scores(weights, coordinates, gradient, cx, |range, scores| {
             let mut sum = 0.0;
             for (i, score) in range.zip(scores) {
-                let (residual, share) =
-                    (residuals.values[i], self.share(residuals, i, residuals.values[i]));
-                *score = rows.values[i] * share * residual;
+                let residual = estimate.residuals[i];
+                let weight = self.weight(estimate.scale, i, residual);
+                *score = weights.values[i] * weight * residual;
                 // r² within the threshold k, and 2k|r| − k² beyond it.
-                sum += *score * residual * (2.0 - share);
+                sum += *score * residual * (2.0 - weight);
             }
             sum
         })
     }
 
-    /// 1 up to the threshold, and falling beyond it.
     #[inline]
-    fn share(&self, residuals: &Residuals, row: usize, residual: f64) -> f64 {
-        (TUNING * residuals.scale / (self.root_weights[row] * residual).abs()).min(1.0)
+    fn psi(&self, estimate: &Estimate, row: usize, residual: f64) -> f64 {
+        self.weight(estimate.scale, row, residual) * residual
     }
 
-    fn scale(&self, residuals: &Residuals) -> Option<f64> {
-        Some(residuals.scale * self.unit)
+    fn scale(&self, estimate: &Estimate) -> Option<f64> {
+        Some(estimate.scale * self.unit)
     }
 
-    fn typical_residual(&self, residuals: &Residuals) -> Option<f64> {
-        Some(residuals.scale / self.typical_root)
+    fn typical_residual(&self, estimate: &Estimate) -> Option<f64> {
+        Some(estimate.scale / self.typical_root)
+    }
+}
+
+impl RobustLoss for Huber {
+    #[inline]
+    fn working_weight(&self, estimate: &Estimate, row: usize) -> f64 {
+        self.weight(estimate.scale, row, estimate.residuals[row])
+    }
+
+    fn working_response(&self, _: &Estimate, _: usize, _: Context) -> Result<Option<Vec<f64>>> {
+        Ok(None)
+    }
+
+    fn rounding(&self, target: usize) -> f64 {
+        self.floors[target] / self.typical_root
     }
 }

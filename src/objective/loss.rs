@@ -1,6 +1,8 @@
 //! What a residual costs.
 
-use super::{Context, Errors, Point, RowWeights};
+use super::context::Context;
+use super::point::Point;
+use super::residuals::Residuals;
 use crate::error::Result;
 
 pub trait Loss: Clone + Send + Sync + 'static {
@@ -10,17 +12,14 @@ pub trait Loss: Clone + Send + Sync + 'static {
     /// Writes the gradient of half the mean loss over the rows, and returns that mean.
     fn sweep(
         &self,
-        rows: &RowWeights,
-        errors: Errors,
+        residuals: Residuals,
         estimate: &mut Self::Estimate,
         gradient: &mut Point,
         cx: Context,
     ) -> Result<f64>;
 
-    /// The share of its weight that a row keeps in the gradient, ψ(r)/r.
-    fn share(&self, _estimate: &Self::Estimate, _row: usize, _residual: f64) -> f64 {
-        1.0
-    }
+    /// ψ(r): the slope of half a row's loss.
+    fn psi(&self, estimate: &Self::Estimate, row: usize, residual: f64) -> f64;
 
     /// For a robust loss, the scale of the residuals, weighted as the user weighted them.
     fn scale(&self, _estimate: &Self::Estimate) -> Option<f64> {
@@ -33,6 +32,24 @@ pub trait Loss: Clone + Send + Sync + 'static {
     }
 }
 
+/// A loss that reweighting can minimise. At any point, squared loss with the working weights and
+/// response must lie above it, up to a constant, and touch it there.
+pub trait RobustLoss: Loss {
+    /// What a row's own weight is multiplied by.
+    fn working_weight(&self, estimate: &Self::Estimate, row: usize) -> f64;
+
+    /// `None` is the target itself, which then keeps its dtype and needs no copy.
+    fn working_response(
+        &self,
+        estimate: &Self::Estimate,
+        target: usize,
+        cx: Context,
+    ) -> Result<Option<Vec<f64>>>;
+
+    /// The rounding of a typical value of a target. A shorter step is no step.
+    fn rounding(&self, target: usize) -> f64;
+}
+
 #[derive(Clone)]
 pub struct Squared;
 
@@ -41,12 +58,15 @@ impl Loss for Squared {
 
     fn sweep(
         &self,
-        rows: &RowWeights,
-        errors: Errors,
+        residuals: Residuals,
         (): &mut (),
         gradient: &mut Point,
         cx: Context,
     ) -> Result<f64> {
-        rows.sweep_squares(errors, gradient, cx)
+        residuals.sweep_squares(gradient, cx)
+    }
+
+    fn psi(&self, (): &(), _row: usize, residual: f64) -> f64 {
+        residual
     }
 }

@@ -4,16 +4,16 @@ use ndarray::{Array1, ArrayView1};
 
 use crate::kernels::{TwoWord, TwoWordVec, contiguous, dot};
 
-/// The coefficients in the user's units, and the *level*: the prediction at the coordinates' origin.
+/// The coefficients in the user's units, and the *bias*: the prediction at the coordinates' origin.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Point {
     pub coef: Array1<f64>,
-    pub level: f64,
+    pub bias: f64,
 }
 
 impl Point {
     pub fn zeros(features: usize) -> Self {
-        Self { coef: Array1::zeros(features), level: 0.0 }
+        Self { coef: Array1::zeros(features), bias: 0.0 }
     }
 
     pub fn coefs(&self) -> &[f64] {
@@ -25,12 +25,12 @@ impl Point {
     }
 
     pub fn dot(&self, other: &Self) -> f64 {
-        dot(self.coefs(), other.coefs()) + self.level * other.level
+        dot(self.coefs(), other.coefs()) + self.bias * other.bias
     }
 
-    /// The coefficients and then the level.
+    /// The coefficients and then the bias.
     pub fn iter(&self) -> impl Iterator<Item = f64> {
-        self.coefs().iter().copied().chain([self.level])
+        self.coefs().iter().copied().chain([self.bias])
     }
 
     /// Sets each entry from itself and the same entry of `other`.
@@ -40,7 +40,12 @@ impl Point {
             .iter_mut()
             .zip(other.coefs())
             .for_each(|(ours, &theirs)| *ours = rule(*ours, theirs));
-        self.level = rule(self.level, other.level);
+        self.bias = rule(self.bias, other.bias);
+    }
+
+    pub fn clear(&mut self) {
+        self.coef.fill(0.0);
+        self.bias = 0.0;
     }
 
     pub fn assign(&mut self, other: &Self) {
@@ -53,34 +58,50 @@ impl Point {
 #[derive(Clone, Debug, Default)]
 pub struct FinePoint {
     pub coef: TwoWordVec,
-    pub level: TwoWord,
+    pub bias: TwoWord,
 }
 
 impl FinePoint {
     pub fn zeros(features: usize) -> Self {
-        Self { coef: TwoWordVec::zeros(features), level: TwoWord::ZERO }
+        Self { coef: TwoWordVec::zeros(features), bias: TwoWord::ZERO }
     }
 
     pub fn from_line(coef: ArrayView1<f64>, intercept: f64) -> Self {
-        Self { coef: coef.iter().copied().collect(), level: intercept.into() }
+        Self { coef: coef.iter().copied().collect(), bias: intercept.into() }
     }
 
     pub fn rounded(&self) -> Point {
-        Point { coef: self.coef.rounded().to_vec().into(), level: self.level.hi }
+        Point { coef: self.coef.rounded().to_vec().into(), bias: self.bias.hi }
+    }
+
+    pub fn of_columns(&self, columns: &[usize]) -> Self {
+        Self { coef: columns.iter().map(|&j| self.coef.get(j)).collect(), bias: self.bias }
+    }
+
+    /// Takes the bias and these columns' coefficients from a point that has no others.
+    pub fn set_columns(&mut self, columns: &[usize], part: &Self) {
+        for (&j, coef) in columns.iter().zip(part.coef.iter()) {
+            self.coef.set(j, coef);
+        }
+        self.bias = part.bias;
     }
 
     pub fn dot(&self, other: &Self) -> f64 {
-        (self.coef.dot(&other.coef) + self.level * other.level).hi
+        (self.coef.dot(&other.coef) + self.bias * other.bias).hi
     }
 
     pub fn add_scaled(&mut self, factor: f64, other: &Self) {
         self.coef.add_scaled(factor.into(), &other.coef);
-        self.level += other.level * factor;
+        self.bias += other.bias * factor;
     }
+}
+
+pub(super) fn norm(values: impl Iterator<Item = f64>) -> f64 {
+    values.map(|value| value * value).sum::<f64>().sqrt()
 }
 
 impl From<&Point> for FinePoint {
     fn from(point: &Point) -> Self {
-        Self { coef: point.coefs().iter().copied().collect(), level: point.level.into() }
+        Self { coef: point.coefs().iter().copied().collect(), bias: point.bias.into() }
     }
 }

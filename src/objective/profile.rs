@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::RowWeights;
+use super::row_weights::RowWeights;
 use crate::data::Rows;
 use crate::error::Result;
 use crate::kernels::{Term, Workers};
@@ -44,7 +44,8 @@ impl Profile {
         fit_intercept: bool,
         workers: &Workers,
     ) -> Result<Self> {
-        let (features, columns) = (rows.features(), rows.columns());
+        let features = rows.features();
+        let columns = rows.columns();
         let averages = |origin: &[f64], term| -> Result<Vec<f64>> {
             let sum_chunk = |range: Range<usize>| {
                 let weights = &weights.values[range.clone()];

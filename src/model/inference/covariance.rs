@@ -59,7 +59,7 @@ impl Covariance {
     ) -> Result<Self> {
         let mut gram = Gram::of(state, fit_intercept);
         penalty.trust_covered(&mut gram);
-        Self::of(state, gram, &penalty.l2, workers)
+        Self::of(state, gram, penalty.ridge(), workers)
     }
 
     fn of(state: &Moments, gram: Gram, ridge: &[f64], workers: &Workers) -> Result<Self> {

@@ -94,8 +94,11 @@ impl<'a> Queue<'a> {
         workers: &'a Workers<'a>,
     ) -> Result<Self> {
         let (size, is_small) = (rows.columns(), rows.features() <= MOST_SIDE_BY_SIDE);
-        let alphas =
-            if settings.is_penalised() { Penalty::new(settings, size - 1).l2 } else { Vec::new() };
+        let alphas = if settings.is_penalised() {
+            Penalty::new(settings, size - 1).ridge().to_vec()
+        } else {
+            Vec::new()
+        };
         let waiting = |_| Waiting {
             fit: 0,
             span: 0..0,
@@ -303,7 +306,7 @@ impl<'a> Queue<'a> {
         let (mut explained, mut left) = covariance.squares(0);
         if settings.is_penalised() {
             let penalty: f64 =
-                penalty.l2.iter().zip(&coef.hi).map(|(l2, coef)| l2 * coef * coef).sum();
+                penalty.ridge().iter().zip(&coef.hi).map(|(l2, coef)| l2 * coef * coef).sum();
             (explained, left) =
                 (explained + moments.weight.hi * penalty, left - moments.weight.hi * penalty);
         } else {

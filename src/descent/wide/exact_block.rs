@@ -4,15 +4,15 @@
 //! lose their digits. They show themselves by their large coefficients and steps. Their moments are
 //! then gathered and factored like a narrow table's, and the passes work them in two words.
 
-use super::subproblem::Subproblem;
+use crate::descent::subproblem::gather_columns;
 use crate::error::Result;
 use crate::kernels::{RoundedCholesky, TwoWordVec};
-use crate::objective::{Context, FinePoint, FromRows, Objective, Squared};
+use crate::objective::{Context, FinePoint, Objective, SquaredRows};
 use crate::solve::{Factor, Gram, System, Workspace};
 
 /// A block whose correlations have no eigenvalue below this would not repay its slower passes.
 const WELL_CONDITIONED: f64 = 1e-4;
-/// Along dependent columns an L1 penalty falls without end, up to a corner. A ridge of this share
+/// Along dependent columns an L1 penalty falls without end, up to a kink. A ridge of this share
 /// of their variance, just above what two words resolve, makes that a very long step.
 const DAMPING: f64 = 1e-26;
 
@@ -30,7 +30,7 @@ pub struct ExactBlock {
 impl ExactBlock {
     /// The `size` columns that are largest in any of `vectors`, in standardised units.
     pub fn gather(
-        objective: &Objective<FromRows<Squared>>,
+        objective: &Objective<SquaredRows>,
         size: usize,
         vectors: [&FinePoint; 2],
         cx: Context,
@@ -43,30 +43,31 @@ impl ExactBlock {
                 .map(|i| vectors[i].coef.hi[j].abs() * coordinates.spreads[j] / norms[i])
                 .sum::<f64>()
         };
-        let mut columns: Vec<_> =
-            (0..objective.features()).filter(|&j| coordinates.spreads[j] > 0.0).collect();
+        let mut columns: Vec<_> = coordinates.varying().collect();
         if size < columns.len() {
             columns.select_nth_unstable_by(size, |&a, &b| score(b).total_cmp(&score(a)));
             columns.truncate(size);
             columns.sort_unstable();
         }
-        let penalty = objective.penalty.of_columns(&columns);
-        let x = cx.rows()?.x.of_columns(&columns)?;
-        let Some(mut gram) = Subproblem::of(objective, &x, 0, &penalty).gram(cx)? else {
+        let Some(mut gram) = gather_columns(objective, &columns, 0, cx)? else {
             return Ok(None);
         };
         // The other columns are not judged by their dtypes either.
         gram.rounding.iter_mut().for_each(|rounding| rounding.own = rounding.as_float64);
-        let damping = |place: usize| {
-            if penalty.l1[place] > 0.0 {
-                DAMPING * coordinates.spreads[columns[place]].powi(2)
-            } else {
-                0.0
-            }
+        let damped = |&j: &usize| {
+            let has_slope = objective.penalty.threshold(j) > 0.0;
+            let damping = if has_slope { DAMPING * coordinates.spreads[j].powi(2) } else { 0.0 };
+            objective.penalty.ridge()[j] + damping
         };
-        let ridge = (0..columns.len()).map(|place| penalty.l2[place] + damping(place)).collect();
-        let (factor, work) = Default::default();
-        Ok(Some(Self { columns, gram, ridge, free: None, factor, work }))
+        let ridge = columns.iter().map(damped).collect();
+        Ok(Some(Self {
+            columns,
+            gram,
+            ridge,
+            free: None,
+            factor: Factor::default(),
+            work: Workspace::default(),
+        }))
     }
 
     pub fn is_well_conditioned(&self, cx: Context) -> Result<bool> {
@@ -94,8 +95,7 @@ impl ExactBlock {
         let free: Vec<_> =
             (0..self.columns.len()).filter(|&place| is_free(self.columns[place])).collect();
         let system = System { gram: &self.gram, columns: Some(&free), ridge: &self.ridge };
-        if self.free.take_if(|known| *known == free).is_none() {
-            self.free = None;
+        if self.free.take().as_ref() != Some(&free) {
             self.factor.load(system, cx.workers)?;
         }
         let mut step: TwoWordVec =

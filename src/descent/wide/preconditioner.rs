@@ -4,21 +4,18 @@
 //! inverse of the ridge term, which keeps every step on the way to the least-norm answer; a short
 //! table then adds the rest through Woodbury's identity, on the n×n side.
 
-use faer::linalg::solvers::{Llt, Solve};
-use faer::{Mat, MatMut, Side};
-
-use super::row_side::row_side;
+use super::row_side::RowSide;
 use crate::data::Storage;
 use crate::error::Result;
-use crate::moments::MOST_FEATURES;
-use crate::objective::{Context, Errors, FromRows, Point, Squared};
+use crate::objective::{Context, Point, SquaredRows, average_scores};
 
-type Objective = crate::objective::Objective<FromRows<Squared>>;
+type Objective = crate::objective::Objective<SquaredRows>;
 
 /// The most that the data's curvature may exceed the diagonal: Woodbury's identity cancels
 /// this many digits. A smaller ridge is raised to match, which costs only a few more steps.
 const MOST_CONTRAST: f64 = 1e8;
-
+/// With more rows, the n×n side takes longer to make than the steps that it saves.
+const MOST_ROWS: usize = 2048;
 /// The n×n side multiplies a sparse table's zeros too. This much takes under a second.
 const MOST_SPARSE_WORK: f64 = 4e10;
 /// Without the n×n side, how far a column's curvature may be from the median's.
@@ -28,8 +25,7 @@ const LEAST_RIDGE: f64 = 1e-30;
 
 pub struct Preconditioner {
     diagonal: Point,
-    /// The factor of `I + A · diagonal · Aᵀ`, where `AᵀA` is the covariance of X.
-    row_side: Option<Llt<f64>>,
+    row_side: Option<RowSide>,
     /// How much it can magnify a gradient's rounding, which lies along flat directions too.
     pub noise_gain: f64,
 }
@@ -40,30 +36,21 @@ impl Preconditioner {
     }
 
     pub fn new(objective: &Objective, cx: Context) -> Result<Self> {
-        let (rows, features) = (cx.rows()?, objective.features());
-        let spreads = &objective.coordinates.spreads;
-        let varying = || (0..features).filter(|&j| spreads[j] > 0.0);
+        let rows = cx.rows()?;
+        let varying = || objective.coordinates.varying();
         if objective.source.weights.live > varying().count() {
             return Ok(Self::diagonal(objective));
         }
         let (mut diagonal, contrast) = inverse_ridge(objective);
-        let work = (rows.len() as f64).powi(2) * features as f64;
-        if rows.len() <= MOST_FEATURES
-            && (matches!(rows.x.storage, Storage::Dense(_)) || work < MOST_SPARSE_WORK)
-        {
+        let work = (rows.len() as f64).powi(2) * objective.features() as f64;
+        let is_dense = matches!(rows.x.storage, Storage::Dense(_));
+        if rows.len() <= MOST_ROWS && (is_dense || work < MOST_SPARSE_WORK) {
             varying().for_each(|j| diagonal.coef[j] *= (MOST_CONTRAST / contrast).min(1.0));
-            let mut products = row_side(diagonal.coefs(), objective, cx)?;
-            let mut matrix = Mat::<f64>::identity(rows.len(), rows.len());
-            products.update(|i, j, sum| matrix[(i, j)] += sum.hi);
-            let row_side =
-                cx.workers.opaque(rows.len().pow(3) / 6, move || matrix.llt(Side::Lower).ok())?;
-            return Ok(Self {
-                diagonal,
-                row_side,
-                noise_gain: contrast.clamp(1.0, MOST_CONTRAST).sqrt(),
-            });
+            let row_side = RowSide::new(objective, diagonal.coefs(), true, cx)?;
+            let noise_gain = contrast.clamp(1.0, MOST_CONTRAST).sqrt();
+            return Ok(Self { diagonal, row_side, noise_gain });
         }
-        // Brings the median curvature to 1, the level's, and reins in columns in far-off units.
+        // Brings the median curvature to 1, the bias's, and reins in columns in far-off units.
         let mut curvatures: Vec<_> =
             varying().map(|j| diagonal.coef[j] / objective.step_scales.coef[j]).collect();
         let middle = curvatures.len() / 2;
@@ -79,35 +66,30 @@ impl Preconditioner {
     pub fn apply(&self, objective: &Objective, gradient: &Point, cx: Context) -> Result<Point> {
         let mut scaled = gradient.clone();
         scaled.combine(&self.diagonal, |slope, inverse| slope * inverse);
-        let Some(factor) = &self.row_side else { return Ok(scaled) };
-        let (weights, coordinates) = (&objective.source.weights, &objective.coordinates);
-        let (level, count) = (std::mem::take(&mut scaled.level), weights.values.len());
-        let mut by_row = vec![0.0; count];
-        weights.write_errors(
-            Errors { point: &scaled, target: None, coordinates },
-            &mut by_row,
-            cx,
-        )?;
-        let weigh = |values: &mut [f64]| {
-            values.iter_mut().zip(&weights.values).for_each(|(v, w)| *v *= w.sqrt());
-        };
-        weigh(&mut by_row);
-        factor.solve_in_place(MatMut::from_column_major_slice_mut(&mut by_row, count, 1));
-        weigh(&mut by_row);
-        weights.average_scores(coordinates, &mut scaled, cx, |range, scores| {
-            scores.copy_from_slice(&by_row[range]);
+        let Some(side) = &self.row_side else { return Ok(scaled) };
+        let Objective { source, coordinates, .. } = objective;
+        let bias = std::mem::take(&mut scaled.bias);
+        let mut by_row = vec![0.0; side.roots.len()];
+        source.residuals(coordinates, &scaled, None).write(&mut by_row, cx)?;
+        by_row.iter_mut().zip(&side.roots).for_each(|(value, root)| *value *= root);
+        side.solve(&mut by_row);
+        average_scores(&source.weights, coordinates, &mut scaled, cx, |range, scores| {
+            for (i, score) in range.zip(scores) {
+                *score = by_row[i] * side.roots[i] * source.weights.total;
+            }
             0.0
         })?;
         scaled.combine(gradient, |explained, slope| slope - explained);
         scaled.combine(&self.diagonal, |left, inverse| left * inverse);
-        Ok(Point { level, ..scaled })
+        Ok(Point { bias, ..scaled })
     }
 }
 
 /// The inverse of the ridge term, with a slight one standing in where it is 0, and how far the
 /// data's curvature exceeds it in all.
 fn inverse_ridge(objective: &Objective) -> (Point, f64) {
-    let (spreads, ridge) = (&objective.coordinates.spreads, &objective.penalty.l2);
+    let spreads = &objective.coordinates.spreads;
+    let ridge = objective.penalty.ridge();
     let total_variance: f64 = spreads.iter().map(|spread| spread * spread).sum();
     let unpenalised = ridge.iter().filter(|&&ridge| ridge == 0.0).count();
     let mut diagonal = objective.step_scales.clone();

@@ -3,12 +3,12 @@
 
 use std::sync::Arc;
 
-use super::{Gradient, Rule, SmallerSide};
+use super::smaller_side::SmallerSide;
+use crate::descent::rule::{Gradient, Rule};
 use crate::error::Result;
-use crate::objective::{Context, FinePoint, FromRows, Position, Squared};
+use crate::objective::{Context, FinePoint, Position, SquaredRows};
 
-type Rows = FromRows<Squared>;
-type Objective = crate::objective::Objective<Rows>;
+type Objective = crate::objective::Objective<SquaredRows>;
 
 /// Each round gains at least four digits.
 const MOST_ROUNDS: usize = 8;
@@ -27,28 +27,29 @@ impl Refined {
     }
 }
 
-impl Rule<Rows> for Refined {
+impl Rule<SquaredRows> for Refined {
     /// It starts from 0, since any other start would leave its part in the null space.
     fn step(
         &mut self,
         objective: &Objective,
-        at: &mut Position<Rows>,
+        at: &mut Position<SquaredRows>,
         cx: Context,
     ) -> Result<Gradient> {
         if self.distance.is_some() {
             return Ok(Gradient::Updated);
         }
-        let (side, coordinates, weights) =
-            (&self.side, &objective.coordinates, &objective.source.weights);
-        let (mut point, mut dual) =
-            (FinePoint::zeros(objective.features()), vec![0.0; weights.values.len()]);
-        let (mut errors, mut last) =
-            (side.errors(objective, &point, Some(at.target)), f64::INFINITY);
+        let side = &self.side;
+        let coordinates = &objective.coordinates;
+        let weights = &objective.source.weights;
+        let mut point = FinePoint::zeros(objective.features());
+        let mut dual = vec![0.0; weights.values.len()];
+        let mut residuals = side.residuals(objective, &point, Some(at.target));
+        let mut last = f64::INFINITY;
         for _ in 0..MOST_ROUNDS {
             cx.workers.check()?;
-            let correction = side.correction(objective, &point, &errors, &mut dual);
+            let correction = side.correction(objective, &point, &residuals, &mut dual);
             point.add_scaled(-1.0, &correction);
-            errors = side.errors(objective, &point, Some(at.target));
+            residuals = side.residuals(objective, &point, Some(at.target));
             let norm = coordinates
                 .norm(point.coef.rounded())
                 .max(f64::EPSILON * coordinates.target_size(at.target));
@@ -57,20 +58,25 @@ impl Rule<Rows> for Refined {
                 break;
             }
         }
-        let squares: f64 = errors
+        let squares: f64 = residuals
             .rounded()
             .iter()
             .zip(&weights.values)
-            .map(|(error, weight)| weight * error * error)
+            .map(|(residual, weight)| weight * residual * residual)
             .sum();
         at.loss = squares / weights.total + objective.penalty.doubled(point.coef.rounded());
-        at.gradient = side.gradient(objective, &point, &errors).rounded();
+        at.gradient = side.gradient(objective, &point, &residuals).rounded();
         at.move_to(&point);
         self.distance = Some(if last <= LAST_CORRECTION { 0.0 } else { last });
         Ok(Gradient::Updated)
     }
 
-    fn distance(&mut self, _: &Objective, _: &mut Position<Rows>, _: Context) -> Result<f64> {
+    fn distance(
+        &mut self,
+        _: &Objective,
+        _: &mut Position<SquaredRows>,
+        _: Context,
+    ) -> Result<f64> {
         Ok(self.distance.unwrap_or(f64::MAX))
     }
 }

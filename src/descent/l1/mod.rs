@@ -1,0 +1,12 @@
+//! The methods for a penalty with kinks: an L1 term, or bounds.
+
+mod active_set;
+mod face;
+mod face_newton;
+mod pivots;
+mod working_set;
+
+pub use active_set::ActiveSet;
+pub use face::{Breakpoint, first_breakpoint, project};
+pub use pivots::{Basis, Pivots};
+pub use working_set::{Rounds, descend_on_working_sets, working_set};

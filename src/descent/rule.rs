@@ -1,0 +1,65 @@
+//! What a solver must give the loop, and what a source of gradients must give the solvers.
+
+use crate::error::Result;
+use crate::objective::{Context, Objective, Position, Source};
+use crate::solve::Gram;
+
+/// How one solver moves the point.
+pub trait Rule<S: Source>: Send + Sync {
+    fn step(
+        &mut self,
+        objective: &Objective<S>,
+        at: &mut Position<S>,
+        cx: Context,
+    ) -> Result<Gradient>;
+
+    /// The relative distance from the optimum. A rule may know it better than the gradient tells.
+    fn distance(
+        &mut self,
+        objective: &Objective<S>,
+        at: &mut Position<S>,
+        _: Context,
+    ) -> Result<f64> {
+        Ok(objective.gradient_distance(at))
+    }
+}
+
+/// What a step left of the gradient and the loss.
+#[derive(PartialEq)]
+pub enum Gradient {
+    Stale,
+    Updated,
+}
+
+/// A rule for each target.
+pub type Rules<S> = Vec<Box<dyn Rule<S>>>;
+
+pub fn for_targets<S: Source, R: Rule<S> + 'static>(
+    objective: &Objective<S>,
+    rule: impl Fn() -> R,
+) -> Rules<S> {
+    (0..objective.coordinates.targets()).map(|_| Box::new(rule()) as _).collect()
+}
+
+/// A source of gradients, with the rules that suit it.
+pub trait Solvable: Source + Clone {
+    /// What "auto" means: as much of the curvature as the objective lets a step use.
+    fn automatic(objective: &Objective<Self>, tol: f64, cx: Context) -> Result<Rules<Self>>;
+
+    /// Adds what a rule that follows the gradient alone needs on this source.
+    fn assisted(
+        rule: Box<dyn Rule<Self>>,
+        objective: &Objective<Self>,
+        tol: f64,
+    ) -> Box<dyn Rule<Self>>;
+
+    /// The mean squared error at a point.
+    fn mean_square(objective: &Objective<Self>, at: &Position<Self>, _: Context) -> Result<f64> {
+        Ok((at.loss - objective.penalty.doubled(at.point.coefs())).max(0.0))
+    }
+
+    /// The normal equations of some columns, for an objective that has not factored them all.
+    fn gram_of(_: &Objective<Self>, _columns: &[usize], _: Context) -> Result<Option<Gram>> {
+        Ok(None)
+    }
+}

@@ -1,0 +1,126 @@
+//! The n×n side of a table, factored in float64: `A · diagonal · Aᵀ`, where `AᵀA` is the covariance
+//! of X. With a ridge, whose inverse is then the diagonal, the identity is added.
+
+use faer::linalg::solvers::{Llt, Solve};
+use faer::{Mat, MatMut, Side};
+
+use crate::error::{Result, require_memory};
+use crate::kernels::{Block, Cells, Prefetch, Products, Triangle, chunks, dot};
+use crate::objective::{Context, Objective, SquaredRows};
+
+/// Above this eigenvalue of the rows' correlations, each refinement gains at least four digits.
+const LEAST_EIGENVALUE: f64 = 1e-9;
+/// How many times its noise that eigenvalue must be to stand clear of it.
+const NOISE_MARGIN: f64 = 16.0;
+/// This many inverse iterations find it to within a small factor.
+const ITERATIONS: usize = 4;
+
+/// Fewer products than these are not worth a second thread.
+const LEAST_SHARED_WORK: usize = 20_000_000;
+/// Chunks of at most this many columns give a very wide table's threads even shares.
+const MOST_CHUNK_COLUMNS: usize = 5000;
+/// What one thread's sums take for each pair of rows, and its blocks for each row.
+const BYTES_PER_PAIR: usize = 32;
+const BYTES_PER_ROW: usize = 8192;
+const MOST_THREADS_COUNTED: usize = 8;
+
+pub struct RowSide {
+    /// Without pivots, which would cost a third of the whole fit on a nearly square table.
+    factor: Llt<f64>,
+    /// The square roots of the matrix's diagonal.
+    norms: Vec<f64>,
+    /// The square root of each row's share of the weight.
+    pub roots: Vec<f64>,
+}
+
+impl RowSide {
+    /// `None` if float64 finds the matrix singular.
+    pub fn new(
+        objective: &Objective<SquaredRows>,
+        diagonal: &[f64],
+        has_ridge: bool,
+        cx: Context,
+    ) -> Result<Option<Self>> {
+        let weights = &objective.source.weights;
+        let roots: Vec<_> =
+            weights.values.iter().map(|weight| (weight / weights.total).sqrt()).collect();
+        let mut products = row_products(diagonal, &roots, &objective.coordinates.origin, cx)?;
+        let trace: f64 = weights.live_rows().map(|i| products[(i, i)].hi).sum();
+        // Centred rows add up to 0. That direction gets an average curvature, and no step.
+        let centring = f64::from(objective.coordinates.fit_intercept) * trace / weights.live as f64;
+        let count = roots.len();
+        let mut matrix = Mat::<f64>::zeros(count, count);
+        products.update(|i, j, sum| matrix[(i, j)] = sum.hi + centring * roots[i] * roots[j]);
+        // A row that doesn't count is 0, and gets an equation of its own.
+        for i in (0..count).filter(|&i| has_ridge || weights.values[i] == 0.0) {
+            matrix[(i, i)] += 1.0;
+        }
+        if !(0..count).all(|i| matrix[(i, i)].is_normal()) {
+            return Ok(None);
+        }
+        let norms = (0..count).map(|i| matrix[(i, i)].sqrt()).collect();
+        let factor = cx.workers.opaque(count.pow(3) / 6, move || matrix.llt(Side::Lower).ok())?;
+        Ok(factor.map(|factor| Self { factor, norms, roots }))
+    }
+
+    pub fn solve(&self, by_row: &mut [f64]) {
+        let count = by_row.len();
+        self.factor.solve_in_place(MatMut::from_column_major_slice_mut(by_row, count, 1));
+    }
+
+    /// Whether refining its answers will give every digit. `noise` is the sum of the columns' mean
+    /// squared rounding, each times its entry of the diagonal.
+    pub fn is_clear_of(&self, noise: f64) -> bool {
+        let rows = self.roots.iter().zip(&self.norms);
+        let relative_noise: f64 = rows.map(|(root, norm)| noise * (root / norm).powi(2)).sum();
+        self.smallest_eigenvalue() > LEAST_EIGENVALUE.max(NOISE_MARGIN * relative_noise)
+    }
+
+    /// Of the rows' correlations.
+    fn smallest_eigenvalue(&self) -> f64 {
+        let mut random = fastrand::Rng::with_seed(0);
+        let mut vector: Vec<_> = self.norms.iter().map(|_| random.f64() - 0.5).collect();
+        for _ in 0..ITERATIONS {
+            let length = dot(&vector, &vector).sqrt();
+            vector.iter_mut().zip(&self.norms).for_each(|(entry, norm)| *entry *= norm / length);
+            self.solve(&mut vector);
+            vector.iter_mut().zip(&self.norms).for_each(|(entry, norm)| *entry *= norm);
+        }
+        dot(&vector, &vector).sqrt().recip()
+    }
+}
+
+fn row_products(diagonal: &[f64], roots: &[f64], origin: &[f64], cx: Context) -> Result<Triangle> {
+    let x = cx.rows()?.x;
+    let count = x.rows();
+    let copies = 1 + cx.workers.threads().min(MOST_THREADS_COUNTED);
+    require_memory((BYTES_PER_PAIR * count + BYTES_PER_ROW) * count * copies)?;
+    let depth = Products::block_rows(count);
+    // X's rows are the columns here, so each block is read and then turned on its side.
+    let sum_chunk = |chunk: std::ops::Range<usize>| {
+        let mut products = Products::new(count, count);
+        let mut upright = Block::new(count, depth);
+        let mut turned = Block::new(depth, count);
+        upright.resize(count);
+        for first in chunk.clone().step_by(depth) {
+            cx.workers.check()?;
+            let width = depth.min(chunk.end - first);
+            x.read(0..count, first, &origin[first..first + width], upright.columns_from(0));
+            for j in 0..width {
+                let scale = diagonal[first + j].sqrt();
+                for (x, &root) in upright.column_mut(j).iter_mut().zip(roots) {
+                    *x = if root > 0.0 { *x * scale * root } else { 0.0 };
+                }
+            }
+            turned.resize(width);
+            upright.by_column().read(0..width, 0, &vec![0.0; count], turned.columns_from(0));
+            products.add(&turned, &mut Prefetch::default());
+        }
+        Ok(products)
+    };
+    let features = origin.len();
+    let most = (features / 2 + 1).max(LEAST_SHARED_WORK / (count * count)).min(MOST_CHUNK_COLUMNS);
+    let mut total = Triangle::zeros(count, count);
+    cx.workers.fold(chunks(features, most), sum_chunk, |products| products.add_to(&mut total))?;
+    Ok(total)
+}

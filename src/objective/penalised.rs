@@ -1,0 +1,120 @@
+//! The whole objective: a source's mean loss, plus a penalty.
+
+use std::sync::Arc;
+
+use super::context::Context;
+use super::coordinates::Coordinates;
+use super::factored::Factored;
+use super::penalty::Penalty;
+use super::point::{FinePoint, Point};
+use super::source::{Position, Source};
+use crate::error::Result;
+use crate::solve::Workspace;
+
+#[derive(Clone)]
+pub struct Objective<S> {
+    pub source: S,
+    pub coordinates: Coordinates,
+    pub penalty: Penalty,
+    /// What each entry of the gradient is multiplied by in a step; 0 holds a parameter still.
+    pub step_scales: Point,
+    /// `None` for a table too wide to factor, and for a problem that is only passed through.
+    pub factored: Option<Arc<Factored>>,
+}
+
+impl<S: Source> Objective<S> {
+    pub fn new(
+        source: S,
+        coordinates: Coordinates,
+        penalty: Penalty,
+        factored: Option<Arc<Factored>>,
+    ) -> Self {
+        let step_scales = coordinates.step_scales(penalty.ridge());
+        Self { source, coordinates, penalty, step_scales, factored }
+    }
+
+    /// It has no factor yet.
+    pub fn with_penalty(&self, penalty: Penalty) -> Self
+    where
+        S: Clone,
+    {
+        Self::new(self.source.clone(), self.coordinates.clone(), penalty, None)
+    }
+
+    pub fn features(&self) -> usize {
+        self.coordinates.features()
+    }
+
+    pub fn position(&self, target: usize, point: Point, cx: Context) -> Result<Position<S>> {
+        let mut at = Position::new(target, point);
+        self.evaluate(&mut at, cx)?;
+        Ok(at)
+    }
+
+    /// Brings the loss and the gradient up to date with the point.
+    pub fn evaluate(&self, at: &mut Position<S>, cx: Context) -> Result<()> {
+        self.source.evaluate(&self.coordinates, at, cx)?;
+        at.loss += self.penalty.doubled(at.point.coefs());
+        self.complete(&at.point, &mut at.gradient);
+        Ok(())
+    }
+
+    /// For a robust loss it is the Hessian of squared loss, its bound.
+    pub fn hessian_times(&self, direction: &Point, out: &mut Point, cx: Context) -> Result<()> {
+        self.source.hessian_times(&self.coordinates, direction, out, cx)?;
+        self.complete(direction, out);
+        Ok(())
+    }
+
+    /// Adds the ridge term to a gradient, and holds the bias still if there is no intercept.
+    fn complete(&self, point: &Point, gradient: &mut Point) {
+        let terms = self.penalty.ridge().iter().zip(point.coefs());
+        for (slope, (ridge, coef)) in gradient.coefs_mut().iter_mut().zip(terms) {
+            *slope += ridge * coef;
+        }
+        if !self.coordinates.fit_intercept {
+            gradient.bias = 0.0;
+        }
+    }
+
+    /// How much the objective rises from one point to another, given the gradients at both. Near
+    /// the optimum, the losses themselves differ by less than their rounding.
+    pub fn rise(&self, from: &Point, to: &Point, before: &Point, after: &Point) -> f64 {
+        let of_coef = |j: usize| {
+            after.coef[j].midpoint(before.coef[j]) * (to.coef[j] - from.coef[j])
+                + self.penalty.nonsmooth_rise(j, from.coef[j], to.coef[j])
+        };
+        let of_bias = after.bias.midpoint(before.bias) * (to.bias - from.bias);
+        (0..self.features()).map(of_coef).sum::<f64>() + of_bias
+    }
+
+    /// How far a coefficient breaks the optimality (KKT) conditions, given the smooth part's
+    /// slope: the subgradient nearest 0, in standardised units.
+    pub fn violation(&self, column: usize, coef: f64, slope: f64) -> f64 {
+        self.penalty.least_subgradient(column, coef, slope) * self.step_scales.coef[column].sqrt()
+    }
+
+    /// The line that the user sees, whose bias is the intercept. With `least_norm`, and unless a
+    /// numeric rate or a bound sets the path, dependent columns share their part by least norm.
+    pub fn line(&self, at: &Position<S>, least_norm: bool) -> FinePoint {
+        let mut point = at.fine_point();
+        if let Some(factored) = &self.factored
+            && least_norm
+            && self.coordinates.standardised
+            && !self.penalty.has_bounds()
+        {
+            let mut work = Workspace::default();
+            factored.factor.minimise_norm(factored.system(), &mut point.coef, &mut work);
+        }
+        self.coordinates.line(point, at.target)
+    }
+
+    /// The gradient with respect to the coefficients and then the intercept.
+    pub fn line_gradient(&self, at: &Position<S>) -> impl Iterator<Item = f64> {
+        let slope = move |j: usize| {
+            let smooth = at.gradient.coef[j] + self.coordinates.origin[j] * at.gradient.bias;
+            self.penalty.least_subgradient(j, at.point.coef[j], smooth)
+        };
+        (0..self.features()).map(slope).chain([at.gradient.bias])
+    }
+}
