@@ -126,7 +126,7 @@ def test_rows_of_no_weight_or_next_to_none_are_not_dropped():
     assert (summary.n_samples, summary.n_dropped) == (40, 0)
 
 
-@pytest.mark.parametrize("way", FITS)
+@pytest.mark.parametrize("way", FITS | LAZY)
 def test_an_empty_column_is_named(way):
     with raises_naming("pool", ROWS, "fill") as caught:
         WAYS[way](Regressor(missing="drop"), with_gaps(0))

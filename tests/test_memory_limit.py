@@ -43,10 +43,15 @@ LEVELS = "y = rng.normal(size=10**5); X = {'x': y**2, 'id': [f'a{i // 2}' for i 
 @pytest.mark.parametrize(
     ("rows", "work"),
     [
+        (TALL, "model.fit_groups(X, y, by)"),
+        (TALL, "model.fit_rolling(X, y, 5, by=by)"),
+        (TALL + "; fits = Regressor(n_jobs=1).fit_groups(X, y, by)", "fits.predict(X, by)"),
         (TALL, "model.fit_rolling(X, y, None)"),
         *((rows, "pickle.dumps(model)") for rows in (WIDE, LEVELS)),
         *((rows, "pickle.loads(saved)") for rows in (WIDE, LEVELS)),
         *((rows, "model.merge(model).coef_") for rows in (WIDE, LEVELS)),
+        (LEVELS, "model.fit(X, y)"),
+        (LEVELS, "model.predict(X)"),
         (WIDE, "model.partial_fit(X, y).coef_"),
         (WIDE, "model.summary()"),
     ],

@@ -1,6 +1,7 @@
 """The pictures, checked through what they put on the Axes."""
 
 import io
+import pickle
 import subprocess
 import sys
 import xml.etree.ElementTree as ET
@@ -17,8 +18,10 @@ import statsmodels.api as sm
 from matplotlib.contour import ContourSet
 from numpy.testing import assert_allclose
 
+from fitting import COLUMN_LIMIT
 from gradfit import Regressor, plot
 from reference import HOURS, SCORES, G, R, U
+from saved_models import MODELS
 
 mpl.use("agg")
 
@@ -304,9 +307,28 @@ def test_the_path_names_its_coefficients_as_text_and_marks_the_choice(rng):
     ax.figure.canvas.draw()
     assert [text.get_text() for text in ax.get_legend().get_texts()][:2] == ["$a_$", "_b"]
     assert ax.lines[-1].get_xdata()[0] == model.best_params_["alpha"]
-    assert_allclose(ax.lines[0].get_ydata(), model.path_.coef[:, 0])
+    assert_allclose(ax.lines[0].get_ydata(), model.path_.coef[:, 0] * X.iloc[:, 0].std(ddof=0))
     with pytest.raises(ValueError, match="cv"):
         plot.path(Regressor().fit(X, X.sum(axis=1)))
+
+
+@pytest.mark.parametrize("noise_columns", [12, COLUMN_LIMIT])
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_the_real_feature_stands_out_on_the_path_whatever_the_units(rng, noise_columns, l1_ratio):
+    X = rng.normal(size=(60, noise_columns + 1))
+    y = 3 * X[:, 5] + rng.normal(size=60)
+    X *= np.where(np.arange(X.shape[1]) == 5, 1e5, 1e-3)
+    model = Regressor(alpha="cv", l1_ratio=l1_ratio, cv=2).fit(X, y)
+    ax = plot.path(pickle.loads(pickle.dumps(model)))
+    assert ax.get_legend().get_texts()[0].get_text() == "x5"
+    tallest = max(ax.lines[:-1], key=lambda line: abs(line.get_ydata()).max())
+    assert_allclose(tallest.get_ydata(), model.path_.coef[:, 5] * X[:, 5].std())
+
+
+def test_the_path_of_an_earlier_file_is_scaled_too():
+    model = Regressor.load(Path(__file__).parent / "fixtures/version2/folds.gradfit")
+    expected = model.path_.coef[:, 0] * MODELS["folds"].rows().x.std(ddof=0)
+    assert_allclose(plot.path(model).lines[0].get_ydata(), expected)
 
 
 def test_diagnostics_show_the_residuals_quantiles_scale_and_leverage_of_statsmodels(rng):

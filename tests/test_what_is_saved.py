@@ -66,6 +66,43 @@ def test_the_labels_of_groups_are_not_saved(settings):
     assert b"secret" not in pickle.dumps([model, model.summary()])
 
 
+def with_declared_levels(*used):
+    X, y, _ = noisy(30, 1, seed=len("".join(used)))
+    declared = ["secret0", "small", "secret1", "medium", "large", "huge"]
+    return pd.DataFrame(
+        {"x": X[:, 0], "size": pd.Categorical(np.resize(used, 30), declared), "y": y}
+    )
+
+
+@pytest.mark.parametrize("settings", [{}, {"alpha": "cv"}, {"cov": "HC1"}, {"loss": "huber"}])
+def test_declared_levels_that_no_row_has_are_not_saved(settings, tmp_path):
+    model = Regressor(**settings).fit(with_declared_levels("large", "small"), "y")
+    model.save(tmp_path / "model")
+    assert b"secret" not in (tmp_path / "model").read_bytes() + pickle.dumps(
+        [model, model.summary()]
+    )
+
+
+@pytest.mark.parametrize("turn", range(3))
+def test_saved_models_still_join_in_the_declared_order(turn):
+    def restored(model):
+        return pickle.loads(pickle.dumps(model))
+
+    parts = [
+        with_declared_levels(*used) for used in (["large", "medium"], ["huge"], ["small", "huge"])
+    ]
+    parts = parts[turn:] + parts[:turn]
+    whole = pd.concat(parts)
+    dummies = [whole["size"] == level for level in ("medium", "large", "huge")]
+    expected = Textbook.of(with_ones(np.column_stack([whole.x, *dummies])), whole.y).coef
+    a, b, c = (restored(Regressor().partial_fit(part, "y")) for part in parts)
+    merged = restored(a.merge(b)).merge(c)
+    streamed = restored(a.partial_fit(parts[1], "y")).partial_fit(parts[2], "y")
+    for model in (merged, streamed):
+        assert list(model.coef_names_) == ["x", "size[medium]", "size[large]", "size[huge]"]
+        assert_allclose([model.intercept_, *model.coef_], expected)
+
+
 def test_the_labels_of_rows_that_were_filtered_out_are_not_saved():
     X, y, _ = noisy(40, 1)
     names = pd.Categorical(["kept"] * 30 + ["secret"] * 10)

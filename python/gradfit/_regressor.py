@@ -182,6 +182,7 @@ class Regressor(Learned):
             if is_lazy(X):
                 arguments = Arguments(X, y, sample_weight, groups)
                 core, library = _lazy.add_rows(self.get_params(), core, arguments, reporter)
+                core.require_some_row_kept()
                 if not core.rows_seen:
                     raise ValueError("X is empty, or no row is complete and of positive weight")
                 core.vet(True, library)
@@ -360,7 +361,7 @@ class Regressor(Learned):
         return Influence(residual[:, target], leverage, studentized[:, target], cooks[:, target])
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the settings, the fit and the state, but no rows. Replaces a file atomically."""
+        """Write the settings, the fit and the state's sums. Replaces a file atomically."""
         _saving.write(path, self._to_bytes())
 
     @classmethod

@@ -204,7 +204,8 @@ def loss(*models: Regressor, ax: Axes | None = None) -> Axes:
 def path(model: Regressor, *, target: int | str | None = None, ax: Axes | None = None) -> Axes:
     """Draw the coefficients against alpha, over the cross-validated error and its band.
 
-    The ten largest coefficients are named. A dashed line marks the chosen alpha.
+    Each is multiplied by its column's standard deviation, so that units don't matter. The ten
+    largest are named. A dashed line marks the chosen alpha.
 
     Parameters
     ----------
@@ -216,7 +217,11 @@ def path(model: Regressor, *, target: int | str | None = None, ax: Axes | None =
     if (found := model._answer().path) is None:
         raise ValueError('plot.path needs a model that was fitted with alpha="cv" or "cv-1se"')
     chosen, _, (alphas, coef, _, mse) = found
-    coef, ax = coef[:, model._answer().pick_target(target)], _labelled(ax, "alpha", "coefficient")
+    coef, y_label = coef[:, model._answer().pick_target(target)], "coefficient"
+    if (spreads := model._answer().path_spreads()) is not None:
+        coef = coef * spreads
+        y_label += " × its column's SD" if model.fit_intercept else " × its column's RMS"
+    ax = _labelled(ax, "alpha", y_label)
     order = np.argsort(-abs(coef).max(axis=0), kind="stable")
     ax.plot(alphas, coef[:, order[_MOST_NAMED:_MOST_POINTS]], color="0.8", linewidth=0.6)
     lines = ax.plot(alphas, coef[:, order[:_MOST_NAMED]])

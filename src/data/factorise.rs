@@ -1,8 +1,11 @@
 //! Codes for integers.
 
 use super::IndexSet;
-use crate::error::{Result, zeros};
+use crate::error::{Error, Result, require_memory, zeros};
 use crate::kernels::vectorised;
+
+/// The values to make room for at a time.
+const RUN: usize = 1024;
 
 /// Each value's place among the distinct ones, and those in order.
 #[allow(clippy::cast_possible_truncation)] // No table has 2³² levels.
@@ -22,6 +25,7 @@ pub fn factorise(values: &[i64]) -> Result<(Vec<u32>, Vec<i64>)> {
         for x in values {
             places[x.abs_diff(least) as usize] = 1;
         }
+        require_memory(16 * places.iter().filter(|&&place| place > 0).count())?;
         for (level, place) in (least..=most).zip(&mut places).filter(|(_, place)| **place > 0) {
             *place = levels.len() as u32;
             levels.push(level);
@@ -33,7 +37,11 @@ pub fn factorise(values: &[i64]) -> Result<(Vec<u32>, Vec<i64>)> {
         return Ok((codes, levels));
     }
     let mut met = IndexSet::default();
-    codes.iter_mut().zip(values).for_each(|(code, &x)| *code = met.insert_full(x).0 as u32);
+    for (codes, values) in codes.chunks_mut(RUN).zip(values.chunks(RUN)) {
+        met.try_reserve(values.len()).map_err(|_| Error::Memory { bytes: 48 * met.len() })?;
+        codes.iter_mut().zip(values).for_each(|(code, &x)| *code = met.insert_full(x).0 as u32);
+    }
+    require_memory(32 * met.len())?;
     let (mut order, mut places) = (met.into_iter().zip(0..).collect::<Vec<_>>(), Vec::new());
     order.sort_unstable();
     places.resize(order.len(), 0);

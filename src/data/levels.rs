@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use foldhash::HashMap;
 
 use super::namesakes::AS_TEXT;
-use super::{Dictionary, Name, Source, level_of};
+use super::{Dictionary, Name, Order, Source, level_of};
 
 #[derive(Clone, Debug)]
 #[allow(clippy::struct_excessive_bools)] // Each holds with or without the others.
@@ -26,15 +26,6 @@ pub struct Levels {
     pub are_rounded: bool,
     /// Whether nothing but its being text made the column a category.
     pub is_text: bool,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Order {
-    Sorted,
-    /// With the levels that have not occurred yet, so that a stream can put them in place.
-    Declared(Vec<Name>),
-    /// Sorted, since batches declared different orders.
-    Disputed,
 }
 
 /// What a name sorts by, before its text.
@@ -77,8 +68,8 @@ impl Levels {
         keyed.sort_by(|a, b| a.0.total_cmp(&b.0).then_with(|| a.1.cmp(&b.1)));
         names.extend(keyed.into_iter().map(|(_, name)| name));
         names.dedup();
-        if let Order::Declared(declared) = &order {
-            let ranks: HashMap<_, _> = declared.iter().zip(0..).collect();
+        if let Some(declared) = order.declared() {
+            let ranks: HashMap<_, _> = declared.into_iter().zip(0..).collect();
             names.sort_by_cached_key(|name| ranks.get(name).copied().unwrap_or(usize::MAX));
         }
         Self::new(names, order, are_numbers, is_text)
@@ -110,16 +101,7 @@ impl Levels {
     /// The levels of both. Which of the two is which makes no difference.
     #[must_use]
     pub fn joined(&self, other: &Self) -> Self {
-        let includes = |long: &[Name], short: &[Name]| {
-            let mut rest = long.iter();
-            short.iter().all(|name| rest.any(|own| own == name))
-        };
-        let order = match (&self.order, &other.order) {
-            (Order::Sorted, order) | (order, Order::Sorted) => order.clone(),
-            (Order::Declared(a), Order::Declared(b)) if includes(a, b) => self.order.clone(),
-            (Order::Declared(a), Order::Declared(b)) if includes(b, a) => other.order.clone(),
-            _ => Order::Disputed,
-        };
+        let order = self.order.joined(&other.order);
         let names = [&self.names[..], &other.names].concat();
         let (are_numbers, is_text) =
             (self.are_numbers && other.are_numbers, self.is_text || other.is_text);

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::lookalikes::may_need_converting;
 use super::{Dictionary, Field, Levels, Name, Rows, Table};
-use crate::error::Result;
+use crate::error::{NAME_BYTES, Result, require_memory};
 use crate::kernels::Workers;
 
 impl Table<'_> {
@@ -62,6 +62,8 @@ impl Rows<'_> {
                 _ => None,
             })
             .collect();
+        let names: usize = categories.iter().map(|(_, dictionary)| dictionary.entries.len()).sum();
+        require_memory(NAME_BYTES * names)?;
         let unused = || {
             categories
                 .iter()

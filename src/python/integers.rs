@@ -5,7 +5,8 @@ use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 
 use super::objects::PyField;
-use crate::data::factorise;
+use crate::data::{Name, factorise};
+use crate::error::require_memory;
 use crate::{Dictionary, Field, Source};
 
 #[pyfunction]
@@ -14,6 +15,7 @@ pub fn integer_codes(
 ) -> PyResult<(Bound<'_, PyArray1<u32>>, PyField)> {
     let (py, values) = (values.py(), values.as_slice()?);
     let (codes, levels) = py.detach(|| factorise(values))?;
+    require_memory(size_of::<Name>() * levels.len())?;
     let entries = levels.iter().map(|level| Some(level.to_compact_string())).collect();
     let dictionary = Dictionary {
         entries,

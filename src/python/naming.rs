@@ -8,6 +8,7 @@ use pyo3::types::{PyFloat, PyInt, PyString};
 use super::InputTypeError;
 use super::objects::{PyField, Value, mixed_zones};
 use crate::data::{Form, Name};
+use crate::error::{NAME_BYTES, require_memory};
 use crate::{Dictionary, Field, Source, level_of};
 
 /// A lone surrogate is no Unicode, so it is written as U+FFFD and its code.
@@ -57,13 +58,20 @@ fn name_of(value: Value, object: &Bound<PyAny>) -> PyResult<Option<(Name, Form)>
 pub struct Namer<'py> {
     dictionary: Dictionary,
     has_zone: Option<bool>,
+    /// The entries that there is known to be memory for.
+    room: usize,
     /// The first of each name among the objects that are known only by how they print.
     printed: HashMap<Name, Bound<'py, PyAny>>,
 }
 
 impl<'py> Namer<'py> {
     pub fn new(source: Source) -> Self {
-        Self { dictionary: Dictionary::new(source), has_zone: None, printed: HashMap::default() }
+        Self {
+            dictionary: Dictionary::new(source),
+            has_zone: None,
+            room: 256,
+            printed: HashMap::default(),
+        }
     }
 
     /// `None` for a gap. The dictionary learns of the value's kind.
@@ -72,6 +80,10 @@ impl<'py> Namer<'py> {
         value: Value,
         object: &Bound<'py, PyAny>,
     ) -> PyResult<Option<(Name, Form)>> {
+        if self.dictionary.entries.len() >= self.room {
+            self.room *= 2;
+            require_memory(NAME_BYTES * self.room)?;
+        }
         let dictionary = &mut self.dictionary;
         dictionary.are_numbers &=
             matches!(value, Value::Gap | Value::Number(_) | Value::Duration(_));

@@ -88,6 +88,15 @@ impl Regressor {
         })
     }
 
+    fn require_some_row_kept(&self) -> PyResult<()> {
+        Ok(self.0.require_some_row_kept()?)
+    }
+
+    /// Of each coefficient's column, unless a file from before version 3 has lost them.
+    fn path_spreads<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyArray1<f64>>>> {
+        Ok(self.0.path_spreads(&Unobserved)?.map(|spreads| spreads.into_pyarray(py)))
+    }
+
     fn warn_of_shortcomings(&self, py: Python) -> PyResult<()> {
         detached(py, None, |watcher| self.0.warn_of_shortcomings(watcher))
     }

@@ -10,16 +10,22 @@ use crate::settings::{Choice, Cov, Init, Loss, Missing, Settings, Solver, Tolera
 
 /// Conversions both ways for enums whose variants have the same names and contents.
 macro_rules! twins {
-    ($($name:ident { $($variant:ident $(($value:ident))?),* })*) => {$(
+    ($($name:ident { $($variant:ident $(($value:ident))? $({ $($field:ident),* })?),* })*) => {$(
         impl From<$name> for header::$name {
             fn from(live: $name) -> Self {
-                match live { $($name::$variant $(($value))? => Self::$variant $(($value))?),* }
+                match live { $(
+                    $name::$variant $(($value))? $({ $($field),* })?
+                        => Self::$variant $(($value))? $({ $($field),* })?
+                ),* }
             }
         }
 
         impl From<header::$name> for $name {
             fn from(saved: header::$name) -> Self {
-                match saved { $(header::$name::$variant $(($value))? => Self::$variant $(($value))?),* }
+                match saved { $(
+                    header::$name::$variant $(($value))? $({ $($field),* })?
+                        => Self::$variant $(($value))? $({ $($field),* })?
+                ),* }
             }
         }
     )*};
@@ -34,7 +40,7 @@ twins! {
     Cov { Classical, Hc1, Hc3, Cluster, Hac }
     StopReason { Converged, MaxIter, Patience }
     Label { Name(name), Number(number) }
-    Order { Sorted, Declared(levels), Disputed }
+    Order { Sorted, Declared(levels), Abridged { checksum, places }, Disputed }
 }
 
 impl From<&Settings> for header::Settings {
@@ -130,7 +136,7 @@ impl From<Kind> for header::Kind {
             Kind::Duration => Self::Duration,
             Kind::Category(levels) => Self::Category {
                 levels: levels.names().to_vec(),
-                order: levels.order.clone().into(),
+                order: levels.order.abridged(levels.names()).into(),
                 are_numbers: levels.are_numbers,
                 has_numbers: levels.has_numbers,
                 is_text: levels.is_text,

@@ -193,6 +193,11 @@ pub enum Kind {
 pub enum Order {
     Sorted,
     Declared(Vec<CompactString>),
+    /// Since version 3.
+    Abridged {
+        checksum: u32,
+        places: Vec<(usize, CompactString)>,
+    },
     Disputed,
 }
 

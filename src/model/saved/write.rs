@@ -112,7 +112,7 @@ fn header_bytes(schema: &Schema) -> usize {
         [&schema.features, &schema.targets].map(|own| own.labels.as_ref().map_or(0, Vec::len));
     let levels = schema.categories().flat_map(|(_, levels)| levels.names());
     let of_levels: usize = levels.map(|name| NAME_BYTES + 4 * name.len()).sum();
-    of_levels + NAME_BYTES * labels.iter().sum::<usize>()
+    2 * of_levels + NAME_BYTES * labels.iter().sum::<usize>()
 }
 
 fn describe(state: &Moments) -> header::State {

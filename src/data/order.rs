@@ -1,0 +1,75 @@
+//! The order of a category's levels, and what becomes of it when two sets of rows are joined.
+
+use foldhash::HashSet;
+
+use super::Name;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Order {
+    Sorted,
+    /// With the levels that have not occurred yet, so that a stream can put them in place.
+    Declared(Vec<Name>),
+    /// A declared order as it is saved, without those levels. The checksum of the whole list shows
+    /// whether two of these are parts of one, and their places then put them together.
+    Abridged {
+        checksum: u32,
+        places: Vec<(usize, Name)>,
+    },
+    /// Sorted, since batches declared different orders.
+    Disputed,
+}
+
+impl Order {
+    /// The levels that it is known to declare, in order.
+    pub(super) fn declared(&self) -> Option<Vec<&Name>> {
+        match self {
+            Self::Declared(names) => Some(names.iter().collect()),
+            Self::Abridged { places, .. } => Some(places.iter().map(|(_, name)| name).collect()),
+            Self::Sorted | Self::Disputed => None,
+        }
+    }
+
+    /// Without the name of any level but those that `occurred`.
+    #[must_use]
+    pub fn abridged(&self, occurred: &[Name]) -> Self {
+        let Self::Declared(declared) = self else { return self.clone() };
+        let occurred: HashSet<_> = occurred.iter().collect();
+        let places = declared.iter().enumerate().filter(|(_, name)| occurred.contains(name));
+        let places: Vec<_> = places.map(|(place, name)| (place, name.clone())).collect();
+        if places.len() == declared.len() {
+            return self.clone();
+        }
+        let mut checksum = crc32fast::Hasher::new();
+        for name in declared {
+            checksum.update(&(name.len() as u64).to_le_bytes());
+            checksum.update(name.as_bytes());
+        }
+        Self::Abridged { checksum: checksum.finalize(), places }
+    }
+
+    pub(super) fn joined(&self, other: &Self) -> Self {
+        match (self, other) {
+            (Self::Sorted, order) | (order, Self::Sorted) => order.clone(),
+            (
+                Self::Abridged { checksum, places },
+                Self::Abridged { checksum: theirs, places: more },
+            ) if checksum == theirs => {
+                let mut places = [&places[..], more].concat();
+                places.sort();
+                places.dedup();
+                Self::Abridged { checksum: *checksum, places }
+            }
+            _ if self.includes(other) => self.clone(),
+            _ if other.includes(self) => other.clone(),
+            _ => Self::Disputed,
+        }
+    }
+
+    /// Whether it declares all that the other does, and in the same order.
+    fn includes(&self, other: &Self) -> bool {
+        self.declared().zip(other.declared()).is_some_and(|(long, short)| {
+            let mut rest = long.into_iter();
+            short.into_iter().all(|name| rest.any(|own| own == name))
+        })
+    }
+}
