@@ -9,7 +9,7 @@ use pyo3::types::{PyBool, PyFloat, PyInt, PyString};
 use super::InputTypeError;
 use super::naming::Namer;
 use crate::data::{Name, check_zones};
-use crate::error::reserve;
+use crate::error::{NAME_BYTES, require_memory, reserve};
 use crate::kernels::TwoWord;
 use crate::{Dictionary, Field, Levels, Source, days};
 
@@ -63,6 +63,7 @@ impl PyField {
         let (Field::Codes(ours), Field::Codes(theirs)) = (&self.field, &keys.field) else {
             return Ok(self.renamed(None));
         };
+        require_memory(NAME_BYTES * (ours.entries.len() + theirs.entries.len()))?;
         Ok(self.renamed(ours.named_as_in(&Levels::of(theirs, &vec![true; theirs.entries.len()]))))
     }
 

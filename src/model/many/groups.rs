@@ -131,7 +131,8 @@ impl Model {
             return Err(Error::setting("by", format_args!("{}", by.len()), expected));
         }
         by.iter().try_for_each(|labels| x.check_length("by", labels))?;
-        require_memory(NAME_BYTES * count * by.len())?;
+        // Each key's names, and its place in the table.
+        require_memory(NAME_BYTES * count * (by.len() + 1))?;
         let known: HashMap<_, _> =
             (0..count).filter_map(|group| Some((key_names(lines.keys, group)?, group))).collect();
         let (keys, distinct) = group_keys(by, workers)?;
