@@ -17,13 +17,19 @@
 
 mod data;
 mod descent;
+mod design;
 mod error;
+mod inference;
 mod kernels;
+pub mod many;
 mod model;
 mod moments;
 mod objective;
+mod observer;
 #[cfg(feature = "python")]
 mod python;
+pub mod saved;
+mod select;
 mod settings;
 mod solve;
 #[cfg(test)]
@@ -35,14 +41,15 @@ pub use data::{
     Levels, Source, Sparse, Split, Stage, Table, check_order, days, level_of, positions_of,
 };
 pub use descent::{Step, StopReason};
+pub use design::{Kind, Schema, Target};
 pub use error::{Error, Result};
-pub use kernels::{Progress, SimdPath};
-pub use model::{
-    Fit, Fits, Folded, GroupLines, Influence, Interval, IntervalKind, Kind, Model, Observer, Path,
-    Rolling, Schema, ScoreSums, Scores, Steps, Summary, Target, Unobserved, Wald, Window,
-    critical_t,
+pub use inference::{
+    ErrorPass, ErrorSums, Folded, Influence, IntervalKind, NewRows, Summary, Wald, critical_t,
 };
-pub use moments::{Moments, Partition, Route};
+pub use kernels::{Progress, SimdPath};
+pub use model::{Fit, Interval, Model, Scores, Steps};
+pub use observer::{Observer, Unobserved};
+pub use select::Path;
 pub use settings::{
     Choice, Cov, Init, Loss, Missing, Reading, Settings, Solver, Tolerance, Unseen,
 };

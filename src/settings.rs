@@ -313,6 +313,15 @@ impl Settings {
         self.alpha.iter().any(|&alpha| alpha > 0.0)
     }
 
+    pub(crate) fn alpha_of(&self, feature: usize) -> f64 {
+        self.alpha.get(feature).or(self.alpha.first()).copied().unwrap_or(0.0)
+    }
+
+    /// Whether the errors read the rows again.
+    pub(crate) fn needs_error_pass(&self) -> bool {
+        self.cov != Cov::Classical && self.bars_errors().is_none()
+    }
+
     /// Whether a fit draws random numbers.
     pub fn is_random(&self) -> bool {
         self.solver == Solver::Sgd || self.init == Init::Random

@@ -4,7 +4,7 @@ use ndarray::{Array2, ArrayView2, Axis};
 
 use crate::data::{Batch, Rows};
 use crate::kernels::Workers;
-use crate::moments::{Gathered, Moments};
+use crate::moments::Moments;
 use crate::settings::Missing;
 
 pub fn workers() -> Workers<'static> {
@@ -18,7 +18,7 @@ pub fn with_rows<T>(data: ArrayView2<f64>, work: impl FnOnce(&Rows) -> T) -> T {
     work(&Rows::new(&batch, Missing::Raise, &workers()).unwrap())
 }
 
-pub fn gather(data: ArrayView2<f64>) -> Gathered {
+pub fn gather(data: ArrayView2<f64>) -> Moments {
     with_rows(data, |rows| Moments::gather(rows, true, &workers()).unwrap().unwrap())
 }
 
@@ -34,7 +34,8 @@ pub fn plane(rows: usize, features: usize) -> Array2<f64> {
 
 /// `plane` with noise in y.
 pub fn noisy(rows: usize, features: usize) -> Array2<f64> {
-    let (mut data, mut random) = (plane(rows, features), fastrand::Rng::with_seed(2));
+    let mut data = plane(rows, features);
+    let mut random = fastrand::Rng::with_seed(2);
     data.column_mut(features).mapv_inplace(|y| y + f64::from(random.i8(..)));
     data
 }

@@ -30,14 +30,14 @@ pub enum Warning {
         "X has rank {rank} but {features} column(s). These are constant or linearly dependent: \
          {names}. Their coefficients are one of many that fit equally well{remedy}."
     )]
-    Rank { rank: usize, features: usize, names: String, remedy: &'static str },
+    Rank { rank: usize, features: usize, names: String, remedy: String },
 
     #[error(
         "The levels of {names} fall into sets that no row links, or repeat each other, so {count} of \
          their effects are not identified. The other columns' coefficients are exact. A \
-         prediction holds only for levels from one set."
+         row with levels from two sets has no prediction.{remedy}"
     )]
-    Disconnected { count: usize, names: String },
+    Disconnected { count: usize, names: String, remedy: String },
     #[error(
         "{count} of the {all} {parts} have coefficients that their rows can't identify, which are NaN. The \
          first: {first}. Their rows are too few, or a column is constant or linearly dependent there. A \

@@ -1,10 +1,12 @@
 """Noisy rows, ways to feed them to a model in pieces, and ways to judge the result."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 from numpy.testing import assert_allclose
 
-from gradfit import Regressor
+from gradfit import RankWarning, Regressor
 
 COLUMN_LIMIT = 2048
 
@@ -44,6 +46,13 @@ def merged(size, X, y, weights=None, **settings):
     return model
 
 
+def quietly(fit):
+    """Runs a fit whose levels may repeat each other."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RankWarning)
+        return fit()
+
+
 def assert_same_fit(model, expected, rtol=1e-11):
     for name in ("coef_", "intercept_"):
         got, wanted = getattr(model, name), getattr(expected, name)
@@ -68,10 +77,10 @@ def optimality_gap(model, X, y, weights=None):
 
     l1 = np.multiply(model.alpha, model.l1_ratio)
     slope = (share * residuals.T) @ X + (model.alpha - l1) * coef
-    downhill_at_zero = (-slope if model.positive else np.abs(slope)) - l1
+    is_bounded = model.positive & np.array(["[" not in name for name in model.coef_names_])
+    downhill_at_zero = np.where(is_bounded, -slope, np.abs(slope)) - l1
     gap = np.where(coef == 0, downhill_at_zero.clip(0), np.abs(slope + l1 * np.sign(coef)))
-    if model.positive:
-        gap[coef < 0] = np.inf
+    gap[is_bounded & (coef < 0)] = np.inf
 
     x_spread, y_spread = np.sqrt(share @ X**2), np.sqrt(share @ y**2)
     gap /= np.outer(y_spread, np.where(x_spread > 0, x_spread, 1))

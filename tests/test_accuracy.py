@@ -1,8 +1,5 @@
 """Ten digits of the exact solution, on both sides of every switch between code paths."""
 
-import bisect
-import functools
-
 import numpy as np
 import pytest
 from scipy import sparse
@@ -32,57 +29,40 @@ WEIGHTS = {
 }
 
 
-def route(model):
-    """How the batch was gathered."""
-    return model._fitted.route
-
-
-@functools.cache
 def first_in_float64(p):
-    """The fewest rows of an easy problem that leave two words, found by bisection."""
-    X, y = ordinary(np.random.default_rng(0), 20_000, p)
-
-    def is_past(n):
-        return route(Regressor().fit(X[:n], y[:n])) not in ("TwoWord", None)
-
-    return bisect.bisect(range(len(X)), False, lo=p + 2, key=is_past)
+    """The fewest rows of an easy problem that leave two words, as moments/gather.rs tests."""
+    return 1 + max(2**18 // ((p + 2) ** 2 + 32), 2 * p)
 
 
 @pytest.mark.parametrize("p", [1, 3, 20, 24, 64])
 def test_both_sides_of_the_switch_to_float64_keep_their_digits(p):
     X, y = ordinary(np.random.default_rng(0), 20_000, p)
-    switch = first_in_float64(p)
-    below = None if p > 24 and switch - 1 <= 2 * p else "TwoWord"  # A short table gathers nothing.
-    for n, expected in [(switch - 1, below), (switch, "Float64")]:
-        model = Regressor().fit(X[:n], y[:n])
-        assert route(model) == expected
-        assert_exact(model, X[:n], y[:n])
+    for n in (first_in_float64(p) - 1, first_in_float64(p)):
+        assert_exact(Regressor().fit(X[:n], y[:n]), X[:n], y[:n])
 
 
 @pytest.mark.parametrize(
-    ("n", "condition", "weak", "noise", "expected"),
+    ("n", "condition", "weak", "noise"),
     [
-        (300, 1, None, 1, "TwoWord"),
-        (6000, 1, None, 1, "Float64"),
-        (6000, 50, None, 1, "Float64"),
-        (6000, 1, None, 0, "Residuals"),
-        (6000, 1e4, 1, 1e-6, "Residuals"),
-        (6000, 1e9, None, 1, "TwoWord"),
-        (6000, 1, None, 1e8, "TwoWord"),
+        (300, 1, None, 1),
+        (6000, 1, None, 1),
+        (6000, 50, None, 1),
+        (6000, 1, None, 0),
+        (6000, 1e4, 1, 1e-6),
+        (6000, 1e9, None, 1),
+        (6000, 1, None, 1e8),
     ],
 )
-def test_each_route_is_taken_where_it_should_be(rng, n, condition, weak, noise, expected):
+def test_each_way_of_summing_keeps_its_digits(rng, n, condition, weak, noise):
     X, y, answer = planted(rng, columns(rng, n // 2, 8, condition, weak), noise)
     model = Regressor().fit(X, y)
-    assert route(model) == expected
     assert_exact(model, X, y, answer=answer)
 
 
-def test_a_very_sparse_table_is_gathered_from_its_entries(rng):
+def test_a_very_sparse_table_keeps_its_digits(rng):
     X = sparse.random_array((2000, 60), density=0.02, rng=rng)
     y = response(rng, X.toarray())
     model = Regressor().fit(X, y)
-    assert route(model) == "Sparse"
     assert_exact(model, X.toarray(), y)
 
 

@@ -38,8 +38,8 @@ def test_penguins_match_r(frame):
 
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("encoded", [False, True])
-@pytest.mark.parametrize(("rows", "route"), [(60, "TwoWord"), (20_000, "Float64")])
-def test_categories_keep_every_digit_on_either_route(frame, rows, route, encoded, weighted):
+@pytest.mark.parametrize("rows", [60, 20_000])
+def test_categories_keep_every_digit_in_small_and_large_tables(frame, rows, encoded, weighted):
     data = shops(rows)
     columns = {name: pa.chunked_array([data[name][:7], data[name][7:]]) for name in FEATURES}
     if encoded:
@@ -47,7 +47,6 @@ def test_categories_keep_every_digit_on_either_route(frame, rows, route, encoded
     y, weights = data[["y", "w"]].to_numpy() + data[["x"]].to_numpy(), data.w if weighted else None
     model = Regressor().fit(frame(**columns), y, weights)
     assert_exact(model, dummies(data[FEATURES]), y, weights)
-    assert model._fitted.route == route
 
 
 @pytest.mark.parametrize("noise", [0, 1e-7])

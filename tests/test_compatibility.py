@@ -138,7 +138,7 @@ def try_together(pair, path):
     if "summary" in pair or "cov" in settings:
         summary = model.summary(target)
         has_errors = not settings.keys() & {"alpha", "positive", "loss"}
-        assert set(summary.std_err["many levels" in pair :] > 0) == {has_errors}
+        assert set(summary.std_err > 0) == {has_errors}
         assert summary.convention.startswith(settings.get("cov", "classical")) == has_errors
     if "predict_interval" in pair:
         bounds = model.predict_interval(case.as_input(X), sample_weight=weights, target=target)

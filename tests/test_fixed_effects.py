@@ -108,8 +108,7 @@ def test_disconnected_sets_cost_no_degrees_of_freedom(effects):
     with pytest.warns(RankWarning, match=f"'worker', 'firm'.* {spare} of their effects"):
         model = fitted(frame, effects)
     assert_textbook(model, frame, effects)
-    with raises_naming("linked"):
-        model.predict_interval(frame)
+    assert np.isfinite(model.predict_interval(frame[:50])).all()
 
 
 @pytest.mark.parametrize("firms", [110, MANY])
@@ -145,7 +144,7 @@ def test_a_long_chain_of_firms_is_solved_exactly():
 def test_a_column_that_the_effects_absorb_is_named(rows):
     frame = rows.assign(born=1950.1 + np.sqrt(rows.worker), sex=np.where(rows.worker % 2, "f", "m"))
     frame = frame.assign(both=np.sin(frame.worker) + frame.firm / 7).drop(columns=["w", "year"])
-    with pytest.warns(RankWarning, match=r"'born', 'sex\[m\]', 'both'.*absorb"):
+    with pytest.warns(RankWarning, match=r"'born', 'both', 'sex\[m\]'.*absorb"):
         model = Regressor(categorical=EFFECTS[1]).fit(frame, "y")
     assert_textbook(model, frame, EFFECTS[1])
     assert model.summary().to_frame().loc[["born", "sex[m]", "both"]].isna().all(axis=None)
@@ -216,7 +215,11 @@ def test_the_last_step_is_the_fit(rows):
 
 @pytest.mark.parametrize(
     "settings",
-    [{"alpha": 1e-3}, {"alpha": 1e-4, "l1_ratio": 1, "standardize": True}, {"solver": "momentum"}],
+    [
+        {"alpha": 1e-3, "solver": "momentum"},
+        {"alpha": 1e-4, "l1_ratio": 1, "standardize": True},
+        {"solver": "momentum"},
+    ],
 )
 def test_other_settings_fit_as_they_would_on_dummies_and_refuse_to_stream(rows, settings):
     frame = rows[["x", "worker"]].assign(x=(rows.x - rows.x.mean()) / rows.x.std(ddof=0))
@@ -266,4 +269,4 @@ def test_weakly_linked_firms_beside_years_are_solved_exactly(years):
 def test_a_row_of_leverage_one_is_found_among_two_large_categories():
     frame = panel(3 * MANY, firms=MANY + 100, moves=0.9).assign(z=lambda f: f.index == 5)
     errors = fitted(frame, EFFECTS[1], cov="HC1").summary().std_err
-    assert_array_equal(np.isnan(errors), [True, False, True])
+    assert_array_equal(np.isnan(errors), [False, False, True])

@@ -37,6 +37,7 @@ def test_a_short_table_needs_no_memory_for_moments(run_python):
 
 TALL = "X = rng.normal(size=(600_000, 2)); y, by = X[:, 0] + 1, np.arange(600_000) // 5"
 WIDE = "X = rng.normal(size=(1500, 700)); y = rng.normal(size=1500)"
+TARGETS = "X, y = rng.normal(size=(300, 40)), rng.normal(size=(300, 2000))"
 LEVELS = "y = rng.normal(size=10**5); X = {'x': y**2, 'id': [f'a{i // 2}' for i in range(10**5)]}"
 
 
@@ -54,8 +55,14 @@ LEVELS = "y = rng.normal(size=10**5); X = {'x': y**2, 'id': [f'a{i // 2}' for i 
         (LEVELS, "model.predict(X)"),
         (WIDE, "model.partial_fit(X, y).coef_"),
         (WIDE, "model.summary()"),
+        (WIDE, "model.set_params(cov='cluster').fit(X, y, groups=list(np.divmod(range(1500), 9)))"),
+        (TARGETS, "model.set_params(cov='HC1').fit(X, y).summary(0)"),
+        (LEVELS, "model.coef_names_, model.summary()"),
+        (LEVELS, "model.influence(X, y)"),
     ],
-    ids=lambda code: {TALL: "tall", WIDE: "wide", LEVELS: "levels"}.get(code, code[-30:]),
+    ids=lambda code: {TALL: "tall", WIDE: "wide", LEVELS: "levels", TARGETS: "targets"}.get(
+        code, code[-30:]
+    ),
 )
 def test_no_limit_makes_a_method_abort(run_python, rows, work):
     script = f"""

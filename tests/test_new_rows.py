@@ -114,7 +114,11 @@ def test_an_unseen_level_may_get_the_average_effect_or_nan(data, settings, tmp_p
     expected = np.average(in_each_town, weights=data.w)
     assert model.set_params(unseen="mean").predict(new)[0] == pytest.approx(expected, rel=1e-12)
     assert np.isnan(model.set_params(unseen="nan").predict(new)).tolist() == [True, False, False]
-    assert model.mse(new, "y") == model.mse(new[1:], "y")
+    assert np.isnan([model.mse(new, "y"), model.score(new, "y")]).all()
+    assert model.set_params(missing="drop").mse([row | {"town": None}, *new[1:]], "y") == model.mse(
+        new[1:], "y"
+    )
+    assert np.isnan(model.mse(new, "y"))
 
 
 def test_an_interval_for_an_unseen_level_is_that_of_the_mean_dummies(data):

@@ -285,8 +285,8 @@ def test_groups_that_nothing_used_get_a_note():
     assert any('cov="cluster"' in note for note in summary.notes)
 
 
-def test_negative_two_way_eigenvalues_are_set_to_zero_with_a_note():
-    clipped = 0
+def test_a_two_way_covariance_is_not_clipped_and_a_negative_variance_is_nan():
+    negative = 0
     for seed in range(30):
         rng = np.random.default_rng(seed)
         X, y, groups = (
@@ -295,13 +295,13 @@ def test_negative_two_way_eigenvalues_are_set_to_zero_with_a_note():
             rng.integers(4, size=(2, 60)),
         )
         raw = Textbook.of(with_ones(X), y).cov("cluster", groups=groups)
-        values, vectors = np.linalg.eigh(raw)
         summary = Regressor(cov="cluster").fit(X, y, groups=list(groups)).summary()
-        assert any("negative eigenvalues" in note for note in summary.notes) == (values[0] < 0)
-        if values[-1] > 0:
-            assert_allclose(summary.cov, vectors * values.clip(0) @ vectors.T, atol=1e-12)
-        clipped += values[0] < 0
-    assert clipped > 10
+        known = raw.diagonal() > 0
+        assert_array_equal(np.isfinite(summary.std_err), known)
+        assert_allclose(summary.cov[np.ix_(known, known)], raw[np.ix_(known, known)], atol=1e-12)
+        assert any("zero or negative" in note for note in summary.notes) == (not known.all())
+        negative += not known.all()
+    assert negative > 5
 
 
 def test_confidence_intervals_follow_cov_and_prediction_intervals_stay_classical():
@@ -352,11 +352,3 @@ def test_without_an_intercept_an_offset_costs_no_digits(kind):
         for shift in (0, 1e11)
     )
     assert_allclose(far.std_err[1], near.std_err[1], rtol=1e-10)
-
-
-def test_negative_eigenvalues_among_the_levels_are_set_to_zero_too(rng):
-    X = pd.DataFrame({"x": rng.normal(size=400), "k": rng.choice(list("abcdefghij"), 400)})
-    groups = list(np.divmod(np.arange(400), 20))
-    summary = Regressor(cov="cluster").fit(X, rng.normal(size=400), groups=groups).summary()
-    assert any("negative eigenvalues" in note for note in summary.notes)
-    assert np.linalg.eigvalsh(summary.cov[2:, 2:])[0] > -1e-15

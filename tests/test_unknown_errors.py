@@ -61,14 +61,27 @@ def test_a_wage_floor_that_rises_in_one_state_has_no_error(rng, effects, partiti
     assert_array_equal(np.isnan(model.summary().std_err[1:3]), [True, False])
 
 
-@pytest.mark.parametrize("firms", [40, 300, 2100])
+@pytest.mark.parametrize(("firms", "years"), [(40, 6), (300, 6), (2100, 6), (40, 120), (150, 120)])
 @pytest.mark.parametrize("controls", [1, 2])
-def test_a_treatment_with_one_control_cluster_has_no_error(rng, firms, controls):
-    firm, year = np.divmod(np.arange(6 * firms), 6)
-    X = pd.DataFrame({"treated": (firm >= controls) & (year > 2), "x": rng.normal(size=len(firm))})
+def test_a_treatment_with_one_control_cluster_has_no_error(rng, firms, years, controls):
+    firm, year = np.divmod(np.arange(years * firms), years)
+    X = pd.DataFrame(
+        {"treated": (firm >= controls) & (year > 2), "x": 0, "firm": firm, "year": year}
+    )
     model = Regressor(cov="cluster", categorical=["firm", "year"])
-    model.fit(X.assign(firm=firm, year=year), rng.normal(size=len(firm)), groups="firm")
-    assert_array_equal(np.isnan(model.summary().std_err[1:3]), [controls == 1, False])
+    for _ in range(20):
+        model.fit(X.assign(x=rng.normal(size=len(X))), rng.normal(size=len(X)), groups="firm")
+        assert_array_equal(np.isnan(model.summary().std_err[1:3]), [controls == 1, False])
+
+
+def test_a_lone_control_among_few_clusters_has_no_error(rng):
+    state, year = np.divmod(np.arange(120), 20)
+    for _ in range(40):
+        X = pd.DataFrame(rng.normal(size=(120, 6)), columns=list("abcdef"))
+        X.insert(0, "treated", (state > 0) & (year > 9))
+        model = Regressor(cov="cluster", categorical=["state", "year"])
+        model.fit(X.assign(state=state, year=year), rng.normal(size=120), groups="state")
+        assert_array_equal(np.isnan(model.summary().std_err[1:8]), [True] + [False] * 6)
 
 
 def test_few_clusters_beside_many_with_one_row_keep_their_errors(rng):

@@ -182,14 +182,16 @@ def _state(core: _core.Regressor, batch: Batch) -> _core.Regressor:
 
 
 def _merge_states(*states: _core.Regressor) -> _core.Regressor:
-    return reduce(_core.Regressor.absorb, states)
+    return reduce(_core.Regressor.plus, states)
 
 
-def _score_sums(core: _core.Regressor, batch: Batch) -> _core.ScoreSums:
-    return core.score_sums(batch)
+def _error_sums(
+    error_pass: _core.ErrorPass, core: _core.Regressor, batch: Batch
+) -> _core.ErrorSums:
+    return core.error_sums(error_pass, batch)
 
 
-def _merge_sums(first: _core.ScoreSums, *others: _core.ScoreSums) -> _core.ScoreSums:
+def _merge_sums(first: _core.ErrorSums, *others: _core.ErrorSums) -> _core.ErrorSums:
     total = copy.copy(first)  # Dask may run a task again.
     for other in others:
         total.add(other)
@@ -224,8 +226,10 @@ def gather(
     return state
 
 
-def score_sums(core: _core.Regressor, arguments: Arguments) -> _core.ScoreSums:
-    sums: _core.ScoreSums = _reduce(core, arguments, _score_sums, _merge_sums)
+def error_sums(
+    core: _core.Regressor, error_pass: _core.ErrorPass, arguments: Arguments
+) -> _core.ErrorSums:
+    sums: _core.ErrorSums = _reduce(core, arguments, partial(_error_sums, error_pass), _merge_sums)
     return sums
 
 

@@ -71,7 +71,9 @@ def _check(settings: dict[str, Any], core: _core.Regressor, X: Any, groups: Any)
             )
     if core.needs_splits:
         raise ValueError("a splitter needs the rows in memory; give cv a number of folds")
-    if core.needs_scores and (isinstance(X, Iterator) or type(X).__name__ == "RecordBatchReader"):
+    if core.first_error_pass() and (
+        isinstance(X, Iterator) or type(X).__name__ == "RecordBatchReader"
+    ):
         raise ValueError(
             f'cov="{settings["cov"]}" needs a second pass over the rows, for their residuals, '
             f"and a {type(X).__name__} can be read only once; pass a source that can be read "
@@ -108,7 +110,7 @@ def add_rows(
     if library_of(X) == "dask":
         from gradfit import _dask
 
-        return core.absorb(_dask.gather(settings, core, arguments)), "batches"
+        return core.plus(_dask.gather(settings, core, arguments)), "batches"
     if not column_names(y) or not (
         sample_weight is None or is_scalar(sample_weight) or column_names(sample_weight)
     ):
@@ -129,12 +131,21 @@ def add_rows(
 
 def add_errors(core: _core.Regressor, arguments: Arguments, reporter: Reporter) -> None:
     """Read the rows again, for errors other than classical ones."""
+    error_pass = core.first_error_pass()
+    while error_pass:
+        sums = _error_sums(core, error_pass, arguments, reporter)
+        error_pass = core.finish_error_pass(error_pass, sums)
+
+
+def _error_sums(
+    core: _core.Regressor, error_pass: _core.ErrorPass, arguments: Arguments, reporter: Reporter
+) -> _core.ErrorSums:
     X, y, sample_weight, groups = arguments
-    sums: list[_core.ScoreSums] = []
+    sums: list[_core.ErrorSums] = []
 
     def add(frame: Any) -> int:
         batch = read_batch(frame, y, sample_weight, core, groups=groups)
-        sums.append(core.score_sums(batch))
+        sums.append(core.error_sums(error_pass, batch))
         if len(sums) > 1:
             sums[0].add(sums.pop())
         return batch.x.shape[0]
@@ -142,9 +153,8 @@ def add_errors(core: _core.Regressor, arguments: Arguments, reporter: Reporter) 
     if library_of(X) == "dask":
         from gradfit import _dask
 
-        sums.append(_dask.score_sums(core, arguments))
-    else:
-        _each_batch(X, reporter, add)
+        return _dask.error_sums(core, error_pass, arguments)
+    _each_batch(X, reporter, add)
     if not sums:
         raise ValueError("X gave no rows when it was read again for the errors; collect it first")
-    core.take_score_sums(sums[0])
+    return sums[0]

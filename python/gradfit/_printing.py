@@ -33,7 +33,8 @@ def _rows(s: Summary) -> list[tuple[str, ...]]:
 
 
 def _title(s: Summary) -> str:
-    kind = "Least-squares fit" if s.convention else "Fit"
+    kind = "least-squares fit" if s.convention else "fit"
+    kind = f"Weighted {kind}" if vars(s)["_is_weighted"] else kind.capitalize()
     dropped = f" ({s.n_dropped:,} dropped for missing values)" if s.n_dropped else ""
     return f"{kind} of {s.target} on {s.n_samples:,} rows{dropped}"
 

@@ -187,8 +187,7 @@ class Regressor(Learned):
                     raise ValueError("X is empty, or no row is complete and of positive weight")
                 core.vet(True, library)
                 core.solve(vars(self), reporter)
-                if core.needs_scores:
-                    _lazy.add_errors(core, arguments, reporter)
+                _lazy.add_errors(core, arguments, reporter)
             else:
                 core = core.fit(self._read(X, y, sample_weight, core, groups), reporter)
             reporter.finish(core.n_iter)
@@ -350,7 +349,7 @@ class Regressor(Learned):
     def summary(self, target: int | str | None = None) -> Summary:
         """Return standard errors, tests and intervals. With several targets, pick one."""
         core = self._answer()
-        return Summary(**core.summary(target), source=(core, target))
+        return Summary(**core.summary(target, False), source=(core, target))
 
     def influence(self, X: Any, y: Any, sample_weight: Any = None) -> Influence:
         """Return how each of the fit's own rows bears on it. A row that was dropped has NaN."""

@@ -10,6 +10,9 @@ import numpy as np
 from gradfit import _core, _printing
 from gradfit._tables import Floats
 
+# These cost the cube of a large category's levels, so they wait until they are read.
+_OF_FOLDED_LEVELS = ("std_err", "t", "p", "vif", "f", "f_p", "notes")
+
 
 class Influence(NamedTuple):
     """An entry for each row. After a 2-D y, all but `leverage` have a column for each target."""
@@ -63,9 +66,24 @@ class Summary:
     notes: list[str]
     folded: InitVar[list[tuple[str, int, int, int]]]
     source: InitVar[tuple[_core.Regressor, int | str | None]]
+    is_brief: InitVar[bool]
+    is_weighted: InitVar[bool]
 
-    def __post_init__(self, folded: Any, source: Any) -> None:
-        vars(self).update(_folded=folded, _source=source)
+    def __post_init__(self, folded: Any, source: Any, is_brief: bool, is_weighted: bool) -> None:
+        own = vars(self)
+        own.update(_folded=folded, _source=source, _is_weighted=is_weighted)
+        if is_brief:
+            own["_printed"] = copy(self)
+            for name in _OF_FOLDED_LEVELS:
+                del own[name]
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in _OF_FOLDED_LEVELS:
+            raise AttributeError(f"'Summary' object has no attribute {name!r}")
+        core, target = vars(self)["_source"]
+        whole = core.summary(target, True)
+        vars(self).update({field: whole[field] for field in _OF_FOLDED_LEVELS})
+        return whole[name]
 
     @cached_property
     def cov(self) -> Floats:
@@ -102,7 +120,7 @@ class Summary:
         return {name: v.tolist() if isinstance(v, np.ndarray) else copy(v) for name, v in values}
 
     def __repr__(self) -> str:
-        return _printing.text(self)
+        return _printing.text(vars(self).get("_printed", self))
 
     def _repr_html_(self) -> str:
-        return _printing.markup(self)
+        return _printing.markup(vars(self).get("_printed", self))

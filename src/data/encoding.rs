@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use super::indicators::{Indicators, Slot};
 use super::labels::name_or_number;
-use super::{Dense, Field, Sparse, Storage, Table};
+use super::{Dense, Field, Label, Sparse, Storage, Table};
 use crate::error::{Error, Result};
+use crate::settings::Missing;
 
 /// How a table's columns came from X's own.
 pub struct Encoding<'a> {
@@ -59,6 +60,49 @@ impl<'a> Table<'a> {
         let encoding =
             Encoding { source: self, categories, numbers: places.into_iter().flatten().collect() };
         Ok(Self { encoding: Some(encoding), ..Self::of(storage) })
+    }
+
+    /// Each category of an encoded table, with the levels of them all numbered in one run.
+    pub(crate) fn categories_by_level(&self) -> Vec<Indicators<'a>> {
+        let mut first = 0;
+        let by_level = |category: &Indicators<'a>| {
+            first += category.levels();
+            category.by_level(first - category.levels())
+        };
+        self.encoding.iter().flat_map(|encoding| &encoding.categories).map(by_level).collect()
+    }
+
+    /// The columns of an encoded table that are no dummies, with their labels.
+    pub(crate) fn numbers(&self) -> Result<Option<Table<'a>>> {
+        let Some(encoding) = &self.encoding else { return Ok(None) };
+        let source = encoding.source;
+        let features: Vec<_> = encoding.numbers.iter().map(|&j| encoding.feature_of(j)).collect();
+        let label = |&j: &usize| match &source.labels {
+            Some(labels) => labels[j].clone(),
+            None => Label::Number(j.try_into().unwrap_or(i64::MAX)),
+        };
+        let labels = Some(features.iter().map(label).collect());
+        Ok(Some(Table { labels, ..source.of_columns(&features)? }))
+    }
+
+    /// A value of X that isn't finite shows in the prediction, so X needs no pass of its own.
+    pub(crate) fn check_predictions(
+        &self,
+        rows: Range<usize>,
+        predicted: &[f64],
+        missing: Missing,
+    ) -> Result<()> {
+        if predicted.iter().fold(true, |finite, y| finite & y.is_finite()) {
+            return Ok(());
+        }
+        for (row, _) in rows.zip(predicted).filter(|(_, y)| !y.is_finite()) {
+            if !self.inspect_row("X", row, missing == Missing::Drop)?
+                && !self.inspect_levels(row)?
+            {
+                return Err(Error::Overflow { row });
+            }
+        }
+        Ok(())
     }
 
     /// Visits each `(row within rows, column, value - origin)`, but for the zeros that are not stored.

@@ -27,6 +27,8 @@ pub struct Indicators<'a> {
     /// The column of `codes`, and where the dummies stand in their own table.
     pub feature: usize,
     pub columns: Range<usize>,
+    /// How many of the first levels have no dummy.
+    skipped: usize,
     /// For each code, and then for all that are missing.
     slots: Arc<[u32]>,
     /// So many of the first codes are their own slots, which spares a cache miss for each row.
@@ -41,6 +43,7 @@ impl<'a> Indicators<'a> {
         codes: &'a Table<'a>,
         feature: usize,
         columns: Range<usize>,
+        skipped: usize,
         slots: impl Iterator<Item = Slot>,
         means: &'a [f64],
     ) -> Self {
@@ -49,6 +52,7 @@ impl<'a> Indicators<'a> {
             feature,
             window: 0..columns.len(),
             columns,
+            skipped,
             slots: Arc::default(),
             direct: 0,
             means,
@@ -74,8 +78,20 @@ impl<'a> Indicators<'a> {
         }
     }
 
-    pub fn has_baseline(&self) -> bool {
-        self.slots.iter().any(|&slot| slot as usize == self.number(Slot::Baseline))
+    pub fn levels(&self) -> usize {
+        self.columns.len() + self.skipped
+    }
+
+    /// The same with a dummy for every level, from column `first` on. No more than the baseline
+    /// may have lacked one.
+    pub(super) fn by_level(&self, first: usize) -> Self {
+        let slot = |&slot: &u32| match slot as usize {
+            j if j < self.columns.len() => Slot::Column(j + self.skipped),
+            j if j == self.number(Slot::Baseline) => Slot::Column(0),
+            _ => Slot::Gap,
+        };
+        let slots = self.slots[..self.slots.len() - 1].iter().map(slot);
+        Self::new(self.codes, self.feature, first..first + self.levels(), 0, slots, &[])
     }
 
     /// Visits each row's offset within `rows`, and the number of its slot.

@@ -2,6 +2,7 @@
 //! step, and `rules.rs` picks one.
 
 mod driver;
+mod eliminating;
 mod gradient;
 mod l1;
 mod minimise;
@@ -21,7 +22,9 @@ mod uniqueness;
 mod wide;
 
 pub use driver::{Descent, Step};
+pub use eliminating::OnLevels;
 pub use path::{OnMoments, OnRows, Span, Walk};
+pub use reweighted::Reweighted;
 pub use rule::{Rules, Solvable, for_targets};
 pub use rules::{GivenRate, rules};
 pub use start::starting_points;

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use super::newton_distance::NewtonDistance;
 use super::rule::{Gradient, Rule};
 use crate::error::Result;
-use crate::objective::{Context, Factored, FromMoments, Objective, Position};
+use crate::objective::{Context, FromMoments, Objective, Position};
+use crate::solve::Factored;
 
 pub struct Newton {
     distance: NewtonDistance,
@@ -60,7 +61,7 @@ mod tests {
     /// Descends on y = 7 + x₀ + 2x₁ + 3x₂ with the factor of a Hessian that `damage` has changed.
     fn descend(start: f64, damage: impl Fn(&mut Gram)) -> (StopReason, usize, f64) {
         let workers = workers();
-        let mut gram = Gram::of(&gather(plane(30, 3).view()).0, true);
+        let mut gram = Gram::of(&gather(plane(30, 3).view()), true);
         let cx = Context { rows: None, workers: &workers };
         let mut objective = Objective::on_moments(
             gram.clone(),

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use super::rule::{Gradient, Rule};
 use crate::error::Result;
 use crate::kernels::TwoWordVec;
-use crate::objective::{Context, Coordinates, Factored, FromMoments, Objective, Position};
+use crate::objective::{Context, Coordinates, FromMoments, Objective, Position};
+use crate::solve::Factored;
 use crate::solve::Workspace;
 
 /// A gradient this small beside its terms is their rounding in two words.

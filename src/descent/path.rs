@@ -49,19 +49,29 @@ pub struct Span {
     pub opening: f64,
 }
 
+fn or_one(alpha: f64) -> f64 {
+    if alpha.is_normal() { alpha } else { 1.0 }
+}
+
 impl Span {
+    /// Each curvature is a column's variance over its ridge at an alpha of 1.
+    pub(super) fn of_ridge(curvatures: impl Iterator<Item = f64>) -> Self {
+        let curvatures: Vec<_> = curvatures.collect();
+        Self {
+            top: HIGHEST_RIDGE * or_one(curvatures.iter().sum()),
+            bottom: LOWEST_RIDGE * or_one(curvatures.into_iter().fold(f64::INFINITY, f64::min)),
+            opening: f64::INFINITY,
+        }
+    }
+
     /// `unit` has the penalty of an alpha of 1.
     fn of<S: Source>(unit: &Objective<S>, is_short: bool, cx: Context) -> Result<Self> {
         let Objective { penalty, coordinates, .. } = unit;
-        let or_one = |alpha: f64| if alpha.is_normal() { alpha } else { 1.0 };
         let variance = |j: usize| coordinates.spreads[j].powi(2);
         if penalty.threshold(0) == 0.0 {
-            let curvatures = || coordinates.varying().map(|j| variance(j) / penalty.ridge()[j]);
-            return Ok(Self {
-                top: HIGHEST_RIDGE * or_one(curvatures().sum()),
-                bottom: LOWEST_RIDGE * or_one(curvatures().fold(f64::INFINITY, f64::min)),
-                opening: f64::INFINITY,
-            });
+            return Ok(Self::of_ridge(
+                coordinates.varying().map(|j| variance(j) / penalty.ridge()[j]),
+            ));
         }
         let mut first_entry = 0.0f64;
         let mut size = 0.0f64;

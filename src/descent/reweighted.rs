@@ -5,17 +5,20 @@
 
 use std::sync::Arc;
 
+use super::eliminating::improve_on_state;
 use super::l1::project;
 use super::minimise::{Accuracy, Solution, improve};
 use super::relaxation::Relaxation;
 use super::rule::{Gradient, Rule};
-use super::subproblem::{MOST_GATHERED, gather, improve_on_moments};
+use super::subproblem::MOST_GATHERED;
 use crate::data::{Rows, Table};
 use crate::error::Result;
+use crate::moments::Layout;
 use crate::objective::{
     Context, Coordinates, FinePoint, FromRows, NEAR, Objective, Point, Position, Profile,
     RobustLoss, RowWeights, Squared,
 };
+use crate::solve::Scheme;
 
 /// Up to this many columns, or twice the rows, a step's moments cost less than passes would.
 const FEW_COLUMNS: usize = 256;
@@ -27,6 +30,8 @@ const MOST_RELAXATION: f64 = 1.5;
 
 #[derive(Default)]
 pub struct Reweighted {
+    /// The categories that each least-squares fit eliminates.
+    eliminated: Vec<usize>,
     has_begun: bool,
     relaxation: Relaxation,
     /// The length of the last full step, relative to the fit.
@@ -95,6 +100,10 @@ impl<L: RobustLoss> Rule<FromRows<L>> for Reweighted {
 }
 
 impl Reweighted {
+    pub fn eliminating(eliminated: Vec<usize>) -> Self {
+        Self { eliminated, ..Self::default() }
+    }
+
     /// The first fit is not reweighted: residuals from the start say nothing of outliers.
     fn least_squares<L: RobustLoss>(
         &self,
@@ -122,11 +131,13 @@ impl Reweighted {
             || objective.gradient_distance(at) < CLOSE;
         let accuracy = if is_close { Accuracy::Exact } else { Accuracy::Inexact };
         let line = objective.coordinates.line(at.fine_point(), at.target);
-        if objective.features() <= (2 * rows.len()).clamp(FEW_COLUMNS, MOST_GATHERED) {
-            fit_on_moments(objective, line, accuracy, cx)
-        } else {
-            fit_on_rows(objective, line, accuracy, cx)
+        let fit_intercept = objective.coordinates.fit_intercept;
+        let scheme =
+            Scheme { layout: Layout::of(x), eliminated: self.eliminated.clone(), fit_intercept };
+        if scheme.kept().len() > (2 * rows.len()).clamp(FEW_COLUMNS, MOST_GATHERED) {
+            return fit_on_rows(objective, line, accuracy, cx);
         }
+        improve_on_state(&rows, &scheme, &objective.penalty, weights.total, line, accuracy, cx)
     }
 
     fn observe(&mut self, length: f64, is_exact: bool) {
@@ -148,19 +159,6 @@ fn relative_length<L: RobustLoss>(
     let length = (step.dot(step).sqrt() - loss.rounding(at.target)).max(0.0);
     let typical = loss.typical_residual(&at.estimate).unwrap_or(0.0);
     length / (objective.coordinates.norm(goal.coefs()) + typical)
-}
-
-/// Gathers the moments of the reweighted rows, which are those in `cx`, and solves them.
-fn fit_on_moments<L>(
-    objective: &Objective<FromRows<L>>,
-    line: FinePoint,
-    accuracy: Accuracy,
-    cx: Context,
-) -> Result<Solution> {
-    let Some(gram) = gather(cx.rows()?, objective.coordinates.fit_intercept, cx.workers)? else {
-        return Ok(Solution::unmoved(line));
-    };
-    improve_on_moments(gram, &objective.penalty, objective.source.weights.total, line, accuracy, cx)
 }
 
 fn fit_on_rows<L>(

@@ -13,9 +13,9 @@ use crate::solve::Gram;
 pub const MOST_GATHERED: usize = 2048;
 
 /// `None` if every weight has underflowed.
-pub fn gather(rows: &Rows, fit_intercept: bool, workers: &Workers) -> Result<Option<Gram>> {
+fn gather(rows: &Rows, fit_intercept: bool, workers: &Workers) -> Result<Option<Gram>> {
     let gathered = Moments::gather(rows, fit_intercept, workers)?;
-    Ok(gathered.map(|(moments, ..)| Gram::of(&moments, fit_intercept)))
+    Ok(gathered.map(|moments| Gram::of(&moments, fit_intercept)))
 }
 
 /// Of some of an objective's columns, and one of its targets.

@@ -71,7 +71,8 @@ impl<T: Cell> Cells for ArrayView2<'_, T> {
         if done == view.nrows() {
             return;
         }
-        let (rest, mut out) = (view.split_at(Axis(0), done).1, out.at(done, 0));
+        let rest = view.split_at(Axis(0), done).1;
+        let mut out = out.at(done, 0);
         vectorised(
             #[inline(always)]
             || match (rest.to_slice(), origin.len()) {

@@ -5,8 +5,8 @@ use statrs::function::erf::erfc;
 
 /// P(F > f). Taken from the tail's own side, so that tiny probabilities keep their digits.
 pub fn f_tail(f: f64, df_model: f64, df_resid: f64) -> f64 {
-    let (unexplained, explained) =
-        (df_resid / (df_resid + df_model * f), df_model * f / (df_resid + df_model * f));
+    let unexplained = df_resid / (df_resid + df_model * f);
+    let explained = df_model * f / (df_resid + df_model * f);
     // Near 1, `unexplained` has rounded away the digits that matter.
     let tail = if f < 1.0 {
         checked_beta_reg(df_model / 2.0, df_resid / 2.0, explained).map(|below| 1.0 - below)
@@ -28,7 +28,8 @@ pub fn two_sided_p(t: f64, df: f64) -> f64 {
 /// The t for which P(|T| ≤ t) is `level`.
 pub fn critical_t(level: f64, df: f64) -> f64 {
     // Positive floats order as their bits do, so this bisection ends on the last digit.
-    let (mut low, mut high) = (0, 1e20f64.to_bits());
+    let mut low = 0;
+    let mut high = 1e20f64.to_bits();
     while high - low > 1 {
         let middle = low.midpoint(high);
         if two_sided_p(f64::from_bits(middle), df) > 1.0 - level {

@@ -52,12 +52,14 @@ impl ExactProducts<'_> {
             for step in 0..steps {
                 for i in 0..T {
                     for j in 0..T {
-                        let (x, y) = (a[i][step], b[j][step]);
+                        let x = a[i][step];
+                        let y = b[j][step];
                         let sum = simd.mul_add_f64s(x, y, sums[i][j]);
                         let rest = simd.mul_add_f64s(x, y, simd.sub_f64s(sums[i][j], sum));
                         let rest = simd.mul_add_e_f64s(x, b_low[j][step], rest);
                         let rest = simd.mul_add_e_f64s(a_low[i][step], y, rest);
-                        (sums[i][j], lost[i][j]) = (sum, simd.add_f64s(lost[i][j], rest));
+                        sums[i][j] = sum;
+                        lost[i][j] = simd.add_f64s(lost[i][j], rest);
                     }
                 }
             }

@@ -66,7 +66,8 @@ impl Narrow {
 
     /// The products of a column of ones and then these columns.
     pub fn finish(&self, rows: usize, leading: usize) -> Triangle {
-        let (mut total, lanes) = (Triangle::zeros(leading, self.width + 1), self.path.lanes());
+        let mut total = Triangle::zeros(leading, self.width + 1);
+        let lanes = self.path.lanes();
         let sum = |i: usize, j: usize| {
             self.totals.get()[(i * (i + 1) / 2 + j - 1) * lanes..][..lanes].iter().sum()
         };
@@ -106,9 +107,11 @@ impl<const WIDTH: usize> WithSimd for OfWidth<'_, WIDTH> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        let (Pass { narrow, lines, rows, origin, ahead }, step) = (self.0, DEPTH * S::F64_LANES);
+        let Pass { narrow, lines, rows, origin, ahead } = self.0;
+        let step = DEPTH * S::F64_LANES;
         let width = if WIDTH == 0 { narrow.width } else { WIDTH };
-        let (origin, zero) = (&origin[..width], simd.splat_f64s(0.0));
+        let origin = &origin[..width];
+        let zero = simd.splat_f64s(0.0);
         let [totals, sums] = [&mut narrow.totals, &mut narrow.sums]
             .map(|floats| &mut S::as_mut_simd_f64s(floats.get_mut()).0[..width * (width + 3) / 2]);
         let values = &mut S::as_mut_simd_f64s(narrow.values.get_mut()).0.as_chunks_mut().0[..width];
@@ -177,7 +180,8 @@ impl<S: Simd> Step<'_, S> {
                 *own = simd.sub_f64s(value, simd.splat_f64s(self.origin[first + i]));
             }
             self.values[first + i] = own[i];
-            let ([a, b, c, d], sum) = (own[i], &mut self.sums[place(i)]);
+            let [a, b, c, d] = own[i];
+            let sum = &mut self.sums[place(i)];
             *sum = simd.add_f64s(*sum, simd.add_f64s(simd.add_f64s(a, b), simd.add_f64s(c, d)));
             for j in 0..=i {
                 add_product(simd, &mut self.sums[place(i) + 1 + first + j], own[i], own[j]);

@@ -68,8 +68,8 @@ impl Panels {
         let widths = path.run(Widths);
         let tiles: usize =
             schedule(widths, leading, columns).map(|(_, streams)| streams.count()).sum();
-        let (panel, sums) =
-            (Aligned::zeros(MOST_ROWS * widths.0), Aligned::zeros(tiles * widths.0 * widths.1));
+        let panel = Aligned::zeros(MOST_ROWS * widths.0);
+        let sums = Aligned::zeros(tiles * widths.0 * widths.1);
         Self { path, widths, leading, columns, panel, sums }
     }
 
@@ -115,7 +115,8 @@ impl Pass<'_> {
     #[inline(always)]
     fn run<S: Simd, const VECTORS: usize, const N: usize>(self, simd: S) {
         let Panels { widths, leading, columns, panel, sums, .. } = self.panels;
-        let (block, groups) = (self.block, self.block.rows() / UNROLL);
+        let block = self.block;
+        let groups = self.block.rows() / UNROLL;
         let tiles = S::as_mut_simd_f64s(sums.get_mut())
             .0
             .as_chunks_mut::<VECTORS>()
@@ -123,7 +124,8 @@ impl Pass<'_> {
             .as_chunks_mut::<N>()
             .0;
         self.ahead.spread_over(tiles.len() * groups);
-        let (mut tiles, mut ahead) = (tiles.iter_mut(), std::mem::take(self.ahead));
+        let mut tiles = tiles.iter_mut();
+        let mut ahead = std::mem::take(self.ahead);
         let zeros = [0.0; MOST_ROWS];
 
         for (first, streams) in schedule(*widths, *leading, *columns) {

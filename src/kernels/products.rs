@@ -76,7 +76,8 @@ impl Products {
             Sums::Tiled { size, lanes, corners, sums, .. } => {
                 for (&(i, j), tile) in corners.iter().zip(sums.get().chunks(size * size * lanes)) {
                     for (entry, partial) in tile.chunks(lanes).enumerate() {
-                        let (i, j) = (i + entry / size, j + entry % size);
+                        let i = i + entry / size;
+                        let j = j + entry % size;
                         if total.holds(i, j) {
                             total[(i, j)] += partial.iter().sum::<f64>();
                         }
@@ -104,8 +105,10 @@ impl WithSimd for Dot<'_> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) -> f64 {
-        let ((a, a_tail), (b, b_tail)) = (S::as_simd_f64s(self.0), S::as_simd_f64s(self.1));
-        let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<4>(), b.as_chunks::<4>());
+        let (a, a_tail) = S::as_simd_f64s(self.0);
+        let (b, b_tail) = S::as_simd_f64s(self.1);
+        let (a, a_rest) = a.as_chunks::<4>();
+        let (b, b_rest) = b.as_chunks::<4>();
         let mut sums = [simd.splat_f64s(0.0); 4];
         for (a, b) in a.iter().zip(b) {
             for i in 0..4 {
@@ -196,7 +199,8 @@ fn tile<S: Simd, const T: usize, const DIAGONAL: bool>(
         for step in 0..UNROLL {
             for i in 0..T {
                 for j in 0..if DIAGONAL { i + 1 } else { T } {
-                    let (a, b) = (left[i][group][step], right[j][group][step]);
+                    let a = left[i][group][step];
+                    let b = right[j][group][step];
                     sums[i][j] = simd.mul_add_e_f64s(a, b, sums[i][j]);
                 }
             }

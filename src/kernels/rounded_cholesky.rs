@@ -75,12 +75,14 @@ impl RoundedCholesky {
         norms.clear();
         norms.extend(basis.iter().map(|&j| entry(j, j).sqrt()));
         let mut vector = std::mem::take(&mut self.vector);
-        (self.smallest_eigenvalue, self.vector) = (self.inverse_iteration(&mut vector), vector);
+        self.smallest_eigenvalue = self.inverse_iteration(&mut vector);
+        self.vector = vector;
         workers.check()
     }
 
     fn solve_correlations(&self, b: &mut [f64]) {
-        let (rank, Matrix { values, .. }) = (self.basis.len(), &self.matrix);
+        let rank = self.basis.len();
+        let Matrix { values, .. } = &self.matrix;
         let lower =
             MatRef::from_column_major_slice_with_stride(values, rank, rank, self.matrix.stride());
         let mut b = MatMut::from_column_major_slice_mut(b, rank, 1);
@@ -99,21 +101,29 @@ impl RoundedCholesky {
         }
     }
 
-    /// The inverse of the basis columns' matrix, in their order.
-    pub fn inverse(&self, workers: &Workers) -> Result<Mat<f64>> {
+    /// A root R of the basis columns' inverse `RᵀR`, in their order. It is a lower triangle.
+    pub fn inverse_root(&self, workers: &Workers) -> Result<Mat<f64>> {
         const BAND: usize = 64;
 
-        let (rank, Matrix { values, .. }) = (self.basis.len(), &self.matrix);
+        let rank = self.basis.len();
+        let Matrix { values, .. } = &self.matrix;
         let lower =
             MatRef::from_column_major_slice_with_stride(values, rank, rank, self.matrix.stride());
-        let mut inverse = Mat::identity(rank, rank);
+        let mut root = Mat::zeros(rank, rank);
+        for (j, norm) in self.norms.iter().enumerate() {
+            root[(j, j)] = norm.recip();
+        }
         for first in (0..rank).step_by(BAND) {
             workers.check()?;
-            let mut band = inverse.subcols_mut(first, BAND.min(rank - first));
-            solve_lower_triangular_in_place(lower, band.as_mut(), Par::Seq);
-            solve_upper_triangular_in_place(lower.transpose(), band, Par::Seq);
+            let rest = rank - first;
+            let band = root.submatrix_mut(first, first, rest, BAND.min(rest));
+            solve_lower_triangular_in_place(
+                lower.submatrix(first, first, rest, rest),
+                band,
+                Par::Seq,
+            );
         }
-        Ok(Mat::from_fn(rank, rank, |i, j| inverse[(i, j)] / (self.norms[i] * self.norms[j])))
+        Ok(root)
     }
 
     fn inverse_iteration(&self, vector: &mut Vec<f64>) -> f64 {
@@ -139,7 +149,8 @@ impl Matrix {
     }
 
     fn factored(mut self) -> Self {
-        let (size, stride) = (self.size, self.stride());
+        let size = self.size;
+        let stride = self.stride();
         let needed: StackReq =
             cholesky_in_place_scratch::<usize, f64>(size, Par::Seq, Spec::default());
         self.scratch.resize(needed.unaligned_bytes_required(), std::mem::MaybeUninit::uninit());

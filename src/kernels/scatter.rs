@@ -46,10 +46,13 @@ impl Scatter<'_> {
         /// Sums larger than this are seldom in cache.
         const CACHED: usize = 1 << 16;
 
-        let (is_cached, first, bytes) =
-            (self.sums.len() <= CACHED, self.sums.as_ptr().addr(), 16 * width);
-        let (width, sums) = (width / S::F64_LANES, S::as_mut_simd_f64s(self.sums).0);
-        let (highs, lows) = (S::as_simd_f64s(self.terms[0]).0, S::as_simd_f64s(self.terms[1]).0);
+        let is_cached = self.sums.len() <= CACHED;
+        let first = self.sums.as_ptr().addr();
+        let bytes = 16 * width;
+        let width = width / S::F64_LANES;
+        let sums = S::as_mut_simd_f64s(self.sums).0;
+        let highs = S::as_simd_f64s(self.terms[0]).0;
+        let lows = S::as_simd_f64s(self.terms[1]).0;
         let mut ahead = std::mem::take(self.ahead);
         let rows = self.slots.iter().zip(highs.chunks_exact(width).zip(lows.chunks_exact(width)));
         for (i, (&slot, (high, low))) in rows.enumerate() {
@@ -70,7 +73,8 @@ impl Scatter<'_> {
                     simd.sub_f64s(*sum, simd.sub_f64s(rounded, added)),
                     simd.sub_f64s(high, added),
                 );
-                (*sum, *errors) = (rounded, simd.add_f64s(*errors, simd.add_f64s(error, low)));
+                *sum = rounded;
+                *errors = simd.add_f64s(*errors, simd.add_f64s(error, low));
             }
         }
         *self.ahead = ahead;
@@ -80,7 +84,8 @@ impl Scatter<'_> {
 /// Adds each of the `rows`, times its factor, to the sums at `stride` times its slot, in float64.
 /// A slot past the end is skipped.
 pub fn add_to_slots(sums: &mut [f64], stride: usize, slots: &[u32], factors: &[f64], rows: &[f64]) {
-    let (size, first) = (rows.len() / slots.len(), sums.as_ptr().addr());
+    let size = rows.len() / slots.len();
+    let first = sums.as_ptr().addr();
     vectorised(
         #[inline(always)]
         || {
@@ -92,8 +97,8 @@ pub fn add_to_slots(sums: &mut [f64], stride: usize, slots: &[u32], factors: &[f
                     .for_each(|line| fetch_near(later.wrapping_add(line)));
                 let start = slots[i] as usize * stride;
                 let Some(sums) = sums.get_mut(start..start + size) else { continue };
-                let ((sums, last_sums), (row, last)) =
-                    (sums.as_chunks_mut::<4>(), row.as_chunks::<4>());
+                let (sums, last_sums) = sums.as_chunks_mut::<4>();
+                let (row, last) = row.as_chunks::<4>();
                 for (sums, row) in sums.iter_mut().zip(row) {
                     *sums = std::array::from_fn(|j| sums[j] + factors[i] * row[j]);
                 }

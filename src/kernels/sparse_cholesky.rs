@@ -27,7 +27,8 @@ impl SparseCholesky {
             let entries: Vec<_> =
                 lower.into_iter().map(|(i, j, entry)| Triplet::new(i, j, entry)).collect();
             let matrix = SparseColMat::try_new_from_triplets(size, size, &entries).ok()?;
-            let (order, params) = (SymmetricOrdering::Amd, CholeskySymbolicParams::default());
+            let order = SymmetricOrdering::Amd;
+            let params = CholeskySymbolicParams::default();
             let shape =
                 factorize_symbolic_cholesky(matrix.symbolic(), Side::Lower, order, params).ok()?;
             (shape.len_val() <= most).then(|| matrix.sp_cholesky(Side::Lower).ok().map(Self))?

@@ -47,13 +47,14 @@ fn sum_lines<T: Cell, const N: usize>(
     b: &[f64],
     term: impl Fn(T, f64, f64) -> f64,
 ) -> [f64; N] {
-    let (len, whole) = (a.len(), a.len() / LANES);
+    let len = a.len();
+    let whole = a.len() / LANES;
     let mut chunks = [&[][..]; N];
     for (chunks, line) in chunks.iter_mut().zip(lines) {
         *chunks = &line.as_chunks::<LANES>().0[..whole];
     }
-    let (a_chunks, b_chunks) =
-        (&a.as_chunks::<LANES>().0[..whole], &b.as_chunks::<LANES>().0[..whole]);
+    let a_chunks = &a.as_chunks::<LANES>().0[..whole];
+    let b_chunks = &b.as_chunks::<LANES>().0[..whole];
     let mut sums = [[0.0; LANES]; N];
     for at in 0..whole {
         for (sums, chunks) in sums.iter_mut().zip(chunks) {
@@ -84,7 +85,8 @@ pub(super) fn add_row_sums<T: Cell>(
 ) {
     if !is_row_major(&view) {
         for j in 0..view.ncols() {
-            let (origin, factor) = (origin[j], factors[j]);
+            let origin = origin[j];
+            let factor = factors[j];
             zip_line(view.column(j), out, |out, x| *out += x.minus(origin) * factor);
         }
         return;
@@ -108,7 +110,8 @@ fn add_rows<T: Cell, const N: usize>(
     term: Term,
     out: &mut [f64],
 ) {
-    let (len, whole) = (origin.len(), origin.len() / LANES);
+    let len = origin.len();
+    let whole = origin.len() / LANES;
     let mut chunks = [&[][..]; N];
     for (chunks, row) in chunks.iter_mut().zip(rows) {
         *chunks = &row.as_chunks::<LANES>().0[..whole];
@@ -156,7 +159,8 @@ pub(super) fn add_column_sums<T: Cell>(
         return;
     }
     for j in 0..view.ncols() {
-        let (column, origin) = (view.column(j), origin[j]);
+        let column = view.column(j);
+        let origin = origin[j];
         let weighted =
             |x: T, factor| if factor == 0.0 { 0.0 } else { term.of(x.minus(origin)) * factor };
         out[j] += match column.to_slice() {

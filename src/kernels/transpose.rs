@@ -18,7 +18,8 @@ const SIDE: usize = 4;
 
 /// Writes `view[i, j] - origin[j]` for as many leading rows as it can, and returns how many.
 pub fn read_squares<T: Cell>(view: ArrayView2<T>, origin: &[f64], out: &mut ColumnsMut) -> usize {
-    let (rows, width) = (view.nrows() / SIDE * SIDE, view.ncols());
+    let rows = view.nrows() / SIDE * SIDE;
+    let width = view.ncols();
     if rows == 0 || width < SIDE || view.strides()[1] != 1 || !SimdPath::active().has_avx2() {
         return 0;
     }
@@ -35,8 +36,11 @@ unsafe fn transpose<T: Cell>(
     origin: &[f64],
     out: &mut ColumnsMut,
 ) {
-    let (width, row_stride, stride) = (view.ncols(), view.strides()[0], out.stride);
-    let (source, target) = (view.as_ptr(), out.values.as_mut_ptr());
+    let width = view.ncols();
+    let row_stride = view.strides()[0];
+    let stride = out.stride;
+    let source = view.as_ptr();
+    let target = out.values.as_mut_ptr();
     // A few rows at a time keep both the reads and the writes within a few cache lines.
     for top in (0..rows).step_by(8 * SIDE) {
         for j in (0..width).step_by(SIDE) {
@@ -49,9 +53,14 @@ unsafe fn transpose<T: Cell>(
                     let origin = _mm256_loadu_pd(origin.as_ptr().add(j));
                     let corner = source.offset(i.cast_signed() * row_stride).add(j);
                     let line = |k: isize| load(corner.offset(k * row_stride), origin);
-                    let (a, b, c, d) = (line(0), line(1), line(2), line(3));
-                    let (even_top, odd_top) = (_mm256_unpacklo_pd(a, b), _mm256_unpackhi_pd(a, b));
-                    let (even_low, odd_low) = (_mm256_unpacklo_pd(c, d), _mm256_unpackhi_pd(c, d));
+                    let a = line(0);
+                    let b = line(1);
+                    let c = line(2);
+                    let d = line(3);
+                    let even_top = _mm256_unpacklo_pd(a, b);
+                    let odd_top = _mm256_unpackhi_pd(a, b);
+                    let even_low = _mm256_unpacklo_pd(c, d);
+                    let odd_low = _mm256_unpackhi_pd(c, d);
                     let store = |k: usize, column| {
                         _mm256_storeu_pd(target.add((j + k) * stride + i), column);
                     };

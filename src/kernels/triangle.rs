@@ -62,7 +62,8 @@ impl Triangle {
             #[inline(always)]
             || {
                 for i in 0..self.columns {
-                    let (start, square) = (self.position(i, 0), self.position(i, i));
+                    let start = self.position(i, 0);
+                    let square = self.position(i, i);
                     for (j, value) in self.values[start..square].iter_mut().enumerate() {
                         visit(i, j, value);
                     }
@@ -90,7 +91,8 @@ impl Triangle {
     /// The corners of the `size`-square tiles that cover the stored products. Each band of
     /// `band` columns stays in the first-level cache while the others stream past it.
     pub(super) fn tiles(&self, size: usize, band: usize) -> impl Iterator<Item = (usize, usize)> {
-        let (leading, columns) = (self.leading, self.columns);
+        let leading = self.leading;
+        let columns = self.columns;
         let banded = (0..leading).step_by(band).flat_map(move |first| {
             (first..columns).step_by(size).flat_map(move |i| {
                 (first..(first + band).min(leading).min(i + 1)).step_by(size).map(move |j| (i, j))

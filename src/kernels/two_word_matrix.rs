@@ -17,7 +17,8 @@ impl TwoWordMatrix {
         if self.values.len() < 2 * rows * columns {
             self.values = vec![0.0; 2 * rows * columns];
         }
-        (self.rows, self.columns) = (rows, columns);
+        self.rows = rows;
+        self.columns = columns;
     }
 
     pub fn copy_from(&mut self, other: &Self) {

@@ -5,7 +5,7 @@ use pulp::{Simd, WithSimd};
 use super::{SimdPath, TwoWord, vectorised};
 
 /// `Plane` owns or borrows one word of every entry.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct TwoWords<Plane> {
     pub hi: Plane,
     pub lo: Plane,
@@ -45,7 +45,8 @@ impl<Plane: AsRef<[f64]>> TwoWords<Plane> {
     /// The dot product over the shorter of the two.
     pub fn dot(&self, other: &TwoWords<impl AsRef<[f64]>>) -> TwoWord {
         let len = self.len().min(other.len());
-        let (a, b) = (self.head(len), other.head(len));
+        let a = self.head(len);
+        let b = other.head(len);
         SimdPath::active().run(Dot([a.hi, a.lo, b.hi, b.lo]))
     }
 }
@@ -53,14 +54,16 @@ impl<Plane: AsRef<[f64]>> TwoWords<Plane> {
 impl<Plane: AsMut<[f64]>> TwoWords<Plane> {
     #[inline(always)]
     pub fn set(&mut self, i: usize, value: TwoWord) {
-        (self.hi.as_mut()[i], self.lo.as_mut()[i]) = (value.hi, value.lo);
+        self.hi.as_mut()[i] = value.hi;
+        self.lo.as_mut()[i] = value.lo;
     }
 
     /// Overwrites as many entries as there are values.
     #[inline(always)]
     pub fn assign(&mut self, values: impl IntoIterator<Item = TwoWord>) {
         for ((hi, lo), value) in self.hi.as_mut().iter_mut().zip(self.lo.as_mut()).zip(values) {
-            (*hi, *lo) = (value.hi, value.lo);
+            *hi = value.hi;
+            *lo = value.lo;
         }
     }
 
@@ -76,7 +79,8 @@ fn add_scaled([highs, lows]: [&mut [f64]; 2], factor: TwoWord, other: TwoWordSli
         || {
             for ((hi, lo), term) in highs.iter_mut().zip(lows).zip(other.iter()) {
                 let sum = TwoWord { hi: *hi, lo: *lo } + factor * term;
-                (*hi, *lo) = (sum.hi, sum.lo);
+                *hi = sum.hi;
+                *lo = sum.lo;
             }
         },
     );
@@ -133,7 +137,8 @@ impl WithSimd for Dot<'_> {
             self.0.map(S::as_simd_f64s);
         let mut total = TwoWord::ZERO;
         if !a.is_empty() {
-            let (mut hi, mut lo) = (simd.splat_f64s(0.0), simd.splat_f64s(0.0));
+            let mut hi = simd.splat_f64s(0.0);
+            let mut lo = simd.splat_f64s(0.0);
             for ((&a, &a_lo), (&b, &b_lo)) in a.iter().zip(a_lo).zip(b.iter().zip(b_lo)) {
                 let product = simd.mul_f64s(a, b);
                 let rest = simd.mul_add_f64s(a, b, simd.neg_f64s(product));
@@ -144,7 +149,8 @@ impl WithSimd for Dot<'_> {
                     simd.sub_f64s(hi, simd.sub_f64s(sum, taken)),
                     simd.sub_f64s(product, taken),
                 );
-                (hi, lo) = (sum, simd.add_f64s(lo, simd.add_f64s(rest, lost)));
+                hi = sum;
+                lo = simd.add_f64s(lo, simd.add_f64s(rest, lost));
             }
             total.lo = simd.reduce_sum_f64s(lo);
             for &lane in bytemuck::cast_slice::<_, f64>(&[hi]) {

@@ -29,8 +29,10 @@ impl UpdatedCholesky {
     pub fn remove(&mut self, place: usize) {
         self.rows.remove(place);
         for i in place..self.rows.len() {
-            let (a, b) = (self.rows[i][i], self.rows[i][i + 1]);
-            let (cos, sin) = (a / a.hypot(b), b / a.hypot(b));
+            let a = self.rows[i][i];
+            let b = self.rows[i][i + 1];
+            let cos = a / a.hypot(b);
+            let sin = b / a.hypot(b);
             for row in &mut self.rows[i..] {
                 (row[i], row[i + 1]) =
                     (cos * row[i] + sin * row[i + 1], cos * row[i + 1] - sin * row[i]);
@@ -59,7 +61,8 @@ impl UpdatedCholesky {
     pub fn solve(&self, b: &mut [f64]) {
         self.solve_lower(b);
         for (number, band) in self.rows.chunks(BAND).enumerate().rev() {
-            let (top, mut terms) = (number * BAND, [(0.0, &[][..]); BAND]);
+            let top = number * BAND;
+            let mut terms = [(0.0, &[][..]); BAND];
             for (offset, row) in band.iter().enumerate().rev() {
                 let i = top + offset;
                 b[i] /= row[i];

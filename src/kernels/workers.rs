@@ -149,7 +149,8 @@ impl<'a> Workers<'a> {
         let work = |is_first: bool| {
             Ok(if is_first { (Some(first()?), None) } else { (None, Some(second()?)) })
         };
-        let (mut a, mut b) = (None, None);
+        let mut a = None;
+        let mut b = None;
         self.fold([true, false].into_iter(), work, |done| (a, b) = (a.take().or(done.0), done.1))?;
         a.zip(b).ok_or(Error::Interrupted)
     }
@@ -184,12 +185,14 @@ impl<'a> Workers<'a> {
         let advanced = Condvar::new();
         let serve = |is_caller: bool| {
             let _guard = StopOnPanic(&self.interrupted);
-            let (mut shared, mut idle_since) = (lock(&queue), None);
+            let mut shared = lock(&queue);
+            let mut idle_since = None;
             while shared.outcome.is_ok() && shared.folded < count {
                 // A thread that runs far ahead of a slow one would pile up results in memory.
                 if shared.started < count.min(shared.folded + 2 * threads) {
                     let (index, Some(job)) = (shared.started, shared.jobs.next()) else { break };
-                    (shared.started, idle_since) = (index + 1, None);
+                    shared.started = index + 1;
+                    idle_since = None;
                     drop(shared);
                     let result = work(job);
                     shared = lock(&queue);

@@ -2,65 +2,55 @@
 
 use std::sync::Arc;
 
-use super::problem::{Findings, Problem};
-use super::run::{self, FINAL_LOSS, PASSING_LOSS, Run};
-use super::{Fit, Model};
+use super::answer::Fit;
+use super::findings::Findings;
+use super::run::{self, FINAL_LOSS, PASSING_LOSS, Problem};
 use crate::descent::{StopReason, Stopping};
 use crate::error::Result;
 use crate::moments::Moments;
-use crate::moments::State;
 use crate::objective::{Context, FromMoments, Objective};
-use crate::settings::Init;
+use crate::settings::Settings;
 use crate::solve::Gram;
 
-impl Model {
-    /// Goes on from an earlier fit, and its line in the present coding. `fresh` are the moments of the rows in `cx`, and `all` includes them.
-    pub(super) fn one_epoch(
-        &self,
-        start: Option<(&Fit, Init)>,
-        all: Problem<FromMoments>,
-        fresh: &Moments,
-        cx: Context,
-    ) -> Result<Fit> {
-        let mut settings = self.settings.clone();
-        let (previous, init) = start.unzip();
-        settings.init = init.unwrap_or(settings.init);
-        // Each batch is shuffled differently, and a seeded stream still repeats.
-        let seed = run::seed(&settings)?.wrapping_add(all.findings.rows - fresh.rows);
+/// An epoch weighs rows only against each other, so a batch of light ones takes only this share of its step.
+pub fn share_of_step(fresh: &Moments, all: &Moments) -> f64 {
+    let mean_weight = |own: &Moments| {
+        own.weight.hi / own.rows as f64 * 2f64.powi(own.weight_exponent - all.weight_exponent)
+    };
+    (mean_weight(fresh) / mean_weight(all)).min(1.0)
+}
 
-        // An epoch weighs rows only against each other, so a batch of light ones is held back.
-        let share = all.findings.state.as_ref().and_then(State::ready).map_or(1.0, |all| {
-            let mean_weight = |m: &Moments| {
-                m.weight.hi / m.rows as f64 * 2f64.powi(m.weight_exponent - all.weight_exponent)
-            };
-            (mean_weight(fresh) / mean_weight(all)).min(1.0)
-        });
-        let Objective { coordinates, penalty, .. } = &all.objective;
-        let source =
-            FromMoments::new(Arc::new(Gram::of(fresh, settings.fit_intercept)), coordinates);
-        let objective = Objective::new(source, coordinates.clone(), penalty.clone(), None);
+/// Goes on from the `previous` fit, which the settings start at. `fresh` are the moments of the rows
+/// in `cx`, and `all` includes them.
+pub fn one_epoch(
+    settings: &Settings,
+    previous: Option<&Fit>,
+    all: Problem<FromMoments>,
+    fresh: &Moments,
+    share: f64,
+    cx: Context,
+) -> Result<Fit> {
+    // Each batch is shuffled differently, and a seeded stream still repeats.
+    let seed = run::seed(settings)?.wrapping_add(all.findings.rows - fresh.rows);
+    let Objective { coordinates, penalty, .. } = &all.objective;
+    let source = FromMoments::new(Arc::new(Gram::of(fresh, settings.fit_intercept)), coordinates);
+    let objective = Objective::new(source, coordinates.clone(), penalty.clone(), None);
 
-        let mut judged = Run::start(all, &settings, seed, cx)?;
-        let check = judged.guard(previous.map_or(judged.descent.loss(), |fit| fit.losses[0]))?;
-        let mut epoch =
-            Run::start(Problem { objective, findings: Findings::default() }, &settings, seed, cx)?
-                .descent;
-        epoch.stopping = Stopping::after(1);
-        epoch.step(cx)?;
-        judged.descent.move_towards(&epoch, share, cx)?;
-        // A few rows may pull the line far from the others' without the rate being at fault.
-        check(
-            judged.descent.loss(),
-            if epoch.loss() > epoch.losses[0] { FINAL_LOSS } else { PASSING_LOSS },
-        )?;
+    let mut judged = all.start(settings, seed, cx)?;
+    let check = judged.guard(previous.map_or(judged.descent.loss(), |fit| fit.losses[0]))?;
+    let mut epoch = Problem::new(objective, Findings::default()).start(settings, seed, cx)?.descent;
+    epoch.stopping = Stopping::after(1);
+    epoch.step(cx)?;
+    judged.descent.move_towards(&epoch, share, cx)?;
+    // A few rows may pull the line far from the others' without the rate being at fault.
+    let allowance = if epoch.loss() > epoch.losses[0] { FINAL_LOSS } else { PASSING_LOSS };
+    check(judged.descent.loss(), allowance)?;
 
-        let arrived =
-            judged.descent.stop_reason().filter(|&reason| reason == StopReason::Converged);
-        let mut fit = judged.into_fit(arrived.unwrap_or(StopReason::MaxIter), cx)?;
-        fit.fell_short = false;
-        if let Some(previous) = previous {
-            fit.losses = previous.losses.iter().chain(fit.losses.last()).copied().collect();
-        }
-        Ok(fit)
+    let arrived = judged.descent.stop_reason().filter(|&reason| reason == StopReason::Converged);
+    let mut fit = judged.into_fit(arrived.unwrap_or(StopReason::MaxIter), cx)?;
+    fit.fell_short = false;
+    if let Some(previous) = previous {
+        fit.losses = previous.losses.iter().chain(fit.losses.last()).copied().collect();
     }
+    Ok(fit)
 }

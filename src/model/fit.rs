@@ -1,97 +1,42 @@
 //! The answer, from rows or from the state.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
-use ndarray::{Array1, Array2};
-
-use super::absorb::AbsorbedProblem;
-use super::census::Census;
-use super::problem::{self, AnyProblem, Problem};
-use super::{Learned, Model, Observer, Path};
-use crate::data::{Batch, Rows};
-use crate::descent::StopReason;
+use super::answer::Fit;
+use super::learned::{Learned, Model};
+use super::plan::{Method, Plan};
+use super::problem::{AnyProblem, Brief};
+use crate::data::{Batch, Rows, Split};
+use crate::design::{Coding, Schema, check_shape, whole_schema};
 use crate::error::{Error, Result};
 use crate::kernels::Workers;
-use crate::moments::{MOST_FEATURES, State};
-use crate::objective::Context;
-use crate::settings::Settings;
-use crate::solve::{Absorbed, Factor, Gram, System};
-
-/// The answer, and how the descent came to it.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Fit {
-    /// A row for each target.
-    pub coef: Array2<f64>,
-    pub intercept: Array1<f64>,
-    pub(super) anchor: Option<Anchor>,
-    /// With categories, the mean of each coefficient's column.
-    pub(super) means: Option<Array1<f64>>,
-    /// Entry k is the loss after k steps.
-    pub losses: Array1<f64>,
-    pub stop_reason: StopReason,
-    pub converged: bool,
-    /// The relative distance from the optimum at the end, and the one that was asked for.
-    pub distance: f64,
-    pub tol: f64,
-    /// Whether it fell short of a goal that the settings set.
-    pub fell_short: bool,
-    /// `Model::rank` finds it where this is `None`.
-    pub(super) rank: Option<usize>,
-    /// The columns whose coefficients neither the data nor a penalty pin down.
-    pub unidentified: Vec<usize>,
-    /// How many absorbed levels have effects that the data can't tell, beyond the baselines.
-    pub spare_levels: usize,
-    /// The features that are also targets.
-    pub leaks: Vec<usize>,
-    /// Each target's R², for a fit that has no classical errors to give it.
-    pub r2: Vec<Option<f64>>,
-    pub path: Option<Path>,
-    /// For Huber loss, each target's robust scale.
-    pub scales: Option<Array1<f64>>,
-}
-
-/// A point to predict from. From 0, the rounding of the coefficients and of their products would
-/// swamp the last digits of long integers and of dates.
-#[derive(Clone, Debug, PartialEq)]
-pub(super) struct Anchor {
-    pub origin: Array1<f64>,
-    /// Each target's prediction there.
-    pub level: Array1<f64>,
-}
+use crate::moments::{Census, State};
+use crate::objective::{Context, RowWeights};
+use crate::observer::Observer;
+use crate::select::{Folds, Path, Sample, Trials};
+use crate::settings::{Settings, Solver};
+use crate::solve::{Factor, Reduction, System};
 
 impl Model {
     pub fn fit(&self, batch: &Batch, observer: &dyn Observer) -> Result<Self> {
-        self.settings.check_groups(batch.groups.len())?;
-        let mut model = match self.settings.choice {
-            Some(_) => self.fit_by_folds(batch, observer)?,
-            None => self.fit_at_alpha(batch, observer)?,
+        let settings = &self.settings;
+        let workers = &self.workers(observer)?;
+        settings.check_groups(batch.groups.len())?;
+        let rows = &Rows::new(batch, settings.missing, workers)?;
+        let schema = whole_schema(settings, batch, rows, workers)?;
+        let learned = match settings.choice {
+            Some(_) => learn_by_folds(settings, schema, batch, rows, observer, workers)?,
+            None => learn(settings, schema, batch, rows, observer, workers)?,
         };
-        model.census =
-            Some(Census::of(&self.settings, batch, model.rows_seen(), &self.workers(observer)?)?);
-        if self.needs_scores() {
-            model.take_score_sums(&model.score_sums(batch, true, observer)?, observer)?;
+        let census = Some(Census::of(settings, batch, learned.rows, workers)?);
+        let model = Self { census, ..self.having(learned) };
+        model.answer(observer)?;
+        let mut next = model.first_error_pass();
+        while let Some(pass) = next {
+            let sums = model.error_sums(&pass, batch, true, observer)?;
+            next = model.finish_error_pass(pass, sums, observer)?;
         }
         Ok(model)
-    }
-
-    pub(super) fn fit_at_alpha(&self, batch: &Batch, observer: &dyn Observer) -> Result<Self> {
-        let (settings, workers) = (&self.settings, self.workers(observer)?);
-        let rows = Rows::new(batch, settings.missing, &workers)?;
-        let schema = problem::whole_schema(settings, batch, &rows, &workers)?;
-        if self.needs_scores() && schema.state_width() > MOST_FEATURES && !schema.absorbs(settings)
-        {
-            return Err(schema.too_wide_for("cov"));
-        }
-        let design = schema.coding(settings).encode_own(&batch.x)?;
-        let problem =
-            AnyProblem::of_rows(settings, (batch, &schema), (&rows, design.as_ref()), &workers)?;
-        let cx = Context { rows: Some(&rows.with_x(design.as_ref())), workers: &workers };
-        let run = problem.start(settings, cx)?;
-        let found = run.findings().clone();
-        let learned =
-            Learned::new(schema, found.rows, found.state, Some(run.finish(cx, observer)?));
-        let absorbed = found.absorbed.map_or_else(OnceLock::new, OnceLock::from);
-        Ok(self.having(Learned { route: found.route, absorbed, ..learned }))
     }
 
     /// The answer, if it needs no more work.
@@ -117,52 +62,133 @@ impl Model {
         }
     }
 
-    /// Of X, centred if there is an intercept. `None` for a table too wide for moments.
+    /// Of X, centred if there is an intercept. `None` for a table too wide for a state.
     pub fn rank(&self, observer: &dyn Observer) -> Result<Option<usize>> {
-        let (learned, workers) = (self.learned()?, self.workers(observer)?);
+        let learned = self.learned()?;
         let known = self.answer(observer)?.rank.or(learned.rank.get().copied());
-        let (None, Some(state)) = (known, &learned.state) else { return Ok(known) };
-        let gram = Gram::of(state.moments(&workers)?, self.settings.fit_intercept);
-        let rank = Factor::of(System::plain(&gram), &workers)?.dependence.rank();
+        let (None, Some(kept)) = (known, &learned.kept) else { return Ok(known) };
+        let workers = &self.workers(observer)?;
+        let scheme = Plan::new(&self.settings, &learned.schema).scheme;
+        let (reduction, gram) = Reduction::new(kept.state(workers)?.clone(), scheme, &[], workers)?;
+        let rank =
+            reduction.rank_given(Factor::of(System::plain(&gram), workers)?.dependence.rank());
         Ok(Some(*learned.rank.get_or_init(|| rank)))
     }
 
-    /// The normal equations without the large categories, if the state keeps those apart.
-    pub(super) fn absorbed(&self, workers: &Workers) -> Result<Option<&Arc<Absorbed>>> {
-        let Learned { state: Some(State::Levels(state)), absorbed, schema, .. } = self.learned()?
-        else {
-            return Ok(None);
-        };
-        if absorbed.get().is_none() {
-            drop(absorbed.set(schema.absorb(&self.settings, state.clone(), workers)?));
-        }
-        Ok(absorbed.get())
+    /// The settings of the answer itself: with any chosen alpha as a number.
+    pub(super) fn settled(&self, observer: &dyn Observer) -> Result<Settings> {
+        let path = self.answer(observer)?.path.as_ref();
+        Ok(path.map_or_else(|| self.settings.clone(), |path| self.settings.at(path.alpha())))
     }
 
     fn solve(&self, settings: &Settings, observer: &dyn Observer) -> Result<&Fit> {
-        let (learned, workers) = (self.learned()?, self.workers(observer)?);
-        problem::check_shape(settings, &learned.schema, true)?;
-        let path =
-            settings.choice.map(|_| self.path_of_folds(&learned.schema, &workers)).transpose()?;
+        let learned = self.learned()?;
+        let workers = &self.workers(observer)?;
+        check_shape(settings, &learned.schema, true)?;
+        let state = self.kept("the answer")?.state(workers)?;
+        let folds = settings.choice.map(|_| self.folds(&self.settings)).transpose()?;
+        let of_folds = |folds: &Folds| {
+            find_path(
+                &self.settings,
+                &learned.schema,
+                Sample::Parts { folds, whole: state },
+                workers,
+            )
+        };
+        let path = folds.map(|folds| of_folds(folds)).transpose()?;
         let chosen = path.as_ref().map(|path| settings.at(path.alpha()));
         let settings = chosen.as_ref().unwrap_or(settings);
-        let schema = &learned.schema;
-        let problem = if let Some(absorbed) = self.absorbed(&workers)? {
-            AnyProblem::Absorbed(AbsorbedProblem::new(
-                settings,
-                schema,
-                absorbed.clone(),
-                &workers,
-            )?)
-        } else {
-            let state = self.moments("the answer", observer)?.clone();
-            AnyProblem::Moments(Problem::of_moments(settings, state, schema, &workers)?)
-        };
-        let cx = Context { rows: None, workers: &workers };
-        let fit = problem.start(settings, cx)?.finish(cx, observer)?;
+        let plan = &Plan::new(settings, &learned.schema);
+        plan.require_state("the answer", "", &learned.schema)?;
+        let coding = &Coding::new(&learned.schema, settings);
+        let mut problem = Brief { settings, coding, plan, workers }.on_state(state.clone())?;
+        problem.findings.system.take().map(|system| learned.system.set(system));
+        let cx = Context { rows: None, workers };
+        let fit = AnyProblem::OnState(problem).start(settings, cx)?.finish(cx, observer)?;
         let fit = Fit { path, ..fit };
         Ok(learned.fit.get_or_init(|| fit))
     }
+}
+
+/// At a given alpha.
+fn learn(
+    settings: &Settings,
+    schema: Schema,
+    batch: &Batch,
+    rows: &Rows,
+    observer: &dyn Observer,
+    workers: &Workers,
+) -> Result<Learned> {
+    let plan = &Plan::new(settings, &schema);
+    if settings.needs_error_pass() {
+        plan.require_state("cov", "", &schema)?;
+    }
+    let coding = &Coding::new(&schema, settings);
+    let design = coding.encode_own(&batch.x)?;
+    let rows = &rows.with_x(design.as_ref());
+    let problem = Brief { settings, coding, plan, workers }.on_rows(rows)?;
+    let cx = Context { rows: Some(rows), workers };
+    let run = problem.ok_or_else(|| batch.emptiness())?.start(settings, cx)?;
+    let findings = run.findings();
+    let count = findings.rows;
+    let kept = findings.kept.clone();
+    let system = findings.system.clone().map_or_else(OnceLock::new, OnceLock::from);
+    let fit = run.finish(cx, observer)?;
+    Ok(Learned { system, ..Learned::new(schema, count, kept, Some(fit)) })
+}
+
+/// If the folds can be kept, it leaves the answer to be solved from them.
+fn learn_by_folds(
+    settings: &Settings,
+    schema: Schema,
+    batch: &Batch,
+    rows: &Rows,
+    observer: &dyn Observer,
+    workers: &Workers,
+) -> Result<Learned> {
+    let plan = Plan::new(settings, &schema);
+    let mut folds = Folds::new(settings, batch);
+    let partition = folds.deal_all(settings, batch, rows, workers)?;
+    let design = Coding::new(&schema, settings).encode_own(&batch.x)?;
+    let coded = &rows.with_x(design.as_ref());
+    let find = |sample: Sample| find_path(settings, &schema, sample, workers);
+    let path = match (plan.method, partition) {
+        (Method::OnRows, partition) => {
+            let dealt =
+                partition.map(|own| own.parts().map(Split::holding_out).collect::<Vec<_>>());
+            let splits = dealt.as_ref().unwrap_or(&batch.splits);
+            find(Sample::Wide { splits, rows: coded, whole: &RowWeights::new(coded, workers)? })?
+        }
+        (Method::OnState, Some(partition)) => {
+            folds.gather(coded, &partition, &plan.scheme, workers)?;
+            if settings.solver != Solver::Sgd {
+                return Learned::of_folds(schema, folds)?.ok_or_else(|| batch.emptiness());
+            }
+            let whole = &folds.merged(None)?.ok_or_else(|| batch.emptiness())?.into();
+            find(Sample::Parts { folds: &folds, whole })?
+        }
+        (Method::OnState, None) => {
+            let whole: Option<State> = plan.scheme.gather_part(coded, workers)?;
+            let whole = &whole.ok_or_else(|| batch.emptiness())?.into();
+            find(Sample::Splits { splits: &batch.splits, rows: coded, whole })?
+        }
+    };
+    let mut learned = learn(&settings.at(path.alpha()), schema, batch, rows, observer, workers)?;
+    learned.fit.get_mut().map(|fit| fit.path = Some(path));
+    Ok(learned)
+}
+
+fn find_path(
+    settings: &Settings,
+    schema: &Schema,
+    sample: Sample,
+    workers: &Workers,
+) -> Result<Path> {
+    let scheme = &Plan::new(settings, schema).scheme;
+    Path::find(
+        &Trials { settings, coding: &Coding::new(schema, settings), scheme, sample },
+        workers,
+    )
 }
 
 #[cfg(test)]
@@ -189,10 +215,8 @@ mod tests {
         let allocations = |features: usize| {
             let data = crate::testing::noisy(30, features);
             let (x, y) = data.view().split_at(ndarray::Axis(1), features);
-            let (batch, model) = (
-                Batch::new(x.into(), y.into(), None).unwrap(),
-                Model::new(Settings::default()).unwrap(),
-            );
+            let batch = Batch::new(x.into(), y.into(), None).unwrap();
+            let model = Model::new(Settings::default()).unwrap();
             allocation_counter::measure(|| drop(model.fit(&batch, &Unobserved).unwrap()))
                 .count_total
         };
@@ -215,7 +239,9 @@ mod tests {
 
     #[test]
     fn one_textbook_step_from_zero_is_the_rate_times_the_mean_products() {
-        let (learning_rate, max_iter, tol) = (Some(0.001), Some(1), Tolerance::Off);
+        let learning_rate = Some(0.001);
+        let max_iter = Some(1);
+        let tol = Tolerance::Off;
         let fit = fit(Settings { learning_rate, max_iter, tol, ..Settings::default() }).unwrap();
         assert!((fit.coef[(0, 0)] - 0.001 * 6220.0 / 6.0).abs() < 1e-15);
         assert!((fit.intercept[0] - 0.001 * 374.0 / 6.0).abs() < 1e-16);

@@ -4,14 +4,17 @@ use std::ops::Range;
 
 use ndarray::ArrayViewMut2;
 
-use super::{Fit, Model, Observer, workers};
+use super::answer::Fit;
+use super::learned::Model;
+use super::linkage::Linkage;
 use crate::data::{Batch, Rows, Table};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, zeros};
 use crate::kernels::contiguous;
-use crate::settings::{Missing, Reading};
+use crate::observer::{Observer, workers};
+use crate::settings::Reading;
 use crate::warning::Warning;
 
-/// Each is averaged over the targets.
+/// Each is averaged over the targets, and is NaN if a row that counts has no prediction.
 #[derive(Clone, Copy, Debug)]
 pub struct Scores {
     /// `None` for a single row, which has no variance to explain.
@@ -19,21 +22,33 @@ pub struct Scores {
     pub mse: f64,
 }
 
-impl Fit {
-    fn predict_into(
+/// A fit with some new rows.
+struct Predictor<'a> {
+    fit: &'a Fit,
+    source: &'a Table<'a>,
+    /// The rows with a column for each coefficient, unless they have those already.
+    encoded: Option<Table<'a>>,
+    linkage: Option<Linkage<'a>>,
+    zeros: Vec<f64>,
+}
+
+impl<'a> Predictor<'a> {
+    fn x(&self) -> &Table<'a> {
+        self.encoded.as_ref().unwrap_or(self.source)
+    }
+
+    /// `check` sees the predictions before any is taken away for its levels.
+    fn write(
         &self,
-        x: &Table,
         rows: Range<usize>,
         target: usize,
-        zeros: &[f64],
         out: &mut [f64],
-    ) {
-        let (origin, level) = match &self.anchor {
-            Some(anchor) => (contiguous(&anchor.origin), anchor.level[target]),
-            None => (zeros, self.intercept[target]),
-        };
-        out.fill(level);
-        x.add_row_sums(rows, origin, contiguous(self.coef.row(target)), out);
+        check: impl FnOnce(&[f64]) -> Result<()>,
+    ) -> Result<()> {
+        self.fit.predict_into(self.x(), rows.clone(), target, &self.zeros, out);
+        check(out)?;
+        self.linkage.as_ref().inspect(|linkage| linkage.amend(rows, target, out));
+        Ok(())
     }
 }
 
@@ -60,8 +75,8 @@ impl Tally {
 
     fn add(&mut self, other: Self) {
         if other.weight > 0.0 {
-            let (gap, share) =
-                (other.mean - self.mean, other.weight / (self.weight + other.weight));
+            let gap = other.mean - self.mean;
+            let share = other.weight / (self.weight + other.weight);
             self.deviations += other.deviations + self.weight * share * gap * gap;
             self.mean += share * gap;
             self.rows += other.rows;
@@ -72,7 +87,7 @@ impl Tally {
 
     /// For a constant target it is 1 if the predictions are exact and else 0, as in scikit-learn.
     fn r2(self) -> f64 {
-        if self.deviations > 0.0 {
+        if self.deviations > 0.0 || self.errors.is_nan() {
             1.0 - self.errors / self.deviations
         } else {
             f64::from(self.errors == 0.0)
@@ -81,6 +96,23 @@ impl Tally {
 }
 
 impl Model {
+    fn predictor<'a>(
+        &self,
+        fit: &'a Fit,
+        x: &'a Table<'a>,
+        reading: Reading,
+    ) -> Result<Predictor<'a>> {
+        let coding = self.coding()?;
+        let means = fit.means.as_ref().map_or(&[][..], contiguous);
+        Ok(Predictor {
+            fit,
+            source: x,
+            encoded: coding.encode(x, reading.unseen, means)?,
+            linkage: Linkage::new(fit, &coding, &self.settings, x, reading.unseen),
+            zeros: zeros(fit.coef.ncols())?,
+        })
+    }
+
     /// Writes a prediction for each row and target.
     pub fn predict(
         &self,
@@ -91,54 +123,23 @@ impl Model {
     ) -> Result<()> {
         let fit = self.answer(observer)?;
         let targets = fit.intercept.len();
-        let out = self.checked_output(x, out, targets, observer)?;
-        let design = self.design(x, reading, fit)?;
-        let x = design.as_ref().unwrap_or(x);
-        let zeros = vec![0.0; x.columns()];
+        let out = self
+            .learned()?
+            .schema
+            .checked_output(x, out, targets, &|warning| observer.warn(warning))?;
+        let predictor = self.predictor(fit, x, reading)?;
+        let x = predictor.x();
         workers(reading, observer)?.for_each(x.chunks_of(out, targets), |(rows, out)| {
+            let check = |values: &[f64]| x.check_predictions(rows.clone(), values, reading.missing);
             if targets == 1 {
-                fit.predict_into(x, rows.clone(), 0, &zeros, out);
-                return check_predictions(x, rows, out, reading);
+                return predictor.write(rows.clone(), 0, out, check);
             }
             let mut column = vec![0.0; rows.len()];
             for target in 0..targets {
-                fit.predict_into(x, rows.clone(), target, &zeros, &mut column);
-                check_predictions(x, rows.clone(), &column, reading)?;
+                predictor.write(rows.clone(), target, &mut column, check)?;
                 out.chunks_mut(targets).zip(&column).for_each(|(row, &y)| row[target] = y);
             }
             Ok(())
-        })
-    }
-
-    /// New rows with a column for each coefficient, or `None` if that is X itself.
-    pub(super) fn design<'a>(
-        &self,
-        x: &'a Table<'a>,
-        reading: Reading,
-        fit: &'a Fit,
-    ) -> Result<Option<Table<'a>>> {
-        let means = fit.means.as_ref().map_or(&[][..], contiguous);
-        self.learned()?.schema.coding(&self.settings).encode(x, reading.unseen, means)
-    }
-
-    /// Checks that X suits the model, and that `out` is held by row with `width` entries for each.
-    pub(super) fn checked_output<'o>(
-        &self,
-        x: &Table,
-        out: ArrayViewMut2<'o, f64>,
-        width: usize,
-        observer: &dyn Observer,
-    ) -> Result<&'o mut [f64]> {
-        self.learned()?.schema.check_features(x, observer)?;
-        self.learned()?.schema.check_levels(x)?;
-        let shape = out.dim();
-        let fitting = out.into_slice().filter(|_| shape == (x.rows(), width));
-        fitting.ok_or_else(|| {
-            Error::setting(
-                "the output's shape",
-                shape,
-                format!("{:?}, in C order", (x.rows(), width)),
-            )
         })
     }
 
@@ -156,57 +157,53 @@ impl Model {
         reading: Reading,
         observer: &dyn Observer,
     ) -> Result<Scores> {
-        let (fit, workers) = (self.answer(observer)?, workers(reading, observer)?);
-        let (targets, features) = fit.coef.dim();
-        self.learned()?.schema.check(batch, observer)?;
-        let design = self.design(&batch.x, reading, fit)?;
-        let rows = Rows::new(batch, reading.missing, &workers)?.with_x(design.as_ref());
-        let zeros = vec![0.0; features];
+        let fit = self.answer(observer)?;
+        let workers = workers(reading, observer)?;
+        let targets = fit.intercept.len();
+        let schema = &self.learned()?.schema;
+        schema.check(batch, &|warning| observer.warn(warning))?;
+        schema.check_levels(&batch.x)?;
+        let predictor = self.predictor(fit, &batch.x, reading)?;
+        let rows = Rows::new(batch, reading.missing, &workers)?;
+        let too_large = |target: usize| {
+            let column = format!("{} or its predictions", rows.label(rows.features() + target));
+            Error::Magnitude { column, size: "large" }
+        };
         let tally_chunk = |range: Range<usize>| {
-            let weights = rows.screen(range.clone())?;
-            let (mut y, mut predicted) = (vec![0.0; range.len()], vec![0.0; range.len()]);
+            let weights = rows.screen_with_levels(range.clone())?;
+            let mut y = vec![0.0; range.len()];
+            let mut predicted = vec![0.0; range.len()];
             let tally = |target| {
+                let check = |values: &[f64]| {
+                    for i in
+                        (0..values.len()).filter(|&i| weights[i] > 0.0 && !values[i].is_finite())
+                    {
+                        if !predictor.x().inspect_levels(range.start + i)? {
+                            return Err(too_large(target));
+                        }
+                    }
+                    Ok(())
+                };
                 rows.y.read_column(range.clone(), target, 0.0, &mut y);
-                fit.predict_into(rows.x, range.clone(), target, &zeros, &mut predicted);
-                Tally::of(&y, &predicted, &weights)
+                predictor.write(range.clone(), target, &mut predicted, check)?;
+                Ok(Tally::of(&y, &predicted, &weights))
             };
-            Ok((0..targets).map(tally).collect::<Vec<_>>())
+            (0..targets).map(tally).collect::<Result<Vec<_>>>()
         };
         let mut totals = vec![Tally::default(); targets];
-        workers.fold(rows.x.chunks(), tally_chunk, |tallies| {
+        workers.fold(predictor.x().chunks(), tally_chunk, |tallies| {
             totals.iter_mut().zip(tallies).for_each(|(total, tally)| total.add(tally));
         })?;
         if totals[0].weight == 0.0 {
             return Err(batch.emptiness());
         }
-        if let Some(target) =
-            totals.iter().position(|tally| !(tally.deviations + tally.errors).is_finite())
-        {
-            let column = format!("{} or its predictions", rows.label(features + target));
-            return Err(Error::Magnitude { column, size: "large" });
-        }
+        let has_overflowed =
+            |tally: &Tally| !tally.deviations.is_finite() || tally.errors.is_infinite();
+        totals.iter().position(has_overflowed).map_or(Ok(()), |target| Err(too_large(target)))?;
         let average = |score: fn(Tally) -> f64| {
             totals.iter().copied().map(score).sum::<f64>() / targets as f64
         };
         let r2 = (totals[0].rows > 1).then(|| average(Tally::r2));
         Ok(Scores { r2, mse: average(|tally| tally.errors / tally.weight) })
     }
-}
-
-/// A value of X that isn't finite shows in the prediction, so X needs no pass of its own.
-pub(super) fn check_predictions(
-    x: &Table,
-    rows: Range<usize>,
-    predicted: &[f64],
-    reading: Reading,
-) -> Result<()> {
-    if predicted.iter().fold(true, |finite, y| finite & y.is_finite()) {
-        return Ok(());
-    }
-    for (row, _) in rows.zip(predicted).filter(|(_, y)| !y.is_finite()) {
-        if !x.inspect_row("X", row, reading.missing == Missing::Drop)? && !x.inspect_levels(row)? {
-            return Err(Error::Overflow { row });
-        }
-    }
-    Ok(())
 }

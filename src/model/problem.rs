@@ -1,302 +1,205 @@
-//! Turns settings and data into an objective.
+//! Poses the problem that a plan names: an objective, and the rules that descend on it.
 
-use std::ops::Range;
 use std::sync::Arc;
 
-use ndarray::Array1;
-
-use super::absorb::AbsorbedProblem;
-use super::short::short_problem;
-use super::{Kind, Schema, penalty};
-use crate::data::{Batch, Evidence, Rows, Stage, Table};
-use crate::descent::SmallerSide;
-use crate::error::{Error, Result, require_memory};
+use super::findings::{FactoredSystem, Findings, check_magnitudes};
+use super::plan::{Method, Plan};
+use super::run::{AnyRun, Levels, Problem};
+use crate::data::Rows;
+use crate::descent::{Refined, Reweighted, SmallerSide, for_targets};
+use crate::design::Coding;
+use crate::error::Result;
 use crate::kernels::{RoundedCholesky, Workers};
-use crate::moments::{Gathered, MOST_FEATURES, Moments, Route, State, check_magnitude};
+use crate::moments::{Kept, KeptRows, State};
 use crate::objective::{
-    Coordinates, Factored, FromMoments, FromRows, Huber, Objective, Profile, RowWeights, Squared,
+    Context, Coordinates, FromMoments, FromRows, Huber, Objective, Penalty, Profile, RowWeights,
+    Squared, SquaredRows,
 };
-use crate::settings::{Loss, Settings};
-use crate::solve::{Absorbed, Factor, Gram, System};
-
-const MOST_COEFFICIENTS: usize = 1 << 25;
-
-/// An objective, and what was found of the data on the way to it.
-pub struct Problem<S> {
-    pub objective: Objective<S>,
-    pub findings: Findings,
-}
-
-#[derive(Clone, Default)]
-pub struct Findings {
-    pub rows: u64,
-    pub rank: Option<usize>,
-    pub state: Option<State>,
-    pub absorbed: Option<Arc<Absorbed>>,
-    pub route: Option<Route>,
-    /// The features that are also targets.
-    pub leaks: Vec<usize>,
-    /// Whether some column has more digits than a float64: long integers, or dates.
-    pub has_long_values: bool,
-    /// With categories, the mean of each coefficient's column.
-    pub means: Option<Array1<f64>>,
-    /// The categories whose coefficients can all move by a constant, which the intercept or the
-    /// first category takes back.
-    pub shiftable: Vec<Range<usize>>,
-}
+use crate::settings::{Loss, Settings, Solver};
+use crate::solve::{Factor, Gram, Reduction, System};
 
 /// Each pairing of a loss with a source of gradients.
 pub enum AnyProblem {
-    Moments(Problem<FromMoments>),
-    /// A short table's comes with its factor, unless it has corners.
-    Rows(Problem<FromRows<Squared>>, Option<Arc<SmallerSide>>),
+    OnState(Problem<FromMoments>),
+    OnRows(Problem<SquaredRows>),
     Robust(Problem<FromRows<Huber>>),
-    Absorbed(AbsorbedProblem),
 }
 
-/// Refuses a shape that doesn't suit the settings or the memory, before any work is done.
-/// The levels of a stream are not yet `final`.
-pub fn check_shape(settings: &Settings, schema: &Schema, is_final: bool) -> Result<()> {
-    /// A generous count of the floats that a descent holds for each coefficient and each target.
-    const FLOATS: (usize, usize) = (32, 256);
-    let (width, targets) = (schema.coding(settings).width(), schema.targets.count);
-    let size = width as u128 * targets as u128;
-    if size > MOST_COEFFICIENTS as u128 {
-        let (what, remedy) = ("X's columns times y's", "fit fewer targets at a time");
-        return Err(Error::Limit { what, size, limit: MOST_COEFFICIENTS, remedy });
-    }
-    require_memory(8 * (FLOATS.0 * width + FLOATS.1) * targets)?;
-    settings.check_shape(
-        schema.features.count,
-        (is_final || !schema.has_categories()).then_some(width),
-        targets,
-    )
+/// What every problem is posed from.
+pub struct Brief<'a> {
+    pub settings: &'a Settings,
+    pub coding: &'a Coding<'a>,
+    pub plan: &'a Plan,
+    pub workers: &'a Workers<'a>,
 }
 
-/// The columns of a batch that is all the data, if they are fit to use.
-pub fn whole_schema(
-    settings: &Settings,
-    batch: &Batch,
-    rows: &Rows,
-    workers: &Workers,
-) -> Result<Schema> {
-    let (schema, count) = Schema::survey(batch, rows, workers)?;
-    match count {
-        Some(0) => return Err(batch.emptiness()),
-        Some(rows) => {
-            schema.vet(settings, Evidence { rows, stage: Stage::Whole }, batch.x.dialect)?;
-        }
-        None => {}
-    }
-    check_shape(settings, &schema, true)?;
-    Ok(schema)
-}
-
-/// The state of these rows, which has a column for every level.
-pub fn gather(
-    settings: &Settings,
-    rows: &Rows,
-    schema: &Schema,
-    workers: &Workers,
-) -> Result<Option<Gathered>> {
-    let dummies = schema.every_level().encode_own(rows.x)?;
-    Moments::gather(&rows.with_x(dummies.as_ref()), settings.fit_intercept, workers)
-}
-
-fn is_long_integer(epsilon: f64, mean: f64) -> bool {
-    epsilon == 0.0 && mean.abs() >= 2f64.powi(f64::MANTISSA_DIGITS.cast_signed())
-}
-
-/// What the moments show by themselves. `place` finds a column of the state among theirs.
-pub fn findings_of(schema: &Schema, moments: &Moments, place: impl Fn(usize) -> usize) -> Findings {
-    let is_leak = |&(j, target): &(usize, usize)| {
-        moments.are_equal(place(schema.state_starts()[j]), moments.features() + target)
-    };
-    let is_long = |j: usize| is_long_integer(moments.epsilons[j], moments.means[j].hi);
-    Findings {
-        rows: moments.rows,
-        leaks: schema.namesakes().into_iter().filter(is_leak).map(|(j, _)| j).collect(),
-        has_long_values: schema.kinds.contains(&Kind::Date) || (0..moments.features()).any(is_long),
-        ..Findings::default()
-    }
-}
-
-/// The normal equations, with the rank only if a penalty will hide it from the objective's factor.
-fn examine(
-    settings: &Settings,
-    state: &Moments,
-    schema: &Schema,
-    known: &mut Option<RoundedCholesky>,
-    workers: &Workers,
-) -> Result<(Gram, Findings)> {
-    require_memory(Moments::working_bytes(state.features(), state.columns(), 0))?;
-    for j in (0..state.columns()).filter(|&j| state.nonzero[j]) {
-        check_magnitude(state.root_mean_square(j), || schema.label(j))?;
-    }
-    let coding = schema.coding(settings);
-    let moments = coding.select(state);
-    let (gram, features) = (Gram::of(&moments, settings.fit_intercept), moments.features());
-    let plain = settings
-        .is_penalised()
-        .then(|| Factor::reusing(known.take(), System::plain(&gram), workers))
-        .transpose()?;
-    let findings = Findings {
-        rank: plain.map(|factor| factor.dependence.rank()),
-        means: schema
-            .has_categories()
-            .then(|| (0..features).map(|j| moments.means[j].hi).collect()),
-        shiftable: coding
-            .full_categories()
-            .into_iter()
-            .skip(usize::from(!settings.fit_intercept))
-            .collect(),
-        ..findings_of(schema, state, |column| column)
-    };
-    Ok((gram, findings))
-}
-
-impl<S> Problem<S> {
-    pub fn new(objective: Objective<S>, findings: Findings) -> Self {
-        let own_rank =
-            objective.factored.as_ref().map(|factored| factored.factor.dependence.rank());
-        Self { findings: Findings { rank: findings.rank.or(own_rank), ..findings }, objective }
-    }
-}
-
-impl Problem<FromMoments> {
-    pub fn of_moments(
-        settings: &Settings,
-        state: Arc<Moments>,
-        schema: &Schema,
-        workers: &Workers,
-    ) -> Result<Self> {
-        Self::reusing(None, settings, state, schema, workers)
+impl Brief<'_> {
+    pub fn on_state(&self, state: Arc<State>) -> Result<Problem<FromMoments>> {
+        check_magnitudes(&state, self.coding)?;
+        let penalty = Penalty::on_moments(self.settings, self.coding, &state.numbers);
+        let scheme = self.plan.scheme.clone();
+        let (reduction, gram) = Reduction::new(state, scheme, penalty.ridge(), self.workers)?;
+        self.on_reduction(reduction, gram, penalty, None)
     }
 
     /// `known` is the float64 factor of the state's centred products.
-    fn reusing(
+    fn on_reduction(
+        &self,
+        reduction: Reduction,
+        gram: Gram,
+        mut penalty: Penalty,
         known: Option<RoundedCholesky>,
-        settings: &Settings,
-        state: Arc<Moments>,
-        schema: &Schema,
-        workers: &Workers,
-    ) -> Result<Self> {
-        let mut known = known.filter(|_| settings.fit_intercept && !schema.has_categories());
-        let (gram, findings) = examine(settings, &state, schema, &mut known, workers)?;
-        let objective = Objective::on_moments(
-            gram,
-            penalty::on_moments(settings, schema, &state),
-            settings.learning_rate.is_none(),
-            known,
-            workers,
-        )?;
-        Ok(Self::new(objective, Findings { state: Some(State::Moments(state)), ..findings }))
+    ) -> Result<Problem<FromMoments>> {
+        let Self { settings, coding, plan, workers } = *self;
+        let mut known = known.filter(|_| settings.fit_intercept);
+        let mut findings = Findings::of_state(&reduction, coding);
+        if reduction.elimination.is_some() {
+            penalty = penalty.of_columns(&reduction.kept);
+        } else if settings.is_penalised() && !penalty.is_smooth() {
+            // At full rank there is one optimum, which is quicker to learn here than from the kinks.
+            let plain = Factor::reusing(known.take(), System::plain(&gram), workers)?;
+            findings.rank = Some(plain.dependence.rank());
+        }
+        let known = known.filter(|_| !settings.is_penalised());
+        let is_standardised = settings.learning_rate.is_none();
+        let objective = Objective::on_moments(gram, penalty, is_standardised, known, workers)?;
+        let reduction = Arc::new(reduction);
+        findings.kept = Some(Kept::State(reduction.state.clone()));
+        if let Some(factored) = objective.factored.clone().filter(|_| !settings.is_penalised()) {
+            findings.rank = Some(factored.factor.dependence.rank());
+            let system = FactoredSystem { reduction: reduction.clone(), factored };
+            findings.system = settings.bars_errors().is_none().then_some(system);
+        }
+        let levels = Levels::new(reduction, &objective, plan.lists_levels, workers)?;
+        Ok(Problem { objective, rules: None, findings, levels })
     }
-}
 
-impl AnyProblem {
-    /// `rows` are the batch's own, and `design` is their X with a column for each coefficient.
-    pub fn of_rows(
-        settings: &Settings,
-        (batch, schema): (&Batch, &Schema),
-        (rows, design): (&Rows, Option<&Table>),
-        workers: &Workers,
-    ) -> Result<Self> {
-        if let Some(short) = short_problem(settings, schema, rows, workers)? {
-            return Ok(short);
+    /// The rows have a column for each coefficient. `None` if none of them counts.
+    pub fn on_rows(&self, rows: &Rows) -> Result<Option<AnyProblem>> {
+        let Self { settings, coding, plan, workers } = *self;
+        if let Some(problem) = self.on_smaller_side(rows)? {
+            return Ok(Some(AnyProblem::OnRows(problem)));
         }
-        if schema.absorbs(settings) {
-            let problem = AbsorbedProblem::of_rows(settings, schema, rows, workers)?;
-            return problem.map(Self::Absorbed).ok_or_else(|| batch.emptiness());
+        if plan.method == Method::OnRows {
+            return self.on_rows_alone(rows);
         }
-        let mut moments = None;
-        if schema.state_width() <= MOST_FEATURES {
-            let (gathered, route, known) =
-                gather(settings, rows, schema, workers)?.ok_or_else(|| batch.emptiness())?;
-            if settings.loss == Loss::Squared {
-                let mut problem =
-                    Problem::reusing(known, settings, Arc::new(gathered), schema, workers)?;
-                problem.findings.route = Some(route);
-                return Ok(Self::Moments(problem));
+        let mut penalty = None;
+        let ridge = |state: &State| {
+            check_magnitudes(state, coding)?;
+            let own = penalty.insert(Penalty::on_moments(settings, coding, &state.numbers));
+            Ok(if plan.scheme.eliminated.is_empty() { Vec::new() } else { own.ridge().to_vec() })
+        };
+        let gathered = Reduction::of_rows(rows, &plan.scheme, ridge, workers)?;
+        let Some(((reduction, gram, known), penalty)) = gathered.zip(penalty) else {
+            return Ok(None);
+        };
+        Ok(Some(match settings.loss {
+            Loss::Squared => {
+                AnyProblem::OnState(self.on_reduction(reduction, gram, penalty, known)?)
             }
-            moments = Some(gathered);
-        }
+            Loss::Huber => {
+                let squared = self.on_reduction(reduction, gram, penalty.clone(), known)?;
+                AnyProblem::Robust(self.reweighted(rows, squared, penalty)?)
+            }
+        }))
+    }
 
-        let rows = &rows.with_x(design);
+    /// The `squared` problem on the same rows tells their rank and their scales.
+    fn reweighted(
+        &self,
+        rows: &Rows,
+        squared: Problem<FromMoments>,
+        penalty: Penalty,
+    ) -> Result<Problem<FromRows<Huber>>> {
+        let Self { settings, plan, workers, .. } = *self;
+        let Problem { objective: squared, findings, levels, .. } = squared;
         let weights = Arc::new(RowWeights::new(rows, workers)?);
-        let (profile, penalty, factored, findings) = match moments {
-            Some(moments) => {
-                let (mut gram, findings) = examine(settings, &moments, schema, &mut None, workers)?;
-                let penalty = penalty::on_moments(settings, schema, &moments);
-                penalty.trust_covered(&mut gram);
-                let (profile, factored) = (
-                    Profile::of_gram(&gram),
-                    Factored::new(Arc::new(gram), &penalty, false, None, workers)?,
-                );
-                (profile, penalty, Some(Arc::new(factored)), findings)
-            }
-            None if weights.live == 0 => return Err(batch.emptiness()),
-            None => {
-                let profile = Profile::of_rows(rows, &weights, settings.fit_intercept, workers)?;
-                let findings = examine_rows(settings, rows, &weights, &profile, schema, workers)?;
-                (
-                    profile,
-                    penalty::on_rows(settings, schema, rows, &weights, workers)?,
-                    None,
-                    findings,
-                )
-            }
+        let (profile, factored) = match levels {
+            Some(_) => (Profile::of_rows(rows, &weights, settings.fit_intercept, workers)?, None),
+            None => (
+                Profile::of_gram(&squared.source.gram),
+                Some(squared.factor_of_uncovered(workers)?),
+            ),
         };
         let mut coordinates = Coordinates::new(profile, settings.learning_rate.is_none());
-        Ok(match settings.loss {
+        let source =
+            FromRows { loss: Huber::new(rows, &weights, &mut coordinates, workers)?, weights };
+        let objective = Objective::new(source, coordinates, penalty, factored);
+        let rule = || Reweighted::eliminating(plan.scheme.eliminated.clone());
+        Ok(Problem {
+            rules: (settings.method() == Solver::Auto).then(|| for_targets(&objective, rule)),
+            objective,
+            findings: Findings { kept: None, ..findings },
+            levels: levels.map(Levels::among_the_descents_columns),
+        })
+    }
+
+    fn on_rows_alone(&self, rows: &Rows) -> Result<Option<AnyProblem>> {
+        let Self { settings, coding, workers, .. } = *self;
+        let weights = Arc::new(RowWeights::new(rows, workers)?);
+        if weights.live == 0 {
+            return Ok(None);
+        }
+        let profile = Profile::of_rows(rows, &weights, settings.fit_intercept, workers)?;
+        let findings = Findings::of_rows(rows, &weights, &profile, coding, workers)?;
+        let penalty = Penalty::on_rows(settings, coding, rows, &weights, workers)?;
+        let mut coordinates = Coordinates::new(profile, settings.learning_rate.is_none());
+        Ok(Some(match settings.loss {
             Loss::Squared => {
                 let source = FromRows { weights, loss: Squared };
-                Self::Rows(
-                    Problem::new(Objective::new(source, coordinates, penalty, factored), findings),
-                    None,
-                )
+                AnyProblem::OnRows(Problem::new(
+                    Objective::new(source, coordinates, penalty, None),
+                    findings,
+                ))
             }
             Loss::Huber => {
                 let source = FromRows {
                     loss: Huber::new(rows, &weights, &mut coordinates, workers)?,
                     weights,
                 };
-                Self::Robust(Problem::new(
-                    Objective::new(source, coordinates, penalty, factored),
+                AnyProblem::Robust(Problem::new(
+                    Objective::new(source, coordinates, penalty, None),
                     findings,
                 ))
             }
-        })
+        }))
+    }
+
+    /// `None` leaves a short table to the plan's method, which settles any doubt about its rank.
+    fn on_smaller_side(&self, rows: &Rows) -> Result<Option<Problem<SquaredRows>>> {
+        let Self { settings, plan, workers, .. } = *self;
+        if !plan.is_short(settings, rows) {
+            return Ok(None);
+        }
+        let Some(AnyProblem::OnRows(mut problem)) = self.on_rows_alone(rows)? else {
+            return Ok(None);
+        };
+        let Problem { objective, findings, rules, .. } = &mut problem;
+        let Some(kept) = (findings.rows > 1).then(|| KeptRows::of(rows)).transpose()?.flatten()
+        else {
+            return Ok(None);
+        };
+        let kept = Arc::new(kept);
+        let has_state = plan.method == Method::OnState;
+        findings.kept = has_state.then(|| Kept::Rows(kept.clone()));
+        if objective.penalty.is_smooth() {
+            let cx = Context { rows: Some(rows), workers };
+            let Some(side) = SmallerSide::new(kept, objective, cx)? else { return Ok(None) };
+            findings.rank = side.rank(settings.fit_intercept).filter(|_| has_state);
+            let side = Arc::new(side);
+            *rules = Some(for_targets(objective, || Refined::new(side.clone())));
+        }
+        Ok(Some(problem))
     }
 }
 
-pub(super) fn examine_rows(
-    settings: &Settings,
-    rows: &Rows,
-    weights: &RowWeights,
-    profile: &Profile,
-    schema: &Schema,
-    workers: &Workers,
-) -> Result<Findings> {
-    let (mut leaks, coding) = (Vec::new(), schema.coding(settings));
-    for (j, target) in schema.namesakes() {
-        let (x, y) = (
-            rows.x.copy_column(coding.span(j).start, workers)?,
-            rows.y.copy_column(target, workers)?,
-        );
-        leaks.extend(weights.live_rows().all(|i| x[i] == y[i]).then_some(j));
+impl AnyProblem {
+    pub fn start(self, settings: &Settings, cx: Context) -> Result<Box<dyn AnyRun>> {
+        let seed = super::run::seed(settings)?;
+        Ok(match self {
+            Self::OnState(problem) => Box::new(problem.start(settings, seed, cx)?),
+            Self::OnRows(problem) => Box::new(problem.start(settings, seed, cx)?),
+            Self::Robust(problem) => Box::new(problem.start(settings, seed, cx)?),
+        })
     }
-    let is_long = |j: usize| is_long_integer(rows.precision(j).epsilon, profile.centres[j]);
-    let has_long_values = schema.kinds.contains(&Kind::Date) || (0..rows.features()).any(is_long);
-    let means = || {
-        let centres = Profile::of_rows(rows, weights, true, workers)?.centres;
-        Ok(centres.into_iter().take(rows.features()).collect())
-    };
-    Ok(Findings {
-        rows: weights.live as u64,
-        leaks,
-        has_long_values,
-        means: schema.has_categories().then(means).transpose()?,
-        ..Findings::default()
-    })
 }

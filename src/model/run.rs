@@ -1,29 +1,52 @@
 //! A descent that the settings have started: its guard against divergence, and its end.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
-use ndarray::Array1;
+use ndarray::{Array1, Array2, Axis, aview1};
 
-use super::Observer;
-use super::fit::{Anchor, Fit};
-use super::problem::{AnyProblem, Findings, Problem};
+use super::answer::{Anchor, Fit};
+use super::findings::Findings;
 use crate::descent::{
-    Descent, GivenRate, Refined, Rules, Solvable, Step, StopReason, Stopping, for_targets, rules,
-    starting_points, unidentified,
+    Descent, GivenRate, Rules, Solvable, Step, StopReason, Stopping, rules, starting_points,
+    unidentified,
 };
 use crate::error::{Error, Result};
-use crate::objective::{Context, FinePoint, Loss, Position, Source};
-use crate::settings::Settings;
+use crate::kernels::{TwoWordVec, Workers};
+use crate::moments::Column;
+use crate::objective::{Context, FinePoint, FromMoments, Loss, Objective, Position, Source};
+use crate::observer::Observer;
+use crate::settings::{Init, Settings};
+use crate::solve::{Line, NullSpace, Reduction};
 
 /// How many times its usual loss a sound run may reach on the way, and at its end.
 pub const PASSING_LOSS: f64 = 1e12;
 pub const FINAL_LOSS: f64 = 4.0;
 
+pub struct Problem<S: Source> {
+    pub objective: Objective<S>,
+    /// `None` leaves them to the settings.
+    pub rules: Option<Rules<S>>,
+    pub findings: Findings,
+    pub levels: Option<Levels>,
+}
+
+/// What eliminated levels add to a descent's answer.
+pub struct Levels {
+    reduction: Arc<Reduction>,
+    /// Whether the descent runs without them.
+    are_left_out: bool,
+    null_space: Option<NullSpace>,
+    /// Among the kept columns, before any kink has its say.
+    unidentified: Vec<usize>,
+}
+
 pub struct Run<S: Source> {
     pub descent: Descent<S>,
     findings: Findings,
-    /// For a numeric rate.
-    plan: Option<GivenRate>,
+    levels: Option<Levels>,
+    given_rate: Option<GivenRate>,
     needs_r2: bool,
 }
 
@@ -40,22 +63,6 @@ pub trait AnyRun: Send + Sync {
     fn loss_at(&self, line: FinePoint, cx: Context) -> Result<f64>;
 }
 
-impl AnyProblem {
-    pub fn start(self, settings: &Settings, cx: Context) -> Result<Box<dyn AnyRun>> {
-        let seed = seed(settings)?;
-        Ok(match self {
-            Self::Moments(problem) => Box::new(Run::start(problem, settings, seed, cx)?),
-            Self::Rows(problem, None) => Box::new(Run::start(problem, settings, seed, cx)?),
-            Self::Rows(problem, Some(side)) => {
-                let rules = for_targets(&problem.objective, || Refined::new(side.clone()));
-                Box::new(Run::start_with(Some(rules), problem, settings, seed, cx)?)
-            }
-            Self::Absorbed(problem) => problem.start(settings, seed, cx)?,
-            Self::Robust(problem) => Box::new(Run::start(problem, settings, seed, cx)?),
-        })
-    }
-}
-
 /// Without `random_state` it comes from the system: a generator in memory would repeat itself in
 /// every forked child.
 pub fn seed(settings: &Settings) -> Result<u64> {
@@ -67,25 +74,49 @@ pub fn seed(settings: &Settings) -> Result<u64> {
     }
 }
 
-impl<S: Solvable> Run<S> {
-    pub fn start(problem: Problem<S>, settings: &Settings, seed: u64, cx: Context) -> Result<Self> {
-        Self::start_with(None, problem, settings, seed, cx)
+impl Levels {
+    /// `None` if no category is eliminated. The objective is that of the kept columns.
+    pub fn new(
+        reduction: Arc<Reduction>,
+        objective: &Objective<FromMoments>,
+        are_listed: bool,
+        workers: &Workers,
+    ) -> Result<Option<Self>> {
+        if reduction.elimination.is_none() {
+            return Ok(None);
+        }
+        let dependence = objective.hessian().map(|hessian| &hessian.factor.dependence);
+        let null_space = match are_listed {
+            true => reduction.null_space(&objective.source.gram, dependence, workers)?,
+            false => None,
+        };
+        let unidentified = dependence.map(|own| own.unidentified()).unwrap_or_default();
+        Ok(Some(Self { reduction, are_left_out: true, null_space, unidentified }))
     }
 
-    fn start_with(
-        chosen: Option<Rules<S>>,
-        problem: Problem<S>,
-        settings: &Settings,
-        seed: u64,
-        cx: Context,
-    ) -> Result<Self> {
-        let Problem { objective, findings } = problem;
-        let (stopping, mut random) = (
-            Stopping::new(settings, S::READS_ROWS && findings.state.is_none()),
-            fastrand::Rng::with_seed(seed),
-        );
-        let starts = starting_points(&settings.init, &objective, &mut random);
-        let (rules, plan) = match chosen {
+    /// For a descent that has a column for each of them, and eliminates them within its steps.
+    pub fn among_the_descents_columns(self) -> Self {
+        Self { are_left_out: false, ..self }
+    }
+}
+
+impl<S: Solvable> Problem<S> {
+    pub fn new(objective: Objective<S>, findings: Findings) -> Self {
+        Self { objective, rules: None, findings, levels: None }
+    }
+
+    pub fn start(self, settings: &Settings, seed: u64, cx: Context) -> Result<Run<S>> {
+        let Self { objective, rules: chosen, findings, levels } = self;
+        let stopping = Stopping::new(settings, S::READS_ROWS && findings.kept.is_none());
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut init = Cow::Borrowed(&settings.init);
+        if let Some(levels) = levels.as_ref().filter(|levels| levels.are_left_out)
+            && let Init::Given { coef, .. } = init.to_mut()
+        {
+            *coef = coef.select(Axis(1), &levels.reduction.kept);
+        }
+        let starts = starting_points(&init, &objective, &mut random);
+        let (rules, given_rate) = match chosen {
             Some(rules) => (rules, None),
             None => rules(settings, &objective, stopping.tol, &random, cx)?,
         };
@@ -98,22 +129,25 @@ impl<S: Solvable> Run<S> {
                 expected,
             ));
         }
-        Ok(Self { descent, findings, plan, needs_r2: settings.bars_errors().is_some() })
+        let needs_r2 = settings.bars_errors().is_some();
+        Ok(Run { descent, findings, levels, given_rate, needs_r2 })
     }
+}
 
+impl<S: Solvable> Run<S> {
     /// For batch descent the curvature tells of divergence before the first step. Mini-batches can
     /// also diverge at lower rates, which only the loss shows: this returns the check of a loss
     /// against so many times the larger of the first loss and the targets' own variance.
     pub fn guard(&self, first_loss: f64) -> Result<impl Fn(f64, f64) -> Result<()> + use<S>> {
-        let (plan, coordinates) = (self.plan, &self.descent.objective.coordinates);
-        if let Some(plan) = plan.filter(|plan| plan.rate >= plan.stable_rate) {
-            return Err(plan.divergence());
+        let given_rate = self.given_rate;
+        if let Some(given) = given_rate.filter(|given| given.rate >= given.stable_rate) {
+            return Err(given.divergence());
         }
-        let usual = (0..coordinates.targets())
-            .map(|t| coordinates.target_size(t).powi(2))
-            .fold(first_loss, f64::max);
-        Ok(move |loss: f64, allowance: f64| match plan {
-            Some(plan) if !(0.0..allowance * usual).contains(&loss) => Err(plan.divergence()),
+        let coordinates = &self.descent.objective.coordinates;
+        let variances = (0..coordinates.targets()).map(|t| coordinates.target_size(t).powi(2));
+        let usual = variances.fold(first_loss, f64::max);
+        Ok(move |loss: f64, allowance: f64| match given_rate {
+            Some(given) if !(0.0..allowance * usual).contains(&loss) => Err(given.divergence()),
             None if !loss.is_finite() => {
                 Err(Error::Magnitude { column: "X and y".into(), size: "large" })
             }
@@ -121,52 +155,102 @@ impl<S: Solvable> Run<S> {
         })
     }
 
-    pub fn into_fit(self, stop_reason: StopReason, cx: Context) -> Result<Fit> {
-        let Self { descent, findings, needs_r2, .. } = self;
-        let (objective, stopping) = (&descent.objective, &descent.stopping);
-        let (Step { coef, intercept, .. }, distance) = (descent.snapshot(), descent.distance());
-        let converged = stopping.has_arrived(stop_reason, distance);
-        let (mut ambiguous, mut rank) = (BTreeSet::new(), findings.rank);
-        if findings.rank.map_or(findings.state.is_some(), |rank| rank < objective.features()) {
+    /// The reduction, if the descent has only its kept columns.
+    fn reduction(&self) -> Option<&Reduction> {
+        self.levels.as_ref().filter(|levels| levels.are_left_out).map(|levels| &*levels.reduction)
+    }
+
+    fn r2(&self, at: &Position<S>, cx: Context) -> Result<Option<f64>> {
+        let objective = &self.descent.objective;
+        let share = match self.reduction() {
+            Some(Reduction { state, scheme, .. }) => {
+                let line = line_of(&self.descent, self.levels.as_ref(), at);
+                let y = state.numbers.features() + at.target;
+                let spread = match scheme.fit_intercept {
+                    true => state.numbers.variance(y).sqrt(),
+                    false => state.numbers.root_mean_square(y),
+                };
+                state.mean_squared_error(&scheme.layout, &line.coef, line.intercept, at.target)
+                    / spread.powi(2)
+            }
+            None => {
+                S::mean_square(objective, at, cx)?
+                    / objective.coordinates.target_spread(at.target).powi(2)
+            }
+        };
+        Ok(share.is_finite().then_some(1.0 - share))
+    }
+
+    /// The places of the coefficients that could be otherwise, and the rank of X if it is known.
+    fn ambiguity(&self, cx: Context) -> Result<(Vec<usize>, Option<usize>)> {
+        let Self { descent, findings, levels, .. } = self;
+        let objective = &descent.objective;
+        let mut ambiguous = BTreeSet::new();
+        let mut rank = findings.rank;
+        if let Some(levels) = levels.as_ref().filter(|levels| !levels.are_left_out) {
+            ambiguous.extend(&levels.unidentified);
+        } else if findings.rank.map_or(findings.kept.is_some(), |rank| rank < objective.features())
+        {
             for at in descent.positions() {
                 let (columns, regained) = unidentified(objective, at, &findings.shiftable, cx)?;
                 ambiguous.extend(columns);
                 rank = rank.max(findings.rank.map(|rank| rank + regained));
             }
         }
-        let anchor = findings.has_long_values.then(|| {
-            let origin: Array1<f64> = objective.coordinates.centres().collect();
-            let level = |line: FinePoint| {
-                (line.bias + line.coef.dot(&FinePoint::from_line(origin.view(), 0.0).coef)).hi
-            };
-            let level = descent
-                .positions()
-                .map(|at| level(objective.line(at, descent.iteration() > 0)))
-                .collect();
-            Anchor { origin, level }
-        });
-        let r2 = |at: &Position<S>| {
-            let variance = objective.coordinates.target_spread(at.target).powi(2);
-            Ok(Some(1.0 - S::mean_square(objective, at, cx)? / variance)
-                .filter(|r2| r2.is_finite()))
+        let Some(Levels { reduction, .. }) = levels else {
+            return Ok((ambiguous.into_iter().collect(), rank));
         };
+        let places = ambiguous.into_iter().map(|j: usize| reduction.kept[j]).collect();
+        Ok((places, rank.map(|rank| reduction.rank_given(rank))))
+    }
+
+    fn anchor(&self) -> Anchor {
+        let centres: TwoWordVec = self.descent.objective.coordinates.centres().collect();
+        let mut origin = Line { coef: centres, intercept: 0.0.into() };
+        if let Some(reduction) = self.reduction() {
+            let state = &reduction.state;
+            let mean =
+                |column| if let Column::Number(_) = column { state.mean(column).hi } else { 0.0 };
+            origin.coef = reduction.columns().map(mean).collect();
+            origin = reduction.scattered(&origin);
+        }
+        let prediction = |at| {
+            let line = line_of(&self.descent, self.levels.as_ref(), at);
+            (line.intercept + line.coef.dot(&origin.coef)).hi
+        };
+        let prediction = self.descent.positions().map(prediction).collect();
+        Anchor { origin: origin.coef.hi.into(), prediction }
+    }
+
+    pub fn into_fit(self, stop_reason: StopReason, cx: Context) -> Result<Fit> {
+        let Step { coef, intercept, .. } = self.snapshot();
+        let (unidentified, rank) = self.ambiguity(cx)?;
+        let anchor = self.findings.has_long_values.then(|| self.anchor());
+        let wanted = self.descent.positions().filter(|_| self.needs_r2);
+        let r2 = wanted.map(|at| self.r2(at, cx)).collect::<Result<_>>()?;
+        let Self { descent, findings, levels, .. } = self;
+        let Descent { objective, stopping, .. } = &descent;
+        let distance = descent.distance();
+        let converged = stopping.has_arrived(stop_reason, distance);
+        let had_goal = stopping.stops_when_close || stop_reason == StopReason::Patience;
+        let elimination = levels.as_ref().and_then(|levels| levels.reduction.elimination.as_ref());
         Ok(Fit {
-            r2: descent.positions().filter(|_| needs_r2).map(r2).collect::<Result<_>>()?,
-            path: None,
             coef,
             intercept,
             anchor,
             means: findings.means,
+            sets: findings.sets,
             stop_reason,
             converged,
             distance,
             tol: stopping.tol,
-            fell_short: !converged
-                && (stopping.stops_when_close || stop_reason == StopReason::Patience),
+            fell_short: !converged && had_goal,
             rank,
-            unidentified: ambiguous.into_iter().collect(),
-            spare_levels: 0,
+            unidentified,
+            spare_levels: elimination.map_or(0, |own| own.network.spare_levels().len()),
             leaks: findings.leaks,
+            r2,
+            path: None,
             scales: descent
                 .positions()
                 .map(|at| objective.source.loss().scale(&at.estimate))
@@ -174,6 +258,40 @@ impl<S: Solvable> Run<S> {
             losses: descent.losses.into(),
         })
     }
+}
+
+/// A position in every coefficient. After the first step, dependent columns get those of least norm.
+fn line_of<S: Source>(descent: &Descent<S>, levels: Option<&Levels>, at: &Position<S>) -> Line {
+    let has_stepped = descent.iteration() > 0;
+    let mut line = descent.objective.line(at, has_stepped).into();
+    let Some(Levels { reduction, are_left_out, null_space, .. }) = levels else { return line };
+    if *are_left_out {
+        line = reduction.expand(line, Some(at.target));
+    }
+    null_space.as_ref().filter(|_| has_stepped).inspect(|own| own.minimise_norm(&mut line));
+    line
+}
+
+fn snapshot_of<S: Source>(descent: &Descent<S>, levels: Option<&Levels>) -> Step {
+    let mut step = descent.snapshot();
+    let Some(Levels { reduction, are_left_out, .. }) = levels else { return step };
+    let targets = step.intercept.len();
+    let width = reduction.scheme.layout.width;
+    step.coef = Array2::zeros((targets, width));
+    step.intercept = Array1::zeros(targets);
+    for at in descent.positions() {
+        let line = line_of(descent, levels, at);
+        step.coef.row_mut(at.target).assign(&aview1(line.coef.rounded()));
+        step.intercept[at.target] = line.intercept.hi;
+    }
+    if *are_left_out {
+        // The levels are at their best for these coefficients, so their gradient is 0.
+        let kept = std::mem::replace(&mut step.gradient, Array2::zeros((targets, width + 1)));
+        for (&place, own) in reduction.kept.iter().zip(kept.columns()) {
+            step.gradient.column_mut(place).assign(&own);
+        }
+    }
+    step
 }
 
 impl<S: Solvable> AnyRun for Run<S> {
@@ -186,7 +304,7 @@ impl<S: Solvable> AnyRun for Run<S> {
     }
 
     fn snapshot(&self) -> Step {
-        self.descent.snapshot()
+        snapshot_of(&self.descent, self.levels.as_ref())
     }
 
     fn advance(&mut self, cx: Context) -> Result<bool> {
@@ -199,15 +317,22 @@ impl<S: Solvable> AnyRun for Run<S> {
 
     fn finish(mut self: Box<Self>, cx: Context, observer: &dyn Observer) -> Result<Fit> {
         let check = self.guard(self.descent.loss())?;
+        let levels = self.levels.as_ref();
         let stop_reason = self.descent.run(cx, |descent| {
             check(descent.loss(), PASSING_LOSS)?;
-            observer.step(&|| descent.snapshot())
+            observer.step(&|| snapshot_of(descent, levels))
         })?;
         check(self.descent.loss(), FINAL_LOSS)?;
         self.into_fit(stop_reason, cx)
     }
 
     fn loss_at(&self, line: FinePoint, cx: Context) -> Result<f64> {
+        if self.reduction().is_some() {
+            return Err(Error::unavailable(
+                "the loss of a line",
+                "X has too many levels; use fewer",
+            ));
+        }
         let objective = &self.descent.objective;
         Ok(objective.position(0, objective.coordinates.point(line, 0).rounded(), cx)?.loss)
     }

@@ -1,116 +1,144 @@
 //! What to tell the user of an answer, with the remedy that suits the settings.
 
-use super::{Fit, Model, Observer};
+use super::answer::Fit;
+use super::findings::FactoredSystem;
+use super::learned::Learned;
+use super::plan::Plan;
 use crate::data::{Label, listing};
 use crate::descent::StopReason;
-use crate::error::Result;
-use crate::moments::State;
+use crate::design::Coding;
+use crate::moments::Kept;
 use crate::settings::{Settings, Solver, Tolerance};
 use crate::warning::Warning;
 
-impl Model {
-    pub fn warn_of_shortcomings(&self, observer: &dyn Observer) -> Result<()> {
-        let (fit, schema) = (self.answer(observer)?, &self.learned()?.schema);
-        let quoted = |columns: &[usize], names: Vec<String>| {
-            listing(columns.iter().map(|&j| Label::Name(names[j].clone())))
-        };
-        if let Some(warning) = self.census.as_ref().and_then(|own| own.heavy_loss(self.rows_seen()))
-        {
-            observer.warn(warning);
-        }
-        if !fit.leaks.is_empty() {
-            observer.warn(Warning::TargetAmongFeatures {
-                names: quoted(&fit.leaks, schema.feature_names()),
-            });
-        }
-        for (j, variants) in schema.categories().map(|(j, levels)| (j, levels.variants())) {
-            if !variants.is_empty() {
-                let groups = listing(variants.iter().map(|group| format!("{group:?}")));
-                observer.warn(Warning::LevelVariants {
-                    column: schema.feature_label(j).to_string(),
-                    groups,
-                });
-            }
-        }
-        if !fit.unidentified.is_empty()
-            && let Some(rank) = self.rank(observer)?
-        {
-            let ones = self.idle_ones(observer)?;
-            let columns: Vec<_> =
-                fit.unidentified.iter().copied().filter(|&j| Some(j) != ones).collect();
-            if !columns.is_empty() {
-                let names = quoted(&columns, self.coef_names());
-                let remedy = if schema.absorbs(&self.settings) {
-                    ". The levels' effects absorb a column that never varies within a level. Drop the redundant columns"
-                } else {
-                    rank_remedy(&self.settings)
-                };
-                observer.warn(Warning::Rank { rank, features: fit.coef.ncols(), names, remedy });
-            }
-        }
-        if fit.spare_levels > 0 {
-            let kept = schema.kept(&self.settings);
-            let names = listing(kept.omitted().iter().map(|&j| schema.feature_label(j)));
-            observer.warn(Warning::Disconnected { count: fit.spare_levels, names });
-        }
-        if let Some(count @ 1..) = fit.path.as_ref().map(|path| path.unconverged) {
-            observer.warn(Warning::PathConvergence { count });
-        }
-        if fit.fell_short {
-            observer.warn(Warning::Convergence {
-                rule: fit.stop_reason.name(),
-                steps: fit.losses.len() - 1,
-                distance: fit.describe_distance(),
-                tol: fit.tol,
-                remedy: convergence_remedy(&self.settings, fit),
-            });
-        }
-        Ok(())
-    }
+/// With more dependent columns than these, a list of the ones to drop would help nobody.
+const MOST_REDUNDANT: usize = 256;
 
-    /// The coefficient of a model matrix's own column of ones, if the intercept has made it idle.
-    /// That is no fault of the data, so it gets no warning.
-    pub(super) fn idle_ones(&self, observer: &dyn Observer) -> Result<Option<usize>> {
-        let (learned, fit) = (self.learned()?, self.answer(observer)?);
-        let (Some(state), schema) = (
-            learned.state.as_ref().and_then(State::ready).filter(|_| self.settings.fit_intercept),
-            &learned.schema,
-        ) else {
-            return Ok(None);
-        };
-        let terms: Vec<_> = schema.coding(&self.settings).terms().collect();
-        let is_ones = |column: usize| state.means[column].hi == 1.0 && state.spread(column) == 0.0;
-        Ok(fit
-            .unidentified
-            .iter()
-            .copied()
-            .find(|&j| schema.may_be_ones(terms[j].feature) && is_ones(terms[j].state_column)))
+/// `rank` is that of X, if some coefficients are not identified and it is known.
+pub fn shortcomings(
+    settings: &Settings,
+    learned: &Learned,
+    fit: &Fit,
+    rank: Option<usize>,
+) -> Vec<Warning> {
+    let schema = &learned.schema;
+    let mut warnings = Vec::new();
+    if !fit.leaks.is_empty() {
+        let features = schema.feature_names();
+        let names = listing(fit.leaks.iter().map(|&j| Label::Name(features[j].clone())));
+        warnings.push(Warning::TargetAmongFeatures { names });
     }
+    for (j, variants) in schema.categories().map(|(j, levels)| (j, levels.variants())) {
+        if !variants.is_empty() {
+            let column = schema.feature_label(j).to_string();
+            let groups = listing(variants.iter().map(|group| format!("{group:?}")));
+            warnings.push(Warning::LevelVariants { column, groups });
+        }
+    }
+    warnings.extend(rank.and_then(|rank| of_rank(settings, learned, fit, rank)));
+    if fit.spare_levels > 0 {
+        let eliminated = Plan::new(settings, schema).scheme.eliminated;
+        let labels = |categories: &[usize]| {
+            listing(categories.iter().map(|&own| schema.category_label(own)))
+        };
+        let nested = fit.sets.iter().filter(|sets| sets.is_nested()).map(|sets| sets.categories[1]);
+        let mut coarser: Vec<_> = nested.filter(|own| eliminated.contains(own)).collect();
+        coarser.sort_unstable();
+        coarser.dedup();
+        let remedy = match labels(&coarser) {
+            names if names.is_empty() => names,
+            names => format!(" Drop {names}, which only groups the levels of another."),
+        };
+        warnings.push(Warning::Disconnected {
+            count: fit.spare_levels,
+            names: labels(&eliminated),
+            remedy,
+        });
+    }
+    if let Some(count @ 1..) = fit.path.as_ref().map(|path| path.unconverged) {
+        warnings.push(Warning::PathConvergence { count });
+    }
+    if fit.fell_short {
+        warnings.push(Warning::Convergence {
+            rule: fit.stop_reason.name(),
+            steps: fit.losses.len() - 1,
+            distance: fit.describe_distance(),
+            tol: fit.tol,
+            remedy: convergence_remedy(settings, fit),
+        });
+    }
+    warnings
 }
 
-impl Fit {
-    pub(super) fn describe_distance(&self) -> String {
-        if self.distance == f64::MAX {
-            return "at an unknown distance from the optimum".into();
-        }
-        format!("at a relative distance of {:.1e} from the optimum", self.distance)
+fn of_rank(settings: &Settings, learned: &Learned, fit: &Fit, rank: usize) -> Option<Warning> {
+    let coding = Coding::new(&learned.schema, settings);
+    // The intercept makes a model matrix's own column of ones idle. That is no fault of the data.
+    let state = learned.kept.as_ref().and_then(Kept::ready).filter(|_| settings.fit_intercept);
+    let mut places = fit.unidentified.iter().copied();
+    let ones = state.and_then(|state| places.find(|&place| coding.is_ones(place, state)));
+    let places: Vec<_> =
+        fit.unidentified.iter().copied().filter(|&own| Some(own) != ones).collect();
+    if places.is_empty() {
+        return None;
     }
+    let mut redundant = learned.system.get().map(|own| redundant(own, &coding)).unwrap_or_default();
+    redundant.retain(|&feature| Some(coding.place_of(feature)) != ones);
+    let features = learned.schema.feature_names();
+    let columns = match listing(redundant.into_iter().map(|j| Label::Name(features[j].clone()))) {
+        names if names.is_empty() => "the redundant columns".into(),
+        names => names,
+    };
+    let remedy = if Plan::new(settings, &learned.schema).scheme.eliminated.is_empty() {
+        rank_remedy(settings, &columns)
+    } else {
+        format!(
+            ". The levels' effects absorb a column that never varies within a level. Drop {columns}"
+        )
+    };
+    let names = listing(coding.describe(&places).concat());
+    Some(Warning::Rank { rank, features: coding.width(), names, remedy })
 }
 
-fn rank_remedy(settings: &Settings) -> &'static str {
+/// The features that the others make up for. A category is kept before a number, the larger first,
+/// and otherwise the later column goes, as in R.
+fn redundant(
+    FactoredSystem { reduction, factored }: &FactoredSystem,
+    coding: &Coding,
+) -> Vec<usize> {
+    let dependence = &factored.factor.dependence;
+    let layout = &reduction.scheme.layout;
+    if dependence.relations.len() > MOST_REDUNDANT
+        || factored.gram.residual_df(dependence.rank()) == 0
+    {
+        return Vec::new();
+    }
+    let levels = |place: usize| {
+        layout.category_at(place).map_or(0, |own| layout.categories[own].levels.len())
+    };
+    let turn = |j: usize| (std::cmp::Reverse(levels(reduction.kept[j])), j);
+    let places: Vec<_> =
+        dependence.redundant(turn).into_iter().map(|j| reduction.kept[j]).collect();
+    let runs = places.chunk_by(|&a, &b| coding.term(a).feature == coding.term(b).feature);
+    let is_whole = |run: &&[usize]| {
+        layout.category_at(run[0]).is_none_or(|own| layout.categories[own].coefs.len() == run.len())
+    };
+    runs.filter(is_whole).map(|run| coding.term(run[0]).feature).collect()
+}
+
+fn rank_remedy(settings: &Settings, columns: &str) -> String {
     match (settings.is_penalised(), settings.l1_ratio < 1.0) {
         (false, true) if settings.positive || settings.learning_rate.is_some() => {
-            ". Drop the redundant columns, add rows or set alpha"
+            format!(". Drop {columns}, add rows or set alpha")
         }
         (false, true) => {
-            ": by default, those of least norm. Drop the redundant columns, add rows or set alpha"
+            format!(": by default, those of least norm. Drop {columns}, add rows or set alpha")
         }
         (false, false) => {
-            ". Drop the redundant columns, add rows, or set alpha with an l1_ratio below 1"
+            format!(". Drop {columns}, add rows, or set alpha with an l1_ratio below 1")
         }
-        (true, true) => ". Drop the redundant columns, or give them a larger alpha",
+        (true, true) => format!(". Drop {columns}, or give them a larger alpha"),
         (true, false) => {
-            ". A lasso doesn't choose among them: drop the redundant columns, or set l1_ratio below 1"
+            format!(". A lasso doesn't choose among them: drop {columns}, or set l1_ratio below 1")
         }
     }
 }

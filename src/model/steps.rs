@@ -1,48 +1,58 @@
 //! The descent one step at a time, for people who want to watch it.
 
-use ndarray::{Array1, Array3, ArrayView2, s};
+use ndarray::{Array1, Array3, ArrayView1, ArrayView2, s};
 
-use super::problem::{self, AnyProblem};
+use super::learned::Model;
+use super::plan::Plan;
+use super::problem::{AnyProblem, Brief};
 use super::run::AnyRun;
-use super::{Model, Observer, Schema};
 use crate::data::{Batch, Rows};
 use crate::descent::Step;
+use crate::design::{Coding, Schema, whole_schema};
 use crate::error::{Result, reserve};
+use crate::kernels::Workers;
 use crate::objective::{Context, FinePoint};
+use crate::observer::{Observer, workers};
 use crate::settings::{Cov, Settings, Solver};
 
 /// A descent that is paused between steps. It borrows no data, so each call takes the batch again.
 pub struct Steps {
-    model: Model,
+    settings: Settings,
     schema: Schema,
     run: Box<dyn AnyRun>,
     has_begun: bool,
 }
 
+/// Hands `work` the problem of a batch, and what its steps draw on.
+fn with_problem<T>(
+    settings: &Settings,
+    schema: &Schema,
+    batch: &Batch,
+    workers: &Workers,
+    work: impl FnOnce(AnyProblem, Context) -> Result<T>,
+) -> Result<T> {
+    let coding = &Coding::new(schema, settings);
+    let design = coding.encode_own(&batch.x)?;
+    let rows = &Rows::new(batch, settings.missing, workers)?.with_x(design.as_ref());
+    let problem =
+        Brief { settings, coding, plan: &Plan::new(settings, schema), workers }.on_rows(rows)?;
+    work(problem.ok_or_else(|| batch.emptiness())?, Context { rows: Some(rows), workers })
+}
+
 impl Model {
     /// Starts a descent as `fit` would, but lets it diverge.
     pub fn steps(&self, batch: &Batch, observer: &dyn Observer) -> Result<Steps> {
-        if self.settings.choice.is_some() {
+        let settings = &self.settings;
+        if settings.choice.is_some() {
             let chosen = self.optimum(batch, observer)?.settled(observer)?;
-            return Self::new(chosen.descending_as(&self.settings))?.steps(batch, observer);
+            return Self::new(chosen.descending_as(settings))?.steps(batch, observer);
         }
-        let workers = self.workers(observer)?;
-        let rows = Rows::new(batch, self.settings.missing, &workers)?;
-        let schema = problem::whole_schema(&self.settings, batch, &rows, &workers)?;
-        let design = schema.coding(&self.settings).encode_own(&batch.x)?;
-        let problem = AnyProblem::of_rows(
-            &self.settings,
-            (batch, &schema),
-            (&rows, design.as_ref()),
-            &workers,
-        )?;
-        let cx = Context { rows: Some(&rows.with_x(design.as_ref())), workers: &workers };
-        Ok(Steps {
-            run: problem.start(&self.settings, cx)?,
-            model: Self::new(self.settings.clone())?,
-            schema,
-            has_begun: false,
-        })
+        let workers = &self.workers(observer)?;
+        let rows = Rows::new(batch, settings.missing, workers)?;
+        let schema = whole_schema(settings, batch, &rows, workers)?;
+        let run =
+            with_problem(settings, &schema, batch, workers, |own, cx| own.start(settings, cx))?;
+        Ok(Steps { settings: settings.clone(), schema, run, has_begun: false })
     }
 
     /// The fit at the lowest point of this model's loss, however its own descent would fare.
@@ -52,40 +62,37 @@ impl Model {
     }
 
     /// The first target's loss on a batch for each row of `lines`: coefficients, then the intercept.
-    /// Huber's is taken at the scale of this model's fit.
+    /// A robust one is taken at the scale of this model's fit.
     pub fn losses(
         &self,
         batch: &Batch,
         lines: ArrayView2<f64>,
         observer: &dyn Observer,
     ) -> Result<Array1<f64>> {
-        let (schema, workers) = (&self.learned()?.schema, self.workers(observer)?);
-        schema.check(batch, observer)?;
-        let rows = Rows::new(batch, self.settings.missing, &workers)?;
-        let design = schema.coding(&self.settings).encode_own(&batch.x)?;
+        let schema = &self.learned()?.schema;
+        let workers = &self.workers(observer)?;
+        schema.check(batch, &|warning| observer.warn(warning))?;
         let settings = &self.settled(observer)?;
-        let mut problem =
-            AnyProblem::of_rows(settings, (batch, schema), (&rows, design.as_ref()), &workers)?;
-        let rows = rows.with_x(design.as_ref());
-        if let (AnyProblem::Robust(robust), Some(scales)) =
-            (&mut problem, &self.answer(observer)?.scales)
-        {
-            robust.objective.source.loss.hold_scale(scales[0]);
-        }
-        let (cx, features) = (Context { rows: Some(&rows), workers: &workers }, rows.features());
-        let run = problem.start(settings, cx)?;
-        let loss_at = |line: ndarray::ArrayView1<f64>| {
-            workers.check()?;
-            run.loss_at(FinePoint::from_line(line.slice(s![..features]), line[features]), cx)
-        };
-        lines.rows().into_iter().map(loss_at).collect()
+        let scales = &self.answer(observer)?.scales;
+        with_problem(settings, schema, batch, workers, |mut problem, cx| {
+            if let (AnyProblem::Robust(robust), Some(scales)) = (&mut problem, scales) {
+                robust.objective.source.loss.hold_scale(scales[0]);
+            }
+            let features = cx.rows()?.features();
+            let run = problem.start(settings, cx)?;
+            let loss_at = |line: ArrayView1<f64>| {
+                workers.check()?;
+                run.loss_at(FinePoint::from_line(line.slice(s![..features]), line[features]), cx)
+            };
+            lines.rows().into_iter().map(loss_at).collect()
+        })
     }
 }
 
 impl Steps {
-    /// Whether a step reads the batch. Most descents run on the moments alone.
+    /// Whether a step reads the batch. Most descents run on the state alone.
     pub fn needs_rows(&self) -> bool {
-        self.run.reads_rows() || self.model.settings.solver == Solver::Sgd
+        self.run.reads_rows() || self.settings.solver == Solver::Sgd
     }
 
     /// Up to `count` more steps, beginning with the start. They end where the descent stops or
@@ -97,11 +104,10 @@ impl Steps {
         observer: &dyn Observer,
         mut visit: impl FnMut(Step) -> Result<()>,
     ) -> Result<()> {
-        let workers = self.model.workers(observer)?;
-        let rows = batch
-            .map(|batch| Rows::new(batch, self.model.settings.missing, &workers))
-            .transpose()?;
-        let coding = self.schema.coding(&self.model.settings);
+        let workers = workers(self.settings.reading(), observer)?;
+        let rows =
+            batch.map(|batch| Rows::new(batch, self.settings.missing, &workers)).transpose()?;
+        let coding = Coding::new(&self.schema, &self.settings);
         let design = batch.map(|batch| coding.encode_own(&batch.x)).transpose()?.flatten();
         let rows = rows.map(|rows| rows.with_x(design.as_ref()));
         let cx = Context { rows: rows.as_ref(), workers: &workers };
@@ -125,7 +131,8 @@ impl Steps {
 
     /// Every remaining step's coefficients and then its intercept, by step and by target.
     pub fn path(&mut self, batch: Option<&Batch>, observer: &dyn Observer) -> Result<Array3<f64>> {
-        let (mut path, mut shape) = (Vec::new(), (0, 0, 0));
+        let mut path = Vec::new();
+        let mut shape = (0, 0, 0);
         self.advance(usize::MAX, batch, observer, |step| {
             reserve(&mut path, step.gradient.len())?;
             for (coef, intercept) in step.coef.rows().into_iter().zip(&step.intercept) {

@@ -1,84 +1,59 @@
-//! Learning in parts. Moments add up, so `partial_fit` and `merge` are exact.
+//! Learning in parts. States add up, so `partial_fit` and `merge` are exact.
 
 use std::sync::Arc;
 
-use super::census::Census;
-use super::folds::{self, Dealer, Folds};
-use super::problem::{self, Problem};
-use super::{Learned, Model, Observer, Schema, Unobserved, absorb};
-use crate::data::{Batch, Columns, Dialect, Evidence, Extras, Field, Rows, Stage, listing};
+use super::answer::Fit;
+use super::epoch::{one_epoch, share_of_step};
+use super::learned::{Learned, Model};
+use super::plan::{MOST_COLUMNS, Plan};
+use super::problem::Brief;
+use crate::data::{Batch, Columns, Dialect, Evidence, Extras, Field, Rows, Stage};
+use crate::design::{Coding, Orders, Schema, check_shape};
 use crate::error::{Error, NAME_BYTES, Result, require_memory};
 use crate::kernels::{Triangle, TwoWord};
-use crate::moments::{LevelMoments, MOST_FEATURES, State};
+use crate::moments::{Census, State};
 use crate::objective::Context;
+use crate::observer::{Observer, Unobserved};
+use crate::select::Folds;
 use crate::settings::{Cov, Loss, Settings, Solver};
 
+/// Refuses `what` where these settings need all the rows at once.
+fn require_parts(what: &'static str, settings: &Settings) -> Result<()> {
+    if settings.loss == Loss::Huber {
+        let reason = "loss=\"huber\" weighs each row by the final answer, so it can't learn in parts; \
+                      use loss=\"squared\", or call fit on all the rows at once";
+        return Err(Error::unavailable(what, reason));
+    }
+    if settings.choice.is_some() && (settings.cv.is_none() || settings.solver == Solver::Sgd) {
+        let reason = "a splitter for cv, and solver=\"sgd\" with a chosen alpha, need all the rows at once; \
+                      give cv a number of folds and use another solver, or call fit on rows in memory";
+        return Err(Error::unavailable(what, reason));
+    }
+    Ok(())
+}
+
+fn plan_for(what: &'static str, settings: &Settings, schema: &Schema) -> Result<Plan> {
+    let plan = Plan::new(settings, schema);
+    plan.require_state(what, ", or call fit on all the rows at once", schema).map(|()| plan)
+}
+
+/// The columns of both, where feature j is the other's `order(j)`. It asks for the memory to widen
+/// two states to them, and to add those.
+fn joined(
+    settings: &Settings,
+    ours: &Schema,
+    theirs: &Schema,
+    order: impl Fn(usize) -> usize,
+) -> Result<Schema> {
+    let numbers = (ours.features.count - ours.categories().count()).min(MOST_COLUMNS);
+    let entries = Triangle::entries(numbers, numbers + ours.targets.count);
+    let copies = settings.choice.and(settings.cv).unwrap_or(0).saturating_add(3);
+    let states = (size_of::<TwoWord>() * entries).saturating_mul(copies);
+    require_memory(states.saturating_add(NAME_BYTES * (ours.width() + theirs.width())))?;
+    ours.joined(theirs, order)
+}
+
 impl Model {
-    /// Refuses `what` where a model with these settings and this many features keeps no moments.
-    fn require_state(&self, what: &'static str, features: usize) -> Result<()> {
-        if self.settings.loss == Loss::Huber {
-            let reason = "loss=\"huber\" weighs each row by the final answer, so it can't learn in parts; \
-                          use loss=\"squared\", or call fit on all the rows at once";
-            return Err(Error::unavailable(what, reason));
-        }
-        if self.settings.choice.is_some()
-            && (self.settings.cv.is_none() || self.settings.solver == Solver::Sgd)
-        {
-            let reason = "a splitter for cv, and solver=\"sgd\" with a chosen alpha, need all the rows at once; \
-                          give cv a number of folds and use another solver, or call fit on rows in memory";
-            return Err(Error::unavailable(what, reason));
-        }
-        if features > MOST_FEATURES {
-            let reason = format!(
-                "X has {features} columns, and moments are kept for at most {MOST_FEATURES}; \
-                 use fewer columns, or call fit on all the rows at once"
-            );
-            return Err(Error::unavailable(what, reason));
-        }
-        Ok(())
-    }
-
-    /// Refuses `what` where these settings need a column for each of too many levels.
-    fn require_room(&self, what: &'static str, schema: &Schema) -> Result<()> {
-        if schema.state_width() <= MOST_FEATURES || schema.absorbs(&self.settings) {
-            return Ok(());
-        }
-        let counts = schema
-            .categories()
-            .map(|(j, levels)| format!("{} has {}", schema.feature_label(j), levels.names().len()));
-        let reason = format!(
-            "X's numbers and levels make {} columns ({} levels), and above {MOST_FEATURES} only plain least \
-             squares can learn in parts; leave solver, learning_rate, alpha and positive at their \
-             defaults, or call fit on all the rows at once",
-            schema.state_width(),
-            listing(counts)
-        );
-        Err(Error::unavailable(what, reason))
-    }
-
-    /// The columns of both, if there is the memory to widen two states to them and add those.
-    fn joined_schema(
-        &self,
-        what: &'static str,
-        ours: &Schema,
-        theirs: &Schema,
-        order: impl Fn(usize) -> usize,
-    ) -> Result<Schema> {
-        require_memory(NAME_BYTES * (ours.state_width() + theirs.state_width()))?;
-        let schema = ours.joined(theirs, order)?;
-        self.require_room(what, &schema)?;
-        let width = schema.state_width();
-        let targets = schema.targets.count;
-        require_memory(if schema.absorbs(&self.settings) {
-            LevelMoments::working_bytes(width, schema.numbers().count() + targets)
-        } else {
-            let folds = self.settings.choice.and(self.settings.cv).unwrap_or(0);
-            let state_bytes = size_of::<TwoWord>() * Triangle::entries(width, width + targets);
-            state_bytes.saturating_mul(folds.saturating_add(3))
-        })?;
-        Ok(schema)
-    }
-
     /// A model with these settings that has seen the rows of `earlier` and then `batch`, or
     /// `None` if the batch changes nothing.
     pub fn partial_fit(
@@ -88,18 +63,18 @@ impl Model {
         observer: &dyn Observer,
     ) -> Result<Option<Self>> {
         self.settings.check_groups(batch.groups.len())?;
-        let (grown, before) = (self.with_batch(earlier, batch, observer)?, earlier.unwrap_or(self));
-        let counted = grown
-            .as_ref()
-            .map_or(0, |grown| grown.rows_seen() - earlier.map_or(0, Self::rows_seen));
+        let learner = earlier.filter(|earlier| earlier.learned.is_some());
+        let grown = self.with_batch(learner, batch, observer)?;
+        let before = earlier.map_or(0, Self::rows_seen);
+        let counted = grown.as_ref().map_or(0, |grown| grown.rows - before);
         let added = Census::of(&self.settings, batch, counted, &self.workers(observer)?)?;
         let blank = Census::default();
         let so_far = earlier.map_or(Some(&blank), |earlier| earlier.census.as_ref());
         let census = Census::sum(so_far, Some(&added));
         Ok(match grown {
-            Some(grown) => Some(Self { census, ..grown }),
+            Some(grown) => Some(Self { census, ..self.having(grown) }),
             None => (added.dropped > 0).then(|| Self {
-                settings: before.settings.clone(),
+                settings: earlier.unwrap_or(self).settings.clone(),
                 learned: earlier.and_then(|own| own.learned.clone()),
                 census,
             }),
@@ -112,99 +87,63 @@ impl Model {
         earlier: Option<&Self>,
         batch: &Batch,
         observer: &dyn Observer,
-    ) -> Result<Option<Self>> {
+    ) -> Result<Option<Learned>> {
         const WHAT: &str = "partial_fit";
-        let earlier = earlier.filter(|earlier| earlier.learned.is_some());
-        let (settings, known) = (&self.settings, earlier.and_then(Self::schema));
-        self.require_state(WHAT, batch.x.columns())?;
-        let earlier_state = earlier.map(|earlier| earlier.moments(WHAT, observer)).transpose()?;
-        known.map_or(Ok(()), |known| known.check(batch, observer))?;
+        let settings = &self.settings;
+        let workers = &self.workers(observer)?;
+        require_parts(WHAT, settings)?;
+        if batch.x.columns() > MOST_COLUMNS {
+            plan_for(WHAT, settings, &Schema::of(batch))?;
+        }
+        let known = earlier.and_then(Self::schema);
+        let known_state = earlier.map(|earlier| earlier.kept(WHAT)?.state(workers)).transpose()?;
+        known.map_or(Ok(()), |known| known.check(batch, &|warning| observer.warn(warning)))?;
 
-        let workers = self.workers(observer)?;
-        let rows = Rows::new(batch, settings.missing, &workers)?;
+        let rows = Rows::new(batch, settings.missing, workers)?;
         if batch.x.fields.contains(&Field::Empty) {
             // No row counts, and the kind of that column is unknown. Its gaps may still be an error.
-            return rows.screen_all(&workers).map(|_| None);
+            return rows.screen_all(workers).map(|_| None);
         }
-        let (own, count) = Schema::survey(batch, &rows, &workers)?;
+        let (own, count) = Schema::survey(batch, &rows, workers)?;
         if count == Some(0) {
             return Ok(None);
         }
         let schema = match known {
-            Some(known) => self.joined_schema(WHAT, known, &own, |j| j)?,
-            None => self.require_room(WHAT, &own).map(|()| own)?,
+            Some(known) => joined(settings, known, &own, |j| j)?,
+            None => own,
         };
-        problem::check_shape(
-            settings,
-            &schema,
-            settings.solver == Solver::Sgd && earlier.is_none(),
-        )?;
-        if schema.absorbs(settings) {
-            let Some((mut state, route)) = absorb::gather(&rows, &schema, false, &workers)? else {
-                return Ok(None);
-            };
-            if let Some((earlier, known)) = earlier.zip(known) {
-                state = schema
-                    .widened_by_level(earlier.state(WHAT)?, known, None, &workers)?
-                    .merged(&state)?;
-            }
-            let learned = Learned::unsolved_by_level(schema, state);
-            return Ok(Some(self.having(Learned { route: Some(route), ..learned })));
-        }
+        let plan = &plan_for(WHAT, settings, &schema)?;
+        check_shape(settings, &schema, settings.solver == Solver::Sgd && earlier.is_none())?;
+        let coding = &Coding::new(&schema, settings);
+        let design = coding.encode_own(&batch.x)?;
+        let rows = &rows.with_x(design.as_ref());
         if settings.choice.is_some() {
             let before = earlier.map(|earlier| earlier.folds(settings)).transpose()?;
-            let mut dealer =
-                before.map_or_else(|| Dealer::new(settings, batch), |folds| folds.dealer.clone());
-            let partition = folds::deal(
-                settings,
-                (batch, &rows),
-                earlier.map_or(0, Self::rows_seen),
-                &mut dealer,
-                &workers,
-            )?;
-            let mut folds = Folds {
-                parts: Folds::gather(settings, &rows, &partition, &schema, &workers)?,
-                dealer,
-            };
+            let mut folds =
+                before.map_or_else(|| Folds::new(settings, batch), |own| own.without_rows());
+            let partition =
+                folds.deal(settings, batch, earlier.map_or(0, Self::rows_seen), workers)?;
+            folds.gather(rows, &partition, &plan.scheme, workers)?;
             if folds.parts.iter().all(Option::is_none) {
                 return Ok(None);
             }
             if let Some((before, known)) = before.zip(known) {
-                folds.add(before, false, |part| schema.widened(part, known, None).into_owned());
+                folds.add(before, false, |part| schema.widened(part, known, None))?;
             }
-            return Ok(Some(self.having_folds(schema, folds)));
+            return Learned::of_folds(schema, folds);
         }
-        let Some((mut state, route, _)) = problem::gather(settings, &rows, &schema, &workers)?
-        else {
-            return Ok(None);
-        };
-        let coding = schema.coding(settings);
-        let fresh = (settings.solver == Solver::Sgd).then(|| coding.select(&state).into_owned());
-        if let Some((known, earlier)) = known.zip(earlier_state) {
-            state.merge(&schema.widened(earlier, known, None));
+        let Some(mut state) = plan.scheme.gather_part(rows, workers)? else { return Ok(None) };
+        let fresh = (settings.solver == Solver::Sgd).then(|| state.clone());
+        if let Some((known, known_state)) = known.zip(known_state) {
+            state.merge(&*schema.widened(known_state, known, None)?)?;
         }
         let state = Arc::new(state);
-        let mut fit = None;
-        if let Some(fresh) = fresh {
-            // Rows that a diverging rate left unsolved are still rows, so the descent starts afresh.
-            let previous = match earlier.map(|earlier| earlier.answer(observer)) {
-                Some(Err(Error::Divergence { .. })) => None,
-                outcome => outcome.transpose()?,
-            };
-            let start = previous.zip(earlier).zip(known).map(|((fit, earlier), known)| {
-                (fit, coding.start_from(fit, &known.coding(&earlier.settings)))
-            });
-            let (all, design) = (
-                Problem::of_moments(settings, state.clone(), &schema, &workers)?,
-                coding.encode_own(&batch.x)?,
-            );
-            let cx = Context { rows: Some(&rows.with_x(design.as_ref())), workers: &workers };
-            fit = Some(self.one_epoch(start, all, &fresh, cx)?);
-        }
-        Ok(Some(self.having(Learned {
-            route: Some(route),
-            ..Learned::new(schema, state.rows, Some(State::Moments(state)), fit)
-        })))
+        let brief = Brief { settings, coding, plan, workers };
+        let epoch = |fresh: State| epoch_on(&brief, earlier, &state, &fresh, rows, observer);
+        let fit = fresh.map(epoch).transpose()?;
+        let learned = Learned::unsolved(schema, state);
+        fit.map(|fit| learned.fit.set(fit));
+        Ok(Some(learned))
     }
 
     /// Refuses the columns that only look like categories, but for those that `settings` insist on.
@@ -216,8 +155,8 @@ impl Model {
     /// A model that has seen the rows of both, which must have the same settings.
     pub fn merge(&self, other: &Self, observer: &dyn Observer) -> Result<Self> {
         let refuse = |reason: String| Err(Error::unavailable("merge", reason));
-        let reordered =
-            self.orders_in(other, &Unobserved)?.map(|[x, y]| other.settings.reordered(&x, &y));
+        let orders = self.orders_in(other, &Unobserved)?;
+        let reordered = orders.map(|own| other.settings.reordered(&own.features, &own.targets));
         if let Some(name) = self.settings.difference(reordered.as_ref().unwrap_or(&other.settings))
         {
             return refuse(format!("the two models differ in {name}; give both the same settings"));
@@ -227,57 +166,51 @@ impl Model {
                 "solver=\"sgd\" needs the rows, which models don't keep; use another solver".into(),
             );
         }
-        self.absorb(other, observer)
+        self.plus(other, observer)
     }
 
     /// A model with these settings that has seen the rows of both.
-    pub fn absorb(&self, other: &Self, observer: &dyn Observer) -> Result<Self> {
+    pub fn plus(&self, other: &Self, observer: &dyn Observer) -> Result<Self> {
         let census = Census::sum(self.census.as_ref(), other.census.as_ref());
-        Ok(Self { census, ..self.joined(other, observer)? })
-    }
-
-    fn joined(&self, other: &Self, observer: &dyn Observer) -> Result<Self> {
-        const WHAT: &str = "merge";
-        let (Some(ours), Some(theirs)) = (self.schema(), other.schema()) else {
-            return self.with_state_of(if self.learned.is_some() { self } else { other });
+        let model = match (self.schema(), other.schema()) {
+            (Some(_), Some(_)) => self.having(self.sum_with(other, observer)?),
+            (Some(_), None) => self.with_state_of(self)?,
+            (None, _) => self.with_state_of(other)?,
         };
-        let orders = self.orders_in(other, observer)?;
-        let order = |j: usize| orders.as_ref().map_or(j, |[features, _]| features[j]);
-        let schema = self.joined_schema(WHAT, ours, theirs, order)?;
-        if schema.absorbs(&self.settings) {
-            let workers = self.workers(observer)?;
-            let first = schema.widened_by_level(self.state(WHAT)?, ours, None, &workers)?;
-            let second =
-                schema.widened_by_level(other.state(WHAT)?, theirs, orders.as_ref(), &workers)?;
-            let state = first.merged(&second)?;
-            return Ok(self.having(Learned::unsolved_by_level(schema, state)));
-        }
-        if self.settings.choice.is_some() {
-            let (first, second) = (self.folds(&self.settings)?, other.folds(&self.settings)?);
-            if first.dealer.groups.is_some() || second.dealer.groups.is_some() {
-                return Err(folds::groups_would_split(WHAT));
-            }
-            let mut folds = Folds { parts: Vec::new(), dealer: first.dealer.clone() };
-            folds.add(second, false, |part| {
-                schema.widened(part, theirs, orders.as_ref()).into_owned()
-            });
-            folds.add(first, true, |part| schema.widened(part, ours, None).into_owned());
-            return Ok(self.having_folds(schema, folds));
-        }
-        let mut state =
-            schema.widened(other.moments(WHAT, observer)?, theirs, orders.as_ref()).into_owned();
-        state.merge(&schema.widened(self.moments(WHAT, observer)?, ours, None));
-        Ok(self.having(Learned::unsolved(schema, Arc::new(state))))
+        Ok(Self { census, ..model })
     }
 
-    /// Where our features and our targets stand among another model's, unless they are in order.
-    fn orders_in(&self, other: &Self, observer: &dyn Observer) -> Result<Option<[Vec<usize>; 2]>> {
+    fn sum_with(&self, other: &Self, observer: &dyn Observer) -> Result<Learned> {
+        const WHAT: &str = "merge";
+        let [ours, theirs] = [&self.learned()?.schema, &other.learned()?.schema];
+        let orders = self.orders_in(other, observer)?;
+        let orders = orders.as_ref();
+        let schema =
+            joined(&self.settings, ours, theirs, |j| orders.map_or(j, |own| own.features[j]))?;
+        plan_for(WHAT, &self.settings, &schema)?;
+        if self.settings.choice.is_some() {
+            let [first, second] = [self.folds(&self.settings)?, other.folds(&self.settings)?];
+            first.require_ungrouped(WHAT)?;
+            second.require_ungrouped(WHAT)?;
+            let mut folds = first.without_rows();
+            folds.add(second, false, |part| schema.widened(part, theirs, orders))?;
+            folds.add(first, true, |part| schema.widened(part, ours, None))?;
+            let empty = || Error::unavailable(WHAT, "neither model has any rows");
+            return Learned::of_folds(schema, folds)?.ok_or_else(empty);
+        }
+        let workers = &self.workers(observer)?;
+        let mut state =
+            schema.widened(other.kept(WHAT)?.state(workers)?, theirs, orders)?.into_owned();
+        state.merge(&*schema.widened(self.kept(WHAT)?.state(workers)?, ours, None)?)?;
+        Ok(Learned::unsolved(schema, Arc::new(state)))
+    }
+
+    /// `None` if our features and our targets are in the other's order.
+    fn orders_in(&self, other: &Self, observer: &dyn Observer) -> Result<Option<Orders>> {
         let (Some(ours), Some(theirs)) = (self.schema(), other.schema()) else { return Ok(None) };
-        let orders = [
-            order(&ours.features, &theirs.features, "features", observer)?,
-            order(&ours.targets, &theirs.targets, "targets", observer)?,
-        ];
-        Ok(Some(orders).filter(|orders| !orders.iter().all(|order| order.is_sorted())))
+        let features = order(&ours.features, &theirs.features, "features", observer)?;
+        let targets = order(&ours.targets, &theirs.targets, "targets", observer)?;
+        Ok((!(features.is_sorted() && targets.is_sorted())).then_some(Orders { features, targets }))
     }
 
     /// A model with these settings that has seen the rows of `other`.
@@ -293,18 +226,45 @@ impl Model {
 
     fn with_state_of(&self, other: &Self) -> Result<Self> {
         const WHAT: &str = "learning in parts";
-        let Some(schema) = other.schema() else { return Self::new(self.settings.clone()) };
-        self.require_state(WHAT, schema.features.count)?;
-        self.require_room(WHAT, schema)?;
-        problem::check_shape(&self.settings, schema, false)?;
-        let folds =
-            self.settings.choice.map(|_| other.folds(&self.settings).cloned()).transpose()?;
-        let state = Some(other.state(WHAT)?.clone());
+        let settings = &self.settings;
+        let Some(schema) = other.schema() else { return Self::new(settings.clone()) };
+        require_parts(WHAT, settings)?;
+        plan_for(WHAT, settings, schema)?;
+        check_shape(settings, schema, false)?;
+        let folds = settings.choice.map(|_| other.folds(settings).cloned()).transpose()?;
+        let kept = Some(other.kept(WHAT)?.clone());
         Ok(self.having(Learned {
             folds,
-            ..Learned::new(schema.clone(), other.rows_seen(), state, None)
+            ..Learned::new(schema.clone(), other.rows_seen(), kept, None)
         }))
     }
+}
+
+/// `state` includes the `fresh` one, which is that of the rows.
+fn epoch_on(
+    brief: &Brief,
+    earlier: Option<&Model>,
+    state: &Arc<State>,
+    fresh: &State,
+    rows: &Rows,
+    observer: &dyn Observer,
+) -> Result<Fit> {
+    // Rows that a diverging rate left unsolved are still rows, so the descent starts afresh.
+    let previous = match earlier.map(|earlier| earlier.answer(observer)) {
+        Some(Err(Error::Divergence { .. })) => None,
+        outcome => outcome.transpose()?,
+    };
+    let mut settings = brief.settings.clone();
+    if let Some((fit, earlier)) = previous.zip(earlier) {
+        let known = &earlier.learned()?.schema;
+        settings.init =
+            brief.coding.start_from(&fit.coef, &fit.intercept, known, &earlier.settings);
+    }
+    let scheme = &brief.plan.scheme;
+    let moments = fresh.select(&scheme.layout, &scheme.kept())?;
+    let share = share_of_step(&fresh.numbers, &state.numbers);
+    let cx = Context { rows: Some(rows), workers: brief.workers };
+    one_epoch(&settings, previous, brief.on_state(state.clone())?, &moments, share, cx)
 }
 
 /// Where each of our columns stands among theirs.

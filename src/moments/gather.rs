@@ -4,10 +4,11 @@ use ndarray::Array1;
 
 use super::Moments;
 use super::judge::{Standard, Verdict, judge};
-use super::level_sums::LevelSums;
+use super::layout::Column;
 use super::passes::{self, Sums, is_small};
 use super::residuals;
-use crate::data::{Encoding, Indicators, Rows, Sample, Storage};
+use super::state::State;
+use crate::data::{Rows, Sample, Storage};
 use crate::error::{Error, Result, require_memory};
 use crate::kernels::{RoundedCholesky, Triangle, TwoWord, Workers, vectorised};
 
@@ -18,19 +19,20 @@ pub const SMALLEST_MAGNITUDE: f64 = 1e-120;
 /// Beyond this many variances from the origin, centring would cancel more than a digit.
 const FARTHEST_MEAN: f64 = 16.0;
 
-/// How a batch was summed.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Route {
-    Float64,
-    /// In float64, with a second pass over the residuals of a few columns.
-    Residuals,
-    TwoWord,
-    /// In two words, over the stored entries.
-    Sparse,
+pub struct Gathered {
+    pub state: State,
+    /// Whether there are levels whose sums are of rounded terms. Their equations must then be judged.
+    pub has_rounded_levels: bool,
+    /// The features' centred products as a float64 factor, if judging them made one.
+    pub factor: Option<RoundedCholesky>,
 }
 
-/// The last is the features' centred products as a float64 factor, if judging them made one.
-pub type Gathered = (Moments, Route, Option<RoundedCholesky>);
+struct Summed {
+    moments: Moments,
+    /// In float64, of products that pass for accurate or are still to be judged.
+    is_rounded: bool,
+    factor: Option<RoundedCholesky>,
+}
 
 /// Refuses a column whose squares have lost digits to overflow or underflow.
 pub fn check_magnitude(root_mean_square: f64, label: impl FnOnce() -> String) -> Result<()> {
@@ -43,84 +45,124 @@ pub fn check_magnitude(root_mean_square: f64, label: impl FnOnce() -> String) ->
     })
 }
 
-impl Moments {
-    /// The moments of the rows, or `None` if no row counts.
-    pub fn gather(rows: &Rows, fit_intercept: bool, workers: &Workers) -> Result<Option<Gathered>> {
-        Self::gather_by(rows, || gather_accurately(rows, fit_intercept, workers), workers)
-    }
-
-    /// Like `gather`, in two words whatever the rows hold.
-    pub fn gather_exactly(rows: &Rows, workers: &Workers) -> Result<Option<Gathered>> {
-        let pass = |origin: &[f64]| passes::two_word(rows, origin, workers);
-        let gather = || about_the_means(rows, &mut Sample::of(rows).medians, &[], &pass, workers);
-        Self::gather_by(rows, || Ok(gather()?.map(by(Route::TwoWord))), workers)
-    }
-
-    fn gather_by(
+impl State {
+    /// That of the rows, or `None` if no row counts. X must be encoded. With categories, it is summed
+    /// in two words if it `is_exact`. Without, it is judged here.
+    pub fn gather(
         rows: &Rows,
-        gather: impl FnOnce() -> Result<Option<Gathered>>,
+        fit_intercept: bool,
+        is_exact: bool,
         workers: &Workers,
     ) -> Result<Option<Gathered>> {
-        require_memory(Self::working_bytes(rows.features(), rows.columns(), workers.threads()))?;
-        let Some((mut moments, route, factor)) = gather()? else {
+        let (Some(table), Some(encoding)) = (rows.x.numbers()?, &rows.x.encoding) else {
+            let whole = |own: Summed| Gathered {
+                state: own.moments.into(),
+                has_rounded_levels: false,
+                factor: own.factor,
+            };
+            return Ok(gather_numbers(rows, Some(fit_intercept), false, workers)?.map(whole));
+        };
+        let numbers = &rows.without(&encoding.categories, &table);
+        let Some(Summed { moments, is_rounded, .. }) =
+            gather_numbers(numbers, None, is_exact, workers)?
+        else {
             return Ok(None);
         };
-        let size = |j: usize| moments.root_mean_square(j);
-        if let Some(column) = (0..rows.columns()).find(|&j| size(j) > LARGEST_MAGNITUDE) {
-            return Err(Error::Magnitude { column: rows.label(column), size: "large" });
+        let categories = rows.x.categories_by_level();
+        let state = Self::with_levels(moments, numbers, &categories, !is_rounded, workers)?;
+        Ok(Some(Gathered { state, has_rounded_levels: is_rounded, factor: None }))
+    }
+
+    /// Whether sums of rounded terms are enough, with every level as a column.
+    ///
+    /// Each category's commonest level is left out. A rare baseline would leave the other dummies nearly
+    /// dependent, at no cost in digits, since their sums are exact.
+    pub fn is_well_conditioned(&self, fit_intercept: bool, workers: &Workers) -> Result<bool> {
+        let weights = &self.levels.weights.hi;
+        let mut columns: Vec<_> = (0..self.numbers.features()).map(Column::Number).collect();
+        for levels in &self.levels.categories {
+            let commonest = levels.clone().max_by(|&a, &b| weights[a].total_cmp(&weights[b]));
+            columns.extend(
+                levels.clone().filter(|&level| Some(level) != commonest).map(Column::Level),
+            );
         }
-        let empty: Vec<_> = (0..rows.features()).filter(|&j| size(j) == 0.0).collect();
-        let has_empty_target = (rows.features()..rows.columns()).any(|j| size(j) == 0.0);
-        // Whole numbers can't underflow, but floats must be read again.
-        let (whole, floats): (Vec<_>, Vec<_>) =
-            empty.into_iter().partition(|&j| moments.epsilons[j] == 0.0);
-        for j in whole {
-            moments.nonzero[j] = false;
-        }
-        if has_empty_target || !floats.is_empty() {
-            // Where a gap in any number drops its row, they are all read.
-            let read = match (rows.drops_missing(), &rows.x.encoding) {
-                (false, _) => floats,
-                (true, Some(encoding)) => encoding.numbers.clone(),
-                (true, None) => (0..rows.features()).collect(),
-            };
-            let x = rows.x.of_columns(&read)?;
-            let categories =
-                rows.x.encoding.as_ref().map_or(&[][..], |encoding| &encoding.categories);
-            let found = passes::nonzero(&rows.without(categories, &x), workers)?;
-            let columns = read.iter().copied().chain(rows.features()..rows.columns());
-            columns.zip(found).for_each(|(j, is_nonzero)| moments.nonzero[j] = is_nonzero);
-        }
-        Ok(Some((moments, route, factor)))
+        self.moments_of(&columns)?.are_well_conditioned(&[], fit_intercept, workers)
     }
 }
 
-fn gather_accurately(
-    rows: &Rows,
-    fit_intercept: bool,
-    workers: &Workers,
-) -> Result<Option<Gathered>> {
-    if let (Some(encoding), Storage::Dense(_)) = (&rows.x.encoding, &rows.x.storage) {
-        return gather_coded(rows, encoding, fit_intercept, workers);
+impl Moments {
+    /// Of every column of X, dummies included, or `None` if no row counts.
+    pub fn gather(rows: &Rows, fit_intercept: bool, workers: &Workers) -> Result<Option<Self>> {
+        Ok(gather_numbers(rows, Some(fit_intercept), false, workers)?.map(|own| own.moments))
     }
+
+    /// Refuses overflow, and tells the columns of zeros from those whose squares underflowed.
+    fn check_sizes(&mut self, rows: &Rows, workers: &Workers) -> Result<()> {
+        let size = |j: usize| self.root_mean_square(j);
+        if let Some(column) = (0..rows.columns()).find(|&j| size(j) > LARGEST_MAGNITUDE) {
+            return Err(Error::Magnitude { column: rows.label(column), size: "large" });
+        }
+        // Whole numbers can't underflow, but floats must be read again.
+        let empty = (0..rows.columns()).filter(|&j| size(j) == 0.0);
+        let (whole, floats): (Vec<_>, Vec<_>) = empty.partition(|&j| self.epsilons[j] == 0.0);
+        if !floats.is_empty() {
+            // Where a gap in any number drops its row, they are all read.
+            let is_read = |j: &usize| rows.drops_missing() || floats.binary_search(j).is_ok();
+            let read: Vec<_> = (0..rows.features()).filter(is_read).collect();
+            let x = rows.x.of_columns(&read)?;
+            let found = passes::nonzero(&rows.with_x(Some(&x)), workers)?;
+            let columns = read.into_iter().chain(rows.features()..rows.columns());
+            columns.zip(found).for_each(|(j, is_nonzero)| self.nonzero[j] = is_nonzero);
+        }
+        whole.into_iter().for_each(|j| self.nonzero[j] = false);
+        Ok(())
+    }
+}
+
+/// Sums in float64 are judged for a fit with or without an intercept, or else left to the caller.
+fn gather_numbers(
+    rows: &Rows,
+    judged_for: Option<bool>,
+    is_exact: bool,
+    workers: &Workers,
+) -> Result<Option<Summed>> {
+    require_memory(Moments::working_bytes(rows.features(), rows.columns(), workers.threads()))?;
+    let mut summed = sum_accurately(rows, judged_for, is_exact, workers)?;
+    if let Some(summed) = &mut summed {
+        summed.moments.check_sizes(rows, workers)?;
+    }
+    Ok(summed)
+}
+
+fn sum_accurately(
+    rows: &Rows,
+    judged_for: Option<bool>,
+    is_exact: bool,
+    workers: &Workers,
+) -> Result<Option<Summed>> {
     let Sample { medians: mut origin, has_repeats } = Sample::of(rows);
-    let mut gather = |pass: &Pass| about_the_means(rows, &mut origin, &[], pass, workers);
+    let mut gather = |pass: &Pass| about_the_means(rows, &mut origin, pass, workers);
+    let exact = |moments| Summed { moments, is_rounded: false, factor: None };
 
     if let Storage::Sparse(sparse) = &rows.x.storage
         && passes::suits_sparse(sparse, rows)
     {
-        let moments = gather(&|origin| passes::sparse(sparse, rows, origin, workers))?;
-        return Ok(moments.map(by(Route::Sparse)));
+        return Ok(gather(&|origin| passes::sparse(sparse, rows, origin, workers))?.map(exact));
     }
-    if suits_float64(rows) {
+    if !is_exact && suits_float64(rows) {
         let Some(moments) = gather(&|origin| passes::float64(rows, origin, workers))? else {
             return Ok(None);
         };
+        let Some(fit_intercept) = judged_for else {
+            return Ok(Some(Summed { moments, is_rounded: true, factor: None }));
+        };
         let accurate =
             match judge(&moments, &[], Standard::new(has_repeats, fit_intercept), workers)? {
-                Verdict::Accurate(factor) => Some((moments, Route::Float64, Some(factor))),
+                Verdict::Accurate(factor) => {
+                    Some(Summed { moments, is_rounded: true, factor: Some(factor) })
+                }
                 Verdict::Cancels(columns) => {
-                    residuals::correct(moments, &columns, rows, workers)?.map(by(Route::Residuals))
+                    residuals::correct(moments, &columns, rows, workers)?.map(exact)
                 }
                 Verdict::Inaccurate => None,
             };
@@ -128,11 +170,7 @@ fn gather_accurately(
             return Ok(accurate);
         }
     }
-    Ok(gather(&|origin| passes::two_word(rows, origin, workers))?.map(by(Route::TwoWord)))
-}
-
-fn by(route: Route) -> impl Fn(Moments) -> Gathered {
-    move |moments| (moments, route, None)
+    Ok(gather(&|origin| passes::two_word(rows, origin, workers))?.map(exact))
 }
 
 fn suits_float64(rows: &Rows) -> bool {
@@ -141,65 +179,13 @@ fn suits_float64(rows: &Rows) -> bool {
     !is_small(rows) && rows.len() > rows.features() + spare_rows
 }
 
-/// The dummies are measured from 0, so that their sums are exact.
-fn gather_coded(
-    rows: &Rows,
-    encoding: &Encoding,
-    fit_intercept: bool,
-    workers: &Workers,
-) -> Result<Option<Gathered>> {
-    let table = rows.x.of_columns(&encoding.numbers)?;
-    let (numbers, features) = (rows.without(&encoding.categories, &table), rows.features());
-    let Sample { medians, has_repeats } = Sample::of(&numbers);
-    let places: Vec<_> = encoding.numbers.iter().copied().chain(features..rows.columns()).collect();
-    let mut origin = vec![0.0; rows.columns()];
-    places.iter().zip(medians).for_each(|(&j, median)| origin[j] = median);
-
-    let mut gather = |is_exact: bool| {
-        let pass = if is_exact { passes::two_word } else { passes::float64 };
-        let with_levels = |origin: &[f64]| {
-            let origin: Vec<_> = places.iter().map(|&j| origin[j]).collect();
-            let levels = LevelSums::gather(
-                &encoding.categories,
-                true,
-                &numbers,
-                &origin,
-                is_exact,
-                workers,
-            )?;
-            Ok(levels.complete(encoding, &pass(&numbers, &origin, workers)?, features))
-        };
-        about_the_means(rows, &mut origin, &encoding.categories, &with_levels, workers)
-    };
-    if suits_float64(&numbers) && rows.len() > 2 * features {
-        let Some(moments) = gather(false)? else { return Ok(None) };
-        let commonest = |category: &Indicators| {
-            category
-                .columns
-                .clone()
-                .max_by(|&a, &b| moments.means[a].hi.total_cmp(&moments.means[b].hi))
-        };
-        let is_whole = |category: &&Indicators| !category.has_baseline();
-        let implied: Vec<_> =
-            encoding.categories.iter().filter(is_whole).filter_map(commonest).collect();
-        if let Verdict::Accurate(_) =
-            judge(&moments, &implied, Standard::new(has_repeats, fit_intercept), workers)?
-        {
-            return Ok(Some((moments, Route::Float64, None)));
-        }
-    }
-    Ok(gather(true)?.map(by(Route::TwoWord)))
-}
-
 type Pass<'a> = dyn Fn(&[f64]) -> Result<Sums> + 'a;
 
 /// Runs a pass about `origin`. Centring cancels digits where that is far from the mean, as
-/// weights can make it, so then the origin moves to the mean and the pass runs again. The
-/// `exact` columns have digits to spare.
+/// weights can make it, so then the origin moves to the mean and the pass runs again.
 fn about_the_means(
     rows: &Rows,
     origin: &mut [f64],
-    exact: &[Indicators],
     pass: &Pass,
     workers: &Workers,
 ) -> Result<Option<Moments>> {
@@ -220,10 +206,9 @@ fn about_the_means(
         let mut moved = false;
         for (j, origin) in origin.iter_mut().enumerate() {
             let mean = moments.means[j].hi;
-            if (mean - *origin).powi(2) > FARTHEST_MEAN * moments.variance(j)
-                && !exact.iter().any(|category| category.columns.contains(&j))
-            {
-                (*origin, moved) = (mean, true);
+            if (mean - *origin).powi(2) > FARTHEST_MEAN * moments.variance(j) {
+                *origin = mean;
+                moved = true;
             }
         }
         if !moved {
@@ -242,7 +227,8 @@ pub(super) fn centred(sums: &Sums, origin: &[f64], rows: &Rows) -> Moments {
         #[inline(always)]
         || {
             for (i, &offset) in offsets.iter().enumerate() {
-                let (raw, row) = (&sums.products.row(i + 1)[1..], products.row_mut(i));
+                let raw = &sums.products.row(i + 1)[1..];
+                let row = products.row_mut(i);
                 let square = row.len() - 1;
                 for ((product, &raw), &total) in row.iter_mut().zip(raw).zip(&totals) {
                     *product = raw - offset * total;
@@ -261,5 +247,30 @@ pub(super) fn centred(sums: &Sums, origin: &[f64], rows: &Rows) -> Moments {
         products,
         epsilons: (0..rows.columns()).map(|j| rows.precision(j).epsilon).collect(),
         nonzero: Array1::from_elem(rows.columns(), true),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ndarray::Array2;
+
+    use super::*;
+    use crate::testing::{noisy, plane, with_rows, workers};
+
+    fn stays_in_float64(data: &Array2<f64>) -> bool {
+        let sum = |rows: &Rows| sum_accurately(rows, Some(true), false, &workers());
+        with_rows(data.view(), sum).unwrap().unwrap().is_rounded
+    }
+
+    #[test]
+    fn float64_serves_a_noisy_table_from_the_first_row_that_is_not_small() {
+        let last_small = (1 << 18) / (5 * 5 + 32);
+        assert!(!stays_in_float64(&noisy(last_small, 3)));
+        assert!(stays_in_float64(&noisy(last_small + 1, 3)));
+    }
+
+    #[test]
+    fn float64_alone_does_not_serve_a_perfect_fit() {
+        assert!(!stays_in_float64(&plane(6000, 8)));
     }
 }

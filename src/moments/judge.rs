@@ -72,7 +72,8 @@ struct Regression {
 
 impl Regression {
     fn new(moments: &Moments, factor: &RoundedCholesky, column: usize) -> Self {
-        let (products, spread) = (moments.products_with_features(column), moments.spread(column));
+        let products = moments.products_with_features(column);
+        let spread = moments.spread(column);
         let mut coef = products.rounded().to_vec();
         factor.solve(&mut coef, &mut Vec::new());
         let squares: f64 = coef.iter().enumerate().map(|(j, c)| c * (c * moments.spread(j))).sum();
@@ -91,10 +92,8 @@ impl RoughFit {
         let total = |size: &dyn Fn(usize) -> f64| {
             size(column) + coef.iter().enumerate().map(|(j, c)| c.abs() * size(j)).sum::<f64>()
         };
-        let (terms, rounding) = (
-            total(&|j| moments.spread(j).sqrt()),
-            total(&|j| moments.rounding(j, true).as_float64),
-        );
+        let terms = total(&|j| moments.spread(j).sqrt());
+        let rounding = total(&|j| moments.rounding(j, true).as_float64);
         Self { column, intercept: moments.means[column] - explained, terms, rounding, coef }
     }
 }
@@ -129,7 +128,8 @@ pub fn judge(
     let is_full_rank = factor.basis.len() == features.len();
     let dependent = features.iter().copied().filter(|j| !is_full_rank && !factor.basis.contains(j));
     let targets = (moments.features()..moments.columns()).filter(varies);
-    let (mut fits, mut signals) = (Vec::new(), Vec::new());
+    let mut fits = Vec::new();
+    let mut signals = Vec::new();
     for column in dependent.chain(targets) {
         workers.check()?;
         let regression = Regression::new(moments, &factor, column);
@@ -160,8 +160,14 @@ pub fn judge(
 
 impl Moments {
     /// Whether sums in float64 would do for these moments, whatever values they repeat.
-    pub fn are_well_conditioned(&self, workers: &Workers) -> Result<bool> {
-        Ok(matches!(judge(self, &[], Standard::new(true, true), workers)?, Verdict::Accurate(_)))
+    pub fn are_well_conditioned(
+        &self,
+        implied: &[usize],
+        fit_intercept: bool,
+        workers: &Workers,
+    ) -> Result<bool> {
+        let verdict = judge(self, implied, Standard::new(true, fit_intercept), workers)?;
+        Ok(matches!(verdict, Verdict::Accurate(_)))
     }
 }
 
@@ -170,10 +176,11 @@ impl Cancellation {
     pub fn is_mended(&self, residuals: &Moments, workers: &Workers) -> Result<bool> {
         // A feature whose residuals are only rounding is dependent, and drops out of the answer.
         // The others stay in, and their coefficients magnify any error by as much as they cancel.
-        let (mut features, mut magnification) = (self.factor.basis.clone(), 0.0f64);
+        let mut features = self.factor.basis.clone();
+        let mut magnification = 0.0f64;
         for fit in self.fits.iter().filter(|fit| fit.column < residuals.features()) {
-            let (size, noise) =
-                (residuals.spread(fit.column).sqrt(), fit.rounding.max(RESOLUTION * fit.terms));
+            let size = residuals.spread(fit.column).sqrt();
+            let noise = fit.rounding.max(RESOLUTION * fit.terms);
             let unexplained = || Regression::new(residuals, &self.factor, fit.column).unexplained;
             if size > noise && size * unexplained().max(LEAST_MEASURABLE).sqrt() > noise {
                 features.push(fit.column);
@@ -186,8 +193,8 @@ impl Cancellation {
         let factor = factor_of(residuals, &features, self.standard, workers)?;
         let eigenvalue = factor.smallest_eigenvalue;
         let keeps_digits = |&(column, signal): &(usize, f64)| {
-            let (regression, size) =
-                (Regression::new(residuals, &factor, column), residuals.spread(column).sqrt());
+            let regression = Regression::new(residuals, &factor, column);
+            let size = residuals.spread(column).sqrt();
             let error = size * regression.norm.max(1.0) * magnification / eigenvalue;
             size == 0.0 || (!regression.cancels() && signal >= self.standard.signal * error)
         };
@@ -206,7 +213,7 @@ mod tests {
 
     /// `None` if they are inaccurate, and else the columns that cancel.
     fn verdict(data: &Array2<f64>, has_repeats: bool) -> Option<Vec<usize>> {
-        match judge(&gather(data.view()).0, &[], Standard::new(has_repeats, true), &workers())
+        match judge(&gather(data.view()), &[], Standard::new(has_repeats, true), &workers())
             .unwrap()
         {
             Verdict::Accurate(_) => Some(Vec::new()),

@@ -2,11 +2,13 @@
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use crate::error::{Result, zeros};
 use crate::kernels::{TwoWord, TwoWordVec};
 
-/// Levels are numbered as the state's columns. Each pair is listed once, under its owner.
-#[derive(Clone)]
+/// Each pair is listed once, under its owner.
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Links {
     starts: Vec<usize>,
     partners: Vec<u32>,
@@ -25,6 +27,12 @@ pub fn owns(ours: &Range<usize>, theirs: &Range<usize>) -> bool {
     (ours.len(), theirs.start) > (theirs.len(), ours.start)
 }
 
+/// Each pair of categories, with the owner of its links first.
+pub fn owned_pairs(spans: &[Range<usize>]) -> impl Iterator<Item = [usize; 2]> {
+    let pairs = (0..spans.len()).flat_map(|a| (0..spans.len()).map(move |b| [a, b]));
+    pairs.filter(|&[a, b]| owns(&spans[a], &spans[b]))
+}
+
 impl Links {
     /// Sorts links under their owners, and adds up the repeats.
     #[allow(clippy::cast_possible_truncation)] // No table has 2³² levels.
@@ -36,8 +44,8 @@ impl Links {
             count += std::mem::replace(start, count);
         }
         // Until the repeats are added, 0 stands for a weight of 1: pages left untouched cost nothing.
-        let (mut partners, mut weights) =
-            (zeros(count)?, TwoWordVec { hi: zeros(count)?, lo: zeros(count)? });
+        let mut partners = zeros(count)?;
+        let mut weights = TwoWordVec { hi: zeros(count)?, lo: zeros(count)? };
         all.for_each(|(owner, Link { partner, weight })| {
             let next = &mut starts[owner + 1];
             partners[*next] = partner as u32;
@@ -54,19 +62,23 @@ impl Links {
     fn add_repeats(&mut self) -> Result<()> {
         let Self { starts, partners, weights } = self;
         // One past where each partner was last written.
-        let (mut ends, mut read, mut kept) = (zeros::<usize>(starts.len())?, 0, 0);
+        let mut ends = zeros::<usize>(starts.len())?;
+        let mut read = 0;
+        let mut kept = 0;
         for end in &mut starts[1..] {
             let first = kept;
             for at in read..*end {
-                let (partner, last) = (partners[at], &mut ends[partners[at] as usize]);
-                let (hi, lo) =
-                    (if weights.hi[at] == 0.0 { 1.0 } else { weights.hi[at] }, weights.lo[at]);
-                let (place, weight) = if *last > first {
-                    (*last - 1, TwoWord { hi, lo } + weights.get(*last - 1))
+                let last = &mut ends[partners[at] as usize];
+                let hi = if weights.hi[at] == 0.0 { 1.0 } else { weights.hi[at] };
+                let mut weight = TwoWord { hi, lo: weights.lo[at] };
+                if *last > first {
+                    weight += weights.get(*last - 1);
                 } else {
-                    (partners[kept], *last, kept) = (partner, kept + 1, kept + 1);
-                    (kept - 1, TwoWord { hi, lo })
-                };
+                    partners[kept] = partners[at];
+                    kept += 1;
+                    *last = kept;
+                }
+                let place = *last - 1;
                 weights.hi[place] = weight.hi;
                 if weights.lo[place] != weight.lo {
                     weights.lo[place] = weight.lo;
@@ -100,7 +112,8 @@ impl Links {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (usize, Link)> + Clone {
-        (0..self.starts.len() - 1).flat_map(|owner| self.of(owner).map(move |link| (owner, link)))
+        (0..self.starts.len().saturating_sub(1))
+            .flat_map(|owner| self.of(owner).map(move |link| (owner, link)))
     }
 
     pub fn len(&self) -> usize {

@@ -1,35 +1,38 @@
 //! The regression state: the count, weight, means and centred cross-products of `[X y]`.
 
-mod by_level;
+mod census;
 mod gather;
 mod judge;
-mod level_sums;
+mod kept_rows;
+mod layout;
+mod level_pass;
 mod links;
 mod parts;
 mod passes;
 mod residuals;
 mod rounding;
 mod running;
+mod sets;
 mod state;
 
 use ndarray::Array1;
 
-pub use by_level::LevelMoments;
-pub use gather::{Gathered, Route, SMALLEST_MAGNITUDE, check_magnitude};
-pub use links::{Link, Links, owns};
+pub use census::Census;
+pub use gather::{SMALLEST_MAGNITUDE, check_magnitude};
+pub use kept_rows::{Kept, KeptRows};
+pub use layout::{Column, Layout};
+pub use links::{Link, Links, owned_pairs, owns};
 pub use parts::Partition;
 pub use passes::{raw_products, rough_products};
 pub use rounding::{RESOLUTION, Rounding};
 pub use running::{Reader, Running};
-pub use state::{KeptRows, State};
+pub use sets::ConnectedSets;
+pub use state::{LevelSums, Moves, State};
 
 use crate::kernels::{Triangle, TwoWord, TwoWordVec, contiguous, vectorised};
 
-/// The most features for which a fit keeps moments. They then take 34 MB.
-pub const MOST_FEATURES: usize = 2048;
-
 /// Each vector has an entry for every feature and then for every target.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Moments {
     /// Rows of positive weight.
     pub rows: u64,
@@ -77,6 +80,13 @@ impl Moments {
         self.products.columns()
     }
 
+    /// A bound on how many rows of equal weight would tell as much (Kish 1965).
+    pub fn effective_rows(&self) -> f64 {
+        // Where the largest weight is unknown, it is at most the unit.
+        let heaviest = if self.heaviest > 0.0 { self.heaviest } else { 1.0 };
+        (2.0 * self.weight.hi / heaviest).min(self.rows as f64)
+    }
+
     /// The weighted sum of a column's squared deviations.
     pub fn spread(&self, column: usize) -> f64 {
         self.products[(column, column)].hi.max(0.0)
@@ -110,7 +120,8 @@ impl Moments {
         let exponent = self.weight_exponent.max(other.weight_exponent);
         let [our_unit, their_unit] =
             [&*self, other].map(|m| 2f64.powi(m.weight_exponent - exponent));
-        let (ours, theirs) = (self.weight * our_unit, other.weight * their_unit);
+        let ours = self.weight * our_unit;
+        let theirs = other.weight * their_unit;
         let [our_share, their_share] = [ours, theirs].map(|weight| weight / (ours + theirs));
         // Stepping from the lighter mean would lose the heavier one's last digits.
         let is_heavier = ours.hi >= theirs.hi;
@@ -127,8 +138,10 @@ impl Moments {
             || {
                 let means = || our_means.iter().zip(their_means);
                 for (i, (&ours, &theirs)) in means().enumerate() {
-                    let (row, other) = (self.products.row_mut(i), other.products.row(i));
-                    let (pull, square) = ((theirs - ours) * harmonic, row.len() - 1);
+                    let row = self.products.row_mut(i);
+                    let other = other.products.row(i);
+                    let pull = (theirs - ours) * harmonic;
+                    let square = row.len() - 1;
                     let merged = |ours: TwoWord, theirs: TwoWord, gap: TwoWord| {
                         ours * our_unit + theirs * their_unit + pull * gap
                     };
@@ -148,7 +161,8 @@ impl Moments {
         self.rows = self.rows.saturating_add(other.rows);
         self.weighted |= other.weighted;
         self.heaviest = (self.heaviest * our_unit).max(other.heaviest * their_unit);
-        (self.weight, self.weight_exponent) = (ours + theirs, exponent);
+        self.weight = ours + theirs;
+        self.weight_exponent = exponent;
     }
 
     /// The moments of some features and then some targets, in this order. `None` is a column of zeros.
@@ -163,8 +177,9 @@ impl Moments {
         products.update(|i, j, product| {
             *product = order[i].zip(order[j]).map_or(TwoWord::ZERO, |at| self.products[at]);
         });
-        let (means, epsilons, nonzero) =
-            (pick(&self.means, &order), pick(&self.epsilons, &order), pick(&self.nonzero, &order));
+        let means = pick(&self.means, &order);
+        let epsilons = pick(&self.epsilons, &order);
+        let nonzero = pick(&self.nonzero, &order);
         Self { means, products, epsilons, nonzero, ..*self }
     }
 }
@@ -183,7 +198,7 @@ mod tests {
     #[test]
     fn an_offset_costs_no_digits_in_small_or_large_batches() {
         for n in [12usize, 60_000] {
-            let moments = gather(ramp(n).view()).0;
+            let moments = gather(ramp(n).view());
             let spread = ((n.pow(3) - n) / 12) as f64;
             assert_eq!(moments.means[0].hi, 1e9 + (n - 1) as f64 / 2.0);
             assert!((moments.products[(0, 0)].hi / spread - 1.0).abs() < 1e-15);
@@ -194,8 +209,8 @@ mod tests {
     #[test]
     fn merging_two_parts_gives_the_moments_of_the_whole() {
         let data = ramp(12);
-        let mut merged = gather(data.slice(s![..5, ..])).0;
-        merged.merge(&gather(data.slice(s![5.., ..])).0);
+        let mut merged = gather(data.slice(s![..5, ..]));
+        merged.merge(&gather(data.slice(s![5.., ..])));
         assert_eq!((merged.rows, merged.means[1].hi), (12, 16.5));
         assert_eq!([merged.spread(0), merged.spread(1)], [143.0, 9.0 * 143.0]);
     }

@@ -1,9 +1,6 @@
-//! The rows dealt into parts, such as folds or groups, and the moments of each.
+//! The rows dealt into parts, such as folds or groups.
 
-use super::Moments;
-use crate::data::Rows;
 use crate::error::{Result, zeros};
-use crate::kernels::Workers;
 
 pub struct Partition {
     /// The rows of each part in turn, in order within it.
@@ -40,27 +37,12 @@ impl Partition {
     }
 }
 
-impl Moments {
-    /// The moments of each part, as accurate as if its rows had come alone. A part in which no
-    /// row counts has none.
-    pub fn gather_parts(
-        rows: &Rows,
-        partition: &Partition,
-        fit_intercept: bool,
-        workers: &Workers,
-    ) -> Result<Vec<Option<Self>>> {
-        let gather = |part| Self::gather(&rows.part(part), fit_intercept, workers);
-        let mut parts = Vec::new();
-        workers.fold(partition.parts(), gather, |part| parts.push(part.map(|part| part.0)))?;
-        Ok(parts)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use ndarray::Array2;
 
     use super::*;
+    use crate::moments::Moments;
     use crate::testing::{with_rows, workers};
 
     #[test]
@@ -70,7 +52,8 @@ mod tests {
             let data = Array2::from_shape_fn((n, 2), |(i, j)| [1e9 + i as f64, 3.0 * i as f64][j]);
             let partition = Partition::new(n, 4, |row| row % 3).unwrap();
             let parts = with_rows(data.view(), |rows| {
-                Moments::gather_parts(rows, &partition, true, &workers()).unwrap()
+                let gather = |part| Moments::gather(&rows.part(part), true, &workers()).unwrap();
+                partition.parts().map(gather).collect::<Vec<_>>()
             });
             let spread =
                 |count: usize, step: usize| (step * step * (count.pow(3) - count) / 12) as f64;

@@ -67,7 +67,8 @@ pub fn for_blocks(
     mut visit: impl FnMut(usize, &mut Block, &mut Prefetch),
 ) -> Result<usize> {
     let mut block = Block::new(block_rows.min(chunk.len()), rows.columns() + 1);
-    let (mut ahead, mut live) = (Prefetch::default(), 0);
+    let mut ahead = Prefetch::default();
+    let mut live = 0;
     for start in chunk.clone().step_by(block_rows) {
         // A narrow chunk ends sooner than anyone can notice, and reading the clock isn't free.
         if rows.columns() > 64 {
@@ -109,8 +110,8 @@ pub fn float64(rows: &Rows, origin: &[f64], workers: &Workers) -> Result<Sums> {
 fn narrow(rows: &Rows, origin: &[f64], workers: &Workers) -> Result<Sums> {
     let lines = rows.as_lines();
     sum_chunks(rows, chunk_rows(rows), workers, |chunk| {
-        let (mut products, mut rest) =
-            (Narrow::new(SimdPath::active(), rows.columns()), chunk.clone());
+        let mut products = Narrow::new(SimdPath::active(), rows.columns());
+        let mut rest = chunk.clone();
         if let Some(lines) = &lines {
             let end = chunk.end.min(rows.len().saturating_sub(Narrow::SPARE_ROWS));
             rest.start += end.saturating_sub(chunk.start) / Narrow::BLOCK_ROWS * Narrow::BLOCK_ROWS;
@@ -134,7 +135,8 @@ pub fn raw_products(
     is_exact: bool,
     workers: &Workers,
 ) -> Result<Triangle> {
-    let (size, pass) = (values.ncols(), if is_exact { two_word } else { float64 });
+    let size = values.ncols();
+    let pass = if is_exact { two_word } else { float64 };
     let mut products = Triangle::zeros(size, size);
     if values.nrows() > 0 {
         let [x, y] = <[_; 2]>::from(values.split_at(Axis(1), size - 1)).map(Table::from);
@@ -180,8 +182,8 @@ fn shift_and_scale_in_two_words(high: &mut Block, low: &mut Block, origin: &[f64
     vectorised(
         #[inline(always)]
         || {
-            let ((roots, columns), (low_roots, low_columns)) =
-                (high.split_first(), low.split_first());
+            let (roots, columns) = high.split_first();
+            let (low_roots, low_columns) = low.split_first();
             for (hi, lo) in roots.iter_mut().zip(low_roots.iter_mut()) {
                 TwoWord { hi: *hi, lo: *lo } = TwoWord::from(*hi).sqrt();
             }
@@ -201,7 +203,8 @@ pub fn nonzero(rows: &Rows, workers: &Workers) -> Result<Array1<bool>> {
     let in_chunk = |chunk: Range<usize>| {
         let mut found = Array1::from_elem(rows.columns(), false);
         if let Storage::Sparse(_) = rows.x.storage {
-            let (weights, mut scratch) = (rows.screen(chunk.clone())?, Vec::new());
+            let weights = rows.screen(chunk.clone())?;
+            let mut scratch = Vec::new();
             for (row, _) in chunk.zip(weights).filter(|&(_, weight)| weight > 0.0) {
                 rows.visit(row, &mut scratch, |j, x| found[j] |= x != 0.0);
             }
@@ -244,8 +247,9 @@ pub fn sparse(x: &Sparse, rows: &Rows, origin: &[f64], workers: &Workers) -> Res
     let chunk_rows = rows.x.chunk_rows().max(features * features / 16);
     sum_chunks(rows, chunk_rows, workers, |chunk| {
         let mut sums = Sums::zeros(rows);
-        let (mut values, mut entries, mut scratch) =
-            (vec![0.0; rows.columns()], Vec::new(), Vec::new());
+        let mut values = vec![0.0; rows.columns()];
+        let mut entries = Vec::new();
+        let mut scratch = Vec::new();
         let weights = rows.screen(chunk.clone())?;
         for (row, weight) in chunk.zip(weights).filter(|&(_, weight)| weight > 0.0) {
             if sums.rows.is_multiple_of(64) {
@@ -262,7 +266,8 @@ pub fn sparse(x: &Sparse, rows: &Rows, origin: &[f64], workers: &Workers) -> Res
             }
             rows.y.visit_row(rows.position(row), &mut scratch, |t, y| values[features + t] = y);
             for &j in &filled {
-                let (high, mut low) = ([std::mem::take(&mut values[j])], [0.0]);
+                let high = [std::mem::take(&mut values[j])];
+                let mut low = [0.0];
                 if has_low_words {
                     rows.read_low_words(row, j, &high, &mut low);
                 }

@@ -44,7 +44,8 @@ fn replace_by_residuals(
     rows: &Rows,
     workers: &Workers,
 ) -> Result<()> {
-    let (features, columns) = (rows.features(), rows.columns());
+    let features = rows.features();
+    let columns = rows.columns();
     let zeros = vec![0.0; columns];
     let mut origin: Vec<f64> = moments.means.iter().map(|mean| mean.hi).collect();
     for fit in fits {
@@ -145,7 +146,8 @@ fn subtract_scaled<const N: usize>(
     for i in 0..N {
         let product = TwoWord::product_of(-coef, values[i]);
         let sum = TwoWord::sum_of(highs[i], product.hi);
-        (highs[i], lows[i]) = (sum.hi, lows[i] + (sum.lo + product.lo));
+        highs[i] = sum.hi;
+        lows[i] += sum.lo + product.lo;
     }
 }
 
@@ -165,7 +167,8 @@ fn subtract_origin(block: &mut Block, origin: &[f64]) {
 /// Changes variables from each residual to its column, `residual + coef · X + intercept`:
 /// first on one side of every product, and then on the other.
 fn add_back(moments: &mut Moments, fits: &[RoughFit], workers: &Workers) -> Result<()> {
-    let (features, columns) = (moments.features(), moments.columns());
+    let features = moments.features();
+    let columns = moments.columns();
     let coefs: Vec<TwoWordVec> =
         fits.iter().map(|fit| fit.coef.iter().copied().collect()).collect();
     let mut one_side = vec![TwoWordVec::zeros(columns); fits.len()];

@@ -183,7 +183,9 @@ impl<'a> Reader<'a> {
     }
 
     fn load(&mut self, block: usize) {
-        let (first, runs, [high, low]) = (block * BLOCK_ROWS, self.origin.len(), &mut self.words);
+        let first = block * BLOCK_ROWS;
+        let runs = self.origin.len();
+        let [high, low] = &mut self.words;
         let range = first..self.rows.len().min(first + BLOCK_ROWS);
         self.rows.load(range, &vec![0.0; self.rows.columns()], high);
         self.rows.read_all_low_words(first, high, low);
@@ -256,7 +258,8 @@ impl<'a> Reader<'a> {
         centred: &mut [Run],
         sums: &mut [Run],
     ) {
-        let (runs, sums) = (centred.len(), &mut sums[..start(size)]);
+        let runs = centred.len();
+        let sums = &mut sums[..start(size)];
         for row in rows {
             let at = self.find(row);
             let weight = self.weights[at] * scale;

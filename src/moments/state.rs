@@ -1,95 +1,304 @@
-//! What a model remembers of its rows.
+//! All that a squared-loss fit needs of its rows.
 //!
-//! A table with few rows for its columns is no larger than its moments, and is solved sooner
-//! without them. So it is kept as it is, until a merge, a summary or a save needs the moments.
+//! A dummy's products are its level's sums and its links, so a category of any size needs no columns.
 
-use std::sync::{Arc, OnceLock};
+use std::borrow::Cow;
+use std::ops::Range;
 
-use ndarray::{Array1, s};
+use serde::{Deserialize, Serialize};
 
-use super::{LevelMoments, Moments};
-use crate::data::{Rows, Table};
-use crate::error::{Result, require_memory};
-use crate::kernels::{Block, Workers};
+use super::Moments;
+use super::layout::{Column, Layout};
+use super::links::{Link, Links, owns};
+use crate::error::{Result, require_memory, zeros};
+use crate::kernels::{TwoWord, TwoWordVec};
 
-#[derive(Clone)]
-pub enum State {
-    Moments(Arc<Moments>),
-    Rows(Arc<KeptRows>),
-    Levels(Arc<LevelMoments>),
+#[derive(Clone, Serialize, Deserialize)]
+pub struct State {
+    /// Of the features that are no categories, and of the targets.
+    pub numbers: Moments,
+    pub levels: LevelSums,
+}
+
+/// The vectors have an entry for each level. Without categories there are none.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct LevelSums {
+    pub categories: Vec<Range<usize>>,
+    pub weights: TwoWordVec,
+    /// For each column of the numbers, `Σ weight · (value - mean)`.
+    pub sums: Vec<TwoWordVec>,
+    pub links: Links,
+}
+
+/// Where each part of a wider or reordered state stands in the one that it comes from.
+pub struct Moves {
+    pub numbers: Vec<usize>,
+    pub targets: Vec<usize>,
+    /// `None` is a level that no row had.
+    pub levels: Vec<Option<usize>>,
+    pub categories: Vec<Range<usize>>,
+}
+
+impl From<Moments> for State {
+    fn from(numbers: Moments) -> Self {
+        Self { numbers, levels: LevelSums::default() }
+    }
+}
+
+impl LevelSums {
+    /// A generous bound on the memory to gather the sums of so many levels and columns, and solve them.
+    pub fn working_bytes(levels: usize, columns: usize) -> usize {
+        levels.saturating_mul(96 * (columns + 8))
+    }
+
+    pub fn count(&self) -> usize {
+        self.weights.len()
+    }
+
+    pub fn category_of(&self, level: usize) -> usize {
+        self.categories.partition_point(|category| category.end <= level)
+    }
+
+    /// The weight of a category's rows. Its own levels give it, so that their shares add up to 1.
+    fn total(&self, category: usize) -> TwoWord {
+        self.categories[category].clone().map(|level| self.weights.get(level)).sum()
+    }
 }
 
 impl State {
-    /// Levels that are kept apart have no columns in them.
-    pub fn moments(&self, workers: &Workers) -> Result<&Arc<Moments>> {
-        match self {
-            Self::Levels(levels) => Ok(&levels.numbers),
-            Self::Moments(moments) => Ok(moments),
-            Self::Rows(kept) => kept.moments(workers),
+    pub fn targets(&self) -> usize {
+        self.numbers.columns() - self.numbers.features()
+    }
+
+    pub fn mean(&self, column: Column) -> TwoWord {
+        match column {
+            Column::Number(j) => self.numbers.means[j],
+            Column::Level(level) => self.levels.weights.get(level) / self.numbers.weight,
         }
     }
 
-    /// The moments of every column, if they take no work.
-    pub fn ready(&self) -> Option<&Arc<Moments>> {
-        match self {
-            Self::Moments(moments) => Some(moments),
-            Self::Rows(kept) => kept.moments.get(),
-            Self::Levels(_) => None,
+    /// The weighted sum of a column's squared deviations.
+    pub fn squares(&self, column: Column) -> f64 {
+        match column {
+            Column::Number(j) => self.numbers.spread(j),
+            Column::Level(level) => {
+                let elsewhere = self.numbers.weight - self.levels.weights.get(level);
+                self.mean(column).hi * elsewhere.hi.max(0.0)
+            }
         }
     }
-}
 
-pub struct KeptRows {
-    /// `[weight, X, y]`, with zeros in the rows that don't count.
-    block: Block,
-    rows: usize,
-    features: usize,
-    weighted: bool,
-    weight_exponent: i32,
-    heaviest: f64,
-    epsilons: Array1<f64>,
-    moments: OnceLock<Arc<Moments>>,
-}
-
-impl KeptRows {
-    /// `None` if some value has more digits than a float64. Some row must count.
-    pub fn of(rows: &Rows) -> Result<Option<Self>> {
-        require_memory(8 * (rows.len() + 40) * (rows.columns() + 8))?;
-        let mut block = Block::new(rows.len(), rows.columns() + 1);
-        rows.load(0..rows.len(), &vec![0.0; rows.columns()], &mut block);
-        let is_long = |j: usize| {
-            let least = rows.precision(j).two_words_from;
-            least.is_finite() && block.column(j + 1).iter().any(|x| x.abs() >= least)
+    /// The standard deviation of each coefficient's column or, uncentred, its root mean square.
+    pub fn spreads(&self, layout: &Layout, is_centred: bool) -> Vec<f64> {
+        let spread = |column: Column| {
+            let deviation = (self.squares(column) / self.numbers.weight.hi).sqrt();
+            if is_centred { deviation } else { deviation.hypot(self.mean(column).hi) }
         };
-        Ok((!(0..rows.columns()).any(is_long)).then(|| Self {
-            block,
-            rows: rows.len(),
-            features: rows.features(),
-            weighted: rows.is_weighted(),
-            weight_exponent: rows.weight_exponent,
-            heaviest: rows.heaviest,
-            epsilons: (0..rows.columns()).map(|j| rows.precision(j).epsilon).collect(),
-            moments: OnceLock::new(),
-        }))
+        (0..layout.width).map(|place| spread(layout.column(place))).collect()
     }
 
-    /// A feature or, after those, a target.
-    pub fn column(&self, j: usize) -> &[f64] {
-        &self.block.column(j + 1)[..self.rows]
+    /// Adds the rows of `other`, which must have the same columns.
+    pub fn merge(&mut self, other: &Self) -> Result<()> {
+        let means = self.numbers.means.clone();
+        let exponent = self.numbers.weight_exponent;
+        self.numbers.merge(&other.numbers);
+        if self.levels.categories.is_empty() {
+            return Ok(());
+        }
+        let merged = &self.numbers;
+        let parts = [
+            (&self.levels, &means, exponent),
+            (&other.levels, &other.numbers.means, other.numbers.weight_exponent),
+        ];
+        let unit = |exponent: i32| 2f64.powi(exponent - merged.weight_exponent);
+        require_memory(LevelSums::working_bytes(self.levels.count(), merged.columns()))?;
+        let mut weights = TwoWordVec::zeros(self.levels.count());
+        let mut sums = vec![weights.clone(); merged.columns()];
+        for (levels, means, exponent) in parts {
+            weights.add_scaled(unit(exponent).into(), &levels.weights);
+            for (j, sums) in sums.iter_mut().enumerate() {
+                sums.add_scaled(unit(exponent).into(), &levels.sums[j]);
+                sums.add_scaled((means[j] - merged.means[j]) * unit(exponent), &levels.weights);
+            }
+        }
+        let links = parts.into_iter().flat_map(|(levels, _, exponent)| {
+            let unit = unit(exponent);
+            let scaled = move |link: Link| Link { weight: link.weight * unit, ..link };
+            levels.links.iter().map(move |(owner, link)| (owner, scaled(link)))
+        });
+        self.levels.links = Links::new(weights.len(), links)?;
+        self.levels.weights = weights;
+        self.levels.sums = sums;
+        Ok(())
     }
 
-    fn moments(&self, workers: &Workers) -> Result<&Arc<Moments>> {
-        if let Some(moments) = self.moments.get() {
+    /// The same where either may have no rows.
+    pub fn merge_into(ours: &mut Option<Self>, theirs: Option<&Self>) -> Result<()> {
+        match (ours.as_mut(), theirs) {
+            (Some(ours), Some(theirs)) => ours.merge(theirs)?,
+            (None, _) => *ours = theirs.cloned(),
+            (_, None) => {}
+        }
+        Ok(())
+    }
+
+    /// The same rows under other columns.
+    pub fn moved(&self, moves: &Moves) -> Result<Self> {
+        let features: Vec<_> = moves.numbers.iter().copied().map(Some).collect();
+        let numbers = self.numbers.widened(&features, &moves.targets);
+        if moves.categories.is_empty() {
+            return Ok(numbers.into());
+        }
+        require_memory(LevelSums::working_bytes(moves.levels.len(), numbers.columns()))?;
+        let pick = |values: &TwoWordVec| -> TwoWordVec {
+            moves.levels.iter().map(|from| from.map_or(TwoWord::ZERO, |j| values.get(j))).collect()
+        };
+        let targets = moves.targets.iter().map(|target| numbers.features() + target);
+        let columns = moves.numbers.iter().copied().chain(targets);
+        let mut places = zeros(self.levels.count())?;
+        for (place, from) in moves.levels.iter().enumerate() {
+            from.inspect(|&level| places[level] = place);
+        }
+        let categories = &moves.categories;
+        let span = |level| &categories[categories.partition_point(|span| span.end <= level)];
+        let links = self.levels.links.iter().map(|(owner, Link { partner, weight })| {
+            let [a, b] = [places[owner], places[partner]];
+            let [owner, partner] = if owns(span(a), span(b)) { [a, b] } else { [b, a] };
+            (owner, Link { partner, weight })
+        });
+        let levels = LevelSums {
+            categories: categories.clone(),
+            weights: pick(&self.levels.weights),
+            sums: columns.map(|j| pick(&self.levels.sums[j])).collect(),
+            links: Links::new(moves.levels.len(), links)?,
+        };
+        Ok(Self { numbers, levels })
+    }
+
+    /// The moments of some coefficients' columns, and of the targets.
+    pub fn select(&self, layout: &Layout, places: &[usize]) -> Result<Cow<'_, Moments>> {
+        if layout.categories.is_empty() && places.len() == layout.width {
+            return Ok(Cow::Borrowed(&self.numbers));
+        }
+        let columns: Vec<_> = places.iter().map(|&place| layout.column(place)).collect();
+        self.moments_of(&columns).map(Cow::Owned)
+    }
+
+    pub fn moments_of(&self, columns: &[Column]) -> Result<Moments> {
+        require_memory(Moments::working_bytes(columns.len(), columns.len() + self.targets(), 0))?;
+        let number = |column: &Column| if let Column::Number(j) = *column { Some(j) } else { None };
+        let numbers: Vec<_> = columns.iter().map(number).collect();
+        let targets: Vec<_> = (0..self.targets()).collect();
+        let mut moments = self.numbers.widened(&numbers, &targets);
+        let dummies = dummies_among(columns);
+        if dummies.is_empty() {
             return Ok(moments);
         }
-        let (all, end) = (self.block.by_column().reversed_axes(), self.features + 1);
-        let [weights, x, y] = [0..1, 1..end, end..all.ncols()]
-            .map(|columns| Table::from(all.slice(s![..self.rows, columns])));
-        let (gathered, ..) = Moments::gather(&Rows::screened(&x, &y, &weights), false, workers)?
-            .expect("some row counts");
-        let Self { weighted, weight_exponent, heaviest, .. } = *self;
-        let epsilons = self.epsilons.clone();
-        let moments = Moments { weighted, weight_exponent, heaviest, epsilons, ..gathered };
-        Ok(self.moments.get_or_init(|| Arc::new(moments)))
+        let levels = &self.levels;
+        let totals: Vec<_> = (0..levels.categories.len()).map(|c| levels.total(c)).collect();
+        let targets = targets.iter().map(|target| Some(self.numbers.features() + target));
+        let numbers: Vec<_> = numbers.into_iter().chain(targets).collect();
+        for (done, &(i, level)) in dummies.iter().enumerate() {
+            let weight = levels.weights.get(level);
+            let total = totals[levels.category_of(level)];
+            let share = weight / total;
+            moments.means[i] = share;
+            moments.nonzero[i] = weight.hi > 0.0;
+            moments.products[(i, i)] = share * (total - weight);
+            for &(j, other) in &dummies[..done] {
+                moments.products[(i, j)] = -(share * levels.weights.get(other));
+            }
+            for (j, number) in numbers.iter().enumerate() {
+                number.inspect(|&own| moments.products[(i, j)] = levels.sums[own].get(level));
+            }
+        }
+        let places = self.places_of(&dummies)?;
+        for &(i, level) in &dummies {
+            for Link { partner, weight } in levels.links.of(level) {
+                places[partner].checked_sub(1).inspect(|&j| moments.products[(i, j)] += weight);
+            }
+        }
+        Ok(moments)
     }
+
+    /// For each of some columns and then each target, every level's `Σ weight · (value - mean)`.
+    pub fn sums_by_level(&self, columns: &[Column]) -> Result<Vec<Cow<'_, TwoWordVec>>> {
+        let levels = &self.levels;
+        require_memory(LevelSums::working_bytes(levels.count(), columns.len() + self.targets()))?;
+        let of_column = |column: &Column| match *column {
+            Column::Number(j) => Cow::Borrowed(&levels.sums[j]),
+            Column::Level(_) => Cow::Owned(TwoWordVec::zeros(levels.count())),
+        };
+        let mut sums: Vec<_> = columns.iter().map(of_column).collect();
+        sums.extend(levels.sums[self.numbers.features()..].iter().map(Cow::Borrowed));
+        let dummies = dummies_among(columns);
+        if dummies.is_empty() {
+            return Ok(sums);
+        }
+        let places = self.places_of(&dummies)?;
+        for (owner, Link { partner, weight }) in levels.links.iter() {
+            for (dummy, level) in [(owner, partner), (partner, owner)] {
+                places[dummy].checked_sub(1).inspect(|&i| sums[i].to_mut().set(level, weight));
+            }
+        }
+        let total = levels.total(0);
+        for (i, level) in dummies {
+            let weight = levels.weights.get(level);
+            sums[i].to_mut().set(level, weight);
+            sums[i].to_mut().add_scaled(-weight / total, &levels.weights);
+        }
+        Ok(sums)
+    }
+
+    /// For each level, one more than its dummy's place, or 0 if it has none.
+    fn places_of(&self, dummies: &[(usize, usize)]) -> Result<Vec<usize>> {
+        let mut places = zeros(self.levels.count())?;
+        for &(place, level) in dummies {
+            places[level] = place + 1;
+        }
+        Ok(places)
+    }
+
+    /// That of a line. It is worked in two words, as a small difference of large sums.
+    pub fn mean_squared_error(
+        &self,
+        layout: &Layout,
+        coef: &TwoWordVec,
+        intercept: TwoWord,
+        target: usize,
+    ) -> f64 {
+        let Self { numbers, levels } = self;
+        let mut effects = TwoWordVec::zeros(levels.count());
+        // The error is the effects plus these multiples of the numbers, and a constant.
+        let mut terms = vec![(numbers.features() + target, -TwoWord::ONE)];
+        for (place, coef) in coef.iter().enumerate().filter(|(_, coef)| coef.hi != 0.0) {
+            match layout.column(place) {
+                Column::Number(j) => terms.push((j, coef)),
+                Column::Level(level) => effects.set(level, coef),
+            }
+        }
+        let mut constant = intercept;
+        let mut squares = TwoWord::ZERO;
+        for &(i, factor) in &terms {
+            constant += factor * numbers.means[i];
+            squares +=
+                factor * terms.iter().map(|&(j, c)| c * numbers.products[(i, j)]).sum::<TwoWord>();
+            levels.sums.get(i).inspect(|sums| squares += factor * effects.dot(sums) * 2.0);
+        }
+        for (level, effect) in effects.iter().enumerate() {
+            let shared = levels.links.of(level).map(|link| link.weight * effects.get(link.partner));
+            let own = levels.weights.get(level) * (effect + constant * 2.0);
+            squares += effect * (own + shared.sum::<TwoWord>() * 2.0);
+        }
+        (squares / numbers.weight + constant * constant).hi.max(0.0)
+    }
+}
+
+/// The place and the level of each column that is one.
+fn dummies_among(columns: &[Column]) -> Vec<(usize, usize)> {
+    let level = |(place, column): (usize, &Column)| match *column {
+        Column::Level(level) => Some((place, level)),
+        Column::Number(_) => None,
+    };
+    columns.iter().enumerate().filter_map(level).collect()
 }

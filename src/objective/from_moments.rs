@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use super::context::Context;
 use super::coordinates::Coordinates;
-use super::factored::Factored;
 use super::loss::Squared;
 use super::penalised::Objective;
 use super::penalty::Penalty;
@@ -13,7 +12,7 @@ use super::profile::Profile;
 use super::source::{Position, Source};
 use crate::error::Result;
 use crate::kernels::{RoundedCholesky, TwoWord, TwoWordVec, Workers, dot};
-use crate::solve::Gram;
+use crate::solve::{Factored, Gram};
 
 #[derive(Clone)]
 pub struct FromMoments {
@@ -135,11 +134,28 @@ impl Objective<FromMoments> {
         Ok(objective)
     }
 
-    /// `known` is the same factor in float64.
+    fn uncovered(&self) -> Vec<usize> {
+        (0..self.features()).filter(|&j| !self.penalty.covers(j)).collect()
+    }
+
+    /// For another loss on the same columns, the factor of those that no penalty covers.
+    pub fn factor_of_uncovered(&self, workers: &Workers) -> Result<Arc<Factored>> {
+        let columns = self.uncovered();
+        let is_same = |own: &&Arc<Factored>| !own.is_hessian() || columns.len() == self.features();
+        if let Some(factored) = self.factored.as_ref().filter(is_same) {
+            return Ok(factored.clone());
+        }
+        Factored::new(self.source.gram.clone(), Some(columns), Vec::new(), None, workers)
+            .map(Arc::new)
+    }
+
+    /// With kinks, only the columns that no penalty covers are factored. `known` is the same factor
+    /// in float64.
     pub fn factor(&mut self, known: Option<RoundedCholesky>, workers: &Workers) -> Result<()> {
-        let Self { source, penalty, coordinates, .. } = self;
-        let factored =
-            Factored::new(source.gram.clone(), penalty, penalty.is_smooth(), known, workers)?;
+        let columns = (!self.penalty.is_smooth()).then(|| self.uncovered());
+        let ridge = self.penalty.ridge().to_vec();
+        let factored = Factored::new(self.source.gram.clone(), columns, ridge, known, workers)?;
+        let coordinates = &mut self.coordinates;
         for &j in &factored.factor.dependence.constant {
             coordinates.spreads[j] = 0.0;
             if coordinates.standardised {

@@ -4,12 +4,11 @@ use std::sync::Arc;
 
 use super::context::Context;
 use super::coordinates::Coordinates;
-use super::factored::Factored;
 use super::penalty::Penalty;
 use super::point::{FinePoint, Point};
 use super::source::{Position, Source};
 use crate::error::Result;
-use crate::solve::Workspace;
+use crate::solve::{Factored, Workspace};
 
 #[derive(Clone)]
 pub struct Objective<S> {

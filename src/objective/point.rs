@@ -3,6 +3,7 @@
 use ndarray::{Array1, ArrayView1};
 
 use crate::kernels::{TwoWord, TwoWordVec, contiguous, dot};
+use crate::solve::Line;
 
 /// The coefficients in the user's units, and the *bias*: the prediction at the coordinates' origin.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -103,5 +104,17 @@ pub(super) fn norm(values: impl Iterator<Item = f64>) -> f64 {
 impl From<&Point> for FinePoint {
     fn from(point: &Point) -> Self {
         Self { coef: point.coefs().iter().copied().collect(), bias: point.bias.into() }
+    }
+}
+
+impl From<Line> for FinePoint {
+    fn from(Line { coef, intercept }: Line) -> Self {
+        Self { coef, bias: intercept }
+    }
+}
+
+impl From<FinePoint> for Line {
+    fn from(FinePoint { coef, bias }: FinePoint) -> Self {
+        Self { coef, intercept: bias }
     }
 }

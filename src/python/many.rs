@@ -9,15 +9,15 @@ use super::arrays::{BorrowedBatch, BorrowedTable, views};
 use super::regressor::Regressor;
 use super::settings;
 use super::watcher::{Reporter, detached};
-use crate::{Fits, GroupLines, Rolling};
+use crate::many::{self, Fits, GroupLines, Rolling};
 
-fn fields(py: Python<'_>, fits: Fits) -> PyResult<Bound<'_, PyDict>> {
+fn fields<'py>(py: Python<'py>, model: &Regressor, fits: Fits) -> PyResult<Bound<'py, PyDict>> {
     let fields = PyDict::new(py);
     macro_rules! copy {
         ($($array:ident),*) => { $(fields.set_item(stringify!($array), fits.$array.into_pyarray(py))?;)* };
     }
     copy!(coef, intercept, std_err, r2, n_samples, anchors, first_rows);
-    fields.set_item("columns", Regressor(fits.columns))?;
+    fields.set_item("columns", Regressor(model.0.with_columns(fits.schema)))?;
     Ok(fields)
 }
 
@@ -29,7 +29,11 @@ pub fn fit_groups<'py>(
     reporter: Reporter,
 ) -> PyResult<Bound<'py, PyDict>> {
     let batch = batch.view(py)?;
-    fields(py, detached(py, reporter, |watcher| model.0.fit_groups(&batch, watcher))?)
+    fields(
+        py,
+        model,
+        detached(py, reporter, |watcher| many::fit_groups(model.0.settings(), &batch, watcher))?,
+    )
 }
 
 #[pyfunction]
@@ -48,7 +52,13 @@ pub fn fit_rolling<'py>(
         on: on.as_ref(),
         min_rows: settings::min_rows(min_rows)?,
     };
-    fields(py, detached(py, reporter, |watcher| model.0.fit_rolling(&batch, &rolling, watcher))?)
+    fields(
+        py,
+        model,
+        detached(py, reporter, |watcher| {
+            many::fit_rolling(model.0.settings(), &batch, &rolling, watcher)
+        })?,
+    )
 }
 
 /// `lines` are the groups' coefficients and anchors.
@@ -64,10 +74,15 @@ pub fn predict_groups(
 ) -> PyResult<()> {
     let (py, reading) = (current.py(), settings::reading(current)?);
     let (x, by, keys) = (x.view(py)?, views(&by, py)?, views(&keys, py)?);
-    let lines = GroupLines { keys: &keys, coef: lines[0].as_array(), anchors: lines[1].as_array() };
+    let lines = GroupLines {
+        schema: columns.schema(),
+        keys: &keys,
+        coef: lines[0].as_array(),
+        anchors: lines[1].as_array(),
+    };
     let out = out.as_array_mut();
     if !lines.anchors.is_standard_layout() {
         return Err(PyValueError::new_err("expected anchors in C order"));
     }
-    detached(py, None, |watcher| columns.0.predict_groups((&x, &by), lines, reading, out, watcher))
+    detached(py, None, |watcher| lines.predict(&x, &by, reading, out, watcher))
 }

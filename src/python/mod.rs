@@ -47,7 +47,7 @@ mod core_module {
     #[pymodule_export]
     use super::regressor::Regressor;
     #[pymodule_export]
-    use super::scores::ScoreSums;
+    use super::scores::{ErrorPass, ErrorSums};
     #[pymodule_export]
     use super::steps::Steps;
     #[pymodule_export]
@@ -58,7 +58,7 @@ mod core_module {
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 
     #[pymodule_export]
-    const MOST_FEATURES: usize = crate::moments::MOST_FEATURES;
+    const MOST_FEATURES: usize = crate::model::MOST_COLUMNS;
 
     /// The vector instructions in use.
     #[pyfunction]

@@ -13,12 +13,13 @@ use pyo3::types::{PyBytes, PyDict};
 use super::arrays::{BorrowedBatch, BorrowedTable, dialect};
 use super::objects::PyField;
 use super::results::{by_target, summary_fields};
-use super::scores::ScoreSums;
+use super::scores::{ErrorPass, ErrorSums};
 use super::settings;
 use super::steps::Steps;
 use super::watcher::{Reporter, detached};
 use crate::{
-    Columns, Dialect, Extras, Field, Fit, Interval, Label, Model, Schema, Stage, Unobserved, Wald,
+    Columns, Dialect, Extras, Field, Fit, Interval, Label, Model, NewRows, Schema, Stage,
+    Unobserved, Wald, saved,
 };
 
 #[pyclass(frozen, module = "gradfit._core")]
@@ -29,7 +30,7 @@ impl Regressor {
         Ok(self.0.answer(&Unobserved)?)
     }
 
-    fn schema(&self) -> &Schema {
+    pub(super) fn schema(&self) -> &Schema {
         static EMPTY: std::sync::LazyLock<Schema> = std::sync::LazyLock::new(Schema::default);
         self.0.schema().unwrap_or(&EMPTY)
     }
@@ -67,8 +68,8 @@ impl Regressor {
         detached(py, None, |watcher| self.0.merge(&other.0, watcher)).map(Self)
     }
 
-    fn absorb(&self, py: Python, other: &Self) -> PyResult<Self> {
-        detached(py, None, |watcher| self.0.absorb(&other.0, watcher)).map(Self)
+    fn plus(&self, py: Python, other: &Self) -> PyResult<Self> {
+        detached(py, None, |watcher| self.0.plus(&other.0, watcher)).map(Self)
     }
 
     fn with_rows_of(&self, other: Option<&Self>) -> PyResult<Self> {
@@ -94,7 +95,8 @@ impl Regressor {
 
     /// Of each coefficient's column, unless a file from before version 3 has lost them.
     fn path_spreads<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyArray1<f64>>>> {
-        Ok(self.0.path_spreads(&Unobserved)?.map(|spreads| spreads.into_pyarray(py)))
+        let spreads = self.answer()?.path.as_ref().and_then(|path| path.spreads.as_ref());
+        Ok(spreads.map(|spreads| spreads.to_pyarray(py)))
     }
 
     fn warn_of_shortcomings(&self, py: Python) -> PyResult<()> {
@@ -146,32 +148,43 @@ impl Regressor {
         request: [Bound<PyAny>; 3],
         mut out: PyReadwriteArray2<f64>,
     ) -> PyResult<()> {
-        let (py, reading, [kind, level, target]) =
-            (current.py(), settings::reading(current)?, &request);
-        let (kind, level) = (settings::interval_kind(kind)?, settings::level(level)?);
-        let interval = Interval { kind, level, target: settings::target(target) };
-        let (x, out) = (x.view(py)?, out.as_array_mut());
+        let py = current.py();
+        let [kind, level, target] = &request;
+        let interval = Interval {
+            kind: settings::interval_kind(kind)?,
+            coverage: settings::level(level)?,
+            target: settings::target(target),
+        };
         let weights = weights.as_ref().map(|weights| weights.view(py)).transpose()?;
-        detached(py, None, |watcher| {
-            self.0.predict_interval((&x, weights.as_ref()), interval, reading, out, watcher)
-        })
+        let rows = NewRows {
+            x: &x.view(py)?,
+            weights: weights.as_ref(),
+            reading: settings::reading(current)?,
+        };
+        let out = out.as_array_mut();
+        detached(py, None, |watcher| self.0.predict_interval(rows, interval, out, watcher))
     }
 
     fn score(&self, current: &Bound<PyDict>, batch: BorrowedBatch) -> PyResult<f64> {
         let (batch, reading) = (batch.view(current.py())?, settings::reading(current)?);
-        self.schema().check_levels(&batch.x)?;
         detached(current.py(), None, |watcher| self.0.score(&batch, reading, watcher))
     }
 
     fn mse(&self, current: &Bound<PyDict>, batch: BorrowedBatch) -> PyResult<f64> {
         let (batch, reading) = (batch.view(current.py())?, settings::reading(current)?);
-        self.schema().check_levels(&batch.x)?;
         detached(current.py(), None, |watcher| Ok(self.0.scores(&batch, reading, watcher)?.mse))
     }
 
-    fn summary<'py>(&self, target: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyDict>> {
+    fn summary<'py>(
+        &self,
+        target: &Bound<'py, PyAny>,
+        with_levels: bool,
+    ) -> PyResult<Bound<'py, PyDict>> {
         let (py, target) = (target.py(), settings::target(target));
-        summary_fields(py, detached(py, None, |watcher| self.0.summary(&target, watcher))?)
+        summary_fields(
+            py,
+            detached(py, None, |watcher| self.0.summary(&target, with_levels, watcher))?,
+        )
     }
 
     fn coef_covariance<'py>(
@@ -201,7 +214,6 @@ impl Regressor {
     ) -> PyResult<[Bound<'py, PyAny>; 4]> {
         let py = current.py();
         let (batch, reading) = (batch.view(py)?, settings::reading(current)?);
-        self.schema().check_levels(&batch.x)?;
         let found = detached(py, None, |watcher| self.0.influence(&batch, reading, watcher))?;
         let [residual, studentized, cooks] =
             [found.residual, found.studentized, found.cooks_distance]
@@ -210,25 +222,43 @@ impl Regressor {
     }
 
     fn check_many(&self, method: &str) -> PyResult<()> {
-        Ok(self.0.check_many(if method == "fit_rolling" { "fit_rolling" } else { "fit_groups" })?)
+        Ok(crate::many::check_settings(
+            self.0.settings(),
+            if method == "fit_rolling" { "fit_rolling" } else { "fit_groups" },
+        )?)
     }
 
     fn check_groups(&self, ways: usize) -> PyResult<()> {
         Ok(self.0.settings().check_groups(ways)?)
     }
 
-    fn score_sums(&self, py: Python, batch: BorrowedBatch) -> PyResult<ScoreSums> {
+    fn first_error_pass(&self) -> Option<ErrorPass> {
+        self.0.first_error_pass().map(ErrorPass)
+    }
+
+    fn error_sums(
+        &self,
+        py: Python,
+        error_pass: &ErrorPass,
+        batch: BorrowedBatch,
+    ) -> PyResult<ErrorSums> {
         let batch = batch.view(py)?;
-        detached(py, None, |watcher| self.0.score_sums(&batch, false, watcher)).map(ScoreSums)
+        detached(py, None, |watcher| self.0.error_sums(&error_pass.0, &batch, false, watcher))
+            .map(ErrorSums)
     }
 
-    fn take_score_sums(&self, py: Python, all: &ScoreSums) -> PyResult<()> {
-        detached(py, None, |watcher| self.0.take_score_sums(&all.0, watcher))
-    }
-
-    #[getter]
-    fn needs_scores(&self) -> bool {
-        self.0.needs_scores()
+    /// Returns the next pass, unless the errors are complete.
+    fn finish_error_pass(
+        &self,
+        py: Python,
+        error_pass: &mut ErrorPass,
+        all: &ErrorSums,
+    ) -> PyResult<Option<ErrorPass>> {
+        let finished = std::mem::take(&mut error_pass.0);
+        let next = detached(py, None, |watcher| {
+            self.0.finish_error_pass(finished, all.0.clone(), watcher)
+        })?;
+        Ok(next.map(ErrorPass))
     }
 
     #[getter]
@@ -277,12 +307,15 @@ impl Regressor {
     }
 
     fn to_bytes<'py>(&self, py: Python<'py>, attachment: &str) -> PyResult<Bound<'py, PyBytes>> {
-        Ok(PyBytes::new(py, &detached(py, None, |watcher| self.0.to_bytes(attachment, watcher))?))
+        Ok(PyBytes::new(
+            py,
+            &detached(py, None, |watcher| saved::to_bytes(&self.0, attachment, watcher))?,
+        ))
     }
 
     #[staticmethod]
     fn from_bytes(data: &[u8]) -> PyResult<(Self, String)> {
-        let (model, attachment) = Model::from_bytes(data)?;
+        let (model, attachment) = saved::from_bytes(data)?;
         Ok((Self(model), attachment))
     }
 
@@ -295,18 +328,13 @@ impl Regressor {
 
     #[staticmethod]
     fn check_prefix(prefix: &[u8], size: u64) -> PyResult<()> {
-        Ok(Model::check_prefix(prefix, size)?)
+        saved::check_prefix(prefix, size)?;
+        Ok(())
     }
 
     #[getter]
     fn rows_seen(&self) -> u64 {
         self.0.rows_seen()
-    }
-
-    /// How the last batch was gathered.
-    #[getter]
-    fn route(&self) -> Option<String> {
-        self.0.route().map(|route| format!("{route:?}"))
     }
 
     #[getter]
@@ -337,8 +365,8 @@ impl Regressor {
     }
 
     #[getter]
-    fn coef_names(&self) -> Vec<String> {
-        self.0.coef_names()
+    fn coef_names(&self) -> PyResult<Vec<String>> {
+        Ok(self.0.coef_names()?)
     }
 
     #[getter]

@@ -34,7 +34,7 @@ pub fn summary_fields(py: Python<'_>, summary: Summary) -> PyResult<Bound<'_, Py
     }
     copy!(
         target, names, baselines, sigma, n_samples, n_dropped, n_nonzero, df_model, df_resid,
-        df_inference, r2, r2_adj, f, f_p, log_likelihood, aic, bic, convention, n_clusters, notes;
+        df_inference, r2, r2_adj, f, f_p, log_likelihood, aic, bic, convention, n_clusters, notes, is_brief, is_weighted;
         coef, std_err, t, p, vif
     );
     Ok(fields)

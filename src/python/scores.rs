@@ -1,24 +1,45 @@
-//! The sums behind robust errors, as they pass between batches and between Dask's workers.
+//! The passes for robust errors, and their sums, as they go between batches and Dask's workers.
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyType;
 
+use super::watcher::detached;
+use crate::Observer;
+use crate::kernels::Workers;
+
 #[pyclass(module = "gradfit._core")]
-pub struct ScoreSums(pub crate::ScoreSums);
+pub struct ErrorPass(pub crate::ErrorPass);
+
+#[pyclass(module = "gradfit._core")]
+pub struct ErrorSums(pub crate::ErrorSums);
+
+type Pickled<'py> = (Bound<'py, PyType>, (Vec<u8>,));
 
 fn unreadable(error: serde_json::Error) -> PyErr {
     PyValueError::new_err(error.to_string())
 }
 
 #[pymethods]
-impl ScoreSums {
+impl ErrorPass {
     #[new]
     fn new(data: &[u8]) -> PyResult<Self> {
         serde_json::from_slice(data).map(Self).map_err(unreadable)
     }
 
-    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyType>, (Vec<u8>,))> {
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Pickled<'py>> {
+        Ok((py.get_type::<Self>(), (serde_json::to_vec(&self.0).map_err(unreadable)?,)))
+    }
+}
+
+#[pymethods]
+impl ErrorSums {
+    #[new]
+    fn new(data: &[u8]) -> PyResult<Self> {
+        serde_json::from_slice(data).map(Self).map_err(unreadable)
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Pickled<'py>> {
         Ok((py.get_type::<Self>(), (serde_json::to_vec(&self.0).map_err(unreadable)?,)))
     }
 
@@ -28,6 +49,8 @@ impl ScoreSums {
 
     /// Adds the rows that come next.
     fn add(&mut self, py: Python, next: &Self) -> PyResult<()> {
-        Ok(py.detach(|| self.0.add(&next.0))?)
+        detached(py, None, |watcher| {
+            self.0.add(&next.0, &Workers::new(Some(1), |own| watcher.poll(own)))
+        })
     }
 }

@@ -8,9 +8,10 @@ use pyo3::types::{PyBool, PyDict, PyFloat, PyList, PyString, PyTuple};
 
 use super::InputTypeError;
 use super::objects::duration_in_days;
+use crate::many::Window;
 use crate::{
     Choice, Cov, Error, Init, IntervalKind, Label, Loss, Missing, Reading, Settings, Solver,
-    Target, Tolerance, Unseen, Window,
+    Target, Tolerance, Unseen,
 };
 
 type Value<'a, 'py> = &'a Bound<'py, PyAny>;

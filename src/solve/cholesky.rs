@@ -78,7 +78,8 @@ impl TwoWordCholesky {
         let rows = usize::try_from(system.gram.rows).unwrap_or(size);
         self.most_rank = if has_ridge { size } else { size.min(rows) };
         self.lower.reshape(size, self.most_rank);
-        (self.rank, self.undecided_end) = (0, size);
+        self.rank = 0;
+        self.undecided_end = size;
         let all_noise: f64 = self.slots.iter().map(|s| system.noise(s.column).own / s.norm).sum();
 
         while self.rank < self.most_rank
@@ -125,7 +126,8 @@ impl TwoWordCholesky {
     pub(super) fn pivot(&mut self, slot: usize, system: System) {
         let rank = self.rank;
         self.swap(slot, rank);
-        let (column, root) = (self.slots[rank].column, self.slots[rank].unexplained.sqrt());
+        let column = self.slots[rank].column;
+        let root = self.slots[rank].unexplained.sqrt();
         for i in rank + 1..self.undecided_end {
             let explained = self.lower.row(i).head(rank).dot(&self.lower.row(rank));
             let entry = (system.entry(column, self.slots[i].column) - explained) / root;
@@ -139,7 +141,8 @@ impl TwoWordCholesky {
     /// Undoes the pivots from `rank` on.
     pub(super) fn truncate(&mut self, rank: usize, system: System) {
         for i in rank..self.undecided_end {
-            let (column, row) = (self.slots[i].column, self.lower.row(i));
+            let column = self.slots[i].column;
+            let row = self.lower.row(i);
             self.slots[i].unexplained = system.entry(column, column) - row.head(rank).dot(&row);
         }
         self.rank = rank;
@@ -230,8 +233,8 @@ mod tests {
     use crate::testing::{gather, workers};
 
     fn factored(data: &Array2<f64>) -> (TwoWordCholesky, Dependence) {
-        let (gram, (mut factor, mut found)) =
-            (Gram::of(&gather(data.view()).0, false), <(TwoWordCholesky, _)>::default());
+        let gram = Gram::of(&gather(data.view()), false);
+        let (mut factor, mut found) = <(TwoWordCholesky, _)>::default();
         factor.load(System::plain(&gram), &mut found, &workers()).unwrap();
         (factor, found)
     }

@@ -94,6 +94,28 @@ impl Dependence {
         columns
     }
 
+    /// The columns to drop, in order, if those with the earliest `turn` are to stay.
+    pub fn redundant<T: Ord>(&self, turn: impl Fn(usize) -> T) -> Vec<usize> {
+        let mut own = self.clone();
+        let mut has_moved = true;
+        while std::mem::take(&mut has_moved) {
+            for relation in 0..own.relations.len() {
+                let used = (0..own.basis.len())
+                    .filter(|&place| own.weights.get(relation, place).hi != 0.0);
+                let latest = used.max_by_key(|&place| turn(own.basis[place]));
+                let column = own.relations[relation].column;
+                if let Some(place) = latest.filter(|&place| turn(own.basis[place]) > turn(column)) {
+                    own.exchange(relation, place);
+                    has_moved = true;
+                }
+            }
+        }
+        let related = own.relations.iter().map(|relation| relation.column);
+        let mut columns: Vec<_> = related.chain(own.constant).collect();
+        columns.sort_unstable();
+        columns
+    }
+
     /// Writes the coefficients on the basis alone, in its order, that predict as `coef` does.
     pub fn reduce(&self, coef: impl Fn(usize) -> TwoWord, reduced: &mut TwoWordVec) {
         reduced.refill(self.basis.iter().map(|&j| coef(j)));
@@ -113,7 +135,8 @@ impl Dependence {
         pivot_row.refill(weights.row(relation).iter().map(|weight| -weight / pivot));
         weights.row_mut(relation).assign(pivot_row.iter());
         for other in (0..self.relations.len()).filter(|&other| other != relation) {
-            let (factor, mut row) = (weights.get(other, place), weights.row_mut(other));
+            let factor = weights.get(other, place);
+            let mut row = weights.row_mut(other);
             if factor.hi == 0.0 {
                 continue;
             }

@@ -1,10 +1,11 @@
 //! Solves normal equations to two words.
 
 use super::cholesky::TwoWordCholesky;
+use super::inverse::Inverse;
 use super::least_norm::LeastNorm;
 use super::{Dependence, System};
 use crate::error::Result;
-use crate::kernels::{RoundedCholesky, TwoWord, TwoWordVec, Workers};
+use crate::kernels::{RoundedCholesky, TwoWord, TwoWordMatrix, TwoWordVec, Workers};
 
 /// Up to this size, a factor in two words takes no time worth saving.
 const SMALL: usize = 64;
@@ -114,7 +115,8 @@ impl Factor {
             self.rounded.solve(&mut b.hi, &mut work.floats[0]);
             return b.lo.fill(0.0);
         }
-        let (basis, [solved, _]) = (&self.dependence.basis, &mut work.words);
+        let basis = &self.dependence.basis;
+        let [solved, _] = &mut work.words;
         solved.refill(basis.iter().map(|&j| b.get(j)));
         self.two_word.lower.solve_factored(solved);
         b.refill_zeros(b.len());
@@ -147,6 +149,27 @@ impl Factor {
             }
         }
         b.assign(x.iter());
+    }
+
+    /// `system` must be the one that was loaded.
+    pub fn inverse(&self, system: System, workers: &Workers) -> Result<Inverse> {
+        /// Above this, an inverse in float64 keeps eleven digits.
+        const LEAST_FOR_INVERSE: f64 = 1e-5;
+
+        let basis = &self.dependence.basis;
+        if !self.is_rounded {
+            return Inverse::of_two_words(basis.clone(), self.two_word.lower.clone(), workers);
+        }
+        if self.rounded.smallest_eigenvalue > LEAST_FOR_INVERSE {
+            return Inverse::of_rounded(&self.rounded, workers);
+        }
+        let mut lower = TwoWordMatrix::default();
+        lower.reshape(basis.len(), basis.len());
+        for (i, &column) in basis.iter().enumerate() {
+            workers.check()?;
+            lower.factor_row(i, |j| system.entry(column, basis[j]));
+        }
+        Inverse::of_two_words(basis.clone(), lower, workers)
     }
 
     /// Moves the dependent columns' part of `coef` onto the basis.

@@ -31,11 +31,13 @@ impl Gram {
     }
 
     pub fn load(&mut self, moments: &Moments, is_centred: bool) {
-        let (features, columns, weight) = (moments.features(), moments.columns(), moments.weight);
-        (self.rows, self.is_centred, self.weight) = (moments.rows, is_centred, weight);
-        // Where the largest weight is unknown, it is at most the unit.
-        let heaviest = if moments.heaviest > 0.0 { moments.heaviest } else { 1.0 };
-        self.effective_rows = (2.0 * weight.hi / heaviest).min(moments.rows as f64);
+        let features = moments.features();
+        let columns = moments.columns();
+        let weight = moments.weight;
+        self.rows = moments.rows;
+        self.is_centred = is_centred;
+        self.weight = weight;
+        self.effective_rows = moments.effective_rows();
         self.features.mirror(&moments.products);
         self.targets.reshape(columns - features, features);
         for target in features..columns {

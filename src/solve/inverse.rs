@@ -1,53 +1,55 @@
-//! `(XᵀX)⁻¹` on the independent columns, in factored form.
+//! `(XᵀX)⁻¹` on the independent columns, as the root that whitens them.
 
 use faer::Mat;
 
-use super::cholesky::TwoWordCholesky;
-use super::{Dependence, System};
 use crate::error::Result;
-use crate::kernels::{TwoWord, TwoWordVec, Workers};
+use crate::kernels::{RoundedCholesky, TwoWord, TwoWordMatrix, TwoWordVec, Workers};
 
-/// With `XᵀX = LLᵀ` in two words, the inverse is `L⁻ᵀL⁻¹`. Everything is in the basis's order.
+/// With `XᵀX = LLᵀ`, the inverse is `L⁻ᵀL⁻¹`. Everything is in the order of `basis`.
 pub struct Inverse {
-    pub dependence: Dependence,
+    pub basis: Vec<usize>,
     /// `L⁻¹`, rounded.
     pub root: Mat<f64>,
-    factor: TwoWordCholesky,
-    row: TwoWordVec,
-}
-
-impl Default for Inverse {
-    fn default() -> Self {
-        let (dependence, factor, row) = Default::default();
-        Self { dependence, root: Mat::new(), factor, row }
-    }
+    /// `L`, where float64 would cost digits.
+    lower: Option<TwoWordMatrix>,
 }
 
 impl Inverse {
-    pub fn load(&mut self, system: System, workers: &Workers) -> Result<()> {
-        self.factor.load(system, &mut self.dependence, workers)?;
-        let rank = self.dependence.rank();
-        self.root.resize_with(rank, rank, |_, _| 0.0);
-        for i in 0..rank {
+    pub(super) fn of_rounded(factor: &RoundedCholesky, workers: &Workers) -> Result<Self> {
+        Ok(Self { basis: factor.basis.clone(), root: factor.inverse_root(workers)?, lower: None })
+    }
+
+    pub(super) fn of_two_words(
+        basis: Vec<usize>,
+        lower: TwoWordMatrix,
+        workers: &Workers,
+    ) -> Result<Self> {
+        let mut root = Mat::zeros(basis.len(), basis.len());
+        let mut row = TwoWordVec::default();
+        for i in 0..basis.len() {
             workers.check()?;
-            self.row.refill((0..=i).map(|j| f64::from(j == i)));
-            self.factor.lower.solve_transposed(&mut self.row);
-            for (j, &entry) in self.row.rounded().iter().enumerate() {
-                self.root[(i, j)] = entry;
+            row.refill((0..=i).map(|j| f64::from(j == i)));
+            lower.solve_transposed(&mut row);
+            for (j, &entry) in row.rounded().iter().enumerate() {
+                root[(i, j)] = entry;
             }
         }
-        Ok(())
+        Ok(Self { basis, root, lower: Some(lower) })
     }
 
-    /// Writes `L⁻¹ · values`. Its squared norm is `valuesᵀ (XᵀX)⁻¹ values`.
-    pub fn whiten(&self, values: impl Fn(usize) -> TwoWord, whitened: &mut TwoWordVec) {
-        whitened.refill(self.dependence.basis.iter().map(|&j| values(j)));
-        self.factor.lower.solve_lower(whitened);
+    pub fn rank(&self) -> usize {
+        self.basis.len()
     }
 
-    /// Turns whitened values into `(XᵀX)⁻¹ · values`.
-    pub fn finish_solve(&self, whitened: &mut TwoWordVec) {
-        self.factor.lower.solve_transposed(whitened);
+    /// `L⁻¹ · values`. Its squared norm is `valuesᵀ (XᵀX)⁻¹ values`.
+    pub fn whiten(&self, values: impl Fn(usize) -> TwoWord) -> TwoWordVec {
+        let mut whitened: TwoWordVec = self.basis.iter().map(|&j| values(j)).collect();
+        if let Some(lower) = &self.lower {
+            lower.solve_lower(&mut whitened);
+            return whitened;
+        }
+        let product = &self.root * faer::ColRef::from_slice(whitened.rounded());
+        product.iter().copied().collect()
     }
 
     /// The square root of a diagonal entry.

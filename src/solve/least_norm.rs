@@ -26,7 +26,8 @@ impl LeastNorm {
             workers.check()?;
             dependence.exchange(relation, place);
         }
-        let (rank, count) = (dependence.rank(), dependence.relations.len());
+        let rank = dependence.rank();
+        let count = dependence.relations.len();
         if count > rank {
             transposed.reshape(rank, count);
             for place in 0..rank {

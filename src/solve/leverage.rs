@@ -1,29 +1,26 @@
-//! The absorbed levels' part of a row's leverage.
+//! The eliminated levels' part of a row's leverage.
 
 use faer::Mat;
 
 use super::Network;
 use super::network::Method;
+use super::reduced::MOST_DENSE;
 use crate::error::Result;
 use crate::kernels::{TwoWord, Workers};
-use crate::moments::{LevelMoments, MOST_FEATURES};
+use crate::moments::LevelSums;
 
 const NOWHERE: usize = usize::MAX;
 
 impl Network {
-    /// What `Leverage` gives, for one row and by a solve.
-    pub fn leverage_of(&self, levels: &[usize], workers: &Workers) -> Result<f64> {
-        let mut dummies = vec![0.0; self.state.width()];
-        for &level in levels {
-            dummies[level] = 1.0;
-        }
-        let effects = self.solve(&[&dummies], workers)?.remove(0);
-        Ok(levels.iter().map(|&level| effects[level]).sum())
+    /// What `Leverage` gives, by a solve, for any combination of the levels.
+    pub fn leverage_of(&self, dummies: &[(usize, f64)], workers: &Workers) -> Result<f64> {
+        let effects = self.solve_for(dummies, workers)?;
+        Ok(dummies.iter().map(|&(level, entry)| entry * effects[level]).sum())
     }
 
     /// `None` if the categories other than the largest have too many levels.
     pub fn leverage(&self, workers: &Workers) -> Result<Option<Leverage>> {
-        if self.free.len() > MOST_FEATURES {
+        if self.free.len() > MOST_DENSE {
             return Ok(None);
         }
         let factor = match &self.method {
@@ -33,19 +30,18 @@ impl Network {
         let mut places = vec![NOWHERE; self.reduced.diagonal.len()];
         factor.basis.iter().enumerate().for_each(|(at, &place)| places[place] = at);
         let places = self.reduced.places.iter().map(|&place| places[place]).collect();
-        let mut leverage = Leverage {
-            places,
-            inverse: factor.inverse(workers)?,
-            of_largest: vec![0.0; self.state.width()],
-        };
-        for level in self.categories[0].clone() {
-            if level % 256 == 0 || self.state.links.of(level).len() > 64 {
+        let levels = &self.state.levels;
+        let root = factor.inverse_root(workers)?;
+        let inverse = workers.opaque(root.nrows().pow(3), move || root.transpose() * &root)?;
+        let mut leverage = Leverage { places, inverse, of_largest: vec![0.0; levels.count()] };
+        for level in self.members[0].levels.clone() {
+            if level % 256 == 0 || levels.links.of(level).len() > 64 {
                 workers.check()?;
             }
-            let shares = || leverage.shares(&self.state, level);
-            let spread: f64 =
+            let shares = || leverage.shares(levels, level);
+            let linked: f64 =
                 shares().map(|(a, share)| share * leverage.row_times(a, shares())).sum();
-            leverage.of_largest[level] = self.state.weights.hi[level].recip() + spread;
+            leverage.of_largest[level] = levels.weights.hi[level].recip() + linked;
         }
         Ok(Some(leverage))
     }
@@ -54,7 +50,7 @@ impl Network {
 /// `zᵀ (ZᵀWZ)⁺ z` for a row's dummies z. It is `1/W + tᵀ S⁻¹ t`, where W is the weight of the row's
 /// level in the largest category, and t is its other dummies less their means in that level.
 pub struct Leverage {
-    /// For each of the state's columns, its place in `inverse`.
+    /// For each of the state's levels, its place in `inverse`.
     places: Vec<usize>,
     inverse: Mat<f64>,
     /// The terms that depend on the largest category's level alone.
@@ -64,12 +60,12 @@ pub struct Leverage {
 impl Leverage {
     fn shares(
         &self,
-        state: &LevelMoments,
+        levels: &LevelSums,
         level: usize,
     ) -> impl Iterator<Item = (usize, f64)> + Clone {
-        let share = move |weight: TwoWord| weight.hi / state.weights.hi[level];
+        let share = move |weight: TwoWord| weight.hi / levels.weights.hi[level];
         let all =
-            state.links.of(level).map(move |link| (self.places[link.partner], share(link.weight)));
+            levels.links.of(level).map(move |link| (self.places[link.partner], share(link.weight)));
         all.filter(|&(place, _)| place != NOWHERE)
     }
 
@@ -77,16 +73,14 @@ impl Leverage {
         entries.map(|(place, entry)| self.inverse[(place, row)] * entry).sum()
     }
 
-    /// The row's levels must be in the order of the network's categories.
-    pub fn of(&self, network: &Network, levels: &[usize]) -> f64 {
-        let own = levels[1..]
-            .iter()
-            .map(|&level| (self.places[level], 1.0))
-            .filter(|&(place, _)| place != NOWHERE);
+    /// The row's levels must be in the order of the network's members.
+    pub fn of(&self, network: &Network, mut levels: impl Iterator<Item = usize> + Clone) -> f64 {
+        let Some(largest) = levels.next() else { return 0.0 };
+        let own = levels.map(|level| (self.places[level], 1.0)).filter(|own| own.0 != NOWHERE);
         let term = |(place, _)| {
             self.row_times(place, own.clone())
-                - 2.0 * self.row_times(place, self.shares(&network.state, levels[0]))
+                - 2.0 * self.row_times(place, self.shares(&network.state.levels, largest))
         };
-        self.of_largest[levels[0]] + own.clone().map(term).sum::<f64>()
+        self.of_largest[largest] + own.clone().map(term).sum::<f64>()
     }
 }

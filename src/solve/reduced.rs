@@ -11,7 +11,10 @@ use indexmap::IndexMap;
 
 use crate::error::{Error, Result};
 use crate::kernels::{RoundedCholesky, SparseCholesky, Workers, dot};
-use crate::moments::{LevelMoments, MOST_FEATURES};
+use crate::moments::State;
+
+/// The most levels whose equations are factored as a dense matrix, which then takes 34 MB.
+pub const MOST_DENSE: usize = 2048;
 
 /// Conjugate gradients stop when the residual has fallen by this.
 const TOLERANCE: f64 = 1e-13;
@@ -24,8 +27,10 @@ const MOST_ENTRIES: usize = 64;
 
 /// Its vectors have an entry for each level that remains, and a spare one for all other columns.
 pub struct Reduced {
-    state: Arc<LevelMoments>,
-    /// For each of the state's columns.
+    state: Arc<State>,
+    /// What a penalty adds to the weight of each eliminated level.
+    ridge: f64,
+    /// For each of the state's levels.
     pub places: Vec<usize>,
     pub diagonal: Vec<f64>,
     movers: Vec<usize>,
@@ -45,35 +50,47 @@ struct Tie {
 }
 
 impl Reduced {
-    /// The first category is the one to eliminate.
-    pub fn new(state: Arc<LevelMoments>, categories: &[Range<usize>]) -> Self {
-        let rest = categories[1..].iter().cloned().flatten();
+    /// Each category comes with what a penalty adds to its weights. The first is eliminated.
+    pub fn new(state: Arc<State>, categories: &[(Range<usize>, f64)]) -> Self {
+        let levels = &state.levels;
+        let (largest, ridge) = categories[0].clone();
+        let rest = categories[1..].iter().flat_map(|(levels, _)| levels.clone());
         let spare = rest.clone().count();
-        let (mut places, mut diagonal) = (vec![spare; state.width()], vec![0.0; spare + 1]);
+        let mut places = vec![spare; levels.count()];
         rest.clone().enumerate().for_each(|(place, level)| places[level] = place);
+        let ridges =
+            categories[1..].iter().flat_map(|(own, ridge)| own.clone().map(move |_| *ridge));
+        let mut diagonal: Vec<_> = ridges.chain([0.0]).collect();
         let ties = |level: usize| {
-            state
-                .links
-                .rounded(level)
-                .map(|(partner, shared)| (places[partner], shared))
-                .filter(|&(place, _)| place < spare)
+            let all =
+                levels.links.rounded(level).map(|(partner, shared)| (places[partner], shared));
+            all.filter(|&(place, _)| place < spare)
         };
-        let movers: Vec<_> =
-            categories[0].clone().filter(|&level| ties(level).nth(1).is_some()).collect();
-        for &level in &movers {
-            let (weight, unit) = (state.weights.get(level), state.weights.hi[level].recip());
-            for link in state.links.of(level) {
+        let mut movers = Vec::new();
+        for level in largest.filter(|_| spare > 0) {
+            let is_mover = ties(level).nth(1).is_some();
+            movers.extend(is_mover.then_some(level));
+            if !is_mover && ridge == 0.0 {
+                continue;
+            }
+            let weight = levels.weights.get(level);
+            let unit = (weight.hi + ridge).recip();
+            for link in levels.links.of(level) {
                 let elsewhere =
                     ((weight.hi - link.weight.hi) + (weight.lo - link.weight.lo)) * unit;
-                diagonal[places[link.partner]] +=
-                    if elsewhere > ROUNDING { link.weight.hi * elsewhere } else { 0.0 };
+                let elsewhere = if elsewhere > ROUNDING { elsewhere } else { 0.0 };
+                diagonal[places[link.partner]] += link.weight.hi * (elsewhere + ridge * unit);
             }
         }
-        let links = rest
-            .flat_map(|level| std::iter::repeat(places[level]).zip(ties(level)))
-            .map(|(a, (b, shared))| (a, b, shared))
-            .collect();
-        Self { state, places, diagonal, movers, links, runs: OnceLock::new() }
+        let of_level = |level| ties(level).map(move |(other, shared)| (level, other, shared));
+        let links = rest.flat_map(of_level).map(|(a, b, shared)| (places[a], b, shared)).collect();
+        Self { state, ridge, places, diagonal, movers, links, runs: OnceLock::new() }
+    }
+
+    /// The diagonal entry of an eliminated level.
+    #[inline(always)]
+    pub fn pivot(&self, level: usize) -> f64 {
+        self.state.levels.weights.hi[level] + self.ridge
     }
 
     /// The number of levels that remain, which is also the spare place.
@@ -84,15 +101,25 @@ impl Reduced {
     /// The levels that remain and that a mover meets, each with the weight that they share.
     #[inline(always)]
     fn ties(&self, mover: usize) -> impl Iterator<Item = (usize, f64)> + Clone {
-        let all =
-            self.state.links.rounded(mover).map(|(partner, shared)| (self.places[partner], shared));
+        let all = self
+            .state
+            .levels
+            .links
+            .rounded(mover)
+            .map(|(partner, shared)| (self.places[partner], shared));
         all.filter(|&(place, _)| place < self.size())
     }
 
     /// Whether forming the matrix costs no more than some steps of conjugate gradients.
     pub fn is_quick_to_form(&self) -> bool {
+        /// A step of them costs about as much for each tie as forming this many entries.
+        const ENTRIES_PER_TIE: f64 = 200.0;
+        /// So many more take no time worth saving.
+        const FEW_ENTRIES: f64 = 16e6;
+
         let counts = self.movers.iter().map(|&level| self.ties(level).count());
-        counts.map(|count| count as f64 * (count as f64 - 200.0)).sum::<f64>() <= f64::from(1 << 24)
+        counts.map(|count| count as f64 * (count as f64 - ENTRIES_PER_TIE)).sum::<f64>()
+            <= FEW_ENTRIES
     }
 
     /// Factors as many of the `free` levels as keep `least_pivot` of their weight.
@@ -110,7 +137,8 @@ impl Reduced {
         free.iter().enumerate().for_each(|(row, &place)| rows[place] = row);
         let at = |a: usize, b: usize| a.max(b) * (a.max(b) + 1) / 2 + a.min(b);
         let of_movers = |movers: &[usize]| {
-            let (mut lower, mut ties) = (vec![0.0; at(free.len(), free.len()) + 1], Vec::new());
+            let mut lower = vec![0.0; at(free.len(), free.len()) + 1];
+            let mut ties = Vec::new();
             // The terms wait their turn, so that no mispredicted loop holds up their cache misses.
             let mut terms = Vec::new();
             for (count, &level) in movers.iter().enumerate() {
@@ -119,7 +147,7 @@ impl Reduced {
                 if count % 1024 == 0 || ties.len() > 64 {
                     workers.check()?;
                 }
-                let unit = self.state.weights.hi[level];
+                let unit = self.pivot(level);
                 for (done, &(a, shared)) in ties.iter().enumerate() {
                     let share = shared / unit;
                     terms.extend(ties[..done].iter().map(|&(b, other)| (at(a, b), share * other)));
@@ -148,7 +176,7 @@ impl Reduced {
 
     fn most_entries(&self) -> usize {
         MOST_ENTRIES * self.size()
-            + if self.size() > MOST_FEATURES { self.state.links.len() } else { 0 }
+            + if self.size() > MOST_DENSE { self.state.levels.links.len() } else { 0 }
     }
 
     /// The entries below the diagonal, if few enough rows link the levels.
@@ -159,11 +187,11 @@ impl Reduced {
             entries.len() <= most
         };
         for (count, &level) in self.movers.iter().enumerate() {
-            if count % 1024 == 0 || self.state.links.rounded(level).len() > 64 {
+            if count % 1024 == 0 || self.state.levels.links.rounded(level).len() > 64 {
                 workers.check()?;
             }
             for (done, (a, shared)) in self.ties(level).enumerate() {
-                let share = shared / self.state.weights.hi[level];
+                let share = shared / self.pivot(level);
                 if !self.ties(level).take(done).all(|(b, other)| add(a, b, -share * other)) {
                     return Ok(None);
                 }
@@ -199,7 +227,7 @@ impl Reduced {
     #[allow(clippy::cast_possible_truncation)] // No table has 2³² levels.
     fn flattened(&self) -> Vec<Vec<Tie>> {
         let of_mover = |(mover, &level): (u32, &usize)| {
-            let weight = self.state.weights.hi[level];
+            let weight = self.pivot(level);
             self.ties(level).map(move |(place, shared)| Tie {
                 mover,
                 place: place as u32,
@@ -214,7 +242,8 @@ impl Reduced {
         product.clear();
         product.extend(self.diagonal.iter().zip(x).map(|(diagonal, x)| diagonal * x));
         // Flat loops, since a mispredicted one for each mover would hold up the cache misses.
-        let (mut terms, mut totals) = (Vec::new(), Vec::new());
+        let mut terms = Vec::new();
+        let mut totals = Vec::new();
         for run in self.runs.get_or_init(|| self.flattened()) {
             terms.clear();
             terms.extend(run.iter().map(|tie| tie.shared * x[tie.place as usize]));
@@ -245,13 +274,18 @@ impl Reduced {
 
     /// Whether the levels are so well linked that `solve` takes few steps.
     pub fn is_quick_to_solve(&self, free: &[usize], workers: &Workers) -> Result<bool> {
+        const FEW_STEPS: usize = 50;
+        /// The residual's square must have fallen by this within those.
+        const FALL: f64 = 1e-10;
+
         let mut random = fastrand::Rng::with_seed(0);
-        let (mut point, mut b) = (vec![0.0; self.diagonal.len()], Vec::new());
+        let mut point = vec![0.0; self.diagonal.len()];
+        let mut b = Vec::new();
         for &place in free {
             point[place] = random.f64() - 0.5;
         }
         self.times(&point, &mut b);
-        Ok(self.descend(free, &mut b, 50, workers)? <= 1e-10)
+        Ok(self.descend(free, &mut b, FEW_STEPS, workers)? <= FALL)
     }
 
     /// Returns the share of the residual's square that is left.
@@ -266,10 +300,12 @@ impl Reduced {
         for &level in free {
             scales[level] = self.diagonal[level].recip();
         }
-        let (mut residual, mut product) = (b.to_vec(), Vec::new());
+        let mut residual = b.to_vec();
+        let mut product = Vec::new();
         let size = |r: &[f64]| r.iter().zip(&scales).map(|(r, scale)| r * scale * r).sum::<f64>();
         let mut direction: Vec<_> = b.iter().zip(&scales).map(|(b, scale)| b * scale).collect();
-        let (first, mut left) = (size(b), size(b));
+        let first = size(b);
+        let mut left = size(b);
         b.fill(0.0);
         for _ in 0..steps {
             if left <= TOLERANCE * TOLERANCE * first {

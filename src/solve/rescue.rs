@@ -48,7 +48,8 @@ impl TwoWordCholesky {
             && let Some(best) = self.most_explanatory(system)
         {
             workers.check()?;
-            let (noise, error) = (self.regress(best, system), self.slots[best].error());
+            let noise = self.regress(best, system);
+            let error = self.slots[best].error();
             self.slots[best].is_doubtful = false;
             if error <= noise.as_float64 {
                 continue;
@@ -63,7 +64,8 @@ impl TwoWordCholesky {
                 beyond_storage = self.rank;
             }
         }
-        let (gram, df) = (system.gram, system.gram.residual_df(self.rank) as f64);
+        let gram = system.gram;
+        let df = system.gram.residual_df(self.rank) as f64;
         // Among a few heavy rows, any direction would seem to explain much.
         let df = df.min((df - (gram.rows as f64 - gram.effective_rows)).max(FEWEST_DF));
         let needed = |target| self.rank_needed(target, clear, df, system.gram.rows as f64);
@@ -79,7 +81,8 @@ impl TwoWordCholesky {
 
     fn fit_targets(&mut self, system: System) {
         let Scratch { whitened, targets, vector } = &mut self.scratch.rescue;
-        let (gram, basis) = (system.gram, &self.slots[..self.rank]);
+        let gram = system.gram;
+        let basis = &self.slots[..self.rank];
         whitened.reshape(gram.targets.rows(), self.slots.len());
         targets.clear();
         for (target, total) in gram.target_squares.iter().enumerate() {
@@ -117,15 +120,16 @@ impl TwoWordCholesky {
     /// The fewest pivots that leave nothing of note in one target.
     fn rank_needed(&self, target: usize, clear: usize, df: f64, rows: f64) -> usize {
         let Scratch { whitened, targets, .. } = &self.scratch.rescue;
-        let (left, rounding) = (targets[target].left.hi.max(0.0), targets[target].rounding);
+        let left = targets[target].left.hi.max(0.0);
+        let rounding = targets[target].rounding;
         let level = rows.powi(-2).clamp(LEVELS.0, LEVELS.1);
         let gain = |pivot: usize| whitened.get(target, pivot).hi.powi(2);
         let p_value = |gain: f64, count: f64| {
             if left > 0.0 { f_tail(gain / count / (left / df), count, df) } else { 0.0 }
         };
         let matters = |&first: &usize| {
-            let (all, count) =
-                ((first..self.rank).map(gain).sum::<f64>(), (self.rank - first) as f64);
+            let all = (first..self.rank).map(gain).sum::<f64>();
+            let count = (self.rank - first) as f64;
             // The best of several directions is held to Bonferroni's bound.
             let is_significant = p_value(all, count).min(count * p_value(gain(first), 1.0)) < level;
             all > rounding && (is_significant || (first > clear && all > LEAST_GAIN * left))

@@ -67,7 +67,8 @@ impl SideBySide {
         let system = system % SYSTEMS;
         for (row, entries) in self.rows[i * self.size..][..self.size].chunks_mut(N).zip(entries) {
             for (j, entry) in row.iter_mut().enumerate().take(N) {
-                (entry.hi[system], entry.lo[system]) = (entries.hi[j], entries.lo[j]);
+                entry.hi[system] = entries.hi[j];
+                entry.lo[system] = entries.lo[j];
             }
         }
     }
@@ -85,7 +86,8 @@ impl SideBySide {
 
     #[inline(always)]
     fn factor(&mut self) {
-        let (size, rows) = (self.size, &mut self.rows[..]);
+        let size = self.size;
+        let rows = &mut self.rows[..];
         for j in 0..size {
             for i in j..size + 2 {
                 let mut rest = rows[i * size + j];
@@ -106,7 +108,8 @@ impl SideBySide {
 
     #[inline(always)]
     fn substitute(&mut self) {
-        let (size, (lower, whitened)) = (self.size, self.rows.split_at(self.size * self.size));
+        let size = self.size;
+        let (lower, whitened) = self.rows.split_at(self.size * self.size);
         let (target, contrast) = whitened.split_at(size);
         for j in (0..size).rev() {
             let mut rest = target[j];
@@ -126,7 +129,8 @@ impl SideBySide {
         for j in 0..size {
             let mut squares = [0.0; SYSTEMS];
             for i in j..size {
-                let (row, mut rest) = (&self.rows[i * size..][..=i], [f64::from(i == j); SYSTEMS]);
+                let row = &self.rows[i * size..][..=i];
+                let mut rest = [f64::from(i == j); SYSTEMS];
                 for (entry, known) in row[j..i].iter().zip(&self.column[j..i]) {
                     for lane in 0..SYSTEMS {
                         rest[lane] -= entry.hi[lane] * known[lane];

@@ -1,7 +1,7 @@
 //! One set of normal equations, and how much of each column is noise.
 
 use super::Gram;
-use crate::kernels::TwoWord;
+use crate::kernels::{TwoWord, TwoWordVec};
 use crate::moments::{RESOLUTION, Rounding};
 
 /// `XᵀX + weight · diag(ridge)`, restricted to some columns.
@@ -34,6 +34,14 @@ impl<'a> System<'a> {
     pub(super) fn entry(&self, i: usize, j: usize) -> TwoWord {
         let product = self.gram.features.get(i, j);
         if i == j { product + self.added_to_diagonal(j) } else { product }
+    }
+
+    /// Over all the columns.
+    pub fn times(&self, vector: &TwoWordVec, product: &mut TwoWordVec) {
+        self.gram.features.symmetric_times(vector, product);
+        for j in 0..self.ridge.len() {
+            product.set(j, product.get(j) + self.added_to_diagonal(j) * vector.get(j));
+        }
     }
 
     pub fn norm(&self, j: usize) -> f64 {

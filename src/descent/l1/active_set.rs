@@ -223,7 +223,7 @@ mod tests {
         let settings =
             Settings { alpha: array![l1], l1_ratio: 1.0, positive, ..Settings::default() };
         let penalty = Penalty::new(&settings, features);
-        let objective = Objective::unfactored(Gram::of(&gather(data.view()).0, false), penalty);
+        let objective = Objective::unfactored(Gram::of(&gather(data.view()), false), penalty);
         let start = Point { coef: vec![start; features].into(), bias: 0.0 };
         let rule = Box::new(ActiveSet::default());
         let mut descent =

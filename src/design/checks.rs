@@ -1,0 +1,53 @@
+//! Refuses the columns that no fit should be tried on, before any work is done.
+
+use super::coding::Coding;
+use super::schema::Schema;
+use crate::data::{Batch, Evidence, Rows, Stage};
+use crate::error::{Error, Result, require_memory};
+use crate::kernels::Workers;
+use crate::settings::Settings;
+
+/// They take 256 MB, and a descent holds several times that.
+const MOST_COEFFICIENTS: usize = 1 << 25;
+
+/// The columns of a batch that is all the data, if they are fit to use.
+pub fn whole_schema(
+    settings: &Settings,
+    batch: &Batch,
+    rows: &Rows,
+    workers: &Workers,
+) -> Result<Schema> {
+    let (schema, count) = Schema::survey(batch, rows, workers)?;
+    match count {
+        Some(0) => return Err(batch.emptiness()),
+        Some(rows) => {
+            schema.vet(settings, Evidence { rows, stage: Stage::Whole }, batch.x.dialect)?
+        }
+        None => {}
+    }
+    check_shape(settings, &schema, true)?;
+    Ok(schema)
+}
+
+/// Refuses a shape that doesn't suit the settings or the memory.
+/// The levels of a stream are not yet `final`.
+pub fn check_shape(settings: &Settings, schema: &Schema, is_final: bool) -> Result<()> {
+    /// Generous counts of the floats that a descent holds.
+    const FLOATS_PER_COEFFICIENT: usize = 32;
+    const FLOATS_PER_TARGET: usize = 256;
+
+    let width = Coding::new(schema, settings).width();
+    let targets = schema.targets.count;
+    let size = width as u128 * targets as u128;
+    if size > MOST_COEFFICIENTS as u128 {
+        return Err(Error::Limit {
+            what: "X's columns times y's",
+            size,
+            limit: MOST_COEFFICIENTS,
+            remedy: "fit fewer targets at a time",
+        });
+    }
+    require_memory(8 * (FLOATS_PER_COEFFICIENT * width + FLOATS_PER_TARGET) * targets)?;
+    let coefficients = (is_final || !schema.has_categories()).then_some(width);
+    settings.check_shape(schema.features.count, coefficients, targets)
+}

@@ -1,0 +1,223 @@
+//! Which levels get a coefficient. The state keeps them all, so this is chosen when solving.
+//!
+//! As in R, a category's first level is its baseline, unless there is no intercept and it is the
+//! first category. Under a penalty every level has a coefficient, so that no baseline changes the fit.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use super::schema::Schema;
+use crate::data::{Field, Indicators, Label, Levels, Name, Slot, Table};
+use crate::error::Result;
+use crate::moments::{Column, Layout, State};
+use crate::settings::{Settings, Unseen};
+
+/// A message names so many of a category's levels, and counts any more.
+const MOST_NAMED_LEVELS: usize = 3;
+
+pub struct Coding<'a> {
+    pub schema: &'a Schema,
+    categories: Vec<Coded<'a>>,
+}
+
+struct Coded<'a> {
+    feature: usize,
+    levels: &'a Levels,
+    /// Its last levels have these.
+    coefs: Range<usize>,
+}
+
+/// One coefficient's column.
+pub struct Term<'a> {
+    pub feature: usize,
+    pub level: Option<&'a str>,
+}
+
+impl Coded<'_> {
+    /// How many of its first levels have no coefficient.
+    fn skipped(&self) -> usize {
+        self.levels.names().len() - self.coefs.len()
+    }
+}
+
+impl<'s> Coding<'s> {
+    pub fn new(schema: &'s Schema, settings: &Settings) -> Self {
+        let mut has_constant = settings.fit_intercept;
+        Self::skipping(schema, |_, feature| {
+            let is_free = settings.alpha_of(feature) == 0.0;
+            usize::from(is_free && std::mem::replace(&mut has_constant, true))
+        })
+    }
+
+    /// `skipped` takes each category's number and its feature's.
+    fn skipping(schema: &'s Schema, mut skipped: impl FnMut(usize, usize) -> usize) -> Self {
+        let mut categories: Vec<Coded> = Vec::new();
+        for (category, (feature, levels)) in schema.categories().enumerate() {
+            let start = match categories.last() {
+                Some(before) => before.coefs.end + feature - before.feature - 1,
+                None => feature,
+            };
+            let coefs = start..start + levels.names().len() - skipped(category, feature);
+            categories.push(Coded { feature, levels, coefs });
+        }
+        Self { schema, categories }
+    }
+
+    /// The same without any coefficient for some categories.
+    pub fn omitting(&self, omitted: &[usize]) -> Self {
+        Self::skipping(self.schema, |category, _| {
+            let own = &self.categories[category];
+            if omitted.contains(&category) { own.levels.names().len() } else { own.skipped() }
+        })
+    }
+
+    /// The number of coefficients.
+    pub fn width(&self) -> usize {
+        let dummies: usize = self.categories.iter().map(|own| own.coefs.len()).sum();
+        self.schema.features.count - self.categories.len() + dummies
+    }
+
+    pub fn layout(&self) -> Layout {
+        let mut layout = Layout::plain(self.width());
+        for own in &self.categories {
+            layout.push(own.coefs.clone(), own.levels.names().len());
+        }
+        layout
+    }
+
+    /// The place of a feature's first coefficient.
+    pub fn place_of(&self, feature: usize) -> usize {
+        match self.categories.iter().rfind(|own| own.feature < feature) {
+            Some(before) => before.coefs.end + feature - before.feature - 1,
+            None => feature,
+        }
+    }
+
+    pub fn term(&self, place: usize) -> Term<'s> {
+        let after = self.categories.partition_point(|own| own.coefs.start <= place);
+        match after.checked_sub(1).map(|before| &self.categories[before]) {
+            None => Term { feature: place, level: None },
+            Some(own) if own.coefs.contains(&place) => {
+                let level = &own.levels.names()[own.skipped() + place - own.coefs.start];
+                Term { feature: own.feature, level: Some(level) }
+            }
+            Some(own) => Term { feature: own.feature + 1 + place - own.coefs.end, level: None },
+        }
+    }
+
+    pub fn terms(&self) -> impl Iterator<Item = Term<'s>> {
+        (0..self.width()).map(|place| self.term(place))
+    }
+
+    pub fn names_of(&self, places: &[usize]) -> Vec<String> {
+        let features = self.schema.feature_names();
+        let name = |&place: &usize| match self.term(place) {
+            Term { feature, level: Some(level) } => format!("{}[{level}]", features[feature]),
+            Term { feature, level: None } => features[feature].clone(),
+        };
+        places.iter().map(name).collect()
+    }
+
+    /// Some coefficients as a message names them: the whole columns, and then the levels. The places
+    /// must be in order.
+    pub fn describe(&self, places: &[usize]) -> [Vec<String>; 2] {
+        let features = self.schema.feature_names();
+        let quoted = |name: String| Label::Name(name).to_string();
+        let [mut columns, mut named, mut counted] = [Vec::new(), Vec::new(), Vec::new()];
+        for run in places.chunk_by(|&a, &b| self.term(a).feature == self.term(b).feature) {
+            let Term { feature, level } = self.term(run[0]);
+            let name = quoted(features[feature].clone());
+            match level {
+                None => columns.push(name),
+                Some(_) if run.len() > MOST_NAMED_LEVELS => {
+                    counted.push(format!("{} levels of {name}", run.len()));
+                }
+                Some(_) => named.extend(self.names_of(run).into_iter().map(quoted)),
+            }
+        }
+        [columns, [named, counted].concat()]
+    }
+
+    pub fn baselines(&self) -> Vec<String> {
+        let features = self.schema.feature_names();
+        let name = |own: &Coded| format!("{}[{}]", features[own.feature], own.levels.names()[0]);
+        self.categories.iter().filter(|own| own.skipped() > 0).map(name).collect()
+    }
+
+    /// Whether a coefficient is that of a model matrix's own column of ones.
+    pub fn is_ones(&self, place: usize, state: &State) -> bool {
+        let column = self.layout().column(place);
+        matches!(column, Column::Number(_))
+            && self.schema.may_be_ones(self.term(place).feature)
+            && state.mean(column).hi == 1.0
+            && state.squares(column) == 0.0
+    }
+
+    /// The settings with a penalty for each coefficient, where they have one for each feature.
+    pub fn expand<'a>(&self, settings: &'a Settings) -> Cow<'a, Settings> {
+        if settings.alpha.len() == 1 || self.categories.is_empty() {
+            return Cow::Borrowed(settings);
+        }
+        Cow::Owned(Settings {
+            alpha: self.terms().map(|term| settings.alpha[term.feature]).collect(),
+            ..settings.clone()
+        })
+    }
+
+    /// X with a column for each coefficient, or `None` if that is X itself. `means` are those
+    /// columns' own, for a level that is unseen.
+    pub fn encode<'a>(
+        &self,
+        x: &'a Table<'a>,
+        unseen: Unseen,
+        means: &'a [f64],
+    ) -> Result<Option<Table<'a>>> {
+        let dummies = |own: &Coded| {
+            let means = means.get(own.coefs.clone()).unwrap_or_default();
+            indicators(own, x, unseen, means)
+        };
+        let categories: Vec<_> = self.categories.iter().map(dummies).collect();
+        (!categories.is_empty()).then(|| x.encoded(categories)).transpose()
+    }
+
+    /// The same for a fit's own rows, where only those that don't count have an unseen level.
+    pub fn encode_own<'a>(&self, x: &'a Table<'a>) -> Result<Option<Table<'a>>> {
+        self.encode(x, Unseen::Nan, &[])
+    }
+
+    /// Each category of X, with the levels numbered as a state's.
+    pub fn by_level<'a>(&self, x: &'a Table<'a>, unseen: Unseen) -> Vec<Indicators<'a>> {
+        let placed = self.categories.iter().zip(self.layout().categories);
+        let whole = placed.map(|(own, placement)| Coded { coefs: placement.levels, ..*own });
+        whole.map(|own| indicators(&own, x, unseen, &[])).collect()
+    }
+}
+
+fn indicators<'a>(
+    own: &Coded,
+    x: &'a Table<'a>,
+    unseen: Unseen,
+    means: &'a [f64],
+) -> Indicators<'a> {
+    let mut find = own.levels.finder();
+    let slot = |entry: &Option<Name>| match (entry.as_deref().map(&mut find), unseen) {
+        (Some(Some(level)), _) => {
+            level.checked_sub(own.skipped()).map_or(Slot::Baseline, Slot::Column)
+        }
+        (Some(None), Unseen::Raise) => Slot::Unseen,
+        (Some(None), Unseen::Mean) => Slot::Mean,
+        (Some(None), Unseen::Nan) | (None, _) => Slot::Gap,
+    };
+    let entries = match x.fields.get(own.feature) {
+        Some(Field::Codes(dictionary)) => &dictionary.entries[..],
+        _ => &[],
+    };
+    Indicators::new(
+        x,
+        own.feature,
+        own.coefs.clone(),
+        own.skipped(),
+        entries.iter().map(slot),
+        means,
+    )
+}

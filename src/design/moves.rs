@@ -1,0 +1,107 @@
+//! Brings a state or a fit to columns that have more levels, or another order.
+
+use std::borrow::Cow;
+
+use ndarray::{Array1, Array2};
+
+use super::coding::Coding;
+use super::schema::{Kind, Schema};
+use crate::error::Result;
+use crate::moments::{Column, Moves, State};
+use crate::settings::{Init, Settings};
+
+/// Where each of our features and our targets stands among another model's.
+pub struct Orders {
+    pub features: Vec<usize>,
+    pub targets: Vec<usize>,
+}
+
+impl Schema {
+    fn moves(&self, narrower: &Self, orders: Option<&Orders>) -> Moves {
+        // Each feature's place among the numbers, or that of its first level.
+        let mut counts = [0, 0];
+        let mut starts = Vec::new();
+        for kind in (0..narrower.features.count).map(|j| narrower.kind(j)) {
+            let count = &mut counts[usize::from(matches!(kind, Kind::Category(_)))];
+            starts.push(*count);
+            *count += kind.width();
+        }
+        let mut moves = Moves {
+            numbers: Vec::new(),
+            targets: orders
+                .map_or_else(|| (0..self.targets.count).collect(), |own| own.targets.clone()),
+            levels: Vec::new(),
+            categories: Vec::new(),
+        };
+        for j in 0..self.features.count {
+            let from = orders.map_or(j, |own| own.features[j]);
+            let (Kind::Category(ours), Kind::Category(theirs)) =
+                (self.kind(j), narrower.kind(from))
+            else {
+                moves.numbers.push(starts[from]);
+                continue;
+            };
+            let mut find = theirs.finder();
+            let first = moves.levels.len();
+            moves.levels.extend(ours.names().iter().map(|name| Some(starts[from] + find(name)?)));
+            moves.categories.push(first..moves.levels.len());
+        }
+        moves
+    }
+
+    /// The state of `narrower` with these columns. Without `orders`, they are in its order.
+    pub fn widened<'a>(
+        &self,
+        state: &'a State,
+        narrower: &Self,
+        orders: Option<&Orders>,
+    ) -> Result<Cow<'a, State>> {
+        let mut pairs = self.categories().zip(narrower.categories());
+        if orders.is_none() && pairs.all(|((_, ours), (_, theirs))| ours.names() == theirs.names())
+        {
+            return Ok(Cow::Borrowed(state));
+        }
+        state.moved(&self.moves(narrower, orders)).map(Cow::Owned)
+    }
+}
+
+impl Coding<'_> {
+    /// A start at an earlier fit, which may have had fewer levels or other baselines.
+    pub fn start_from(
+        &self,
+        coef: &Array2<f64>,
+        intercept: &Array1<f64>,
+        schema: &Schema,
+        settings: &Settings,
+    ) -> Init {
+        let earlier = Coding::new(schema, settings).layout();
+        let mut numbers = Vec::new();
+        let mut effects = Array2::zeros((coef.nrows(), earlier.levels()));
+        for (place, values) in coef.columns().into_iter().enumerate() {
+            match earlier.column(place) {
+                Column::Number(_) => numbers.push(values),
+                Column::Level(level) => effects.column_mut(level).assign(&values),
+            }
+        }
+        let moves = self.schema.moves(schema, None);
+        let effect = |level: usize| match moves.levels[level] {
+            Some(from) => effects.column(from).to_owned(),
+            None => Array1::zeros(coef.nrows()),
+        };
+        let layout = self.layout();
+        let mut start = Array2::zeros((coef.nrows(), layout.width));
+        for (place, mut values) in start.columns_mut().into_iter().enumerate() {
+            match layout.column(place) {
+                Column::Number(j) => values.assign(&numbers[j]),
+                Column::Level(level) => values.assign(&effect(level)),
+            }
+        }
+        let mut intercept = intercept.clone();
+        for own in layout.categories.iter().filter(|own| own.has_baseline()) {
+            let baseline = effect(own.levels.start);
+            intercept += &baseline;
+            own.coefs.clone().for_each(|place| start.column_mut(place).scaled_add(-1.0, &baseline));
+        }
+        Init::Given { coef: start, intercept }
+    }
+}

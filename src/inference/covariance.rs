@@ -1,0 +1,380 @@
+//! The classical covariance of a fit, as a way to whiten its columns.
+//!
+//! The conventions are those of R's `lm`. Weights are precisions, in the state's own unit.
+
+use std::sync::{Arc, OnceLock};
+
+use faer::linalg::matmul::matmul;
+use faer::{Accum, Mat, MatRef, Par};
+
+use crate::error::{Error, Result, require_memory};
+use crate::kernels::{TwoWord, TwoWordVec, Workers};
+use crate::moments::{Column, Moments, RESOLUTION, State};
+use crate::solve::{
+    Dependence, Elimination, Factored, Gram, Inverse, LEAST_SIGNAL, Leverage, Line, MOST_DENSE,
+    Reduction, Scheme, Workspace,
+};
+
+/// Below this share of y's squares, what a fit leaves is the rounding of two words.
+pub const NO_RESIDUAL: f64 = 1e-31;
+/// How many times a direction's noise a typical row may step along it and still count as seen.
+const NOISE_MARGIN: f64 = 4.0;
+/// A generic null vector has entries of about 1, so a smaller product with it is rounding.
+const NULL_ROUNDING: f64 = 1e-6;
+
+/// A sparse vector, in the order of its places.
+pub type Entries = Vec<(usize, f64)>;
+
+pub struct Covariance {
+    pub reduction: Arc<Reduction>,
+    factored: Arc<Factored>,
+    pub inverse: Inverse,
+    /// Whether the eliminated levels are few enough to have errors of their own.
+    pub lists_levels: bool,
+    pub df_resid: u64,
+    /// The weighted means of the kept columns and then the targets.
+    pub means: TwoWordVec,
+    /// Their squared deviations from those, with any effects still in.
+    pub squares: Vec<f64>,
+    /// The directions that the data say nothing about, each with the noise in one row's step along it.
+    null_vectors: Vec<(Entries, f64)>,
+    /// One that stands for all of those among the eliminated levels.
+    level_null_vector: Option<Vec<f64>>,
+    pub baseline: Baseline,
+    solutions: Vec<OnceLock<Solution>>,
+    level_leverage: OnceLock<Option<Leverage>>,
+    level_inverse: OnceLock<Inverse>,
+}
+
+/// The prediction at the centre for every eliminated category's first level. It is independent of
+/// the kept coefficients, and takes the constant's place beside them.
+pub struct Baseline {
+    pub levels: Entries,
+    /// A row's pull on it is the sum of these over its levels, times its share of the weight.
+    pub pulls: Vec<f64>,
+    /// Its classical error for a sigma of 1, or 0 if the fit has no constant.
+    pub unit_error: f64,
+}
+
+/// One target's exact fit, with 0 for dependent columns. The statistics are its own: a descent
+/// within its `tol` can still be many standard errors away.
+pub struct Solution {
+    pub coef: TwoWordVec,
+    /// The sums of squares that the kept columns explain, and that they leave.
+    pub explained: f64,
+    pub left: f64,
+}
+
+impl Covariance {
+    /// With a ridge in `factored`, the coefficients are the ridge's and the errors mean nothing.
+    pub fn new(
+        reduction: Arc<Reduction>,
+        factored: Arc<Factored>,
+        lists_levels: bool,
+        workers: &Workers,
+    ) -> Result<Self> {
+        let state = &reduction.state;
+        let gram = &factored.gram;
+        require_memory(Moments::working_bytes(gram.size(), gram.size(), 0))?;
+        let dependence = &factored.factor.dependence;
+        let targets = (state.numbers.features()..state.numbers.columns()).map(Column::Number);
+        let columns: Vec<_> = reduction.columns().chain(targets).collect();
+        let constant = dependence.constant.iter().map(|&j| (vec![(j, 1.0)], gram.rounding[j].own));
+        let relations = dependence.relations.iter().enumerate();
+        let related = relations.map(|(i, own)| (dependence.null_vector(i).collect(), own.noise));
+        let per_row = |(vector, noise): (Entries, f64)| (vector, noise / gram.weight.hi.sqrt());
+        let network = reduction.elimination.as_ref().map(|elimination| &elimination.network);
+        Ok(Self {
+            inverse: factored.factor.inverse(factored.system(), workers)?,
+            lists_levels,
+            df_resid: gram.residual_df(dependence.rank()),
+            means: columns.iter().map(|&column| state.mean(column)).collect(),
+            squares: columns.iter().map(|&column| state.squares(column)).collect(),
+            null_vectors: constant.chain(related).map(per_row).collect(),
+            level_null_vector: network.map_or(Ok(None), |own| own.generic_null_vector(workers))?,
+            baseline: Baseline::new(&reduction, gram, workers)?,
+            solutions: (0..state.targets()).map(|_| OnceLock::new()).collect(),
+            level_leverage: OnceLock::new(),
+            level_inverse: OnceLock::new(),
+            reduction,
+            factored,
+        })
+    }
+
+    pub fn of_state(
+        state: Arc<State>,
+        scheme: Scheme,
+        lists_levels: bool,
+        workers: &Workers,
+    ) -> Result<Self> {
+        let (reduction, gram) = Reduction::new(state, scheme, &[], workers)?;
+        let factored = Factored::plain(gram, workers)?;
+        Self::new(Arc::new(reduction), Arc::new(factored), lists_levels, workers)
+    }
+
+    pub fn gram(&self) -> &Gram {
+        &self.factored.gram
+    }
+
+    pub fn dependence(&self) -> &Dependence {
+        &self.factored.factor.dependence
+    }
+
+    pub fn state(&self) -> &State {
+        &self.reduction.state
+    }
+
+    pub fn scheme(&self) -> &Scheme {
+        &self.reduction.scheme
+    }
+
+    pub fn elimination(&self) -> Option<&Elimination> {
+        self.reduction.elimination.as_ref()
+    }
+
+    /// Whether some coefficients have errors that take more than the factored system.
+    pub fn has_listed_levels(&self) -> bool {
+        self.lists_levels && self.elimination().is_some()
+    }
+
+    /// The number of identified parameters, with the intercept and any eliminated levels.
+    pub fn parameters(&self) -> usize {
+        let constant = usize::from(self.gram().is_centred);
+        self.inverse.rank() + self.elimination().map_or(constant, |own| own.network.rank)
+    }
+
+    /// Whether products in float64 keep ten digits through the inverse.
+    pub fn is_well_conditioned(&self) -> bool {
+        const MOST_INFLATION: f64 = 1e5;
+
+        let inflation = |(place, &j): (usize, &usize)| {
+            (self.inverse.root_variance(place) * self.gram().norm(j)).powi(2)
+        };
+        self.inverse.basis.iter().enumerate().map(inflation).sum::<f64>() <= MOST_INFLATION
+    }
+
+    /// The eliminated levels' part of a leverage, if there are any and it can be worked out.
+    pub fn level_leverage(&self, workers: &Workers) -> Result<Option<&Leverage>> {
+        if let (Some(elimination), None) = (self.elimination(), self.level_leverage.get()) {
+            drop(self.level_leverage.set(elimination.network.leverage(workers)?));
+        }
+        Ok(self.level_leverage.get().and_then(Option::as_ref))
+    }
+
+    pub fn require_leverage(&self, what: &'static str, workers: &Workers) -> Result<()> {
+        if self.elimination().is_none() || self.level_leverage(workers)?.is_some() {
+            return Ok(());
+        }
+        let reason = format!(
+            "it needs each row's leverage, which is worked out only if the categories other than the \
+             largest have at most {MOST_DENSE} levels between them. The errors of summary() need \
+             none with cov=\"classical\", \"HC1\" or \"cluster\""
+        );
+        Err(Error::unavailable(what, reason))
+    }
+
+    /// What whitens the dummies of listed levels. It costs the cube of their number, so it waits
+    /// until their own errors are read.
+    pub fn level_inverse(&self, workers: &Workers) -> Result<Option<&Inverse>> {
+        let Some(elimination) = self.elimination().filter(|_| self.lists_levels) else {
+            return Ok(None);
+        };
+        if self.level_inverse.get().is_none() {
+            let columns: Vec<_> = (0..self.state().levels.count()).map(Column::Level).collect();
+            let gram = Arc::new(Gram::of(&self.state().moments_of(&columns)?, false));
+            let free = Some(elimination.network.free_levels());
+            let factored = Factored::new(gram, free, Vec::new(), None, workers)?;
+            drop(self.level_inverse.set(factored.factor.inverse(factored.system(), workers)?));
+        }
+        Ok(self.level_inverse.get())
+    }
+
+    /// The regression on the kept columns of a column with these products and this square. The
+    /// error in what it leaves is the square of the coefficients' own.
+    fn regress(&self, products: &TwoWordVec, square: TwoWord) -> (TwoWordVec, TwoWord) {
+        let system = self.factored.system();
+        let mut coef = products.clone();
+        self.factored.factor.solve(system, &mut coef, &mut Workspace::default());
+        let mut slopes = TwoWordVec::default();
+        system.times(&coef, &mut slopes);
+        slopes.add_scaled(-TwoWord::ONE, products);
+        let left = square - coef.dot(products) + coef.dot(&slopes);
+        (coef, left)
+    }
+
+    pub fn solution(&self, target: usize) -> &Solution {
+        self.solutions[target].get_or_init(|| {
+            let total = self.gram().target_squares.get(target);
+            let products = self.gram().targets.row(target).iter().collect();
+            let (coef, left) = self.regress(&products, total);
+            let explained = coef.dot(&products).hi;
+            let left = if left.hi > NO_RESIDUAL * total.hi { left.hi } else { 0.0 };
+            Solution { coef, explained, left }
+        })
+    }
+
+    /// A target's exact fit, in every coefficient.
+    pub fn line(&self, target: usize) -> Line {
+        let coef = self.solution(target).coef.clone();
+        let centre = &self.gram().centre;
+        let intercept = centre.get(coef.len() + target) - coef.dot(centre);
+        self.reduction.expand(Line { coef, intercept }, Some(target))
+    }
+
+    /// The residual standard deviation of a row of unit weight; NaN with no degrees of freedom.
+    pub fn sigma(&self, target: usize) -> f64 {
+        match self.df_resid {
+            0 => f64::NAN,
+            df => (self.solution(target).left / df as f64).sqrt(),
+        }
+    }
+
+    /// The sum of `size` over a target and over each kept column times its coefficient.
+    pub fn over_terms(&self, target: usize, size: impl Fn(usize) -> f64) -> f64 {
+        let coef = self.solution(target).coef.rounded();
+        size(coef.len() + target)
+            + coef.iter().enumerate().map(|(j, c)| c.abs() * size(j)).sum::<f64>()
+    }
+
+    /// A column's norm about the centre, with any effects still in.
+    pub fn total_norm(&self, column: usize) -> f64 {
+        self.gram().norm(column).max(self.squares[column].sqrt())
+    }
+
+    /// The norm of what rounding alone could leave in a target's residuals.
+    pub fn rounding(&self, target: usize) -> f64 {
+        let gram = self.gram();
+        // Exact columns still round in the sums.
+        self.over_terms(target, |j| gram.rounding[j].own.max(f64::EPSILON * gram.norm(j)))
+    }
+
+    /// Whether a target's residuals are no more than that.
+    pub fn is_exact(&self, target: usize) -> bool {
+        let left = self.solution(target).left;
+        self.df_resid > 0
+            && left.sqrt() <= 0.5 * self.rounding(target)
+            && left <= LEAST_SIGNAL * self.gram().target_squares.hi[target]
+    }
+
+    /// Whether a kept column has one value in every row.
+    pub fn is_constant(&self, column: usize) -> bool {
+        self.dependence().constant.contains(&column)
+            && self.squares[column].sqrt() <= self.gram().rounding[column].own
+    }
+
+    /// Whether the fit has an intercept, or columns that add up to one: a column of ones, or a
+    /// dummy for every level.
+    pub fn spans_constant(&self) -> bool {
+        let gram = self.gram();
+        if gram.is_centred {
+            return true;
+        }
+        let totals = (0..gram.size()).map(|j| self.means.get(j) * gram.weight).collect();
+        let (weights, left) = self.regress(&totals, gram.weight);
+        let noise = |j: usize| gram.rounding[j].own.max(RESOLUTION * gram.norm(j));
+        let terms = weights.rounded().iter().enumerate();
+        left.hi.max(0.0).sqrt() <= terms.map(|(j, weight)| weight.abs() * noise(j)).sum()
+    }
+
+    /// The squares that the fit explains beyond a constant, if it spans one, and their degrees of freedom.
+    pub fn explained(&self, target: usize, spans_constant: bool) -> (f64, usize) {
+        let gram = self.gram();
+        let Solution { explained, left, .. } = *self.solution(target);
+        let df = self.parameters() - usize::from(spans_constant);
+        if self.elimination().is_none() && spans_constant == gram.is_centred {
+            return (explained, df);
+        }
+        let squares = self.squares[gram.size() + target];
+        let varies = squares > RESOLUTION.powi(2) * gram.target_squares.hi[target];
+        (if varies { (squares - left).max(0.0) } else { 0.0 }, df)
+    }
+
+    /// Whether the data identify a row's prediction, as far as the kept columns go. `entry` gives its
+    /// distance from the centre in one, and the rounding of that.
+    pub fn is_estimable(&self, whitened_square: f64, entry: impl Fn(usize) -> [f64; 2]) -> bool {
+        // The directions themselves are uncertain, which matters more the farther out the row is.
+        let reach = NOISE_MARGIN * (2.0 + (whitened_square * self.gram().weight.hi).sqrt());
+        self.null_vectors.iter().all(|(direction, noise)| {
+            let step: f64 = direction.iter().map(|&(j, v)| v * entry(j)[0]).sum();
+            let rounding: f64 = direction.iter().map(|&(j, v)| v.abs() * entry(j)[1]).sum();
+            step.abs() <= reach * noise + rounding
+        })
+    }
+
+    /// The same for a combination of eliminated levels.
+    pub fn are_estimable(&self, dummies: impl Iterator<Item = (usize, f64)>) -> bool {
+        self.level_null_vector.as_ref().is_none_or(|null| {
+            dummies.map(|(level, entry)| entry * null[level]).sum::<f64>().abs() <= NULL_ROUNDING
+        })
+    }
+
+    /// Moves in every coefficient that between them span all those that change no prediction.
+    pub fn null_lines(&self) -> impl Iterator<Item = Line> {
+        let Self { reduction, .. } = self;
+        let dependence = self.dependence();
+        let constant =
+            dependence.constant.iter().map(|&j| reduction.null_of_constant(self.gram(), j));
+        let relations = 0..dependence.relations.len();
+        let related = relations.map(|i| reduction.null_of_relation(self.gram(), dependence, i));
+        let levels = self.level_null_vector.iter().map(|own| reduction.null_of_levels(own.clone()));
+        constant.chain(related).chain(levels)
+    }
+
+    /// A line's entries other than 0 among the listed coefficients, with the intercept at 0.
+    pub fn entries_of(&self, line: &Line) -> Entries {
+        let slopes = self.listed().into_iter().map(|place| (1 + place, line.coef.hi[place]));
+        let all = [(0, line.intercept.hi)].into_iter().chain(slopes);
+        all.filter(|&(_, entry)| entry != 0.0).collect()
+    }
+
+    /// The places of the coefficients that have errors.
+    pub fn listed(&self) -> Vec<usize> {
+        if self.lists_levels {
+            return (0..self.scheme().layout.width).collect();
+        }
+        self.reduction.kept.clone()
+    }
+
+    /// What whitens the first entry of a centred row.
+    pub fn whitened_constant(&self) -> f64 {
+        match self.baseline.unit_error {
+            0.0 => 0.0,
+            unit_error => (unit_error * self.gram().weight.hi).recip(),
+        }
+    }
+
+    /// Whitens each column of `[1, x - centre]`, in float64.
+    pub fn whitened_rows(&self, centred: MatRef<f64>) -> Mat<f64> {
+        let basis = &self.inverse.basis;
+        let picked = Mat::from_fn(centred.ncols(), basis.len(), |i, j| centred[(1 + basis[j], i)]);
+        let mut whitened = Mat::zeros(1 + basis.len(), centred.ncols());
+        whitened.row_mut(0).copy_from(centred.row(0) * self.whitened_constant());
+        let out = whitened.subrows_mut(1, basis.len());
+        matmul(out, Accum::Replace, &self.inverse.root, picked.transpose(), 1.0, Par::Seq);
+        whitened
+    }
+
+    /// What some eliminated levels' effects reproduce of a kept column or a target.
+    pub fn effect_on(&self, column: usize, dummies: &[(usize, f64)]) -> TwoWord {
+        let Some(elimination) = self.elimination() else { return TwoWord::ZERO };
+        dummies.iter().map(|&(level, entry)| elimination.effects[column].get(level) * entry).sum()
+    }
+}
+
+impl Baseline {
+    fn new(reduction: &Reduction, gram: &Gram, workers: &Workers) -> Result<Self> {
+        let Some(Elimination { network, .. }) = &reduction.elimination else {
+            let unit_error = f64::from(gram.is_centred) / gram.weight.hi.sqrt();
+            return Ok(Self { levels: Vec::new(), pulls: Vec::new(), unit_error });
+        };
+        let Scheme { layout, eliminated, .. } = &reduction.scheme;
+        let first = |&category: &usize| (layout.categories[category].levels.start, 1.0);
+        let levels: Entries = eliminated.iter().map(first).collect();
+        let mut pulls = network.solve_for(&levels, workers)?;
+        let unit_error = levels.iter().map(|&(level, _)| pulls[level]).sum::<f64>().sqrt();
+        for pull in &mut pulls {
+            *pull *= gram.weight.hi;
+        }
+        Ok(Self { levels, pulls, unit_error })
+    }
+}

@@ -1,0 +1,314 @@
+//! Rows as the covariance sees them: from its centre, and with any eliminated effects taken out.
+
+use std::ops::Range;
+
+use faer::{Mat, MatRef};
+use ndarray::Array2;
+
+use super::covariance::{Covariance, Entries};
+use crate::data::{Indicators, Rows, Table};
+use crate::design::Coding;
+use crate::error::{Result, zeros};
+use crate::kernels::{ColumnsMut, TwoWord, TwoWordVec, Workers, chunks, vectorised};
+use crate::settings::Unseen;
+
+/// Where a residual's terms are this many times its size, float64 leaves it under 11 digits.
+const MOST_CANCELLATION: f64 = 1e5;
+/// The values of a chunk of rows, which then stay in the second-level cache.
+const CHUNK_ENTRIES: usize = 1 << 15;
+/// A chunk's products cost the square of its width, which so many rows outweigh.
+const MOST_LEAST_ROWS: usize = 1024;
+
+pub struct Design<'a> {
+    pub covariance: &'a Covariance,
+    pub source: &'a Table<'a>,
+    kept: Option<Table<'a>>,
+    /// Of every category, with their levels numbered as the state's.
+    pub categories: Vec<Indicators<'a>>,
+}
+
+/// A run of rows.
+pub struct Span {
+    pub rows: Range<usize>,
+    /// Their levels in each eliminated category, in the network's order.
+    pub levels: Vec<Vec<u32>>,
+}
+
+/// One row, or a blend of levels with one row's numbers.
+pub struct Point {
+    /// Of the kept columns.
+    pub values: TwoWordVec,
+    /// Of the eliminated levels.
+    pub dummies: Entries,
+}
+
+/// What it takes to work out one target's residuals.
+pub struct Predictor<'a> {
+    target: usize,
+    pub coef: &'a TwoWordVec,
+    opposite: TwoWordVec,
+    /// For each eliminated level.
+    effects: TwoWordVec,
+    cancels: bool,
+}
+
+impl Covariance {
+    pub fn predictor(&self, target: usize) -> Predictor<'_> {
+        let solution = self.solution(target);
+        let coef = &solution.coef;
+        let terms = self.over_terms(target, |j| self.total_norm(j));
+        let effects = self.elimination().map(|own| own.effects_given(coef, Some(target)));
+        Predictor {
+            target,
+            coef,
+            opposite: coef.iter().map(|coef| -coef).collect(),
+            effects: effects.unwrap_or_default(),
+            cancels: terms > MOST_CANCELLATION * solution.left.sqrt(),
+        }
+    }
+
+    pub fn centred_point(&self, point: &Point) -> TwoWordVec {
+        let centre = &self.gram().centre;
+        let centred = |(j, value): (usize, TwoWord)| {
+            value - centre.get(j) - self.effect_on(j, &point.dummies)
+        };
+        point.values.iter().enumerate().map(centred).collect()
+    }
+
+    pub fn prediction_at(&self, point: &Point, target: usize) -> TwoWord {
+        let column = self.gram().size() + target;
+        let expected = self.gram().centre.get(column) + self.effect_on(column, &point.dummies);
+        expected + self.solution(target).coef.dot(&self.centred_point(point))
+    }
+
+    /// For a weight of 1.
+    pub fn leverage_at(&self, point: &Point, workers: &Workers) -> Result<f64> {
+        let centred = self.centred_point(point);
+        let whitened = self.inverse.whiten(|j| centred.get(j));
+        let of_levels = match self.elimination() {
+            Some(elimination) => elimination.network.leverage_of(&point.dummies, workers)?,
+            None => self.baseline.unit_error.powi(2),
+        };
+        Ok(of_levels + whitened.dot(&whitened).hi)
+    }
+}
+
+/// NaN for a row that has no level.
+fn effect(effects: &TwoWordVec, level: u32) -> TwoWord {
+    if (level as usize) < effects.len() { effects.get(level as usize) } else { f64::NAN.into() }
+}
+
+impl Span {
+    fn effects_of_row(&self, effects: &TwoWordVec, i: usize) -> TwoWord {
+        self.levels.iter().map(|levels| effect(effects, levels[i])).sum()
+    }
+
+    fn subtract_effects(&self, effects: &[f64], values: &mut [f64]) {
+        for levels in &self.levels {
+            for (value, &level) in values.iter_mut().zip(levels) {
+                *value -= effects.get(level as usize).unwrap_or(&f64::NAN);
+            }
+        }
+    }
+
+    /// Takes from `values` the eliminated levels' part of the predictions.
+    pub fn subtract_levels(&self, predictor: &Predictor, values: &mut [f64]) {
+        self.subtract_effects(predictor.effects.rounded(), values);
+    }
+
+    pub fn dummies(&self, i: usize) -> impl Iterator<Item = (usize, f64)> + Clone {
+        self.levels.iter().map(move |levels| (levels[i] as usize, 1.0))
+    }
+}
+
+impl<'a> Design<'a> {
+    pub fn new(
+        covariance: &'a Covariance,
+        coding: &Coding,
+        x: &'a Table<'a>,
+        unseen: Unseen,
+    ) -> Result<Self> {
+        let kept = coding.omitting(&covariance.scheme().eliminated);
+        Ok(Self {
+            covariance,
+            source: x,
+            kept: kept.encode(x, unseen, covariance.means.rounded())?,
+            categories: coding.by_level(x, unseen),
+        })
+    }
+
+    /// With a column for each coefficient that is kept.
+    pub fn x(&self) -> &Table<'a> {
+        self.kept.as_ref().unwrap_or(self.source)
+    }
+
+    /// The entries of a centred row.
+    pub fn size(&self) -> usize {
+        1 + self.x().columns()
+    }
+
+    /// Chunks of at least `least` rows.
+    pub fn chunks(
+        &self,
+        least: usize,
+    ) -> impl ExactSizeIterator<Item = Range<usize>> + Send + use<> {
+        let in_cache = CHUNK_ENTRIES / (self.size() + self.covariance.state().targets() - 1);
+        chunks(self.source.rows(), in_cache.max(MOST_LEAST_ROWS.min(2 * self.size())).max(least))
+    }
+
+    pub fn span(&self, rows: Range<usize>) -> Result<Span> {
+        let members =
+            self.covariance.elimination().into_iter().flat_map(|own| &own.network.members);
+        let levels = members.map(|own| self.categories[own.category].columns_of_rows(rows.clone()));
+        Ok(Span { levels: levels.collect::<Result<_>>()?, rows })
+    }
+
+    /// `[1, x - centre]` less the effects, with a column for each row. With eliminated levels, the
+    /// row's pull on the baseline takes the place of the 1.
+    pub fn centred(&self, span: &Span, centre: &TwoWordVec) -> Result<Array2<f64>> {
+        let Self { covariance, .. } = self;
+        let x = self.x();
+        let stride = span.rows.len();
+        let mut values = zeros(self.size() * stride)?;
+        let (first, columns) = values.split_at_mut(stride);
+        if span.levels.is_empty() {
+            first.fill(1.0);
+        } else {
+            span.subtract_effects(&covariance.baseline.pulls, first);
+            first.iter_mut().for_each(|pull| *pull = -*pull);
+        }
+        let origin = &centre.hi[..x.columns()];
+        x.read(span.rows.clone(), 0, origin, ColumnsMut { values: columns, stride });
+        let mut exact = TwoWordVec::default();
+        for (j, column) in columns.chunks_mut(stride.max(1)).enumerate() {
+            if let Some(own) = covariance.elimination().filter(|own| !own.is_well_conditioned) {
+                x.read_exactly(span.rows.clone(), j, &mut exact);
+                for (i, out) in column.iter_mut().enumerate().filter(|(_, out)| !out.is_nan()) {
+                    *out =
+                        (exact.get(i) - centre.get(j) - span.effects_of_row(&own.effects[j], i)).hi;
+                }
+                continue;
+            }
+            // Unless the column has a large offset, this is below its values' own rounding.
+            let low = centre.lo[j];
+            let norm = covariance.gram().norm(j).min(covariance.squares[j].sqrt());
+            if low.abs() * covariance.gram().weight.hi.sqrt() > f64::EPSILON * norm {
+                vectorised(
+                    #[inline(always)]
+                    || column.iter_mut().for_each(|x| *x -= low),
+                );
+            }
+            covariance
+                .elimination()
+                .inspect(|own| span.subtract_effects(&own.effects[j].hi, column));
+        }
+        Ok(Array2::from_shape_vec((self.size(), stride), values).expect("it was sized so"))
+    }
+
+    /// They mean nothing in the rows that have a gap.
+    pub fn residuals(&self, predictor: &Predictor, y: &Table, span: &Span) -> Vec<f64> {
+        let Predictor { target, coef, opposite, effects, cancels } = predictor;
+        let x = self.x();
+        let rows = || span.rows.clone();
+        let centre = &self.covariance.gram().centre;
+        let at_centre = centre.get(x.columns() + target);
+        if *cancels {
+            let mut exact = TwoWordVec::default();
+            y.read_exactly(rows(), *target, &mut exact);
+            let columns: Vec<_> = (0..x.columns()).collect();
+            x.add_exact_row_sums(rows(), &columns, opposite, &mut exact);
+            let at_zero = at_centre - coef.dot(centre);
+            let rest = exact.iter().enumerate();
+            return rest
+                .map(|(i, rest)| (rest - at_zero - span.effects_of_row(effects, i)).hi)
+                .collect();
+        }
+        let mut residuals = vec![0.0; span.rows.len()];
+        y.read_column(rows(), *target, at_centre.hi, &mut residuals);
+        x.add_row_sums(rows(), &centre.hi[..x.columns()], opposite.rounded(), &mut residuals);
+        let low = at_centre.lo - crate::kernels::dot(coef.rounded(), &centre.lo[..x.columns()]);
+        for residual in &mut residuals {
+            *residual -= low;
+        }
+        span.subtract_levels(predictor, &mut residuals);
+        residuals
+    }
+
+    /// The rows' weights in the covariance's unit, with 0 for those that don't count. The rows
+    /// that the fit itself read have been checked.
+    pub fn weights(&self, rows: &Rows, range: Range<usize>, is_checked: bool) -> Result<Vec<f64>> {
+        let unit =
+            2f64.powi(rows.weight_exponent - self.covariance.state().numbers.weight_exponent);
+        if is_checked && rows.is_plain() {
+            return Ok(vec![unit; range.len()]);
+        }
+        Ok(rows.screen(range)?.into_iter().map(|weight| weight * unit).collect())
+    }
+
+    /// The whitened rows, and the kept columns' part of their leverages for a weight of 1. That is
+    /// NaN for a row whose prediction the data can't identify.
+    pub fn whitened(&self, span: &Span) -> Result<(Mat<f64>, Vec<f64>)> {
+        let Self { covariance, .. } = self;
+        let centre = &covariance.gram().centre;
+        let centred = self.centred(span, centre)?;
+        let values = centred.as_slice().unwrap_or_default();
+        let by_column = MatRef::from_row_major_slice(values, centred.nrows(), centred.ncols());
+        let whitened = covariance.whitened_rows(by_column);
+        let leverage = |i: usize| {
+            let entry = |j: usize| {
+                let x = centred[(1 + j, i)];
+                // An exact entry is still rounded on its way to a step.
+                [x, self.x().precision(j).epsilon.max(f64::EPSILON) * (x + centre.hi[j]).abs()]
+            };
+            let square = whitened.col(i).iter().skip(1).map(|z| z * z).sum();
+            if covariance.is_estimable(square, entry) { square } else { f64::NAN }
+        };
+        let leverages = (0..span.rows.len()).map(leverage).collect();
+        Ok((whitened, leverages))
+    }
+
+    /// The constant's or the eliminated levels' part of a row's leverage. Among many levels it
+    /// costs a solve.
+    pub fn level_leverage(&self, span: &Span, i: usize, workers: &Workers) -> Result<f64> {
+        let Self { covariance, .. } = self;
+        let Some(elimination) = covariance.elimination() else {
+            return Ok(covariance.baseline.unit_error.powi(2));
+        };
+        let is_known = span.dummies(i).all(|(level, _)| level < covariance.state().levels.count());
+        if !(is_known && covariance.are_estimable(span.dummies(i))) {
+            return Ok(f64::NAN);
+        }
+        match covariance.level_leverage(workers)? {
+            Some(leverage) => {
+                Ok(leverage.of(&elimination.network, span.dummies(i).map(|own| own.0)))
+            }
+            None => elimination.network.leverage_of(&span.dummies(i).collect::<Vec<_>>(), workers),
+        }
+    }
+
+    /// The whitened rows, and their leverages for a weight of 1.
+    pub fn leverages(&self, span: &Span, workers: &Workers) -> Result<(Mat<f64>, Vec<f64>)> {
+        let (whitened, mut leverages) = self.whitened(span)?;
+        for (i, leverage) in leverages.iter_mut().enumerate() {
+            *leverage += self.level_leverage(span, i, workers)?;
+        }
+        Ok((whitened, leverages))
+    }
+
+    /// A row's level in every category. The row must count.
+    pub fn levels_of(&self, row: usize) -> impl Iterator<Item = usize> {
+        self.categories.iter().map(move |category| category.columns.start + category.slot_of(row))
+    }
+
+    /// A level that has no other row than this one, whose weight is given.
+    pub fn singleton_level(&self, row: usize, weight: f64) -> Option<usize> {
+        /// Two words leave less than this of a level's weight.
+        const ROUNDING: f64 = 1e-25;
+
+        let weights = &self.covariance.state().levels.weights;
+        let is_alone = |&level: &usize| {
+            level < weights.len() && (weights.get(level) - weight).hi.abs() <= ROUNDING * weight
+        };
+        self.levels_of(row).find(is_alone)
+    }
+}

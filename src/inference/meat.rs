@@ -1,0 +1,175 @@
+//! What a model keeps of the passes for robust errors: the middle of the sandwich, before whitening.
+
+use std::sync::OnceLock;
+
+use faer::Mat;
+
+use super::covariance::{Covariance, Entries};
+use super::level_products::LevelProducts;
+use super::totals::Totals;
+use crate::error::Result;
+use crate::kernels::{Triangle, TwoWordVec, Workers};
+use crate::solve::Line;
+
+/// A move of the coefficients is `Entries` among the listed ones, with the intercept at 0.
+pub struct Meat {
+    /// The categories whose effects were out of the scores.
+    pub eliminated: Vec<usize>,
+    /// For each target, the products of the scores over its sigma squared.
+    pub products: Vec<Triangle>,
+    /// The same for the listed levels, if there are any.
+    pub levels: Option<LevelMeat>,
+    /// For each target, the move that leaving out each far row makes, over its sigma. Among the
+    /// products, one of these would swamp all the others.
+    pub jumps: Vec<Vec<Entries>>,
+    /// The moves along which the residuals can't show the noise.
+    pub hidden: Vec<(Cause, Entries)>,
+    /// How many there are in each way.
+    pub clusters: Vec<usize>,
+    /// The rows that the small-sample factor leaves out, and the parameters that it counts.
+    pub singletons: u64,
+    pub parameters: usize,
+    /// The columns of clusters that give the model no effects.
+    pub without_effects: Vec<String>,
+    /// For each target, without the listed levels and with them.
+    pub(super) sandwiches: Vec<[OnceLock<Mat<f64>>; 2]>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Cause {
+    /// The move changes the prediction of one row alone.
+    Leverage,
+    /// It changes those of one cluster alone.
+    Cluster,
+    /// The model was saved without the sums for it.
+    Unsaved,
+}
+
+pub struct LevelMeat {
+    /// For each target, what is summed already.
+    summed: Vec<LevelProducts>,
+    /// Clusters' totals, each with its sign. Their products cost the square of their levels, so they
+    /// wait until they are read.
+    waiting: Vec<(f64, Totals)>,
+    all: OnceLock<Vec<LevelProducts>>,
+}
+
+impl From<Vec<LevelProducts>> for LevelMeat {
+    fn from(summed: Vec<LevelProducts>) -> Self {
+        Self { summed, waiting: Vec::new(), all: OnceLock::new() }
+    }
+}
+
+impl LevelMeat {
+    /// The products of the totals, less those `of_lone_cells` if there are any.
+    pub(super) fn of_totals(
+        waiting: Vec<(f64, Totals)>,
+        of_lone_cells: Vec<LevelProducts>,
+    ) -> Self {
+        Self { waiting, ..of_lone_cells.into() }
+    }
+
+    /// For each target.
+    pub fn products(&self, covariance: &Covariance, workers: &Workers) -> Result<&[LevelProducts]> {
+        if self.waiting.is_empty() {
+            return Ok(&self.summed);
+        }
+        if let Some(all) = self.all.get() {
+            return Ok(all);
+        }
+        let levels = covariance.state().levels.count();
+        let of_target = |target: usize| {
+            let mut products = LevelProducts::zeros(1 + covariance.gram().size(), levels)?;
+            self.summed.get(target).inspect(|lone| products.add_scaled(-1.0, lone));
+            for (sign, totals) in &self.waiting {
+                totals.add_level_products(target, levels, *sign, &mut products, workers)?;
+            }
+            Ok(products)
+        };
+        let all = (0..covariance.state().targets()).map(of_target).collect::<Result<_>>()?;
+        Ok(self.all.get_or_init(|| all))
+    }
+}
+
+/// The terms of the product of two sparse vectors.
+pub fn terms_of(
+    long: &[(usize, f64)],
+    short: &[(usize, f64)],
+) -> impl Iterator<Item = f64> + Clone {
+    short.iter().filter_map(|&(place, entry)| {
+        let at = long.binary_search_by_key(&place, |&(place, _)| place).ok()?;
+        Some(entry * long[at].1)
+    })
+}
+
+impl Meat {
+    pub fn new(eliminated: Vec<usize>, products: Vec<Triangle>, parameters: usize) -> Self {
+        Self {
+            eliminated,
+            levels: None,
+            jumps: vec![Vec::new(); products.len()],
+            hidden: Vec::new(),
+            clusters: Vec::new(),
+            singletons: 0,
+            parameters,
+            without_effects: Vec::new(),
+            sandwiches: products.iter().map(|_| Default::default()).collect(),
+            products,
+        }
+    }
+
+    pub(super) fn hide(&mut self, cause: Cause, line: &Line, covariance: &Covariance) {
+        let entries = covariance.entries_of(line);
+        self.hidden.extend((!entries.is_empty()).then_some((cause, entries)));
+    }
+
+    /// Hides the effects of some levels. One random blend of them stands for them all.
+    pub(super) fn hide_levels(
+        &mut self,
+        cause: Cause,
+        levels: impl Iterator<Item = usize>,
+        covariance: &Covariance,
+    ) {
+        let mut levels = levels.peekable();
+        if levels.peek().is_none() {
+            return;
+        }
+        let all = &covariance.state().levels;
+        let mut effects = TwoWordVec::zeros(all.count());
+        for level in levels {
+            effects.hi[level] = 1.0 + fastrand::Rng::with_seed(level as u64).f64();
+        }
+        let categories: Vec<_> = (0..all.categories.len()).collect();
+        let mut line = covariance.reduction.scattered(&Line::default());
+        covariance.reduction.add_effects(&categories, &effects, &mut line);
+        self.hide(cause, &line, covariance);
+    }
+
+    /// Hides what a fit without some rows can't identify.
+    pub(super) fn hide_unidentified(
+        &mut self,
+        cause: Cause,
+        without: &Covariance,
+        whole: &Covariance,
+    ) {
+        // A column that never varied has a coefficient of 0, and takes nothing from the intercept.
+        let constant = without.dependence().constant.iter().map(|&j| whole.is_constant(j));
+        let was_constant = constant.chain(std::iter::repeat(false));
+        for (line, _) in without.null_lines().zip(was_constant).filter(|&(_, was)| !was) {
+            self.hide(cause, &line, whole);
+        }
+    }
+
+    /// Why the noise in a combination of coefficients can't be seen, if it can't.
+    pub fn hides(&self, combination: &[(usize, f64)]) -> Option<Cause> {
+        /// Terms that cancel to this share of their size are meant to.
+        const CANCELLED: f64 = 1e-6;
+
+        let moves_it = |(_, direction): &&(Cause, Entries)| {
+            let terms = terms_of(direction, combination);
+            terms.clone().sum::<f64>().abs() > CANCELLED * terms.map(f64::abs).sum::<f64>()
+        };
+        let causes = self.hidden.iter().filter(moves_it).map(|&(cause, _)| cause);
+        causes.min_by_key(|&cause| cause != Cause::Leverage)
+    }
+}

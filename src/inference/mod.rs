@@ -1,0 +1,36 @@
+//! How certain a fit is: errors, tests, intervals and each row's influence.
+//!
+//! Classical errors come from the factored system alone, in `covariance.rs`. The others read the rows
+//! again: `pass.rs` says what to sum, `meat.rs` is what a model keeps, and `errors.rs` makes the sandwich.
+
+mod clusters;
+mod confined;
+mod contrasts;
+mod covariance;
+mod design;
+mod errors;
+mod influence;
+mod interval;
+mod leave_out;
+mod level_products;
+mod meat;
+mod nesting;
+mod notes;
+mod pass;
+mod products;
+mod scores;
+mod serial;
+mod summary;
+mod tally;
+mod totals;
+mod wald;
+
+pub use covariance::{Covariance, NO_RESIDUAL, Solution};
+pub use errors::Inference;
+pub use influence::Influence;
+pub use interval::{IntervalKind, NewRows, critical_t};
+pub use level_products::LevelProducts;
+pub use meat::{Cause, Meat};
+pub use pass::{ErrorPass, ErrorSums, Next};
+pub use summary::{Folded, MOST_SHOWN_LEVELS, Summary};
+pub use wald::Wald;

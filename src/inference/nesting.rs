@@ -1,0 +1,188 @@
+//! How the categories' levels lie among the clusters, and what that makes of the small-sample factor.
+//!
+//! As in fixest, a row that is alone in a level doesn't count, nor then one that this leaves alone.
+
+use serde::{Deserialize, Serialize};
+
+use super::covariance::Covariance;
+use crate::data::NO_KEY;
+use crate::error::{Result, reserve, zeros};
+use crate::kernels::Workers;
+use crate::solve::{Factor, System};
+
+const MANY: u32 = NO_KEY - 1;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Nesting {
+    categories: usize,
+    pub ways: Vec<Membership>,
+    /// The rows that have no residual, and so may not count: each one's levels, and then its clusters.
+    pending: Vec<u32>,
+    /// How many of those have turned out not to.
+    pub singletons: u64,
+}
+
+/// Over the rows that are known to count.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Membership {
+    /// For each level, the cluster of its rows, `NO_KEY` or `MANY`.
+    of_levels: Vec<u32>,
+    /// For each cluster.
+    has_rows: Vec<bool>,
+}
+
+#[inline]
+fn meet(known: &mut u32, cluster: u32) {
+    if cluster != NO_KEY && cluster != *known {
+        *known = if *known == NO_KEY { cluster } else { MANY };
+    }
+}
+
+impl Membership {
+    pub fn clusters(&self) -> usize {
+        self.has_rows.iter().filter(|&&has_rows| has_rows).count()
+    }
+
+    /// The levels that lie within one cluster.
+    pub fn confined_levels(&self) -> impl Iterator<Item = usize> {
+        (0..self.of_levels.len()).filter(|&level| self.of_levels[level] < MANY)
+    }
+
+    pub fn nests(&self, levels: &std::ops::Range<usize>) -> bool {
+        !self.of_levels[levels.clone()].contains(&MANY)
+    }
+}
+
+impl Nesting {
+    /// `clusters` has the count in each way.
+    pub fn new(covariance: &Covariance, clusters: impl Iterator<Item = usize>) -> Result<Self> {
+        let levels = &covariance.state().levels;
+        let empty = |count| {
+            let mut of_levels = zeros(levels.count())?;
+            of_levels.fill(NO_KEY);
+            Ok(Membership { of_levels, has_rows: zeros(count)? })
+        };
+        let ways = clusters.map(empty).collect::<Result<_>>()?;
+        Ok(Self { categories: levels.categories.len(), ways, pending: Vec::new(), singletons: 0 })
+    }
+
+    /// Takes some rows' levels by category and clusters by way. The `pending` ones are in order.
+    pub fn add_rows(
+        &mut self,
+        levels: &[Vec<u32>],
+        clusters: &[&[u32]],
+        pending: &[usize],
+    ) -> Result<()> {
+        reserve(&mut self.pending, pending.len() * (levels.len() + clusters.len()))?;
+        for &i in pending {
+            self.pending.extend(levels.iter().map(|own| own[i]));
+            self.pending.extend(clusters.iter().map(|own| own[i]));
+        }
+        for (way, clusters) in self.ways.iter_mut().zip(clusters) {
+            let mut clusters = clusters.to_vec();
+            pending.iter().for_each(|&i| clusters[i] = NO_KEY);
+            for &cluster in &clusters {
+                way.has_rows.get_mut(cluster as usize).map(|has_rows| *has_rows = true);
+            }
+            for levels in levels {
+                for (&level, &cluster) in levels.iter().zip(&clusters) {
+                    way.of_levels.get_mut(level as usize).map(|known| meet(known, cluster));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// `places` are where the other's clusters stand among ours, in each way.
+    pub fn add(&mut self, other: &Self, places: &[Vec<u32>]) -> Result<()> {
+        for ((ours, theirs), places) in self.ways.iter_mut().zip(&other.ways).zip(places) {
+            let count = places.iter().max().map_or(0, |&last| last as usize + 1);
+            ours.has_rows.resize(count.max(ours.has_rows.len()), false);
+            for (&place, &has_rows) in places.iter().zip(&theirs.has_rows) {
+                ours.has_rows[place as usize] |= has_rows;
+            }
+            for (known, &cluster) in ours.of_levels.iter_mut().zip(&theirs.of_levels) {
+                meet(known, places.get(cluster as usize).copied().unwrap_or(cluster));
+            }
+        }
+        reserve(&mut self.pending, other.pending.len())?;
+        for row in other.pending.chunks_exact(self.categories + places.len()) {
+            let (levels, clusters) = row.split_at(self.categories);
+            self.pending.extend(levels);
+            self.pending.extend(clusters.iter().zip(places).map(|(&own, all)| all[own as usize]));
+        }
+        Ok(())
+    }
+
+    /// Once all the rows are in, takes out the singletons until none is left, and counts the others.
+    pub fn settle(&mut self) -> Result<()> {
+        let pending = std::mem::take(&mut self.pending);
+        let rows: Vec<_> = pending.chunks_exact(self.categories + self.ways.len()).collect();
+        let known = &self.ways[0].of_levels;
+        // With one row left in a level, the sum of its rows' numbers is that row's.
+        let mut counts = zeros::<usize>(known.len())?;
+        let mut numbers = zeros::<usize>(known.len())?;
+        let levels_of = |row: usize| rows[row][..self.categories].iter().map(|&own| own as usize);
+        for row in 0..rows.len() {
+            for level in levels_of(row) {
+                counts[level] += 1;
+                numbers[level] += row;
+            }
+        }
+        let mut is_singleton = vec![false; rows.len()];
+        let mut waiting: Vec<_> = (0..rows.len()).flat_map(levels_of).collect();
+        while let Some(level) = waiting.pop() {
+            if counts[level] != 1 || known[level] != NO_KEY {
+                continue;
+            }
+            let row = numbers[level];
+            is_singleton[row] = true;
+            self.singletons += 1;
+            for level in levels_of(row) {
+                counts[level] -= 1;
+                numbers[level] -= row;
+                waiting.push(level);
+            }
+        }
+        for (row, _) in rows.iter().zip(is_singleton).filter(|&(_, is_singleton)| !is_singleton) {
+            let (levels, clusters) = row.split_at(self.categories);
+            for (way, &cluster) in self.ways.iter_mut().zip(clusters) {
+                way.has_rows[cluster as usize] = true;
+                levels.iter().for_each(|&level| meet(&mut way.of_levels[level as usize], cluster));
+            }
+        }
+        Ok(())
+    }
+
+    /// The K of the small-sample factor. As in fixest, a category that is nested in the clusters
+    /// doesn't count. Nor does one that only groups another's levels, since it adds nothing.
+    pub fn parameters(&self, covariance: &Covariance, workers: &Workers) -> Result<usize> {
+        let levels = &covariance.state().levels;
+        let singletons = usize::try_from(self.singletons).unwrap_or(usize::MAX);
+        let all = covariance.parameters().saturating_sub(singletons);
+        let is_nested =
+            |category: usize| self.ways.iter().any(|way| way.nests(&levels.categories[category]));
+        if !(0..self.categories).any(is_nested) {
+            return Ok(all);
+        }
+        let sets = levels.connected_sets();
+        let is_redundant = |category: usize| {
+            sets.iter().any(|own| own.categories[1] == category && own.is_nested())
+        };
+        let counted = (0..self.categories).filter(|&own| !is_nested(own) && !is_redundant(own));
+        let with_rows = |category: usize| {
+            let own = &self.ways[0].of_levels[levels.categories[category].clone()];
+            own.iter().filter(|&&cluster| cluster != NO_KEY).count()
+        };
+        let effects: usize = counted.map(|category| with_rows(category).saturating_sub(1)).sum();
+
+        let layout = &covariance.scheme().layout;
+        let kept = covariance.reduction.kept.iter().enumerate();
+        let dummies: Vec<_> =
+            kept.filter_map(|(j, &at)| layout.category_at(at).and(Some(j))).collect();
+        let among_dummies = System { columns: Some(&dummies), ..System::plain(covariance.gram()) };
+        let of_dummies = Factor::of(among_dummies, workers)?.dependence.rank();
+        let numbers = covariance.inverse.rank().saturating_sub(of_dummies);
+        Ok(all.min(numbers + 1 + effects))
+    }
+}

@@ -1,0 +1,241 @@
+//! The pass over a fit's residuals. A row's score is its weighted residual times its centred columns.
+//!
+//! Those are measured from their means, even without an intercept, so that offsets cost no digits.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use ndarray::Array2;
+
+use super::design::{Design, Predictor, Span};
+use super::tally::Tally;
+use crate::data::Rows;
+use crate::error::{Result, require_memory};
+use crate::kernels::{Term, Workers, dot, vectorised};
+
+/// Within this of 1, float64 leaves one less a leverage under eleven digits.
+pub const NEAR_ONE: f64 = 1e-5;
+/// A squared residual below this many variances may be one that the fit makes 0.
+const NO_RESIDUAL: f64 = 1e-8;
+/// The same among several eliminated categories, where each such row may cost a solve.
+const NO_RESIDUAL_IN_NETWORK: f64 = 1e-16;
+/// A row with a smaller share of every listed coefficient's variance does those no harm.
+const HARMLESS_SHARE: f64 = 1e-6;
+
+pub struct Scores<'a> {
+    pub design: &'a Design<'a>,
+    pub rows: &'a Rows<'a>,
+    predictors: Vec<Predictor<'a>>,
+    /// Whether each residual is divided by one less its leverage.
+    is_jackknife: bool,
+    /// Whether these are the rows that the fit itself read.
+    pub is_whole: bool,
+    tally: OnceLock<Tally>,
+}
+
+pub struct Chunk {
+    pub span: Span,
+    pub weights: Vec<f64>,
+    /// For each target, with 0 in the rows that don't count.
+    pub residuals: Vec<Vec<f64>>,
+    /// For each target, the rows' weighted residuals over its sigma.
+    pub factors: Vec<Vec<f64>>,
+    /// For the jackknife alone.
+    pub leverages: Vec<f64>,
+    /// These are offsets into the chunk: of the rows with no residual to speak of...
+    pub fitted: Vec<usize>,
+    /// ...and of those with a leverage near 1 that are not alone in a level.
+    pub near_one: Vec<usize>,
+}
+
+impl<'a> Scores<'a> {
+    pub fn new(
+        design: &'a Design<'a>,
+        rows: &'a Rows<'a>,
+        is_jackknife: bool,
+        is_whole: bool,
+    ) -> Result<Self> {
+        let covariance = design.covariance;
+        let targets = covariance.state().targets();
+        require_memory(targets * 16 * (covariance.state().levels.count() + 4 * design.size()))?;
+        let predictors = (0..targets).map(|target| covariance.predictor(target)).collect();
+        Ok(Self { design, rows, predictors, is_jackknife, is_whole, tally: OnceLock::new() })
+    }
+
+    pub fn targets(&self) -> usize {
+        self.predictors.len()
+    }
+
+    pub fn into_tally(self) -> Tally {
+        self.tally.into_inner().unwrap_or_default()
+    }
+
+    /// Works on chunks of at least `least` rows, and folds the results in order.
+    pub fn pass<T: Send>(
+        &self,
+        least: usize,
+        work: impl Fn(Chunk) -> Result<T> + Sync,
+        mut fold: impl FnMut(T) -> Result<()> + Send,
+        workers: &Workers,
+    ) -> Result<()> {
+        let longest = self.design.chunks(least).next().map_or(0, |rows| rows.len());
+        let width = 2 * self.targets() + 3 * self.design.size();
+        require_memory(8 * longest * width * 2 * workers.threads())?;
+        let mut total = Tally::default();
+        let mut outcome = Ok(());
+        let of_chunk = |rows| {
+            let (chunk, tally) = self.chunk(rows, workers)?;
+            Ok((work(chunk)?, tally))
+        };
+        workers.fold(self.design.chunks(least), of_chunk, |(done, tally)| {
+            total.add(&tally);
+            outcome = outcome.clone().and_then(|()| fold(done));
+        })?;
+        drop(self.tally.set(total));
+        outcome
+    }
+
+    fn chunk(&self, rows: Range<usize>, workers: &Workers) -> Result<(Chunk, Tally)> {
+        let design = self.design;
+        let mut chunk = Chunk {
+            weights: design.weights(self.rows, rows.clone(), self.is_whole)?,
+            span: design.span(rows)?,
+            residuals: Vec::new(),
+            factors: Vec::new(),
+            leverages: Vec::new(),
+            fitted: Vec::new(),
+            near_one: Vec::new(),
+        };
+        let largest = self.add_residuals(&mut chunk);
+        let counts = |&i: &usize| chunk.weights[i] > 0.0;
+        let mut tally = Tally::default();
+        tally.rows = (0..largest.len()).filter(counts).count() as u64;
+        if !self.is_whole {
+            tally.sums = self.fingerprint(&chunk);
+        }
+        if (0..self.targets()).any(|target| design.covariance.sigma(target) > 0.0) {
+            let is_fitted = |&i: &usize| largest[i] <= NO_RESIDUAL;
+            chunk.fitted = (0..largest.len()).filter(is_fitted).filter(counts).collect();
+        }
+        let suspects = if self.is_jackknife {
+            self.jackknife(&mut chunk, workers)?
+        } else {
+            chunk.fitted.clone()
+        };
+        for i in suspects {
+            match design.singleton_level(chunk.span.rows.start + i, chunk.weights[i]) {
+                Some(level) => tally.singletons.push(level),
+                None => chunk.near_one.push(i),
+            }
+        }
+        if !self.is_jackknife {
+            if chunk.span.levels.len() > 1 {
+                chunk.near_one.retain(|&i| largest[i] <= NO_RESIDUAL_IN_NETWORK);
+            }
+            chunk.near_one = self.confirm_near_one(&chunk, workers)?;
+        }
+        tally.near_one = chunk.near_one.len() as u64;
+        Ok((chunk, tally))
+    }
+
+    /// Returns each row's largest squared residual, in units of its variance.
+    fn add_residuals(&self, chunk: &mut Chunk) -> Vec<f64> {
+        let mut largest = vec![0.0f64; chunk.weights.len()];
+        for (target, predictor) in self.predictors.iter().enumerate() {
+            let sigma = self.design.covariance.sigma(target);
+            let unit = if sigma > 0.0 { sigma.recip() } else { 0.0 };
+            let mut residuals = self.design.residuals(predictor, self.rows.y, &chunk.span);
+            let mut factors = vec![0.0; residuals.len()];
+            let rows = residuals.iter_mut().zip(&chunk.weights).zip(&mut factors).zip(&mut largest);
+            vectorised(
+                #[inline(always)]
+                || {
+                    for (((residual, &weight), factor), largest) in rows {
+                        *residual = if weight > 0.0 { *residual } else { 0.0 };
+                        *factor = weight * (*residual * unit);
+                        *largest = largest.max(*factor * (*residual * unit));
+                    }
+                },
+            );
+            chunk.residuals.push(residuals);
+            chunk.factors.push(factors);
+        }
+        largest
+    }
+
+    /// The sums of a `Tally`.
+    fn fingerprint(&self, chunk: &Chunk) -> Vec<f64> {
+        let x = self.design.x();
+        let origin = &self.design.covariance.gram().centre.hi[..x.columns()];
+        let mut sums = vec![chunk.weights.iter().sum()];
+        for residuals in &chunk.residuals {
+            let weighted: Vec<_> =
+                residuals.iter().zip(&chunk.weights).map(|(e, w)| e * w).collect();
+            sums.push(dot(&weighted, residuals));
+            sums.extend(x.column_sums(chunk.span.rows.clone(), origin, &weighted, Term::Plain));
+        }
+        sums
+    }
+
+    /// Divides each factor by one less its leverage. Returns the rows that are too near 1 for that.
+    fn jackknife(&self, chunk: &mut Chunk, workers: &Workers) -> Result<Vec<usize>> {
+        let mut near_one = Vec::new();
+        chunk.leverages = self.design.leverages(&chunk.span, workers)?.1;
+        for (i, (leverage, &weight)) in chunk.leverages.iter_mut().zip(&chunk.weights).enumerate() {
+            *leverage = if weight > 0.0 { *leverage * weight } else { f64::NAN };
+            let left = 1.0 - *leverage;
+            near_one.extend((left <= NEAR_ONE).then_some(i));
+            for factors in &mut chunk.factors {
+                factors[i] = if left > NEAR_ONE { factors[i] / left } else { 0.0 };
+            }
+        }
+        Ok(near_one)
+    }
+
+    /// Among the chunk's suspects, those that have such a leverage and bear on some error.
+    fn confirm_near_one(&self, chunk: &Chunk, workers: &Workers) -> Result<Vec<usize>> {
+        let design = self.design;
+        let first = chunk.span.rows.start;
+        let mut found = Vec::new();
+        for run in chunk.near_one.chunk_by(|a, b| a + 1 == *b) {
+            let span = design.span(first + run[0]..first + run[0] + run.len())?;
+            let (whitened, leverages) = design.whitened(&span)?;
+            for (at, &i) in run.iter().enumerate() {
+                let weight = chunk.weights[i];
+                let share = weight * (leverages[at] + whitened[(0, at)].powi(2));
+                if share < HARMLESS_SHARE && !design.covariance.has_listed_levels() {
+                    continue;
+                }
+                let leverage = leverages[at] + design.level_leverage(&span, at, workers)?;
+                found.extend((1.0 - weight * leverage <= NEAR_ONE).then_some(i));
+            }
+        }
+        Ok(found)
+    }
+
+    /// Visits the chunk's centred rows times each set of its factors, with a column for each row.
+    pub fn with_each_factor<T>(
+        &self,
+        chunk: &Chunk,
+        mut visit: impl FnMut(usize, Array2<f64>) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let mut centred = self.design.centred(&chunk.span, &self.design.covariance.means)?;
+        let of_set = |(index, factors): (usize, &Vec<f64>)| {
+            let is_last = index + 1 == chunk.factors.len();
+            let mut scores = if is_last { std::mem::take(&mut centred) } else { centred.clone() };
+            let columns = scores.as_slice_mut().unwrap_or_default().chunks_exact_mut(factors.len());
+            vectorised(
+                #[inline(always)]
+                || {
+                    for column in columns {
+                        for (x, &factor) in column.iter_mut().zip(factors) {
+                            *x = if factor == 0.0 { 0.0 } else { *x * factor };
+                        }
+                    }
+                },
+            );
+            visit(index, scores)
+        };
+        chunk.factors.iter().enumerate().map(of_set).collect()
+    }
+}

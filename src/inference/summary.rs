@@ -1,0 +1,292 @@
+//! The table of coefficients with their standard errors, as R's `summary.lm` gives it.
+
+use std::f64::consts::{LN_2, TAU};
+use std::ops::Range;
+
+use ndarray::{Array1, Array2};
+
+use super::contrasts::Contrasts;
+use super::covariance::Covariance;
+use super::errors::{Errors, Inference};
+use super::notes::Gaps;
+use crate::design::Coding;
+use crate::error::{Result, zero_array};
+use crate::kernels::{Workers, f_tail, two_sided_p};
+use crate::moments::Census;
+
+/// A printed table gives a category with more levels one line.
+pub const MOST_SHOWN_LEVELS: usize = 20;
+/// Within this many of its own rounding errors from 0, an estimate is rounding.
+const NOISE_MARGIN: f64 = 4.0;
+const WHAT: &str = "summary";
+
+/// The arrays have the intercept first, where there is one. What the data can't tell is NaN.
+#[derive(Clone, Debug)]
+pub struct Summary {
+    pub target: String,
+    /// Levels that are not listed have no entries.
+    pub names: Vec<String>,
+    pub coef: Array1<f64>,
+    pub std_err: Array1<f64>,
+    pub t: Array1<f64>,
+    pub p: Array1<f64>,
+    pub vif: Array1<f64>,
+    /// Whether some folded levels' errors, and a robust F, are still to be worked out.
+    pub is_brief: bool,
+    pub is_weighted: bool,
+    pub sigma: f64,
+    pub n_samples: u64,
+    /// The rows that had a missing value. A model from the first release doesn't know.
+    pub n_dropped: Option<u64>,
+    /// Of the coefficients, without the intercept.
+    pub n_nonzero: usize,
+    pub df_model: usize,
+    pub df_resid: u64,
+    /// Those of t, and of F's denominator.
+    pub df_inference: u64,
+    pub r2: f64,
+    pub r2_adj: f64,
+    pub f: f64,
+    pub f_p: f64,
+    pub log_likelihood: f64,
+    pub aic: f64,
+    pub bic: f64,
+    /// Which errors these are.
+    pub convention: String,
+    pub n_clusters: Vec<usize>,
+    /// The levels that the other levels' coefficients are measured from.
+    pub baselines: Vec<String>,
+    pub folded: Vec<Folded>,
+    /// The reason for each NaN, and any cautions.
+    pub notes: Vec<String>,
+}
+
+/// A category that a printed table gives one line.
+#[derive(Clone, Debug)]
+pub struct Folded {
+    pub name: String,
+    pub levels: usize,
+    /// Its entries in the arrays.
+    pub entries: Range<usize>,
+}
+
+impl Summary {
+    /// With only the estimates of the `listed` coefficients, and of any intercept before them.
+    pub fn of_estimates(
+        coding: &Coding,
+        listed: &[usize],
+        target: usize,
+        coef: Array1<f64>,
+    ) -> Self {
+        let first = coef.len() - listed.len();
+        let features = coding.schema.feature_names();
+        let mut folded = Vec::new();
+        for ((j, _), own) in coding.schema.categories().zip(coding.layout().categories) {
+            let entry = |place: usize| first + listed.partition_point(|&other| other < place);
+            let entries = entry(own.coefs.start)..entry(own.coefs.end);
+            if own.levels.len() > MOST_SHOWN_LEVELS || entries.len() < own.coefs.len() {
+                folded.push(Folded {
+                    name: features[j].clone(),
+                    levels: own.levels.len(),
+                    entries,
+                });
+            }
+        }
+        let intercept = std::iter::repeat_n("intercept".into(), first);
+        let unknown = Array1::from_elem(coef.len(), f64::NAN);
+        Self {
+            target: coding.schema.target_names().swap_remove(target),
+            names: intercept.chain(coding.names_of(listed)).collect(),
+            coef,
+            std_err: unknown.clone(),
+            t: unknown.clone(),
+            p: unknown.clone(),
+            vif: unknown,
+            is_brief: false,
+            is_weighted: false,
+            sigma: f64::NAN,
+            n_samples: 0,
+            n_dropped: None,
+            n_nonzero: 0,
+            df_model: 0,
+            df_resid: 0,
+            df_inference: 0,
+            r2: f64::NAN,
+            r2_adj: f64::NAN,
+            f: f64::NAN,
+            f_p: f64::NAN,
+            log_likelihood: f64::NAN,
+            aic: f64::NAN,
+            bic: f64::NAN,
+            convention: String::new(),
+            n_clusters: Vec::new(),
+            baselines: coding.baselines(),
+            folded,
+            notes: Vec::new(),
+        }
+    }
+}
+
+impl Covariance {
+    /// Those of a summary's arrays: the intercept at 0, and the coefficients at one more than their places.
+    fn entries(&self) -> Vec<usize> {
+        let intercept = self.scheme().fit_intercept.then_some(0);
+        intercept.into_iter().chain(self.listed().into_iter().map(|place| 1 + place)).collect()
+    }
+
+    fn is_eliminated(&self, entry: usize) -> bool {
+        entry > 0 && self.scheme().is_eliminated(entry - 1)
+    }
+
+    /// The norm that a variance inflation factor compares a coefficient's own part with.
+    fn norm_for_vif(&self, place: usize, spans_constant: bool) -> f64 {
+        let is_within = self.elimination().is_some() && !self.lists_levels;
+        match self.reduction.kept.binary_search(&place) {
+            Ok(j) if is_within || !spans_constant => self.gram().norm(j),
+            _ => self.state().squares(self.scheme().layout.column(place)).sqrt(),
+        }
+    }
+
+    /// As R's `logLik`.
+    fn log_likelihood(&self, target: usize, census: Option<&Census>) -> f64 {
+        let numbers = &self.state().numbers;
+        let n = numbers.rows as f64;
+        let log_weights =
+            if numbers.weighted { census.map_or(f64::NAN, |own| own.log_weights) } else { 0.0 };
+        let log_variance =
+            (self.solution(target).left / n).ln() + f64::from(numbers.weight_exponent) * LN_2;
+        (log_weights - n * (TAU.ln() + 1.0 + log_variance)) / 2.0
+    }
+}
+
+impl Errors<'_> {
+    /// Writes the errors of some of a summary's `entries`. Returns those that have a classical error,
+    /// but none of this kind.
+    fn write(
+        &self,
+        summary: &mut Summary,
+        entries: &[usize],
+        is_wanted: impl Fn(usize) -> bool,
+        workers: &Workers,
+    ) -> Result<Vec<usize>> {
+        let covariance = self.covariance;
+        let wanted: Vec<_> = (0..entries.len()).filter(|&i| is_wanted(entries[i])).collect();
+        let contrasts = self.contrasts(wanted.iter().map(|&i| entries[i]).collect(), workers)?;
+        let inflations = self.inflations(&contrasts, workers)?;
+        // In an exact fit, an estimate that is itself rounding would test noise against noise.
+        let rounding = covariance.rounding(self.target) / (covariance.df_resid as f64).sqrt();
+        let noise =
+            if covariance.is_exact(self.target) { NOISE_MARGIN * rounding } else { f64::NAN };
+        let spans_constant = covariance.spans_constant();
+        let mut lost = Vec::new();
+        for ((&i, unit_error), inflation) in
+            wanted.iter().zip(contrasts.unit_errors).zip(inflations)
+        {
+            let z = summary.coef[i] / unit_error;
+            summary.std_err[i] = unit_error * self.sigma * inflation;
+            summary.t[i] = if z.abs() <= noise { f64::NAN } else { z / self.sigma / inflation };
+            summary.p[i] = two_sided_p(summary.t[i], self.df as f64);
+            let norm =
+                entries[i].checked_sub(1).map(|j| covariance.norm_for_vif(j, spans_constant));
+            let norm = norm.filter(|&norm| norm > 0.0);
+            summary.vif[i] = norm.map_or(f64::NAN, |norm| (norm * unit_error).powi(2));
+            lost.extend((inflation.is_nan() && !unit_error.is_nan()).then_some(entries[i]));
+        }
+        Ok(lost)
+    }
+}
+
+impl Inference<'_> {
+    /// Unless `with_levels`, it leaves out what a printed table doesn't show and takes long.
+    pub fn summary(
+        &self,
+        target: usize,
+        with_levels: bool,
+        census: Option<&Census>,
+        workers: &Workers,
+    ) -> Result<Summary> {
+        let covariance = self.covariance;
+        let entries = covariance.entries();
+        let identified = covariance.identified();
+        let line = covariance.line(target);
+        let estimate = |&entry: &usize| match entry {
+            _ if !identified[entry] => f64::NAN,
+            0 => line.intercept.hi,
+            _ => line.coef.hi[entry - 1],
+        };
+        let coef = entries.iter().map(estimate).collect();
+        let mut summary = Summary::of_estimates(&self.coding, &covariance.listed(), target, coef);
+        let errors = self.errors(WHAT, target, false, workers)?;
+        let mut lost =
+            errors.write(&mut summary, &entries, |j| !covariance.is_eliminated(j), workers)?;
+
+        let scheme = covariance.scheme();
+        let is_shown =
+            |&own: &usize| scheme.layout.categories[own].levels.len() <= MOST_SHOWN_LEVELS;
+        let with_levels = with_levels || scheme.eliminated.iter().any(is_shown);
+        let mut detailed = None;
+        if covariance.has_listed_levels() {
+            let is_hidden = |&&j: &&usize| {
+                let is_hidden = || self.meat.is_some_and(|meat| meat.hides(&[(j, 1.0)]).is_some());
+                covariance.is_eliminated(j) && identified[j] && is_hidden()
+            };
+            lost.extend(entries.iter().filter(is_hidden));
+            summary.is_brief = !with_levels;
+            if with_levels {
+                let errors = detailed.insert(self.errors(WHAT, target, true, workers)?);
+                errors.write(&mut summary, &entries, |j| covariance.is_eliminated(j), workers)?;
+            }
+        }
+
+        let (explained, df_model) = covariance.explained(target, covariance.spans_constant());
+        let left = covariance.solution(target).left;
+        let f = match errors.meat {
+            Some(_) => detailed.as_ref().unwrap_or(&errors).overall_f(workers)?,
+            None => explained / df_model as f64 / errors.sigma.powi(2),
+        };
+        let gaps = Gaps {
+            unidentified: entries.iter().copied().filter(|&entry| !identified[entry]).collect(),
+            lost,
+            lacks_f: f.is_nan() && errors.sandwich.is_some() && df_model > 0 && !summary.is_brief,
+        };
+        let numbers = &covariance.state().numbers;
+        let df_resid = covariance.df_resid as f64;
+        let unexplained = left / (explained + left) * (df_resid + df_model as f64) / df_resid;
+        let log_likelihood = covariance.log_likelihood(target, census);
+        // R counts sigma as one.
+        let parameters = covariance.parameters() as f64 + 1.0;
+        Ok(Summary {
+            is_weighted: numbers.weighted,
+            sigma: errors.sigma * 2f64.powi(numbers.weight_exponent / 2),
+            df_model,
+            df_resid: covariance.df_resid,
+            df_inference: errors.df,
+            r2: explained / (explained + left),
+            r2_adj: if df_resid > 0.0 { 1.0 - unexplained } else { f64::NAN },
+            f,
+            f_p: f_tail(f, df_model as f64, errors.df as f64),
+            log_likelihood,
+            aic: 2.0 * (parameters - log_likelihood),
+            bic: parameters * (numbers.rows as f64).ln() - 2.0 * log_likelihood,
+            convention: self.convention(),
+            n_clusters: errors.meat.map(|meat| meat.clusters.clone()).unwrap_or_default(),
+            notes: self.notes(&errors, gaps, census),
+            ..summary
+        })
+    }
+
+    /// The covariance of the summary's coefficients.
+    pub fn coef_covariance(&self, target: usize, workers: &Workers) -> Result<Array2<f64>> {
+        let errors = self.errors(WHAT, target, true, workers)?;
+        let contrasts = errors.contrasts(self.covariance.entries(), workers)?;
+        let inflations = errors.inflations(&contrasts, workers)?;
+        let among = errors.among_coefficients(&contrasts, workers)?;
+        let Contrasts { unit_errors, .. } = contrasts;
+        let scale = |j: usize| unit_errors[j] * errors.sigma + 0.0 * inflations[j];
+        let mut matrix = zero_array((unit_errors.len(), unit_errors.len()))?;
+        for ((i, j), entry) in matrix.indexed_iter_mut() {
+            *entry = among[(i.max(j), i.min(j))] * (scale(i) * scale(j));
+        }
+        Ok(matrix)
+    }
+}

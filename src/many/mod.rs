@@ -1,0 +1,12 @@
+//! A fit for each group, or for each window. Sums only ever grow, so no row outside a fit bears on it.
+
+mod fits;
+mod groups;
+mod queue;
+mod survey;
+mod windows;
+
+pub use fits::Fits;
+pub use groups::{GroupLines, fit_groups};
+pub use survey::check_settings;
+pub use windows::{Rolling, Window, fit_rolling};

@@ -1,0 +1,175 @@
+//! The model, and what it has learned.
+//!
+//! A model never changes. Each way of learning returns a new one, so a failure loses nothing.
+
+use std::sync::{Arc, OnceLock};
+
+use super::answer::Fit;
+use super::findings::FactoredSystem;
+use super::plan::MOST_COLUMNS;
+use crate::data::Columns;
+use crate::design::{Coding, Schema};
+use crate::error::{Error, NAME_BYTES, Result, require_memory};
+use crate::inference::{Covariance, Meat};
+use crate::kernels::Workers;
+use crate::moments::{Census, Kept, Moments, State};
+use crate::observer::{Observer, workers};
+use crate::select::Folds;
+use crate::settings::{Loss, Missing, Settings};
+
+pub struct Model {
+    pub(crate) settings: Settings,
+    pub(crate) learned: Option<Arc<Learned>>,
+    /// A model from the first release has none.
+    pub(crate) census: Option<Census>,
+}
+
+pub struct Learned {
+    pub schema: Schema,
+    pub rows: u64,
+    /// For squared loss, if the plan has a state.
+    pub kept: Option<Kept>,
+    /// The same rows by fold, if alpha is chosen.
+    pub folds: Option<Arc<Folds>>,
+    /// A stream is solved when its answer is first read.
+    pub fit: OnceLock<Fit>,
+    /// What the descent factored, if errors can be made from that.
+    pub(super) system: OnceLock<FactoredSystem>,
+    /// The rank of X, where the fit had no need of it.
+    pub(super) rank: OnceLock<usize>,
+    pub(super) covariance: OnceLock<Covariance>,
+    /// For errors other than classical ones, once the rows have been read again.
+    pub meat: OnceLock<Meat>,
+}
+
+impl Learned {
+    pub fn new(schema: Schema, rows: u64, kept: Option<Kept>, fit: Option<Fit>) -> Self {
+        Self {
+            schema,
+            rows,
+            kept,
+            folds: None,
+            fit: fit.map_or_else(OnceLock::new, OnceLock::from),
+            system: OnceLock::new(),
+            rank: OnceLock::new(),
+            covariance: OnceLock::new(),
+            meat: OnceLock::new(),
+        }
+    }
+
+    pub(super) fn unsolved(schema: Schema, state: Arc<State>) -> Self {
+        Self::new(schema, state.numbers.rows, Some(Kept::State(state)), None)
+    }
+
+    /// `None` if no row counts.
+    pub(super) fn of_folds(schema: Schema, folds: Folds) -> Result<Option<Self>> {
+        let Some(whole) = folds.merged(None)? else { return Ok(None) };
+        Ok(Some(Self { folds: Some(Arc::new(folds)), ..Self::unsolved(schema, Arc::new(whole)) }))
+    }
+}
+
+impl Model {
+    /// A model that has learned nothing yet.
+    pub fn new(settings: Settings) -> Result<Self> {
+        settings.check()?;
+        Ok(Self { settings, learned: None, census: Some(Census::default()) })
+    }
+
+    /// One that knows these columns of numbers and nothing else, so that new rows can be matched to them.
+    #[must_use]
+    pub fn with_columns(&self, schema: Schema) -> Self {
+        let blank = Moments::blank(schema.features.count, schema.targets.count);
+        self.having(Learned::unsolved(schema, Arc::new(blank.into())))
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    pub fn schema(&self) -> Option<&Schema> {
+        self.learned.as_ref().map(|learned| &learned.schema)
+    }
+
+    /// The rows of positive weight that it has learned from.
+    pub fn rows_seen(&self) -> u64 {
+        self.learned.as_ref().map_or(0, |learned| learned.rows)
+    }
+
+    /// The rows left out for a missing value. The first release didn't count them.
+    pub fn rows_dropped(&self) -> Option<u64> {
+        let none = (self.settings.missing == Missing::Raise).then_some(0);
+        self.census.as_ref().map(|census| census.dropped).or(none)
+    }
+
+    /// Refuses a model that has dropped every row it was given.
+    pub fn require_some_row_kept(&self) -> Result<()> {
+        match self.census.as_ref().and_then(Census::culprits) {
+            culprits @ Some(_) if self.rows_seen() == 0 => {
+                Err(Error::NoRows { culprits, is_weighted: false })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// A name for each coefficient, with the levels in place.
+    pub fn coef_names(&self) -> Result<Vec<String>> {
+        let coding = self.coding()?;
+        require_memory(NAME_BYTES * coding.width())?;
+        Ok(coding.names_of(&(0..coding.width()).collect::<Vec<_>>()))
+    }
+
+    /// Which of so many features must be read as categories, whatever they hold.
+    pub fn categories_among(&self, given: &Columns) -> Result<Vec<usize>> {
+        let listed = &self.settings.categorical;
+        let Some(schema) = self.schema().filter(|own| own.features.count == given.count) else {
+            return given.positions(listed);
+        };
+        let known = schema.categories().map(|(j, _)| j);
+        Ok(known.chain(schema.features.labelled_by(given).positions(listed)?).collect())
+    }
+
+    pub(crate) fn having(&self, learned: Learned) -> Self {
+        let learned = Some(Arc::new(learned));
+        Self { settings: self.settings.clone(), learned, census: self.census.clone() }
+    }
+
+    pub(crate) fn learned(&self) -> Result<&Learned> {
+        self.learned.as_deref().ok_or_else(|| Error::unavailable("the answer", "call fit first"))
+    }
+
+    pub(super) fn coding(&self) -> Result<Coding<'_>> {
+        Ok(Coding::new(&self.learned()?.schema, &self.settings))
+    }
+
+    pub(crate) fn workers<'a>(&self, observer: &'a dyn Observer) -> Result<Workers<'a>> {
+        workers(self.settings.reading(), observer)
+    }
+
+    /// Refuses `what` if the model has kept nothing to go on from.
+    pub(super) fn kept(&self, what: &'static str) -> Result<&Kept> {
+        if let Some(kept) = &self.learned()?.kept {
+            return Ok(kept);
+        }
+        let cause = match self.settings.loss {
+            Loss::Huber => "had loss=\"huber\"".into(),
+            Loss::Squared => {
+                format!("had {} columns, above {MOST_COLUMNS}", self.coding()?.width())
+            }
+        };
+        let reason = format!(
+            "an earlier fit {cause}, so it kept no moments to add to; call fit on all the rows at once"
+        );
+        Err(Error::unavailable(what, reason))
+    }
+
+    /// The folds of the rows so far, if they suit these settings.
+    pub(super) fn folds(&self, settings: &Settings) -> Result<&Arc<Folds>> {
+        let suits =
+            |folds: &&Arc<Folds>| settings.cv.is_none_or(|count| count == folds.parts.len());
+        self.learned()?.folds.as_ref().filter(suits).ok_or_else(|| {
+            let reason = "the earlier rows were not dealt into as many folds as cv now asks for; \
+                          start again with fit or a new model, or give alpha a number";
+            Error::unavailable("cross-validation", reason)
+        })
+    }
+}

@@ -1,0 +1,120 @@
+//! Chooses the method of a fit, and holds every threshold of that choice.
+
+use std::ops::RangeInclusive;
+
+use crate::data::{Rows, Storage, listing};
+use crate::design::{Coding, Schema};
+use crate::error::{Error, Result};
+use crate::inference::MOST_SHOWN_LEVELS;
+use crate::settings::{Loss, Settings, Solver};
+use crate::solve::Scheme;
+
+/// The most columns in the equations of a state. Their moments then take 34 MB.
+pub const MOST_COLUMNS: usize = 2048;
+/// A category with more levels is eliminated: as columns, they would cost their number cubed.
+const MOST_KEPT_LEVELS: usize = 100;
+/// Each kept level needs a sum for every eliminated one, so beside many, fewer are kept.
+const MOST_KEPT_SUMS: usize = 1 << 21;
+/// A ridge with more sums by level than these, 1 GB of them, is better solved from the rows.
+const MOST_RIDGE_SUMS: usize = 1 << 26;
+/// With fewer columns the moments are as quick as a short table's rows, and with more its factor
+/// takes seconds.
+const SHORT_COLUMNS: RangeInclusive<usize> = 25..=2 * MOST_COLUMNS;
+
+pub struct Plan {
+    pub method: Method,
+    pub scheme: Scheme,
+    /// Whether the eliminated levels get errors, and a share in the answer of least norm.
+    pub lists_levels: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Method {
+    /// One pass makes the state, and the descent runs on that.
+    OnState,
+    /// Every step reads the rows.
+    OnRows,
+}
+
+impl Plan {
+    pub fn new(settings: &Settings, schema: &Schema) -> Self {
+        let layout = Coding::new(schema, settings).layout();
+        let mut scheme =
+            Scheme { layout, eliminated: Vec::new(), fit_intercept: settings.fit_intercept };
+        let numbers = schema.features.count - scheme.layout.categories.len();
+        let lists_levels = numbers + scheme.layout.levels() <= MOST_COLUMNS;
+        if settings.method() == Solver::Auto && !scheme.layout.categories.is_empty() {
+            scheme.eliminated = eliminated(settings, schema, &scheme);
+        }
+        let sums = scheme.layout.levels() * (kept_width(&scheme) + schema.targets.count);
+        let is_affordable = !settings.is_penalised() || sums <= MOST_RIDGE_SUMS;
+        let fits = !scheme.eliminated.is_empty() && kept_width(&scheme) <= MOST_COLUMNS;
+        if lists_levels || (fits && is_affordable) {
+            return Self { method: Method::OnState, scheme, lists_levels };
+        }
+        scheme.eliminated.clear();
+        Self { method: Method::OnRows, scheme, lists_levels }
+    }
+
+    /// Whether to try the smaller side of a table with few rows for its columns, before the method.
+    pub fn is_short(&self, settings: &Settings, rows: &Rows) -> bool {
+        let columns = rows.features();
+        let has_kinks = settings.positive || (settings.is_penalised() && settings.l1_ratio > 0.0);
+        // Wider tables with fewer rows, kinks or zeros have steps that suit them better.
+        let suits_wide =
+            rows.len() > MOST_COLUMNS && matches!(rows.x.storage, Storage::Dense(_)) && !has_kinks;
+        SHORT_COLUMNS.contains(&columns)
+            && rows.len().max(rows.columns()) <= 2 * columns
+            && (self.method == Method::OnState || suits_wide)
+            && settings.method() == Solver::Auto
+            && settings.loss == Loss::Squared
+            && self.scheme.layout.categories.is_empty()
+            && settings.alpha.iter().all(|&alpha| (alpha > 0.0) == settings.is_penalised())
+    }
+
+    /// Refuses `what`, which needs the state, where the method keeps none.
+    pub fn require_state(&self, what: &'static str, remedy: &str, schema: &Schema) -> Result<()> {
+        if self.method == Method::OnState {
+            return Ok(());
+        }
+        let numbers = schema.features.count - self.scheme.layout.categories.len();
+        let counts = schema.categories().map(|(j, levels)| {
+            format!("{} has {} levels", schema.feature_label(j), levels.names().len())
+        });
+        let reason = if numbers > MOST_COLUMNS {
+            format!(
+                "X has {numbers} columns of numbers, and it takes at most {MOST_COLUMNS}; use fewer{remedy}"
+            )
+        } else {
+            format!(
+                "X's {}, which makes {} columns. Above {MOST_COLUMNS}, it needs solver and learning_rate \
+                 left at \"auto\", and no L1 penalty on the levels; change those{remedy}",
+                listing(counts),
+                numbers + self.scheme.layout.levels(),
+            )
+        };
+        Err(Error::unavailable(what, reason))
+    }
+}
+
+fn kept_width(scheme: &Scheme) -> usize {
+    let coefs = |&category: &usize| scheme.layout.categories[category].coefs.len();
+    scheme.layout.width - scheme.eliminated.iter().map(coefs).sum::<usize>()
+}
+
+/// The large categories whose levels have no kink, or all such if the rest would be too wide.
+fn eliminated(settings: &Settings, schema: &Schema, scheme: &Scheme) -> Vec<usize> {
+    let placements = &scheme.layout.categories;
+    let alphas: Vec<_> = schema.categories().map(|(j, _)| settings.alpha_of(j)).collect();
+    let smooth = (0..alphas.len()).filter(|&own| alphas[own] == 0.0 || settings.l1_ratio == 0.0);
+    let width = schema.features.count - placements.len() + scheme.layout.levels();
+    let most = (MOST_KEPT_SUMS / width).clamp(MOST_SHOWN_LEVELS, MOST_KEPT_LEVELS);
+    let is_large = |&own: &usize| placements[own].levels.len() > most;
+    let spans_constant = smooth.clone().any(|own| is_large(&own) && alphas[own] == 0.0);
+    // Without an intercept, the category that has no baseline takes the effects' constant.
+    let takes_constant = |own: usize| alphas[own] == 0.0 && !placements[own].has_baseline();
+    let large =
+        smooth.clone().filter(|own| is_large(own) || (spans_constant && takes_constant(*own)));
+    let trial = Scheme { eliminated: large.collect(), ..scheme.clone() };
+    if kept_width(&trial) <= MOST_COLUMNS { trial.eliminated } else { smooth.collect() }
+}

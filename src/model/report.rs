@@ -1,0 +1,225 @@
+//! What a model can say of its own certainty. The work is in `inference/`.
+
+use std::sync::Arc;
+
+use ndarray::{Array2, ArrayViewMut2};
+
+use super::findings::FactoredSystem;
+use super::learned::Model;
+use super::plan::Plan;
+use super::shortcomings::shortcomings;
+use crate::data::Batch;
+use crate::design::Target;
+use crate::error::{Error, NAME_BYTES, Result, require_memory};
+use crate::inference::{
+    Covariance, ErrorPass, ErrorSums, Inference, Influence, IntervalKind, NewRows, Next, Summary,
+    Wald,
+};
+use crate::kernels::Workers;
+use crate::observer::{Observer, workers};
+use crate::settings::{Reading, Settings};
+
+/// A fit farther from the optimum than this has no classical errors, whatever its `tol` was.
+const FARTHEST: f64 = 1e-5;
+
+#[derive(Clone, Debug)]
+pub struct Interval {
+    pub kind: IntervalKind,
+    pub coverage: f64,
+    pub target: Target,
+}
+
+impl Model {
+    /// Of the exact optimum, whichever solver the settings name.
+    pub(crate) fn covariance(&self, what: &'static str, workers: &Workers) -> Result<&Covariance> {
+        let learned = self.learned()?;
+        if let Some(covariance) = learned.covariance.get() {
+            return Ok(covariance);
+        }
+        if learned.kept.is_none() {
+            Plan::new(&self.settings, &learned.schema).require_state(what, "", &learned.schema)?;
+        }
+        let mut plan =
+            Plan::new(&self.settings.descending_as(&Settings::default()), &learned.schema);
+        learned.meat.get().inspect(|meat| plan.scheme.eliminated.clone_from(&meat.eliminated));
+        let is_same =
+            |own: &&FactoredSystem| own.reduction.scheme.eliminated == plan.scheme.eliminated;
+        let covariance = match learned.system.get().filter(is_same).cloned() {
+            Some(own) => Covariance::new(own.reduction, own.factored, plan.lists_levels, workers)?,
+            None => {
+                let state = Arc::clone(self.kept(what)?.state(workers)?);
+                Covariance::of_state(state, plan.scheme, plan.lists_levels, workers)?
+            }
+        };
+        Ok(learned.covariance.get_or_init(|| covariance))
+    }
+
+    fn inference_at_optimum(&self, what: &'static str, workers: &Workers) -> Result<Inference<'_>> {
+        Ok(Inference {
+            covariance: self.covariance(what, workers)?,
+            coding: self.coding()?,
+            settings: &self.settings,
+            meat: self.learned()?.meat.get(),
+        })
+    }
+
+    /// Refuses a fit that the errors don't describe.
+    fn inference(&self, what: &'static str, observer: &dyn Observer) -> Result<Inference<'_>> {
+        self.settings
+            .bars_errors()
+            .map_or(Ok(()), |reason| Err(Error::unavailable(what, reason)))?;
+        let fit = self.answer(observer)?;
+        if fit.distance > FARTHEST && self.learned()?.kept.is_some() {
+            let reason = format!(
+                "the descent has not converged: it stopped {}, and classical errors hold only within \
+                 {FARTHEST:e} of it; refit with the default solver, learning_rate, max_iter and tol",
+                fit.describe_distance()
+            );
+            return Err(Error::unavailable(what, reason));
+        }
+        self.inference_at_optimum(what, &self.workers(observer)?)
+    }
+
+    /// `None` if the errors need no pass over the rows.
+    pub fn first_error_pass(&self) -> Option<ErrorPass> {
+        self.settings.needs_error_pass().then(ErrorPass::default)
+    }
+
+    /// A pass's sums over a batch, which `is_whole` if it is the one that `fit` read.
+    pub fn error_sums(
+        &self,
+        pass: &ErrorPass,
+        batch: &Batch,
+        is_whole: bool,
+        observer: &dyn Observer,
+    ) -> Result<ErrorSums> {
+        if !is_whole {
+            self.learned()?.schema.check(batch, &drop)?;
+        }
+        self.settings.check_groups(batch.groups.len())?;
+        let workers = &self.workers(observer)?;
+        pass.over(batch, is_whole, &self.inference_at_optimum("cov", workers)?, workers)
+    }
+
+    /// Takes a pass's sums over all the rows. Returns the next pass, unless the errors are complete.
+    pub fn finish_error_pass(
+        &self,
+        pass: ErrorPass,
+        all: ErrorSums,
+        observer: &dyn Observer,
+    ) -> Result<Option<ErrorPass>> {
+        let workers = &self.workers(observer)?;
+        match pass.finish(all, &self.inference_at_optimum("cov", workers)?, workers)? {
+            Next::Pass(next) => Ok(Some(next)),
+            Next::Done(meat) => {
+                drop(self.learned()?.meat.set(meat));
+                Ok(None)
+            }
+        }
+    }
+
+    /// Unless `with_levels`, it leaves out what a printed table doesn't show and takes long.
+    pub fn summary(
+        &self,
+        target: &Target,
+        with_levels: bool,
+        observer: &dyn Observer,
+    ) -> Result<Summary> {
+        let target = self.learned()?.schema.pick(target)?;
+        require_memory(2 * NAME_BYTES * self.coding()?.width())?;
+        let summary = match self.settings.bars_errors() {
+            Some(reason) => self.estimates(target, reason, observer)?,
+            None => {
+                let inference = self.inference("summary", observer)?;
+                inference.summary(
+                    target,
+                    with_levels,
+                    self.census.as_ref(),
+                    &self.workers(observer)?,
+                )?
+            }
+        };
+        let coef = self.answer(observer)?.coef.row(target);
+        Ok(Summary {
+            n_samples: self.rows_seen(),
+            n_dropped: self.rows_dropped(),
+            n_nonzero: coef.iter().filter(|&&coef| coef != 0.0).count(),
+            ..summary
+        })
+    }
+
+    /// The summary of a fit that has no errors, for this reason.
+    fn estimates(&self, target: usize, reason: &str, observer: &dyn Observer) -> Result<Summary> {
+        let fit = self.answer(observer)?;
+        let coding = self.coding()?;
+        let has_intercept = self.settings.fit_intercept;
+        let intercept = has_intercept.then(|| fit.intercept[target]);
+        let coef = intercept.into_iter().chain(fit.coef.row(target).iter().copied()).collect();
+        let places: Vec<_> = (0..coding.width()).collect();
+        let notes = [
+            Some(format!("There are no errors or p-values: {reason}.")),
+            fit.path.as_ref().map(|path| {
+                format!("alpha is {:?}, chosen on {} folds.", path.alpha(), path.folds())
+            }),
+            (!fit.converged).then(|| format!("The descent stopped {}.", fit.describe_distance())),
+            (!has_intercept).then(|| "R-squared is uncentred: there is no intercept.".into()),
+        ];
+        Ok(Summary {
+            is_weighted: self.census.as_ref().is_some_and(|census| census.log_weights != 0.0),
+            r2: fit.r2.get(target).copied().flatten().unwrap_or(f64::NAN),
+            notes: notes.into_iter().flatten().chain(coding.schema.unit_notes()).collect(),
+            ..Summary::of_estimates(&coding, &places, target, coef)
+        })
+    }
+
+    /// The covariance of the summary's coefficients.
+    pub fn coef_covariance(&self, target: &Target, observer: &dyn Observer) -> Result<Array2<f64>> {
+        let target = self.learned()?.schema.pick(target)?;
+        self.inference("summary", observer)?.coef_covariance(target, &self.workers(observer)?)
+    }
+
+    /// Each name is a coefficient's, or a category's for all its levels.
+    pub fn test(&self, names: &[String], target: &Target, observer: &dyn Observer) -> Result<Wald> {
+        let target = self.learned()?.schema.pick(target)?;
+        self.inference("test", observer)?.test(names, target, &self.workers(observer)?)
+    }
+
+    pub fn influence(
+        &self,
+        batch: &Batch,
+        reading: Reading,
+        observer: &dyn Observer,
+    ) -> Result<Influence> {
+        let inference = self.inference("influence", observer)?;
+        self.learned()?.schema.check(batch, &|warning| observer.warn(warning))?;
+        self.learned()?.schema.check_levels(&batch.x)?;
+        inference.influence(batch, reading, &workers(reading, observer)?)
+    }
+
+    /// Writes a lower and an upper bound for each row.
+    pub fn predict_interval(
+        &self,
+        rows: NewRows,
+        Interval { kind, coverage, target }: Interval,
+        out: ArrayViewMut2<f64>,
+        observer: &dyn Observer,
+    ) -> Result<()> {
+        let target = self.learned()?.schema.pick(&target)?;
+        let workers = &workers(rows.reading, observer)?;
+        let inference = self.inference("predict_interval", observer)?;
+        let out = self
+            .learned()?
+            .schema
+            .checked_output(rows.x, out, 2, &|warning| observer.warn(warning))?;
+        inference.intervals(rows, kind, coverage, target, out, workers)
+    }
+
+    pub fn warn_of_shortcomings(&self, observer: &dyn Observer) -> Result<()> {
+        let fit = self.answer(observer)?;
+        let heavy_loss = self.census.as_ref().and_then(|own| own.heavy_loss(self.rows_seen()));
+        let rank = if fit.unidentified.is_empty() { None } else { self.rank(observer)? };
+        let others = shortcomings(&self.settings, self.learned()?, fit, rank);
+        heavy_loss.into_iter().chain(others).for_each(|warning| observer.warn(warning));
+        Ok(())
+    }
+}

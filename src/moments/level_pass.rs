@@ -1,0 +1,273 @@
+//! Gathers the state of a table with categories, from their codes.
+//!
+//! The levels' sums are always added in two words, so that a category's dummies add up to 1 exactly.
+
+use std::ops::Range;
+
+use super::Moments;
+use super::links::{Link, Links, owned_pairs};
+use super::passes::for_blocks;
+use super::state::{LevelSums, State};
+use crate::data::{Indicators, Rows};
+use crate::error::{Result, require_memory, zeros};
+use crate::kernels::{
+    Aligned, Block, Cells, ColumnsMut, Prefetch, Scatter, TwoWord, TwoWordVec, Workers, chunks,
+    vectorised,
+};
+
+const BLOCK_ROWS: usize = 128;
+/// Rows of sums are padded to whole vectors.
+const LANES: usize = 8;
+/// A chunk is long enough to outweigh its own sums, and short enough for an interrupt.
+const CHUNK_ROWS: Range<usize> = 1 << 14..1 << 19;
+/// With so many rows for each pair of levels, a table of the pairs is quicker than sorting the rows.
+const ROWS_PER_PAIR: usize = 4;
+/// So few pairs cost nothing.
+const FEW_PAIRS: usize = 4096;
+
+impl State {
+    /// `numbers` are the moments of the `rows`, which leave the categories out. Unless it
+    /// `is_exact`, each term is rounded to float64 before it is added.
+    pub(super) fn with_levels(
+        mut numbers: Moments,
+        rows: &Rows,
+        categories: &[Indicators],
+        is_exact: bool,
+        workers: &Workers,
+    ) -> Result<Self> {
+        let spans: Vec<_> = categories.iter().map(|category| category.columns.clone()).collect();
+        let count = spans.iter().map(Range::len).sum();
+        require_memory(LevelSums::working_bytes(count, numbers.columns()))?;
+        let origin: Vec<_> = numbers.means.iter().map(|mean| mean.hi).collect();
+        let pairs: Vec<_> = owned_pairs(&spans).collect();
+        let cells = cells_of(&spans, &pairs);
+        let pass = |pairs| Tables::gather(categories, pairs, rows, &origin, is_exact, workers);
+        let (tables, links) = if cells <= FEW_PAIRS.max(pairs.len() * rows.len() / ROWS_PER_PAIR) {
+            let tables = pass(&pairs)?;
+            let links = Links::new(count, tables.links().iter().copied())?;
+            (tables, links)
+        } else {
+            workers.join(|| pass(&[]), || sorted_links(rows, categories, &pairs, workers))?
+        };
+        let weights = tables.by_level(0);
+        let mut sums: Vec<_> = (1..=numbers.columns()).map(|j| tables.by_level(j)).collect();
+        // The totals must be those of the levels, to the last digit.
+        let total = |values: &TwoWordVec| values.head(spans[0].end).iter().sum::<TwoWord>();
+        numbers.weight = total(&weights);
+        for (sums, mean) in sums.iter_mut().zip(&mut numbers.means) {
+            let offset = total(sums) / numbers.weight;
+            sums.add_scaled(-offset, &weights);
+            *mean = offset + mean.hi;
+        }
+        Ok(Self { numbers, levels: LevelSums { categories: spans, weights, sums, links } })
+    }
+}
+
+fn cells_of(spans: &[Range<usize>], pairs: &[[usize; 2]]) -> usize {
+    let cells = |&[a, b]: &[usize; 2]| (spans[a].len() + 1).saturating_mul(spans[b].len() + 1);
+    pairs.iter().map(cells).fold(0, usize::saturating_add)
+}
+
+/// A category has a slot for each level, and then one for the rows that don't count.
+struct Tables<'a> {
+    categories: &'a [Indicators<'a>],
+    /// For each category, and each of its slots, the high and then the low words of
+    /// `Σ weight · [1, numbers - origin, y - origin]`.
+    sums: Vec<Aligned>,
+    width: usize,
+    pairs: &'a [[usize; 2]],
+    /// For each pair of categories, the weight that their slots share, by the first one's.
+    shared: Vec<Vec<TwoWord>>,
+}
+
+impl<'a> Tables<'a> {
+    fn zeros(categories: &'a [Indicators<'a>], pairs: &'a [[usize; 2]], columns: usize) -> Self {
+        let width = (columns + 1).next_multiple_of(LANES);
+        let slots = |category: usize| categories[category].columns.len() + 1;
+        let sums = (0..categories.len()).map(|c| Aligned::zeros(2 * width * slots(c))).collect();
+        let table = |&[a, b]: &[usize; 2]| vec![TwoWord::ZERO; slots(a) * slots(b)];
+        Self { categories, sums, width, pairs, shared: pairs.iter().map(table).collect() }
+    }
+
+    fn gather(
+        categories: &'a [Indicators<'a>],
+        pairs: &'a [[usize; 2]],
+        rows: &Rows,
+        origin: &[f64],
+        is_exact: bool,
+        workers: &Workers,
+    ) -> Result<Self> {
+        let spans: Vec<_> = categories.iter().map(|category| category.columns.clone()).collect();
+        let levels: usize = spans.iter().map(Range::len).sum();
+        let cells = cells_of(&spans, pairs);
+        require_memory(size_of::<TwoWord>() * cells * (1 + 2 * workers.threads()))?;
+        let least = (2 * cells / pairs.len().max(1)).max(8 * levels);
+        let chunk_rows = (rows.len() / 8).clamp(CHUNK_ROWS.start, CHUNK_ROWS.end).max(least);
+        let sum_chunk = |chunk| {
+            let mut part = Self::zeros(categories, pairs, rows.columns());
+            part.add_chunk(rows, chunk, origin, is_exact, workers).map(|()| part)
+        };
+        let mut total: Option<Self> = None;
+        workers.fold(chunks(rows.len(), chunk_rows), sum_chunk, |part| match &mut total {
+            Some(total) => total.add(&part),
+            None => total = Some(part),
+        })?;
+        Ok(total.unwrap_or_else(|| Self::zeros(categories, pairs, rows.columns())))
+    }
+
+    fn add_chunk(
+        &mut self,
+        rows: &Rows,
+        chunk: Range<usize>,
+        origin: &[f64],
+        is_exact: bool,
+        workers: &Workers,
+    ) -> Result<()> {
+        let width = self.width;
+        let zeros = vec![0.0; BLOCK_ROWS.max(origin.len())];
+        let mut low = Block::new(BLOCK_ROWS, rows.columns() + 1);
+        let mut by_row = [(); 2].map(|()| Aligned::zeros(BLOCK_ROWS * width));
+        let mut slots = vec![0; BLOCK_ROWS * self.categories.len()];
+        let transpose = |block: &Block, rows: &mut Aligned| {
+            let out = ColumnsMut { values: rows.get_mut(), stride: width };
+            block.by_column().read(0..block.columns(), 0, &zeros[..block.rows()], out);
+        };
+        let about = if is_exact { &zeros[..origin.len()] } else { origin };
+        for_blocks(rows, chunk.clone(), BLOCK_ROWS, about, workers, |first, high, ahead| {
+            if is_exact {
+                rows.read_all_low_words(first, high, &mut low);
+                shift_and_weigh(high, &mut low, origin);
+                transpose(&low, &mut by_row[1]);
+            } else if rows.is_weighted() {
+                high.scale_by_first();
+            }
+            transpose(high, &mut by_row[0]);
+            let range = first..chunk.end.min(first + BLOCK_ROWS);
+            for (category, run) in self.categories.iter().zip(slots.chunks_mut(BLOCK_ROWS)) {
+                let spare = category.columns.len();
+                rows.visit_slots(category, range.clone(), |i, slot| run[i] = slot.min(spare));
+            }
+            self.add_rows(&slots, range.len(), by_row.each_ref().map(Aligned::get), ahead);
+        })?;
+        Ok(())
+    }
+
+    /// `slots` has a run for each category, of which the first `count` are in use.
+    fn add_rows(
+        &mut self,
+        slots: &[usize],
+        count: usize,
+        terms: [&[f64]; 2],
+        ahead: &mut Prefetch,
+    ) {
+        let width = self.width;
+        let run = |category: usize| &slots[category * BLOCK_ROWS..][..count];
+        ahead.spread_over(count * self.categories.len());
+        for (category, sums) in self.sums.iter_mut().enumerate() {
+            Scatter { width, sums: sums.get_mut(), slots: run(category), terms, ahead }.run();
+        }
+        for (&[first, second], table) in self.pairs.iter().zip(&mut self.shared) {
+            let stride = self.categories[second].columns.len() + 1;
+            let rows = run(first).iter().zip(run(second)).zip(terms[0].chunks_exact(width));
+            for ((&a, &b), row) in rows {
+                let cell = &mut table[a * stride + b];
+                let sum = TwoWord::sum_of(cell.hi, row[0]);
+                *cell = TwoWord { hi: sum.hi, lo: cell.lo + sum.lo };
+            }
+        }
+    }
+
+    fn add(&mut self, other: &Self) {
+        let width = self.width;
+        for (sums, theirs) in self.sums.iter_mut().zip(&other.sums) {
+            for (slot, words) in theirs.get().chunks_exact(2 * width).enumerate() {
+                let terms = words.split_at(width).into();
+                let ahead = &mut Prefetch::default();
+                Scatter { width, sums: sums.get_mut(), slots: &[slot], terms, ahead }.run();
+            }
+        }
+        for (cell, &theirs) in self.shared.iter_mut().flatten().zip(other.shared.iter().flatten()) {
+            *cell += theirs;
+        }
+    }
+
+    /// Every level's sum for one column of `[1, numbers, y]`.
+    fn by_level(&self, column: usize) -> TwoWordVec {
+        let count = self.categories.last().map_or(0, |category| category.columns.end);
+        let mut all = TwoWordVec::zeros(count);
+        for (category, sums) in self.categories.iter().zip(&self.sums) {
+            for (level, row) in category.columns.clone().zip(sums.get().chunks(2 * self.width)) {
+                all.set(level, TwoWord::sum_of(row[column], row[self.width + column]));
+            }
+        }
+        all
+    }
+
+    fn links(&self) -> Vec<(usize, Link)> {
+        let mut links = Vec::new();
+        for (pair, table) in self.pairs.iter().zip(&self.shared) {
+            let [owners, partners] = pair.map(|category| self.categories[category].columns.clone());
+            for (owner, row) in owners.zip(table.chunks(partners.len() + 1)) {
+                for (partner, cell) in partners.clone().zip(row).filter(|(_, cell)| cell.hi > 0.0) {
+                    let weight = TwoWord::sum_of(cell.hi, cell.lo);
+                    links.push((owner, Link { partner, weight }));
+                }
+            }
+        }
+        links
+    }
+}
+
+fn sorted_links(
+    rows: &Rows,
+    categories: &[Indicators],
+    pairs: &[[usize; 2]],
+    workers: &Workers,
+) -> Result<Links> {
+    #[allow(clippy::cast_possible_truncation)] // No table has 2³² levels.
+    let read = |category: &Indicators| {
+        workers.check()?;
+        let mut levels = zeros::<u32>(rows.len())?;
+        let first = category.columns.start;
+        rows.visit_slots(category, 0..rows.len(), |i, slot| levels[i] = (first + slot) as u32);
+        Ok(levels)
+    };
+    let levels = &categories.iter().map(read).collect::<Result<Vec<_>>>()?;
+    let weights = &rows.screen_unless_plain(workers)?;
+    // In a panel, most rows repeat the one before.
+    let runs = |&[first, second]: &[usize; 2]| {
+        let [owners, partners] = [&levels[first], &levels[second]];
+        let mut next = 0;
+        std::iter::from_fn(move || {
+            let start = next;
+            let [owner, partner] = [*owners.get(start)?, partners[start]];
+            next += 1;
+            while next < owners.len() && [owners[next], partners[next]] == [owner, partner] {
+                next += 1;
+            }
+            let weight = match weights.get(start..next) {
+                Some(weights) => weights.iter().map(|&weight| TwoWord::from(weight)).sum(),
+                None => TwoWord::from((next - start) as f64),
+            };
+            Some((owner as usize, Link { partner: partner as usize, weight }))
+        })
+    };
+    let count = categories.last().map_or(0, |category| category.columns.end);
+    Links::new(count, pairs.iter().flat_map(runs).filter(|(_, link)| link.weight.hi > 0.0))
+}
+
+/// Turns `[weight, values]` into `weight · [1, values - origin]`.
+fn shift_and_weigh(high: &mut Block, low: &mut Block, origin: &[f64]) {
+    vectorised(
+        #[inline(always)]
+        || {
+            let (weights, columns) = high.split_first();
+            let (_, low_columns) = low.split_first();
+            for ((column, low_column), &origin) in columns.zip(low_columns).zip(origin) {
+                for ((hi, lo), &weight) in column.iter_mut().zip(low_column).zip(&*weights) {
+                    TwoWord { hi: *hi, lo: *lo } = (TwoWord::sum_of(*hi, -origin) + *lo) * weight;
+                }
+            }
+        },
+    );
+}

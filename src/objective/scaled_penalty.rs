@@ -1,0 +1,59 @@
+//! The penalty that the settings ask for, on each coefficient in the user's own units.
+
+use super::penalty::Penalty;
+use super::profile::Profile;
+use super::row_weights::RowWeights;
+use crate::data::Rows;
+use crate::design::Coding;
+use crate::error::Result;
+use crate::kernels::Workers;
+use crate::moments::{Column, Moments};
+use crate::settings::Settings;
+
+/// A constant column is scaled by its value, so that its unit doesn't matter either.
+fn scale(spread: f64, mean: f64) -> f64 {
+    [spread, mean.abs()].into_iter().find(|&size| size > 0.0).unwrap_or(1.0)
+}
+
+impl Penalty {
+    /// A bound is for numbers. On a level it would make the fit depend on which one is the baseline.
+    fn unscaled(settings: &Settings, coding: &Coding) -> Self {
+        let levels = coding.layout().categories.into_iter().flat_map(|own| own.coefs);
+        Self::new(&coding.expand(settings), coding.width()).without_bounds_on(levels)
+    }
+
+    /// `numbers` are the moments of the features that are no categories.
+    pub fn on_moments(settings: &Settings, coding: &Coding, numbers: &Moments) -> Self {
+        let penalty = Self::unscaled(settings, coding);
+        if !settings.standardizes() {
+            return penalty;
+        }
+        let layout = coding.layout();
+        penalty.in_units((0..layout.width).map(|place| match layout.column(place) {
+            Column::Level(_) => 1.0,
+            Column::Number(j) => {
+                let varies = numbers.spread(j).sqrt() > numbers.rounding(j, true).as_float64;
+                scale(f64::from(varies) * numbers.variance(j).sqrt(), numbers.means[j].hi)
+            }
+        }))
+    }
+
+    /// The rows have a column for each coefficient.
+    pub fn on_rows(
+        settings: &Settings,
+        coding: &Coding,
+        rows: &Rows,
+        weights: &RowWeights,
+        workers: &Workers,
+    ) -> Result<Self> {
+        let penalty = Self::unscaled(settings, coding);
+        if !settings.standardizes() {
+            return Ok(penalty);
+        }
+        let Profile { spreads, centres, .. } = Profile::of_rows(rows, weights, true, workers)?;
+        let terms = coding.terms().enumerate();
+        Ok(penalty.in_units(
+            terms.map(|(j, term)| term.level.map_or(scale(spreads[j], centres[j]), |_| 1.0)),
+        ))
+    }
+}

@@ -1,0 +1,129 @@
+//! An answer in a file.
+
+use super::floats::{Reader, Writer, require};
+use super::header;
+use crate::design::Schema;
+use crate::error::Result;
+use crate::model::{Anchor, Fit};
+use crate::moments::{ConnectedSets, Layout};
+use crate::select::Path;
+
+/// A state gives the connected sets again, so they are written only `with_sets`.
+pub fn write(fit: &Fit, with_sets: bool, out: &mut Writer) -> Result<header::Fit> {
+    out.put(fit.coef.iter().chain(&fit.intercept).chain(&fit.losses))?;
+    if let Some(Anchor { origin, prediction }) = &fit.anchor {
+        out.put(origin.iter().chain(prediction))?;
+    }
+    fit.means.iter().try_for_each(|means| out.put(means))?;
+    let describe = |sets: &ConnectedSets| header::Sets {
+        categories: sets.categories,
+        of_levels: sets.of_levels.clone(),
+    };
+    Ok(header::Fit {
+        stop_reason: fit.stop_reason.into(),
+        converged: fit.converged,
+        distance: fit.distance,
+        tol: fit.tol,
+        fell_short: fit.fell_short,
+        rank: fit.rank,
+        unidentified: fit.unidentified.clone(),
+        spare_levels: fit.spare_levels,
+        scales: fit.scales.iter().flatten().copied().collect(),
+        leaks: fit.leaks.clone(),
+        anchored: fit.anchor.is_some(),
+        r2: fit.r2.clone(),
+        path: fit.path.as_ref().map(|path| write_path(path, out)).transpose()?,
+        sets: fit.sets.iter().filter(|_| with_sets).map(describe).collect(),
+    })
+}
+
+fn write_path(path: &Path, out: &mut Writer) -> Result<header::Path> {
+    out.put(path.alphas.iter().chain(&path.coef).chain(&path.intercept).chain(&path.mse))?;
+    path.spreads.iter().try_for_each(|spreads| out.put(spreads))?;
+    Ok(header::Path {
+        alphas: path.alphas.len(),
+        folds: path.folds(),
+        best: path.best,
+        unconverged: path.unconverged,
+        has_spreads: path.spreads.is_some(),
+    })
+}
+
+pub fn read(
+    saved: header::Fit,
+    losses: usize,
+    schema: &Schema,
+    width: usize,
+    floats: &mut Reader,
+) -> Result<Fit> {
+    let targets = schema.targets.count;
+    let are_places =
+        saved.unidentified.is_sorted() && saved.unidentified.iter().all(|&j| j < width);
+    require(
+        are_places && saved.leaks.iter().all(|&j| j < schema.features.count),
+        "its fit's columns",
+    )?;
+    require(saved.scales.is_empty() || saved.scales.len() == targets, "its fit's scales")?;
+    let coef = floats.take_array((targets, width))?;
+    let intercept = floats.take(targets)?;
+    let losses = floats.take(losses.max(1))?;
+    let mut anchor = None;
+    if saved.anchored {
+        anchor = Some(Anchor { origin: floats.take(width)?, prediction: floats.take(targets)? });
+    }
+    let revive = |header::Sets { categories, of_levels }| {
+        let count = of_levels[1].iter().max().map_or(0, |&last| last as usize + 1);
+        ConnectedSets { categories, of_levels, count }
+    };
+    Ok(Fit {
+        coef,
+        intercept,
+        anchor,
+        means: schema.has_categories().then(|| floats.take(width)).transpose()?,
+        sets: saved.sets.into_iter().map(revive).collect(),
+        path: saved.path.map(|path| read_path(&path, targets, width, floats)).transpose()?,
+        r2: saved.r2,
+        losses,
+        stop_reason: saved.stop_reason.into(),
+        converged: saved.converged,
+        distance: saved.distance,
+        tol: saved.tol,
+        fell_short: saved.fell_short,
+        rank: saved.rank,
+        unidentified: saved.unidentified,
+        spare_levels: saved.spare_levels,
+        leaks: saved.leaks,
+        scales: (!saved.scales.is_empty()).then(|| saved.scales.into()),
+    })
+}
+
+pub fn check_sets(all: &[ConnectedSets], layout: &Layout) -> Result<()> {
+    let is_valid = |sets: &ConnectedSets| {
+        let covers = |(&category, own): (&usize, &Vec<u32>)| {
+            layout.categories.get(category).is_some_and(|placed| placed.levels.len() == own.len())
+                && own.iter().all(|&set| (set as usize) < sets.count)
+        };
+        sets.count <= sets.of_levels[1].len()
+            && sets.categories.iter().zip(&sets.of_levels).all(covers)
+    };
+    require(all.iter().all(is_valid), "its levels' links")
+}
+
+fn read_path(
+    saved: &header::Path,
+    targets: usize,
+    width: usize,
+    floats: &mut Reader,
+) -> Result<Path> {
+    let header::Path { alphas, folds, best, unconverged, has_spreads } = *saved;
+    require(best < alphas, "its path")?;
+    Ok(Path {
+        alphas: floats.take(alphas)?,
+        coef: floats.take_array((alphas, targets, width))?,
+        intercept: floats.take_array((alphas, targets))?,
+        mse: floats.take_array((alphas, folds))?,
+        spreads: has_spreads.then(|| floats.take(width)).transpose()?,
+        best,
+        unconverged,
+    })
+}

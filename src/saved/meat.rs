@@ -1,0 +1,74 @@
+//! The sums behind robust errors in a file.
+
+use super::floats::{Reader, Writer, require};
+use super::header;
+use crate::error::Result;
+use crate::inference::{Cause, LevelProducts, Meat};
+use crate::kernels::Triangle;
+use crate::solve::Scheme;
+
+/// `levels` are the listed levels' products, if there are any.
+pub fn write(meat: &Meat, levels: &[LevelProducts], out: &mut Writer) -> Result<header::Meat> {
+    meat.products.iter().try_for_each(|products| out.put_two_words(&products.values))?;
+    levels.iter().try_for_each(|products| out.put(&products.values))?;
+    let hidden = |cause: Cause| {
+        meat.hidden.iter().filter(|own| own.0 == cause).map(|own| own.1.clone()).collect()
+    };
+    Ok(header::Meat {
+        clusters: meat.clusters.clone(),
+        parameters: meat.parameters,
+        lone: hidden(Cause::Leverage),
+        confined: hidden(Cause::Cluster),
+        unsaved: hidden(Cause::Unsaved),
+        eliminated: meat.eliminated.clone(),
+        jumps: meat.jumps.clone(),
+        singletons: meat.singletons,
+        without_effects: meat.without_effects.clone(),
+    })
+}
+
+/// The scheme is the meat's own.
+pub fn read(
+    saved: header::Meat,
+    scheme: &Scheme,
+    lists_levels: bool,
+    targets: usize,
+    floats: &mut Reader,
+) -> Result<Meat> {
+    let Scheme { layout, eliminated, .. } = scheme;
+    let are_categories = eliminated.is_sorted_by(|a, b| a < b)
+        && eliminated.last().is_none_or(|&last| last < layout.categories.len());
+    require(are_categories && saved.clusters.len() <= 2, "its errors")?;
+    let size = 1 + scheme.kept().len();
+    let mut triangle = || {
+        let values = floats.take_two_words(Triangle::entries(size, size))?;
+        let mut products = Triangle::zeros(size, size);
+        products.values = values;
+        Ok(products)
+    };
+    let products = (0..targets).map(|_| triangle()).collect::<Result<_>>()?;
+    let mut meat = Meat::new(eliminated.clone(), products, saved.parameters);
+    if lists_levels && !eliminated.is_empty() {
+        let entries = LevelProducts::entries(size, layout.levels());
+        let of_target = |_| Ok(LevelProducts::new(size, floats.take(entries)?.to_vec()));
+        meat.levels = Some((0..targets).map(of_target).collect::<Result<Vec<_>>>()?.into());
+    }
+    let causes = [
+        (Cause::Leverage, saved.lone),
+        (Cause::Cluster, saved.confined),
+        (Cause::Unsaved, saved.unsaved),
+    ];
+    for (cause, directions) in causes {
+        meat.hidden.extend(directions.into_iter().map(|direction| (cause, direction)));
+    }
+    meat.jumps.iter_mut().zip(saved.jumps).for_each(|(ours, saved)| *ours = saved);
+    let hidden = meat.hidden.iter_mut().map(|(_, direction)| direction);
+    for direction in hidden.chain(meat.jumps.iter_mut().flatten()) {
+        require(direction.iter().all(|&(entry, _)| entry <= layout.width), "its errors")?;
+        direction.sort_by_key(|&(entry, _)| entry);
+    }
+    meat.clusters = saved.clusters;
+    meat.singletons = saved.singletons;
+    meat.without_effects = saved.without_effects;
+    Ok(meat)
+}

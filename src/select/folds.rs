@@ -1,0 +1,191 @@
+//! Deals the rows into folds. Each keeps its own state, so folds add up as any state does.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+
+use crate::data::{Batch, Keys, Name, Rows, Split};
+use crate::error::{Error, Result, require_memory, zeros};
+use crate::kernels::Workers;
+use crate::moments::{Partition, State};
+use crate::settings::Settings;
+use crate::solve::Scheme;
+
+/// A splitter's test sets are gathered as parts if there are no more than these.
+const MOST_PARTS: usize = 32;
+
+#[derive(Clone, Default)]
+pub struct Folds {
+    /// A fold in which no row counts has none.
+    pub parts: Vec<Option<State>>,
+    pub dealer: Dealer,
+}
+
+/// What a deal needs to go on in the next batch.
+#[derive(Clone, Default)]
+pub struct Dealer {
+    pub seed: u64,
+    /// If whole groups are dealt, their turns. A saved model has forgotten them.
+    pub groups: Option<HashMap<Name, u64>>,
+}
+
+fn groups_would_split(what: &'static str) -> Error {
+    let reason = "the folds were dealt by groups, which these rows could split; call fit on all the \
+                  rows, or on a lazy source of them";
+    Error::unavailable(what, reason)
+}
+
+/// Each run of `folds` turns covers every fold, from a pseudo-random start.
+fn fold_of(turn: u64, folds: usize, seed: u64) -> usize {
+    let folds = folds as u64;
+    let mixed = seed.wrapping_mul(0x9E37_79B9_7F4A_7C15);
+    let start = fastrand::Rng::with_seed(mixed ^ (turn / folds)).u64(..folds);
+    usize::try_from((turn + start) % folds).unwrap_or(0)
+}
+
+/// A splitter's test sets, if each row is in one and is trained on by all the others.
+fn partition_of(splits: &[Split], rows: usize) -> Result<Option<Partition>> {
+    if splits.len() > MOST_PARTS || splits.iter().any(|split| split.train.is_some()) {
+        return Ok(None);
+    }
+    let mut parts = vec![usize::MAX; rows];
+    for (fold, split) in splits.iter().enumerate() {
+        if split.test.iter().any(|&row| std::mem::replace(&mut parts[row], fold) != usize::MAX) {
+            return Ok(None);
+        }
+    }
+    (!parts.contains(&usize::MAX))
+        .then(|| Partition::new(rows, splits.len(), |row| parts[row]))
+        .transpose()
+}
+
+impl Folds {
+    /// With no rows yet.
+    pub fn new(settings: &Settings, batch: &Batch) -> Self {
+        let groups = batch.groups.first().map(|_| HashMap::new());
+        Self {
+            parts: Vec::new(),
+            dealer: Dealer { seed: settings.random_state.unwrap_or(0), groups },
+        }
+    }
+
+    pub fn without_rows(&self) -> Self {
+        Self { parts: Vec::new(), dealer: self.dealer.clone() }
+    }
+
+    pub fn require_ungrouped(&self, what: &'static str) -> Result<()> {
+        self.dealer.groups.as_ref().map_or(Ok(()), |_| Err(groups_would_split(what)))
+    }
+
+    /// Each row's fold. Rows that don't count take no turn, and `turns` have been taken before.
+    pub fn deal(
+        &mut self,
+        settings: &Settings,
+        batch: &Batch,
+        mut turns: u64,
+        workers: &Workers,
+    ) -> Result<Partition> {
+        let Dealer { seed, groups } = &mut self.dealer;
+        if groups.is_some() == batch.groups.is_empty() {
+            return Err(groups_would_split("partial_fit"));
+        }
+        let rows = Rows::new(batch, settings.missing, workers)?;
+        let mut weights = Vec::new();
+        if !rows.is_plain() {
+            let screen = |range| rows.screen_with_levels(range);
+            workers.fold(rows.chunks(), screen, |own| weights.extend(own))?;
+        }
+        let counts = |&row: &usize| weights.get(row).is_none_or(|&weight| weight > 0.0);
+        let mut group_turns = None;
+        if let Some((labels, groups)) = batch.groups.first().zip(groups.as_mut()) {
+            let Keys { names, of_rows } = Keys::of(labels, "groups", |row| counts(&row), workers)?;
+            let turn_of = |name: Name| {
+                let next = groups.len() as u64;
+                *groups.entry(name).or_insert(next)
+            };
+            group_turns = Some((names.into_iter().map(turn_of).collect::<Vec<_>>(), of_rows));
+        }
+        let mut parts = zeros(rows.len())?;
+        for row in (0..rows.len()).filter(counts) {
+            let turn =
+                group_turns.as_ref().map_or(turns, |(turns, keys)| turns[keys[row] as usize]);
+            parts[row] = fold_of(turn, settings.folds(), *seed);
+            turns += 1;
+        }
+        Partition::new(rows.len(), settings.folds(), |row| parts[row])
+    }
+
+    /// The same for a batch that is all the rows. `None` if its own splits are no partition.
+    pub fn deal_all(
+        &mut self,
+        settings: &Settings,
+        batch: &Batch,
+        rows: &Rows,
+        workers: &Workers,
+    ) -> Result<Option<Partition>> {
+        let too_many = |what: &str, count: usize| {
+            Err(Error::setting(
+                "cv",
+                settings.folds(),
+                format!("at most the number of {what} ({count})"),
+            ))
+        };
+        let partition = match settings.cv {
+            Some(count) if count > rows.len() => return too_many("rows", rows.len()),
+            Some(_) => Some(self.deal(settings, batch, 0, workers)?),
+            None if batch.splits.is_empty() => {
+                return Err(Error::unavailable("cross-validation", "cv gave no splits"));
+            }
+            None => partition_of(&batch.splits, rows.len())?,
+        };
+        match self.dealer.groups.as_ref().map(HashMap::len) {
+            Some(count) if (1..settings.folds()).contains(&count) => too_many("groups", count),
+            _ => Ok(partition),
+        }
+    }
+
+    /// Each part is as accurate as if its rows had come alone. X must be encoded.
+    pub fn gather(
+        &mut self,
+        rows: &Rows,
+        partition: &Partition,
+        scheme: &Scheme,
+        workers: &Workers,
+    ) -> Result<()> {
+        let numbers =
+            rows.features() - scheme.layout.categories.iter().map(|c| c.coefs.len()).sum::<usize>();
+        let each = 16 * (numbers + scheme.layout.levels()) * (numbers + rows.y.columns() + 1) + 512;
+        require_memory(partition.parts().len().saturating_mul(each))?;
+        let gather = |part| scheme.gather_part(&rows.part(part), workers);
+        workers.fold(partition.parts(), gather, |part| self.parts.push(part))
+    }
+
+    /// Adds each fold of `other`, once `widen` has given it these columns.
+    pub fn add(
+        &mut self,
+        other: &Self,
+        may_turn: bool,
+        widen: impl Fn(&State) -> Result<Cow<State>>,
+    ) -> Result<()> {
+        self.parts.resize(other.parts.len(), None);
+        // Parts with fewer rows than folds all fill the same ones, unless they are turned.
+        let turned = |turn: usize| other.parts.iter().cycle().skip(turn);
+        let empty = |turn: usize| {
+            self.parts.iter().zip(turned(turn)).filter(|(a, b)| a.is_none() && b.is_none()).count()
+        };
+        let turns = if may_turn && empty(0) > 0 { other.parts.len() } else { 1 };
+        let turn = (0..turns).min_by_key(|&turn| empty(turn)).unwrap_or(0);
+        for (ours, theirs) in self.parts.iter_mut().zip(turned(turn)) {
+            State::merge_into(ours, theirs.as_ref().map(&widen).transpose()?.as_deref())?;
+        }
+        Ok(())
+    }
+
+    /// The rows of them all but any that is `held_out`, or `None` if none of those counts.
+    pub fn merged(&self, held_out: Option<usize>) -> Result<Option<State>> {
+        let mut total = None;
+        for (_, part) in self.parts.iter().enumerate().filter(|&(fold, _)| Some(fold) != held_out) {
+            State::merge_into(&mut total, part.as_ref())?;
+        }
+        Ok(total)
+    }
+}

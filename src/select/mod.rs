@@ -1,0 +1,9 @@
+//! Chooses alpha by cross-validation: the folds, what each is trained and tested on, and the path.
+
+mod folds;
+mod path;
+mod trials;
+
+pub use folds::{Dealer, Folds};
+pub use path::Path;
+pub use trials::{Sample, Trials};

@@ -1,0 +1,187 @@
+//! What each fold is trained on and tested on: a state if the plan has one, and else rows.
+
+use std::sync::Arc;
+
+use ndarray::Array1;
+
+use super::folds::Folds;
+use crate::data::{Rows, Split};
+use crate::descent::{OnLevels, OnMoments, OnRows, Walk};
+use crate::design::Coding;
+use crate::error::{Error, Result};
+use crate::kernels::Workers;
+use crate::moments::State;
+use crate::objective::{
+    Context, Coordinates, FinePoint, FromRows, Objective, Penalty, Profile, Residuals, RowWeights,
+    Squared,
+};
+use crate::settings::Settings;
+use crate::solve::{Gram, Scheme};
+
+/// The rows have a column for each coefficient.
+pub enum Sample<'a> {
+    Parts { folds: &'a Folds, whole: &'a Arc<State> },
+    Splits { splits: &'a [Split], rows: &'a Rows<'a>, whole: &'a Arc<State> },
+    Wide { splits: &'a [Split], rows: &'a Rows<'a>, whole: &'a RowWeights },
+}
+
+pub struct Trials<'a> {
+    /// With an alpha of 1.
+    pub settings: &'a Settings,
+    pub coding: &'a Coding<'a>,
+    pub scheme: &'a Scheme,
+    pub sample: Sample<'a>,
+}
+
+pub enum Test<'a> {
+    Moments(Box<Gram>),
+    Levels(Box<State>, &'a Scheme),
+    Rows(RowWeights, Coordinates),
+}
+
+impl Trials<'_> {
+    pub fn folds(&self) -> usize {
+        match self.sample {
+            Sample::Parts { folds, .. } => folds.parts.len(),
+            Sample::Splits { splits, .. } | Sample::Wide { splits, .. } => splits.len(),
+        }
+    }
+
+    pub fn targets(&self) -> usize {
+        self.coding.schema.targets.count
+    }
+
+    /// The coefficients of each target.
+    pub fn width(&self) -> usize {
+        self.scheme.layout.width
+    }
+
+    fn rows(&self) -> u64 {
+        match self.sample {
+            Sample::Parts { whole, .. } | Sample::Splits { whole, .. } => whole.numbers.rows,
+            Sample::Wide { whole, .. } => whole.live as u64,
+        }
+    }
+
+    pub fn is_short(&self) -> bool {
+        self.rows() < self.width() as u64
+    }
+
+    /// Of each coefficient's column, over all the rows.
+    pub fn spreads(&self, workers: &Workers) -> Result<Array1<f64>> {
+        let is_centred = self.settings.fit_intercept;
+        let mut spreads = match self.sample {
+            Sample::Parts { whole, .. } | Sample::Splits { whole, .. } => {
+                whole.spreads(&self.scheme.layout, is_centred)
+            }
+            Sample::Wide { rows, whole, .. } => {
+                Profile::of_rows(rows, whole, is_centred, workers)?.spreads
+            }
+        };
+        spreads.truncate(self.width());
+        Ok(spreads.into())
+    }
+
+    pub fn context<'w>(&'w self, workers: &'w Workers<'w>) -> Context<'w> {
+        let rows = if let Sample::Wide { rows, .. } = self.sample { Some(rows) } else { None };
+        Context { rows, workers }
+    }
+
+    fn empty(&self, fold: usize) -> Error {
+        let reason = format!(
+            "fold {fold} of {} has no row to train on or none to test on, among {} rows that \
+             count; lower cv, or add rows or groups",
+            self.folds(),
+            self.rows()
+        );
+        Error::unavailable("cross-validation", reason)
+    }
+
+    fn gram_of(&self, state: &State, is_centred: bool) -> Result<Gram> {
+        Ok(Gram::of(&*state.select(&self.scheme.layout, &self.scheme.kept())?, is_centred))
+    }
+
+    fn walk_on(&self, state: Arc<State>) -> Result<Box<dyn Walk>> {
+        let unit = Penalty::on_moments(self.settings, self.coding, &state.numbers);
+        if !self.scheme.eliminated.is_empty() {
+            return Ok(Box::new(OnLevels { state, scheme: self.scheme.clone(), unit }));
+        }
+        let gram = self.gram_of(&state, self.settings.fit_intercept)?;
+        Ok(Box::new(OnMoments::new(Objective::unfactored(gram, unit))))
+    }
+
+    /// Without a fold, on all the rows.
+    pub fn walk(&self, fold: Option<usize>, workers: &Workers) -> Result<Box<dyn Walk>> {
+        let Self { settings, coding, scheme, .. } = *self;
+        let empty = || self.empty(fold.unwrap_or(0));
+        match (&self.sample, fold) {
+            (Sample::Parts { whole, .. } | Sample::Splits { whole, .. }, None) => {
+                self.walk_on(Arc::clone(whole))
+            }
+            (Sample::Parts { folds, .. }, Some(_)) => {
+                self.walk_on(Arc::new(folds.merged(fold)?.ok_or_else(empty)?))
+            }
+            (Sample::Splits { splits, rows, .. }, Some(fold)) => {
+                let picked = splits[fold].training(rows.len());
+                self.walk_on(Arc::new(
+                    scheme.gather_part(&rows.part(&picked), workers)?.ok_or_else(empty)?,
+                ))
+            }
+            (Sample::Wide { splits, rows, whole }, _) => {
+                let picked = match fold {
+                    Some(fold) => splits[fold].training(rows.len()),
+                    None => (0..rows.len()).collect(),
+                };
+                let weights = Arc::new(whole.part(&picked).ok_or_else(empty)?);
+                let profile = Profile::of_rows(rows, &weights, settings.fit_intercept, workers)?;
+                let unit = Penalty::on_rows(settings, coding, rows, &weights, workers)?;
+                let source = FromRows { weights, loss: Squared };
+                let objective = Objective::new(source, Coordinates::new(profile, true), unit, None);
+                Ok(Box::new(OnRows::new(objective)))
+            }
+        }
+    }
+
+    fn test_on(&self, state: &State) -> Result<Test<'_>> {
+        if self.scheme.eliminated.is_empty() {
+            return Ok(Test::Moments(Box::new(self.gram_of(state, true)?)));
+        }
+        Ok(Test::Levels(Box::new(state.clone()), self.scheme))
+    }
+
+    pub fn test(&self, fold: usize, workers: &Workers) -> Result<Test<'_>> {
+        let empty = || self.empty(fold);
+        match &self.sample {
+            Sample::Parts { folds, .. } => {
+                self.test_on(folds.parts[fold].as_ref().ok_or_else(empty)?)
+            }
+            Sample::Splits { splits, rows, .. } => {
+                let state = self.scheme.gather_part(&rows.part(&splits[fold].test), workers)?;
+                self.test_on(&state.ok_or_else(empty)?)
+            }
+            Sample::Wide { splits, rows, whole } => {
+                let weights = whole.part(&splits[fold].test).ok_or_else(empty)?;
+                let profile =
+                    Profile::of_rows(rows, &weights, self.settings.fit_intercept, workers)?;
+                Ok(Test::Rows(weights, Coordinates::new(profile, true)))
+            }
+        }
+    }
+}
+
+impl Test<'_> {
+    /// The mean squared error, averaged over the targets.
+    pub fn error(&self, lines: &[FinePoint], cx: Context) -> Result<f64> {
+        let error = |(target, line): (usize, &FinePoint)| match self {
+            Self::Moments(gram) => Ok(gram.mean_squared_error(&line.coef, line.bias, target)),
+            Self::Levels(state, scheme) => {
+                Ok(state.mean_squared_error(&scheme.layout, &line.coef, line.bias, target))
+            }
+            Self::Rows(weights, coordinates) => {
+                let point = &coordinates.measured(line.clone(), target).rounded();
+                Residuals { point, target: Some(target), coordinates, weights }.mean_square(cx)
+            }
+        };
+        Ok(lines.iter().enumerate().map(error).sum::<Result<f64>>()? / lines.len() as f64)
+    }
+}

@@ -1,0 +1,59 @@
+//! Gathers a state as accurately as its equations need: in float64, and again in two words if that
+//! turns out to be too little.
+
+use std::sync::Arc;
+
+use super::gram::Gram;
+use super::reduction::{Reduction, Scheme};
+use crate::data::Rows;
+use crate::error::Result;
+use crate::kernels::{RoundedCholesky, Workers};
+use crate::moments::State;
+
+impl Scheme {
+    /// With few rows for the columns, float64 is seldom enough.
+    fn may_round(&self, rows: &Rows) -> bool {
+        !self.eliminated.is_empty() || rows.len() > 2 * self.layout.width
+    }
+
+    /// The state of some rows that others may join, or `None` if none counts. X must be encoded.
+    pub fn gather_part(&self, rows: &Rows, workers: &Workers) -> Result<Option<State>> {
+        let gather = |is_exact| State::gather(rows, self.fit_intercept, is_exact, workers);
+        // Later rows can leave less of a column, once the effects are out.
+        let mut gathered = gather(!self.eliminated.is_empty() || !self.may_round(rows))?;
+        if let Some(own) = gathered.as_ref().filter(|own| own.has_rounded_levels)
+            && !own.state.is_well_conditioned(self.fit_intercept, workers)?
+        {
+            gathered = gather(true)?;
+        }
+        Ok(gathered.map(|own| own.state))
+    }
+}
+
+impl Reduction {
+    /// Of all the rows, or `None` if none counts. X must be encoded. `ridge` is as for `new`. Last
+    /// come the centred products as a float64 factor, if judging them made one.
+    pub fn of_rows(
+        rows: &Rows,
+        scheme: &Scheme,
+        mut ridge: impl FnMut(&State) -> Result<Vec<f64>>,
+        workers: &Workers,
+    ) -> Result<Option<(Self, Gram, Option<RoundedCholesky>)>> {
+        let mut is_exact = !scheme.may_round(rows);
+        while let Some(gathered) = State::gather(rows, scheme.fit_intercept, is_exact, workers)? {
+            let ridge = ridge(&gathered.state)?;
+            let (reduction, gram) =
+                Self::new(Arc::new(gathered.state), scheme.clone(), &ridge, workers)?;
+            let is_enough = match &reduction.elimination {
+                _ if !gathered.has_rounded_levels => true,
+                Some(elimination) => elimination.is_well_conditioned,
+                None => reduction.state.is_well_conditioned(scheme.fit_intercept, workers)?,
+            };
+            if is_enough {
+                return Ok(Some((reduction, gram, gathered.factor)));
+            }
+            is_exact = true;
+        }
+        Ok(None)
+    }
+}

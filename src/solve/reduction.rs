@@ -1,0 +1,161 @@
+//! From a state to the normal equations that are solved, and from their solution back to every
+//! coefficient. Large categories are eliminated. The others become columns.
+
+use std::sync::Arc;
+
+use super::elimination::Elimination;
+use super::gram::Gram;
+use super::network::Network;
+use crate::error::{Result, require_memory};
+use crate::kernels::{TwoWord, TwoWordVec, Workers};
+use crate::moments::{Column, Layout, Moments, State};
+
+/// How a state is to be solved.
+#[derive(Clone)]
+pub struct Scheme {
+    pub layout: Layout,
+    /// Categories, in order. Unless there is an intercept, the first without a ridge must have no baseline.
+    pub eliminated: Vec<usize>,
+    pub fit_intercept: bool,
+}
+
+/// Coefficients with an intercept, or a move of them.
+#[derive(Clone, Default)]
+pub struct Line {
+    pub coef: TwoWordVec,
+    pub intercept: TwoWord,
+}
+
+pub struct Reduction {
+    pub state: Arc<State>,
+    pub scheme: Scheme,
+    /// The places of the coefficients that the equations are for.
+    pub kept: Vec<usize>,
+    pub elimination: Option<Elimination>,
+}
+
+impl Scheme {
+    pub fn plain(width: usize, fit_intercept: bool) -> Self {
+        Self { layout: Layout::plain(width), eliminated: Vec::new(), fit_intercept }
+    }
+
+    pub fn kept(&self) -> Vec<usize> {
+        self.layout.places_without(&self.eliminated)
+    }
+
+    pub fn is_eliminated(&self, place: usize) -> bool {
+        self.layout.category_at(place).is_some_and(|category| self.eliminated.contains(&category))
+    }
+}
+
+impl Reduction {
+    /// `ridge` has an entry for each coefficient, or none at all. Only the eliminated levels' go
+    /// into the equations.
+    pub fn new(
+        state: Arc<State>,
+        scheme: Scheme,
+        ridge: &[f64],
+        workers: &Workers,
+    ) -> Result<(Self, Gram)> {
+        Self::keeping(scheme.kept(), state, scheme, ridge, workers)
+    }
+
+    /// The same with only some of the coefficients that are not eliminated.
+    pub fn keeping(
+        kept: Vec<usize>,
+        state: Arc<State>,
+        scheme: Scheme,
+        ridge: &[f64],
+        workers: &Workers,
+    ) -> Result<(Self, Gram)> {
+        require_memory(Moments::working_bytes(kept.len(), kept.len() + state.targets(), 0))?;
+        let mut reduction = Self { state: state.clone(), scheme, kept, elimination: None };
+        let Scheme { layout, eliminated, fit_intercept } = &reduction.scheme;
+        let totals = state.select(layout, &reduction.kept)?;
+        if eliminated.is_empty() {
+            let gram = Gram::of(&totals, *fit_intercept);
+            return Ok((reduction, gram));
+        }
+        let with_ridge = |&category: &usize| {
+            let own = ridge.get(layout.categories[category].coefs.clone());
+            (category, own.and_then(<[f64]>::first).copied().unwrap_or(0.0))
+        };
+        let categories = eliminated.iter().map(with_ridge).collect();
+        let network = Network::new(state.clone(), categories, workers)?;
+        let columns: Vec<_> = reduction.columns().collect();
+        let implied = reduction.implied();
+        let (elimination, gram) =
+            Elimination::new(network, &columns, &totals, &implied, *fit_intercept, workers)?;
+        reduction.elimination = Some(elimination);
+        Ok((reduction, gram))
+    }
+
+    /// Those of the kept coefficients.
+    pub fn columns(&self) -> impl Iterator<Item = Column> {
+        self.kept.iter().map(|&place| self.scheme.layout.column(place))
+    }
+
+    /// Among the kept columns, the commonest level of each category that has them all. The others give it.
+    fn implied(&self) -> Vec<usize> {
+        let weights = &self.state.levels.weights.hi;
+        let whole = self.scheme.layout.categories.iter().filter(|own| !own.has_baseline());
+        let commonest = whole
+            .filter_map(|own| own.pairs().max_by(|a, b| weights[a.1].total_cmp(&weights[b.1])));
+        commonest.filter_map(|(place, _)| self.kept.binary_search(&place).ok()).collect()
+    }
+
+    /// That of all the columns, centred if there is an intercept, given that of the equations.
+    pub fn rank_given(&self, rank: usize) -> usize {
+        let of_levels = self.elimination.as_ref().map_or(0, |own| own.network.rank);
+        rank + of_levels.saturating_sub(usize::from(self.scheme.fit_intercept))
+    }
+
+    /// Every coefficient, given the kept ones: for a target, or for a move that the levels then undo
+    /// as far as they can.
+    pub fn expand(&self, kept: Line, target: Option<usize>) -> Line {
+        let Some(elimination) = &self.elimination else { return kept };
+        let mut line = self.scattered(&kept);
+        let effects = elimination.effects_given(&kept.coef, target);
+        self.add_effects(&self.scheme.eliminated, &effects, &mut line);
+        line
+    }
+
+    /// The kept coefficients in their places, with 0 for the others.
+    pub fn scattered(&self, kept: &Line) -> Line {
+        let mut coef = TwoWordVec::zeros(self.scheme.layout.width);
+        for (&place, value) in self.kept.iter().zip(kept.coef.iter()) {
+            coef.set(place, value);
+        }
+        Line { coef, intercept: kept.intercept }
+    }
+
+    /// Adds to a line the effects of some categories' levels, each measured from its baseline.
+    pub fn add_effects(&self, categories: &[usize], effects: &TwoWordVec, line: &mut Line) {
+        let placements = &self.scheme.layout.categories;
+        for own in categories.iter().map(|&category| &placements[category]) {
+            let baseline =
+                if own.has_baseline() { effects.get(own.levels.start) } else { TwoWord::ZERO };
+            line.intercept += baseline;
+            for (place, level) in own.pairs() {
+                line.coef.set(place, line.coef.get(place) + (effects.get(level) - baseline));
+            }
+        }
+        if let Some(category) = self.stand_in_for_intercept() {
+            let constant = std::mem::take(&mut line.intercept);
+            for place in placements[category].coefs.clone() {
+                line.coef.set(place, line.coef.get(place) + constant);
+            }
+        }
+    }
+
+    /// Without an intercept, the category whose levels take the constant.
+    fn stand_in_for_intercept(&self) -> Option<usize> {
+        if self.scheme.fit_intercept {
+            return None;
+        }
+        match &self.elimination {
+            Some(elimination) => elimination.network.first_without_ridge(),
+            None => (!self.scheme.layout.categories.is_empty()).then_some(0),
+        }
+    }
+}
