@@ -23,7 +23,6 @@ mod inference;
 mod kernels;
 pub mod many;
 mod model;
-mod moments;
 mod objective;
 mod observer;
 #[cfg(feature = "python")]
@@ -32,6 +31,7 @@ pub mod saved;
 mod select;
 mod settings;
 mod solve;
+mod state;
 #[cfg(test)]
 mod testing;
 mod warning;

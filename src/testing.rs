@@ -4,8 +4,8 @@ use ndarray::{Array2, ArrayView2, Axis};
 
 use crate::data::{Batch, Rows};
 use crate::kernels::Workers;
-use crate::moments::Moments;
 use crate::settings::Missing;
+use crate::state::Moments;
 
 pub fn workers() -> Workers<'static> {
     Workers::new(None, |_| Ok(()))

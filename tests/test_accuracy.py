@@ -30,7 +30,7 @@ WEIGHTS = {
 
 
 def first_in_float64(p):
-    """The fewest rows of an easy problem that leave two words, as moments/gather.rs tests."""
+    """The fewest rows of an easy problem that leave two words, as state/gather.rs tests."""
     return 1 + max(2**18 // ((p + 2) ** 2 + 32), 2 * p)
 
 

@@ -7,15 +7,15 @@ use super::path::{Span, Walk};
 use super::subproblem::improve_on_moments;
 use crate::data::Rows;
 use crate::error::Result;
-use crate::moments::State;
 use crate::objective::{Context, FinePoint, Objective, Penalty};
-use crate::solve::{Reduction, Scheme};
+use crate::solve::{Reduction, Roles};
+use crate::state::State;
 
 /// Gathers the state of some rows, and improves a line on that. The penalty balances a mean over
 /// `total_weight`, which the rows' own weight may differ from.
 pub fn improve_on_state(
     rows: &Rows,
-    scheme: &Scheme,
+    roles: &Roles,
     penalty: &Penalty,
     total_weight: f64,
     line: FinePoint,
@@ -24,7 +24,7 @@ pub fn improve_on_state(
 ) -> Result<Solution> {
     let ridge =
         |state: &State| Ok(penalty.scaled(total_weight / state.numbers.weight.hi).ridge().to_vec());
-    let Some((reduction, gram, _)) = Reduction::of_rows(rows, scheme, ridge, cx.workers)? else {
+    let Some((reduction, gram, _)) = Reduction::of_rows(rows, roles, ridge, cx.workers)? else {
         return Ok(Solution::unmoved(line));
     };
     let penalty = penalty.of_columns(&reduction.kept);
@@ -38,17 +38,17 @@ pub fn improve_on_state(
 /// A ridge's path. Each alpha changes what the levels take out of the other columns.
 pub struct OnLevels {
     pub state: Arc<State>,
-    pub scheme: Scheme,
+    pub roles: Roles,
     /// That of an alpha of 1.
     pub unit: Penalty,
 }
 
 impl Walk for OnLevels {
     fn span(&self, _: bool, _: Context) -> Result<Span> {
-        let Self { state, scheme, unit } = self;
+        let Self { state, roles, unit } = self;
         let curvature = |(place, ridge): (usize, &f64)| {
-            let column = scheme.layout.column(place);
-            let offset = if scheme.fit_intercept { 0.0 } else { state.mean(column).hi };
+            let column = roles.layout.column(place);
+            let offset = if roles.fit_intercept { 0.0 } else { state.mean(column).hi };
             (state.squares(column) / state.numbers.weight.hi + offset * offset) / ridge
         };
         Ok(Span::of_ridge(unit.ridge().iter().enumerate().map(curvature).filter(|&own| own > 0.0)))
@@ -57,7 +57,7 @@ impl Walk for OnLevels {
     fn advance(&mut self, alpha: f64, lines: &mut [FinePoint], cx: Context) -> Result<bool> {
         let penalty = self.unit.scaled(alpha);
         let (reduction, gram) =
-            Reduction::new(self.state.clone(), self.scheme.clone(), penalty.ridge(), cx.workers)?;
+            Reduction::new(self.state.clone(), self.roles.clone(), penalty.ridge(), cx.workers)?;
         let penalty = penalty.of_columns(&reduction.kept);
         let objective = Objective::on_moments(gram, penalty, true, None, cx.workers)?;
         let mut have_arrived = true;

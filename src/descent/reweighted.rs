@@ -13,12 +13,12 @@ use super::rule::{Gradient, Rule};
 use super::subproblem::MOST_GATHERED;
 use crate::data::{Rows, Table};
 use crate::error::Result;
-use crate::moments::Layout;
 use crate::objective::{
     Context, Coordinates, FinePoint, FromRows, NEAR, Objective, Point, Position, Profile,
     RobustLoss, RowWeights, Squared,
 };
-use crate::solve::Scheme;
+use crate::solve::Roles;
+use crate::state::Layout;
 
 /// Up to this many columns, or twice the rows, a step's moments cost less than passes would.
 const FEW_COLUMNS: usize = 256;
@@ -132,12 +132,12 @@ impl Reweighted {
         let accuracy = if is_close { Accuracy::Exact } else { Accuracy::Inexact };
         let line = objective.coordinates.line(at.fine_point(), at.target);
         let fit_intercept = objective.coordinates.fit_intercept;
-        let scheme =
-            Scheme { layout: Layout::of(x), eliminated: self.eliminated.clone(), fit_intercept };
-        if scheme.kept().len() > (2 * rows.len()).clamp(FEW_COLUMNS, MOST_GATHERED) {
+        let roles =
+            Roles { layout: Layout::of(x), eliminated: self.eliminated.clone(), fit_intercept };
+        if roles.kept().len() > (2 * rows.len()).clamp(FEW_COLUMNS, MOST_GATHERED) {
             return fit_on_rows(objective, line, accuracy, cx);
         }
-        improve_on_state(&rows, &scheme, &objective.penalty, weights.total, line, accuracy, cx)
+        improve_on_state(&rows, &roles, &objective.penalty, weights.total, line, accuracy, cx)
     }
 
     fn observe(&mut self, length: f64, is_exact: bool) {

@@ -4,9 +4,9 @@ use super::minimise::{Accuracy, Solution, improve};
 use crate::data::{Rows, Table};
 use crate::error::Result;
 use crate::kernels::Workers;
-use crate::moments::Moments;
 use crate::objective::{Context, FinePoint, Objective, Penalty, SquaredRows};
 use crate::solve::Gram;
+use crate::state::Moments;
 
 /// A step may gather the moments of this many columns. They take 64 MB in two words, and their
 /// factor takes seconds.

@@ -21,7 +21,7 @@ pub fn whole_schema(
     match count {
         Some(0) => return Err(batch.emptiness()),
         Some(rows) => {
-            schema.vet(settings, Evidence { rows, stage: Stage::Whole }, batch.x.dialect)?
+            schema.vet(settings, Evidence { rows, stage: Stage::Whole }, batch.x.dialect)?;
         }
         None => {}
     }

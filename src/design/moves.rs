@@ -7,8 +7,8 @@ use ndarray::{Array1, Array2};
 use super::coding::Coding;
 use super::schema::{Kind, Schema};
 use crate::error::Result;
-use crate::moments::{Column, Moves, State};
 use crate::settings::{Init, Settings};
+use crate::state::{Column, Moves, State};
 
 /// Where each of our features and our targets stands among another model's.
 pub struct Orders {

@@ -53,7 +53,7 @@ impl Schema {
         }
     }
 
-    pub fn labelled_by(&self, other: &Self) -> Self {
+    pub(super) fn labelled_by(&self, other: &Self) -> Self {
         Self {
             features: self.features.labelled_by(&other.features),
             targets: self.targets.labelled_by(&other.targets),

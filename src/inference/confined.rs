@@ -131,10 +131,10 @@ impl Marks {
         let size = means.nrows();
         let decompose = move || {
             let eigen = means.self_adjoint_eigen(Side::Lower).ok()?;
-            let squared = &squares * eigen.U();
-            Some((eigen, squared))
+            let turned = &squares * eigen.U();
+            Some((eigen, turned))
         };
-        let Some((eigen, squared)) = workers.opaque(12 * size.pow(3), decompose)? else {
+        let Some((eigen, turned)) = workers.opaque(12 * size.pow(3), decompose)? else {
             return Ok(());
         };
         let inverse = &covariance.inverse;
@@ -142,7 +142,7 @@ impl Marks {
         for (i, vector) in eigen.U().col_iter().enumerate() {
             workers.check()?;
             let mark = eigen.S()[i];
-            let variance = vector.transpose() * squared.col(i) - mark * mark;
+            let variance = vector.transpose() * turned.col(i) - mark * mark;
             let is_far = |name| (self.of(name) - mark).abs() <= NO_VARIANCE.sqrt();
             if variance > NO_VARIANCE || with_far_rows.clone().any(is_far) {
                 continue;

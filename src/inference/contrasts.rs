@@ -7,8 +7,8 @@ use faer::{ColMut, Mat};
 use super::covariance::{Covariance, Entries};
 use crate::error::{Result, require_memory};
 use crate::kernels::{TwoWord, Workers};
-use crate::moments::Column;
 use crate::solve::Inverse;
+use crate::state::Column;
 
 pub struct Contrasts {
     /// The coefficients, with the intercept at 0 and the others at one more than their places.
@@ -46,7 +46,7 @@ impl LevelWhitening<'_> {
 impl Covariance {
     /// Whether the data identify the intercept, and then each coefficient that is listed.
     pub fn identified(&self) -> Vec<bool> {
-        let mut identified = vec![true; 1 + self.scheme().layout.width];
+        let mut identified = vec![true; 1 + self.roles().layout.width];
         if self.has_listed_levels() {
             for line in self.null_lines() {
                 for (is_identified, &step) in identified[1..].iter_mut().zip(line.coef.rounded()) {
@@ -63,7 +63,7 @@ impl Covariance {
         let step = |j: usize| self.step_to_zero(j, levels, 1.0);
         let whitened = self.inverse.whiten(step);
         let entry = |j: usize| [if self.is_constant(j) { 0.0 } else { step(j).hi }, 0.0];
-        identified[0] = self.scheme().fit_intercept
+        identified[0] = self.roles().fit_intercept
             && self.is_estimable(whitened.dot(&whitened).hi, entry)
             && self.are_estimable(levels.iter().copied());
         identified
@@ -113,7 +113,7 @@ impl Covariance {
 
     /// The intercept or an eliminated level's coefficient, as so much of some levels and of the constant.
     fn levels_in(&self, entry: usize) -> (Entries, f64) {
-        let layout = &self.scheme().layout;
+        let layout = &self.roles().layout;
         let mut baselines = self.baseline.levels.clone();
         let Some(place) = entry.checked_sub(1) else { return (baselines, 1.0) };
         let (Column::Level(level), Some(category)) =

@@ -9,11 +9,11 @@ use faer::{Accum, Mat, MatRef, Par};
 
 use crate::error::{Error, Result, require_memory};
 use crate::kernels::{TwoWord, TwoWordVec, Workers};
-use crate::moments::{Column, Moments, RESOLUTION, State};
 use crate::solve::{
     Dependence, Elimination, Factored, Gram, Inverse, LEAST_SIGNAL, Leverage, Line, MOST_DENSE,
-    Reduction, Scheme, Workspace,
+    Reduction, Roles, Workspace,
 };
+use crate::state::{Column, Moments, RESOLUTION, State};
 
 /// Below this share of y's squares, what a fit leaves is the rounding of two words.
 pub const NO_RESIDUAL: f64 = 1e-31;
@@ -103,11 +103,11 @@ impl Covariance {
 
     pub fn of_state(
         state: Arc<State>,
-        scheme: Scheme,
+        roles: Roles,
         lists_levels: bool,
         workers: &Workers,
     ) -> Result<Self> {
-        let (reduction, gram) = Reduction::new(state, scheme, &[], workers)?;
+        let (reduction, gram) = Reduction::new(state, roles, &[], workers)?;
         let factored = Factored::plain(gram, workers)?;
         Self::new(Arc::new(reduction), Arc::new(factored), lists_levels, workers)
     }
@@ -124,8 +124,8 @@ impl Covariance {
         &self.reduction.state
     }
 
-    pub fn scheme(&self) -> &Scheme {
-        &self.reduction.scheme
+    pub fn roles(&self) -> &Roles {
+        &self.reduction.roles
     }
 
     pub fn elimination(&self) -> Option<&Elimination> {
@@ -330,7 +330,7 @@ impl Covariance {
     /// The places of the coefficients that have errors.
     pub fn listed(&self) -> Vec<usize> {
         if self.lists_levels {
-            return (0..self.scheme().layout.width).collect();
+            return (0..self.roles().layout.width).collect();
         }
         self.reduction.kept.clone()
     }
@@ -367,7 +367,7 @@ impl Baseline {
             let unit_error = f64::from(gram.is_centred) / gram.weight.hi.sqrt();
             return Ok(Self { levels: Vec::new(), pulls: Vec::new(), unit_error });
         };
-        let Scheme { layout, eliminated, .. } = &reduction.scheme;
+        let Roles { layout, eliminated, .. } = &reduction.roles;
         let first = |&category: &usize| (layout.categories[category].levels.start, 1.0);
         let levels: Entries = eliminated.iter().map(first).collect();
         let mut pulls = network.solve_for(&levels, workers)?;

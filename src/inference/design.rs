@@ -128,7 +128,7 @@ impl<'a> Design<'a> {
         x: &'a Table<'a>,
         unseen: Unseen,
     ) -> Result<Self> {
-        let kept = coding.omitting(&covariance.scheme().eliminated);
+        let kept = coding.omitting(&covariance.roles().eliminated);
         Ok(Self {
             covariance,
             source: x,
@@ -175,7 +175,9 @@ impl<'a> Design<'a> {
             first.fill(1.0);
         } else {
             span.subtract_effects(&covariance.baseline.pulls, first);
-            first.iter_mut().for_each(|pull| *pull = -*pull);
+            for pull in first.iter_mut() {
+                *pull = -*pull;
+            }
         }
         let origin = &centre.hi[..x.columns()];
         x.read(span.rows.clone(), 0, origin, ColumnsMut { values: columns, stride });

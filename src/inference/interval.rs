@@ -51,7 +51,7 @@ impl Covariance {
         let mut line =
             self.reduction.scattered(&Line { coef: point.values.clone(), intercept: 1.0.into() });
         for &(level, entry) in &point.dummies {
-            let own = &self.scheme().layout.categories[self.state().levels.category_of(level)];
+            let own = &self.roles().layout.categories[self.state().levels.category_of(level)];
             let place = own.coefs.clone().nth_back(own.levels.end - 1 - level);
             place.inspect(|&place| line.coef.hi[place] = entry);
         }
@@ -66,12 +66,12 @@ impl Design<'_> {
         let mut values = TwoWordVec::zeros(self.x().columns());
         self.x().visit_row(row, &mut Vec::new(), |j, x| values.hi[j] = x);
         let mut dummies = Vec::new();
-        for category in self.covariance.scheme().eliminated.iter().map(|&own| &self.categories[own])
+        for category in self.covariance.roles().eliminated.iter().map(|&own| &self.categories[own])
         {
             let share = |level| (level, state.levels.weights.hi[level] / state.numbers.weight.hi);
             match category.slot_of(row) {
                 slot if slot < category.columns.len() => {
-                    dummies.push((category.columns.start + slot, 1.0))
+                    dummies.push((category.columns.start + slot, 1.0));
                 }
                 slot if slot == category.number(Slot::Mean) => {
                     dummies.extend(category.columns.clone().map(share));
@@ -194,9 +194,9 @@ impl Inference<'_> {
             let mut values = vec![at_origin; rows.len()];
             x.add_row_sums(rows.clone(), origin, predictor.coef.rounded(), &mut values);
             x.check_predictions(rows.clone(), &values, reading.missing)?;
-            values.iter_mut().for_each(|value| *value = -*value);
+            negate(&mut values);
             span.subtract_levels(&predictor, &mut values);
-            values.iter_mut().for_each(|value| *value = -*value);
+            negate(&mut values);
             let Predicted { values, leverages, whitened } =
                 errors.predicted(&design, &span, values, workers)?;
             let combination = |i: usize| {
@@ -215,5 +215,11 @@ impl Inference<'_> {
             }
             Ok(())
         })
+    }
+}
+
+fn negate(values: &mut [f64]) {
+    for value in values {
+        *value = -*value;
     }
 }

@@ -11,7 +11,7 @@ use crate::data::{Name, Rows, Table, key_names};
 use crate::design::Coding;
 use crate::error::{Result, require_memory};
 use crate::kernels::{TwoWord, TwoWordVec, Workers};
-use crate::moments::{Column, LevelSums, Link, Links, Moments, State, owned_pairs};
+use crate::state::{Column, LevelSums, Link, Links, Moments, State, owned_pairs};
 
 /// Some rows, and the state of all the others.
 #[derive(Clone, Serialize, Deserialize)]
@@ -56,7 +56,7 @@ pub fn state_with(
 impl Covariance {
     /// The same fit on other rows.
     pub fn refit(&self, state: State, workers: &Workers) -> Result<Self> {
-        Self::of_state(Arc::new(state), self.scheme().clone(), self.lists_levels, workers)
+        Self::of_state(Arc::new(state), self.roles().clone(), self.lists_levels, workers)
     }
 }
 
@@ -66,7 +66,7 @@ impl Row {
             Column::Number(j) => self.values[j],
             Column::Level(level) => f64::from(self.levels.contains(&level)).into(),
         };
-        let eliminated = covariance.scheme().eliminated.iter();
+        let eliminated = covariance.roles().eliminated.iter();
         Point {
             values: covariance.reduction.columns().map(value).collect(),
             dummies: eliminated.map(|&category| (self.levels[category], 1.0)).collect(),
@@ -91,7 +91,9 @@ fn state_of(rows: &[&Row], like: &State) -> Result<Option<State>> {
     };
     let Some((first, others)) = rows.split_first() else { return Ok(None) };
     let mut numbers = alone(first);
-    others.iter().for_each(|row| numbers.merge(&alone(row)));
+    for row in others {
+        numbers.merge(&alone(row));
+    }
     let categories = like.levels.categories.clone();
     if categories.is_empty() {
         return Ok(Some(numbers.into()));
@@ -161,7 +163,8 @@ impl SetAside {
         mut visit: impl FnMut(Verdict, &Covariance) -> Result<()>,
         workers: &Workers,
     ) -> Result<()> {
-        let mut waiting = vec![0..self.rows.len()];
+        let all = 0..self.rows.len();
+        let mut waiting = vec![all];
         while let Some(range) = waiting.pop() {
             let others: Vec<_> =
                 self.rows[..range.start].iter().chain(&self.rows[range.end..]).collect();

@@ -71,7 +71,7 @@ impl LevelRuns {
             Ok(Self {
                 products: LevelProducts::zeros(design.size(), covariance.state().levels.count())?,
                 lags,
-                stride: design.size() + 1 + covariance.scheme().eliminated.len(),
+                stride: design.size() + 1 + covariance.roles().eliminated.len(),
                 head: Vec::new(),
                 tail: Vec::new(),
             })

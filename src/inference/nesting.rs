@@ -80,13 +80,19 @@ impl Nesting {
         }
         for (way, clusters) in self.ways.iter_mut().zip(clusters) {
             let mut clusters = clusters.to_vec();
-            pending.iter().for_each(|&i| clusters[i] = NO_KEY);
+            for &i in pending {
+                clusters[i] = NO_KEY;
+            }
             for &cluster in &clusters {
-                way.has_rows.get_mut(cluster as usize).map(|has_rows| *has_rows = true);
+                if let Some(has_rows) = way.has_rows.get_mut(cluster as usize) {
+                    *has_rows = true;
+                }
             }
             for levels in levels {
                 for (&level, &cluster) in levels.iter().zip(&clusters) {
-                    way.of_levels.get_mut(level as usize).map(|known| meet(known, cluster));
+                    if let Some(known) = way.of_levels.get_mut(level as usize) {
+                        meet(known, cluster);
+                    }
                 }
             }
         }
@@ -148,7 +154,9 @@ impl Nesting {
             let (levels, clusters) = row.split_at(self.categories);
             for (way, &cluster) in self.ways.iter_mut().zip(clusters) {
                 way.has_rows[cluster as usize] = true;
-                levels.iter().for_each(|&level| meet(&mut way.of_levels[level as usize], cluster));
+                for &level in levels {
+                    meet(&mut way.of_levels[level as usize], cluster);
+                }
             }
         }
         Ok(())
@@ -176,7 +184,7 @@ impl Nesting {
         };
         let effects: usize = counted.map(|category| with_rows(category).saturating_sub(1)).sum();
 
-        let layout = &covariance.scheme().layout;
+        let layout = &covariance.roles().layout;
         let kept = covariance.reduction.kept.iter().enumerate();
         let dummies: Vec<_> =
             kept.filter_map(|(j, &at)| layout.category_at(at).and(Some(j))).collect();

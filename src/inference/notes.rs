@@ -4,9 +4,9 @@ use super::covariance::Covariance;
 use super::errors::{Errors, Inference};
 use super::meat::{Cause, Meat};
 use crate::data::{Label, listing};
-use crate::moments::Census;
-use crate::moments::Column;
 use crate::settings::Cov;
+use crate::state::Census;
+use crate::state::Column;
 
 /// With fewer, tests reject too often (Cameron and Miller 2015).
 const FEW_CLUSTERS: u64 = 20;
@@ -33,7 +33,7 @@ impl Covariance {
 
         let Self { inverse, reduction, .. } = self;
         let numbers = &self.state().numbers;
-        let rounding = |j: usize| match self.scheme().layout.column(reduction.kept[j]) {
+        let rounding = |j: usize| match self.roles().layout.column(reduction.kept[j]) {
             Column::Number(own) if numbers.epsilons[own] == f64::EPSILON => {
                 f64::from(f32::EPSILON) * numbers.root_mean_square(own) * numbers.weight.hi.sqrt()
             }
@@ -101,7 +101,7 @@ impl Inference<'_> {
         let constant = covariance.dependence().constant.iter();
         let mut places = constant.map(|&j| covariance.reduction.kept[j]);
         let ones = places.find(|&place| self.coding.is_ones(place, covariance.state()));
-        ones.filter(|_| covariance.scheme().fit_intercept)
+        ones.filter(|_| covariance.roles().fit_intercept)
     }
 
     pub(super) fn notes(
@@ -173,7 +173,7 @@ impl Inference<'_> {
         let Some(network) = covariance.elimination().map(|own| &own.network) else {
             return Vec::new();
         };
-        let unlisted = covariance.scheme().eliminated.iter().filter(|_| !covariance.lists_levels);
+        let unlisted = covariance.roles().eliminated.iter().filter(|_| !covariance.lists_levels);
         let spare = network.spare_levels().len();
         let notes = [
             about(

@@ -20,8 +20,8 @@ use super::tally::Tally;
 use crate::data::{Batch, Name, Rows};
 use crate::error::{Error, Result, zeros};
 use crate::kernels::{Triangle, TwoWord, Workers};
-use crate::moments::State;
 use crate::settings::{Cov, Unseen};
+use crate::state::State;
 
 const WHAT: &str = "cov";
 /// One audit leaves out so many clusters in turn, each at the cost of a state.
@@ -178,7 +178,7 @@ fn meat_of(sums: Sums, covariance: &Covariance) -> Result<(Meat, Option<Box<Clus
     for products in &mut products {
         *products = about_the_centre(products, covariance);
     }
-    let eliminated = covariance.scheme().eliminated.clone();
+    let eliminated = covariance.roles().eliminated.clone();
     let mut meat = Meat::new(eliminated, products, covariance.parameters());
     meat.levels = (!levels.is_empty()).then(|| products_of(levels).into());
     Ok((meat, clusterings))
@@ -198,7 +198,7 @@ fn add_clusters(
 ) -> Result<Vec<(usize, Name)>> {
     clusterings.nesting.settle()?;
     let Clusterings { ways, nesting, cells, lone_cells } = clusterings;
-    meat.clusters = nesting.ways.iter().map(|way| way.clusters()).collect();
+    meat.clusters = nesting.ways.iter().map(super::nesting::Membership::clusters).collect();
     meat.singletons = nesting.singletons;
     meat.parameters = nesting.parameters(covariance, workers)?;
     let has_noise = |&target: &usize| covariance.sigma(target) > 0.0;

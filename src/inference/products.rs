@@ -7,7 +7,7 @@ use super::scores::{Chunk, Scores};
 use crate::data::{Rows, Storage, Table};
 use crate::error::{Result, require_memory, zeros};
 use crate::kernels::{Triangle, TwoWord, TwoWordVec, Workers};
-use crate::moments::{State, raw_products};
+use crate::state::{State, raw_products};
 
 /// One for each set of factors.
 #[derive(Clone, Serialize, Deserialize)]
@@ -119,7 +119,7 @@ impl Scores<'_> {
             let rows = Rows::screened(self.rows.x, &y, &weights);
             let Some(gathered) = State::gather(&rows, false, is_exact, workers)? else { continue };
             let moments =
-                gathered.state.select(&covariance.scheme().layout, &covariance.reduction.kept)?;
+                gathered.state.select(&covariance.roles().layout, &covariance.reduction.kept)?;
             let offset = |j: usize| match j.checked_sub(1) {
                 Some(j) => moments.means[j] - covariance.means.get(j),
                 None => TwoWord::ONE,

@@ -108,8 +108,8 @@ impl<'a> Scores<'a> {
         };
         let largest = self.add_residuals(&mut chunk);
         let counts = |&i: &usize| chunk.weights[i] > 0.0;
-        let mut tally = Tally::default();
-        tally.rows = (0..largest.len()).filter(counts).count() as u64;
+        let rows = (0..largest.len()).filter(counts).count() as u64;
+        let mut tally = Tally { rows, ..Tally::default() };
         if !self.is_whole {
             tally.sums = self.fingerprint(&chunk);
         }

@@ -11,7 +11,7 @@ use super::products::add_products;
 use super::scores::{Chunk, Scores};
 use crate::error::{Result, require_memory};
 use crate::kernels::{Triangle, Workers, chunks};
-use crate::moments::raw_products;
+use crate::state::raw_products;
 
 /// The sums of a run of rows, as if there were no others.
 #[derive(Clone, Serialize, Deserialize)]

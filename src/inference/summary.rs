@@ -12,7 +12,7 @@ use super::notes::Gaps;
 use crate::design::Coding;
 use crate::error::{Result, zero_array};
 use crate::kernels::{Workers, f_tail, two_sided_p};
-use crate::moments::Census;
+use crate::state::Census;
 
 /// A printed table gives a category with more levels one line.
 pub const MOST_SHOWN_LEVELS: usize = 20;
@@ -130,12 +130,12 @@ impl Summary {
 impl Covariance {
     /// Those of a summary's arrays: the intercept at 0, and the coefficients at one more than their places.
     fn entries(&self) -> Vec<usize> {
-        let intercept = self.scheme().fit_intercept.then_some(0);
+        let intercept = self.roles().fit_intercept.then_some(0);
         intercept.into_iter().chain(self.listed().into_iter().map(|place| 1 + place)).collect()
     }
 
     fn is_eliminated(&self, entry: usize) -> bool {
-        entry > 0 && self.scheme().is_eliminated(entry - 1)
+        entry > 0 && self.roles().is_eliminated(entry - 1)
     }
 
     /// The norm that a variance inflation factor compares a coefficient's own part with.
@@ -143,7 +143,7 @@ impl Covariance {
         let is_within = self.elimination().is_some() && !self.lists_levels;
         match self.reduction.kept.binary_search(&place) {
             Ok(j) if is_within || !spans_constant => self.gram().norm(j),
-            _ => self.state().squares(self.scheme().layout.column(place)).sqrt(),
+            _ => self.state().squares(self.roles().layout.column(place)).sqrt(),
         }
     }
 
@@ -220,10 +220,10 @@ impl Inference<'_> {
         let mut lost =
             errors.write(&mut summary, &entries, |j| !covariance.is_eliminated(j), workers)?;
 
-        let scheme = covariance.scheme();
+        let roles = covariance.roles();
         let is_shown =
-            |&own: &usize| scheme.layout.categories[own].levels.len() <= MOST_SHOWN_LEVELS;
-        let with_levels = with_levels || scheme.eliminated.iter().any(is_shown);
+            |&own: &usize| roles.layout.categories[own].levels.len() <= MOST_SHOWN_LEVELS;
+        let with_levels = with_levels || roles.eliminated.iter().any(is_shown);
         let mut detailed = None;
         if covariance.has_listed_levels() {
             let is_hidden = |&&j: &&usize| {

@@ -13,7 +13,7 @@ use super::products::moved;
 use crate::data::{NO_KEY, Rows, Sparse, Storage, Table};
 use crate::error::{Error, Result, require_memory, reserve, zeros};
 use crate::kernels::{Cells, ColumnsMut, Triangle, TwoWordVec, Workers, add_to_slots};
-use crate::moments::{Moments, raw_products};
+use crate::state::{Moments, raw_products};
 
 /// With more columns than these, totals that are mostly zeros are kept by entry.
 const MOST_DENSE_COLUMNS: usize = 128;

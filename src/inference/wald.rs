@@ -9,7 +9,7 @@ use super::errors::{Errors, Inference, LEAST_RATIO};
 use crate::data::{Label, listing};
 use crate::error::{Error, Result, require_memory};
 use crate::kernels::{RoundedCholesky, TwoWord, Workers, dot, f_tail};
-use crate::solve::{Factored, Reduction, Scheme};
+use crate::solve::{Factored, Reduction, Roles};
 
 const WHAT: &str = "test";
 
@@ -106,9 +106,9 @@ impl Errors<'_> {
         if is_hidden || (covariance.elimination().is_some() && self.levels().is_none()) {
             return Ok(f64::NAN);
         }
-        let has_constant_column = !covariance.scheme().fit_intercept && covariance.spans_constant();
+        let has_constant_column = !covariance.roles().fit_intercept && covariance.spans_constant();
         if !self.jumps().is_empty() {
-            let slopes = (1..=covariance.scheme().layout.width).collect();
+            let slopes = (1..=covariance.roles().layout.width).collect();
             return if has_constant_column { Ok(f64::NAN) } else { self.f_of(slopes, workers) };
         }
         let mut estimates = covariance.inverse.whiten(|j| gram.targets.get(self.target, j));
@@ -145,7 +145,7 @@ impl Errors<'_> {
 impl Inference<'_> {
     fn find(&self, names: &[String]) -> Result<Tested> {
         let Self { coding, covariance, .. } = self;
-        let Scheme { layout, eliminated, fit_intercept } = covariance.scheme();
+        let Roles { layout, eliminated, fit_intercept } = covariance.roles();
         let features = coding.schema.feature_names();
         let categories: Vec<_> = coding.schema.categories().map(|(j, _)| &features[j]).collect();
         let mut terms: Vec<_> =
@@ -167,7 +167,7 @@ impl Inference<'_> {
                 ([(entry, _)], None) => tested.entries.extend([entry]),
                 ([], Some(own)) if eliminated.contains(&own) => tested.categories.extend([own]),
                 ([], Some(own)) => {
-                    tested.entries.extend(layout.categories[own].coefs.clone().map(|j| 1 + j))
+                    tested.entries.extend(layout.categories[own].coefs.clone().map(|j| 1 + j));
                 }
                 ([], None) => return Err(unknown(&label.to_string())),
                 _ => {
@@ -184,14 +184,14 @@ impl Inference<'_> {
     /// Each name is a coefficient's, or a category's for all its levels.
     pub fn test(&self, names: &[String], target: usize, workers: &Workers) -> Result<Wald> {
         let covariance = self.covariance;
-        let scheme = covariance.scheme();
+        let roles = covariance.roles();
         let mut tested = self.find(names)?;
-        let has_levels = tested.entries.iter().any(|&j| j > 0 && scheme.is_eliminated(j - 1));
+        let has_levels = tested.entries.iter().any(|&j| j > 0 && roles.is_eliminated(j - 1));
         let with_levels = has_levels || !tested.categories.is_empty();
         let can_refit = self.meat.is_none()
             && !has_levels
             && !tested.entries.contains(&0)
-            && (scheme.fit_intercept || !covariance.lists_levels);
+            && (roles.fit_intercept || !covariance.lists_levels);
         if with_levels && can_refit {
             return self.test_by_refitting(&tested, target, workers);
         }
@@ -201,7 +201,7 @@ impl Inference<'_> {
             return Err(Error::unavailable(WHAT, reason));
         }
         for &category in &tested.categories {
-            tested.entries.extend(scheme.layout.categories[category].coefs.clone().map(|j| 1 + j));
+            tested.entries.extend(roles.layout.categories[category].coefs.clone().map(|j| 1 + j));
         }
         let errors = self.errors(WHAT, target, with_levels, workers)?;
         let df = (tested.entries.len(), errors.df);
@@ -213,10 +213,10 @@ impl Inference<'_> {
         let covariance = self.covariance;
         let mut kept = covariance.reduction.kept.clone();
         kept.retain(|place| !tested.entries.contains(&(1 + place)));
-        let mut scheme = covariance.scheme().clone();
-        scheme.eliminated.retain(|category| !tested.categories.contains(category));
+        let mut roles = covariance.roles().clone();
+        roles.eliminated.retain(|category| !tested.categories.contains(category));
         let state = covariance.reduction.state.clone();
-        let (reduction, gram) = Reduction::keeping(kept, state, scheme, &[], workers)?;
+        let (reduction, gram) = Reduction::keeping(kept, state, roles, &[], workers)?;
         let factored = Factored::plain(gram, workers)?;
         let without = Covariance::new(reduction.into(), factored.into(), false, workers)?;
         let gain = without.solution(target).left - covariance.solution(target).left;

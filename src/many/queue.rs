@@ -8,10 +8,10 @@ use crate::design::{Coding, Schema};
 use crate::error::{Result, reserve};
 use crate::inference::{Covariance, NO_RESIDUAL, Solution};
 use crate::kernels::{TwoWordVec, Workers};
-use crate::moments::{Moments, Running, check_magnitude};
 use crate::objective::Penalty;
 use crate::settings::Settings;
-use crate::solve::{Factored, Reduction, SYSTEMS, Scheme, SideBySide};
+use crate::solve::{Factored, Reduction, Roles, SYSTEMS, SideBySide};
+use crate::state::{Moments, Running, check_magnitude};
 
 /// With more features, a system is long enough to be worth a solver of its own.
 const MOST_SIDE_BY_SIDE: usize = 160;
@@ -194,7 +194,7 @@ impl<'a> Queue<'a> {
             *ridge = alpha * sums.get(0, 0).hi;
             if self.settings.standardizes() {
                 // A column that hardly varies is scaled in another way, so NaN sends it on alone.
-                let spread = sums.spread(j);
+                let spread = sums.squares(j);
                 let size = sums.get(j, j).hi + sums.get(0, 0).hi * origin[j - 1].powi(2);
                 *ridge = if spread > 1e-20 * size { alpha * spread } else { f64::NAN };
             }
@@ -236,7 +236,7 @@ impl<'a> Queue<'a> {
             && noise <= MOST_NOISE
             && (is_in_range(size) || sums.get(size, size).hi == 0.0))
             || (1e-26..1e-8).contains(&unspanned)
-            || (unspanned < 1e-26 && sums.spread(size) <= 1e-20 * sums.get(size, size).hi)
+            || (unspanned < 1e-26 && sums.squares(size) <= 1e-20 * sums.get(size, size).hi)
         {
             return false;
         }
@@ -265,7 +265,7 @@ impl<'a> Queue<'a> {
         let penalty: f64 =
             ridge.iter().zip(&out.coef[1..]).map(|(ridge, coef)| ridge * coef * coef).sum();
         *out.r2 = if unspanned < 1e-26 {
-            1.0 - left / sums.spread(size)
+            1.0 - left / sums.squares(size)
         } else {
             (explained.hi + penalty) / (explained.hi + left)
         };
@@ -291,8 +291,8 @@ impl<'a> Queue<'a> {
         }
         let features = moments.features();
         let penalty = Penalty::on_moments(settings, &Coding::new(self.schema, settings), &moments);
-        let scheme = Scheme::plain(features, settings.fit_intercept);
-        let (reduction, mut gram) = Reduction::new(Arc::new(moments.into()), scheme, &[], workers)?;
+        let roles = Roles::plain(features, settings.fit_intercept);
+        let (reduction, mut gram) = Reduction::new(Arc::new(moments.into()), roles, &[], workers)?;
         penalty.trust_covered(&mut gram);
         let ridge = penalty.ridge().to_vec();
         let factored = Factored::new(Arc::new(gram), None, ridge, None, workers)?;

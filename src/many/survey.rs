@@ -4,9 +4,9 @@ use crate::data::{Batch, Field, NO_KEY, Rows, Table, listing, missing_label, sor
 use crate::design::{Schema, whole_schema};
 use crate::error::{Error, NAME_BYTES, Result, require_memory, zeros};
 use crate::kernels::Workers;
-use crate::moments::Census;
 use crate::observer::{Observer, workers};
 use crate::settings::{Missing, Settings};
+use crate::state::Census;
 
 /// Every fit is from its own moments, which then take 34 MB.
 const MOST_FEATURES: usize = 2048;

@@ -13,9 +13,9 @@ use super::survey::Survey;
 use crate::data::{Batch, Field, Table};
 use crate::error::{Error, Result, require_memory, reserve};
 use crate::kernels::{TwoWord, TwoWordVec, Workers, chunks};
-use crate::moments::{Moments, Partition, Reader, Running};
 use crate::observer::{Observer, workers};
 use crate::settings::{Missing, Settings};
+use crate::state::{Moments, Partition, Reader, Running};
 use crate::warning::Warning;
 
 const WHAT: &str = "fit_rolling";

@@ -7,8 +7,8 @@ use ndarray::{Array1, Array2};
 use crate::data::Table;
 use crate::descent::StopReason;
 use crate::kernels::contiguous;
-use crate::moments::ConnectedSets;
 use crate::select::Path;
+use crate::state::ConnectedSets;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Fit {

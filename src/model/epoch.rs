@@ -7,10 +7,10 @@ use super::findings::Findings;
 use super::run::{self, FINAL_LOSS, PASSING_LOSS, Problem};
 use crate::descent::{StopReason, Stopping};
 use crate::error::Result;
-use crate::moments::Moments;
 use crate::objective::{Context, FromMoments, Objective};
 use crate::settings::Settings;
 use crate::solve::Gram;
+use crate::state::Moments;
 
 /// An epoch weighs rows only against each other, so a batch of light ones takes only this share of its step.
 pub fn share_of_step(fresh: &Moments, all: &Moments) -> f64 {

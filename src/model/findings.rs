@@ -9,9 +9,9 @@ use crate::data::Rows;
 use crate::design::Coding;
 use crate::error::Result;
 use crate::kernels::Workers;
-use crate::moments::{Column, ConnectedSets, Kept, State, check_magnitude};
 use crate::objective::{Profile, RowWeights};
 use crate::solve::{Factored, Reduction};
+use crate::state::{Column, ConnectedSets, Kept, State, check_magnitude};
 
 #[derive(Clone)]
 pub struct FactoredSystem {
@@ -53,9 +53,9 @@ pub fn check_magnitudes(state: &State, coding: &Coding) -> Result<()> {
 
 impl Findings {
     pub fn of_state(reduction: &Reduction, coding: &Coding) -> Self {
-        let Reduction { state, scheme, kept, .. } = reduction;
+        let Reduction { state, roles, kept, .. } = reduction;
         let numbers = &state.numbers;
-        let layout = &scheme.layout;
+        let layout = &roles.layout;
         let is_leak = |&(j, target): &(usize, usize)| match layout.column(coding.place_of(j)) {
             Column::Number(own) => numbers.are_equal(own, numbers.features() + target),
             Column::Level(_) => false,
@@ -67,7 +67,7 @@ impl Findings {
             let start = kept.binary_search(&coefs.start).ok()?;
             Some(start..start + coefs.len())
         };
-        let shiftable = whole.skip(usize::from(!scheme.fit_intercept));
+        let shiftable = whole.skip(usize::from(!roles.fit_intercept));
         Self {
             rows: numbers.rows,
             leaks: coding.schema.namesakes().into_iter().filter(is_leak).map(|(j, _)| j).collect(),

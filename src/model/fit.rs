@@ -10,12 +10,12 @@ use crate::data::{Batch, Rows, Split};
 use crate::design::{Coding, Schema, check_shape, whole_schema};
 use crate::error::{Error, Result};
 use crate::kernels::Workers;
-use crate::moments::{Census, State};
 use crate::objective::{Context, RowWeights};
 use crate::observer::Observer;
 use crate::select::{Folds, Path, Sample, Trials};
 use crate::settings::{Settings, Solver};
 use crate::solve::{Factor, Reduction, System};
+use crate::state::{Census, State};
 
 impl Model {
     pub fn fit(&self, batch: &Batch, observer: &dyn Observer) -> Result<Self> {
@@ -68,8 +68,8 @@ impl Model {
         let known = self.answer(observer)?.rank.or(learned.rank.get().copied());
         let (None, Some(kept)) = (known, &learned.kept) else { return Ok(known) };
         let workers = &self.workers(observer)?;
-        let scheme = Plan::new(&self.settings, &learned.schema).scheme;
-        let (reduction, gram) = Reduction::new(kept.state(workers)?.clone(), scheme, &[], workers)?;
+        let roles = Plan::new(&self.settings, &learned.schema).roles;
+        let (reduction, gram) = Reduction::new(kept.state(workers)?.clone(), roles, &[], workers)?;
         let rank =
             reduction.rank_given(Factor::of(System::plain(&gram), workers)?.dependence.rank());
         Ok(Some(*learned.rank.get_or_init(|| rank)))
@@ -160,7 +160,7 @@ fn learn_by_folds(
             find(Sample::Wide { splits, rows: coded, whole: &RowWeights::new(coded, workers)? })?
         }
         (Method::OnState, Some(partition)) => {
-            folds.gather(coded, &partition, &plan.scheme, workers)?;
+            folds.gather(coded, &partition, &plan.roles, workers)?;
             if settings.solver != Solver::Sgd {
                 return Learned::of_folds(schema, folds)?.ok_or_else(|| batch.emptiness());
             }
@@ -168,13 +168,15 @@ fn learn_by_folds(
             find(Sample::Parts { folds: &folds, whole })?
         }
         (Method::OnState, None) => {
-            let whole: Option<State> = plan.scheme.gather_part(coded, workers)?;
+            let whole: Option<State> = plan.roles.gather_part(coded, workers)?;
             let whole = &whole.ok_or_else(|| batch.emptiness())?.into();
             find(Sample::Splits { splits: &batch.splits, rows: coded, whole })?
         }
     };
     let mut learned = learn(&settings.at(path.alpha()), schema, batch, rows, observer, workers)?;
-    learned.fit.get_mut().map(|fit| fit.path = Some(path));
+    if let Some(fit) = learned.fit.get_mut() {
+        fit.path = Some(path);
+    }
     Ok(learned)
 }
 
@@ -184,11 +186,8 @@ fn find_path(
     sample: Sample,
     workers: &Workers,
 ) -> Result<Path> {
-    let scheme = &Plan::new(settings, schema).scheme;
-    Path::find(
-        &Trials { settings, coding: &Coding::new(schema, settings), scheme, sample },
-        workers,
-    )
+    let roles = &Plan::new(settings, schema).roles;
+    Path::find(&Trials { settings, coding: &Coding::new(schema, settings), roles, sample }, workers)
 }
 
 #[cfg(test)]

@@ -12,10 +12,10 @@ use crate::design::{Coding, Schema};
 use crate::error::{Error, NAME_BYTES, Result, require_memory};
 use crate::inference::{Covariance, Meat};
 use crate::kernels::Workers;
-use crate::moments::{Census, Kept, Moments, State};
 use crate::observer::{Observer, workers};
 use crate::select::Folds;
 use crate::settings::{Loss, Missing, Settings};
+use crate::state::{Census, Kept, Moments, State};
 
 pub struct Model {
     pub(crate) settings: Settings,

@@ -10,8 +10,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use super::answer::Fit;
 use crate::data::{Indicators, Slot, Table};
 use crate::design::Coding;
-use crate::moments::{ConnectedSets, Layout};
 use crate::settings::{Settings, Unseen};
+use crate::state::{ConnectedSets, Layout};
 
 /// Backfitting ends once a round moves no mean by this share of the effects, or after the most rounds.
 const SETTLED: f64 = 1e-15;
@@ -118,7 +118,9 @@ impl<'a> Linkage<'a> {
         }
         let mean = crate::kernels::dot(&shares, &effects);
         let size = effects.iter().fold(0.0, |most, effect| effect.abs().max(most));
-        effects.iter_mut().for_each(|effect| *effect -= mean);
+        for effect in &mut effects {
+            *effect -= mean;
+        }
         let all: Vec<_> = pairs.iter().map(|&pair| &self.fit.sets[pair]).collect();
         let mut found: Vec<_> = all.iter().map(|sets| vec![0.0; sets.count]).collect();
         for _ in 0..MOST_ROUNDS {

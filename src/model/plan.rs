@@ -7,7 +7,7 @@ use crate::design::{Coding, Schema};
 use crate::error::{Error, Result};
 use crate::inference::MOST_SHOWN_LEVELS;
 use crate::settings::{Loss, Settings, Solver};
-use crate::solve::Scheme;
+use crate::solve::Roles;
 
 /// The most columns in the equations of a state. Their moments then take 34 MB.
 pub const MOST_COLUMNS: usize = 2048;
@@ -23,7 +23,7 @@ const SHORT_COLUMNS: RangeInclusive<usize> = 25..=2 * MOST_COLUMNS;
 
 pub struct Plan {
     pub method: Method,
-    pub scheme: Scheme,
+    pub roles: Roles,
     /// Whether the eliminated levels get errors, and a share in the answer of least norm.
     pub lists_levels: bool,
 }
@@ -39,21 +39,21 @@ pub enum Method {
 impl Plan {
     pub fn new(settings: &Settings, schema: &Schema) -> Self {
         let layout = Coding::new(schema, settings).layout();
-        let mut scheme =
-            Scheme { layout, eliminated: Vec::new(), fit_intercept: settings.fit_intercept };
-        let numbers = schema.features.count - scheme.layout.categories.len();
-        let lists_levels = numbers + scheme.layout.levels() <= MOST_COLUMNS;
-        if settings.method() == Solver::Auto && !scheme.layout.categories.is_empty() {
-            scheme.eliminated = eliminated(settings, schema, &scheme);
+        let mut roles =
+            Roles { layout, eliminated: Vec::new(), fit_intercept: settings.fit_intercept };
+        let numbers = schema.features.count - roles.layout.categories.len();
+        let lists_levels = numbers + roles.layout.levels() <= MOST_COLUMNS;
+        if settings.method() == Solver::Auto && !roles.layout.categories.is_empty() {
+            roles.eliminated = eliminated(settings, schema, &roles);
         }
-        let sums = scheme.layout.levels() * (kept_width(&scheme) + schema.targets.count);
+        let sums = roles.layout.levels() * (kept_width(&roles) + schema.targets.count);
         let is_affordable = !settings.is_penalised() || sums <= MOST_RIDGE_SUMS;
-        let fits = !scheme.eliminated.is_empty() && kept_width(&scheme) <= MOST_COLUMNS;
+        let fits = !roles.eliminated.is_empty() && kept_width(&roles) <= MOST_COLUMNS;
         if lists_levels || (fits && is_affordable) {
-            return Self { method: Method::OnState, scheme, lists_levels };
+            return Self { method: Method::OnState, roles, lists_levels };
         }
-        scheme.eliminated.clear();
-        Self { method: Method::OnRows, scheme, lists_levels }
+        roles.eliminated.clear();
+        Self { method: Method::OnRows, roles, lists_levels }
     }
 
     /// Whether to try the smaller side of a table with few rows for its columns, before the method.
@@ -68,7 +68,7 @@ impl Plan {
             && (self.method == Method::OnState || suits_wide)
             && settings.method() == Solver::Auto
             && settings.loss == Loss::Squared
-            && self.scheme.layout.categories.is_empty()
+            && self.roles.layout.categories.is_empty()
             && settings.alpha.iter().all(|&alpha| (alpha > 0.0) == settings.is_penalised())
     }
 
@@ -77,7 +77,7 @@ impl Plan {
         if self.method == Method::OnState {
             return Ok(());
         }
-        let numbers = schema.features.count - self.scheme.layout.categories.len();
+        let numbers = schema.features.count - self.roles.layout.categories.len();
         let counts = schema.categories().map(|(j, levels)| {
             format!("{} has {} levels", schema.feature_label(j), levels.names().len())
         });
@@ -90,24 +90,24 @@ impl Plan {
                 "X's {}, which makes {} columns. Above {MOST_COLUMNS}, it needs solver and learning_rate \
                  left at \"auto\", and no L1 penalty on the levels; change those{remedy}",
                 listing(counts),
-                numbers + self.scheme.layout.levels(),
+                numbers + self.roles.layout.levels(),
             )
         };
         Err(Error::unavailable(what, reason))
     }
 }
 
-fn kept_width(scheme: &Scheme) -> usize {
-    let coefs = |&category: &usize| scheme.layout.categories[category].coefs.len();
-    scheme.layout.width - scheme.eliminated.iter().map(coefs).sum::<usize>()
+fn kept_width(roles: &Roles) -> usize {
+    let coefs = |&category: &usize| roles.layout.categories[category].coefs.len();
+    roles.layout.width - roles.eliminated.iter().map(coefs).sum::<usize>()
 }
 
 /// The large categories whose levels have no kink, or all such if the rest would be too wide.
-fn eliminated(settings: &Settings, schema: &Schema, scheme: &Scheme) -> Vec<usize> {
-    let placements = &scheme.layout.categories;
+fn eliminated(settings: &Settings, schema: &Schema, roles: &Roles) -> Vec<usize> {
+    let placements = &roles.layout.categories;
     let alphas: Vec<_> = schema.categories().map(|(j, _)| settings.alpha_of(j)).collect();
     let smooth = (0..alphas.len()).filter(|&own| alphas[own] == 0.0 || settings.l1_ratio == 0.0);
-    let width = schema.features.count - placements.len() + scheme.layout.levels();
+    let width = schema.features.count - placements.len() + roles.layout.levels();
     let most = (MOST_KEPT_SUMS / width).clamp(MOST_SHOWN_LEVELS, MOST_KEPT_LEVELS);
     let is_large = |&own: &usize| placements[own].levels.len() > most;
     let spans_constant = smooth.clone().any(|own| is_large(&own) && alphas[own] == 0.0);
@@ -115,6 +115,6 @@ fn eliminated(settings: &Settings, schema: &Schema, scheme: &Scheme) -> Vec<usiz
     let takes_constant = |own: usize| alphas[own] == 0.0 && !placements[own].has_baseline();
     let large =
         smooth.clone().filter(|own| is_large(own) || (spans_constant && takes_constant(*own)));
-    let trial = Scheme { eliminated: large.collect(), ..scheme.clone() };
+    let trial = Roles { eliminated: large.collect(), ..roles.clone() };
     if kept_width(&trial) <= MOST_COLUMNS { trial.eliminated } else { smooth.collect() }
 }

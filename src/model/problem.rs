@@ -10,13 +10,13 @@ use crate::descent::{Refined, Reweighted, SmallerSide, for_targets};
 use crate::design::Coding;
 use crate::error::Result;
 use crate::kernels::{RoundedCholesky, Workers};
-use crate::moments::{Kept, KeptRows, State};
 use crate::objective::{
     Context, Coordinates, FromMoments, FromRows, Huber, Objective, Penalty, Profile, RowWeights,
     Squared, SquaredRows,
 };
 use crate::settings::{Loss, Settings, Solver};
 use crate::solve::{Factor, Gram, Reduction, System};
+use crate::state::{Kept, KeptRows, State};
 
 /// Each pairing of a loss with a source of gradients.
 pub enum AnyProblem {
@@ -37,8 +37,8 @@ impl Brief<'_> {
     pub fn on_state(&self, state: Arc<State>) -> Result<Problem<FromMoments>> {
         check_magnitudes(&state, self.coding)?;
         let penalty = Penalty::on_moments(self.settings, self.coding, &state.numbers);
-        let scheme = self.plan.scheme.clone();
-        let (reduction, gram) = Reduction::new(state, scheme, penalty.ridge(), self.workers)?;
+        let roles = self.plan.roles.clone();
+        let (reduction, gram) = Reduction::new(state, roles, penalty.ridge(), self.workers)?;
         self.on_reduction(reduction, gram, penalty, None)
     }
 
@@ -87,9 +87,9 @@ impl Brief<'_> {
         let ridge = |state: &State| {
             check_magnitudes(state, coding)?;
             let own = penalty.insert(Penalty::on_moments(settings, coding, &state.numbers));
-            Ok(if plan.scheme.eliminated.is_empty() { Vec::new() } else { own.ridge().to_vec() })
+            Ok(if plan.roles.eliminated.is_empty() { Vec::new() } else { own.ridge().to_vec() })
         };
-        let gathered = Reduction::of_rows(rows, &plan.scheme, ridge, workers)?;
+        let gathered = Reduction::of_rows(rows, &plan.roles, ridge, workers)?;
         let Some(((reduction, gram, known), penalty)) = gathered.zip(penalty) else {
             return Ok(None);
         };
@@ -125,7 +125,7 @@ impl Brief<'_> {
         let source =
             FromRows { loss: Huber::new(rows, &weights, &mut coordinates, workers)?, weights };
         let objective = Objective::new(source, coordinates, penalty, factored);
-        let rule = || Reweighted::eliminating(plan.scheme.eliminated.clone());
+        let rule = || Reweighted::eliminating(plan.roles.eliminated.clone());
         Ok(Problem {
             rules: (settings.method() == Solver::Auto).then(|| for_targets(&objective, rule)),
             objective,

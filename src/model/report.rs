@@ -41,15 +41,14 @@ impl Model {
         }
         let mut plan =
             Plan::new(&self.settings.descending_as(&Settings::default()), &learned.schema);
-        learned.meat.get().inspect(|meat| plan.scheme.eliminated.clone_from(&meat.eliminated));
+        learned.meat.get().inspect(|meat| plan.roles.eliminated.clone_from(&meat.eliminated));
         let is_same =
-            |own: &&FactoredSystem| own.reduction.scheme.eliminated == plan.scheme.eliminated;
-        let covariance = match learned.system.get().filter(is_same).cloned() {
-            Some(own) => Covariance::new(own.reduction, own.factored, plan.lists_levels, workers)?,
-            None => {
-                let state = Arc::clone(self.kept(what)?.state(workers)?);
-                Covariance::of_state(state, plan.scheme, plan.lists_levels, workers)?
-            }
+            |own: &&FactoredSystem| own.reduction.roles.eliminated == plan.roles.eliminated;
+        let covariance = if let Some(own) = learned.system.get().filter(is_same).cloned() {
+            Covariance::new(own.reduction, own.factored, plan.lists_levels, workers)?
+        } else {
+            let state = Arc::clone(self.kept(what)?.state(workers)?);
+            Covariance::of_state(state, plan.roles, plan.lists_levels, workers)?
         };
         Ok(learned.covariance.get_or_init(|| covariance))
     }
@@ -127,17 +126,16 @@ impl Model {
     ) -> Result<Summary> {
         let target = self.learned()?.schema.pick(target)?;
         require_memory(2 * NAME_BYTES * self.coding()?.width())?;
-        let summary = match self.settings.bars_errors() {
-            Some(reason) => self.estimates(target, reason, observer)?,
-            None => {
-                let inference = self.inference("summary", observer)?;
-                inference.summary(
-                    target,
-                    with_levels,
-                    self.census.as_ref(),
-                    &self.workers(observer)?,
-                )?
-            }
+        let summary = if let Some(reason) = self.settings.bars_errors() {
+            self.estimates(target, reason, observer)?
+        } else {
+            let workers = &self.workers(observer)?;
+            self.inference("summary", observer)?.summary(
+                target,
+                with_levels,
+                self.census.as_ref(),
+                workers,
+            )?
         };
         let coef = self.answer(observer)?.coef.row(target);
         Ok(Summary {

@@ -14,11 +14,11 @@ use crate::descent::{
 };
 use crate::error::{Error, Result};
 use crate::kernels::{TwoWordVec, Workers};
-use crate::moments::Column;
 use crate::objective::{Context, FinePoint, FromMoments, Loss, Objective, Position, Source};
 use crate::observer::Observer;
 use crate::settings::{Init, Settings};
-use crate::solve::{Line, NullSpace, Reduction};
+use crate::solve::{Dependence, Line, NullSpace, Reduction};
+use crate::state::Column;
 
 /// How many times its usual loss a sound run may reach on the way, and at its end.
 pub const PASSING_LOSS: f64 = 1e12;
@@ -86,11 +86,9 @@ impl Levels {
             return Ok(None);
         }
         let dependence = objective.hessian().map(|hessian| &hessian.factor.dependence);
-        let null_space = match are_listed {
-            true => reduction.null_space(&objective.source.gram, dependence, workers)?,
-            false => None,
-        };
-        let unidentified = dependence.map(|own| own.unidentified()).unwrap_or_default();
+        let null_space = || reduction.null_space(&objective.source.gram, dependence, workers);
+        let null_space = are_listed.then(null_space).transpose()?.flatten();
+        let unidentified = dependence.map(Dependence::unidentified).unwrap_or_default();
         Ok(Some(Self { reduction, are_left_out: true, null_space, unidentified }))
     }
 
@@ -163,14 +161,15 @@ impl<S: Solvable> Run<S> {
     fn r2(&self, at: &Position<S>, cx: Context) -> Result<Option<f64>> {
         let objective = &self.descent.objective;
         let share = match self.reduction() {
-            Some(Reduction { state, scheme, .. }) => {
+            Some(Reduction { state, roles, .. }) => {
                 let line = line_of(&self.descent, self.levels.as_ref(), at);
                 let y = state.numbers.features() + at.target;
-                let spread = match scheme.fit_intercept {
-                    true => state.numbers.variance(y).sqrt(),
-                    false => state.numbers.root_mean_square(y),
+                let spread = if roles.fit_intercept {
+                    state.numbers.variance(y).sqrt()
+                } else {
+                    state.numbers.root_mean_square(y)
                 };
-                state.mean_squared_error(&scheme.layout, &line.coef, line.intercept, at.target)
+                state.mean_squared_error(&roles.layout, &line.coef, line.intercept, at.target)
                     / spread.powi(2)
             }
             None => {
@@ -276,7 +275,7 @@ fn snapshot_of<S: Source>(descent: &Descent<S>, levels: Option<&Levels>) -> Step
     let mut step = descent.snapshot();
     let Some(Levels { reduction, are_left_out, .. }) = levels else { return step };
     let targets = step.intercept.len();
-    let width = reduction.scheme.layout.width;
+    let width = reduction.roles.layout.width;
     step.coef = Array2::zeros((targets, width));
     step.intercept = Array1::zeros(targets);
     for at in descent.positions() {

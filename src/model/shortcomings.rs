@@ -7,8 +7,8 @@ use super::plan::Plan;
 use crate::data::{Label, listing};
 use crate::descent::StopReason;
 use crate::design::Coding;
-use crate::moments::Kept;
 use crate::settings::{Settings, Solver, Tolerance};
+use crate::state::Kept;
 use crate::warning::Warning;
 
 /// With more dependent columns than these, a list of the ones to drop would help nobody.
@@ -37,7 +37,7 @@ pub fn shortcomings(
     }
     warnings.extend(rank.and_then(|rank| of_rank(settings, learned, fit, rank)));
     if fit.spare_levels > 0 {
-        let eliminated = Plan::new(settings, schema).scheme.eliminated;
+        let eliminated = Plan::new(settings, schema).roles.eliminated;
         let labels = |categories: &[usize]| {
             listing(categories.iter().map(|&own| schema.category_label(own)))
         };
@@ -88,7 +88,7 @@ fn of_rank(settings: &Settings, learned: &Learned, fit: &Fit, rank: usize) -> Op
         names if names.is_empty() => "the redundant columns".into(),
         names => names,
     };
-    let remedy = if Plan::new(settings, &learned.schema).scheme.eliminated.is_empty() {
+    let remedy = if Plan::new(settings, &learned.schema).roles.eliminated.is_empty() {
         rank_remedy(settings, &columns)
     } else {
         format!(
@@ -106,7 +106,7 @@ fn redundant(
     coding: &Coding,
 ) -> Vec<usize> {
     let dependence = &factored.factor.dependence;
-    let layout = &reduction.scheme.layout;
+    let layout = &reduction.roles.layout;
     if dependence.relations.len() > MOST_REDUNDANT
         || factored.gram.residual_df(dependence.rank()) == 0
     {

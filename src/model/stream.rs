@@ -11,11 +11,11 @@ use crate::data::{Batch, Columns, Dialect, Evidence, Extras, Field, Rows, Stage}
 use crate::design::{Coding, Orders, Schema, check_shape};
 use crate::error::{Error, NAME_BYTES, Result, require_memory};
 use crate::kernels::{Triangle, TwoWord};
-use crate::moments::{Census, State};
 use crate::objective::Context;
 use crate::observer::{Observer, Unobserved};
 use crate::select::Folds;
 use crate::settings::{Cov, Loss, Settings, Solver};
+use crate::state::{Census, Kept, State};
 
 /// Refuses `what` where these settings need all the rows at once.
 fn require_parts(what: &'static str, settings: &Settings) -> Result<()> {
@@ -123,7 +123,7 @@ impl Model {
                 before.map_or_else(|| Folds::new(settings, batch), |own| own.without_rows());
             let partition =
                 folds.deal(settings, batch, earlier.map_or(0, Self::rows_seen), workers)?;
-            folds.gather(rows, &partition, &plan.scheme, workers)?;
+            folds.gather(rows, &partition, &plan.roles, workers)?;
             if folds.parts.iter().all(Option::is_none) {
                 return Ok(None);
             }
@@ -132,7 +132,7 @@ impl Model {
             }
             return Learned::of_folds(schema, folds);
         }
-        let Some(mut state) = plan.scheme.gather_part(rows, workers)? else { return Ok(None) };
+        let Some(mut state) = plan.roles.gather_part(rows, workers)? else { return Ok(None) };
         let fresh = (settings.solver == Solver::Sgd).then(|| state.clone());
         if let Some((known, known_state)) = known.zip(known_state) {
             state.merge(&*schema.widened(known_state, known, None)?)?;
@@ -141,9 +141,7 @@ impl Model {
         let brief = Brief { settings, coding, plan, workers };
         let epoch = |fresh: State| epoch_on(&brief, earlier, &state, &fresh, rows, observer);
         let fit = fresh.map(epoch).transpose()?;
-        let learned = Learned::unsolved(schema, state);
-        fit.map(|fit| learned.fit.set(fit));
-        Ok(Some(learned))
+        Ok(Some(Learned::new(schema, state.numbers.rows, Some(Kept::State(state)), fit)))
     }
 
     /// Refuses the columns that only look like categories, but for those that `settings` insist on.
@@ -260,8 +258,8 @@ fn epoch_on(
         settings.init =
             brief.coding.start_from(&fit.coef, &fit.intercept, known, &earlier.settings);
     }
-    let scheme = &brief.plan.scheme;
-    let moments = fresh.select(&scheme.layout, &scheme.kept())?;
+    let roles = &brief.plan.roles;
+    let moments = fresh.select(&roles.layout, &roles.kept())?;
     let share = share_of_step(&fresh.numbers, &state.numbers);
     let cx = Context { rows: Some(rows), workers: brief.workers };
     one_epoch(&settings, previous, brief.on_state(state.clone())?, &moments, share, cx)

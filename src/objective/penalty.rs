@@ -3,9 +3,9 @@
 //! The ridge term is smooth, and solvers add it to the curvature. The rest is linear between its
 //! *kinks*, of which a bound is one. Solvers ask where those lie, and never look inside.
 
-use crate::moments::Rounding;
 use crate::settings::Settings;
 use crate::solve::Gram;
+use crate::state::Rounding;
 
 #[derive(Clone)]
 pub struct Penalty {

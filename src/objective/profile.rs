@@ -6,8 +6,8 @@ use super::row_weights::RowWeights;
 use crate::data::Rows;
 use crate::error::Result;
 use crate::kernels::{Term, Workers};
-use crate::moments::{SMALLEST_MAGNITUDE, check_magnitude};
 use crate::solve::Gram;
+use crate::state::{SMALLEST_MAGNITUDE, check_magnitude};
 
 /// A sparse column's zeros are counted by subtraction, which leaves this share of its squared
 /// mean in its variance.

@@ -7,8 +7,8 @@ use crate::data::Rows;
 use crate::design::Coding;
 use crate::error::Result;
 use crate::kernels::Workers;
-use crate::moments::{Column, Moments};
 use crate::settings::Settings;
+use crate::state::{Column, Moments};
 
 /// A constant column is scaled by its value, so that its unit doesn't matter either.
 fn scale(spread: f64, mean: f64) -> f64 {
@@ -32,7 +32,7 @@ impl Penalty {
         penalty.in_units((0..layout.width).map(|place| match layout.column(place) {
             Column::Level(_) => 1.0,
             Column::Number(j) => {
-                let varies = numbers.spread(j).sqrt() > numbers.rounding(j, true).as_float64;
+                let varies = numbers.squares(j).sqrt() > numbers.rounding(j, true).as_float64;
                 scale(f64::from(varies) * numbers.variance(j).sqrt(), numbers.means[j].hi)
             }
         }))

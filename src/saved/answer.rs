@@ -5,8 +5,8 @@ use super::header;
 use crate::design::Schema;
 use crate::error::Result;
 use crate::model::{Anchor, Fit};
-use crate::moments::{ConnectedSets, Layout};
 use crate::select::Path;
+use crate::state::{ConnectedSets, Layout};
 
 /// A state gives the connected sets again, so they are written only `with_sets`.
 pub fn write(fit: &Fit, with_sets: bool, out: &mut Writer) -> Result<header::Fit> {

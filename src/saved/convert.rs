@@ -6,8 +6,8 @@ use super::header;
 use crate::data::{Columns, Gaps, Label, Levels, Order};
 use crate::descent::StopReason;
 use crate::design::{Coding, Kind, Schema};
-use crate::moments::Census;
 use crate::settings::{Choice, Cov, Init, Loss, Missing, Settings, Solver, Tolerance};
+use crate::state::Census;
 
 /// Conversions both ways for enums whose variants have the same names and contents.
 macro_rules! twins {

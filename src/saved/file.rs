@@ -1,7 +1,7 @@
 //! A model as bytes, and from bytes, which may be damaged.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::floats::{Reader, Writer, damaged, require};
 use super::header::Header;
@@ -12,10 +12,10 @@ use crate::data::Columns;
 use crate::design::{Schema, check_shape};
 use crate::error::{Error, NAME_BYTES, Result, require_memory};
 use crate::model::{Learned, Model, Plan};
-use crate::moments::{Kept, State};
 use crate::observer::Observer;
 use crate::select::{Dealer, Folds};
 use crate::settings::Settings;
+use crate::state::{Kept, State};
 
 const MAGIC: &[u8; 8] = b"\x89GRADFIT";
 const VERSION: u32 = 3;
@@ -180,9 +180,8 @@ fn read_learned(
 ) -> Result<Learned> {
     check_shape(settings, &schema, false).map_err(damaged)?;
     require(header.rows <= MOST_ROWS, "its count of rows")?;
-    let Plan { mut scheme, lists_levels, .. } = Plan::new(settings, &schema);
-    let categories: Vec<_> =
-        scheme.layout.categories.iter().map(|own| own.levels.clone()).collect();
+    let Plan { mut roles, lists_levels, .. } = Plan::new(settings, &schema);
+    let categories: Vec<_> = roles.layout.categories.iter().map(|own| own.levels.clone()).collect();
     let targets = schema.targets.count;
     let shape = &Shape { numbers: schema.features.count - categories.len(), targets, categories };
     let old = (version < 3).then(|| OldColumns::new(&schema, shape));
@@ -201,7 +200,7 @@ fn read_learned(
         dealt == 0 || (dealt == u128::from(header.rows) && header.links.is_none()),
         "its folds' rows",
     )?;
-    let read_fit = |saved| answer::read(saved, header.losses, &schema, scheme.layout.width, floats);
+    let read_fit = |saved| answer::read(saved, header.losses, &schema, roles.layout.width, floats);
     let mut fit = header.fit.map(read_fit).transpose()?;
     require(state.is_some() || fit.is_some(), "it has neither a state nor a fit")?;
     if let Some(state) = &mut state {
@@ -211,26 +210,26 @@ fn read_learned(
         require(state.levels.weights.hi.iter().all(|&weight| weight > 0.0), "its levels' weights")?;
         if let Some(fit) = &mut fit {
             fit.sets = state.levels.connected_sets();
-            let spreads = || state.spreads(&scheme.layout, scheme.fit_intercept).into();
+            let spreads = || state.spreads(&roles.layout, roles.fit_intercept).into();
             fit.path.as_mut().map(|path| path.spreads.get_or_insert_with(spreads));
         }
     }
-    fit.iter().try_for_each(|fit| answer::check_sets(&fit.sets, &scheme.layout))?;
+    fit.iter().try_for_each(|fit| answer::check_sets(&fit.sets, &roles.layout))?;
 
     let mut meat = None;
     if let Some(saved) = header.meat {
         require(state.is_some() && settings.needs_error_pass(), "its errors")?;
-        scheme.eliminated = match old.as_ref().filter(|_| header.links.is_some()) {
-            Some(old) => old.eliminated(&scheme),
+        roles.eliminated = match old.as_ref().filter(|_| header.links.is_some()) {
+            Some(old) => old.eliminated(&roles),
             None => saved.eliminated.clone(),
         };
-        let meat = meat.insert(meat::read(saved, &scheme, lists_levels, targets, floats)?);
-        old.map_or(Ok(()), |_| migrate::meat(meat, &scheme.kept()))?;
+        let meat = meat.insert(meat::read(saved, &roles, lists_levels, targets, floats)?);
+        old.map_or(Ok(()), |_| migrate::meat(meat, &roles.kept()))?;
     }
     let dealer = Dealer { seed: header.deal.0, groups: header.deal.1.then(HashMap::new) };
     let mut learned =
         Learned::new(schema, header.rows, state.map(|own| Kept::State(own.into())), fit);
     learned.folds = (dealt > 0).then(|| Arc::new(Folds { parts, dealer }));
-    meat.map(|meat| learned.meat.set(meat));
+    learned.meat = meat.map_or_else(OnceLock::new, OnceLock::from);
     Ok(learned)
 }

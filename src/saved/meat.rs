@@ -5,7 +5,7 @@ use super::header;
 use crate::error::Result;
 use crate::inference::{Cause, LevelProducts, Meat};
 use crate::kernels::Triangle;
-use crate::solve::Scheme;
+use crate::solve::Roles;
 
 /// `levels` are the listed levels' products, if there are any.
 pub fn write(meat: &Meat, levels: &[LevelProducts], out: &mut Writer) -> Result<header::Meat> {
@@ -27,19 +27,19 @@ pub fn write(meat: &Meat, levels: &[LevelProducts], out: &mut Writer) -> Result<
     })
 }
 
-/// The scheme is the meat's own.
+/// The roles are the meat's own.
 pub fn read(
     saved: header::Meat,
-    scheme: &Scheme,
+    roles: &Roles,
     lists_levels: bool,
     targets: usize,
     floats: &mut Reader,
 ) -> Result<Meat> {
-    let Scheme { layout, eliminated, .. } = scheme;
+    let Roles { layout, eliminated, .. } = roles;
     let are_categories = eliminated.is_sorted_by(|a, b| a < b)
         && eliminated.last().is_none_or(|&last| last < layout.categories.len());
     require(are_categories && saved.clusters.len() <= 2, "its errors")?;
-    let size = 1 + scheme.kept().len();
+    let size = 1 + roles.kept().len();
     let mut triangle = || {
         let values = floats.take_two_words(Triangle::entries(size, size))?;
         let mut products = Triangle::zeros(size, size);

@@ -9,8 +9,8 @@ use crate::design::{Kind, Schema};
 use crate::error::Result;
 use crate::inference::{Cause, Meat};
 use crate::kernels::{TwoWord, TwoWordVec};
-use crate::moments::{LevelSums, Link, Links, Moments, State, owned_pairs};
-use crate::solve::Scheme;
+use crate::solve::Roles;
+use crate::state::{LevelSums, Link, Links, Moments, State, owned_pairs};
 
 /// Where the numbers and the levels stood among those columns.
 pub struct OldColumns<'a> {
@@ -26,7 +26,7 @@ impl<'a> OldColumns<'a> {
             let first = columns.width();
             match kind {
                 Kind::Category(levels) => {
-                    columns.levels.extend(first..first + levels.names().len())
+                    columns.levels.extend(first..first + levels.names().len());
                 }
                 _ => columns.numbers.push(first),
             }
@@ -103,16 +103,14 @@ impl<'a> OldColumns<'a> {
     }
 
     /// The categories whose effects a state of sums had out of its scores.
-    pub fn eliminated(&self, scheme: &Scheme) -> Vec<usize> {
+    pub fn eliminated(&self, roles: &Roles) -> Vec<usize> {
         let most = ((1 << 21) / self.width()).clamp(20, 100);
-        let categories = &scheme.layout.categories;
+        let categories = &roles.layout.categories;
         let is_large = |&own: &usize| {
-            categories[own].levels.len() > most || (own == 0 && !scheme.fit_intercept)
+            categories[own].levels.len() > most || (own == 0 && !roles.fit_intercept)
         };
-        let trial = Scheme {
-            eliminated: (0..categories.len()).filter(is_large).collect(),
-            ..scheme.clone()
-        };
+        let trial =
+            Roles { eliminated: (0..categories.len()).filter(is_large).collect(), ..roles.clone() };
         if trial.kept().len() <= 2048 && !trial.eliminated.is_empty() {
             return trial.eliminated;
         }

@@ -7,7 +7,7 @@ use super::header;
 use crate::error::Result;
 use crate::kernels::Triangle;
 use crate::model::MOST_COLUMNS;
-use crate::moments::{LevelSums, Link, Links, Moments, State, owns};
+use crate::state::{LevelSums, Link, Links, Moments, State, owns};
 
 /// The columns of a state.
 pub struct Shape {

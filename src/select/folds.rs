@@ -6,9 +6,9 @@ use std::collections::HashMap;
 use crate::data::{Batch, Keys, Name, Rows, Split};
 use crate::error::{Error, Result, require_memory, zeros};
 use crate::kernels::Workers;
-use crate::moments::{Partition, State};
 use crate::settings::Settings;
-use crate::solve::Scheme;
+use crate::solve::Roles;
+use crate::state::{Partition, State};
 
 /// A splitter's test sets are gathered as parts if there are no more than these.
 const MOST_PARTS: usize = 32;
@@ -148,14 +148,14 @@ impl Folds {
         &mut self,
         rows: &Rows,
         partition: &Partition,
-        scheme: &Scheme,
+        roles: &Roles,
         workers: &Workers,
     ) -> Result<()> {
         let numbers =
-            rows.features() - scheme.layout.categories.iter().map(|c| c.coefs.len()).sum::<usize>();
-        let each = 16 * (numbers + scheme.layout.levels()) * (numbers + rows.y.columns() + 1) + 512;
+            rows.features() - roles.layout.categories.iter().map(|c| c.coefs.len()).sum::<usize>();
+        let each = 16 * (numbers + roles.layout.levels()) * (numbers + rows.y.columns() + 1) + 512;
         require_memory(partition.parts().len().saturating_mul(each))?;
-        let gather = |part| scheme.gather_part(&rows.part(part), workers);
+        let gather = |part| roles.gather_part(&rows.part(part), workers);
         workers.fold(partition.parts(), gather, |part| self.parts.push(part))
     }
 

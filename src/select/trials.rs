@@ -10,13 +10,13 @@ use crate::descent::{OnLevels, OnMoments, OnRows, Walk};
 use crate::design::Coding;
 use crate::error::{Error, Result};
 use crate::kernels::Workers;
-use crate::moments::State;
 use crate::objective::{
     Context, Coordinates, FinePoint, FromRows, Objective, Penalty, Profile, Residuals, RowWeights,
     Squared,
 };
 use crate::settings::Settings;
-use crate::solve::{Gram, Scheme};
+use crate::solve::{Gram, Roles};
+use crate::state::State;
 
 /// The rows have a column for each coefficient.
 pub enum Sample<'a> {
@@ -29,13 +29,13 @@ pub struct Trials<'a> {
     /// With an alpha of 1.
     pub settings: &'a Settings,
     pub coding: &'a Coding<'a>,
-    pub scheme: &'a Scheme,
+    pub roles: &'a Roles,
     pub sample: Sample<'a>,
 }
 
 pub enum Test<'a> {
     Moments(Box<Gram>),
-    Levels(Box<State>, &'a Scheme),
+    Levels(Box<State>, &'a Roles),
     Rows(RowWeights, Coordinates),
 }
 
@@ -53,7 +53,7 @@ impl Trials<'_> {
 
     /// The coefficients of each target.
     pub fn width(&self) -> usize {
-        self.scheme.layout.width
+        self.roles.layout.width
     }
 
     fn rows(&self) -> u64 {
@@ -72,7 +72,7 @@ impl Trials<'_> {
         let is_centred = self.settings.fit_intercept;
         let mut spreads = match self.sample {
             Sample::Parts { whole, .. } | Sample::Splits { whole, .. } => {
-                whole.spreads(&self.scheme.layout, is_centred)
+                whole.spreads(&self.roles.layout, is_centred)
             }
             Sample::Wide { rows, whole, .. } => {
                 Profile::of_rows(rows, whole, is_centred, workers)?.spreads
@@ -98,13 +98,13 @@ impl Trials<'_> {
     }
 
     fn gram_of(&self, state: &State, is_centred: bool) -> Result<Gram> {
-        Ok(Gram::of(&*state.select(&self.scheme.layout, &self.scheme.kept())?, is_centred))
+        Ok(Gram::of(&*state.select(&self.roles.layout, &self.roles.kept())?, is_centred))
     }
 
     fn walk_on(&self, state: Arc<State>) -> Result<Box<dyn Walk>> {
         let unit = Penalty::on_moments(self.settings, self.coding, &state.numbers);
-        if !self.scheme.eliminated.is_empty() {
-            return Ok(Box::new(OnLevels { state, scheme: self.scheme.clone(), unit }));
+        if !self.roles.eliminated.is_empty() {
+            return Ok(Box::new(OnLevels { state, roles: self.roles.clone(), unit }));
         }
         let gram = self.gram_of(&state, self.settings.fit_intercept)?;
         Ok(Box::new(OnMoments::new(Objective::unfactored(gram, unit))))
@@ -112,7 +112,7 @@ impl Trials<'_> {
 
     /// Without a fold, on all the rows.
     pub fn walk(&self, fold: Option<usize>, workers: &Workers) -> Result<Box<dyn Walk>> {
-        let Self { settings, coding, scheme, .. } = *self;
+        let Self { settings, coding, roles, .. } = *self;
         let empty = || self.empty(fold.unwrap_or(0));
         match (&self.sample, fold) {
             (Sample::Parts { whole, .. } | Sample::Splits { whole, .. }, None) => {
@@ -124,7 +124,7 @@ impl Trials<'_> {
             (Sample::Splits { splits, rows, .. }, Some(fold)) => {
                 let picked = splits[fold].training(rows.len());
                 self.walk_on(Arc::new(
-                    scheme.gather_part(&rows.part(&picked), workers)?.ok_or_else(empty)?,
+                    roles.gather_part(&rows.part(&picked), workers)?.ok_or_else(empty)?,
                 ))
             }
             (Sample::Wide { splits, rows, whole }, _) => {
@@ -143,10 +143,10 @@ impl Trials<'_> {
     }
 
     fn test_on(&self, state: &State) -> Result<Test<'_>> {
-        if self.scheme.eliminated.is_empty() {
+        if self.roles.eliminated.is_empty() {
             return Ok(Test::Moments(Box::new(self.gram_of(state, true)?)));
         }
-        Ok(Test::Levels(Box::new(state.clone()), self.scheme))
+        Ok(Test::Levels(Box::new(state.clone()), self.roles))
     }
 
     pub fn test(&self, fold: usize, workers: &Workers) -> Result<Test<'_>> {
@@ -156,7 +156,7 @@ impl Trials<'_> {
                 self.test_on(folds.parts[fold].as_ref().ok_or_else(empty)?)
             }
             Sample::Splits { splits, rows, .. } => {
-                let state = self.scheme.gather_part(&rows.part(&splits[fold].test), workers)?;
+                let state = self.roles.gather_part(&rows.part(&splits[fold].test), workers)?;
                 self.test_on(&state.ok_or_else(empty)?)
             }
             Sample::Wide { splits, rows, whole } => {
@@ -174,8 +174,8 @@ impl Test<'_> {
     pub fn error(&self, lines: &[FinePoint], cx: Context) -> Result<f64> {
         let error = |(target, line): (usize, &FinePoint)| match self {
             Self::Moments(gram) => Ok(gram.mean_squared_error(&line.coef, line.bias, target)),
-            Self::Levels(state, scheme) => {
-                Ok(state.mean_squared_error(&scheme.layout, &line.coef, line.bias, target))
+            Self::Levels(state, roles) => {
+                Ok(state.mean_squared_error(&roles.layout, &line.coef, line.bias, target))
             }
             Self::Rows(weights, coordinates) => {
                 let point = &coordinates.measured(line.clone(), target).rounded();

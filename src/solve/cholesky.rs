@@ -4,7 +4,7 @@ use super::System;
 use super::dependence::{Dependence, Relation};
 use crate::error::Result;
 use crate::kernels::{TwoWord, TwoWordMatrix, TwoWordVec, Workers};
-use crate::moments::Rounding;
+use crate::state::Rounding;
 
 /// Pivoting keeps a relation's weights modest. So a column whose independent part is this many
 /// times the noise of all the columns has no relation, and none is sought.

@@ -7,7 +7,7 @@ use super::gram::Gram;
 use super::network::Network;
 use crate::error::Result;
 use crate::kernels::{TwoWord, TwoWordVec, Workers, dot};
-use crate::moments::{Column, Moments, RESOLUTION};
+use crate::state::{Column, Moments, RESOLUTION};
 
 /// If every column keeps this share of its variance, the effects cost at most two digits.
 const LEAST_KEPT_SHARE: f64 = 1e-2;
@@ -88,13 +88,13 @@ impl Elimination {
         })?;
 
         let mut within = take_out(totals, &projections, workers)?;
-        let keeps_enough = |j: usize| within.spread(j) >= LEAST_KEPT_SHARE * totals.spread(j);
+        let keeps_enough = |j: usize| within.squares(j) >= LEAST_KEPT_SHARE * totals.squares(j);
         let is_well_conditioned = (0..totals.columns()).all(keeps_enough)
             && within.are_well_conditioned(implied, true, workers)?;
         let is_modest = |(j, own): (usize, &Projection)| {
             let levels = own.effects.hi.iter().zip(&state.levels.weights.hi);
             let squares: f64 = levels.map(|(effect, weight)| weight * effect * effect).sum();
-            squares <= MOST_EFFECTS * within.spread(j)
+            squares <= MOST_EFFECTS * within.squares(j)
         };
         let is_small = state.levels.count() + state.levels.links.len() <= SMALL;
         let needs_every_digit = !is_well_conditioned || network.has_ridge() || is_small;
@@ -104,7 +104,7 @@ impl Elimination {
             workers.for_each(projections.iter_mut().enumerate(), |(j, own)| {
                 own.find_left(&network);
                 if needs_every_digit {
-                    own.refine(&network, negligible(totals.spread(j)), workers)
+                    own.refine(&network, negligible(totals.squares(j)), workers)
                 } else if network.is_weak() {
                     own.refine(&network, f64::INFINITY, workers)
                 } else {
@@ -128,7 +128,7 @@ impl Elimination {
         gram.effective_rows = totals.effective_rows().min(gram.rows as f64);
         for (j, rounding) in gram.rounding.iter_mut().enumerate() {
             let own = totals.rounding(j, gram.is_centred);
-            *rounding = own.at_least(RESOLUTION * totals.spread(j).sqrt());
+            *rounding = own.at_least(RESOLUTION * totals.squares(j).sqrt());
         }
         let effects = projections.into_iter().map(|own| own.effects).collect();
         Ok((Self { network, effects, is_well_conditioned }, gram))
@@ -159,7 +159,7 @@ fn take_out(totals: &Moments, projections: &[Projection], workers: &Workers) -> 
             *product -= part;
         }
     })?;
-    let is_explained = |j: usize| within.spread(j) <= RESOLUTION.powi(2) * totals.spread(j);
+    let is_explained = |j: usize| within.squares(j) <= RESOLUTION.powi(2) * totals.squares(j);
     let are_explained: Vec<_> = (0..totals.columns()).map(is_explained).collect();
     within.products.update(|i, j, product| {
         if are_explained[i] || are_explained[j] {

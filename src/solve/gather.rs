@@ -4,13 +4,13 @@
 use std::sync::Arc;
 
 use super::gram::Gram;
-use super::reduction::{Reduction, Scheme};
+use super::reduction::{Reduction, Roles};
 use crate::data::Rows;
 use crate::error::Result;
 use crate::kernels::{RoundedCholesky, Workers};
-use crate::moments::State;
+use crate::state::State;
 
-impl Scheme {
+impl Roles {
     /// With few rows for the columns, float64 is seldom enough.
     fn may_round(&self, rows: &Rows) -> bool {
         !self.eliminated.is_empty() || rows.len() > 2 * self.layout.width
@@ -35,19 +35,19 @@ impl Reduction {
     /// come the centred products as a float64 factor, if judging them made one.
     pub fn of_rows(
         rows: &Rows,
-        scheme: &Scheme,
+        roles: &Roles,
         mut ridge: impl FnMut(&State) -> Result<Vec<f64>>,
         workers: &Workers,
     ) -> Result<Option<(Self, Gram, Option<RoundedCholesky>)>> {
-        let mut is_exact = !scheme.may_round(rows);
-        while let Some(gathered) = State::gather(rows, scheme.fit_intercept, is_exact, workers)? {
+        let mut is_exact = !roles.may_round(rows);
+        while let Some(gathered) = State::gather(rows, roles.fit_intercept, is_exact, workers)? {
             let ridge = ridge(&gathered.state)?;
             let (reduction, gram) =
-                Self::new(Arc::new(gathered.state), scheme.clone(), &ridge, workers)?;
+                Self::new(Arc::new(gathered.state), roles.clone(), &ridge, workers)?;
             let is_enough = match &reduction.elimination {
                 _ if !gathered.has_rounded_levels => true,
                 Some(elimination) => elimination.is_well_conditioned,
-                None => reduction.state.is_well_conditioned(scheme.fit_intercept, workers)?,
+                None => reduction.state.is_well_conditioned(roles.fit_intercept, workers)?,
             };
             if is_enough {
                 return Ok(Some((reduction, gram, gathered.factor)));

@@ -1,7 +1,7 @@
 //! The normal equations that a set of moments implies, unpacked for multiplying.
 
 use crate::kernels::{TwoWord, TwoWordMatrix, TwoWordVec, dot};
-use crate::moments::{Moments, Rounding};
+use crate::state::{Moments, Rounding};
 
 /// Weighted sums of products: about the means with an intercept, and about zero without.
 #[derive(Clone, Default)]

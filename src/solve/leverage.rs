@@ -7,7 +7,7 @@ use super::network::Method;
 use super::reduced::MOST_DENSE;
 use crate::error::Result;
 use crate::kernels::{TwoWord, Workers};
-use crate::moments::LevelSums;
+use crate::state::LevelSums;
 
 const NOWHERE: usize = usize::MAX;
 

@@ -28,7 +28,7 @@ pub use leverage::Leverage;
 pub use network::Network;
 pub use null_space::NullSpace;
 pub use reduced::MOST_DENSE;
-pub use reduction::{Line, Reduction, Scheme};
+pub use reduction::{Line, Reduction, Roles};
 pub use rescue::LEAST_SIGNAL;
 pub use side_by_side::{SYSTEMS, SideBySide};
 pub use system::System;

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::reduced::{MOST_DENSE, Reduced};
 use crate::error::Result;
 use crate::kernels::{RoundedCholesky, SparseCholesky, TwoWord, TwoWordVec, Workers, vectorised};
-use crate::moments::{Link, State, owns};
+use crate::state::{Link, State, owns};
 
 /// A level that keeps less of its weight than this, given the others, depends on them.
 const LEAST_PIVOT: f64 = 1e-9;

@@ -46,8 +46,8 @@ impl Reduction {
         if line.intercept.hi.abs() <= of_intercept {
             line.intercept = TwoWord::ZERO;
         }
-        for &category in &self.scheme.eliminated {
-            for place in self.scheme.layout.categories[category].coefs.clone() {
+        for &category in &self.roles.eliminated {
+            for place in self.roles.layout.categories[category].coefs.clone() {
                 if line.coef.hi[place].abs() <= of_levels {
                     line.coef.set(place, TwoWord::ZERO);
                 }
@@ -73,7 +73,7 @@ impl Reduction {
     pub fn null_of_levels(&self, effects: Vec<f64>) -> Line {
         let mut line = self.scattered(&Line::default());
         let effects = TwoWordVec { lo: vec![0.0; effects.len()], hi: effects };
-        self.add_effects(&self.scheme.eliminated, &effects, &mut line);
+        self.add_effects(&self.roles.eliminated, &effects, &mut line);
         self.prune(&mut line, LEVEL_ROUNDING, LEVEL_ROUNDING);
         line
     }
@@ -91,8 +91,7 @@ impl Reduction {
             return Ok(());
         }
         let mut gaps = vec![0.0; self.state.levels.count()];
-        for placement in
-            self.scheme.eliminated.iter().map(|&own| &self.scheme.layout.categories[own])
+        for placement in self.roles.eliminated.iter().map(|&own| &self.roles.layout.categories[own])
         {
             for (place, level) in placement.pairs() {
                 gaps[level] = (earlier.coef.get(place) - line.coef.get(place)).hi;
@@ -102,7 +101,7 @@ impl Reduction {
             network.held().concat().into_iter().map(|level| (level, gaps[level])).collect();
         let effects = network.null_vector(&held, workers)?;
         let effects = TwoWordVec { lo: vec![0.0; effects.len()], hi: effects };
-        self.add_effects(&self.scheme.eliminated, &effects, line);
+        self.add_effects(&self.roles.eliminated, &effects, line);
         Ok(())
     }
 
@@ -119,7 +118,7 @@ impl Reduction {
         let mut vectors = Vec::new();
         if let Some(dependence) = dependence {
             let is_exact = |error: f64, j: usize| {
-                let column = self.scheme.layout.column(self.kept[j]);
+                let column = self.roles.layout.column(self.kept[j]);
                 error <= gram.rounding[j].as_float64.max(EXACT * self.state.squares(column).sqrt())
             };
             let constant = dependence.constant.iter().filter(|&&j| is_exact(gram.norm(j), j));
@@ -128,7 +127,7 @@ impl Reduction {
             let exact = relations.filter(|(_, own)| is_exact(own.error, own.column));
             vectors.extend(exact.map(|(index, _)| self.null_of_relation(gram, dependence, index)));
         }
-        let width = self.scheme.layout.width;
+        let width = self.roles.layout.width;
         require_memory(48 * width * (vectors.len() + spare.len()))?;
         let of_level = |&level: &usize| network.null_vector(&[(level, 1.0)], workers);
         workers.fold(spare.iter(), of_level, |own| vectors.push(self.null_of_levels(own)))?;

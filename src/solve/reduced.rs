@@ -11,7 +11,7 @@ use indexmap::IndexMap;
 
 use crate::error::{Error, Result};
 use crate::kernels::{RoundedCholesky, SparseCholesky, Workers, dot};
-use crate::moments::State;
+use crate::state::State;
 
 /// The most levels whose equations are factored as a dense matrix, which then takes 34 MB.
 pub const MOST_DENSE: usize = 2048;

@@ -8,11 +8,11 @@ use super::gram::Gram;
 use super::network::Network;
 use crate::error::{Result, require_memory};
 use crate::kernels::{TwoWord, TwoWordVec, Workers};
-use crate::moments::{Column, Layout, Moments, State};
+use crate::state::{Column, Layout, Moments, State};
 
-/// How a state is to be solved.
+/// Which of a state's columns are kept in its equations, and which are eliminated.
 #[derive(Clone)]
-pub struct Scheme {
+pub struct Roles {
     pub layout: Layout,
     /// Categories, in order. Unless there is an intercept, the first without a ridge must have no baseline.
     pub eliminated: Vec<usize>,
@@ -28,13 +28,13 @@ pub struct Line {
 
 pub struct Reduction {
     pub state: Arc<State>,
-    pub scheme: Scheme,
+    pub roles: Roles,
     /// The places of the coefficients that the equations are for.
     pub kept: Vec<usize>,
     pub elimination: Option<Elimination>,
 }
 
-impl Scheme {
+impl Roles {
     pub fn plain(width: usize, fit_intercept: bool) -> Self {
         Self { layout: Layout::plain(width), eliminated: Vec::new(), fit_intercept }
     }
@@ -53,24 +53,24 @@ impl Reduction {
     /// into the equations.
     pub fn new(
         state: Arc<State>,
-        scheme: Scheme,
+        roles: Roles,
         ridge: &[f64],
         workers: &Workers,
     ) -> Result<(Self, Gram)> {
-        Self::keeping(scheme.kept(), state, scheme, ridge, workers)
+        Self::keeping(roles.kept(), state, roles, ridge, workers)
     }
 
     /// The same with only some of the coefficients that are not eliminated.
     pub fn keeping(
         kept: Vec<usize>,
         state: Arc<State>,
-        scheme: Scheme,
+        roles: Roles,
         ridge: &[f64],
         workers: &Workers,
     ) -> Result<(Self, Gram)> {
         require_memory(Moments::working_bytes(kept.len(), kept.len() + state.targets(), 0))?;
-        let mut reduction = Self { state: state.clone(), scheme, kept, elimination: None };
-        let Scheme { layout, eliminated, fit_intercept } = &reduction.scheme;
+        let mut reduction = Self { state: state.clone(), roles, kept, elimination: None };
+        let Roles { layout, eliminated, fit_intercept } = &reduction.roles;
         let totals = state.select(layout, &reduction.kept)?;
         if eliminated.is_empty() {
             let gram = Gram::of(&totals, *fit_intercept);
@@ -92,13 +92,13 @@ impl Reduction {
 
     /// Those of the kept coefficients.
     pub fn columns(&self) -> impl Iterator<Item = Column> {
-        self.kept.iter().map(|&place| self.scheme.layout.column(place))
+        self.kept.iter().map(|&place| self.roles.layout.column(place))
     }
 
     /// Among the kept columns, the commonest level of each category that has them all. The others give it.
     fn implied(&self) -> Vec<usize> {
         let weights = &self.state.levels.weights.hi;
-        let whole = self.scheme.layout.categories.iter().filter(|own| !own.has_baseline());
+        let whole = self.roles.layout.categories.iter().filter(|own| !own.has_baseline());
         let commonest = whole
             .filter_map(|own| own.pairs().max_by(|a, b| weights[a.1].total_cmp(&weights[b.1])));
         commonest.filter_map(|(place, _)| self.kept.binary_search(&place).ok()).collect()
@@ -107,7 +107,7 @@ impl Reduction {
     /// That of all the columns, centred if there is an intercept, given that of the equations.
     pub fn rank_given(&self, rank: usize) -> usize {
         let of_levels = self.elimination.as_ref().map_or(0, |own| own.network.rank);
-        rank + of_levels.saturating_sub(usize::from(self.scheme.fit_intercept))
+        rank + of_levels.saturating_sub(usize::from(self.roles.fit_intercept))
     }
 
     /// Every coefficient, given the kept ones: for a target, or for a move that the levels then undo
@@ -116,13 +116,13 @@ impl Reduction {
         let Some(elimination) = &self.elimination else { return kept };
         let mut line = self.scattered(&kept);
         let effects = elimination.effects_given(&kept.coef, target);
-        self.add_effects(&self.scheme.eliminated, &effects, &mut line);
+        self.add_effects(&self.roles.eliminated, &effects, &mut line);
         line
     }
 
     /// The kept coefficients in their places, with 0 for the others.
     pub fn scattered(&self, kept: &Line) -> Line {
-        let mut coef = TwoWordVec::zeros(self.scheme.layout.width);
+        let mut coef = TwoWordVec::zeros(self.roles.layout.width);
         for (&place, value) in self.kept.iter().zip(kept.coef.iter()) {
             coef.set(place, value);
         }
@@ -131,7 +131,7 @@ impl Reduction {
 
     /// Adds to a line the effects of some categories' levels, each measured from its baseline.
     pub fn add_effects(&self, categories: &[usize], effects: &TwoWordVec, line: &mut Line) {
-        let placements = &self.scheme.layout.categories;
+        let placements = &self.roles.layout.categories;
         for own in categories.iter().map(|&category| &placements[category]) {
             let baseline =
                 if own.has_baseline() { effects.get(own.levels.start) } else { TwoWord::ZERO };
@@ -150,12 +150,12 @@ impl Reduction {
 
     /// Without an intercept, the category whose levels take the constant.
     fn stand_in_for_intercept(&self) -> Option<usize> {
-        if self.scheme.fit_intercept {
+        if self.roles.fit_intercept {
             return None;
         }
         match &self.elimination {
             Some(elimination) => elimination.network.first_without_ridge(),
-            None => (!self.scheme.layout.categories.is_empty()).then_some(0),
+            None => (!self.roles.layout.categories.is_empty()).then_some(0),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::Gram;
 use crate::kernels::{TwoWord, TwoWordVec};
-use crate::moments::{RESOLUTION, Rounding};
+use crate::state::{RESOLUTION, Rounding};
 
 /// `XᵀX + weight · diag(ridge)`, restricted to some columns.
 #[derive(Clone, Copy)]

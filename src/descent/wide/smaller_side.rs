@@ -7,9 +7,9 @@ use std::sync::Arc;
 use super::row_side::RowSide;
 use crate::error::Result;
 use crate::kernels::{RoundedCholesky, TwoWord, TwoWordSlice, TwoWordVec, dot};
-use crate::moments::{KeptRows, rough_products};
 use crate::objective::{Context, FinePoint, Penalty, SquaredRows};
 use crate::solve::is_clear;
+use crate::state::{KeptRows, rough_products};
 
 type Objective = crate::objective::Objective<SquaredRows>;
 

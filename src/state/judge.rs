@@ -73,10 +73,10 @@ struct Regression {
 impl Regression {
     fn new(moments: &Moments, factor: &RoundedCholesky, column: usize) -> Self {
         let products = moments.products_with_features(column);
-        let spread = moments.spread(column);
+        let spread = moments.squares(column);
         let mut coef = products.rounded().to_vec();
         factor.solve(&mut coef, &mut Vec::new());
-        let squares: f64 = coef.iter().enumerate().map(|(j, c)| c * (c * moments.spread(j))).sum();
+        let squares: f64 = coef.iter().enumerate().map(|(j, c)| c * (c * moments.squares(j))).sum();
         let unexplained = 1.0 - dot(&coef, products.rounded()) / spread;
         Self { norm: (squares / spread).sqrt(), unexplained, coef }
     }
@@ -92,7 +92,7 @@ impl RoughFit {
         let total = |size: &dyn Fn(usize) -> f64| {
             size(column) + coef.iter().enumerate().map(|(j, c)| c.abs() * size(j)).sum::<f64>()
         };
-        let terms = total(&|j| moments.spread(j).sqrt());
+        let terms = total(&|j| moments.squares(j).sqrt());
         let rounding = total(&|j| moments.rounding(j, true).as_float64);
         Self { column, intercept: moments.means[column] - explained, terms, rounding, coef }
     }
@@ -116,7 +116,7 @@ pub fn judge(
     standard: Standard,
     workers: &Workers,
 ) -> Result<Verdict> {
-    let varies = |&j: &usize| moments.spread(j) > 0.0;
+    let varies = |&j: &usize| moments.squares(j) > 0.0;
     let features: Vec<_> =
         (0..moments.features()).filter(|j| varies(j) && !implied.contains(j)).collect();
     let factor = factor_of(moments, &features, standard, workers)?;
@@ -140,7 +140,7 @@ pub fn judge(
             if !features.is_empty() && signal * eigenvalue < standard.signal {
                 return Ok(Verdict::Inaccurate);
             }
-            signals.push((column, signal.min(1.0) * moments.spread(column).sqrt()));
+            signals.push((column, signal.min(1.0) * moments.squares(column).sqrt()));
             if !regression.cancels() {
                 continue;
             }
@@ -179,7 +179,7 @@ impl Cancellation {
         let mut features = self.factor.basis.clone();
         let mut magnification = 0.0f64;
         for fit in self.fits.iter().filter(|fit| fit.column < residuals.features()) {
-            let size = residuals.spread(fit.column).sqrt();
+            let size = residuals.squares(fit.column).sqrt();
             let noise = fit.rounding.max(RESOLUTION * fit.terms);
             let unexplained = || Regression::new(residuals, &self.factor, fit.column).unexplained;
             if size > noise && size * unexplained().max(LEAST_MEASURABLE).sqrt() > noise {
@@ -194,7 +194,7 @@ impl Cancellation {
         let eigenvalue = factor.smallest_eigenvalue;
         let keeps_digits = |&(column, signal): &(usize, f64)| {
             let regression = Regression::new(residuals, &factor, column);
-            let size = residuals.spread(column).sqrt();
+            let size = residuals.squares(column).sqrt();
             let error = size * regression.norm.max(1.0) * magnification / eigenvalue;
             size == 0.0 || (!regression.cancels() && signal >= self.standard.signal * error)
         };

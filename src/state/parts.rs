@@ -42,7 +42,7 @@ mod tests {
     use ndarray::Array2;
 
     use super::*;
-    use crate::moments::Moments;
+    use crate::state::Moments;
     use crate::testing::{with_rows, workers};
 
     #[test]
@@ -63,10 +63,10 @@ mod tests {
                 panic!()
             };
             assert_eq!(second.means[0].hi, 1e9 + 1.0 + (n - 3) as f64 / 2.0);
-            assert!((second.spread(0) / spread(n / 3, 3) - 1.0).abs() < 1e-15);
+            assert!((second.squares(0) / spread(n / 3, 3) - 1.0).abs() < 1e-15);
             all.merge(&second);
             all.merge(&third);
-            assert!(all.rows == n as u64 && (all.spread(0) / spread(n, 1) - 1.0).abs() < 1e-15);
+            assert!(all.rows == n as u64 && (all.squares(0) / spread(n, 1) - 1.0).abs() < 1e-15);
         }
     }
 }

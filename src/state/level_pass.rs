@@ -5,9 +5,9 @@
 use std::ops::Range;
 
 use super::Moments;
+use super::by_level::{LevelSums, State};
 use super::links::{Link, Links, owned_pairs};
 use super::passes::for_blocks;
-use super::state::{LevelSums, State};
 use crate::data::{Indicators, Rows};
 use crate::error::{Result, require_memory, zeros};
 use crate::kernels::{

@@ -123,7 +123,7 @@ impl Running {
     }
 
     /// A column's squared deviations from its mean.
-    pub fn spread(&self, j: usize) -> f64 {
+    pub fn squares(&self, j: usize) -> f64 {
         (self.get(j, j) - self.get(j, 0) * (self.get(j, 0) / self.get(0, 0))).hi
     }
 
@@ -132,7 +132,7 @@ impl Running {
         const MOST_CANCELLATION: f64 = 1e4;
 
         (1..self.size)
-            .any(|j| self.get(j, j).hi > MOST_CANCELLATION * self.rows as f64 * self.spread(j))
+            .any(|j| self.get(j, j).hi > MOST_CANCELLATION * self.rows as f64 * self.squares(j))
     }
 
     /// Some row must have been added.

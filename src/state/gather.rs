@@ -3,11 +3,11 @@
 use ndarray::Array1;
 
 use super::Moments;
+use super::by_level::State;
 use super::judge::{Standard, Verdict, judge};
 use super::layout::Column;
 use super::passes::{self, Sums, is_small};
 use super::residuals;
-use super::state::State;
 use crate::data::{Rows, Sample, Storage};
 use crate::error::{Error, Result, require_memory};
 use crate::kernels::{RoundedCholesky, Triangle, TwoWord, Workers, vectorised};
@@ -114,7 +114,9 @@ impl Moments {
             let columns = read.into_iter().chain(rows.features()..rows.columns());
             columns.zip(found).for_each(|(j, is_nonzero)| self.nonzero[j] = is_nonzero);
         }
-        whole.into_iter().for_each(|j| self.nonzero[j] = false);
+        for j in whole {
+            self.nonzero[j] = false;
+        }
         Ok(())
     }
 }

@@ -39,18 +39,8 @@ impl Moments {
             let others = (self.weight - self.heaviest).hi.max(0.0) + HIDDEN * weight;
             weight = weight.min(2.0 * others);
         }
-        let size = self.spread(column).sqrt().hypot(self.means[column].hi * weight.sqrt());
+        let size = self.squares(column).sqrt().hypot(self.means[column].hi * weight.sqrt());
         let epsilon = self.epsilons[column];
         Rounding { own: epsilon * size, as_float64: epsilon.min(f64::EPSILON) * size }
     }
-}
-
-/// The relative rounding of two parts of a column, whose norms are in the ratio of `sizes`.
-/// Errors add in squares, so a few coarse rows count for little among many fine ones.
-pub(super) fn pooled(epsilons: [f64; 2], sizes: [f64; 2]) -> f64 {
-    let size = sizes[0].hypot(sizes[1]);
-    if epsilons[0] == epsilons[1] || size == 0.0 {
-        return epsilons[0].max(epsilons[1]);
-    }
-    (epsilons[0] * (sizes[0] / size)).hypot(epsilons[1] * (sizes[1] / size))
 }

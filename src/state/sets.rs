@@ -3,8 +3,8 @@
 //! The data tell effects apart only within a set. A category that is nested in another has a set
 //! for each of that one's levels.
 
+use super::by_level::LevelSums;
 use super::links::owned_pairs;
-use super::state::LevelSums;
 use crate::data::{Indicators, NO_KEY, Rows};
 use crate::error::{Result, zeros};
 use crate::kernels::Workers;

@@ -1,33 +1,6 @@
-//! The regression state: the count, weight, means and centred cross-products of `[X y]`.
-
-mod census;
-mod gather;
-mod judge;
-mod kept_rows;
-mod layout;
-mod level_pass;
-mod links;
-mod parts;
-mod passes;
-mod residuals;
-mod rounding;
-mod running;
-mod sets;
-mod state;
+//! The count, weight, means and centred cross-products of `[X y]`.
 
 use ndarray::Array1;
-
-pub use census::Census;
-pub use gather::{SMALLEST_MAGNITUDE, check_magnitude};
-pub use kept_rows::{Kept, KeptRows};
-pub use layout::{Column, Layout};
-pub use links::{Link, Links, owned_pairs, owns};
-pub use parts::Partition;
-pub use passes::{raw_products, rough_products};
-pub use rounding::{RESOLUTION, Rounding};
-pub use running::{Reader, Running};
-pub use sets::ConnectedSets;
-pub use state::{LevelSums, Moves, State};
 
 use crate::kernels::{Triangle, TwoWord, TwoWordVec, contiguous, vectorised};
 
@@ -88,12 +61,12 @@ impl Moments {
     }
 
     /// The weighted sum of a column's squared deviations.
-    pub fn spread(&self, column: usize) -> f64 {
+    pub fn squares(&self, column: usize) -> f64 {
         self.products[(column, column)].hi.max(0.0)
     }
 
     pub fn variance(&self, column: usize) -> f64 {
-        self.spread(column) / self.weight.hi
+        self.squares(column) / self.weight.hi
     }
 
     pub fn root_mean_square(&self, column: usize) -> f64 {
@@ -101,7 +74,7 @@ impl Moments {
     }
 
     /// The products of one column with every feature.
-    fn products_with_features(&self, column: usize) -> TwoWordVec {
+    pub(super) fn products_with_features(&self, column: usize) -> TwoWordVec {
         (0..self.features()).map(|j| self.products[(column, j)]).collect()
     }
 
@@ -129,7 +102,7 @@ impl Moments {
         for j in 0..self.columns() {
             let sizes = [(&*self, our_share), (other, their_share)]
                 .map(|(m, share)| m.root_mean_square(j) * share.hi.sqrt());
-            self.epsilons[j] = rounding::pooled([self.epsilons[j], other.epsilons[j]], sizes);
+            self.epsilons[j] = pooled([self.epsilons[j], other.epsilons[j]], sizes);
             self.nonzero[j] |= other.nonzero[j];
         }
         let [our_means, their_means] = [&self.means, &other.means].map(contiguous);
@@ -184,6 +157,16 @@ impl Moments {
     }
 }
 
+/// The relative rounding of two parts of a column, whose norms are in the ratio of `sizes`.
+/// Errors add in squares, so a few coarse rows count for little among many fine ones.
+fn pooled(epsilons: [f64; 2], sizes: [f64; 2]) -> f64 {
+    let size = sizes[0].hypot(sizes[1]);
+    if epsilons[0] == epsilons[1] || size == 0.0 {
+        return epsilons[0].max(epsilons[1]);
+    }
+    (epsilons[0] * (sizes[0] / size)).hypot(epsilons[1] * (sizes[1] / size))
+}
+
 #[cfg(test)]
 mod tests {
     use ndarray::{Array2, s};
@@ -212,6 +195,6 @@ mod tests {
         let mut merged = gather(data.slice(s![..5, ..]));
         merged.merge(&gather(data.slice(s![5.., ..])));
         assert_eq!((merged.rows, merged.means[1].hi), (12, 16.5));
-        assert_eq!([merged.spread(0), merged.spread(1)], [143.0, 9.0 * 143.0]);
+        assert_eq!([merged.squares(0), merged.squares(1)], [143.0, 9.0 * 143.0]);
     }
 }

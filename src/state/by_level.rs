@@ -80,7 +80,7 @@ impl State {
     /// The weighted sum of a column's squared deviations.
     pub fn squares(&self, column: Column) -> f64 {
         match column {
-            Column::Number(j) => self.numbers.spread(j),
+            Column::Number(j) => self.numbers.squares(j),
             Column::Level(level) => {
                 let elsewhere = self.numbers.weight - self.levels.weights.get(level);
                 self.mean(column).hi * elsewhere.hi.max(0.0)

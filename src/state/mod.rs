@@ -1,0 +1,30 @@
+//! The state, which is all that squared loss needs of the rows, and the passes that gather it.
+
+mod by_level;
+mod census;
+mod gather;
+mod judge;
+mod kept_rows;
+mod layout;
+mod level_pass;
+mod links;
+mod moments;
+mod parts;
+mod passes;
+mod residuals;
+mod rounding;
+mod running;
+mod sets;
+
+pub use by_level::{LevelSums, Moves, State};
+pub use census::Census;
+pub use gather::{SMALLEST_MAGNITUDE, check_magnitude};
+pub use kept_rows::{Kept, KeptRows};
+pub use layout::{Column, Layout};
+pub use links::{Link, Links, owned_pairs, owns};
+pub use moments::Moments;
+pub use parts::Partition;
+pub use passes::{raw_products, rough_products};
+pub use rounding::{RESOLUTION, Rounding};
+pub use running::{Reader, Running};
+pub use sets::ConnectedSets;
