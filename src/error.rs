@@ -32,9 +32,15 @@ pub enum Error {
 
     #[error(
         "{argument} has a missing value (NaN, null or masked) at {place}; \
-         fill it in, or set missing=\"drop\" to leave such rows out"
+         fill it in, or set missing=\"drop\" to leave {}", left_out(*.lost)
     )]
-    Missing { argument: &'static str, place: String },
+    Missing { argument: &'static str, place: String, lost: Option<LostRows> },
+
+    #[error(
+        "{argument} has a missing value at row {row}; \
+         give that row a group, or set missing=\"drop\" to leave {}", left_out(*.lost)
+    )]
+    MissingLabel { argument: &'static str, row: usize, lost: Option<LostRows> },
 
     #[error("{argument} has infinity ({value}) at {place}; replace it or remove the row")]
     Infinite { argument: &'static str, value: f64, place: String },
@@ -86,6 +92,20 @@ pub enum Error {
 
     #[error("interrupted")]
     Interrupted,
+}
+
+/// The rows of a batch that have a missing value.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct LostRows {
+    pub count: usize,
+    pub among: usize,
+}
+
+fn left_out(lost: Option<LostRows>) -> String {
+    match lost {
+        Some(LostRows { count, among }) => format!("out {count} of these {among} rows"),
+        None => "such rows out".into(),
+    }
 }
 
 /// `culprits` are the columns with gaps, if there are any.

@@ -244,3 +244,10 @@ def test_a_group_does_not_depend_on_the_weights_of_the_others(rows):
     fits = Regressor().fit_groups(X, y, by, weights)
     for group in range(7):
         assert_least_squares(fits, group, *part(by == group, X, y, weights))
+
+
+def test_keys_of_half_precision_make_a_frame(rng):
+    x = rng.normal(size=20)
+    keys = np.repeat([0.1, 2.5], 10).astype(np.float16)
+    assert list(Regressor().fit_groups(x, 2 * x, keys).to_frame().index) == list(np.unique(keys))
+    assert len(Regressor().fit_groups(x, 2 * x, [keys, keys]).to_frame()) == 2

@@ -19,8 +19,8 @@ from checks import raises_naming
 from fitting import assert_same_fit
 from frames import shops
 from gradfit import Regressor
+from gradfit._inputs.versions import is_older
 from gradfit._progress import Reporter
-from gradfit._versions import is_older
 
 SOURCES = {
     "dataset": ds.dataset,

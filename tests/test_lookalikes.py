@@ -1,4 +1,4 @@
-"""What only looks like a category is refused by name, and the line that is offered mends it."""
+"""What only looks like a category is refused by name, with advice that mends it."""
 
 import re
 from io import StringIO
@@ -6,6 +6,7 @@ from io import StringIO
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 
@@ -50,23 +51,43 @@ SPELLINGS = [
 ]
 
 
-def mended(X, y, **settings):
-    """Follow every line that the refusal offers."""
+def refusal(X, y):
     with raises_naming("categorical", error=TypeError) as caught:
-        Regressor(**settings).fit(X, y)
-    names = {"X": X, "pd": pd, "pl": pl}
-    for line in re.findall(r"with: (.*)", str(caught.value)):
-        exec(line, names)
-    return names["X"], str(caught.value)
+        Regressor().fit(X, y)
+    return str(caught.value)
+
+
+def mended(X, y):
+    """Run the line that the refusal offers, which is for pandas unless X is of polars."""
+    message = refusal(X, y)
+    names = {"X": X.to_pandas() if isinstance(X, pa.Table) else X, "pd": pd, "pl": pl}
+    (line,) = re.findall(r"it with: (.*)", message)
+    exec(line, names)
+    return names["X"], message
 
 
 @pytest.mark.parametrize("spelling", NUMERALS)
-def test_numbers_as_text_are_refused_and_converted(frame, spelling):
+def test_numbers_as_text_are_refused(frame, spelling):
     text = [*map(NUMERALS[spelling], AMOUNTS.tolist()), "n/a"]
-    X, message = mended(frame(**{"owner's price": text}), np.r_[AMOUNTS, 0])
+    message = refusal(frame(price=text), np.r_[AMOUNTS, 0])
     assert mentions(message, "numbers")
+    assert "1 of its 13 rows" in message
+    # The lenient cast would lose every amount that has a unit or a separator.
+    assert ("it with: " in message) == (spelling == "plain")
+
+
+def test_plain_numerals_are_converted_by_the_line_that_is_offered(frame):
+    text = [*map(str, AMOUNTS.tolist()), "n/a"]
+    X, _ = mended(frame(**{"owner's price": text}), np.r_[AMOUNTS, 0])
     model = Regressor(missing="drop").fit(X, np.r_[2 * AMOUNTS, 0])
     assert (model.coef_, model.n_samples_seen_) == (pytest.approx([2]), 12)
+
+
+def test_ornate_numerals_fit_once_they_are_written_as_advised():
+    X = pd.DataFrame({"price": map(NUMERALS["money"], AMOUNTS)})
+    assert "only digits, a minus and a decimal point" in refusal(X, AMOUNTS)
+    X["price"] = X.price.str.replace(r"[^\d.-]", "", regex=True).astype(float)
+    assert Regressor().fit(X, AMOUNTS).coef_ == pytest.approx([1])
 
 
 def test_one_word_among_pandas_own_numbers_is_refused_and_converted():
@@ -75,28 +96,35 @@ def test_one_word_among_pandas_own_numbers_is_refused_and_converted():
 
 
 @pytest.mark.parametrize("spelling", SPELLINGS)
-def test_dates_as_text_are_refused_and_converted(frame, spelling):
-    text = list(TIMES.strftime(spelling))
-    days = (
-        pd.to_datetime(text, format=spelling, utc=True) - pd.Timestamp(0, tz="UTC")
-    ) / pd.Timedelta(days=1)
-    X, message = mended(frame(sold=text), days)
+def test_dates_as_text_are_refused(frame, spelling):
+    message = refusal(frame(sold=list(TIMES.strftime(spelling))), np.arange(12))
     assert mentions(message, "dates")
-    model = Regressor().fit(X, days.to_numpy())
-    assert [*model.coef_, model.intercept_] == pytest.approx([1, 0], abs=1e-6)
+    assert "missing" not in message
+
+
+@pytest.mark.parametrize("library", [pd, pl], ids=["pandas", "polars"])
+def test_dates_fit_once_they_are_parsed_as_advised(library):
+    X = library.DataFrame({"sold": list(TIMES.strftime("%d/%m/%Y"))})
+    days = 37 * np.arange(12)
+    call = refusal(X, days).partition("as with ")[2].replace("...", "'%d/%m/%Y'")
+    parsed = eval(call, {"X": X, "pd": pd, "pl": pl})
+    X = X.assign(sold=parsed) if library is pd else X.with_columns(parsed)
+    assert Regressor().fit(X, days).coef_ == pytest.approx([1])
 
 
 @pytest.mark.parametrize(
-    ("text", "amounts"),
+    "text",
     [
-        (["1,200.50", "2,500.00", "19.99", "4,5"], [1200.5, 2500, 19.99, np.nan]),
-        (["1.200,50", "2.500,00", "19,99", "4.5"], [1200.5, 2500, 19.99, 4.5]),
-        (["1.200", "2.500", "950", "1.250.000"], [1200, 2500, 950, 1_250_000]),
-        (["1,00,000", "2,500", "950", "12,50,000"], [100_000, 2500, 950, 1_250_000]),
+        ["1,200.50", "2,500.00", "19.99", "4,5"],
+        ["1.200,50", "2.500,00", "19,99", "4.5"],
+        ["1.200", "2.500", "950", "1.250.000"],
+        ["1,00,000", "2,500", "950", "12,50,000"],
     ],
 )
-def test_most_numerals_decide_the_decimal_mark_and_none_is_misread(frame, text, amounts):
-    assert_allclose(np.asarray(mended(frame(price=text), np.arange(4))[0]["price"], float), amounts)
+def test_numerals_with_separators_get_no_line_that_could_misread_them(frame, text):
+    message = refusal(frame(price=text), np.arange(4))
+    assert mentions(message, "numbers")
+    assert not re.search("it with: |missing", message)
 
 
 @pytest.mark.parametrize(
@@ -104,8 +132,8 @@ def test_most_numerals_decide_the_decimal_mark_and_none_is_misread(frame, text, 
     [{0: ["1", "2,000"]}, [{0: "1"}, {0: "2,000"}], pd.Series(["1", "2,000"], name="price")],
     ids=["columns", "records", "series"],
 )
-def test_the_line_suits_what_is_not_a_frame(X):
-    assert mended(X, [1, 2])[0].squeeze().tolist() == [1, 2000]
+def test_what_is_not_a_frame_is_refused_too(X):
+    assert "2,000" in refusal(X, [1, 2])
 
 
 @pytest.mark.parametrize(
@@ -117,9 +145,10 @@ def test_the_line_suits_what_is_not_a_frame(X):
         [f"{name}, {5 + i} March 2024" for i, name in enumerate(["Tues", "Wed", "Thurs", "Fri"])],
     ],
 )
-def test_dates_in_mixed_spellings_are_converted(frame, text):
-    X, _ = mended(frame(sold=text), [1, 2, 3, 4])
-    assert Regressor().fit(X, [1, 2, 3, 4]).coef_ == pytest.approx([1])
+def test_dates_in_mixed_spellings_are_refused(frame, text):
+    message = refusal(frame(sold=text), [1, 2, 3, 4])
+    assert mentions(message, "dates")
+    assert "missing" not in message
 
 
 def test_one_error_lists_every_column_of_the_real_tables(frame):
@@ -128,9 +157,11 @@ def test_one_error_lists_every_column_of_the_real_tables(frame):
     X = frame(
         name=cars.name, date=houses.date, price=houses.price.map("{:,}".format), weight=cars.weight
     )
-    X, message = mended(X, cars.mpg)
-    assert "categorical=['name', 'date', 'price']" in message
-    assert list(Regressor().fit(X, cars.mpg).coef_names_) == ["date", "price", "weight"]
+    first, name, date, price = refusal(X, cars.mpg).splitlines()
+    assert "categorical=['name', 'date', 'price']" in first
+    assert "Leave it out" in name
+    assert "dates as text" in date
+    assert "numbers as text" in price
 
 
 def test_the_setting_insists():
@@ -232,18 +263,15 @@ def test_a_word_among_numerals_may_be_a_level_and_its_rows_are_counted(frame):
     assert_allclose(Regressor(categorical=["kids"]).fit(frame(kids=KIDS), y).coef_, [1, 2, 3])
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        [*map(str, range(100)), "n/a", "n/a", "?"],
-        ["1,200.50", "2,500.00", "19.99", "4,5", "4,5", "7,25"],
-        [*TIMES.strftime("%Y-%m-%d"), "soon", "soon", ""],
-    ],
-)
-def test_the_count_of_rows_is_what_the_line_loses(frame, text):
-    X, message = mended(frame(sold=text), np.arange(len(text)))
-    assert f"3 of its {len(text)} rows" in message
-    assert Regressor(missing="drop").fit(X, np.arange(len(text))).n_samples_seen_ == len(text) - 3
+def test_the_count_of_rows_is_what_the_line_loses(frame):
+    X, message = mended(frame(sold=[*map(str, range(100)), "n/a", "n/a", "?"]), np.arange(103))
+    assert "3 of its 103 rows" in message
+    assert Regressor(missing="drop").fit(X, np.arange(103)).n_samples_seen_ == 100
+
+
+def test_the_rows_that_hold_no_date_are_counted(frame):
+    text = [*TIMES.strftime("%Y-%m-%d"), "soon", "soon", ""]
+    assert re.search("soon.*3 of its 15 rows", refusal(frame(sold=text), np.arange(15)))
 
 
 def test_the_rows_of_a_lazy_source_are_counted_too():

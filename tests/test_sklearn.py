@@ -20,7 +20,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from checks import assert_exact, raises_naming
 from gradfit import Regressor
-from gradfit._versions import is_older
+from gradfit._inputs.versions import is_older
 from problems import ordinary
 from reference import HOURS, SCORES, R, U
 

@@ -11,7 +11,7 @@ import pytest
 
 from checks import raises_naming
 from gradfit import Regressor
-from gradfit._versions import FLOORS
+from gradfit._inputs.versions import FLOORS
 
 ROOT = Path(__file__).parent.parent
 COLUMNS = {"x": [1, 2, 3], "y": [2, 4, 7]}

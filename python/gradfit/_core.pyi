@@ -5,9 +5,8 @@ import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import Self
 
-from gradfit._batches import Batch
+from gradfit._inputs import Batch, Table
 from gradfit._progress import Reporter
-from gradfit._tables import Table
 
 __all__ = [
     "MOST_FEATURES",
@@ -50,7 +49,6 @@ def fit_rolling(
     model: Regressor,
     batch: Batch,
     window: Any,
-    on: Table | None,
     min_rows: Any,
     reporter: Reporter | None,
 ) -> dict[str, Any]: ...

@@ -11,7 +11,6 @@ import dask
 import numpy as np
 
 from gradfit import _core
-from gradfit._batches import Arguments, Batch, named_columns, read_batch
 from gradfit._dask_graphs import (
     is_frame,
     is_from_pandas,
@@ -20,9 +19,20 @@ from gradfit._dask_graphs import (
     optimised,
     shuffles,
 )
-from gradfit._groups import hidden_columns, parts_of
-from gradfit._tables import Floats, column_names, is_scalar, library_of, without_stored_index
-from gradfit._versions import require
+from gradfit._inputs import (
+    Batch,
+    Floats,
+    column_names,
+    hidden_columns,
+    is_scalar,
+    library_of,
+    named_columns,
+    parts_of,
+    read_batch,
+    without_stored_index,
+)
+from gradfit._inputs.batch import Arguments
+from gradfit._inputs.versions import require
 
 require("dask")
 

@@ -7,7 +7,7 @@ from typing import Any
 from dask.core import flatten
 from dask.optimization import cull
 
-from gradfit._tables import library_of
+from gradfit._inputs import library_of
 
 # Dask names a task after its operation, which is all that an array keeps of its frame.
 _SHUFFLE = re.compile(r"((disk|task|simple|p2p)shuffle|hashjoinp2p|broadcastjoin)-")

@@ -30,7 +30,9 @@ class RankWarning(UserWarning):
 
 def warn(message: str, category: type[Warning]) -> None:
     """Point the warning at the first caller outside the package."""
-    level, frame = 1, inspect.currentframe()
-    while frame and frame.f_globals.get("__package__") == __package__:
-        level, frame = level + 1, frame.f_back
+    level = 1
+    frame = inspect.currentframe()
+    while frame and str(frame.f_globals.get("__package__")).partition(".")[0] == __package__:
+        level = level + 1
+        frame = frame.f_back
     warnings.warn(message, category, stacklevel=level)

@@ -7,11 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradfit import _core
-from gradfit._batches import Batch, read_batch, read_features
-from gradfit._groups import Labels, hidden_columns, open_labels, parts_of
+from gradfit._inputs import Floats, read_features, read_keyed_batch, read_keys
 from gradfit._progress import Reporter
-from gradfit._sources import open_source
-from gradfit._tables import Floats, Source
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,17 +52,13 @@ class Fits:
             raise ValueError(
                 "only the fits of fit_groups can predict; a window's line is in coef and intercept"
             )
-        source, names = open_source(X, "X"), [name for name, _ in self._keys]
+        names = [name for name, _ in self._keys]
         if by is None and not all(isinstance(name, str) for name in names):
             raise ValueError(
                 "by is needed, since the fits' keys had no names; pass a label for each row"
             )
-        labels = open_labels(X, source, parts_of(names if by is None else by, source), "by")
-        keys = [Source(values, "by").table([0], [0]) for _, values in self._keys]
-        given = [own.table() for own in labels]
-        for table, known in zip(given, keys, strict=False):
-            if table.fields and table.fields[0] and known.fields and known.fields[0]:
-                table.fields = [table.fields[0].named_as(known.fields[0])]
+        known = [values for _, values in self._keys]
+        given, keys = read_keys(X, names if by is None else by, known)
         x, _ = read_features(X, self._columns)
         out = np.empty((x.shape[0], self._columns.targets))
         lines = (self.coef.reshape(*self._anchors.shape[:2], -1), self._anchors)
@@ -84,7 +77,10 @@ class Fits:
         values = np.column_stack([intercept, coef, std_err, r2])[:, -2 * len(names) - 1 :]
         index = self._index
         if self._keys:
-            levels = [pd.Index(own, name=name, tupleize_cols=False) for name, own in self._keys]
+            levels = [
+                pd.Index(_indexable(own), name=name, tupleize_cols=False)
+                for name, own in self._keys
+            ]
             index = pd.MultiIndex.from_arrays(levels) if len(levels) > 1 else levels[0]
         frame = pd.DataFrame(values, index, [*names, *(f"{name}_std_err" for name in names), "r2"])
         frame.insert(frame.shape[1], "n_samples", self.n_samples, allow_duplicates=True)
@@ -101,29 +97,17 @@ class Fits:
         return f"<Fits of {len(self):,} {kind} on {len(self.names):,} feature(s); see to_frame()>"
 
 
+def _indexable(keys: NDArray[Any]) -> NDArray[Any]:
+    """pandas has no index of float16. A float32 holds each such value exactly."""
+    return keys.astype(np.float32) if keys.dtype == np.float16 else keys
+
+
 def _without_unused_labels(index: Any) -> Any:
     """A pandas index that was filtered still has the labels of the rows that are gone."""
     if hasattr(index, "remove_unused_levels"):
         index = index.remove_unused_levels()
         return index.set_levels([_without_unused_labels(level) for level in index.levels])
     return index.remove_unused_categories() if hasattr(index, "categories") else index
-
-
-def _read(
-    core: _core.Regressor, X: Any, y: Any, sample_weight: Any, by: Any, on: Any = None
-) -> tuple[Batch, list[Labels], list[Labels]]:
-    """Return the batch with `by` as its groups, and the columns of `by` and of `on`."""
-    source = open_source(X, "X")
-    by, on = parts_of(by, source), parts_of(on, source)
-    keys, dates = open_labels(X, source, by, "by"), open_labels(X, source, on, "on")
-    named = [part for part in by + on if isinstance(part, str)]
-    hidden_columns(named, core, source.labels or [])  # Refuses ambiguous positions.
-    # A key that `categorical` lists is constant in its group, so it is no feature even then.
-    plain = _core.Regressor(
-        {"categorical": [name for name in core.categorical if name not in named]}
-    )
-    batch = read_batch(X, y, sample_weight, plain, without=named)
-    return batch._replace(groups=[own.table() for own in keys]), keys, dates
 
 
 def _fits(settings: dict[str, Any], found: dict[str, Any], **more: Any) -> Fits:
@@ -141,11 +125,11 @@ def _fits(settings: dict[str, Any], found: dict[str, Any], **more: Any) -> Fits:
 def of_groups(settings: dict[str, Any], X: Any, y: Any, sample_weight: Any, by: Any) -> Fits:
     core = _core.Regressor(settings)
     core.check_many("fit_groups")
-    batch, labels, _ = _read(core, X, y, sample_weight, by)
+    batch = read_keyed_batch(X, y, sample_weight, core, by=by)
     with Reporter(settings["verbose"], None) as reporter:
         found = _core.fit_groups(core, batch, reporter)
     rows = found["first_rows"].astype(np.intp)
-    keys = [(own.labels[j] if own.labels else None, own.values_at(j, rows)) for own, j in labels]
+    keys = [(column.name(), column.values_at(rows)) for column in batch.group_columns]
     return _fits(settings, found, _keys=keys, _anchors=found["anchors"])
 
 
@@ -161,10 +145,7 @@ def of_windows(
 ) -> Fits:
     core = _core.Regressor(settings)
     core.check_many("fit_rolling")
-    batch, _, dates = _read(core, X, y, sample_weight, by, on)
-    if len(dates) > 1:
-        raise ValueError(f"on must be one column of dates, got {len(dates)}")
-    table = dates[0].source.table([dates[0].position]) if dates else None
+    batch = read_keyed_batch(X, y, sample_weight, core, by=by, on=on)
     with Reporter(settings["verbose"], None) as reporter:
-        found = _core.fit_rolling(core, batch, window, table, min_rows, reporter)
+        found = _core.fit_rolling(core, batch, window, min_rows, reporter)
     return _fits(settings, found, _index=X.index if hasattr(X, "iloc") else None)

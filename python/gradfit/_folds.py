@@ -5,9 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gradfit._batches import Batch
-from gradfit._groups import Labels
-from gradfit._tables import Floats, Table
+from gradfit._inputs import Batch, Floats, Table
 
 
 class Path(NamedTuple):
@@ -26,12 +24,14 @@ def _labelled_rows(groups: Table) -> NDArray[np.intp]:
     return np.flatnonzero(np.isin(codes, named))
 
 
-def with_splits(batch: Batch, cv: Any, groups: Labels | None, drops_missing: bool) -> Batch:
+def with_splits(batch: Batch, cv: Any, drops_missing: bool) -> Batch:
     """Add each split's rows. Training rows that are just all the others are left out, as None."""
-    rows, splits = batch.x.shape[0], []
-    dealt, extras = np.arange(rows), {}
+    rows = batch.x.shape[0]
+    splits = []
+    dealt = np.arange(rows)
+    extras = {}
     is_splitter = hasattr(cv, "split")
-    if groups is not None and is_splitter:
+    if batch.groups and is_splitter:
         labelled = _labelled_rows(batch.groups[0])
         if len(labelled) < rows and not drops_missing:
             raise ValueError(
@@ -41,7 +41,7 @@ def with_splits(batch: Batch, cv: Any, groups: Labels | None, drops_missing: boo
             )
         # The labels themselves, since a splitter's deal depends on how they sort.
         dealt = labelled
-        extras["groups"] = groups.source.values_at(groups.position, dealt)
+        extras["groups"] = batch.group_columns[0].values_at(dealt)
     y = batch.y.column(0)[dealt]
     pairs = cv.split(np.empty((len(dealt), 0)), y, **extras) if is_splitter else cv
     positions = dealt.astype(np.uintp)

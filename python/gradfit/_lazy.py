@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from gradfit import _core
-from gradfit._batches import Arguments, read_batch
 from gradfit._errors import InputTypeError
+from gradfit._inputs import column_names, is_scalar, library_of, read_batch
+from gradfit._inputs.batch import Arguments
+from gradfit._inputs.versions import is_older, require
 from gradfit._progress import Reporter
-from gradfit._tables import column_names, is_scalar, library_of
-from gradfit._versions import is_older, require
 
 _BATCH_ROWS = 1 << 17
 

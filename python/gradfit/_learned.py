@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from gradfit import _core, _sklearn
 from gradfit._errors import DivergenceError, NotFittedError, UnsolvedDivergenceError
 from gradfit._folds import Path
+from gradfit._inputs import Floats
 from gradfit._progress import Reporter
-from gradfit._tables import Floats
 
 
 class Learned:

@@ -40,7 +40,9 @@ class Reporter:
     def __init__(self, verbose: int | None, max_iter: int | None) -> None:
         if verbose is not None and not (isinstance(verbose, Integral) and 0 <= verbose <= 2):
             raise InputTypeError(f"verbose must be None, 0, 1 or 2, got {verbose!r}")
-        self._verbose, self._max_iter, self.wants_steps = verbose, max_iter, verbose == 2
+        self._verbose = verbose
+        self._max_iter = max_iter
+        self.wants_steps = verbose == 2
         self._shows_from = time.monotonic() + _QUIET_SECONDS
         self._bar: Any = None
 

@@ -14,17 +14,22 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gradfit import _core, _fits, _lazy, _saving, _sklearn
-from gradfit._batches import Arguments, Batch, read_batch, read_features
 from gradfit._fits import Fits
 from gradfit._folds import with_splits
-from gradfit._groups import open_labels, parts_of
+from gradfit._inputs import (
+    Batch,
+    Floats,
+    as_record,
+    is_lazy,
+    is_one_row,
+    library_of,
+    read_batch,
+    read_features,
+)
+from gradfit._inputs.batch import Arguments
 from gradfit._learned import Learned
 from gradfit._progress import Reporter
-from gradfit._rows import check_indexes
-from gradfit._sources import as_record, is_lazy, is_record, open_source
 from gradfit._summary import Influence, Summary
-from gradfit._tables import Floats, is_scalar, library_of
-from gradfit._values import is_time
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -245,7 +250,6 @@ class Regressor(Learned):
 
         `by` is a label for each row, or one or more columns' names. Those are no features.
         """
-        check_indexes({"X": X, "y": y, "sample_weight": sample_weight, "by": by})
         fits = _fits.of_groups(vars(self), X, y, sample_weight, by)
         self._check_labelled_settings(fits._columns)
         return fits
@@ -275,7 +279,6 @@ class Regressor(Learned):
             A window with fewer rows that count is NaN. By default, a counted window's length, and
             else the number of parameters.
         """
-        check_indexes({"X": X, "y": y, "sample_weight": sample_weight, "by": by, "on": on})
         fits = _fits.of_windows(vars(self), X, y, sample_weight, window, by, on, min_rows)
         self._check_labelled_settings(fits._columns)
         return fits
@@ -307,7 +310,7 @@ class Regressor(Learned):
 
                 return _dask.predict(copy.copy(self).predict, core, X, tail)
             X = as_record(X, core)
-            if _is_one_row(X, core):
+            if is_one_row(X, core):
                 predicted = self.predict([X])[0]
                 return predicted if tail else float(predicted)
         x, _ = read_features(X, core)
@@ -331,7 +334,7 @@ class Regressor(Learned):
         """
         core = self._answer()
         X = as_record(X, core)
-        x, weights = read_features([X] if _is_one_row(X, core) else X, core, sample_weight)
+        x, weights = read_features([X] if is_one_row(X, core) else X, core, sample_weight)
         out = np.empty((x.shape[0], 2))
         core.predict_interval(vars(self), x, weights, (kind, level, target), out)
         return out
@@ -427,9 +430,7 @@ class Regressor(Learned):
         batch = read_batch(X, y, sample_weight, core, groups=groups)
         if not core.needs_splits:
             return batch
-        source = open_source(X, "X", by_column=core.expects_categories)
-        labels = open_labels(X, source, parts_of(groups, source), "groups")
-        return with_splits(batch, self.cv, labels[0] if labels else None, self.missing == "drop")
+        return with_splits(batch, self.cv, self.missing == "drop")
 
     def _to_bytes(self, **replaced: Any) -> bytes:
         if self._fitted is not None and self._is_unread:
@@ -475,11 +476,6 @@ def _axes(values: Any) -> list[Any]:
     if hasattr(values, "iloc"):
         return list(values.axes)
     return [values.columns] if library_of(values) == "polars" and hasattr(values, "columns") else []
-
-
-def _is_one_row(X: Any, core: _core.Regressor) -> bool:
-    is_value = is_time(X) or (isinstance(X, str) and core.expects_categories)
-    return is_scalar(X) or is_record(X) or (is_value and core.features == 1)
 
 
 def _defaults(cls: type) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gradfit import _core, _printing
-from gradfit._tables import Floats
+from gradfit._inputs import Floats
 
 # These cost the cube of a large category's levels, so they wait until they are read.
 _OF_FOLDED_LEVELS = ("std_err", "t", "p", "vif", "f", "f_p", "notes")

@@ -1,6 +1,6 @@
 //! The arguments of a fit, with their lengths checked.
 
-use super::{Gaps, Table};
+use super::Table;
 use crate::error::{Error, Result};
 
 pub struct Batch<'a> {
@@ -63,21 +63,6 @@ impl<'a> Batch<'a> {
     /// The tables of `groups`, as the user's `argument`.
     pub(crate) fn groups_as(&self, argument: &'static str) -> Vec<(&'static str, &Table<'a>)> {
         self.groups.iter().map(|table| (argument, table)).collect()
-    }
-
-    /// Why no row counts, for a batch where none does.
-    pub(crate) fn emptiness(&self) -> Error {
-        self.emptiness_with(&self.groups_as("groups"))
-    }
-
-    /// The same, where a gap in these `labels` drops a row too.
-    pub(crate) fn emptiness_with(&self, labels: &[(&str, &Table)]) -> Error {
-        if self.x.rows() == 0 {
-            return Error::Empty { argument: "X", what: "sample", shape: self.x.shape() };
-        }
-        let mut gaps = Gaps::default();
-        self.x.chunks().for_each(|rows| gaps.add(&Gaps::of(self, labels, rows)));
-        Error::NoRows { culprits: gaps.culprits(true), is_weighted: self.weights.is_some() }
     }
 }
 

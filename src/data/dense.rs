@@ -100,7 +100,8 @@ impl<'a> Dense<'a> {
     /// Adds views of another table's columns on the right.
     pub(super) fn push_columns_of(&mut self, other: &'a Dense, mut columns: Range<usize>) {
         while !columns.is_empty() {
-            let (strip, start) = (other.strip_of(columns.start), self.shape().1);
+            let strip = other.strip_of(columns.start);
+            let start = self.shape().1;
             let within = columns.start - strip.columns.start
                 ..columns.end.min(strip.columns.end) - strip.columns.start;
             let pieces = strip
@@ -158,7 +159,8 @@ impl<'a> Dense<'a> {
         let last = first + origin.len();
         let skipped = self.strips.partition_point(|strip| strip.columns.end <= first);
         for strip in self.strips[skipped..].iter().take_while(|strip| strip.columns.start < last) {
-            let (start, end) = (strip.columns.start.max(first), strip.columns.end.min(last));
+            let start = strip.columns.start.max(first);
+            let end = strip.columns.end.min(last);
             if start == end {
                 continue;
             }
@@ -179,7 +181,8 @@ impl Strip<'_> {
             if span.start >= rows.end {
                 break;
             }
-            let (start, end) = (span.start.max(rows.start), span.end.min(rows.end));
+            let start = span.start.max(rows.start);
+            let end = span.end.min(rows.end);
             visit(Overlap {
                 cells: cells.as_ref(),
                 rows: start - span.start..end - span.start,

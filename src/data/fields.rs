@@ -1,6 +1,5 @@
 //! What the numbers in a column of X stand for.
 
-use super::Form;
 use crate::error::{Error, Result};
 use crate::kernels::TwoWord;
 
@@ -20,6 +19,18 @@ pub enum Field {
     Empty,
 }
 
+impl Field {
+    pub fn dictionary(&self) -> Option<&Dictionary> {
+        if let Self::Codes(dictionary) = self { Some(dictionary) } else { None }
+    }
+
+    /// Whether a value of this column is missing.
+    #[inline]
+    pub(super) fn is_gap(&self, value: f64) -> bool {
+        self.dictionary().map_or(value.is_nan(), |dictionary| dictionary.place(value).is_none())
+    }
+}
+
 /// A batch's own list of levels. Some may be unused, null or the same as others.
 #[derive(Clone, Debug, PartialEq)]
 #[allow(clippy::struct_excessive_bools)] // Each holds with or without the others.
@@ -34,6 +45,20 @@ pub struct Dictionary {
     pub has_numbers: bool,
     pub has_flags: bool,
     pub source: Source,
+}
+
+/// Ends the name of text that stands beside another value of that name.
+pub const AS_TEXT: &str = " (as text)";
+
+/// How an entry of a dictionary came by its name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Form {
+    Plain,
+    Text,
+    /// A float that is named as the float32 that it equals.
+    Single,
+    /// A decimal, a huge integer or a duration, with more digits than a float holds.
+    Long,
 }
 
 /// What made a column a category.
@@ -79,6 +104,9 @@ impl Dictionary {
 
 /// A number as a level. 3 is the same one whether it comes as an integer or as a float.
 pub fn level_of(number: f64) -> Option<String> {
+    /// A float32 that prints longer than this is unlikely to be a number that someone wrote.
+    const LONGEST_WRITTEN: usize = 8;
+
     #[allow(clippy::cast_possible_truncation)]
     let single = number as f32;
     match number {
@@ -87,7 +115,7 @@ pub fn level_of(number: f64) -> Option<String> {
         _ if f64::from(number as i32) == number => Some((number as i32).to_string()),
         _ if number.fract() == 0.0 => Some(format!("{number:.0}")),
         // So is 0.1, whether it comes as a float32 or as a float64.
-        _ if f64::from(single) == number && single.to_string().len() <= 8 => {
+        _ if f64::from(single) == number && single.to_string().len() <= LONGEST_WRITTEN => {
             Some(format!("{single:?}"))
         }
         _ => Some(format!("{number:?}")),
@@ -116,8 +144,8 @@ pub fn check_zones(
 
 /// A count of ticks as days, to two words. Equal instants give equal words at any resolution.
 pub fn days(ticks: i128, ticks_per_day: i64) -> TwoWord {
-    let (whole, rest) =
-        (ticks.div_euclid(ticks_per_day.into()), ticks.rem_euclid(ticks_per_day.into()));
+    let whole = ticks.div_euclid(ticks_per_day.into());
+    let rest = ticks.rem_euclid(ticks_per_day.into());
     TwoWord::from(rest as f64) / ticks_per_day as f64 + whole as f64
 }
 

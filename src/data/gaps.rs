@@ -1,10 +1,12 @@
-//! Which columns the missing values are in.
+//! Where the missing values are, and how many rows they cost.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::labels::name_or_number;
-use super::{Batch, Field, Storage, Table, listing};
+use super::{Batch, Storage, Table, listing};
+use crate::error::{Error, LostRows, Result};
+use crate::kernels::Workers;
 
 /// For each column that has any, by the name that messages give it, the rows with a gap there.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -13,15 +15,11 @@ pub struct Gaps(pub BTreeMap<String, u64>);
 impl Gaps {
     /// Among some rows of a batch, and of `labels` that go with it. A row of weight 0 is absent.
     pub fn of(batch: &Batch, labels: &[(&str, &Table)], rows: Range<usize>) -> Self {
-        let mut weights = vec![1.0; rows.len()];
-        if let Some(table) = &batch.weights {
-            table.read_column(rows.clone(), 0, 0.0, &mut weights);
-        }
-        let own = [("X", &batch.x), ("y", &batch.y)].into_iter();
-        let own = own.chain(batch.weights.iter().map(|table| ("sample_weight", table)));
+        let weights = batch.given_weights(rows.clone());
         let mut gaps = Self::default();
-        for (argument, table) in own.chain(labels.iter().copied()) {
-            let counts = table.count_gaps(rows.clone(), &weights);
+        for (argument, table) in batch.arguments().chain(labels.iter().copied()) {
+            let mut counts = vec![0; table.columns()];
+            table.visit_gaps(rows.clone(), &weights, |_, j| counts[j] += 1);
             for (j, count) in counts.into_iter().enumerate().filter(|&(_, count)| count > 0) {
                 let name = match (table.labels.as_deref(), table.columns()) {
                     (None, 1) => argument.into(),
@@ -57,26 +55,88 @@ impl Gaps {
     }
 }
 
-impl Table<'_> {
-    /// For each column, in the rows whose weight is not 0.
-    fn count_gaps(&self, rows: Range<usize>, weights: &[f64]) -> Vec<u64> {
-        let is_gap = |j: usize, value: f64| match self.fields.get(j) {
-            Some(Field::Codes(dictionary)) => dictionary.place(value).is_none(),
-            _ => value.is_nan(),
-        };
-        let mut counts = vec![0; self.columns()];
-        if let Storage::Sparse(sparse) = &self.storage {
-            for (row, _) in rows.zip(weights).filter(|&(_, &weight)| weight != 0.0) {
-                sparse.row(row).for_each(|(j, value)| counts[j] += u64::from(is_gap(j, value)));
+impl<'a> Batch<'a> {
+    /// Why no row counts, for a batch where none does.
+    pub(crate) fn emptiness(&self) -> Error {
+        self.emptiness_with(&self.groups_as("groups"))
+    }
+
+    /// The same, where a gap in these `labels` drops a row too.
+    pub(crate) fn emptiness_with(&self, labels: &[(&str, &Table)]) -> Error {
+        if self.x.rows() == 0 {
+            return Error::Empty { argument: "X", what: "sample", shape: self.x.shape() };
+        }
+        let mut gaps = Gaps::default();
+        self.x.chunks().for_each(|rows| gaps.add(&Gaps::of(self, labels, rows)));
+        Error::NoRows { culprits: gaps.culprits(true), is_weighted: self.weights.is_some() }
+    }
+
+    /// If `error` is about a gap, adds how many rows have one here, in the groups or in `dates`.
+    pub fn with_lost_rows(
+        &self,
+        mut error: Error,
+        dates: Option<&Table>,
+        workers: &Workers,
+    ) -> Error {
+        if let Error::Missing { lost, .. } | Error::MissingLabel { lost, .. } = &mut error {
+            match self.count_incomplete(dates, workers) {
+                Ok(count) => *lost = Some(LostRows { count, among: self.x.rows() }),
+                Err(interruption) => return interruption,
             }
-            return counts;
+        }
+        error
+    }
+
+    fn count_incomplete(&self, dates: Option<&Table>, workers: &Workers) -> Result<usize> {
+        let in_chunk = |rows: Range<usize>| {
+            let weights = self.given_weights(rows.clone());
+            let mut has_gap = vec![false; rows.len()];
+            let own = self.arguments().map(|(_, table)| table).chain(&self.groups);
+            let dates = dates.filter(|dates| dates.rows() == self.x.rows());
+            let mut mark = |table: &Table| {
+                table.visit_gaps(rows.clone(), &weights, |i, _| has_gap[i] = true);
+            };
+            own.for_each(&mut mark);
+            dates.into_iter().for_each(mark);
+            Ok(has_gap.iter().filter(|&&has_gap| has_gap).count())
+        };
+        let mut count = 0;
+        workers.fold(self.x.chunks(), in_chunk, |own| count += own)?;
+        Ok(count)
+    }
+
+    fn arguments(&self) -> impl Iterator<Item = (&str, &Table<'a>)> {
+        let weights = self.weights.iter().map(|table| ("sample_weight", table));
+        [("X", &self.x), ("y", &self.y)].into_iter().chain(weights)
+    }
+
+    fn given_weights(&self, rows: Range<usize>) -> Vec<f64> {
+        let mut weights = vec![1.0; rows.len()];
+        if let Some(table) = &self.weights {
+            table.read_column(rows, 0, 0.0, &mut weights);
+        }
+        weights
+    }
+}
+
+impl Table<'_> {
+    /// Visits the offset within `rows` and the column of each gap, but for rows of weight 0.
+    fn visit_gaps(&self, rows: Range<usize>, weights: &[f64], mut visit: impl FnMut(usize, usize)) {
+        let mut inspect = |i: usize, j: usize, value: f64| {
+            if weights[i] != 0.0 && self.field(j).is_gap(value) {
+                visit(i, j);
+            }
+        };
+        if let Storage::Sparse(sparse) = &self.storage {
+            for (i, row) in rows.enumerate() {
+                sparse.row(row).for_each(|(j, value)| inspect(i, j, value));
+            }
+            return;
         }
         let mut values = vec![0.0; rows.len()];
-        for (j, count) in counts.iter_mut().enumerate() {
+        for j in 0..self.columns() {
             self.read_column(rows.clone(), j, 0.0, &mut values);
-            let cells = values.iter().zip(weights);
-            *count = cells.filter(|&(&x, &weight)| weight != 0.0 && is_gap(j, x)).count() as u64;
+            values.iter().enumerate().for_each(|(i, &value)| inspect(i, j, value));
         }
-        counts
     }
 }

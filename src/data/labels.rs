@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::fmt;
 
-use super::Table;
 use crate::error::{Error, Result};
 use crate::warning::Warning;
 
@@ -105,7 +104,8 @@ fn find<'a>(
 /// Where the columns that `argument` names stand among X's.
 pub fn positions_of(wanted: &[Label], given: &[Label], argument: &str) -> Result<Vec<usize>> {
     find(wanted, given, "X")?.map_err(|absent| {
-        let (absent, given) = (listing(absent), listing(given));
+        let absent = listing(absent);
+        let given = listing(given);
         Error::Mismatch(format!("{argument} names {absent}, but X's columns are {given}"))
     })
 }
@@ -159,10 +159,6 @@ fn are_comparable(ours: &[Label], theirs: &[Label]) -> bool {
 }
 
 impl Columns {
-    pub fn of(table: &Table) -> Self {
-        Self { count: table.columns(), labels: table.labels.clone() }
-    }
-
     /// Which of the `given` columns to read, in the order of these. Without labels to compare,
     /// that is all of them as they stand.
     pub fn select(&self, given: &[Label], owner: &str, extras: Extras) -> Result<Vec<usize>> {
@@ -176,7 +172,8 @@ impl Columns {
                 .map(|label| label.text().into())
                 .collect()
         };
-        let (ours, theirs) = (made_up(expected), made_up(given));
+        let ours = made_up(expected);
+        let theirs = made_up(given);
         // With none to compare, made-up labels must at least rise and fall as the model's did.
         let rises = |labels: &[Label], j: usize| {
             labels.get(j).and_then(Label::position) > labels.get(j - 1).and_then(Label::position)
@@ -246,7 +243,8 @@ impl Columns {
 
     /// Columns with names on one side only are taken by position, which may not be meant.
     pub fn doubt(&self, labels: Option<&[Label]>, argument: &'static str) -> Option<Warning> {
-        let (ours, is_given) = (self.labels.as_deref(), has_names(labels));
+        let ours = self.labels.as_deref();
+        let is_given = has_names(labels);
         let is_matched =
             ours.zip(labels).is_some_and(|(ours, theirs)| are_comparable(ours, theirs));
         (self.count > 1 && has_names(ours) != is_given && !is_matched).then(|| {

@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use foldhash::HashMap;
 
-use super::namesakes::AS_TEXT;
+use super::fields::AS_TEXT;
 use super::{Dictionary, Name, Order, Source, level_of};
 
 #[derive(Clone, Debug)]
@@ -103,8 +103,8 @@ impl Levels {
     pub fn joined(&self, other: &Self) -> Self {
         let order = self.order.joined(&other.order);
         let names = [&self.names[..], &other.names].concat();
-        let (are_numbers, is_text) =
-            (self.are_numbers && other.are_numbers, self.is_text || other.is_text);
+        let are_numbers = self.are_numbers && other.are_numbers;
+        let is_text = self.is_text || other.is_text;
         let row_counts =
             self.row_counts.as_ref().zip(other.row_counts.as_ref()).map(|(ours, theirs)| {
                 let mut sums = ours.clone();

@@ -1,17 +1,28 @@
-//! Columns that only look like categories, and the line of code that mends each.
+//! Columns that only look like categories: numbers as text, dates as text, and labels of rows.
 
-use super::spelling::{ORNAMENTS, date_format, decimal_mark, is_numeral, is_placeholder, is_zone};
 use super::{Label, Levels, Name};
 use crate::error::{Error, Result};
 
 /// A column with more levels than this share of its rows labels the rows. A panel of two periods has half.
 const MOST_LEVELS_PER_ROW: f64 = 2.0 / 3.0;
-/// Fewer rows than these say nothing of that: in a whole fit, and in a stream.
-const FEWEST_ROWS: (u64, u64) = (20, 300);
+/// In fewer rows than these, a true category may well have a level for each.
+const FEWEST_ROWS_OF_FIT: u64 = 20;
+/// A stream may be read early, while most rows still bring a new level.
+const FEWEST_ROWS_OF_STREAM: u64 = 300;
 /// In a stream, so few numerals or dates may be the first of many other levels.
 const FEWEST_SPELLED: usize = 5;
 /// The spelling of a longer list of levels is judged from this many.
 const SAMPLE: usize = 5000;
+
+/// What may stand round or within a number's digits, apart from points and commas.
+const ORNAMENTS: &str = "$€£¥₹%)'_ \u{a0}\u{202f}";
+const MONTHS: &str =
+    "january february march april may june july august september october november december";
+const WEEKDAYS: &str = "monday tuesday wednesday thursday friday saturday sunday";
+const OTHER_DATE_WORDS: &str = "t z utc gmt am pm st nd rd th of at";
+const PLACEHOLDERS: &str = "na nan nat null none nil missing unknown tbd";
+/// Four digits outside these are more likely a code.
+const YEARS: std::ops::Range<u32> = 1600..2400;
 
 /// The library that advice is written for.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -19,10 +30,6 @@ pub enum Dialect {
     #[default]
     Pandas,
     Polars,
-    Arrow,
-    /// Lists, dicts, arrays and lone columns.
-    Plain,
-    Batches,
 }
 
 /// How much of the data has been seen.
@@ -41,8 +48,25 @@ pub enum Stage {
     Read,
 }
 
-fn is_date(word: &str) -> bool {
-    [false, true].iter().any(|&day_first| date_format(word, day_first).is_some())
+/// One error for all the columns at fault.
+pub fn vet<'a>(
+    columns: impl Iterator<Item = (Label, &'a Levels)>,
+    evidence: Evidence,
+    dialect: Dialect,
+) -> Result<()> {
+    let mut names = Vec::new();
+    let mut lines = Vec::new();
+    for (label, levels) in columns {
+        let fault = spelled_values(&label, levels, evidence.stage, dialect);
+        if let Some(fault) = fault.or_else(|| row_labels(levels, evidence)) {
+            names.push(label.to_string());
+            lines.push(format!("\n- {label} {fault}"));
+        }
+    }
+    if names.is_empty() {
+        return Ok(());
+    }
+    Err(Error::Lookalikes { names: names.join(", "), lines: lines.concat() })
 }
 
 /// A quick look at a few levels, which misses hardly any column that `vet` takes for numbers or dates.
@@ -50,19 +74,74 @@ pub fn may_need_converting(levels: &Levels) -> bool {
     const GLANCE: usize = 16;
     let names = levels.names();
     let mut sample = names.iter().step_by(names.len() / GLANCE + 1);
-    let has_digit = |name: &str| name.contains(|c: char| c.is_ascii_digit());
-    levels.is_text && sample.any(|name| has_digit(name) && (is_numeral(name) || is_date(name)))
+    levels.is_text && sample.any(|name| is_numeral(name) || is_date(name))
 }
 
-/// The end of the advice: what converting would cost, and then the line that does it.
-fn conversion(
+fn row_labels(levels: &Levels, Evidence { rows, stage }: Evidence) -> Option<String> {
+    let is_enough = match stage {
+        Stage::Whole => rows >= FEWEST_ROWS_OF_FIT,
+        Stage::Growing => false,
+        Stage::Read => rows >= FEWEST_ROWS_OF_STREAM,
+    };
+    let count = levels.names().len();
+    (is_enough && count as f64 > MOST_LEVELS_PER_ROW * rows as f64).then(|| {
+        format!("has {count} levels in {rows} rows, nearly one for each row. Leave it out of X")
+    })
+}
+
+fn spelled_values(
     label: &Label,
     levels: &Levels,
-    is_kept: &dyn Fn(&str) -> bool,
-    line: &str,
-) -> String {
-    let lost: Vec<_> = levels.names().iter().filter(|name| !is_kept(name)).collect();
-    let Some(first) = lost.first() else { return format!("; convert it with: {line}") };
+    stage: Stage,
+    dialect: Dialect,
+) -> Option<String> {
+    if !levels.is_text {
+        return None;
+    }
+    let names = levels.names();
+    let sample = names.iter().step_by(names.len() / SAMPLE + 1);
+    let words: Vec<_> = sample.filter(|name| !is_placeholder(name)).map(Name::as_str).collect();
+    let example_if_most = |is_spelled: fn(&str) -> bool| {
+        let spelled: Vec<_> = words.iter().filter(|word| is_spelled(word)).collect();
+        let is_enough = stage == Stage::Whole || spelled.len() >= FEWEST_SPELLED;
+        (is_enough && 2 * spelled.len() > words.len()).then(|| spelled[spelled.len() / 2])
+    };
+    if let Some(example) = example_if_most(is_date) {
+        let cost = cost_of_converting(label, levels, is_date);
+        let call = match dialect {
+            Dialect::Pandas => format!("pd.to_datetime(X[{label}], format=...)"),
+            Dialect::Polars => format!("pl.col({label}).str.to_datetime(format=...)"),
+        };
+        return Some(format!(
+            "holds dates as text, such as {example:?}.{cost} Parse it in the format that it has, as with {call}"
+        ));
+    }
+    let example = example_if_most(is_numeral)?;
+    let cost = cost_of_converting(label, levels, is_numeral);
+    // A lenient cast would lose the ornate ones too, so it is offered only where there are none.
+    let is_ornate = |name: &&Name| name.parse::<f64>().is_err() && is_numeral(name);
+    let remedy = match (names.iter().find(is_ornate), dialect) {
+        (Some(ornate), _) => format!(
+            "Write those such as {ornate:?} with only digits, a minus and a decimal point, and cast it to floats"
+        ),
+        (None, Dialect::Pandas) => {
+            format!(
+                "In pandas, convert it with: X[{label}] = pd.to_numeric(X[{label}], errors='coerce')"
+            )
+        }
+        (None, Dialect::Polars) => {
+            format!(
+                "Convert it with: X = X.with_columns(pl.col({label}).cast(pl.Float64, strict=False))"
+            )
+        }
+    };
+    Some(format!("holds numbers as text, such as {example:?}.{cost} {remedy}"))
+}
+
+/// Says how many rows have a level that can't be converted, if any has.
+fn cost_of_converting(label: &Label, levels: &Levels, converts: fn(&str) -> bool) -> String {
+    let lost: Vec<_> = levels.names().iter().filter(|name| !converts(name)).collect();
+    let Some(first) = lost.first() else { return String::new() };
     let rows = match &levels.row_counts {
         Some(counts) => {
             let lost: u64 = lost.iter().filter_map(|name| counts.get(*name)).sum();
@@ -70,191 +149,118 @@ fn conversion(
         }
         None => format!("every row of {} of its levels", lost.len()),
     };
-    match lost.iter().find(|name| !is_placeholder(name)) {
-        Some(word) => format!(
-            ", but also {word:?}. If those are levels, set categorical=[{label}], which keeps every row. \
-             If not, and {rows} may become missing values, convert it with: {line}"
-        ),
-        None => {
-            format!(" ({rows} will be missing values, as {first:?} is); convert it with: {line}")
-        }
-    }
+    let word = lost.iter().find(|name| !is_placeholder(name)).unwrap_or(first);
+    format!(
+        " It also holds {word:?}. If that is a level, set categorical=[{label}], which keeps every row. \
+         If not, {rows} must become missing values."
+    )
 }
 
-/// One error for all the columns at fault.
-pub fn vet<'a>(
-    columns: impl Iterator<Item = (Label, &'a Levels)>,
-    evidence: Evidence,
-    dialect: Dialect,
-) -> Result<()> {
-    let is_polars = dialect == Dialect::Polars;
-    let found: Vec<_> = columns
-        .filter_map(|(label, levels)| Some((diagnose(&label, levels, evidence, is_polars)?, label)))
-        .collect();
-    if found.is_empty() {
-        return Ok(());
-    }
-    let names: Vec<_> = found.iter().map(|(_, label)| label.to_string()).collect();
-    let first = match dialect {
-        Dialect::Pandas | Dialect::Polars => "",
-        Dialect::Arrow => "\nFirst take X as a pandas frame, with: X = X.to_pandas()",
-        Dialect::Plain => "\nFirst take X as a pandas frame, with: X = pd.DataFrame(X)",
-        Dialect::Batches => {
-            "\nX comes in batches. Mend these in its reader or its query, or in each batch, taken as a pandas frame X:"
-        }
-    };
-    let lines: Vec<_> = found.iter().map(|(fault, label)| format!("- {label} {fault}")).collect();
-    Err(Error::Lookalikes {
-        names: names.join(", "),
-        lines: format!("{first}\n{}", lines.join("\n")),
-    })
+fn is_among(word: &str, list: &str) -> bool {
+    list.split(' ').any(|own| own.eq_ignore_ascii_case(word))
 }
 
-fn diagnose(label: &Label, levels: &Levels, evidence: Evidence, is_polars: bool) -> Option<String> {
-    let names = levels.names();
-    if levels.is_text {
-        let sample = names.iter().step_by(names.len() / SAMPLE + 1);
-        let words: Vec<_> = sample.filter(|name| !is_placeholder(name)).map(Name::as_str).collect();
-        let most = |is_spelled: &dyn Fn(&str) -> bool| {
-            let spelled: Vec<_> = words.iter().copied().filter(|word| is_spelled(word)).collect();
-            let is_enough = evidence.stage == Stage::Whole || spelled.len() >= FEWEST_SPELLED;
-            (is_enough && 2 * spelled.len() > words.len()).then_some(spelled)
+/// Whether it is one of the usual ways to write that a value is missing.
+fn is_placeholder(text: &str) -> bool {
+    let letters: String = text.chars().filter(|c| c.is_alphanumeric()).collect();
+    letters.is_empty() || is_among(&letters, PLACEHOLDERS)
+}
+
+fn has_digit(text: &str) -> bool {
+    text.contains(|c: char| c.is_ascii_digit())
+}
+
+fn is_numeral(text: &str) -> bool {
+    if !has_digit(text) {
+        return false;
+    }
+    let bare = text.trim().replace(|c| ORNAMENTS.contains(c), "").replace(['(', '−'], "-");
+    let is_thousands = |group: &str| group.split(',').next().is_some_and(|own| own.len() == 3);
+    let marks: &[char] =
+        if bare.split('.').skip(1).all(is_thousands) { &[',', '.'] } else { &[','] };
+    bare.replace(marks, "").parse::<f64>().is_ok()
+}
+
+/// Whether a word is one of these names, or its first three letters or more.
+fn abbreviates(word: &str, names: &str) -> bool {
+    let starts =
+        |name: &str| name.get(..word.len()).is_some_and(|own| own.eq_ignore_ascii_case(word));
+    word.len() >= 3 && names.split(' ').any(starts)
+}
+
+fn is_date_word(word: &str) -> bool {
+    let is_zone = word.len() <= 4 && ["ST", "DT", "ET"].iter().any(|end| word.ends_with(end));
+    is_zone
+        || is_among(word, OTHER_DATE_WORDS)
+        || abbreviates(word, MONTHS)
+        || abbreviates(word, WEEKDAYS)
+}
+
+fn is_date(text: &str) -> bool {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || " +-/.,:年月日".contains(c);
+    let words = || text.split(|c: char| !c.is_ascii_alphabetic()).filter(|word| !word.is_empty());
+    if !(has_digit(text) && text.chars().all(is_allowed) && words().all(is_date_word)) {
+        return false;
+    }
+    let is_clock = |part: &&str| matches!(part.find(':'), Some(1 | 2));
+    let parts = text.split(' ').filter(|part| !is_clock(part));
+    let runs = parts.flat_map(|part| part.split(|c: char| !c.is_ascii_digit()));
+    let mut numbers: Vec<_> = runs.filter(|run| !run.is_empty()).collect();
+
+    let value = |digits: &str| digits.parse().unwrap_or(0);
+    let is_year = |digits: &str| digits.len() == 4 && YEARS.contains(&value(digits));
+    let is_month = |digits: &str| digits.len() <= 2 && (1..=12).contains(&value(digits));
+    let is_day = |digits: &str| digits.len() <= 2 && (1..=31).contains(&value(digits));
+    if words().any(|word| abbreviates(word, MONTHS)) {
+        return match numbers[..] {
+            [year] => is_year(year) || (year.len() == 2 && text.contains('-')),
+            _ => numbers.len() > 1,
         };
-        if let Some(dates) = most(&is_date) {
-            return Some(advise_on_dates(label, &dates, levels, is_polars));
+    }
+    if text.contains([':', 'T']) {
+        numbers.truncate(3); // The rest are the time's.
+    }
+    match numbers[..] {
+        [packed, ..] if packed.len() == 8 && (numbers.len() == 1 || text.contains('T')) => {
+            is_year(&packed[..4]) && is_month(&packed[4..6]) && is_day(&packed[6..])
         }
-        if let Some(numerals) = most(&is_numeral) {
-            return Some(advise_on_numerals(label, &numerals, levels, is_polars));
+        [year, month, day] if is_year(year) => is_month(month) && is_day(day),
+        [first, second, year] if is_year(year) || year.len() == 2 => {
+            is_day(first) && is_day(second) && (is_month(first) || is_month(second))
+        }
+        _ if text.contains('.') => false, // Two numbers round a point are a decimal.
+        [year, month] if is_year(year) => month.len() == 2 && is_month(month),
+        [month, year] => is_month(month) && is_year(year),
+        _ => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn common_spellings_are_dates() {
+        for text in [
+            "2014-10-13",
+            "20141013T000000",
+            "2014-10-13T08:30:00.25+02:00",
+            "10/13/14 8:30 PM",
+            "8:30 13.10.2014",
+            "Monday, October 13, 2014",
+            "13OCT2014",
+            "Mon Oct 13 08:30:00 2014",
+            "2014年10月13日",
+        ] {
+            assert!(is_date(text), "{text}");
         }
     }
-    let is_enough = match evidence.stage {
-        Stage::Whole => evidence.rows >= FEWEST_ROWS.0,
-        Stage::Growing => false,
-        Stage::Read => evidence.rows >= FEWEST_ROWS.1,
-    };
-    (is_enough && names.len() as f64 > MOST_LEVELS_PER_ROW * evidence.rows as f64).then(|| {
-        let (count, rows, keyword) = (names.len(), evidence.rows, if is_polars { "" } else { "columns=" });
-        format!("has {count} levels in {rows} rows, nearly one for each row. Drop it with: X = X.drop({keyword}{label})")
-    })
-}
 
-/// A call that replaces every match. `new` may be the first group.
-fn replacement(pattern: &str, new: &str, is_polars: bool) -> String {
-    if is_polars {
-        format!(".str.replace_all(r\"{pattern}\", '{}')", new.replace('\\', "$"))
-    } else {
-        format!(".str.replace(r\"{pattern}\", r'{new}', regex=True)")
+    #[test]
+    fn labels_with_digits_or_months_in_them_are_neither_dates_nor_numerals() {
+        let labels = "May|18-25|2019-20|A1|3+|1.2.3|10.1.20.5|Q1 2020|12:30|10:11:12|inf|:|";
+        for text in labels.split('|') {
+            assert!(!is_date(text) && !is_numeral(text), "{text}");
+        }
     }
-}
-
-fn advise_on_numerals(
-    label: &Label,
-    numerals: &[&str],
-    levels: &Levels,
-    is_polars: bool,
-) -> String {
-    let votes =
-        |mark: char| numerals.iter().filter(|numeral| decimal_mark(numeral) == Some(mark)).count();
-    let (is_continental, has) =
-        (votes(',') > votes('.'), |c: char| numerals.iter().any(|n| n.contains(c)));
-    let votes_for_commas = votes(',');
-    let extras: String =
-        ORNAMENTS.chars().filter(|&c| !c.is_whitespace() && c != '\'' && has(c)).collect();
-    let thousands = if is_continental { '.' } else { ',' };
-    let mut steps = if votes(thousands) == 0 {
-        vec![(format!("[{thousands}{extras}'\\s]"), "")]
-    } else {
-        // Some values follow the other convention, and their mark must stay.
-        vec![(format!("[{extras}'\\s]"), ""), (format!(r"[{thousands}](\d{{3}})\b"), r"\1")]
-    };
-    steps.extend((has('(') || has('−')).then(|| ("^[(−]".into(), "-")));
-    steps.extend(is_continental.then(|| (",".into(), ".")));
-    let steps: String =
-        steps.iter().map(|(pattern, new)| replacement(pattern, new, is_polars)).collect();
-    let line = if is_polars {
-        format!("X = X.with_columns(pl.col({label}){steps}.cast(pl.Float64, strict=False))")
-    } else {
-        format!("X[{label}] = pd.to_numeric(X[{label}].astype(str){steps}, errors='coerce')")
-    };
-    // A decimal comma among decimal points is no number to the line above.
-    let is_kept = |name: &str| {
-        is_numeral(name)
-            && (is_continental || votes_for_commas == 0 || decimal_mark(name) != Some(','))
-    };
-    let example = numerals[numerals.len() / 2];
-    format!(
-        "holds numbers as text, such as {example:?}{}",
-        conversion(label, levels, &is_kept, &line)
-    )
-}
-
-fn advise_on_dates(label: &Label, dates: &[&str], levels: &Levels, is_polars: bool) -> String {
-    let parsed = |day_first: bool| {
-        dates.iter().filter_map(|date| date_format(date, day_first)).collect::<Vec<_>>()
-    };
-    let (by_month, by_day) = (parsed(false), parsed(true));
-    // Only those who write the day first put dots between the parts.
-    let day_first = by_day.len() > by_month.len()
-        || (by_day.len() == by_month.len() && by_day[0].starts_with("%d."));
-    let mut doubts = Vec::new();
-    if by_day.len() == by_month.len() && by_day != by_month {
-        doubts.push("check whether the day or the month comes first");
-    }
-    if by_day.iter().chain(&by_month).any(|format| format.contains("%m") && format.contains("%y")) {
-        doubts.push("check that the year comes last");
-    }
-    let words = || dates.iter().flat_map(|date| date.split(|c: char| !c.is_ascii_alphabetic()));
-    let mut tidied = String::new();
-    if words().any(|word| ["sept", "tues", "thur", "thurs"].contains(&word.to_lowercase().as_str()))
-    {
-        tidied += &replacement(r"(?i)\b(sep|tue|thu)(?:t|s|rs?)\b", r"\1", is_polars);
-    }
-    if words().any(is_zone) {
-        tidied += &replacement(r" [A-Z]{2,3}T\b", "", is_polars);
-        doubts.push("a zone's name is ambiguous, so the times will be read as UTC");
-    }
-    let doubt = if doubts.is_empty() { String::new() } else { format!(" ({})", doubts.join("; ")) };
-    let formats = if day_first { by_day } else { by_month };
-    // "May" is both a short name and a whole one.
-    let format = formats.iter().find(|format| format.contains("%B")).unwrap_or(&formats[0]);
-    let is_uniform = formats.iter().zip(dates).all(|(own, date)| {
-        own == format || (own.replace("%b", "%B") == *format && date.to_lowercase().contains("may"))
-    });
-    let parse = |options: &str| {
-        let text = format!("X[{label}]{tidied}");
-        let text = if is_polars { format!("pd.Series({text}.to_list())") } else { text };
-        let zone = if is_uniform && !format.contains("%z") { "" } else { ", utc=True" };
-        format!("pd.to_datetime({text}, {options}, errors='coerce'{zone})")
-    };
-    let times = if is_uniform {
-        parse(&format!("format='{format}'"))
-    } else if day_first {
-        // pandas would take the day first in an ISO date too.
-        format!("{}.fillna({})", parse("format='ISO8601'"), parse("format='mixed', dayfirst=True"))
-    } else {
-        parse("format='mixed'")
-    };
-    let line = match (is_polars, is_uniform) {
-        // Not every release of polars reads a month's name without a day.
-        (true, true) if !format.contains("%d") => format!(
-            "X = X.with_columns((pl.col({label}){tidied} + ' 1').str.to_datetime('{format} %d', strict=False))"
-        ),
-        (true, true) => format!(
-            "X = X.with_columns(pl.col({label}){tidied}.str.to_datetime('{}', strict=False))",
-            format.replace(".%f", "%.f").replace("%z", "%#z")
-        ),
-        (true, false) => format!(
-            "X = X.with_columns(pl.Series({label}, {times}.dt.tz_convert(None).to_numpy()))"
-        ),
-        (false, _) => format!("X[{label}] = {times}"),
-    };
-    let is_kept = |name: &str| match date_format(name, day_first) {
-        Some(own) => !is_uniform || own.replace("%b", "%B") == format.replace("%b", "%B"),
-        None => !is_uniform && is_date(name),
-    };
-    let example = dates[dates.len() / 2];
-    format!(
-        "holds dates as text, such as {example:?}{doubt}{}",
-        conversion(label, levels, &is_kept, &line)
-    )
 }

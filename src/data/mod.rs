@@ -1,10 +1,10 @@
 //! The caller's data, read in place: strided, by column, sparse, coded, weighted, with gaps.
 
 mod batch;
+mod codes;
 mod dense;
 mod encoding;
 mod exact;
-mod factorise;
 mod fields;
 mod gaps;
 mod indicators;
@@ -17,23 +17,23 @@ mod order;
 mod rows;
 mod sample;
 mod sparse;
-mod spelling;
 mod survey;
 mod table;
 mod weights;
 
 pub use batch::{Batch, Split};
+#[cfg(feature = "python")]
+pub use codes::Codes;
+pub use codes::{IndexSet, NO_KEY};
 pub use dense::Dense;
 pub use encoding::Encoding;
-pub use factorise::factorise;
-pub use fields::{Dictionary, Field, Name, Source, check_zones, days, level_of};
+pub use fields::{Dictionary, Field, Form, Name, Source, check_zones, days, level_of};
 pub use gaps::Gaps;
 pub use indicators::{Indicators, Slot};
-pub use keys::{IndexSet, Keys, NO_KEY, key_names, missing_label, sorted_keys};
+pub use keys::{Keys, key_names, missing_label, sorted_keys};
 pub use labels::{Columns, Extras, Label, check_order, column_label, listing, positions_of};
 pub use levels::Levels;
 pub use lookalikes::{Dialect, Evidence, Stage, vet};
-pub use namesakes::Form;
 pub use order::Order;
 pub use rows::Rows;
 pub use sample::Sample;

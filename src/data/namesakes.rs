@@ -5,21 +5,8 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Dictionary, Levels, Name, level_of};
-
-/// Ends the name of text that stands beside another value of that name.
-pub const AS_TEXT: &str = " (as text)";
-
-/// How an entry of a dictionary came by its name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Form {
-    Plain,
-    Text,
-    /// A float that is named as the float32 that it equals.
-    Single,
-    /// A decimal, a huge integer or a duration, with more digits than a float holds.
-    Long,
-}
+use super::fields::AS_TEXT;
+use super::{Dictionary, Form, Levels, Name, level_of};
 
 impl Form {
     fn longer_name(self, name: &str) -> Option<Name> {

@@ -5,9 +5,14 @@ use std::ops::Range;
 use ndarray::Axis;
 
 use super::{Batch, Indicators, Slot, Storage, Table, WeightExtremes, column_label};
-use crate::error::{Result, zeros};
+use crate::error::Result;
 use crate::kernels::{Block, ColumnsMut, Lines, Precision, Prefetch, Workers, chunks, vectorised};
 use crate::settings::Missing;
+
+/// Twice this is about the largest exponent that a float64 and its reciprocal both have.
+const MOST_HALF_EXPONENT: f64 = 510.0;
+/// Narrower rows lie within a cache line or two of each other, where the hardware finds them.
+const FEWEST_FEATURES_TO_PREFETCH: usize = 16;
 
 #[derive(Clone, Copy)]
 pub struct Rows<'a> {
@@ -62,9 +67,10 @@ impl<'a> Rows<'a> {
     }
 
     fn in_units_of(&self, largest_weight: f64) -> Self {
+        let half_exponent = (largest_weight.log2() / 2.0).ceil();
         #[allow(clippy::cast_possible_truncation)]
-        let half_exponent = (largest_weight.log2() / 2.0).ceil().clamp(-510.0, 510.0) as i32;
-        let weight_exponent = 2 * half_exponent;
+        let weight_exponent =
+            2 * half_exponent.clamp(-MOST_HALF_EXPONENT, MOST_HALF_EXPONENT) as i32;
         let heaviest =
             if self.drop_missing { 0.0 } else { largest_weight * 2f64.powi(-weight_exponent) };
         Self { weight_exponent, heaviest, ..*self }
@@ -262,10 +268,11 @@ impl<'a> Rows<'a> {
             };
             match self.picked {
                 Some(picked) => picked[range.clone()].iter().enumerate().for_each(|(i, &row)| {
-                    labels.visit_labels(row..row + 1, |_, entry| drop_gap(i, entry));
+                    labels.visit_labels(0, row..row + 1, |_, entry| drop_gap(i, entry));
                 }),
-                None => labels
-                    .visit_labels(range.clone(), |row, entry| drop_gap(row - range.start, entry)),
+                None => labels.visit_labels(0, range.clone(), |row, entry| {
+                    drop_gap(row - range.start, entry)
+                }),
             }
         }
         for category in self.hidden {
@@ -279,7 +286,8 @@ impl<'a> Rows<'a> {
     /// Fills `block` with the columns `[weight, X - origin, y - origin]` and counts the rows of
     /// positive weight. The others become zeros, but for infinities, which must show in the sums.
     pub fn load(&self, range: Range<usize>, origin: &[f64], block: &mut Block) -> usize {
-        let (len, features) = (range.len(), self.features());
+        let len = range.len();
+        let features = self.features();
         block.resize(len);
         self.read_weights(range.clone(), &mut block.column_mut(0)[..len]);
         self.read(self.x, range.clone(), &origin[..features], block.columns_from(1));
@@ -320,8 +328,7 @@ impl<'a> Rows<'a> {
             return;
         }
         if let Some(picked) = self.picked {
-            // Within a cache line or two of each other, the hardware finds the rows by itself.
-            if self.features() >= 16
+            if self.features() >= FEWEST_FEATURES_TO_PREFETCH
                 && matches!(self.x.storage, Storage::Dense(ref x) if x.is_one_view())
             {
                 picked[next].iter().rev().for_each(|&row| self.x.prefetch(row..row + 1, ahead));
@@ -335,7 +342,8 @@ impl<'a> Rows<'a> {
 
     /// The weights of some rows, with 0 for those dropped. A bad value is an error that names it.
     pub fn screen(&self, range: Range<usize>) -> Result<Vec<f64>> {
-        let (mut weights, mut probes) = (vec![0.0; range.len()], vec![0.0; range.len()]);
+        let mut weights = vec![0.0; range.len()];
+        let mut probes = vec![0.0; range.len()];
         self.read_weights(range.clone(), &mut weights);
         if self.picked.is_some() {
             probes.fill(f64::NAN);
@@ -349,7 +357,8 @@ impl<'a> Rows<'a> {
         for ((row, weight), _) in
             range.zip(&mut weights).zip(probes).filter(|(_, probe)| probe.is_nan())
         {
-            let (row, allow_gaps) = (self.position(row), self.drop_missing || *weight == 0.0);
+            let row = self.position(row);
+            let allow_gaps = self.drop_missing || *weight == 0.0;
             let has_gap = self.x.inspect_row("X", row, allow_gaps)?
                 | self.y.inspect_row("y", row, allow_gaps)?;
             if has_gap || (*weight > 0.0 && self.x.inspect_levels(row)?) {
@@ -359,25 +368,25 @@ impl<'a> Rows<'a> {
         Ok(weights)
     }
 
+    /// Like `screen`, for an X that still has its codes.
+    pub fn screen_with_levels(&self, range: Range<usize>) -> Result<Vec<f64>> {
+        let mut weights = self.screen(range.clone())?;
+        let mut codes = vec![0.0; range.len()];
+        for (j, dictionary) in self.x.dictionaries() {
+            self.x.read_column(range.clone(), j, 0.0, &mut codes);
+            for ((row, weight), &code) in range.clone().zip(&mut weights).zip(&codes) {
+                if *weight > 0.0 && dictionary.place(code).is_none() {
+                    self.x.inspect_row("X", row, self.drop_missing)?;
+                    *weight = 0.0;
+                }
+            }
+        }
+        Ok(weights)
+    }
+
     /// The chunks of a light pass.
     pub fn chunks(&self) -> impl ExactSizeIterator<Item = Range<usize>> + Send + use<> {
         chunks(self.len(), self.x.chunk_rows())
-    }
-
-    /// `screen` for every row.
-    pub fn screen_all(&self, workers: &Workers) -> Result<Vec<f64>> {
-        let (mut all, mut done) = (zeros(self.len())?, 0);
-        let keep = |weights: Vec<f64>| {
-            all[done..][..weights.len()].copy_from_slice(&weights);
-            done += weights.len();
-        };
-        workers.fold(self.chunks(), |range| self.screen(range), keep)?;
-        Ok(all)
-    }
-
-    /// Like `screen_all`, but empty if every row counts equally.
-    pub fn screen_unless_plain(&self, workers: &Workers) -> Result<Vec<f64>> {
-        if self.is_plain() { Ok(Vec::new()) } else { self.screen_all(workers) }
     }
 
     /// Visits the stored values of one row: the features and then the targets.

@@ -2,6 +2,7 @@
 
 use super::Rows;
 
+/// Odd, so that it has a median, and enough for that to pass over a few outliers.
 const SIZE: usize = 15;
 /// A block's sum of products of integers up to this size is exact.
 const SMALL_INTEGER: f64 = 1e6;
@@ -23,7 +24,8 @@ impl Sample {
         };
         let count = SIZE.min(rows.len());
         let spaced = (0..count).map(|i| rows.len() / count * i + rows.len() / (2 * count));
-        let (mut sample, mut scratch) = (Vec::with_capacity(count * rows.columns()), Vec::new());
+        let mut sample = Vec::with_capacity(count * rows.columns());
+        let mut scratch = Vec::new();
         for row in spaced.filter(counts) {
             let start = sample.len();
             sample.resize(start + rows.columns(), 0.0);
@@ -33,7 +35,8 @@ impl Sample {
                 sample.truncate(start);
             }
         }
-        let (mut values, mut has_repeats) = (Vec::with_capacity(SIZE), false);
+        let mut values = Vec::with_capacity(SIZE);
+        let mut has_repeats = false;
         let median = |j: usize| {
             values.clear();
             values.extend(sample.iter().skip(j).step_by(rows.columns()).filter(|x| x.is_finite()));

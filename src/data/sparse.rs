@@ -164,19 +164,23 @@ impl<'a> Sparse<'a> {
         for start in &mut starts[1..] {
             count += std::mem::replace(start, count);
         }
-        let (mut columns, mut sums) = (zeros(count)?, zeros(count)?);
+        let mut columns = zeros(count)?;
+        let mut sums = zeros(count)?;
         entries(&mut |i, j, value| {
-            (columns[starts[i + 1]], sums[starts[i + 1]]) = (j as u32, value);
+            columns[starts[i + 1]] = j as u32;
+            sums[starts[i + 1]] = value;
             starts[i + 1] += 1;
         })?;
-        let (mut row, mut read, mut kept) = (Vec::new(), 0, 0);
+        let mut row = Vec::new();
+        let mut read = 0;
+        let mut kept = 0;
         for end in &mut starts[1..] {
             row.clear();
             row.extend((read..*end).map(|at| (columns[at], sums[at])));
             row.sort_by_key(|&(j, _)| j);
             for repeats in row.chunk_by(|a, b| a.0 == b.0) {
-                (columns[kept], sums[kept]) =
-                    (repeats[0].0, repeats.iter().map(|entry| entry.1).sum());
+                columns[kept] = repeats[0].0;
+                sums[kept] = repeats.iter().map(|entry| entry.1).sum();
                 kept += 1;
             }
             read = std::mem::replace(end, kept);
@@ -223,12 +227,15 @@ impl<'a> Sparse<'a> {
             .iter()
             .filter(|&&j| places[j as usize].is_some())
             .count();
-        let (mut starts, mut kept, mut values) =
-            (zeros(self.starts.len())?, zeros(count)?, zeros(count)?);
+        let mut starts = zeros(self.starts.len())?;
+        let mut kept = zeros(count)?;
+        let mut values = zeros(count)?;
         let mut at = 0;
         for (i, end) in starts[1..].iter_mut().enumerate() {
             for (place, value) in self.row(i).filter_map(|(j, value)| Some((places[j]?, value))) {
-                (kept[at], values[at], at) = (place, value, at + 1);
+                kept[at] = place;
+                values[at] = value;
+                at += 1;
             }
             *end = at;
         }

@@ -1,119 +1,95 @@
-//! A pass over the codes, to find the levels of the rows that count.
+//! Passes that find which rows count, and which levels those have.
 
 use std::ops::Range;
-use std::sync::Arc;
-
-use foldhash::HashMap;
 
 use super::lookalikes::may_need_converting;
-use super::{Dictionary, Field, Levels, Name, Rows, Table};
-use crate::error::{NAME_BYTES, Result, require_memory};
+use super::{Levels, Rows};
+use crate::error::{NAME_BYTES, Result, require_memory, zeros};
 use crate::kernels::Workers;
 
-impl Table<'_> {
-    /// How many rows have each level of a column of codes.
-    pub(crate) fn count_levels(
-        &self,
-        column: usize,
-        dictionary: &Dictionary,
-    ) -> HashMap<Name, u64> {
-        let (mut counts, mut codes) = (vec![0; dictionary.entries.len()], Vec::new());
-        for rows in self.chunks() {
-            codes.resize(rows.len(), 0.0);
-            self.read_column(rows, column, 0.0, &mut codes);
-            codes
-                .iter()
-                .filter_map(|&code| dictionary.place(code))
-                .for_each(|place| counts[place] += 1);
-        }
-        let mut by_name = HashMap::default();
-        for (entry, count) in dictionary.entries.iter().zip(counts) {
-            if let Some(name) = entry {
-                *by_name.entry(name.clone()).or_default() += count;
-            }
-        }
-        by_name
-    }
-}
+/// For each category, whether each entry of its dictionary is in use.
+type Usage = Vec<Vec<bool>>;
 
 impl Rows<'_> {
-    /// Like `screen`, for an X that still has its codes.
-    pub fn screen_with_levels(&self, range: Range<usize>) -> Result<Vec<f64>> {
-        let (mut weights, mut codes) = (self.screen(range.clone())?, vec![0.0; range.len()]);
-        for (j, field) in self.x.fields.iter().enumerate() {
-            let Field::Codes(dictionary) = field else { continue };
-            self.x.read_column(range.clone(), j, 0.0, &mut codes);
-            for ((row, weight), &code) in range.clone().zip(&mut weights).zip(&codes) {
-                if *weight > 0.0 && dictionary.place(code).is_none() {
-                    self.x.inspect_row("X", row, self.drops_missing())?;
-                    *weight = 0.0;
-                }
-            }
-        }
-        Ok(weights)
+    /// `screen` for every row.
+    pub fn screen_all(&self, workers: &Workers) -> Result<Vec<f64>> {
+        let mut all = zeros(self.len())?;
+        let mut done = 0;
+        let keep = |weights: Vec<f64>| {
+            all[done..][..weights.len()].copy_from_slice(&weights);
+            done += weights.len();
+        };
+        workers.fold(self.chunks(), |range| self.screen(range), keep)?;
+        Ok(all)
+    }
+
+    /// Like `screen_all`, but empty if every row counts equally.
+    pub fn screen_unless_plain(&self, workers: &Workers) -> Result<Vec<f64>> {
+        if self.is_plain() { Ok(Vec::new()) } else { self.screen_all(workers) }
     }
 
     /// Each category's levels, and the number of rows that count.
     pub fn survey(&self, workers: &Workers) -> Result<(Vec<Levels>, usize)> {
-        let categories: Vec<_> = (0..)
-            .zip(&self.x.fields)
-            .filter_map(|(j, field)| match field {
-                Field::Codes(dictionary) => Some((j, dictionary)),
-                _ => None,
-            })
-            .collect();
-        let names: usize = categories.iter().map(|(_, dictionary)| dictionary.entries.len()).sum();
+        let names: usize = self.x.dictionaries().map(|(_, own)| own.entries.len()).sum();
         require_memory(NAME_BYTES * names)?;
-        let unused = || {
-            categories
-                .iter()
-                .map(|(_, dictionary)| vec![false; dictionary.entries.len()])
-                .collect::<Vec<_>>()
-        };
-        let in_chunk = |range: Range<usize>| {
-            let (mut used, mut codes) = (unused(), vec![0.0; range.len()]);
-            let mut is_complete =
-                |(&(j, dictionary), used): (&(usize, &Arc<Dictionary>), &mut Vec<_>)| {
-                    self.x.read_column(range.clone(), j, 0.0, &mut codes);
-                    dictionary.mark(&codes, used)
-                };
-            // Plain rows all count, and any bad number among them is the next pass's to find.
-            if self.is_plain() && categories.iter().zip(&mut used).all(&mut is_complete) {
-                return Ok((used, range.len()));
-            }
-            let weights = self.screen_with_levels(range.clone())?;
-            used = unused();
-            for (&(j, dictionary), used) in categories.iter().zip(&mut used) {
-                self.x.read_column(range.clone(), j, 0.0, &mut codes);
-                let counted = codes.iter().zip(&weights).filter(|&(_, &weight)| weight > 0.0);
-                counted
-                    .filter_map(|(&code, _)| dictionary.place(code))
-                    .for_each(|place| used[place] = true);
-            }
-            Ok((used, weights.iter().filter(|&&weight| weight > 0.0).count()))
-        };
-        let (mut all, mut rows) = (unused(), 0);
-        let is_known =
-            self.is_plain() && categories.iter().all(|(_, dictionary)| dictionary.is_tidy);
-        if is_known {
-            all.iter_mut().flatten().for_each(|used| *used = true);
-            rows = self.len();
-        } else {
-            workers.fold(self.chunks(), in_chunk, |(used, count)| {
-                all.iter_mut()
-                    .flatten()
-                    .zip(used.into_iter().flatten())
-                    .for_each(|(all, used)| *all |= used);
+        let is_known = self.is_plain() && self.x.dictionaries().all(|(_, own)| own.is_tidy);
+        let mut usage = self.uniform_usage(is_known);
+        let mut rows = self.len();
+        if !is_known {
+            rows = 0;
+            let add = |(own, count): (Usage, usize)| {
+                for (all, is_used) in usage.iter_mut().flatten().zip(own.into_iter().flatten()) {
+                    *all |= is_used;
+                }
                 rows += count;
-            })?;
+            };
+            workers.fold(self.chunks(), |range| self.usage_in(range), add)?;
         }
-        let levels_of = |(&(j, dictionary), used): (&(usize, &Arc<Dictionary>), Vec<bool>)| {
-            let mut levels = Levels::of(dictionary, &used);
+        let mut all = Vec::new();
+        for ((j, dictionary), is_used) in self.x.dictionaries().zip(usage) {
+            let mut levels = Levels::of(dictionary, &is_used);
             if may_need_converting(&levels) {
                 levels.row_counts = Some(self.x.count_levels(j, dictionary));
             }
-            levels
-        };
-        Ok((categories.iter().zip(all).map(levels_of).collect(), rows))
+            all.push(levels);
+        }
+        Ok((all, rows))
+    }
+
+    fn uniform_usage(&self, is_used: bool) -> Usage {
+        self.x.dictionaries().map(|(_, own)| vec![is_used; own.entries.len()]).collect()
+    }
+
+    /// Also gives the number of these rows that count.
+    fn usage_in(&self, range: Range<usize>) -> Result<(Usage, usize)> {
+        // Plain rows all count, and any bad number among them is the next pass's to find.
+        if self.is_plain()
+            && let Some(usage) = self.usage_if_complete(range.clone())
+        {
+            return Ok((usage, range.len()));
+        }
+        let weights = self.screen_with_levels(range.clone())?;
+        let mut usage = self.uniform_usage(false);
+        for ((j, _), is_used) in self.x.dictionaries().zip(&mut usage) {
+            self.x.visit_labels(j, range.clone(), |row, entry| {
+                if let Some(entry) = entry.filter(|_| weights[row - range.start] > 0.0) {
+                    is_used[entry] = true;
+                }
+            });
+        }
+        Ok((usage, weights.iter().filter(|&&weight| weight > 0.0).count()))
+    }
+
+    /// `None` if a row lacks a level.
+    fn usage_if_complete(&self, range: Range<usize>) -> Option<Usage> {
+        let mut usage = self.uniform_usage(false);
+        let mut codes = vec![0.0; range.len()];
+        for ((j, dictionary), is_used) in self.x.dictionaries().zip(&mut usage) {
+            self.x.read_column(range.clone(), j, 0.0, &mut codes);
+            if !dictionary.mark(&codes, is_used) {
+                return None;
+            }
+        }
+        Some(usage)
     }
 }

@@ -6,7 +6,7 @@ use ndarray::ArrayView2;
 
 use super::labels::name_or_number;
 use super::sparse::MOST_COLUMNS;
-use super::{Dense, Dialect, Encoding, Field, Label, Sparse};
+use super::{Columns, Dense, Dialect, Dictionary, Encoding, Field, Label, Sparse};
 use crate::error::{Error, Result, zeros};
 use crate::kernels::{Cell, ColumnsMut, Precision, Prefetch, Term, Workers, chunks};
 
@@ -43,6 +43,12 @@ impl<'a> Table<'a> {
     }
 }
 
+impl Columns {
+    pub fn of(table: &Table) -> Self {
+        Self { count: table.columns(), labels: table.labels.clone() }
+    }
+}
+
 impl<'a> From<Sparse<'a>> for Table<'a> {
     fn from(sparse: Sparse<'a>) -> Self {
         Self::of(Storage::Sparse(sparse))
@@ -72,7 +78,8 @@ impl<'a> TryFrom<Dense<'a>> for Table<'a> {
             return Err(Error::Lengths { argument: "a column", rows, x_rows });
         }
         if columns > MOST_COLUMNS {
-            let (what, remedy) = ("the column count", "pass the data with a row per sample");
+            let what = "the column count";
+            let remedy = "pass the data with a row per sample";
             return Err(Error::Limit { what, size: columns as u128, limit: MOST_COLUMNS, remedy });
         }
         Ok(Self::of(Storage::Dense(dense)))
@@ -93,6 +100,15 @@ impl Table<'_> {
 
     pub fn columns(&self) -> usize {
         self.shape().1
+    }
+
+    /// Each column of codes, with its dictionary.
+    pub(super) fn dictionaries(&self) -> impl Iterator<Item = (usize, &Dictionary)> {
+        self.fields.iter().enumerate().filter_map(|(j, field)| Some((j, field.dictionary()?)))
+    }
+
+    pub(super) fn field(&self, column: usize) -> &Field {
+        self.fields.get(column).unwrap_or(&Field::Number)
     }
 
     pub(crate) fn precision(&self, column: usize) -> Precision {
@@ -168,15 +184,23 @@ impl Table<'_> {
     /// work that a chunk does once for each column.
     pub(crate) fn chunk_rows(&self) -> usize {
         const ENTRIES: usize = 1 << 18;
+        /// These keep what a chunk does once for each column to a small share of its work.
+        const FEWEST_ROWS: usize = 32;
+        const MOST_DUMMIES_PER_ROW: usize = 4;
+        const FEWEST_ENTRIES_PER_COLUMN: usize = 16;
+        /// Each row also has a target and a weight.
+        const BESIDE_X: usize = 2;
+
         match &self.storage {
             Storage::Dense(_) => {
                 let read = self.encoding.as_ref().map_or(self, |encoding| encoding.source);
                 let dummies = self.columns().saturating_sub(read.columns());
-                (ENTRIES / (read.columns() + 2)).max(32).max(dummies / 4)
+                let rows = ENTRIES / (read.columns() + BESIDE_X);
+                rows.max(FEWEST_ROWS).max(dummies / MOST_DUMMIES_PER_ROW)
             }
             Storage::Sparse(sparse) => {
-                let per_row = sparse.entries() / self.rows().max(1) + 2;
-                ENTRIES.max(16 * self.columns()).div_ceil(per_row)
+                let per_row = sparse.entries() / self.rows().max(1) + BESIDE_X;
+                ENTRIES.max(FEWEST_ENTRIES_PER_COLUMN * self.columns()).div_ceil(per_row)
             }
         }
     }
@@ -218,7 +242,8 @@ impl Table<'_> {
     ) {
         match &self.storage {
             Storage::Dense(dense) => dense.visit(rows, |part| {
-                let (origin, factors) = (&origin[part.columns.clone()], &factors[part.columns]);
+                let origin = &origin[part.columns.clone()];
+                let factors = &factors[part.columns];
                 part.cells.add_row_sums(part.rows, origin, factors, &mut out[part.offset..]);
             }),
             Storage::Sparse(sparse) => sparse.add_row_sums(rows, origin, factors, out),
@@ -236,7 +261,8 @@ impl Table<'_> {
         let mut sums = vec![0.0; self.columns()];
         match &self.storage {
             Storage::Dense(dense) => dense.visit(rows, |part| {
-                let (origin, out) = (&origin[part.columns.clone()], &mut sums[part.columns]);
+                let origin = &origin[part.columns.clone()];
+                let out = &mut sums[part.columns];
                 part.cells.add_column_sums(part.rows, origin, &factors[part.offset..], term, out);
             }),
             Storage::Sparse(sparse) => {
@@ -304,9 +330,10 @@ impl Table<'_> {
         if let Some(encoding) = &self.encoding {
             return encoding.source.inspect_row(argument, row, allow_gaps);
         }
-        let (mut gap, mut infinite) = (None, None);
+        let mut gap = None;
+        let mut infinite = None;
         self.visit_row(row, &mut Vec::new(), |j, x| {
-            if x.is_nan() || matches!(self.fields.get(j), Some(Field::Codes(dictionary)) if dictionary.place(x).is_none()) {
+            if self.field(j).is_gap(x) {
                 gap.get_or_insert(j);
             } else if x.is_infinite() {
                 infinite.get_or_insert((j, x));
@@ -318,7 +345,9 @@ impl Table<'_> {
         };
         match (infinite, gap) {
             (Some((j, value)), _) => Err(Error::Infinite { argument, value, place: place(j) }),
-            (None, Some(j)) if !allow_gaps => Err(Error::Missing { argument, place: place(j) }),
+            (None, Some(j)) if !allow_gaps => {
+                Err(Error::Missing { argument, place: place(j), lost: None })
+            }
             (None, gap) => Ok(gap.is_some()),
         }
     }

@@ -18,7 +18,10 @@ impl WeightExtremes {
 
     /// Checks every weight on the way.
     pub fn of(weights: &Table, drop_missing: bool, workers: &Workers) -> Result<Self> {
+        /// A block stays in the first cache, and a chunk is worth a thread.
         const BLOCK: usize = 512;
+        const CHUNK: usize = 1 << 17;
+
         let in_chunk = |range: Range<usize>| {
             let mut buffer = [0.0; BLOCK];
             let mut extremes = Self::NONE;
@@ -42,7 +45,7 @@ impl WeightExtremes {
             Ok(extremes)
         };
         let mut all = Self::NONE;
-        workers.fold(chunks(weights.rows(), 1 << 17), in_chunk, |own| all.include(own))?;
+        workers.fold(chunks(weights.rows(), CHUNK), in_chunk, |own| all.include(own))?;
         Ok(all)
     }
 
@@ -72,6 +75,9 @@ impl WeightExtremes {
 
     /// Whether, in units of the largest, the lightest rows' squares could underflow.
     pub(super) fn are_far_apart(self) -> bool {
-        self.largest / self.smallest > 1e30
+        /// Far short of underflow, to leave room for the scale of the columns.
+        const WIDEST_RATIO: f64 = 1e30;
+
+        self.largest / self.smallest > WIDEST_RATIO
     }
 }

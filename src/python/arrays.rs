@@ -1,4 +1,4 @@
-//! Borrows the arrays of a `gradfit._tables.Table` and views them without a copy.
+//! Borrows the arrays of a `gradfit._inputs.Table` and views them without a copy.
 
 use ndarray::{Axis, Ix1, Ix2};
 use numpy::prelude::*;
@@ -8,9 +8,12 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyString, PyTuple};
 
-use super::objects::PyField;
-use crate::kernels::Cell;
-use crate::{Batch, Compressed, Dense, Dialect, Field, Indexes, Label, Sparse, Split, Table};
+use super::fields::PyField;
+use super::watcher::{Reporter, Watcher, detached};
+use crate::kernels::{Cell, Workers};
+use crate::{
+    Batch, Compressed, Dense, Dialect, Field, Indexes, Label, Observer, Sparse, Split, Table,
+};
 
 /// A borrowed array of one or two dimensions, of any number type.
 trait Piece {
@@ -112,8 +115,8 @@ impl<'py> FromPyObject<'_, 'py> for BorrowedTable<'py> {
             Arrays::Dense(vec![(borrow(&values)?, false)])
         };
         let labels = table.getattr(intern!(py, "labels"))?.extract()?;
-        let (flat, fields) =
-            (table.getattr(intern!(py, "flat"))?.extract()?, table.getattr(intern!(py, "fields"))?);
+        let flat = table.getattr(intern!(py, "flat"))?.extract()?;
+        let fields = table.getattr(intern!(py, "fields"))?;
         let mut read = Self {
             arrays,
             labels,
@@ -138,13 +141,7 @@ impl<'py> FromPyObject<'_, 'py> for BorrowedTable<'py> {
 }
 
 pub fn dialect(library: &str) -> Dialect {
-    match library {
-        "polars" => Dialect::Polars,
-        "pyarrow" => Dialect::Arrow,
-        "pandas" => Dialect::Pandas,
-        "batches" => Dialect::Batches,
-        _ => Dialect::Plain,
-    }
+    if library == "polars" { Dialect::Polars } else { Dialect::Pandas }
 }
 
 impl BorrowedTable<'_> {
@@ -156,7 +153,9 @@ impl BorrowedTable<'_> {
                 Table::try_from(dense)?
             }
             Arrays::Sparse(shape, (format, first, second, values, epsilons, is_bool)) => {
-                let (first, second, values) = (first.view()?, second.view()?, values.as_slice()?);
+                let first = first.view()?;
+                let second = second.view()?;
+                let values = values.as_slice()?;
                 let shape = *shape;
                 let compressed =
                     |axis| Sparse::compressed(shape, axis, first, second, values, epsilons.clone());
@@ -168,12 +167,14 @@ impl BorrowedTable<'_> {
                 Table::from(if *is_bool { sparse.into_flags() } else { sparse })
             }
         };
-        (table.fields, table.dialect) = (self.fields.clone(), self.dialect);
+        table.fields.clone_from(&self.fields);
+        table.dialect = self.dialect;
         table.zones.clone_from(&self.zones);
         if ![0, table.columns()].contains(&table.fields.len()) {
             return Err(PyValueError::new_err("expected a field for each column"));
         }
-        (table.labels, table.flat) = (self.labels.clone(), self.flat);
+        table.labels.clone_from(&self.labels);
+        table.flat = self.flat;
         Ok(table)
     }
 }
@@ -182,29 +183,47 @@ pub fn views<'a>(tables: &'a [BorrowedTable], py: Python) -> PyResult<Vec<Table<
     tables.iter().map(|table| table.view(py)).collect()
 }
 
-/// X, y, the weights, the groups and the splits.
 #[derive(FromPyObject)]
-pub struct BorrowedBatch<'py>(
-    BorrowedTable<'py>,
-    BorrowedTable<'py>,
-    Option<BorrowedTable<'py>>,
-    Vec<BorrowedTable<'py>>,
-    Vec<(Option<Positions<'py>>, Positions<'py>)>,
-);
+pub struct BorrowedBatch<'py> {
+    x: BorrowedTable<'py>,
+    y: BorrowedTable<'py>,
+    weights: Option<BorrowedTable<'py>>,
+    groups: Vec<BorrowedTable<'py>>,
+    splits: Vec<(Option<Positions<'py>>, Positions<'py>)>,
+    /// The `on` of windows.
+    pub dates: Option<BorrowedTable<'py>>,
+}
 
 type Positions<'py> = numpy::PyReadonlyArray1<'py, usize>;
 
 impl BorrowedBatch<'_> {
     pub fn view(&self, py: Python) -> PyResult<Batch<'_>> {
-        let weights = self.2.as_ref().map(|weights| weights.view(py)).transpose()?;
-        let groups = views(&self.3, py)?;
+        let weights = self.weights.as_ref().map(|weights| weights.view(py)).transpose()?;
+        let groups = views(&self.groups, py)?;
         let copy = |rows: &Positions| rows.as_array().to_vec();
         let splits = self
-            .4
+            .splits
             .iter()
             .map(|(train, test)| Split { train: train.as_ref().map(copy), test: copy(test) });
-        Ok(Batch::new(self.0.view(py)?, self.1.view(py)?, weights)?
+        Ok(Batch::new(self.x.view(py)?, self.y.view(py)?, weights)?
             .with_groups(groups, splits.collect())?)
+    }
+
+    /// Does `work` as `detached` does. An error about a gap gains the count of such rows.
+    pub fn run<T: Send>(
+        &self,
+        py: Python,
+        reporter: Reporter,
+        work: impl FnOnce(&Batch, &Watcher) -> crate::Result<T> + Send,
+    ) -> PyResult<T> {
+        let batch = self.view(py)?;
+        let dates = self.dates.as_ref().map(|dates| dates.view(py)).transpose()?;
+        detached(py, reporter, |watcher| {
+            work(&batch, watcher).map_err(|error| {
+                let workers = Workers::new(Some(1), |own| watcher.poll(own));
+                batch.with_lost_rows(error, dates.as_ref(), &workers)
+            })
+        })
     }
 }
 

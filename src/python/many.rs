@@ -28,12 +28,9 @@ pub fn fit_groups<'py>(
     batch: BorrowedBatch,
     reporter: Reporter,
 ) -> PyResult<Bound<'py, PyDict>> {
-    let batch = batch.view(py)?;
-    fields(
-        py,
-        model,
-        detached(py, reporter, |watcher| many::fit_groups(model.0.settings(), &batch, watcher))?,
-    )
+    let fits = batch
+        .run(py, reporter, |batch, watcher| many::fit_groups(model.0.settings(), batch, watcher))?;
+    fields(py, model, fits)
 }
 
 #[pyfunction]
@@ -41,24 +38,20 @@ pub fn fit_rolling<'py>(
     model: &Regressor,
     batch: BorrowedBatch,
     window: &Bound<'py, PyAny>,
-    on: Option<BorrowedTable>,
     min_rows: &Bound<PyAny>,
     reporter: Reporter,
 ) -> PyResult<Bound<'py, PyDict>> {
     let py = window.py();
-    let (batch, on) = (batch.view(py)?, on.as_ref().map(|on| on.view(py)).transpose()?);
+    let on = batch.dates.as_ref().map(|dates| dates.view(py)).transpose()?;
     let rolling = Rolling {
         window: settings::window(window)?,
         on: on.as_ref(),
         min_rows: settings::min_rows(min_rows)?,
     };
-    fields(
-        py,
-        model,
-        detached(py, reporter, |watcher| {
-            many::fit_rolling(model.0.settings(), &batch, &rolling, watcher)
-        })?,
-    )
+    let fits = batch.run(py, reporter, |batch, watcher| {
+        many::fit_rolling(model.0.settings(), batch, &rolling, watcher)
+    })?;
+    fields(py, model, fits)
 }
 
 /// `lines` are the groups' coefficients and anchors.
@@ -72,8 +65,11 @@ pub fn predict_groups(
     lines: [PyReadonlyArray3<f64>; 2],
     mut out: PyReadwriteArray2<f64>,
 ) -> PyResult<()> {
-    let (py, reading) = (current.py(), settings::reading(current)?);
-    let (x, by, keys) = (x.view(py)?, views(&by, py)?, views(&keys, py)?);
+    let py = current.py();
+    let reading = settings::reading(current)?;
+    let x = x.view(py)?;
+    let by = views(&by, py)?;
+    let keys = views(&keys, py)?;
     let lines = GroupLines {
         schema: columns.schema(),
         keys: &keys,

@@ -1,7 +1,8 @@
 //! The module `gradfit._core`: arrays in, arrays out, and errors as Python's.
 
 mod arrays;
-mod integers;
+mod errors;
+mod fields;
 mod many;
 mod naming;
 mod objects;
@@ -10,40 +11,21 @@ mod results;
 mod scores;
 mod settings;
 mod steps;
+mod values;
 mod watcher;
 
-use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyValueError};
-use pyo3::import_exception;
 use pyo3::prelude::*;
-
-use crate::Error;
-
-import_exception!(gradfit._errors, DivergenceError);
-import_exception!(gradfit._errors, InputTypeError);
-
-impl From<Error> for PyErr {
-    fn from(error: Error) -> Self {
-        let message = error.to_string();
-        match error {
-            Error::Divergence { .. } => DivergenceError::new_err(message),
-            Error::Lookalikes { .. } => InputTypeError::new_err(message),
-            Error::Memory { .. } => PyMemoryError::new_err(message),
-            Error::Interrupted => PyKeyboardInterrupt::new_err(message),
-            _ => PyValueError::new_err(message),
-        }
-    }
-}
 
 #[pymodule(name = "_core")]
 mod core_module {
     use pyo3::prelude::*;
 
     #[pymodule_export]
-    use super::integers::integer_codes;
+    use super::fields::{PyField, integer_codes};
     #[pymodule_export]
     use super::many::{fit_groups, fit_rolling, predict_groups};
     #[pymodule_export]
-    use super::objects::{PyField, count_days, read_objects};
+    use super::objects::{count_days, read_objects};
     #[pymodule_export]
     use super::regressor::Regressor;
     #[pymodule_export]

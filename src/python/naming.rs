@@ -5,14 +5,17 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyFloat, PyInt, PyString};
 
-use super::InputTypeError;
-use super::objects::{PyField, Value, mixed_zones};
+use super::errors::InputTypeError;
+use super::values::{Value, mixed_zones};
 use crate::data::{Form, Name};
 use crate::error::{NAME_BYTES, require_memory};
-use crate::{Dictionary, Field, Source, level_of};
+use crate::{Dictionary, Source, level_of};
+
+/// So few names are not worth asking for memory.
+const FIRST_ROOM: usize = 256;
 
 /// A lone surrogate is no Unicode, so it is written as U+FFFD and its code.
-pub fn text_of(text: &Bound<PyString>) -> PyResult<Name> {
+fn text_of(text: &Bound<PyString>) -> PyResult<Name> {
     match text.to_str() {
         Ok(valid) => Ok(valid.into()),
         Err(_) => Ok(ask_python("escaped", text)?.unwrap_or_default().into()),
@@ -20,7 +23,7 @@ pub fn text_of(text: &Bound<PyString>) -> PyResult<Name> {
 }
 
 fn ask_python(function: &str, value: &Bound<PyAny>) -> PyResult<Option<String>> {
-    let module = value.py().import(intern!(value.py(), "gradfit._names"))?;
+    let module = value.py().import(intern!(value.py(), "gradfit._inputs.scalars"))?;
     module.call_method1(function, (value,))?.extract()
 }
 
@@ -57,7 +60,8 @@ fn name_of(value: Value, object: &Bound<PyAny>) -> PyResult<Option<(Name, Form)>
 /// A dictionary as it grows.
 pub struct Namer<'py> {
     dictionary: Dictionary,
-    has_zone: Option<bool>,
+    /// Whether its dates have a time zone, if it has dates.
+    pub has_zone: Option<bool>,
     /// The entries that there is known to be memory for.
     room: usize,
     /// The first of each name among the objects that are known only by how they print.
@@ -69,7 +73,7 @@ impl<'py> Namer<'py> {
         Self {
             dictionary: Dictionary::new(source),
             has_zone: None,
-            room: 256,
+            room: FIRST_ROOM,
             printed: HashMap::default(),
         }
     }
@@ -120,8 +124,8 @@ impl<'py> Namer<'py> {
         self.dictionary.entries.len() - 1
     }
 
-    pub fn finish(mut self) -> PyField {
+    pub fn finish(mut self) -> Dictionary {
         self.dictionary.separate_namesakes();
-        PyField { field: Field::Codes(self.dictionary.into()), has_zone: self.has_zone }
+        self.dictionary
     }
 }

@@ -11,7 +11,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict};
 
 use super::arrays::{BorrowedBatch, BorrowedTable, dialect};
-use super::objects::PyField;
+use super::fields::PyField;
 use super::results::{by_target, summary_fields};
 use super::scores::{ErrorPass, ErrorSums};
 use super::settings;
@@ -83,7 +83,7 @@ impl Regressor {
         let settings = settings::parse(current).unwrap_or_else(|_| self.0.settings().clone());
         detached(current.py(), reporter, |watcher| {
             if self.0.ready_answer().is_none() {
-                self.0.vet(&settings, Stage::Read, Dialect::Batches)?;
+                self.0.vet(&settings, Stage::Read, Dialect::default())?;
             }
             self.0.answer_or_retry(&settings, watcher).map(drop)
         })

@@ -6,8 +6,8 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict, PyFloat, PyList, PyString, PyTuple};
 
-use super::InputTypeError;
-use super::objects::duration_in_days;
+use super::errors::InputTypeError;
+use super::values::duration_in_days;
 use crate::many::Window;
 use crate::{
     Choice, Cov, Error, Init, IntervalKind, Label, Loss, Missing, Reading, Settings, Solver,
@@ -185,8 +185,8 @@ pub fn parse(values: &Bound<PyDict>) -> PyResult<Settings> {
 
 /// Like `parse`, for the settings that apply to new rows.
 pub fn reading(values: &Bound<PyDict>) -> PyResult<Reading> {
-    let (py, mut reading) =
-        (values.py(), Reading { missing: Missing::Raise, unseen: Unseen::Raise, n_jobs: None });
+    let py = values.py();
+    let mut reading = Reading { missing: Missing::Raise, unseen: Unseen::Raise, n_jobs: None };
     if let Some(value) = values.get_item(intern!(py, "missing"))? {
         reading.missing =
             read(("missing", &value), r#""raise" or "drop""#, |v| choice(v, &MISSING))?;

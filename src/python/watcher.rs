@@ -91,8 +91,12 @@ pub fn detached<T: Send>(
         Some(reporter) => reporter.getattr(intern!(py, "wants_steps"))?.is_truthy()?,
         None => false,
     };
-    let (raised, warnings) = Default::default();
-    let watcher = Watcher { reporter: reporter.map(Bound::unbind), wants_steps, raised, warnings };
+    let watcher = Watcher {
+        reporter: reporter.map(Bound::unbind),
+        wants_steps,
+        raised: OnceLock::new(),
+        warnings: Mutex::default(),
+    };
     let outcome = py.detach(|| work(&watcher));
     let value =
         outcome.map_err(|error| watcher.raised.into_inner().unwrap_or_else(|| error.into()))?;

@@ -4,16 +4,18 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 
-from gradfit._tables import Floats
+from gradfit._inputs import Floats
 
 _VALLEY = LinearSegmentedColormap.from_list("valley", ["#6aa5d4", "#f7fbff"])
+# A path this short, beside the size of the coefficients, is only rounding.
+_NO_MOVE = 1e-9
 
 
 def frame(path: Floats, best: Floats, mean: float, sd: float) -> tuple[Floats, Floats]:
     """Corners that hold the path, and enough beyond the minimum to show that it is one."""
     points = np.vstack([path, best + (best - path[0]) / 2])
     span = np.ptp(points, axis=0)
-    if span.max() <= 1e-9 * abs(best).max():  # The path starts at the minimum.
+    if span.max() <= _NO_MOVE * abs(best).max():  # The path starts at the minimum.
         span = 1 + abs(best)
     # If only one parameter moves, give the other a range that matters as much to the loss.
     margin = np.maximum(span / 10, span[::-1] * [1 / np.hypot(mean, sd), sd] / 6)
@@ -33,7 +35,7 @@ def rings(best: Floats, low: Floats, high: Floats, mean: float, sd: float, detai
     return np.asarray(best + np.dstack([slopes, radii * np.sin(angles) - mean * slopes]))
 
 
-def draw(ax: Axes, mesh: Floats, heights: Floats) -> None:
+def draw_valley(ax: Axes, mesh: Floats, heights: Floats) -> None:
     grid = (mesh[..., 0], mesh[..., 1], heights - heights[0, 0])
     decade = 10 ** np.floor(np.log10(grid[2].max()))
     levels = decade * np.array([1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3, 1])

@@ -1,7 +1,6 @@
 """Describes an argument's columns to the core, which reads them in place."""
 
-from collections.abc import Iterable, Sequence
-from numbers import Number
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,11 +8,10 @@ from numpy.typing import NDArray
 
 from gradfit import _core
 from gradfit._errors import InputTypeError
-from gradfit._values import Column, column_of, is_time, numeric_array
+from gradfit._inputs.arrays import Column, column_of, numeric_array
+from gradfit._inputs.scalars import is_time
 
 Floats = NDArray[np.float64]
-
-_LIBRARIES = {"pandas", "polars", "pyarrow", "scipy", "dask", "narwhals", "_duckdb", "duckdb"}
 
 
 class Table:
@@ -28,7 +26,10 @@ class Table:
     def __init__(
         self, values: Any, shape: tuple[int, int], flat: bool, labels: list[Any] | None = None
     ) -> None:
-        self.values, self.shape, self.flat, self.labels = values, shape, flat, labels
+        self.values = values
+        self.shape = shape
+        self.flat = flat
+        self.labels = labels
         self.fields: list[_core.Field | None] | None = None
         self.library = ""
 
@@ -51,7 +52,9 @@ class Source:
     library = ""
 
     def __init__(self, array: Any, argument: str, labels: list[Any] | None = None) -> None:
-        self.argument, self.labels, self.flat = argument, labels, array.ndim == 1
+        self.argument = argument
+        self.labels = labels
+        self.flat = array.ndim == 1
         self._data = array[:, None] if self.flat else array
         self.shape: tuple[int, int] = self._data.shape
 
@@ -88,31 +91,6 @@ class Source:
         if is_category or values.dtype.kind in "mM" or any(map(is_time, values[:1])):
             return column_of(values, self.describe(j), is_category)
         return Column([numeric_array(values, self.describe(j))])
-
-
-def library_of(data: object) -> str:
-    """Name the library of a container, or of its base class, without importing any."""
-    packages = (cls.__module__.partition(".")[0] for cls in type(data).__mro__)
-    return next((package for package in packages if package in _LIBRARIES), "")
-
-
-def without_stored_index(labels: Iterable[Any]) -> list[Any]:
-    """Leave out the names under which pandas and Dask store a frame's row labels in a file."""
-    stored = ("__index_level_", "__null_dask_index__")
-    return [label for label in labels if not (isinstance(label, str) and label.startswith(stored))]
-
-
-def column_names(value: Any) -> list[str] | None:
-    """Return the names, if `value` names columns of X."""
-    if isinstance(value, str):
-        return [value]
-    is_list = isinstance(value, (list, tuple)) or type(value).__name__ == "Index"
-    is_names = is_list and len(value) > 0 and all(isinstance(name, str) for name in value)
-    return list(value) if is_names else None
-
-
-def is_scalar(data: object) -> bool:
-    return isinstance(data, Number) or getattr(data, "ndim", None) == 0
 
 
 def check_dimensions(array: NDArray[Any], argument: str) -> None:

@@ -1,7 +1,7 @@
 """Opens whatever an argument is, or says what to pass in its place."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -9,27 +9,21 @@ from numpy.typing import NDArray
 
 from gradfit import _core
 from gradfit._errors import InputTypeError
-from gradfit._rows import check_indexes
-from gradfit._sparse import matrix_table
-from gradfit._tables import (
-    Source,
-    Table,
-    array_table,
-    array_values,
-    check_dimensions,
-    library_of,
-    without_stored_index,
-)
-from gradfit._values import Column, as_array, column_of, is_time
-
-_LAZY = ("LazyFrame", "Dataset", "Scanner", "RecordBatchReader", "ParquetFile", "DuckDBPyRelation")
+from gradfit._inputs.arrays import Column, as_array, column_of
+from gradfit._inputs.containers import is_lazy, is_record, library_of, without_stored_index
+from gradfit._inputs.indexes import check_indexes
+from gradfit._inputs.scalars import is_time
+from gradfit._inputs.sparse import matrix_table
+from gradfit._inputs.table import Source, Table, array_table, array_values, check_dimensions
 
 
 class Records(Source):
     """A list of dicts. The core reads all their values in one call, so that one record is quick."""
 
     def __init__(self, records: Sequence[Mapping[Any, Any]], argument: str) -> None:
-        self.argument, self._data, self.flat = argument, records, False
+        self.argument = argument
+        self._data = records
+        self.flat = False
         self.labels: list[Any] = without_stored_index(
             dict.fromkeys(key for record in records for key in record)
         )
@@ -54,7 +48,8 @@ class Columns(Source):
 
     def __init__(self, columns: Mapping[Any, Any], argument: str) -> None:
         self.labels = without_stored_index(columns)
-        self.argument, self.flat = argument, False
+        self.argument = argument
+        self.flat = False
         self._data = [columns[label] for label in self.labels]
         lengths = {label: len(values) for label, values in columns.items()}
         if len(set(lengths.values())) > 1:
@@ -63,7 +58,8 @@ class Columns(Source):
         self.shape = (max(lengths.values()), len(self.labels))
 
     def column(self, j: int, is_category: bool) -> Column:
-        values, label = self._data[j], self.describe(j)
+        values = self._data[j]
+        label = self.describe(j)
         if library_of(values) and isinstance(own := open_source(values, label), Source):
             return own.column(0, is_category)
         if getattr(values, "ndim", 1) != 1:
@@ -75,50 +71,10 @@ class Columns(Source):
         return cast("Source", own).values_at(0, rows)
 
 
-def _is_column(value: Any) -> bool:
-    return (
-        hasattr(value, "__len__")
-        and not isinstance(value, (str, bytes))
-        and getattr(value, "ndim", 1) > 0
-    )
-
-
-def is_record(data: Any) -> bool:
-    return (
-        isinstance(data, Mapping)
-        and not hasattr(data, "tocoo")
-        and not (data and all(map(_is_column, data.values())))
-    )
-
-
-def as_record(data: Any, core: _core.Regressor) -> Any:
-    """Turn a row of a pandas frame, whose labels are the model's features, into a dict."""
-    if not (hasattr(data, "iloc") and data.ndim == 1 and core.is_named):
-        return data
-    names = core.feature_names
-    is_row = (
-        data.index.dtype.kind == "O" and data.name not in names and data.index.isin(names).any()
-    )
-    return data.to_dict() if is_row else data
-
-
-def is_lazy(data: Any) -> bool:
-    """Whether it gives its rows a batch at a time, or is a Dask collection."""
-    if type(data) in (np.ndarray, dict, list):
-        return False
-    library, kinds = library_of(data), (cls.__name__ for cls in type(data).__mro__)
-    if "GroupBy" in type(data).__name__:
-        return False
-    return (
-        library == "dask"
-        or isinstance(data, Iterator)
-        or bool(library and any(k in _LAZY for k in kinds))
-    )
-
-
 def _refuse(data: Any, argument: str) -> None:
     """Raise for the things that people pass in place of rows."""
-    kind, advice = type(data).__name__, None
+    kind = type(data).__name__
+    advice = None
     if isinstance(data, str) and "~" in data:
         advice = (
             f"a formula. Make its matrices first: y, X = formulaic.model_matrix({data!r}, frame)"
@@ -168,7 +124,8 @@ def open_source(data: Any, argument: str, *, by_column: bool = False) -> Table |
     # formulaic wraps its matrices, and patsy's are arrays.
     design = getattr(data, "design_info", None) if isinstance(data, np.ndarray) else None
     if hasattr(type(data), "model_spec"):
-        data, design = data.__wrapped__, data.model_spec
+        design = data.model_spec
+        data = data.__wrapped__
     labels = list(design.column_names) if design else None
     library = library_of(data)
     if library == "scipy" and hasattr(data, "tocoo"):
@@ -178,7 +135,7 @@ def open_source(data: Any, argument: str, *, by_column: bool = False) -> Table |
             raise InputTypeError("X is a sparse matrix, which can hold no categories; pass a frame")
         return matrix_table(data, labels)
     if library in ("pandas", "polars", "pyarrow", "narwhals"):
-        from gradfit._frames import Frame
+        from gradfit._inputs.frames import Frame  # It imports narwhals, which is slow to load.
 
         return Frame(data, argument)
     by_column |= isinstance(data, (list, tuple)) and any(map(is_time, data[:1]))

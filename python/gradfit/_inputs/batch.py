@@ -4,14 +4,16 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gradfit import _core
 from gradfit._errors import InputTypeError
-from gradfit._groups import hidden_columns, open_labels, parts_of
-from gradfit._rows import check_indexes
-from gradfit._sources import open_source
-from gradfit._tables import Source, Table, column_names, is_scalar
-from gradfit._values import numeric_array, remedy_for_words
+from gradfit._inputs.arrays import numeric_array, remedy_for_words
+from gradfit._inputs.containers import column_names, is_scalar
+from gradfit._inputs.groups import Labels, hidden_columns, open_labels, parts_of
+from gradfit._inputs.indexes import check_indexes
+from gradfit._inputs.sources import open_source
+from gradfit._inputs.table import Source, Table
 
 # Stands in for a model that has no columns to match.
 _UNFITTED = _core.Regressor({})
@@ -31,6 +33,9 @@ class Batch(NamedTuple):
     y: Table
     weights: Table | None
     groups: Sequence[Table] = ()
+    # Where `groups` came from, which still has their values as they were given.
+    group_columns: Sequence[Labels] = ()
+    dates: Table | None = None
     splits: Sequence[Any] = ()
 
 
@@ -43,7 +48,8 @@ def _features(source: Table | Source, core: _core.Regressor, *others: Any, exact
     """Take a frame's columns in the model's order, but for those that `others` name."""
     if isinstance(source, Table):
         return source
-    chosen, labels = list(range(source.shape[1])), source.labels
+    chosen = list(range(source.shape[1]))
+    labels = source.labels
     if labels is not None and (not source.flat or core.features == 1):
         if names := named_columns(*others):
             used = _core.positions_of(names, labels, "y")
@@ -125,6 +131,12 @@ def read_features(
     return x, weights
 
 
+def _targets(source: Table | Source, y: Any, core: _core.Regressor, exact: bool) -> Table:
+    if y is None:
+        raise ValueError("Regressor requires y to be passed, but the target y is None")
+    return _companion(source, y, "y", core, exact)
+
+
 def read_batch(
     X: Any,
     y: Any,
@@ -133,24 +145,53 @@ def read_batch(
     *,
     exact: bool = False,
     groups: Any = None,
-    without: Sequence[str] = (),
 ) -> Batch:
-    """Match the columns to any that `core` has. With `exact`, a frame may have no others.
-
-    The columns named in `without` are no features.
-    """
+    """Match the columns to any that `core` has. With `exact`, a frame may have no others."""
     source = open_source(X, "X", by_column=core.expects_categories)
-    if y is None:
-        raise ValueError("Regressor requires y to be passed, but the target y is None")
     if type(X) is not np.ndarray or sample_weight is not None or groups is not None:
         check_indexes({"X": X, "y": y, "sample_weight": sample_weight, "groups": groups})
-    targets, weights = _companion(source, y, "y", core, exact), _weights(source, sample_weight)
+    targets = _targets(source, y, core, exact)
+    weights = _weights(source, sample_weight)
     if groups is None:
-        return Batch(
-            _features(source, core, y, sample_weight, without, exact=exact), targets, weights
-        )
+        return Batch(_features(source, core, y, sample_weight, exact=exact), targets, weights)
     parts = parts_of(groups, source)
-    keys = [labels.table() for labels in open_labels(X, source, parts, "groups")]
+    columns = open_labels(source, parts, "groups")
+    keys = [column.table() for column in columns]
     hidden = hidden_columns(parts, core, source.labels or [])
     x = _features(source, core, y, sample_weight, hidden, exact=exact)
-    return Batch(x, targets, weights, keys)
+    return Batch(x, targets, weights, keys, columns)
+
+
+def read_keyed_batch(
+    X: Any, y: Any, sample_weight: Any, core: _core.Regressor, *, by: Any, on: Any = None
+) -> Batch:
+    """Read the rows of many fits, with `by` as the groups and `on` as the dates."""
+    source = open_source(X, "X", by_column=core.expects_categories)
+    check_indexes({"X": X, "y": y, "sample_weight": sample_weight, "by": by, "on": on})
+    by = parts_of(by, source)
+    on = parts_of(on, source)
+    columns = open_labels(source, by, "by")
+    dates = [own.source.table([own.position]) for own in open_labels(source, on, "on")]
+    if len(dates) > 1:
+        raise ValueError(f"on must be one column of dates, got {len(dates)}")
+    named = [part for part in by + on if isinstance(part, str)]
+    hidden_columns(named, core, source.labels or [])  # Refuses ambiguous positions.
+    # A key that `categorical` lists is constant in its group, so it is no feature even then.
+    core = _core.Regressor({"categorical": [own for own in core.categorical if own not in named]})
+    targets = _targets(source, y, core, exact=False)
+    weights = _weights(source, sample_weight)
+    x = _features(source, core, y, sample_weight, named, exact=False)
+    keys = [column.table() for column in columns]
+    return Batch(x, targets, weights, keys, columns, dates[0] if dates else None)
+
+
+def read_keys(X: Any, by: Any, known: list[NDArray[Any]]) -> tuple[list[Table], list[Table]]:
+    """Return the columns of `by`, with labels named as among the `known` keys, and those keys."""
+    source = open_source(X, "X")
+    check_indexes({"X": X, "by": by})
+    given = [column.table() for column in open_labels(source, parts_of(by, source), "by")]
+    keys = [Source(values, "by").table([0], [0]) for values in known]
+    for ours, theirs in zip(given, keys, strict=False):
+        if ours.fields and ours.fields[0] and theirs.fields and theirs.fields[0]:
+            ours.fields = [ours.fields[0].named_as(theirs.fields[0])]
+    return given, keys

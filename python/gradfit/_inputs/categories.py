@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradfit import _core
-from gradfit._tables import library_of
-from gradfit._values import Column, column_of, numeric_array
+from gradfit._inputs.arrays import Column, column_of, numeric_array
+from gradfit._inputs.containers import library_of
 
 
 def categories(native: Any, source: str, label: str) -> Column:
@@ -59,7 +59,8 @@ def _of_pandas(native: Any, source: str, label: str) -> Column:
     levels = np.asarray(levels.astype(object))
     # pandas hashes text as C strings, so it can't see past a NUL or a lone surrogate.
     if len(levels) and isinstance(levels[0], str):
-        values, is_present = np.asarray(native, object), codes >= 0
+        values = np.asarray(native, object)
+        is_present = codes >= 0
         if (levels[codes[is_present]] != values[is_present]).any():
             return column_of(values, label, source != "text")
     return Column([codes], _core.Field(source, list(levels)))

@@ -1,10 +1,7 @@
 """Turns a column's values into numbers that the core can read, and says what they stand for."""
 
-import datetime as dt
 import re
 from collections.abc import Iterable
-from decimal import Decimal
-from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,13 +9,13 @@ from numpy.typing import NDArray
 
 from gradfit import _core
 from gradfit._errors import InputTypeError
+from gradfit._inputs.scalars import described, ticks_of
 
 _READ_IN_PLACE = frozenset(map(np.dtype, "efdbBhHiIlLqQ"))
-_GAPS = ("NoneType", "NAType", "NaTType", "MaskedConstant")
 # From here on, integers have more digits than a float64 holds.
 _LONG = 2**53
-DAY = 86_400 * 10**9
-_EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.timezone.utc)
+# Such an integer keeps its last 11 bits in a second float, which leaves at most 53 for the first.
+_LOW_BITS = 2**11
 
 
 class Column(NamedTuple):
@@ -30,50 +27,6 @@ class Column(NamedTuple):
     def in_zone(self, zone: Any) -> "Column":
         """Note the time zone, if any, that NumPy's dates have lost."""
         return self._replace(field=self.field.zoned()) if zone and self.field else self
-
-
-def described(value: Any) -> tuple[str, Any]:
-    """For the core: a rarer type of value as a plain one, or as nanoseconds."""
-    if type(value).__name__ in _GAPS:
-        return "plain", None
-    if isinstance(value, (np.datetime64, np.timedelta64)):
-        kind, ticks, per_day = _ticks(np.asarray(value))
-        return ("plain", None) if np.isnat(value) else (kind, int(ticks) * DAY // per_day)
-    if isinstance(value, np.bool_):
-        return "plain", bool(value)
-    if isinstance(value, Integral) and abs(int(value)) < 2**127:
-        return "plain", int(value)
-    if isinstance(value, (Real, Decimal)):
-        return "plain", float(Decimal(value) if isinstance(value, int) else value)
-    if isinstance(value, dt.timedelta):
-        return "durations", value // dt.timedelta(0, 0, 1) * 1000 + getattr(value, "nanoseconds", 0)
-    if isinstance(value, dt.date):
-        time = value.timetz() if isinstance(value, dt.datetime) else dt.time()
-        since = dt.datetime.combine(value, time, time.tzinfo or _EPOCH.tzinfo) - _EPOCH
-        return "zoned dates" if time.tzinfo else "dates", described(since)[1] + getattr(
-            value, "nanosecond", 0
-        )
-    if type(value).__name__ == "MonthDayNano" and not value.months:  # Arrow's interval.
-        return "durations", value.days * DAY + value.nanoseconds
-    return "other", None
-
-
-def is_time(value: Any) -> bool:
-    return isinstance(value, (dt.date, dt.timedelta, np.datetime64, np.timedelta64))
-
-
-def _ticks(array: NDArray[Any]) -> tuple[str, NDArray[np.int64], int]:
-    unit, kind = np.datetime_data(array.dtype)[0], array.dtype.kind
-    if kind == "m" and unit in ("Y", "M"):
-        raise InputTypeError(
-            f"X holds durations in {array.dtype}, which have no fixed length in days"
-        )
-    unit = (
-        "D" if unit in ("Y", "M", "W", "generic") else "ns" if unit in ("ps", "fs", "as") else unit
-    )
-    ticks = array.astype(f"{kind}8[{unit}]", copy=False).view(np.int64)
-    per_day = np.timedelta64(1, "D").astype(f"m8[{unit}]").astype(np.int64)
-    return "dates" if kind == "M" else "durations", ticks, int(per_day)
 
 
 def column_of(values: Any, label: str, is_category: bool = False) -> Column:
@@ -89,7 +42,7 @@ def column_of(values: Any, label: str, is_category: bool = False) -> Column:
         return Column([codes], _core.Field("unordered", list(levels)))
     if kind in "mM":
         gap: Any = np.array("NaT", values.dtype)
-        name, ticks, per_day = _ticks(np.ma.filled(values, gap))
+        name, ticks, per_day = ticks_of(np.ma.filled(values, gap))
         return Column([_core.count_days(ticks, per_day)[:, 0]], _core.Field(name))
     if kind in "OUT" or is_category:
         array, (field,) = _core.read_objects(
@@ -116,7 +69,8 @@ def numeric_array(data: Any, label: str) -> NDArray[Any]:
     array = as_array(data, label)
     if np.ma.is_masked(array):
         return with_gaps(numeric_array(np.asarray(array), label), np.ma.getmask(array))
-    array, kind = np.asarray(array), array.dtype.kind
+    array = np.asarray(array)
+    kind = array.dtype.kind
     if kind == "b":
         flags = array.view(np.uint8)
         # Any byte but 0 is true, and some libraries write 255.
@@ -145,7 +99,7 @@ def numeric_array(data: Any, label: str) -> NDArray[Any]:
 def with_gaps(values: NDArray[Any], is_missing: Any) -> NDArray[Any]:
     """Return a copy with NaN for the missing values, in a dtype that keeps the others exact."""
     if values.dtype.kind in "iu" and (is_long := abs(values * 1.0) >= _LONG).any():
-        low = values % 2048 * is_long
+        low = values % _LOW_BITS * is_long
         values = (values - low) + 1j * low
     return np.where(is_missing, np.nan, values)
 

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-# A longer list for `groups` or `by` is labels, one for each row, and not a list of columns.
-MOST_PARTS = 8
+from gradfit._inputs.containers import MOST_PARTS
+
+_MAY_HAVE_PARTS = ("groups", "by", "on")
 
 
 def _is_default(index: Any) -> bool:
@@ -18,7 +19,8 @@ def _disagree(ours: Any, theirs: Any) -> bool:
     """Whether two indexes hold some label at different positions."""
     if len(ours) != len(theirs) or ours.nlevels != theirs.nlevels or ours.equals(theirs):
         return False
-    shared, shared_back = ours.isin(theirs), theirs.isin(ours)
+    shared = ours.isin(theirs)
+    shared_back = theirs.isin(ours)
     # A scaler or `reset_index` numbers the rows anew, and such numbers say nothing of other labels.
     if (_is_default(ours) or _is_default(theirs)) and not (shared.all() and shared_back.all()):
         return False
@@ -38,7 +40,7 @@ def _indexes(name: str, data: Any) -> Iterator[tuple[str, Any]]:
     """Yield the index of a pandas object, or of each in a dict or a short list of columns."""
     if hasattr(data, "iloc"):
         yield name, data.index
-    elif isinstance(data, dict) or (isinstance(data, (list, tuple)) and name in ("groups", "by")):
+    elif isinstance(data, dict) or (isinstance(data, (list, tuple)) and name in _MAY_HAVE_PARTS):
         parts = data.items() if isinstance(data, dict) else enumerate(data[:MOST_PARTS])
         yield from (
             (f"{name}[{key!r}]", part.index) for key, part in parts if hasattr(part, "iloc")

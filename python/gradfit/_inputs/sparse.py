@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gradfit._tables import Table
-from gradfit._values import numeric_array, with_gaps
+from gradfit._inputs.arrays import numeric_array, with_gaps
+from gradfit._inputs.table import Table
 
 
 def matrix_table(matrix: Any, labels: list[Any] | None) -> Table:

@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from gradfit import _core
 from gradfit._errors import InputTypeError
-from gradfit._rows import MOST_PARTS, check_indexes
-from gradfit._sources import open_source
-from gradfit._tables import Source, Table, column_names, is_scalar
+from gradfit._inputs.containers import MOST_PARTS, column_names, is_scalar
+from gradfit._inputs.sources import open_source
+from gradfit._inputs.table import Source, Table
 
 
 class Labels(NamedTuple):
@@ -18,6 +21,12 @@ class Labels(NamedTuple):
 
     def table(self) -> Table:
         return self.source.table([self.position], [0])
+
+    def name(self) -> Any:
+        return self.source.labels[self.position] if self.source.labels else None
+
+    def values_at(self, rows: NDArray[np.intp]) -> NDArray[Any]:
+        return self.source.values_at(self.position, rows)
 
 
 def parts_of(value: Any, source: Table | Source | None = None) -> list[Any]:
@@ -48,9 +57,7 @@ def hidden_columns(parts: list[Any], core: _core.Regressor, labels: Sequence[Any
     return hidden
 
 
-def open_labels(X: Any, source: Table | Source, parts: list[Any], argument: str) -> list[Labels]:
-    for part in parts:
-        check_indexes({"X": X, argument: part})
+def open_labels(source: Table | Source, parts: list[Any], argument: str) -> list[Labels]:
     columns = []
     for part in parts:
         if is_scalar(part):

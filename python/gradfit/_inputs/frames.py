@@ -9,12 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradfit import _core
-from gradfit._codes import categories, exact_values
 from gradfit._errors import InputTypeError
-from gradfit._sparse import joined_columns
-from gradfit._tables import Source, library_of, without_stored_index
-from gradfit._values import Column, column_of, numeric_array, with_gaps
-from gradfit._versions import require
+from gradfit._inputs.arrays import Column, column_of, numeric_array, with_gaps
+from gradfit._inputs.categories import categories, exact_values
+from gradfit._inputs.containers import library_of, without_stored_index
+from gradfit._inputs.sparse import joined_columns
+from gradfit._inputs.table import Source
+from gradfit._inputs.versions import require
 
 # For the kinds of column that have no meaning of their own, the line that converts each.
 _CONVERSIONS = {
@@ -29,8 +30,10 @@ class Frame(Source):
 
     def __init__(self, data: Any, argument: str) -> None:
         require(library_of(data))
-        self.argument, self._data = argument, _in_memory(data, argument)
-        self.library, self.flat = library_of(self._data), not hasattr(type(self._data), "columns")
+        self.argument = argument
+        self._data = _in_memory(data, argument)
+        self.library = library_of(self._data)
+        self.flat = not hasattr(type(self._data), "columns")
         if self.flat:
             name = getattr(self._data, "name", None)
             self.labels = None if name is None or name == "" else [name]
@@ -57,7 +60,8 @@ class Frame(Source):
         ]
         if not any(sparse):
             return super()._read(positions, categories, dense)
-        rows, columns = [], []
+        rows = []
+        columns = []
         for place, j in enumerate(positions):
             stored = self._native(j).array
             rows.append(stored.sp_index.to_int_index().indices if sparse[place] else None)
@@ -71,7 +75,8 @@ class Frame(Source):
         return joined_columns(rows, values), [column.field for column in columns]
 
     def column(self, j: int, is_category: bool) -> Column:
-        native, label = self._native(j), self.describe(j)
+        native = self._native(j)
+        label = self.describe(j)
         if not is_category and _is_plain(native, self.library):
             return _numbers(native, label)
         if is_category and _is_integer(native, self.library):
@@ -83,7 +88,8 @@ class Frame(Source):
         if self.shape[0] and str(getattr(native, "type", "")) == "extension<arrow.uuid>":
             return categories(native, "unordered", label)
         series = nw.from_native(native, series_only=True)
-        dtype, gaps = series.dtype, series.null_count()
+        dtype = series.dtype
+        gaps = series.null_count()
         if gaps == self.shape[0]:  # Readers guess any dtype for a column with no values.
             return Column([np.full(gaps, np.nan)], _core.Field("empty"))
         if dtype.is_nested() or (dtype == nw.Binary and not is_category):
@@ -112,7 +118,8 @@ class Frame(Source):
         if getattr(getattr(native, "dtype", None), "storage", "") == "pyarrow":
             native = _decoded(native.array.__arrow_array__())
         series = nw.from_native(native, series_only=True)[rows]
-        dtype, native = series.dtype, series.to_native()
+        dtype = series.dtype
+        native = series.to_native()
         is_number = dtype.is_numeric() and dtype not in (nw.Int128, nw.UInt128)
         if is_number or not getattr(dtype, "time_zone", True):
             return np.asarray(series.to_numpy())
@@ -129,12 +136,11 @@ class Frame(Source):
         return exact
 
     def _refuse_odd_kinds(self, first: Any, j: int) -> None:
-        kind, library = (
-            type(first).__name__.title(),
-            "polars" if self.library == "polars" else "pandas",
-        )
+        kind = type(first).__name__.title()
+        library = "polars" if self.library == "polars" else "pandas"
         if line := _CONVERSIONS.get((kind, library)):
-            name, label = self.argument, self.labels[j] if self.labels else "x"
+            name = self.argument
+            label = self.labels[j] if self.labels else "x"
             steps = [f"{name} = {name}.to_pandas()"] * (self.library == "pyarrow")
             module = "pl" if library == "polars" else "pd"
             steps += [f"{name} = {module}.DataFrame({{{label!r}: {name}}})"] * self.flat

@@ -1,0 +1,44 @@
+"""Any container to one batch that the core can read.
+
+`batch.py` has `sources.py` open each argument, and asks that source for a `Table`.
+"""
+
+from gradfit._inputs.batch import (
+    Batch,
+    named_columns,
+    read_batch,
+    read_features,
+    read_keyed_batch,
+    read_keys,
+)
+from gradfit._inputs.containers import (
+    as_record,
+    column_names,
+    is_lazy,
+    is_one_row,
+    is_scalar,
+    library_of,
+    without_stored_index,
+)
+from gradfit._inputs.groups import hidden_columns, parts_of
+from gradfit._inputs.table import Floats, Table
+
+__all__ = [
+    "Batch",
+    "Floats",
+    "Table",
+    "as_record",
+    "column_names",
+    "hidden_columns",
+    "is_lazy",
+    "is_one_row",
+    "is_scalar",
+    "library_of",
+    "named_columns",
+    "parts_of",
+    "read_batch",
+    "read_features",
+    "read_keyed_batch",
+    "read_keys",
+    "without_stored_index",
+]
