@@ -176,3 +176,39 @@ def test_the_weight_of_a_dropped_row_changes_nothing(settings):
     assert_allclose(summary.coef, book.coef, rtol=1e-10)
     if settings:
         assert_allclose(summary.cov, book.cov("HC1"), rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "learn",
+    [
+        lambda rows: Regressor().fit(rows, "price", "w"),
+        lambda rows: Regressor().fit(iter([rows]), "price", "w"),
+        lambda rows: Regressor().partial_fit(rows, "price", "w"),
+        lambda rows: Regressor().iter_steps(rows, "price", "w"),
+        lambda rows: Regressor().fit_groups(rows, "price", np.arange(ROWS) % 2, "w"),
+        lambda rows: Regressor().fit_rolling(rows, "price", 10, "w"),
+        lambda rows: Regressor().fit(rows.dropna(), "price", "w").score(rows, "price", "w"),
+    ],
+    ids=["fit", "lazy", "partial_fit", "iter_steps", "fit_groups", "fit_rolling", "score"],
+)
+def test_the_advice_to_drop_counts_each_row_that_it_would_lose_once(learn):
+    rows = with_gaps(kept=ROWS - 30)
+    rows.loc[[5, 100], "price"] = np.nan
+    rows.loc[7, "w"] = 0
+    assert Regressor(missing="drop").fit(rows, "price", "w").summary().n_dropped == 30
+    with pytest.raises(ValueError, match=f'missing="drop" to leave out 30 of these {ROWS} rows'):
+        learn(rows)
+
+
+def test_the_advice_to_drop_counts_the_rows_without_a_group():
+    X, y, _ = noisy(40, 2)
+    with pytest.raises(ValueError, match=r"groups.*leave out 10 of these 40 rows"):
+        Regressor(cov="cluster").fit(X, y, groups=["a", "b", "c", None] * 10)
+
+
+@pytest.mark.parametrize(
+    "lazy", [lambda rows: iter([rows[:50], rows[50:]]), lambda rows: dd.from_pandas(rows, 3)]
+)
+def test_a_source_in_parts_that_keeps_no_row_names_the_column_at_fault(lazy):
+    with raises_naming("pool", "no rows"):
+        Regressor(missing="drop").fit(lazy(with_gaps(kept=0)), "price", "w")

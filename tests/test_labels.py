@@ -242,3 +242,15 @@ def test_a_labelled_start_is_held_against_the_coefficients_and_the_targets(metho
     for init in [(coef[::-1], intercept), (coef.iloc[:, ::-1], intercept), (coef, intercept[::-1])]:
         with raises_naming("init", "order"):
             getattr(Regressor(init=init), method)(rows, ["y", "c"])
+
+
+def test_a_penalty_with_other_labels_is_refused_before_the_work(capsys):
+    rows = noisy_frame()[["a", "b", "y"]]
+    model = Regressor(alpha=pd.Series([1.0, 0], list("ba")), verbose=2)
+    with raises_naming("alpha"):
+        model.fit(rows, "y")
+    assert not capsys.readouterr().out
+    batches = iter([rows] * 3)
+    with raises_naming("alpha"):
+        model.fit(batches, "y")
+    assert len(list(batches)) == 2

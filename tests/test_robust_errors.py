@@ -177,7 +177,7 @@ def test_the_errors_are_saved_with_the_model(kind, tmp_path):
 
 @pytest.mark.parametrize("source", ["dask", "polars"])
 def test_a_source_that_can_be_read_twice_gives_the_same_errors(kind, source, monkeypatch):
-    monkeypatch.setattr("gradfit._lazy._BATCH_ROWS", 7)
+    monkeypatch.setattr("gradfit._passes.batches._BATCH_ROWS", 7)
     (settings, groups), frame = kind, panel()
     frame.loc[:20, "x"], frame["w"] = np.nan, frame.w * 4.0 ** (frame.index // 100)
     frame = frame[["x", "z", "year", "y", "w", *groups]]

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradfit import _core
-from gradfit._inputs import Floats, read_features, read_keyed_batch, read_keys
+from gradfit._inputs import Floats, check_labels, read_features, read_keyed_batch, read_keys
 from gradfit._progress import Reporter
 
 
@@ -126,6 +126,7 @@ def of_groups(settings: dict[str, Any], X: Any, y: Any, sample_weight: Any, by: 
     core = _core.Regressor(settings)
     core.check_many("fit_groups")
     batch = read_keyed_batch(X, y, sample_weight, core, by=by)
+    check_labels(settings, core, batch)
     with Reporter(settings["verbose"], None) as reporter:
         found = _core.fit_groups(core, batch, reporter)
     rows = found["first_rows"].astype(np.intp)
@@ -146,6 +147,7 @@ def of_windows(
     core = _core.Regressor(settings)
     core.check_many("fit_rolling")
     batch = read_keyed_batch(X, y, sample_weight, core, by=by, on=on)
+    check_labels(settings, core, batch)
     with Reporter(settings["verbose"], None) as reporter:
         found = _core.fit_rolling(core, batch, window, min_rows, reporter)
     return _fits(settings, found, _index=X.index if hasattr(X, "iloc") else None)

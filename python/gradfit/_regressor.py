@@ -4,30 +4,31 @@ from __future__ import annotations
 
 import contextlib
 import copy
-import inspect
 import os
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gradfit import _core, _fits, _lazy, _saving, _sklearn
-from gradfit._fits import Fits
+from gradfit import _core, _saving
+from gradfit._estimator import Learned, defaults_of
+from gradfit._fits import Fits, of_groups, of_windows
 from gradfit._folds import with_splits
 from gradfit._inputs import (
     Batch,
     Floats,
     as_record,
+    check_labels,
     is_lazy,
     is_one_row,
+    labelled_settings,
     library_of,
     read_batch,
     read_features,
 )
-from gradfit._inputs.batch import Arguments
-from gradfit._learned import Learned
+from gradfit._passes import Arguments, add_errors, add_rows, predict_lazily
 from gradfit._progress import Reporter
 from gradfit._summary import Influence, Summary
 
@@ -116,10 +117,6 @@ class Regressor(Learned):
     21.0
     """
 
-    # Whether each method wants `sample_weight` routed to it, and `fit` its "groups". Replaced,
-    # never changed in place.
-    _weight_requests: dict[str, bool | str | None] | None = None
-
     def __init__(
         self,
         *,
@@ -186,19 +183,18 @@ class Regressor(Learned):
         with Reporter(self.verbose, self.max_iter) as reporter:
             if is_lazy(X):
                 arguments = Arguments(X, y, sample_weight, groups)
-                core, library = _lazy.add_rows(self.get_params(), core, arguments, reporter)
+                core = add_rows(self.get_params(), core, arguments, reporter)
                 core.require_some_row_kept()
                 if not core.rows_seen:
                     raise ValueError("X is empty, or no row is complete and of positive weight")
-                core.vet(True, library)
+                self._check_stream(core, X, is_whole=True)
                 core.solve(vars(self), reporter)
-                _lazy.add_errors(core, arguments, reporter)
+                add_errors(core, arguments, reporter)
             else:
                 core = core.fit(self._read(X, y, sample_weight, core, groups), reporter)
             reporter.finish(core.n_iter)
-        self._check_labelled_settings(core)
         core.warn_of_shortcomings()
-        self._is_unread, self._fitted = False, core
+        self._hold(core, is_unread=False)
         return self
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -213,36 +209,31 @@ class Regressor(Learned):
             known = core.with_rows_of(earlier)
             if is_lazy(X):
                 arguments = Arguments(X, y, sample_weight)
-                grown, library = _lazy.add_rows(self.get_params(), known, arguments, reporter)
+                grown = add_rows(self.get_params(), known, arguments, reporter)
             else:
                 batch = read_batch(X, y, sample_weight, known, exact=True)
-                grown, library = (
-                    core.partial_fit(earlier, batch, reporter) or known,
-                    batch.x.library,
-                )
+                grown = core.partial_fit(earlier, batch, reporter) or known
             if grown.rows_seen > known.rows_seen:
-                grown.vet(False, library)
-                self._check_labelled_settings(grown)
-                self._is_unread, self._fitted = True, grown
+                self._check_stream(grown, X)
+                self._hold(grown, is_unread=True)
             elif not grown.rows_seen:
                 self._unfitted = grown
             elif grown.rows_dropped != known.rows_dropped:
-                self._is_unread, self._fitted = True, grown
+                self._hold(grown, is_unread=True)
         return self
 
     def merge(self, other: Regressor) -> Self:
         """Return a new model, as if fitted on the rows of both."""
         if not isinstance(other, Regressor):
             raise TypeError(f"other must be a gradfit.Regressor, got {type(other).__name__}")
-        ours, theirs = (
-            _core.Regressor(vars(m)).with_rows_of(m._fitted or m._unfitted) for m in (self, other)
-        )
-        merged, core = self.__sklearn_clone__(), ours.merge(theirs)
+        ours = _core.Regressor(vars(self)).with_rows_of(self._fitted or self._unfitted)
+        theirs = _core.Regressor(vars(other)).with_rows_of(other._fitted or other._unfitted)
+        core = ours.merge(theirs)
+        merged = self.__sklearn_clone__()
         if core.rows_seen:
-            core.vet(False, "batches")
-            self._check_labelled_settings(core)
-            other._check_labelled_settings(other._fitted or core)
-            merged._fitted, merged._is_unread = core, True
+            self._check_stream(core)
+            check_labels(vars(other), other._fitted or core)
+            merged._hold(core, is_unread=True)
         return merged
 
     def fit_groups(self, X: Any, y: Any, by: Any, sample_weight: Any = None) -> Fits:
@@ -250,9 +241,7 @@ class Regressor(Learned):
 
         `by` is a label for each row, or one or more columns' names. Those are no features.
         """
-        fits = _fits.of_groups(vars(self), X, y, sample_weight, by)
-        self._check_labelled_settings(fits._columns)
-        return fits
+        return of_groups(vars(self), X, y, sample_weight, by)
 
     def fit_rolling(
         self,
@@ -279,9 +268,7 @@ class Regressor(Learned):
             A window with fewer rows that count is NaN. By default, a counted window's length, and
             else the number of parameters.
         """
-        fits = _fits.of_windows(vars(self), X, y, sample_weight, window, by, on, min_rows)
-        self._check_labelled_settings(fits._columns)
-        return fits
+        return of_windows(vars(self), X, y, sample_weight, window, by, on, min_rows)
 
     def iter_steps(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[Step]:
         """Yield each step of the descent that `fit` would take, from the start (iteration 0).
@@ -289,9 +276,8 @@ class Regressor(Learned):
         The model is left alone. A rate that diverges runs until the loss overflows.
         """
         core = _core.Regressor(vars(self))
-        steps = core.steps(batch := self._read(X, y, sample_weight, core))
-        if self._labelled_settings():
-            self._check_labelled_settings(core.optimum(batch))
+        batch = self._read(X, y, sample_weight, core)
+        steps = _core.Steps(core, batch)
         if batch.y.flat:
             return (Step(i, w[0], float(b[0]), loss, g[0]) for i, w, b, loss, g in steps)
         return map(Step._make, steps)
@@ -306,9 +292,7 @@ class Regressor(Learned):
         tail = () if core.flat_target else (core.targets,)
         if type(X) is not np.ndarray or not X.ndim:
             if library_of(X) == "dask":
-                from gradfit import _dask
-
-                return _dask.predict(copy.copy(self).predict, core, X, tail)
+                return predict_lazily(copy.copy(self).predict, core, X)
             X = as_record(X, core)
             if is_one_row(X, core):
                 predicted = self.predict([X])[0]
@@ -336,7 +320,7 @@ class Regressor(Learned):
         X = as_record(X, core)
         x, weights = read_features([X] if is_one_row(X, core) else X, core, sample_weight)
         out = np.empty((x.shape[0], 2))
-        core.predict_interval(vars(self), x, weights, (kind, level, target), out)
+        _core.predict_interval(core, vars(self), x, weights, (kind, level, target), out)
         return out
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -352,13 +336,13 @@ class Regressor(Learned):
     def summary(self, target: int | str | None = None) -> Summary:
         """Return standard errors, tests and intervals. With several targets, pick one."""
         core = self._answer()
-        return Summary(**core.summary(target, False), source=(core, target))
+        return Summary(**_core.summary(core, target, False), source=(core, target))
 
     def influence(self, X: Any, y: Any, sample_weight: Any = None) -> Influence:
         """Return how each of the fit's own rows bears on it. A row that was dropped has NaN."""
         core = self._answer()
         batch = read_batch(X, y, sample_weight, core)
-        residual, leverage, studentized, cooks = core.influence(vars(self), batch)
+        residual, leverage, studentized, cooks = _core.influence(core, vars(self), batch)
         target = 0 if core.flat_target else slice(None)
         return Influence(residual[:, target], leverage, studentized[:, target], cooks[:, target])
 
@@ -373,51 +357,13 @@ class Regressor(Learned):
         model._restore(_saving.read(path))
         return model
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """Return the settings by name."""
-        return {name: getattr(self, name) for name in _defaults(type(self))}
-
-    def set_params(self, **params: Any) -> Self:
-        """Change settings by name. They are checked at the next fit."""
-        known = _defaults(type(self))
-        if unknown := [name for name in params if name not in known]:
-            raise ValueError(
-                f"Invalid parameter {unknown[0]!r}; the settings are {', '.join(known)}"
-            )
-        vars(self).update(params)
-        return self
-
-    def __repr__(self) -> str:
-        defaults, values = _defaults(type(self)), self.get_params().items()
-        changed = (f"{name}={v!r}" for name, v in values if repr(v) != repr(defaults[name]))
-        return f"{type(self).__name__}({', '.join(changed)})"
-
-    def __sklearn_clone__(self) -> Self:
-        clone = type(self)(**copy.deepcopy(self.get_params()))
-        if self._weight_requests:
-            clone._weight_requests = self._weight_requests
-        return clone
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return self._fitted is not None
-
-    __sklearn_tags__ = _sklearn.tags
-    _estimator_type, _more_tags = "regressor", _sklearn.tags_before_1_6
-    get_metadata_routing = _sklearn.routing
-    # scikit-learn 1.7 looks here for `score`'s request, or drops its weights silently.
-    _metadata_request = property(_sklearn.routing)
-    set_fit_request = _sklearn.request_setter("fit")
-    set_partial_fit_request = _sklearn.request_setter("partial_fit")
-    set_score_request = _sklearn.request_setter("score")
-    penalty = property(_sklearn.penalty)
-
     def __getstate__(self) -> dict[str, Any]:
         others = {name: v for name, v in vars(self).items() if name not in (*_SAVED, "_locks")}
         # Pickle can hold any splitter, where the saved format holds only scikit-learn's.
         count = self.cv if isinstance(self.cv, int) else None
         # It holds a setting's labels too, which the next fit must check.
         whole = {name: v for name, v in vars(self).items() if name in ("alpha", "init")}
-        kept = whole if self._labelled_settings() else {}
+        kept = whole if labelled_settings(vars(self)) else {}
         return {**others, **kept, "cv": self.cv, "_fitted": self._to_bytes(cv=count)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -427,10 +373,15 @@ class Regressor(Learned):
     def _read(
         self, X: Any, y: Any, sample_weight: Any, core: _core.Regressor, groups: Any = None
     ) -> Batch:
+        """Read and check all the rows of a fit, before any work."""
         batch = read_batch(X, y, sample_weight, core, groups=groups)
-        if not core.needs_splits:
-            return batch
-        return with_splits(batch, self.cv, self.missing == "drop")
+        check_labels(vars(self), core, batch)
+        return with_splits(batch, self.cv, self.missing == "drop") if core.needs_splits else batch
+
+    def _check_stream(self, core: _core.Regressor, X: Any = None, is_whole: bool = False) -> None:
+        """Check rows that came in parts, before they are kept or solved."""
+        core.vet(is_whole, library_of(X))
+        check_labels(vars(self), core)
 
     def _to_bytes(self, **replaced: Any) -> bytes:
         if self._fitted is not None and self._is_unread:
@@ -445,43 +396,6 @@ class Regressor(Learned):
         defaults = Regressor()
         vars(self).update({name: attributes.get(name, getattr(defaults, name)) for name in _SAVED})
 
-    def _labelled_settings(self) -> list[tuple[str, list[Any], str]]:
-        """Return the labels that settings have, each with the names that they should be."""
-        is_pair = isinstance(self.init, (tuple, list)) and len(self.init) == 2
-        coef, intercept = cast("Any", self.init) if is_pair else (None, None)
-        settings: list[tuple[str, Any, list[str]]] = [
-            ("alpha", self.alpha, ["feature_names"]),
-            ("init's coef", coef, ["coef_names", "target_names"]),
-            ("init's intercept", intercept, ["target_names"]),
-        ]
-        return [
-            (setting, list(labels), names)
-            for setting, values, axes in settings
-            for labels, names in zip(_axes(values)[::-1], axes, strict=False)
-        ]
-
-    def _check_labelled_settings(self, core: _core.Regressor) -> None:
-        """Every method that learns calls this, with a model that knows the columns."""
-        for setting, labels, names in self._labelled_settings():
-            own = getattr(core, names)
-            # Columns that came without names are called x0, x1 or y, which others need not match.
-            made_up = [[f"{letter}{j}" for j in range(len(own))] for letter in "xy"]
-            has_names = own not in (["y"], *made_up)
-            if has_names or set(labels) == set(own):
-                _core.check_order(labels, own, setting)
-
-
-def _axes(values: Any) -> list[Any]:
-    """Return the labels along each axis of a pandas or polars object."""
-    if hasattr(values, "iloc"):
-        return list(values.axes)
-    return [values.columns] if library_of(values) == "polars" and hasattr(values, "columns") else []
-
-
-def _defaults(cls: type) -> dict[str, Any]:
-    parameters = inspect.signature(cls).parameters.values()
-    return {p.name: p.default for p in parameters if p.kind != p.VAR_KEYWORD}
-
 
 # These names are part of the saved format.
-_SAVED = (*_defaults(Regressor), "_is_unread", "_weight_requests")
+_SAVED = (*defaults_of(Regressor), "_is_unread", "_weight_requests")

@@ -16,6 +16,8 @@ from gradfit import _core
 from gradfit._errors import InputTypeError
 
 _WRITABLE = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
+# Enough for the header, by which a foreign file is refused before it is read whole.
+_PREFIX_BYTES = 64
 
 
 def _encoded(name: str, value: Any) -> Any:
@@ -122,11 +124,11 @@ def _bit_generator(state: dict[str, Any]) -> Any:
 
 def to_bytes(core: _core.Regressor | None, attributes: dict[str, Any]) -> bytes:
     attachment = json.dumps({name: _encoded(name, value) for name, value in attributes.items()})
-    return (core or _core.Regressor({})).to_bytes(attachment)
+    return _core.to_bytes(core or _core.Regressor({}), attachment)
 
 
 def from_bytes(data: bytes) -> tuple[_core.Regressor | None, dict[str, Any]]:
-    core, attachment = _core.Regressor.from_bytes(data)
+    core, attachment = _core.from_bytes(data)
     try:
         attributes = {name: _decoded(value) for name, value in json.loads(attachment).items()}
     except (
@@ -143,7 +145,7 @@ def from_bytes(data: bytes) -> tuple[_core.Regressor | None, dict[str, Any]]:
 
 def core_from_bytes(data: bytes) -> _core.Regressor:
     """For pickle."""
-    return _core.Regressor.from_bytes(data)[0]
+    return _core.from_bytes(data)[0]
 
 
 def _check_regular(path: Path) -> None:
@@ -155,7 +157,7 @@ def _check_regular(path: Path) -> None:
 def read(path: str | os.PathLike[str]) -> bytes:
     _check_regular(Path(path))
     with Path(path).open("rb") as file:
-        _core.Regressor.check_prefix(file.read(64), os.fstat(file.fileno()).st_size)
+        _core.check_prefix(file.read(_PREFIX_BYTES), os.fstat(file.fileno()).st_size)
         file.seek(0)
         return file.read()
 

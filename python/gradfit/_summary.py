@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gradfit import _core, _printing
+from gradfit import _core
 from gradfit._inputs import Floats
+from gradfit._printing import Report, format_number, format_p_value, markup, text
 
+_HEADINGS = ("", "coef", "std err", "t", "p", "2.5%", "97.5%")
 # These cost the cube of a large category's levels, so they wait until they are read.
 _OF_FOLDED_LEVELS = ("std_err", "t", "p", "vif", "f", "f_p", "notes")
 
@@ -81,7 +83,7 @@ class Summary:
         if name not in _OF_FOLDED_LEVELS:
             raise AttributeError(f"'Summary' object has no attribute {name!r}")
         core, target = vars(self)["_source"]
-        whole = core.summary(target, True)
+        whole = _core.summary(core, target, True)
         vars(self).update({field: whole[field] for field in _OF_FOLDED_LEVELS})
         return whole[name]
 
@@ -91,7 +93,7 @@ class Summary:
         core, target = vars(self)["_source"]
         if not self.convention:
             return np.broadcast_to(np.nan, (len(self.names),) * 2)
-        matrix: Floats = core.coef_covariance(target)
+        matrix: Floats = _core.coef_covariance(core, target)
         return matrix
 
     def conf_int(self, level: float = 0.95) -> Floats:
@@ -103,7 +105,7 @@ class Summary:
         """Test that these coefficients are all 0. A category's name stands for all its levels."""
         core, target = vars(self)["_source"]
         listed = (n for own in names for n in (own if isinstance(own, (list, tuple)) else [own]))
-        return Wald(*core.test(list(map(str, listed)), target))
+        return Wald(*_core.test(core, list(map(str, listed)), target))
 
     def to_frame(self, level: float = 0.95) -> Any:
         """Return the table as a pandas frame, indexed by name, with intervals at this level."""
@@ -120,7 +122,57 @@ class Summary:
         return {name: v.tolist() if isinstance(v, np.ndarray) else copy(v) for name, v in values}
 
     def __repr__(self) -> str:
-        return _printing.text(vars(self).get("_printed", self))
+        return text(_report(vars(self).get("_printed", self)))
 
     def _repr_html_(self) -> str:
-        return _printing.markup(vars(self).get("_printed", self))
+        return markup(_report(vars(self).get("_printed", self)))
+
+
+def _report(s: Summary) -> Report:
+    return Report(_title(s), _HEADINGS, _rows(s), _footer(s))
+
+
+def _rows(s: Summary) -> list[tuple[str, ...]]:
+    """Return each line's cells. A folded category has only the first."""
+    bounds = s.conf_int()
+    rows = []
+    done = 0
+
+    def line(j: int) -> tuple[str, ...]:
+        before = map(format_number, (s.coef[j], s.std_err[j], s.t[j]), (6, 4, 3))
+        return (
+            s.names[j],
+            *before,
+            format_p_value(s.p[j], 2),
+            *(format_number(b, 4) for b in bounds[j]),
+        )
+
+    for name, levels, start, end in vars(s)["_folded"]:
+        rows += [*map(line, range(done, start)), (f"{name} ({levels:,} levels)",)]
+        done = end
+    return [*rows, *map(line, range(done, len(s.names)))]
+
+
+def _title(s: Summary) -> str:
+    kind = "least-squares fit" if s.convention else "fit"
+    kind = f"Weighted {kind}" if vars(s)["_is_weighted"] else kind.capitalize()
+    dropped = f" ({s.n_dropped:,} dropped for missing values)" if s.n_dropped else ""
+    return f"{kind} of {s.target} on {s.n_samples:,} rows{dropped}"
+
+
+def _footer(s: Summary) -> list[str]:
+    sigma, r2, adjusted, f = (format_number(value, 4) for value in (s.sigma, s.r2, s.r2_adj, s.f))
+    likelihood, aic, bic = (format_number(value, 6) for value in (s.log_likelihood, s.aic, s.bic))
+    p = format_p_value(s.f_p, 4)
+    lines = [
+        f"Errors: {s.convention}",
+        f"Residual standard error {sigma} on {s.df_resid:,} degrees of freedom",
+        f"R-squared {r2}, adjusted {adjusted}",
+        f"F {f} on {s.df_model:,} and {s.df_inference:,} degrees of freedom, p {p}",
+        f"Log-likelihood {likelihood}, AIC {aic}, BIC {bic}",
+    ]
+    if s.convention != "classical" and np.isnan(s.f):
+        del lines[3]
+    if not s.convention:
+        lines = [f"R-squared {r2}, with {s.n_nonzero:,} nonzero coefficients"]
+    return [*lines, *[f"Baseline levels: {', '.join(s.baselines)}"] * bool(s.baselines), *s.notes]

@@ -4,36 +4,18 @@ use std::ops::Range;
 
 use super::indicators::{Indicators, Slot};
 use super::labels::name_or_number;
-use super::{Dense, Field, Label, Sparse, Storage, Table};
+use super::{Dense, Encoding, Label, Sparse, Storage, Table};
 use crate::error::{Error, Result};
 use crate::settings::Missing;
-
-/// How a table's columns came from X's own.
-pub struct Encoding<'a> {
-    pub(super) source: &'a Table<'a>,
-    pub categories: Vec<Indicators<'a>>,
-    /// Where the other columns stand.
-    pub numbers: Vec<usize>,
-}
-
-impl Encoding<'_> {
-    /// The column of X that one of the table's came from.
-    pub(super) fn feature_of(&self, column: usize) -> usize {
-        match self.categories.iter().rfind(|category| category.columns.start <= column) {
-            Some(category) if category.columns.contains(&column) => category.feature,
-            Some(category) => category.feature + 1 + column - category.columns.end,
-            None => column,
-        }
-    }
-}
 
 impl<'a> Table<'a> {
     /// This table with the dummies in place of their codes. They must be in order.
     pub(crate) fn encoded(&'a self, categories: Vec<Indicators<'a>>) -> Result<Self> {
         let width = self.columns() - categories.len()
             + categories.iter().map(|c| c.columns.len()).sum::<usize>();
-        let (mut places, mut upcoming, mut next) =
-            (Vec::with_capacity(self.columns()), categories.iter().peekable(), 0);
+        let mut places = Vec::with_capacity(self.columns());
+        let mut upcoming = categories.iter().peekable();
+        let mut next = 0;
         for feature in 0..self.columns() {
             let category = upcoming.next_if(|category| category.feature == feature);
             places.push(category.is_none().then_some(next));
@@ -41,7 +23,8 @@ impl<'a> Table<'a> {
         }
         let storage = match &self.storage {
             Storage::Dense(dense) => {
-                let (mut encoded, mut done) = (Dense::default(), 0);
+                let mut encoded = Dense::default();
+                let mut done = 0;
                 for category in &categories {
                     encoded.push_columns_of(dense, done..category.feature);
                     encoded.push_exact(
@@ -147,19 +130,11 @@ impl<'a> Table<'a> {
     pub(crate) fn inspect_levels(&self, row: usize) -> Result<bool> {
         let Some(Encoding { source, categories, .. }) = &self.encoding else { return Ok(false) };
         for category in categories {
-            let (slot, mut code) = (category.slot_of(row), [0.0]);
-            if let Field::Codes(dictionary) = &source.fields[category.feature]
-                && slot == category.number(Slot::Unseen)
+            if category.slot_of(row) == category.number(Slot::Unseen)
+                && let Some(level) = source.label_at(row, category.feature)
             {
-                source.read_column(row..row + 1, category.feature, 0.0, &mut code);
-                let level =
-                    dictionary.place(code[0]).and_then(|place| dictionary.entries[place].clone());
                 let column = name_or_number(source.labels.as_deref(), category.feature);
-                return Err(Error::UnseenLevel {
-                    column,
-                    level: level.unwrap_or_default().into(),
-                    row,
-                });
+                return Err(Error::UnseenLevel { column, level: level.into(), row });
             }
         }
         Ok(categories.iter().any(|category| category.slot_of(row) == category.number(Slot::Gap)))

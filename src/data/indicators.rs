@@ -3,7 +3,6 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::Table;
 use crate::error::{Result, zeros};
 use crate::kernels::{Cells, ColumnsMut, Prefetch, Term, dot};
 
@@ -21,9 +20,14 @@ pub enum Slot {
     Unseen,
 }
 
+/// A table that holds codes. It may hold these indicators too, and so is known only by this.
+pub trait CodeColumns: Sync {
+    fn read_codes(&self, rows: Range<usize>, column: usize, out: &mut [f64]);
+}
+
 #[derive(Clone)]
 pub struct Indicators<'a> {
-    codes: &'a Table<'a>,
+    codes: &'a dyn CodeColumns,
     /// The column of `codes`, and where the dummies stand in their own table.
     pub feature: usize,
     pub columns: Range<usize>,
@@ -40,7 +44,7 @@ pub struct Indicators<'a> {
 
 impl<'a> Indicators<'a> {
     pub fn new(
-        codes: &'a Table<'a>,
+        codes: &'a dyn CodeColumns,
         feature: usize,
         columns: Range<usize>,
         skipped: usize,
@@ -98,10 +102,11 @@ impl<'a> Indicators<'a> {
     #[inline(always)]
     pub fn visit(&self, rows: Range<usize>, mut visit: impl FnMut(usize, usize)) {
         const RUN: usize = 128;
-        let (mut codes, missing) = ([0.0; RUN], self.slots.len() - 1);
+        let mut codes = [0.0; RUN];
+        let missing = self.slots.len() - 1;
         for start in rows.clone().step_by(RUN) {
             let codes = &mut codes[..RUN.min(rows.end - start)];
-            self.codes.read_column(start..start + codes.len(), self.feature, 0.0, codes);
+            self.codes.read_codes(start..start + codes.len(), self.feature, codes);
             for (offset, &code) in (start - rows.start..).zip(&*codes) {
                 #[allow(clippy::cast_possible_truncation, clippy::cast_sign_loss)]
                 let place = if code >= 0.0 { (code as u32 as usize).min(missing) } else { missing };
@@ -112,7 +117,8 @@ impl<'a> Indicators<'a> {
 
     /// The column of each row's level, or `u32::MAX` if it has none.
     pub fn columns_of_rows(&self, rows: Range<usize>) -> Result<Vec<u32>> {
-        let (mut columns, Range { start, end }) = (zeros(rows.len())?, self.columns.clone());
+        let mut columns = zeros(rows.len())?;
+        let Range { start, end } = self.columns;
         self.visit(rows, |i, slot| {
             let column = u32::try_from(start + slot).ok().filter(|_| start + slot < end);
             columns[i] = column.unwrap_or(u32::MAX);

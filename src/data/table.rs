@@ -4,9 +4,10 @@ use std::ops::Range;
 
 use ndarray::ArrayView2;
 
+use super::indicators::CodeColumns;
 use super::labels::name_or_number;
 use super::sparse::MOST_COLUMNS;
-use super::{Columns, Dense, Dialect, Dictionary, Encoding, Field, Label, Sparse};
+use super::{Columns, Dense, Dialect, Dictionary, Field, Indicators, Label, Sparse};
 use crate::error::{Error, Result, zeros};
 use crate::kernels::{Cell, ColumnsMut, Precision, Prefetch, Term, Workers, chunks};
 
@@ -27,6 +28,31 @@ pub struct Table<'a> {
     pub dialect: Dialect,
     /// For a table of dummies and numbers.
     pub(crate) encoding: Option<Encoding<'a>>,
+}
+
+/// How a table's columns came from X's own.
+pub struct Encoding<'a> {
+    pub(super) source: &'a Table<'a>,
+    pub categories: Vec<Indicators<'a>>,
+    /// Where the other columns stand.
+    pub numbers: Vec<usize>,
+}
+
+impl Encoding<'_> {
+    /// The column of X that one of the table's came from.
+    pub(super) fn feature_of(&self, column: usize) -> usize {
+        match self.categories.iter().rfind(|category| category.columns.start <= column) {
+            Some(category) if category.columns.contains(&column) => category.feature,
+            Some(category) => category.feature + 1 + column - category.columns.end,
+            None => column,
+        }
+    }
+}
+
+impl CodeColumns for Table<'_> {
+    fn read_codes(&self, rows: Range<usize>, column: usize, out: &mut [f64]) {
+        self.read_column(rows, column, 0.0, out);
+    }
 }
 
 impl<'a> Table<'a> {

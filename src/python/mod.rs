@@ -1,14 +1,15 @@
 //! The module `gradfit._core`: arrays in, arrays out, and errors as Python's.
 
 mod arrays;
+mod error_passes;
 mod errors;
 mod fields;
 mod many;
 mod naming;
 mod objects;
 mod regressor;
-mod results;
-mod scores;
+mod reports;
+mod saving;
 mod settings;
 mod steps;
 mod values;
@@ -21,6 +22,8 @@ mod core_module {
     use pyo3::prelude::*;
 
     #[pymodule_export]
+    use super::error_passes::{ErrorPass, ErrorSums, first_error_pass};
+    #[pymodule_export]
     use super::fields::{PyField, integer_codes};
     #[pymodule_export]
     use super::many::{fit_groups, fit_rolling, predict_groups};
@@ -29,9 +32,11 @@ mod core_module {
     #[pymodule_export]
     use super::regressor::Regressor;
     #[pymodule_export]
-    use super::scores::{ErrorPass, ErrorSums};
+    use super::reports::{coef_covariance, critical_t, influence, predict_interval, summary, test};
     #[pymodule_export]
-    use super::steps::Steps;
+    use super::saving::{check_prefix, from_bytes, to_bytes};
+    #[pymodule_export]
+    use super::steps::{Steps, losses, optimum};
     #[pymodule_export]
     use super::watcher::end_callbacks;
     use crate::{Label, SimdPath};
@@ -64,11 +69,5 @@ mod core_module {
     #[pyfunction]
     fn check_order(given: Vec<Label>, own: Vec<Label>, setting: &str) -> PyResult<()> {
         Ok(crate::check_order(&given, &own, setting)?)
-    }
-
-    /// The t for which P(|T| <= t) is `level`.
-    #[pyfunction]
-    fn critical_t(level: &Bound<PyAny>, df: f64) -> PyResult<f64> {
-        Ok(crate::critical_t(super::settings::level(level)?, df)?)
     }
 }

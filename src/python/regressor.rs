@@ -1,10 +1,7 @@
 //! The class `gradfit._core.Regressor`. Like the model inside it, it never changes.
 
-use ndarray::ArrayViewMut2;
-use numpy::{
-    IntoPyArray, PyArray1, PyArray2, PyReadonlyArray2, PyReadwriteArray2, PyReadwriteArrayDyn,
-    ToPyArray,
-};
+use ndarray::{ArrayView, ArrayViewMut2, Axis, RemoveAxis};
+use numpy::{PyArray1, PyReadwriteArrayDyn, ToPyArray};
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -12,15 +9,12 @@ use pyo3::types::{PyBytes, PyDict};
 
 use super::arrays::{BorrowedBatch, BorrowedTable, dialect};
 use super::fields::PyField;
-use super::results::{by_target, summary_fields};
-use super::scores::{ErrorPass, ErrorSums};
 use super::settings;
-use super::steps::Steps;
 use super::watcher::{Reporter, detached};
-use crate::{
-    Columns, Dialect, Extras, Field, Fit, Interval, Label, Model, NewRows, Schema, Stage,
-    Unobserved, Wald, saved,
-};
+use crate::data::Rows;
+use crate::design::whole_schema;
+use crate::model::Learned;
+use crate::{Columns, Dialect, Extras, Field, Fit, Label, Model, Schema, Stage, Unobserved, saved};
 
 #[pyclass(frozen, module = "gradfit._core")]
 pub struct Regressor(pub Model);
@@ -40,6 +34,19 @@ fn extras(exact: bool) -> Extras {
     if exact { Extras::Refuse } else { Extras::Ignore }
 }
 
+/// An array whose first axis is the targets. After a 1-D y it loses that axis, and may be a float.
+fn by_target<'py, D: RemoveAxis>(
+    py: Python<'py>,
+    values: ArrayView<f64, D>,
+    is_flat: bool,
+) -> PyResult<Bound<'py, PyAny>> {
+    match (is_flat, values.ndim()) {
+        (true, 1) => values.first().into_bound_py_any(py),
+        (true, _) => Ok(values.index_axis(Axis(0), 0).to_pyarray(py).into_any()),
+        (false, _) => Ok(values.to_pyarray(py).into_any()),
+    }
+}
+
 #[pymethods]
 impl Regressor {
     #[new]
@@ -48,8 +55,7 @@ impl Regressor {
     }
 
     fn fit(&self, py: Python, batch: BorrowedBatch, reporter: Reporter) -> PyResult<Self> {
-        let batch = batch.view(py)?;
-        detached(py, reporter, |watcher| self.0.fit(&batch, watcher)).map(Self)
+        batch.run(py, reporter, |batch, watcher| self.0.fit(batch, watcher)).map(Self)
     }
 
     fn partial_fit(
@@ -59,9 +65,10 @@ impl Regressor {
         batch: BorrowedBatch,
         reporter: Reporter,
     ) -> PyResult<Option<Self>> {
-        let (batch, earlier) = (batch.view(py)?, earlier.map(|earlier| &earlier.0));
-        Ok(detached(py, reporter, |watcher| self.0.partial_fit(earlier, &batch, watcher))?
-            .map(Self))
+        let earlier = earlier.map(|earlier| &earlier.0);
+        let grown = batch
+            .run(py, reporter, |batch, watcher| self.0.partial_fit(earlier, batch, watcher))?;
+        Ok(grown.map(Self))
     }
 
     fn merge(&self, py: Python, other: &Self) -> PyResult<Self> {
@@ -74,6 +81,16 @@ impl Regressor {
 
     fn with_rows_of(&self, other: Option<&Self>) -> PyResult<Self> {
         Ok(Self(self.0.with_rows_of(&other.unwrap_or(self).0)?))
+    }
+
+    /// A model that knows the columns and levels of all these rows, and nothing else.
+    fn with_columns_of(&self, py: Python, batch: BorrowedBatch) -> PyResult<Self> {
+        let settings = self.0.settings();
+        let schema = batch.run(py, None, |batch, watcher| {
+            let workers = self.0.workers(watcher)?;
+            whole_schema(settings, batch, &Rows::new(batch, settings.missing, &workers)?, &workers)
+        })?;
+        Ok(Self(self.0.having(Learned::new(schema, 0, None, None))))
     }
 
     /// Works out the answer that `partial_fit` and `merge` put off. Should its rate diverge, it
@@ -103,28 +120,6 @@ impl Regressor {
         detached(py, None, |watcher| self.0.warn_of_shortcomings(watcher))
     }
 
-    fn steps(&self, py: Python, batch: Bound<PyAny>) -> PyResult<Steps> {
-        let borrowed: BorrowedBatch = batch.extract()?;
-        let view = borrowed.view(py)?;
-        let descent = detached(py, None, |watcher| self.0.steps(&view, watcher))?;
-        Ok(Steps { descent, shapes: view.shapes(), batch: batch.unbind() })
-    }
-
-    fn optimum(&self, py: Python, batch: BorrowedBatch) -> PyResult<Self> {
-        let batch = batch.view(py)?;
-        detached(py, None, |watcher| self.0.optimum(&batch, watcher)).map(Self)
-    }
-
-    fn losses<'py>(
-        &self,
-        py: Python<'py>,
-        batch: BorrowedBatch,
-        lines: PyReadonlyArray2<f64>,
-    ) -> PyResult<Bound<'py, PyArray1<f64>>> {
-        let (batch, lines) = (batch.view(py)?, lines.as_array());
-        Ok(detached(py, None, |watcher| self.0.losses(&batch, lines, watcher))?.into_pyarray(py))
-    }
-
     /// The caller allocates `out`, so that a lack of memory is a `MemoryError`.
     fn predict(
         &self,
@@ -132,93 +127,24 @@ impl Regressor {
         x: BorrowedTable,
         mut out: PyReadwriteArrayDyn<f64>,
     ) -> PyResult<()> {
-        let (py, reading) = (current.py(), settings::reading(current)?);
+        let py = current.py();
+        let reading = settings::reading(current)?;
         let x = x.view(py)?;
         let out = ArrayViewMut2::from_shape((x.rows(), self.targets()), out.as_slice_mut()?)
             .map_err(|error| PyValueError::new_err(error.to_string()))?;
         detached(py, None, |watcher| self.0.predict(&x, reading, out, watcher))
     }
 
-    /// `request` is the kind, the level and the target.
-    fn predict_interval(
-        &self,
-        current: &Bound<PyDict>,
-        x: BorrowedTable,
-        weights: Option<BorrowedTable>,
-        request: [Bound<PyAny>; 3],
-        mut out: PyReadwriteArray2<f64>,
-    ) -> PyResult<()> {
-        let py = current.py();
-        let [kind, level, target] = &request;
-        let interval = Interval {
-            kind: settings::interval_kind(kind)?,
-            coverage: settings::level(level)?,
-            target: settings::target(target),
-        };
-        let weights = weights.as_ref().map(|weights| weights.view(py)).transpose()?;
-        let rows = NewRows {
-            x: &x.view(py)?,
-            weights: weights.as_ref(),
-            reading: settings::reading(current)?,
-        };
-        let out = out.as_array_mut();
-        detached(py, None, |watcher| self.0.predict_interval(rows, interval, out, watcher))
-    }
-
     fn score(&self, current: &Bound<PyDict>, batch: BorrowedBatch) -> PyResult<f64> {
-        let (batch, reading) = (batch.view(current.py())?, settings::reading(current)?);
-        detached(current.py(), None, |watcher| self.0.score(&batch, reading, watcher))
+        let reading = settings::reading(current)?;
+        batch.run(current.py(), None, |batch, watcher| self.0.score(batch, reading, watcher))
     }
 
     fn mse(&self, current: &Bound<PyDict>, batch: BorrowedBatch) -> PyResult<f64> {
-        let (batch, reading) = (batch.view(current.py())?, settings::reading(current)?);
-        detached(current.py(), None, |watcher| Ok(self.0.scores(&batch, reading, watcher)?.mse))
-    }
-
-    fn summary<'py>(
-        &self,
-        target: &Bound<'py, PyAny>,
-        with_levels: bool,
-    ) -> PyResult<Bound<'py, PyDict>> {
-        let (py, target) = (target.py(), settings::target(target));
-        summary_fields(
-            py,
-            detached(py, None, |watcher| self.0.summary(&target, with_levels, watcher))?,
-        )
-    }
-
-    fn coef_covariance<'py>(
-        &self,
-        target: &Bound<'py, PyAny>,
-    ) -> PyResult<Bound<'py, PyArray2<f64>>> {
-        let (py, target) = (target.py(), settings::target(target));
-        Ok(detached(py, None, |watcher| self.0.coef_covariance(&target, watcher))?.into_pyarray(py))
-    }
-
-    fn test(
-        &self,
-        names: Vec<String>,
-        target: &Bound<PyAny>,
-    ) -> PyResult<(f64, (usize, u64), f64)> {
-        let (py, target) = (target.py(), settings::target(target));
-        let Wald { f, df, p } =
-            detached(py, None, |watcher| self.0.test(&names, &target, watcher))?;
-        Ok((f, df, p))
-    }
-
-    /// The residuals, leverages, studentized residuals and Cook's distances.
-    fn influence<'py>(
-        &self,
-        current: &Bound<'py, PyDict>,
-        batch: BorrowedBatch,
-    ) -> PyResult<[Bound<'py, PyAny>; 4]> {
-        let py = current.py();
-        let (batch, reading) = (batch.view(py)?, settings::reading(current)?);
-        let found = detached(py, None, |watcher| self.0.influence(&batch, reading, watcher))?;
-        let [residual, studentized, cooks] =
-            [found.residual, found.studentized, found.cooks_distance]
-                .map(|own| own.into_pyarray(py).into_any());
-        Ok([residual, found.leverage.into_pyarray(py).into_any(), studentized, cooks])
+        let reading = settings::reading(current)?;
+        batch.run(current.py(), None, |batch, watcher| {
+            Ok(self.0.scores(batch, reading, watcher)?.mse)
+        })
     }
 
     fn check_many(&self, method: &str) -> PyResult<()> {
@@ -230,35 +156,6 @@ impl Regressor {
 
     fn check_groups(&self, ways: usize) -> PyResult<()> {
         Ok(self.0.settings().check_groups(ways)?)
-    }
-
-    fn first_error_pass(&self) -> Option<ErrorPass> {
-        self.0.first_error_pass().map(ErrorPass)
-    }
-
-    fn error_sums(
-        &self,
-        py: Python,
-        error_pass: &ErrorPass,
-        batch: BorrowedBatch,
-    ) -> PyResult<ErrorSums> {
-        let batch = batch.view(py)?;
-        detached(py, None, |watcher| self.0.error_sums(&error_pass.0, &batch, false, watcher))
-            .map(ErrorSums)
-    }
-
-    /// Returns the next pass, unless the errors are complete.
-    fn finish_error_pass(
-        &self,
-        py: Python,
-        error_pass: &mut ErrorPass,
-        all: &ErrorSums,
-    ) -> PyResult<Option<ErrorPass>> {
-        let finished = std::mem::take(&mut error_pass.0);
-        let next = detached(py, None, |watcher| {
-            self.0.finish_error_pass(finished, all.0.clone(), watcher)
-        })?;
-        Ok(next.map(ErrorPass))
     }
 
     #[getter]
@@ -306,30 +203,13 @@ impl Regressor {
         Ok(self.schema().pick(&settings::target(target))?)
     }
 
-    fn to_bytes<'py>(&self, py: Python<'py>, attachment: &str) -> PyResult<Bound<'py, PyBytes>> {
-        Ok(PyBytes::new(
-            py,
-            &detached(py, None, |watcher| saved::to_bytes(&self.0, attachment, watcher))?,
-        ))
-    }
-
-    #[staticmethod]
-    fn from_bytes(data: &[u8]) -> PyResult<(Self, String)> {
-        let (model, attachment) = saved::from_bytes(data)?;
-        Ok((Self(model), attachment))
-    }
-
     fn __reduce__<'py>(
         &self,
         py: Python<'py>,
     ) -> PyResult<(Bound<'py, PyAny>, (Bound<'py, PyBytes>,))> {
-        Ok((py.import("gradfit._saving")?.getattr("core_from_bytes")?, (self.to_bytes(py, "")?,)))
-    }
-
-    #[staticmethod]
-    fn check_prefix(prefix: &[u8], size: u64) -> PyResult<()> {
-        saved::check_prefix(prefix, size)?;
-        Ok(())
+        let data = detached(py, None, |watcher| saved::to_bytes(&self.0, "", watcher))?;
+        let restore = py.import("gradfit._saving")?.getattr("core_from_bytes")?;
+        Ok((restore, (PyBytes::new(py, &data),)))
     }
 
     #[getter]

@@ -1,27 +1,23 @@
-//! The iterator behind `iter_steps`.
+//! The descent laid open, for `iter_steps` and the plots.
 
-use numpy::{IntoPyArray, PyArray2, PyArray3};
+use numpy::{IntoPyArray, PyArray1, PyArray2, PyArray3, PyReadonlyArray2};
 use pyo3::prelude::*;
 
 use super::arrays::BorrowedBatch;
+use super::regressor::Regressor;
 use super::watcher::detached;
 use crate::{Batch, Observer, Result, Step};
 
 /// The iteration, coefficients, intercepts, loss and gradient.
-type StepTuple<'py> = (
-    usize,
-    Bound<'py, PyArray2<f64>>,
-    Bound<'py, numpy::PyArray1<f64>>,
-    f64,
-    Bound<'py, PyArray2<f64>>,
-);
+type StepTuple<'py> =
+    (usize, Bound<'py, PyArray2<f64>>, Bound<'py, PyArray1<f64>>, f64, Bound<'py, PyArray2<f64>>);
 
 #[pyclass(module = "gradfit._core")]
 pub struct Steps {
-    pub descent: crate::Steps,
+    descent: crate::Steps,
     /// Keeps the arrays alive. They are borrowed anew for each step that reads them.
-    pub batch: Py<PyAny>,
-    pub shapes: [(usize, usize); 2],
+    batch: Py<PyAny>,
+    shapes: [(usize, usize); 2],
 }
 
 impl Steps {
@@ -44,6 +40,14 @@ impl Steps {
 
 #[pymethods]
 impl Steps {
+    #[new]
+    fn new(py: Python, model: &Regressor, batch: Bound<PyAny>) -> PyResult<Self> {
+        let borrowed: BorrowedBatch = batch.extract()?;
+        let (descent, shapes) = borrowed
+            .run(py, None, |batch, watcher| Ok((model.0.steps(batch, watcher)?, batch.shapes())))?;
+        Ok(Self { descent, batch: batch.unbind(), shapes })
+    }
+
     fn __iter__(this: PyRef<Self>) -> PyRef<Self> {
         this
     }
@@ -66,4 +70,22 @@ impl Steps {
     fn path<'py>(&mut self, py: Python<'py>) -> PyResult<Bound<'py, PyArray3<f64>>> {
         Ok(self.run(py, crate::Steps::path)?.into_pyarray(py))
     }
+}
+
+#[pyfunction]
+pub fn optimum(py: Python, model: &Regressor, batch: BorrowedBatch) -> PyResult<Regressor> {
+    batch.run(py, None, |batch, watcher| model.0.optimum(batch, watcher)).map(Regressor)
+}
+
+#[pyfunction]
+pub fn losses<'py>(
+    py: Python<'py>,
+    model: &Regressor,
+    batch: BorrowedBatch,
+    lines: PyReadonlyArray2<f64>,
+) -> PyResult<Bound<'py, PyArray1<f64>>> {
+    let lines = lines.as_array();
+    Ok(batch
+        .run(py, None, |batch, watcher| model.0.losses(batch, lines, watcher))?
+        .into_pyarray(py))
 }

@@ -21,18 +21,23 @@ from gradfit._inputs.containers import (
     without_stored_index,
 )
 from gradfit._inputs.groups import hidden_columns, parts_of
+from gradfit._inputs.labelled import check_labels, labelled_settings
 from gradfit._inputs.table import Floats, Table
+from gradfit._inputs.versions import is_older, require
 
 __all__ = [
     "Batch",
     "Floats",
     "Table",
     "as_record",
+    "check_labels",
     "column_names",
     "hidden_columns",
     "is_lazy",
+    "is_older",
     "is_one_row",
     "is_scalar",
+    "labelled_settings",
     "library_of",
     "named_columns",
     "parts_of",
@@ -40,5 +45,6 @@ __all__ = [
     "read_features",
     "read_keyed_batch",
     "read_keys",
+    "require",
     "without_stored_index",
 ]

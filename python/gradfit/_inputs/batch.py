@@ -19,15 +19,6 @@ from gradfit._inputs.table import Source, Table
 _UNFITTED = _core.Regressor({})
 
 
-class Arguments(NamedTuple):
-    """As the user gave them."""
-
-    X: Any
-    y: Any
-    sample_weight: Any
-    groups: Any = None
-
-
 class Batch(NamedTuple):
     x: Table
     y: Table

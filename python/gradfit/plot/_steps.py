@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
 from gradfit import _core
-from gradfit._inputs import Floats, read_batch
+from gradfit._inputs import Floats, check_labels, read_batch
 from gradfit._regressor import Regressor
 from gradfit.plot._axes import CATEGORY, MOST_POINTS, keep_as_text, labelled
 from gradfit.plot._contours import draw_valley, frame, rings
@@ -118,6 +118,7 @@ def descent(model: Regressor, X: Any, y: Any, *, ax: Axes | None = None) -> Axes
         if core.needs_splits
         else read_batch(X, y, None, model._fitted or core)
     )
+    check_labels(vars(model), core, batch)
     features = batch.x.shape[1]
     targets = batch.y.shape[1]
     if (features, targets) != (1, 1):
@@ -132,11 +133,11 @@ def descent(model: Regressor, X: Any, y: Any, *, ax: Axes | None = None) -> Axes
     if not model.fit_intercept:
         raise ValueError("plot.descent needs fit_intercept=True for its second axis; use plot.loss")
 
-    path = core.steps(batch).path()[:, 0]
-    optimum = core.optimum(batch)
+    path = _core.Steps(core, batch).path()[:, 0]
+    optimum = _core.optimum(core, batch)
     best = np.append(optimum.coef, optimum.intercept)
     steps = _outline(*path.T)
-    losses = optimum.losses(batch, path[steps])
+    losses = _core.losses(optimum, batch, path[steps])
     steps = steps[: 1 + np.cumprod(losses <= _MOST_GROWTH_DRAWN * losses[0]).sum()]
     diverges = not losses[-1] <= _MOST_GROWTH_BY_NOISE * losses[0]
 
@@ -146,7 +147,7 @@ def descent(model: Regressor, X: Any, y: Any, *, ax: Axes | None = None) -> Axes
     low, high = frame(path[steps], best, mean, sd)
     detail = 1 if model.loss == "huber" and len(x) > _MOST_ROWS_IN_DETAIL else 3
     mesh = rings(best, low, high, mean, sd, detail)
-    heights = optimum.losses(batch, mesh.reshape(-1, 2)).reshape(mesh.shape[:2])
+    heights = _core.losses(optimum, batch, mesh.reshape(-1, 2)).reshape(mesh.shape[:2])
 
     (x_name,) = batch.x.labels or ["x"]
     (y_name,) = batch.y.labels or ["y"]

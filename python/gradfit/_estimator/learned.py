@@ -2,23 +2,22 @@
 
 import os
 import threading
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gradfit import _core, _sklearn
+from gradfit import _core
 from gradfit._errors import DivergenceError, NotFittedError, UnsolvedDivergenceError
+from gradfit._estimator.protocol import Estimator, not_fitted
 from gradfit._folds import Path
 from gradfit._inputs import Floats
 from gradfit._progress import Reporter
 
 
-class Learned:
+class Learned(Estimator):
     verbose: int | None
     max_iter: int | None
-    get_params: Callable[..., dict[str, Any]]
 
     _fitted: _core.Regressor | None = None
     # Counts the rows that a stream drops before any counts.
@@ -103,6 +102,14 @@ class Learned:
             raise AttributeError("feature_names_in_ exists only after a fit on named columns")
         return np.array(self._learned().feature_names, dtype=object)
 
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._fitted is not None
+
+    def _hold(self, core: _core.Regressor, *, is_unread: bool) -> None:
+        # In this order, so that another thread never takes an unsolved model for a solved one.
+        self._is_unread = is_unread
+        self._fitted = core
+
     def _path(self) -> tuple[float, bool, tuple[Floats, Floats, Floats, Floats]]:
         if (path := self._attributes().path) is None:
             raise AttributeError('there is a path only after a fit with alpha="cv" or "cv-1se"')
@@ -115,7 +122,7 @@ class Learned:
 
     def _learned(self) -> _core.Regressor:
         if self._fitted is None:
-            raise _sklearn.not_fitted()
+            raise not_fitted()
         return self._fitted
 
     def _answer(self) -> _core.Regressor:

@@ -4,6 +4,8 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyType;
 
+use super::arrays::BorrowedBatch;
+use super::regressor::Regressor;
 use super::watcher::detached;
 use crate::Observer;
 use crate::kernels::Workers;
@@ -20,8 +22,28 @@ fn unreadable(error: serde_json::Error) -> PyErr {
     PyValueError::new_err(error.to_string())
 }
 
+#[pyfunction]
+pub fn first_error_pass(model: &Regressor) -> Option<ErrorPass> {
+    model.0.first_error_pass().map(ErrorPass)
+}
+
 #[pymethods]
 impl ErrorPass {
+    fn sums(&self, py: Python, model: &Regressor, batch: BorrowedBatch) -> PyResult<ErrorSums> {
+        batch
+            .run(py, None, |batch, watcher| model.0.error_sums(&self.0, batch, false, watcher))
+            .map(ErrorSums)
+    }
+
+    /// Returns the next pass, unless the errors are complete.
+    fn finish(&mut self, py: Python, model: &Regressor, all: &ErrorSums) -> PyResult<Option<Self>> {
+        let finished = std::mem::take(&mut self.0);
+        let next = detached(py, None, |watcher| {
+            model.0.finish_error_pass(finished, all.0.clone(), watcher)
+        })?;
+        Ok(next.map(Self))
+    }
+
     #[new]
     fn new(data: &[u8]) -> PyResult<Self> {
         serde_json::from_slice(data).map(Self).map_err(unreadable)

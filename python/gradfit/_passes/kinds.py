@@ -1,0 +1,90 @@
+"""What a pass sums. It knows nothing of where its batches come from."""
+
+import copy
+from abc import ABC, abstractmethod
+from functools import reduce
+from typing import Any, NamedTuple
+
+from gradfit import _core
+from gradfit._inputs import Batch, check_labels, read_batch
+
+
+class Arguments(NamedTuple):
+    """As the user gave them, or their share in one batch."""
+
+    X: Any
+    y: Any
+    sample_weight: Any
+    groups: Any = None
+
+
+class Pass(ABC):
+    """Adds batches to a total, in order. A total is None until it has a batch."""
+
+    def visit(self, total: Any, arguments: Arguments, place: str) -> tuple[Any, int]:
+        """Return the total with these rows, and their count. An error names their `place`."""
+        try:
+            batch = self._read(total, arguments)
+            return self._add(total, batch), batch.x.shape[0]
+        except ValueError as error:
+            raise type(error)(f"in {place}: {error}") from error
+
+    @staticmethod
+    @abstractmethod
+    def merge(*totals: Any) -> Any:
+        """Add up the totals of consecutive rows. It changes none, as Dask may run it again."""
+
+    @abstractmethod
+    def _read(self, total: Any, arguments: Arguments) -> Batch: ...
+
+    @abstractmethod
+    def _add(self, total: Any, batch: Batch) -> Any: ...
+
+
+class StatePass(Pass):
+    """Its total is a model, not yet solved, that has the rows of `start` and of the batches."""
+
+    def __init__(self, start: _core.Regressor, alpha: Any) -> None:
+        self._start = start
+        self._alpha = alpha
+
+    @staticmethod
+    def merge(*totals: _core.Regressor) -> _core.Regressor:
+        return reduce(_core.Regressor.plus, totals)
+
+    def _read(self, total: _core.Regressor | None, arguments: Arguments) -> Batch:
+        X, y, sample_weight, groups = arguments
+        return read_batch(X, y, sample_weight, total or self._start, exact=True, groups=groups)
+
+    def _add(self, total: _core.Regressor | None, batch: Batch) -> _core.Regressor:
+        earlier = total or self._start
+        grown = earlier.partial_fit(earlier, batch, None) or earlier
+        # The labels of `init` may name levels that are still to come, and so wait for the end.
+        check_labels({"alpha": self._alpha}, grown)
+        return grown
+
+
+class ErrorPass(Pass):
+    """Its total is the sums that robust errors need, from the residuals of a solved model."""
+
+    def __init__(self, core: _core.Regressor, request: _core.ErrorPass) -> None:
+        self._core = core
+        self._request = request
+
+    @staticmethod
+    def merge(*totals: _core.ErrorSums) -> _core.ErrorSums:
+        merged = copy.copy(totals[0])
+        for total in totals[1:]:
+            merged.add(total)
+        return merged
+
+    def _read(self, total: _core.ErrorSums | None, arguments: Arguments) -> Batch:
+        X, y, sample_weight, groups = arguments
+        return read_batch(X, y, sample_weight, self._core, groups=groups)
+
+    def _add(self, total: _core.ErrorSums | None, batch: Batch) -> _core.ErrorSums:
+        sums = self._request.sums(self._core, batch)
+        if total is None:
+            return sums
+        total.add(sums)
+        return total
