@@ -42,7 +42,7 @@ pub use data::{
 };
 pub use descent::{Step, StopReason};
 pub use design::{Kind, Schema, Target};
-pub use error::{Error, Result};
+pub use error::{Error, LostRows, Result};
 pub use inference::{
     ErrorPass, ErrorSums, Folded, Influence, IntervalKind, NewRows, Summary, Wald, critical_t,
 };

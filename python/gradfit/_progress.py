@@ -16,7 +16,11 @@ from gradfit._errors import InputTypeError
 if TYPE_CHECKING:
     from typing_extensions import Self
 
+# A shorter fit is over before a bar could help.
 _QUIET_SECONDS = 2.0
+# Outside these sizes, six decimals would show too few digits or too many.
+_LEAST_FIXED = 1e-3
+_MOST_FIXED = 1e9
 _drawing: dict[int, threading.RLock] = {}
 
 
@@ -86,7 +90,8 @@ class Reporter:
     ) -> None:
         def shown(values: Sequence[float]) -> str:
             return " ".join(
-                f"{value:.6f}" if 1e-3 <= abs(value) < 1e9 else f"{value:.6g}" for value in values
+                f"{value:.6f}" if _LEAST_FIXED <= abs(value) < _MOST_FIXED else f"{value:.6g}"
+                for value in values
             )
 
         line = f"step {iteration}: coef {shown(coef)}, intercept {shown(intercept)}"

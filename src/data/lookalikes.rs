@@ -126,7 +126,7 @@ fn spelled_values(
         ),
         (None, Dialect::Pandas) => {
             format!(
-                "In pandas, convert it with: X[{label}] = pd.to_numeric(X[{label}], errors='coerce')"
+                "With X as a pandas frame, convert it with: X[{label}] = pd.to_numeric(X[{label}], errors='coerce')"
             )
         }
         (None, Dialect::Polars) => {

@@ -53,7 +53,8 @@ impl Dictionary {
         if self.forms.iter().all(|form| *form == self.forms[0]) {
             return;
         }
-        let (mut first_forms, mut shared) = (HashMap::default(), HashSet::default());
+        let mut first_forms = HashMap::default();
+        let mut shared = HashSet::default();
         for (entry, form) in self.entries.iter().zip(&self.forms) {
             let Some(name) = entry else { continue };
             if *first_forms.entry(name).or_insert(form) != form {

@@ -271,7 +271,7 @@ impl<'a> Rows<'a> {
                     labels.visit_labels(0, row..row + 1, |_, entry| drop_gap(i, entry));
                 }),
                 None => labels.visit_labels(0, range.clone(), |row, entry| {
-                    drop_gap(row - range.start, entry)
+                    drop_gap(row - range.start, entry);
                 }),
             }
         }

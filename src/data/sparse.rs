@@ -335,7 +335,8 @@ mod tests {
 
     #[test]
     fn unsorted_and_repeated_entries_are_put_in_order_and_added() {
-        let (rows, columns) = (Indexes::Wide(&[2, 0, 2, 2]), Indexes::Narrow(&[1, 1, 0, 1]));
+        let rows = Indexes::Wide(&[2, 0, 2, 2]);
+        let columns = Indexes::Narrow(&[1, 1, 0, 1]);
         let matrix =
             Sparse::coordinates((3, 2), rows, columns, &[1.0, 2.0, 3.0, 4.0], vec![]).unwrap();
         let rows: Vec<Vec<_>> = (0..3).map(|i| matrix.row(i).collect()).collect();
@@ -344,7 +345,8 @@ mod tests {
 
     #[test]
     fn a_negative_index_is_an_error() {
-        let (pointers, indexes) = (Indexes::Narrow(&[0, 1]), Indexes::Narrow(&[-1]));
+        let pointers = Indexes::Narrow(&[0, 1]);
+        let indexes = Indexes::Narrow(&[-1]);
         let matrix =
             Sparse::compressed((1, 2), Compressed::Rows, pointers, indexes, &[1.0], vec![]);
         assert_eq!(matrix.err(), Some(broken("its indices[0] is -1, outside range(2)".into())));
