@@ -345,12 +345,14 @@ impl Covariance {
 
     /// Whitens each column of `[1, x - centre]`, in float64.
     pub fn whitened_rows(&self, centred: MatRef<f64>) -> Mat<f64> {
-        let basis = &self.inverse.basis;
-        let picked = Mat::from_fn(centred.ncols(), basis.len(), |i, j| centred[(1 + basis[j], i)]);
+        let Inverse { basis, root, .. } = &self.inverse;
+        let mut whitening = Mat::zeros(1 + basis.len(), centred.nrows());
+        whitening[(0, 0)] = self.whitened_constant();
+        for (place, &j) in basis.iter().enumerate() {
+            whitening.col_mut(1 + j).subrows_mut(1, basis.len()).copy_from(root.col(place));
+        }
         let mut whitened = Mat::zeros(1 + basis.len(), centred.ncols());
-        whitened.row_mut(0).copy_from(centred.row(0) * self.whitened_constant());
-        let out = whitened.subrows_mut(1, basis.len());
-        matmul(out, Accum::Replace, &self.inverse.root, picked.transpose(), 1.0, Par::Seq);
+        matmul(&mut whitened, Accum::Replace, &whitening, centred, 1.0, Par::Seq);
         whitened
     }
 

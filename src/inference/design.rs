@@ -262,7 +262,7 @@ impl<'a> Design<'a> {
                 // An exact entry is still rounded on its way to a step.
                 [x, self.x().precision(j).epsilon.max(f64::EPSILON) * (x + centre.hi[j]).abs()]
             };
-            let square = whitened.col(i).iter().skip(1).map(|z| z * z).sum();
+            let square = whitened.col_as_slice(i)[1..].iter().map(|z| z * z).sum();
             if covariance.is_estimable(square, entry) { square } else { f64::NAN }
         };
         let leverages = (0..span.rows.len()).map(leverage).collect();
@@ -271,6 +271,7 @@ impl<'a> Design<'a> {
 
     /// The constant's or the eliminated levels' part of a row's leverage. Among many levels it
     /// costs a solve.
+    #[inline]
     pub fn level_leverage(&self, span: &Span, i: usize, workers: &Workers) -> Result<f64> {
         let Self { covariance, .. } = self;
         let Some(elimination) = covariance.elimination() else {

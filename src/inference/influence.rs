@@ -1,6 +1,8 @@
 //! How each of a fit's rows bears on it, as R's `hatvalues`, `rstudent` and `cooks.distance` say.
 
-use ndarray::Array2;
+use std::ops::Range;
+
+use ndarray::{Array2, s};
 
 use super::covariance::Covariance;
 use super::design::Design;
@@ -24,33 +26,54 @@ pub struct Influence {
 }
 
 impl Influence {
-    /// Writes a chunk's rows. Returns those that only a fit without them can describe: their
+    fn zeros(rows: usize, targets: usize) -> Result<Self> {
+        let empty = || zero_array((rows, targets));
+        Ok(Self {
+            residual: empty()?,
+            studentized: empty()?,
+            cooks_distance: empty()?,
+            leverage: zeros(rows)?,
+        })
+    }
+
+    /// That of a chunk's rows, and those among them that only a fit without them can describe: their
     /// leverage is near 1, or their residual is nearly all that the fit leaves.
-    fn write(&mut self, chunk: &Chunk, covariance: &Covariance) -> Vec<usize> {
+    fn of(chunk: &Chunk, covariance: &Covariance) -> Result<(Self, Vec<usize>)> {
         let df = covariance.df_resid as f64;
         let parameters = covariance.parameters() as f64;
-        let first = chunk.span.rows.start;
+        let mut own = Self::zeros(chunk.weights.len(), chunk.residuals.len())?;
         let mut doubtful = chunk.near_one.clone();
-        for (out, &leverage) in self.leverage[first..].iter_mut().zip(&chunk.leverages) {
+        for (out, &leverage) in own.leverage.iter_mut().zip(&chunk.leverages) {
             *out = if 1.0 - leverage <= NEAR_ONE { 1.0 } else { leverage };
         }
         for (target, residuals) in chunk.residuals.iter().enumerate() {
-            let sigma = Some(covariance.sigma(target)).filter(|&sigma| sigma > 0.0);
+            let sigma = covariance.sigma(target);
+            let unit = if sigma > 0.0 { sigma.recip() } else { f64::NAN };
             for (i, (&residual, &weight)) in residuals.iter().zip(&chunk.weights).enumerate() {
-                let at = (first + i, target);
-                let leverage = self.leverage[first + i];
-                let left = if leverage < 1.0 { 1.0 - leverage } else { f64::NAN };
-                let standardized = residual / sigma.unwrap_or(f64::NAN) * (weight / left).sqrt();
-                let of_others = if df > 1.0 { df - standardized.powi(2) } else { f64::NAN };
-                doubtful.extend((of_others <= NEAR_ONE * df).then_some(i));
-                self.residual[at] = if weight > 0.0 { residual } else { f64::NAN };
-                self.studentized[at] = standardized * ((df - 1.0) / of_others).sqrt();
-                self.cooks_distance[at] = standardized.powi(2) * leverage / (left * parameters);
+                let leverage = own.leverage[i];
+                let inflation = if leverage < 1.0 { (1.0 - leverage).recip() } else { f64::NAN };
+                let square = (residual * unit).powi(2) * weight * inflation;
+                let of_others = if df > 1.0 { df - square } else { f64::NAN };
+                if of_others <= NEAR_ONE * df {
+                    doubtful.push(i);
+                }
+                own.residual[(i, target)] = if weight > 0.0 { residual } else { f64::NAN };
+                own.studentized[(i, target)] =
+                    (square * (df - 1.0) / of_others).sqrt().copysign(residual);
+                own.cooks_distance[(i, target)] = square * leverage * inflation / parameters;
             }
         }
         doubtful.sort_unstable();
         doubtful.dedup();
-        doubtful.into_iter().map(|i| first + i).collect()
+        Ok((own, doubtful))
+    }
+
+    fn write(&mut self, rows: Range<usize>, part: &Self) {
+        let at = s![rows.clone(), ..];
+        self.residual.slice_mut(at).assign(&part.residual);
+        self.studentized.slice_mut(at).assign(&part.studentized);
+        self.cooks_distance.slice_mut(at).assign(&part.cooks_distance);
+        self.leverage[rows].copy_from_slice(&part.leverage);
     }
 
     /// Writes one row from its prediction by the fit `without` it.
@@ -93,21 +116,18 @@ impl Inference<'_> {
         let design = Design::new(covariance, coding, &batch.x, reading.unseen)?;
         let rows = Rows::new(batch, reading.missing, workers)?.with_x(Some(design.x()));
         let scores = Scores::new(&design, &rows, true, false)?;
-        let empty = || zero_array((rows.len(), scores.targets()));
-        let mut found = Influence {
-            residual: empty()?,
-            studentized: empty()?,
-            cooks_distance: empty()?,
-            leverage: zeros(rows.len())?,
-        };
+        let mut found = Influence::zeros(rows.len(), scores.targets())?;
         let mut weights = zeros(rows.len())?;
         let mut doubtful = Vec::new();
-        let write = |chunk: Chunk| {
-            doubtful.extend(found.write(&chunk, covariance));
-            weights[chunk.span.rows].copy_from_slice(&chunk.weights);
+        let describe = |chunk: Chunk| Ok((Influence::of(&chunk, covariance)?, chunk));
+        let write = |((part, offsets), chunk): ((Influence, Vec<usize>), Chunk)| {
+            let rows = chunk.span.rows;
+            doubtful.extend(offsets.iter().map(|i| rows.start + i));
+            found.write(rows.clone(), &part);
+            weights[rows].copy_from_slice(&chunk.weights);
             Ok(())
         };
-        scores.pass(0, Ok, write, workers)?;
+        scores.pass(0, describe, write, workers)?;
         if let Some(difference) = scores.into_tally().difference(covariance) {
             return Err(Error::Mismatch(format!(
                 "X, y and sample_weight must be those of the fit, but {difference}. For new rows, \

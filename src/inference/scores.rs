@@ -184,7 +184,9 @@ impl<'a> Scores<'a> {
         for (i, (leverage, &weight)) in chunk.leverages.iter_mut().zip(&chunk.weights).enumerate() {
             *leverage = if weight > 0.0 { *leverage * weight } else { f64::NAN };
             let left = 1.0 - *leverage;
-            near_one.extend((left <= NEAR_ONE).then_some(i));
+            if left <= NEAR_ONE {
+                near_one.push(i);
+            }
             for factors in &mut chunk.factors {
                 factors[i] = if left > NEAR_ONE { factors[i] / left } else { 0.0 };
             }

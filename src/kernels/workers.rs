@@ -32,6 +32,8 @@ pub struct Progress {
 pub struct Workers<'a> {
     n_jobs: Option<i64>,
     threads: OnceLock<usize>,
+    /// The threads at work beside the caller. A pass within a job gets only those that are idle.
+    helpers: AtomicUsize,
     /// Asked now and then, on the calling thread alone, whether to go on.
     poll: Box<dyn Fn(Progress) -> Result<()> + Sync + 'a>,
     caller: ThreadId,
@@ -68,6 +70,7 @@ impl<'a> Workers<'a> {
         Self {
             n_jobs,
             threads: OnceLock::new(),
+            helpers: AtomicUsize::new(0),
             poll: Box::new(poll),
             caller: thread::current().id(),
             last_poll: Mutex::new(Instant::now()),
@@ -96,6 +99,11 @@ impl<'a> Workers<'a> {
                 Some(n) => count(n).min(4 * cores),
             }
         })
+    }
+
+    /// With the one that asks.
+    fn idle_threads(&self) -> usize {
+        self.threads().saturating_sub(self.helpers.load(Relaxed)).max(1)
     }
 
     /// Fails once the job has been interrupted. Long loops call this every few milliseconds.
@@ -171,14 +179,14 @@ impl<'a> Workers<'a> {
         mut fold: impl FnMut(T) + Send,
     ) -> Result<()> {
         let count = jobs.len();
-        if count > 1 {
-            require_memory(JOB_BYTES * self.threads().min(count))?;
-        }
+        let threads = if count > 1 { self.idle_threads().min(count) } else { 1 };
         let work = |job| self.check().and_then(|()| work(job));
-        if count <= 1 || self.threads() == 1 {
+        if count > 1 {
+            require_memory(JOB_BYTES * threads)?;
+        }
+        if threads == 1 {
             return jobs.try_for_each(|job| work(job).map(&mut fold));
         }
-        let threads = self.threads().min(count);
         let waiting = BTreeMap::new();
         let queue =
             Mutex::new(Queue { jobs, started: 0, folded: 0, waiting, fold, outcome: Ok(()) });
@@ -217,8 +225,13 @@ impl<'a> Workers<'a> {
         };
         thread::scope(|scope| {
             for _ in 1..threads {
+                let helper = Helper::new(&self.helpers);
+                let help = || {
+                    serve(false);
+                    drop(helper);
+                };
                 // If the system refuses a thread, the others do its share.
-                drop(thread::Builder::new().spawn_scoped(scope, || serve(false)));
+                drop(thread::Builder::new().spawn_scoped(scope, help));
             }
             serve(true);
         });
@@ -238,6 +251,22 @@ impl<Jobs, T, Fold: FnMut(T)> Queue<Jobs, T, Fold> {
             self.outcome = result.map(&mut self.fold);
             self.folded += 1;
         }
+    }
+}
+
+/// Counts a thread as busy for as long as it lives.
+struct Helper<'a>(&'a AtomicUsize);
+
+impl<'a> Helper<'a> {
+    fn new(count: &'a AtomicUsize) -> Self {
+        count.fetch_add(1, Relaxed);
+        Self(count)
+    }
+}
+
+impl Drop for Helper<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Relaxed);
     }
 }
 
@@ -264,6 +293,21 @@ mod tests {
             workers.fold(chunks(1001, 10), Ok, |range| seen.extend(range)).unwrap();
             assert_eq!(seen, (0..1001).collect::<Vec<_>>());
         }
+    }
+
+    #[test]
+    fn a_pass_within_a_job_starts_no_thread_while_all_are_busy() {
+        let workers = Workers::new(Some(2), |_| Ok(()));
+        let both_are_busy = std::sync::Barrier::new(2);
+        let job = |_| {
+            both_are_busy.wait();
+            let own = thread::current().id();
+            let stays =
+                workers.fold(0..50, |_| Ok(thread::current().id()), |id| assert_eq!(id, own));
+            both_are_busy.wait();
+            stays
+        };
+        workers.for_each(0..2, job).unwrap();
     }
 
     #[test]

@@ -16,6 +16,8 @@ const MOST_EFFECTS: f64 = 1e3;
 const MOST_REFINEMENTS: usize = 6;
 /// With no more levels and links than these, refining takes no time worth saving.
 const SMALL: usize = 4096;
+/// Beside so few levels, this many columns take less time than starting a thread.
+const FEW_COLUMNS: usize = 16;
 
 pub struct Elimination {
     pub network: Network,
@@ -77,6 +79,9 @@ impl Elimination {
         workers: &Workers,
     ) -> Result<(Self, Gram)> {
         let state = network.state.clone();
+        let is_small = state.levels.count() + state.levels.links.len() <= SMALL;
+        let serial = workers.serial();
+        let workers = if is_small && columns.len() <= FEW_COLUMNS { &serial } else { workers };
         let sums = state.sums_by_level(columns)?;
         let rounded: Vec<_> = sums.iter().map(|sums| sums.rounded()).collect();
         let mut projections = Vec::new();
@@ -96,7 +101,6 @@ impl Elimination {
             let squares: f64 = levels.map(|(effect, weight)| weight * effect * effect).sum();
             squares <= MOST_EFFECTS * within.squares(j)
         };
-        let is_small = state.levels.count() + state.levels.links.len() <= SMALL;
         let needs_every_digit = !is_well_conditioned || network.has_ridge() || is_small;
         let is_sound = network.is_accurate() && projections.iter().enumerate().all(is_modest);
         let negligible = |squares: f64| (f64::EPSILON / 8.0).powi(2) * squares;

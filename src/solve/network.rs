@@ -301,7 +301,7 @@ impl Network {
             std::array::from_fn(|j| columns.get(j).map_or(0.0, |sums| sums[level]))
         };
         let mut others: Vec<_> = rest.clone().map(sums).chain([[0.0; BAND]]).collect();
-        for level in largest.clone() {
+        for level in largest.clone().filter(|&level| sums(level) != [0.0; BAND]) {
             let means = sums(level).map(|sum| mean(sum, level));
             for (partner, shared) in links.rounded(level) {
                 others[places[partner]]

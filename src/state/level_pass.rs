@@ -49,10 +49,11 @@ impl State {
         } else {
             workers.join(|| pass(&[]), || sorted_links(rows, categories, &pairs, workers))?
         };
-        let weights = tables.by_level(0);
-        let mut sums: Vec<_> = (1..=numbers.columns()).map(|j| tables.by_level(j)).collect();
+        let mut sums = tables.by_level(numbers.columns() + 1);
+        let weights = sums.remove(0);
         // The totals must be those of the levels, to the last digit.
-        let total = |values: &TwoWordVec| values.head(spans[0].end).iter().sum::<TwoWord>();
+        let ones: TwoWordVec = spans[0].clone().map(|_| 1.0).collect();
+        let total = |values: &TwoWordVec| ones.dot(values);
         numbers.weight = total(&weights);
         for (sums, mean) in sums.iter_mut().zip(&mut numbers.means) {
             let offset = total(sums) / numbers.weight;
@@ -191,13 +192,16 @@ impl<'a> Tables<'a> {
         }
     }
 
-    /// Every level's sum for one column of `[1, numbers, y]`.
-    fn by_level(&self, column: usize) -> TwoWordVec {
+    /// Every level's sums, for each of the `columns` of `[1, numbers, y]`.
+    fn by_level(&self, columns: usize) -> Vec<TwoWordVec> {
         let count = self.categories.last().map_or(0, |category| category.columns.end);
-        let mut all = TwoWordVec::zeros(count);
+        let mut all: Vec<_> = (0..columns).map(|_| TwoWordVec::zeros(count)).collect();
         for (category, sums) in self.categories.iter().zip(&self.sums) {
             for (level, row) in category.columns.clone().zip(sums.get().chunks(2 * self.width)) {
-                all.set(level, TwoWord::sum_of(row[column], row[self.width + column]));
+                let (highs, lows) = row.split_at(self.width);
+                for ((column, &hi), &lo) in all.iter_mut().zip(highs).zip(lows) {
+                    column.set(level, TwoWord::sum_of(hi, lo));
+                }
             }
         }
         all

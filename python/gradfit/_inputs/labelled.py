@@ -17,8 +17,11 @@ def _axes(values: Any) -> list[Any]:
 
 def labelled_settings(settings: Mapping[str, Any]) -> list[tuple[str, list[Any], str]]:
     """Return the labels that settings have, each with the core's attribute that they must equal."""
-    values = [("alpha", settings.get("alpha"), ["feature_names"])]
-    init = settings.get("init")
+    alpha = settings["alpha"]
+    init = settings["init"]
+    if isinstance(alpha, (float, int, str)) and isinstance(init, str):
+        return []  # Looking further would add a quarter to a small fit's time.
+    values = [("alpha", alpha, ["feature_names"])]
     if isinstance(init, (tuple, list)) and len(init) == 2:
         values.append(("init's coef", init[0], ["coef_names", "target_names"]))
         values.append(("init's intercept", init[1], ["target_names"]))
