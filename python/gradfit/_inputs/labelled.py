@@ -17,8 +17,8 @@ def _axes(values: Any) -> list[Any]:
 
 def labelled_settings(settings: Mapping[str, Any]) -> list[tuple[str, list[Any], str]]:
     """Return the labels that settings have, each with the core's attribute that they must equal."""
-    alpha = settings["alpha"]
-    init = settings["init"]
+    alpha = settings.get("alpha", 0)
+    init = settings.get("init", "zeros")
     if isinstance(alpha, (float, int, str)) and isinstance(init, str):
         return []  # Looking further would add a quarter to a small fit's time.
     values = [("alpha", alpha, ["feature_names"])]
