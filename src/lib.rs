@@ -15,7 +15,6 @@
 //! # Ok::<(), gradfit::Error>(())
 //! ```
 
-mod data;
 mod descent;
 mod design;
 mod error;
@@ -32,14 +31,11 @@ mod select;
 mod settings;
 mod solve;
 mod state;
+mod table;
 #[cfg(test)]
 mod testing;
 mod warning;
 
-pub use data::{
-    Batch, Columns, Compressed, Dense, Dialect, Dictionary, Extras, Field, Form, Indexes, Label,
-    Levels, Source, Sparse, Split, Stage, Table, check_order, days, level_of, positions_of,
-};
 pub use descent::{Step, StopReason};
 pub use design::{Kind, Schema, Target};
 pub use error::{Error, LostRows, Result};
@@ -52,5 +48,9 @@ pub use observer::{Observer, Unobserved};
 pub use select::Path;
 pub use settings::{
     Choice, Cov, Init, Loss, Missing, Reading, Settings, Solver, Tolerance, Unseen,
+};
+pub use table::{
+    Batch, Columns, Compressed, Dense, Dialect, Dictionary, Extras, Field, Form, Indexes, Label,
+    Levels, Source, Sparse, Split, Stage, Table, check_order, days, level_of, positions_of,
 };
 pub use warning::Warning;

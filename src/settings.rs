@@ -2,8 +2,8 @@
 
 use ndarray::{Array1, Array2, Axis};
 
-use crate::data::Label;
 use crate::error::{Error, Result};
+use crate::table::Label;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Solver {

@@ -2,10 +2,10 @@
 
 use ndarray::{Array2, ArrayView2, Axis};
 
-use crate::data::{Batch, Rows};
 use crate::kernels::Workers;
 use crate::settings::Missing;
 use crate::state::Moments;
+use crate::table::{Batch, Rows};
 
 pub fn workers() -> Workers<'static> {
     Workers::new(None, |_| Ok(()))

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use super::minimise::{Accuracy, Solution, minimise};
 use super::path::{Span, Walk};
 use super::subproblem::improve_on_moments;
-use crate::data::Rows;
 use crate::error::Result;
 use crate::objective::{Context, FinePoint, Objective, Penalty};
 use crate::solve::{Reduction, Roles};
 use crate::state::State;
+use crate::table::Rows;
 
 /// Gathers the state of some rows, and improves a line on that. The penalty balances a mean over
 /// `total_weight`, which the rows' own weight may differ from.

@@ -11,7 +11,6 @@ use super::minimise::{Accuracy, Solution, improve};
 use super::relaxation::Relaxation;
 use super::rule::{Gradient, Rule};
 use super::subproblem::MOST_GATHERED;
-use crate::data::{Rows, Table};
 use crate::error::Result;
 use crate::objective::{
     Context, Coordinates, FinePoint, FromRows, NEAR, Objective, Point, Position, Profile,
@@ -19,6 +18,7 @@ use crate::objective::{
 };
 use crate::solve::Roles;
 use crate::state::Layout;
+use crate::table::{Rows, Table};
 
 /// Up to this many columns, or twice the rows, a step's moments cost less than passes would.
 const FEW_COLUMNS: usize = 256;

@@ -8,12 +8,12 @@ use std::sync::Arc;
 
 use super::gradient::descend;
 use super::rule::{Gradient, Rule};
-use crate::data::Rows;
 use crate::error::{Result, reserve};
 use crate::kernels::dot;
 use crate::objective::{
     Context, Coordinates, Loss, Objective, Point, Position, RowWeights, Source,
 };
+use crate::table::Rows;
 
 /// A batch looks for Ctrl-C once in this many rows, which costs nothing beside reading them.
 const ROWS_BETWEEN_CHECKS: usize = 256;

@@ -1,12 +1,12 @@
 //! The moments that one step of a descent on the rows gathers, and the problem that they pose.
 
 use super::minimise::{Accuracy, Solution, improve};
-use crate::data::{Rows, Table};
 use crate::error::Result;
 use crate::kernels::Workers;
 use crate::objective::{Context, FinePoint, Objective, Penalty, SquaredRows};
 use crate::solve::Gram;
 use crate::state::Moments;
+use crate::table::{Rows, Table};
 
 /// A step may gather the moments of this many columns. They take 64 MB in two words, and their
 /// factor takes seconds.

@@ -2,10 +2,10 @@
 
 use super::coding::Coding;
 use super::schema::Schema;
-use crate::data::{Batch, Evidence, Rows, Stage};
 use crate::error::{Error, Result, require_memory};
 use crate::kernels::Workers;
 use crate::settings::Settings;
+use crate::table::{Batch, Evidence, Rows, Stage};
 
 /// They take 256 MB, and a descent holds several times that.
 const MOST_COEFFICIENTS: usize = 1 << 25;

@@ -7,10 +7,10 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use super::schema::Schema;
-use crate::data::{Field, Indicators, Label, Levels, Name, Slot, Table};
 use crate::error::Result;
 use crate::settings::{Settings, Unseen};
 use crate::state::{Column, Layout, State};
+use crate::table::{Field, Indicators, Label, Levels, Name, Slot, Table};
 
 /// A message names so many of a category's levels, and counts any more.
 const MOST_NAMED_LEVELS: usize = 3;

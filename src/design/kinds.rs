@@ -6,12 +6,12 @@ use foldhash::HashMap;
 use ndarray::ArrayViewMut2;
 
 use super::schema::{Kind, Schema};
-use crate::data::{
-    Batch, Dialect, Dictionary, Evidence, Field, Name, Rows, Table, check_zones, listing, vet,
-};
 use crate::error::{Error, Result};
 use crate::kernels::Workers;
 use crate::settings::Settings;
+use crate::table::{
+    Batch, Dialect, Dictionary, Evidence, Field, Name, Rows, Table, check_zones, listing, vet,
+};
 use crate::warning::Warning;
 
 impl Kind {

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::data::{Batch, Columns, Extras, Label, Levels, column_label, listing};
 use crate::error::{Error, Result};
+use crate::table::{Batch, Columns, Extras, Label, Levels, column_label, listing};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Schema {

@@ -10,9 +10,9 @@ use super::nesting::Nesting;
 use super::products::OwnProducts;
 use super::scores::{Chunk, Scores};
 use super::totals::{Totals, Values};
-use crate::data::{IndexSet, Keys, NO_KEY, Name, Table};
 use crate::error::{Result, require_memory, zeros};
 use crate::kernels::Workers;
+use crate::table::{IndexSet, Keys, NO_KEY, Name, Table};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Clusterings {

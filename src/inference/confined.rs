@@ -12,9 +12,9 @@ use super::errors::whitened;
 use super::meat::{Cause, Meat};
 use super::nesting::Membership;
 use super::scores::{Chunk, Scores};
-use crate::data::{IndexSet, Keys, Name};
 use crate::error::Result;
 use crate::kernels::{Triangle, TwoWordVec, Workers};
+use crate::table::{IndexSet, Keys, Name};
 
 /// Whitened products keep ten digits, so a variance below this is none.
 const NO_VARIANCE: f64 = 1e-9;

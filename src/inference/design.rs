@@ -6,11 +6,11 @@ use faer::{Mat, MatRef};
 use ndarray::Array2;
 
 use super::covariance::{Covariance, Entries};
-use crate::data::{Indicators, Rows, Table};
 use crate::design::Coding;
 use crate::error::{Result, zeros};
 use crate::kernels::{ColumnsMut, TwoWord, TwoWordVec, Workers, chunks, vectorised};
 use crate::settings::Unseen;
+use crate::table::{Indicators, Rows, Table};
 
 /// Where a residual's terms are this many times its size, float64 leaves it under 11 digits.
 const MOST_CANCELLATION: f64 = 1e5;

@@ -9,10 +9,10 @@ use super::design::Design;
 use super::errors::Inference;
 use super::leave_out::{Row, SetAside, Verdict};
 use super::scores::{Chunk, NEAR_ONE, Scores};
-use crate::data::{Batch, Rows};
 use crate::error::{Error, Result, zero_array, zeros};
 use crate::kernels::Workers;
 use crate::settings::Reading;
+use crate::table::{Batch, Rows};
 
 const WHAT: &str = "influence";
 

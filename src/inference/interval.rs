@@ -5,11 +5,11 @@ use faer::Mat;
 use super::covariance::{Covariance, Entries};
 use super::design::{Design, Point, Span};
 use super::errors::{Errors, Inference};
-use crate::data::{Slot, Table, WeightExtremes};
 use crate::error::{Error, Result};
 use crate::kernels::{TwoWordVec, Workers};
 use crate::settings::{Missing, Reading};
 use crate::solve::Line;
+use crate::table::{Slot, Table, WeightExtremes};
 
 const WHAT: &str = "predict_interval";
 

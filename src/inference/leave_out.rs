@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize};
 
 use super::covariance::Covariance;
 use super::design::{Design, Point};
-use crate::data::{Name, Rows, Table, key_names};
 use crate::design::Coding;
 use crate::error::{Result, require_memory};
 use crate::kernels::{TwoWord, TwoWordVec, Workers};
 use crate::state::{Column, LevelSums, Link, Links, Moments, State, owned_pairs};
+use crate::table::{Name, Rows, Table, key_names};
 
 /// Some rows, and the state of all the others.
 #[derive(Clone, Serialize, Deserialize)]
@@ -123,7 +123,7 @@ impl SetAside {
         weights: &[f64],
         design: &Design,
         coding: &Coding,
-        batch: &crate::data::Batch,
+        batch: &crate::table::Batch,
         workers: &Workers,
     ) -> Result<Self> {
         let numbers = &design.covariance.state().numbers;

@@ -5,10 +5,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::covariance::Covariance;
-use crate::data::NO_KEY;
 use crate::error::{Result, reserve, zeros};
 use crate::kernels::Workers;
 use crate::solve::{Factor, System};
+use crate::table::NO_KEY;
 
 const MANY: u32 = NO_KEY - 1;
 

@@ -3,10 +3,10 @@
 use super::covariance::Covariance;
 use super::errors::{Errors, Inference};
 use super::meat::{Cause, Meat};
-use crate::data::{Label, listing};
 use crate::settings::Cov;
 use crate::state::Census;
 use crate::state::Column;
+use crate::table::{Label, listing};
 
 /// With fewer, tests reject too often (Cameron and Miller 2015).
 const FEW_CLUSTERS: u64 = 20;

@@ -17,11 +17,11 @@ use super::products::{OwnProducts, add_products, moved};
 use super::scores::{Chunk, Scores};
 use super::serial::Serial;
 use super::tally::Tally;
-use crate::data::{Batch, Name, Rows};
 use crate::error::{Error, Result, zeros};
 use crate::kernels::{Triangle, TwoWord, Workers};
 use crate::settings::{Cov, Unseen};
 use crate::state::State;
+use crate::table::{Batch, Name, Rows};
 
 const WHAT: &str = "cov";
 /// One audit leaves out so many clusters in turn, each at the cost of a state.

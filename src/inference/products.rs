@@ -4,10 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use super::level_products::LevelRuns;
 use super::scores::{Chunk, Scores};
-use crate::data::{Rows, Storage, Table};
 use crate::error::{Result, require_memory, zeros};
 use crate::kernels::{Triangle, TwoWord, TwoWordVec, Workers};
 use crate::state::{State, raw_products};
+use crate::table::{Rows, Storage, Table};
 
 /// One for each set of factors.
 #[derive(Clone, Serialize, Deserialize)]

@@ -9,9 +9,9 @@ use ndarray::Array2;
 
 use super::design::{Design, Predictor, Span};
 use super::tally::Tally;
-use crate::data::Rows;
 use crate::error::{Result, require_memory};
 use crate::kernels::{Term, Workers, dot, vectorised};
+use crate::table::Rows;
 
 /// Within this of 1, float64 leaves one less a leverage under eleven digits.
 pub const NEAR_ONE: f64 = 1e-5;

@@ -10,10 +10,10 @@ use super::covariance::Covariance;
 use super::design::{Design, Span};
 use super::level_products::LevelProducts;
 use super::products::moved;
-use crate::data::{NO_KEY, Rows, Sparse, Storage, Table};
 use crate::error::{Error, Result, require_memory, reserve, zeros};
 use crate::kernels::{Cells, ColumnsMut, Triangle, TwoWordVec, Workers, add_to_slots};
 use crate::state::{Moments, raw_products};
+use crate::table::{NO_KEY, Rows, Sparse, Storage, Table};
 
 /// With more columns than these, totals that are mostly zeros are kept by entry.
 const MOST_DENSE_COLUMNS: usize = 128;

@@ -6,10 +6,10 @@ use faer::{ColRef, Mat, MatRef};
 
 use super::covariance::Covariance;
 use super::errors::{Errors, Inference, LEAST_RATIO};
-use crate::data::{Label, listing};
 use crate::error::{Error, Result, require_memory};
 use crate::kernels::{RoundedCholesky, TwoWord, Workers, dot, f_tail};
 use crate::solve::{Factored, Reduction, Roles};
+use crate::table::{Label, listing};
 
 const WHAT: &str = "test";
 

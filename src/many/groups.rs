@@ -9,13 +9,13 @@ use ndarray::{ArrayView3, ArrayViewMut2, s};
 use super::fits::Fits;
 use super::queue::Queue;
 use super::survey::{Survey, group_keys};
-use crate::data::{Batch, Label, NO_KEY, Name, Table, key_names, missing_label};
 use crate::design::Schema;
 use crate::error::{Error, NAME_BYTES, Result, require_memory, zeros};
 use crate::kernels::ColumnsMut;
 use crate::observer::{Observer, workers};
 use crate::settings::{Missing, Reading, Settings, Unseen};
 use crate::state::{Moments, Partition, Reader, Running};
+use crate::table::{Batch, Label, NO_KEY, Name, Table, key_names, missing_label};
 
 const WHAT: &str = "fit_groups";
 /// With more products than this, a group is quicker by a pass of its own.

@@ -3,7 +3,6 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::data::Rows;
 use crate::design::{Coding, Schema};
 use crate::error::{Result, reserve};
 use crate::inference::{Covariance, NO_RESIDUAL, Solution};
@@ -12,6 +11,7 @@ use crate::objective::Penalty;
 use crate::settings::Settings;
 use crate::solve::{Factored, Reduction, Roles, SYSTEMS, SideBySide};
 use crate::state::{Moments, Running, check_magnitude};
+use crate::table::Rows;
 
 /// With more features, a system is long enough to be worth a solver of its own.
 const MOST_SIDE_BY_SIDE: usize = 160;

@@ -1,12 +1,12 @@
 //! Checks the settings and the rows for many fits, and finds each row's group.
 
-use crate::data::{Batch, Field, NO_KEY, Rows, Table, listing, missing_label, sorted_keys};
 use crate::design::{Schema, whole_schema};
 use crate::error::{Error, NAME_BYTES, Result, require_memory, zeros};
 use crate::kernels::Workers;
 use crate::observer::{Observer, workers};
 use crate::settings::{Missing, Settings};
 use crate::state::Census;
+use crate::table::{Batch, Field, NO_KEY, Rows, Table, listing, missing_label, sorted_keys};
 
 /// Every fit is from its own moments, which then take 34 MB.
 const MOST_FEATURES: usize = 2048;

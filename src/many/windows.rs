@@ -10,12 +10,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::fits::Fits;
 use super::queue::Queue;
 use super::survey::Survey;
-use crate::data::{Batch, Field, Table};
 use crate::error::{Error, Result, require_memory, reserve};
 use crate::kernels::{TwoWord, TwoWordVec, Workers, chunks};
 use crate::observer::{Observer, workers};
 use crate::settings::{Missing, Settings};
 use crate::state::{Moments, Partition, Reader, Running};
+use crate::table::{Batch, Field, Table};
 use crate::warning::Warning;
 
 const WHAT: &str = "fit_rolling";

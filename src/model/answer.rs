@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use ndarray::{Array1, Array2};
 
-use crate::data::Table;
 use crate::descent::StopReason;
 use crate::kernels::contiguous;
 use crate::select::Path;
 use crate::state::ConnectedSets;
+use crate::table::Table;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Fit {

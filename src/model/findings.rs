@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use ndarray::Array1;
 
-use crate::data::Rows;
 use crate::design::Coding;
 use crate::error::Result;
 use crate::kernels::Workers;
 use crate::objective::{Profile, RowWeights};
 use crate::solve::{Factored, Reduction};
 use crate::state::{Column, ConnectedSets, Kept, State, check_magnitude};
+use crate::table::Rows;
 
 #[derive(Clone)]
 pub struct FactoredSystem {

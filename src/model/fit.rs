@@ -6,7 +6,6 @@ use super::answer::Fit;
 use super::learned::{Learned, Model};
 use super::plan::{Method, Plan};
 use super::problem::{AnyProblem, Brief};
-use crate::data::{Batch, Rows, Split};
 use crate::design::{Coding, Schema, check_shape, whole_schema};
 use crate::error::{Error, Result};
 use crate::kernels::Workers;
@@ -16,6 +15,7 @@ use crate::select::{Folds, Path, Sample, Trials};
 use crate::settings::{Settings, Solver};
 use crate::solve::{Factor, Reduction, System};
 use crate::state::{Census, State};
+use crate::table::{Batch, Rows, Split};
 
 impl Model {
     pub fn fit(&self, batch: &Batch, observer: &dyn Observer) -> Result<Self> {

@@ -7,7 +7,6 @@ use std::sync::{Arc, OnceLock};
 use super::answer::Fit;
 use super::findings::FactoredSystem;
 use super::plan::MOST_COLUMNS;
-use crate::data::Columns;
 use crate::design::{Coding, Schema};
 use crate::error::{Error, NAME_BYTES, Result, require_memory};
 use crate::inference::{Covariance, Meat};
@@ -16,6 +15,7 @@ use crate::observer::{Observer, workers};
 use crate::select::Folds;
 use crate::settings::{Loss, Missing, Settings};
 use crate::state::{Census, Kept, Moments, State};
+use crate::table::Columns;
 
 pub struct Model {
     pub(crate) settings: Settings,

@@ -8,10 +8,10 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::answer::Fit;
-use crate::data::{Indicators, Slot, Table};
 use crate::design::Coding;
 use crate::settings::{Settings, Unseen};
 use crate::state::{ConnectedSets, Layout};
+use crate::table::{Indicators, Slot, Table};
 
 /// Backfitting ends once a round moves no mean by this share of the effects, or after the most rounds.
 const SETTLED: f64 = 1e-15;

@@ -2,12 +2,12 @@
 
 use std::ops::RangeInclusive;
 
-use crate::data::{Rows, Storage, listing};
 use crate::design::{Coding, Schema};
 use crate::error::{Error, Result};
 use crate::inference::MOST_SHOWN_LEVELS;
 use crate::settings::{Loss, Settings, Solver};
 use crate::solve::Roles;
+use crate::table::{Rows, Storage, listing};
 
 /// The most columns in the equations of a state. Their moments then take 34 MB.
 pub const MOST_COLUMNS: usize = 2048;

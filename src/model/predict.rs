@@ -7,11 +7,11 @@ use ndarray::ArrayViewMut2;
 use super::answer::Fit;
 use super::learned::Model;
 use super::linkage::Linkage;
-use crate::data::{Batch, Rows, Table};
 use crate::error::{Error, Result, zeros};
 use crate::kernels::contiguous;
 use crate::observer::{Observer, workers};
 use crate::settings::Reading;
+use crate::table::{Batch, Rows, Table};
 use crate::warning::Warning;
 
 /// Each is averaged over the targets, and is NaN if a row that counts has no prediction.

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use super::findings::{FactoredSystem, Findings, check_magnitudes};
 use super::plan::{Method, Plan};
 use super::run::{AnyRun, Levels, Problem};
-use crate::data::Rows;
 use crate::descent::{Refined, Reweighted, SmallerSide, for_targets};
 use crate::design::Coding;
 use crate::error::Result;
@@ -17,6 +16,7 @@ use crate::objective::{
 use crate::settings::{Loss, Settings, Solver};
 use crate::solve::{Factor, Gram, Reduction, System};
 use crate::state::{Kept, KeptRows, State};
+use crate::table::Rows;
 
 /// Each pairing of a loss with a source of gradients.
 pub enum AnyProblem {

@@ -8,7 +8,6 @@ use super::findings::FactoredSystem;
 use super::learned::Model;
 use super::plan::Plan;
 use super::shortcomings::shortcomings;
-use crate::data::Batch;
 use crate::design::Target;
 use crate::error::{Error, NAME_BYTES, Result, require_memory};
 use crate::inference::{
@@ -18,6 +17,7 @@ use crate::inference::{
 use crate::kernels::Workers;
 use crate::observer::{Observer, workers};
 use crate::settings::{Reading, Settings};
+use crate::table::Batch;
 
 /// A fit farther from the optimum than this has no classical errors, whatever its `tol` was.
 const FARTHEST: f64 = 1e-5;

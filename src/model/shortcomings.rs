@@ -4,11 +4,11 @@ use super::answer::Fit;
 use super::findings::FactoredSystem;
 use super::learned::Learned;
 use super::plan::Plan;
-use crate::data::{Label, listing};
 use crate::descent::StopReason;
 use crate::design::Coding;
 use crate::settings::{Settings, Solver, Tolerance};
 use crate::state::Kept;
+use crate::table::{Label, listing};
 use crate::warning::Warning;
 
 /// With more dependent columns than these, a list of the ones to drop would help nobody.

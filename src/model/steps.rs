@@ -6,7 +6,6 @@ use super::learned::Model;
 use super::plan::Plan;
 use super::problem::{AnyProblem, Brief};
 use super::run::AnyRun;
-use crate::data::{Batch, Rows};
 use crate::descent::Step;
 use crate::design::{Coding, Schema, whole_schema};
 use crate::error::{Result, reserve};
@@ -14,6 +13,7 @@ use crate::kernels::Workers;
 use crate::objective::{Context, FinePoint};
 use crate::observer::{Observer, workers};
 use crate::settings::{Cov, Settings, Solver};
+use crate::table::{Batch, Rows};
 
 /// A descent that is paused between steps. It borrows no data, so each call takes the batch again.
 pub struct Steps {

@@ -7,7 +7,6 @@ use super::epoch::{one_epoch, share_of_step};
 use super::learned::{Learned, Model};
 use super::plan::{MOST_COLUMNS, Plan};
 use super::problem::Brief;
-use crate::data::{Batch, Columns, Dialect, Evidence, Extras, Field, Rows, Stage};
 use crate::design::{Coding, Orders, Schema, check_shape};
 use crate::error::{Error, NAME_BYTES, Result, require_memory};
 use crate::kernels::{Triangle, TwoWord};
@@ -16,6 +15,7 @@ use crate::observer::{Observer, Unobserved};
 use crate::select::Folds;
 use crate::settings::{Cov, Loss, Settings, Solver};
 use crate::state::{Census, Kept, State};
+use crate::table::{Batch, Columns, Dialect, Evidence, Extras, Field, Rows, Stage};
 
 /// Refuses `what` where these settings need all the rows at once.
 fn require_parts(what: &'static str, settings: &Settings) -> Result<()> {

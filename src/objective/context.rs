@@ -1,8 +1,8 @@
 //! What a step may draw on.
 
-use crate::data::Rows;
 use crate::error::{Error, Result};
 use crate::kernels::Workers;
+use crate::table::Rows;
 
 #[derive(Clone, Copy)]
 pub struct Context<'a> {

@@ -8,9 +8,9 @@ use super::loss::{Loss, RobustLoss};
 use super::point::Point;
 use super::residuals::{Residuals, average_scores};
 use super::row_weights::RowWeights;
-use crate::data::Rows;
 use crate::error::{Result, zeros};
 use crate::kernels::Workers;
+use crate::table::Rows;
 
 /// Where the loss turns linear, in scales: 95% efficient on normal noise.
 const TUNING: f64 = 1.345;

@@ -3,11 +3,11 @@
 use std::ops::Range;
 
 use super::row_weights::RowWeights;
-use crate::data::Rows;
 use crate::error::Result;
 use crate::kernels::{Term, Workers};
 use crate::solve::Gram;
 use crate::state::{SMALLEST_MAGNITUDE, check_magnitude};
+use crate::table::Rows;
 
 /// A sparse column's zeros are counted by subtraction, which leaves this share of its squared
 /// mean in its variance.

@@ -6,9 +6,9 @@ use super::context::Context;
 use super::coordinates::Coordinates;
 use super::point::Point;
 use super::row_weights::RowWeights;
-use crate::data::Rows;
 use crate::error::Result;
 use crate::kernels::Term;
+use crate::table::Rows;
 
 /// `ŷ − y` at one point, worked out as it is read.
 #[derive(Clone, Copy)]

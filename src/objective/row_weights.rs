@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use crate::data::Rows;
 use crate::error::Result;
 use crate::kernels::Workers;
+use crate::table::Rows;
 
 pub struct RowWeights {
     /// 0 for the rows that don't count.

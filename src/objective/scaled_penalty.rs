@@ -3,12 +3,12 @@
 use super::penalty::Penalty;
 use super::profile::Profile;
 use super::row_weights::RowWeights;
-use crate::data::Rows;
 use crate::design::Coding;
 use crate::error::Result;
 use crate::kernels::Workers;
 use crate::settings::Settings;
 use crate::state::{Column, Moments};
+use crate::table::Rows;
 
 /// A constant column is scaled by its value, so that its unit doesn't matter either.
 fn scale(spread: f64, mean: f64) -> f64 {

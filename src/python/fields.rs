@@ -6,8 +6,8 @@ use pyo3::prelude::*;
 
 use super::naming::Namer;
 use super::values::Value;
-use crate::data::{Codes, Name, check_zones};
 use crate::error::{NAME_BYTES, require_memory};
+use crate::table::{Codes, Name, check_zones};
 use crate::{Dictionary, Field, Levels, Source};
 
 #[pyclass(frozen, module = "gradfit._core", name = "Field")]

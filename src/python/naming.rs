@@ -7,8 +7,8 @@ use pyo3::types::{PyFloat, PyInt, PyString};
 
 use super::errors::InputTypeError;
 use super::values::{Value, mixed_zones};
-use crate::data::{Form, Name};
 use crate::error::{NAME_BYTES, require_memory};
+use crate::table::{Form, Name};
 use crate::{Dictionary, Source, level_of};
 
 /// So few names are not worth asking for memory.

@@ -10,9 +10,9 @@ use super::errors::InputTypeError;
 use super::fields::PyField;
 use super::naming::Namer;
 use super::values::{Value, mixed_zones};
-use crate::data::Name;
 use crate::error::reserve;
 use crate::kernels::TwoWord;
+use crate::table::Name;
 use crate::{Field, Source, days};
 
 const GAP: TwoWord = TwoWord { hi: f64::NAN, lo: 0.0 };

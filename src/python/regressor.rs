@@ -11,9 +11,9 @@ use super::arrays::{BorrowedBatch, BorrowedTable, dialect};
 use super::fields::PyField;
 use super::settings;
 use super::watcher::{Reporter, detached};
-use crate::data::Rows;
 use crate::design::whole_schema;
 use crate::model::Learned;
+use crate::table::Rows;
 use crate::{Columns, Dialect, Extras, Field, Fit, Label, Model, Schema, Stage, Unobserved, saved};
 
 #[pyclass(frozen, module = "gradfit._core")]

@@ -3,11 +3,11 @@
 use ndarray::{Array1, Axis};
 
 use super::header;
-use crate::data::{Columns, Gaps, Label, Levels, Order};
 use crate::descent::StopReason;
 use crate::design::{Coding, Kind, Schema};
 use crate::settings::{Choice, Cov, Init, Loss, Missing, Settings, Solver, Tolerance};
 use crate::state::Census;
+use crate::table::{Columns, Gaps, Label, Levels, Order};
 
 /// Conversions both ways for enums whose variants have the same names and contents.
 macro_rules! twins {

@@ -8,7 +8,6 @@ use super::header::Header;
 use super::migrate::{self, OldColumns};
 use super::state::Shape;
 use super::{answer, meat, state};
-use crate::data::Columns;
 use crate::design::{Schema, check_shape};
 use crate::error::{Error, NAME_BYTES, Result, require_memory};
 use crate::model::{Learned, Model, Plan};
@@ -16,6 +15,7 @@ use crate::observer::Observer;
 use crate::select::{Dealer, Folds};
 use crate::settings::Settings;
 use crate::state::{Kept, State};
+use crate::table::Columns;
 
 const MAGIC: &[u8; 8] = b"\x89GRADFIT";
 const VERSION: u32 = 3;

@@ -3,12 +3,12 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use crate::data::{Batch, Keys, Name, Rows, Split};
 use crate::error::{Error, Result, require_memory, zeros};
 use crate::kernels::Workers;
 use crate::settings::Settings;
 use crate::solve::Roles;
 use crate::state::{Partition, State};
+use crate::table::{Batch, Keys, Name, Rows, Split};
 
 /// A splitter's test sets are gathered as parts if there are no more than these.
 const MOST_PARTS: usize = 32;

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use ndarray::Array1;
 
 use super::folds::Folds;
-use crate::data::{Rows, Split};
 use crate::descent::{OnLevels, OnMoments, OnRows, Walk};
 use crate::design::Coding;
 use crate::error::{Error, Result};
@@ -17,6 +16,7 @@ use crate::objective::{
 use crate::settings::Settings;
 use crate::solve::{Gram, Roles};
 use crate::state::State;
+use crate::table::{Rows, Split};
 
 /// The rows have a column for each coefficient.
 pub enum Sample<'a> {

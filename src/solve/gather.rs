@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use super::gram::Gram;
 use super::reduction::{Reduction, Roles};
-use crate::data::Rows;
 use crate::error::Result;
 use crate::kernels::{RoundedCholesky, Workers};
 use crate::state::State;
+use crate::table::Rows;
 
 impl Roles {
     /// With few rows for the columns, float64 is seldom enough.

@@ -3,10 +3,10 @@
 use std::f64::consts::LN_2;
 use std::ops::Range;
 
-use crate::data::{Batch, Gaps, Rows, Table};
 use crate::error::Result;
 use crate::kernels::{Workers, chunks};
 use crate::settings::{Cov, Missing, Settings};
+use crate::table::{Batch, Gaps, Rows, Table};
 use crate::warning::Warning;
 
 #[derive(Clone, Debug, Default, PartialEq)]

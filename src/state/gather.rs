@@ -8,9 +8,9 @@ use super::judge::{Standard, Verdict, judge};
 use super::layout::Column;
 use super::passes::{self, Sums, is_small};
 use super::residuals;
-use crate::data::{Rows, Sample, Storage};
 use crate::error::{Error, Result, require_memory};
 use crate::kernels::{RoundedCholesky, Triangle, TwoWord, Workers, vectorised};
+use crate::table::{Rows, Sample, Storage};
 
 /// Within these magnitudes, squares and their low words neither overflow nor underflow.
 const LARGEST_MAGNITUDE: f64 = 1e120;

@@ -8,9 +8,9 @@ use std::sync::{Arc, OnceLock};
 use ndarray::{Array1, s};
 
 use super::{Moments, State};
-use crate::data::{Rows, Table};
 use crate::error::{Result, require_memory};
 use crate::kernels::{Block, Workers};
+use crate::table::{Rows, Table};
 
 /// What a model keeps of its rows.
 #[derive(Clone)]

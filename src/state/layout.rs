@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::data::Table;
+use crate::table::Table;
 
 /// One of a state's features. The levels of all its categories are numbered in one run.
 #[derive(Clone, Copy, Debug, PartialEq)]

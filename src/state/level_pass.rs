@@ -8,12 +8,12 @@ use super::Moments;
 use super::by_level::{LevelSums, State};
 use super::links::{Link, Links, owned_pairs};
 use super::passes::for_blocks;
-use crate::data::{Indicators, Rows};
 use crate::error::{Result, require_memory, zeros};
 use crate::kernels::{
     Aligned, Block, Cells, ColumnsMut, Prefetch, Scatter, TwoWord, TwoWordVec, Workers, chunks,
     vectorised,
 };
+use crate::table::{Indicators, Rows};
 
 const BLOCK_ROWS: usize = 128;
 /// Rows of sums are padded to whole vectors.

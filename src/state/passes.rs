@@ -7,12 +7,12 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use ndarray::{Array1, ArrayView2, Axis};
 
-use crate::data::{Rows, Sparse, Storage, Table};
 use crate::error::Result;
 use crate::kernels::{
     Block, ExactProducts, Narrow, Prefetch, Products, SimdPath, Triangle, TwoWord, Workers, chunks,
     vectorised,
 };
+use crate::table::{Rows, Sparse, Storage, Table};
 
 pub struct Sums {
     pub rows: usize,

@@ -7,11 +7,11 @@
 use super::Moments;
 use super::judge::{Cancellation, RoughFit};
 use super::passes::{chunk_rows, for_blocks, scale_by_root_weights};
-use crate::data::Rows;
 use crate::error::Result;
 use crate::kernels::{
     Block, Prefetch, Products, TwoWord, TwoWordVec, Workers, chunks, dot, vectorised,
 };
+use crate::table::Rows;
 
 /// `None` if that is not enough.
 pub fn correct(

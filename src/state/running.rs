@@ -5,8 +5,8 @@ use std::ops::Range;
 use super::Moments;
 use super::gather::centred;
 use super::passes::Sums;
-use crate::data::Rows;
 use crate::kernels::{Block, Lanes, Triangle, TwoWord, vectorised};
+use crate::table::Rows;
 
 const LANES: usize = 4;
 const BLOCK_ROWS: usize = 128;

@@ -5,9 +5,9 @@
 
 use super::by_level::LevelSums;
 use super::links::owned_pairs;
-use crate::data::{Indicators, NO_KEY, Rows};
 use crate::error::{Result, zeros};
 use crate::kernels::Workers;
+use crate::table::{Indicators, NO_KEY, Rows};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ConnectedSets {

@@ -5,9 +5,9 @@
 //! table then adds the rest through Woodbury's identity, on the n×n side.
 
 use super::row_side::RowSide;
-use crate::data::Storage;
 use crate::error::Result;
 use crate::objective::{Context, Point, SquaredRows, average_scores};
+use crate::table::Storage;
 
 type Objective = crate::objective::Objective<SquaredRows>;
 

@@ -18,7 +18,7 @@ mod rows;
 mod sample;
 mod sparse;
 mod survey;
-mod table;
+mod view;
 mod weights;
 
 pub use batch::{Batch, Split};
@@ -37,5 +37,5 @@ pub use order::Order;
 pub use rows::Rows;
 pub use sample::Sample;
 pub use sparse::{Compressed, Indexes, Sparse};
-pub use table::{Encoding, Storage, Table};
+pub use view::{Encoding, Storage, Table};
 pub use weights::WeightExtremes;
