@@ -1,5 +1,7 @@
 //! Vector code, two-word arithmetic, distributions and threads. Nothing here knows of regression.
 
+#[cfg(feature = "python")]
+mod arrow;
 mod block;
 mod cell;
 mod cells;
@@ -27,6 +29,8 @@ mod two_word_vec;
 mod updated_cholesky;
 mod workers;
 
+#[cfg(feature = "python")]
+pub use arrow::{Text, TextChunk, TextColumn};
 pub use block::{Aligned, Block, ColumnsMut};
 pub use cell::{Cell, Precision};
 pub use cells::Cells;

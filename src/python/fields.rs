@@ -10,6 +10,9 @@ use crate::error::{NAME_BYTES, require_memory};
 use crate::table::{Codes, Name, check_zones};
 use crate::{Dictionary, Field, Levels, Source};
 
+/// The code of a row that has no label.
+pub const GAP_CODE: i32 = -1;
+
 #[pyclass(frozen, module = "gradfit._core", name = "Field")]
 pub struct PyField {
     pub field: Field,
@@ -73,6 +76,12 @@ impl PyField {
         dictionary.entries.iter().map(Option::as_deref).collect()
     }
 
+    /// How many codes there are.
+    #[getter]
+    fn count(&self) -> usize {
+        self.field.dictionary().map_or(0, |dictionary| dictionary.entries.len())
+    }
+
     #[getter]
     fn kind(&self) -> &'static str {
         match self.field {
@@ -106,7 +115,8 @@ pub fn integer_codes(
     let dictionary = Dictionary {
         entries,
         has_numbers: true,
-        is_tidy: true,
+        is_full: true,
+        is_sorted: true,
         ..Dictionary::new(Source::Unordered)
     };
     Ok((codes.of_rows.into_pyarray(py), Field::Codes(dictionary.into()).into()))

@@ -12,6 +12,7 @@ mod reports;
 mod saving;
 mod settings;
 mod steps;
+mod texts;
 mod values;
 mod watcher;
 
@@ -28,7 +29,7 @@ mod core_module {
     #[pymodule_export]
     use super::many::{fit_groups, fit_rolling, predict_groups};
     #[pymodule_export]
-    use super::objects::{count_days, read_objects};
+    use super::objects::{count_days, object_codes, read_objects};
     #[pymodule_export]
     use super::regressor::Regressor;
     #[pymodule_export]
@@ -37,6 +38,8 @@ mod core_module {
     use super::saving::{check_prefix, from_bytes, to_bytes};
     #[pymodule_export]
     use super::steps::{Steps, losses, optimum};
+    #[pymodule_export]
+    use super::texts::text_codes;
     #[pymodule_export]
     use super::watcher::end_callbacks;
     use crate::{Label, SimdPath};

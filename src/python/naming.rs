@@ -12,7 +12,7 @@ use crate::table::{Form, Name};
 use crate::{Dictionary, Source, level_of};
 
 /// So few names are not worth asking for memory.
-const FIRST_ROOM: usize = 256;
+pub const FIRST_ROOM: usize = 256;
 
 /// A lone surrogate is no Unicode, so it is written as U+FFFD and its code.
 fn text_of(text: &Bound<PyString>) -> PyResult<Name> {
@@ -122,6 +122,11 @@ impl<'py> Namer<'py> {
         self.dictionary.entries.push(name);
         self.dictionary.forms.push(form.unwrap_or(Form::Plain));
         self.dictionary.entries.len() - 1
+    }
+
+    /// Says that every entry is some row's, and that every row has one.
+    pub fn mark_full(&mut self) {
+        self.dictionary.is_full = true;
     }
 
     pub fn finish(mut self) -> Dictionary {

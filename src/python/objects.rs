@@ -1,21 +1,26 @@
 //! Columns of Python's own values, as in records: numbers, text, dates and gaps.
 
+use std::borrow::Borrow;
+
 use foldhash::HashMap;
 use ndarray::{Array2, ShapeBuilder};
-use numpy::{Complex64, IntoPyArray, PyReadonlyArray1};
+use numpy::{Complex64, IntoPyArray, PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 
 use super::errors::InputTypeError;
-use super::fields::PyField;
+use super::fields::{GAP_CODE, PyField};
 use super::naming::Namer;
 use super::values::{Value, mixed_zones};
 use crate::error::reserve;
 use crate::kernels::TwoWord;
 use crate::table::Name;
-use crate::{Field, Source, days};
+use crate::{Field, Form, Source, days};
 
 const GAP: TwoWord = TwoWord { hi: f64::NAN, lo: 0.0 };
+/// The objects that are remembered by address. So many stay in the second-level cache.
+const MOST_RECENT: usize = 1 << 14;
+const ROWS_BETWEEN_CHECKS: usize = 1 << 16;
 
 fn refusal(owner: &str, value: &Bound<PyAny>, row: usize) -> PyResult<PyErr> {
     let shown = value.repr()?.to_string();
@@ -27,39 +32,106 @@ fn refusal(owner: &str, value: &Bound<PyAny>, row: usize) -> PyResult<PyErr> {
     )))
 }
 
-fn read_codes(
-    column: &Bound<PyAny>,
+/// Gives each of a column's values the code of its label.
+struct Coder<'a, 'py> {
+    namer: Namer<'py>,
+    source: Source,
+    owner: &'a dyn Fn() -> String,
+    /// Text is looked up before it is named, since most labels are text and most are repeats.
+    texts: HashMap<Name, i32>,
+    others: HashMap<(Name, Form), i32>,
+    has_gaps: bool,
+}
+
+impl<'py> Coder<'_, 'py> {
+    #[inline(never)]
+    #[allow(clippy::cast_possible_truncation, clippy::cast_possible_wrap)] // No table has 2³¹ levels.
+    fn code(&mut self, object: &Bound<'py, PyAny>, row: usize) -> PyResult<i32> {
+        let text = object.cast::<PyString>().ok().and_then(|text| text.to_str().ok());
+        if let Some(&code) = text.and_then(|text| self.texts.get(text)) {
+            return Ok(code);
+        }
+        let value = Value::of(object)?;
+        if self.source == Source::Text && matches!(value, Value::Other) {
+            return Err(refusal(&(self.owner)(), object, row)?);
+        }
+        let Some(entry) = self.namer.name(value, object)? else {
+            self.has_gaps = true;
+            return Ok(GAP_CODE);
+        };
+        let push = || self.namer.push(Some(entry.clone())) as i32;
+        Ok(if text.is_some() {
+            *self.texts.entry(entry.0.clone()).or_insert_with(push)
+        } else {
+            *self.others.entry(entry.clone()).or_insert_with(push)
+        })
+    }
+}
+
+/// Hands `put` the code of each of so many `rows`.
+fn read_codes<'py, Object: Borrow<Bound<'py, PyAny>>>(
+    objects: impl Iterator<Item = PyResult<Object>>,
+    rows: usize,
     source: Source,
     owner: &dyn Fn() -> String,
-    out: &mut Vec<TwoWord>,
+    mut put: impl FnMut(i32),
 ) -> PyResult<PyField> {
-    let mut namer = Namer::new(source);
-    // Text is looked up before it is named, since most labels are text and most are repeats.
-    let mut texts = HashMap::<Name, usize>::default();
-    let mut places = HashMap::default();
-    for (row, object) in column.try_iter()?.enumerate() {
+    let mut coder = Coder {
+        namer: Namer::new(source),
+        source,
+        owner,
+        texts: HashMap::default(),
+        others: HashMap::default(),
+        has_gaps: false,
+    };
+    // Readers make one object for all the repeats of a label, so its address often tells its code.
+    // An object that is held here can't leave its address to another.
+    let slots = rows.min(MOST_RECENT).next_power_of_two();
+    let mut recent: Vec<Option<(Bound<PyAny>, i32)>> = vec![None; slots];
+    for (row, object) in objects.enumerate() {
         let object = object?;
-        let text = object.cast::<PyString>().ok().and_then(|text| text.to_str().ok());
-        if let Some(&place) = text.and_then(|text| texts.get(text)) {
-            out.push(TwoWord::from(place as f64));
-            continue;
+        let object = object.borrow();
+        if row % ROWS_BETWEEN_CHECKS == ROWS_BETWEEN_CHECKS - 1 {
+            object.py().check_signals()?;
         }
-        let value = Value::of(&object)?;
-        if source == Source::Text && matches!(value, Value::Other) {
-            return Err(refusal(&owner(), &object, row)?);
+        match &mut recent[scrambled(object.as_ptr().addr()) & (slots - 1)] {
+            Some((known, code)) if known.is(object) => put(*code),
+            slot => {
+                let held = object.clone();
+                let code = coder.code(&held, row)?;
+                *slot = Some((held, code));
+                put(code);
+            }
         }
-        let Some(entry) = namer.name(value, &object)? else {
-            out.push(GAP);
-            continue;
-        };
-        let place = if text.is_some() {
-            *texts.entry(entry.0.clone()).or_insert_with(|| namer.push(Some(entry)))
-        } else {
-            *places.entry(entry.clone()).or_insert_with(|| namer.push(Some(entry)))
-        };
-        out.push(TwoWord::from(place as f64));
     }
-    Ok(namer.into())
+    if !coder.has_gaps {
+        coder.namer.mark_full();
+    }
+    Ok(coder.namer.into())
+}
+
+/// Fibonacci hashing, since addresses come at even steps.
+#[allow(clippy::cast_possible_truncation)]
+fn scrambled(address: usize) -> usize {
+    ((address as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) as usize
+}
+
+/// Codes for an array of labels. With `is_text`, nothing but its text makes it a category.
+#[pyfunction]
+pub fn object_codes<'py>(
+    values: PyReadonlyArray1<'py, Py<PyAny>>,
+    is_text: bool,
+    owner: &str,
+) -> PyResult<(Bound<'py, PyArray1<i32>>, PyField)> {
+    let py = values.py();
+    let values = values.as_array();
+    let source = if is_text { Source::Text } else { Source::Unordered };
+    let mut codes = Vec::new();
+    reserve(&mut codes, values.len())?;
+    let objects = (0..values.len()).map(|row| Ok(values[row].bind(py)));
+    let field =
+        read_codes(objects, values.len(), source, &|| owner.into(), |code| codes.push(code))?;
+    Ok((codes.into_pyarray(py), field))
 }
 
 fn read_column(
@@ -68,8 +140,12 @@ fn read_column(
     owner: &dyn Fn() -> String,
     out: &mut Vec<TwoWord>,
 ) -> PyResult<PyField> {
+    let as_codes = |source, out: &mut Vec<TwoWord>| {
+        let put = |code| out.push(if code == GAP_CODE { GAP } else { f64::from(code).into() });
+        read_codes(column.try_iter()?, column.len()?, source, owner, put)
+    };
     if is_category {
-        return read_codes(column, Source::Unordered, owner, out);
+        return as_codes(Source::Unordered, out);
     }
     let start = out.len();
     let mut field = Field::Empty;
@@ -89,7 +165,7 @@ fn read_column(
             Value::Duration(days) => (Field::Duration, days),
             Value::Text => {
                 out.truncate(start);
-                return read_codes(column, Source::Text, owner, out);
+                return as_codes(Source::Text, out);
             }
             Value::Other => return Err(refusal(&owner(), &object, row)?),
         };

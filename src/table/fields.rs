@@ -38,8 +38,10 @@ pub struct Dictionary {
     pub entries: Vec<Option<Name>>,
     /// One for each entry, or none if they are all plain.
     pub forms: Vec<Form>,
-    /// Whether they are known to be distinct, in order and all used, with no code missing.
-    pub is_tidy: bool,
+    /// Whether they are known to be all used, with no code missing.
+    pub is_full: bool,
+    /// Whether they are known to be distinct and in order.
+    pub is_sorted: bool,
     /// Whether they were all numbers, and so sort as numbers.
     pub are_numbers: bool,
     pub has_numbers: bool,
@@ -77,7 +79,8 @@ impl Dictionary {
         Self {
             entries: Vec::new(),
             forms: Vec::new(),
-            is_tidy: false,
+            is_full: false,
+            is_sorted: false,
             are_numbers: true,
             has_numbers: false,
             has_flags: false,

@@ -79,8 +79,8 @@ impl Table<'_> {
         let mut places = Vec::new();
         let mut count = 0;
         if let Some(dictionary) = self.dictionary() {
-            let mut is_used = vec![dictionary.is_tidy; dictionary.entries.len()];
-            if !dictionary.is_tidy {
+            let mut is_used = vec![dictionary.is_full; dictionary.entries.len()];
+            if !dictionary.is_full {
                 self.visit_labels(0, 0..self.rows(), |_, entry| {
                     entry.inspect(|&entry| is_used[entry] = true);
                 });

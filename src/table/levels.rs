@@ -77,7 +77,7 @@ impl Levels {
 
     /// The entries of a dictionary that are in use.
     pub fn of(dictionary: &Dictionary, is_used: &[bool]) -> Self {
-        let Dictionary { entries, are_numbers, has_numbers, source, is_tidy, .. } = dictionary;
+        let Dictionary { entries, are_numbers, has_numbers, source, .. } = dictionary;
         let all = || entries.iter().flatten();
         let is_sorted = || all().is_sorted_by_key(|name| (value(name, *are_numbers), name));
         let order = if *source == Source::Declared && !is_sorted() {
@@ -90,7 +90,7 @@ impl Levels {
             .zip(is_used)
             .filter_map(|(entry, &is_used)| entry.as_ref().filter(|_| is_used));
         let is_text = *source == Source::Text;
-        let make = if *is_tidy { Self::new } else { Self::arranged };
+        let make = if dictionary.is_sorted { Self::new } else { Self::arranged };
         Self {
             has_numbers: *has_numbers,
             has_flags: dictionary.has_flags,

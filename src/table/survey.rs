@@ -32,7 +32,7 @@ impl Rows<'_> {
     pub fn survey(&self, workers: &Workers) -> Result<(Vec<Levels>, usize)> {
         let names: usize = self.x.dictionaries().map(|(_, own)| own.entries.len()).sum();
         require_memory(NAME_BYTES * names)?;
-        let is_known = self.is_plain() && self.x.dictionaries().all(|(_, own)| own.is_tidy);
+        let is_known = self.is_plain() && self.x.dictionaries().all(|(_, own)| own.is_full);
         let mut usage = self.uniform_usage(is_known);
         let mut rows = self.len();
         if !is_known {

@@ -44,12 +44,22 @@ def column_of(values: Any, label: str, is_category: bool = False) -> Column:
         gap: Any = np.array("NaT", values.dtype)
         name, ticks, per_day = ticks_of(np.ma.filled(values, gap))
         return Column([_core.count_days(ticks, per_day)[:, 0]], _core.Field(name))
+    if is_category and type(values) is np.ndarray and kind in "OUT":
+        return coded_objects(values, label, is_text=False)
     if kind in "OUT" or is_category:
         array, (field,) = _core.read_objects(
             [values], len(values), [0] * is_category, lambda _: label
         )
         return Column([array[:, 0]], field)
     return Column([numeric_array(values, label)])
+
+
+def coded_objects(values: NDArray[Any], label: str, *, is_text: bool) -> Column:
+    """Read an array of labels. With `is_text`, nothing but its text makes it a category."""
+    # A field of packed records has steps that the core can't take.
+    is_even = values.flags.aligned and values.strides[0] % np.dtype(object).itemsize == 0
+    codes, field = _core.object_codes(values.astype(object, copy=not is_even), is_text, label)
+    return Column([codes], field)
 
 
 def as_array(data: Any, label: str, dtype: Any = None) -> NDArray[Any]:

@@ -1,4 +1,4 @@
-"""Codes for a column of labels. Each library finds its own, and a negative one is a gap."""
+"""Codes for a column of labels. A negative one is a gap."""
 
 import datetime as dt
 from typing import Any
@@ -7,8 +7,41 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradfit import _core
-from gradfit._inputs.arrays import Column, column_of, numeric_array
+from gradfit._inputs.arrays import Column, coded_objects, column_of, numeric_array
 from gradfit._inputs.containers import library_of
+
+_ARROW_TEXT = ("string", "large_string", "string_view")
+# A column of objects is text if so many of its first values are.
+_GLANCE = 100
+
+
+def text_column(native: Any, label: str) -> Column | None:
+    """Read a pandas, polars or pyarrow column, if it holds text."""
+    if hasattr(native, "iloc"):
+        return _pandas_text(native, label)
+    if library_of(native) == "polars":
+        import polars as pl
+
+        table = native.to_frame() if native.dtype == pl.String else None
+    else:
+        import pyarrow as pa
+
+        is_text = str(native.type) in _ARROW_TEXT
+        table = pa.Table.from_arrays([native], ["text"]) if is_text else None
+    if table is None:
+        return None
+    codes, field = _core.text_codes(table, label)
+    return Column([codes], field)
+
+
+def _pandas_text(native: Any, label: str) -> Column | None:
+    from pandas.api.types import infer_dtype
+
+    if native.dtype != object and getattr(native.dtype, "storage", "") != "python":
+        return None
+    values = np.asarray(native.array)
+    is_text = native.dtype != object or infer_dtype(values[:_GLANCE]) == "string"
+    return coded_objects(values, label, is_text=True) if is_text else None
 
 
 def categories(native: Any, source: str, label: str) -> Column:
@@ -53,23 +86,17 @@ def _of_pandas(native: Any, source: str, label: str) -> Column:
         return Column([native.array.codes], _core.Field("declared", declared))
     from pandas.api.types import infer_dtype
 
-    if native.dtype == object and infer_dtype(native).startswith("mixed"):
-        return column_of(native.to_numpy(), label, source != "text")  # To pandas, True is 1.
+    # To pandas, True is 1, and text ends at a NUL or a lone surrogate.
+    if native.dtype == object and infer_dtype(native).startswith(("mixed", "string")):
+        return column_of(native.to_numpy(), label, source != "text")
     codes, levels = native.factorize()
-    levels = np.asarray(levels.astype(object))
-    # pandas hashes text as C strings, so it can't see past a NUL or a lone surrogate.
-    if len(levels) and isinstance(levels[0], str):
-        values = np.asarray(native, object)
-        is_present = codes >= 0
-        if (levels[codes[is_present]] != values[is_present]).any():
-            return column_of(values, label, source != "text")
-    return Column([codes], _core.Field(source, list(levels)))
+    return Column([codes], _core.Field(source, list(levels.astype(object))))
 
 
 def _of_polars(native: Any, source: str, label: str) -> Column:
     import polars as pl
 
-    if native.dtype not in (pl.String, pl.Categorical, pl.Enum):
+    if native.dtype not in (pl.Categorical, pl.Enum):
         is_long = str(native.dtype) in ("Int128", "UInt128") or native.dtype.is_decimal()
         is_plain = native.dtype.is_numeric() or native.dtype == pl.Boolean
         is_whole = is_plain and not is_long and not native.null_count()

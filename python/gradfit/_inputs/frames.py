@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from gradfit import _core
 from gradfit._errors import InputTypeError
 from gradfit._inputs.arrays import Column, column_of, numeric_array, with_gaps
-from gradfit._inputs.categories import categories, exact_values
+from gradfit._inputs.categories import categories, exact_values, text_column
 from gradfit._inputs.containers import library_of, without_stored_index
 from gradfit._inputs.sparse import joined_columns
 from gradfit._inputs.table import Source
@@ -85,13 +85,15 @@ class Frame(Source):
             return categories(native, "declared", label)
         if self.library == "pandas" and getattr(native.dtype, "storage", "") == "pyarrow":
             native = _decoded(native.array.__arrow_array__())
+        if text := text_column(native, label):
+            return text if text.field and text.field.count else self._gaps()
         if self.shape[0] and str(getattr(native, "type", "")) == "extension<arrow.uuid>":
             return categories(native, "unordered", label)
         series = nw.from_native(native, series_only=True)
         dtype = series.dtype
         gaps = series.null_count()
-        if gaps == self.shape[0]:  # Readers guess any dtype for a column with no values.
-            return Column([np.full(gaps, np.nan)], _core.Field("empty"))
+        if gaps == self.shape[0]:
+            return self._gaps()
         if dtype.is_nested() or (dtype == nw.Binary and not is_category):
             raise InputTypeError(f"{label} is {dtype}; split it into columns of numbers or text")
         if is_category or dtype in (nw.String, nw.Categorical, nw.Enum):
@@ -112,6 +114,10 @@ class Frame(Source):
         return _numbers(
             series.cast(nw.Float64).to_native() if dtype == nw.Decimal else native, label
         )
+
+    def _gaps(self) -> Column:
+        """Return a column with no values, for which readers guess any dtype."""
+        return Column([np.full(self.shape[0], np.nan)], _core.Field("empty"))
 
     def values_at(self, j: int, rows: NDArray[np.intp]) -> NDArray[Any]:
         native = self._native(j)
