@@ -36,7 +36,7 @@ pub struct Term<'a> {
 impl Coded<'_> {
     /// How many of its first levels have no coefficient.
     fn skipped(&self) -> usize {
-        self.levels.names().len() - self.coefs.len()
+        self.levels.count() - self.coefs.len()
     }
 }
 
@@ -57,7 +57,7 @@ impl<'s> Coding<'s> {
                 Some(before) => before.coefs.end + feature - before.feature - 1,
                 None => feature,
             };
-            let coefs = start..start + levels.names().len() - skipped(category, feature);
+            let coefs = start..start + levels.count() - skipped(category, feature);
             categories.push(Coded { feature, levels, coefs });
         }
         Self { schema, categories }
@@ -67,7 +67,7 @@ impl<'s> Coding<'s> {
     pub fn omitting(&self, omitted: &[usize]) -> Self {
         Self::skipping(self.schema, |category, _| {
             let own = &self.categories[category];
-            if omitted.contains(&category) { own.levels.names().len() } else { own.skipped() }
+            if omitted.contains(&category) { own.levels.count() } else { own.skipped() }
         })
     }
 
@@ -80,7 +80,7 @@ impl<'s> Coding<'s> {
     pub fn layout(&self) -> Layout {
         let mut layout = Layout::plain(self.width());
         for own in &self.categories {
-            layout.push(own.coefs.clone(), own.levels.names().len());
+            layout.push(own.coefs.clone(), own.levels.count());
         }
         layout
     }

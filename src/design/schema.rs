@@ -28,7 +28,7 @@ pub enum Kind {
 impl Kind {
     /// Its levels, or 1.
     pub(super) fn width(&self) -> usize {
-        if let Self::Category(levels) = self { levels.names().len() } else { 1 }
+        if let Self::Category(levels) = self { levels.count() } else { 1 }
     }
 }
 
@@ -73,6 +73,15 @@ impl Schema {
             Kind::Category(levels) => Some((j, &**levels)),
             _ => None,
         })
+    }
+
+    /// Each category's levels, to keep.
+    pub fn shared_levels(&self) -> Vec<Arc<Levels>> {
+        let shared = |kind: &Kind| match kind {
+            Kind::Category(levels) => Some(levels.clone()),
+            _ => None,
+        };
+        self.kinds.iter().filter_map(shared).collect()
     }
 
     pub fn has_categories(&self) -> bool {

@@ -9,12 +9,12 @@ use super::plan::{MOST_COLUMNS, Plan};
 use super::problem::Brief;
 use crate::design::{Coding, Orders, Schema, check_shape};
 use crate::error::{Error, NAME_BYTES, Result, require_memory};
-use crate::kernels::{Triangle, TwoWord};
+use crate::kernels::{Triangle, TwoWord, Workers};
 use crate::objective::Context;
 use crate::observer::{Observer, Unobserved};
 use crate::select::Folds;
 use crate::settings::{Cov, Loss, Settings, Solver};
-use crate::state::{Census, Kept, State};
+use crate::state::{Backlog, Census, Kept, Part, State};
 use crate::table::{Batch, Columns, Dialect, Evidence, Extras, Field, Rows, Stage};
 
 /// Refuses `what` where these settings need all the rows at once.
@@ -51,6 +51,14 @@ fn joined(
     let states = (size_of::<TwoWord>() * entries).saturating_mul(copies);
     require_memory(states.saturating_add(NAME_BYTES * (ours.width() + theirs.width())))?;
     ours.joined(theirs, order)
+}
+
+fn backlog_of(kept: &Kept, schema: &Schema, workers: &Workers) -> Result<Arc<Backlog>> {
+    if let Kept::Batches(backlog) = kept {
+        return Ok(backlog.clone());
+    }
+    let first = Part { state: kept.state(workers)?.clone(), levels: schema.shared_levels() };
+    Ok(Backlog::new(first).into())
 }
 
 impl Model {
@@ -96,7 +104,7 @@ impl Model {
             plan_for(WHAT, settings, &Schema::of(batch))?;
         }
         let known = earlier.and_then(Self::schema);
-        let known_state = earlier.map(|earlier| earlier.kept(WHAT)?.state(workers)).transpose()?;
+        let kept = earlier.map(|earlier| earlier.kept(WHAT)).transpose()?;
         known.map_or(Ok(()), |known| known.check(batch, &|warning| observer.warn(warning)))?;
 
         let rows = Rows::new(batch, settings.missing, workers)?;
@@ -110,10 +118,30 @@ impl Model {
         }
         let schema = match known {
             Some(known) => joined(settings, known, &own, |j| j)?,
-            None => own,
+            None => own.clone(),
         };
         let plan = &plan_for(WHAT, settings, &schema)?;
         check_shape(settings, &schema, settings.solver == Solver::Sgd && earlier.is_none())?;
+        // An epoch needs the whole state at once, and folds keep a state each.
+        let may_wait = settings.solver != Solver::Sgd && settings.choice.is_none();
+        if let Some((known, kept)) = known.zip(kept)
+            && may_wait
+            && schema.has_categories()
+        {
+            let design = Coding::new(&own, settings).encode_own(&batch.x)?;
+            let rows = &rows.with_x(design.as_ref());
+            let Some(state) = plan.roles.gather_part(rows, workers)? else { return Ok(None) };
+            let count = earlier.map_or(0, Self::rows_seen).saturating_add(state.numbers.rows);
+            let part = Part { state: state.into(), levels: own.shared_levels() };
+            let backlog =
+                backlog_of(kept, known, workers)?.with(part, schema.shared_levels(), workers)?;
+            return Ok(Some(Learned::new(
+                schema,
+                count,
+                Some(Kept::Batches(backlog.into())),
+                None,
+            )));
+        }
         let coding = &Coding::new(&schema, settings);
         let design = coding.encode_own(&batch.x)?;
         let rows = &rows.with_x(design.as_ref());
@@ -134,8 +162,8 @@ impl Model {
         }
         let Some(mut state) = plan.roles.gather_part(rows, workers)? else { return Ok(None) };
         let fresh = (settings.solver == Solver::Sgd).then(|| state.clone());
-        if let Some((known, known_state)) = known.zip(known_state) {
-            state.merge(&*schema.widened(known_state, known, None)?)?;
+        if let Some((known, kept)) = known.zip(kept) {
+            state.merge(&*schema.widened(kept.state(workers)?, known, None)?)?;
         }
         let state = Arc::new(state);
         let brief = Brief { settings, coding, plan, workers };

@@ -59,6 +59,11 @@ impl PyField {
         Self { field: self.field.clone(), has_zone: Some(true) }
     }
 
+    /// With only the levels at some places, which must rise.
+    fn among(&self, places: Vec<usize>) -> Self {
+        self.renamed(self.field.dictionary().map(|dictionary| dictionary.among(&places)))
+    }
+
     /// The same labels, with the names that they have among the `keys` of some fits.
     fn named_as(&self, keys: &Self) -> PyResult<Self> {
         check_zones(keys.has_zone, self.has_zone, || "by".into())?;

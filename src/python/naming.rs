@@ -131,6 +131,9 @@ impl<'py> Namer<'py> {
 
     pub fn finish(mut self) -> Dictionary {
         self.dictionary.separate_namesakes();
+        if self.dictionary.source == Source::Declared {
+            self.dictionary.declare_order();
+        }
         self.dictionary
     }
 }

@@ -41,7 +41,28 @@ twins! {
     Cov { Classical, Hc1, Hc3, Cluster, Hac }
     StopReason { Converged, MaxIter, Patience }
     Label { Name(name), Number(number) }
-    Order { Sorted, Declared(levels), Abridged { checksum, places }, Disputed }
+}
+
+impl From<Order> for header::Order {
+    fn from(live: Order) -> Self {
+        match live {
+            Order::Sorted => Self::Sorted,
+            Order::Declared(levels) => Self::Declared(levels.to_vec()),
+            Order::Abridged { checksum, places } => Self::Abridged { checksum, places },
+            Order::Disputed => Self::Disputed,
+        }
+    }
+}
+
+impl From<header::Order> for Order {
+    fn from(saved: header::Order) -> Self {
+        match saved {
+            header::Order::Sorted => Self::Sorted,
+            header::Order::Declared(levels) => Self::Declared(levels.into()),
+            header::Order::Abridged { checksum, places } => Self::Abridged { checksum, places },
+            header::Order::Disputed => Self::Disputed,
+        }
+    }
 }
 
 impl From<&Settings> for header::Settings {

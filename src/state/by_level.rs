@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Moments;
 use super::layout::{Column, Layout};
-use super::links::{Link, Links, owns};
+use super::links::{Link, Links};
 use crate::error::{Result, require_memory, zeros};
 use crate::kernels::{TwoWord, TwoWordVec};
 
@@ -28,15 +28,6 @@ pub struct LevelSums {
     /// For each column of the numbers, `Σ weight · (value - mean)`.
     pub sums: Vec<TwoWordVec>,
     pub links: Links,
-}
-
-/// Where each part of a wider or reordered state stands in the one that it comes from.
-pub struct Moves {
-    pub numbers: Vec<usize>,
-    pub targets: Vec<usize>,
-    /// `None` is a level that no row had.
-    pub levels: Vec<Option<usize>>,
-    pub categories: Vec<Range<usize>>,
 }
 
 impl From<Moments> for State {
@@ -95,84 +86,6 @@ impl State {
             if is_centred { deviation } else { deviation.hypot(self.mean(column).hi) }
         };
         (0..layout.width).map(|place| spread(layout.column(place))).collect()
-    }
-
-    /// Adds the rows of `other`, which must have the same columns.
-    pub fn merge(&mut self, other: &Self) -> Result<()> {
-        let means = self.numbers.means.clone();
-        let exponent = self.numbers.weight_exponent;
-        self.numbers.merge(&other.numbers);
-        if self.levels.categories.is_empty() {
-            return Ok(());
-        }
-        let merged = &self.numbers;
-        let parts = [
-            (&self.levels, &means, exponent),
-            (&other.levels, &other.numbers.means, other.numbers.weight_exponent),
-        ];
-        let unit = |exponent: i32| 2f64.powi(exponent - merged.weight_exponent);
-        require_memory(LevelSums::working_bytes(self.levels.count(), merged.columns()))?;
-        let mut weights = TwoWordVec::zeros(self.levels.count());
-        let mut sums = vec![weights.clone(); merged.columns()];
-        for (levels, means, exponent) in parts {
-            weights.add_scaled(unit(exponent).into(), &levels.weights);
-            for (j, sums) in sums.iter_mut().enumerate() {
-                sums.add_scaled(unit(exponent).into(), &levels.sums[j]);
-                sums.add_scaled((means[j] - merged.means[j]) * unit(exponent), &levels.weights);
-            }
-        }
-        let links = parts.into_iter().flat_map(|(levels, _, exponent)| {
-            let unit = unit(exponent);
-            let scaled = move |link: Link| Link { weight: link.weight * unit, ..link };
-            levels.links.iter().map(move |(owner, link)| (owner, scaled(link)))
-        });
-        self.levels.links = Links::new(weights.len(), links)?;
-        self.levels.weights = weights;
-        self.levels.sums = sums;
-        Ok(())
-    }
-
-    /// The same where either may have no rows.
-    pub fn merge_into(ours: &mut Option<Self>, theirs: Option<&Self>) -> Result<()> {
-        match (ours.as_mut(), theirs) {
-            (Some(ours), Some(theirs)) => ours.merge(theirs)?,
-            (None, _) => *ours = theirs.cloned(),
-            (_, None) => {}
-        }
-        Ok(())
-    }
-
-    /// The same rows under other columns.
-    pub fn moved(&self, moves: &Moves) -> Result<Self> {
-        let features: Vec<_> = moves.numbers.iter().copied().map(Some).collect();
-        let numbers = self.numbers.widened(&features, &moves.targets);
-        if moves.categories.is_empty() {
-            return Ok(numbers.into());
-        }
-        require_memory(LevelSums::working_bytes(moves.levels.len(), numbers.columns()))?;
-        let pick = |values: &TwoWordVec| -> TwoWordVec {
-            moves.levels.iter().map(|from| from.map_or(TwoWord::ZERO, |j| values.get(j))).collect()
-        };
-        let targets = moves.targets.iter().map(|target| numbers.features() + target);
-        let columns = moves.numbers.iter().copied().chain(targets);
-        let mut places = zeros(self.levels.count())?;
-        for (place, from) in moves.levels.iter().enumerate() {
-            from.inspect(|&level| places[level] = place);
-        }
-        let categories = &moves.categories;
-        let span = |level| &categories[categories.partition_point(|span| span.end <= level)];
-        let links = self.levels.links.iter().map(|(owner, Link { partner, weight })| {
-            let [a, b] = [places[owner], places[partner]];
-            let [owner, partner] = if owns(span(a), span(b)) { [a, b] } else { [b, a] };
-            (owner, Link { partner, weight })
-        });
-        let levels = LevelSums {
-            categories: categories.clone(),
-            weights: pick(&self.levels.weights),
-            sums: columns.map(|j| pick(&self.levels.sums[j])).collect(),
-            links: Links::new(moves.levels.len(), links)?,
-        };
-        Ok(Self { numbers, levels })
     }
 
     /// The moments of some coefficients' columns, and of the targets.

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use ndarray::{Array1, s};
 
-use super::{Moments, State};
+use super::{Backlog, Moments, State};
 use crate::error::{Result, require_memory};
 use crate::kernels::{Block, Workers};
 use crate::table::{Rows, Table};
@@ -17,6 +17,7 @@ use crate::table::{Rows, Table};
 pub enum Kept {
     State(Arc<State>),
     Rows(Arc<KeptRows>),
+    Batches(Arc<Backlog>),
 }
 
 impl Kept {
@@ -24,6 +25,7 @@ impl Kept {
         match self {
             Self::State(state) => Ok(state),
             Self::Rows(rows) => rows.state(workers),
+            Self::Batches(backlog) => backlog.state(workers),
         }
     }
 
@@ -32,6 +34,7 @@ impl Kept {
         match self {
             Self::State(state) => Some(state),
             Self::Rows(rows) => rows.state.get().map(Arc::as_ref),
+            Self::Batches(backlog) => backlog.ready().map(Arc::as_ref),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The state, which is all that squared loss needs of the rows, and the passes that gather it.
 
+mod backlog;
 mod by_level;
 mod census;
 mod gather;
@@ -15,8 +16,10 @@ mod residuals;
 mod rounding;
 mod running;
 mod sets;
+mod sums;
 
-pub use by_level::{LevelSums, Moves, State};
+pub use backlog::{Backlog, Part};
+pub use by_level::{LevelSums, State};
 pub use census::Census;
 pub use gather::{SMALLEST_MAGNITUDE, check_magnitude};
 pub use kept_rows::{Kept, KeptRows};
@@ -28,3 +31,4 @@ pub use passes::{raw_products, rough_products};
 pub use rounding::{RESOLUTION, Rounding};
 pub use running::{Reader, Running};
 pub use sets::ConnectedSets;
+pub use sums::Moves;

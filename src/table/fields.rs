@@ -1,5 +1,7 @@
 //! What the numbers in a column of X stand for.
 
+use super::Order;
+use super::names::value;
 use crate::error::{Error, Result};
 use crate::kernels::TwoWord;
 
@@ -42,6 +44,8 @@ pub struct Dictionary {
     pub is_full: bool,
     /// Whether they are known to be distinct and in order.
     pub is_sorted: bool,
+    /// That of all the levels that its dtype declares, which may be more than these.
+    pub order: Order,
     /// Whether they were all numbers, and so sort as numbers.
     pub are_numbers: bool,
     pub has_numbers: bool,
@@ -81,10 +85,36 @@ impl Dictionary {
             forms: Vec::new(),
             is_full: false,
             is_sorted: false,
+            order: Order::Sorted,
             are_numbers: true,
             has_numbers: false,
             has_flags: false,
             source,
+        }
+    }
+
+    /// Takes the order of the entries for that of the levels.
+    pub fn declare_order(&mut self) {
+        let all = || self.entries.iter().flatten();
+        if !all().is_sorted_by_key(|name| (value(name, self.are_numbers), name)) {
+            self.order = Order::Declared(all().cloned().collect::<Vec<_>>().into());
+        }
+        let mut met = foldhash::HashSet::default();
+        self.is_sorted = all().all(|name| met.insert(name));
+    }
+
+    /// With only some entries, whose places must rise.
+    #[must_use]
+    pub fn among(&self, places: &[usize]) -> Self {
+        Self {
+            entries: places.iter().map(|&j| self.entries.get(j).cloned().flatten()).collect(),
+            forms: places
+                .iter()
+                .map(|&j| self.forms.get(j).copied().unwrap_or(Form::Plain))
+                .collect(),
+            order: self.order.clone(),
+            is_full: false,
+            ..*self
         }
     }
 

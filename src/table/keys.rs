@@ -89,7 +89,7 @@ impl Table<'_> {
             let mut find = levels.finder();
             let place = |entry: &Option<Name>| u32::try_from(find(entry.as_deref()?)?).ok();
             places = dictionary.entries.iter().map(place).collect();
-            count = levels.names().len();
+            count = levels.count();
         }
         let mut of_rows = zeros(self.rows())?;
         workers.for_each(self.chunks_of(&mut of_rows, 1), |(rows, codes)| {

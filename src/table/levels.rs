@@ -1,18 +1,23 @@
 //! The levels of a category that a model has met, in order.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 
 use super::fields::AS_TEXT;
+use super::lookalikes::spelled_lead;
+use super::names::{Names, arranged};
 use super::{Dictionary, Name, Order, Source, level_of};
+
+/// Rows are counted only for a message, so a join copies the counts of no more levels than these.
+const MOST_COUNTED_LEVELS: usize = 10_000;
 
 #[derive(Clone, Debug)]
 #[allow(clippy::struct_excessive_bools)] // Each holds with or without the others.
 pub struct Levels {
-    names: Vec<Name>,
-    /// Built on first need, since names that come in order are found without it.
-    places: OnceLock<HashMap<Name, usize>>,
+    names: Arc<Names>,
+    /// For text that was joined, the `spelled_lead` of all the names.
+    pub(super) spelled_lead: Option<i64>,
     has_longer_text: OnceLock<bool>,
     /// Each level's rows, if they were counted, as they are for text that may need converting.
     pub row_counts: Option<HashMap<Name, u64>>,
@@ -28,19 +33,10 @@ pub struct Levels {
     pub is_text: bool,
 }
 
-/// What a name sorts by, before its text.
-fn value(name: &str, are_numbers: bool) -> f64 {
-    if are_numbers {
-        name.strip_suffix(" days").unwrap_or(name).parse().unwrap_or(0.0)
-    } else {
-        0.0
-    }
-}
-
 impl PartialEq for Levels {
     fn eq(&self, other: &Self) -> bool {
         let flags = |levels: &Self| (levels.are_numbers, levels.has_numbers, levels.is_text);
-        self.names == other.names && self.order == other.order && flags(self) == flags(other)
+        self.names() == other.names() && self.order == other.order && flags(self) == flags(other)
     }
 }
 
@@ -48,8 +44,8 @@ impl Levels {
     /// `names` must be distinct, and in order.
     pub fn new(names: Vec<Name>, order: Order, are_numbers: bool, is_text: bool) -> Self {
         Self {
-            names,
-            places: OnceLock::new(),
+            names: Names::new(names).into(),
+            spelled_lead: None,
             has_longer_text: OnceLock::new(),
             row_counts: None,
             order,
@@ -61,64 +57,55 @@ impl Levels {
         }
     }
 
-    fn arranged(mut names: Vec<Name>, order: Order, are_numbers: bool, is_text: bool) -> Self {
-        // A stable sort merges the runs that are in order already.
-        let mut keyed: Vec<_> =
-            names.drain(..).map(|name| (value(&name, are_numbers), name)).collect();
-        keyed.sort_by(|a, b| a.0.total_cmp(&b.0).then_with(|| a.1.cmp(&b.1)));
-        names.extend(keyed.into_iter().map(|(_, name)| name));
-        names.dedup();
-        if let Some(declared) = order.declared() {
-            let ranks: HashMap<_, _> = declared.into_iter().zip(0..).collect();
-            names.sort_by_cached_key(|name| ranks.get(name).copied().unwrap_or(usize::MAX));
-        }
-        Self::new(names, order, are_numbers, is_text)
-    }
-
     /// The entries of a dictionary that are in use.
     pub fn of(dictionary: &Dictionary, is_used: &[bool]) -> Self {
-        let Dictionary { entries, are_numbers, has_numbers, source, .. } = dictionary;
-        let all = || entries.iter().flatten();
-        let is_sorted = || all().is_sorted_by_key(|name| (value(name, *are_numbers), name));
-        let order = if *source == Source::Declared && !is_sorted() {
-            Order::Declared(all().cloned().collect())
-        } else {
-            Order::Sorted
-        };
+        let Dictionary { entries, order, are_numbers, .. } = dictionary;
         let used = entries
             .iter()
             .zip(is_used)
             .filter_map(|(entry, &is_used)| entry.as_ref().filter(|_| is_used));
-        let is_text = *source == Source::Text;
-        let make = if dictionary.is_sorted { Self::new } else { Self::arranged };
+        let names = if dictionary.is_sorted {
+            used.cloned().collect()
+        } else {
+            arranged(used, order, *are_numbers)
+        };
         Self {
-            has_numbers: *has_numbers,
+            has_numbers: dictionary.has_numbers,
             has_flags: dictionary.has_flags,
-            ..make(used.cloned().collect(), order, *are_numbers, is_text)
+            ..Self::new(names, order.clone(), *are_numbers, dictionary.source == Source::Text)
         }
     }
 
-    /// The levels of both. Which of the two is which makes no difference.
+    /// The levels of both, at the cost of the other's alone.
     #[must_use]
     pub fn joined(&self, other: &Self) -> Self {
         let order = self.order.joined(&other.order);
-        let names = [&self.names[..], &other.names].concat();
         let are_numbers = self.are_numbers && other.are_numbers;
         let is_text = self.is_text || other.is_text;
-        let row_counts =
-            self.row_counts.as_ref().zip(other.row_counts.as_ref()).map(|(ours, theirs)| {
-                let mut sums = ours.clone();
-                for (name, count) in theirs {
-                    *sums.entry(name.clone()).or_default() += count;
-                }
-                sums
-            });
+        let lead = is_text.then(|| self.spelled_lead.unwrap_or_else(|| spelled_lead(self.names())));
+        let has_longer_text = self.has_longer_text() || other.has_longer_text();
+        let need_sorting = order != self.order || are_numbers != self.are_numbers;
+        let (names, new) = self.names.with(other.names(), need_sorting);
+        let is_counted = self.count() <= MOST_COUNTED_LEVELS;
+        let counts = self.row_counts.as_ref().zip(other.row_counts.as_ref());
+        let row_counts = counts.filter(|_| is_counted).map(|(ours, theirs)| {
+            let mut sums = ours.clone();
+            for (name, count) in theirs {
+                *sums.entry(name.clone()).or_default() += count;
+            }
+            sums
+        });
         Self {
+            names,
+            spelled_lead: lead.map(|lead| lead + spelled_lead(&new)),
+            has_longer_text: has_longer_text.into(),
             row_counts,
+            order,
+            are_numbers,
             has_numbers: self.has_numbers || other.has_numbers,
             has_flags: self.has_flags || other.has_flags,
             are_rounded: self.are_rounded || other.are_rounded,
-            ..Self::arranged(names, order, are_numbers, is_text)
+            is_text,
         }
     }
 
@@ -128,40 +115,49 @@ impl Levels {
             let number = name.parse().ok().filter(|number: &f64| number.is_finite());
             number.and_then(level_of).is_some_and(|plain| **name != plain)
         };
-        self.names.iter().filter(|_| !self.are_numbers).find(is_padded)
+        if self.are_numbers { None } else { self.names().iter().find(is_padded) }
     }
 
     /// A level of text that would be another if it were read as a boolean, such as "TRUE".
     pub fn spelled_flag(&self) -> Option<&Name> {
         let spells = |name: &str, flag: &str| name != flag && name.eq_ignore_ascii_case(flag);
-        self.names.iter().find(|name| spells(name, "True") || spells(name, "False"))
+        self.names().iter().find(|name| spells(name, "True") || spells(name, "False"))
     }
 
     pub(super) fn has_longer_text(&self) -> bool {
-        *self.has_longer_text.get_or_init(|| self.names.iter().any(|name| name.ends_with(AS_TEXT)))
+        *self
+            .has_longer_text
+            .get_or_init(|| self.names().iter().any(|name| name.ends_with(AS_TEXT)))
     }
 
     /// Whether numbers can't stand for these levels.
     pub fn needs_text(&self) -> bool {
         !self.has_numbers
             && (self.padded_numeral().is_some()
-                || self.names.iter().all(|name| name.parse::<f64>().is_err()))
+                || self.names().iter().all(|name| name.parse::<f64>().is_err()))
+    }
+
+    /// Unlike `names`, this never has to sort them.
+    pub fn count(&self) -> usize {
+        self.names.count
     }
 
     pub fn names(&self) -> &[Name] {
-        &self.names
+        self.names.sorted(&self.order, self.are_numbers)
     }
 
     /// Finds the places of names, soonest if they come in order.
     pub fn finder(&self) -> impl FnMut(&str) -> Option<usize> {
         let mut next = 0;
         move |name| {
-            let place = if self.names.get(next).is_some_and(|own| own == name) {
+            let names = self.names();
+            let place = if names.get(next).is_some_and(|own| own == name) {
                 next
             } else {
                 *self
+                    .names
                     .places
-                    .get_or_init(|| self.names.iter().cloned().zip(0..).collect())
+                    .get_or_init(|| names.iter().cloned().zip(0..).collect())
                     .get(name)?
             };
             next = place + 1;
@@ -172,7 +168,7 @@ impl Levels {
     /// The groups of levels that differ only in case, in outer spaces or in type.
     pub fn variants(&self) -> Vec<Vec<&Name>> {
         let mut folded: Vec<_> = self
-            .names
+            .names()
             .iter()
             .filter(|_| !self.are_numbers)
             .map(|name| (name.strip_suffix(AS_TEXT).unwrap_or(name).trim().to_lowercase(), name))

@@ -77,13 +77,20 @@ pub fn may_need_converting(levels: &Levels) -> bool {
     levels.is_text && sample.any(|name| is_numeral(name) || is_date(name))
 }
 
+/// By how many the numerals and dates outnumber the other words. It adds up over a stream's new
+/// names, and spares each batch a look at them all.
+pub fn spelled_lead(names: &[Name]) -> i64 {
+    let words = names.iter().filter(|name| !is_placeholder(name));
+    words.map(|word| if is_numeral(word) || is_date(word) { 1 } else { -1 }).sum()
+}
+
 fn row_labels(levels: &Levels, Evidence { rows, stage }: Evidence) -> Option<String> {
     let is_enough = match stage {
         Stage::Whole => rows >= FEWEST_ROWS_OF_FIT,
         Stage::Growing => false,
         Stage::Read => rows >= FEWEST_ROWS_OF_STREAM,
     };
-    let count = levels.names().len();
+    let count = levels.count();
     (is_enough && count as f64 > MOST_LEVELS_PER_ROW * rows as f64).then(|| {
         format!("has {count} levels in {rows} rows, nearly one for each row. Leave it out of X")
     })
@@ -95,7 +102,7 @@ fn spelled_values(
     stage: Stage,
     dialect: Dialect,
 ) -> Option<String> {
-    if !levels.is_text {
+    if !levels.is_text || levels.spelled_lead.is_some_and(|lead| lead <= 0) {
         return None;
     }
     let names = levels.names();

@@ -12,8 +12,10 @@ mod keys;
 mod labels;
 mod levels;
 mod lookalikes;
+mod names;
 mod namesakes;
 mod order;
+mod pile;
 mod rows;
 mod sample;
 mod sparse;
@@ -34,6 +36,7 @@ pub use labels::{Columns, Extras, Label, check_order, column_label, listing, pos
 pub use levels::Levels;
 pub use lookalikes::{Dialect, Evidence, Stage, vet};
 pub use order::Order;
+pub use pile::Pile;
 pub use rows::Rows;
 pub use sample::Sample;
 pub use sparse::{Compressed, Indexes, Sparse};

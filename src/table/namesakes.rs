@@ -91,6 +91,10 @@ impl Dictionary {
                 renamed.get_or_insert_with(|| self.clone()).entries[place] = Some(known);
             }
         }
+        if let Some(own) = &mut renamed {
+            own.is_sorted = false;
+            own.order = self.order.renamed(&self.entries, &own.entries);
+        }
         renamed
     }
 }

@@ -1,14 +1,16 @@
 //! The order of a category's levels, and what becomes of it when two sets of rows are joined.
 
-use foldhash::HashSet;
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
 
 use super::Name;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Order {
     Sorted,
     /// With the levels that have not occurred yet, so that a stream can put them in place.
-    Declared(Vec<Name>),
+    Declared(Arc<Vec<Name>>),
     /// A declared order as it is saved, without those levels. The checksum of the whole list shows
     /// whether two of these are parts of one, and their places then put them together.
     Abridged {
@@ -40,11 +42,19 @@ impl Order {
             return self.clone();
         }
         let mut checksum = crc32fast::Hasher::new();
-        for name in declared {
+        for name in declared.iter() {
             checksum.update(&(name.len() as u64).to_le_bytes());
             checksum.update(name.as_bytes());
         }
         Self::Abridged { checksum: checksum.finalize(), places }
+    }
+
+    /// With each of some names in place of the one that stood `before`.
+    pub(super) fn renamed(&self, before: &[Option<Name>], after: &[Option<Name>]) -> Self {
+        let Self::Declared(declared) = self else { return self.clone() };
+        let changes: HashMap<_, _> = before.iter().flatten().zip(after.iter().flatten()).collect();
+        let rename = |name| changes.get(name).copied().unwrap_or(name).clone();
+        Self::Declared(Arc::new(declared.iter().map(rename).collect()))
     }
 
     pub(super) fn joined(&self, other: &Self) -> Self {
@@ -59,7 +69,7 @@ impl Order {
                 places.dedup();
                 Self::Abridged { checksum: *checksum, places }
             }
-            _ if self.includes(other) => self.clone(),
+            _ if self == other || self.includes(other) => self.clone(),
             _ if other.includes(self) => other.clone(),
             _ => Self::Disputed,
         }

@@ -113,6 +113,7 @@ def read_features(
         check_indexes({"X": X, "sample_weight": sample_weight})
         weights = _weights(source, sample_weight)
     if not isinstance(x, Table):
+        x.needs_order = False
         x = _features(x, core, sample_weight, exact=False)
     if x.flat and core.features > 1:
         raise ValueError(

@@ -1,6 +1,7 @@
 """Codes for a column of labels. A negative one is a gap."""
 
 import datetime as dt
+import weakref
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,10 @@ from gradfit._inputs.containers import library_of
 _ARROW_TEXT = ("string", "large_string", "string_view")
 # A column of objects is text if so many of its first values are.
 _GLANCE = 100
+# Naming this many levels costs as much as finding which of them some rows use.
+_FEW_LEVELS = 256
+# The batches of a pandas frame share their categories, which are named once. The key is their id.
+_DECLARED: dict[int, _core.Field] = {}
 
 
 def text_column(native: Any, label: str) -> Column | None:
@@ -44,13 +49,32 @@ def _pandas_text(native: Any, label: str) -> Column | None:
     return coded_objects(values, label, is_text=True) if is_text else None
 
 
-def categories(native: Any, source: str, label: str) -> Column:
+def categories(native: Any, source: str, label: str, needs_order: bool) -> Column:
     """Read a pandas, polars or pyarrow column. `source` is what made it a category."""
     if hasattr(native, "iloc"):
-        return _of_pandas(native, source, label)
+        return _of_pandas(native, source, label, needs_order)
     if library_of(native) == "polars":
-        return _of_polars(native, source, label)
-    return _of_arrow(native, source, label)
+        return _of_polars(native, source, label, needs_order)
+    return _of_arrow(native, source, label, needs_order)
+
+
+def _in_use(
+    chunks: list[NDArray[Any]], levels: int
+) -> tuple[list[NDArray[Any]], NDArray[Any] | None]:
+    """Return codes among only the levels that occur, and their places, if that spares many."""
+    if levels <= sum(map(len, chunks)) + _FEW_LEVELS:
+        return chunks, None
+    codes = np.concatenate(chunks, dtype=np.int64)
+    used = np.unique(codes[codes >= 0])
+    return [np.where(codes >= 0, used.searchsorted(codes), -1)], used
+
+
+def _declared(levels: Any) -> _core.Field:
+    key = id(levels)
+    if (field := _DECLARED.get(key)) is None:
+        field = _DECLARED[key] = _core.Field("declared", levels.astype(object).tolist())
+        weakref.finalize(levels, _DECLARED.pop, key, None)
+    return field
 
 
 def exact_values(native: Any) -> NDArray[Any]:
@@ -80,10 +104,15 @@ def _times_of_day(times: list[dt.time | None], nanoseconds: list[int]) -> NDArra
     )
 
 
-def _of_pandas(native: Any, source: str, label: str) -> Column:
-    if native.dtype == "category":
-        declared = list(native.array.categories.astype(object))
-        return Column([native.array.codes], _core.Field("declared", declared))
+def _of_pandas(native: Any, source: str, label: str, needs_order: bool) -> Column:
+    if native.dtype.name == "category":
+        levels = native.array.categories
+        chunks, used = _in_use([native.array.codes], len(levels))
+        if used is None:
+            return Column(chunks, _declared(levels))
+        if needs_order:
+            return Column(chunks, _declared(levels).among(used.tolist()))
+        return Column(chunks, _core.Field("unordered", levels[used].astype(object).tolist()))
     from pandas.api.types import infer_dtype
 
     # To pandas, True is 1, and text ends at a NUL or a lone surrogate.
@@ -93,26 +122,32 @@ def _of_pandas(native: Any, source: str, label: str) -> Column:
     return Column([codes], _core.Field(source, list(levels.astype(object))))
 
 
-def _of_polars(native: Any, source: str, label: str) -> Column:
+def _of_polars(native: Any, source: str, label: str, needs_order: bool) -> Column:
     import polars as pl
 
-    if native.dtype not in (pl.Categorical, pl.Enum):
-        is_long = str(native.dtype) in ("Int128", "UInt128") or native.dtype.is_decimal()
-        is_plain = native.dtype.is_numeric() or native.dtype == pl.Boolean
+    dtype = native.dtype
+    if dtype not in (pl.Categorical, pl.Enum):
+        is_long = str(dtype) in ("Int128", "UInt128") or dtype.is_decimal()
+        is_plain = dtype.is_numeric() or dtype == pl.Boolean
         is_whole = is_plain and not is_long and not native.null_count()
-        values = native.to_numpy() if is_whole or native.dtype == pl.Date else exact_values(native)
-        return column_of(values, label, True).in_zone(getattr(native.dtype, "time_zone", None))
-    if native.dtype == pl.Enum:
+        values = native.to_numpy() if is_whole or dtype == pl.Date else exact_values(native)
+        return column_of(values, label, True).in_zone(getattr(dtype, "time_zone", None))
+    if dtype == pl.Enum:
         source = "declared"
     else:
-        native = native.cast(pl.Enum(native.unique().drop_nulls().cast(pl.String)))
+        dtype = pl.Enum(native.unique().drop_nulls().cast(pl.String))
+        native = native.cast(dtype)
     codes = native.to_physical()
     codes = codes.cast(pl.Int32).fill_null(-1) if codes.null_count() else codes
     chunks = [numeric_array(chunk.to_numpy(), label) for chunk in codes.get_chunks()]
-    return Column(chunks, _core.Field(source, list(native.dtype.categories)))
+    levels = dtype.categories
+    if not needs_order:
+        chunks, used = _in_use(chunks, len(levels))
+        levels = levels if used is None else levels.gather(used)
+    return Column(chunks, _core.Field(source, levels.to_list()))
 
 
-def _of_arrow(native: Any, source: str, label: str) -> Column:
+def _of_arrow(native: Any, source: str, label: str, needs_order: bool) -> Column:
     import pyarrow as pa
 
     try:
@@ -121,11 +156,26 @@ def _of_arrow(native: Any, source: str, label: str) -> Column:
     except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
         # Arrow can't hash every type, such as UUIDs, nor join dictionaries that hold a null.
         return column_of(exact_values(native), label, True)
-    chunks = [
-        c.indices.cast(pa.int32()).fill_null(-1) if c.indices.null_count else c.indices
-        for c in coded.chunks
-    ]
-    levels = list(exact_values(coded.chunks[0].dictionary))
-    field = _core.Field("declared" if coded.type.ordered else source, levels)
-    zone = getattr(coded.type.value_type, "tz", None)
-    return Column(list(map(np.asarray, chunks)), field).in_zone(zone)
+    indices = (chunk.indices for chunk in coded.chunks)
+    chunks = [np.asarray(c.cast(pa.int32()).fill_null(-1) if c.null_count else c) for c in indices]
+    levels = coded.chunks[0].dictionary
+    if not (needs_order and coded.type.ordered):
+        chunks, used = _in_use(chunks, len(levels))
+        levels = levels if used is None else decoded(levels).take(used)
+    field = _core.Field("declared" if coded.type.ordered else source, list(exact_values(levels)))
+    return Column(chunks, field).in_zone(getattr(coded.type.value_type, "tz", None))
+
+
+def decoded(column: Any) -> Any:
+    """Spell out an Arrow column of runs or of views, on which few of Arrow's functions work."""
+    import pyarrow as pa
+
+    if str(column.type) == "string_view":
+        return column.cast(pa.large_string())
+    if str(column.type) == "binary_view":
+        return column.cast(pa.large_binary())
+    if not pa.types.is_run_end_encoded(column.type):
+        return column
+    import pyarrow.compute as pc
+
+    return pc.run_end_decode(column)

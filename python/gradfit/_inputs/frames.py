@@ -1,6 +1,7 @@
 """Takes the columns of pandas, polars and pyarrow objects, without a copy where they allow it."""
 
 from collections.abc import Sequence
+from itertools import groupby
 from numbers import Number
 from typing import Any
 
@@ -11,12 +12,17 @@ from numpy.typing import NDArray
 from gradfit import _core
 from gradfit._errors import InputTypeError
 from gradfit._inputs.arrays import Column, column_of, numeric_array, with_gaps
-from gradfit._inputs.categories import categories, exact_values, text_column
+from gradfit._inputs.blocks import block_of, dtypes_of
+from gradfit._inputs.categories import categories, decoded, exact_values, text_column
 from gradfit._inputs.containers import library_of, without_stored_index
 from gradfit._inputs.sparse import joined_columns
 from gradfit._inputs.table import Source
 from gradfit._inputs.versions import require
 
+# Up to so many rows, copying a column is quicker than opening it where it is.
+_MOST_ROWS_IN_BLOCK = 4096
+# Taking a block costs as much as opening so many columns.
+_FEWEST_IN_BLOCK = 16
 # For the kinds of column that have no meaning of their own, the line that converts each.
 _CONVERSIONS = {
     ("Time", "pandas"): "{0}[{1!r}] = pd.to_timedelta({0}[{1!r}].astype(str))",
@@ -40,22 +46,29 @@ class Frame(Source):
         else:
             is_arrow = self.library == "pyarrow"
             names = self._data.column_names if is_arrow else self._data.columns
+            names = names.tolist() if self.library == "pandas" else names
             self.labels = without_stored_index(names)
+            self._has_stored_index = len(self.labels) < len(names)
         self.shape = (len(self._data), 1 if self.labels is None else len(self.labels))
         self._series: dict[int, Any] = {}
 
     def _native(self, j: int) -> Any:
         if j not in self._series:
             native = self._data if self.flat or not self.labels else self._data[self.labels[j]]
-            self._series[j] = _decoded(native) if self.library == "pyarrow" else native
+            self._series[j] = decoded(native) if self.library == "pyarrow" else native
         return self._series[j]
 
     def _read(
         self, positions: Sequence[int], categories: Sequence[int], dense: bool
     ) -> tuple[Any, list[Any]]:
+        is_short = 0 < self.shape[0] <= _MOST_ROWS_IN_BLOCK
+        if is_short and len(positions) >= _FEWEST_IN_BLOCK and not self._has_stored_index:
+            dtypes = dtypes_of(self._data, self.library)
+            if self.library != "pandas" or not any(map(_is_sparse, dtypes)):
+                return self._read_blocks(positions, categories, dtypes)
         may_be_sparse = self.library == "pandas" and not dense and len(positions) > 1
         sparse = [
-            may_be_sparse and i not in categories and _is_sparse(self._native(j))
+            may_be_sparse and i not in categories and _is_sparse(self._native(j).dtype)
             for i, j in enumerate(positions)
         ]
         if not any(sparse):
@@ -74,6 +87,27 @@ class Frame(Source):
         values = [np.concatenate(column.chunks) for column in columns]
         return joined_columns(rows, values), [column.field for column in columns]
 
+    def _read_blocks(
+        self, positions: Sequence[int], categories: Sequence[int], dtypes: list[Any]
+    ) -> tuple[Any, list[Any]]:
+        """Take each run of columns that hold numbers of one dtype as one array."""
+        listed = {positions[place] for place in categories}
+        values = []
+        fields: list[Any] = []
+        for (is_listed, dtype), members in groupby(positions, lambda j: (j in listed, dtypes[j])):
+            run = list(members)
+            is_long = not is_listed and len(run) >= _FEWEST_IN_BLOCK
+            block = block_of(self._data, self.library, run, dtype) if is_long else None
+            if block is not None:
+                values.append([numeric_array(block, self.argument)])
+                fields += [None] * len(run)
+                continue
+            for j in run:
+                column = self.column(j, is_listed)
+                values.append(column.chunks)
+                fields.append(column.field)
+        return values, fields
+
     def column(self, j: int, is_category: bool) -> Column:
         native = self._native(j)
         label = self.describe(j)
@@ -82,13 +116,13 @@ class Frame(Source):
         if is_category and _is_integer(native, self.library):
             return column_of(native.to_numpy(), label, True)
         if self.library == "pandas" and len(getattr(native.dtype, "categories", ())):
-            return categories(native, "declared", label)
+            return categories(native, "declared", label, self.needs_order)
         if self.library == "pandas" and getattr(native.dtype, "storage", "") == "pyarrow":
-            native = _decoded(native.array.__arrow_array__())
+            native = decoded(native.array.__arrow_array__())
         if text := text_column(native, label):
             return text if text.field and text.field.count else self._gaps()
         if self.shape[0] and str(getattr(native, "type", "")) == "extension<arrow.uuid>":
-            return categories(native, "unordered", label)
+            return categories(native, "unordered", label, self.needs_order)
         series = nw.from_native(native, series_only=True)
         dtype = series.dtype
         gaps = series.null_count()
@@ -97,7 +131,8 @@ class Frame(Source):
         if dtype.is_nested() or (dtype == nw.Binary and not is_category):
             raise InputTypeError(f"{label} is {dtype}; split it into columns of numbers or text")
         if is_category or dtype in (nw.String, nw.Categorical, nw.Enum):
-            return categories(native, "text" if dtype == nw.String else "unordered", label)
+            source = "text" if dtype == nw.String else "unordered"
+            return categories(native, source, label, self.needs_order)
         if dtype in (nw.Datetime, nw.Date, nw.Duration):
             zone = getattr(dtype, "time_zone", None)
             if hasattr(native, "iloc") and zone:
@@ -122,7 +157,7 @@ class Frame(Source):
     def values_at(self, j: int, rows: NDArray[np.intp]) -> NDArray[Any]:
         native = self._native(j)
         if getattr(getattr(native, "dtype", None), "storage", "") == "pyarrow":
-            native = _decoded(native.array.__arrow_array__())
+            native = decoded(native.array.__arrow_array__())
         series = nw.from_native(native, series_only=True)[rows]
         dtype = series.dtype
         native = series.to_native()
@@ -157,19 +192,6 @@ class Frame(Source):
             )
 
 
-def _decoded(column: Any) -> Any:
-    """Spell out an Arrow column of runs or of views, on which few of Arrow's functions work."""
-    import pyarrow as pa
-
-    if str(column.type) == "string_view":
-        return column.cast(pa.large_string())
-    if not pa.types.is_run_end_encoded(column.type):
-        return column
-    import pyarrow.compute as pc
-
-    return pc.run_end_decode(column)
-
-
 def _is_plain(native: Any, library: str) -> bool:
     """Spot the common columns without narwhals, which takes 0.1 ms to inspect each."""
     if library == "pandas":
@@ -185,10 +207,10 @@ def _is_integer(native: Any, library: str) -> bool:
     )
 
 
-def _is_sparse(column: Any) -> bool:
-    """Whether it is a pandas column that leaves out its zeros."""
-    fill = getattr(column.dtype, "fill_value", None)
-    return isinstance(fill, (Number, np.bool_)) and fill == 0
+def _is_sparse(dtype: Any) -> bool:
+    """Whether it is that of a pandas column that leaves out its zeros."""
+    fill = getattr(dtype, "fill_value", None)
+    return fill is not None and isinstance(fill, (Number, np.bool_)) and fill == 0
 
 
 def _numbers(native: Any, label: str) -> Column:

@@ -17,7 +17,8 @@ Floats = NDArray[np.float64]
 class Table:
     """One argument.
 
-    `values` is an array, a list with each column's chunks, or the parts of a sparse matrix.
+    `values` is an array, the parts of a sparse matrix, or a list that has the chunks of each
+    column, or of each block of columns.
     `flat` says that it came with one dimension, and `fields` what the columns stand for.
     """
 
@@ -42,7 +43,13 @@ class Table:
         if isinstance(self.values, tuple):
             raise InputTypeError("X is sparse, but this needs its columns; pass it as a dense one")
         if isinstance(self.values, list):
-            return np.concatenate([chunk.real for chunk in self.values[j]], dtype=np.float64)
+            for chunks in self.values:
+                width = chunks[0].shape[1] if chunks[0].ndim == 2 else 1
+                if j < width:
+                    parts = [chunk.reshape(-1, width)[:, j].real for chunk in chunks]
+                    return np.concatenate(parts, dtype=np.float64)
+                j -= width
+            raise IndexError("no such column")
         return np.array(self.values.reshape(self.shape)[:, j].real, dtype=np.float64)
 
 
@@ -50,6 +57,8 @@ class Source:
     """Columns that are converted only when asked for. This one holds an array."""
 
     library = ""
+    # Whether the order of a category's levels matters, as it does not for a prediction.
+    needs_order = True
 
     def __init__(self, array: Any, argument: str, labels: list[Any] | None = None) -> None:
         self.argument = argument
