@@ -1,4 +1,4 @@
-"""The rows and settings behind tests/fixtures/version2, and the script that wrote those files."""
+"""The rows and settings behind the folders in tests/fixtures, and the script that wrote them."""
 
 import io
 import pickle
@@ -23,6 +23,7 @@ class Case(NamedTuple):
     settings: dict
     weight: str | None = None
     groups: tuple[str, ...] = ()
+    count: int | None = None
 
     @property
     def is_absorbed(self):
@@ -30,7 +31,7 @@ class Case(NamedTuple):
 
     def rows(self, seed=0):
         """The fixture's rows. Another seed gives later ones, of the same levels."""
-        return _rows(4120 if self.is_absorbed else 90, seed)
+        return _rows(self.count or (4120 if self.is_absorbed else 90), seed)
 
     def arguments(self, rows):
         weights = rows[self.weight] if self.weight else None
@@ -88,12 +89,30 @@ PENALISED = {
     "lasso": Case(("size",), {"alpha": 0.1, "l1_ratio": 1.0}),
     "folds": Case(("size",), {"alpha": "cv", "cv": 3}),
 }
-MODELS = PLAIN | ROBUST | PENALISED
+VERSION_2 = PLAIN | ROBUST | PENALISED
+# These have 110 workers, who are eliminated.
+VERSION_3 = {
+    "eliminated-clusters": Case(ABSORBED, {"cov": "cluster"}, "w", ("town",), count=220),
+    "eliminated-folds": Case(("worker",), {"alpha": "cv", "cv": 3}, count=220),
+}
+MODELS = VERSION_2 | VERSION_3
 
 
-def _made():
+def _fitted(cases):
+    return {name: case.fit(case.rows()) for name, case in cases.items()}
+
+
+def _saved(models):
     """Each file's name and bytes."""
-    models = {name: case.fit(case.rows()) for name, case in MODELS.items()}
+    with tempfile.TemporaryDirectory() as folder:
+        for name, model in models.items():
+            model.save(Path(folder, name))
+            yield f"{name}.gradfit", Path(folder, name).read_bytes()
+            yield f"{name}.pickle", pickle.dumps(model, protocol=4)
+
+
+def _version_2():
+    models = _fitted(VERSION_2)
     case = PLAIN["categories"]
     rows = case.rows()
     # `save` solves a stream if it can. This rate diverges, so the stream has no answer.
@@ -101,11 +120,7 @@ def _made():
         models[name] = Regressor(**settings)
         for batch in (rows[:40], rows[40:]):
             models[name].partial_fit(*case.arguments(batch))
-    with tempfile.TemporaryDirectory() as folder:
-        for name, model in models.items():
-            model.save(Path(folder, name))
-            yield f"{name}.gradfit", Path(folder, name).read_bytes()
-            yield f"{name}.pickle", pickle.dumps(model, protocol=4)
+    yield from _saved(models)
     # Plain labels and arrays, so that opening these needs no particular pandas.
     X, y = {"x": rows.x.to_numpy(), "z": rows.z.to_numpy()}, rows.y.to_numpy()
     groups = Regressor().fit_groups(X | {"firm": list(rows.firm)}, y, by="firm")
@@ -115,9 +130,11 @@ def _made():
 
 def write(folder):
     folder.mkdir()
-    with tarfile.open(folder / "absorbed.tar.xz", "w:xz") as archive:
-        for name, data in _made():
-            if name.startswith("absorbed"):
+    is_old = folder.name == "version2"
+    large = "absorbed" if is_old else "eliminated"
+    with tarfile.open(folder / f"{large}.tar.xz", "w:xz") as archive:
+        for name, data in _version_2() if is_old else _saved(_fitted(VERSION_3)):
+            if name.startswith(large):
                 entry = tarfile.TarInfo(name)
                 entry.size = len(data)
                 archive.addfile(entry, io.BytesIO(data))

@@ -1,4 +1,4 @@
-"""Every kind of model that version 2 of the format holds opens whole, and goes on learning."""
+"""Models that were saved in versions 2 and 3 of the format open whole, and go on learning."""
 
 import pickle
 import shutil
@@ -17,7 +17,7 @@ from sklearn.linear_model import ElasticNet, Ridge
 from gradfit import DivergenceError, Regressor
 from many import assert_least_squares
 from panels import Textbook, indicators, with_ones, within
-from saved_models import MODELS, PENALISED, PLAIN, ROBUST, WINDOW
+from saved_models import MODELS, PLAIN, ROBUST, WINDOW
 
 FIXTURES = Path(__file__).parent / "fixtures" / "version2"
 
@@ -25,9 +25,10 @@ FIXTURES = Path(__file__).parent / "fixtures" / "version2"
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = shutil.copytree(FIXTURES, tmp_path_factory.mktemp("old") / "files")
-    with tarfile.open(folder / "absorbed.tar.xz") as archive:
-        for entry in archive:
-            (folder / entry.name).write_bytes(archive.extractfile(entry).read())
+    for path in FIXTURES.parent.glob("version*/*.tar.xz"):
+        with tarfile.open(path) as archive:
+            for entry in archive:
+                (folder / entry.name).write_bytes(archive.extractfile(entry).read())
     return folder
 
 
@@ -109,7 +110,7 @@ def test_the_coefficients_and_predictions_are_those_of_the_rows(name, opened):
     assert_fits(model, case, case.rows())
 
 
-@pytest.mark.parametrize("name", PLAIN | ROBUST)
+@pytest.mark.parametrize("name", [*PLAIN, *ROBUST, "eliminated-clusters"])
 def test_the_errors_are_the_textbook_ones(name, opened):
     places, errors = expected_errors(name)
     summary = opened(name).summary()
@@ -132,8 +133,9 @@ def test_more_rows_give_a_fit_on_all_of_them(name, opened):
     assert_fits(model.partial_fit(*case.arguments(later)), case, both)
 
 
-def test_the_folds_go_on_as_they_were_dealt(opened):
-    case, model = PENALISED["folds"], opened("folds")
+@pytest.mark.parametrize("name", ["folds", "eliminated-folds"])
+def test_the_folds_go_on_as_they_were_dealt(name, opened):
+    case, model = MODELS[name], opened(name)
     assert_allclose(model.path_.mse, case.fit(case.rows()).path_.mse, rtol=1e-9)
     model.partial_fit(*case.arguments(case.rows(seed=1)))
     whole = case.fit(pd.concat([case.rows(), case.rows(seed=1)], ignore_index=True))
