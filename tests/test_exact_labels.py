@@ -3,6 +3,7 @@
 import datetime as dt
 import pickle
 import uuid
+import warnings
 from decimal import Decimal
 from fractions import Fraction
 from io import StringIO
@@ -59,6 +60,9 @@ LABELS = {
     "flags beside numbers": lambda: objects(bool(k - 2) if k in (2, 3) else k for k in K.tolist()),
     "floats beside singles": lambda: np.where(K % 2, np.float32(K // 2 + 0.1), K // 2 + 0.1),
 }
+if np.finfo(np.longdouble).eps < 2.0**-62:
+    LABELS["long doubles"] = lambda: 1 + K * np.longdouble(2) ** -62
+    LABELS["pandas long doubles"] = lambda: pd.Series(1 + K * np.longdouble(2) ** -62)
 if hasattr(pa, "uuid"):
     LABELS["arrow views"] = lambda: pa.array([f"id {k}" for k in K], pa.string_view())
     LABELS["arrow uuids"] = lambda: pa.array([uuid.UUID(int=n).bytes for n in LONG], pa.uuid())
@@ -91,6 +95,11 @@ def test_each_label_is_a_group(labels):
         assert fits.predict(X[row : row + 1], labels[row : row + 1]) == pytest.approx([Y[row]])
 
 
+def test_long_doubles_can_be_the_index_of_fits():
+    labels = 1 + K * np.finfo(np.longdouble).eps
+    assert list(Regressor().fit_groups(X, Y, labels).to_frame().index) == list(labels[:COUNT])
+
+
 def test_duckdbs_widest_integers_are_levels():
     rows = duckdb.sql(
         "select 10::hugeint * 100000000000000000 + 7 * (i % 200) g, i % 200 y from range(800) t(i)"
@@ -119,6 +128,40 @@ def test_a_number_beside_its_text_is_named_in_a_warning():
     assert model.partial_fit({"g": ["1"]}, [4]).n_samples_seen_ == 6
     with pytest.warns(UserWarning, match="as text"):
         assert model.predict({"g": [1, "1"]}) == pytest.approx([1, 3])
+
+
+def test_text_that_has_the_name_of_a_numbers_text_is_refused():
+    labels = objects([1, "1", "1 (as text)"] * 2)
+    x, y = [0, 0, 0, 1, 1, 1], [1, 2, 4, 2, 3, 5]
+    with raises_naming("as text", "repr"):
+        Regressor(categorical=["g"]).fit({"g": labels}, y)
+    with raises_naming("as text", "repr"):
+        Regressor().fit_groups(x, y, labels)
+    assert_allclose(np.sort(Regressor().fit_groups(x, y, labels.map(repr)).intercept), [1, 2, 4])
+
+
+@pytest.mark.parametrize("start", [2**53, 2**60, -(2**60), 2**60 + 1])
+def test_a_float_that_may_be_a_rounded_level_is_refused(start):
+    frame = pd.DataFrame({"x": X, "g": start + K})
+    model = Regressor(categorical=["g"], unseen="mean").fit(frame, Y)
+    fits = Regressor().fit_groups(frame, Y, "g")
+    for rounded in (frame.iloc[3], frame.astype(float), frame.to_numpy(), frame.iloc[1].to_dict()):
+        with warnings.catch_warnings(), raises_naming("g", "float", "integers"):
+            warnings.simplefilter("ignore")  # The array has no names.
+            model.predict(rounded)
+    with raises_naming("g", "float", "integers"):
+        model.partial_fit(frame.astype(float), Y)
+    with raises_naming("by", "float", "integers"):
+        fits.predict(frame.astype(float))
+    for own in (model, fits):
+        assert own.predict(frame.iloc[[3]]) == pytest.approx([Y[3]])
+
+
+@pytest.mark.parametrize("dtype", [int, float])
+def test_a_long_float_is_taken_where_it_can_be_only_one_level(dtype):
+    frame = pd.DataFrame({"x": X, "g": (2**60 + 256 * K).astype(dtype)})
+    model = Regressor(categorical=["g"]).fit(frame, Y)
+    assert model.predict(frame.iloc[3]) == pytest.approx(Y[3])
 
 
 def test_a_stream_does_not_take_earlier_text_for_the_number_that_later_joins_it():

@@ -98,7 +98,9 @@ class Fits:
 
 
 def _indexable(keys: NDArray[Any]) -> NDArray[Any]:
-    """pandas has no index of float16. A float32 holds each such value exactly."""
+    """pandas has no index of float16 or of long doubles, so each gets a dtype that holds it."""
+    if keys.dtype.char == "g":
+        return keys.astype(object)
     return keys.astype(np.float32) if keys.dtype == np.float16 else keys
 
 

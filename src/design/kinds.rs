@@ -148,8 +148,11 @@ impl Schema {
                 (_, Field::Empty)
                 | (Kind::Number, Field::Number)
                 | (Kind::Date, Field::Date)
-                | (Kind::Duration, Field::Duration)
-                | (Kind::Category(_), Field::Codes(_)) => continue,
+                | (Kind::Duration, Field::Duration) => continue,
+                (Kind::Category(levels), Field::Codes(new)) => {
+                    new.check_floats(levels, || format!("X's column {}", self.feature_label(j)))?;
+                    continue;
+                }
                 (Kind::Date | Kind::Duration, Field::Number) if x.labels.is_none() => continue,
                 (_, Field::Number) if x.is_all_missing(j) => continue,
                 (_, Field::Number) => "numbers",

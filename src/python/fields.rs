@@ -26,9 +26,11 @@ impl From<Field> for PyField {
     }
 }
 
-impl From<Namer<'_>> for PyField {
-    fn from(namer: Namer) -> Self {
-        Self { has_zone: namer.has_zone, field: Field::Codes(namer.finish().into()) }
+impl TryFrom<Namer<'_>> for PyField {
+    type Error = PyErr;
+
+    fn try_from(namer: Namer) -> PyResult<Self> {
+        Ok(Self { has_zone: namer.has_zone, field: Field::Codes(namer.finish()?.into()) })
     }
 }
 
@@ -51,7 +53,7 @@ impl PyField {
             let entry = namer.name(Value::of(level)?, level)?;
             namer.push(entry);
         }
-        Ok(namer.into())
+        namer.try_into()
     }
 
     /// The same, for dates that had a time zone before they became an array.
@@ -71,7 +73,9 @@ impl PyField {
             return Ok(self.renamed(None));
         };
         require_memory(NAME_BYTES * (ours.entries.len() + theirs.entries.len()))?;
-        Ok(self.renamed(ours.named_as_in(&Levels::of(theirs, &vec![true; theirs.entries.len()]))))
+        let levels = Levels::of(theirs, &vec![true; theirs.entries.len()]);
+        ours.check_floats(&levels, || "by".into())?;
+        Ok(self.renamed(ours.named_as_in(&levels)))
     }
 
     /// The name that each code stands for, or `None` if that is a missing value.

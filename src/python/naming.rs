@@ -14,6 +14,9 @@ use crate::{Dictionary, Source, level_of};
 /// So few names are not worth asking for memory.
 pub const FIRST_ROOM: usize = 256;
 
+/// From 2⁵³ on, several integers round to one float.
+const FIRST_COARSE: f64 = 9_007_199_254_740_992.0;
+
 /// A lone surrogate is no Unicode, so it is written as U+FFFD and its code.
 fn text_of(text: &Bound<PyString>) -> PyResult<Name> {
     match text.to_str() {
@@ -39,7 +42,11 @@ fn name_of(value: Value, object: &Bound<PyAny>) -> PyResult<Option<(Name, Form)>
         Value::Gap => None,
         Value::Text => Some((text_of(object.cast()?)?, Form::Text)),
         Value::Flag(flag) => Some((if flag { "True" } else { "False" }.into(), Form::Plain)),
-        Value::Number(number) if object.is_instance_of::<PyFloat>() => float_name(number.hi),
+        Value::Number(number) if object.is_instance_of::<PyFloat>() => {
+            let is_coarse = number.hi.abs() >= FIRST_COARSE;
+            float_name(number.hi)
+                .map(|(name, form)| (name, if is_coarse { Form::Coarse } else { form }))
+        }
         Value::Number(number) => {
             let integer = object.cast::<PyInt>().ok().and_then(|own| own.extract::<i128>().ok());
             match integer {
@@ -129,11 +136,11 @@ impl<'py> Namer<'py> {
         self.dictionary.is_full = true;
     }
 
-    pub fn finish(mut self) -> Dictionary {
-        self.dictionary.separate_namesakes();
+    pub fn finish(mut self) -> PyResult<Dictionary> {
+        self.dictionary.separate_namesakes()?;
         if self.dictionary.source == Source::Declared {
             self.dictionary.declare_order();
         }
-        self.dictionary
+        Ok(self.dictionary)
     }
 }

@@ -107,7 +107,7 @@ fn read_codes<'py, Object: Borrow<Bound<'py, PyAny>>>(
     if !coder.has_gaps {
         coder.namer.mark_full();
     }
-    Ok(coder.namer.into())
+    coder.namer.try_into()
 }
 
 /// Fibonacci hashing, since addresses come at even steps.

@@ -65,6 +65,8 @@ pub enum Form {
     Single,
     /// A decimal, a huge integer or a duration, with more digits than a float holds.
     Long,
+    /// A float so large that several integers round to it.
+    Coarse,
 }
 
 /// What made a column a category.

@@ -7,13 +7,14 @@ use foldhash::{HashMap, HashSet};
 
 use super::fields::AS_TEXT;
 use super::{Dictionary, Form, Levels, Name, level_of};
+use crate::error::{Error, Result};
 
 impl Form {
     fn longer_name(self, name: &str) -> Option<Name> {
         match self {
             Self::Text => Some(format!("{name}{AS_TEXT}").into()),
             Self::Single => Some(format!("{:?}", f64::from(name.parse::<f32>().ok()?)).into()),
-            Self::Plain | Self::Long => None,
+            Self::Plain | Self::Long | Self::Coarse => None,
         }
     }
 
@@ -42,16 +43,16 @@ impl Form {
                         .into(),
                 )
             }
-            Self::Plain | Self::Single => None,
+            Self::Plain | Self::Single | Self::Coarse => None,
         }
     }
 }
 
 impl Dictionary {
     /// Gives the longer name to each entry whose name one of another form has too.
-    pub fn separate_namesakes(&mut self) {
+    pub fn separate_namesakes(&mut self) -> Result<()> {
         if self.forms.iter().all(|form| *form == self.forms[0]) {
-            return;
+            return Ok(());
         }
         let mut first_forms = HashMap::default();
         let mut shared = HashSet::default();
@@ -60,6 +61,15 @@ impl Dictionary {
             if *first_forms.entry(name).or_insert(form) != form {
                 shared.insert(name.clone());
             }
+        }
+        let is_taken =
+            |name: &&Name| name.strip_suffix(AS_TEXT).is_some_and(|own| shared.contains(own));
+        if let Some(taken) = self.named(Form::Text).find(is_taken) {
+            let text = &taken[..taken.len() - AS_TEXT.len()];
+            return Err(Error::Mismatch(format!(
+                "a column of labels holds {taken:?}, which is also the name that the text {text:?} gets \
+                 beside the value {text}; tell them apart, as .map(repr) does in pandas"
+            )));
         }
         let exact: HashSet<_> =
             self.named(Form::Plain).filter(|name| shared.contains(*name)).cloned().collect();
@@ -70,6 +80,26 @@ impl Dictionary {
                 *entry = Some(longer);
             }
         }
+        Ok(())
+    }
+
+    /// Refuses a float that some other of the `levels` rounds to, since it may have been that one.
+    pub fn check_floats(&self, levels: &Levels, owner: impl Fn() -> String) -> Result<()> {
+        let floats: HashSet<_> = self.named(Form::Coarse).map(Name::as_str).collect();
+        if floats.is_empty() {
+            return Ok(());
+        }
+        for level in levels.names() {
+            let rounded = level.parse().ok().and_then(level_of);
+            if let Some(float) = rounded.filter(|own| own != level && floats.contains(&**own)) {
+                return Err(Error::Mismatch(format!(
+                    "{} holds the float {float}, which may be the level {level} rounded. Pass such \
+                     labels as integers: for a row of a pandas frame, use .iloc[[i]] and not .iloc[i]",
+                    owner()
+                )));
+            }
+        }
+        Ok(())
     }
 
     fn named(&self, form: Form) -> impl Iterator<Item = &Name> {

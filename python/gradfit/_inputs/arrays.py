@@ -35,7 +35,9 @@ def column_of(values: Any, label: str, is_category: bool = False) -> Column:
     if is_category and kind in "biufmM" and not np.ma.is_masked(values):
         with np.errstate(invalid="ignore"):
             integers = np.require(values, np.int64, ["C", "A", "E"]) if kind in "iuf" else None
-        if integers is not None and (kind == "i" or (integers == values).all()):
+        # A long float may be a rounded integer, so the core must see it as a float.
+        is_long = kind == "f" and float(abs(values).max(initial=0)) >= _LONG
+        if integers is not None and not is_long and (kind == "i" or (integers == values).all()):
             places, dictionary = _core.integer_codes(integers)
             return Column([places], dictionary)
         levels, codes = np.unique(np.asarray(values), return_inverse=True)

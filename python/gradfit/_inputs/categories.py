@@ -113,6 +113,8 @@ def _of_pandas(native: Any, source: str, label: str, needs_order: bool) -> Colum
         if needs_order:
             return Column(chunks, _declared(levels).among(used.tolist()))
         return Column(chunks, _core.Field("unordered", levels[used].astype(object).tolist()))
+    if native.dtype == np.longdouble:  # pandas would hash them as float64.
+        return column_of(native.to_numpy(), label, True)
     from pandas.api.types import infer_dtype
 
     # To pandas, True is 1, and text ends at a NUL or a lone surrogate.
