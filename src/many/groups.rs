@@ -78,7 +78,7 @@ pub fn fit_groups(settings: &Settings, batch: &Batch, observer: &dyn Observer) -
         let y = batch.y.of_column(target)?;
         let rows = &survey.rows.counted(&order[..starts[groups]], &y);
         let of_job = |job: Range<usize>| {
-            let mut queue = Queue::new((settings, &survey.schema), rows, job.len(), workers)?;
+            let mut queue = Queue::new(settings, &survey.schema, rows, job.len(), workers)?;
             queue.anchors_at_means = settings.fit_intercept;
             let mut reader = Reader::new(rows);
             let mut sums = Running::new(rows);

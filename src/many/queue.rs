@@ -19,6 +19,15 @@ const MOST_SIDE_BY_SIDE: usize = 160;
 const MOST_CONDITION: f64 = 1e6;
 /// The columns are independent if their rounding, times their unit errors, adds up to less than 1.
 const MOST_NOISE: f64 = 0.1;
+/// Smaller systems are solved too quickly to be worth a look for an interrupt.
+const MOST_UNCHECKED: usize = 16;
+/// A column whose centred squares are at most this share of its squares may be a constant.
+const LEAST_VARIATION: f64 = 1e-20;
+/// Sums of squares in this range have lost no digits to underflow, and their products don't overflow.
+const SAFE_SQUARES: Range<f64> = 1e-200..1e200;
+/// The share of a constant that the columns leave. Below this range it is the rounding of two words,
+/// so they span one. Above it they clearly don't. Within it, their dtypes must decide.
+const DOUBTFUL_UNSPANNED: Range<f64> = 1e-26..1e-8;
 
 /// The estimates of some fits, one after another.
 pub struct Solved {
@@ -89,7 +98,8 @@ pub struct Queue<'a> {
 impl<'a> Queue<'a> {
     /// The `rows` have one target. There will be about so many `fits`.
     pub fn new(
-        (settings, schema): (&'a Settings, &'a Schema),
+        settings: &'a Settings,
+        schema: &'a Schema,
         rows: &'a Rows<'a>,
         fits: usize,
         workers: &'a Workers<'a>,
@@ -153,7 +163,7 @@ impl<'a> Queue<'a> {
         if let Some(mut systems) = self.systems.take() {
             (0..count).for_each(|lane| self.load(&mut systems, lane));
             systems.solve();
-            if self.solved.size > 16 {
+            if self.solved.size > MOST_UNCHECKED {
                 self.workers.check()?;
             }
             self.systems = Some(systems);
@@ -196,7 +206,7 @@ impl<'a> Queue<'a> {
                 // A column that hardly varies is scaled in another way, so NaN sends it on alone.
                 let spread = sums.squares(j);
                 let size = sums.get(j, j).hi + sums.get(0, 0).hi * origin[j - 1].powi(2);
-                *ridge = if spread > 1e-20 * size { alpha * spread } else { f64::NAN };
+                *ridge = if spread > LEAST_VARIATION * size { alpha * spread } else { f64::NAN };
             }
             systems.set(lane, (j, j), sums.get(j, j) + *ridge);
         }
@@ -215,7 +225,7 @@ impl<'a> Queue<'a> {
         let mut condition = 0.0;
         let mut noise = 0.0;
         let root_weight = weight.hi.sqrt();
-        let is_in_range = |j: usize| (1e-200..1e200).contains(&sums.get(j, j).hi);
+        let is_in_range = |j: usize| SAFE_SQUARES.contains(&sums.get(j, j).hi);
         for j in 1..size {
             let norm = sums.get(j, j).hi.sqrt();
             let error = systems.unit_errors[j][lane];
@@ -232,17 +242,20 @@ impl<'a> Queue<'a> {
         } else {
             (weight - variance).hi / weight.hi
         };
-        if !(condition <= MOST_CONDITION
-            && noise <= MOST_NOISE
-            && (is_in_range(size) || sums.get(size, size).hi == 0.0))
-            || (1e-26..1e-8).contains(&unspanned)
-            || (unspanned < 1e-26 && sums.squares(size) <= 1e-20 * sums.get(size, size).hi)
+        let spans_constant = unspanned < DOUBTFUL_UNSPANNED.start;
+        let y_squares = sums.get(size, size).hi;
+        let is_clear = condition <= MOST_CONDITION && noise <= MOST_NOISE;
+        let is_y_in_range = is_in_range(size) || y_squares == 0.0;
+        if !is_clear
+            || !is_y_in_range
+            || DOUBTFUL_UNSPANNED.contains(&unspanned)
+            || (spans_constant && sums.squares(size) <= LEAST_VARIATION * y_squares)
         {
             return false;
         }
         let [by_constant, explained] = [0, 1].map(|part| systems.explained[part].lane(lane));
         let left = (sums.get(size, size) - by_constant - explained).hi;
-        let left = if left > NO_RESIDUAL * sums.get(size, size).hi { left } else { 0.0 };
+        let left = if left > NO_RESIDUAL * y_squares { left } else { 0.0 };
         let df = sums.rows as f64 - (size - usize::from(!has_intercept)) as f64;
         let sigma = if df > 0.0 && ridge.is_empty() { (left / df).sqrt() } else { f64::NAN };
 
@@ -264,7 +277,7 @@ impl<'a> Queue<'a> {
         out.anchor[size - 1] += rise;
         let penalty: f64 =
             ridge.iter().zip(&out.coef[1..]).map(|(ridge, coef)| ridge * coef * coef).sum();
-        *out.r2 = if unspanned < 1e-26 {
+        *out.r2 = if spans_constant {
             1.0 - left / sums.squares(size)
         } else {
             (explained.hi + penalty) / (explained.hi + left)

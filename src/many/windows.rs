@@ -21,6 +21,9 @@ use crate::warning::Warning;
 const WHAT: &str = "fit_rolling";
 /// The values that are worth a job.
 const JOB_VALUES: usize = 1 << 16;
+/// Each is a few milliseconds' work, after which an interrupt is looked for.
+const WINDOWS_BETWEEN_CHECKS: usize = 1 << 16;
+const BYTES_BETWEEN_CHECKS: usize = 1 << 24;
 
 #[derive(Clone, Copy)]
 pub enum Window {
@@ -104,7 +107,7 @@ impl Rolling<'_> {
             let mut first = 0;
             let mut start = order.len();
             for (last, &row) in own.iter().enumerate() {
-                if spans.len() % (1 << 16) == 0 {
+                if spans.len() % WINDOWS_BETWEEN_CHECKS == 0 {
                     workers.check()?;
                 }
                 if group == groups {
@@ -207,7 +210,7 @@ fn add(
     reader: &mut Reader,
     workers: &Workers,
 ) -> Result<()> {
-    let step = (1 << 24) / sums.bytes() + 1;
+    let step = BYTES_BETWEEN_CHECKS / sums.bytes() + 1;
     for first in rows.clone().step_by(step) {
         if rows.len() > step {
             workers.check()?;
@@ -242,7 +245,7 @@ pub fn fit_rolling(
         let of_job = |job: Range<usize>| {
             let own = &spans[job];
             let mut reader = Reader::new(rows);
-            let mut queue = Queue::new((settings, &survey.schema), rows, own.len(), workers)?;
+            let mut queue = Queue::new(settings, &survey.schema, rows, own.len(), workers)?;
             let mut before = Suffixes {
                 starts: 0..0,
                 stride: 1,

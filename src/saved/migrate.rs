@@ -2,6 +2,8 @@
 //!
 //! It held the products of them all or, with over 2,048, the sums of each level.
 
+use std::ops::RangeInclusive;
+
 use super::floats::{Reader, require};
 use super::header;
 use super::state::{Shape, read_links, read_moments};
@@ -11,6 +13,11 @@ use crate::inference::{Cause, Meat};
 use crate::kernels::{TwoWord, TwoWordVec};
 use crate::solve::Roles;
 use crate::state::{LevelSums, Link, Links, Moments, State, owned_pairs};
+
+/// The thresholds by which version 2 eliminated categories. They stay, whatever the plan's become.
+const OLD_KEPT_SUMS: usize = 1 << 21;
+const OLD_KEPT_LEVELS: RangeInclusive<usize> = 20..=100;
+const OLD_KEPT_COLUMNS: usize = 2048;
 
 /// Where the numbers and the levels stood among those columns.
 pub struct OldColumns<'a> {
@@ -104,14 +111,15 @@ impl<'a> OldColumns<'a> {
 
     /// The categories whose effects a state of sums had out of its scores.
     pub fn eliminated(&self, roles: &Roles) -> Vec<usize> {
-        let most = ((1 << 21) / self.width()).clamp(20, 100);
+        let most =
+            (OLD_KEPT_SUMS / self.width()).clamp(*OLD_KEPT_LEVELS.start(), *OLD_KEPT_LEVELS.end());
         let categories = &roles.layout.categories;
         let is_large = |&own: &usize| {
             categories[own].levels.len() > most || (own == 0 && !roles.fit_intercept)
         };
         let trial =
             Roles { eliminated: (0..categories.len()).filter(is_large).collect(), ..roles.clone() };
-        if trial.kept().len() <= 2048 && !trial.eliminated.is_empty() {
+        if trial.kept().len() <= OLD_KEPT_COLUMNS && !trial.eliminated.is_empty() {
             return trial.eliminated;
         }
         (0..categories.len()).collect()

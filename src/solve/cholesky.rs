@@ -23,7 +23,7 @@ pub struct TwoWordCholesky {
     pub(super) most_rank: usize,
     /// The slots from `rank` up to here are undecided. The later ones are set aside.
     pub(super) undecided_end: usize,
-    pub(super) scratch: Scratch,
+    scratch: Scratch,
 }
 
 #[derive(Clone, Copy)]
@@ -49,22 +49,17 @@ impl Slot {
 }
 
 #[derive(Default)]
-pub(super) struct Scratch {
-    pub weights: TwoWordVec,
+struct Scratch {
+    weights: TwoWordVec,
     pruned: TwoWordVec,
     vector: TwoWordVec,
     kept: Vec<usize>,
     small_factor: TwoWordMatrix,
-    pub rescue: super::rescue::Scratch,
 }
 
 impl TwoWordCholesky {
-    pub fn load(
-        &mut self,
-        system: System,
-        found: &mut Dependence,
-        workers: &Workers,
-    ) -> Result<()> {
+    /// Factors the columns that are clearly independent. The doubtful ones wait for `finish`.
+    pub fn start(&mut self, system: System, workers: &Workers) -> Result<()> {
         self.slots.clear();
         self.slots.extend(system.columns().filter(|&j| system.varies(j)).map(|column| Slot {
             column,
@@ -100,7 +95,16 @@ impl TwoWordCholesky {
             }
             self.pivot(best, system);
         }
-        self.rescue(system, workers)?;
+        Ok(())
+    }
+
+    /// Sets aside every column that is still undecided.
+    pub fn finish(
+        &mut self,
+        system: System,
+        found: &mut Dependence,
+        workers: &Workers,
+    ) -> Result<()> {
         while self.undecided_end > self.rank {
             workers.check()?;
             let noise = self.regress(self.undecided_end - 1, system);
@@ -235,7 +239,8 @@ mod tests {
     fn factored(data: &Array2<f64>) -> (TwoWordCholesky, Dependence) {
         let gram = Gram::of(&gather(data.view()), false);
         let (mut factor, mut found) = <(TwoWordCholesky, _)>::default();
-        factor.load(System::plain(&gram), &mut found, &workers()).unwrap();
+        factor.start(System::plain(&gram), &workers()).unwrap();
+        factor.finish(System::plain(&gram), &mut found, &workers()).unwrap();
         (factor, found)
     }
 

@@ -3,6 +3,7 @@
 use super::cholesky::TwoWordCholesky;
 use super::inverse::Inverse;
 use super::least_norm::LeastNorm;
+use super::rescue::rescue;
 use super::{Dependence, System};
 use crate::error::Result;
 use crate::kernels::{RoundedCholesky, TwoWord, TwoWordMatrix, TwoWordVec, Workers};
@@ -79,7 +80,9 @@ impl Factor {
     fn finish_loading(&mut self, system: System, is_known: bool, workers: &Workers) -> Result<()> {
         self.is_rounded = self.load_rounded(system, is_known, workers)?;
         if !self.is_rounded {
-            self.two_word.load(system, &mut self.dependence, workers)?;
+            self.two_word.start(system, workers)?;
+            rescue(&mut self.two_word, system, workers)?;
+            self.two_word.finish(system, &mut self.dependence, workers)?;
         }
         if self.dependence.is_empty() {
             return Ok(());

@@ -21,12 +21,11 @@ const FEWEST_DF: f64 = 8.0;
 /// Storing a value leaves at most this share of the rounding that its dtype is allowed.
 const STORAGE_SHARE: f64 = 0.5;
 
-#[derive(Default)]
-pub(super) struct Scratch {
+struct Selection<'a> {
+    factor: &'a mut TwoWordCholesky,
     /// For each target, its coordinates along the pivots.
     whitened: TwoWordMatrix,
     targets: Vec<Target>,
-    vector: TwoWordVec,
 }
 
 struct Target {
@@ -36,61 +35,67 @@ struct Target {
     rounding: f64,
 }
 
-impl TwoWordCholesky {
-    pub(super) fn rescue(&mut self, system: System, workers: &Workers) -> Result<()> {
-        if self.undecided_end == self.rank || self.rank == self.most_rank {
-            return Ok(());
-        }
-        let clear = self.rank;
+pub fn rescue(factor: &mut TwoWordCholesky, system: System, workers: &Workers) -> Result<()> {
+    if factor.undecided_end == factor.rank || factor.rank == factor.most_rank {
+        return Ok(());
+    }
+    Selection { factor, whitened: TwoWordMatrix::default(), targets: Vec::new() }
+        .run(system, workers)
+}
+
+impl Selection<'_> {
+    fn run(mut self, system: System, workers: &Workers) -> Result<()> {
+        let clear = self.factor.rank;
         self.fit_targets(system);
         let mut beyond_storage = clear;
-        while self.rank < self.most_rank
+        while self.factor.rank < self.factor.most_rank
             && let Some(best) = self.most_explanatory(system)
         {
             workers.check()?;
-            let noise = self.regress(best, system);
-            let error = self.slots[best].error();
-            self.slots[best].is_doubtful = false;
+            let noise = self.factor.regress(best, system);
+            let error = self.factor.slots[best].error();
+            self.factor.slots[best].is_doubtful = false;
             if error <= noise.as_float64 {
                 continue;
             }
-            for target in 0..self.scratch.rescue.targets.len() {
-                let along = self.slope(best, target, system) / self.slots[best].unexplained.sqrt();
-                self.scratch.rescue.whitened.set(target, self.rank, along);
-                self.scratch.rescue.targets[target].left -= along * along;
+            for target in 0..self.targets.len() {
+                let along =
+                    self.slope(best, target, system) / self.factor.slots[best].unexplained.sqrt();
+                self.whitened.set(target, self.factor.rank, along);
+                self.targets[target].left -= along * along;
             }
-            self.pivot(best, system);
+            self.factor.pivot(best, system);
             if error > STORAGE_SHARE * noise.own {
-                beyond_storage = self.rank;
+                beyond_storage = self.factor.rank;
             }
         }
         let gram = system.gram;
-        let df = system.gram.residual_df(self.rank) as f64;
+        let df = system.gram.residual_df(self.factor.rank) as f64;
         // Among a few heavy rows, any direction would seem to explain much.
         let df = df.min((df - (gram.rows as f64 - gram.effective_rows)).max(FEWEST_DF));
         let needed = |target| self.rank_needed(target, clear, df, system.gram.rows as f64);
         // With no degrees of freedom left, any direction fits y, so only its size can speak.
         let rank = if df > 0.0 {
-            (0..self.scratch.rescue.targets.len()).map(needed).fold(clear, usize::max)
+            (0..self.targets.len()).map(needed).fold(clear, usize::max)
         } else {
             beyond_storage
         };
-        self.truncate(rank, system);
+        self.factor.truncate(rank, system);
         Ok(())
     }
 
     fn fit_targets(&mut self, system: System) {
-        let Scratch { whitened, targets, vector } = &mut self.scratch.rescue;
+        let Self { whitened, targets, .. } = self;
+        let vector = &mut TwoWordVec::default();
         let gram = system.gram;
-        let basis = &self.slots[..self.rank];
-        whitened.reshape(gram.targets.rows(), self.slots.len());
-        targets.clear();
+        let basis = &self.factor.slots[..self.factor.rank];
+        whitened.reshape(gram.targets.rows(), self.factor.slots.len());
         for (target, total) in gram.target_squares.iter().enumerate() {
             vector.refill(basis.iter().map(|slot| gram.targets.get(target, slot.column)));
-            self.lower.solve_lower(vector);
+            self.factor.lower.solve_lower(vector);
             whitened.row_mut(target).assign(vector.iter());
             let left = total - vector.dot(vector);
-            self.lower.solve_transposed(vector);
+            self.factor.lower.solve_transposed(vector);
             let terms = vector.rounded().iter().zip(basis);
             let error: f64 =
                 terms.map(|(coef, slot)| coef.abs() * system.noise(slot.column).own).sum();
@@ -100,26 +105,27 @@ impl TwoWordCholesky {
 
     /// The product of a slot with a target's residuals.
     fn slope(&self, slot: usize, target: usize, system: System) -> TwoWord {
-        let whitened = self.scratch.rescue.whitened.row(target);
-        let explained = self.lower.row(slot).head(self.rank).dot(&whitened);
-        system.gram.targets.get(target, self.slots[slot].column) - explained
+        let whitened = self.whitened.row(target);
+        let explained = self.factor.lower.row(slot).head(self.factor.rank).dot(&whitened);
+        system.gram.targets.get(target, self.factor.slots[slot].column) - explained
     }
 
     fn most_explanatory(&self, system: System) -> Option<usize> {
         let correlation = |slot: usize| {
-            let targets = self.scratch.rescue.targets.iter().enumerate();
+            let targets = self.targets.iter().enumerate();
             let each = targets.map(|(t, Target { left, .. })| {
                 self.slope(slot, t, system).hi.abs() / left.hi.sqrt()
             });
-            each.fold(0.0, f64::max) / self.slots[slot].error()
+            each.fold(0.0, f64::max) / self.factor.slots[slot].error()
         };
-        let doubtful = (self.rank..self.undecided_end).filter(|&i| self.slots[i].is_doubtful);
+        let doubtful = (self.factor.rank..self.factor.undecided_end)
+            .filter(|&i| self.factor.slots[i].is_doubtful);
         doubtful.map(|i| (correlation(i), i)).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, i)| i)
     }
 
     /// The fewest pivots that leave nothing of note in one target.
     fn rank_needed(&self, target: usize, clear: usize, df: f64, rows: f64) -> usize {
-        let Scratch { whitened, targets, .. } = &self.scratch.rescue;
+        let Self { whitened, targets, .. } = self;
         let left = targets[target].left.hi.max(0.0);
         let rounding = targets[target].rounding;
         let level = rows.powi(-2).clamp(LEVELS.0, LEVELS.1);
@@ -128,12 +134,12 @@ impl TwoWordCholesky {
             if left > 0.0 { f_tail(gain / count / (left / df), count, df) } else { 0.0 }
         };
         let matters = |&first: &usize| {
-            let all = (first..self.rank).map(gain).sum::<f64>();
-            let count = (self.rank - first) as f64;
+            let all = (first..self.factor.rank).map(gain).sum::<f64>();
+            let count = (self.factor.rank - first) as f64;
             // The best of several directions is held to Bonferroni's bound.
             let is_significant = p_value(all, count).min(count * p_value(gain(first), 1.0)) < level;
             all > rounding && (is_significant || (first > clear && all > LEAST_GAIN * left))
         };
-        clear + (clear..self.rank).take_while(matters).count()
+        clear + (clear..self.factor.rank).take_while(matters).count()
     }
 }

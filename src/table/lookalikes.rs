@@ -13,6 +13,9 @@ const FEWEST_ROWS_OF_STREAM: u64 = 300;
 const FEWEST_SPELLED: usize = 5;
 /// The spelling of a longer list of levels is judged from this many.
 const SAMPLE: usize = 5000;
+/// The letters of "Jan", and of "CEST".
+const SHORTEST_ABBREVIATION: usize = 3;
+const LONGEST_ZONE: usize = 4;
 
 /// What may stand round or within a number's digits, apart from points and commas.
 const ORNAMENTS: &str = "$€£¥₹%)'_ \u{a0}\u{202f}";
@@ -192,11 +195,12 @@ fn is_numeral(text: &str) -> bool {
 fn abbreviates(word: &str, names: &str) -> bool {
     let starts =
         |name: &str| name.get(..word.len()).is_some_and(|own| own.eq_ignore_ascii_case(word));
-    word.len() >= 3 && names.split(' ').any(starts)
+    word.len() >= SHORTEST_ABBREVIATION && names.split(' ').any(starts)
 }
 
 fn is_date_word(word: &str) -> bool {
-    let is_zone = word.len() <= 4 && ["ST", "DT", "ET"].iter().any(|end| word.ends_with(end));
+    let is_zone =
+        word.len() <= LONGEST_ZONE && ["ST", "DT", "ET"].iter().any(|end| word.ends_with(end));
     is_zone
         || is_among(word, OTHER_DATE_WORDS)
         || abbreviates(word, MONTHS)

@@ -8,7 +8,7 @@ use crate::kernels::{ColumnsMut, Term, dot};
 
 /// Keeps the index arrays, and the vectors sized by an otherwise empty matrix, within reason.
 const MOST_ROWS: usize = 1 << 30;
-pub const MOST_COLUMNS: usize = 1 << 25;
+pub const MOST_TABLE_COLUMNS: usize = 1 << 25;
 
 /// An index array as SciPy holds it.
 #[derive(Clone, Copy)]
@@ -61,9 +61,10 @@ fn broken(fault: String) -> Error {
 }
 
 fn check_sizes((rows, columns): (usize, usize), indexes: Indexes, values: &[f64]) -> Result<()> {
-    for (what, size, limit) in
-        [("a sparse X's row count", rows, MOST_ROWS), ("X's column count", columns, MOST_COLUMNS)]
-    {
+    for (what, size, limit) in [
+        ("a sparse X's row count", rows, MOST_ROWS),
+        ("X's column count", columns, MOST_TABLE_COLUMNS),
+    ] {
         if size > limit {
             let remedy = "drop the empty ones, or fit a part";
             return Err(Error::Limit { what, size: size as u128, limit, remedy });
@@ -152,7 +153,7 @@ impl<'a> Sparse<'a> {
     }
 
     /// Sorts entries into rows and adds up repeats. `entries` visits each `(row, column, value)`.
-    #[allow(clippy::cast_possible_truncation)] // Columns are below MOST_COLUMNS.
+    #[allow(clippy::cast_possible_truncation)] // Columns are below MOST_TABLE_COLUMNS.
     pub(crate) fn from_entries(
         shape: (usize, usize),
         epsilons: Vec<f64>,

@@ -6,7 +6,7 @@ use ndarray::ArrayView2;
 
 use super::indicators::CodeColumns;
 use super::labels::name_or_number;
-use super::sparse::MOST_COLUMNS;
+use super::sparse::MOST_TABLE_COLUMNS;
 use super::{Columns, Dense, Dialect, Dictionary, Field, Indicators, Label, Sparse};
 use crate::error::{Error, Result, zeros};
 use crate::kernels::{Cell, ColumnsMut, Precision, Prefetch, Term, Workers, chunks};
@@ -103,10 +103,15 @@ impl<'a> TryFrom<Dense<'a>> for Table<'a> {
         if let Some(rows) = dense.heights().find(|&rows| rows != x_rows) {
             return Err(Error::Lengths { argument: "a column", rows, x_rows });
         }
-        if columns > MOST_COLUMNS {
+        if columns > MOST_TABLE_COLUMNS {
             let what = "the column count";
             let remedy = "pass the data with a row per sample";
-            return Err(Error::Limit { what, size: columns as u128, limit: MOST_COLUMNS, remedy });
+            return Err(Error::Limit {
+                what,
+                size: columns as u128,
+                limit: MOST_TABLE_COLUMNS,
+                remedy,
+            });
         }
         Ok(Self::of(Storage::Dense(dense)))
     }
