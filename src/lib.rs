@@ -20,6 +20,7 @@ mod design;
 mod error;
 mod inference;
 mod kernels;
+mod label;
 pub mod many;
 mod model;
 mod objective;
@@ -36,7 +37,7 @@ mod table;
 mod testing;
 mod warning;
 
-pub use descent::{Step, StopReason};
+pub use descent::StopReason;
 pub use design::{Kind, Schema, Target};
 pub use error::{Error, LostRows, Result};
 pub use inference::{
@@ -44,7 +45,7 @@ pub use inference::{
 };
 pub use kernels::{Progress, SimdPath};
 pub use model::{Fit, Interval, Model, Scores, Steps};
-pub use observer::{Observer, Unobserved};
+pub use observer::{Observer, Step, Unobserved};
 pub use select::Path;
 pub use settings::{
     Choice, Cov, Init, Loss, Missing, Reading, Settings, Solver, Tolerance, Unseen,

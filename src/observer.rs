@@ -1,10 +1,22 @@
 //! How a caller follows a long job.
 
-use crate::descent::Step;
+use ndarray::{Array1, Array2};
+
 use crate::error::Result;
 use crate::kernels::{Progress, Workers};
 use crate::settings::Reading;
 use crate::warning::Warning;
+
+/// A moment of the descent, in the user's units, with a row for each target.
+#[derive(Clone, Debug)]
+pub struct Step {
+    pub iteration: usize,
+    pub coef: Array2<f64>,
+    pub intercept: Array1<f64>,
+    pub loss: f64,
+    /// Of half the loss: for each coefficient, and then for the intercept.
+    pub gradient: Array2<f64>,
+}
 
 /// Follows a long job from the calling thread. An error from it stops the job.
 pub trait Observer: Sync {

@@ -1,9 +1,11 @@
 //! What the user asked for, and the checks on it.
 
+use std::fmt;
+
 use ndarray::{Array1, Array2, Axis};
 
 use crate::error::{Error, Result};
-use crate::table::Label;
+use crate::label::Label;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Solver {
@@ -141,12 +143,7 @@ impl Default for Settings {
     }
 }
 
-fn require(
-    holds: bool,
-    name: &'static str,
-    value: impl std::fmt::Debug,
-    expected: &str,
-) -> Result<()> {
+fn require(holds: bool, name: &'static str, value: impl fmt::Debug, expected: &str) -> Result<()> {
     if holds { Ok(()) } else { Err(Error::setting(name, value, expected)) }
 }
 
@@ -216,13 +213,20 @@ impl Settings {
         coefficients: Option<usize>,
         targets: usize,
     ) -> Result<()> {
-        let check = |name, count: usize, all: usize, each: &str| {
+        let check = |name, count: usize, all: usize, expected: fmt::Arguments| {
             if count == 1 || count == all {
                 return Ok(());
             }
-            Err(Error::setting(name, format_args!("{count} values"), format!("{each} ({all})")))
+            Err(Error::setting(name, format_args!("{count} values"), expected.to_string()))
         };
-        check("alpha", self.alpha.len(), features, "one number, or one per column")?;
+        check(
+            "alpha",
+            self.alpha.len(),
+            features,
+            format_args!(
+                "one number, or one per column ({features}), or \"cv\" to choose it by cross-validation"
+            ),
+        )?;
         let (Init::Given { coef, intercept }, Some(width)) = (&self.init, coefficients) else {
             return Ok(());
         };
@@ -233,7 +237,12 @@ impl Settings {
             );
             return Err(Error::setting("init's coef", given, expected));
         }
-        check("init's intercept", intercept.len(), targets, "a value per target")
+        check(
+            "init's intercept",
+            intercept.len(),
+            targets,
+            format_args!("a value per target ({targets})"),
+        )
     }
 
     /// Checks how many columns of groups there are.
@@ -252,9 +261,12 @@ impl Settings {
 
     /// By default, Newey and West's (1994) rule.
     pub(crate) fn lags_for(&self, rows: u64) -> Result<usize> {
+        /// Keeps a result that should be whole from being rounded down.
+        const ROUNDING: f64 = 1e-12;
+
         let Some(lags) = self.lags else {
             #[allow(clippy::cast_possible_truncation, clippy::cast_sign_loss)]
-            return Ok((4.0 * (rows as f64 / 100.0).powf(2.0 / 9.0) + 1e-12) as usize);
+            return Ok((4.0 * (rows as f64 / 100.0).powf(2.0 / 9.0) + ROUNDING) as usize);
         };
         require((lags as u64) < rows, "lags", lags, &format!("below the number of rows ({rows})"))
             .map(|()| lags)

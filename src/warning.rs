@@ -34,14 +34,14 @@ pub enum Warning {
 
     #[error(
         "The levels of {names} fall into sets that no row links, or repeat each other, so {count} of \
-         their effects are not identified. The other columns' coefficients are exact. A \
-         row with levels from two sets has no prediction.{remedy}"
+         their effects are not identified.{among} The other columns' coefficients are exact. A \
+         row with levels from two sets has no prediction. {remedy}."
     )]
-    Disconnected { count: usize, names: String, remedy: String },
+    Disconnected { count: usize, names: String, among: String, remedy: String },
     #[error(
         "{count} of the {all} {parts} have coefficients that their rows can't identify, which are NaN. The \
          first: {first}. Their rows are too few, or a column is constant or linearly dependent there. A \
-         large enough alpha gives them the answer of a ridge."
+         large enough alpha gives those that have rows the answer of a ridge."
     )]
     UnidentifiedFits { count: usize, all: usize, parts: &'static str, first: String },
     #[error(

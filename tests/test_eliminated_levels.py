@@ -220,3 +220,27 @@ def test_hubers_fit_converges_among_many_weakly_linked_levels(seed):
     residuals = (frame.y - model.predict(frame)).clip(-1.345 * model.scale_, 1.345 * model.scale_)
     assert model.converged_
     assert abs(design_of(frame, EFFECTS[1]).T @ residuals).max() < 1e-5
+
+
+def test_init_reaches_many_levels_only_where_they_are_descended_on(rng):
+    X = pd.DataFrame({"x": rng.normal(size=600), "g": pd.Categorical(np.arange(600) % 150)})
+    y = rng.normal(size=600)
+    means = (y - 2 * X.x).groupby(X.g, observed=True).mean().to_numpy()
+    start = next(Regressor(init=2).iter_steps(X, y))
+    assert_allclose(start.coef, [2, *(means[1:] - means[0])])
+    for settings in ({"solver": "gd"}, {"loss": "huber"}):
+        start = next(Regressor(init=2, **settings).iter_steps(X, y))
+        assert_allclose([start.intercept, *start.coef], 2)
+
+
+@pytest.mark.parametrize("settings", [{}, {"alpha": 0.1}, {"fit_intercept": False}], ids=str)
+def test_each_step_has_the_loss_and_gradient_of_its_line(rng, settings):
+    X = pd.DataFrame({"g": pd.Categorical(np.arange(700) % 150), "x": rng.normal(3, size=700)})
+    y, alpha = rng.normal(5, size=700), settings.get("alpha", 0)
+    dummies = np.column_stack([pd.get_dummies(X.g, drop_first=not settings), X.x])
+    for step in Regressor(**settings).iter_steps(X, y):
+        residuals = dummies @ step.coef + step.intercept - y
+        slopes = dummies.T @ residuals / 700 + alpha * step.coef
+        of_intercept = residuals.mean() * settings.get("fit_intercept", True)
+        assert_allclose(step.gradient, [*slopes, of_intercept], atol=1e-12)
+        assert_allclose(step.loss, np.mean(residuals**2) + alpha * step.coef @ step.coef)

@@ -136,6 +136,7 @@ def test_gaps_are_refused_or_dropped():
         Regressor().fit_groups(X, y, by)
     with pytest.warns(RankWarning, match="1 of the 3 groups.*'0'"):
         fits = Regressor(missing="drop").fit_groups(X, y, by)
+    assert list(fits.keys) == [0, 1, 2]
     assert list(fits.n_samples) == [0, 18, 20]
     assert_own_fit(fits, 1, *part(by == 1, X, y), missing="drop")
     assert_array_equal(np.isnan(fits.predict(X[4:9], by[4:9])), [1, 0, 1, 1, 0])

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fitting import quietly
-from gradfit import Regressor
+from gradfit import RankWarning, Regressor
 
 METHODS = [{}, {"loss": "huber"}, {"solver": "momentum"}, {"alpha": 1e-9}]
 
@@ -82,6 +82,39 @@ def test_intervals_are_nan_for_the_same_rows(rng, workers):
     new = pd.DataFrame({"x": 0.0, "worker": [0, 0, 1, 1], "firm": [0, 3, 0, 3]})
     assert_array_equal(np.isnan(model.predict(new)), [False, True, True, False])
     assert_allclose(model.predict_interval(new).mean(axis=1), model.predict(new))
+
+
+@pytest.mark.parametrize(("workers", "firms"), [(30, 12), (150, 12), (330, 120)])
+@pytest.mark.parametrize("sets", [2, 3])
+@pytest.mark.parametrize(
+    "settings",
+    [*METHODS[:3], {"positive": True}, {"fit_intercept": False}, {"alpha": [1, 0, 0]}],
+    ids=str,
+)
+def test_unlinked_sets_get_one_warning_whichever_are_eliminated(
+    rng, workers, firms, sets, settings
+):
+    worker = np.arange(8 * workers) // 8
+    firm = sets * rng.integers(firms // sets, size=len(worker)) + worker % sets
+    X = pd.DataFrame({"x": rng.normal(size=len(worker)), "worker": worker, "firm": firm})
+    y = X.x + rng.normal(size=len(X))
+    model = Regressor(categorical=["worker", "firm"], **settings)
+    expected = f"'worker', 'firm' fall into sets that no row links.* {sets - 1} of their.*set alpha"
+    with pytest.warns(RankWarning, match=expected) as caught:
+        model.fit(X, y)
+    assert len(caught) == 1
+    model.set_params(alpha=0.1).fit(X, y)
+    assert np.isfinite(model.predict({"x": 0, "worker": 0, "firm": 1}))
+
+
+@pytest.mark.parametrize("workers", [10, 200])
+def test_unlinked_sets_hide_no_dependent_column(workers):
+    X, y = islands(workers)
+    with pytest.warns(RankWarning) as caught:
+        Regressor(categorical=["worker", "firm"]).fit(X.assign(born=X.worker % 7), y)
+    columns, levels = (str(own.message) for own in caught)
+    assert "Drop 'born'" in columns
+    assert "no row links" in levels
 
 
 def test_a_penalty_gives_every_pair_of_levels_a_prediction():

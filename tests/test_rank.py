@@ -193,3 +193,36 @@ def test_least_norm_never_costs_the_fit_between_float32_columns_in_far_apart_uni
     X = np.c_[a, b, c, a + b, a + c].astype(np.float32)
     with pytest.warns(RankWarning):
         assert Regressor().fit(X, y).score(X, y) > 0.99
+
+
+@pytest.mark.parametrize("loss", ["squared", "huber"])
+@pytest.mark.parametrize("levels", [0, 10, 150])
+@pytest.mark.parametrize(
+    "penalty", [{}, {"l1_ratio": 0.5}, {"positive": True}, {"solver": "momentum"}], ids=str
+)
+def test_a_penalised_fit_has_the_rank_of_x(rng, loss, levels, penalty):
+    X = pd.DataFrame(rng.normal(size=(450, 3)), columns=list("abc")).assign(twin=lambda f: f.a)
+    if levels:
+        X["g"] = pd.Categorical(np.arange(450) % levels)
+    dummies = pd.get_dummies(X).to_numpy(float)
+    model = Regressor(loss=loss, alpha=0.1, **penalty).fit(X, rng.normal(size=450))
+    assert model.rank_ == np.linalg.matrix_rank(dummies - dummies.mean(axis=0))
+
+
+@pytest.mark.parametrize("levels", [0, 150])
+@pytest.mark.parametrize(
+    "settings", [{}, {"loss": "huber"}, {"positive": True}, {"loss": "huber", "alpha": 1}], ids=str
+)
+def test_every_kind_of_fit_names_the_column_to_drop(rng, settings, levels):
+    X = pd.DataFrame(rng.normal(size=(450, 2)), columns=list("ab")).assign(twin=lambda f: f.a)
+    if levels:
+        X["g"] = pd.Categorical(np.arange(450) % levels)
+
+    def fit(X):
+        alpha = [settings.get("alpha", 0) * (name == "b") for name in X]
+        Regressor(**settings | {"alpha": alpha}).fit(X, X.a + X.b + rng.normal(size=450))
+
+    with pytest.warns(RankWarning, match="Drop 'twin'") as caught:
+        fit(X)
+    assert not mentions(caught[0].message, "absorb")
+    fit(X.drop(columns="twin"))

@@ -182,3 +182,10 @@ def test_watching_a_fit_does_not_change_it(solver, verbose):
     )
     assert watched.loss_history_.tolist() == quiet.loss_history_.tolist()
     assert parameters(watched).tolist() == parameters(quiet).tolist()
+
+
+def test_a_grid_of_alphas_is_pointed_to_cross_validation(rng):
+    X, y = rng.normal(size=(30, 2)), rng.normal(size=30)
+    with raises_naming("alpha", "3 values", '"cv"'):
+        Regressor(alpha=[0.1, 1, 10]).fit(X, y)
+    assert Regressor(alpha="cv").fit(X, y).best_params_["alpha"] > 0

@@ -2,8 +2,6 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use ndarray::{Array1, Array2};
-
 use super::rule::{Gradient, Rule, Rules};
 use super::stopping::{StopReason, Stopping};
 use crate::error::{Result, reserve};
@@ -148,29 +146,6 @@ impl<S: Source> Descent<S> {
     pub(super) fn position(&self) -> &Position<S> {
         &self.tracks[0].at
     }
-
-    /// After the first step, dependent columns get their least-norm coefficients.
-    pub fn snapshot(&self) -> Step {
-        let targets = self.tracks.len();
-        let features = self.objective.features();
-        let mut step = Step {
-            iteration: self.iteration(),
-            coef: Array2::zeros((targets, features)),
-            intercept: Array1::zeros(targets),
-            loss: self.loss(),
-            gradient: Array2::zeros((targets, features + 1)),
-        };
-        for at in self.positions() {
-            let line = self.objective.line(at, step.iteration > 0);
-            step.coef.row_mut(at.target).assign(&ndarray::aview1(line.coef.rounded()));
-            step.intercept[at.target] = line.bias.hi;
-            let slopes = self.objective.line_gradient(at);
-            for (out, slope) in step.gradient.row_mut(at.target).into_iter().zip(slopes) {
-                *out = slope;
-            }
-        }
-        step
-    }
 }
 
 impl<S: Source> Track<S> {
@@ -186,15 +161,4 @@ impl<S: Source> Track<S> {
         let distance = rule.distance(objective, &mut at, cx)?;
         Ok(Self { at, rule, distance })
     }
-}
-
-/// A moment of the descent, in the user's units, with a row for each target.
-#[derive(Clone, Debug)]
-pub struct Step {
-    pub iteration: usize,
-    pub coef: Array2<f64>,
-    pub intercept: Array1<f64>,
-    pub loss: f64,
-    /// Of half the loss: for each coefficient, and then for the intercept.
-    pub gradient: Array2<f64>,
 }

@@ -21,7 +21,7 @@ mod subproblem;
 mod uniqueness;
 mod wide;
 
-pub use driver::{Descent, Step};
+pub use driver::Descent;
 pub use eliminating::OnLevels;
 pub use path::{OnMoments, OnRows, Span, Walk};
 pub use reweighted::Reweighted;

@@ -81,8 +81,8 @@ mod tests {
             Descent::new(objective, vec![start], vec![rule], Stopping::automatic(false), cx)
                 .unwrap();
         let reason = descent.run(cx, |_| Ok(())).unwrap();
-        let error =
-            descent.snapshot().coef.iter().zip(1..).map(|(c, j)| (c - f64::from(j)).abs()).sum();
+        let coef = descent.objective.line(descent.position(), true).coef.hi;
+        let error = coef.iter().zip(1..).map(|(c, j)| (c - f64::from(j)).abs()).sum();
         (reason, descent.iteration(), error)
     }
 

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use ndarray::{Array1, Array2};
 
+use super::redundancy::Redundancy;
 use crate::descent::StopReason;
 use crate::kernels::contiguous;
 use crate::select::Path;
@@ -35,6 +36,8 @@ pub struct Fit {
     pub unidentified: Vec<usize>,
     /// How many eliminated levels have effects that the data can't tell, beyond the baselines.
     pub spare_levels: usize,
+    /// Only the warnings need it, so it is not saved.
+    pub(crate) redundancy: Redundancy,
     /// The features that are also targets.
     pub leaks: Vec<usize>,
     /// Each target's R², for a fit that has no classical errors to give it.

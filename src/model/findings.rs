@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use ndarray::Array1;
 
+use super::redundancy::Redundancy;
 use crate::design::Coding;
 use crate::error::Result;
 use crate::kernels::Workers;
 use crate::objective::{Profile, RowWeights};
-use crate::solve::{Factored, Reduction};
+use crate::solve::{Factor, Factored, Reduction, Roles, System};
 use crate::state::{Column, ConnectedSets, Kept, State, check_magnitude};
 use crate::table::Rows;
 
@@ -22,8 +23,9 @@ pub struct FactoredSystem {
 #[derive(Clone, Default)]
 pub struct Findings {
     pub rows: u64,
-    /// Of the columns that the descent runs on.
+    /// Of X, with any eliminated levels.
     pub rank: Option<usize>,
+    pub redundancy: Redundancy,
     pub kept: Option<Kept>,
     pub system: Option<FactoredSystem>,
     /// The features that are also targets.
@@ -49,6 +51,13 @@ pub fn check_magnitudes(state: &State, coding: &Coding) -> Result<()> {
         check_magnitude(numbers.root_mean_square(j), || coding.schema.number_label(j))?;
     }
     Ok(())
+}
+
+/// Of X, centred if there is an intercept, whatever the penalty.
+pub fn rank_of(state: Arc<State>, roles: Roles, workers: &Workers) -> Result<usize> {
+    let (reduction, gram) = Reduction::new(state, roles, &[], workers)?;
+    let factor = Factor::of(System::plain(&gram), workers)?;
+    Ok(reduction.rank_given(factor.dependence.rank()))
 }
 
 impl Findings {

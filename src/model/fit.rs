@@ -3,6 +3,7 @@
 use std::sync::OnceLock;
 
 use super::answer::Fit;
+use super::findings::rank_of;
 use super::learned::{Learned, Model};
 use super::plan::{Method, Plan};
 use super::problem::{AnyProblem, Brief};
@@ -13,7 +14,6 @@ use crate::objective::{Context, RowWeights};
 use crate::observer::Observer;
 use crate::select::{Folds, Path, Sample, Trials};
 use crate::settings::{Settings, Solver};
-use crate::solve::{Factor, Reduction, System};
 use crate::state::{Census, State};
 use crate::table::{Batch, Rows, Split};
 
@@ -69,9 +69,7 @@ impl Model {
         let (None, Some(kept)) = (known, &learned.kept) else { return Ok(known) };
         let workers = &self.workers(observer)?;
         let roles = Plan::new(&self.settings, &learned.schema).roles;
-        let (reduction, gram) = Reduction::new(kept.state(workers)?.clone(), roles, &[], workers)?;
-        let rank =
-            reduction.rank_given(Factor::of(System::plain(&gram), workers)?.dependence.rank());
+        let rank = rank_of(kept.state(workers)?.clone(), roles, workers)?;
         Ok(Some(*learned.rank.get_or_init(|| rank)))
     }
 

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use super::findings::{FactoredSystem, Findings, check_magnitudes};
+use super::findings::{FactoredSystem, Findings, check_magnitudes, rank_of};
 use super::plan::{Method, Plan};
+use super::redundancy::Redundancy;
 use super::run::{AnyRun, Levels, Problem};
 use crate::descent::{Refined, Reweighted, SmallerSide, for_targets};
 use crate::design::Coding;
@@ -65,8 +66,11 @@ impl Brief<'_> {
         let objective = Objective::on_moments(gram, penalty, is_standardised, known, workers)?;
         let reduction = Arc::new(reduction);
         findings.kept = Some(Kept::State(reduction.state.clone()));
+        if let Some(factored) = &objective.factored {
+            findings.redundancy = Redundancy::of(&reduction, factored, coding);
+        }
         if let Some(factored) = objective.factored.clone().filter(|_| !settings.is_penalised()) {
-            findings.rank = Some(factored.factor.dependence.rank());
+            findings.rank = Some(reduction.rank_given(factored.factor.dependence.rank()));
             let system = FactoredSystem { reduction: reduction.clone(), factored };
             findings.system = settings.bars_errors().is_none().then_some(system);
         }
@@ -112,7 +116,13 @@ impl Brief<'_> {
         penalty: Penalty,
     ) -> Result<Problem<FromRows<Huber>>> {
         let Self { settings, plan, workers, .. } = *self;
-        let Problem { objective: squared, findings, levels, .. } = squared;
+        let Problem { objective: squared, mut findings, levels, .. } = squared;
+        // A robust fit keeps no state, so its rank can't wait to be asked for.
+        if let Some(Kept::State(state)) = findings.kept.take()
+            && findings.rank.is_none()
+        {
+            findings.rank = Some(rank_of(state, plan.roles.clone(), workers)?);
+        }
         let weights = Arc::new(RowWeights::new(rows, workers)?);
         let (profile, factored) = match levels {
             Some(_) => (Profile::of_rows(rows, &weights, settings.fit_intercept, workers)?, None),
@@ -129,7 +139,7 @@ impl Brief<'_> {
         Ok(Problem {
             rules: (settings.method() == Solver::Auto).then(|| for_targets(&objective, rule)),
             objective,
-            findings: Findings { kept: None, ..findings },
+            findings,
             levels: levels.map(Levels::among_the_descents_columns),
         })
     }

@@ -9,13 +9,12 @@ use ndarray::{Array1, Array2, Axis, aview1};
 use super::answer::{Anchor, Fit};
 use super::findings::Findings;
 use crate::descent::{
-    Descent, GivenRate, Rules, Solvable, Step, StopReason, Stopping, rules, starting_points,
-    unidentified,
+    Descent, GivenRate, Rules, Solvable, StopReason, Stopping, rules, starting_points, unidentified,
 };
 use crate::error::{Error, Result};
 use crate::kernels::{TwoWordVec, Workers};
 use crate::objective::{Context, FinePoint, FromMoments, Loss, Objective, Position, Source};
-use crate::observer::Observer;
+use crate::observer::{Observer, Step};
 use crate::settings::{Init, Settings};
 use crate::solve::{Dependence, Line, NullSpace, Reduction};
 use crate::state::Column;
@@ -186,10 +185,10 @@ impl<S: Solvable> Run<S> {
         let objective = &descent.objective;
         let mut ambiguous = BTreeSet::new();
         let mut rank = findings.rank;
+        let width = width_of(descent, levels.as_ref());
         if let Some(levels) = levels.as_ref().filter(|levels| !levels.are_left_out) {
             ambiguous.extend(&levels.unidentified);
-        } else if findings.rank.map_or(findings.kept.is_some(), |rank| rank < objective.features())
-        {
+        } else if findings.rank.map_or(findings.kept.is_some(), |rank| rank < width) {
             for at in descent.positions() {
                 let (columns, regained) = unidentified(objective, at, &findings.shiftable, cx)?;
                 ambiguous.extend(columns);
@@ -200,7 +199,7 @@ impl<S: Solvable> Run<S> {
             return Ok((ambiguous.into_iter().collect(), rank));
         };
         let places = ambiguous.into_iter().map(|j: usize| reduction.kept[j]).collect();
-        Ok((places, rank.map(|rank| reduction.rank_given(rank))))
+        Ok((places, rank))
     }
 
     fn anchor(&self) -> Anchor {
@@ -247,6 +246,7 @@ impl<S: Solvable> Run<S> {
             rank,
             unidentified,
             spare_levels: elimination.map_or(0, |own| own.network.spare_levels().len()),
+            redundancy: findings.redundancy,
             leaks: findings.leaks,
             r2,
             path: None,
@@ -271,24 +271,44 @@ fn line_of<S: Source>(descent: &Descent<S>, levels: Option<&Levels>, at: &Positi
     line
 }
 
+/// The number of coefficients, with those of the eliminated levels.
+fn width_of<S: Source>(descent: &Descent<S>, levels: Option<&Levels>) -> usize {
+    levels.map_or(descent.objective.features(), |levels| levels.reduction.roles.layout.width)
+}
+
 fn snapshot_of<S: Source>(descent: &Descent<S>, levels: Option<&Levels>) -> Step {
-    let mut step = descent.snapshot();
-    let Some(Levels { reduction, are_left_out, .. }) = levels else { return step };
-    let targets = step.intercept.len();
-    let width = reduction.roles.layout.width;
-    step.coef = Array2::zeros((targets, width));
-    step.intercept = Array1::zeros(targets);
+    let targets = descent.positions().count();
+    let width = width_of(descent, levels);
+    let mut step = Step {
+        iteration: descent.iteration(),
+        coef: Array2::zeros((targets, width)),
+        intercept: Array1::zeros(targets),
+        loss: descent.loss(),
+        gradient: Array2::zeros((targets, width + 1)),
+    };
+    let reduction = levels.filter(|levels| levels.are_left_out).map(|levels| &levels.reduction);
+    let place_of = |j: usize| reduction.map_or(j, |own| own.kept.get(j).copied().unwrap_or(width));
     for at in descent.positions() {
         let line = line_of(descent, levels, at);
         step.coef.row_mut(at.target).assign(&aview1(line.coef.rounded()));
         step.intercept[at.target] = line.intercept.hi;
-    }
-    if *are_left_out {
-        // The levels are at their best for these coefficients, so their gradient is 0.
-        let kept = std::mem::replace(&mut step.gradient, Array2::zeros((targets, width + 1)));
-        for (&place, own) in reduction.kept.iter().zip(kept.columns()) {
-            step.gradient.column_mut(place).assign(&own);
+        let mut gradient = step.gradient.row_mut(at.target);
+        for (j, slope) in descent.objective.line_gradient(at).enumerate() {
+            gradient[place_of(j)] = slope;
         }
+        let Some(Reduction { state, roles, kept, .. }) = reduction.map(Arc::as_ref) else {
+            continue;
+        };
+        // The levels are at their best but for the mean residual. That pulls on every column by its
+        // mean, where the descent knows only the kept columns' origins.
+        let residual = at.gradient.bias;
+        for (&place, origin) in kept.iter().zip(&descent.objective.coordinates.origin) {
+            gradient[place] -= origin * residual;
+        }
+        for place in 0..width {
+            gradient[place] += state.mean(roles.layout.column(place)).hi * residual;
+        }
+        gradient[width] = if roles.fit_intercept { residual } else { 0.0 };
     }
     step
 }

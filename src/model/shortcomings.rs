@@ -1,18 +1,18 @@
 //! What to tell the user of an answer, with the remedy that suits the settings.
 
+use std::collections::BTreeSet;
+
 use super::answer::Fit;
-use super::findings::FactoredSystem;
 use super::learned::Learned;
 use super::plan::Plan;
+use super::redundancy::Redundancy;
 use crate::descent::StopReason;
 use crate::design::Coding;
 use crate::settings::{Settings, Solver, Tolerance};
+use crate::solve::Roles;
 use crate::state::Kept;
 use crate::table::{Label, listing};
 use crate::warning::Warning;
-
-/// With more dependent columns than these, a list of the ones to drop would help nobody.
-const MOST_REDUNDANT: usize = 256;
 
 /// `rank` is that of X, if some coefficients are not identified and it is known.
 pub fn shortcomings(
@@ -35,26 +35,11 @@ pub fn shortcomings(
             warnings.push(Warning::LevelVariants { column, groups });
         }
     }
-    warnings.extend(rank.and_then(|rank| of_rank(settings, learned, fit, rank)));
-    if fit.spare_levels > 0 {
-        let eliminated = Plan::new(settings, schema).roles.eliminated;
-        let labels = |categories: &[usize]| {
-            listing(categories.iter().map(|&own| schema.category_label(own)))
-        };
-        let nested = fit.sets.iter().filter(|sets| sets.is_nested()).map(|sets| sets.categories[1]);
-        let mut coarser: Vec<_> = nested.filter(|own| eliminated.contains(own)).collect();
-        coarser.sort_unstable();
-        coarser.dedup();
-        let remedy = match labels(&coarser) {
-            names if names.is_empty() => names,
-            names => format!(" Drop {names}, which only groups the levels of another."),
-        };
-        warnings.push(Warning::Disconnected {
-            count: fit.spare_levels,
-            names: labels(&eliminated),
-            remedy,
-        });
+    let unlinked = of_links(settings, learned, fit);
+    if unlinked.is_none() || !is_only_among_levels(&Coding::new(schema, settings), fit) {
+        warnings.extend(rank.and_then(|rank| of_rank(settings, learned, fit, rank)));
     }
+    warnings.extend(unlinked);
     if let Some(count @ 1..) = fit.path.as_ref().map(|path| path.unconverged) {
         warnings.push(Warning::PathConvergence { count });
     }
@@ -81,48 +66,73 @@ fn of_rank(settings: &Settings, learned: &Learned, fit: &Fit, rank: usize) -> Op
     if places.is_empty() {
         return None;
     }
-    let mut redundant = learned.system.get().map(|own| redundant(own, &coding)).unwrap_or_default();
-    redundant.retain(|&feature| Some(coding.place_of(feature)) != ones);
+    let Redundancy { features: redundant, lacks_rows, has_constant, .. } = &fit.redundancy;
+    // A bound may settle a column that the data leave open.
+    let to_drop = redundant.iter().filter(|own| !lacks_rows && places.binary_search(own).is_ok());
     let features = learned.schema.feature_names();
-    let columns = match listing(redundant.into_iter().map(|j| Label::Name(features[j].clone()))) {
+    let name = |&place: &usize| Label::Name(features[coding.term(place).feature].clone());
+    let columns = match listing(to_drop.map(name)) {
         names if names.is_empty() => "the redundant columns".into(),
         names => names,
     };
     let remedy = if Plan::new(settings, &learned.schema).roles.eliminated.is_empty() {
         rank_remedy(settings, &columns)
-    } else {
+    } else if *has_constant {
         format!(
             ". The levels' effects absorb a column that never varies within a level. Drop {columns}"
         )
+    } else {
+        format!(". Drop {columns}")
     };
     let names = listing(coding.describe(&places).concat());
     Some(Warning::Rank { rank, features: coding.width(), names, remedy })
 }
 
-/// The features that the others make up for. A category is kept before a number, the larger first,
-/// and otherwise the later column goes, as in R.
-fn redundant(
-    FactoredSystem { reduction, factored }: &FactoredSystem,
-    coding: &Coding,
-) -> Vec<usize> {
-    let dependence = &factored.factor.dependence;
-    let layout = &reduction.roles.layout;
-    if dependence.relations.len() > MOST_REDUNDANT
-        || factored.gram.residual_df(dependence.rank()) == 0
-    {
-        return Vec::new();
+/// Whether the kept columns' only fault is that some levels repeat others.
+fn is_only_among_levels(coding: &Coding, fit: &Fit) -> bool {
+    let Redundancy { features, levels, .. } = &fit.redundancy;
+    let is_level = |&place: &usize| coding.term(place).level.is_some();
+    features.is_empty() && !levels.is_empty() && fit.unidentified.iter().all(is_level)
+}
+
+/// For levels that other categories' levels make up for, whether they are eliminated or kept.
+fn of_links(settings: &Settings, learned: &Learned, fit: &Fit) -> Option<Warning> {
+    if fit.spare_levels == 0 && fit.redundancy.levels.is_empty() {
+        return None;
     }
-    let levels = |place: usize| {
-        layout.category_at(place).map_or(0, |own| layout.categories[own].levels.len())
+    let schema = &learned.schema;
+    let coding = Coding::new(schema, settings);
+    let Roles { layout, eliminated, .. } = Plan::new(settings, schema).roles;
+    // A penalty that is too faint to settle its levels is a fault of another kind.
+    let is_free = |&place: &usize| settings.alpha_of(coding.term(place).feature) == 0.0;
+    let kept: Vec<_> = fit.redundancy.levels.iter().copied().filter(is_free).collect();
+    let mut categories: BTreeSet<_> = eliminated.iter().copied().collect();
+    let mut places = Vec::new();
+    if !kept.is_empty() {
+        places.extend(fit.unidentified.iter().chain(&kept).copied().filter(is_free));
+        places.retain(|&place| layout.category_at(place).is_some());
+        places.sort_unstable();
+        places.dedup();
+        categories.extend(places.iter().filter_map(|&place| layout.category_at(place)));
+    }
+    let count = fit.spare_levels + kept.len();
+    if count == 0 || categories.len() < 2 {
+        return None;
+    }
+    let labels =
+        |own: BTreeSet<usize>| listing(own.into_iter().map(|own| schema.category_label(own)));
+    let nested = fit.sets.iter().filter(|sets| sets.is_nested()).map(|sets| sets.categories[1]);
+    let coarser: BTreeSet<_> = nested.filter(|own| eliminated.contains(own)).collect();
+    let remedy = if coarser.is_empty() {
+        "To predict such rows, drop one of those categories or set alpha".into()
+    } else {
+        format!("Drop {}, which only groups the levels of another", labels(coarser))
     };
-    let turn = |j: usize| (std::cmp::Reverse(levels(reduction.kept[j])), j);
-    let places: Vec<_> =
-        dependence.redundant(turn).into_iter().map(|j| reduction.kept[j]).collect();
-    let runs = places.chunk_by(|&a, &b| coding.term(a).feature == coding.term(b).feature);
-    let is_whole = |run: &&[usize]| {
-        layout.category_at(run[0]).is_none_or(|own| layout.categories[own].coefs.len() == run.len())
+    let among = match listing(coding.describe(&places).concat()) {
+        names if names.is_empty() => names,
+        names => format!(" That affects {names}."),
     };
-    runs.filter(is_whole).map(|run| coding.term(run[0]).feature).collect()
+    Some(Warning::Disconnected { count, names: labels(categories), among, remedy })
 }
 
 fn rank_remedy(settings: &Settings, columns: &str) -> String {

@@ -6,12 +6,11 @@ use super::learned::Model;
 use super::plan::Plan;
 use super::problem::{AnyProblem, Brief};
 use super::run::AnyRun;
-use crate::descent::Step;
 use crate::design::{Coding, Schema, whole_schema};
 use crate::error::{Result, reserve};
 use crate::kernels::Workers;
 use crate::objective::{Context, FinePoint};
-use crate::observer::{Observer, workers};
+use crate::observer::{Observer, Step, workers};
 use crate::settings::{Cov, Settings, Solver};
 use crate::table::{Batch, Rows};
 

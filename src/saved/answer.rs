@@ -4,7 +4,7 @@ use super::floats::{Reader, Writer, require};
 use super::header;
 use crate::design::Schema;
 use crate::error::Result;
-use crate::model::{Anchor, Fit};
+use crate::model::{Anchor, Fit, Redundancy};
 use crate::select::Path;
 use crate::state::{ConnectedSets, Layout};
 
@@ -92,6 +92,7 @@ pub fn read(
         rank: saved.rank,
         unidentified: saved.unidentified,
         spare_levels: saved.spare_levels,
+        redundancy: Redundancy::default(),
         leaks: saved.leaks,
         scales: (!saved.scales.is_empty()).then(|| saved.scales.into()),
     })

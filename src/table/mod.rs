@@ -23,6 +23,7 @@ mod survey;
 mod view;
 mod weights;
 
+pub use crate::label::Label;
 pub use batch::{Batch, Split};
 #[cfg(feature = "python")]
 pub use codes::Codes;
@@ -32,7 +33,7 @@ pub use fields::{Dictionary, Field, Form, Name, Source, check_zones, days, level
 pub use gaps::Gaps;
 pub use indicators::{Indicators, Slot};
 pub use keys::{Keys, key_names, missing_label, sorted_keys};
-pub use labels::{Columns, Extras, Label, check_order, column_label, listing, positions_of};
+pub use labels::{Columns, Extras, check_order, column_label, listing, positions_of};
 pub use levels::Levels;
 pub use lookalikes::{Dialect, Evidence, Stage, vet};
 pub use order::Order;

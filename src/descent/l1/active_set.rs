@@ -230,7 +230,7 @@ mod tests {
             Descent::new(objective, vec![start], vec![rule], Stopping::automatic(false), cx)
                 .unwrap();
         assert_eq!(descent.run(cx, |_| Ok(())), Ok(StopReason::Converged));
-        descent.snapshot().coef.into_iter().collect()
+        descent.objective.line(descent.position(), true).coef.hi
     }
 
     #[test]
