@@ -73,6 +73,17 @@ def test_more_labels_than_are_remembered_stay_apart(container):
     np.testing.assert_allclose(Regressor().fit(frame, ids).predict(frame), ids, atol=1e-6)
 
 
+def test_the_number_of_threads_changes_no_bit():
+    rng = np.random.default_rng(2)
+    ids = (300 * rng.random(200_000) ** 4).astype(int) + np.arange(200_000) // 50_000 * 100
+    frame = pl.DataFrame({"g": ids, "y": rng.normal(size=len(ids))})
+    frame = frame.with_columns(g=pl.format("id {}", "g"))
+    one, four = (Regressor(fit_intercept=False, n_jobs=n).fit(frame, "y") for n in (1, 4))
+    np.testing.assert_array_equal(one.coef_, four.coef_)
+    means = frame.group_by("g").mean().sort("g")["y"]
+    np.testing.assert_allclose(four.coef_, means, atol=1e-12)
+
+
 def test_objects_that_are_made_as_they_are_read_are_not_taken_for_earlier_ones():
     labels = np.array(["ab", "cd", "ef"] * 20)
     model = Regressor(fit_intercept=False).fit({"g": labels}, [1, 2, 3] * 20)

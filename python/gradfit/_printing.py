@@ -1,11 +1,10 @@
 """Lays out a table with its title and notes, as text and as HTML."""
 
 import html
+import math
 import textwrap
 import unicodedata
 from typing import NamedTuple
-
-import numpy as np
 
 _WIDTH = 80
 # Below this, float64 has lost a p-value's digits, or all of it.
@@ -65,15 +64,20 @@ def format_p_value(p: float, digits: int) -> str:
 
 
 def format_number(value: float, digits: int) -> str:
-    if np.isnan(value):
+    if math.isnan(value):
         return "NaN"
     return f"{value:.0f}" if 10**digits <= abs(value) < _MOST_IN_FULL else f"{value:.{digits}g}"
 
 
 def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
     return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in text)
 
 
 def _wrapped(text: str, width: int) -> list[str]:
+    # Most lines fit, and wrapping them would take as long as a small fit.
+    if len(text) <= width and text.isascii() and text.isprintable():
+        return [text.rstrip()]
     printable = "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
     return textwrap.wrap(printable, width if _width(text) == len(text) else width // 2) or [""]

@@ -79,24 +79,22 @@ pub struct TextColumn {
 }
 
 impl TextColumn {
-    /// `table` is a library's table with one column, of text.
-    pub fn of(table: &Bound<PyAny>) -> PyResult<Self> {
+    /// `column` is a library's column of text, or its table of one such.
+    pub fn of(column: &Bound<PyAny>) -> PyResult<Self> {
         let refusal = || PyValueError::new_err("expected an Arrow stream of one column of text");
-        let capsule = table.call_method0("__arrow_c_stream__")?.cast_into::<PyCapsule>()?;
+        let capsule = column.call_method0("__arrow_c_stream__")?.cast_into::<PyCapsule>()?;
         let stream =
             capsule.pointer_checked(Some(c"arrow_array_stream"))?.cast::<Stream>().as_ptr();
         // SAFETY: a capsule of that name holds a stream, which lives as long as it does. What the
         // stream gives outlives it, and zeros stand for a struct that needs no release.
         unsafe {
             let mut schema: Schema = zeroed();
-            if (*stream).release.is_null()
-                || ((*stream).get_schema)(stream, &raw mut schema) != 0
-                || CStr::from_ptr(schema.format) != c"+s"
-                || schema.n_children != 1
-            {
+            if (*stream).release.is_null() || ((*stream).get_schema)(stream, &raw mut schema) != 0 {
                 return Err(refusal());
             }
-            let format = match CStr::from_ptr((**schema.children).format).to_bytes() {
+            let is_table = CStr::from_ptr(schema.format) == c"+s" && schema.n_children == 1;
+            let own = if is_table { &**schema.children } else { &schema };
+            let format = match CStr::from_ptr(own.format).to_bytes() {
                 b"u" => Format::Offsets(4),
                 b"U" => Format::Offsets(8),
                 b"vu" => Format::Views,
@@ -118,7 +116,7 @@ impl TextColumn {
 
     pub fn chunks(&self) -> Vec<TextChunk<'_>> {
         let filled = self.batches.iter().filter(|batch| batch.length > 0);
-        // SAFETY: the stream's schema said that each batch has one child of this format.
+        // SAFETY: the stream's schema said that each batch, or else its one child, has this format.
         filled.map(|batch| unsafe { TextChunk::of(batch, self.format) }).collect()
     }
 }
@@ -155,8 +153,9 @@ fn integer(buffer: &[u8], place: usize, width: usize) -> Option<usize> {
 impl<'a> TextChunk<'a> {
     unsafe fn of(batch: &'a Array, format: Format) -> Self {
         let size = |count: i64| usize::try_from(count).unwrap_or(0);
-        // SAFETY: the caller vouches for the child.
-        let array = unsafe { &**batch.children };
+        // SAFETY: the caller vouches for any child.
+        let child = (batch.n_children > 0).then(|| unsafe { &**batch.children });
+        let array = child.unwrap_or(batch);
         let buffer = |place: usize, bytes: usize| {
             // SAFETY: the places and sizes below are those that Arrow lays down for the format.
             unsafe {
@@ -180,7 +179,7 @@ impl<'a> TextChunk<'a> {
         };
         Self {
             rows: size(batch.length),
-            first: size(array.offset) + size(batch.offset),
+            first: size(batch.offset) + child.map_or(0, |child| size(child.offset)),
             validity: if array.null_count == 0 { &[] } else { buffer(0, end.div_ceil(8)) },
             format,
             index,
@@ -188,17 +187,44 @@ impl<'a> TextChunk<'a> {
         }
     }
 
+    /// Sets each of `out` from a row's text, from the row `first` on. A null leaves it as it is.
     #[inline(always)]
-    pub fn is_null(&self, row: usize) -> bool {
-        let place = self.first + row;
-        self.validity.get(place / 8).is_some_and(|bits| bits >> (place % 8) & 1 == 0)
+    pub fn map<T>(&self, first: usize, out: &mut [T], of_text: impl FnMut(Option<Text<'a>>) -> T) {
+        // Each format gets a loop of its own.
+        match self.format {
+            Format::Offsets(4) => self.map_as(Format::Offsets(4), first, out, of_text),
+            Format::Offsets(_) => self.map_as(Format::Offsets(8), first, out, of_text),
+            Format::Views => self.map_as(Format::Views, first, out, of_text),
+        }
+    }
+
+    #[inline(always)]
+    fn map_as<T>(
+        &self,
+        format: Format,
+        first: usize,
+        out: &mut [T],
+        mut of_text: impl FnMut(Option<Text<'a>>) -> T,
+    ) {
+        for (place, out) in (self.first + first..).zip(out) {
+            if self.validity.get(place / 8).is_none_or(|bits| bits >> (place % 8) & 1 == 1) {
+                *out = of_text(self.text_at(format, place));
+            }
+        }
+    }
+
+    pub fn has_nulls(&self) -> bool {
+        !self.validity.is_empty()
     }
 
     /// `None` if the row points outside the buffers.
-    #[inline(always)]
     pub fn text(&self, row: usize) -> Option<Text<'a>> {
-        let place = self.first + row;
-        let text = match self.format {
+        self.text_at(self.format, self.first + row)
+    }
+
+    #[inline(always)]
+    fn text_at(&self, format: Format, place: usize) -> Option<Text<'a>> {
+        let text = match format {
             Format::Offsets(width) => {
                 let start = integer(self.index, place, width)?;
                 let len = integer(self.index, place + 1, width)?.checked_sub(start)?;

@@ -213,6 +213,11 @@ impl Regressor {
     }
 
     #[getter]
+    fn n_jobs(&self) -> Option<i64> {
+        self.0.settings().n_jobs
+    }
+
+    #[getter]
     fn rows_seen(&self) -> u64 {
         self.0.rows_seen()
     }

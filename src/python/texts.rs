@@ -1,135 +1,152 @@
-//! Codes for a column of Arrow's text. Texts are compared in full, so two never share a code.
+//! Codes for a column of Arrow's text.
+//!
+//! Threads look up each round of rows among the labels of earlier rounds. The few that are new then
+//! get their codes in order, so the codes are the same on any number of threads.
 
-use foldhash::HashMap;
 use numpy::{IntoPyArray, PyArray1};
 use pyo3::prelude::*;
 
 use super::fields::{GAP_CODE, PyField};
+use super::naming::FIRST_ROOM;
 use super::watcher::detached;
 use crate::error::{Error, NAME_BYTES, Result, require_memory, zeros};
 use crate::kernels::{Text, TextChunk, TextColumn, Workers};
+use crate::table::NameMap;
 use crate::{Dictionary, Field, Form, Observer, Source};
 
-/// A text up to this long fits in one integer with its length, which is far quicker to compare.
-const LONGEST_PACKED: usize = 15;
-const ROWS_BETWEEN_CHECKS: usize = 1 << 16;
+/// Stands for a code until its label has one.
+const NEW: i32 = -2;
+/// Few, since all their labels are new. They are enough to meet the common ones.
+const FIRST_ROWS: usize = 1 << 11;
+/// A round has at most this many times the rows before it, so that few of its own are new.
+const GROWTH: usize = 64;
+/// The rows of one job, which outweigh starting a thread.
+const RUN_ROWS: usize = 1 << 15;
 
-/// For each length, the bits of so many bytes.
-const MASKS: [u128; LONGEST_PACKED + 1] = {
-    let mut masks = [0; LONGEST_PACKED + 1];
-    let mut len = 1;
-    while len <= LONGEST_PACKED {
-        masks[len] = (1 << (8 * len)) - 1;
-        len += 1;
-    }
-    masks
-};
-
-#[inline(always)]
-fn packed(Text { window, len }: Text) -> Option<u128> {
-    let mask = MASKS.get(len)?;
-    let bytes = window.first_chunk().copied().unwrap_or_else(|| {
-        let mut padded = [0; LONGEST_PACKED + 1];
-        padded[..window.len()].copy_from_slice(window);
-        padded
-    });
-    Some(u128::from_le_bytes(bytes) & mask | (len as u128) << (8 * LONGEST_PACKED))
+/// Some rows of a chunk, from `first` on.
+struct Run<'a> {
+    chunk: &'a TextChunk<'a>,
+    first: usize,
+    codes: &'a mut [i32],
+    has_new: bool,
 }
 
-struct Coder<'a> {
-    short: HashMap<u128, i32>,
-    long: HashMap<&'a [u8], i32>,
+struct Labels<'a> {
+    known: NameMap,
     dictionary: Dictionary,
     /// The entries that there is known to be memory for.
     room: usize,
     owner: &'a str,
 }
 
-impl<'a> Coder<'a> {
+#[allow(clippy::cast_possible_truncation, clippy::cast_possible_wrap)] // No table has 2³¹ levels.
+impl Labels<'_> {
     #[inline(always)]
-    fn find(&self, text: Text) -> Option<i32> {
-        match packed(text) {
-            Some(key) => self.short.get(&key).copied(),
-            None => self.long.get(&text.window[..text.len]).copied(),
-        }
+    fn find(&self, text: Option<Text>) -> Option<i32> {
+        text.and_then(|text| self.known.get_first(text.window, text.len)).map(|code| code as i32)
     }
 
-    #[inline(never)]
-    fn add(&mut self, text: Text<'a>) -> Result<i32> {
-        let bytes = &text.window[..text.len];
-        let name = str::from_utf8(bytes).map_err(|_| self.damage())?;
-        let count = self.dictionary.entries.len();
-        if count >= self.room {
-            self.room *= 2;
-            require_memory((NAME_BYTES + name.len()) * self.room)?;
+    fn look_up(&self, run: &mut Run) {
+        if run.chunk.has_nulls() {
+            run.codes.fill(GAP_CODE);
         }
-        let code = i32::try_from(count).map_err(|_| Error::Memory { bytes: NAME_BYTES * count })?;
-        match packed(text) {
-            Some(key) => self.short.insert(key, code),
-            None => self.long.insert(bytes, code),
+        run.chunk.map(
+            run.first,
+            run.codes,
+            #[inline(always)]
+            |text| self.find(text).unwrap_or(NEW),
+        );
+        run.has_new = run.codes.contains(&NEW);
+    }
+
+    fn add_new(&mut self, run: &mut Run) -> Result<()> {
+        for (row, code) in (run.first..).zip(&mut *run.codes).filter(|(_, code)| **code == NEW) {
+            let text = run.chunk.text(row);
+            *code = self.find(text).map_or_else(|| self.add(text), Ok)?;
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, text: Option<Text>) -> Result<i32> {
+        let Some(name) = text.and_then(|text| str::from_utf8(&text.window[..text.len]).ok()) else {
+            return Err(Error::Mismatch(format!(
+                "{} holds text that is not valid UTF-8; decode it, or drop it",
+                self.owner
+            )));
         };
+        if self.dictionary.entries.len() >= self.room {
+            self.room *= 2;
+            require_memory((NAME_BYTES + 2 * name.len()) * self.room)?;
+        }
         self.dictionary.entries.push(Some(name.into()));
         self.dictionary.forms.push(Form::Text);
-        Ok(code)
+        Ok(self.known.add(name) as i32)
     }
 
-    fn damage(&self) -> Error {
-        let owner = self.owner;
-        Error::Mismatch(format!(
-            "{owner} holds text that is not valid UTF-8; decode it, or drop it"
-        ))
-    }
-
-    fn code(&mut self, chunk: &TextChunk<'a>, first: usize, codes: &mut [i32]) -> Result<()> {
-        for (row, code) in (first..).zip(codes) {
-            if chunk.is_null(row) {
-                *code = GAP_CODE;
-                self.dictionary.is_full = false;
-                continue;
-            }
-            let Some(text) = chunk.text(row) else { return Err(self.damage()) };
-            *code = match self.find(text) {
-                Some(known) => known,
-                None => self.add(text)?,
+    fn code(&mut self, mut runs: &mut [Run], workers: &Workers) -> Result<()> {
+        let mut done = 0;
+        while !runs.is_empty() {
+            let most = GROWTH * done;
+            let is_within = |run: &&Run| {
+                let has_room = done <= most;
+                done += if has_room { run.codes.len() } else { 0 };
+                has_room
             };
+            let (round, rest) = runs.split_at_mut(runs.iter().take_while(is_within).count());
+            workers.for_each(round.iter_mut(), |run| {
+                self.look_up(run);
+                Ok(())
+            })?;
+            for run in round.iter_mut().filter(|run| run.has_new) {
+                workers.check()?;
+                self.add_new(run)?;
+            }
+            runs = rest;
         }
         Ok(())
     }
 }
 
-/// `table` has the one column, which messages call `owner`.
+fn runs_of<'a>(chunks: &'a [TextChunk], mut codes: &'a mut [i32]) -> Vec<Run<'a>> {
+    let mut runs = Vec::new();
+    for chunk in chunks {
+        let mut first = 0;
+        while first < chunk.rows {
+            let most = if runs.is_empty() { FIRST_ROWS } else { RUN_ROWS };
+            let (own, rest) = codes.split_at_mut(most.min(chunk.rows - first));
+            codes = rest;
+            let rows = own.len();
+            runs.push(Run { chunk, first, codes: own, has_new: false });
+            first += rows;
+        }
+    }
+    runs
+}
+
+/// Messages call the column `owner`.
 #[pyfunction]
 pub fn text_codes<'py>(
-    table: &Bound<'py, PyAny>,
+    column: &Bound<'py, PyAny>,
     owner: &str,
+    n_jobs: Option<i64>,
 ) -> PyResult<(Bound<'py, PyArray1<i32>>, PyField)> {
-    let py = table.py();
-    let column = TextColumn::of(table)?;
+    let py = column.py();
+    let column = TextColumn::of(column)?;
     let chunks = column.chunks();
     let mut codes = zeros(chunks.iter().map(|chunk| chunk.rows).sum())?;
-    let mut labels = Coder {
-        short: HashMap::default(),
-        long: HashMap::default(),
-        dictionary: Dictionary {
-            is_full: true,
-            are_numbers: false,
-            ..Dictionary::new(Source::Text)
-        },
-        room: super::naming::FIRST_ROOM,
+    let is_full = !chunks.iter().any(TextChunk::has_nulls);
+    let mut labels = Labels {
+        // In a crowded table, lookups take branches that can't be predicted.
+        known: NameMap::with_room(codes.len().min(FIRST_ROWS)),
+        dictionary: Dictionary { is_full, are_numbers: false, ..Dictionary::new(Source::Text) },
+        room: FIRST_ROOM,
         owner,
     };
+    // Short work can't repay a thread.
+    let n_jobs = if codes.len() > 2 * RUN_ROWS { n_jobs } else { Some(1) };
     detached(py, None, |watcher| {
-        let workers = Workers::new(Some(1), |progress| watcher.poll(progress));
-        let mut done = 0;
-        for chunk in &chunks {
-            let runs = codes[done..][..chunk.rows].chunks_mut(ROWS_BETWEEN_CHECKS);
-            for (turn, run) in runs.enumerate() {
-                workers.check()?;
-                labels.code(chunk, turn * ROWS_BETWEEN_CHECKS, run)?;
-            }
-            done += chunk.rows;
-        }
-        Ok(())
+        let workers = Workers::new(n_jobs, |progress| watcher.poll(progress));
+        labels.code(&mut runs_of(&chunks, &mut codes), &workers)
     })?;
     Ok((codes.into_pyarray(py), Field::Codes(labels.dictionary.into()).into()))
 }

@@ -9,13 +9,13 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use super::State;
 use super::sums::Placed;
-use crate::error::{NAME_BYTES, Result, require_memory, zeros};
+use crate::error::{NAME_BYTES, Result, require_memory, reserve};
 use crate::kernels::{Triangle, TwoWord, Workers};
 use crate::table::{Levels, Name, Pile};
 
 /// The batches may take this many times the memory of the state, so that rebuilding it is the
 /// smaller part of adding them.
-const MOST_WAITING: usize = 2;
+const MOST_WAITING: usize = 4;
 /// And this much more, which spares a small state the fixed costs.
 const FREE_BYTES: usize = 1 << 20;
 
@@ -105,13 +105,16 @@ impl Backlog {
     }
 
     fn placed<'a>(&self, part: &'a Part, categories: &[Range<usize>]) -> Result<Placed<'a>> {
-        let mut places = zeros(part.state.levels.count())?;
-        for (category, span) in part.state.levels.categories.iter().enumerate() {
-            let mut find = self.levels[category].finder();
-            for (place, name) in places[span.clone()].iter_mut().zip(part.levels[category].names())
-            {
-                *place = categories[category].start + find(name).expect("the levels include it");
+        let mut places = Vec::new();
+        reserve(&mut places, part.state.levels.count())?;
+        for ((own, all), span) in part.levels.iter().zip(&self.levels).zip(categories) {
+            if own.count() == all.count() && own.names() == all.names() {
+                places.extend(span.clone());
+                continue;
             }
+            all.places().get_each(own.names(), |_, place| {
+                places.push(span.start + place.expect("the levels of all include a part's"));
+            });
         }
         Ok(Placed { state: &part.state, places })
     }

@@ -10,6 +10,8 @@ pub const NO_KEY: u32 = u32::MAX;
 
 /// Integers whose span is within this many times their count index a table, which beats hashing.
 const MOST_SPAN_PER_VALUE: u64 = 4;
+/// Within this many times, a bit for each possible value does.
+const MOST_BITS_PER_VALUE: u64 = 128;
 
 pub struct Codes {
     /// Each is below `count`, or is `NO_KEY`.
@@ -29,8 +31,11 @@ impl Codes {
             },
         );
         let mut of_rows = zeros(values.len())?;
-        let levels = if most.abs_diff(least) < MOST_SPAN_PER_VALUE * values.len() as u64 {
+        let span = most.abs_diff(least);
+        let levels = if span < MOST_SPAN_PER_VALUE * values.len() as u64 {
             code_by_table(values, least, most, &mut of_rows)?
+        } else if span < MOST_BITS_PER_VALUE * values.len() as u64 {
+            code_by_bits(values, least, most, &mut of_rows)?
         } else {
             code_by_hash(values, &mut of_rows)?
         };
@@ -75,6 +80,29 @@ fn code_by_table(values: &[i64], least: i64, most: i64, codes: &mut [u32]) -> Re
     Ok(levels)
 }
 
+/// A value's code is the count of the bits that are set below its own.
+#[allow(clippy::cast_possible_truncation)]
+fn code_by_bits(values: &[i64], least: i64, most: i64, codes: &mut [u32]) -> Result<Vec<i64>> {
+    let word_of = |x: i64| (x.abs_diff(least) / 64) as usize;
+    let bit_of = |x: i64| 1u64 << (x.abs_diff(least) % 64);
+    let mut words = zeros::<u64>(word_of(most) + 1)?;
+    for &x in values {
+        words[word_of(x)] |= bit_of(x);
+    }
+    let mut before = zeros::<u32>(words.len())?;
+    let mut count = 0;
+    for (before, word) in before.iter_mut().zip(&words) {
+        *before = count;
+        count += word.count_ones();
+    }
+    let mut levels = zeros(count as usize)?;
+    for (code, &x) in codes.iter_mut().zip(values) {
+        *code = before[word_of(x)] + (words[word_of(x)] & (bit_of(x) - 1)).count_ones();
+        levels[*code as usize] = x;
+    }
+    Ok(levels)
+}
+
 #[allow(clippy::cast_possible_truncation)]
 fn code_by_hash(values: &[i64], codes: &mut [u32]) -> Result<Vec<i64>> {
     /// The values to make room for at a time.
@@ -110,7 +138,7 @@ mod tests {
 
     #[test]
     fn near_and_far_integers_get_codes_in_their_order() {
-        for step in [1, 1 << 40] {
+        for step in [1, 21, 100, 1 << 40] {
             let (codes, levels) = Codes::of_integers(&[2 * step, -step, 2 * step, 0]).unwrap();
             assert_eq!(codes.of_rows, [2, 0, 2, 1]);
             assert_eq!(levels, [-step, 0, 2 * step]);

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::fields::AS_TEXT;
 use super::lookalikes::spelled_lead;
 use super::names::{Names, arranged};
-use super::{Dictionary, Name, Order, Source, level_of};
+use super::{Dictionary, Name, NameMap, Order, Source, level_of};
 
 /// Rows are counted only for a message, so a join copies the counts of no more levels than these.
 const MOST_COUNTED_LEVELS: usize = 10_000;
@@ -146,20 +146,23 @@ impl Levels {
         self.names.sorted(&self.order, self.are_numbers)
     }
 
+    pub fn places(&self) -> &NameMap {
+        self.names.places.get_or_init(|| NameMap::of(self.names().iter(), self.count()))
+    }
+
     /// Finds the places of names, soonest if they come in order.
     pub fn finder(&self) -> impl FnMut(&str) -> Option<usize> {
         let mut next = 0;
+        let mut is_in_step = true;
         move |name| {
             let names = self.names();
-            let place = if names.get(next).is_some_and(|own| own == name) {
+            let place = if is_in_step && names.get(next).is_some_and(|own| own == name) {
                 next
             } else {
-                *self
-                    .names
-                    .places
-                    .get_or_init(|| names.iter().cloned().zip(0..).collect())
-                    .get(name)?
+                self.places().get(name)?
             };
+            // A guess that keeps failing would make each lookup wait for the one before.
+            is_in_step = place == next;
             next = place + 1;
             Some(place)
         }

@@ -3,9 +3,9 @@
 
 use std::sync::{Arc, Mutex, OnceLock};
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
-use super::{Name, Order, Pile};
+use super::{Name, NameMap, Order, Pile};
 
 #[derive(Debug)]
 pub struct Names {
@@ -14,9 +14,9 @@ pub struct Names {
     runs: Pile<Arc<Vec<Name>>>,
     sorted: OnceLock<Arc<Vec<Name>>>,
     /// Built on first need, since names that come in order are found without it.
-    pub places: OnceLock<HashMap<Name, usize>>,
+    pub places: OnceLock<NameMap>,
     /// All the names, or none. Each successor takes it over, and builds it anew if another has.
-    members: Mutex<HashSet<Name>>,
+    members: Mutex<NameMap>,
 }
 
 /// What a name sorts by, before its text.
@@ -71,7 +71,7 @@ impl Names {
     }
 
     /// Swaps the set of members with another. It never waits, so no fork can leave it hanging.
-    fn swap_members(&self, members: &mut HashSet<Name>) {
+    fn swap_members(&self, members: &mut NameMap) {
         if let Ok(mut own) = self.members.try_lock() {
             std::mem::swap(&mut *own, members);
         }
@@ -84,21 +84,28 @@ impl Names {
         more: &[Name],
         need_sorting: bool,
     ) -> (Arc<Self>, Arc<Vec<Name>>) {
-        let mut members = HashSet::default();
+        let mut members = NameMap::default();
         self.swap_members(&mut members);
-        if members.is_empty() {
-            members.reserve(self.count);
-            members.extend(self.runs().items().into_iter().flat_map(|run| run.iter().cloned()));
+        if members.count() != self.count {
+            let runs = self.runs();
+            members = NameMap::of(runs.items().into_iter().flat_map(|run| run.iter()), self.count);
         }
-        let new: Vec<_> = more.iter().filter(|name| !members.contains(*name)).cloned().collect();
+        let mut new = Vec::new();
+        members.get_each(more, |name, number| {
+            if number.is_none() {
+                new.push(name.clone());
+            }
+        });
         let new = Arc::new(new);
         if new.is_empty() && !need_sorting {
             self.swap_members(&mut members);
             return (self.clone(), new);
         }
-        members.extend(new.iter().cloned());
+        for name in new.iter() {
+            members.add(name);
+        }
         let grown = Self {
-            count: members.len(),
+            count: members.count(),
             runs: self.runs().with(new.clone()),
             sorted: OnceLock::new(),
             places: OnceLock::new(),

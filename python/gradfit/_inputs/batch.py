@@ -140,6 +140,9 @@ def read_batch(
 ) -> Batch:
     """Match the columns to any that `core` has. With `exact`, a frame may have no others."""
     source = open_source(X, "X", by_column=core.expects_categories)
+    # A fitted core that only scores may have an `n_jobs` that was changed since.
+    if isinstance(source, Source) and (exact or not core.features):
+        source.n_jobs = core.n_jobs
     if type(X) is not np.ndarray or sample_weight is not None or groups is not None:
         check_indexes({"X": X, "y": y, "sample_weight": sample_weight, "groups": groups})
     targets = _targets(source, y, core, exact)

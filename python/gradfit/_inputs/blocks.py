@@ -20,7 +20,8 @@ def block_of(frame: Any, library: str, positions: list[int], dtype: Any) -> NDAr
         is_whole = (dtype.is_integer() and "128" not in str(dtype)) or str(dtype) == "Boolean"
         if not (is_float or is_whole):
             return None
-        block = np.asarray(frame[:, _as_slice(positions)].to_numpy())
+        span = _as_slice(positions)
+        block = np.asarray((frame if span == slice(0, frame.width) else frame[:, span]).to_numpy())
     else:
         import pyarrow as pa
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradfit import _core
-from gradfit._inputs.arrays import Column, coded_objects, column_of, numeric_array
+from gradfit._inputs.arrays import Column, coded_objects, column_of
 from gradfit._inputs.containers import library_of
 
 _ARROW_TEXT = ("string", "large_string", "string_view")
@@ -20,22 +20,22 @@ _FEW_LEVELS = 256
 _DECLARED: dict[int, _core.Field] = {}
 
 
-def text_column(native: Any, label: str) -> Column | None:
+def text_column(native: Any, label: str, n_jobs: int | None) -> Column | None:
     """Read a pandas, polars or pyarrow column, if it holds text."""
     if hasattr(native, "iloc"):
         return _pandas_text(native, label)
     if library_of(native) == "polars":
         import polars as pl
 
-        table = native.to_frame() if native.dtype == pl.String else None
+        if native.dtype != pl.String:
+            return None
     else:
         import pyarrow as pa
 
-        is_text = str(native.type) in _ARROW_TEXT
-        table = pa.Table.from_arrays([native], ["text"]) if is_text else None
-    if table is None:
-        return None
-    codes, field = _core.text_codes(table, label)
+        if str(native.type) not in _ARROW_TEXT:
+            return None
+        native = pa.Table.from_arrays([native], ["text"])  # In pyarrow 14, only tables are streams.
+    codes, field = _core.text_codes(native, label, n_jobs)
     return Column([codes], field)
 
 
@@ -54,7 +54,7 @@ def categories(native: Any, source: str, label: str, needs_order: bool) -> Colum
     if hasattr(native, "iloc"):
         return _of_pandas(native, source, label, needs_order)
     if library_of(native) == "polars":
-        return _of_polars(native, source, label, needs_order)
+        return _of_polars(native, label)
     return _of_arrow(native, source, label, needs_order)
 
 
@@ -124,29 +124,36 @@ def _of_pandas(native: Any, source: str, label: str, needs_order: bool) -> Colum
     return Column([codes], _core.Field(source, list(levels.astype(object))))
 
 
-def _of_polars(native: Any, source: str, label: str, needs_order: bool) -> Column:
+def _of_polars(native: Any, label: str) -> Column:
     import polars as pl
 
     dtype = native.dtype
-    if dtype not in (pl.Categorical, pl.Enum):
-        is_long = str(dtype) in ("Int128", "UInt128") or dtype.is_decimal()
-        is_plain = dtype.is_numeric() or dtype == pl.Boolean
-        is_whole = is_plain and not is_long and not native.null_count()
-        values = native.to_numpy() if is_whole or dtype == pl.Date else exact_values(native)
-        return column_of(values, label, True).in_zone(getattr(dtype, "time_zone", None))
-    if dtype == pl.Enum:
-        source = "declared"
-    else:
-        dtype = pl.Enum(native.unique().drop_nulls().cast(pl.String))
-        native = native.cast(dtype)
+    is_long = str(dtype) in ("Int128", "UInt128") or dtype.is_decimal()
+    is_plain = dtype.is_numeric() or dtype == pl.Boolean
+    is_whole = is_plain and not is_long and not native.null_count()
+    values = native.to_numpy() if is_whole or dtype == pl.Date else exact_values(native)
+    return column_of(values, label, True).in_zone(getattr(dtype, "time_zone", None))
+
+
+def of_polars_codes(native: Any, dtype: Any, needs_order: bool) -> Column:
+    """Read an Enum or a Categorical. An Enum's `dtype` costs all its levels to ask for."""
+    import polars as pl
+
     codes = native.to_physical()
-    codes = codes.cast(pl.Int32).fill_null(-1) if codes.null_count() else codes
-    chunks = [numeric_array(chunk.to_numpy(), label) for chunk in codes.get_chunks()]
-    levels = dtype.categories
-    if not needs_order:
-        chunks, used = _in_use(chunks, len(levels))
-        levels = levels if used is None else levels.gather(used)
-    return Column(chunks, _core.Field(source, levels.to_list()))
+    codes = codes.cast(pl.Int64).fill_null(-1) if codes.null_count() else codes
+    chunks = [chunk.to_numpy() for chunk in codes.get_chunks()]
+    if isinstance(dtype, pl.Enum):
+        chunks, used = (chunks, None) if needs_order else _in_use(chunks, len(dtype.categories))
+        levels = dtype.categories if used is None else dtype.categories.gather(used)
+        return Column(chunks, _core.Field("declared", levels.to_list()))
+    # Its codes may be those of a list that every column shares.
+    levels = native.unique().drop_nulls()
+    used = levels.to_physical().to_numpy()
+    places = np.zeros(int(used.max()) + 2, np.int32)
+    places[used] = np.arange(len(used))
+    places[-1] = -1
+    field = _core.Field("unordered", levels.cast(pl.String).to_list())
+    return Column([places.take(chunk) for chunk in chunks], field)
 
 
 def _of_arrow(native: Any, source: str, label: str, needs_order: bool) -> Column:

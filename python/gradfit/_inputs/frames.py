@@ -13,7 +13,13 @@ from gradfit import _core
 from gradfit._errors import InputTypeError
 from gradfit._inputs.arrays import Column, column_of, numeric_array, with_gaps
 from gradfit._inputs.blocks import block_of, dtypes_of
-from gradfit._inputs.categories import categories, decoded, exact_values, text_column
+from gradfit._inputs.categories import (
+    categories,
+    decoded,
+    exact_values,
+    of_polars_codes,
+    text_column,
+)
 from gradfit._inputs.containers import library_of, without_stored_index
 from gradfit._inputs.sparse import joined_columns
 from gradfit._inputs.table import Source
@@ -111,15 +117,21 @@ class Frame(Source):
     def column(self, j: int, is_category: bool) -> Column:
         native = self._native(j)
         label = self.describe(j)
+        own_dtype = getattr(native, "dtype", None)
+        if self.library == "polars" and type(own_dtype).__name__ in ("Enum", "Categorical"):
+            is_empty = native.null_count() == self.shape[0]
+            return (
+                self._gaps() if is_empty else of_polars_codes(native, own_dtype, self.needs_order)
+            )
         if not is_category and _is_plain(native, self.library):
             return _numbers(native, label)
         if is_category and _is_integer(native, self.library):
             return column_of(native.to_numpy(), label, True)
-        if self.library == "pandas" and len(getattr(native.dtype, "categories", ())):
+        if self.library == "pandas" and len(getattr(own_dtype, "categories", ())):
             return categories(native, "declared", label, self.needs_order)
-        if self.library == "pandas" and getattr(native.dtype, "storage", "") == "pyarrow":
+        if self.library == "pandas" and getattr(own_dtype, "storage", "") == "pyarrow":
             native = decoded(native.array.__arrow_array__())
-        if text := text_column(native, label):
+        if text := text_column(native, label, self.n_jobs):
             return text if text.field and text.field.count else self._gaps()
         if self.shape[0] and str(getattr(native, "type", "")) == "extension<arrow.uuid>":
             return categories(native, "unordered", label, self.needs_order)

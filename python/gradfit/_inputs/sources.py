@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any, cast
 
 import numpy as np
@@ -24,16 +25,14 @@ class Records(Source):
         self.argument = argument
         self._data = records
         self.flat = False
-        self.labels: list[Any] = without_stored_index(
-            dict.fromkeys(key for record in records for key in record)
-        )
+        self.labels: list[Any] = without_stored_index(dict.fromkeys(chain.from_iterable(records)))
         self.shape = (len(records), len(self.labels))
 
     def _read(
         self, positions: Sequence[int], categories: Sequence[int], dense: bool
     ) -> tuple[Any, list[Any]]:
         labels = [self.labels[j] for j in positions]
-        columns = list(zip(*(map(record.get, labels) for record in self._data), strict=True))
+        columns = [[record.get(label) for record in self._data] for label in labels]
         array, fields = _core.read_objects(
             columns, self.shape[0], categories, lambda i: self.describe(positions[i])
         )
@@ -69,6 +68,12 @@ class Columns(Source):
     def values_at(self, j: int, rows: NDArray[np.intp]) -> NDArray[Any]:
         own = open_source(self._data[j], self.describe(j), by_column=True)
         return cast("Source", own).values_at(0, rows)
+
+
+def _are_records(rows: Sequence[Any]) -> bool:
+    if not (rows and isinstance(rows[0], Mapping)):
+        return False
+    return all(issubclass(kind, Mapping) for kind in set(map(type, rows)))
 
 
 def _refuse(data: Any, argument: str) -> None:
@@ -118,7 +123,7 @@ def open_source(data: Any, argument: str, *, by_column: bool = False) -> Table |
         return data
     if isinstance(data, Mapping) and not hasattr(data, "tocoo"):  # A DOK matrix is a dict.
         return Records([data], argument) if is_record(data) else Columns(data, argument)
-    if isinstance(data, (list, tuple)) and data and all(isinstance(row, Mapping) for row in data):
+    if isinstance(data, (list, tuple)) and _are_records(data):
         return Records(data, argument)
     _refuse(data, argument)
     # formulaic wraps its matrices, and patsy's are arrays.

@@ -59,6 +59,8 @@ class Source:
     library = ""
     # Whether the order of a category's levels matters, as it does not for a prediction.
     needs_order = True
+    # The threads that may code its text.
+    n_jobs: int | None = 1
 
     def __init__(self, array: Any, argument: str, labels: list[Any] | None = None) -> None:
         self.argument = argument
