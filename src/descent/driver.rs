@@ -2,10 +2,13 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::rule::{Gradient, Rule, Rules};
+use super::rule::{BandRule, Rules};
 use super::stopping::{StopReason, Stopping};
 use crate::error::{Result, reserve};
 use crate::objective::{Context, Objective, Point, Position, Source};
+
+/// With fewer multiplications in the gradients, a step is over before a thread would start.
+const THREADED_STEP: usize = 1 << 21;
 
 pub struct Descent<S: Source> {
     pub objective: Objective<S>,
@@ -15,10 +18,10 @@ pub struct Descent<S: Source> {
     pub losses: Vec<f64>,
 }
 
-/// One target's way down. Targets share the loop but nothing else.
+/// The way down of a band of targets. Tracks share the loop but nothing else.
 struct Track<S: Source> {
-    at: Position<S>,
-    rule: Box<dyn Rule<S>>,
+    band: Vec<Position<S>>,
+    rule: Box<dyn BandRule<S>>,
     distance: f64,
 }
 
@@ -39,21 +42,19 @@ impl<S: Source> Descent<S> {
 
     /// Step, take the new gradient, judge it, record.
     pub fn step(&mut self, cx: Context) -> Result<()> {
-        for Track { at, rule, distance } in &mut self.tracks {
-            cx.workers.check()?;
-            if self.stopping.is_close(*distance) {
-                continue;
+        let Self { objective, tracks, stopping, .. } = self;
+        each_track(objective, tracks, cx, |Track { band, rule, distance }| {
+            if !stopping.is_close(*distance) {
+                rule.step(objective, band, cx)?;
+                *distance = rule.distance(objective, band, cx)?;
             }
-            if rule.step(&self.objective, at, cx)? == Gradient::Stale {
-                self.objective.evaluate(at, cx)?;
-            }
-            *distance = rule.distance(&self.objective, at, cx)?;
-        }
+            Ok(())
+        })?;
         self.record()
     }
 
     fn record(&mut self) -> Result<()> {
-        let loss = self.positions().map(|at| at.loss).sum::<f64>() / self.tracks.len() as f64;
+        let loss = self.positions().map(|at| at.loss).sum::<f64>() / self.targets() as f64;
         self.stopping.observe(loss);
         reserve(&mut self.losses, 1)?;
         self.losses.push(loss);
@@ -73,7 +74,7 @@ impl<S: Source> Descent<S> {
         })
     }
 
-    /// Takes a start and a rule for each target.
+    /// Takes a start for each target.
     pub fn new(
         objective: Objective<S>,
         starts: Vec<Point>,
@@ -81,30 +82,25 @@ impl<S: Source> Descent<S> {
         stopping: Stopping,
         cx: Context,
     ) -> Result<Self> {
-        let mut tracks = Vec::new();
-        for (target, (start, rule)) in starts.into_iter().zip(rules).enumerate() {
-            tracks.push(Track::new(&objective, target, start, rule, cx)?);
-        }
-        Self::of_tracks(objective, tracks, stopping)
+        Self::of_targets(objective, 0, starts, rules, stopping, cx)
     }
 
-    pub(super) fn of_target(
+    /// Of as many targets as there are starts, from the `first` on.
+    pub(super) fn of_targets(
         objective: Objective<S>,
-        target: usize,
-        start: Point,
-        rule: Box<dyn Rule<S>>,
+        first: usize,
+        starts: Vec<Point>,
+        rules: Rules<S>,
         stopping: Stopping,
         cx: Context,
     ) -> Result<Self> {
-        let track = Track::new(&objective, target, start, rule, cx)?;
-        Self::of_tracks(objective, vec![track], stopping)
-    }
-
-    fn of_tracks(
-        objective: Objective<S>,
-        tracks: Vec<Track<S>>,
-        stopping: Stopping,
-    ) -> Result<Self> {
+        let mut positions = (first..).zip(starts).map(|(target, at)| Position::new(target, at));
+        let track = |rule: Box<dyn BandRule<S>>| {
+            let band = positions.by_ref().take(rule.targets()).collect();
+            Track { band, rule, distance: f64::MAX }
+        };
+        let mut tracks: Vec<_> = rules.into_iter().map(track).collect();
+        each_track(&objective, &mut tracks, cx, |track| track.measure(&objective, cx))?;
         let mut descent = Self { objective, tracks, stopping, losses: Vec::new() };
         descent.record()?;
         Ok(descent)
@@ -112,12 +108,13 @@ impl<S: Source> Descent<S> {
 
     /// Counts as a step: a share of the way to another descent in the same coordinates.
     pub fn move_towards(&mut self, other: &Self, share: f64, cx: Context) -> Result<()> {
-        for (Track { at, rule, distance }, there) in self.tracks.iter_mut().zip(other.positions()) {
+        let positions = self.tracks.iter_mut().flat_map(|track| &mut track.band);
+        for (at, there) in positions.zip(other.positions()) {
             at.rounded()
                 .combine(&there.point, |here, there| there + (1.0 - share) * (here - there));
-            self.objective.evaluate(at, cx)?;
-            *distance = rule.distance(&self.objective, at, cx)?;
         }
+        let objective = &self.objective;
+        each_track(objective, &mut self.tracks, cx, |track| track.measure(objective, cx))?;
         self.record()
     }
 
@@ -139,26 +136,38 @@ impl<S: Source> Descent<S> {
     }
 
     pub fn positions(&self) -> impl Iterator<Item = &Position<S>> {
-        self.tracks.iter().map(|track| &track.at)
+        self.tracks.iter().flat_map(|track| &track.band)
+    }
+
+    fn targets(&self) -> usize {
+        self.tracks.iter().map(|track| track.band.len()).sum()
     }
 
     /// Of a descent of one target.
     pub(super) fn position(&self) -> &Position<S> {
-        &self.tracks[0].at
+        &self.tracks[0].band[0]
     }
 }
 
 impl<S: Source> Track<S> {
-    fn new(
-        objective: &Objective<S>,
-        target: usize,
-        start: Point,
-        mut rule: Box<dyn Rule<S>>,
-        cx: Context,
-    ) -> Result<Self> {
-        cx.workers.check()?;
-        let mut at = objective.position(target, start, cx)?;
-        let distance = rule.distance(objective, &mut at, cx)?;
-        Ok(Self { at, rule, distance })
+    /// For points that no step has led to.
+    fn measure(&mut self, objective: &Objective<S>, cx: Context) -> Result<()> {
+        self.band.iter_mut().try_for_each(|at| objective.evaluate(at, cx))?;
+        self.distance = self.rule.distance(objective, &mut self.band, cx)?;
+        Ok(())
     }
+}
+
+/// A pass over the rows has threads of its own. On moments, the tracks share them.
+fn each_track<S: Source>(
+    objective: &Objective<S>,
+    tracks: &mut [Track<S>],
+    cx: Context,
+    work: impl Fn(&mut Track<S>) -> Result<()> + Sync,
+) -> Result<()> {
+    let operations = objective.features().pow(2).saturating_mul(objective.coordinates.targets());
+    if !S::READS_ROWS && operations >= THREADED_STEP {
+        return cx.workers.for_each(tracks.iter_mut(), work);
+    }
+    tracks.iter_mut().try_for_each(|track| cx.workers.check().and_then(|()| work(track)))
 }

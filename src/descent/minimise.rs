@@ -80,8 +80,8 @@ fn start<S: Solvable>(
     cx: Context,
 ) -> Result<Descent<S>> {
     let point = objective.coordinates.point(line, target).rounded();
-    let rule = S::automatic(&objective, stopping.tol, cx)?.swap_remove(target);
-    Descent::of_target(objective, target, point, rule, stopping, cx)
+    let rules = S::automatic(&objective, 1, stopping.tol, cx)?;
+    Descent::of_targets(objective, target, vec![point], rules, stopping, cx)
 }
 
 fn solution<S: Solvable>(descent: &Descent<S>) -> Solution {

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use super::newton_distance::NewtonDistance;
-use super::rule::{Gradient, Rule};
+use super::rule::BandRule;
 use crate::error::Result;
+use crate::kernels::TwoWord;
 use crate::objective::{Context, FromMoments, Objective, Position};
 use crate::solve::Factored;
 
@@ -13,38 +14,48 @@ pub struct Newton {
 }
 
 impl Newton {
-    pub fn new(hessian: Arc<Factored>) -> Self {
-        Self { distance: NewtonDistance::new(hessian) }
+    pub fn new(hessian: Arc<Factored>, targets: usize) -> Self {
+        Self { distance: NewtonDistance::new(hessian, targets) }
     }
 }
 
-impl Rule<FromMoments> for Newton {
+impl BandRule<FromMoments> for Newton {
+    fn targets(&self) -> usize {
+        self.distance.steps.len()
+    }
+
     fn step(
         &mut self,
         objective: &Objective<FromMoments>,
-        at: &mut Position<FromMoments>,
+        band: &mut [Position<FromMoments>],
         _: Context,
-    ) -> Result<Gradient> {
-        let NewtonDistance { hessian, work, .. } = &mut self.distance;
-        let mut point = objective.source.centred(at.fine_point());
+    ) -> Result<()> {
+        let NewtonDistance { hessian, work, steps, .. } = &mut self.distance;
         // The gradient is in centred coordinates. There the bias has a curvature of 1, and none in
         // common with the coefficients.
-        let mut step = objective.centred_gradient(at);
-        hessian.factor.solve(hessian.system(), &mut step.coef, work);
-        // Dependent columns get no step, so their part would otherwise stay where it started.
-        hessian.factor.fold(&mut point.coef, work);
-        point.add_scaled(-1.0, &step);
-        at.move_to(&objective.source.uncentred(point));
-        Ok(Gradient::Stale)
+        for (step, at) in steps.iter_mut().zip(&*band) {
+            objective.centred_slopes(at, step);
+        }
+        hessian.factor.solve_each(hessian.system(), steps, work);
+        for (step, at) in steps.iter().zip(&mut *band) {
+            let mut point = objective.source.centred(at.fine_point());
+            // Dependent columns get no step, so their part would otherwise stay where it started.
+            hessian.factor.fold(&mut point.coef, work);
+            point.coef.add_scaled(-TwoWord::ONE, step);
+            point.bias -= at.cache.mean_residual;
+            at.move_to(&objective.source.uncentred(point));
+        }
+        objective.evaluate_each(band);
+        Ok(())
     }
 
     fn distance(
         &mut self,
         objective: &Objective<FromMoments>,
-        at: &mut Position<FromMoments>,
+        band: &mut [Position<FromMoments>],
         _: Context,
     ) -> Result<f64> {
-        Ok(self.distance.measure(objective, at))
+        Ok(self.distance.measure(objective, band))
     }
 }
 
@@ -75,7 +86,7 @@ mod tests {
         let factored = Arc::get_mut(objective.factored.as_mut().unwrap()).unwrap();
         factored.factor = Factor::of(System::plain(&gram), &workers).unwrap();
 
-        let rule = Box::new(Newton::new(objective.hessian().unwrap().clone()));
+        let rule = Box::new(Newton::new(objective.hessian().unwrap().clone(), 1));
         let start = Point { coef: ndarray::Array1::from_elem(3, start), bias: start };
         let mut descent =
             Descent::new(objective, vec![start], vec![rule], Stopping::automatic(false), cx)

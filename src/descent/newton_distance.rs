@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::rule::{Gradient, Rule};
 use crate::error::Result;
-use crate::kernels::TwoWordVec;
+use crate::kernels::{TwoWord, TwoWordVec};
 use crate::objective::{Context, Coordinates, FromMoments, Objective, Position};
 use crate::solve::Factored;
 use crate::solve::Workspace;
@@ -25,8 +25,15 @@ const APPROACH: f64 = 100.0;
 
 pub struct NewtonDistance {
     pub hessian: Arc<Factored>,
-    /// Newton's own steps work in it too.
+    /// Newton's own steps work in these too. There is a step for each target of the band.
     pub work: Workspace,
+    pub steps: Vec<TwoWordVec>,
+    bearings: Vec<Bearing>,
+}
+
+/// Where one target stands.
+#[derive(Clone, Default)]
+struct Bearing {
     /// Where the last Newton step would have landed, with dependent columns folded into the others
     /// so that equally good answers are one point.
     optimum: TwoWordVec,
@@ -35,10 +42,13 @@ pub struct NewtonDistance {
     step_norm: f64,
     /// The present point, folded likewise.
     folded: TwoWordVec,
-    slopes: TwoWordVec,
+    /// The standardised distance between the two.
+    gap: f64,
+    error: BackwardError,
 }
 
 /// The largest slope, relative to the terms that make it.
+#[derive(Clone, Default)]
 struct BackwardError {
     on_basis: f64,
     /// Beyond what their rounding could give.
@@ -46,80 +56,93 @@ struct BackwardError {
 }
 
 impl NewtonDistance {
-    pub fn new(hessian: Arc<Factored>) -> Self {
+    pub fn new(hessian: Arc<Factored>, targets: usize) -> Self {
         Self {
             hessian,
             work: Workspace::default(),
-            optimum: TwoWordVec::default(),
-            optimum_norm: 0.0,
-            step_norm: 0.0,
-            folded: TwoWordVec::default(),
-            slopes: TwoWordVec::default(),
+            steps: vec![TwoWordVec::default(); targets],
+            bearings: vec![Bearing::default(); targets],
         }
     }
 
-    /// Relative to the optimum. It is never less than the gradient's backward error, which doesn't
-    /// rest on the factor.
+    /// Of the farthest target, relative to its optimum. It is never less than the gradient's backward
+    /// error, which doesn't rest on the factor.
     pub fn measure(
         &mut self,
         objective: &Objective<FromMoments>,
-        at: &Position<FromMoments>,
+        band: &[Position<FromMoments>],
     ) -> f64 {
-        if !at.loss.is_finite() {
+        if !band.iter().all(|at| at.loss.is_finite()) {
             return f64::MAX;
         }
         let coordinates = &objective.coordinates;
-        self.slopes.refill(objective.centred_slopes(at));
-        let error = self.backward_error(at);
-        self.folded.refill(at.cache.coef.iter());
-        self.hessian.factor.fold(&mut self.folded, &mut self.work);
-
-        let pairs = self.folded.iter().zip(self.optimum.iter()).zip(&coordinates.spreads);
-        let squares = pairs.map(|((here, there), spread)| ((here - there).hi * spread).powi(2));
-        let mut of_coef = squares.sum::<f64>().sqrt();
-        if of_coef * APPROACH <= self.step_norm {
-            self.locate_optimum(coordinates, error.on_basis <= GRADIENT_ROUNDING);
-            of_coef = self.step_norm;
+        for ((bearing, slopes), at) in self.bearings.iter_mut().zip(&mut self.steps).zip(band) {
+            objective.centred_slopes(at, slopes);
+            bearing.error = BackwardError::new(&self.hessian, at, slopes.rounded());
+            bearing.folded.copy_from(&at.cache.coef);
+            self.hessian.factor.fold(&mut bearing.folded, &mut self.work);
+            let pairs = bearing.folded.iter().zip(bearing.optimum.iter()).zip(&coordinates.spreads);
+            let squares = pairs.map(|((here, there), spread)| ((here - there).hi * spread).powi(2));
+            bearing.gap = squares.sum::<f64>().sqrt();
         }
-        let of_bias =
-            (at.cache.mean_residual.hi.abs() - BIAS_ROUNDING * at.point.bias.abs()).max(0.0);
-        let unit = self.optimum_norm.max(LEAST_NORM * coordinates.target_size(at.target));
-        // A backward error can exceed the distance by a factor of the column count.
-        let least = error.on_basis.max(error.on_other_columns) / objective.features() as f64;
-        let distance = ((of_coef * of_coef + of_bias * of_bias).sqrt() / unit).max(least);
+        if self.bearings.iter().any(|own| own.gap * APPROACH <= own.step_norm) {
+            self.locate_optima(coordinates);
+        }
+        let distances =
+            self.bearings.iter().zip(band).map(|(own, at)| own.distance(coordinates, at));
+        let distance = distances.fold(0.0, f64::max);
         let uncertainty = (UNCERTAINTY_MARGIN * self.hessian.factor.dependence.relative_error)
             .min(MOST_UNCERTAINTY);
         if distance <= uncertainty.max(GRADIENT_ROUNDING) { 0.0 } else { distance }
     }
 
-    /// Turns the slopes into Newton's step.
-    fn locate_optimum(&mut self, coordinates: &Coordinates, is_here: bool) {
-        let step = &mut self.slopes;
-        if is_here {
-            step.refill_zeros(self.folded.len());
-        } else {
-            self.hessian.factor.estimate(step, &mut self.work);
+    /// Turns the slopes into Newton's steps.
+    fn locate_optima(&mut self, coordinates: &Coordinates) {
+        let is_here = |own: &Bearing| own.error.on_basis <= GRADIENT_ROUNDING;
+        if !self.bearings.iter().all(is_here) {
+            self.hessian.factor.estimate_each(&mut self.steps, &mut self.work);
         }
-        self.optimum.refill(self.folded.iter().zip(step.iter()).map(|(here, step)| here - step));
-        self.step_norm = coordinates.norm(step.rounded());
-        self.optimum_norm = coordinates.norm(self.optimum.rounded());
+        for (bearing, step) in self.bearings.iter_mut().zip(&mut self.steps) {
+            if is_here(bearing) {
+                step.refill_zeros(bearing.folded.len());
+            }
+            bearing.optimum.copy_from(&bearing.folded);
+            bearing.optimum.add_scaled(-TwoWord::ONE, step);
+            bearing.step_norm = coordinates.norm(step.rounded());
+            bearing.optimum_norm = coordinates.norm(bearing.optimum.rounded());
+            bearing.gap = bearing.step_norm;
+        }
     }
+}
 
-    fn backward_error(&self, at: &Position<FromMoments>) -> BackwardError {
-        let Factored { gram, norms, factor, .. } = &*self.hessian;
+impl Bearing {
+    /// The largest float if it is unknown.
+    fn distance(&self, coordinates: &Coordinates, at: &Position<FromMoments>) -> f64 {
+        let of_bias =
+            (at.cache.mean_residual.hi.abs() - BIAS_ROUNDING * at.point.bias.abs()).max(0.0);
+        let unit = self.optimum_norm.max(LEAST_NORM * coordinates.target_size(at.target));
+        // A backward error can exceed the distance by a factor of the column count.
+        let least =
+            self.error.on_basis.max(self.error.on_other_columns) / coordinates.features() as f64;
+        ((self.gap * self.gap + of_bias * of_bias).sqrt() / unit).max(least).min(f64::MAX)
+    }
+}
+
+impl BackwardError {
+    fn new(hessian: &Factored, at: &Position<FromMoments>, slopes: &[f64]) -> Self {
+        let Factored { gram, norms, factor, .. } = hessian;
         let dependence = &factor.dependence;
         let terms = at.point.coefs().iter().zip(norms).map(|(coef, norm)| coef.abs() * norm);
         let size = gram.norm(gram.size() + at.target) + terms.sum::<f64>();
-        let beyond = |j: usize, excused: f64| {
-            (self.slopes.hi[j].abs() - excused) / norms[j].max(f64::MIN_POSITIVE)
-        };
+        let beyond =
+            |j: usize, excused: f64| (slopes[j].abs() - excused) / norms[j].max(f64::MIN_POSITIVE);
         let residual_norm = (at.loss * gram.weight.hi).sqrt();
         let related = dependence.relations.iter().map(|r| (r.column, r.error + r.noise));
         let constant = dependence.constant.iter().map(|&j| (j, gram.rounding[j].own));
         let on_others = related.chain(constant).map(|(j, error)| beyond(j, error * residual_norm));
         let on_basis = dependence.basis.iter().map(|&j| beyond(j, 0.0));
         let relative = |largest: f64| if largest > 0.0 { largest / size } else { 0.0 };
-        BackwardError {
+        Self {
             on_basis: relative(on_basis.fold(0.0, f64::max)),
             on_other_columns: relative(on_others.fold(0.0, f64::max)),
         }
@@ -148,6 +171,6 @@ impl Rule<FromMoments> for WithNewtonDistance {
         at: &mut Position<FromMoments>,
         _: Context,
     ) -> Result<f64> {
-        Ok(self.distance.measure(objective, at))
+        Ok(self.distance.measure(objective, std::slice::from_ref(at)))
     }
 }

@@ -39,6 +39,11 @@ pub trait Walk {
 
     /// Moves each target's line to its optimum, and says whether all arrived.
     fn advance(&mut self, alpha: f64, lines: &mut [FinePoint], cx: Context) -> Result<bool>;
+
+    /// The objective at an alpha of 1, if it is a quadratic on moments.
+    fn quadratic(&self) -> Option<&Objective<FromMoments>> {
+        None
+    }
 }
 
 /// The alphas that are worth a look.
@@ -107,6 +112,10 @@ impl OnMoments {
 }
 
 impl Walk for OnMoments {
+    fn quadratic(&self) -> Option<&Objective<FromMoments>> {
+        self.unit.penalty.is_smooth().then_some(&self.unit)
+    }
+
     fn span(&self, is_short: bool, cx: Context) -> Result<Span> {
         Span::of(&self.unit, is_short, cx)
     }

@@ -31,20 +31,76 @@ pub enum Gradient {
     Updated,
 }
 
-/// A rule for each target.
-pub type Rules<S> = Vec<Box<dyn Rule<S>>>;
+/// How the loop moves a band of targets. Most rules take one, and those that take several share
+/// each reading of a matrix among them.
+pub trait BandRule<S: Source>: Send + Sync {
+    fn targets(&self) -> usize;
+
+    /// Leaves the gradients and the losses up to date.
+    fn step(
+        &mut self,
+        objective: &Objective<S>,
+        band: &mut [Position<S>],
+        cx: Context,
+    ) -> Result<()>;
+
+    /// That of the farthest.
+    fn distance(
+        &mut self,
+        objective: &Objective<S>,
+        band: &mut [Position<S>],
+        cx: Context,
+    ) -> Result<f64>;
+}
+
+pub struct OneTarget<S: Source>(pub Box<dyn Rule<S>>);
+
+impl<S: Source> BandRule<S> for OneTarget<S> {
+    fn targets(&self) -> usize {
+        1
+    }
+
+    fn step(
+        &mut self,
+        objective: &Objective<S>,
+        band: &mut [Position<S>],
+        cx: Context,
+    ) -> Result<()> {
+        match self.0.step(objective, &mut band[0], cx)? {
+            Gradient::Stale => objective.evaluate(&mut band[0], cx),
+            Gradient::Updated => Ok(()),
+        }
+    }
+
+    fn distance(
+        &mut self,
+        objective: &Objective<S>,
+        band: &mut [Position<S>],
+        cx: Context,
+    ) -> Result<f64> {
+        self.0.distance(objective, &mut band[0], cx)
+    }
+}
+
+/// Between them they take every target, in order.
+pub type Rules<S> = Vec<Box<dyn BandRule<S>>>;
 
 pub fn for_targets<S: Source, R: Rule<S> + 'static>(
-    objective: &Objective<S>,
+    targets: usize,
     rule: impl Fn() -> R,
 ) -> Rules<S> {
-    (0..objective.coordinates.targets()).map(|_| Box::new(rule()) as _).collect()
+    (0..targets).map(|_| Box::new(OneTarget(Box::new(rule()))) as _).collect()
 }
 
 /// A source of gradients, with the rules that suit it.
 pub trait Solvable: Source + Clone {
     /// What "auto" means: as much of the curvature as the objective lets a step use.
-    fn automatic(objective: &Objective<Self>, tol: f64, cx: Context) -> Result<Rules<Self>>;
+    fn automatic(
+        objective: &Objective<Self>,
+        targets: usize,
+        tol: f64,
+        cx: Context,
+    ) -> Result<Rules<Self>>;
 
     /// Adds what a rule that follows the gradient alone needs on this source.
     fn assisted(

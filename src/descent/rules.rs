@@ -1,5 +1,6 @@
 //! Chooses the step rule and the rate for the settings and the objective.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::gradient::GradientStep;
@@ -8,11 +9,12 @@ use super::momentum::Momentum;
 use super::newton::Newton;
 use super::newton_distance::{NewtonDistance, WithNewtonDistance};
 use super::reweighted::{Reweighted, WithReweighting};
-use super::rule::{Rule, Rules, Solvable, for_targets};
+use super::rule::{OneTarget, Rule, Rules, Solvable, for_targets};
 use super::stochastic::{Sampler, Stochastic};
 use super::subproblem::gather_columns;
 use super::wide::{Monitored, Preconditioner, Screened, Verified};
 use crate::error::{Error, Result};
+use crate::kernels::bands;
 use crate::objective::{
     Context, FromMoments, FromRows, Objective, Position, RobustLoss, SquaredRows,
 };
@@ -26,38 +28,48 @@ pub fn rules<S: Solvable>(
     random: &fastrand::Rng,
     cx: Context,
 ) -> Result<(Rules<S>, Option<GivenRate>)> {
+    let targets = objective.coordinates.targets();
     if settings.method() == Solver::Auto {
-        return Ok((S::automatic(objective, tol, cx)?, None));
+        return Ok((S::automatic(objective, targets, tol, cx)?, None));
     }
     let curvature = objective.largest_curvature(cx)?;
-    let rate = settings.learning_rate.unwrap_or(curvature.recip());
-    let rules = match settings.solver {
-        Solver::Auto | Solver::Gd => for_targets(objective, || GradientStep { rate }),
-        Solver::Momentum => for_targets(objective, || Momentum::new(rate, objective.features())),
-        Solver::Sgd => {
-            let sampler = Arc::new(Sampler::new(&objective.coordinates, settings.batch_size, cx)?);
-            let rate = match settings.learning_rate {
-                Some(rate) => rate,
-                None => sampler.safe_rate(&objective.step_scales, curvature, cx)?,
-            };
-            for_targets(objective, || Stochastic {
-                sampler: sampler.clone(),
-                rate,
-                random: random.clone(),
-            })
+    let mut sampler = None;
+    let rate = if settings.solver == Solver::Sgd {
+        let own = Sampler::new(&objective.coordinates, settings.batch_size, cx)?;
+        let own = sampler.insert(Arc::new(own));
+        settings
+            .learning_rate
+            .map_or_else(|| own.safe_rate(&objective.step_scales, curvature, cx), Ok)?
+    } else {
+        settings.learning_rate.unwrap_or(curvature.recip())
+    };
+    let rule = || -> Box<dyn Rule<S>> {
+        match sampler.clone() {
+            Some(sampler) => Box::new(Stochastic { sampler, rate, random: random.clone() }),
+            None if settings.solver == Solver::Momentum => {
+                Box::new(Momentum::new(rate, objective.features()))
+            }
+            None => Box::new(GradientStep { rate }),
         }
     };
-    let rules = rules.into_iter().map(|rule| S::assisted(rule, objective, tol)).collect();
+    let assisted = |_| Box::new(OneTarget(S::assisted(rule(), objective, tol))) as _;
+    let rules = (0..targets).map(assisted).collect();
     let given = settings.learning_rate.map(|rate| GivenRate { rate, stable_rate: 2.0 / curvature });
     Ok((rules, given))
 }
 
 impl Solvable for FromMoments {
-    fn automatic(objective: &Objective<Self>, _: f64, _: Context) -> Result<Rules<Self>> {
-        Ok(match objective.hessian() {
-            Some(hessian) => for_targets(objective, || Newton::new(hessian.clone())),
-            None => for_targets(objective, ActiveSet::default),
-        })
+    fn automatic(
+        objective: &Objective<Self>,
+        targets: usize,
+        _: f64,
+        _: Context,
+    ) -> Result<Rules<Self>> {
+        let Some(hessian) = objective.hessian() else {
+            return Ok(for_targets(targets, ActiveSet::default));
+        };
+        let newton = |band: Range<usize>| Box::new(Newton::new(hessian.clone(), band.len())) as _;
+        Ok(bands(objective.features(), targets).map(newton).collect())
     }
 
     fn assisted(
@@ -66,17 +78,22 @@ impl Solvable for FromMoments {
         _: f64,
     ) -> Box<dyn Rule<Self>> {
         let Some(hessian) = objective.hessian() else { return rule };
-        Box::new(WithNewtonDistance { rule, distance: NewtonDistance::new(hessian.clone()) })
+        Box::new(WithNewtonDistance { rule, distance: NewtonDistance::new(hessian.clone(), 1) })
     }
 }
 
 impl Solvable for SquaredRows {
-    fn automatic(objective: &Objective<Self>, tol: f64, cx: Context) -> Result<Rules<Self>> {
+    fn automatic(
+        objective: &Objective<Self>,
+        targets: usize,
+        tol: f64,
+        cx: Context,
+    ) -> Result<Rules<Self>> {
         if !objective.penalty.is_smooth() {
-            return Ok(for_targets(objective, || Screened::new(tol)));
+            return Ok(for_targets(targets, || Screened::new(tol)));
         }
         let preconditioner = Arc::new(Preconditioner::new(objective, cx)?);
-        Ok(for_targets(objective, || Monitored::new(preconditioner.clone(), tol)))
+        Ok(for_targets(targets, || Monitored::new(preconditioner.clone(), tol)))
     }
 
     fn assisted(rule: Box<dyn Rule<Self>>, _: &Objective<Self>, tol: f64) -> Box<dyn Rule<Self>> {
@@ -97,8 +114,8 @@ impl Solvable for SquaredRows {
 }
 
 impl<L: RobustLoss> Solvable for FromRows<L> {
-    fn automatic(objective: &Objective<Self>, _: f64, _: Context) -> Result<Rules<Self>> {
-        Ok(for_targets(objective, Reweighted::default))
+    fn automatic(_: &Objective<Self>, targets: usize, _: f64, _: Context) -> Result<Rules<Self>> {
+        Ok(for_targets(targets, Reweighted::default))
     }
 
     fn assisted(

@@ -2,9 +2,11 @@
 
 #[cfg(feature = "python")]
 mod arrow;
+mod band_product;
 mod block;
 mod cell;
 mod cells;
+mod dense;
 mod distributions;
 mod exact_products;
 #[cfg(all(target_os = "linux", feature = "python", not(test)))]
@@ -34,6 +36,7 @@ pub use arrow::{Text, TextChunk, TextColumn};
 pub use block::{Aligned, Block, ColumnsMut};
 pub use cell::{Cell, Precision};
 pub use cells::Cells;
+pub use dense::{Eigen, bands, multiply, product};
 pub use distributions::{critical_t, f_tail, two_sided_p};
 pub use exact_products::ExactProducts;
 pub use lanes::Lanes;

@@ -80,24 +80,36 @@ impl RoundedCholesky {
         workers.check()
     }
 
-    fn solve_correlations(&self, b: &mut [f64]) {
+    fn solve_correlations(&self, b: &mut [f64], count: usize) {
         let rank = self.basis.len();
         let Matrix { values, .. } = &self.matrix;
         let lower =
             MatRef::from_column_major_slice_with_stride(values, rank, rank, self.matrix.stride());
-        let mut b = MatMut::from_column_major_slice_mut(b, rank, 1);
+        let mut b = MatMut::from_column_major_slice_mut(b, rank, count);
         solve_lower_triangular_in_place(lower, b.as_mut(), Par::Seq);
         solve_upper_triangular_in_place(lower.transpose(), b, Par::Seq);
     }
 
     /// Solves in place for the basis columns' entries of `b`, and gives the others 0.
     pub fn solve(&self, b: &mut [f64], scratch: &mut Vec<f64>) {
+        self.solve_each(b, b.len(), scratch);
+    }
+
+    /// The same for each run of `len` values. Several read the factor only once.
+    pub fn solve_each(&self, sides: &mut [f64], len: usize, scratch: &mut Vec<f64>) {
+        if self.basis.is_empty() {
+            return sides.fill(0.0);
+        }
         scratch.clear();
-        scratch.extend(self.basis.iter().zip(&self.norms).map(|(&j, norm)| b[j] / norm));
-        self.solve_correlations(scratch);
-        b.fill(0.0);
-        for ((&j, norm), solved) in self.basis.iter().zip(&self.norms).zip(scratch) {
-            b[j] = *solved / norm;
+        for b in sides.chunks(len) {
+            scratch.extend(self.basis.iter().zip(&self.norms).map(|(&j, norm)| b[j] / norm));
+        }
+        self.solve_correlations(scratch, sides.len() / len);
+        sides.fill(0.0);
+        for (b, solved) in sides.chunks_mut(len).zip(scratch.chunks(self.basis.len())) {
+            for ((&j, norm), solved) in self.basis.iter().zip(&self.norms).zip(solved) {
+                b[j] = solved / norm;
+            }
         }
     }
 
@@ -136,7 +148,7 @@ impl RoundedCholesky {
             for entry in vector.iter_mut() {
                 *entry /= length;
             }
-            self.solve_correlations(vector);
+            self.solve_correlations(vector, 1);
         }
         dot(vector, vector).sqrt().recip().min(1.0)
     }

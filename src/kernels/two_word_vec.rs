@@ -91,6 +91,18 @@ impl TwoWordVec {
         Self { hi: vec![0.0; len], lo: vec![0.0; len] }
     }
 
+    /// Adds as many values as the shorter of the two has.
+    pub fn add_floats(&mut self, values: &[f64]) {
+        vectorised(
+            #[inline(always)]
+            || {
+                for ((hi, lo), &value) in self.hi.iter_mut().zip(&mut self.lo).zip(values) {
+                    TwoWord { hi: *hi, lo: *lo } = TwoWord { hi: *hi, lo: *lo } + value;
+                }
+            },
+        );
+    }
+
     /// Replaces the entries, in the memory that it has if that is enough.
     pub fn refill(&mut self, values: impl IntoIterator<Item = impl Into<TwoWord>>) {
         let values = values.into_iter();
@@ -101,6 +113,11 @@ impl TwoWordVec {
         for value in values {
             self.push(value.into());
         }
+    }
+
+    pub fn copy_from(&mut self, other: &Self) {
+        self.hi.clone_from(&other.hi);
+        self.lo.clone_from(&other.lo);
     }
 
     pub fn refill_zeros(&mut self, len: usize) {

@@ -86,12 +86,8 @@ impl Model {
         let state = self.kept("the answer")?.state(workers)?;
         let folds = settings.choice.map(|_| self.folds(&self.settings)).transpose()?;
         let of_folds = |folds: &Folds| {
-            find_path(
-                &self.settings,
-                &learned.schema,
-                Sample::Parts { folds, whole: state },
-                workers,
-            )
+            let sample = Sample::of_folds(folds, state, workers)?;
+            find_path(&self.settings, &learned.schema, sample, workers)
         };
         let path = folds.map(|folds| of_folds(folds)).transpose()?;
         let chosen = path.as_ref().map(|path| settings.at(path.alpha()));
@@ -162,8 +158,8 @@ fn learn_by_folds(
             if settings.solver != Solver::Sgd {
                 return Learned::of_folds(schema, folds)?.ok_or_else(|| batch.emptiness());
             }
-            let whole = &folds.merged(None)?.ok_or_else(|| batch.emptiness())?.into();
-            find(Sample::Parts { folds: &folds, whole })?
+            let whole = &folds.merged()?.ok_or_else(|| batch.emptiness())?.into();
+            find(Sample::of_folds(&folds, whole, workers)?)?
         }
         (Method::OnState, None) => {
             let whole: Option<State> = plan.roles.gather_part(coded, workers)?;
@@ -184,8 +180,8 @@ fn find_path(
     sample: Sample,
     workers: &Workers,
 ) -> Result<Path> {
-    let roles = &Plan::new(settings, schema).roles;
-    Path::find(&Trials { settings, coding: &Coding::new(schema, settings), roles, sample }, workers)
+    let roles = Plan::new(settings, schema).roles;
+    Path::find(&Trials::new(settings, &Coding::new(schema, settings), roles, sample), workers)
 }
 
 #[cfg(test)]

@@ -63,7 +63,7 @@ impl Learned {
 
     /// `None` if no row counts.
     pub(super) fn of_folds(schema: Schema, folds: Folds) -> Result<Option<Self>> {
-        let Some(whole) = folds.merged(None)? else { return Ok(None) };
+        let Some(whole) = folds.merged()? else { return Ok(None) };
         Ok(Some(Self { folds: Some(Arc::new(folds)), ..Self::unsolved(schema, Arc::new(whole)) }))
     }
 }

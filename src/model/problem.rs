@@ -137,7 +137,8 @@ impl Brief<'_> {
         let objective = Objective::new(source, coordinates, penalty, factored);
         let rule = || Reweighted::eliminating(plan.roles.eliminated.clone());
         Ok(Problem {
-            rules: (settings.method() == Solver::Auto).then(|| for_targets(&objective, rule)),
+            rules: (settings.method() == Solver::Auto)
+                .then(|| for_targets(objective.coordinates.targets(), rule)),
             objective,
             findings,
             levels: levels.map(Levels::among_the_descents_columns),
@@ -197,7 +198,8 @@ impl Brief<'_> {
             let Some(side) = SmallerSide::new(kept, objective, cx)? else { return Ok(None) };
             findings.rank = side.rank(settings.fit_intercept).filter(|_| has_state);
             let side = Arc::new(side);
-            *rules = Some(for_targets(objective, || Refined::new(side.clone())));
+            *rules =
+                Some(for_targets(objective.coordinates.targets(), || Refined::new(side.clone())));
         }
         Ok(Some(problem))
     }

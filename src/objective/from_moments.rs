@@ -66,6 +66,34 @@ impl FromMoments {
         matrix.symmetric_times(coef, product);
     }
 
+    /// Works in two words, because near a good fit the loss is a small difference of large sums.
+    fn evaluate_each(&self, band: &mut [Position<Self>]) {
+        let pairs = band.iter_mut().map(|at| {
+            let Cache { coef, residual_products, .. } = &mut at.cache;
+            at.point.coefs().clone_into(&mut coef.hi);
+            at.low_words.coefs().clone_into(&mut coef.lo);
+            (&*coef, residual_products)
+        });
+        if self.is_rough {
+            pairs.for_each(|(coef, product)| self.times(coef, product));
+        } else {
+            self.gram.features.times_each(pairs);
+        }
+        for at in band {
+            let mean_residual = at.fine_bias() - self.best_bias(&at.cache.coef, at.target);
+            let products = self.gram.targets.row(at.target);
+            let Cache { coef, residual_products: sums, .. } = &mut at.cache;
+            sums.add_scaled(-TwoWord::ONE, &products);
+            let squares =
+                self.gram.target_squares.get(at.target) + coef.dot(sums) - coef.dot(&products);
+            // Unlike `max`, `clamp` lets NaN through to be noticed.
+            let variance = (squares.hi / self.gram.weight.hi).clamp(0.0, f64::INFINITY);
+            at.loss = variance + mean_residual.hi * mean_residual.hi;
+            self.uncentre(sums, mean_residual.hi, &mut at.gradient);
+            at.cache.mean_residual = mean_residual;
+        }
+    }
+
     /// `mean(residual · [x, 1])`, from the centred sums and the mean residual.
     fn uncentre(&self, sums: &TwoWordVec, mean_residual: f64, out: &mut Point) {
         for ((out, sum), offset) in
@@ -86,23 +114,8 @@ impl Source for FromMoments {
         &Squared
     }
 
-    /// Works in two words, because near a good fit the loss is a small difference of large sums.
     fn evaluate(&self, _: &Coordinates, at: &mut Position<Self>, _: Context) -> Result<()> {
-        let mut coef = std::mem::take(&mut at.cache.coef);
-        coef.refill(at.fine_coef());
-        let mean_residual = at.fine_bias() - self.best_bias(&coef, at.target);
-        let products = self.gram.targets.row(at.target);
-        let sums = &mut at.cache.residual_products;
-        self.times(&coef, sums);
-        sums.add_scaled(-TwoWord::ONE, &products);
-        let squares =
-            self.gram.target_squares.get(at.target) + coef.dot(sums) - coef.dot(&products);
-        // Unlike `max`, `clamp` lets NaN through to be noticed.
-        let variance = (squares.hi / self.gram.weight.hi).clamp(0.0, f64::INFINITY);
-        at.loss = variance + mean_residual.hi * mean_residual.hi;
-        self.uncentre(sums, mean_residual.hi, &mut at.gradient);
-        at.cache.coef = coef;
-        at.cache.mean_residual = mean_residual;
+        self.evaluate_each(std::slice::from_mut(at));
         Ok(())
     }
 
@@ -190,20 +203,24 @@ impl Objective<FromMoments> {
         self.factored.as_ref().filter(|factored| factored.is_hessian())
     }
 
-    /// The gradient in two words and in centred coordinates. The coefficients' part is times the
+    /// Writes the coefficients' gradient in two words and in centred coordinates. It is times the
     /// total weight, as the Hessian is.
-    pub fn centred_gradient(&self, at: &Position<FromMoments>) -> FinePoint {
-        FinePoint { coef: self.centred_slopes(at).collect(), bias: at.cache.mean_residual }
-    }
-
-    pub fn centred_slopes(&self, at: &Position<FromMoments>) -> impl Iterator<Item = TwoWord> {
+    pub fn centred_slopes(&self, at: &Position<FromMoments>, slopes: &mut TwoWordVec) {
         let Cache { coef, residual_products, .. } = &at.cache;
         let weight = self.source.gram.weight;
-        let terms = residual_products.iter().zip(coef.iter()).zip(self.penalty.ridge());
-        terms.map(
-            move |((sum, coef), &ridge)| {
-                if ridge > 0.0 { sum + weight * ridge * coef } else { sum }
-            },
-        )
+        slopes.copy_from(residual_products);
+        for (j, &ridge) in self.penalty.ridge().iter().enumerate() {
+            if ridge > 0.0 {
+                slopes.set(j, slopes.get(j) + weight * ridge * coef.get(j));
+            }
+        }
+    }
+
+    /// Like `evaluate`, with one reading of the matrix for them all.
+    pub fn evaluate_each(&self, band: &mut [Position<FromMoments>]) {
+        self.source.evaluate_each(band);
+        for at in band {
+ self.add_penalty(at);
+}
     }
 }

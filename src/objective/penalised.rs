@@ -53,9 +53,13 @@ impl<S: Source> Objective<S> {
     /// Brings the loss and the gradient up to date with the point.
     pub fn evaluate(&self, at: &mut Position<S>, cx: Context) -> Result<()> {
         self.source.evaluate(&self.coordinates, at, cx)?;
+        self.add_penalty(at);
+        Ok(())
+    }
+
+    pub(super) fn add_penalty(&self, at: &mut Position<S>) {
         at.loss += self.penalty.doubled(at.point.coefs());
         self.complete(&at.point, &mut at.gradient);
-        Ok(())
     }
 
     /// For a robust loss it is the Hessian of squared loss, its bound.

@@ -5,7 +5,7 @@ use super::coordinates::Coordinates;
 use super::loss::Loss;
 use super::point::{FinePoint, Point};
 use crate::error::Result;
-use crate::kernels::TwoWord;
+use crate::kernels::{TwoWord, TwoWordVec};
 
 pub trait Source: Sized + Send + Sync + 'static {
     type Loss: Loss;
@@ -38,7 +38,7 @@ pub struct Position<S: Source> {
     pub target: usize,
     pub point: Point,
     /// What `point` leaves out of one that a step worked out in two words. Other steps keep it 0.
-    low_words: Point,
+    pub(super) low_words: Point,
     /// Of the smooth part: all but the L1 penalty and the bounds.
     pub gradient: Point,
     /// Twice the objective.
@@ -61,8 +61,8 @@ impl<S: Source> Position<S> {
         }
     }
 
-    pub(super) fn fine_coef(&self) -> impl Iterator<Item = TwoWord> {
-        self.point.coefs().iter().zip(self.low_words.coefs()).map(|(&hi, &lo)| TwoWord { hi, lo })
+    fn fine_coef(&self) -> TwoWordVec {
+        TwoWordVec { hi: self.point.coefs().to_vec(), lo: self.low_words.coefs().to_vec() }
     }
 
     pub(super) fn fine_bias(&self) -> TwoWord {
@@ -70,7 +70,7 @@ impl<S: Source> Position<S> {
     }
 
     pub fn fine_point(&self) -> FinePoint {
-        FinePoint { coef: self.fine_coef().collect(), bias: self.fine_bias() }
+        FinePoint { coef: self.fine_coef(), bias: self.fine_bias() }
     }
 
     pub fn move_to(&mut self, point: &FinePoint) {

@@ -7,8 +7,8 @@ use crate::error::{Error, Result, require_memory, zeros};
 use crate::kernels::Workers;
 use crate::settings::Settings;
 use crate::solve::Roles;
-use crate::state::{Partition, State};
-use crate::table::{Batch, Keys, Name, Rows, Split};
+use crate::state::{Moments, Partition, State};
+use crate::table::{Batch, Keys, Name, Rows, Sample, Split, Storage};
 
 /// A splitter's test sets are gathered as parts if there are no more than these.
 const MOST_PARTS: usize = 32;
@@ -56,6 +56,19 @@ fn partition_of(splits: &[Split], rows: usize) -> Result<Option<Partition>> {
     (!parts.contains(&usize::MAX))
         .then(|| Partition::new(rows, splits.len(), |row| parts[row]))
         .transpose()
+}
+
+/// Whether each fold has too few rows to pass for accurate alone, and their complements have enough.
+fn are_thin(rows: &Rows, partition: &Partition, roles: &Roles) -> bool {
+    /// With fewer columns, summing so few rows in two words takes no time worth saving.
+    const FEWEST_COLUMNS: usize = 64;
+    let width = roles.layout.width;
+    let largest = partition.parts().map(<[usize]>::len).max().unwrap_or(0);
+    width >= FEWEST_COLUMNS
+        && roles.layout.categories.is_empty()
+        && matches!(rows.x.storage, Storage::Dense(_))
+        && largest <= 2 * width
+        && rows.len() - largest > 2 * width
 }
 
 impl Folds {
@@ -143,7 +156,7 @@ impl Folds {
         }
     }
 
-    /// Each part is as accurate as if its rows had come alone. X must be encoded.
+    /// Any fold's complement is as accurate as if its rows had come alone. X must be encoded.
     pub fn gather(
         &mut self,
         rows: &Rows,
@@ -155,8 +168,34 @@ impl Folds {
             rows.features() - roles.layout.categories.iter().map(|c| c.coefs.len()).sum::<usize>();
         let each = 16 * (numbers + roles.layout.levels()) * (numbers + rows.y.columns() + 1) + 512;
         require_memory(partition.parts().len().saturating_mul(each))?;
+        if are_thin(rows, partition, roles) {
+            let gather = |part| Moments::gather_rounded(&rows.part(part), workers);
+            workers
+                .fold(partition.parts(), gather, |part| self.parts.push(part.map(State::from)))?;
+            if self.are_accurate(rows, roles.fit_intercept, workers)? {
+                return Ok(());
+            }
+            self.parts.clear();
+        }
         let gather = |part| roles.gather_part(&rows.part(part), workers);
         workers.fold(partition.parts(), gather, |part| self.parts.push(part))
+    }
+
+    /// Whether sums in float64 are enough for every fit that these folds serve.
+    fn are_accurate(&self, rows: &Rows, fit_intercept: bool, workers: &Workers) -> Result<bool> {
+        let mut states = self.complements(workers)?;
+        let mut whole = states[0].clone();
+        State::merge_into(&mut whole, self.parts[0].as_ref())?;
+        states.push(whole);
+        let has_repeats = Sample::of(rows).has_repeats;
+        let judge = |state: Option<State>| {
+            state.map_or(Ok(false), |own| {
+                own.numbers.are_accurate(has_repeats, fit_intercept, workers)
+            })
+        };
+        let mut are_accurate = true;
+        workers.fold(states.into_iter(), judge, |is_accurate| are_accurate &= is_accurate)?;
+        Ok(are_accurate)
     }
 
     /// Adds each fold of `other`, once `widen` has given it these columns.
@@ -180,12 +219,39 @@ impl Folds {
         Ok(())
     }
 
-    /// The rows of them all but any that is `held_out`, or `None` if none of those counts.
-    pub fn merged(&self, held_out: Option<usize>) -> Result<Option<State>> {
+    /// The rows of them all, or `None` if none counts.
+    pub fn merged(&self) -> Result<Option<State>> {
         let mut total = None;
-        for (_, part) in self.parts.iter().enumerate().filter(|&(fold, _)| Some(fold) != held_out) {
+        for part in &self.parts {
             State::merge_into(&mut total, part.as_ref())?;
         }
         Ok(total)
     }
+
+    /// For each fold, the rows of all the others: those after it, and then those before. Taking a
+    /// fold out of the whole would cancel digits.
+    pub fn complements(&self, workers: &Workers) -> Result<Vec<Option<State>>> {
+        require_memory(self.parts.iter().flatten().map(bytes_of).sum())?;
+        let mut complements = vec![None; self.parts.len()];
+        for fold in (1..self.parts.len()).rev() {
+            workers.check()?;
+            require_memory(complements[fold].as_ref().map_or(0, bytes_of))?;
+            let mut after = complements[fold].clone();
+            State::merge_into(&mut after, self.parts[fold].as_ref())?;
+            complements[fold - 1] = after;
+        }
+        let mut before = None;
+        for (complement, part) in complements.iter_mut().skip(1).zip(&self.parts) {
+            workers.check()?;
+            State::merge_into(&mut before, part.as_ref())?;
+            State::merge_into(complement, before.as_ref())?;
+        }
+        Ok(complements)
+    }
+}
+
+fn bytes_of(state: &State) -> usize {
+    let State { numbers, levels } = state;
+    let sums = (numbers.features() + levels.count()) * (numbers.columns() + 1);
+    16 * sums + 24 * levels.links.len() + 512
 }

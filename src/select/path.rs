@@ -1,14 +1,12 @@
 //! Chooses alpha by cross-validation, along a grid that grows if the best lies at its edge.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use ndarray::{Array1, Array2, Array3, Axis};
 
 use super::trials::Trials;
+use super::visit::{Stop, Stretch, Walker, visit};
 use crate::descent::Span;
-use crate::error::{Result, require_memory};
+use crate::error::Result;
 use crate::kernels::Workers;
-use crate::objective::FinePoint;
 use crate::settings::Choice;
 
 const GRID: i32 = 100;
@@ -35,66 +33,18 @@ pub struct Path {
     pub unconverged: usize,
 }
 
-struct Stop {
-    alpha: f64,
-    lines: Vec<FinePoint>,
-    errors: Vec<f64>,
-    has_arrived: bool,
+fn mean(stop: &Stop) -> f64 {
+    stop.errors.iter().sum::<f64>() / stop.errors.len() as f64
 }
 
-impl Stop {
-    fn mean(&self) -> f64 {
-        self.errors.iter().sum::<f64>() / self.errors.len() as f64
-    }
-
-    fn standard_error(&self) -> f64 {
-        let errors = ndarray::aview1(&self.errors);
-        if errors.len() > 1 { errors.std(1.0) / (errors.len() as f64).sqrt() } else { 0.0 }
-    }
-}
-
-/// Takes every fold, and then all the rows, along the alphas. `lines` are where each one stands.
-fn visit(
-    trials: &Trials,
-    alphas: &[f64],
-    lines: &mut [Vec<FinePoint>],
-    workers: &Workers,
-) -> Result<Vec<Stop>> {
-    let mut stops: Vec<_> = alphas
-        .iter()
-        .map(|&alpha| Stop { alpha, lines: Vec::new(), errors: Vec::new(), has_arrived: true })
-        .collect();
-    let cx = trials.context(workers);
-    require_memory((24 * alphas.len()).saturating_mul(trials.targets() * trials.width()))?;
-    let follow = |(fold, lines): (usize, &mut Vec<FinePoint>)| {
-        let fold = Some(fold).filter(|&fold| fold < trials.folds());
-        let mut walk = trials.walk(fold, workers)?;
-        let test = fold.map(|fold| trials.test(fold, workers)).transpose()?;
-        let visit = |&alpha: &f64| {
-            workers.check()?;
-            let has_arrived = walk.advance(alpha, lines, cx)?;
-            workers.steps.fetch_add(1, Relaxed);
-            Ok((
-                test.as_ref().map(|test| test.error(lines, cx)).transpose()?,
-                test.is_none().then(|| lines.clone()),
-                has_arrived,
-            ))
-        };
-        alphas.iter().map(visit).collect::<Result<Vec<_>>>()
-    };
-    workers.fold(lines.iter_mut().enumerate(), follow, |found| {
-        for (stop, (error, lines, has_arrived)) in stops.iter_mut().zip(found) {
-            stop.errors.extend(error);
-            stop.has_arrived &= has_arrived;
-            stop.lines.extend(lines.into_iter().flatten());
-        }
-    })?;
-    Ok(stops)
+fn standard_error(stop: &Stop) -> f64 {
+    let errors = ndarray::aview1(&stop.errors);
+    if errors.len() > 1 { errors.std(1.0) / (errors.len() as f64).sqrt() } else { 0.0 }
 }
 
 /// The first of the lowest errors.
 fn lowest(stops: &[Stop]) -> usize {
-    (0..stops.len()).min_by(|&a, &b| stops[a].mean().total_cmp(&stops[b].mean())).unwrap_or(0)
+    (0..stops.len()).min_by(|&a, &b| mean(&stops[a]).total_cmp(&mean(&stops[b]))).unwrap_or(0)
 }
 
 impl Path {
@@ -108,48 +58,49 @@ impl Path {
         };
         let targets = trials.targets();
         let width = trials.width();
-        let zeros = || vec![vec![FinePoint::zeros(width); targets]; trials.folds() + 1];
         let mut places = 0..GRID;
-        let mut lines = zeros();
-        let mut stops = visit(trials, &grid(places.clone()), &mut lines, workers)?;
+        let mut walkers = Walker::all(trials)?;
+        let mut all = visit(trials, &grid(places.clone()), &mut walkers, workers)?;
         for _ in 0..MOST_GROWTHS {
-            let best = lowest(&stops);
+            let stops = &all.stops;
+            let best = lowest(stops);
             let last = stops.len() - 1;
-            let falls = |from: usize| stops[best].mean() < (1.0 - FLAT) * stops[from].mean();
+            let falls = |from: usize| mean(&stops[best]) < (1.0 - FLAT) * mean(&stops[from]);
             let below = grid(places.end..places.end + GROWTH);
             let above = grid(places.start - GROWTH..places.start);
             let has_more = (best == last && falls(last - 1)) || stops[last].alpha > opening;
             if has_more && below.iter().all(|alpha| alpha.is_normal()) {
                 places.end += GROWTH;
-                stops.extend(visit(trials, &below, &mut lines, workers)?);
+                all.extend(visit(trials, &below, &mut walkers, workers)?)?;
             } else if best == 0 && falls(1) && settings.l1_ratio == 0.0 && above[0].is_normal() {
                 places.start -= GROWTH;
-                stops.splice(..0, visit(trials, &above, &mut zeros(), workers)?);
+                walkers.iter_mut().for_each(Walker::restart);
+                let lower =
+                    std::mem::replace(&mut all, visit(trials, &above, &mut walkers, workers)?);
+                all.extend(lower)?;
             } else {
                 break;
             }
         }
         // A look further down that found nothing better is left out.
         let first_grid = places.clone().take_while(|&place| place < GRID).count();
-        if lowest(&stops) + 1 < first_grid {
-            stops.truncate(first_grid);
+        if lowest(&all.stops) + 1 < first_grid {
+            all.truncate(first_grid);
         }
+        let Stretch { stops, coef, intercepts } = all;
+        let whole = "a stretch has a fit for each alpha and each target";
         let least = &stops[lowest(&stops)];
-        let allowed = least.mean()
-            + f64::from(settings.choice == Some(Choice::WithinOneError)) * least.standard_error();
+        let allowed = mean(least)
+            + f64::from(settings.choice == Some(Choice::WithinOneError)) * standard_error(least);
         Ok(Self {
             alphas: stops.iter().map(|stop| stop.alpha).collect(),
-            coef: Array3::from_shape_fn((stops.len(), targets, width), |(i, t, j)| {
-                stops[i].lines[t].coef.hi[j]
-            }),
-            intercept: Array2::from_shape_fn((stops.len(), targets), |(i, t)| {
-                stops[i].lines[t].bias.hi
-            }),
+            coef: Array3::from_shape_vec((stops.len(), targets, width), coef).expect(whole),
+            intercept: Array2::from_shape_vec((stops.len(), targets), intercepts).expect(whole),
             mse: Array2::from_shape_fn((stops.len(), trials.folds()), |(i, fold)| {
                 stops[i].errors[fold]
             }),
             spreads: Some(trials.spreads(workers)?),
-            best: stops.iter().position(|stop| stop.mean() <= allowed).unwrap_or(0),
+            best: stops.iter().position(|stop| mean(stop) <= allowed).unwrap_or(0),
             unconverged: stops.iter().filter(|stop| !stop.has_arrived).count(),
         })
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ndarray::Array1;
 
 use super::folds::Folds;
-use crate::descent::{OnLevels, OnMoments, OnRows, Walk};
+use crate::descent::{MOST_GATHERED, OnLevels, OnMoments, OnRows, Walk};
 use crate::design::Coding;
 use crate::error::{Error, Result};
 use crate::kernels::Workers;
@@ -20,17 +20,37 @@ use crate::table::{Rows, Split};
 
 /// The rows have a column for each coefficient.
 pub enum Sample<'a> {
-    Parts { folds: &'a Folds, whole: &'a Arc<State> },
-    Splits { splits: &'a [Split], rows: &'a Rows<'a>, whole: &'a Arc<State> },
-    Wide { splits: &'a [Split], rows: &'a Rows<'a>, whole: &'a RowWeights },
+    /// `training` has each fold's complement.
+    Parts {
+        folds: &'a Folds,
+        training: Vec<Option<Arc<State>>>,
+        whole: &'a Arc<State>,
+    },
+    Splits {
+        splits: &'a [Split],
+        rows: &'a Rows<'a>,
+        whole: &'a Arc<State>,
+    },
+    Wide {
+        splits: &'a [Split],
+        rows: &'a Rows<'a>,
+        whole: &'a RowWeights,
+    },
+}
+
+impl<'a> Sample<'a> {
+    pub fn of_folds(folds: &'a Folds, whole: &'a Arc<State>, workers: &Workers) -> Result<Self> {
+        let training = folds.complements(workers)?.into_iter().map(|own| own.map(Arc::new));
+        Ok(Self::Parts { folds, training: training.collect(), whole })
+    }
 }
 
 pub struct Trials<'a> {
     /// With an alpha of 1.
     pub settings: &'a Settings,
-    pub coding: &'a Coding<'a>,
-    pub roles: &'a Roles,
-    pub sample: Sample<'a>,
+    coding: &'a Coding<'a>,
+    roles: Roles,
+    sample: Sample<'a>,
 }
 
 pub enum Test<'a> {
@@ -39,7 +59,33 @@ pub enum Test<'a> {
     Rows(RowWeights, Coordinates),
 }
 
-impl Trials<'_> {
+/// Whether a ridge's path is quicker from a spectrum of all the columns than by eliminating the
+/// levels anew at each alpha.
+fn suits_columns(state: &State, width: usize) -> bool {
+    /// Along a grid, each level or link costs as much for each number as this many of the width cubed.
+    const COST_OF_LEVEL: usize = 60_000;
+    let entries = (state.levels.count() + state.levels.links.len()) * state.numbers.columns();
+    width <= MOST_GATHERED && width.pow(3) / COST_OF_LEVEL <= entries
+}
+
+impl<'a> Trials<'a> {
+    /// `roles` are those of a single fit.
+    pub fn new(
+        settings: &'a Settings,
+        coding: &'a Coding<'a>,
+        mut roles: Roles,
+        sample: Sample<'a>,
+    ) -> Self {
+        if let Sample::Parts { whole, .. } | Sample::Splits { whole, .. } = sample
+            && !roles.eliminated.is_empty()
+        {
+            // A level that stayed as a column would cost a solve for the others at every alpha.
+            let as_columns = !settings.positive && suits_columns(whole, roles.layout.width);
+            roles.eliminated = (0..roles.layout.categories.len()).filter(|_| !as_columns).collect();
+        }
+        Self { settings, coding, roles, sample }
+    }
+
     pub fn folds(&self) -> usize {
         match self.sample {
             Sample::Parts { folds, .. } => folds.parts.len(),
@@ -112,14 +158,14 @@ impl Trials<'_> {
 
     /// Without a fold, on all the rows.
     pub fn walk(&self, fold: Option<usize>, workers: &Workers) -> Result<Box<dyn Walk>> {
-        let Self { settings, coding, roles, .. } = *self;
+        let Self { settings, coding, ref roles, .. } = *self;
         let empty = || self.empty(fold.unwrap_or(0));
         match (&self.sample, fold) {
             (Sample::Parts { whole, .. } | Sample::Splits { whole, .. }, None) => {
                 self.walk_on(Arc::clone(whole))
             }
-            (Sample::Parts { folds, .. }, Some(_)) => {
-                self.walk_on(Arc::new(folds.merged(fold)?.ok_or_else(empty)?))
+            (Sample::Parts { training, .. }, Some(fold)) => {
+                self.walk_on(training[fold].clone().ok_or_else(empty)?)
             }
             (Sample::Splits { splits, rows, .. }, Some(fold)) => {
                 let picked = splits[fold].training(rows.len());
@@ -146,7 +192,7 @@ impl Trials<'_> {
         if self.roles.eliminated.is_empty() {
             return Ok(Test::Moments(Box::new(self.gram_of(state, true)?)));
         }
-        Ok(Test::Levels(Box::new(state.clone()), self.roles))
+        Ok(Test::Levels(Box::new(state.clone()), &self.roles))
     }
 
     pub fn test(&self, fold: usize, workers: &Workers) -> Result<Test<'_>> {
@@ -182,6 +228,7 @@ impl Test<'_> {
                 Residuals { point, target: Some(target), coordinates, weights }.mean_square(cx)
             }
         };
-        Ok(lines.iter().enumerate().map(error).sum::<Result<f64>>()? / lines.len() as f64)
+        let checked = |line| cx.workers.check().and_then(|()| error(line));
+        Ok(lines.iter().enumerate().map(checked).sum::<Result<f64>>()? / lines.len() as f64)
     }
 }

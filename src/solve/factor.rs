@@ -3,6 +3,7 @@
 use super::cholesky::TwoWordCholesky;
 use super::inverse::Inverse;
 use super::least_norm::LeastNorm;
+use super::refinement::refine;
 use super::rescue::rescue;
 use super::{Dependence, System};
 use crate::error::Result;
@@ -12,9 +13,6 @@ use crate::kernels::{RoundedCholesky, TwoWord, TwoWordMatrix, TwoWordVec, Worker
 const SMALL: usize = 64;
 /// Above this, each round of refinement on a float64 factor gains at least four digits.
 const LEAST_EIGENVALUE: f64 = 1e-9;
-const MOST_REFINEMENTS: usize = 6;
-/// After a correction this small beside the solution, the error left is about its square.
-const LAST_CORRECTION: f64 = 1e-13;
 /// How many times its noise a column, or an eigenvalue, must be to stand clear of it.
 const NOISE_MARGIN: f64 = 16.0;
 /// The share of the fitted values that the least-norm answer may cost.
@@ -111,13 +109,26 @@ impl Factor {
         is_clear(rounded, columns, |i, j| system.entry(i, j).hi, noise, workers)
     }
 
-    /// Replaces `b` by a solution to at least four digits. Like `b`, that has an entry for every
-    /// feature. Those outside the basis are 0.
-    pub fn estimate(&self, b: &mut TwoWordVec, work: &mut Workspace) {
-        if self.is_rounded {
-            self.rounded.solve(&mut b.hi, &mut work.floats[0]);
-            return b.lo.fill(0.0);
+    /// Replaces each vector by a solution to at least four digits. Like the vector, that has an entry
+    /// for every feature. Those outside the basis are 0.
+    pub fn estimate_each(&self, band: &mut [TwoWordVec], work: &mut Workspace) {
+        if !self.is_rounded {
+            return band.iter_mut().for_each(|b| self.solve_in_two_words(b, work));
         }
+        let [sides, scratch] = &mut work.floats;
+        let len = band[0].len();
+        sides.clear();
+        for b in &*band {
+sides.extend(&b.hi);
+}
+        self.rounded.solve_each(sides, len, scratch);
+        for (b, solved) in band.iter_mut().zip(sides.chunks(len)) {
+            b.hi.copy_from_slice(solved);
+            b.lo.fill(0.0);
+        }
+    }
+
+    fn solve_in_two_words(&self, b: &mut TwoWordVec, work: &mut Workspace) {
         let basis = &self.dependence.basis;
         let [solved, _] = &mut work.words;
         solved.refill(basis.iter().map(|&j| b.get(j)));
@@ -126,32 +137,17 @@ impl Factor {
         basis.iter().zip(solved.iter()).for_each(|(&j, value)| b.set(j, value));
     }
 
-    /// Like `estimate`, to two words. `system` must be the one that was loaded.
-    pub fn solve(&self, system: System, b: &mut TwoWordVec, work: &mut Workspace) {
+    /// Like `estimate_each`, to two words. `system` must be the one that was loaded.
+    pub fn solve_each(&self, system: System, band: &mut [TwoWordVec], work: &mut Workspace) {
         if !self.is_rounded {
-            return self.estimate(b, work);
+            return self.estimate_each(band, work);
         }
-        let Workspace { words: [x, _], floats: [correction, scratch], .. } = work;
-        let basis = &self.dependence.basis;
-        let size =
-            |x: &[f64]| basis.iter().map(|&j| (x[j] * system.norm(j)).abs()).fold(0.0, f64::max);
-        x.refill_zeros(b.len());
-        correction.clone_from(&b.hi);
-        for _ in 0..MOST_REFINEMENTS {
-            self.rounded.solve(correction, scratch);
-            for &j in basis {
-                x.set(j, x.get(j) + correction[j]);
-            }
-            if size(correction) <= LAST_CORRECTION * size(x.rounded()) {
-                break;
-            }
-            for &j in basis {
-                let product =
-                    system.gram.features.row(j).dot(x) + system.added_to_diagonal(j) * x.get(j);
-                correction[j] = (b.get(j) - product).hi;
-            }
-        }
-        b.assign(x.iter());
+        let [_, scratch] = &mut work.floats;
+        refine(system, band, |sides| self.rounded.solve_each(sides, system.gram.size(), scratch));
+    }
+
+    pub fn solve(&self, system: System, b: &mut TwoWordVec, work: &mut Workspace) {
+        self.solve_each(system, std::slice::from_mut(b), work);
     }
 
     /// `system` must be the one that was loaded.

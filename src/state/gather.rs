@@ -96,6 +96,15 @@ impl Moments {
         Ok(gather_numbers(rows, Some(fit_intercept), false, workers)?.map(|own| own.moments))
     }
 
+    /// The same in float64, for the caller to judge once it has merged them with others.
+    pub fn gather_rounded(rows: &Rows, workers: &Workers) -> Result<Option<Self>> {
+        require_memory(Self::working_bytes(rows.features(), rows.columns(), workers.threads()))?;
+        let pass = |origin: &[f64]| passes::float64(rows, origin, workers);
+        let mut moments = about_the_means(rows, &mut Sample::of(rows).medians, &pass, workers)?;
+        moments.as_mut().map(|own| own.check_sizes(rows, workers)).transpose()?;
+        Ok(moments)
+    }
+
     /// Refuses overflow, and tells the columns of zeros from those whose squares underflowed.
     fn check_sizes(&mut self, rows: &Rows, workers: &Workers) -> Result<()> {
         let size = |j: usize| self.root_mean_square(j);

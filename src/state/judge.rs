@@ -6,7 +6,7 @@
 
 use super::{Moments, RESOLUTION};
 use crate::error::Result;
-use crate::kernels::{RoundedCholesky, TwoWord, Workers, dot};
+use crate::kernels::{RoundedCholesky, TwoWord, Workers, bands, dot};
 
 /// Leaves the coefficients about 11 digits.
 const LEAST_EIGENVALUE: f64 = 1e-4;
@@ -65,20 +65,34 @@ pub struct RoughFit {
 
 /// One column's regression on a factor's columns. The sizes are relative to the column's own.
 struct Regression {
+    column: usize,
     coef: Vec<f64>,
     norm: f64,
     unexplained: f64,
 }
 
 impl Regression {
+    fn of_each(moments: &Moments, factor: &RoundedCholesky, columns: &[usize]) -> Vec<Self> {
+        let features = moments.features();
+        let squares: Vec<_> = (0..features).map(|j| moments.squares(j)).collect();
+        let mut products = Vec::with_capacity(columns.len() * features);
+        for &column in columns {
+            products.extend((0..features).map(|j| moments.products[(column, j)].hi));
+        }
+        let mut solved = products.clone();
+        factor.solve_each(&mut solved, features, &mut Vec::new());
+        let regression = |(i, &column): (usize, &usize)| {
+            let spread = moments.squares(column);
+            let coef = solved[i * features..][..features].to_vec();
+            let size: f64 = coef.iter().zip(&squares).map(|(c, squares)| c * (c * squares)).sum();
+            let unexplained = 1.0 - dot(&coef, &products[i * features..][..features]) / spread;
+            Self { column, norm: (size / spread).sqrt(), unexplained, coef }
+        };
+        columns.iter().enumerate().map(regression).collect()
+    }
+
     fn new(moments: &Moments, factor: &RoundedCholesky, column: usize) -> Self {
-        let products = moments.products_with_features(column);
-        let spread = moments.squares(column);
-        let mut coef = products.rounded().to_vec();
-        factor.solve(&mut coef, &mut Vec::new());
-        let squares: f64 = coef.iter().enumerate().map(|(j, c)| c * (c * moments.squares(j))).sum();
-        let unexplained = 1.0 - dot(&coef, products.rounded()) / spread;
-        Self { norm: (squares / spread).sqrt(), unexplained, coef }
+        Self::of_each(moments, factor, &[column]).remove(0)
     }
 
     fn cancels(&self) -> bool {
@@ -128,11 +142,22 @@ pub fn judge(
     let is_full_rank = factor.basis.len() == features.len();
     let dependent = features.iter().copied().filter(|j| !is_full_rank && !factor.basis.contains(j));
     let targets = (moments.features()..moments.columns()).filter(varies);
+    // With more columns that cancel than this, a pass in two words is the cheaper.
+    let most_fits = 2 + moments.features() / 4;
+    if features.len() - factor.basis.len() > most_fits {
+        return Ok(Verdict::Inaccurate);
+    }
+    let columns: Vec<_> = dependent.chain(targets).collect();
+    let mut regressions = Vec::new();
+    workers.fold(
+        bands(moments.features(), columns.len()),
+        |band| Ok(Regression::of_each(moments, &factor, &columns[band])),
+        |band| regressions.extend(band),
+    )?;
     let mut fits = Vec::new();
     let mut signals = Vec::new();
-    for column in dependent.chain(targets) {
-        workers.check()?;
-        let regression = Regression::new(moments, &factor, column);
+    for regression in regressions {
+        let column = regression.column;
         if column >= moments.features() {
             // Without an intercept, the errors in the features' means are multiplied by y's.
             let reach = moments.root_mean_square(column) / moments.variance(column).sqrt();
@@ -145,8 +170,7 @@ pub fn judge(
                 continue;
             }
         }
-        // With more of them than this, a pass in two words is the cheaper.
-        if fits.len() >= 2 + moments.features() / 4 {
+        if fits.len() >= most_fits {
             return Ok(Verdict::Inaccurate);
         }
         fits.push(RoughFit::new(moments, column, regression.coef));
@@ -167,6 +191,17 @@ impl Moments {
         workers: &Workers,
     ) -> Result<bool> {
         let verdict = judge(self, implied, Standard::new(true, fit_intercept), workers)?;
+        Ok(matches!(verdict, Verdict::Accurate(_)))
+    }
+
+    /// The same where it is known whether they do, and no column is implied.
+    pub fn are_accurate(
+        &self,
+        has_repeats: bool,
+        fit_intercept: bool,
+        workers: &Workers,
+    ) -> Result<bool> {
+        let verdict = judge(self, &[], Standard::new(has_repeats, fit_intercept), workers)?;
         Ok(matches!(verdict, Verdict::Accurate(_)))
     }
 }

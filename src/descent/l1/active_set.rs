@@ -12,7 +12,7 @@ use super::working_set::{Rounds, descend_on_working_sets, working_set};
 use crate::descent::driver::Descent;
 use crate::descent::minimise::Solution;
 use crate::descent::momentum::Momentum;
-use crate::descent::rule::{Gradient, Rule};
+use crate::descent::rule::{Gradient, Rule, for_targets};
 use crate::descent::stopping::Stopping;
 use crate::error::Result;
 use crate::objective::{
@@ -191,9 +191,9 @@ fn proximal_steps(
     cx: Context,
 ) -> Result<bool> {
     let rate = objective.largest_curvature(cx)?.recip();
-    let rule = Box::new(Momentum::new(rate, objective.features()));
+    let rules = for_targets(1, || Momentum::new(rate, objective.features()));
     let stopping = Stopping::after(MOST_STEPS);
-    let mut descent = Descent::of_target(objective.clone(), 0, point.clone(), rule, stopping, cx)?;
+    let mut descent = Descent::new(objective.clone(), vec![point.clone()], rules, stopping, cx)?;
     let mut last_face = None;
     let mut steady = 0;
     descent.run_until(cx, |descent| {
@@ -225,10 +225,9 @@ mod tests {
         let penalty = Penalty::new(&settings, features);
         let objective = Objective::unfactored(Gram::of(&gather(data.view()), false), penalty);
         let start = Point { coef: vec![start; features].into(), bias: 0.0 };
-        let rule = Box::new(ActiveSet::default());
+        let rules = for_targets(1, ActiveSet::default);
         let mut descent =
-            Descent::new(objective, vec![start], vec![rule], Stopping::automatic(false), cx)
-                .unwrap();
+            Descent::new(objective, vec![start], rules, Stopping::automatic(false), cx).unwrap();
         assert_eq!(descent.run(cx, |_| Ok(())), Ok(StopReason::Converged));
         descent.objective.line(descent.position(), true).coef.hi
     }

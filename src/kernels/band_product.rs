@@ -1,0 +1,142 @@
+//! A two-word matrix of cross-products times several vectors, with a vector in each lane.
+//!
+//! One vector at a time would wait for the matrix to come from memory. The sums start from a bias,
+//! as those of `exact_products.rs` do.
+
+use pulp::{Simd, WithSimd};
+
+use super::{TwoWord, TwoWordMatrix, TwoWordVec, dot};
+
+/// The rows whose sums are in registers at once.
+const TILE: usize = 4;
+/// After this many terms the lost parts go back into the sums, before their own rounding shows.
+const RUN: usize = 16;
+
+pub struct BandProduct<'a> {
+    /// No entry may exceed the geometric mean of its two diagonal ones.
+    pub matrix: &'a TwoWordMatrix,
+    /// Each vector, and where its product goes.
+    pub pairs: Vec<(&'a TwoWordVec, &'a mut TwoWordVec)>,
+}
+
+impl WithSimd for BandProduct<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(mut self, simd: S) {
+        let size = self.matrix.rows();
+        let lanes = S::F64_LANES;
+        let zero = simd.splat_f64s(0.0);
+        let norms: Vec<_> = (0..size).map(|j| self.matrix.get(j, j).hi.max(0.0).sqrt()).collect();
+        let groups = self.pairs.len().div_ceil(lanes);
+        let mut packed = vec![[zero; 2]; groups * size];
+        let mut bounds = vec![zero; groups];
+        let mut sizes = Vec::new();
+        for (place, (vector, product)) in self.pairs.iter_mut().enumerate() {
+            let group = &mut packed[place / lanes * size..][..size];
+            let entries = bytemuck::cast_slice_mut::<_, f64>(group).chunks_exact_mut(2 * lanes);
+            for (entry, value) in entries.zip(vector.iter()) {
+                entry[place % lanes] = value.hi;
+                entry[lanes + place % lanes] = value.lo;
+            }
+            sizes.clear();
+            sizes.extend(vector.hi.iter().map(|value| value.abs()));
+            bytemuck::cast_slice_mut::<_, f64>(&mut bounds)[place] = dot(&sizes, &norms);
+            product.refill_zeros(size);
+        }
+        for top in (0..size).step_by(TILE) {
+            let rows: [usize; TILE] = std::array::from_fn(|i| (top + i).min(size - 1));
+            for (group, pairs) in self.pairs.chunks_mut(lanes).enumerate() {
+                let mut biases = [zero; TILE];
+                for (bias, row) in biases.iter_mut().zip(rows) {
+                    *bias = simd.mul_f64s(bounds[group], simd.splat_f64s(3.0 * norms[row]));
+                }
+                let vectors = &packed[group * size..][..size];
+                let sums = tile(simd, self.matrix, rows, vectors, biases);
+                for (row, words) in rows.into_iter().zip(&sums) {
+                    let words = bytemuck::cast_slice::<_, f64>(words);
+                    for (lane, (_, product)) in pairs.iter_mut().enumerate() {
+                        product.set(row, TwoWord::sum_of(words[lane], words[lanes + lane]));
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Each row's products with the vectors, as two terms that add up to them.
+#[inline(always)]
+fn tile<S: Simd>(
+    simd: S,
+    matrix: &TwoWordMatrix,
+    rows: [usize; TILE],
+    vectors: &[[S::f64s; 2]],
+    biases: [S::f64s; TILE],
+) -> [[S::f64s; 2]; TILE] {
+    let rows = rows.map(|row| matrix.row(row));
+    let mut sums = biases;
+    let mut lost = [simd.splat_f64s(0.0); TILE];
+    for (run, vectors) in vectors.chunks(RUN).enumerate() {
+        let mut highs = [&[][..]; TILE];
+        let mut lows = highs;
+        for i in 0..TILE {
+            highs[i] = &rows[i].hi[run * RUN..][..vectors.len()];
+            lows[i] = &rows[i].lo[run * RUN..][..vectors.len()];
+        }
+        for (j, &[x, x_low]) in vectors.iter().enumerate() {
+            for i in 0..TILE {
+                let entry = simd.splat_f64s(highs[i][j]);
+                let sum = simd.mul_add_f64s(entry, x, sums[i]);
+                let rest = simd.mul_add_f64s(entry, x, simd.sub_f64s(sums[i], sum));
+                let rest = simd.mul_add_e_f64s(entry, x_low, rest);
+                let rest = simd.mul_add_e_f64s(simd.splat_f64s(lows[i][j]), x, rest);
+                sums[i] = sum;
+                lost[i] = simd.add_f64s(lost[i], rest);
+            }
+        }
+        for i in 0..TILE {
+            let sum = simd.add_f64s(sums[i], lost[i]);
+            lost[i] = simd.add_f64s(lost[i], simd.sub_f64s(sums[i], sum));
+            sums[i] = sum;
+        }
+    }
+    let mut words = [[lost[0]; 2]; TILE];
+    for i in 0..TILE {
+        words[i] = [simd.sub_f64s(sums[i], biases[i]), lost[i]];
+    }
+    words
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::kernels::SimdPath;
+
+    #[test]
+    #[allow(clippy::cast_possible_truncation)]
+    fn every_path_gives_the_exact_products_of_44_bit_integers() {
+        let size = 37;
+        let mut random = fastrand::Rng::with_seed(0);
+        let mut draw = || random.i64(-(1 << 44)..1 << 44) as f64;
+        let mut matrix = TwoWordMatrix::default();
+        matrix.reshape(size, size);
+        for i in 0..size {
+            (0..size).for_each(|j| matrix.set(i, j, draw().into()));
+            matrix.set(i, i, 2f64.powi(44).into());
+        }
+        let vectors: Vec<TwoWordVec> =
+            (0..11).map(|_| (0..size).map(|_| draw()).collect()).collect();
+        for path in SimdPath::available() {
+            let mut products = vec![TwoWordVec::default(); vectors.len()];
+            let pairs = vectors.iter().zip(&mut products).collect();
+            path.run(BandProduct { matrix: &matrix, pairs });
+            for (vector, product) in vectors.iter().zip(&products) {
+                for (i, found) in product.iter().enumerate() {
+                    let term = |j| matrix.get(i, j).hi as i128 * vector.hi[j] as i128;
+                    let exact: i128 = (0..size).map(term).sum();
+                    assert_eq!(found.hi as i128 + found.lo as i128, exact, "{}", path.name);
+                }
+            }
+        }
+    }
+}

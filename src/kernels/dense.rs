@@ -1,0 +1,60 @@
+//! Products and eigenvectors of large float64 matrices, which an interrupt can cut short.
+
+use std::ops::Range;
+
+use faer::linalg::matmul::matmul;
+use faer::{Accum, Mat, MatMut, MatRef, Par, Side};
+
+use super::{Workers, chunks};
+use crate::error::Result;
+
+/// The multiplications between two looks for an interrupt: some tens of milliseconds.
+const BAND_OPERATIONS: usize = 1 << 29;
+
+/// Overwrites `out` with `a · b`.
+pub fn multiply(
+    mut out: MatMut<f64>,
+    a: MatRef<f64>,
+    b: MatRef<f64>,
+    workers: &Workers,
+) -> Result<()> {
+    let band = (BAND_OPERATIONS / (a.nrows() * a.ncols()).max(1)).max(1);
+    for first in (0..b.ncols()).step_by(band) {
+        workers.check()?;
+        let count = band.min(b.ncols() - first);
+        let out = out.as_mut().subcols_mut(first, count);
+        matmul(out, Accum::Replace, a, b.subcols(first, count), 1.0, Par::Seq);
+    }
+    Ok(())
+}
+
+pub fn product(a: MatRef<f64>, b: MatRef<f64>, workers: &Workers) -> Result<Mat<f64>> {
+    let mut out = Mat::zeros(a.nrows(), b.ncols());
+    multiply(out.as_mut(), a, b, workers)?;
+    Ok(out)
+}
+
+/// Splits some vectors into the bands that meet a square matrix together. A band is long enough to
+/// pay for reading the matrix, and short enough that an interrupt can wait for it.
+pub fn bands(size: usize, vectors: usize) -> impl ExactSizeIterator<Item = Range<usize>> + Send {
+    const ENTRIES: usize = 1 << 25;
+    chunks(vectors, (ENTRIES / size.pow(2).max(1)).clamp(8, 64))
+}
+
+pub struct Eigen {
+    /// Rising.
+    pub values: Vec<f64>,
+    /// A column for each value.
+    pub vectors: Mat<f64>,
+}
+
+impl Eigen {
+    /// Of a symmetric matrix, or `None` if the iteration fails.
+    pub fn of(matrix: Mat<f64>, workers: &Workers) -> Result<Option<Self>> {
+        workers.opaque(4 * matrix.nrows().pow(3), move || {
+            let eigen = matrix.self_adjoint_eigen(Side::Lower).ok()?;
+            let values = eigen.S().column_vector().iter().copied().collect();
+            Some(Self { values, vectors: eigen.U().to_owned() })
+        })
+    }
+}

@@ -1,0 +1,42 @@
+"""Targets descend in bands, and each gets the answer that it would get alone."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.linear_model import Lasso, Ridge
+
+from gradfit import Regressor
+from reference import exact_fit
+
+
+@pytest.mark.parametrize("twin", [1, 2.0**-12, 2.0**-30])
+@pytest.mark.parametrize("columns", [5, 67])
+def test_targets_of_any_size_get_every_digit(columns, twin, rng):
+    X = rng.normal(size=(150, columns))
+    X[:, 1] = X[:, 0] + twin * X[:, 1]
+    Y = X @ rng.normal(size=(columns, 11)) + rng.normal(size=(150, 11)) * np.logspace(-12, 0, 11)
+    Y *= np.logspace(-50, 50, 11)
+    model, (coef, _) = Regressor().fit(X, Y), exact_fit(X, Y)
+    assert (model.converged_, model.n_iter_) == (True, 1)
+    assert_allclose(model.coef_, coef, rtol=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("settings", "peer"),
+    [
+        ({}, Ridge(0)),
+        ({"alpha": 0.1}, Ridge(60)),
+        ({"alpha": 0.5, "l1_ratio": 1}, Lasso(0.5, tol=1e-12, precompute=True)),
+    ],
+    ids=["plain", "ridge", "lasso"],
+)
+def test_threads_share_the_targets_and_change_no_bit(settings, peer, rng):
+    X = rng.normal(size=(600, 130))
+    Y = X @ rng.normal(size=(130, 131)) + rng.normal(size=(600, 131))
+    Y[:, 5] = 3
+    one, several = (Regressor(**settings, n_jobs=n).fit(X, Y) for n in (1, 3))
+    assert one.converged_
+    assert_allclose(one.coef_, peer.fit(X, Y).coef_, atol=1e-9)
+    assert_allclose(one.intercept_, peer.intercept_, atol=1e-9)
+    assert_array_equal(one.coef_, several.coef_)
+    assert_array_equal(one.loss_history_, several.loss_history_)
