@@ -103,3 +103,5 @@ def test_huber_finds_the_weak_direction_too(rng):
     raw, expected = (Regressor(loss="huber").fit(rows, y) for rows in (X, centred))
     assert raw.coef_[3] == pytest.approx(expected.coef_[3], rel=1e-5)
     assert raw.coef_[3] == pytest.approx(0.05, abs=1e-3)
+    assert raw.converged_
+    assert raw.n_iter_ < 60  # The weights' rounding keeps the steps from ever reaching `tol`.

@@ -27,6 +27,8 @@ const FEW_COLUMNS: usize = 256;
 const CLOSE: f64 = 1e-4;
 /// Any share of a step below 2 lowers the bounding quadratic. With kinks, none above 1 is sure to.
 const MOST_RELAXATION: f64 = 1.5;
+/// Steps within the residuals' rounding are only that, once so many in a row are not the shortest yet.
+const MOST_IDLE_STEPS: usize = 4;
 
 #[derive(Default)]
 pub struct Reweighted {
@@ -40,6 +42,9 @@ pub struct Reweighted {
     was_exact: bool,
     /// Whether it was also short, or no shorter than the one before.
     has_settled: bool,
+    shortest: Option<f64>,
+    /// The exact steps in a row that were within the residuals' rounding, and not the shortest.
+    idle_steps: usize,
 }
 
 impl<L: RobustLoss> Rule<FromRows<L>> for Reweighted {
@@ -61,7 +66,8 @@ impl<L: RobustLoss> Rule<FromRows<L>> for Reweighted {
         step.combine(&at.point, |to, from| to - from);
         let mut standardised = step.clone();
         standardised.coef *= &ndarray::aview1(&objective.coordinates.spreads);
-        self.observe(relative_length(objective, at, &standardised, &goal), solution.is_optimal);
+        let length = relative_length(objective, at, &standardised, &goal);
+        self.observe(length, residual_rounding(objective, at), solution.is_optimal);
 
         let penalty = &objective.penalty;
         let most = if penalty.is_smooth() { MOST_RELAXATION } else { 1.0 };
@@ -87,7 +93,7 @@ impl<L: RobustLoss> Rule<FromRows<L>> for Reweighted {
     ) -> Result<f64> {
         let gradient = objective.gradient_distance(at);
         let length = self.last_length.unwrap_or(f64::MAX);
-        Ok(if gradient == 0.0 {
+        Ok(if gradient == 0.0 || self.idle_steps >= MOST_IDLE_STEPS {
             0.0
         } else if self.has_settled {
             gradient.min(length)
@@ -140,7 +146,13 @@ impl Reweighted {
         improve_on_state(&rows, &roles, &objective.penalty, weights.total, line, accuracy, cx)
     }
 
-    fn observe(&mut self, length: f64, is_exact: bool) {
+    fn observe(&mut self, length: f64, rounding: f64, is_exact: bool) {
+        let shortest = self.shortest.unwrap_or(f64::INFINITY);
+        let is_idle = is_exact && (shortest..=rounding).contains(&length);
+        self.idle_steps = if is_idle { self.idle_steps + 1 } else { 0 };
+        if is_exact {
+            self.shortest = Some(shortest.min(length));
+        }
         let is_stuck = self.last_length.is_some_and(|before| (before..CLOSE).contains(&length));
         self.has_settled = is_exact && (length <= NEAR || (self.was_exact && is_stuck));
         self.was_exact = is_exact;
@@ -159,6 +171,16 @@ fn relative_length<L: RobustLoss>(
     let length = (step.dot(step).sqrt() - loss.rounding(at.target)).max(0.0);
     let typical = loss.typical_residual(&at.estimate).unwrap_or(0.0);
     length / (objective.coordinates.norm(goal.coefs()) + typical)
+}
+
+/// Beside y's size. Coefficients that cancel leave it in the weights, and so in every step.
+fn residual_rounding<L: RobustLoss>(
+    objective: &Objective<FromRows<L>>,
+    at: &Position<FromRows<L>>,
+) -> f64 {
+    let coordinates = &objective.coordinates;
+    let terms = coordinates.norm(at.point.coefs()) / coordinates.target_size(at.target);
+    (f64::EPSILON * terms).min(NEAR)
 }
 
 fn fit_on_rows<L>(
