@@ -64,6 +64,33 @@ def ridge_paths(bench: Bench) -> Iterator[Case]:
         )
 
 
+def with_levels(
+    rows: int, numbers: int, counts: tuple[int, ...]
+) -> tuple[pd.DataFrame, np.ndarray]:
+    X, y = problem(rows, numbers)
+    frame, rng = pd.DataFrame(X).add_prefix("x"), np.random.default_rng(0)
+    for place, count in enumerate(counts):
+        codes = rng.integers(count, size=rows)
+        frame[f"c{place}"] = pd.Categorical(codes)
+        y = y + rng.normal(size=count)[codes]
+    return frame, y
+
+
+def ridge_paths_with_levels(bench: Bench) -> Iterator[Case]:
+    for counts in [(300,), (300, 50, 12)]:
+        frame, y = with_levels(bench.rows(100_000), 5, tuple(map(bench.columns, counts)))
+        model = Regressor(alpha="cv", cv=KFold(5), standardize=False)
+        alphas = model.fit(frame, y).path_.alphas
+        dummies = pd.get_dummies(frame).to_numpy(float)
+        levels = " and ".join(map(str, counts))
+        yield Case(
+            f"cross-validated ridge, {shape(len(y), 5)} with {levels} levels",
+            lambda model=model, frame=frame, y=y: model.fit(frame, y).path_.mse,
+            "the same on one-hot columns",
+            partial(errors_by_eigenvectors, dummies, y[:, None], alphas),
+        )
+
+
 def wide_frame(bench: Bench) -> Iterator[Case]:
     X, y = problem(200, bench.rows(20_000))
     frame = pd.DataFrame(X).add_prefix("x")
@@ -94,7 +121,7 @@ def small_batches(bench: Bench) -> Iterator[Case]:
     )
 
 
-GROUPS = [many_targets, ridge_paths, wide_frame, small_batches]
+GROUPS = [many_targets, ridge_paths, ridge_paths_with_levels, wide_frame, small_batches]
 
 
 def run(bench: Bench) -> Report:

@@ -220,7 +220,7 @@ impl Objective<FromMoments> {
     pub fn evaluate_each(&self, band: &mut [Position<FromMoments>]) {
         self.source.evaluate_each(band);
         for at in band {
- self.add_penalty(at);
-}
+            self.add_penalty(at);
+        }
     }
 }

@@ -119,8 +119,8 @@ impl Factor {
         let len = band[0].len();
         sides.clear();
         for b in &*band {
-sides.extend(&b.hi);
-}
+            sides.extend(&b.hi);
+        }
         self.rounded.solve_each(sides, len, scratch);
         for (b, solved) in band.iter_mut().zip(sides.chunks(len)) {
             b.hi.copy_from_slice(solved);
