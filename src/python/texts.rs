@@ -43,7 +43,8 @@ struct Labels<'a> {
 impl Labels<'_> {
     #[inline(always)]
     fn find(&self, text: Option<Text>) -> Option<i32> {
-        text.and_then(|text| self.known.get_first(text.window, text.len)).map(|code| code as i32)
+        let Text { window, len } = text?;
+        Some(self.known.get_first(window, len)? as i32)
     }
 
     fn look_up(&self, run: &mut Run) {

@@ -1,12 +1,9 @@
 //! What the numbers in a column of X stand for.
 
-use super::Order;
 use super::names::value;
+use super::{Name, Order};
 use crate::error::{Error, Result};
 use crate::kernels::TwoWord;
-
-/// A level. Short ones take no memory of their own, which counts when there are a million.
-pub type Name = compact_str::CompactString;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Field {

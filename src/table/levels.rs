@@ -5,8 +5,8 @@ use std::sync::{Arc, OnceLock};
 use foldhash::HashMap;
 
 use super::fields::AS_TEXT;
-use super::lookalikes::spelled_lead;
 use super::names::{Names, arranged};
+use super::spelling::spelled_lead;
 use super::{Dictionary, Name, NameMap, Order, Source, level_of};
 
 /// Rows are counted only for a message, so a join copies the counts of no more levels than these.

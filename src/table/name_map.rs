@@ -2,7 +2,8 @@
 
 use foldhash::HashMap;
 
-use super::Name;
+/// A level. Short ones take no memory of their own, which counts when there are a million.
+pub type Name = compact_str::CompactString;
 
 /// A name up to this long fits in two words with its length. Those are compared without a call or
 /// a pointer to follow, so that the cache misses of many lookups overlap.

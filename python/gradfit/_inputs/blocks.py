@@ -15,24 +15,28 @@ def block_of(frame: Any, library: str, positions: list[int], dtype: Any) -> NDAr
     if library == "pandas":
         is_plain = isinstance(dtype, np.dtype) and dtype.kind in "fiub"
         return np.asarray(frame.iloc[:, _as_slice(positions)].to_numpy()) if is_plain else None
-    if library == "polars":
-        is_float = dtype.is_float()
-        is_whole = (dtype.is_integer() and "128" not in str(dtype)) or str(dtype) == "Boolean"
-        if not (is_float or is_whole):
-            return None
-        span = _as_slice(positions)
-        block = np.asarray((frame if span == slice(0, frame.width) else frame[:, span]).to_numpy())
-    else:
-        import pyarrow as pa
-
-        is_float = pa.types.is_floating(dtype)
-        if not (is_float or pa.types.is_integer(dtype) or pa.types.is_boolean(dtype)):
-            return None
-        chunks = [chunk for column in frame.select(positions).columns for chunk in column.chunks]
-        block = np.asarray(pa.concat_arrays(chunks).to_numpy(zero_copy_only=False))
-        block = block.reshape(len(positions), -1).T
+    if library == "pyarrow":
+        return _of_arrow(frame, positions, dtype)
+    is_whole = (dtype.is_integer() and "128" not in str(dtype)) or str(dtype) == "Boolean"
+    if not (dtype.is_float() or is_whole):
+        return None
+    span = _as_slice(positions)
+    block = np.asarray((frame if span == slice(0, frame.width) else frame[:, span]).to_numpy())
     # A null turns integers into floats, which may round them.
-    return block if is_float or block.dtype.kind in "iub" else None
+    return None if is_whole and block.dtype.kind not in "iub" else block
+
+
+def _of_arrow(table: Any, positions: list[int], dtype: Any) -> NDArray[Any] | None:
+    import pyarrow as pa
+
+    is_float = dtype in (pa.float32(), pa.float64())
+    if not (is_float or pa.types.is_integer(dtype)) or not hasattr(pa.RecordBatch, "to_tensor"):
+        return None
+    batch = table.select(positions).combine_chunks().to_batches()[0]
+    try:
+        return np.asarray(batch.to_tensor(null_to_nan=is_float).to_numpy())
+    except pa.ArrowTypeError:  # Integers with a null, which floats might round.
+        return None
 
 
 def _as_slice(positions: list[int]) -> slice | list[int]:
