@@ -61,7 +61,7 @@ OTHER_SWITCHES = [
     ("folds judged alone to together", Size(5000, 500, folds=4), "folds"),
     ("training rows in two words to float64", Size(1250, 500, folds=5), "rows"),
     ("spectra kept to made again", Size(5000, 200, folds=250), "folds"),
-    ("a path's levels as columns to eliminated", Size(20_000, 5, folds=5, levels=592), "levels"),
+    ("a path's levels as columns to eliminated", Size(20_000, 5, folds=5, levels=338), "levels"),
 ]
 Fits = dict[str, list[Callable[[], Any]]]
 

@@ -63,7 +63,7 @@ pub enum Test<'a> {
 /// levels anew at each alpha.
 fn suits_columns(state: &State, width: usize) -> bool {
     /// Along a grid, each level or link costs as much for each number as this many of the width cubed.
-    const COST_OF_LEVEL: usize = 60_000;
+    const COST_OF_LEVEL: usize = 20_000;
     let entries = (state.levels.count() + state.levels.links.len()) * state.numbers.columns();
     width <= MOST_GATHERED && width.pow(3) / COST_OF_LEVEL <= entries
 }
