@@ -78,7 +78,7 @@ def with_levels(
 
 def ridge_paths_with_levels(bench: Bench) -> Iterator[Case]:
     for counts in [(300,), (300, 50, 12)]:
-        frame, y = with_levels(bench.rows(100_000), 5, tuple(map(bench.columns, counts)))
+        frame, y = with_levels(bench.rows(10_000), 5, tuple(map(bench.columns, counts)))
         model = Regressor(alpha="cv", cv=KFold(5), standardize=False)
         alphas = model.fit(frame, y).path_.alphas
         dummies = pd.get_dummies(frame).to_numpy(float)
