@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 
+from fitting import COLUMN_LIMIT
 from gradfit import Regressor
 
 ROWS = 300
@@ -34,6 +35,16 @@ def test_runs_of_several_dtypes_round_a_target_and_a_category_give_least_squares
     expected = design @ np.linalg.lstsq(design, frame.double2, rcond=None)[0]
     assert_allclose(model.predict(make(columns)), expected, atol=1e-10)
     assert_allclose(model.predict(make(dict(reversed(columns.items())))), expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_a_frame_too_wide_for_a_state_gives_the_ridge_of_its_dual(make):
+    rng = np.random.default_rng(2)
+    X = rng.normal(size=(12, COLUMN_LIMIT + 1))
+    y = rng.normal(size=12)
+    frame = make({f"x{j}": column for j, column in enumerate(X.T)})
+    model = Regressor(alpha=1.0, fit_intercept=False).fit(frame, y)
+    assert_allclose(model.coef_, X.T @ np.linalg.solve(X @ X.T + 12 * np.eye(12), y), atol=1e-11)
 
 
 @pytest.mark.parametrize("make", [pl.DataFrame, pa.table])
