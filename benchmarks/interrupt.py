@@ -53,6 +53,10 @@ def kinds(bench: Bench) -> Iterator[Kind]:
     )
     ids = np.random.default_rng(1).integers(len(few[1]) // 10, size=(len(few[1]), 2)) // [1, 10]
     yield Kind("fixed effects", np.c_[ids, few[0][:, 1]], few[1], {"categorical": [0, 1]})
+    ring = np.c_[
+        np.arange(len(ids)) // 10, np.arange(len(ids)) % 4349, ids[:, 1] // 100, few[0][:, 1]
+    ]
+    yield Kind("three weakly linked categories", ring, few[1], {"categorical": [0, 1, 2]})
     walk = normal(bench.rows(2_000_000) + columns).cumsum()
     yield Kind("ill-conditioned", *windows(walk, columns), {})
     yield Kind("many columns", *problem(bench.rows(10_000), bench.columns(2000)), {})

@@ -13,7 +13,7 @@ from gradfit import Regressor
 
 from .bench import Bench
 from .panels import against_fereg, panel
-from .report import Report, count
+from .report import Report
 from .work import Case, report
 
 # fereg counts too many effects where levels are redundant, which raises its errors a little.
@@ -65,12 +65,12 @@ def ridge(work: str, frame: pd.DataFrame, categories: list[str]) -> Case:
     X = sparse.hstack([numbers, OneHotEncoder().fit_transform(frame[categories])], format="csr")
     model = Regressor(alpha=1 / len(frame), categorical=categories)
     return Case(
-        f"{work}, {count(len(frame))} rows",
+        f"{work}, {len(frame):,} rows",
         lambda: model.fit(frame, "y").predict(frame[:1000]),
-        "`Ridge()`",
-        lambda: Ridge().fit(X, frame.y).predict(X[:1000]),
-        # The peer's default tolerance leaves it short of the optimum.
-        0.1,
+        # At its default tolerance, the peer's predictions for the flights are 7% off.
+        "`Ridge(tol=1e-10)`",
+        lambda: Ridge(tol=1e-10).fit(X, frame.y).predict(X[:1000]),
+        1e-5,
     )
 
 

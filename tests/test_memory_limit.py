@@ -39,6 +39,10 @@ TALL = "X = rng.normal(size=(600_000, 2)); y, by = X[:, 0] + 1, np.arange(600_00
 WIDE = "X = rng.normal(size=(1500, 700)); y = rng.normal(size=1500)"
 TARGETS = "X, y = rng.normal(size=(300, 40)), rng.normal(size=(300, 2000))"
 LEVELS = "y = rng.normal(size=10**5); X = {'x': y**2, 'id': [f'a{i // 2}' for i in range(10**5)]}"
+NETWORK = (
+    "y = rng.normal(size=8000); a, b = rng.integers(1200, size=(2, 8000)); "
+    "X = {'x': y**2, 'a': [f'a{i}' for i in a], 'b': [f'b{i}' for i in b]}"
+)
 
 
 @pytest.mark.parametrize(
@@ -59,10 +63,15 @@ LEVELS = "y = rng.normal(size=10**5); X = {'x': y**2, 'id': [f'a{i // 2}' for i 
         (TARGETS, "model.set_params(cov='HC1').fit(X, y).summary(0)"),
         (LEVELS, "model.coef_names_, model.summary()"),
         (LEVELS, "model.influence(X, y)"),
+        (NETWORK, "model.set_params(cov='HC3').fit(X, y).summary()"),
     ],
-    ids=lambda code: {TALL: "tall", WIDE: "wide", LEVELS: "levels", TARGETS: "targets"}.get(
-        code, code[-30:]
-    ),
+    ids=lambda code: {
+        TALL: "tall",
+        WIDE: "wide",
+        LEVELS: "levels",
+        TARGETS: "targets",
+        NETWORK: "network",
+    }.get(code, code[-30:]),
 )
 def test_no_limit_makes_a_method_abort(run_python, rows, work):
     script = f"""

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from fitting import noisy
-from gradfit import Regressor
+from gradfit import RankWarning, Regressor
 from panels import KINDS, fitted, panel
 
 
@@ -90,3 +90,50 @@ def test_few_clusters_beside_many_with_one_row_keep_their_errors(rng):
     X.insert(0, "x", rng.normal(size=200))
     model = Regressor(cov="cluster", categorical=["firm", "year"])
     assert model.fit(X, rng.normal(size=200), groups="firm").summary().std_err[1] > 0
+
+
+def lone_cluster(rng, clusters, periods, copies=1):
+    """Only cluster 0 is treated, from halfway on. It has so many rows in each period."""
+    cluster, period = np.divmod(np.arange(clusters * periods), periods)
+    rows = np.repeat(np.arange(len(cluster)), np.where(cluster == 0, copies, 1))
+    frame = pd.DataFrame(
+        {"d": (cluster == 0) & (period >= periods // 2), "f": cluster, "t": period}
+    )
+    return frame.iloc[rows].assign(z=rng.normal(size=len(rows)), y=rng.normal(size=len(rows)))
+
+
+def error_of_treatment(frame, weights=None):
+    model = Regressor(categorical=["f", "t"], cov="cluster").fit(frame, "y", weights, groups="f")
+    summary = model.summary()
+    assert np.isfinite(summary.coef[1])
+    return summary.std_err[1]
+
+
+@pytest.mark.parametrize("code", [1e3, 9999, 9999999])
+@pytest.mark.parametrize("clusters", [20, 150])
+def test_a_far_value_in_the_one_treated_cluster_gives_it_no_error(clusters, code):
+    for seed in range(10):
+        frame = lone_cluster(np.random.default_rng(seed), clusters, 6)
+        frame.loc[1, "z"] = code
+        assert np.isnan(error_of_treatment(frame))
+
+
+@pytest.mark.parametrize("size", [1, 4, 10, 13, 15, 20, 100])
+@pytest.mark.parametrize("periods", [100, 101])
+def test_one_treated_cluster_has_no_error_however_much_it_outweighs_the_others(periods, size):
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        frame = lone_cluster(rng, 8, periods)
+        assert np.isnan(error_of_treatment(frame, np.where(frame.f == 0, size, 1.0)))
+        frame = lone_cluster(rng, 8, periods, size).sample(frac=1, random_state=seed)
+        assert np.isnan(error_of_treatment(frame))
+
+
+def test_a_treated_cluster_that_is_large_only_in_its_own_region_has_no_error(rng):
+    treated = lone_cluster(rng, 8, 110, 30)
+    elsewhere = lone_cluster(rng, 3, 110, 100).assign(d=False)
+    elsewhere[["f", "t"]] += [8, 110]
+    model = Regressor(categorical=["f", "t"], cov="cluster")
+    with pytest.warns(RankWarning):
+        model.fit(pd.concat([treated, elsewhere]), "y", groups="f")
+    assert np.isnan(model.summary().std_err[1])

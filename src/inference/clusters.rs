@@ -1,72 +1,56 @@
 //! The sums for clustered errors, one way or two (Cameron, Gelbach and Miller 2011).
 
-use std::hash::Hash;
+use std::ops::Range;
 
-use faer::{Mat, MatRef};
+use faer::Mat;
 use serde::{Deserialize, Serialize};
 
 use super::design::Design;
 use super::nesting::Nesting;
 use super::products::OwnProducts;
 use super::scores::{Chunk, Scores};
-use super::totals::{Totals, Values};
+use super::shares::{Shares, pulls_of};
+use super::totals::Totals;
 use crate::error::{Result, require_memory, zeros};
 use crate::kernels::Workers;
-use crate::table::{IndexSet, Keys, NO_KEY, Name, Table};
+use crate::table::{IndexSet, KeyReader, NO_KEY, Name, Table, missing_label};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Clusterings {
     pub ways: Vec<Way>,
-    pub nesting: Nesting,
-    /// With two ways, the rows that share both their clusters.
-    pub cells: Clusters<[u32; 2]>,
+    /// With two ways, the pairs of clusters that rows share.
+    cells: IndexSet<[u32; 2]>,
     /// Of the rows that are known to be alone in their cells.
     pub lone_cells: Option<OwnProducts>,
+    pub sums: ClusterSums,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Way {
     /// Of the column of labels.
     pub name: Option<String>,
-    pub clusters: Clusters<Name>,
-    /// Beside eliminated levels, each cluster's share of each kept coefficient's classical variance.
-    pub shares: Totals,
+    pub clusters: IndexSet<Name>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Clusters<Key: Hash + Eq> {
-    pub keys: IndexSet<Key>,
-    pub totals: Totals,
+pub struct ClusterSums {
+    /// For each way.
+    pub totals: Vec<Totals>,
+    pub of_cells: Totals,
+    pub shares: Shares,
+    pub nesting: Nesting,
 }
 
-/// What one chunk adds.
-struct Terms {
-    chunk: Chunk,
-    values: Values,
-    shares: Values,
-    /// In every category.
-    levels: Vec<Vec<u32>>,
-}
-
-impl<Key: Hash + Eq> Clusters<Key> {
-    fn new(keys: IndexSet<Key>, design: &Design) -> Result<Self> {
-        Ok(Self { totals: Totals::for_scores(design, keys.len())?, keys })
+/// The cluster of each of some rows, or `NO_KEY` if its weight is 0. No weights are all 1.
+fn clusters_of(reader: &KeyReader, rows: Range<usize>, weights: &[f64]) -> Result<Vec<u32>> {
+    let mut keys = reader.read(rows.clone())?;
+    for (key, &weight) in keys.iter_mut().zip(weights) {
+        *key = if weight > 0.0 { *key } else { NO_KEY };
     }
-
-    /// Adds the other's clusters, each under its key here. Returns their places.
-    fn add(&mut self, other: &Self, key: impl Fn(&Key) -> Key) -> Result<Vec<u32>> {
-        require_memory(64 * other.keys.len())?;
-        let place = |own: &Key| u32::try_from(self.keys.insert_full(key(own)).0).unwrap_or(NO_KEY);
-        let places: Vec<_> = other.keys.iter().map(place).collect();
-        self.totals.add(&other.totals, &places, self.keys.len()).map(|()| places)
-    }
-}
-
-/// Each way's clusters, among the rows that count.
-pub fn keys_of(scores: &Scores, groups: &[Table], workers: &Workers) -> Result<Vec<Keys>> {
-    let weights = scores.rows.screen_unless_plain(workers)?;
-    let counts = |row: usize| weights.get(row).is_none_or(|&weight| weight > 0.0);
-    groups.iter().map(|labels| Keys::of(labels, "groups", counts, workers)).collect()
+    let is_gap =
+        |&i: &usize| keys[i] == NO_KEY && weights.get(i).is_none_or(|&weight| weight > 0.0);
+    let gap = keys.contains(&NO_KEY).then(|| (0..keys.len()).find(is_gap)).flatten();
+    gap.map_or(Ok(keys), |i| Err(missing_label("groups", rows.start + i)))
 }
 
 /// Numbers the cells. If these are all the rows, those alone in their cells get `NO_KEY`.
@@ -96,104 +80,131 @@ fn cells_of(
     Ok((keys, cells))
 }
 
-/// Takes a centred row to its pull on each coefficient of the basis, in units of that one's error.
-fn pulls_of(design: &Design) -> Mat<f64> {
-    let inverse = &design.covariance.inverse;
-    if design.covariance.elimination().is_none() {
-        return Mat::zeros(0, design.size());
+impl ClusterSums {
+    /// `clusters` has the count in each way.
+    fn new(design: &Design, pulls: &Mat<f64>, clusters: &[usize], cells: usize) -> Result<Self> {
+        Ok(Self {
+            totals: clusters
+                .iter()
+                .map(|&count| Totals::for_scores(design, count))
+                .collect::<Result<_>>()?,
+            of_cells: Totals::for_scores(design, cells)?,
+            shares: Shares::new(design.covariance, pulls, clusters)?,
+            nesting: Nesting::new(design.covariance, clusters.iter().copied())?,
+        })
     }
-    let covariance = inverse.root.transpose() * &inverse.root;
-    let mut pulls = Mat::zeros(inverse.rank(), design.size());
-    for (place, &j) in inverse.basis.iter().enumerate() {
-        for i in 0..inverse.rank() {
-            pulls[(i, 1 + j)] = covariance[(i, place)] / covariance[(i, i)].sqrt();
-        }
-    }
-    pulls
-}
 
-impl Terms {
-    fn of(mut chunk: Chunk, design: &Design, pulls: &Mat<f64>) -> Result<Self> {
-        let rows = chunk.span.rows.clone();
+    /// `clusters` are the rows' own in each way, and `cells` are theirs if there are two.
+    fn add_rows(
+        &mut self,
+        mut chunk: Chunk,
+        clusters: &[Vec<u32>],
+        cells: Option<&[u32]>,
+        design: &Design,
+        pulls: &Mat<f64>,
+    ) -> Result<()> {
         let values = design.values(&chunk.span)?;
-        let mut shares = Vec::new();
-        if pulls.nrows() > 0 {
-            let centred =
-                MatRef::from_column_major_slice(&values.by_row, design.size(), rows.len());
-            let product = pulls * centred;
-            shares.reserve(pulls.nrows() * rows.len());
-            for i in 0..rows.len() {
-                shares.extend(product.col_as_slice(i).iter().map(|pull| pull * pull));
-            }
+        for (totals, clusters) in self.totals.iter_mut().zip(clusters) {
+            totals.add_rows(clusters, &values, &chunk.factors)?;
         }
-        let read = design.categories.iter().map(|category| category.columns_of_rows(rows.clone()));
-        let levels: Vec<_> = read.collect::<Result<_>>()?;
+        if let Some(cells) = cells {
+            self.of_cells.add_rows(cells, &values, &chunk.factors)?;
+        }
+        self.shares.add_rows(&chunk, clusters, &values, pulls)?;
+        let first = chunk.span.rows.start;
+        let levels = design.all_levels(chunk.span)?;
         if levels.len() < 2 {
             let weights = &chunk.weights;
-            chunk.fitted.retain(|&i| design.singleton_level(rows.start + i, weights[i]).is_some());
+            chunk.fitted.retain(|&i| design.singleton_level(first + i, weights[i]).is_some());
         }
         let count = design.covariance.state().levels.count();
         chunk.fitted.retain(|&i| levels.iter().all(|own| (own[i] as usize) < count));
-        Ok(Self { chunk, values, shares: shares.into(), levels })
+        self.nesting.add_rows(&levels, clusters, &chunk.fitted)
     }
+
+    /// `places` are where the other's clusters stand among ours, in each way, and `cells` where its cells do.
+    fn add(&mut self, other: &Self, places: &[Vec<u32>], cells: &[u32]) -> Result<()> {
+        for ((ours, theirs), places) in self.totals.iter_mut().zip(&other.totals).zip(places) {
+            ours.add(theirs, places)?;
+        }
+        self.of_cells.add(&other.of_cells, cells)?;
+        self.shares.add(&other.shares, places)?;
+        self.nesting.add(&other.nesting, places)
+    }
+}
+
+/// Adds some keys to a set, and returns their places there.
+fn places_in<Key: std::hash::Hash + Eq>(
+    set: &mut IndexSet<Key>,
+    keys: impl ExactSizeIterator<Item = Key>,
+) -> Result<Vec<u32>> {
+    /// For each key, in the table as it doubles.
+    const KEY_BYTES: usize = 64;
+    require_memory(KEY_BYTES * keys.len())?;
+    Ok(keys.map(|key| u32::try_from(set.insert_full(key).0).unwrap_or(NO_KEY)).collect())
 }
 
 impl Clusterings {
     pub fn of(scores: &Scores, groups: &[Table], workers: &Workers) -> Result<Self> {
         let design = scores.design;
-        let pulls = pulls_of(design);
-        let mut ways = Vec::new();
-        let mut places = Vec::new();
-        for (Keys { names, of_rows }, labels) in
-            keys_of(scores, groups, workers)?.into_iter().zip(groups)
-        {
-            ways.push(Way {
-                name: labels.labels.iter().flatten().next().map(|label| label.text().into_owned()),
-                shares: Totals::zeros(names.len(), 1, pulls.nrows())?,
-                clusters: Clusters::new(names, design)?,
-            });
-            places.push(of_rows);
-        }
-        let (keys, cells_of_rows) = match &places[..] {
-            [first, second] => cells_of(first, second, scores.is_whole, workers)?,
+
+        let readers = groups.iter().map(KeyReader::new).collect::<Result<Vec<_>>>()?;
+        let (cells, cells_of_rows) = match &readers[..] {
+            [first, second] => {
+                let weights = scores.rows.screen_unless_plain(workers)?;
+                let of_rows = |reader| clusters_of(reader, 0..scores.rows.len(), &weights);
+                cells_of(&of_rows(first)?, &of_rows(second)?, scores.is_whole, workers)?
+            }
             _ => Default::default(),
         };
-        let mut cells = Clusters::new(keys, design)?;
         let only_lone = |chunk: &mut Chunk| {
             for factors in &mut chunk.factors {
                 let rows = factors.iter_mut().zip(&cells_of_rows[chunk.span.rows.clone()]);
                 rows.filter(|&(_, &cell)| cell != NO_KEY).for_each(|(factor, _)| *factor = 0.0);
             }
         };
-        let lone_cells = (ways.len() > 1 && scores.is_whole)
+        let lone_cells = (readers.len() > 1 && scores.is_whole)
             .then(|| scores.own_products(scores.targets(), true, only_lone, workers))
             .transpose()?;
-        let counts = ways.iter().map(|way| way.clusters.keys.len());
-        let mut nesting = Nesting::new(design.covariance, counts)?;
-        let add = |Terms { chunk, values, shares, levels }| {
-            let rows = chunk.span.rows;
-            let clusters: Vec<_> = places.iter().map(|all| &all[rows.clone()]).collect();
-            for (way, clusters) in ways.iter_mut().zip(&clusters) {
-                way.clusters.totals.add_rows(clusters, &values, &chunk.factors)?;
-                way.shares.add_rows(clusters, &shares, std::slice::from_ref(&chunk.weights))?;
-            }
-            if let Some(own) = cells_of_rows.get(rows) {
-                cells.totals.add_rows(own, &values, &chunk.factors)?;
-            }
-            nesting.add_rows(&levels, &clusters, &chunk.fitted)
+
+        let counts: Vec<_> = readers.iter().map(|reader| reader.names.len()).collect();
+        let pulls = pulls_of(scores, &readers, workers)?;
+        let no_sums = || ClusterSums::new(design, &pulls, &counts, cells.len());
+        let add_rows = |sums: &mut ClusterSums, chunk: Chunk| {
+            let rows = chunk.span.rows.clone();
+            let clusters =
+                readers.iter().map(|reader| clusters_of(reader, rows.clone(), &chunk.weights));
+            let clusters = clusters.collect::<Result<Vec<_>>>()?;
+            sums.add_rows(chunk, &clusters, cells_of_rows.get(rows), design, &pulls)
         };
-        scores.pass(0, |chunk| Terms::of(chunk, design, &pulls), add, workers)?;
-        Ok(Self { ways, nesting, cells, lone_cells })
+        let same = |count: usize| (0..NO_KEY).take(count).collect::<Vec<_>>();
+        let places: Vec<_> = counts.iter().copied().map(same).collect();
+        let add = |sums: &mut ClusterSums, other: ClusterSums| {
+            sums.add(&other, &places, &same(cells.len()))
+        };
+        let slots =
+            counts.iter().sum::<usize>() + cells.len() + design.covariance.state().levels.count();
+        let sums = scores.sum_in_parts(slots, no_sums, add_rows, add, workers)?;
+        let way = |(reader, labels): (KeyReader, &Table)| Way {
+            name: labels.labels.iter().flatten().next().map(|label| label.text().into_owned()),
+            clusters: reader.names,
+        };
+        Ok(Self {
+            ways: readers.into_iter().zip(groups).map(way).collect(),
+            cells,
+            lone_cells,
+            sums,
+        })
     }
 
     pub fn add(&mut self, other: &Self) -> Result<()> {
         let mut places = Vec::new();
         for (ours, theirs) in self.ways.iter_mut().zip(&other.ways) {
-            let own = ours.clusters.add(&theirs.clusters, Name::clone)?;
-            ours.shares.add(&theirs.shares, &own, ours.clusters.keys.len())?;
-            places.push(own);
+            places.push(places_in(&mut ours.clusters, theirs.clusters.iter().cloned())?);
         }
-        self.cells.add(&other.cells, |&[a, b]| [places[0][a as usize], places[1][b as usize]])?;
-        self.nesting.add(&other.nesting, &places)
+        let cells =
+            other.cells.iter().map(|&[a, b]| [places[0][a as usize], places[1][b as usize]]);
+        let cells = places_in(&mut self.cells, cells)?;
+        self.sums.add(&other.sums, &places, &cells)
     }
 }

@@ -6,7 +6,6 @@
 use faer::{Mat, Side};
 use serde::{Deserialize, Serialize};
 
-use super::clusters::Way;
 use super::covariance::Covariance;
 use super::errors::whitened;
 use super::meat::{Cause, Meat};
@@ -14,7 +13,7 @@ use super::nesting::Membership;
 use super::scores::{Chunk, Scores};
 use crate::error::Result;
 use crate::kernels::{Triangle, TwoWordVec, Workers};
-use crate::table::{IndexSet, Keys, Name};
+use crate::table::{IndexSet, KeyReader, Name};
 
 /// Whitened products keep ten digits, so a variance below this is none.
 const NO_VARIANCE: f64 = 1e-9;
@@ -60,30 +59,6 @@ pub fn may_have_more(
     Ok(nullity > counts.into_iter().max().unwrap_or(0))
 }
 
-/// With the effects of a category that crosses the clusters out, such a combination is no longer
-/// within its cluster. But that cluster still has most of some coefficient's variance, and only a
-/// fit without it can tell.
-pub fn suspects(
-    way: &Way,
-    membership: &Membership,
-    meat: &Meat,
-    covariance: &Covariance,
-) -> Vec<Name> {
-    const SUSPECT_SHARE: f64 = 1.0 / 3.0;
-
-    let members = covariance.elimination().into_iter().flat_map(|own| &own.network.members);
-    if members.into_iter().all(|member| membership.nests(&member.levels)) {
-        return Vec::new();
-    }
-    let has_error = |&j: &usize| meat.hides(&[(1 + covariance.reduction.kept[j], 1.0)]).is_none();
-    let have_errors: Vec<_> = covariance.inverse.basis.iter().map(has_error).collect();
-    let is_suspect = |&(cluster, _): &(usize, &Name)| {
-        let mut shares = way.shares.of(cluster, 0).iter().zip(&have_errors);
-        shares.any(|(&share, &has_error)| has_error && share > SUSPECT_SHARE)
-    };
-    way.clusters.keys.iter().enumerate().filter(is_suspect).map(|(_, name)| name.clone()).collect()
-}
-
 impl Marks {
     pub fn new(way: usize, clusters: &IndexSet<Name>) -> Self {
         let mut names: Vec<_> = clusters.iter().cloned().collect();
@@ -99,12 +74,13 @@ impl Marks {
     pub fn products(
         &self,
         scores: &Scores,
-        keys: &Keys,
+        keys: &KeyReader,
         workers: &Workers,
     ) -> Result<Vec<Triangle>> {
         let marks: Vec<_> = keys.names.iter().map(|name| self.of(name)).collect();
+        let of_rows = keys.read(0..scores.rows.len())?;
         let prepare = |chunk: &mut Chunk| {
-            let rows = || keys.of_rows[chunk.span.rows.clone()].iter().zip(&chunk.weights);
+            let rows = || of_rows[chunk.span.rows.clone()].iter().zip(&chunk.weights);
             let factors = |power: i32| {
                 let factor = |(&key, &weight): (&u32, &f64)| {
                     marks.get(key as usize).map_or(0.0, |mark| (weight * mark.powi(power)).sqrt())
@@ -117,7 +93,7 @@ impl Marks {
     }
 
     /// `products` are those of all the rows, about the centre. A far row is nearly a combination of
-    /// its own, so the clusters `with_far_rows` are passed over.
+    /// its own, so among the clusters `with_far_rows` it only returns those that are in doubt.
     pub fn hide_confined<'a>(
         &self,
         products: &[Triangle],
@@ -125,7 +101,8 @@ impl Marks {
         meat: &mut Meat,
         covariance: &Covariance,
         workers: &Workers,
-    ) -> Result<()> {
+    ) -> Result<IndexSet<Name>> {
+        let mut doubtful = IndexSet::default();
         let means = of_columns(&products[0], covariance, workers)?;
         let squares = of_columns(&products[1], covariance, workers)?;
         let size = means.nrows();
@@ -135,7 +112,7 @@ impl Marks {
             Some((eigen, turned))
         };
         let Some((eigen, turned)) = workers.opaque(12 * size.pow(3), decompose)? else {
-            return Ok(());
+            return Ok(doubtful);
         };
         let inverse = &covariance.inverse;
         let unit_errors: Vec<_> = (0..inverse.rank()).map(|j| inverse.root_variance(j)).collect();
@@ -143,8 +120,12 @@ impl Marks {
             workers.check()?;
             let mark = eigen.S()[i];
             let variance = vector.transpose() * turned.col(i) - mark * mark;
-            let is_far = |name| (self.of(name) - mark).abs() <= NO_VARIANCE.sqrt();
-            if variance > NO_VARIANCE || with_far_rows.clone().any(is_far) {
+            if variance > NO_VARIANCE {
+                continue;
+            }
+            let is_far = |name: &&Name| (self.of(name) - mark).abs() <= NO_VARIANCE.sqrt();
+            if let Some(name) = with_far_rows.clone().find(is_far) {
+                doubtful.insert(name.clone());
                 continue;
             }
             let steps =
@@ -160,6 +141,6 @@ impl Marks {
                 covariance.reduction.direction(covariance.gram(), coef, at_centre, LEAST_COSINE);
             meat.hide(Cause::Cluster, &line, covariance);
         }
-        Ok(())
+        Ok(doubtful)
     }
 }

@@ -44,6 +44,7 @@ pub struct Covariance {
     solutions: Vec<OnceLock<Solution>>,
     level_leverage: OnceLock<Option<Leverage>>,
     level_inverse: OnceLock<Inverse>,
+    pub(super) taken_by_levels: OnceLock<Vec<f64>>,
 }
 
 /// The prediction at the centre for every eliminated category's first level. It is independent of
@@ -96,6 +97,7 @@ impl Covariance {
             solutions: (0..state.targets()).map(|_| OnceLock::new()).collect(),
             level_leverage: OnceLock::new(),
             level_inverse: OnceLock::new(),
+            taken_by_levels: OnceLock::new(),
             reduction,
             factored,
         })
@@ -365,14 +367,13 @@ impl Covariance {
 
 impl Baseline {
     fn new(reduction: &Reduction, gram: &Gram, workers: &Workers) -> Result<Self> {
-        let Some(Elimination { network, .. }) = &reduction.elimination else {
+        let Some(Elimination { network, of_baselines, .. }) = &reduction.elimination else {
             let unit_error = f64::from(gram.is_centred) / gram.weight.hi.sqrt();
             return Ok(Self { levels: Vec::new(), pulls: Vec::new(), unit_error });
         };
-        let Roles { layout, eliminated, .. } = &reduction.roles;
-        let first = |&category: &usize| (layout.categories[category].levels.start, 1.0);
-        let levels: Entries = eliminated.iter().map(first).collect();
-        let mut pulls = network.solve_for(&levels, workers)?;
+        let levels = network.baselines();
+        let mut pulls =
+            of_baselines.clone().map_or_else(|| network.solve_for(&levels, workers), Ok)?;
         let unit_error = levels.iter().map(|&(level, _)| pulls[level]).sum::<f64>().sqrt();
         for pull in &mut pulls {
             *pull *= gram.weight.hi;

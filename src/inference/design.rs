@@ -8,14 +8,17 @@ use ndarray::Array2;
 use super::covariance::{Covariance, Entries};
 use crate::design::Coding;
 use crate::error::{Result, zeros};
-use crate::kernels::{ColumnsMut, TwoWord, TwoWordVec, Workers, chunks, vectorised};
+use crate::kernels::{
+    ColumnsMut, TwoWord, TwoWordVec, Workers, add_from_slots, chunks, vectorised,
+};
 use crate::settings::Unseen;
+use crate::solve::Elimination;
 use crate::table::{Indicators, Rows, Table};
 
 /// Where a residual's terms are this many times its size, float64 leaves it under 11 digits.
 const MOST_CANCELLATION: f64 = 1e5;
 /// The values of a chunk of rows, which then stay in the second-level cache.
-const CHUNK_ENTRIES: usize = 1 << 15;
+const CHUNK_ENTRIES: usize = 1 << 14;
 /// A chunk's products cost the square of its width, which so many rows outweigh.
 const MOST_LEAST_ROWS: usize = 1024;
 
@@ -65,6 +68,21 @@ impl Covariance {
             effects: effects.unwrap_or_default(),
             cancels: terms > MOST_CANCELLATION * solution.left.sqrt(),
         }
+    }
+
+    /// For each level, what it adds to the entries of a centred row.
+    fn taken_by_levels(&self) -> Result<&[f64]> {
+        if let Some(table) = self.taken_by_levels.get() {
+            return Ok(table);
+        }
+        let size = 1 + self.gram().size();
+        let mut table = zeros(size * self.state().levels.count())?;
+        let effects = self.elimination().map_or(&[][..], |own| &own.effects);
+        for (level, (row, &pull)) in table.chunks_mut(size).zip(&self.baseline.pulls).enumerate() {
+            row[0] = pull;
+            row[1..].iter_mut().zip(effects).for_each(|(entry, own)| *entry = -own.hi[level]);
+        }
+        Ok(self.taken_by_levels.get_or_init(|| table))
     }
 
     pub fn centred_point(&self, point: &Point) -> TwoWordVec {
@@ -152,8 +170,26 @@ impl<'a> Design<'a> {
         &self,
         least: usize,
     ) -> impl ExactSizeIterator<Item = Range<usize>> + Send + use<> {
+        chunks(self.source.rows(), self.chunk_rows().max(least))
+    }
+
+    pub fn chunk_rows(&self) -> usize {
         let in_cache = CHUNK_ENTRIES / (self.size() + self.covariance.state().targets() - 1);
-        chunks(self.source.rows(), in_cache.max(MOST_LEAST_ROWS.min(2 * self.size())).max(least))
+        in_cache.max(MOST_LEAST_ROWS.min(2 * self.size()))
+    }
+
+    /// A span's levels in every category, in X's order.
+    pub fn all_levels(&self, span: Span) -> Result<Vec<Vec<u32>>> {
+        let mut all = vec![Vec::new(); self.categories.len()];
+        let members =
+            self.covariance.elimination().into_iter().flat_map(|own| &own.network.members);
+        members.zip(span.levels).for_each(|(member, levels)| all[member.category] = levels);
+        for (levels, category) in
+            all.iter_mut().zip(&self.categories).filter(|(own, _)| own.is_empty())
+        {
+            *levels = category.columns_of_rows(span.rows.clone())?;
+        }
+        Ok(all)
     }
 
     pub fn span(&self, rows: Range<usize>) -> Result<Span> {
@@ -181,14 +217,9 @@ impl<'a> Design<'a> {
         }
         let origin = &centre.hi[..x.columns()];
         x.read(span.rows.clone(), 0, origin, ColumnsMut { values: columns, stride });
-        let mut exact = TwoWordVec::default();
         for (j, column) in columns.chunks_mut(stride.max(1)).enumerate() {
-            if let Some(own) = covariance.elimination().filter(|own| !own.is_well_conditioned) {
-                x.read_exactly(span.rows.clone(), j, &mut exact);
-                for (i, out) in column.iter_mut().enumerate().filter(|(_, out)| !out.is_nan()) {
-                    *out =
-                        (exact.get(i) - centre.get(j) - span.effects_of_row(&own.effects[j], i)).hi;
-                }
+            if let Some(own) = covariance.elimination().filter(|own| own.cancels[j]) {
+                self.centre_exactly(span, j, centre, own, column.iter_mut());
                 continue;
             }
             // Unless the column has a large offset, this is below its values' own rounding.
@@ -205,6 +236,49 @@ impl<'a> Design<'a> {
                 .inspect(|own| span.subtract_effects(&own.effects[j].hi, column));
         }
         Ok(Array2::from_shape_vec((self.size(), stride), values).expect("it was sized so"))
+    }
+
+    /// Writes one column in two words, but for its gaps.
+    fn centre_exactly<'v>(
+        &self,
+        span: &Span,
+        j: usize,
+        centre: &TwoWordVec,
+        elimination: &Elimination,
+        column: impl Iterator<Item = &'v mut f64>,
+    ) {
+        let mut exact = TwoWordVec::default();
+        self.x().read_exactly(span.rows.clone(), j, &mut exact);
+        for (i, out) in column.enumerate().filter(|(_, out)| !out.is_nan()) {
+            *out =
+                (exact.get(i) - centre.get(j) - span.effects_of_row(&elimination.effects[j], i)).hi;
+        }
+    }
+
+    /// As `centred` about the means, but by row, and meaningless in the rows that don't count. A level's
+    /// effects are then side by side, and a dummy costs only its 1.
+    pub fn centred_by_row(&self, span: &Span) -> Result<Vec<f64>> {
+        let Self { covariance, .. } = self;
+        let size = self.size();
+        let means = &covariance.means;
+        let mut origin = means.hi[..size - 1].to_vec();
+        for category in self.x().encoding.iter().flat_map(|own| &own.categories) {
+            origin[category.columns.clone()].fill(0.0);
+        }
+        let constant = f64::from(span.levels.is_empty());
+        let rest = origin.iter().zip(means.iter()).map(|(&origin, mean)| (-mean + origin).hi);
+        let mut by_row =
+            [constant].into_iter().chain(rest).collect::<Vec<_>>().repeat(span.rows.len());
+        for levels in &span.levels {
+            add_from_slots(&mut by_row, levels, covariance.taken_by_levels()?);
+        }
+        self.x().visit_entries(span.rows.clone(), &origin, |i, j, x| by_row[i * size + 1 + j] += x);
+        if let Some(own) = covariance.elimination() {
+            for j in (0..size - 1).filter(|&j| own.cancels[j]) {
+                self.centre_exactly(span, j, means, own, by_row[1 + j..].iter_mut().step_by(size));
+            }
+        }
+        Ok(by_row)
     }
 
     /// They mean nothing in the rows that have a gap.

@@ -107,10 +107,15 @@ impl Errors<'_> {
         }
         let rank = covariance.inverse.rank();
         let level_rank = self.levels().map_or(0, |own| own.inverse.rank());
-        all.whitened.resize_with(1 + rank + level_rank, span.rows.len(), |_, _| 0.0);
+        if level_rank > 0 {
+            all.whitened.resize_with(1 + rank + level_rank, span.rows.len(), |_, _| 0.0);
+        }
         for (i, row) in span.rows.clone().enumerate() {
             let is_known =
                 span.dummies(i).all(|(level, _)| level < covariance.state().levels.count());
+            if is_known && level_rank == 0 {
+                continue;
+            }
             let mut dummies: Entries = span.dummies(i).filter(|_| is_known).collect();
             if let Some(point) = (!is_known).then(|| design.point(row)).flatten() {
                 let centred = covariance.centred_point(&point);

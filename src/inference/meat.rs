@@ -166,8 +166,9 @@ impl Meat {
         const CANCELLED: f64 = 1e-6;
 
         let moves_it = |(_, direction): &&(Cause, Entries)| {
-            let terms = terms_of(direction, combination);
-            terms.clone().sum::<f64>().abs() > CANCELLED * terms.map(f64::abs).sum::<f64>()
+            let add = |[sum, size]: [f64; 2], term: f64| [sum + term, size + term.abs()];
+            let [sum, size] = terms_of(direction, combination).fold([0.0; 2], add);
+            sum.abs() > CANCELLED * size
         };
         let causes = self.hidden.iter().filter(moves_it).map(|&(cause, _)| cause);
         causes.min_by_key(|&cause| cause != Cause::Leverage)

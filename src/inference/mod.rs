@@ -20,6 +20,7 @@ mod pass;
 mod products;
 mod scores;
 mod serial;
+mod shares;
 mod summary;
 mod tally;
 mod totals;

@@ -48,6 +48,10 @@ impl Membership {
         (0..self.of_levels.len()).filter(|&level| self.of_levels[level] < MANY)
     }
 
+    pub fn is_shared(&self, level: usize) -> bool {
+        self.of_levels[level] == MANY
+    }
+
     pub fn nests(&self, levels: &std::ops::Range<usize>) -> bool {
         !self.of_levels[levels.clone()].contains(&MANY)
     }
@@ -70,7 +74,7 @@ impl Nesting {
     pub fn add_rows(
         &mut self,
         levels: &[Vec<u32>],
-        clusters: &[&[u32]],
+        clusters: &[Vec<u32>],
         pending: &[usize],
     ) -> Result<()> {
         reserve(&mut self.pending, pending.len() * (levels.len() + clusters.len()))?;
@@ -79,7 +83,7 @@ impl Nesting {
             self.pending.extend(clusters.iter().map(|own| own[i]));
         }
         for (way, clusters) in self.ways.iter_mut().zip(clusters) {
-            let mut clusters = clusters.to_vec();
+            let mut clusters = clusters.clone();
             for &i in pending {
                 clusters[i] = NO_KEY;
             }
@@ -173,7 +177,7 @@ impl Nesting {
         if !(0..self.categories).any(is_nested) {
             return Ok(all);
         }
-        let sets = levels.connected_sets();
+        let sets = &covariance.reduction.sets;
         let is_redundant = |category: usize| {
             sets.iter().any(|own| own.categories[1] == category && own.is_nested())
         };

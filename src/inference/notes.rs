@@ -184,12 +184,7 @@ impl Inference<'_> {
                 "The levels fall into sets that no row links, or repeat each other, so {spare} of their \
                  effects are not identified. The degrees of freedom allow for that."
             )),
-            (!network.knows_rank).then(|| {
-                "More effects than that are not identified, so the degrees of freedom are too few, and \
-                 the errors a little large."
-                    .into()
-            }),
-        ];
+            ];
         notes.into_iter().flatten().collect()
     }
 
@@ -219,9 +214,11 @@ impl Inference<'_> {
         }
         // A whole column gets a note of its own, where no list of levels can bury it.
         let mut notes = [Vec::new(), Vec::new()];
+        let causes: Vec<_> =
+            lost.iter().map(|&entry| (entry, meat.hides(&[(entry, 1.0)]))).collect();
         for (cause, note) in REASONS {
-            let has_cause = |&entry: &usize| meat.hides(&[(entry, 1.0)]) == cause;
-            let mut entries: Vec<_> = lost.iter().copied().filter(has_cause).collect();
+            let with_cause = causes.iter().filter(|own| own.1 == cause);
+            let mut entries: Vec<_> = with_cause.map(|own| own.0).collect();
             entries.sort_unstable();
             for (notes, names) in notes.iter_mut().zip(self.describe(&entries)) {
                 notes.extend(about(names, note));

@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::clusters::{Clusterings, keys_of};
+use super::clusters::{ClusterSums, Clusterings};
 use super::confined::{self, Marks};
 use super::covariance::Covariance;
 use super::design::Design;
@@ -21,10 +21,10 @@ use crate::error::{Error, Result, zeros};
 use crate::kernels::{Triangle, TwoWord, Workers};
 use crate::settings::{Cov, Unseen};
 use crate::state::State;
-use crate::table::{Batch, Name, Rows};
+use crate::table::{Batch, KeyReader, Name, Rows};
 
 const WHAT: &str = "cov";
-/// One audit leaves out so many clusters in turn, each at the cost of a state.
+/// One audit gathers so many states without some clusters.
 const MOST_LEFT_OUT: usize = 16;
 
 /// Other machines need only what it asks of the rows.
@@ -34,7 +34,7 @@ pub struct ErrorPass {
     #[serde(skip)]
     meat: Option<Meat>,
     #[serde(skip)]
-    waiting: Vec<(usize, Name)>,
+    waiting: Vec<Suspects>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -42,9 +42,12 @@ struct Audit {
     /// Whether to set aside the rows of leverage near 1.
     has_rows: bool,
     marks: Vec<Marks>,
-    /// Each is a way and one of its clusters.
-    left_out: Vec<(usize, Name)>,
+    /// Each costs a state without its clusters.
+    left_out: Vec<Suspects>,
 }
+
+/// Each is a way and one of its clusters. They are left out together, and singly only if that loses a column.
+type Suspects = Vec<(usize, Name)>;
 
 pub enum Next {
     Pass(ErrorPass),
@@ -133,7 +136,7 @@ impl ErrorPass {
         let mut next = Audit::default();
         let meat = match (self.audit.zip(self.meat), sums) {
             (Some((audit, mut meat)), Sums::Audited(found)) => {
-                audit.judge(*found, &mut meat, inference, workers)?;
+                self.waiting.extend(audit.judge(*found, &mut meat, inference, workers)?);
                 meat
             }
             (None, sums) => {
@@ -141,8 +144,9 @@ impl ErrorPass {
                 meat.hide_levels(Cause::Leverage, tally.singletons.iter().copied(), covariance);
                 next.has_rows = tally.near_one > 0 && covariance.df_resid > 0;
                 if let Some(clusterings) = clusterings {
-                    self.waiting =
+                    let all =
                         add_clusters(*clusterings, &mut meat, &mut next, covariance, workers)?;
+                    self.waiting.extend((!all.is_empty()).then_some(all));
                 }
                 meat
             }
@@ -195,9 +199,10 @@ fn add_clusters(
     audit: &mut Audit,
     covariance: &Covariance,
     workers: &Workers,
-) -> Result<Vec<(usize, Name)>> {
-    clusterings.nesting.settle()?;
-    let Clusterings { ways, nesting, cells, lone_cells } = clusterings;
+) -> Result<Suspects> {
+    clusterings.sums.nesting.settle()?;
+    let Clusterings { ways, lone_cells, sums, .. } = clusterings;
+    let ClusterSums { totals, of_cells, shares, nesting } = sums;
     meat.clusters = nesting.ways.iter().map(super::nesting::Membership::clusters).collect();
     meat.singletons = nesting.singletons;
     meat.parameters = nesting.parameters(covariance, workers)?;
@@ -213,29 +218,28 @@ fn add_clusters(
             covariance.state().levels.categories.iter().any(|own| membership.nests(own));
         meat.without_effects.extend(way.name.clone().filter(|_| !has_effects));
         for target in 0..meat.products.len() {
-            let products = way.clusters.totals.products(target, covariance, workers)?;
+            let products = totals[index].products(target, covariance, workers)?;
             let products = about_the_centre(&products, covariance);
             meat.products[target].add(&products);
             if Some(target) != noisy {
                 continue;
             }
             if confined::may_have_more(&products, membership, covariance, workers)? {
-                audit.marks.push(Marks::new(index, &way.clusters.keys));
+                audit.marks.push(Marks::new(index, &way.clusters));
             }
-            let own = confined::suspects(way, membership, meat, covariance);
-            suspects.extend(own.into_iter().map(|name| (index, name)));
+            let own = shares.suspects(index, membership, meat, covariance);
+            suspects.extend(own.into_iter().map(|cluster| (index, way.clusters[cluster].clone())));
         }
     }
     for (target, products) in meat.products.iter_mut().enumerate().filter(|_| ways.len() > 1) {
-        let mut shared = cells.totals.products(target, covariance, workers)?;
+        let mut shared = of_cells.products(target, covariance, workers)?;
         lone_cells.as_ref().inspect(|lone| shared.add(&lone.kept[target]));
         products.subtract(&about_the_centre(&shared, covariance));
     }
     if covariance.has_listed_levels() {
-        let totals = ways.into_iter().map(|way| (1.0, way.clusters.totals));
+        let totals = totals.into_iter().map(|own| (1.0, own));
         let lone = lone_cells.map(|lone| products_of(lone.levels)).unwrap_or_default();
-        meat.levels =
-            Some(LevelMeat::of_totals(totals.chain([(-1.0, cells.totals)]).collect(), lone));
+        meat.levels = Some(LevelMeat::of_totals(totals.chain([(-1.0, of_cells)]).collect(), lone));
     }
     Ok(suspects)
 }
@@ -249,8 +253,7 @@ impl Audit {
         workers: &Workers,
     ) -> Result<Audited> {
         let design = scores.design;
-        let needs_keys = !(self.marks.is_empty() && self.left_out.is_empty());
-        let keys = if needs_keys { keys_of(scores, &batch.groups, workers)? } else { Vec::new() };
+        let keys = batch.groups.iter().map(KeyReader::new).collect::<Result<Vec<_>>>()?;
         let marked =
             self.marks.iter().map(|marks| marks.products(scores, &keys[marks.way], workers));
         let mut found =
@@ -270,25 +273,32 @@ impl Audit {
             found.rows =
                 Some(SetAside::gather(&near_one, &weights, design, coding, batch, workers)?);
         }
-        let mut others = zeros(if self.left_out.is_empty() { 0 } else { weights.len() })?;
-        for (way, name) in &self.left_out {
-            let cluster = keys[*way].names.get_index_of(name);
-            for ((other, &weight), &key) in others.iter_mut().zip(&weights).zip(&keys[*way].of_rows)
-            {
-                *other = if Some(key as usize) == cluster { 0.0 } else { weight };
+        for suspects in &self.left_out {
+            let mut others = zeros(weights.len())?;
+            others.copy_from_slice(&weights);
+            for (way, keys) in keys.iter().enumerate() {
+                let mut is_out = vec![false; keys.names.len()];
+                let own = suspects.iter().filter(|own| own.0 == way);
+                own.filter_map(|(_, name)| keys.names.get_index_of(name))
+                    .for_each(|key| is_out[key] = true);
+                for (weight, key) in others.iter_mut().zip(keys.read(0..weights.len())?) {
+                    *weight = if is_out.get(key as usize) == Some(&true) { 0.0 } else { *weight };
+                }
             }
             found.states.push(state_with(&others, design, coding, &batch.y, workers)?);
         }
         Ok(found)
     }
 
+    /// Returns more clusters to leave out.
     fn judge(
         &self,
         found: Audited,
         meat: &mut Meat,
         Inference { covariance, settings, .. }: &Inference,
         workers: &Workers,
-    ) -> Result<()> {
+    ) -> Result<Vec<Suspects>> {
+        let mut suspects = Vec::new();
         let mut far_clusters = Vec::new();
         let take = |verdict: Verdict, without: &Covariance| {
             match verdict {
@@ -307,12 +317,20 @@ impl Audit {
             let products: Vec<_> =
                 products.iter().map(|own| about_the_centre(own, covariance)).collect();
             let with_far_rows = far_clusters.iter().filter_map(|clusters| clusters.get(marks.way));
-            marks.hide_confined(&products, with_far_rows, meat, covariance, workers)?;
+            let doubtful =
+                marks.hide_confined(&products, with_far_rows, meat, covariance, workers)?;
+            suspects.extend(doubtful.into_iter().map(|name| vec![(marks.way, name)]));
         }
-        for state in found.states.into_iter().flatten() {
-            meat.hide_unidentified(Cause::Cluster, &covariance.refit(state, workers)?, covariance);
+        for (left_out, state) in self.left_out.iter().zip(found.states) {
+            let without = state.map(|state| covariance.refit(state, workers)).transpose()?;
+            match (&left_out[..], without) {
+                ([_], Some(fit)) => meat.hide_unidentified(Cause::Cluster, &fit, covariance),
+                (_, Some(fit)) if fit.inverse.rank() >= covariance.inverse.rank() => {}
+                (all, _) => suspects
+                    .extend(all.iter().filter(|_| all.len() > 1).map(|own| vec![own.clone()])),
+            }
         }
-        Ok(())
+        Ok(suspects)
     }
 }
 

@@ -10,7 +10,7 @@ use ndarray::Array2;
 use super::design::{Design, Predictor, Span};
 use super::tally::Tally;
 use crate::error::{Result, require_memory};
-use crate::kernels::{Term, Workers, dot, vectorised};
+use crate::kernels::{Term, Workers, chunks, dot, vectorised};
 use crate::table::Rows;
 
 /// Within this of 1, float64 leaves one less a leverage under eleven digits.
@@ -75,6 +75,59 @@ impl<'a> Scores<'a> {
         &self,
         least: usize,
         work: impl Fn(Chunk) -> Result<T> + Sync,
+        fold: impl FnMut(T) -> Result<()> + Send,
+        workers: &Workers,
+    ) -> Result<()> {
+        let of_chunk = |rows, tally: &mut Tally| work(self.chunk(rows, tally, workers)?);
+        self.fold(least, self.design.chunks(least), of_chunk, fold, workers)
+    }
+
+    /// Adds the chunks to sums with so many `slots`. A few long parts of the rows each have their own.
+    pub fn sum_in_parts<T: Send>(
+        &self,
+        slots: usize,
+        no_sums: impl Fn() -> Result<T> + Sync,
+        add_chunk: impl Fn(&mut T, Chunk) -> Result<()> + Sync,
+        add: impl Fn(&mut T, T) -> Result<()> + Sync,
+        workers: &Workers,
+    ) -> Result<T> {
+        /// A part outweighs its own sums, and a thread's start.
+        const ROWS_PER_SLOT: usize = 6;
+        const FEWEST_ROWS: usize = 1 << 13;
+        const MOST_PARTS: usize = 8;
+        let part_rows =
+            (ROWS_PER_SLOT * slots).max(FEWEST_ROWS).max(self.rows.len().div_ceil(MOST_PARTS));
+        let chunk_rows = self.design.chunk_rows();
+        let of_part = |part: Range<usize>, tally: &mut Tally| {
+            let mut sums = no_sums()?;
+            for start in part.clone().step_by(chunk_rows) {
+                workers.check()?;
+                add_chunk(
+                    &mut sums,
+                    self.chunk(start..part.end.min(start + chunk_rows), tally, workers)?,
+                )?;
+            }
+            Ok(sums)
+        };
+        let mut total = None;
+        let fold = |sums| {
+            if let Some(total) = &mut total {
+                add(total, sums)
+            } else {
+                total = Some(sums);
+                Ok(())
+            }
+        };
+        self.fold(0, chunks(self.rows.len(), part_rows), of_part, fold, workers)?;
+        total.map_or_else(no_sums, Ok)
+    }
+
+    /// The jobs read chunks of at least `least` rows.
+    fn fold<T: Send>(
+        &self,
+        least: usize,
+        jobs: impl ExactSizeIterator<Item = Range<usize>> + Send,
+        work: impl Fn(Range<usize>, &mut Tally) -> Result<T> + Sync,
         mut fold: impl FnMut(T) -> Result<()> + Send,
         workers: &Workers,
     ) -> Result<()> {
@@ -83,11 +136,11 @@ impl<'a> Scores<'a> {
         require_memory(8 * longest * width * 2 * workers.threads())?;
         let mut total = Tally::default();
         let mut outcome = Ok(());
-        let of_chunk = |rows| {
-            let (chunk, tally) = self.chunk(rows, workers)?;
-            Ok((work(chunk)?, tally))
+        let of_job = |rows| {
+            let mut tally = Tally::default();
+            Ok((work(rows, &mut tally)?, tally))
         };
-        workers.fold(self.design.chunks(least), of_chunk, |(done, tally)| {
+        workers.fold(jobs, of_job, |(done, tally)| {
             total.add(&tally);
             outcome = outcome.clone().and_then(|()| fold(done));
         })?;
@@ -95,7 +148,7 @@ impl<'a> Scores<'a> {
         outcome
     }
 
-    fn chunk(&self, rows: Range<usize>, workers: &Workers) -> Result<(Chunk, Tally)> {
+    fn chunk(&self, rows: Range<usize>, total: &mut Tally, workers: &Workers) -> Result<Chunk> {
         let design = self.design;
         let mut chunk = Chunk {
             weights: design.weights(self.rows, rows.clone(), self.is_whole)?,
@@ -135,7 +188,8 @@ impl<'a> Scores<'a> {
             chunk.near_one = self.confirm_near_one(&chunk, workers)?;
         }
         tally.near_one = chunk.near_one.len() as u64;
-        Ok((chunk, tally))
+        total.add(&tally);
+        Ok(chunk)
     }
 
     /// Returns each row's largest squared residual, in units of its variance.

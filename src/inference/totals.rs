@@ -11,7 +11,7 @@ use super::design::{Design, Span};
 use super::level_products::LevelProducts;
 use super::products::moved;
 use crate::error::{Error, Result, require_memory, reserve, zeros};
-use crate::kernels::{Cells, ColumnsMut, Triangle, TwoWordVec, Workers, add_to_slots};
+use crate::kernels::{Triangle, TwoWordVec, Workers, add_to_slots};
 use crate::state::{Moments, raw_products};
 use crate::table::{NO_KEY, Rows, Sparse, Storage, Table};
 
@@ -30,13 +30,17 @@ pub struct Totals {
     dense: Vec<f64>,
     /// By `key`. They are of the listed levels beside dense totals, and else about `sparse_origin`.
     sparse: HashMap<u64, f64, RandomState>,
+    /// More of those, in order. They are seldom read, so hashing waits until there are many.
+    recent: Vec<(u64, f64)>,
+    /// The last one in each column, with its cluster. A level that lies in one cluster never leaves here.
+    latest: Vec<(u32, f64)>,
 }
 
 /// The columns of a chunk's rows.
 pub struct Values {
     pub by_row: Vec<f64>,
     /// Each has its row in the chunk and its column.
-    entries: Vec<(usize, usize, f64)>,
+    entries: Vec<(u32, u32, f64)>,
 }
 
 /// The cluster is in the high half. The columns times the targets fit in the low one.
@@ -68,22 +72,21 @@ impl Design<'_> {
             && (is_sparse || columns > SPARSE_GROWTH * self.source.columns())
     }
 
+    #[allow(clippy::cast_possible_truncation)] // Neither a chunk's rows nor its columns reach 2³².
     pub fn values(&self, span: &Span) -> Result<Values> {
         let count = span.rows.len();
         if self.has_sparse_totals() {
-            let mut entries: Vec<_> = (0..count).map(|i| (i, 0, 1.0)).collect();
+            let mut entries: Vec<_> = (0..count).map(|i| (i as u32, 0, 1.0)).collect();
             let origin = sparse_origin(self.covariance);
-            self.x()
-                .visit_entries(span.rows.clone(), &origin, |i, j, x| entries.push((i, 1 + j, x)));
+            self.x().visit_entries(span.rows.clone(), &origin, |i, j, x| {
+                entries.push((i as u32, 1 + j as u32, x));
+            });
             return Ok(Values { by_row: Vec::new(), entries });
         }
-        let mut by_row = zeros(count * self.size())?;
-        let out = ColumnsMut { values: &mut by_row, stride: self.size() };
-        let centred = self.centred(span, &self.covariance.means)?;
-        centred.view().read(0..self.size(), 0, &vec![0.0; count], out);
+        let by_row = self.centred_by_row(span)?;
         let mut entries = Vec::new();
         for levels in span.levels.iter().filter(|_| self.covariance.lists_levels) {
-            entries.extend(levels.iter().enumerate().map(|(i, &level)| (i, level as usize, 1.0)));
+            entries.extend((0..).zip(levels).map(|(i, &level)| (i, level, 1.0)));
         }
         Ok(Values { by_row, entries })
     }
@@ -103,7 +106,15 @@ impl Totals {
 
     pub fn zeros(clusters: usize, targets: usize, size: usize) -> Result<Self> {
         let dense = zeros(clusters.saturating_mul(targets * size))?;
-        Ok(Self { clusters, targets, size, dense, sparse: HashMap::default() })
+        Ok(Self {
+            clusters,
+            targets,
+            size,
+            dense,
+            sparse: HashMap::default(),
+            recent: Vec::new(),
+            latest: Vec::new(),
+        })
     }
 
     /// The dense ones.
@@ -111,9 +122,39 @@ impl Totals {
         &self.dense[(cluster * self.targets + target) * self.size..][..self.size]
     }
 
-    fn reserve_sparse(&mut self, more: usize) -> Result<()> {
-        let bytes = (self.sparse.len() + more).saturating_mul(32);
-        self.sparse.try_reserve(more).map_err(|_| Error::Memory { bytes })
+    pub fn add_to(&mut self, cluster: usize, terms: &[f64]) {
+        let sums = &mut self.dense[cluster * self.targets * self.size..];
+        sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term);
+    }
+
+    /// Makes room for so many more recent terms.
+    fn reserve_recent(&mut self, more: usize) -> Result<()> {
+        /// They take 2 MB.
+        const MOST_RECENT: usize = 1 << 17;
+        /// For each term, in the table as it doubles.
+        const HASHED_BYTES: usize = 32;
+        if self.recent.len() + more > MOST_RECENT {
+            for terms in self.recent.chunks(MOST_RECENT / 64) {
+                let bytes = (self.sparse.len() + terms.len()).saturating_mul(HASHED_BYTES);
+                self.sparse.try_reserve(terms.len()).map_err(|_| Error::Memory { bytes })?;
+                for &(key, term) in terms {
+                    *self.sparse.entry(key).or_default() += term;
+                }
+            }
+            self.recent.clear();
+        }
+        reserve(&mut self.recent, more)
+    }
+
+    /// Those under one key add up.
+    fn sparse_terms(&self) -> impl Iterator<Item = (u64, f64)> {
+        let latest = self.latest.iter().enumerate().filter(|(_, own)| own.0 != NO_KEY);
+        let latest = latest.map(|(column, &(cluster, term))| (key(cluster, column), term));
+        self.sparse
+            .iter()
+            .map(|(&key, &term)| (key, term))
+            .chain(self.recent.iter().copied())
+            .chain(latest)
     }
 
     /// Rows whose cluster is `NO_KEY` are left out.
@@ -128,34 +169,56 @@ impl Totals {
                 let own = &mut self.dense[target * self.size..];
                 add_to_slots(own, self.targets * self.size, clusters, factors, &values.by_row);
             }
-            self.reserve_sparse(values.entries.len())?;
-            for &(i, j, x) in values.entries.iter().filter(|&&(i, ..)| clusters[i] != NO_KEY) {
-                let key = key(clusters[i], j * self.targets + target);
-                *self.sparse.entry(key).or_default() += factors[i] * x;
+            self.reserve_recent(values.entries.len())?;
+            for &(i, j, x) in &values.entries {
+                let cluster = clusters[i as usize];
+                if cluster != NO_KEY {
+                    self.add_term(
+                        cluster,
+                        j as usize * self.targets + target,
+                        factors[i as usize] * x,
+                    );
+                }
             }
         }
         Ok(())
     }
 
-    /// Adds each of the other's clusters to the one at its place here, among `clusters`.
-    pub fn add(&mut self, other: &Self, places: &[u32], clusters: usize) -> Result<()> {
+    /// There must be room for one more recent term.
+    #[inline(always)]
+    fn add_term(&mut self, cluster: u32, column: usize, term: f64) {
+        if column >= self.latest.len() {
+            self.latest.resize(column + 1, (NO_KEY, 0.0));
+        }
+        let (owner, sum) = &mut self.latest[column];
+        if *owner != cluster {
+            let earlier = (key(*owner, column), std::mem::take(sum));
+            self.recent.extend((*owner != NO_KEY).then_some(earlier));
+            *owner = cluster;
+        }
+        *sum += term;
+    }
+
+    /// Adds each of the other's clusters to the one at its place here.
+    pub fn add(&mut self, other: &Self, places: &[u32]) -> Result<()> {
         if self.size != other.size {
             let reason = "some batches of X are sparse and some dense; make them all one kind";
             return Err(Error::Mismatch(reason.into()));
         }
         let width = self.targets * self.size;
-        reserve(&mut self.dense, other.dense.len())?;
-        self.dense.resize(clusters * width, 0.0);
-        self.clusters = clusters;
+        self.clusters =
+            places.iter().fold(self.clusters, |count, &place| count.max(place as usize + 1));
+        let more = self.clusters * width - self.dense.len();
+        reserve(&mut self.dense, more)?;
+        self.dense.resize(self.clusters * width, 0.0);
         for (&place, terms) in places.iter().zip(other.dense.chunks_exact(width.max(1))) {
-            let sums = &mut self.dense[place as usize * width..];
-            sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term);
+            self.add_to(place as usize, terms);
         }
-        self.reserve_sparse(other.sparse.len())?;
-        for (&theirs, term) in &other.sparse {
+        self.reserve_recent(other.sparse.len() + other.recent.len() + other.latest.len())?;
+        self.recent.extend(other.sparse_terms().map(|(theirs, term)| {
             let [cluster, column] = unpacked(theirs);
-            *self.sparse.entry(key(places[cluster], column)).or_default() += term;
-        }
+            (key(places[cluster], column), term)
+        }));
         Ok(())
     }
 
@@ -166,18 +229,12 @@ impl Totals {
         columns: usize,
         workers: &Workers,
     ) -> Result<Sparse<'static>> {
-        let mut terms = Vec::new();
-        reserve(&mut terms, self.sparse.len())?;
-        let own = self.sparse.iter().filter(|(key, _)| unpacked(**key)[1] % self.targets == target);
-        terms.extend(own.map(|(&key, &term)| (key, term)));
-        let terms = workers.opaque(100 * terms.len(), move || {
-            terms.sort_unstable_by_key(|&(key, _)| key);
-            terms
-        })?;
         Sparse::from_entries((self.clusters, columns), Vec::new(), |visit| {
-            for &(key, term) in &terms {
+            for (key, term) in self.sparse_terms() {
                 let [cluster, column] = unpacked(key);
-                visit(cluster, column / self.targets, term);
+                if column % self.targets == target {
+                    visit(cluster, column / self.targets, term);
+                }
             }
             workers.check()
         })

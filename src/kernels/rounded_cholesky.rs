@@ -8,7 +8,10 @@ use faer::linalg::triangular_solve::{
 use faer::{Mat, MatMut, MatRef, Par, Spec};
 
 use super::{Workers, dot};
-use crate::error::Result;
+use crate::error::{Result, require_memory, zeros};
+
+/// Room for the buffers in which faer packs the operands of a large product.
+const PRODUCT_BYTES: usize = 16 << 20;
 
 /// It can be loaded again, and then keeps its memory.
 #[derive(Default)]
@@ -53,7 +56,7 @@ impl RoundedCholesky {
         norms.extend(columns.iter().map(|&j| entry(j, j).sqrt()));
         matrix.size = size;
         if matrix.values.len() < size * matrix.stride() {
-            matrix.values = vec![0.0; size * matrix.stride()];
+            matrix.values = zeros(size * matrix.stride())?;
         }
         let stride = matrix.stride();
         for top in (0..size).step_by(BAND) {
@@ -66,6 +69,7 @@ impl RoundedCholesky {
                 column[j] = 1.0;
             }
         }
+        require_memory(PRODUCT_BYTES.min(24 * size * size))?;
         let taken = std::mem::take(matrix);
         *matrix = workers.opaque(size.pow(3) / 6, || taken.factored())?;
         let is_large = |&i: &usize| matrix.values[i * stride + i].powi(2) >= least_pivot;
@@ -121,6 +125,7 @@ impl RoundedCholesky {
         let Matrix { values, .. } = &self.matrix;
         let lower =
             MatRef::from_column_major_slice_with_stride(values, rank, rank, self.matrix.stride());
+        require_memory(8 * rank * rank + PRODUCT_BYTES.min(24 * rank * rank))?;
         let mut root = Mat::zeros(rank, rank);
         for (j, norm) in self.norms.iter().enumerate() {
             root[(j, j)] = norm.recip();

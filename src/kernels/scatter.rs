@@ -7,6 +7,8 @@ use super::{Prefetch, SimdPath, vectorised};
 
 /// How many rows ahead a slot's sums are fetched.
 const AHEAD: usize = 12;
+/// Sums larger than this are seldom in cache.
+const CACHED: usize = 1 << 16;
 
 /// In two words. Every row is `width` values, a whole number of cache lines.
 pub struct Scatter<'a> {
@@ -43,9 +45,6 @@ impl WithSimd for Scatter<'_> {
 impl Scatter<'_> {
     #[inline(always)]
     fn add_rows<S: Simd>(self, simd: S, width: usize) {
-        /// Sums larger than this are seldom in cache.
-        const CACHED: usize = 1 << 16;
-
         let is_cached = self.sums.len() <= CACHED;
         let first = self.sums.as_ptr().addr();
         let bytes = 16 * width;
@@ -84,26 +83,74 @@ impl Scatter<'_> {
 /// Adds each of the `rows`, times its factor, to the sums at `stride` times its slot, in float64.
 /// A slot past the end is skipped.
 pub fn add_to_slots(sums: &mut [f64], stride: usize, slots: &[u32], factors: &[f64], rows: &[f64]) {
-    let size = rows.len() / slots.len();
-    let first = sums.as_ptr().addr();
-    vectorised(
+    with_size(
+        rows.len() / slots.len(),
         #[inline(always)]
-        || {
+        |size| {
             for (i, row) in rows.chunks_exact(size).enumerate() {
-                let later = first
-                    .wrapping_add(8 * stride * slots[(i + AHEAD).min(slots.len() - 1)] as usize);
-                (0..8 * size.min(32) + 56)
-                    .step_by(64)
-                    .for_each(|line| fetch_near(later.wrapping_add(line)));
+                fetch_slot(sums, stride, slots, i + AHEAD);
                 let start = slots[i] as usize * stride;
-                let Some(sums) = sums.get_mut(start..start + size) else { continue };
-                let (sums, last_sums) = sums.as_chunks_mut::<4>();
-                let (row, last) = row.as_chunks::<4>();
-                for (sums, row) in sums.iter_mut().zip(row) {
-                    *sums = std::array::from_fn(|j| sums[j] + factors[i] * row[j]);
+                if let Some(sums) = sums.get_mut(start..start + size) {
+                    add_row(sums, factors[i], row);
                 }
-                last_sums.iter_mut().zip(last).take(3).for_each(|(sum, x)| *sum += factors[i] * x);
             }
         },
     );
+}
+
+/// Adds to each of the `rows` the row of the `table` at its slot. A slot past the end is skipped.
+pub fn add_from_slots(rows: &mut [f64], slots: &[u32], table: &[f64]) {
+    with_size(
+        rows.len() / slots.len(),
+        #[inline(always)]
+        |size| {
+            for (i, row) in rows.chunks_exact_mut(size).enumerate() {
+                fetch_slot(table, size, slots, i + AHEAD);
+                let start = slots[i] as usize * size;
+                if let Some(terms) = table.get(start..start + size) {
+                    add_row(row, 1.0, terms);
+                }
+            }
+        },
+    );
+}
+
+/// With a constant size, a short row needs no loop.
+#[inline(always)]
+fn with_size(size: usize, mut loops: impl FnMut(usize)) {
+    vectorised(
+        #[inline(always)]
+        || match size {
+            1 => loops(1),
+            2 => loops(2),
+            3 => loops(3),
+            4 => loops(4),
+            5 => loops(5),
+            6 => loops(6),
+            7 => loops(7),
+            _ => loops(size),
+        },
+    );
+}
+
+/// Fetches the start of the row at one of the slots, unless the table is in cache anyway.
+#[inline(always)]
+fn fetch_slot(table: &[f64], stride: usize, slots: &[u32], at: usize) {
+    if let Some(&slot) = slots.get(at).filter(|_| table.len() > CACHED) {
+        let row = table.as_ptr().addr().wrapping_add(8 * stride * slot as usize);
+        (0..8 * stride.min(32) + 56)
+            .step_by(64)
+            .for_each(|line| fetch_near(row.wrapping_add(line)));
+    }
+}
+
+/// Rows are short, so they go four at a time, where a vectorised loop would spend them in its tail.
+#[inline(always)]
+fn add_row(sums: &mut [f64], factor: f64, row: &[f64]) {
+    let (sums, last_sums) = sums.as_chunks_mut::<4>();
+    let (row, last) = row.as_chunks::<4>();
+    for (sums, row) in sums.iter_mut().zip(row) {
+        *sums = std::array::from_fn(|j| sums[j] + factor * row[j]);
+    }
+    last_sums.iter_mut().zip(last).take(3).for_each(|(sum, x)| *sum += factor * x);
 }

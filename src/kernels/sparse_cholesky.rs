@@ -35,8 +35,9 @@ impl SparseCholesky {
         })
     }
 
-    pub fn solve(&self, b: &mut [f64]) {
-        let size = b.len();
-        self.0.solve_in_place(MatMut::from_column_major_slice_mut(b, size, 1));
+    /// `b` holds so many columns, one after another.
+    pub fn solve(&self, b: &mut [f64], columns: usize) {
+        let size = b.len() / columns;
+        self.0.solve_in_place(MatMut::from_column_major_slice_mut(b, size, columns));
     }
 }

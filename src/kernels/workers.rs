@@ -85,6 +85,11 @@ impl<'a> Workers<'a> {
         Workers::new(Some(1), |_| self.check())
     }
 
+    /// For a pass that starts beside a shorter job: it has every thread that is idle now, though one is briefly shared.
+    pub fn unshared(&self) -> Workers<'_> {
+        Workers::new(i64::try_from(self.idle_threads()).ok(), |_| self.check())
+    }
+
     pub fn threads(&self) -> usize {
         *self.threads.get_or_init(|| {
             let cores = *CORES;

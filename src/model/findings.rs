@@ -82,7 +82,7 @@ impl Findings {
             leaks: coding.schema.namesakes().into_iter().filter(is_leak).map(|(j, _)| j).collect(),
             has_long_values: coding.schema.has_dates() || (0..numbers.features()).any(is_long),
             means: (!layout.categories.is_empty()).then(means),
-            sets: state.levels.connected_sets(),
+            sets: reduction.sets.clone(),
             shiftable: shiftable.filter_map(|own| among_kept(&own.coefs)).collect(),
             ..Self::default()
         }

@@ -44,7 +44,7 @@ impl Plan {
         let numbers = schema.features.count - roles.layout.categories.len();
         let lists_levels = numbers + roles.layout.levels() <= MOST_COLUMNS;
         if settings.method() == Solver::Auto && !roles.layout.categories.is_empty() {
-            roles.eliminated = eliminated(settings, schema, &roles);
+            roles.eliminated = eliminated(settings, schema, &roles, lists_levels);
         }
         let sums = roles.layout.levels() * (kept_width(&roles) + schema.targets.count);
         let is_affordable = !settings.is_penalised() || sums <= MOST_RIDGE_SUMS;
@@ -103,12 +103,21 @@ fn kept_width(roles: &Roles) -> usize {
 }
 
 /// The large categories whose levels have no kink, or all such if the rest would be too wide.
-fn eliminated(settings: &Settings, schema: &Schema, roles: &Roles) -> Vec<usize> {
+fn eliminated(
+    settings: &Settings,
+    schema: &Schema,
+    roles: &Roles,
+    lists_levels: bool,
+) -> Vec<usize> {
     let placements = &roles.layout.categories;
     let alphas: Vec<_> = schema.categories().map(|(j, _)| settings.alpha_of(j)).collect();
     let smooth = (0..alphas.len()).filter(|&own| alphas[own] == 0.0 || settings.l1_ratio == 0.0);
     let width = schema.features.count - placements.len() + roles.layout.levels();
-    let most = (MOST_KEPT_SUMS / width).clamp(MOST_SHOWN_LEVELS, MOST_KEPT_LEVELS);
+    let mut most = (MOST_KEPT_SUMS / width).clamp(MOST_SHOWN_LEVELS, MOST_KEPT_LEVELS);
+    // Beside a large category each kept level costs a solve, and listed ones lose no error by going too.
+    if lists_levels && smooth.clone().any(|own| placements[own].levels.len() > most) {
+        most = MOST_SHOWN_LEVELS;
+    }
     let is_large = |&own: &usize| placements[own].levels.len() > most;
     let spans_constant = smooth.clone().any(|own| is_large(&own) && alphas[own] == 0.0);
     // Without an intercept, the category that has no baseline takes the effects' constant.

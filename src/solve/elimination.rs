@@ -3,11 +3,15 @@
 //! What is left gives those columns the coefficients and the errors that a dummy for every level
 //! would (Frisch and Waugh 1933; Lovell 1963).
 
+use std::borrow::Cow;
+
 use super::gram::Gram;
+use super::iterative::{CORRECTION, FULL};
 use super::network::Network;
+use super::reduced::BAND;
 use crate::error::Result;
 use crate::kernels::{TwoWord, TwoWordVec, Workers, dot};
-use crate::state::{Column, Moments, RESOLUTION};
+use crate::state::{Moments, RESOLUTION, State};
 
 /// If every column keeps this share of its variance, the effects cost at most two digits.
 const LEAST_KEPT_SHARE: f64 = 1e-2;
@@ -23,109 +27,168 @@ pub struct Elimination {
     pub network: Network,
     /// For each kept column and then each target, the effects that best reproduce it, less its centre.
     pub effects: Vec<TwoWordVec>,
-    /// Whether sums in float64 were enough.
-    pub is_well_conditioned: bool,
+
+    /// For each kept column, whether float64 would cost digits of what the effects leave of its rows.
+    pub cancels: Vec<bool>,
+    /// The effects whose sums are 1 at each category's first level, if a band had room for them.
+    pub of_baselines: Option<Vec<f64>>,
 }
 
-/// One column's effects so far, and the sums by level that they leave, once those are worked out.
+/// One column's effects so far. Once they are refined, it has their last step, and the sums by
+/// level that were left before that.
 struct Projection<'a> {
     sums: &'a TwoWordVec,
     effects: TwoWordVec,
+    step: Vec<f64>,
     left: TwoWordVec,
 }
 
 impl<'a> Projection<'a> {
-    fn new(sums: &'a TwoWordVec, effects: Vec<f64>) -> Self {
-        let effects = TwoWordVec { lo: vec![0.0; effects.len()], hi: effects };
-        Self { sums, effects, left: TwoWordVec::default() }
-    }
-
-    fn find_left(&mut self, network: &Network) {
-        self.left = self.sums.clone();
-        network.subtract(self.effects.rounded(), &mut self.left);
-    }
-
-    /// Until a round explains no more than a `negligible` sum of squares.
-    fn refine(&mut self, network: &Network, negligible: f64, workers: &Workers) -> Result<()> {
-        for _ in 0..MOST_REFINEMENTS {
-            let step = network.solve(&[self.left.rounded()], workers)?.remove(0);
-            let gain = dot(&step, self.left.rounded());
-            network.subtract(&step, &mut self.left);
-            let step = TwoWordVec { lo: vec![0.0; step.len()], hi: step };
-            self.effects.add_scaled(TwoWord::ONE, &step);
-            if gain.abs() <= negligible {
-                break;
-            }
-        }
-        Ok(())
+    fn new(sums: &'a TwoWordVec, effects: TwoWordVec) -> Self {
+        Self { sums, effects, step: Vec::new(), left: TwoWordVec::default() }
     }
 
     /// The part of two columns' product that the effects account for. With the sums that are left,
     /// its error is the square of the effects' own.
     fn explained_with(&self, other: &Self) -> TwoWord {
-        self.effects.dot(other.sums) + other.effects.dot(&self.left)
+        self.effects.dot(other.sums) - dot(&self.step, other.sums.rounded())
+            + other.effects.dot(&self.left)
     }
 }
 
-impl Elimination {
-    /// `totals` are the moments of the `columns`. `implied` are those among them that a whole
-    /// category's other dummies give. Returns the normal equations of what is left.
+fn widened(values: Vec<f64>) -> TwoWordVec {
+    TwoWordVec { lo: vec![0.0; values.len()], hi: values }
+}
+
+/// Corrects a band of columns' effects by what they leave of the sums, in two words. It stops once
+/// the next round would explain nothing of note beside the columns' `squares`.
+fn refine(
+    band: &mut [Projection],
+    squares: &[f64],
+    network: &Network,
+    workers: &Workers,
+) -> Result<()> {
+    /// Less of the squares than this is beyond float64's digits of the effects.
+    const NEGLIGIBLE: f64 = (f64::EPSILON / 8.0) * (f64::EPSILON / 8.0);
+    /// Each round gains as many digits as the last, to within this factor.
+    const MARGIN: f64 = 1e6;
+    let mut left: Vec<_> = band.iter().map(|own| own.sums.clone()).collect();
+    let mut steps: Vec<_> = band.iter().map(|own| own.effects.hi.clone()).collect();
+    let mut gains = squares.to_vec();
+    for _ in 0..MOST_REFINEMENTS {
+        network.subtract(&steps.iter().map(Vec::as_slice).collect::<Vec<_>>(), &mut left);
+        let rounded: Vec<_> = left.iter().map(TwoWordVec::rounded).collect();
+        steps = network.solve(&rounded, CORRECTION, workers)?;
+        let mut is_done = true;
+        for (j, step) in steps.iter().enumerate() {
+            let gain = dot(step, rounded[j]).abs();
+            let expected = gain * (MARGIN * gain / gains[j]).clamp(CORRECTION, 1.0);
+            is_done &= gain == 0.0 || expected <= NEGLIGIBLE * squares[j];
+            gains[j] = gain;
+            band[j].effects.add_scaled(TwoWord::ONE, &widened(step.clone()));
+        }
+        if is_done {
+            break;
+        }
+    }
+    for ((own, left), step) in band.iter_mut().zip(left).zip(steps) {
+        own.left = left;
+        own.step = step;
+    }
+    Ok(())
+}
+
+/// The effects in float64, before they are judged and refined.
+pub struct Draft {
+    pub(super) network: Network,
+    effects: Vec<TwoWordVec>,
+    of_baselines: Option<Vec<f64>>,
+    /// The products of what they leave.
+    within: Moments,
+    /// Whether sums in float64 are enough.
+    pub is_well_conditioned: bool,
+}
+
+/// Few levels and columns take less time than starting a thread.
+fn is_small(state: &State) -> bool {
+    state.levels.count() + state.levels.links.len() <= SMALL
+}
+
+impl Draft {
+    /// `totals` and `sums` are those of the kept columns and the targets. `implied` are the columns that a whole
+    /// category's other dummies give.
     pub(super) fn new(
         network: Network,
-        columns: &[Column],
         totals: &Moments,
+        sums: &[Cow<TwoWordVec>],
         implied: &[usize],
-        fit_intercept: bool,
         workers: &Workers,
-    ) -> Result<(Self, Gram)> {
-        let state = network.state.clone();
-        let is_small = state.levels.count() + state.levels.links.len() <= SMALL;
+    ) -> Result<Self> {
         let serial = workers.serial();
-        let workers = if is_small && columns.len() <= FEW_COLUMNS { &serial } else { workers };
-        let sums = state.sums_by_level(columns)?;
-        let rounded: Vec<_> = sums.iter().map(|sums| sums.rounded()).collect();
-        let mut projections = Vec::new();
-        let solve = |band| network.solve(band, workers);
-        workers.fold(rounded.chunks(network.band()), solve, |solved| {
-            for effects in solved {
-                projections.push(Projection::new(&sums[projections.len()], effects));
-            }
-        })?;
-
-        let mut within = take_out(totals, &projections, workers)?;
+        let workers =
+            if is_small(&network.state) && sums.len() <= FEW_COLUMNS { &serial } else { workers };
+        let mut rounded: Vec<_> = sums.iter().map(|sums| sums.rounded()).collect();
+        let has_room = !sums.len().is_multiple_of(BAND) && !network.has_ridge();
+        let baselines = has_room.then(|| network.dense(&network.baselines()));
+        rounded.extend(baselines.as_deref());
+        let mut effects = Vec::new();
+        workers.fold(
+            rounded.chunks(BAND),
+            |band| network.solve(band, FULL, workers),
+            |own| effects.extend(own),
+        )?;
+        let of_baselines = effects.pop_if(|_| has_room);
+        let projections: Vec<_> = sums
+            .iter()
+            .zip(effects)
+            .map(|(sums, own)| Projection::new(sums, widened(own)))
+            .collect();
+        let within = take_out(totals, &projections, workers)?;
         let keeps_enough = |j: usize| within.squares(j) >= LEAST_KEPT_SHARE * totals.squares(j);
         let is_well_conditioned = (0..totals.columns()).all(keeps_enough)
             && within.are_well_conditioned(implied, true, workers)?;
+        let effects = projections.into_iter().map(|own| own.effects).collect();
+        Ok(Self { network, effects, of_baselines, within, is_well_conditioned })
+    }
+
+    /// Also returns the normal equations of what is left. Unless the draft is well conditioned, `totals` and `sums`
+    /// may have more digits than its own had.
+    pub(super) fn finish(
+        self,
+        totals: &Moments,
+        sums: &[Cow<TwoWordVec>],
+        fit_intercept: bool,
+        workers: &Workers,
+    ) -> Result<(Elimination, Gram)> {
+        let Self { network, effects, of_baselines, mut within, is_well_conditioned } = self;
+        let state = &network.state;
+        let serial = workers.serial();
+        let workers = if is_small(state) && sums.len() <= FEW_COLUMNS { &serial } else { workers };
+        let mut projections: Vec<_> =
+            sums.iter().zip(effects).map(|(sums, own)| Projection::new(sums, own)).collect();
         let is_modest = |(j, own): (usize, &Projection)| {
             let levels = own.effects.hi.iter().zip(&state.levels.weights.hi);
             let squares: f64 = levels.map(|(effect, weight)| weight * effect * effect).sum();
             squares <= MOST_EFFECTS * within.squares(j)
         };
-        let needs_every_digit = !is_well_conditioned || network.has_ridge() || is_small;
-        let is_sound = network.is_accurate() && projections.iter().enumerate().all(is_modest);
-        let negligible = |squares: f64| (f64::EPSILON / 8.0).powi(2) * squares;
-        if needs_every_digit || !is_sound {
-            workers.for_each(projections.iter_mut().enumerate(), |(j, own)| {
-                own.find_left(&network);
-                if needs_every_digit {
-                    own.refine(&network, negligible(totals.squares(j)), workers)
-                } else if network.is_weak() {
-                    own.refine(&network, f64::INFINITY, workers)
-                } else {
-                    Ok(())
-                }
-            })?;
+        let is_sound = is_well_conditioned
+            && !network.has_ridge()
+            && !network.is_weak()
+            && projections.iter().enumerate().all(is_modest);
+        if is_small(state) || !is_sound {
+            let squares: Vec<_> = (0..totals.columns()).map(|j| totals.squares(j)).collect();
+            let bands = projections.chunks_mut(BAND).zip(squares.chunks(BAND));
+            workers.for_each(bands, |(band, squares)| refine(band, squares, &network, workers))?;
             within = take_out(totals, &projections, workers)?;
         }
-
         if !network.spans_constant() {
             let weights = &state.levels.weights;
-            let effects = network.solve(&[weights.rounded()], workers)?.remove(0);
-            let mut ones = Projection::new(weights, effects);
-            ones.find_left(&network);
-            ones.refine(&network, negligible(totals.weight.hi), workers)?;
-            centre(&mut within, &mut projections, &ones, fit_intercept);
+            let effects = widened(network.solve(&[weights.rounded()], FULL, workers)?.remove(0));
+            let mut ones = [Projection::new(weights, effects)];
+            refine(&mut ones, &[totals.weight.hi], &network, workers)?;
+            centre(&mut within, &mut projections, &ones[0], fit_intercept);
         }
+        let cancels = cancelling(&within, totals, is_well_conditioned, workers)?;
         let mut gram = Gram::of(&within, fit_intercept || network.spans_constant());
         gram.weight = totals.weight;
         gram.rows -= (network.rank as u64).saturating_sub(1).min(gram.rows);
@@ -135,9 +198,11 @@ impl Elimination {
             *rounding = own.at_least(RESOLUTION * totals.squares(j).sqrt());
         }
         let effects = projections.into_iter().map(|own| own.effects).collect();
-        Ok((Self { network, effects, is_well_conditioned }, gram))
+        Ok((Elimination { network, effects, cancels, of_baselines }, gram))
     }
+}
 
+impl Elimination {
     /// The effects that go with some coefficients: for a target, or for a move that predicts nothing.
     pub fn effects_given(&self, coef: &TwoWordVec, target: Option<usize>) -> TwoWordVec {
         let mut effects = match target {
@@ -190,4 +255,20 @@ fn centre(
         own.effects.add_scaled(if fit_intercept { -offset } else { *mean }, &ones.effects);
         *mean += offset;
     }
+}
+
+/// A column that the effects absorb whole bears on no error, so it needs no digits. Of the others, all
+/// do if they nearly depend on each other.
+fn cancelling(
+    within: &Moments,
+    totals: &Moments,
+    is_well_conditioned: bool,
+    workers: &Workers,
+) -> Result<Vec<bool>> {
+    let are_apart = is_well_conditioned || within.are_well_conditioned(&[], true, workers)?;
+    let cancels = |j: usize| {
+        within.squares(j) > 0.0
+            && (!are_apart || within.squares(j) < LEAST_KEPT_SHARE * totals.squares(j))
+    };
+    Ok((0..totals.features()).map(cancels).collect())
 }

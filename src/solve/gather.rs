@@ -20,11 +20,11 @@ impl Roles {
     pub fn gather_part(&self, rows: &Rows, workers: &Workers) -> Result<Option<State>> {
         let gather = |is_exact| State::gather(rows, self.fit_intercept, is_exact, workers);
         // Later rows can leave less of a column, once the effects are out.
-        let mut gathered = gather(!self.eliminated.is_empty() || !self.may_round(rows))?;
+        let gathered = gather(!self.eliminated.is_empty() || !self.may_round(rows))?;
         if let Some(own) = gathered.as_ref().filter(|own| own.has_rounded_levels)
             && !own.state.is_well_conditioned(self.fit_intercept, workers)?
         {
-            gathered = gather(true)?;
+            return own.state.gather_exactly(rows, workers).map(Some);
         }
         Ok(gathered.map(|own| own.state))
     }
@@ -36,24 +36,18 @@ impl Reduction {
     pub fn of_rows(
         rows: &Rows,
         roles: &Roles,
-        mut ridge: impl FnMut(&State) -> Result<Vec<f64>>,
+        ridge: impl FnOnce(&State) -> Result<Vec<f64>>,
         workers: &Workers,
     ) -> Result<Option<(Self, Gram, Option<RoundedCholesky>)>> {
-        let mut is_exact = !roles.may_round(rows);
-        while let Some(gathered) = State::gather(rows, roles.fit_intercept, is_exact, workers)? {
-            let ridge = ridge(&gathered.state)?;
-            let (reduction, gram) =
-                Self::new(Arc::new(gathered.state), roles.clone(), &ridge, workers)?;
-            let is_enough = match &reduction.elimination {
-                _ if !gathered.has_rounded_levels => true,
-                Some(elimination) => elimination.is_well_conditioned,
-                None => reduction.state.is_well_conditioned(roles.fit_intercept, workers)?,
-            };
-            if is_enough {
-                return Ok(Some((reduction, gram, gathered.factor)));
-            }
-            is_exact = true;
-        }
-        Ok(None)
+        let Some(gathered) =
+            State::gather(rows, roles.fit_intercept, !roles.may_round(rows), workers)?
+        else {
+            return Ok(None);
+        };
+        let ridge = ridge(&gathered.state)?;
+        let reduction = Self::unreduced(roles.kept(), Arc::new(gathered.state), roles.clone());
+        let (reduction, gram) =
+            reduction.reduced(&ridge, gathered.has_rounded_levels.then_some(rows), workers)?;
+        Ok(Some((reduction, gram, gathered.factor)))
     }
 }

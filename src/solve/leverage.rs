@@ -3,13 +3,18 @@
 use faer::Mat;
 
 use super::Network;
-use super::network::Method;
-use super::reduced::MOST_DENSE;
-use crate::error::Result;
+use super::direct::MOST_DENSE;
+use super::method::{Equations, Method};
+use crate::error::{Result, require_memory, zeros};
 use crate::kernels::{TwoWord, Workers};
 use crate::state::LevelSums;
 
 const NOWHERE: usize = usize::MAX;
+/// So many levels with few links take too little time to look for Ctrl-C between them.
+const CHEAP_LEVELS: usize = 256;
+const FEW_LINKS: usize = 64;
+/// A table this many times the size of the ties is worth its memory, as it spares each row a sum over them.
+const MOST_PULLS_PER_TIE: usize = 8;
 
 impl Network {
     /// What `Leverage` gives, by a solve, for any combination of the levels.
@@ -20,30 +25,46 @@ impl Network {
 
     /// `None` if the categories other than the largest have too many levels.
     pub fn leverage(&self, workers: &Workers) -> Result<Option<Leverage>> {
-        if self.free.len() > MOST_DENSE {
+        let Equations { reduced, free, method, .. } = &self.equations;
+        if free.len() > MOST_DENSE {
             return Ok(None);
         }
-        let factor = match &self.method {
+        let factor = match method {
             Method::Dense(factor) => factor,
-            _ => &self.reduced.factor(&self.free, 0.0, workers)?,
+            _ => &reduced.dense_factor(free, 0.0, workers)?,
         };
-        let mut places = vec![NOWHERE; self.reduced.diagonal.len()];
+        let mut places = vec![NOWHERE; reduced.size() + 1];
         factor.basis.iter().enumerate().for_each(|(at, &place)| places[place] = at);
-        let places = self.reduced.places.iter().map(|&place| places[place]).collect();
+        let places = reduced.places.iter().map(|&place| places[place]).collect();
         let levels = &self.state.levels;
         let root = factor.inverse_root(workers)?;
+        require_memory(32 * root.nrows().pow(2))?;
         let inverse = workers.opaque(root.nrows().pow(3), move || root.transpose() * &root)?;
-        let mut leverage = Leverage { places, inverse, of_largest: vec![0.0; levels.count()] };
-        for level in self.members[0].levels.clone() {
-            if level % 256 == 0 || levels.links.of(level).len() > 64 {
+        let largest = self.members[0].levels.clone();
+        let is_dense =
+            inverse.nrows() * largest.len() <= MOST_PULLS_PER_TIE * reduced.ties.places.len();
+        let mut pulls = zeros(if is_dense { inverse.nrows() * largest.len() } else { 0 })?;
+        let mut leverage =
+            Leverage { places, inverse, of_largest: vec![0.0; levels.count()], pulls: Vec::new() };
+
+        let mut rows = pulls.chunks_mut(leverage.inverse.nrows().max(1));
+        for level in largest {
+            if level % CHEAP_LEVELS == 0 || levels.links.of(level).len() > FEW_LINKS {
                 workers.check()?;
             }
             let shares = || leverage.shares(levels, level);
             let linked: f64 =
                 shares().map(|(a, share)| share * leverage.row_times(a, shares())).sum();
+            if let Some(row) = rows.next() {
+                for (place, share) in shares() {
+                    row.iter_mut()
+                        .zip(leverage.inverse.col_as_slice(place))
+                        .for_each(|(sum, entry)| *sum += share * entry);
+                }
+            }
             leverage.of_largest[level] = levels.weights.hi[level].recip() + linked;
         }
-        Ok(Some(leverage))
+        Ok(Some(Leverage { pulls, ..leverage }))
     }
 }
 
@@ -55,6 +76,8 @@ pub struct Leverage {
     inverse: Mat<f64>,
     /// The terms that depend on the largest category's level alone.
     of_largest: Vec<f64>,
+    /// For each of those levels, the inverse times its shares. It is empty if the levels have few ties.
+    pulls: Vec<f64>,
 }
 
 impl Leverage {
@@ -77,10 +100,12 @@ impl Leverage {
     pub fn of(&self, network: &Network, mut levels: impl Iterator<Item = usize> + Clone) -> f64 {
         let Some(largest) = levels.next() else { return 0.0 };
         let own = levels.map(|level| (self.places[level], 1.0)).filter(|own| own.0 != NOWHERE);
-        let term = |(place, _)| {
-            self.row_times(place, own.clone())
-                - 2.0 * self.row_times(place, self.shares(&network.state.levels, largest))
+        let first = (largest - network.members[0].levels.start) * self.inverse.nrows();
+        let pull = |place: usize| match self.pulls.get(first + place) {
+            Some(&pull) => pull,
+            None => self.row_times(place, self.shares(&network.state.levels, largest)),
         };
+        let term = |(place, _)| self.row_times(place, own.clone()) - 2.0 * pull(place);
         self.of_largest[largest] + own.clone().map(term).sum::<f64>()
     }
 }

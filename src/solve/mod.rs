@@ -2,14 +2,18 @@
 
 mod cholesky;
 mod dependence;
+mod direct;
+mod echelon;
 mod elimination;
 mod factor;
 mod factored;
 mod gather;
 mod gram;
 mod inverse;
+mod iterative;
 mod least_norm;
 mod leverage;
+mod method;
 mod network;
 mod null_space;
 mod reduced;
@@ -20,6 +24,7 @@ mod side_by_side;
 mod system;
 
 pub use dependence::Dependence;
+pub use direct::MOST_DENSE;
 pub use elimination::Elimination;
 pub use factor::{Factor, Workspace, is_clear};
 pub use factored::Factored;
@@ -28,7 +33,6 @@ pub use inverse::Inverse;
 pub use leverage::Leverage;
 pub use network::Network;
 pub use null_space::NullSpace;
-pub use reduced::MOST_DENSE;
 pub use reduction::{Line, Reduction, Roles};
 pub use refinement::refine;
 pub use rescue::LEAST_SIGNAL;

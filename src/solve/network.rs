@@ -3,33 +3,26 @@
 //! The largest category's block is diagonal, so it is eliminated exactly. A level whose effect the
 //! data can't tell is held at 0.
 
+use std::array::from_fn;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::reduced::{MOST_DENSE, Reduced};
-use crate::error::Result;
-use crate::kernels::{RoundedCholesky, SparseCholesky, TwoWord, TwoWordVec, Workers, vectorised};
-use crate::state::{Link, State, owns};
-
-/// A level that keeps less of its weight than this, given the others, depends on them.
-const LEAST_PIVOT: f64 = 1e-9;
-/// Each search for a dependence costs a solve, so no more than these are made.
-const MOST_PROBES: usize = 200;
-/// The columns that share one pass over the links.
-const BAND: usize = 4;
+use super::echelon::Sparse;
+use super::iterative::FULL;
+use super::method::{Equations, Method};
+use super::reduced::{BAND, Band, Reduced};
+use crate::error::{Result, require_memory};
+use crate::kernels::{Lanes, TwoWord, TwoWordVec, Workers, vectorised};
+use crate::state::{ConnectedSets, Link, State, owns};
+use crate::table::NO_KEY;
 
 pub struct Network {
     pub state: Arc<State>,
     /// With the largest first.
     pub members: Vec<Member>,
-    pub(super) reduced: Reduced,
-    /// The places that are not held at 0.
-    pub(super) free: Vec<usize>,
-    pub(super) method: Method,
+    pub(super) equations: Equations,
     /// That of the dummies without a ridge.
     pub rank: usize,
-    /// False if the search for dependences gave up, so that `rank` is too high.
-    pub knows_rank: bool,
 }
 
 /// One of a network's categories.
@@ -40,19 +33,38 @@ pub struct Member {
     ridge: TwoWord,
 }
 
-pub(super) enum Method {
-    Dense(RoundedCholesky),
-    Sparse(SparseCholesky),
-    Iterative,
+/// For each connected set of two members, the effects that raise the one and lower the other.
+fn null_vectors_of(pair: [&Member; 2], all: &[ConnectedSets], reduced: &Reduced) -> Vec<Sparse> {
+    let sets = all.iter().find(|sets| sets.categories == pair.map(|member| member.category));
+    let mut vectors = vec![Vec::new(); sets.map_or(1, |sets| sets.count)];
+    for (side, sign) in [1.0, -1.0].into_iter().enumerate() {
+        for (at, level) in pair[side].levels.clone().enumerate() {
+            let set = sets.map_or(0, |sets| sets.of_levels[side][at]);
+            if set != NO_KEY && reduced.places[level] < reduced.size() {
+                vectors[set as usize].push((reduced.places[level], sign));
+            }
+        }
+    }
+    vectors
+}
+
+/// Some levels' values in up to `BAND` columns.
+fn banded(columns: &[&[f64]], levels: impl Iterator<Item = usize>) -> Vec<Band> {
+    levels.map(|level| from_fn(|j| columns.get(j).map_or(0.0, |own| own[level]))).collect()
 }
 
 impl Network {
-    /// Each category comes with its levels' ridge.
+    /// Each category comes with its levels' ridge. `sets` are the state's own. So many `columns` will be solved.
     pub fn new(
         state: Arc<State>,
         categories: Vec<(usize, f64)>,
+        sets: &[ConnectedSets],
+        columns: usize,
         workers: &Workers,
     ) -> Result<Self> {
+        /// A generous bound on what the equations and their null vectors hold for each level.
+        const LEVEL_BYTES: usize = 256;
+        require_memory(LEVEL_BYTES * state.levels.count())?;
         let member = |(category, ridge): (usize, f64)| Member {
             category,
             levels: state.levels.categories[category].clone(),
@@ -61,18 +73,17 @@ impl Network {
         let mut members: Vec<_> = categories.into_iter().map(member).collect();
         members.sort_by(|a, b| owns(&b.levels, &a.levels).cmp(&owns(&a.levels, &b.levels)));
         let blocks: Vec<_> = members.iter().map(|own| (own.levels.clone(), own.ridge.hi)).collect();
-        let mut network = Self {
-            reduced: Reduced::new(state.clone(), &blocks),
-            state,
-            members,
-            free: Vec::new(),
-            method: Method::Iterative,
-            rank: 0,
-            knows_rank: true,
-        };
-        network.find_free(workers)?;
-        network.factor(workers)?;
-        let levels: usize = network.without_ridge().map(|member| member.levels.len()).sum();
+        let reduced = Reduced::new(&state.levels, &blocks)?;
+        let plain: Vec<_> = members.iter().filter(|member| member.ridge.hi == 0.0).collect();
+        let mut null_vectors = Vec::new();
+        for (done, smaller) in plain.iter().enumerate() {
+            for larger in &plain[..done] {
+                null_vectors.extend(null_vectors_of([larger, smaller], sets, &reduced));
+            }
+        }
+        let equations = Equations::new(reduced, null_vectors, plain.len() <= 2, columns, workers)?;
+        let levels: usize = plain.iter().map(|member| member.levels.len()).sum();
+        let mut network = Self { state, members, equations, rank: 0 };
         network.rank = levels - network.held().iter().map(Vec::len).sum::<usize>();
         Ok(network)
     }
@@ -95,17 +106,25 @@ impl Network {
         self.without_ridge().next().is_some()
     }
 
+    fn largest(&self) -> Range<usize> {
+        self.members[0].levels.clone()
+    }
+
+    /// The other levels, in the order of their places.
+    fn rest(&self) -> impl Iterator<Item = usize> {
+        self.members[1..].iter().flat_map(|member| member.levels.clone())
+    }
+
     /// The levels that are held at 0, for each category without a ridge.
     pub(super) fn held(&self) -> Vec<Vec<usize>> {
-        let mut is_free = vec![false; self.reduced.diagonal.len()];
-        for &place in &self.free {
+        let Equations { reduced, free, .. } = &self.equations;
+        let mut is_free = vec![false; reduced.size()];
+        for &place in free {
             is_free[place] = true;
         }
-        let is_held = |&level: &usize| {
-            if self.members[0].levels.contains(&level) {
-                return self.state.levels.weights.hi[level] == 0.0;
-            }
-            !is_free[self.reduced.places[level]]
+        let is_held = |&level: &usize| match is_free.get(reduced.places[level]) {
+            Some(is_free) => !is_free,
+            None => self.state.levels.weights.hi[level] == 0.0,
         };
         self.without_ridge().map(|own| own.levels.clone().filter(is_held).collect()).collect()
     }
@@ -120,22 +139,30 @@ impl Network {
         levels
     }
 
-    /// The levels whose effects are unknown, beyond the one in each further category.
+    /// The levels whose effects are unknown, beyond the one in each category but the constant's.
     pub fn spare_levels(&self) -> Vec<usize> {
-        let beyond_one = |(index, held): (usize, Vec<_>)| held.into_iter().skip(index.min(1));
-        self.held().into_iter().enumerate().flat_map(beyond_one).collect()
+        let mut held = self.held();
+        let weights = &self.state.levels.weights.hi;
+        let with_rows = |levels: &[usize]| levels.iter().position(|&level| weights[level] > 0.0);
+        let with_constant = held.iter().position(|own| with_rows(own).is_none()).unwrap_or(0);
+        for (_, own) in
+            held.iter_mut().enumerate().filter(|(i, own)| *i != with_constant && !own.is_empty())
+        {
+            own.remove(with_rows(own).unwrap_or(0));
+        }
+        held.concat()
     }
 
     /// The effects that add up to 0 in every row, given those of some levels that are held.
     pub fn null_vector(&self, held: &[(usize, f64)], workers: &Workers) -> Result<Vec<f64>> {
-        let mut effects = vec![0.0; self.state.levels.count()];
+        let given = self.dense(held);
+        let others = self.equations.null_vectors(banded(&[&given], self.rest()), workers)?;
+        let mut effects =
+            self.effects(vec![[0.0; BAND]; self.largest().len()], &others, 1).remove(0);
         for &(level, effect) in held {
             effects[level] = effect;
         }
-        let mut sums = TwoWordVec::zeros(effects.len());
-        self.subtract(&effects, &mut sums);
-        let solved = self.solve(&[sums.rounded()], workers)?.remove(0);
-        Ok(effects.into_iter().zip(solved).map(|(given, solved)| given + solved).collect())
+        Ok(effects)
     }
 
     /// A random combination of the null vectors, if there are spare levels. What is orthogonal to
@@ -147,227 +174,102 @@ impl Network {
         (!held.is_empty()).then(|| self.null_vector(&held, workers)).transpose()
     }
 
-    /// Between two categories, each connected set has one effect too many.
-    fn find_free(&mut self, workers: &Workers) -> Result<()> {
-        for (index, member) in self.members.iter().enumerate().skip(1) {
-            let larger = self.members[..index].iter();
-            let rivals = larger.filter(|own| own.ridge.hi == 0.0 && member.ridge.hi == 0.0);
-            let each = rivals.map(|larger| self.one_of_each_set(larger, member));
-            let held = each.max_by_key(Vec::len).unwrap_or_default();
-            let places = member.levels.clone().map(|level| self.reduced.places[level]);
-            let is_free = |&place: &usize| {
-                self.reduced.diagonal[place] > 0.0 && held.binary_search(&place).is_err()
-            };
-            self.free.extend(places.filter(is_free));
-            workers.check()?;
-        }
-        Ok(())
-    }
-
-    /// More than two categories can depend on each other in other ways too, which are sought here.
-    fn factor(&mut self, workers: &Workers) -> Result<()> {
-        let is_pair = self.without_ridge().count() <= 2;
-        let is_small = self.free.len() <= MOST_DENSE;
-        let can_form = !self.free.is_empty() && self.reduced.is_quick_to_form();
-        let may_be_sparse = can_form
-            && if is_small {
-                is_pair
-            } else {
-                !self.reduced.is_quick_to_solve(&self.free, workers)?
-            };
-        if may_be_sparse && let Some(factor) = self.sparse_factor(is_pair, workers)? {
-            self.method = Method::Sparse(factor);
-        } else if is_small && (can_form || self.free.is_empty()) {
-            let factor = self.reduced.factor(&self.free, LEAST_PIVOT, workers)?;
-            if !is_pair || factor.basis.len() == self.free.len() {
-                self.free.clone_from(&factor.basis);
-                self.method = Method::Dense(factor);
-            }
-        } else if !is_pair {
-            self.knows_rank = self.hold_by_probes(workers)?;
-        }
-        Ok(())
-    }
-
-    /// In order, the place of the best linked level of `smaller` in each connected set.
-    fn one_of_each_set(&self, larger: &Member, smaller: &Member) -> Vec<usize> {
-        let sets = self.state.levels.sets_of([larger.category, smaller.category]);
-        let diagonal = &self.reduced.diagonal;
-        let mut best = vec![None; sets.as_ref().map_or(1, |sets| sets.count)];
-        for (at, level) in smaller.levels.clone().enumerate() {
-            let place = self.reduced.places[level];
-            let best = &mut best[sets.as_ref().map_or(0, |sets| sets.of_levels[1][at] as usize)];
-            if best.is_none_or(|best: usize| diagonal[place] > diagonal[best]) {
-                *best = Some(place);
-            }
-        }
-        let mut places: Vec<_> = best.into_iter().flatten().collect();
-        places.sort_unstable();
-        places
-    }
-
-    /// Unless the `free` levels are known to be independent, this first holds those that are not.
-    /// Inverse iteration leaves nothing of a random point but its part along a dependence.
-    fn sparse_factor(
-        &mut self,
-        are_independent: bool,
-        workers: &Workers,
-    ) -> Result<Option<SparseCholesky>> {
-        /// This share of the diagonal is added to it, so that a dependence doesn't break the factor.
-        const RAISED: f64 = 1e-12;
-        const ITERATIONS: usize = 6;
-        /// What is left of a direction that is merely weak is below this.
-        const LEAST_PART: f64 = 1e-8;
-
-        let Some(entries) = self.reduced.sparse_entries(workers)? else { return Ok(None) };
-        let mut random = fastrand::Rng::with_seed(0);
-        for _ in 0..if are_independent { 0 } else { MOST_PROBES } {
-            let Some(factor) = self.reduced.sparse_factor(&entries, &self.free, RAISED, workers)?
-            else {
-                return Ok(None);
-            };
-            let mut point: Vec<_> = self.free.iter().map(|_| random.f64() - 0.5).collect();
-            for _ in 0..ITERATIONS {
-                point
-                    .iter_mut()
-                    .zip(&self.free)
-                    .for_each(|(x, &place)| *x *= RAISED * self.reduced.diagonal[place]);
-                factor.solve(&mut point);
-            }
-            if !self.hold_largest(point.into_iter(), LEAST_PART) {
-                return self.reduced.sparse_factor(&entries, &self.free, 0.0, workers);
-            }
-        }
-        if are_independent {
-            self.reduced.sparse_factor(&entries, &self.free, 0.0, workers)
-        } else {
-            Ok(None)
-        }
-    }
-
-    /// Holds at 0 the free level with the largest part in a dependence, if that is above `least`.
-    fn hold_largest(&mut self, parts: impl Iterator<Item = f64>, least: f64) -> bool {
-        let largest = parts.map(f64::abs).enumerate().max_by(|a, b| a.1.total_cmp(&b.1));
-        largest.filter(|&(_, part)| part > least).map(|(at, _)| self.free.remove(at)).is_some()
-    }
-
-    /// Solving for a random point gives it back, but for its part along any dependence.
-    fn hold_by_probes(&mut self, workers: &Workers) -> Result<bool> {
-        /// Conjugate gradients leave less than this of a direction that is no dependence.
-        const LEAST_PART: f64 = 1e-5;
-
-        let mut random = fastrand::Rng::with_seed(0);
-        let mut solved = Vec::new();
-        for _ in 0..MOST_PROBES {
-            let mut point = vec![0.0; self.reduced.diagonal.len()];
-            self.free.iter().for_each(|&place| point[place] = random.f64() - 0.5);
-            self.reduced.times(&point, &mut solved);
-            self.reduced.solve(&self.free, &mut solved, workers)?;
-            let parts: Vec<_> =
-                self.free.iter().map(|&place| point[place] - solved[place]).collect();
-            if !self.hold_largest(parts.into_iter(), LEAST_PART) {
-                return Ok(true);
-            }
-        }
-        Ok(false)
-    }
-
-    /// Whether `solve` keeps ten digits, which a tolerance or a long chain of levels could cost.
-    pub fn is_accurate(&self) -> bool {
-        !matches!(self.method, Method::Iterative) && self.free.len() <= MOST_DENSE
-    }
-
-    /// How many columns to solve together. Conjugate gradients take each by itself.
-    pub fn band(&self) -> usize {
-        if matches!(self.method, Method::Iterative) { 1 } else { BAND }
-    }
-
     /// Whether the levels are linked so weakly that their effects need a second solve.
     pub fn is_weak(&self) -> bool {
-        matches!(self.method, Method::Sparse(_))
+        matches!(self.equations.method, Method::Sparse(_) | Method::Iterative { is_quick: false })
     }
 
-    /// For up to `BAND` columns, the effects, to float64's digits, whose sums by level are theirs.
-    pub fn solve(&self, columns: &[&[f64]], workers: &Workers) -> Result<Vec<Vec<f64>>> {
-        let links = &self.state.levels.links;
-        let places = &self.reduced.places;
-        let largest = self.members[0].levels.clone();
-        let rest = self.members[1..].iter().flat_map(|member| member.levels.clone());
-        let mean = |sum: f64, level: usize| match self.reduced.pivot(level) {
-            0.0 => 0.0,
-            pivot => sum / pivot,
-        };
-        let sums = |level: usize| -> [f64; BAND] {
-            std::array::from_fn(|j| columns.get(j).map_or(0.0, |sums| sums[level]))
-        };
-        let mut others: Vec<_> = rest.clone().map(sums).chain([[0.0; BAND]]).collect();
-        for level in largest.clone().filter(|&level| sums(level) != [0.0; BAND]) {
-            let means = sums(level).map(|sum| mean(sum, level));
-            for (partner, shared) in links.rounded(level) {
-                others[places[partner]]
-                    .iter_mut()
-                    .zip(means)
-                    .for_each(|(sum, mean)| *sum -= shared * mean);
-            }
-        }
-        let mut effects = vec![Vec::new(); columns.len()];
-        for (j, effects) in effects.iter_mut().enumerate() {
-            let mut solved: Vec<_> = others.iter().map(|sums| sums[j]).collect();
-            match &self.method {
-                Method::Dense(factor) => factor.solve(&mut solved, effects),
-                Method::Sparse(factor) => {
-                    let mut own: Vec<_> = self.free.iter().map(|&place| solved[place]).collect();
-                    factor.solve(&mut own);
-                    solved.fill(0.0);
-                    self.free.iter().zip(own).for_each(|(&place, effect)| solved[place] = effect);
-                }
-                Method::Iterative => self.reduced.solve(&self.free, &mut solved, workers)?,
-            }
-            others.iter_mut().zip(&solved).for_each(|(own, &effect)| own[j] = effect);
-            *effects = vec![0.0; places.len()];
-            rest.clone().zip(solved).for_each(|(level, effect)| effects[level] = effect);
-        }
-        for level in largest {
-            let mut left = sums(level);
-            for (partner, shared) in links.rounded(level) {
-                left.iter_mut()
-                    .zip(others[places[partner]])
-                    .for_each(|(sum, effect)| *sum -= shared * effect);
-            }
+    /// For up to `BAND` columns, the effects whose sums by level are theirs to within `tolerance`.
+    pub fn solve(
+        &self,
+        columns: &[&[f64]],
+        tolerance: f64,
+        workers: &Workers,
+    ) -> Result<Vec<Vec<f64>>> {
+        require_memory(3 * size_of::<Band>() * self.state.levels.count())?;
+        let of_largest = banded(columns, self.largest());
+        let mut others = banded(columns, self.rest());
+        self.equations.reduced.reduce(&of_largest, &mut others);
+        self.equations.solve(&mut others, tolerance, workers)?;
+        Ok(self.effects(of_largest, &others, columns.len()))
+    }
+
+    /// Every level's, in so many columns, from the largest category's sums and the others' effects.
+    fn effects(&self, mut of_largest: Vec<Band>, others: &[Band], columns: usize) -> Vec<Vec<f64>> {
+        self.equations.reduced.substitute(others, &mut of_largest);
+        let column = |j: usize| {
+            let mut effects = vec![0.0; self.state.levels.count()];
+            self.largest().zip(&of_largest).for_each(|(level, own)| effects[level] = own[j]);
+            self.rest().zip(others).for_each(|(level, own)| effects[level] = own[j]);
             effects
-                .iter_mut()
-                .zip(left)
-                .for_each(|(effects, sum)| effects[level] = mean(sum, level));
+        };
+        (0..columns).map(column).collect()
+    }
+
+    /// A 1 for each category's first level, in order.
+    pub fn baselines(&self) -> Vec<(usize, f64)> {
+        let mut levels: Vec<_> =
+            self.members.iter().map(|member| (member.levels.start, 1.0)).collect();
+        levels.sort_by_key(|&(level, _)| level);
+        levels
+    }
+
+    pub(super) fn dense(&self, entries: &[(usize, f64)]) -> Vec<f64> {
+        let mut values = vec![0.0; self.state.levels.count()];
+        for &(level, value) in entries {
+            values[level] = value;
         }
-        Ok(effects)
+        values
     }
 
     /// The effects whose sums by level are these few.
     pub fn solve_for(&self, sums: &[(usize, f64)], workers: &Workers) -> Result<Vec<f64>> {
-        let mut dense = vec![0.0; self.state.levels.count()];
-        for &(level, sum) in sums {
-            dense[level] = sum;
-        }
-        Ok(self.solve(&[&dense], workers)?.remove(0))
+        Ok(self.solve(&[&self.dense(sums)], FULL, workers)?.remove(0))
     }
 
-    /// Takes from each level's sum what these effects account for, in two words.
-    pub fn subtract(&self, effects: &[f64], sums: &mut TwoWordVec) {
+    /// For up to `BAND` columns, takes from each level's sum what these effects account for, in two words.
+    pub fn subtract(&self, effects: &[&[f64]], sums: &mut [TwoWordVec]) {
+        let levels = &self.state.levels;
+        let places = &self.equations.reduced.places;
+        let others = banded(effects, self.rest());
+        let mut of_others = vec![Lanes::<BAND>::ZERO; others.len()];
         vectorised(
             #[inline(always)]
             || {
-                let levels = &self.state.levels;
                 for member in &self.members {
                     for level in member.levels.clone() {
-                        let mut own = (levels.weights.get(level) + member.ridge) * effects[level];
+                        let own = from_fn(|j| effects.get(j).map_or(0.0, |own| own[level]));
+                        let mut total = plus_product(
+                            Lanes::ZERO,
+                            levels.weights.get(level) + member.ridge,
+                            own,
+                        );
                         for Link { partner, weight } in levels.links.of(level) {
-                            own += weight * effects[partner];
-                            sums.set(partner, sums.get(partner) - weight * effects[level]);
+                            let place = places[partner];
+                            let Some(theirs) = of_others.get_mut(place) else { continue };
+                            *theirs = plus_product(*theirs, weight, own);
+                            total = plus_product(total, weight, others[place]);
                         }
-                        sums.set(level, sums.get(level) - own);
+                        take(sums, level, total);
                     }
                 }
             },
         );
+        self.rest().zip(of_others).for_each(|(level, terms)| take(sums, level, terms));
+    }
+}
+
+#[inline(always)]
+fn plus_product(sums: Lanes<BAND>, weight: TwoWord, effects: Band) -> Lanes<BAND> {
+    Lanes::from_fn(
+        #[inline(always)]
+        |j| sums.lane(j).plus_product(weight, effects[j].into()),
+    )
+}
+
+#[inline(always)]
+fn take(sums: &mut [TwoWordVec], level: usize, terms: Lanes<BAND>) {
+    for (j, sums) in sums.iter_mut().enumerate() {
+        sums.set(level, sums.get(level) - terms.lane(j));
     }
 }

@@ -3,12 +3,14 @@
 
 use std::sync::Arc;
 
-use super::elimination::Elimination;
+use super::elimination::{Draft, Elimination};
 use super::gram::Gram;
 use super::network::Network;
+use super::reduced::MANY_TIES;
 use crate::error::{Result, require_memory};
 use crate::kernels::{TwoWord, TwoWordVec, Workers};
-use crate::state::{Column, Layout, Moments, State};
+use crate::state::{Column, ConnectedSets, Layout, Moments, State};
+use crate::table::Rows;
 
 /// Which of a state's columns are kept in its equations, and which are eliminated.
 #[derive(Clone)]
@@ -32,6 +34,8 @@ pub struct Reduction {
     /// The places of the coefficients that the equations are for.
     pub kept: Vec<usize>,
     pub elimination: Option<Elimination>,
+    /// For each pair of categories that has more than one.
+    pub sets: Vec<ConnectedSets>,
 }
 
 impl Roles {
@@ -68,26 +72,67 @@ impl Reduction {
         ridge: &[f64],
         workers: &Workers,
     ) -> Result<(Self, Gram)> {
-        require_memory(Moments::working_bytes(kept.len(), kept.len() + state.targets(), 0))?;
-        let mut reduction = Self { state: state.clone(), roles, kept, elimination: None };
-        let Roles { layout, eliminated, fit_intercept } = &reduction.roles;
-        let totals = state.select(layout, &reduction.kept)?;
+        Self::unreduced(kept, state, roles).reduced(ridge, None, workers)
+    }
+
+    pub(super) fn unreduced(kept: Vec<usize>, state: Arc<State>, roles: Roles) -> Self {
+        let sets = state.levels.connected_sets();
+        Self { state, roles, kept, elimination: None, sets }
+    }
+
+    /// If the state's sums are of rounded terms, its `rows` are given, to be summed again if need be.
+    pub(super) fn reduced(
+        mut self,
+        ridge: &[f64],
+        rows: Option<&Rows>,
+        workers: &Workers,
+    ) -> Result<(Self, Gram)> {
+        let Roles { layout, eliminated, fit_intercept } = &self.roles;
+        let size = self.kept.len() + self.state.targets();
+        require_memory(Moments::working_bytes(self.kept.len(), size, 0))?;
         if eliminated.is_empty() {
-            let gram = Gram::of(&totals, *fit_intercept);
-            return Ok((reduction, gram));
+            if let Some(rows) = rows
+                && !self.state.is_well_conditioned(*fit_intercept, workers)?
+            {
+                self.state = Arc::new(self.state.gather_exactly(rows, workers)?);
+            }
+            let gram = Gram::of(&*self.state.select(layout, &self.kept)?, *fit_intercept);
+            return Ok((self, gram));
         }
         let with_ridge = |&category: &usize| {
             let own = ridge.get(layout.categories[category].coefs.clone());
             (category, own.and_then(<[f64]>::first).copied().unwrap_or(0.0))
         };
-        let categories = eliminated.iter().map(with_ridge).collect();
-        let network = Network::new(state.clone(), categories, workers)?;
-        let columns: Vec<_> = reduction.columns().collect();
-        let implied = reduction.implied();
-        let (elimination, gram) =
-            Elimination::new(network, &columns, &totals, &implied, *fit_intercept, workers)?;
-        reduction.elimination = Some(elimination);
-        Ok((reduction, gram))
+        let columns: Vec<_> = self.columns().collect();
+        let first = self.state.clone();
+        let connect = || {
+            Network::new(
+                first.clone(),
+                eliminated.iter().map(with_ridge).collect(),
+                &self.sets,
+                size,
+                workers,
+            )
+        };
+        let sum = || Ok((first.moments_of(&columns)?, first.sums_by_level(&columns)?));
+        let (network, (mut totals, mut sums)) = if first.levels.links.len() > MANY_TIES {
+            workers.join(connect, sum)?
+        } else {
+            (connect()?, sum()?)
+        };
+        let mut draft = Draft::new(network, &totals, &sums, &self.implied(), workers)?;
+        let second;
+        if let Some(rows) = rows.filter(|_| !draft.is_well_conditioned) {
+            // The levels' weights and links are exact either way, so their equations still hold.
+            second = Arc::new(first.gather_exactly(rows, workers)?);
+            self.state = second.clone();
+            draft.network.state = second.clone();
+            totals = second.moments_of(&columns)?;
+            sums = second.sums_by_level(&columns)?;
+        }
+        let (elimination, gram) = draft.finish(&totals, &sums, *fit_intercept, workers)?;
+        self.elimination = Some(elimination);
+        Ok((self, gram))
     }
 
     /// Those of the kept coefficients.

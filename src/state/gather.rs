@@ -6,6 +6,7 @@ use super::Moments;
 use super::by_level::State;
 use super::judge::{Standard, Verdict, judge};
 use super::layout::Column;
+use super::links::Links;
 use super::passes::{self, Sums, is_small};
 use super::residuals;
 use crate::error::{Error, Result, require_memory};
@@ -54,6 +55,26 @@ impl State {
         is_exact: bool,
         workers: &Workers,
     ) -> Result<Option<Gathered>> {
+        Self::gather_with(None, rows, fit_intercept, is_exact, workers)
+    }
+
+    /// The same rows in two words. Their links are exact already.
+    pub fn gather_exactly(&self, rows: &Rows, workers: &Workers) -> Result<Self> {
+        let changed = || {
+            Error::unavailable("the fit", "the rows changed while they were read; leave them alone")
+        };
+        Ok(Self::gather_with(Some(&self.levels.links), rows, true, true, workers)?
+            .ok_or_else(changed)?
+            .state)
+    }
+
+    fn gather_with(
+        links: Option<&Links>,
+        rows: &Rows,
+        fit_intercept: bool,
+        is_exact: bool,
+        workers: &Workers,
+    ) -> Result<Option<Gathered>> {
         let (Some(table), Some(encoding)) = (rows.x.numbers()?, &rows.x.encoding) else {
             let whole = |own: Summed| Gathered {
                 state: own.moments.into(),
@@ -69,7 +90,7 @@ impl State {
             return Ok(None);
         };
         let categories = rows.x.categories_by_level();
-        let state = Self::with_levels(moments, numbers, &categories, !is_rounded, workers)?;
+        let state = Self::with_levels(moments, numbers, &categories, links, !is_rounded, workers)?;
         Ok(Some(Gathered { state, has_rounded_levels: is_rounded, factor: None }))
     }
 

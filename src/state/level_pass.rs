@@ -6,9 +6,10 @@ use std::ops::Range;
 
 use super::Moments;
 use super::by_level::{LevelSums, State};
-use super::links::{Link, Links, owned_pairs};
+use super::links::{Links, LinksBuilder, owned_pairs};
 use super::passes::for_blocks;
-use crate::error::{Result, require_memory, zeros};
+use super::sorted_rows::SortedRows;
+use crate::error::{Result, require_memory};
 use crate::kernels::{
     Aligned, Block, Cells, ColumnsMut, Prefetch, Scatter, TwoWord, TwoWordVec, Workers, chunks,
     vectorised,
@@ -21,7 +22,7 @@ const LANES: usize = 8;
 /// A chunk is long enough to outweigh its own sums, and short enough for an interrupt.
 const CHUNK_ROWS: Range<usize> = 1 << 14..1 << 19;
 /// With so many rows for each pair of levels, a table of the pairs is quicker than sorting the rows.
-const ROWS_PER_PAIR: usize = 4;
+const ROWS_PER_PAIR: usize = 8;
 /// So few pairs cost nothing.
 const FEW_PAIRS: usize = 4096;
 
@@ -32,6 +33,7 @@ impl State {
         mut numbers: Moments,
         rows: &Rows,
         categories: &[Indicators],
+        known: Option<&Links>,
         is_exact: bool,
         workers: &Workers,
     ) -> Result<Self> {
@@ -39,16 +41,16 @@ impl State {
         let count = spans.iter().map(Range::len).sum();
         require_memory(LevelSums::working_bytes(count, numbers.columns()))?;
         let origin: Vec<_> = numbers.means.iter().map(|mean| mean.hi).collect();
-        let pairs: Vec<_> = owned_pairs(&spans).collect();
-        let cells = cells_of(&spans, &pairs);
-        let pass = |pairs| Tables::gather(categories, pairs, rows, &origin, is_exact, workers);
-        let (tables, links) = if cells <= FEW_PAIRS.max(pairs.len() * rows.len() / ROWS_PER_PAIR) {
-            let tables = pass(&pairs)?;
-            let links = Links::new(count, tables.links().iter().copied())?;
-            (tables, links)
-        } else {
-            workers.join(|| pass(&[]), || sorted_links(rows, categories, &pairs, workers))?
-        };
+        let most_cells = FEW_PAIRS.max(rows.len() / ROWS_PER_PAIR);
+        let (small, sorted): (Vec<_>, Vec<_>) = owned_pairs(&spans)
+            .filter(|_| known.is_none())
+            .partition(|&pair| cells_of(&spans, &[pair]) <= most_cells);
+        let unshared = workers.unshared();
+        let pass = || Tables::gather(categories, &small, rows, &origin, is_exact, &unshared);
+        let sort = || SortedRows::of_pairs(rows, categories, &sorted, workers);
+        let (tables, sorted) =
+            if sorted.is_empty() { (pass()?, Vec::new()) } else { workers.join(pass, sort)? };
+        let links = known.map_or_else(|| tables.links(&sorted, workers), Links::copied)?;
         let mut sums = tables.by_level(numbers.columns() + 1);
         let weights = sums.remove(0);
         // The totals must be those of the levels, to the last digit.
@@ -207,57 +209,36 @@ impl<'a> Tables<'a> {
         all
     }
 
-    fn links(&self) -> Vec<(usize, Link)> {
-        let mut links = Vec::new();
-        for (pair, table) in self.pairs.iter().zip(&self.shared) {
-            let [owners, partners] = pair.map(|category| self.categories[category].columns.clone());
-            for (owner, row) in owners.zip(table.chunks(partners.len() + 1)) {
-                for (partner, cell) in partners.clone().zip(row).filter(|(_, cell)| cell.hi > 0.0) {
-                    let weight = TwoWord::sum_of(cell.hi, cell.lo);
-                    links.push((owner, Link { partner, weight }));
+    /// Those in the tables, and those of the `sorted` rows.
+    #[allow(clippy::cast_possible_truncation)] // No table has 2³² levels.
+    fn links(&self, sorted: &[SortedRows], workers: &Workers) -> Result<Links> {
+        let levels = self.categories.last().map_or(0, |category| category.columns.end);
+        let most =
+            self.shared.iter().map(Vec::len).chain(sorted.iter().map(SortedRows::links)).sum();
+        let mut links = LinksBuilder::new(levels, most)?;
+        for (category, own) in self.categories.iter().enumerate() {
+            workers.check()?;
+            let tables: Vec<_> = self
+                .pairs
+                .iter()
+                .zip(&self.shared)
+                .filter(|(pair, _)| pair[0] == category)
+                .collect();
+            let sorted = sorted.iter().find(|own| own.owner == category);
+            for owner in 0..own.columns.len() {
+                sorted.inspect(|own| own.add_links(owner, &mut links));
+                for (pair, table) in &tables {
+                    let partners = self.categories[pair[1]].columns.clone();
+                    let row = &table[owner * (partners.len() + 1)..];
+                    for (partner, cell) in partners.zip(row).filter(|(_, cell)| cell.hi > 0.0) {
+                        links.add(partner as u32, TwoWord::sum_of(cell.hi, cell.lo));
+                    }
                 }
+                links.next_owner();
             }
         }
-        links
+        Ok(links.finish())
     }
-}
-
-fn sorted_links(
-    rows: &Rows,
-    categories: &[Indicators],
-    pairs: &[[usize; 2]],
-    workers: &Workers,
-) -> Result<Links> {
-    #[allow(clippy::cast_possible_truncation)] // No table has 2³² levels.
-    let read = |category: &Indicators| {
-        workers.check()?;
-        let mut levels = zeros::<u32>(rows.len())?;
-        let first = category.columns.start;
-        rows.visit_slots(category, 0..rows.len(), |i, slot| levels[i] = (first + slot) as u32);
-        Ok(levels)
-    };
-    let levels = &categories.iter().map(read).collect::<Result<Vec<_>>>()?;
-    let weights = &rows.screen_unless_plain(workers)?;
-    // In a panel, most rows repeat the one before.
-    let runs = |&[first, second]: &[usize; 2]| {
-        let [owners, partners] = [&levels[first], &levels[second]];
-        let mut next = 0;
-        std::iter::from_fn(move || {
-            let start = next;
-            let [owner, partner] = [*owners.get(start)?, partners[start]];
-            next += 1;
-            while next < owners.len() && [owners[next], partners[next]] == [owner, partner] {
-                next += 1;
-            }
-            let weight = match weights.get(start..next) {
-                Some(weights) => weights.iter().map(|&weight| TwoWord::from(weight)).sum(),
-                None => TwoWord::from((next - start) as f64),
-            };
-            Some((owner as usize, Link { partner: partner as usize, weight }))
-        })
-    };
-    let count = categories.last().map_or(0, |category| category.columns.end);
-    Links::new(count, pairs.iter().flat_map(runs).filter(|(_, link)| link.weight.hi > 0.0))
 }
 
 /// Turns `[weight, values]` into `weight · [1, values - origin]`.

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Result, zeros};
+use crate::error::{Result, require_memory, zeros};
 use crate::kernels::{TwoWord, TwoWordVec};
 
 /// Each pair is listed once, under its owner.
@@ -33,6 +33,64 @@ pub fn owned_pairs(spans: &[Range<usize>]) -> impl Iterator<Item = [usize; 2]> {
     pairs.filter(|&[a, b]| owns(&spans[a], &spans[b]))
 }
 
+/// Makes links one owner at a time, in order.
+pub struct LinksBuilder {
+    links: Links,
+    count: usize,
+    /// Counts of rows are exact, and never touch the low words.
+    has_low_words: bool,
+    /// One past where each partner was last written.
+    ends: Vec<usize>,
+}
+
+impl LinksBuilder {
+    /// For so many levels, and at most so many links. Pages that are left untouched cost nothing.
+    pub fn new(levels: usize, most: usize) -> Result<Self> {
+        let mut starts = zeros(levels + 1)?;
+        starts.truncate(1);
+        let weights = TwoWordVec { hi: zeros(most)?, lo: zeros(most)? };
+        Ok(Self {
+            links: Links { starts, partners: zeros(most)?, weights },
+            count: 0,
+            has_low_words: false,
+            ends: zeros(levels)?,
+        })
+    }
+
+    /// Adds to the present owner's link with this partner.
+    #[inline(always)]
+    pub fn add(&mut self, partner: u32, weight: TwoWord) {
+        let Links { starts, partners, weights } = &mut self.links;
+        let end = &mut self.ends[partner as usize];
+        let is_new = *end <= starts[starts.len() - 1];
+        self.count += usize::from(is_new);
+        *end = if is_new { self.count } else { *end };
+        let at = *end - 1;
+        partners[at] = partner;
+        let sum = TwoWord::sum_of(weights.hi[at], weight.hi);
+        weights.hi[at] = sum.hi;
+        self.has_low_words |= sum.lo != 0.0 || weight.lo != 0.0;
+        if self.has_low_words {
+            weights.set(at, TwoWord::sum_of(sum.hi, weights.lo[at] + (sum.lo + weight.lo)));
+        }
+    }
+
+    pub fn next_owner(&mut self) {
+        self.links.starts.push(self.count);
+    }
+
+    pub fn finish(self) -> Links {
+        let Self { mut links, count, .. } = self;
+        links.partners.truncate(count);
+        links.partners.shrink_to_fit();
+        for words in [&mut links.weights.hi, &mut links.weights.lo] {
+            words.truncate(count);
+            words.shrink_to_fit();
+        }
+        links
+    }
+}
+
 impl Links {
     /// Sorts links under their owners, and adds up the repeats.
     #[allow(clippy::cast_possible_truncation)] // No table has 2³² levels.
@@ -43,56 +101,28 @@ impl Links {
         for start in &mut starts[1..] {
             count += std::mem::replace(start, count);
         }
-        // Until the repeats are added, 0 stands for a weight of 1: pages left untouched cost nothing.
-        let mut partners = zeros(count)?;
+        let mut sorted = zeros::<u32>(count)?;
         let mut weights = TwoWordVec { hi: zeros(count)?, lo: zeros(count)? };
         all.for_each(|(owner, Link { partner, weight })| {
             let next = &mut starts[owner + 1];
-            partners[*next] = partner as u32;
-            if weight != TwoWord::ONE {
-                weights.set(*next, if weight.hi > 0.0 { weight } else { f64::MIN_POSITIVE.into() });
+            sorted[*next] = partner as u32;
+            weights.hi[*next] = if weight.hi > 0.0 { weight.hi } else { f64::MIN_POSITIVE };
+            if weight.lo != 0.0 {
+                weights.lo[*next] = weight.lo;
             }
             *next += 1;
         });
-        let mut sorted = Self { starts, partners, weights };
-        sorted.add_repeats()?;
-        Ok(sorted)
+        let mut links = LinksBuilder::new(width, count)?;
+        for span in starts.windows(2) {
+            (span[0]..span[1]).for_each(|at| links.add(sorted[at], weights.get(at)));
+            links.next_owner();
+        }
+        Ok(links.finish())
     }
 
-    fn add_repeats(&mut self) -> Result<()> {
-        let Self { starts, partners, weights } = self;
-        // One past where each partner was last written.
-        let mut ends = zeros::<usize>(starts.len())?;
-        let mut read = 0;
-        let mut kept = 0;
-        for end in &mut starts[1..] {
-            let first = kept;
-            for at in read..*end {
-                let last = &mut ends[partners[at] as usize];
-                let hi = if weights.hi[at] == 0.0 { 1.0 } else { weights.hi[at] };
-                let mut weight = TwoWord { hi, lo: weights.lo[at] };
-                if *last > first {
-                    weight += weights.get(*last - 1);
-                } else {
-                    partners[kept] = partners[at];
-                    kept += 1;
-                    *last = kept;
-                }
-                let place = *last - 1;
-                weights.hi[place] = weight.hi;
-                if weights.lo[place] != weight.lo {
-                    weights.lo[place] = weight.lo;
-                }
-            }
-            read = std::mem::replace(end, kept);
-        }
-        partners.truncate(kept);
-        partners.shrink_to_fit();
-        for words in [&mut weights.hi, &mut weights.lo] {
-            words.truncate(kept);
-            words.shrink_to_fit();
-        }
-        Ok(())
+    pub fn copied(&self) -> Result<Self> {
+        require_memory(size_of::<Link>() * self.len() + size_of_val(&self.starts[..]))?;
+        Ok(self.clone())
     }
 
     /// An owner's partners, and their weights in float64.

@@ -16,6 +16,7 @@ mod residuals;
 mod rounding;
 mod running;
 mod sets;
+mod sorted_rows;
 mod sums;
 
 pub use backlog::{Backlog, Part};

@@ -48,6 +48,9 @@ impl ConnectedSets {
                 *first = partner as u32;
                 continue;
             }
+            if parents[*first as usize] == parents[partner] {
+                continue;
+            }
             let [a, b] = [*first, partner as u32].map(|level| root(&mut parents, level));
             count -= usize::from(a != b);
             parents[a.max(b) as usize] = a.min(b);
@@ -97,7 +100,7 @@ impl ConnectedSets {
 
 impl LevelSums {
     /// The first category must own the links. `None` if there is one set.
-    pub fn sets_of(&self, pair: [usize; 2]) -> Option<ConnectedSets> {
+    fn sets_of(&self, pair: [usize; 2]) -> Option<ConnectedSets> {
         let [owners, partners] = pair.map(|category| &self.categories[category]);
         let of_owner = |owner: usize| {
             let linked = self.links.rounded(owner).filter(|(level, _)| partners.contains(level));

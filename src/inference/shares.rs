@@ -1,0 +1,197 @@
+//! Finds the clusters that may decide a coefficient by themselves, beside eliminated levels.
+//!
+//! With the effects of a category that crosses the clusters out, a combination that lay within one
+//! cluster no longer does. But most of some coefficient's variance is then in that cluster, or in
+//! the levels that it outweighs the others in. Only a fit without it can tell.
+
+use faer::{Mat, MatRef};
+use serde::{Deserialize, Serialize};
+
+use super::covariance::Covariance;
+use super::design::Design;
+use super::meat::Meat;
+use super::nesting::Membership;
+use super::scores::{Chunk, Scores};
+use super::totals::{Totals, Values};
+use crate::error::{Result, zeros};
+use crate::kernels::Workers;
+use crate::table::{KeyReader, NO_KEY};
+
+/// A cluster with over five eighths of a level's weight leads the vote by this share of it...
+const LEAST_LEAD: f64 = 0.25;
+/// ...and any other keeps more than this share of the variance that lay within it.
+const SUSPECT_SHARE: f64 = 1.0 / 3.0;
+
+/// Of each kept coefficient's classical variance.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Shares {
+    /// For each way.
+    of_clusters: Vec<Totals>,
+    of_levels: Totals,
+    votes: Vec<Votes>,
+}
+
+/// For each level, the cluster that leads a vote by weight (Boyer and Moore 1991).
+#[derive(Clone, Serialize, Deserialize)]
+struct Votes {
+    leaders: Vec<u32>,
+    leads: Vec<f64>,
+}
+
+impl Votes {
+    #[inline(always)]
+    fn cast(&mut self, level: usize, cluster: u32, weight: f64) {
+        let Some(leader) = self.leaders.get_mut(level) else { return };
+        let lead = self.leads[level] + if *leader == cluster { weight } else { -weight };
+        *leader = if lead < 0.0 { cluster } else { *leader };
+        self.leads[level] = lead.abs();
+    }
+}
+
+/// Takes a centred row to its pull on each coefficient of the basis, in units of that one's error.
+/// It has no rows if no shares are needed.
+pub fn pulls_of(scores: &Scores, readers: &[KeyReader], workers: &Workers) -> Result<Mat<f64>> {
+    let design = scores.design;
+    let inverse = &design.covariance.inverse;
+    if design.covariance.elimination().is_none()
+        || (scores.is_whole && are_nested(design, readers, workers)?)
+    {
+        return Ok(Mat::zeros(0, design.size()));
+    }
+    let covariance = inverse.root.transpose() * &inverse.root;
+    let mut pulls = Mat::zeros(inverse.rank(), design.size());
+    for (place, &j) in inverse.basis.iter().enumerate() {
+        for i in 0..inverse.rank() {
+            pulls[(i, 1 + j)] = covariance[(i, place)] / covariance[(i, i)].sqrt();
+        }
+    }
+    Ok(pulls)
+}
+
+/// Whether each eliminated level lies within one cluster. If not, the first rows soon show it.
+fn are_nested(design: &Design, readers: &[KeyReader], workers: &Workers) -> Result<bool> {
+    for reader in readers {
+        let mut of_levels = zeros::<u32>(design.covariance.state().levels.count())?;
+        of_levels.fill(NO_KEY);
+        for rows in design.chunks(0) {
+            workers.check()?;
+            let clusters = reader.read(rows.clone())?;
+            let mut is_crossed = false;
+            for levels in design.span(rows)?.levels {
+                for (&level, &cluster) in levels.iter().zip(&clusters) {
+                    let Some(known) = of_levels.get_mut(level as usize) else { continue };
+                    is_crossed |= *known != NO_KEY && *known != cluster;
+                    *known = if cluster == NO_KEY { *known } else { cluster };
+                }
+            }
+            if is_crossed {
+                return Ok(false);
+            }
+        }
+    }
+    Ok(true)
+}
+
+impl Shares {
+    /// `clusters` has the count in each way.
+    pub fn new(covariance: &Covariance, pulls: &Mat<f64>, clusters: &[usize]) -> Result<Self> {
+        let size = pulls.nrows();
+        let levels = if size > 0 { covariance.state().levels.count() } else { 0 };
+        let no_votes = |_| Ok(Votes { leaders: zeros(levels)?, leads: zeros(levels)? });
+        Ok(Self {
+            of_clusters: clusters
+                .iter()
+                .map(|&count| Totals::zeros(count, 1, size))
+                .collect::<Result<_>>()?,
+            of_levels: Totals::zeros(levels, 1, size)?,
+            votes: clusters.iter().map(no_votes).collect::<Result<_>>()?,
+        })
+    }
+
+    /// `clusters` are the rows' own in each way.
+    pub fn add_rows(
+        &mut self,
+        chunk: &Chunk,
+        clusters: &[Vec<u32>],
+        values: &Values,
+        pulls: &Mat<f64>,
+    ) -> Result<()> {
+        if pulls.nrows() == 0 {
+            return Ok(());
+        }
+        let count = chunk.weights.len();
+        let mut squares = zeros(pulls.nrows() * count)?;
+        faer::linalg::matmul::matmul(
+            faer::MatMut::from_column_major_slice_mut(&mut squares, pulls.nrows(), count),
+            faer::Accum::Replace,
+            pulls,
+            MatRef::from_column_major_slice(&values.by_row, pulls.ncols(), count),
+            1.0,
+            faer::Par::Seq,
+        );
+        for pull in &mut squares {
+            // A row that doesn't count may hold NaN, which `max` leaves out.
+            *pull = (*pull * *pull).max(0.0);
+        }
+        let squares = Values::from(squares);
+        let weights = std::slice::from_ref(&chunk.weights);
+        for (shares, clusters) in self.of_clusters.iter_mut().zip(clusters) {
+            shares.add_rows(clusters, &squares, weights)?;
+        }
+        for levels in &chunk.span.levels {
+            self.of_levels.add_rows(levels, &squares, weights)?;
+            for (votes, clusters) in self.votes.iter_mut().zip(clusters) {
+                for ((&level, &cluster), &weight) in levels.iter().zip(clusters).zip(&chunk.weights)
+                {
+                    votes.cast(level as usize, cluster, weight);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// `places` are where the other's clusters stand among ours, in each way.
+    pub fn add(&mut self, other: &Self, places: &[Vec<u32>]) -> Result<()> {
+        let same: Vec<_> = (0..NO_KEY).take(self.of_levels.clusters).collect();
+        self.of_levels.add(&other.of_levels, &same)?;
+        for (way, places) in places.iter().enumerate() {
+            self.of_clusters[way].add(&other.of_clusters[way], places)?;
+            let Votes { leaders, leads } = &other.votes[way];
+            for level in (0..leads.len()).filter(|&level| leads[level] > 0.0) {
+                self.votes[way].cast(level, places[leaders[level] as usize], leads[level]);
+            }
+        }
+        Ok(())
+    }
+
+    /// The clusters of one way that are worth a fit without them.
+    pub fn suspects(
+        &self,
+        way: usize,
+        membership: &Membership,
+        meat: &Meat,
+        covariance: &Covariance,
+    ) -> Vec<usize> {
+        let members = covariance.elimination().into_iter().flat_map(|own| &own.network.members);
+        let crossing: Vec<_> = members.filter(|member| !membership.nests(&member.levels)).collect();
+        if crossing.is_empty() || covariance.inverse.rank() == 0 {
+            return Vec::new();
+        }
+        let weights = &covariance.state().levels.weights.hi;
+        let Votes { leaders, leads } = &self.votes[way];
+        let mut shares = self.of_clusters[way].clone();
+        for level in crossing.into_iter().flat_map(|member| member.levels.clone()) {
+            if membership.is_shared(level) && leads[level] > LEAST_LEAD * weights[level] {
+                shares.add_to(leaders[level] as usize, self.of_levels.of(level, 0));
+            }
+        }
+        let has_error =
+            |&j: &usize| meat.hides(&[(1 + covariance.reduction.kept[j], 1.0)]).is_none();
+        let have_errors: Vec<_> = covariance.inverse.basis.iter().map(has_error).collect();
+        let is_suspect = |&cluster: &usize| {
+            let mut shares = shares.of(cluster, 0).iter().zip(&have_errors);
+            shares.any(|(&share, &has_error)| has_error && share > SUSPECT_SHARE)
+        };
+        (0..shares.clusters).filter(is_suspect).collect()
+    }
+}

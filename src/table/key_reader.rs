@@ -1,0 +1,52 @@
+//! Reads the groups of a run of rows at a time, so that it holds nothing for each row.
+
+use std::ops::Range;
+
+use super::codes::{IndexSet, NO_KEY};
+use super::fields::Name;
+use super::view::Table;
+use crate::error::{Result, require_memory, zeros};
+
+pub struct KeyReader<'a> {
+    labels: &'a Table<'a>,
+    /// The labels that occur.
+    pub names: IndexSet<Name>,
+    /// For each entry of the dictionary, its place among those, or `NO_KEY`.
+    places: Vec<u32>,
+}
+
+impl<'a> KeyReader<'a> {
+    pub fn new(labels: &'a Table<'a>) -> Result<Self> {
+        /// For each name, with its place in the table.
+        const NAME_BYTES: usize = 64;
+        let entries = labels.dictionary().map_or(&[][..], |dictionary| &dictionary.entries);
+        let is_full = labels.dictionary().is_some_and(|dictionary| dictionary.is_full);
+        let mut is_used = vec![is_full; entries.len()];
+        if !is_full {
+            labels.visit_labels(0, 0..labels.rows(), |_, entry| {
+                entry.inspect(|&entry| is_used[entry] = true);
+            });
+        }
+        let count = entries.len().min(labels.rows());
+        require_memory(NAME_BYTES * count)?;
+        let mut names = IndexSet::default();
+        names.reserve(count);
+        let place = |(entry, is_used): (&Option<Name>, bool)| match entry {
+            Some(name) if is_used => {
+                u32::try_from(names.insert_full(name.clone()).0).unwrap_or(NO_KEY)
+            }
+            _ => NO_KEY,
+        };
+        let places = entries.iter().zip(is_used).map(place).collect();
+        Ok(Self { labels, names, places })
+    }
+
+    /// Each row's place among the names, or `NO_KEY` if it has no label.
+    pub fn read(&self, rows: Range<usize>) -> Result<Vec<u32>> {
+        let mut keys = zeros(rows.len())?;
+        self.labels.visit_labels(0, rows.clone(), |row, entry| {
+            keys[row - rows.start] = entry.map_or(NO_KEY, |entry| self.places[entry]);
+        });
+        Ok(keys)
+    }
+}

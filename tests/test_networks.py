@@ -1,0 +1,106 @@
+"""Many eliminated categories: their exact rank, and each way of solving for their effects."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from scipy.sparse.linalg import lsmr
+
+from gradfit import RankWarning, Regressor
+from panels import indicators
+
+
+def fit(rng, ids, **settings):
+    frame = pd.DataFrame({f"g{j}": codes for j, codes in enumerate(ids)})
+    frame.insert(0, "x", rng.normal(size=len(frame)))
+    frame["y"] = 2 * frame.x + sum(map(np.sin, ids)) + rng.normal(size=len(frame))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RankWarning)
+        return frame, Regressor(categorical=list(frame)[1:-1], **settings).fit(frame, "y")
+
+
+def dummies(ids):
+    return sparse.hstack([indicators(codes) for codes in ids], format="csr")
+
+
+def assert_least_squares(frame, model, ids):
+    """Only the least-squares residuals are orthogonal to every column."""
+    residuals = frame.y.to_numpy() - model.predict(frame)
+    columns = sparse.hstack([sparse.csr_array(frame[["x"]].to_numpy()), dummies(ids)], format="csr")
+    assert_allclose(columns.T @ residuals, 0, atol=1e-9)
+
+
+def cubes(count, shape):
+    """Separate blocks, each with an effect for every pair of its three sides."""
+    block, a, b, c = np.indices((count, *shape)).reshape(4, -1)
+    return [(block * 100 + i) * 100 + j for i, j in ((a, b), (a, c), (b, c))]
+
+
+@pytest.mark.parametrize(
+    ("count", "shape"), [(1500, (2, 2, 2)), (1, (30, 25, 12)), (40, (3, 4, 5))]
+)
+def test_pairwise_effects_leave_the_three_way_interaction(rng, count, shape):
+    ids = cubes(count, shape)
+    frame, model = fit(rng, ids)
+    assert model.summary().df_resid == count * np.prod(np.subtract(shape, 1)) - 1
+    assert_least_squares(frame, model, ids)
+
+
+@pytest.mark.parametrize(("count", "side"), [(1, 150), (30, 5), (600, 4)])
+def test_age_period_and_cohort_lose_a_trend_that_no_pair_shows(rng, count, side):
+    block, age, period = np.indices((count, side, side)).reshape(3, -1)
+    ids = [block * 1000 + own for own in (age, period, period - age + side)]
+    frame, model = fit(rng, ids)
+    # Each block has 4·side − 1 levels, less two constants and the trend.
+    assert model.summary().df_resid == count * (side * side - (4 * side - 4)) - 1
+    assert_least_squares(frame, model, ids)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_sparse_designs_have_the_rank_of_their_dummies(seed):
+    rng = np.random.default_rng(seed)
+    rows = rng.integers(400, 900)
+    sizes = rng.integers(110, 400, size=rng.integers(3, 5))
+    ids = [np.repeat(rng.integers(size, size=rows), 2) for size in sizes]
+    frame, model = fit(rng, ids)
+    assert (
+        model.summary().df_resid
+        == len(frame) - np.linalg.matrix_rank(dummies(ids)[::2].toarray()) - 1
+    )
+    assert_least_squares(frame, model, ids)
+
+
+def networks(rng):
+    """Well linked; a long ring; and blocks that few rows join."""
+    rows = np.arange(30_000)
+    worker = rows // 5
+    yield worker, rng.integers(2500, size=len(rows))
+    yield worker, rows % 2503
+    is_away = rng.random(len(rows)) < 0.002
+    yield (
+        worker,
+        np.where(is_away, rng.integers(10, size=len(rows)), worker % 10) * 250
+        + rng.integers(250, size=len(rows)),
+    )
+
+
+@pytest.mark.parametrize("kind", range(3))
+@pytest.mark.parametrize("others", [(), (6,), (150, 6)])
+def test_any_network_gives_least_squares_with_the_same_bits_on_any_threads(rng, kind, others):
+    ids = [*list(networks(rng))[kind], *(rng.integers(size, size=30_000) for size in others)]
+    frame, model = fit(np.random.default_rng(1), ids, n_jobs=1)
+    assert_least_squares(frame, model, ids)
+    assert_array_equal(fit(np.random.default_rng(1), ids, n_jobs=3)[1].coef_, model.coef_)
+
+
+@pytest.mark.parametrize("alpha", [1e-2, 1e-6])
+def test_a_ridge_on_a_well_linked_network_is_the_damped_solution(rng, alpha):
+    ids = next(networks(rng))
+    frame, model = fit(rng, ids, alpha=alpha, fit_intercept=False)
+    columns = sparse.hstack([sparse.csr_array(frame[["x"]].to_numpy()), dummies(ids)], format="csr")
+    damp = np.sqrt(alpha * len(frame))
+    expected = lsmr(columns, frame.y, damp, atol=1e-15, btol=1e-15, conlim=0, maxiter=10**5)[0]
+    assert_allclose(model.coef_, expected, atol=1e-8)
