@@ -104,3 +104,26 @@ def test_a_ridge_on_a_well_linked_network_is_the_damped_solution(rng, alpha):
     damp = np.sqrt(alpha * len(frame))
     expected = lsmr(columns, frame.y, damp, atol=1e-15, btol=1e-15, conlim=0, maxiter=10**5)[0]
     assert_allclose(model.coef_, expected, atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("firms", "years"),
+    [(150, 120), (300, 120), (3000, 110), (200, 1500), (2, 30_000), (40_000, 4)],
+)
+def test_a_column_that_the_effects_absorb_is_found_however_its_sums_round(rng, firms, years):
+    firm, year = np.divmod(np.arange(firms * years), years)
+    for column in (year > 2, (year > 2) * 0.1, np.sin(year), (firm > 0) * 0.3 + year % 2):
+        X = pd.DataFrame({"t": column, "x": rng.normal(size=len(firm)), "f": firm, "year": year})
+        with pytest.warns(RankWarning, match="'t'"):
+            model = Regressor(categorical=["f", "year"]).fit(X, rng.normal(size=len(X)))
+        assert model.rank_ == firms + years - 1
+
+
+@pytest.mark.parametrize(("rows", "levels"), [(20_000, 2), (200_000, 2), (200_000, 5)])
+def test_a_column_that_a_small_category_absorbs_is_found_among_weighted_rows(rng, rows, levels):
+    for _ in range(5):
+        level = rng.integers(levels, size=rows)
+        X = pd.DataFrame({"t": rng.normal(size=levels)[level], "g": level})
+        with pytest.warns(RankWarning, match="'t'"):
+            model = Regressor(categorical=["g"]).fit(X, rng.normal(size=rows), np.full(rows, 0.3))
+        assert model.rank_ == levels - 1

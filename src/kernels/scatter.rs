@@ -18,6 +18,8 @@ pub struct Scatter<'a> {
     pub slots: &'a [usize],
     /// The rows' high words, and their low ones.
     pub terms: [&'a [f64]; 2],
+    /// Keeps the low words small. Otherwise their own rounding costs a long sum its last few digits.
+    pub is_exact: bool,
     pub ahead: &'a mut Prefetch,
 }
 
@@ -72,8 +74,12 @@ impl Scatter<'_> {
                     simd.sub_f64s(*sum, simd.sub_f64s(rounded, added)),
                     simd.sub_f64s(high, added),
                 );
-                *sum = rounded;
                 *errors = simd.add_f64s(*errors, simd.add_f64s(error, low));
+                *sum = rounded;
+                if self.is_exact {
+                    *sum = simd.add_f64s(rounded, *errors);
+                    *errors = simd.sub_f64s(*errors, simd.sub_f64s(*sum, rounded));
+                }
             }
         }
         *self.ahead = ahead;

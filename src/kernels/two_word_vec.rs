@@ -44,10 +44,16 @@ impl<Plane: AsRef<[f64]>> TwoWords<Plane> {
 
     /// The dot product over the shorter of the two.
     pub fn dot(&self, other: &TwoWords<impl AsRef<[f64]>>) -> TwoWord {
+        /// In a longer run, the low words' own rounding would show.
+        const RUN: usize = 512;
         let len = self.len().min(other.len());
         let a = self.head(len);
         let b = other.head(len);
-        SimdPath::active().run(Dot([a.hi, a.lo, b.hi, b.lo]))
+        let of_run = |start: usize| {
+            SimdPath::active()
+                .run(Dot([a.hi, a.lo, b.hi, b.lo].map(|words| &words[start..len.min(start + RUN)])))
+        };
+        (RUN..len).step_by(RUN).fold(of_run(0), |total, start| total + of_run(start))
     }
 }
 

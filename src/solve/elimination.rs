@@ -10,7 +10,7 @@ use super::iterative::{CORRECTION, FULL};
 use super::network::Network;
 use super::reduced::BAND;
 use crate::error::Result;
-use crate::kernels::{TwoWord, TwoWordVec, Workers, dot};
+use crate::kernels::{TwoWord, TwoWordVec, TwoWords, Workers, dot};
 use crate::state::{Moments, RESOLUTION, State};
 
 /// If every column keeps this share of its variance, the effects cost at most two digits.
@@ -75,6 +75,7 @@ fn refine(
     let mut left: Vec<_> = band.iter().map(|own| own.sums.clone()).collect();
     let mut steps: Vec<_> = band.iter().map(|own| own.effects.hi.clone()).collect();
     let mut gains = squares.to_vec();
+    let zeros = vec![0.0; network.state.levels.count()];
     for _ in 0..MOST_REFINEMENTS {
         network.subtract(&steps.iter().map(Vec::as_slice).collect::<Vec<_>>(), &mut left);
         let rounded: Vec<_> = left.iter().map(TwoWordVec::rounded).collect();
@@ -85,7 +86,7 @@ fn refine(
             let expected = gain * (MARGIN * gain / gains[j]).clamp(CORRECTION, 1.0);
             is_done &= gain == 0.0 || expected <= NEGLIGIBLE * squares[j];
             gains[j] = gain;
-            band[j].effects.add_scaled(TwoWord::ONE, &widened(step.clone()));
+            band[j].effects.add_scaled(TwoWord::ONE, &TwoWords { hi: step, lo: &zeros });
         }
         if is_done {
             break;
@@ -143,7 +144,7 @@ impl Draft {
             .zip(effects)
             .map(|(sums, own)| Projection::new(sums, widened(own)))
             .collect();
-        let within = take_out(totals, &projections, workers)?;
+        let within = take_out(totals, &projections, resolution(&network.state), workers)?;
         let keeps_enough = |j: usize| within.squares(j) >= LEAST_KEPT_SHARE * totals.squares(j);
         let is_well_conditioned = (0..totals.columns()).all(keeps_enough)
             && within.are_well_conditioned(implied, true, workers)?;
@@ -171,15 +172,18 @@ impl Draft {
             let squares: f64 = levels.map(|(effect, weight)| weight * effect * effect).sum();
             squares <= MOST_EFFECTS * within.squares(j)
         };
-        let is_sound = is_well_conditioned
+        let has_digits = is_well_conditioned
+            && !is_small(state)
             && !network.has_ridge()
-            && !network.is_weak()
             && projections.iter().enumerate().all(is_modest);
-        if is_small(state) || !is_sound {
+        let resolution = resolution(state);
+        if !has_digits || network.is_weak() {
             let squares: Vec<_> = (0..totals.columns()).map(|j| totals.squares(j)).collect();
             let bands = projections.chunks_mut(BAND).zip(squares.chunks(BAND));
             workers.for_each(bands, |(band, squares)| refine(band, squares, &network, workers))?;
-            within = take_out(totals, &projections, workers)?;
+        }
+        if !has_digits {
+            within = take_out(totals, &projections, resolution, workers)?;
         }
         if !network.spans_constant() {
             let weights = &state.levels.weights;
@@ -195,7 +199,7 @@ impl Draft {
         gram.effective_rows = totals.effective_rows().min(gram.rows as f64);
         for (j, rounding) in gram.rounding.iter_mut().enumerate() {
             let own = totals.rounding(j, gram.is_centred);
-            *rounding = own.at_least(RESOLUTION * totals.squares(j).sqrt());
+            *rounding = own.at_least(resolution * totals.squares(j).sqrt());
         }
         let effects = projections.into_iter().map(|own| own.effects).collect();
         Ok((Elimination { network, effects, cancels, of_baselines }, gram))
@@ -216,8 +220,27 @@ impl Elimination {
     }
 }
 
+/// The least share of a column's norm that the effects can be seen to leave. Such a column repeats
+/// its values, so the roundings of its sums all lean one way, and grow with a level's rows.
+fn resolution(state: &State) -> f64 {
+    /// In units of `RESOLUTION` squared: a wide margin over the error of the products...
+    const OF_PRODUCTS: f64 = 50.0;
+    /// ...and over that of a level's sums, for each of its rows.
+    const OF_SUMS: f64 = 1e-3;
+    /// No more are summed in one run.
+    const MOST_ROWS: f64 = 1e6;
+    let heaviest = state.levels.weights.hi.iter().copied().fold(0.0, f64::max);
+    let rows = (state.numbers.rows as f64 * heaviest / state.numbers.weight.hi).min(MOST_ROWS);
+    RESOLUTION * (OF_PRODUCTS + OF_SUMS * rows).sqrt()
+}
+
 /// The products of what the effects leave.
-fn take_out(totals: &Moments, projections: &[Projection], workers: &Workers) -> Result<Moments> {
+fn take_out(
+    totals: &Moments,
+    projections: &[Projection],
+    resolution: f64,
+    workers: &Workers,
+) -> Result<Moments> {
     let mut within = totals.clone();
     let explained = |(i, ours): (usize, &Projection)| {
         let partners = (0..i.min(totals.features())).chain([i]);
@@ -228,7 +251,7 @@ fn take_out(totals: &Moments, projections: &[Projection], workers: &Workers) -> 
             *product -= part;
         }
     })?;
-    let is_explained = |j: usize| within.squares(j) <= RESOLUTION.powi(2) * totals.squares(j);
+    let is_explained = |j: usize| within.squares(j) <= resolution.powi(2) * totals.squares(j);
     let are_explained: Vec<_> = (0..totals.columns()).map(is_explained).collect();
     within.products.update(|i, j, product| {
         if are_explained[i] || are_explained[j] {

@@ -105,7 +105,9 @@ impl<'a> Tables<'a> {
         let cells = cells_of(&spans, pairs);
         require_memory(size_of::<TwoWord>() * cells * (1 + 2 * workers.threads()))?;
         let least = (2 * cells / pairs.len().max(1)).max(8 * levels);
-        let chunk_rows = (rows.len() / 8).clamp(CHUNK_ROWS.start, CHUNK_ROWS.end).max(least);
+        // Even in two words, a sum's rounding grows with its run.
+        let most = if is_exact { CHUNK_ROWS.start } else { CHUNK_ROWS.end };
+        let chunk_rows = (rows.len() / 8).clamp(CHUNK_ROWS.start, most).max(least);
         let sum_chunk = |chunk| {
             let mut part = Self::zeros(categories, pairs, rows.columns());
             part.add_chunk(rows, chunk, origin, is_exact, workers).map(|()| part)
@@ -150,7 +152,13 @@ impl<'a> Tables<'a> {
                 let spare = category.columns.len();
                 rows.visit_slots(category, range.clone(), |i, slot| run[i] = slot.min(spare));
             }
-            self.add_rows(&slots, range.len(), by_row.each_ref().map(Aligned::get), ahead);
+            self.add_rows(
+                &slots,
+                range.len(),
+                by_row.each_ref().map(Aligned::get),
+                is_exact,
+                ahead,
+            );
         })?;
         Ok(())
     }
@@ -161,13 +169,15 @@ impl<'a> Tables<'a> {
         slots: &[usize],
         count: usize,
         terms: [&[f64]; 2],
+        is_exact: bool,
         ahead: &mut Prefetch,
     ) {
         let width = self.width;
         let run = |category: usize| &slots[category * BLOCK_ROWS..][..count];
         ahead.spread_over(count * self.categories.len());
         for (category, sums) in self.sums.iter_mut().enumerate() {
-            Scatter { width, sums: sums.get_mut(), slots: run(category), terms, ahead }.run();
+            Scatter { width, sums: sums.get_mut(), slots: run(category), terms, is_exact, ahead }
+                .run();
         }
         for (&[first, second], table) in self.pairs.iter().zip(&mut self.shared) {
             let stride = self.categories[second].columns.len() + 1;
@@ -186,7 +196,15 @@ impl<'a> Tables<'a> {
             for (slot, words) in theirs.get().chunks_exact(2 * width).enumerate() {
                 let terms = words.split_at(width).into();
                 let ahead = &mut Prefetch::default();
-                Scatter { width, sums: sums.get_mut(), slots: &[slot], terms, ahead }.run();
+                Scatter {
+                    width,
+                    sums: sums.get_mut(),
+                    slots: &[slot],
+                    terms,
+                    is_exact: true,
+                    ahead,
+                }
+                .run();
             }
         }
         for (cell, &theirs) in self.shared.iter_mut().flatten().zip(other.shared.iter().flatten()) {

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
+use super::Name;
 use super::codes::{IndexSet, NO_KEY};
-use super::fields::Name;
 use super::view::Table;
 use crate::error::{Result, require_memory, zeros};
 
