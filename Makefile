@@ -6,12 +6,16 @@ BIN := $(VENV)/bin
 OLDEST_PYTHON ?= python3.10
 NEWEST_PYTHON ?= python3.13
 
+# Two processes, whose references don't fight over BLAS's threads.
+PYTEST := -m pytest --numprocesses 2
+test test-paths test-oldest test-newest: export OPENBLAS_NUM_THREADS = 1
+
 tests = $(patsubst %,tests/test_%.py,$(1))
 # These read other libraries' objects.
 INPUT_TESTS := $(call tests,dask_rows dates exact_labels frames labels lazy lookalikes \
-	meta_estimators new_rows sklearn values versions)
+	meta_estimators new_rows sklearn streams_of_levels text values versions wide_frames)
 # Every file is numeric unless it is named here.
-NOT_NUMERIC := $(INPUT_TESTS) $(call tests,compatibility concurrency dask docs memory_limit \
+NOT_NUMERIC := $(INPUT_TESTS) $(call tests,code_map compatibility concurrency dask docs memory_limit \
 	messages plot progress settings vector_paths)
 NUMERIC_TESTS := $(filter-out $(NOT_NUMERIC),$(wildcard tests/test_*.py))
 
@@ -25,7 +29,7 @@ demo: $(VENV)/demo.installed develop
 # Both builds use the release profile, so the dependencies compile once.
 test: $(VENV)/test.installed develop
 	cargo test --release --locked
-	$(BIN)/python -m pytest
+	$(BIN)/python $(PYTEST)
 
 # The numeric tests on each vector path of this machine, but for the one that `test` takes.
 test-paths: $(VENV)/test.installed develop
@@ -33,7 +37,7 @@ test-paths: $(VENV)/test.installed develop
 	for path in $$paths; do \
 		echo "GRADFIT_SIMD=$$path" && export GRADFIT_SIMD=$$path && \
 		cargo test --release --locked --quiet --lib && \
-		$(BIN)/python -m pytest --quiet $(NUMERIC_TESTS) || exit 1; \
+		$(BIN)/python $(PYTEST) --quiet $(NUMERIC_TESTS) || exit 1; \
 	done
 
 # The package in place, beside the oldest or the newest release of every library.
@@ -41,7 +45,7 @@ test-oldest: OTHER_PYTHON = $(OLDEST_PYTHON)
 test-newest: OTHER_PYTHON = $(NEWEST_PYTHON)
 test-oldest test-newest: test-%: develop
 	$(MAKE) PYTHON="$(OTHER_PYTHON)" VENV=$(VENV)-$* $(VENV)-$*/$*.installed
-	PYTHONPATH="$(abspath python)" $(VENV)-$*/bin/python -m pytest $(INPUT_TESTS)
+	PYTHONPATH="$(abspath python)" $(VENV)-$*/bin/python $(PYTEST) $(INPUT_TESTS)
 
 lint: $(VENV)/lint.installed develop
 	cargo fmt --check
