@@ -44,7 +44,7 @@ pub use inference::{
     ErrorPass, ErrorSums, Folded, Influence, IntervalKind, NewRows, Summary, Wald, critical_t,
 };
 pub use kernels::{Progress, SimdPath};
-pub use model::{Fit, Interval, Model, Scores, Steps};
+pub use model::{Fit, Interval, Metrics, Model, Steps};
 pub use observer::{Observer, Step, Unobserved};
 pub use select::Path;
 pub use settings::{
@@ -52,6 +52,6 @@ pub use settings::{
 };
 pub use table::{
     Batch, Columns, Compressed, Dense, Dialect, Dictionary, Extras, Field, Form, Indexes, Label,
-    Levels, Source, Sparse, Split, Stage, Table, check_order, days, level_of, positions_of,
+    Levels, Provenance, Sparse, Split, Stage, Table, check_order, days, level_of, positions_of,
 };
 pub use warning::Warning;

@@ -152,10 +152,10 @@ impl Walk for OnMoments {
 pub struct OnRows {
     unit: Objective<SquaredRows>,
     /// For each target.
-    gathered: Vec<Option<Gathered>>,
+    gathered: Vec<Option<WorkingMoments>>,
 }
 
-struct Gathered {
+struct WorkingMoments {
     columns: Vec<usize>,
     walk: OnMoments,
 }
@@ -196,7 +196,7 @@ impl Walk for OnRows {
 struct Leg<'a> {
     unit: &'a Objective<SquaredRows>,
     alpha: f64,
-    gathered: &'a mut Option<Gathered>,
+    gathered: &'a mut Option<WorkingMoments>,
     rounds: usize,
     has_arrived: bool,
 }
@@ -242,10 +242,12 @@ impl Rounds<SquaredRows> for Leg<'_> {
         if self.gathered.as_ref().is_none_or(|gathered| gathered.columns != columns) {
             *self.gathered = gather_columns(self.unit, columns, target, cx)?.map(|gram| {
                 let unit = Objective::unfactored(gram, self.unit.penalty.of_columns(columns));
-                Gathered { columns: columns.to_vec(), walk: OnMoments::new(unit) }
+                WorkingMoments { columns: columns.to_vec(), walk: OnMoments::new(unit) }
             });
         }
-        let Some(Gathered { walk, .. }) = self.gathered else { return Ok(Solution::unmoved(line)) };
+        let Some(WorkingMoments { walk, .. }) = self.gathered else {
+            return Ok(Solution::unmoved(line));
+        };
         let is_optimal = walk.advance(self.alpha, std::slice::from_mut(&mut line), cx)?;
         Ok(Solution { line, is_optimal })
     }

@@ -41,7 +41,7 @@ pub struct Covariance {
     /// One that stands for all of those among the eliminated levels.
     level_null_vector: Option<Vec<f64>>,
     pub baseline: Baseline,
-    solutions: Vec<OnceLock<Solution>>,
+    solutions: Vec<OnceLock<Optimum>>,
     level_leverage: OnceLock<Option<Leverage>>,
     level_inverse: OnceLock<Inverse>,
     pub(super) taken_by_levels: OnceLock<Vec<f64>>,
@@ -59,7 +59,7 @@ pub struct Baseline {
 
 /// One target's exact fit, with 0 for dependent columns. The statistics are its own: a descent
 /// within its `tol` can still be many standard errors away.
-pub struct Solution {
+pub struct Optimum {
     pub coef: TwoWordVec,
     /// The sums of squares that the kept columns explain, and that they leave.
     pub explained: f64,
@@ -204,14 +204,14 @@ impl Covariance {
         (coef, left)
     }
 
-    pub fn solution(&self, target: usize) -> &Solution {
+    pub fn solution(&self, target: usize) -> &Optimum {
         self.solutions[target].get_or_init(|| {
             let total = self.gram().target_squares.get(target);
             let products = self.gram().targets.row(target).iter().collect();
             let (coef, left) = self.regress(&products, total);
             let explained = coef.dot(&products).hi;
             let left = if left.hi > NO_RESIDUAL * total.hi { left.hi } else { 0.0 };
-            Solution { coef, explained, left }
+            Optimum { coef, explained, left }
         })
     }
 
@@ -281,7 +281,7 @@ impl Covariance {
     /// The squares that the fit explains beyond a constant, if it spans one, and their degrees of freedom.
     pub fn explained(&self, target: usize, spans_constant: bool) -> (f64, usize) {
         let gram = self.gram();
-        let Solution { explained, left, .. } = *self.solution(target);
+        let Optimum { explained, left, .. } = *self.solution(target);
         let df = self.parameters() - usize::from(spans_constant);
         if self.elimination().is_none() && spans_constant == gram.is_centred {
             return (explained, df);

@@ -31,14 +31,14 @@ pub struct Design<'a> {
 }
 
 /// A run of rows.
-pub struct Span {
+pub struct LevelledRows {
     pub rows: Range<usize>,
     /// Their levels in each eliminated category, in the network's order.
     pub levels: Vec<Vec<u32>>,
 }
 
 /// One row, or a blend of levels with one row's numbers.
-pub struct Point {
+pub struct Observation {
     /// Of the kept columns.
     pub values: TwoWordVec,
     /// Of the eliminated levels.
@@ -46,7 +46,7 @@ pub struct Point {
 }
 
 /// What it takes to work out one target's residuals.
-pub struct Predictor<'a> {
+pub struct ExactFit<'a> {
     target: usize,
     pub coef: &'a TwoWordVec,
     opposite: TwoWordVec,
@@ -56,12 +56,12 @@ pub struct Predictor<'a> {
 }
 
 impl Covariance {
-    pub fn predictor(&self, target: usize) -> Predictor<'_> {
+    pub fn predictor(&self, target: usize) -> ExactFit<'_> {
         let solution = self.solution(target);
         let coef = &solution.coef;
         let terms = self.over_terms(target, |j| self.total_norm(j));
         let effects = self.elimination().map(|own| own.effects_given(coef, Some(target)));
-        Predictor {
+        ExactFit {
             target,
             coef,
             opposite: coef.iter().map(|coef| -coef).collect(),
@@ -85,7 +85,7 @@ impl Covariance {
         Ok(self.taken_by_levels.get_or_init(|| table))
     }
 
-    pub fn centred_point(&self, point: &Point) -> TwoWordVec {
+    pub fn centred_point(&self, point: &Observation) -> TwoWordVec {
         let centre = &self.gram().centre;
         let centred = |(j, value): (usize, TwoWord)| {
             value - centre.get(j) - self.effect_on(j, &point.dummies)
@@ -93,14 +93,14 @@ impl Covariance {
         point.values.iter().enumerate().map(centred).collect()
     }
 
-    pub fn prediction_at(&self, point: &Point, target: usize) -> TwoWord {
+    pub fn prediction_at(&self, point: &Observation, target: usize) -> TwoWord {
         let column = self.gram().size() + target;
         let expected = self.gram().centre.get(column) + self.effect_on(column, &point.dummies);
         expected + self.solution(target).coef.dot(&self.centred_point(point))
     }
 
     /// For a weight of 1.
-    pub fn leverage_at(&self, point: &Point, workers: &Workers) -> Result<f64> {
+    pub fn leverage_at(&self, point: &Observation, workers: &Workers) -> Result<f64> {
         let centred = self.centred_point(point);
         let whitened = self.inverse.whiten(|j| centred.get(j));
         let of_levels = match self.elimination() {
@@ -116,7 +116,7 @@ fn effect(effects: &TwoWordVec, level: u32) -> TwoWord {
     if (level as usize) < effects.len() { effects.get(level as usize) } else { f64::NAN.into() }
 }
 
-impl Span {
+impl LevelledRows {
     fn effects_of_row(&self, effects: &TwoWordVec, i: usize) -> TwoWord {
         self.levels.iter().map(|levels| effect(effects, levels[i])).sum()
     }
@@ -130,7 +130,7 @@ impl Span {
     }
 
     /// Takes from `values` the eliminated levels' part of the predictions.
-    pub fn subtract_levels(&self, predictor: &Predictor, values: &mut [f64]) {
+    pub fn subtract_levels(&self, predictor: &ExactFit, values: &mut [f64]) {
         self.subtract_effects(predictor.effects.rounded(), values);
     }
 
@@ -179,7 +179,7 @@ impl<'a> Design<'a> {
     }
 
     /// A span's levels in every category, in X's order.
-    pub fn all_levels(&self, span: Span) -> Result<Vec<Vec<u32>>> {
+    pub fn all_levels(&self, span: LevelledRows) -> Result<Vec<Vec<u32>>> {
         let mut all = vec![Vec::new(); self.categories.len()];
         let members =
             self.covariance.elimination().into_iter().flat_map(|own| &own.network.members);
@@ -192,16 +192,16 @@ impl<'a> Design<'a> {
         Ok(all)
     }
 
-    pub fn span(&self, rows: Range<usize>) -> Result<Span> {
+    pub fn span(&self, rows: Range<usize>) -> Result<LevelledRows> {
         let members =
             self.covariance.elimination().into_iter().flat_map(|own| &own.network.members);
         let levels = members.map(|own| self.categories[own.category].columns_of_rows(rows.clone()));
-        Ok(Span { levels: levels.collect::<Result<_>>()?, rows })
+        Ok(LevelledRows { levels: levels.collect::<Result<_>>()?, rows })
     }
 
     /// `[1, x - centre]` less the effects, with a column for each row. With eliminated levels, the
     /// row's pull on the baseline takes the place of the 1.
-    pub fn centred(&self, span: &Span, centre: &TwoWordVec) -> Result<Array2<f64>> {
+    pub fn centred(&self, span: &LevelledRows, centre: &TwoWordVec) -> Result<Array2<f64>> {
         let Self { covariance, .. } = self;
         let x = self.x();
         let stride = span.rows.len();
@@ -241,7 +241,7 @@ impl<'a> Design<'a> {
     /// Writes one column in two words, but for its gaps.
     fn centre_exactly<'v>(
         &self,
-        span: &Span,
+        span: &LevelledRows,
         j: usize,
         centre: &TwoWordVec,
         elimination: &Elimination,
@@ -257,7 +257,7 @@ impl<'a> Design<'a> {
 
     /// As `centred` about the means, but by row, and meaningless in the rows that don't count. A level's
     /// effects are then side by side, and a dummy costs only its 1.
-    pub fn centred_by_row(&self, span: &Span) -> Result<Vec<f64>> {
+    pub fn centred_by_row(&self, span: &LevelledRows) -> Result<Vec<f64>> {
         let Self { covariance, .. } = self;
         let size = self.size();
         let means = &covariance.means;
@@ -282,8 +282,8 @@ impl<'a> Design<'a> {
     }
 
     /// They mean nothing in the rows that have a gap.
-    pub fn residuals(&self, predictor: &Predictor, y: &Table, span: &Span) -> Vec<f64> {
-        let Predictor { target, coef, opposite, effects, cancels } = predictor;
+    pub fn residuals(&self, predictor: &ExactFit, y: &Table, span: &LevelledRows) -> Vec<f64> {
+        let ExactFit { target, coef, opposite, effects, cancels } = predictor;
         let x = self.x();
         let rows = || span.rows.clone();
         let centre = &self.covariance.gram().centre;
@@ -323,7 +323,7 @@ impl<'a> Design<'a> {
 
     /// The whitened rows, and the kept columns' part of their leverages for a weight of 1. That is
     /// NaN for a row whose prediction the data can't identify.
-    pub fn whitened(&self, span: &Span) -> Result<(Mat<f64>, Vec<f64>)> {
+    pub fn whitened(&self, span: &LevelledRows) -> Result<(Mat<f64>, Vec<f64>)> {
         let Self { covariance, .. } = self;
         let centre = &covariance.gram().centre;
         let centred = self.centred(span, centre)?;
@@ -346,7 +346,7 @@ impl<'a> Design<'a> {
     /// The constant's or the eliminated levels' part of a row's leverage. Among many levels it
     /// costs a solve.
     #[inline]
-    pub fn level_leverage(&self, span: &Span, i: usize, workers: &Workers) -> Result<f64> {
+    pub fn level_leverage(&self, span: &LevelledRows, i: usize, workers: &Workers) -> Result<f64> {
         let Self { covariance, .. } = self;
         let Some(elimination) = covariance.elimination() else {
             return Ok(covariance.baseline.unit_error.powi(2));
@@ -364,7 +364,11 @@ impl<'a> Design<'a> {
     }
 
     /// The whitened rows, and their leverages for a weight of 1.
-    pub fn leverages(&self, span: &Span, workers: &Workers) -> Result<(Mat<f64>, Vec<f64>)> {
+    pub fn leverages(
+        &self,
+        span: &LevelledRows,
+        workers: &Workers,
+    ) -> Result<(Mat<f64>, Vec<f64>)> {
         let (whitened, mut leverages) = self.whitened(span)?;
         for (i, leverage) in leverages.iter_mut().enumerate() {
             *leverage += self.level_leverage(span, i, workers)?;

@@ -7,7 +7,7 @@ use ndarray::{Array2, s};
 use super::covariance::Covariance;
 use super::design::Design;
 use super::errors::Inference;
-use super::leave_out::{Row, SetAside, Verdict};
+use super::leave_out::{LeftOut, Row, SetAside};
 use super::scores::{Chunk, NEAR_ONE, Scores};
 use crate::error::{Error, Result, zero_array, zeros};
 use crate::kernels::Workers;
@@ -137,11 +137,11 @@ impl Inference<'_> {
         if doubtful.is_empty() || covariance.df_resid == 0 {
             return Ok(found);
         }
-        let write = |verdict: Verdict, without: &Covariance| match verdict {
-            Verdict::Far(index, row) => {
+        let write = |verdict: LeftOut, without: &Covariance| match verdict {
+            LeftOut::Far(index, row) => {
                 found.write_far(doubtful[index], row, without, covariance, workers)
             }
-            Verdict::Decisive => Ok(()),
+            LeftOut::Decisive => Ok(()),
         };
         let set_aside = SetAside::gather(&doubtful, &weights, &design, coding, batch, workers)?;
         set_aside.judge(covariance, write, workers)?;

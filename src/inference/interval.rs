@@ -3,7 +3,7 @@
 use faer::Mat;
 
 use super::covariance::{Covariance, Entries};
-use super::design::{Design, Point, Span};
+use super::design::{Design, LevelledRows, Observation};
 use super::errors::{Errors, Inference};
 use crate::error::{Error, Result};
 use crate::kernels::{TwoWordVec, Workers};
@@ -47,7 +47,7 @@ impl Covariance {
     }
 
     /// A point's prediction as a combination of the coefficients.
-    fn combination(&self, point: &Point) -> Entries {
+    fn combination(&self, point: &Observation) -> Entries {
         let mut line =
             self.reduction.scattered(&Line { coef: point.values.clone(), intercept: 1.0.into() });
         for &(level, entry) in &point.dummies {
@@ -61,7 +61,7 @@ impl Covariance {
 
 impl Design<'_> {
     /// A new level stands for all its category's levels, by their shares. `None` if one has a gap.
-    fn point(&self, row: usize) -> Option<Point> {
+    fn point(&self, row: usize) -> Option<Observation> {
         let state = self.covariance.state();
         let mut values = TwoWordVec::zeros(self.x().columns());
         self.x().visit_row(row, &mut Vec::new(), |j, x| values.hi[j] = x);
@@ -79,7 +79,7 @@ impl Design<'_> {
                 _ => return None,
             }
         }
-        Some(Point { values, dummies })
+        Some(Observation { values, dummies })
     }
 }
 
@@ -95,7 +95,7 @@ impl Errors<'_> {
     fn predicted(
         &self,
         design: &Design,
-        span: &Span,
+        span: &LevelledRows,
         values: Vec<f64>,
         workers: &Workers,
     ) -> Result<Predicted> {
@@ -188,7 +188,7 @@ impl Inference<'_> {
         }
         let predictor = covariance.predictor(target);
         let origin = covariance.gram().centre.head(x.columns()).hi;
-        let centre = Point { values: origin.iter().copied().collect(), dummies: Vec::new() };
+        let centre = Observation { values: origin.iter().copied().collect(), dummies: Vec::new() };
         let at_origin = covariance.prediction_at(&centre, target).hi;
         let unit = 2f64.powi(covariance.state().numbers.weight_exponent);
         let with_bounds = |rows: std::ops::Range<usize>| {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::covariance::Covariance;
-use super::design::{Design, Point};
+use super::design::{Design, Observation};
 use crate::design::Coding;
 use crate::error::{Result, require_memory};
 use crate::kernels::{TwoWord, TwoWordVec, Workers};
@@ -31,7 +31,7 @@ pub struct Row {
     pub clusters: Vec<Name>,
 }
 
-pub enum Verdict<'a> {
+pub enum LeftOut<'a> {
     /// Each of some rows has a leverage of exactly 1.
     Decisive,
     /// This one has less.
@@ -61,13 +61,13 @@ impl Covariance {
 }
 
 impl Row {
-    pub fn point(&self, covariance: &Covariance) -> Point {
+    pub fn point(&self, covariance: &Covariance) -> Observation {
         let value = |column| match column {
             Column::Number(j) => self.values[j],
             Column::Level(level) => f64::from(self.levels.contains(&level)).into(),
         };
         let eliminated = covariance.roles().eliminated.iter();
-        Point {
+        Observation {
             values: covariance.reduction.columns().map(value).collect(),
             dummies: eliminated.map(|&category| (self.levels[category], 1.0)).collect(),
         }
@@ -160,7 +160,7 @@ impl SetAside {
     pub fn judge(
         &self,
         whole: &Covariance,
-        mut visit: impl FnMut(Verdict, &Covariance) -> Result<()>,
+        mut visit: impl FnMut(LeftOut, &Covariance) -> Result<()>,
         workers: &Workers,
     ) -> Result<()> {
         let all = 0..self.rows.len();
@@ -173,10 +173,10 @@ impl SetAside {
             let without = state.map(|state| whole.refit(state, workers)).transpose()?;
             match without {
                 Some(fit) if fit.parameters() + range.len() <= whole.parameters() => {
-                    visit(Verdict::Decisive, &fit)?;
+                    visit(LeftOut::Decisive, &fit)?;
                 }
                 Some(fit) if range.len() == 1 => {
-                    visit(Verdict::Far(range.start, &self.rows[range.start]), &fit)?;
+                    visit(LeftOut::Far(range.start, &self.rows[range.start]), &fit)?;
                 }
                 _ if range.len() > 1 => {
                     let middle = range.start.midpoint(range.end);

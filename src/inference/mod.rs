@@ -26,7 +26,7 @@ mod tally;
 mod totals;
 mod wald;
 
-pub use covariance::{Covariance, NO_RESIDUAL, Solution};
+pub use covariance::{Covariance, NO_RESIDUAL, Optimum};
 pub use errors::Inference;
 pub use influence::Influence;
 pub use interval::{IntervalKind, NewRows, critical_t};

@@ -12,7 +12,7 @@ use crate::table::{Label, listing};
 const FEW_CLUSTERS: u64 = 20;
 
 /// What a table lacks. The coefficients have the intercept at 0.
-pub struct Gaps {
+pub struct Omissions {
     pub unidentified: Vec<usize>,
     /// Those that have a classical error, but none of this kind.
     pub lost: Vec<usize>,
@@ -107,7 +107,7 @@ impl Inference<'_> {
     pub(super) fn notes(
         &self,
         errors: &Errors,
-        mut gaps: Gaps,
+        mut gaps: Omissions,
         census: Option<&Census>,
     ) -> Vec<String> {
         let covariance = self.covariance;

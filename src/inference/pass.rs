@@ -10,7 +10,7 @@ use super::confined::{self, Marks};
 use super::covariance::Covariance;
 use super::design::Design;
 use super::errors::Inference;
-use super::leave_out::{SetAside, Verdict, state_with};
+use super::leave_out::{LeftOut, SetAside, state_with};
 use super::level_products::LevelRuns;
 use super::meat::{Cause, LevelMeat, Meat};
 use super::products::{OwnProducts, add_products, moved};
@@ -57,11 +57,11 @@ pub enum Next {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct ErrorSums {
     tally: Tally,
-    sums: Sums,
+    sums: PassSums,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-enum Sums {
+enum PassSums {
     Own(OwnProducts),
     Serial(Serial),
     Clustered(Box<Clusterings>),
@@ -108,13 +108,15 @@ impl ErrorPass {
         let scores = Scores::new(design, rows, is_jackknife, is_whole)?;
         let sums = match (&self.audit, settings.cov) {
             (Some(audit), _) => {
-                Sums::Audited(Box::new(audit.over(&scores, batch, inference, workers)?))
+                PassSums::Audited(Box::new(audit.over(&scores, batch, inference, workers)?))
             }
             (None, Cov::Cluster) => {
-                Sums::Clustered(Box::new(Clusterings::of(&scores, &batch.groups, workers)?))
+                PassSums::Clustered(Box::new(Clusterings::of(&scores, &batch.groups, workers)?))
             }
-            (None, Cov::Hac) => Sums::Serial(Serial::of(&scores, lags, workers)?),
-            (None, _) => Sums::Own(scores.own_products(scores.targets(), true, |_| (), workers)?),
+            (None, Cov::Hac) => PassSums::Serial(Serial::of(&scores, lags, workers)?),
+            (None, _) => {
+                PassSums::Own(scores.own_products(scores.targets(), true, |_| (), workers)?)
+            }
         };
         let tally = scores.into_tally();
         if !tally.sums.iter().all(|sum| sum.is_finite()) {
@@ -135,7 +137,7 @@ impl ErrorPass {
         tally.difference(covariance).map_or(Ok(()), |difference| Err(other_rows(&difference)))?;
         let mut next = Audit::default();
         let meat = match (self.audit.zip(self.meat), sums) {
-            (Some((audit, mut meat)), Sums::Audited(found)) => {
+            (Some((audit, mut meat)), PassSums::Audited(found)) => {
                 self.waiting.extend(audit.judge(*found, &mut meat, inference, workers)?);
                 meat
             }
@@ -165,19 +167,19 @@ fn mixed_sums() -> Error {
 }
 
 /// Clusters' sums come back, to be added.
-fn meat_of(sums: Sums, covariance: &Covariance) -> Result<(Meat, Option<Box<Clusterings>>)> {
+fn meat_of(sums: PassSums, covariance: &Covariance) -> Result<(Meat, Option<Box<Clusterings>>)> {
     let size = 1 + covariance.gram().size();
     let mut clusterings = None;
     let (mut products, levels) = match sums {
-        Sums::Own(OwnProducts { kept, levels }) => (kept, levels),
-        Sums::Serial(Serial { products, levels, .. }) => (products, levels),
-        Sums::Clustered(own) => {
+        PassSums::Own(OwnProducts { kept, levels }) => (kept, levels),
+        PassSums::Serial(Serial { products, levels, .. }) => (products, levels),
+        PassSums::Clustered(own) => {
             clusterings = Some(own);
             let targets = covariance.state().targets();
             crate::error::require_memory(targets * (64 + size_of::<TwoWord>() * size * size))?;
             (vec![Triangle::zeros(size, size); targets], Vec::new())
         }
-        Sums::Audited(_) => return Err(mixed_sums()),
+        PassSums::Audited(_) => return Err(mixed_sums()),
     };
     for products in &mut products {
         *products = about_the_centre(products, covariance);
@@ -300,10 +302,10 @@ impl Audit {
     ) -> Result<Vec<Suspects>> {
         let mut suspects = Vec::new();
         let mut far_clusters = Vec::new();
-        let take = |verdict: Verdict, without: &Covariance| {
+        let take = |verdict: LeftOut, without: &Covariance| {
             match verdict {
-                Verdict::Decisive => meat.hide_unidentified(Cause::Leverage, without, covariance),
-                Verdict::Far(_, row) => {
+                LeftOut::Decisive => meat.hide_unidentified(Cause::Leverage, without, covariance),
+                LeftOut::Far(_, row) => {
                     far_clusters.push(row.clusters.clone());
                     if settings.cov == Cov::Hc3 {
                         add_jumps(meat, without, covariance);
@@ -355,10 +357,10 @@ impl ErrorSums {
     pub fn add(&mut self, next: &Self, workers: &Workers) -> Result<()> {
         self.tally.add(&next.tally);
         match (&mut self.sums, &next.sums) {
-            (Sums::Own(ours), Sums::Own(theirs)) => ours.add(theirs),
-            (Sums::Serial(ours), Sums::Serial(theirs)) => ours.add(theirs, workers)?,
-            (Sums::Clustered(ours), Sums::Clustered(theirs)) => ours.add(theirs)?,
-            (Sums::Audited(ours), Sums::Audited(theirs)) => ours.add(theirs)?,
+            (PassSums::Own(ours), PassSums::Own(theirs)) => ours.add(theirs),
+            (PassSums::Serial(ours), PassSums::Serial(theirs)) => ours.add(theirs, workers)?,
+            (PassSums::Clustered(ours), PassSums::Clustered(theirs)) => ours.add(theirs)?,
+            (PassSums::Audited(ours), PassSums::Audited(theirs)) => ours.add(theirs)?,
             _ => return Err(mixed_sums()),
         }
         Ok(())

@@ -8,7 +8,7 @@ use ndarray::{Array1, Array2};
 use super::contrasts::Contrasts;
 use super::covariance::Covariance;
 use super::errors::{Errors, Inference};
-use super::notes::Gaps;
+use super::notes::Omissions;
 use crate::design::Coding;
 use crate::error::{Result, zero_array};
 use crate::kernels::{Workers, f_tail, two_sided_p};
@@ -244,7 +244,7 @@ impl Inference<'_> {
             Some(_) => detailed.as_ref().unwrap_or(&errors).overall_f(workers)?,
             None => explained / df_model as f64 / errors.sigma.powi(2),
         };
-        let gaps = Gaps {
+        let gaps = Omissions {
             unidentified: entries.iter().copied().filter(|&entry| !identified[entry]).collect(),
             lost,
             lacks_f: f.is_nan() && errors.sandwich.is_some() && df_model > 0 && !summary.is_brief,

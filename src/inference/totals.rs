@@ -7,7 +7,7 @@ use ndarray::{ArrayView2, Axis};
 use serde::{Deserialize, Serialize};
 
 use super::covariance::Covariance;
-use super::design::{Design, Span};
+use super::design::{Design, LevelledRows};
 use super::level_products::LevelProducts;
 use super::products::moved;
 use crate::error::{Error, Result, require_memory, reserve, zeros};
@@ -73,7 +73,7 @@ impl Design<'_> {
     }
 
     #[allow(clippy::cast_possible_truncation)] // Neither a chunk's rows nor its columns reach 2³².
-    pub fn values(&self, span: &Span) -> Result<Values> {
+    pub fn values(&self, span: &LevelledRows) -> Result<Values> {
         let count = span.rows.len();
         if self.has_sparse_totals() {
             let mut entries: Vec<_> = (0..count).map(|i| (i as u32, 0, 1.0)).collect();

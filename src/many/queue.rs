@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::design::{Coding, Schema};
 use crate::error::{Result, reserve};
-use crate::inference::{Covariance, NO_RESIDUAL, Solution};
+use crate::inference::{Covariance, NO_RESIDUAL, Optimum};
 use crate::kernels::{TwoWordVec, Workers};
 use crate::objective::Penalty;
 use crate::settings::Settings;
@@ -332,7 +332,7 @@ impl<'a> Queue<'a> {
         out.anchor.copy_from_slice(covariance.gram().centre.rounded());
         let origin: TwoWordVec = out.anchor[..features].iter().copied().collect();
         out.anchor[features] = (line.intercept + line.coef.dot(&origin)).hi;
-        let Solution { mut explained, mut left, .. } = *covariance.solution(0);
+        let Optimum { mut explained, mut left, .. } = *covariance.solution(0);
         if settings.is_penalised() {
             let terms = penalty.ridge().iter().zip(line.coef.rounded());
             let cost =

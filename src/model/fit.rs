@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::kernels::Workers;
 use crate::objective::{Context, RowWeights};
 use crate::observer::Observer;
-use crate::select::{Folds, Path, Sample, Trials};
+use crate::select::{Folds, Path, TrialRows, Trials};
 use crate::settings::{Settings, Solver};
 use crate::state::{Census, State};
 use crate::table::{Batch, Rows, Split};
@@ -86,7 +86,7 @@ impl Model {
         let state = self.kept("the answer")?.state(workers)?;
         let folds = settings.choice.map(|_| self.folds(&self.settings)).transpose()?;
         let of_folds = |folds: &Folds| {
-            let sample = Sample::of_folds(folds, state, workers)?;
+            let sample = TrialRows::of_folds(folds, state, workers)?;
             find_path(&self.settings, &learned.schema, sample, workers)
         };
         let path = folds.map(|folds| of_folds(folds)).transpose()?;
@@ -145,13 +145,13 @@ fn learn_by_folds(
     let partition = folds.deal_all(settings, batch, rows, workers)?;
     let design = Coding::new(&schema, settings).encode_own(&batch.x)?;
     let coded = &rows.with_x(design.as_ref());
-    let find = |sample: Sample| find_path(settings, &schema, sample, workers);
+    let find = |sample: TrialRows| find_path(settings, &schema, sample, workers);
     let path = match (plan.method, partition) {
         (Method::OnRows, partition) => {
             let dealt =
                 partition.map(|own| own.parts().map(Split::holding_out).collect::<Vec<_>>());
             let splits = dealt.as_ref().unwrap_or(&batch.splits);
-            find(Sample::Wide { splits, rows: coded, whole: &RowWeights::new(coded, workers)? })?
+            find(TrialRows::Wide { splits, rows: coded, whole: &RowWeights::new(coded, workers)? })?
         }
         (Method::OnState, Some(partition)) => {
             folds.gather(coded, &partition, &plan.roles, workers)?;
@@ -159,12 +159,12 @@ fn learn_by_folds(
                 return Learned::of_folds(schema, folds)?.ok_or_else(|| batch.emptiness());
             }
             let whole = &folds.merged()?.ok_or_else(|| batch.emptiness())?.into();
-            find(Sample::of_folds(&folds, whole, workers)?)?
+            find(TrialRows::of_folds(&folds, whole, workers)?)?
         }
         (Method::OnState, None) => {
             let whole: Option<State> = plan.roles.gather_part(coded, workers)?;
             let whole = &whole.ok_or_else(|| batch.emptiness())?.into();
-            find(Sample::Splits { splits: &batch.splits, rows: coded, whole })?
+            find(TrialRows::Splits { splits: &batch.splits, rows: coded, whole })?
         }
     };
     let mut learned = learn(&settings.at(path.alpha()), schema, batch, rows, observer, workers)?;
@@ -177,7 +177,7 @@ fn learn_by_folds(
 fn find_path(
     settings: &Settings,
     schema: &Schema,
-    sample: Sample,
+    sample: TrialRows,
     workers: &Workers,
 ) -> Result<Path> {
     let roles = Plan::new(settings, schema).roles;

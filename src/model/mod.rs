@@ -21,7 +21,7 @@ mod stream;
 pub use answer::{Anchor, Fit};
 pub use learned::{Learned, Model};
 pub use plan::{MOST_COLUMNS, Plan};
-pub use predict::Scores;
+pub use predict::Metrics;
 pub use redundancy::Redundancy;
 pub use report::Interval;
 pub use steps::Steps;

@@ -16,7 +16,7 @@ use crate::warning::Warning;
 
 /// Each is averaged over the targets, and is NaN if a row that counts has no prediction.
 #[derive(Clone, Copy, Debug)]
-pub struct Scores {
+pub struct Metrics {
     /// `None` for a single row, which has no variance to explain.
     pub r2: Option<f64>,
     pub mse: f64,
@@ -54,7 +54,7 @@ impl<'a> Predictor<'a> {
 
 /// The weight, mean and squared deviations of some of a target's values, and their squared errors.
 #[derive(Clone, Copy, Default)]
-struct Tally {
+struct Deviations {
     rows: usize,
     weight: f64,
     mean: f64,
@@ -62,7 +62,7 @@ struct Tally {
     errors: f64,
 }
 
-impl Tally {
+impl Deviations {
     fn of(y: &[f64], predicted: &[f64], weights: &[f64]) -> Self {
         let live = || (0..y.len()).filter(|&i| weights[i] > 0.0);
         let Some(first) = live().next().map(|i| y[i]) else { return Self::default() };
@@ -156,7 +156,7 @@ impl Model {
         batch: &Batch,
         reading: Reading,
         observer: &dyn Observer,
-    ) -> Result<Scores> {
+    ) -> Result<Metrics> {
         let fit = self.answer(observer)?;
         let workers = workers(reading, observer)?;
         let targets = fit.intercept.len();
@@ -186,11 +186,11 @@ impl Model {
                 };
                 rows.y.read_column(range.clone(), target, 0.0, &mut y);
                 predictor.write(range.clone(), target, &mut predicted, check)?;
-                Ok(Tally::of(&y, &predicted, &weights))
+                Ok(Deviations::of(&y, &predicted, &weights))
             };
             (0..targets).map(tally).collect::<Result<Vec<_>>>()
         };
-        let mut totals = vec![Tally::default(); targets];
+        let mut totals = vec![Deviations::default(); targets];
         workers.fold(predictor.x().chunks(), tally_chunk, |tallies| {
             totals.iter_mut().zip(tallies).for_each(|(total, tally)| total.add(tally));
         })?;
@@ -198,12 +198,12 @@ impl Model {
             return Err(batch.emptiness());
         }
         let has_overflowed =
-            |tally: &Tally| !tally.deviations.is_finite() || tally.errors.is_infinite();
+            |tally: &Deviations| !tally.deviations.is_finite() || tally.errors.is_infinite();
         totals.iter().position(has_overflowed).map_or(Ok(()), |target| Err(too_large(target)))?;
-        let average = |score: fn(Tally) -> f64| {
+        let average = |score: fn(Deviations) -> f64| {
             totals.iter().copied().map(score).sum::<f64>() / targets as f64
         };
-        let r2 = (totals[0].rows > 1).then(|| average(Tally::r2));
-        Ok(Scores { r2, mse: average(|tally| tally.errors / tally.weight) })
+        let r2 = (totals[0].rows > 1).then(|| average(Deviations::r2));
+        Ok(Metrics { r2, mse: average(|tally| tally.errors / tally.weight) })
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::findings::{FactoredSystem, Findings, check_magnitudes, rank_of};
 use super::plan::{Method, Plan};
 use super::redundancy::Redundancy;
-use super::run::{AnyRun, Levels, Problem};
+use super::run::{AnyRun, EliminatedLevels, Problem};
 use crate::descent::{Refined, Reweighted, SmallerSide, for_targets};
 use crate::design::Coding;
 use crate::error::Result;
@@ -74,7 +74,7 @@ impl Brief<'_> {
             let system = FactoredSystem { reduction: reduction.clone(), factored };
             findings.system = settings.bars_errors().is_none().then_some(system);
         }
-        let levels = Levels::new(reduction, &objective, plan.lists_levels, workers)?;
+        let levels = EliminatedLevels::new(reduction, &objective, plan.lists_levels, workers)?;
         Ok(Problem { objective, rules: None, findings, levels })
     }
 
@@ -141,7 +141,7 @@ impl Brief<'_> {
                 .then(|| for_targets(objective.coordinates.targets(), rule)),
             objective,
             findings,
-            levels: levels.map(Levels::among_the_descents_columns),
+            levels: levels.map(EliminatedLevels::among_the_descents_columns),
         })
     }
 

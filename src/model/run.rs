@@ -28,11 +28,11 @@ pub struct Problem<S: Source> {
     /// `None` leaves them to the settings.
     pub rules: Option<Rules<S>>,
     pub findings: Findings,
-    pub levels: Option<Levels>,
+    pub levels: Option<EliminatedLevels>,
 }
 
 /// What eliminated levels add to a descent's answer.
-pub struct Levels {
+pub struct EliminatedLevels {
     reduction: Arc<Reduction>,
     /// Whether the descent runs without them.
     are_left_out: bool,
@@ -44,7 +44,7 @@ pub struct Levels {
 pub struct Run<S: Source> {
     pub descent: Descent<S>,
     findings: Findings,
-    levels: Option<Levels>,
+    levels: Option<EliminatedLevels>,
     given_rate: Option<GivenRate>,
     needs_r2: bool,
 }
@@ -73,7 +73,7 @@ pub fn seed(settings: &Settings) -> Result<u64> {
     }
 }
 
-impl Levels {
+impl EliminatedLevels {
     /// `None` if no category is eliminated. The objective is that of the kept columns.
     pub fn new(
         reduction: Arc<Reduction>,
@@ -195,7 +195,7 @@ impl<S: Solvable> Run<S> {
                 rank = rank.max(findings.rank.map(|rank| rank + regained));
             }
         }
-        let Some(Levels { reduction, .. }) = levels else {
+        let Some(EliminatedLevels { reduction, .. }) = levels else {
             return Ok((ambiguous.into_iter().collect(), rank));
         };
         let places = ambiguous.into_iter().map(|j: usize| reduction.kept[j]).collect();
@@ -260,10 +260,16 @@ impl<S: Solvable> Run<S> {
 }
 
 /// A position in every coefficient. After the first step, dependent columns get those of least norm.
-fn line_of<S: Source>(descent: &Descent<S>, levels: Option<&Levels>, at: &Position<S>) -> Line {
+fn line_of<S: Source>(
+    descent: &Descent<S>,
+    levels: Option<&EliminatedLevels>,
+    at: &Position<S>,
+) -> Line {
     let has_stepped = descent.iteration() > 0;
     let mut line = descent.objective.line(at, has_stepped).into();
-    let Some(Levels { reduction, are_left_out, null_space, .. }) = levels else { return line };
+    let Some(EliminatedLevels { reduction, are_left_out, null_space, .. }) = levels else {
+        return line;
+    };
     if *are_left_out {
         line = reduction.expand(line, Some(at.target));
     }
@@ -272,11 +278,11 @@ fn line_of<S: Source>(descent: &Descent<S>, levels: Option<&Levels>, at: &Positi
 }
 
 /// The number of coefficients, with those of the eliminated levels.
-fn width_of<S: Source>(descent: &Descent<S>, levels: Option<&Levels>) -> usize {
+fn width_of<S: Source>(descent: &Descent<S>, levels: Option<&EliminatedLevels>) -> usize {
     levels.map_or(descent.objective.features(), |levels| levels.reduction.roles.layout.width)
 }
 
-fn snapshot_of<S: Source>(descent: &Descent<S>, levels: Option<&Levels>) -> Step {
+fn snapshot_of<S: Source>(descent: &Descent<S>, levels: Option<&EliminatedLevels>) -> Step {
     let targets = descent.positions().count();
     let width = width_of(descent, levels);
     let mut step = Step {

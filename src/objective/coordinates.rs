@@ -19,18 +19,18 @@ pub struct Coordinates {
     /// Each feature's standard deviation, or its root mean square without an intercept.
     /// It is 0 for a column that varies by no more than its rounding.
     pub spreads: Vec<f64>,
-    targets: Vec<Target>,
+    targets: Vec<TargetScale>,
 }
 
 #[derive(Clone, Copy)]
-struct Target {
+struct TargetScale {
     centre: f64,
     /// A positive size in its units.
     size: f64,
     spread: f64,
 }
 
-impl Target {
+impl TargetScale {
     fn new(centre: f64, spread: f64) -> Self {
         let size = [spread, centre.abs()].into_iter().find(|&size| size > 0.0).unwrap_or(1.0);
         Self { centre, size, spread }
@@ -41,7 +41,7 @@ impl Coordinates {
     pub fn new(profile: Profile, standardised: bool) -> Self {
         let Profile { features, fit_intercept, mut centres, mut spreads } = profile;
         let of_targets = centres.drain(features..).zip(spreads.drain(features..));
-        let targets = of_targets.map(|(centre, spread)| Target::new(centre, spread)).collect();
+        let targets = of_targets.map(|(centre, spread)| TargetScale::new(centre, spread)).collect();
         let zeros = vec![0.0; features];
         let (origin, offsets) = if standardised { (centres, zeros) } else { (zeros, centres) };
         Self { standardised, fit_intercept, origin, offsets, spreads, targets }
@@ -67,7 +67,7 @@ impl Coordinates {
     /// Measures a target by robust statistics, where outliers would swamp its mean and spread.
     pub(super) fn set_target(&mut self, target: usize, centre: f64, size: Option<f64>) {
         let centre = if self.fit_intercept { centre } else { 0.0 };
-        self.targets[target] = Target {
+        self.targets[target] = TargetScale {
             centre,
             size: size.unwrap_or(self.target_size(target)),
             ..self.targets[target]

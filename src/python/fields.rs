@@ -8,7 +8,7 @@ use super::naming::Namer;
 use super::values::Value;
 use crate::error::{NAME_BYTES, require_memory};
 use crate::table::{Codes, Name, check_zones};
-use crate::{Dictionary, Field, Levels, Source};
+use crate::{Dictionary, Field, Levels, Provenance};
 
 /// The code of a row that has no label.
 pub const GAP_CODE: i32 = -1;
@@ -44,9 +44,9 @@ impl PyField {
             "dates" => return Ok(Field::Date.into()),
             "durations" => return Ok(Field::Duration.into()),
             "empty" => return Ok(Field::Empty.into()),
-            "text" => Source::Text,
-            "declared" => Source::Declared,
-            _ => Source::Unordered,
+            "text" => Provenance::Text,
+            "declared" => Provenance::Declared,
+            _ => Provenance::Unordered,
         };
         let mut namer = Namer::new(source);
         for level in &levels {
@@ -126,7 +126,7 @@ pub fn integer_codes(
         has_numbers: true,
         is_full: true,
         is_sorted: true,
-        ..Dictionary::new(Source::Unordered)
+        ..Dictionary::new(Provenance::Unordered)
     };
     Ok((codes.of_rows.into_pyarray(py), Field::Codes(dictionary.into()).into()))
 }

@@ -9,7 +9,7 @@ use super::errors::InputTypeError;
 use super::values::{Value, mixed_zones};
 use crate::error::{NAME_BYTES, require_memory};
 use crate::table::{Form, Name};
-use crate::{Dictionary, Source, level_of};
+use crate::{Dictionary, Provenance, level_of};
 
 /// So few names are not worth asking for memory.
 pub const FIRST_ROOM: usize = 256;
@@ -76,7 +76,7 @@ pub struct Namer<'py> {
 }
 
 impl<'py> Namer<'py> {
-    pub fn new(source: Source) -> Self {
+    pub fn new(source: Provenance) -> Self {
         Self {
             dictionary: Dictionary::new(source),
             has_zone: None,
@@ -138,7 +138,7 @@ impl<'py> Namer<'py> {
 
     pub fn finish(mut self) -> PyResult<Dictionary> {
         self.dictionary.separate_namesakes()?;
-        if self.dictionary.source == Source::Declared {
+        if self.dictionary.source == Provenance::Declared {
             self.dictionary.declare_order();
         }
         Ok(self.dictionary)

@@ -15,7 +15,7 @@ use super::values::{Value, mixed_zones};
 use crate::error::reserve;
 use crate::kernels::TwoWord;
 use crate::table::Name;
-use crate::{Field, Form, Source, days};
+use crate::{Field, Form, Provenance, days};
 
 const GAP: TwoWord = TwoWord { hi: f64::NAN, lo: 0.0 };
 /// The objects that are remembered by address. So many stay in the second-level cache.
@@ -35,7 +35,7 @@ fn refusal(owner: &str, value: &Bound<PyAny>, row: usize) -> PyResult<PyErr> {
 /// Gives each of a column's values the code of its label.
 struct Coder<'a, 'py> {
     namer: Namer<'py>,
-    source: Source,
+    source: Provenance,
     owner: &'a dyn Fn() -> String,
     /// Text is looked up before it is named, since most labels are text and most are repeats.
     texts: HashMap<Name, i32>,
@@ -52,7 +52,7 @@ impl<'py> Coder<'_, 'py> {
             return Ok(code);
         }
         let value = Value::of(object)?;
-        if self.source == Source::Text && matches!(value, Value::Other) {
+        if self.source == Provenance::Text && matches!(value, Value::Other) {
             return Err(refusal(&(self.owner)(), object, row)?);
         }
         let Some(entry) = self.namer.name(value, object)? else {
@@ -72,7 +72,7 @@ impl<'py> Coder<'_, 'py> {
 fn read_codes<'py, Object: Borrow<Bound<'py, PyAny>>>(
     objects: impl Iterator<Item = PyResult<Object>>,
     rows: usize,
-    source: Source,
+    source: Provenance,
     owner: &dyn Fn() -> String,
     mut put: impl FnMut(i32),
 ) -> PyResult<PyField> {
@@ -125,7 +125,7 @@ pub fn object_codes<'py>(
 ) -> PyResult<(Bound<'py, PyArray1<i32>>, PyField)> {
     let py = values.py();
     let values = values.as_array();
-    let source = if is_text { Source::Text } else { Source::Unordered };
+    let source = if is_text { Provenance::Text } else { Provenance::Unordered };
     let mut codes = Vec::new();
     reserve(&mut codes, values.len())?;
     let objects = (0..values.len()).map(|row| Ok(values[row].bind(py)));
@@ -145,7 +145,7 @@ fn read_column(
         read_codes(column.try_iter()?, column.len()?, source, owner, put)
     };
     if is_category {
-        return as_codes(Source::Unordered, out);
+        return as_codes(Provenance::Unordered, out);
     }
     let start = out.len();
     let mut field = Field::Empty;
@@ -165,7 +165,7 @@ fn read_column(
             Value::Duration(days) => (Field::Duration, days),
             Value::Text => {
                 out.truncate(start);
-                return as_codes(Source::Text, out);
+                return as_codes(Provenance::Text, out);
             }
             Value::Other => return Err(refusal(&owner(), &object, row)?),
         };

@@ -12,7 +12,7 @@ use super::watcher::detached;
 use crate::error::{Error, NAME_BYTES, Result, require_memory, zeros};
 use crate::kernels::{Text, TextChunk, TextColumn, Workers};
 use crate::table::NameMap;
-use crate::{Dictionary, Field, Form, Observer, Source};
+use crate::{Dictionary, Field, Form, Observer, Provenance};
 
 /// Stands for a code until its label has one.
 const NEW: i32 = -2;
@@ -139,7 +139,7 @@ pub fn text_codes<'py>(
     let mut labels = Labels {
         // In a crowded table, lookups take branches that can't be predicted.
         known: NameMap::with_room(codes.len().min(FIRST_ROWS)),
-        dictionary: Dictionary { is_full, are_numbers: false, ..Dictionary::new(Source::Text) },
+        dictionary: Dictionary { is_full, are_numbers: false, ..Dictionary::new(Provenance::Text) },
         room: FIRST_ROOM,
         owner,
     };

@@ -8,4 +8,4 @@ mod visit;
 
 pub use folds::{Dealer, Folds};
 pub use path::Path;
-pub use trials::{Sample, Trials};
+pub use trials::{TrialRows, Trials};

@@ -19,7 +19,7 @@ use crate::state::State;
 use crate::table::{Rows, Split};
 
 /// The rows have a column for each coefficient.
-pub enum Sample<'a> {
+pub enum TrialRows<'a> {
     /// `training` has each fold's complement.
     Parts {
         folds: &'a Folds,
@@ -38,7 +38,7 @@ pub enum Sample<'a> {
     },
 }
 
-impl<'a> Sample<'a> {
+impl<'a> TrialRows<'a> {
     pub fn of_folds(folds: &'a Folds, whole: &'a Arc<State>, workers: &Workers) -> Result<Self> {
         let training = folds.complements(workers)?.into_iter().map(|own| own.map(Arc::new));
         Ok(Self::Parts { folds, training: training.collect(), whole })
@@ -50,7 +50,7 @@ pub struct Trials<'a> {
     pub settings: &'a Settings,
     coding: &'a Coding<'a>,
     roles: Roles,
-    sample: Sample<'a>,
+    sample: TrialRows<'a>,
 }
 
 pub enum Test<'a> {
@@ -74,9 +74,9 @@ impl<'a> Trials<'a> {
         settings: &'a Settings,
         coding: &'a Coding<'a>,
         mut roles: Roles,
-        sample: Sample<'a>,
+        sample: TrialRows<'a>,
     ) -> Self {
-        if let Sample::Parts { whole, .. } | Sample::Splits { whole, .. } = sample
+        if let TrialRows::Parts { whole, .. } | TrialRows::Splits { whole, .. } = sample
             && !roles.eliminated.is_empty()
         {
             // A level that stayed as a column would cost a solve for the others at every alpha.
@@ -88,8 +88,8 @@ impl<'a> Trials<'a> {
 
     pub fn folds(&self) -> usize {
         match self.sample {
-            Sample::Parts { folds, .. } => folds.parts.len(),
-            Sample::Splits { splits, .. } | Sample::Wide { splits, .. } => splits.len(),
+            TrialRows::Parts { folds, .. } => folds.parts.len(),
+            TrialRows::Splits { splits, .. } | TrialRows::Wide { splits, .. } => splits.len(),
         }
     }
 
@@ -104,8 +104,8 @@ impl<'a> Trials<'a> {
 
     fn rows(&self) -> u64 {
         match self.sample {
-            Sample::Parts { whole, .. } | Sample::Splits { whole, .. } => whole.numbers.rows,
-            Sample::Wide { whole, .. } => whole.live as u64,
+            TrialRows::Parts { whole, .. } | TrialRows::Splits { whole, .. } => whole.numbers.rows,
+            TrialRows::Wide { whole, .. } => whole.live as u64,
         }
     }
 
@@ -117,10 +117,10 @@ impl<'a> Trials<'a> {
     pub fn spreads(&self, workers: &Workers) -> Result<Array1<f64>> {
         let is_centred = self.settings.fit_intercept;
         let mut spreads = match self.sample {
-            Sample::Parts { whole, .. } | Sample::Splits { whole, .. } => {
+            TrialRows::Parts { whole, .. } | TrialRows::Splits { whole, .. } => {
                 whole.spreads(&self.roles.layout, is_centred)
             }
-            Sample::Wide { rows, whole, .. } => {
+            TrialRows::Wide { rows, whole, .. } => {
                 Profile::of_rows(rows, whole, is_centred, workers)?.spreads
             }
         };
@@ -129,7 +129,7 @@ impl<'a> Trials<'a> {
     }
 
     pub fn context<'w>(&'w self, workers: &'w Workers<'w>) -> Context<'w> {
-        let rows = if let Sample::Wide { rows, .. } = self.sample { Some(rows) } else { None };
+        let rows = if let TrialRows::Wide { rows, .. } = self.sample { Some(rows) } else { None };
         Context { rows, workers }
     }
 
@@ -161,19 +161,19 @@ impl<'a> Trials<'a> {
         let Self { settings, coding, ref roles, .. } = *self;
         let empty = || self.empty(fold.unwrap_or(0));
         match (&self.sample, fold) {
-            (Sample::Parts { whole, .. } | Sample::Splits { whole, .. }, None) => {
+            (TrialRows::Parts { whole, .. } | TrialRows::Splits { whole, .. }, None) => {
                 self.walk_on(Arc::clone(whole))
             }
-            (Sample::Parts { training, .. }, Some(fold)) => {
+            (TrialRows::Parts { training, .. }, Some(fold)) => {
                 self.walk_on(training[fold].clone().ok_or_else(empty)?)
             }
-            (Sample::Splits { splits, rows, .. }, Some(fold)) => {
+            (TrialRows::Splits { splits, rows, .. }, Some(fold)) => {
                 let picked = splits[fold].training(rows.len());
                 self.walk_on(Arc::new(
                     roles.gather_part(&rows.part(&picked), workers)?.ok_or_else(empty)?,
                 ))
             }
-            (Sample::Wide { splits, rows, whole }, _) => {
+            (TrialRows::Wide { splits, rows, whole }, _) => {
                 let picked = match fold {
                     Some(fold) => splits[fold].training(rows.len()),
                     None => (0..rows.len()).collect(),
@@ -198,14 +198,14 @@ impl<'a> Trials<'a> {
     pub fn test(&self, fold: usize, workers: &Workers) -> Result<Test<'_>> {
         let empty = || self.empty(fold);
         match &self.sample {
-            Sample::Parts { folds, .. } => {
+            TrialRows::Parts { folds, .. } => {
                 self.test_on(folds.parts[fold].as_ref().ok_or_else(empty)?)
             }
-            Sample::Splits { splits, rows, .. } => {
+            TrialRows::Splits { splits, rows, .. } => {
                 let state = self.roles.gather_part(&rows.part(&splits[fold].test), workers)?;
                 self.test_on(&state.ok_or_else(empty)?)
             }
-            Sample::Wide { splits, rows, whole } => {
+            TrialRows::Wide { splits, rows, whole } => {
                 let weights = whole.part(&splits[fold].test).ok_or_else(empty)?;
                 let profile =
                     Profile::of_rows(rows, &weights, self.settings.fit_intercept, workers)?;

@@ -12,7 +12,7 @@ const MOST_ENTRIES: usize = 64;
 const JOB_ROWS: usize = 256;
 
 /// Below the diagonal: a row, a column and a value.
-pub type Entry = (usize, usize, f64);
+pub type Triplet = (usize, usize, f64);
 
 impl Ties {
     /// For each of so many places, the `owners` that meet it.
@@ -49,7 +49,7 @@ impl Reduced {
     /// has had enough. Each row is summed in a dense buffer (Gustavson 1978).
     fn form(
         &self,
-        mut visit: impl FnMut(Vec<Entry>) -> Result<bool> + Send,
+        mut visit: impl FnMut(Vec<Triplet>) -> Result<bool> + Send,
         workers: &Workers,
     ) -> Result<bool> {
         let size = self.size();
@@ -105,7 +105,7 @@ impl Reduced {
         free.iter().enumerate().for_each(|(row, &place)| rows[place] = row);
         let at = |a: usize, b: usize| a.max(b) * (a.max(b) + 1) / 2 + a.min(b);
         let mut lower = zeros::<f64>(at(free.len(), free.len()) + 1)?;
-        let write = |entries: Vec<Entry>| {
+        let write = |entries: Vec<Triplet>| {
             for (a, b, entry) in entries {
                 lower[at(rows[a], rows[b])] = entry;
             }
@@ -121,11 +121,11 @@ impl Reduced {
     }
 
     /// `None` unless few enough rows link the levels.
-    pub fn sparse_entries(&self, workers: &Workers) -> Result<Option<Vec<Entry>>> {
+    pub fn sparse_entries(&self, workers: &Workers) -> Result<Option<Vec<Triplet>>> {
         let of_ties = if self.size() > MOST_DENSE { self.work() } else { 0 };
         let most = MOST_ENTRIES * self.size() + of_ties;
         let mut all = Vec::new();
-        let keep = |entries: Vec<Entry>| {
+        let keep = |entries: Vec<Triplet>| {
             reserve(&mut all, entries.len())?;
             all.extend(entries);
             Ok(all.len() <= most)
@@ -136,14 +136,14 @@ impl Reduced {
     /// Factors the `free` levels, with the diagonal raised by a share of itself.
     pub fn sparse_factor(
         &self,
-        entries: &[Entry],
+        entries: &[Triplet],
         free: &[usize],
         raised: f64,
         workers: &Workers,
     ) -> Result<Option<SparseCholesky>> {
         /// A factor with more than this many times the matrix's entries is slower than iterating.
         const MOST_FILL: usize = 3;
-        require_memory(2 * size_of::<Entry>() * (entries.len() + self.size()))?;
+        require_memory(2 * size_of::<Triplet>() * (entries.len() + self.size()))?;
         let mut rows = vec![None; self.size()];
         free.iter().enumerate().for_each(|(row, &place)| rows[place] = Some(row));
         let raise =

@@ -7,14 +7,14 @@ use super::reduced::{BAND, Band, plus};
 use crate::error::{Result, reserve};
 
 /// The entries of a vector other than 0, with their places.
-pub type Sparse = Vec<(usize, f64)>;
+pub type NullVector = Vec<(usize, f64)>;
 
 const NONE: usize = usize::MAX;
 
 #[derive(Default)]
 pub struct Echelon {
     /// Each starts with its pivot, where it is 1. It is 0 at the pivots of those before it.
-    vectors: Vec<Sparse>,
+    vectors: Vec<NullVector>,
     /// For each place, the vector whose pivot it is.
     owners: Vec<usize>,
     /// Zeros, between two insertions.
@@ -36,7 +36,7 @@ impl Echelon {
 
     /// Adds a vector, unless the others leave no entry of it above `least`. Among equally large
     /// entries, the pivot is the one of greatest weight.
-    pub fn insert(&mut self, vector: Sparse, least: f64, weights: &[f64]) -> Result<()> {
+    pub fn insert(&mut self, vector: NullVector, least: f64, weights: &[f64]) -> Result<()> {
         /// An entry this small beside the pivot has cancelled.
         const CANCELLED: f64 = 1e-12;
         let mut left = self.remainder(vector);
@@ -56,7 +56,7 @@ impl Echelon {
     }
 
     /// What is left of a vector once it is 0 at every pivot.
-    fn remainder(&mut self, vector: Sparse) -> Sparse {
+    fn remainder(&mut self, vector: NullVector) -> NullVector {
         let Self { vectors, owners, scratch } = self;
         let mut touched = Vec::new();
         let mut waiting = BinaryHeap::new();

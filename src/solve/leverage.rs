@@ -4,7 +4,7 @@ use faer::Mat;
 
 use super::Network;
 use super::direct::MOST_DENSE;
-use super::method::{Equations, Method};
+use super::equations::{Equations, Strategy};
 use crate::error::{Result, require_memory, zeros};
 use crate::kernels::{TwoWord, Workers};
 use crate::state::LevelSums;
@@ -30,7 +30,7 @@ impl Network {
             return Ok(None);
         }
         let factor = match method {
-            Method::Dense(factor) => factor,
+            Strategy::Dense(factor) => factor,
             _ => &reduced.dense_factor(free, 0.0, workers)?,
         };
         let mut places = vec![NOWHERE; reduced.size() + 1];

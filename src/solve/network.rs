@@ -7,9 +7,9 @@ use std::array::from_fn;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::echelon::Sparse;
+use super::echelon::NullVector;
+use super::equations::{Equations, Strategy};
 use super::iterative::FULL;
-use super::method::{Equations, Method};
 use super::reduced::{BAND, Band, Reduced};
 use crate::error::{Result, require_memory};
 use crate::kernels::{Lanes, TwoWord, TwoWordVec, Workers, vectorised};
@@ -34,7 +34,11 @@ pub struct Member {
 }
 
 /// For each connected set of two members, the effects that raise the one and lower the other.
-fn null_vectors_of(pair: [&Member; 2], all: &[ConnectedSets], reduced: &Reduced) -> Vec<Sparse> {
+fn null_vectors_of(
+    pair: [&Member; 2],
+    all: &[ConnectedSets],
+    reduced: &Reduced,
+) -> Vec<NullVector> {
     let sets = all.iter().find(|sets| sets.categories == pair.map(|member| member.category));
     let mut vectors = vec![Vec::new(); sets.map_or(1, |sets| sets.count)];
     for (side, sign) in [1.0, -1.0].into_iter().enumerate() {
@@ -176,7 +180,10 @@ impl Network {
 
     /// Whether the levels are linked so weakly that their effects need a second solve.
     pub fn is_weak(&self) -> bool {
-        matches!(self.equations.method, Method::Sparse(_) | Method::Iterative { is_quick: false })
+        matches!(
+            self.equations.method,
+            Strategy::Sparse(_) | Strategy::Iterative { is_quick: false }
+        )
     }
 
     /// For up to `BAND` columns, the effects whose sums by level are theirs to within `tolerance`.

@@ -25,10 +25,10 @@ struct Selection<'a> {
     factor: &'a mut TwoWordCholesky,
     /// For each target, its coordinates along the pivots.
     whitened: TwoWordMatrix,
-    targets: Vec<Target>,
+    targets: Vec<TargetFit>,
 }
 
-struct Target {
+struct TargetFit {
     /// The sum of squares that the pivots so far leave.
     left: TwoWord,
     /// What the rounding of the clear columns could leave in the fit.
@@ -99,7 +99,7 @@ impl Selection<'_> {
             let terms = vector.rounded().iter().zip(basis);
             let error: f64 =
                 terms.map(|(coef, slot)| coef.abs() * system.noise(slot.column).own).sum();
-            targets.push(Target { left, rounding: error.powi(2).min(LEAST_SIGNAL * total.hi) });
+            targets.push(TargetFit { left, rounding: error.powi(2).min(LEAST_SIGNAL * total.hi) });
         }
     }
 
@@ -113,7 +113,7 @@ impl Selection<'_> {
     fn most_explanatory(&self, system: System) -> Option<usize> {
         let correlation = |slot: usize| {
             let targets = self.targets.iter().enumerate();
-            let each = targets.map(|(t, Target { left, .. })| {
+            let each = targets.map(|(t, TargetFit { left, .. })| {
                 self.slope(slot, t, system).hi.abs() / left.hi.sqrt()
             });
             each.fold(0.0, f64::max) / self.factor.slots[slot].error()

@@ -13,7 +13,7 @@ const BLOCK_ROWS: usize = 128;
 /// The blocks that a reader keeps.
 const SLOTS: usize = 8;
 
-type Run = Lanes<LANES>;
+type Quad = Lanes<LANES>;
 
 /// The products of `[1, X - origin, y - origin]` for one target, in two words.
 #[derive(Clone)]
@@ -23,7 +23,7 @@ pub struct Running {
     /// The sums are in units of 2 to this power, which follows the heaviest row that they hold.
     weight_exponent: i32,
     /// The lower triangle by row, with each row padded to whole runs.
-    sums: Vec<Run>,
+    sums: Vec<Quad>,
 }
 
 /// Where row `i` of the triangle begins.
@@ -48,7 +48,7 @@ fn exponent_for(weight: f64) -> i32 {
 impl Running {
     pub fn new(rows: &Rows) -> Self {
         let size = rows.columns() + 1;
-        Self { rows: 0, size, weight_exponent: 0, sums: vec![Run::ZERO; start(size)] }
+        Self { rows: 0, size, weight_exponent: 0, sums: vec![Quad::ZERO; start(size)] }
     }
 
     pub fn bytes(&self) -> usize {
@@ -57,7 +57,7 @@ impl Running {
 
     pub fn clear(&mut self) {
         self.rows = 0;
-        self.sums.fill(Run::ZERO);
+        self.sums.fill(Quad::ZERO);
     }
 
     pub fn copy_from(&mut self, other: &Self) {
@@ -118,7 +118,7 @@ impl Running {
 
     /// The products of one column with itself and those before it, and then some padding.
     #[inline(always)]
-    pub fn row(&self, i: usize) -> &[Run] {
+    pub fn row(&self, i: usize) -> &[Quad] {
         &self.sums[start(i)..][..=i / LANES]
     }
 
@@ -152,10 +152,10 @@ pub struct Reader<'a> {
     held: [usize; SLOTS],
     weights: Vec<f64>,
     /// Each row is `[1, X, y]`, in whole runs.
-    values: Vec<Run>,
+    values: Vec<Quad>,
     /// With a 0 first.
     origin: Vec<[f64; LANES]>,
-    centred: Vec<Run>,
+    centred: Vec<Quad>,
 }
 
 impl<'a> Reader<'a> {
@@ -166,9 +166,9 @@ impl<'a> Reader<'a> {
             words: [(); 2].map(|()| Block::new(BLOCK_ROWS, rows.columns() + 1)),
             held: [usize::MAX; SLOTS],
             weights: vec![0.0; SLOTS * BLOCK_ROWS],
-            values: vec![Run::from_fn(|i| f64::from(i == 0).into()); SLOTS * BLOCK_ROWS * runs],
+            values: vec![Quad::from_fn(|i| f64::from(i == 0).into()); SLOTS * BLOCK_ROWS * runs],
             origin: vec![[0.0; LANES]; runs],
-            centred: vec![Run::ZERO; runs],
+            centred: vec![Quad::ZERO; runs],
         }
     }
 
@@ -235,11 +235,11 @@ impl<'a> Reader<'a> {
             #[inline(always)]
             || match sums.size {
                 // With a constant size, the loops unroll and a row stays in registers.
-                3 => self.add_rows(rows, scale, 3, &mut [Run::ZERO; 1], &mut sums.sums),
-                4 => self.add_rows(rows, scale, 4, &mut [Run::ZERO; 1], &mut sums.sums),
-                5 => self.add_rows(rows, scale, 5, &mut [Run::ZERO; 2], &mut sums.sums),
-                6 => self.add_rows(rows, scale, 6, &mut [Run::ZERO; 2], &mut sums.sums),
-                7 => self.add_rows(rows, scale, 7, &mut [Run::ZERO; 2], &mut sums.sums),
+                3 => self.add_rows(rows, scale, 3, &mut [Quad::ZERO; 1], &mut sums.sums),
+                4 => self.add_rows(rows, scale, 4, &mut [Quad::ZERO; 1], &mut sums.sums),
+                5 => self.add_rows(rows, scale, 5, &mut [Quad::ZERO; 2], &mut sums.sums),
+                6 => self.add_rows(rows, scale, 6, &mut [Quad::ZERO; 2], &mut sums.sums),
+                7 => self.add_rows(rows, scale, 7, &mut [Quad::ZERO; 2], &mut sums.sums),
                 size => {
                     let mut centred = std::mem::take(&mut self.centred);
                     self.add_rows(rows, scale, size, &mut centred, &mut sums.sums);
@@ -255,8 +255,8 @@ impl<'a> Reader<'a> {
         rows: Range<usize>,
         scale: f64,
         size: usize,
-        centred: &mut [Run],
-        sums: &mut [Run],
+        centred: &mut [Quad],
+        sums: &mut [Quad],
     ) {
         let runs = centred.len();
         let sums = &mut sums[..start(size)];
@@ -266,13 +266,13 @@ impl<'a> Reader<'a> {
             let values = &self.values[at * runs..][..runs];
             let origin = &self.origin[..runs];
             for run in 0..runs {
-                centred[run] = values[run] - Run { hi: origin[run], lo: [0.0; LANES] };
+                centred[run] = values[run] - Quad { hi: origin[run], lo: [0.0; LANES] };
             }
             for i in 0..size {
                 let value = centred[i / LANES].lane(i % LANES);
                 let factor = if weight == 1.0 { value } else { value * weight };
                 for (sum, other) in sums[start(i)..][..=i / LANES].iter_mut().zip(&*centred) {
-                    *sum = Run::from_fn(
+                    *sum = Quad::from_fn(
                         #[inline(always)]
                         |j| sum.lane(j).plus_product(factor, other.lane(j)),
                     );

@@ -47,7 +47,7 @@ pub struct Dictionary {
     pub are_numbers: bool,
     pub has_numbers: bool,
     pub has_flags: bool,
-    pub source: Source,
+    pub source: Provenance,
 }
 
 /// Ends the name of text that stands beside another value of that name.
@@ -68,7 +68,7 @@ pub enum Form {
 
 /// What made a column a category.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Source {
+pub enum Provenance {
     /// Only that it holds text, which may be a mistake.
     Text,
     /// A categorical dtype with no order, or the user's word.
@@ -78,7 +78,7 @@ pub enum Source {
 }
 
 impl Dictionary {
-    pub fn new(source: Source) -> Self {
+    pub fn new(source: Provenance) -> Self {
         Self {
             entries: Vec::new(),
             forms: Vec::new(),

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::fields::AS_TEXT;
 use super::names::{Names, arranged};
 use super::spelling::spelled_lead;
-use super::{Dictionary, Name, NameMap, Order, Source, level_of};
+use super::{Dictionary, Name, NameMap, Order, Provenance, level_of};
 
 /// Rows are counted only for a message, so a join copies the counts of no more levels than these.
 const MOST_COUNTED_LEVELS: usize = 10_000;
@@ -72,7 +72,7 @@ impl Levels {
         Self {
             has_numbers: dictionary.has_numbers,
             has_flags: dictionary.has_flags,
-            ..Self::new(names, order.clone(), *are_numbers, dictionary.source == Source::Text)
+            ..Self::new(names, order.clone(), *are_numbers, dictionary.source == Provenance::Text)
         }
     }
 

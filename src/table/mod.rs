@@ -32,7 +32,7 @@ pub use batch::{Batch, Split};
 pub use codes::Codes;
 pub use codes::{IndexSet, NO_KEY};
 pub use dense::Dense;
-pub use fields::{Dictionary, Field, Form, Source, check_zones, days, level_of};
+pub use fields::{Dictionary, Field, Form, Provenance, check_zones, days, level_of};
 pub use gaps::Gaps;
 pub use indicators::{Indicators, Slot};
 pub use key_reader::KeyReader;

@@ -6,7 +6,7 @@
 use std::array::from_fn;
 
 use super::direct::MOST_DENSE;
-use super::echelon::{Echelon, Sparse};
+use super::echelon::{Echelon, NullVector};
 use super::iterative::{FULL, Iterative};
 use super::reduced::{BAND, Band, Reduced, plus, scaled};
 use crate::error::{Result, require_memory};
@@ -23,7 +23,7 @@ const FLOPS_PER_TIE: f64 = 20.0;
 /// Forming a term of the matrix waits on memory, and takes as long as reading so many ties.
 const TIES_PER_TERM: f64 = 4.0;
 
-pub enum Method {
+pub enum Strategy {
     Dense(RoundedCholesky),
     Sparse(SparseCholesky),
     Iterative { is_quick: bool },
@@ -35,14 +35,14 @@ pub struct Equations {
     pub free: Vec<usize>,
     /// A basis for the null vectors, or none at all if connected sets don't give them all.
     null_vectors: Echelon,
-    pub method: Method,
+    pub method: Strategy,
 }
 
 impl Equations {
     /// Unless the connected `sets` `are_all` the null vectors, others are sought. The method suits so many `columns`.
     pub fn new(
         reduced: Reduced,
-        mut sets: Vec<Sparse>,
+        mut sets: Vec<NullVector>,
         are_all: bool,
         columns: usize,
         workers: &Workers,
@@ -61,7 +61,7 @@ impl Equations {
         let is_free = |&place: &usize| diagonal[place] > 0.0 && !null_vectors.holds(place);
         let free = (0..reduced.size()).filter(is_free).collect();
         let mut equations =
-            Self { reduced, free, null_vectors, method: Method::Iterative { is_quick: false } };
+            Self { reduced, free, null_vectors, method: Strategy::Iterative { is_quick: false } };
         // One more band serves the intercept's error.
         equations.choose(are_all, (columns.div_ceil(BAND) + 1) as f64, workers)?;
         Ok(equations)
@@ -92,11 +92,11 @@ impl Equations {
             self.reduced.terms() * TIES_PER_TERM <= MOST_FORMING_STEPS * self.reduced.work() as f64;
         let is_quick =
             dense > PROBE_STEPS && self.iterative().is_quick(dense.min(FEW_STEPS), workers)?;
-        self.method = Method::Iterative { is_quick };
+        self.method = Strategy::Iterative { is_quick };
         let mut suits_dense = !is_quick && dense <= FEW_STEPS;
         if !is_quick && !suits_dense && can_form {
             if let Some(factor) = self.sparse_factor(are_independent, workers)? {
-                self.method = Method::Sparse(factor);
+                self.method = Strategy::Sparse(factor);
                 return Ok(());
             }
             suits_dense = dense.is_finite() && !self.iterative().is_quick(dense, workers)?;
@@ -105,7 +105,7 @@ impl Equations {
             let factor = self.reduced.dense_factor(&self.free, LEAST_PIVOT, workers)?;
             if !are_independent || factor.basis.len() == self.free.len() {
                 self.keep_only(factor.basis.clone());
-                self.method = Method::Dense(factor);
+                self.method = Strategy::Dense(factor);
             }
         } else if !are_independent {
             while self.hold(&self.dependences(|point| self.part_unsolved(point, workers), workers)?)
@@ -209,16 +209,16 @@ impl Equations {
     pub fn solve(&self, sums: &mut [Band], tolerance: f64, workers: &Workers) -> Result<()> {
         require_memory(8 * size_of_val(sums))?;
         match &self.method {
-            Method::Dense(factor) => {
+            Strategy::Dense(factor) => {
                 let all: Vec<_> = (0..sums.len()).collect();
                 by_columns(&all, sums, |columns| {
                     factor.solve_each(columns, all.len(), &mut Vec::new());
                 });
             }
-            Method::Sparse(factor) => {
+            Strategy::Sparse(factor) => {
                 by_columns(&self.free, sums, |columns| factor.solve(columns, BAND));
             }
-            Method::Iterative { .. } => self.iterative().solve(sums, tolerance, workers)?,
+            Strategy::Iterative { .. } => self.iterative().solve(sums, tolerance, workers)?,
         }
         Ok(())
     }
