@@ -2,14 +2,13 @@
 
 use std::ops::Range;
 
-use faer::Mat;
 use serde::{Deserialize, Serialize};
 
 use super::design::Design;
 use super::nesting::Nesting;
 use super::products::OwnProducts;
 use super::scores::{Chunk, Scores};
-use super::shares::{Shares, pulls_of};
+use super::shares::{Pulls, Shares};
 use super::totals::Totals;
 use crate::error::{Result, require_memory, zeros};
 use crate::kernels::Workers;
@@ -82,7 +81,7 @@ fn cells_of(
 
 impl ClusterSums {
     /// `clusters` has the count in each way.
-    fn new(design: &Design, pulls: &Mat<f64>, clusters: &[usize], cells: usize) -> Result<Self> {
+    fn new(design: &Design, pulls: &Pulls, clusters: &[usize], cells: usize) -> Result<Self> {
         Ok(Self {
             totals: clusters
                 .iter()
@@ -101,7 +100,7 @@ impl ClusterSums {
         clusters: &[Vec<u32>],
         cells: Option<&[u32]>,
         design: &Design,
-        pulls: &Mat<f64>,
+        pulls: &Pulls,
     ) -> Result<()> {
         let values = design.values(&chunk.span)?;
         for (totals, clusters) in self.totals.iter_mut().zip(clusters) {
@@ -168,7 +167,7 @@ impl Clusterings {
             .transpose()?;
 
         let counts: Vec<_> = readers.iter().map(|reader| reader.names.len()).collect();
-        let pulls = pulls_of(scores, &readers, workers)?;
+        let pulls = Pulls::new(scores, &readers, workers)?;
         let no_sums = || ClusterSums::new(design, &pulls, &counts, cells.len());
         let add_rows = |sums: &mut ClusterSums, chunk: Chunk| {
             let rows = chunk.span.rows.clone();

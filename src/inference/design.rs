@@ -9,7 +9,7 @@ use super::covariance::{Covariance, Entries};
 use crate::design::Coding;
 use crate::error::{Result, zeros};
 use crate::kernels::{
-    ColumnsMut, TwoWord, TwoWordVec, Workers, add_from_slots, chunks, vectorised,
+    Cells, ColumnsMut, TwoWord, TwoWordVec, Workers, add_from_slots, chunks, vectorised,
 };
 use crate::settings::Unseen;
 use crate::solve::Elimination;
@@ -18,7 +18,7 @@ use crate::table::{Indicators, Rows, Table};
 /// Where a residual's terms are this many times its size, float64 leaves it under 11 digits.
 const MOST_CANCELLATION: f64 = 1e5;
 /// The values of a chunk of rows, which then stay in the second-level cache.
-const CHUNK_ENTRIES: usize = 1 << 14;
+const CHUNK_ENTRIES: usize = 1 << 15;
 /// A chunk's products cost the square of its width, which so many rows outweigh.
 const MOST_LEAST_ROWS: usize = 1024;
 
@@ -261,6 +261,12 @@ impl<'a> Design<'a> {
         let Self { covariance, .. } = self;
         let size = self.size();
         let means = &covariance.means;
+        if self.categories.is_empty() {
+            let mut by_row = zeros(size * span.rows.len())?;
+            let out = ColumnsMut { values: &mut by_row, stride: size };
+            self.centred(span, means)?.view().read(0..size, 0, &vec![0.0; span.rows.len()], out);
+            return Ok(by_row);
+        }
         let mut origin = means.hi[..size - 1].to_vec();
         for category in self.x().encoding.iter().flat_map(|own| &own.categories) {
             origin[category.columns.clone()].fill(0.0);

@@ -92,7 +92,7 @@ impl<'a> Scores<'a> {
         workers: &Workers,
     ) -> Result<T> {
         /// A part outweighs its own sums, and a thread's start.
-        const ROWS_PER_SLOT: usize = 6;
+        const ROWS_PER_SLOT: usize = 3;
         const FEWEST_ROWS: usize = 1 << 13;
         const MOST_PARTS: usize = 8;
         let part_rows =

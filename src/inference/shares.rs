@@ -48,54 +48,67 @@ impl Votes {
     }
 }
 
-/// Takes a centred row to its pull on each coefficient of the basis, in units of that one's error.
-/// It has no rows if no shares are needed.
-pub fn pulls_of(scores: &Scores, readers: &[KeyReader], workers: &Workers) -> Result<Mat<f64>> {
-    let design = scores.design;
-    let inverse = &design.covariance.inverse;
-    if design.covariance.elimination().is_none()
-        || (scores.is_whole && are_nested(design, readers, workers)?)
-    {
-        return Ok(Mat::zeros(0, design.size()));
-    }
-    let covariance = inverse.root.transpose() * &inverse.root;
-    let mut pulls = Mat::zeros(inverse.rank(), design.size());
-    for (place, &j) in inverse.basis.iter().enumerate() {
-        for i in 0..inverse.rank() {
-            pulls[(i, 1 + j)] = covariance[(i, place)] / covariance[(i, i)].sqrt();
-        }
-    }
-    Ok(pulls)
+/// What the shares are worked out from.
+pub struct Pulls {
+    /// Takes a centred row to its pull on each coefficient of the basis, in units of that one's error.
+    /// It has no rows if no category crosses.
+    matrix: Mat<f64>,
+    /// For each eliminated category, whether some level of it may lie in several clusters.
+    may_cross: Vec<bool>,
 }
 
-/// Whether each eliminated level lies within one cluster. If not, the first rows soon show it.
-fn are_nested(design: &Design, readers: &[KeyReader], workers: &Workers) -> Result<bool> {
-    for reader in readers {
-        let mut of_levels = zeros::<u32>(design.covariance.state().levels.count())?;
-        of_levels.fill(NO_KEY);
-        for rows in design.chunks(0) {
-            workers.check()?;
-            let clusters = reader.read(rows.clone())?;
-            let mut is_crossed = false;
-            for levels in design.span(rows)?.levels {
-                for (&level, &cluster) in levels.iter().zip(&clusters) {
-                    let Some(known) = of_levels.get_mut(level as usize) else { continue };
-                    is_crossed |= *known != NO_KEY && *known != cluster;
-                    *known = if cluster == NO_KEY { *known } else { cluster };
-                }
+impl Pulls {
+    pub fn new(scores: &Scores, readers: &[KeyReader], workers: &Workers) -> Result<Self> {
+        let design = scores.design;
+        let inverse = &design.covariance.inverse;
+        let mut may_cross = vec![!scores.is_whole; design.covariance.roles().eliminated.len()];
+        for reader in readers {
+            find_crossing(design, reader, &mut may_cross, workers)?;
+        }
+        let rank = if may_cross.contains(&true) { inverse.rank() } else { 0 };
+        let root = inverse.root.subcols(0, rank);
+        let covariance = root.transpose() * root;
+        let mut matrix = Mat::zeros(rank, design.size());
+        for (place, &j) in inverse.basis.iter().enumerate() {
+            for i in 0..rank {
+                matrix[(i, 1 + j)] = covariance[(i, place)] / covariance[(i, i)].sqrt();
             }
-            if is_crossed {
-                return Ok(false);
+        }
+        Ok(Self { matrix, may_cross })
+    }
+}
+
+/// Marks each eliminated category that has a level in two clusters. The first rows mostly show that.
+fn find_crossing(
+    design: &Design,
+    reader: &KeyReader,
+    are_crossed: &mut [bool],
+    workers: &Workers,
+) -> Result<()> {
+    let mut of_levels = zeros::<u32>(design.covariance.state().levels.count())?;
+    of_levels.fill(NO_KEY);
+    let members = design.covariance.elimination().into_iter().flat_map(|own| &own.network.members);
+    for (member, is_crossed) in members.zip(are_crossed) {
+        for rows in design.chunks(0) {
+            if *is_crossed {
+                break;
+            }
+            workers.check()?;
+            let levels = design.categories[member.category].columns_of_rows(rows.clone())?;
+            for (level, cluster) in levels.into_iter().zip(reader.read(rows)?) {
+                let Some(known) = of_levels.get_mut(level as usize) else { continue };
+                *is_crossed |= *known != NO_KEY && *known != cluster;
+                *known = if cluster == NO_KEY { *known } else { cluster };
             }
         }
     }
-    Ok(true)
+    Ok(())
 }
 
 impl Shares {
     /// `clusters` has the count in each way.
-    pub fn new(covariance: &Covariance, pulls: &Mat<f64>, clusters: &[usize]) -> Result<Self> {
-        let size = pulls.nrows();
+    pub fn new(covariance: &Covariance, pulls: &Pulls, clusters: &[usize]) -> Result<Self> {
+        let size = pulls.matrix.nrows();
         let levels = if size > 0 { covariance.state().levels.count() } else { 0 };
         let no_votes = |_| Ok(Votes { leaders: zeros(levels)?, leads: zeros(levels)? });
         Ok(Self {
@@ -114,18 +127,18 @@ impl Shares {
         chunk: &Chunk,
         clusters: &[Vec<u32>],
         values: &Values,
-        pulls: &Mat<f64>,
+        pulls: &Pulls,
     ) -> Result<()> {
-        if pulls.nrows() == 0 {
+        if pulls.matrix.nrows() == 0 {
             return Ok(());
         }
         let count = chunk.weights.len();
-        let mut squares = zeros(pulls.nrows() * count)?;
+        let mut squares = zeros(pulls.matrix.nrows() * count)?;
         faer::linalg::matmul::matmul(
-            faer::MatMut::from_column_major_slice_mut(&mut squares, pulls.nrows(), count),
+            faer::MatMut::from_column_major_slice_mut(&mut squares, pulls.matrix.nrows(), count),
             faer::Accum::Replace,
-            pulls,
-            MatRef::from_column_major_slice(&values.by_row, pulls.ncols(), count),
+            &pulls.matrix,
+            MatRef::from_column_major_slice(&values.by_row, pulls.matrix.ncols(), count),
             1.0,
             faer::Par::Seq,
         );
@@ -138,7 +151,7 @@ impl Shares {
         for (shares, clusters) in self.of_clusters.iter_mut().zip(clusters) {
             shares.add_rows(clusters, &squares, weights)?;
         }
-        for levels in &chunk.span.levels {
+        for (levels, _) in chunk.span.levels.iter().zip(&pulls.may_cross).filter(|own| *own.1) {
             self.of_levels.add_rows(levels, &squares, weights)?;
             for (votes, clusters) in self.votes.iter_mut().zip(clusters) {
                 for ((&level, &cluster), &weight) in levels.iter().zip(clusters).zip(&chunk.weights)

@@ -54,7 +54,7 @@ impl<'a> Predictor<'a> {
 
 /// The weight, mean and squared deviations of some of a target's values, and their squared errors.
 #[derive(Clone, Copy, Default)]
-struct Deviations {
+struct TargetSums {
     rows: usize,
     weight: f64,
     mean: f64,
@@ -62,7 +62,7 @@ struct Deviations {
     errors: f64,
 }
 
-impl Deviations {
+impl TargetSums {
     fn of(y: &[f64], predicted: &[f64], weights: &[f64]) -> Self {
         let live = || (0..y.len()).filter(|&i| weights[i] > 0.0);
         let Some(first) = live().next().map(|i| y[i]) else { return Self::default() };
@@ -186,11 +186,11 @@ impl Model {
                 };
                 rows.y.read_column(range.clone(), target, 0.0, &mut y);
                 predictor.write(range.clone(), target, &mut predicted, check)?;
-                Ok(Deviations::of(&y, &predicted, &weights))
+                Ok(TargetSums::of(&y, &predicted, &weights))
             };
             (0..targets).map(tally).collect::<Result<Vec<_>>>()
         };
-        let mut totals = vec![Deviations::default(); targets];
+        let mut totals = vec![TargetSums::default(); targets];
         workers.fold(predictor.x().chunks(), tally_chunk, |tallies| {
             totals.iter_mut().zip(tallies).for_each(|(total, tally)| total.add(tally));
         })?;
@@ -198,12 +198,12 @@ impl Model {
             return Err(batch.emptiness());
         }
         let has_overflowed =
-            |tally: &Deviations| !tally.deviations.is_finite() || tally.errors.is_infinite();
+            |tally: &TargetSums| !tally.deviations.is_finite() || tally.errors.is_infinite();
         totals.iter().position(has_overflowed).map_or(Ok(()), |target| Err(too_large(target)))?;
-        let average = |score: fn(Deviations) -> f64| {
+        let average = |score: fn(TargetSums) -> f64| {
             totals.iter().copied().map(score).sum::<f64>() / targets as f64
         };
-        let r2 = (totals[0].rows > 1).then(|| average(Deviations::r2));
+        let r2 = (totals[0].rows > 1).then(|| average(TargetSums::r2));
         Ok(Metrics { r2, mse: average(|tally| tally.errors / tally.weight) })
     }
 }

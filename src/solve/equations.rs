@@ -35,7 +35,7 @@ pub struct Equations {
     pub free: Vec<usize>,
     /// A basis for the null vectors, or none at all if connected sets don't give them all.
     null_vectors: Echelon,
-    pub method: Strategy,
+    pub strategy: Strategy,
 }
 
 impl Equations {
@@ -61,7 +61,7 @@ impl Equations {
         let is_free = |&place: &usize| diagonal[place] > 0.0 && !null_vectors.holds(place);
         let free = (0..reduced.size()).filter(is_free).collect();
         let mut equations =
-            Self { reduced, free, null_vectors, method: Strategy::Iterative { is_quick: false } };
+            Self { reduced, free, null_vectors, strategy: Strategy::Iterative { is_quick: false } };
         // One more band serves the intercept's error.
         equations.choose(are_all, (columns.div_ceil(BAND) + 1) as f64, workers)?;
         Ok(equations)
@@ -92,11 +92,11 @@ impl Equations {
             self.reduced.terms() * TIES_PER_TERM <= MOST_FORMING_STEPS * self.reduced.work() as f64;
         let is_quick =
             dense > PROBE_STEPS && self.iterative().is_quick(dense.min(FEW_STEPS), workers)?;
-        self.method = Strategy::Iterative { is_quick };
+        self.strategy = Strategy::Iterative { is_quick };
         let mut suits_dense = !is_quick && dense <= FEW_STEPS;
         if !is_quick && !suits_dense && can_form {
             if let Some(factor) = self.sparse_factor(are_independent, workers)? {
-                self.method = Strategy::Sparse(factor);
+                self.strategy = Strategy::Sparse(factor);
                 return Ok(());
             }
             suits_dense = dense.is_finite() && !self.iterative().is_quick(dense, workers)?;
@@ -105,7 +105,7 @@ impl Equations {
             let factor = self.reduced.dense_factor(&self.free, LEAST_PIVOT, workers)?;
             if !are_independent || factor.basis.len() == self.free.len() {
                 self.keep_only(factor.basis.clone());
-                self.method = Strategy::Dense(factor);
+                self.strategy = Strategy::Dense(factor);
             }
         } else if !are_independent {
             while self.hold(&self.dependences(|point| self.part_unsolved(point, workers), workers)?)
@@ -208,7 +208,7 @@ impl Equations {
     /// Solves in place for the free levels, and gives the others 0.
     pub fn solve(&self, sums: &mut [Band], tolerance: f64, workers: &Workers) -> Result<()> {
         require_memory(8 * size_of_val(sums))?;
-        match &self.method {
+        match &self.strategy {
             Strategy::Dense(factor) => {
                 let all: Vec<_> = (0..sums.len()).collect();
                 by_columns(&all, sums, |columns| {

@@ -25,11 +25,11 @@ impl Network {
 
     /// `None` if the categories other than the largest have too many levels.
     pub fn leverage(&self, workers: &Workers) -> Result<Option<Leverage>> {
-        let Equations { reduced, free, method, .. } = &self.equations;
+        let Equations { reduced, free, strategy, .. } = &self.equations;
         if free.len() > MOST_DENSE {
             return Ok(None);
         }
-        let factor = match method {
+        let factor = match strategy {
             Strategy::Dense(factor) => factor,
             _ => &reduced.dense_factor(free, 0.0, workers)?,
         };

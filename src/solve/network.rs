@@ -7,6 +7,7 @@ use std::array::from_fn;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::direct::MOST_DENSE;
 use super::echelon::NullVector;
 use super::equations::{Equations, Strategy};
 use super::iterative::FULL;
@@ -180,10 +181,12 @@ impl Network {
 
     /// Whether the levels are linked so weakly that their effects need a second solve.
     pub fn is_weak(&self) -> bool {
-        matches!(
-            self.equations.method,
-            Strategy::Sparse(_) | Strategy::Iterative { is_quick: false }
-        )
+        let is_long = self.equations.free.len() > MOST_DENSE;
+        match self.equations.strategy {
+            Strategy::Dense(_) => false,
+            Strategy::Sparse(_) => is_long,
+            Strategy::Iterative { is_quick } => !is_quick,
+        }
     }
 
     /// For up to `BAND` columns, the effects whose sums by level are theirs to within `tolerance`.

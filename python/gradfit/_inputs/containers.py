@@ -1,8 +1,9 @@
 """Tells what kind of thing an argument is, without importing its library or reading its rows."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from functools import lru_cache
 from numbers import Number
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -12,19 +13,24 @@ from gradfit._inputs.scalars import is_time
 # A longer list for `groups` or `by` is labels, one for each row, and not a list of columns.
 MOST_PARTS = 8
 _LIBRARIES = {"pandas", "polars", "pyarrow", "scipy", "dask", "narwhals", "_duckdb", "duckdb"}
+# The names under which pandas and Dask store a frame's row labels in a file.
+_STORED_INDEX = {"__null_dask_index__", *(f"__index_level_{level}__" for level in range(100))}
 _LAZY = ("LazyFrame", "Dataset", "Scanner", "RecordBatchReader", "ParquetFile", "DuckDBPyRelation")
 
 
 def library_of(data: object) -> str:
     """Name the library of a container, or of its base class, without importing any."""
-    packages = (cls.__module__.partition(".")[0] for cls in type(data).__mro__)
+    return _library_of_class(cast("Hashable", type(data)))
+
+
+@lru_cache
+def _library_of_class(kind: type) -> str:
+    packages = (cls.__module__.partition(".")[0] for cls in kind.__mro__)
     return next((package for package in packages if package in _LIBRARIES), "")
 
 
 def without_stored_index(labels: Iterable[Any]) -> list[Any]:
-    """Leave out the names under which pandas and Dask store a frame's row labels in a file."""
-    stored = ("__index_level_", "__null_dask_index__")
-    return [label for label in labels if not (isinstance(label, str) and label.startswith(stored))]
+    return [label for label in labels if label not in _STORED_INDEX]
 
 
 def column_names(value: Any) -> list[str] | None:
