@@ -7,19 +7,20 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.linalg import qr, solve_triangular
 from scipy.sparse.linalg import lsmr
 
 from gradfit import RankWarning, Regressor
 from panels import indicators
 
 
-def fit(rng, ids, **settings):
+def fit(rng, ids, weights=None, **settings):
     frame = pd.DataFrame({f"g{j}": codes for j, codes in enumerate(ids)})
     frame.insert(0, "x", rng.normal(size=len(frame)))
     frame["y"] = 2 * frame.x + sum(map(np.sin, ids)) + rng.normal(size=len(frame))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RankWarning)
-        return frame, Regressor(categorical=list(frame)[1:-1], **settings).fit(frame, "y")
+        return frame, Regressor(categorical=list(frame)[1:-1], **settings).fit(frame, "y", weights)
 
 
 def dummies(ids):
@@ -127,3 +128,46 @@ def test_a_column_that_a_small_category_absorbs_is_found_among_weighted_rows(rng
         with pytest.warns(RankWarning, match="'t'"):
             model = Regressor(categorical=["g"]).fit(X, rng.normal(size=rows), np.full(rows, 0.3))
         assert model.rank_ == levels - 1
+
+
+def exact_slope(frame, ids, weights):
+    """By dummies that are independent, with the heaviest rows first so that QR keeps the light ones."""
+    columns = dummies(ids).toarray()
+    pivots = qr(columns, mode="r", pivoting=True)[1][: np.linalg.matrix_rank(columns)]
+    order = np.argsort(-weights)
+    rows = np.c_[columns[:, pivots], frame.x, frame.y][order] * np.sqrt(weights[order, None])
+    left, right, columns = qr(rows[:, :-1], mode="economic", pivoting=True)
+    coef = solve_triangular(right, left.T @ rows[:, -1])
+    return coef[columns.argmax()], len(frame) - len(coef)
+
+
+@pytest.mark.parametrize("span", [3, 5, 6.9, 8, 12, 14])
+@pytest.mark.parametrize("categories", [2, 3])
+def test_uneven_weights_cost_neither_rank_nor_digits(rng, categories, span):
+    along = rng.random(1000)
+    chain = [(along * size + 1.5 * rng.random(1000)).astype(int) for size in (190, 150, 120)]
+    for ids in (list(rng.integers(150, size=(categories, 520))), chain[:categories]):
+        weights = 10 ** (span * rng.random(len(ids[0])))
+        frame, model = fit(rng, ids, weights)
+        slope, df = exact_slope(frame, ids, weights)
+        assert model.summary().df_resid == df
+        assert model.coef_[0] == pytest.approx(slope, rel=1e-9)
+
+
+@pytest.mark.parametrize("weight", [1e-3, 1e-6, 1e-10, 1e-14])
+@pytest.mark.parametrize("sizes", [(90, 80), (90, 80, 70), (900, 800), (900, 800, 700)])
+def test_one_light_row_between_two_blocks_is_fitted_or_refused(rng, sizes, weight):
+    block = np.arange(20 * sizes[0]) % 2
+    ids = [2 * rng.integers(size, size=len(block)) + block for size in sizes]
+    ids[1][0] = 1
+    weights = np.r_[weight, np.ones(len(block) - 1)]
+    levels = sum(len(np.unique(own)) for own in ids)
+    try:
+        frame, model = fit(rng, ids, weights)
+    except ValueError as error:
+        # Only among many levels, and then its advice gives a fit.
+        assert ("next to no weight" in str(error), levels > 2048, weight < 1e-7) == (True,) * 3  # noqa: PT017
+        fit(rng, ids, np.where(weights < 1, 0, 1))
+        return
+    assert model.rank_ == 1 + levels - 2 * len(sizes) + 2
+    assert model.predict(frame[:1]) == pytest.approx(frame.y[0], abs=1e-8)

@@ -22,9 +22,11 @@ pub fn improve_on_state(
     accuracy: Accuracy,
     cx: Context,
 ) -> Result<Solution> {
-    let ridge =
-        |state: &State| Ok(penalty.scaled(total_weight / state.numbers.weight.hi).ridge().to_vec());
-    let Some((reduction, gram, _)) = Reduction::of_rows(rows, roles, ridge, cx.workers)? else {
+    let pose = |state: &State| {
+        let penalty = penalty.scaled(total_weight / state.numbers.weight.hi);
+        Ok((roles.clone(), penalty.ridge().to_vec()))
+    };
+    let Some((reduction, gram, _)) = Reduction::of_rows(rows, roles, pose, cx.workers)? else {
         return Ok(Solution::unmoved(line));
     };
     let penalty = penalty.of_columns(&reduction.kept);

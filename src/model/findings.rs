@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use ndarray::Array1;
 
+use super::plan::Plan;
 use super::redundancy::Redundancy;
 use crate::design::Coding;
 use crate::error::Result;
 use crate::kernels::Workers;
 use crate::objective::{Profile, RowWeights};
-use crate::solve::{Factor, Factored, Reduction, Roles, System};
+use crate::solve::{Factor, Factored, Reduction, System};
 use crate::state::{Column, ConnectedSets, Kept, State, check_magnitude};
 use crate::table::Rows;
 
@@ -54,7 +55,8 @@ pub fn check_magnitudes(state: &State, coding: &Coding) -> Result<()> {
 }
 
 /// Of X, centred if there is an intercept, whatever the penalty.
-pub fn rank_of(state: Arc<State>, roles: Roles, workers: &Workers) -> Result<usize> {
+pub fn rank_of(state: Arc<State>, plan: &Plan, workers: &Workers) -> Result<usize> {
+    let roles = plan.roles_for(&state);
     let (reduction, gram) = Reduction::new(state, roles, &[], workers)?;
     let factor = Factor::of(System::plain(&gram), workers)?;
     Ok(reduction.rank_given(factor.dependence.rank()))

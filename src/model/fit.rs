@@ -68,8 +68,8 @@ impl Model {
         let known = self.answer(observer)?.rank.or(learned.rank.get().copied());
         let (None, Some(kept)) = (known, &learned.kept) else { return Ok(known) };
         let workers = &self.workers(observer)?;
-        let roles = Plan::new(&self.settings, &learned.schema).roles;
-        let rank = rank_of(kept.state(workers)?.clone(), roles, workers)?;
+        let plan = &Plan::new(&self.settings, &learned.schema);
+        let rank = rank_of(kept.state(workers)?.clone(), plan, workers)?;
         Ok(Some(*learned.rank.get_or_init(|| rank)))
     }
 

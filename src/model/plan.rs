@@ -7,6 +7,7 @@ use crate::error::{Error, Result};
 use crate::inference::MOST_SHOWN_LEVELS;
 use crate::settings::{Loss, Settings, Solver};
 use crate::solve::Roles;
+use crate::state::State;
 use crate::table::{Rows, Storage, listing};
 
 /// The most columns in the equations of a state. Their moments then take 34 MB.
@@ -20,6 +21,9 @@ const MOST_RIDGE_SUMS: usize = 1 << 26;
 /// With fewer columns the moments are as quick as a short table's rows, and with more its factor
 /// takes seconds.
 const SHORT_COLUMNS: RangeInclusive<usize> = 25..=2 * MOST_COLUMNS;
+
+/// Float64 can't tell a link that is this many times lighter than some row from no link at all.
+const MOST_UNEVENNESS: f64 = 1e7;
 
 pub struct Plan {
     pub method: Method,
@@ -54,6 +58,16 @@ impl Plan {
         }
         roles.eliminated.clear();
         Self { method: Method::OnRows, roles, lists_levels }
+    }
+
+    /// The roles, now that the weights are known. If those are too uneven to eliminate several
+    /// categories, listed levels become columns, whose factor has two words.
+    pub fn roles_for(&self, state: &State) -> Roles {
+        let mut roles = self.roles.clone();
+        if self.lists_levels && roles.eliminated.len() > 1 && state.unevenness() > MOST_UNEVENNESS {
+            roles.eliminated.clear();
+        }
+        roles
     }
 
     /// Whether to try the smaller side of a table with few rows for its columns, before the method.

@@ -38,7 +38,7 @@ impl Brief<'_> {
     pub fn on_state(&self, state: Arc<State>) -> Result<Problem<FromMoments>> {
         check_magnitudes(&state, self.coding)?;
         let penalty = Penalty::on_moments(self.settings, self.coding, &state.numbers);
-        let roles = self.plan.roles.clone();
+        let roles = self.plan.roles_for(&state);
         let (reduction, gram) = Reduction::new(state, roles, penalty.ridge(), self.workers)?;
         self.on_reduction(reduction, gram, penalty, None)
     }
@@ -88,12 +88,13 @@ impl Brief<'_> {
             return self.on_rows_alone(rows);
         }
         let mut penalty = None;
-        let ridge = |state: &State| {
+        let pose = |state: &State| {
             check_magnitudes(state, coding)?;
             let own = penalty.insert(Penalty::on_moments(settings, coding, &state.numbers));
-            Ok(if plan.roles.eliminated.is_empty() { Vec::new() } else { own.ridge().to_vec() })
+            let ridge = if plan.roles.eliminated.is_empty() { &[] } else { own.ridge() };
+            Ok((plan.roles_for(state), ridge.to_vec()))
         };
-        let gathered = Reduction::of_rows(rows, &plan.roles, ridge, workers)?;
+        let gathered = Reduction::of_rows(rows, &plan.roles, pose, workers)?;
         let Some(((reduction, gram, known), penalty)) = gathered.zip(penalty) else {
             return Ok(None);
         };
@@ -121,7 +122,7 @@ impl Brief<'_> {
         if let Some(Kept::State(state)) = findings.kept.take()
             && findings.rank.is_none()
         {
-            findings.rank = Some(rank_of(state, plan.roles.clone(), workers)?);
+            findings.rank = Some(rank_of(state, plan, workers)?);
         }
         let weights = Arc::new(RowWeights::new(rows, workers)?);
         let (profile, factored) = match levels {
@@ -135,7 +136,8 @@ impl Brief<'_> {
         let source =
             FromRows { loss: Huber::new(rows, &weights, &mut coordinates, workers)?, weights };
         let objective = Objective::new(source, coordinates, penalty, factored);
-        let rule = || Reweighted::eliminating(plan.roles.eliminated.clone());
+        let eliminated = if levels.is_some() { &plan.roles.eliminated[..] } else { &[] };
+        let rule = || Reweighted::eliminating(eliminated.to_vec());
         Ok(Problem {
             rules: (settings.method() == Solver::Auto)
                 .then(|| for_targets(objective.coordinates.targets(), rule)),

@@ -41,6 +41,9 @@ impl Model {
         }
         let mut plan =
             Plan::new(&self.settings.descending_as(&Settings::default()), &learned.schema);
+        if plan.roles.eliminated.len() > 1 {
+            plan.roles = plan.roles_for(self.kept(what)?.state(workers)?);
+        }
         learned.meat.get().inspect(|meat| plan.roles.eliminated.clone_from(&meat.eliminated));
         let is_same =
             |own: &&FactoredSystem| own.reduction.roles.eliminated == plan.roles.eliminated;

@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 
 use super::gram::Gram;
-use super::iterative::{CORRECTION, FULL};
+use super::iterative::{CORRECTION, FULL, too_weak};
 use super::network::Network;
 use super::reduced::BAND;
 use crate::error::Result;
@@ -72,6 +72,12 @@ fn refine(
     const NEGLIGIBLE: f64 = (f64::EPSILON / 8.0) * (f64::EPSILON / 8.0);
     /// Each round gains as many digits as the last, to within this factor.
     const MARGIN: f64 = 1e6;
+    /// Squares hide the light levels, so among uneven weights a step must also be this small beside the effects.
+    const SETTLED: f64 = 1e-9;
+    let largest = |values: &[f64]| values.iter().fold(0.0, |most, value| value.abs().max(most));
+    let weight = network.state.numbers.weight.hi;
+    let tolerance = if network.is_uneven { FULL } else { CORRECTION };
+    let mut has_settled = true;
     let mut left: Vec<_> = band.iter().map(|own| own.sums.clone()).collect();
     let mut steps: Vec<_> = band.iter().map(|own| own.effects.hi.clone()).collect();
     let mut gains = squares.to_vec();
@@ -79,16 +85,19 @@ fn refine(
     for _ in 0..MOST_REFINEMENTS {
         network.subtract(&steps.iter().map(Vec::as_slice).collect::<Vec<_>>(), &mut left);
         let rounded: Vec<_> = left.iter().map(TwoWordVec::rounded).collect();
-        steps = network.solve(&rounded, CORRECTION, workers)?;
+        steps = network.solve(&rounded, tolerance, workers)?;
         let mut is_done = true;
+        has_settled = true;
         for (j, step) in steps.iter().enumerate() {
             let gain = dot(step, rounded[j]).abs();
             let expected = gain * (MARGIN * gain / gains[j]).clamp(CORRECTION, 1.0);
             is_done &= gain == 0.0 || expected <= NEGLIGIBLE * squares[j];
             gains[j] = gain;
             band[j].effects.add_scaled(TwoWord::ONE, &TwoWords { hi: step, lo: &zeros });
+            let size = || largest(band[j].effects.rounded()).max((squares[j] / weight).sqrt());
+            has_settled &= !network.is_uneven || largest(step) <= SETTLED * size();
         }
-        if is_done {
+        if is_done && has_settled {
             break;
         }
     }
@@ -96,7 +105,7 @@ fn refine(
         own.left = left;
         own.step = step;
     }
-    Ok(())
+    if has_settled { Ok(()) } else { Err(too_weak()) }
 }
 
 /// The effects in float64, before they are judged and refined.

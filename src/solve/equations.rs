@@ -67,6 +67,11 @@ impl Equations {
         Ok(equations)
     }
 
+    /// Whether the connected sets give every null vector.
+    pub fn are_sets_all(&self) -> bool {
+        self.null_vectors.len() > 0
+    }
+
     fn iterative(&self) -> Iterative<'_> {
         Iterative::new(&self.reduced, &self.free, &self.null_vectors)
     }

@@ -31,12 +31,12 @@ impl Roles {
 }
 
 impl Reduction {
-    /// Of all the rows, or `None` if none counts. X must be encoded. `ridge` is as for `new`. Last
+    /// Of all the rows, or `None` if none counts. X must be encoded. `pose` gives the final roles and the ridge. Last
     /// come the centred products as a float64 factor, if judging them made one.
     pub fn of_rows(
         rows: &Rows,
         roles: &Roles,
-        ridge: impl FnOnce(&State) -> Result<Vec<f64>>,
+        pose: impl FnOnce(&State) -> Result<(Roles, Vec<f64>)>,
         workers: &Workers,
     ) -> Result<Option<(Self, Gram, Option<RoundedCholesky>)>> {
         let Some(gathered) =
@@ -44,8 +44,8 @@ impl Reduction {
         else {
             return Ok(None);
         };
-        let ridge = ridge(&gathered.state)?;
-        let reduction = Self::unreduced(roles.kept(), Arc::new(gathered.state), roles.clone());
+        let (roles, ridge) = pose(&gathered.state)?;
+        let reduction = Self::unreduced(roles.kept(), Arc::new(gathered.state), roles);
         let (reduction, gram) =
             reduction.reduced(&ridge, gathered.has_rounded_levels.then_some(rows), workers)?;
         Ok(Some((reduction, gram, gathered.factor)))

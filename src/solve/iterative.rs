@@ -24,6 +24,12 @@ pub struct Iterative<'a> {
     scales: Vec<f64>,
 }
 
+pub fn too_weak() -> Error {
+    let reason = "the levels are linked too weakly to tell their effects apart; drop a category, or the rows \
+                  of next to no weight. If alpha is tiny, make it 0 or larger";
+    Error::unavailable("the fit", reason)
+}
+
 /// The sum of a term for each place.
 fn total(terms: impl Iterator<Item = Band>) -> Band {
     terms.fold([0.0; BAND], |sum, term| from_fn(|j| sum[j] + term[j]))
@@ -49,9 +55,7 @@ impl<'a> Iterative<'a> {
         if self.descend(b, tolerance * tolerance, |step, _| step < most, workers)? <= tolerance {
             return Ok(());
         }
-        let reason = "the levels are linked too weakly to tell their effects apart; even out the \
-                      weights, drop a category, or make a tiny alpha 0 or larger";
-        Err(Error::unavailable("the fit", reason))
+        Err(too_weak())
     }
 
     /// Whether a solve would take no more than about so many steps. It gives up once it falls behind.

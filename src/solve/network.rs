@@ -10,12 +10,15 @@ use std::sync::Arc;
 use super::direct::MOST_DENSE;
 use super::echelon::NullVector;
 use super::equations::{Equations, Strategy};
-use super::iterative::FULL;
+use super::iterative::{FULL, too_weak};
 use super::reduced::{BAND, Band, Reduced};
 use crate::error::{Result, require_memory};
 use crate::kernels::{Lanes, TwoWord, TwoWordVec, Workers, vectorised};
 use crate::state::{ConnectedSets, Link, State, owns};
 use crate::table::NO_KEY;
+
+/// Weights within this factor of each other cost the effects no digit that matters.
+const EVEN: f64 = 1e4;
 
 pub struct Network {
     pub state: Arc<State>,
@@ -24,6 +27,8 @@ pub struct Network {
     pub(super) equations: Equations,
     /// That of the dummies without a ridge.
     pub rank: usize,
+    /// Whether float64 would lose the effects of light levels beside those of heavy ones.
+    pub(super) is_uneven: bool,
 }
 
 /// One of a network's categories.
@@ -88,9 +93,32 @@ impl Network {
         }
         let equations = Equations::new(reduced, null_vectors, plain.len() <= 2, columns, workers)?;
         let levels: usize = plain.iter().map(|member| member.levels.len()).sum();
-        let mut network = Self { state, members, equations, rank: 0 };
+        let is_uneven = members.len() > 1 && state.unevenness() > EVEN;
+        let mut network = Self { state, members, equations, rank: 0, is_uneven };
         network.rank = levels - network.held().iter().map(Vec::len).sum::<usize>();
+        if is_uneven && !network.equations.are_sets_all() {
+            network.confirm_rank(workers)?;
+        }
         Ok(network)
+    }
+
+    /// A link that is very light passes for none. Two words show whether the levels that are held depend on the others.
+    fn confirm_rank(&self, workers: &Workers) -> Result<()> {
+        const ROUNDS: usize = 3;
+        /// They leave less than this share of the weight in a true null vector's sums.
+        const ROUNDING: f64 = 1e-26;
+        let Some(mut effects) = self.generic_null_vector(workers)? else { return Ok(()) };
+        let largest = |values: &[f64]| values.iter().fold(0.0, |most, value| value.abs().max(most));
+        let allowed = ROUNDING * self.state.numbers.weight.hi * largest(&effects);
+        let mut left = [TwoWordVec::zeros(effects.len())];
+        for _ in 0..=ROUNDS {
+            self.subtract(&[&effects], &mut left);
+            if largest(left[0].rounded()) <= allowed {
+                return Ok(());
+            }
+            effects = self.solve(&[left[0].rounded()], FULL, workers)?.remove(0);
+        }
+        Err(too_weak())
     }
 
     fn without_ridge(&self) -> impl Iterator<Item = &Member> {
@@ -182,11 +210,12 @@ impl Network {
     /// Whether the levels are linked so weakly that their effects need a second solve.
     pub fn is_weak(&self) -> bool {
         let is_long = self.equations.free.len() > MOST_DENSE;
-        match self.equations.strategy {
-            Strategy::Dense(_) => false,
-            Strategy::Sparse(_) => is_long,
-            Strategy::Iterative { is_quick } => !is_quick,
-        }
+        self.is_uneven
+            || match self.equations.strategy {
+                Strategy::Dense(_) => false,
+                Strategy::Sparse(_) => is_long,
+                Strategy::Iterative { is_quick } => !is_quick,
+            }
     }
 
     /// For up to `BAND` columns, the effects whose sums by level are theirs to within `tolerance`.

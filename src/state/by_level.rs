@@ -61,6 +61,14 @@ impl State {
         self.numbers.columns() - self.numbers.features()
     }
 
+    /// How many times the heaviest row outweighs the lightest link.
+    pub fn unevenness(&self) -> f64 {
+        if !self.numbers.weighted {
+            return 1.0;
+        }
+        self.numbers.heaviest_or_unit() / self.levels.links.lightest()
+    }
+
     pub fn mean(&self, column: Column) -> TwoWord {
         match column {
             Column::Number(j) => self.numbers.means[j],

@@ -120,6 +120,11 @@ impl Links {
         Ok(links.finish())
     }
 
+    /// Infinite if there are none.
+    pub fn lightest(&self) -> f64 {
+        self.weights.hi.iter().copied().fold(f64::INFINITY, f64::min)
+    }
+
     pub fn copied(&self) -> Result<Self> {
         require_memory(size_of::<Link>() * self.len() + size_of_val(&self.starts[..]))?;
         Ok(self.clone())

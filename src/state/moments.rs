@@ -55,9 +55,12 @@ impl Moments {
 
     /// A bound on how many rows of equal weight would tell as much (Kish 1965).
     pub fn effective_rows(&self) -> f64 {
-        // Where the largest weight is unknown, it is at most the unit.
-        let heaviest = if self.heaviest > 0.0 { self.heaviest } else { 1.0 };
-        (2.0 * self.weight.hi / heaviest).min(self.rows as f64)
+        (2.0 * self.weight.hi / self.heaviest_or_unit()).min(self.rows as f64)
+    }
+
+    /// Where the largest weight is unknown, it is at most the unit.
+    pub(super) fn heaviest_or_unit(&self) -> f64 {
+        if self.heaviest > 0.0 { self.heaviest } else { 1.0 }
     }
 
     /// The weighted sum of a column's squared deviations.
