@@ -3,17 +3,24 @@
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import polars_ds
 
 from gradfit import Regressor
 
 from .bench import Bench
-from .errors import numbers
+from .data import problem
 from .report import Report, count
 from .work import Case, report
 
 WINDOW = 250
+
+
+def numbers(rows: int, columns: int) -> tuple[pd.DataFrame, list[str]]:
+    X, y = problem(rows, columns)
+    frame = pd.DataFrame(X).add_prefix("x")
+    return frame.assign(y=y), list(frame)
 
 
 def groups(bench: Bench) -> Iterator[Case]:

@@ -72,11 +72,8 @@ impl Findings {
             Column::Level(_) => false,
         };
         let is_long = |j: usize| is_long_integer(numbers.epsilons[j], numbers.means[j].hi);
-        let mean = |place: usize| match layout.column(place) {
-            Column::Number(j) => numbers.means[j].hi,
-            Column::Level(level) => state.levels.weights.hi[level] / numbers.weight.hi,
-        };
-        let means = || (0..layout.width).map(mean).collect();
+        let means =
+            || (0..layout.width).map(|place| state.rounded_mean(layout.column(place))).collect();
         let whole = layout.categories.iter().filter(|own| !own.has_baseline());
         let among_kept = |coefs: &Range<usize>| {
             let start = kept.binary_search(&coefs.start).ok()?;

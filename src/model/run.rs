@@ -312,7 +312,7 @@ fn snapshot_of<S: Source>(descent: &Descent<S>, levels: Option<&EliminatedLevels
             gradient[place] -= origin * residual;
         }
         for place in 0..width {
-            gradient[place] += state.mean(roles.layout.column(place)).hi * residual;
+            gradient[place] += state.rounded_mean(roles.layout.column(place)) * residual;
         }
         gradient[width] = if roles.fit_intercept { residual } else { 0.0 };
     }

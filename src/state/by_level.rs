@@ -76,6 +76,14 @@ impl State {
         }
     }
 
+    /// The same in float64, which is quicker for many levels.
+    pub fn rounded_mean(&self, column: Column) -> f64 {
+        match column {
+            Column::Number(j) => self.numbers.means[j].hi,
+            Column::Level(level) => self.levels.weights.hi[level] / self.numbers.weight.hi,
+        }
+    }
+
     /// The weighted sum of a column's squared deviations.
     pub fn squares(&self, column: Column) -> f64 {
         match column {

@@ -65,7 +65,8 @@ impl Codes {
 fn code_by_table(values: &[i64], least: i64, most: i64, codes: &mut [u32]) -> Result<Vec<i64>> {
     let offset = |x: i64| x.abs_diff(least) as usize;
     let mut places = zeros::<u32>(offset(most) + 1)?;
-    for &x in values {
+    for (code, &x) in codes.iter_mut().zip(values) {
+        *code = offset(x) as u32;
         places[offset(x)] = 1;
     }
     let mut levels = Vec::new();
@@ -74,8 +75,11 @@ fn code_by_table(values: &[i64], least: i64, most: i64, codes: &mut [u32]) -> Re
         *place = levels.len() as u32;
         levels.push(level);
     }
-    for (code, &x) in codes.iter_mut().zip(values) {
-        *code = places[offset(x)];
+    // Where every value of the span occurs, the offsets are the codes already.
+    if levels.len() < places.len() {
+        for (code, &x) in codes.iter_mut().zip(values) {
+            *code = places[offset(x)];
+        }
     }
     Ok(levels)
 }

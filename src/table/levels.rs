@@ -65,7 +65,9 @@ impl Levels {
             .zip(is_used)
             .filter_map(|(entry, &is_used)| entry.as_ref().filter(|_| is_used));
         let names = if dictionary.is_sorted {
-            used.cloned().collect()
+            let mut names = Vec::with_capacity(is_used.iter().filter(|&&is_used| is_used).count());
+            names.extend(used.cloned());
+            names
         } else {
             arranged(used, order, *are_numbers)
         };
