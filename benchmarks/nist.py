@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gradfit import Regressor
-from tests.reference import NIST_SETS, digits, exact_fit, nist
+from reference import NIST_SETS, digits, exact_fit, nist
 
 from .bench import Bench, UnavailableError
 from .peers import PEERS, Line, sgd

@@ -10,7 +10,7 @@ import polars_ols
 from statsmodels.regression.rolling import RollingOLS
 
 from gradfit import Regressor
-from tests.reference import digits, exact_fit
+from reference import digits, exact_fit
 
 from .bench import Bench
 from .report import ACCURACY, Report, table

@@ -131,7 +131,7 @@ def test_a_column_that_a_small_category_absorbs_is_found_among_weighted_rows(rng
 
 
 def exact_slope(frame, ids, weights):
-    """By dummies that are independent, with the heaviest rows first so that QR keeps the light ones."""
+    """By independent dummies. The heaviest rows go first, so that QR keeps the light ones."""
     columns = dummies(ids).toarray()
     pivots = qr(columns, mode="r", pivoting=True)[1][: np.linalg.matrix_rank(columns)]
     order = np.argsort(-weights)
