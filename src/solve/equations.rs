@@ -89,7 +89,7 @@ impl Equations {
             / self.reduced.work().max(1) as f64
     }
 
-    fn choose(&mut self, are_independent: bool, bands: f64, workers: &Workers) -> Result<()> {
+    fn choose(&mut self, are_all: bool, bands: f64, workers: &Workers) -> Result<()> {
         /// A matrix that takes longer to form than so many steps is not formed.
         const MOST_FORMING_STEPS: f64 = 4000.0;
         let dense = self.cost_of_dense() / bands;
@@ -100,7 +100,7 @@ impl Equations {
         self.strategy = Strategy::Iterative { is_quick };
         let mut suits_dense = !is_quick && dense <= FEW_STEPS;
         if !is_quick && !suits_dense && can_form {
-            if let Some(factor) = self.sparse_factor(are_independent, workers)? {
+            if let Some(factor) = self.sparse_factor(are_all, workers)? {
                 self.strategy = Strategy::Sparse(factor);
                 return Ok(());
             }
@@ -108,11 +108,11 @@ impl Equations {
         }
         if suits_dense {
             let factor = self.reduced.dense_factor(&self.free, LEAST_PIVOT, workers)?;
-            if !are_independent || factor.basis.len() == self.free.len() {
+            if !are_all || factor.basis.len() == self.free.len() {
                 self.keep_only(factor.basis.clone());
                 self.strategy = Strategy::Dense(factor);
             }
-        } else if !are_independent {
+        } else if !are_all {
             while self.hold(&self.dependences(|point| self.part_unsolved(point, workers), workers)?)
             {
             }
@@ -127,17 +127,17 @@ impl Equations {
         self.free = free;
     }
 
-    /// Unless the free levels are known to be independent, this first holds those that are not.
+    /// Unless the sets `are_all` the null vectors, this first holds the levels that depend on others.
     fn sparse_factor(
         &mut self,
-        are_independent: bool,
+        are_all: bool,
         workers: &Workers,
     ) -> Result<Option<SparseCholesky>> {
         /// This share of the diagonal is added to it, so that a dependence doesn't break the factor.
         const RAISED: f64 = 1e-12;
         const ITERATIONS: usize = 3;
         let Some(entries) = self.reduced.sparse_entries(workers)? else { return Ok(None) };
-        let mut may_depend = !are_independent;
+        let mut may_depend = !are_all;
         while may_depend {
             let Some(factor) = self.reduced.sparse_factor(&entries, &self.free, RAISED, workers)?
             else {
