@@ -29,6 +29,7 @@ __all__ = [
     "influence",
     "integer_codes",
     "losses",
+    "object_codes",
     "optimum",
     "positions_of",
     "predict_groups",
@@ -38,6 +39,7 @@ __all__ = [
     "simd_paths",
     "summary",
     "test",
+    "text_codes",
     "to_bytes",
 ]
 
