@@ -6,7 +6,7 @@ use super::newton_distance::NewtonDistance;
 use super::rule::BandRule;
 use crate::error::Result;
 use crate::kernels::TwoWord;
-use crate::objective::{Context, FromMoments, Objective, Position};
+use crate::objective::{Context, FinePoint, FromMoments, Objective, Position};
 use crate::solve::Factored;
 
 pub struct Newton {
@@ -38,12 +38,16 @@ impl BandRule<FromMoments> for Newton {
         }
         hessian.factor.solve_each(hessian.system(), steps, work);
         for (step, at) in steps.iter().zip(&mut *band) {
-            let mut point = objective.source.centred(at.fine_point());
+            // The cache holds the coefficients in two words, and lends them to spare a copy.
+            let coef = std::mem::take(&mut at.cache.coef);
+            let mut point = objective.source.centred(FinePoint { coef, bias: at.fine_bias() });
             // Dependent columns get no step, so their part would otherwise stay where it started.
             hessian.factor.fold(&mut point.coef, work);
             point.coef.add_scaled(-TwoWord::ONE, step);
             point.bias -= at.cache.mean_residual;
-            at.move_to(&objective.source.uncentred(point));
+            let point = objective.source.uncentred(point);
+            at.move_to(&point);
+            at.cache.coef = point.coef;
         }
         objective.evaluate_each(band);
         Ok(())
