@@ -65,7 +65,7 @@ impl<S: Source> Position<S> {
         TwoWordVec { hi: self.point.coefs().to_vec(), lo: self.low_words.coefs().to_vec() }
     }
 
-    pub(super) fn fine_bias(&self) -> TwoWord {
+    pub fn fine_bias(&self) -> TwoWord {
         TwoWord { hi: self.point.bias, lo: self.low_words.bias }
     }
 
