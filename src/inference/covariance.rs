@@ -11,7 +11,7 @@ use crate::error::{Error, Result, require_memory};
 use crate::kernels::{TwoWord, TwoWordVec, Workers};
 use crate::solve::{
     Dependence, Elimination, Factored, Gram, Inverse, LEAST_SIGNAL, Leverage, Line, MOST_DENSE,
-    Reduction, Roles, Workspace,
+    Member, Reduction, Roles, Workspace,
 };
 use crate::state::{Column, Moments, RESOLUTION, State};
 
@@ -41,7 +41,7 @@ pub struct Covariance {
     /// One that stands for all of those among the eliminated levels.
     level_null_vector: Option<Vec<f64>>,
     pub baseline: Baseline,
-    solutions: Vec<OnceLock<Optimum>>,
+    optima: Vec<OnceLock<Optimum>>,
     level_leverage: OnceLock<Option<Leverage>>,
     level_inverse: OnceLock<Inverse>,
     pub(super) taken_by_levels: OnceLock<Vec<f64>>,
@@ -94,7 +94,7 @@ impl Covariance {
             null_vectors: constant.chain(related).map(per_row).collect(),
             level_null_vector: network.map_or(Ok(None), |own| own.generic_null_vector(workers))?,
             baseline: Baseline::new(&reduction, gram, workers)?,
-            solutions: (0..state.targets()).map(|_| OnceLock::new()).collect(),
+            optima: (0..state.targets()).map(|_| OnceLock::new()).collect(),
             level_leverage: OnceLock::new(),
             level_inverse: OnceLock::new(),
             taken_by_levels: OnceLock::new(),
@@ -132,6 +132,11 @@ impl Covariance {
 
     pub fn elimination(&self) -> Option<&Elimination> {
         self.reduction.elimination.as_ref()
+    }
+
+    /// The eliminated categories, with the largest first.
+    pub fn members(&self) -> &[Member] {
+        self.elimination().map_or(&[], |own| &own.network.members)
     }
 
     /// Whether some coefficients have errors that take more than the factored system.
@@ -204,8 +209,8 @@ impl Covariance {
         (coef, left)
     }
 
-    pub fn solution(&self, target: usize) -> &Optimum {
-        self.solutions[target].get_or_init(|| {
+    pub fn optimum(&self, target: usize) -> &Optimum {
+        self.optima[target].get_or_init(|| {
             let total = self.gram().target_squares.get(target);
             let products = self.gram().targets.row(target).iter().collect();
             let (coef, left) = self.regress(&products, total);
@@ -217,7 +222,7 @@ impl Covariance {
 
     /// A target's exact fit, in every coefficient.
     pub fn line(&self, target: usize) -> Line {
-        let coef = self.solution(target).coef.clone();
+        let coef = self.optimum(target).coef.clone();
         let centre = &self.gram().centre;
         let intercept = centre.get(coef.len() + target) - coef.dot(centre);
         self.reduction.expand(Line { coef, intercept }, Some(target))
@@ -227,13 +232,13 @@ impl Covariance {
     pub fn sigma(&self, target: usize) -> f64 {
         match self.df_resid {
             0 => f64::NAN,
-            df => (self.solution(target).left / df as f64).sqrt(),
+            df => (self.optimum(target).left / df as f64).sqrt(),
         }
     }
 
     /// The sum of `size` over a target and over each kept column times its coefficient.
     pub fn over_terms(&self, target: usize, size: impl Fn(usize) -> f64) -> f64 {
-        let coef = self.solution(target).coef.rounded();
+        let coef = self.optimum(target).coef.rounded();
         size(coef.len() + target)
             + coef.iter().enumerate().map(|(j, c)| c.abs() * size(j)).sum::<f64>()
     }
@@ -252,7 +257,7 @@ impl Covariance {
 
     /// Whether a target's residuals are no more than that.
     pub fn is_exact(&self, target: usize) -> bool {
-        let left = self.solution(target).left;
+        let left = self.optimum(target).left;
         self.df_resid > 0
             && left.sqrt() <= 0.5 * self.rounding(target)
             && left <= LEAST_SIGNAL * self.gram().target_squares.hi[target]
@@ -281,7 +286,7 @@ impl Covariance {
     /// The squares that the fit explains beyond a constant, if it spans one, and their degrees of freedom.
     pub fn explained(&self, target: usize, spans_constant: bool) -> (f64, usize) {
         let gram = self.gram();
-        let Optimum { explained, left, .. } = *self.solution(target);
+        let Optimum { explained, left, .. } = *self.optimum(target);
         let df = self.parameters() - usize::from(spans_constant);
         if self.elimination().is_none() && spans_constant == gram.is_centred {
             return (explained, df);

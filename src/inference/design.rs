@@ -44,7 +44,7 @@ pub struct Observation {
 }
 
 /// What it takes to work out one target's residuals.
-pub struct ExactFit<'a> {
+pub struct Predictor<'a> {
     target: usize,
     pub coef: &'a TwoWordVec,
     opposite: TwoWordVec,
@@ -54,17 +54,17 @@ pub struct ExactFit<'a> {
 }
 
 impl Covariance {
-    pub fn predictor(&self, target: usize) -> ExactFit<'_> {
-        let solution = self.solution(target);
-        let coef = &solution.coef;
+    pub fn predictor(&self, target: usize) -> Predictor<'_> {
+        let optimum = self.optimum(target);
+        let coef = &optimum.coef;
         let terms = self.over_terms(target, |j| self.total_norm(j));
         let effects = self.elimination().map(|own| own.effects_given(coef, Some(target)));
-        ExactFit {
+        Predictor {
             target,
             coef,
             opposite: coef.iter().map(|coef| -coef).collect(),
             effects: effects.unwrap_or_default(),
-            cancels: terms > MOST_CANCELLATION * solution.left.sqrt(),
+            cancels: terms > MOST_CANCELLATION * optimum.left.sqrt(),
         }
     }
 
@@ -79,7 +79,7 @@ impl Covariance {
     pub fn prediction_at(&self, point: &Observation, target: usize) -> TwoWord {
         let column = self.gram().size() + target;
         let expected = self.gram().centre.get(column) + self.effect_on(column, &point.dummies);
-        expected + self.solution(target).coef.dot(&self.centred_point(point))
+        expected + self.optimum(target).coef.dot(&self.centred_point(point))
     }
 
     /// For a weight of 1.
@@ -113,7 +113,7 @@ impl LevelledRows {
     }
 
     /// Takes from `values` the eliminated levels' part of the predictions.
-    pub fn subtract_levels(&self, predictor: &ExactFit, values: &mut [f64]) {
+    pub fn subtract_levels(&self, predictor: &Predictor, values: &mut [f64]) {
         self.subtract_effects(predictor.effects.rounded(), values);
     }
 
@@ -164,8 +164,7 @@ impl<'a> Design<'a> {
     /// A span's levels in every category, in X's order.
     pub fn all_levels(&self, span: LevelledRows) -> Result<Vec<Vec<u32>>> {
         let mut all = vec![Vec::new(); self.categories.len()];
-        let members =
-            self.covariance.elimination().into_iter().flat_map(|own| &own.network.members);
+        let members = self.covariance.members().iter();
         members.zip(span.levels).for_each(|(member, levels)| all[member.category] = levels);
         for (levels, category) in
             all.iter_mut().zip(&self.categories).filter(|(own, _)| own.is_empty())
@@ -176,8 +175,7 @@ impl<'a> Design<'a> {
     }
 
     pub fn span(&self, rows: Range<usize>) -> Result<LevelledRows> {
-        let members =
-            self.covariance.elimination().into_iter().flat_map(|own| &own.network.members);
+        let members = self.covariance.members().iter();
         let levels = members.map(|own| self.categories[own.category].columns_of_rows(rows.clone()));
         Ok(LevelledRows { levels: levels.collect::<Result<_>>()?, rows })
     }
@@ -239,8 +237,8 @@ impl<'a> Design<'a> {
     }
 
     /// They mean nothing in the rows that have a gap.
-    pub fn residuals(&self, predictor: &ExactFit, y: &Table, span: &LevelledRows) -> Vec<f64> {
-        let ExactFit { target, coef, opposite, effects, cancels } = predictor;
+    pub fn residuals(&self, predictor: &Predictor, y: &Table, span: &LevelledRows) -> Vec<f64> {
+        let Predictor { target, coef, opposite, effects, cancels } = predictor;
         let x = self.x();
         let rows = || span.rows.clone();
         let centre = &self.covariance.gram().centre;

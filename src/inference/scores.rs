@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 
 use ndarray::Array2;
 
-use super::design::{Design, ExactFit, LevelledRows};
+use super::design::{Design, LevelledRows, Predictor};
 use super::tally::Tally;
 use crate::error::{Result, require_memory};
 use crate::kernels::{Term, Workers, chunks, dot, vectorised};
@@ -25,7 +25,7 @@ const HARMLESS_SHARE: f64 = 1e-6;
 pub struct Scores<'a> {
     pub design: &'a Design<'a>,
     pub rows: &'a Rows<'a>,
-    predictors: Vec<ExactFit<'a>>,
+    predictors: Vec<Predictor<'a>>,
     /// Whether each residual is divided by one less its leverage.
     is_jackknife: bool,
     /// Whether these are the rows that the fit itself read.

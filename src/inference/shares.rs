@@ -87,7 +87,7 @@ fn find_crossing(
 ) -> Result<()> {
     let mut of_levels = zeros::<u32>(design.covariance.state().levels.count())?;
     of_levels.fill(NO_KEY);
-    let members = design.covariance.elimination().into_iter().flat_map(|own| &own.network.members);
+    let members = design.covariance.members().iter();
     for (member, is_crossed) in members.zip(are_crossed) {
         for rows in design.chunks(0) {
             if *is_crossed {
@@ -185,7 +185,7 @@ impl Shares {
         meat: &Meat,
         covariance: &Covariance,
     ) -> Vec<usize> {
-        let members = covariance.elimination().into_iter().flat_map(|own| &own.network.members);
+        let members = covariance.members().iter();
         let crossing: Vec<_> = members.filter(|member| !membership.nests(&member.levels)).collect();
         if crossing.is_empty() || covariance.inverse.rank() == 0 {
             return Vec::new();

@@ -154,7 +154,7 @@ impl Covariance {
         let log_weights =
             if numbers.weighted { census.map_or(f64::NAN, |own| own.log_weights) } else { 0.0 };
         let log_variance =
-            (self.solution(target).left / n).ln() + f64::from(numbers.weight_exponent) * LN_2;
+            (self.optimum(target).left / n).ln() + f64::from(numbers.weight_exponent) * LN_2;
         (log_weights - n * (TAU.ln() + 1.0 + log_variance)) / 2.0
     }
 }
@@ -239,7 +239,7 @@ impl Inference<'_> {
         }
 
         let (explained, df_model) = covariance.explained(target, covariance.spans_constant());
-        let left = covariance.solution(target).left;
+        let left = covariance.optimum(target).left;
         let f = match errors.meat {
             Some(_) => detailed.as_ref().unwrap_or(&errors).overall_f(workers)?,
             None => explained / df_model as f64 / errors.sigma.powi(2),

@@ -43,7 +43,7 @@ impl Tally {
             return Some("their weights are not the fit's".into());
         }
         let agrees = |(target, sums): (usize, &[f64])| {
-            let norm = covariance.solution(target).left.sqrt();
+            let norm = covariance.optimum(target).left.sqrt();
             let terms = covariance.over_terms(target, |j| covariance.total_norm(j));
             let tolerance = RESIDUAL_ROUNDING * norm + TERM_ROUNDING * terms;
             let is_orthogonal =

@@ -219,7 +219,7 @@ impl Inference<'_> {
         let (reduction, gram) = Reduction::keeping(kept, state, roles, &[], workers)?;
         let factored = Factored::plain(gram, workers)?;
         let without = Covariance::new(reduction.into(), factored.into(), false, workers)?;
-        let gain = without.solution(target).left - covariance.solution(target).left;
+        let gain = without.optimum(target).left - covariance.optimum(target).left;
         let count = covariance.parameters().saturating_sub(without.parameters());
         let f = gain.max(0.0) / count as f64 / covariance.sigma(target).powi(2);
         Ok(Wald::new(if count > 0 { f } else { f64::NAN }, (count, covariance.df_resid)))

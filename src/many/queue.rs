@@ -332,7 +332,7 @@ impl<'a> Queue<'a> {
         out.anchor.copy_from_slice(covariance.gram().centre.rounded());
         let origin: TwoWordVec = out.anchor[..features].iter().copied().collect();
         out.anchor[features] = (line.intercept + line.coef.dot(&origin)).hi;
-        let Optimum { mut explained, mut left, .. } = *covariance.solution(0);
+        let Optimum { mut explained, mut left, .. } = *covariance.optimum(0);
         if settings.is_penalised() {
             let terms = penalty.ridge().iter().zip(line.coef.rounded());
             let cost =

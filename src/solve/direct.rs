@@ -2,7 +2,7 @@
 
 use super::reduced::{Reduced, Ties};
 use crate::error::{Result, require_memory, reserve, zeros};
-use crate::kernels::{RoundedCholesky, SparseCholesky, Workers, chunks};
+use crate::kernels::{CountingSort, RoundedCholesky, SparseCholesky, Workers, chunks};
 
 /// The most levels whose equations are factored as a dense matrix, which then takes 34 MB.
 pub const MOST_DENSE: usize = 2048;
@@ -18,24 +18,18 @@ impl Ties {
     /// For each of so many places, the `owners` that meet it.
     #[allow(clippy::cast_possible_truncation)] // No table has 2³² levels.
     fn transposed(&self, owners: impl Iterator<Item = usize> + Clone, size: usize) -> Result<Self> {
-        let mut starts = zeros::<usize>(size + 1)?;
-        for owner in owners.clone() {
-            self.of(owner).for_each(|(place, _)| starts[place + 1] += 1);
-        }
-        let mut count = 0;
-        for start in &mut starts[1..] {
-            count += std::mem::replace(start, count);
-        }
-        let mut turned = Self { starts, places: zeros(count)?, shared: zeros(count)? };
+        let met = owners.clone().flat_map(|owner| self.of(owner).map(|(place, _)| place));
+        let mut sort = CountingSort::new(size, met)?;
+        let mut places = zeros(sort.len)?;
+        let mut shared = zeros(sort.len)?;
         for owner in owners {
-            for (place, shared) in self.of(owner) {
-                let next = &mut turned.starts[place + 1];
-                turned.places[*next] = owner as u32;
-                turned.shared[*next] = shared;
-                *next += 1;
+            for (place, weight) in self.of(owner) {
+                let at = sort.place(place);
+                places[at] = owner as u32;
+                shared[at] = weight;
             }
         }
-        Ok(turned)
+        Ok(Self { starts: sort.into_starts(), places, shared })
     }
 }
 

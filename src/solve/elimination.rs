@@ -62,7 +62,7 @@ fn widened(values: Vec<f64>) -> TwoWordVec {
 
 /// Corrects a band of columns' effects by what they leave of the sums, in two words. It stops once
 /// the next round would explain nothing of note beside the columns' `squares`.
-fn refine(
+fn correct_effects(
     band: &mut [Projection],
     squares: &[f64],
     network: &Network,
@@ -189,7 +189,9 @@ impl Draft {
         if !has_digits || network.is_weak() {
             let squares: Vec<_> = (0..totals.columns()).map(|j| totals.squares(j)).collect();
             let bands = projections.chunks_mut(BAND).zip(squares.chunks(BAND));
-            workers.for_each(bands, |(band, squares)| refine(band, squares, &network, workers))?;
+            workers.for_each(bands, |(band, squares)| {
+                correct_effects(band, squares, &network, workers)
+            })?;
         }
         if !has_digits {
             within = take_out(totals, &projections, resolution, workers)?;
@@ -198,7 +200,7 @@ impl Draft {
             let weights = &state.levels.weights;
             let effects = widened(network.solve(&[weights.rounded()], FULL, workers)?.remove(0));
             let mut ones = [Projection::new(weights, effects)];
-            refine(&mut ones, &[totals.weight.hi], &network, workers)?;
+            correct_effects(&mut ones, &[totals.weight.hi], &network, workers)?;
             centre(&mut within, &mut projections, &ones[0], fit_intercept);
         }
         let cancels = cancelling(&within, totals, is_well_conditioned, workers)?;

@@ -31,7 +31,7 @@ pub use factored::Factored;
 pub use gram::Gram;
 pub use inverse::Inverse;
 pub use leverage::Leverage;
-pub use network::Network;
+pub use network::{Member, Network};
 pub use null_space::NullSpace;
 pub use reduction::{Line, Reduction, Roles};
 pub use refinement::refine;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Result, require_memory, zeros};
-use crate::kernels::{TwoWord, TwoWordVec};
+use crate::kernels::{CountingSort, TwoWord, TwoWordVec};
 
 /// Each pair is listed once, under its owner.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -95,25 +95,20 @@ impl Links {
     /// Sorts links under their owners, and adds up the repeats.
     #[allow(clippy::cast_possible_truncation)] // No table has 2³² levels.
     pub fn new(width: usize, all: impl Iterator<Item = (usize, Link)> + Clone) -> Result<Self> {
-        let mut starts = zeros::<usize>(width + 1)?;
-        all.clone().for_each(|(owner, _)| starts[owner + 1] += 1);
-        let mut count = 0;
-        for start in &mut starts[1..] {
-            count += std::mem::replace(start, count);
-        }
+        let mut sort = CountingSort::new(width, all.clone().map(|(owner, _)| owner))?;
+        let count = sort.len;
         let mut sorted = zeros::<u32>(count)?;
         let mut weights = TwoWordVec { hi: zeros(count)?, lo: zeros(count)? };
         all.for_each(|(owner, Link { partner, weight })| {
-            let next = &mut starts[owner + 1];
-            sorted[*next] = partner as u32;
-            weights.hi[*next] = if weight.hi > 0.0 { weight.hi } else { f64::MIN_POSITIVE };
+            let at = sort.place(owner);
+            sorted[at] = partner as u32;
+            weights.hi[at] = if weight.hi > 0.0 { weight.hi } else { f64::MIN_POSITIVE };
             if weight.lo != 0.0 {
-                weights.lo[*next] = weight.lo;
+                weights.lo[at] = weight.lo;
             }
-            *next += 1;
         });
         let mut links = LinksBuilder::new(width, count)?;
-        for span in starts.windows(2) {
+        for span in sort.into_starts().windows(2) {
             (span[0]..span[1]).for_each(|at| links.add(sorted[at], weights.get(at)));
             links.next_owner();
         }

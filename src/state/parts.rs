@@ -1,6 +1,7 @@
 //! The rows dealt into parts, such as folds or groups.
 
 use crate::error::{Result, zeros};
+use crate::kernels::CountingSort;
 
 pub struct Partition {
     /// The rows of each part in turn, in order within it.
@@ -12,19 +13,12 @@ pub struct Partition {
 impl Partition {
     /// Deals `rows` rows by counting sort. `part_of` must give a number below `parts`.
     pub fn new(rows: usize, parts: usize, part_of: impl Fn(usize) -> usize) -> Result<Self> {
-        let mut starts = zeros(parts + 1)?;
-        (0..rows).for_each(|row| starts[part_of(row) + 1] += 1);
-        let mut count = 0;
-        for start in &mut starts[1..] {
-            count += std::mem::replace(start, count);
-        }
+        let mut sort = CountingSort::new(parts, (0..rows).map(&part_of))?;
         let mut sorted = zeros(rows)?;
         for row in 0..rows {
-            let next = &mut starts[part_of(row) + 1];
-            sorted[*next] = row;
-            *next += 1;
+            sorted[sort.place(part_of(row))] = row;
         }
-        Ok(Self { rows: sorted, starts })
+        Ok(Self { rows: sorted, starts: sort.into_starts() })
     }
 
     /// The rows of each part in turn, and where each part's begin.

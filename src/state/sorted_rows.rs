@@ -2,7 +2,7 @@
 
 use super::links::LinksBuilder;
 use crate::error::{Result, zeros};
-use crate::kernels::{TwoWord, Workers};
+use crate::kernels::{KeyCounts, TwoWord, Workers};
 use crate::table::{Indicators, Rows};
 
 pub struct SortedRows {
@@ -29,7 +29,7 @@ impl SortedRows {
         pairs.chunk_by(|a, b| a[0] == b[0]).map(of_owner).collect()
     }
 
-    #[allow(clippy::cast_possible_truncation)] // No table has 2³² levels.
+    #[allow(clippy::cast_possible_truncation)] // No table in memory has 2³² rows.
     fn new(
         rows: &Rows,
         categories: &[Indicators],
@@ -41,42 +41,33 @@ impl SortedRows {
         // The rows that don't count go last, as a level of their own.
         let spare = categories[owner].columns.len();
         let mut levels = zeros::<u32>(rows.len())?;
-        let mut starts = zeros::<usize>(spare + 2)?;
+        let mut counts = KeyCounts::new(spare + 1)?;
         rows.visit_slots(&categories[owner], 0..rows.len(), |i, slot| {
-            let counts = weights.get(i).is_none_or(|&weight| weight > 0.0);
-            let level = if counts { slot.min(spare) } else { spare };
+            let is_counted = weights.get(i).is_none_or(|&weight| weight > 0.0);
+            let level = if is_counted { slot.min(spare) } else { spare };
             levels[i] = level as u32;
-            starts[level + 1] += 1;
+            counts.add(level);
         });
-        for level in 0..=spare {
-            starts[level + 1] += starts[level];
+        let mut sort = counts.into_sort();
+        let mut places = levels;
+        for place in &mut places {
+            *place = sort.place(*place as usize) as u32;
         }
-        let is_in_order = levels.is_sorted();
-        let take_place = |next: &mut [usize], i: usize| {
-            if is_in_order {
-                return i;
-            }
-            let next = &mut next[levels[i] as usize];
-            std::mem::replace(next, *next + 1)
-        };
         let mut partners = Vec::new();
         for category in pairs.iter().map(|pair| &categories[pair[1]]) {
             workers.check()?;
-            let mut next = starts.clone();
             let mut sorted = zeros::<u32>(rows.len())?;
             let last = category.columns.len() - 1;
             rows.visit_slots(category, 0..rows.len(), |i, slot| {
-                sorted[take_place(&mut next, i)] = (category.columns.start + slot.min(last)) as u32;
+                sorted[places[i] as usize] = (category.columns.start + slot.min(last)) as u32;
             });
             partners.push(sorted);
         }
-        let mut next = starts.clone();
         let mut sorted = zeros(weights.len())?;
-        weights
-            .iter()
-            .enumerate()
-            .for_each(|(i, &weight)| sorted[take_place(&mut next, i)] = weight);
-        Ok(Self { owner, starts, partners, weights: sorted })
+        for (&place, &weight) in places.iter().zip(weights) {
+            sorted[place as usize] = weight;
+        }
+        Ok(Self { owner, starts: sort.into_starts(), partners, weights: sorted })
     }
 
     /// The most that it can make.

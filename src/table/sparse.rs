@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use crate::error::{Error, Result, zeros};
-use crate::kernels::{ColumnsMut, Term, dot};
+use crate::kernels::{ColumnsMut, KeyCounts, Term, dot};
 
 /// Keeps the index arrays, and the vectors sized by an otherwise empty matrix, within reason.
 const MOST_ROWS: usize = 1 << 30;
@@ -159,19 +159,17 @@ impl<'a> Sparse<'a> {
         epsilons: Vec<f64>,
         entries: impl Fn(&mut dyn FnMut(usize, usize, f64)) -> Result<()>,
     ) -> Result<Self> {
-        let mut starts = zeros(shape.0 + 1)?;
-        entries(&mut |i, _, _| starts[i + 1] += 1)?;
-        let mut count = 0;
-        for start in &mut starts[1..] {
-            count += std::mem::replace(start, count);
-        }
-        let mut columns = zeros(count)?;
-        let mut sums = zeros(count)?;
+        let mut counts = KeyCounts::new(shape.0)?;
+        entries(&mut |i, _, _| counts.add(i))?;
+        let mut sort = counts.into_sort();
+        let mut columns = zeros(sort.len)?;
+        let mut sums = zeros(sort.len)?;
         entries(&mut |i, j, value| {
-            columns[starts[i + 1]] = j as u32;
-            sums[starts[i + 1]] = value;
-            starts[i + 1] += 1;
+            let at = sort.place(i);
+            columns[at] = j as u32;
+            sums[at] = value;
         })?;
+        let mut starts = sort.into_starts();
         let mut row = Vec::new();
         let mut read = 0;
         let mut kept = 0;
