@@ -70,6 +70,14 @@ pub enum Cov {
     Hc3,
     Cluster,
     Hac,
+    /// Driscoll and Kraay's.
+    Dk,
+}
+
+impl Cov {
+    pub(crate) fn is_over_time(self) -> bool {
+        matches!(self, Self::Hac | Self::Dk)
+    }
 }
 
 /// The settings of a fit.
@@ -100,7 +108,7 @@ pub struct Settings {
     /// More columns to take as categories.
     pub categorical: Vec<Label>,
     pub cov: Cov,
-    /// For HAC errors. `None` takes them from the number of rows.
+    /// For errors over time. `None` takes them from the number of times.
     pub lags: Option<usize>,
     pub n_jobs: Option<i64>,
 }
@@ -187,10 +195,10 @@ impl Settings {
         )?;
         let lags = self.lags.unwrap_or(0);
         require(
-            self.lags.is_none() || self.cov == Cov::Hac,
+            self.lags.is_none() || self.cov.is_over_time(),
             "lags",
             lags,
-            "None unless cov=\"HAC\"",
+            "None unless cov=\"HAC\" or \"DK\"",
         )?;
         match &self.init {
             Init::Zeros | Init::Random => Ok(()),
@@ -245,11 +253,24 @@ impl Settings {
         )
     }
 
-    /// Checks how many columns of groups there are.
-    pub fn check_groups(&self, ways: usize) -> Result<()> {
+    /// Checks how many columns of groups there are, and whether there are times.
+    pub fn check_groups(&self, ways: usize, has_times: bool) -> Result<()> {
+        let expected = "given with cov=\"DK\", as in fit(X, y, on=\"year\"): each row's time, or a column's name";
+        require(has_times || self.cov != Cov::Dk, "on", format_args!("None"), expected)?;
+        let expected =
+            "None unless cov=\"HAC\" or \"DK\", since no other errors depend on the times";
+        require(
+            !has_times || self.cov.is_over_time(),
+            "on",
+            format_args!("a time for each row"),
+            expected,
+        )?;
+
         let expected = "given with cov=\"cluster\", as in fit(X, y, groups=\"firm\"): labels, a column's name, or two of either";
         require(ways > 0 || self.cov != Cov::Cluster, "groups", format_args!("None"), expected)?;
         let given = format_args!("{ways} columns");
+        let expected = "one column of labels for errors over time; pass the times as on";
+        require(ways <= 1 || !self.cov.is_over_time(), "groups", given, expected)?;
         require(ways <= 2, "groups", given, "one column of labels or two")?;
         require(
             ways <= 1 || self.choice.is_none(),
@@ -259,7 +280,14 @@ impl Settings {
         )
     }
 
-    /// By default, Newey and West's (1994) rule.
+    /// Those of a panel. By default, fixest's rule.
+    pub(crate) fn lags_for_panel(&self, times: usize) -> Result<usize> {
+        let Some(lags) = self.lags else { return Ok(times.isqrt().isqrt()) };
+        require(lags < times, "lags", lags, &format!("below the number of times ({times})"))
+            .map(|()| lags)
+    }
+
+    /// Those of one series. By default, Newey and West's (1994) rule.
     pub(crate) fn lags_for(&self, rows: u64) -> Result<usize> {
         /// Keeps a result that should be whole from being rounded down.
         const ROUNDING: f64 = 1e-12;

@@ -76,7 +76,7 @@ class Pair:
         rows = sparse.csr_array(rows) if "sparse X" in self.labels else rows
         return da.from_array(rows, chunks=(20, -1), asarray=False) if is_dask else rows
 
-    def data(self, part=slice(None), *, grouped=False):
+    def data(self, part=slice(None), *, grouped=None):
         rows, targets = self.X[part], self.y[part].copy()
         kept = None if self.weights is None else self.weights[part]
         if self.settings.get("missing") == "drop":
@@ -85,7 +85,7 @@ class Pair:
         groups = np.arange(len(rows)) // 5
         if "lazy X" not in self.labels:
             arguments = {"X": self.as_input(rows), "y": targets, "sample_weight": kept}
-            return arguments | {"groups": groups} if grouped else arguments
+            return arguments | {grouped: groups} if grouped else arguments
         named = pd.DataFrame(targets).add_prefix("y")
         frame = self.as_frame(rows).join(named if kept is None else named.assign(w=kept))
         frame = frame.assign(g=groups) if grouped else frame
@@ -94,7 +94,7 @@ class Pair:
             "y": list(named) if targets.ndim == 2 else "y0",
             "sample_weight": None if kept is None else "w",
         }
-        return arguments | {"groups": "g"} if grouped else arguments
+        return arguments | {grouped: "g"} if grouped else arguments
 
     def design(self, model):
         """X with a column for each coefficient."""
@@ -122,7 +122,8 @@ def try_together(pair, path):
         return
     settings, X, y, weights = case.settings, case.X, case.y, case.weights
     model, sgd = Regressor(**settings), settings.get("solver") == "sgd"
-    grouped, early, late = settings.get("cov") == "cluster", slice(40), slice(40, None)
+    grouped = {"cluster": "groups", "DK": "on"}.get(settings.get("cov"))
+    early, late = slice(40), slice(40, None)
     if "partial_fit" in pair:
         for _ in range(300 if sgd else 1):
             model.partial_fit(**case.data(early)).partial_fit(**case.data(late))

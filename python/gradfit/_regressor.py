@@ -96,11 +96,13 @@ class Regressor(Learned):
         dtypes always are.
     unseen : {"raise", "nan", "mean"}
         For a level that the fit never saw: an error, NaN, or the column's average effect.
-    cov : {"classical", "HC1", "HC3", "cluster", "HAC"}
+    cov : {"classical", "HC1", "HC3", "cluster", "HAC", "DK"}
         The errors of `summary` and of confidence intervals. "HC1" and "HC3" are robust to uneven
-        noise, "cluster" to noise shared within `groups`, and "HAC" to noise shared over time.
+        noise, "cluster" to noise shared within `groups`, and "HAC" to noise shared over time,
+        within each of any `groups`. "DK", Driscoll and Kraay's, lets the groups share it too.
     lags : int, optional
-        For "HAC". By default floor(4·(n/100)^(2/9)).
+        For "HAC" and "DK". By default floor(4·(n/100)^(2/9)) for one series of n rows, and
+        floor(T^(1/4)) for a panel of T times.
     n_jobs : int, optional
         Threads. By default `OMP_NUM_THREADS`, or else every core. Negative values as in joblib.
     verbose : {None, 0, 1, 2}
@@ -138,7 +140,7 @@ class Regressor(Learned):
         missing: Literal["raise", "drop"] = "raise",
         categorical: Sequence[str | int] | None = None,
         unseen: Literal["raise", "nan", "mean"] = "raise",
-        cov: Literal["classical", "HC1", "HC3", "cluster", "HAC"] = "classical",
+        cov: Literal["classical", "HC1", "HC3", "cluster", "HAC", "DK"] = "classical",
         lags: int | None = None,
         n_jobs: int | None = None,
         verbose: int | None = None,
@@ -166,7 +168,9 @@ class Regressor(Learned):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, on: Any = None
+    ) -> Self:
         """Fit the model. If that fails, an earlier fit stays as it was.
 
         Parameters
@@ -176,13 +180,15 @@ class Regressor(Learned):
         y : array of shape (n,) or (n, n_targets), or the name or names of columns of X
         sample_weight : array of shape (n,), number or column name, optional
         groups : labels of shape (n,), a column's name, or two of either, optional
-            The clusters of ``cov="cluster"``. Folds keep them whole. A column that is named here
-            is no feature, unless `categorical` lists it.
+            The clusters of ``cov="cluster"``, or the series of "HAC". Folds keep them whole. A
+            column that is named here or in `on` is no feature, unless `categorical` lists it.
+        on : numbers or dates of shape (n,), or a column's name, optional
+            Each row's time, for "HAC" and "DK". With it, the rows may come in any order.
         """
         core = _core.Regressor(vars(self))
         with Reporter(self.verbose, self.max_iter) as reporter:
             if is_lazy(X):
-                arguments = Arguments(X, y, sample_weight, groups)
+                arguments = Arguments(X, y, sample_weight, groups, on)
                 core = add_rows(self.get_params(), core, arguments, reporter)
                 core.require_some_row_kept()
                 if not core.rows_seen:
@@ -191,7 +197,9 @@ class Regressor(Learned):
                 core.solve(vars(self), reporter)
                 add_errors(core, arguments, reporter)
             else:
-                core = core.fit(self._read(X, y, sample_weight, core, groups), reporter)
+                core = core.fit(
+                    self._read(X, y, sample_weight, core, groups=groups, on=on), reporter
+                )
             reporter.finish(core.n_iter)
         core.warn_of_shortcomings()
         self._hold(core, is_unread=False)
@@ -371,10 +379,10 @@ class Regressor(Learned):
         vars(self).update({name: value for name, value in state.items() if name != "_fitted"})
 
     def _read(
-        self, X: Any, y: Any, sample_weight: Any, core: _core.Regressor, groups: Any = None
+        self, X: Any, y: Any, sample_weight: Any, core: _core.Regressor, **labels: Any
     ) -> Batch:
         """Read and check all the rows of a fit, before any work."""
-        batch = read_batch(X, y, sample_weight, core, groups=groups)
+        batch = read_batch(X, y, sample_weight, core, **labels)
         check_labels(vars(self), core, batch)
         return with_splits(batch, self.cv, self.missing == "drop") if core.needs_splits else batch
 

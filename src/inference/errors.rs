@@ -62,7 +62,8 @@ impl<'a> Inference<'a> {
         }
         let reason = "the rows have not been read for these errors; call fit";
         let meat = self.meat.ok_or_else(|| Error::unavailable(what, reason))?;
-        let clusters = meat.clusters.iter().min().map(|&count| count as u64);
+        let clusters = meat.clusters.iter().copied().min().or(meat.panel.map(|panel| panel.times));
+        let clusters = clusters.map(|count| count as u64);
         errors.meat = Some(meat);
         errors.df = clusters.map_or(errors.df, |count| count.saturating_sub(1));
         if errors.df == 0 || errors.sigma == 0.0 || errors.sigma.is_nan() {

@@ -143,7 +143,8 @@ impl Inference<'_> {
             }
             LeftOut::Decisive => Ok(()),
         };
-        let set_aside = SetAside::gather(&doubtful, &weights, &design, coding, batch, workers)?;
+        let set_aside =
+            SetAside::gather(&doubtful, &weights, &design, coding, batch, &[], workers)?;
         set_aside.judge(covariance, write, workers)?;
         Ok(found)
     }

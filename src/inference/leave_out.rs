@@ -117,13 +117,14 @@ fn state_of(rows: &[&Row], like: &State) -> Result<Option<State>> {
 }
 
 impl SetAside {
-    /// Sets aside the `picked` rows. `weights` are those of them all.
+    /// Sets aside the `picked` rows. `weights` are those of them all, and `groups` their clusters.
     pub fn gather(
         picked: &[usize],
         weights: &[f64],
         design: &Design,
         coding: &Coding,
         batch: &crate::table::Batch,
+        groups: &[Table],
         workers: &Workers,
     ) -> Result<Self> {
         let numbers = &design.covariance.state().numbers;
@@ -143,7 +144,7 @@ impl SetAside {
                 weight: std::mem::take(&mut others[row]),
                 values: columns.iter().map(value).collect(),
                 levels: design.levels_of(row).collect(),
-                clusters: key_names(&batch.groups, row).unwrap_or_default(),
+                clusters: key_names(groups, row).unwrap_or_default(),
             }
         };
         let rows = picked.iter().map(set_aside).collect();

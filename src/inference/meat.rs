@@ -26,6 +26,7 @@ pub struct Meat {
     pub hidden: Vec<(Cause, Entries)>,
     /// How many there are in each way.
     pub clusters: Vec<usize>,
+    pub panel: Option<Panel>,
     /// The rows that the small-sample factor leaves out, and the parameters that it counts.
     pub singletons: u64,
     pub parameters: usize,
@@ -33,6 +34,14 @@ pub struct Meat {
     pub without_effects: Vec<String>,
     /// For each target, without the listed levels and with them.
     pub(super) sandwiches: Vec<[OnceLock<Mat<f64>>; 2]>,
+}
+
+/// What a panel's errors over time depend on.
+#[derive(Clone, Copy)]
+pub struct Panel {
+    /// In the small-sample factor and the degrees of freedom, these stand for clusters.
+    pub times: usize,
+    pub lags: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -48,7 +57,7 @@ pub enum Cause {
 pub struct LevelMeat {
     /// For each target, what is summed already.
     summed: Vec<LevelProducts>,
-    /// Clusters' totals, each with its sign. Their products cost the square of their levels, so they
+    /// Clusters' totals, each with its weight. Their products cost the square of their levels, so they
     /// wait until they are read.
     waiting: Vec<(f64, Totals)>,
     all: OnceLock<Vec<LevelProducts>>,
@@ -110,12 +119,23 @@ impl Meat {
             jumps: vec![Vec::new(); products.len()],
             hidden: Vec::new(),
             clusters: Vec::new(),
+            panel: None,
             singletons: 0,
             parameters,
             without_effects: Vec::new(),
             sandwiches: products.iter().map(|_| Default::default()).collect(),
             products,
         }
+    }
+
+    /// As in fixest, the factor of errors over time counts every category, nested or not.
+    pub(super) fn set_panel(&mut self, panel: Panel, singletons: u64, covariance: &Covariance) {
+        self.panel = Some(panel);
+        self.clusters.clear();
+        self.singletons = singletons;
+        self.parameters = covariance
+            .parameters()
+            .saturating_sub(usize::try_from(singletons).unwrap_or(usize::MAX));
     }
 
     pub(super) fn hide(&mut self, cause: Cause, line: &Line, covariance: &Covariance) {

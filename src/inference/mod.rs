@@ -4,6 +4,7 @@
 //! again: `pass.rs` says what to sum, `meat.rs` is what a model keeps, and `errors.rs` makes the sandwich.
 
 mod by_row;
+mod calendar;
 mod clusters;
 mod confined;
 mod contrasts;
@@ -19,11 +20,13 @@ mod nesting;
 mod notes;
 mod pass;
 mod products;
+mod score_rows;
 mod scores;
 mod serial;
 mod shares;
 mod summary;
 mod tally;
+mod timeline;
 mod totals;
 mod wald;
 
@@ -32,7 +35,7 @@ pub use errors::Inference;
 pub use influence::Influence;
 pub use interval::{IntervalKind, NewRows, critical_t};
 pub use level_products::LevelProducts;
-pub use meat::{Cause, Meat};
+pub use meat::{Cause, Meat, Panel};
 pub use pass::{ErrorPass, ErrorSums, Next};
 pub use summary::{Folded, MOST_SHOWN_LEVELS, Summary};
 pub use wald::Wald;

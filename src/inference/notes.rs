@@ -2,7 +2,7 @@
 
 use super::covariance::Covariance;
 use super::errors::{Errors, Inference};
-use super::meat::{Cause, Meat};
+use super::meat::{Cause, Meat, Panel};
 use crate::settings::Cov;
 use crate::state::Census;
 use crate::state::Column;
@@ -62,6 +62,15 @@ impl Inference<'_> {
         let clusters = self.meat.map_or(&[][..], |meat| &meat.clusters);
         let k = self.meat.map_or(0, |meat| meat.parameters);
         let factor = format!("G/(G - 1) * (n - 1)/(n - K) with K = {k}");
+        if let Some(Panel { times, lags }) = self.meat.and_then(|meat| meat.panel) {
+            let kind = if self.settings.cov == Cov::Dk { "DK (Driscoll-Kraay)" } else {
+                "HAC (Newey-West) within each group,"
+            };
+            let factor = factor.replace('G', "T");
+            return format!(
+                "{kind} with {lags} lags over {times} times, Bartlett weights and the factor {factor}, as in fixest"
+            );
+        }
         match (self.settings.cov, clusters) {
             (Cov::Hc1, _) => {
                 "HC1, robust to heteroskedasticity, with the factor n/(n - k), as Stata's robust"
@@ -189,6 +198,8 @@ impl Inference<'_> {
     }
 
     fn robust_notes(&self, meat: &Meat, df: u64, lost: &[usize]) -> Vec<String> {
+        const WITHIN_ONE_TIME: &str = "There is no Driscoll-Kraay error for {}: a level or column lies within \
+             one time, alone or combined with others, and that time's residuals hide its noise.";
         const REASONS: [(Option<Cause>, &str); 4] = [
             (
                 Some(Cause::Leverage),
@@ -212,11 +223,19 @@ impl Inference<'_> {
                 "There is only one cluster, so there are no errors. Cluster by something finer.";
             return vec![note.into()];
         }
+        if df == 0 && meat.panel.is_some() {
+            return vec![
+                "There is only one time, so there are no errors over time. Use cov=\"HC1\".".into(),
+            ];
+        }
+        let is_by_time = self.settings.cov == Cov::Dk;
         // A whole column gets a note of its own, where no list of levels can bury it.
         let mut notes = [Vec::new(), Vec::new()];
         let causes: Vec<_> =
             lost.iter().map(|&entry| (entry, meat.hides(&[(entry, 1.0)]))).collect();
         for (cause, note) in REASONS {
+            let note =
+                if is_by_time && cause == Some(Cause::Cluster) { WITHIN_ONE_TIME } else { note };
             let with_cause = causes.iter().filter(|own| own.1 == cause);
             let mut entries: Vec<_> = with_cause.map(|own| own.0).collect();
             entries.sort_unstable();
@@ -227,16 +246,19 @@ impl Inference<'_> {
         let mut notes = notes.concat();
         notes.extend((meat.singletons > 0).then(|| {
             format!(
-                "{} row(s) that their own levels fit exactly count neither as rows nor as clusters in \
+                "{} row(s) that their own levels fit exactly count neither as rows nor as {} in \
                  these errors.",
-                meat.singletons
+                meat.singletons,
+                if meat.panel.is_some() { "times" } else { "clusters" }
             )
         }));
         if !meat.clusters.is_empty() && df + 1 < FEW_CLUSTERS {
             notes.push(format!("With only {} clusters, these errors may be too small.", df + 1));
         }
-        notes.extend(about(
-            meat.without_effects.iter().cloned().map(Label::Name),
+        if is_by_time && df + 1 < FEW_CLUSTERS {
+            notes.push(format!("With only {} times, these errors may be too small.", df + 1));
+        }
+        notes.extend(about( meat.without_effects.iter().cloned().map(Label::Name),
             "The model has no effects for {}, which only sets the clusters. To add them, list it in \
              categorical too.",
         ));

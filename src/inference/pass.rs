@@ -1,18 +1,22 @@
 //! The passes over the rows that robust errors take. Their sums add up, so any source can run them.
 //!
 //! The first sums the scores. An audit follows only if those leave a doubt: whether some row or
-//! cluster decides a coefficient by itself.
+//! cluster decides a coefficient by itself. Errors over time may first need a pass for the calendar.
+//!
+//! Driscoll and Kraay's (1998) errors are clustered by time, with the clusters' totals then summed
+//! over windows of time.
 
 use serde::{Deserialize, Serialize};
 
+use super::calendar::{Calendar, other_rows};
 use super::clusters::{ClusterSums, Clusterings};
 use super::confined::{self, Marks};
 use super::covariance::Covariance;
 use super::design::Design;
 use super::errors::Inference;
 use super::leave_out::{LeftOut, SetAside, state_with};
-use super::level_products::LevelRuns;
-use super::meat::{Cause, LevelMeat, Meat};
+use super::meat::{Cause, LevelMeat, Meat, Panel};
+
 use super::products::{OwnProducts, add_products, moved};
 use super::scores::{Chunk, Scores};
 use super::serial::Serial;
@@ -21,15 +25,15 @@ use crate::error::{Error, Result, zeros};
 use crate::kernels::{Triangle, TwoWord, Workers};
 use crate::settings::{Cov, Unseen};
 use crate::state::State;
-use crate::table::{Batch, KeyReader, Name, Rows};
+use crate::table::{Batch, KeyReader, Name, Rows, Table};
 
-const WHAT: &str = "cov";
 /// One audit gathers so many states without some clusters.
 const MOST_LEFT_OUT: usize = 16;
 
 /// Other machines need only what it asks of the rows.
 #[derive(Default, Serialize, Deserialize)]
 pub struct ErrorPass {
+    calendar: Option<Box<Calendar>>,
     audit: Option<Audit>,
     #[serde(skip)]
     meat: Option<Meat>,
@@ -63,7 +67,8 @@ pub struct ErrorSums {
 #[derive(Clone, Serialize, Deserialize)]
 enum PassSums {
     Own(OwnProducts),
-    Serial(Serial),
+    Dated(Box<Calendar>),
+    Serial(Box<Serial>),
     Clustered(Box<Clusterings>),
     Audited(Box<Audited>),
 }
@@ -74,14 +79,6 @@ struct Audited {
     rows: Option<SetAside>,
     marked: Vec<Vec<Triangle>>,
     states: Vec<Option<State>>,
-}
-
-fn other_rows(difference: &str) -> Error {
-    let reason = format!(
-        "X gave other rows when it was read again for the errors ({difference}); make it \
-         repeatable, or collect it first"
-    );
-    Error::unavailable(WHAT, reason)
 }
 
 fn about_the_centre(products: &Triangle, covariance: &Covariance) -> Triangle {
@@ -98,22 +95,44 @@ impl ErrorPass {
         workers: &Workers,
     ) -> Result<ErrorSums> {
         let Inference { covariance, coding, settings, .. } = inference;
-        let lags = settings.lags_for(covariance.state().numbers.rows)?;
+
         let is_jackknife = settings.cov == Cov::Hc3;
         if is_jackknife {
             covariance.require_leverage("cov=\"HC3\"", workers)?;
         }
         let design = &Design::new(covariance, coding, &batch.x, Unseen::Nan)?;
         let rows = &Rows::new(batch, settings.missing, workers)?.with_x(Some(design.x()));
+        let has_labels = batch.times.is_some() || !batch.groups.is_empty();
+        let needs_calendar =
+            settings.cov.is_over_time() && (has_labels || coding.schema.has_dates());
+        if needs_calendar && self.calendar.is_none() {
+            let calendar = Calendar::of(batch, design, rows, is_whole, workers)?;
+            return Ok(ErrorSums {
+                tally: Tally::default(),
+                sums: PassSums::Dated(calendar.into()),
+            });
+        }
+        let one_series = Calendar::default();
+        let calendar = self.calendar.as_deref().unwrap_or(&one_series);
+        let times = batch.times.as_ref().filter(|_| settings.cov == Cov::Dk);
+        let ranks = times
+            .map(|times| calendar.all_ranks(times, design, rows, is_whole, workers))
+            .transpose()?;
+        let by_time = ranks.as_deref().map(|ranks| calendar.as_labels(ranks)).transpose()?;
+        let clusters =
+            if settings.cov == Cov::Cluster { &batch.groups } else { by_time.as_slice() };
         let scores = Scores::new(design, rows, is_jackknife, is_whole)?;
         let sums = match (&self.audit, settings.cov) {
-            (Some(audit), _) => {
-                PassSums::Audited(Box::new(audit.over(&scores, batch, inference, workers)?))
+            (Some(audit), _) => PassSums::Audited(Box::new(
+                audit.over(&scores, batch, clusters, inference, workers)?,
+            )),
+            (None, Cov::Cluster | Cov::Dk) => {
+                PassSums::Clustered(Box::new(Clusterings::of(&scores, clusters, workers)?))
             }
-            (None, Cov::Cluster) => {
-                PassSums::Clustered(Box::new(Clusterings::of(&scores, &batch.groups, workers)?))
+            (None, Cov::Hac) => {
+                let lags = lags_of(calendar, inference)?;
+                PassSums::Serial(Box::new(Serial::of(&scores, batch, calendar, lags, workers)?))
             }
-            (None, Cov::Hac) => PassSums::Serial(Serial::of(&scores, lags, workers)?),
             (None, _) => {
                 PassSums::Own(scores.own_products(scores.targets(), true, |_| (), workers)?)
             }
@@ -134,20 +153,34 @@ impl ErrorPass {
     ) -> Result<Next> {
         let covariance = inference.covariance;
         let ErrorSums { tally, sums } = all;
+        if let PassSums::Dated(calendar) = sums {
+            return Ok(Next::Pass(Self {
+                calendar: Some(calendar.settled(workers)?.into()),
+                ..self
+            }));
+        }
         tally.difference(covariance).map_or(Ok(()), |difference| Err(other_rows(&difference)))?;
         let mut next = Audit::default();
-        let meat = match (self.audit.zip(self.meat), sums) {
+        let meat = match (self.audit.take().zip(self.meat.take()), sums) {
             (Some((audit, mut meat)), PassSums::Audited(found)) => {
                 self.waiting.extend(audit.judge(*found, &mut meat, inference, workers)?);
                 meat
             }
             (None, sums) => {
-                let (mut meat, clusterings) = meat_of(sums, covariance)?;
+                let calendar = self.calendar.as_deref();
+                let (mut meat, clusterings) = meat_of(sums, calendar, inference, workers)?;
                 meat.hide_levels(Cause::Leverage, tally.singletons.iter().copied(), covariance);
                 next.has_rows = tally.near_one > 0 && covariance.df_resid > 0;
                 if let Some(clusterings) = clusterings {
-                    let all =
-                        add_clusters(*clusterings, &mut meat, &mut next, covariance, workers)?;
+                    let lags = calendar.map(|own| lags_of(own, inference)).transpose()?;
+                    let all = add_clusters(
+                        *clusterings,
+                        lags,
+                        &mut meat,
+                        &mut next,
+                        covariance,
+                        workers,
+                    )?;
                     self.waiting.extend((!all.is_empty()).then_some(all));
                 }
                 meat
@@ -158,7 +191,7 @@ impl ErrorPass {
         if !next.has_rows && next.marks.is_empty() && next.left_out.is_empty() {
             return Ok(Next::Done(meat));
         }
-        Ok(Next::Pass(Self { audit: Some(next), meat: Some(meat), waiting: self.waiting }))
+        Ok(Next::Pass(Self { audit: Some(next), meat: Some(meat), ..self }))
     }
 }
 
@@ -166,45 +199,78 @@ fn mixed_sums() -> Error {
     Error::Mismatch("these sums are for different passes".into())
 }
 
+fn lags_of(
+    calendar: &Calendar,
+    Inference { covariance, settings, .. }: &Inference,
+) -> Result<usize> {
+    if calendar.is_panel() || settings.cov == Cov::Dk {
+        return settings.lags_for_panel(calendar.count_times());
+    }
+    settings.lags_for(covariance.state().numbers.rows)
+}
+
 /// Clusters' sums come back, to be added.
-fn meat_of(sums: PassSums, covariance: &Covariance) -> Result<(Meat, Option<Box<Clusterings>>)> {
+fn meat_of(
+    sums: PassSums,
+    calendar: Option<&Calendar>,
+    inference: &Inference,
+    workers: &Workers,
+) -> Result<(Meat, Option<Box<Clusterings>>)> {
+    let covariance = inference.covariance;
     let size = 1 + covariance.gram().size();
     let mut clusterings = None;
+    let mut nesting = None;
+    let mut panel = None;
     let (mut products, levels) = match sums {
         PassSums::Own(OwnProducts { kept, levels }) => (kept, levels),
-        PassSums::Serial(Serial { products, levels, .. }) => (products, levels),
+        PassSums::Serial(serial) => {
+            let sums;
+            (sums, nesting) = serial.finish(calendar.unwrap_or(&Calendar::default()), workers)?;
+            if let Some(calendar) = calendar.filter(|own| own.is_panel()) {
+                panel = Some(Panel {
+                    times: calendar.count_times(),
+                    lags: lags_of(calendar, inference)?,
+                });
+            }
+            (sums.kept, sums.levels)
+        }
         PassSums::Clustered(own) => {
             clusterings = Some(own);
             let targets = covariance.state().targets();
             crate::error::require_memory(targets * (64 + size_of::<TwoWord>() * size * size))?;
             (vec![Triangle::zeros(size, size); targets], Vec::new())
         }
-        PassSums::Audited(_) => return Err(mixed_sums()),
+        PassSums::Dated(_) | PassSums::Audited(_) => return Err(mixed_sums()),
     };
     for products in &mut products {
         *products = about_the_centre(products, covariance);
     }
     let eliminated = covariance.roles().eliminated.clone();
     let mut meat = Meat::new(eliminated, products, covariance.parameters());
-    meat.levels = (!levels.is_empty()).then(|| products_of(levels).into());
+    meat.levels = (!levels.is_empty()).then(|| levels.into());
+    meat.panel = panel;
+    if let Some((mut nesting, panel)) = nesting.zip(panel) {
+        nesting.settle()?;
+        let has_times = calendar.is_some_and(Calendar::has_times);
+        let times = if has_times { nesting.ways[0].clusters() } else { panel.times };
+        meat.set_panel(Panel { times, ..panel }, nesting.singletons, covariance);
+    }
     Ok((meat, clusterings))
 }
 
-fn products_of(runs: Vec<LevelRuns>) -> Vec<super::level_products::LevelProducts> {
-    runs.into_iter().map(|run| run.products).collect()
-}
-
-/// Completes the meat of clustered errors. Returns the clusters to leave out.
+/// Completes the meat of clustered errors. With `lags`, the clusters are consecutive times. Returns the
+/// clusters to leave out.
 fn add_clusters(
-    mut clusterings: Clusterings,
+    clusterings: Clusterings,
+    lags: Option<usize>,
     meat: &mut Meat,
     audit: &mut Audit,
     covariance: &Covariance,
     workers: &Workers,
 ) -> Result<Suspects> {
-    clusterings.sums.nesting.settle()?;
     let Clusterings { ways, lone_cells, sums, .. } = clusterings;
-    let ClusterSums { totals, of_cells, shares, nesting } = sums;
+    let ClusterSums { mut totals, of_cells, shares, mut nesting } = sums;
+    nesting.settle()?;
     meat.clusters = nesting.ways.iter().map(super::nesting::Membership::clusters).collect();
     meat.singletons = nesting.singletons;
     meat.parameters = nesting.parameters(covariance, workers)?;
@@ -238,9 +304,20 @@ fn add_clusters(
         lone_cells.as_ref().inspect(|lone| shared.add(&lone.kept[target]));
         products.subtract(&about_the_centre(&shared, covariance));
     }
+    let mut weight = 1.0;
+    if let Some(lags) = lags {
+        meat.set_panel(Panel { times: meat.clusters[0], lags }, nesting.singletons, covariance);
+        totals[0] = totals[0].in_windows(lags + 1, workers)?;
+        weight /= (lags + 1) as f64;
+        for (target, products) in meat.products.iter_mut().enumerate() {
+            *products =
+                about_the_centre(&totals[0].products(target, covariance, workers)?, covariance);
+            products.update(|_, _, product| *product = *product * weight);
+        }
+    }
     if covariance.has_listed_levels() {
-        let totals = totals.into_iter().map(|own| (1.0, own));
-        let lone = lone_cells.map(|lone| products_of(lone.levels)).unwrap_or_default();
+        let totals = totals.into_iter().map(|own| (weight, own));
+        let lone = lone_cells.map(|lone| lone.levels).unwrap_or_default();
         meat.levels = Some(LevelMeat::of_totals(totals.chain([(-1.0, of_cells)]).collect(), lone));
     }
     Ok(suspects)
@@ -251,11 +328,12 @@ impl Audit {
         &self,
         scores: &Scores,
         batch: &Batch,
+        clusters: &[Table],
         Inference { coding, .. }: &Inference,
         workers: &Workers,
     ) -> Result<Audited> {
         let design = scores.design;
-        let keys = batch.groups.iter().map(KeyReader::new).collect::<Result<Vec<_>>>()?;
+        let keys = clusters.iter().map(KeyReader::new).collect::<Result<Vec<_>>>()?;
         let marked =
             self.marks.iter().map(|marks| marks.products(scores, &keys[marks.way], workers));
         let mut found =
@@ -272,8 +350,9 @@ impl Audit {
         };
         scores.pass(0, Ok, keep, workers)?;
         if self.has_rows {
-            found.rows =
-                Some(SetAside::gather(&near_one, &weights, design, coding, batch, workers)?);
+            found.rows = Some(SetAside::gather(
+                &near_one, &weights, design, coding, batch, clusters, workers,
+            )?);
         }
         for suspects in &self.left_out {
             let mut others = zeros(weights.len())?;
@@ -358,6 +437,7 @@ impl ErrorSums {
         self.tally.add(&next.tally);
         match (&mut self.sums, &next.sums) {
             (PassSums::Own(ours), PassSums::Own(theirs)) => ours.add(theirs),
+            (PassSums::Dated(ours), PassSums::Dated(theirs)) => ours.add(theirs)?,
             (PassSums::Serial(ours), PassSums::Serial(theirs)) => ours.add(theirs, workers)?,
             (PassSums::Clustered(ours), PassSums::Clustered(theirs)) => ours.add(theirs)?,
             (PassSums::Audited(ours), PassSums::Audited(theirs)) => ours.add(theirs)?,

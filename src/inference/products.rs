@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::level_products::LevelRuns;
+use super::level_products::LevelProducts;
+use super::score_rows::ScoreRows;
 use super::scores::{Chunk, Scores};
 use crate::error::{Result, require_memory, zeros};
 use crate::kernels::{Triangle, TwoWord, TwoWordVec, Workers};
@@ -14,13 +15,16 @@ use crate::table::{Rows, Storage, Table};
 pub struct OwnProducts {
     pub kept: Vec<Triangle>,
     /// Empty unless there are listed levels.
-    pub levels: Vec<LevelRuns>,
+    pub levels: Vec<LevelProducts>,
 }
 
 impl OwnProducts {
     pub fn add(&mut self, other: &Self) {
         add_products(&mut self.kept, &other.kept);
-        self.levels.iter_mut().zip(&other.levels).for_each(|(ours, theirs)| ours.add(theirs));
+        self.levels
+            .iter_mut()
+            .zip(&other.levels)
+            .for_each(|(ours, theirs)| ours.add_scaled(1.0, theirs));
     }
 }
 
@@ -66,20 +70,22 @@ impl Scores<'_> {
         let is_exact = !covariance.is_well_conditioned();
         let mut total = OwnProducts {
             kept: self.no_products(sets, workers)?,
-            levels: LevelRuns::for_listed(self.design, if with_levels { sets } else { 0 }, 0)?,
+            levels: LevelProducts::for_listed(self.design, if with_levels { sets } else { 0 })?,
         };
         let has_levels = !total.levels.is_empty();
         let of_chunk = |mut chunk: Chunk| {
             prepare(&mut chunk);
-            self.with_each_factor(&chunk, |set, scores| {
-                let run = has_levels.then(|| LevelRuns::rows_of(&chunk, set, scores.view()));
-                Ok((raw_products(scores.t(), is_exact, &workers.serial())?, run))
-            })
+            let products = self.with_each_factor(&chunk, |_, scores| {
+                raw_products(scores.t(), is_exact, &workers.serial())
+            })?;
+            Ok((products, has_levels.then(|| ScoreRows::of(self.design, &chunk)).transpose()?))
         };
-        let add = |terms: Vec<(Triangle, Option<Vec<f64>>)>| {
-            for (set, (products, run)) in terms.into_iter().enumerate() {
-                total.kept[set].add(&products);
-                run.inspect(|run| total.levels[set].push(run));
+        let add = |(products, rows): (Vec<Triangle>, Option<ScoreRows>)| {
+            add_products(&mut total.kept, &products);
+            for (set, levels) in total.levels.iter_mut().enumerate() {
+                rows.iter()
+                    .flat_map(ScoreRows::iter)
+                    .for_each(|row| levels.add_square(row, set, 1.0));
             }
             Ok(())
         };

@@ -1,119 +1,216 @@
-//! The sums for HAC errors (Newey and West 1987).
+//! The sums for HAC errors within each series (Newey and West 1987), from rows in any order.
 //!
-//! Under Bartlett's weights, they are the products of the scores' totals over every window of
-//! `lags + 1` rows, over that length. So their cost doesn't grow with the lags.
+//! A row whose neighbours have all come is summed with them and forgotten. The others stay open. So
+//! rows in order leave open only the ends of each series, and shuffled ones wait for the last.
 
-use ndarray::{Array2, ArrayView2, Axis, concatenate, s};
+use std::collections::HashMap;
+
+use foldhash::fast::RandomState;
 use serde::{Deserialize, Serialize};
 
-use super::level_products::LevelRuns;
-use super::products::add_products;
+use super::calendar::Calendar;
+use super::level_products::LevelProducts;
+use super::nesting::Nesting;
+use super::products::{OwnProducts, add_products};
+use super::score_rows::ScoreRows;
 use super::scores::{Chunk, Scores};
-use crate::error::{Result, require_memory};
-use crate::kernels::{Triangle, Workers, chunks};
-use crate::state::raw_products;
+use super::timeline::{Stamp, Timeline};
+use crate::error::Result;
+use crate::kernels::{Triangle, Workers};
+use crate::table::{Batch, NO_KEY};
 
-/// The sums of a run of rows, as if there were no others.
+/// The rows of each series, if their order stands for their times.
+type Lengths = HashMap<u32, u32, RandomState>;
+
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Serial {
-    lags: usize,
-    is_exact: bool,
-    /// For each target.
-    pub products: Vec<Triangle>,
-    /// Each target's scores in the first and in the last `lags` rows, which other runs reach.
-    ends: Vec<[Array2<f64>; 2]>,
-    /// For each target, if there are listed levels.
-    pub levels: Vec<LevelRuns>,
+    /// All the terms but those between two open rows.
+    summed: OwnProducts,
+    open: Timeline,
+    /// How many rows stayed open when they were last looked through.
+    stayed: usize,
+    repeat: Option<Stamp>,
+    lengths: HashMap<u32, u64, RandomState>,
+    /// For a panel that has categories, which rows count, with any times as the clusters.
+    nesting: Option<Nesting>,
+    times: usize,
+}
+
+/// What a chunk adds.
+struct Run {
+    closed: Closed,
+    lengths: Lengths,
+    levels: Vec<Vec<u32>>,
+    ranks: Vec<u32>,
+    fitted: Vec<usize>,
+}
+
+/// What comes of closing all the rows of a timeline that can be.
+struct Closed {
+    /// The rows as they were, and each target's terms that the closed ones are in, if there are any.
+    done: Option<(Timeline, Vec<Triangle>)>,
+    open: Timeline,
+    repeat: Option<Stamp>,
+}
+
+impl Closed {
+    fn of(mut all: Timeline, workers: &Workers) -> Result<Self> {
+        all.sort(workers)?;
+        if let repeat @ Some(_) = all.repeat() {
+            return Ok(Self { done: None, open: all.picked(&[])?, repeat });
+        }
+        let Some(open) = all.ends()? else {
+            return Ok(Self { done: None, open: all, repeat: None });
+        };
+        let of_target = |target| {
+            let mut products = all.products(target, workers)?;
+            products.subtract(&open.products(target, workers)?);
+            Ok(products)
+        };
+        let products = (0..all.rows.sets).map(of_target).collect::<Result<_>>()?;
+        Ok(Self { done: Some((all, products)), open, repeat: None })
+    }
+}
+
+/// Each row's place among those of its series.
+fn places_in_series(series: &[u32], lengths: &mut Lengths) -> Vec<u32> {
+    let mut places = Vec::with_capacity(series.len());
+    for run in series.chunk_by(u32::eq) {
+        if run[0] == NO_KEY {
+            places.extend_from_slice(run);
+            continue;
+        }
+        let length = lengths.entry(run[0]).or_default();
+        places.extend((*length..).take(run.len()));
+        *length = places[places.len() - 1] + 1;
+    }
+    places
 }
 
 impl Serial {
-    pub fn of(scores: &Scores, lags: usize, workers: &Workers) -> Result<Self> {
-        /// A chunk is this many times the lags, so that its seams cost little.
+    pub fn of(
+        scores: &Scores,
+        batch: &Batch,
+        calendar: &Calendar,
+        lags: usize,
+        workers: &Workers,
+    ) -> Result<Self> {
+        /// A chunk is this many times the lags, so that few of its rows stay open.
         const CHUNK_LAGS: usize = 8;
 
         let design = scores.design;
+        let covariance = design.covariance;
         let targets = scores.targets();
-        let held = (8 * CHUNK_LAGS * lags).min(32 * scores.rows.len());
-        require_memory(held.saturating_mul(design.size() * (targets + workers.threads())))?;
-        let is_exact = !design.covariance.is_well_conditioned();
-        let empty =
-            || Self { lags, is_exact, products: Vec::new(), ends: Vec::new(), levels: Vec::new() };
+        let is_exact = !covariance.is_well_conditioned();
+        let timeline = |stamps, rows| Timeline { lags: lags as u64, is_exact, stamps, rows };
+        let has_nesting = calendar.is_panel() && !design.categories.is_empty();
+        let times = if batch.times.is_some() { calendar.count_times() } else { 1 };
         let mut total = Self {
-            products: scores.no_products(targets, workers)?,
-            ends: vec![[(); 2].map(|()| Array2::zeros((design.size(), 0))); targets],
-            levels: LevelRuns::for_listed(design, targets, lags)?,
-            ..empty()
+            summed: OwnProducts {
+                kept: scores.no_products(targets, workers)?,
+                levels: LevelProducts::for_listed(design, targets)?,
+            },
+            open: timeline(Vec::new(), ScoreRows::none(design, targets)),
+            stayed: 0,
+            repeat: None,
+            lengths: HashMap::default(),
+            nesting: has_nesting
+                .then(|| Nesting::new(covariance, [times].into_iter()))
+                .transpose()?,
+            times,
         };
+        let reader = calendar.series_reader(batch)?;
         let of_chunk = |chunk: Chunk| {
-            let counts = |&i: &usize| chunk.weights[i] > 0.0;
-            let counted: Vec<_> = (0..chunk.weights.len()).filter(counts).collect();
-            let mut run = empty();
-            let level_rows = scores.with_each_factor(&chunk, |target, all| {
-                let is_listed = design.covariance.has_listed_levels();
-                let level_rows = is_listed.then(|| LevelRuns::rows_of(&chunk, target, all.view()));
-                let own =
-                    if counted.len() < all.ncols() { all.select(Axis(1), &counted) } else { all };
-                run.products.push(run.window_products(own.view(), &workers.serial())?);
-                run.ends.push(ends_of([own.view(); 2], lags));
-                Ok(level_rows.unwrap_or_default())
-            })?;
-            Ok((run, level_rows))
+            let rows = chunk.span.rows.clone();
+            let series = reader.read(rows.clone(), &chunk.weights)?;
+            let mut lengths = Lengths::default();
+            let mut ranks = match &batch.times {
+                Some(times) => calendar.ranks(times, rows, &chunk.weights)?,
+                None => places_in_series(&series, &mut lengths),
+            };
+            let counted = series.iter().zip(&ranks).filter(|&(&series, _)| series != NO_KEY);
+            let stamps =
+                counted.map(|(&series, &time)| Stamp { series, time: time.into(), skipped: 0 });
+            let all = timeline(stamps.collect(), ScoreRows::of(design, &chunk)?);
+            let levels = if has_nesting { design.all_levels(chunk.span)? } else { Vec::new() };
+            if batch.times.is_none() {
+                ranks.iter_mut().filter(|rank| **rank != NO_KEY).for_each(|rank| *rank = 0);
+            }
+            let closed = Closed::of(all, &workers.serial())?;
+            Ok(Run { closed, lengths, levels, ranks, fitted: chunk.fitted })
         };
-        let add = |(run, level_rows): (Self, Vec<Vec<f64>>)| {
-            total.levels.iter_mut().zip(level_rows).for_each(|(levels, rows)| levels.push(&rows));
-            total.add(&run, &workers.serial())
+        let add = |Run { closed, lengths, levels, ranks, fitted }| {
+            if let Some(nesting) = &mut total.nesting {
+                nesting.add_rows(&levels, &[ranks], &fitted)?;
+            }
+            let open = total.take(closed, &workers.serial())?;
+            let lengths = lengths.into_iter().map(|(series, rows)| (series, rows.into()));
+            total.append(&open, lengths, &workers.serial())
         };
         scores.pass(CHUNK_LAGS * lags, of_chunk, add, workers)?;
         Ok(total)
     }
 
-    /// `scores` has a column for each row. Windows overhang both its ends.
-    fn window_products(&self, scores: ArrayView2<f64>, workers: &Workers) -> Result<Triangle> {
-        let (size, rows) = scores.dim();
-        let scale = (self.lags as f64 + 1.0).sqrt().recip();
-        let mut products = Triangle::zeros(size, size);
-        let mut totals = vec![0.0; size];
-        for ends in chunks(if rows > 0 { rows + self.lags } else { 0 }, 4096) {
-            let mut windows = Array2::zeros((size, ends.len()));
-            for ((total, scores), mut windows) in
-                totals.iter_mut().zip(scores.rows()).zip(windows.rows_mut())
-            {
-                let score = |row: usize| scores.get(row).copied().unwrap_or(0.0);
-                for (end, window) in ends.clone().zip(&mut windows) {
-                    *total += score(end) - score(end.wrapping_sub(self.lags + 1));
-                    *window = *total * scale;
-                }
-            }
-            products.add(&raw_products(windows.t(), self.is_exact, workers)?);
+    /// Adds the closed rows' terms, and returns the open rows.
+    fn take(&mut self, closed: Closed, workers: &Workers) -> Result<Timeline> {
+        self.repeat = self.repeat.or(closed.repeat);
+        if let Some((all, products)) = closed.done {
+            add_products(&mut self.summed.kept, &products);
+            all.add_level_products(1.0, &mut self.summed.levels, workers)?;
+            closed.open.add_level_products(-1.0, &mut self.summed.levels, workers)?;
         }
-        Ok(products)
+        Ok(closed.open)
     }
 
-    /// Adds the run that comes next, and the products across the seam.
-    pub fn add(&mut self, next: &Self, workers: &Workers) -> Result<()> {
-        add_products(&mut self.products, &next.products);
-        self.levels.iter_mut().zip(&next.levels).for_each(|(ours, theirs)| ours.add(theirs));
-        for (target, [next_head, next_tail]) in next.ends.iter().enumerate() {
-            let [head, tail] = &self.ends[target];
-            let mut across = self.window_products(joined(tail, next_head).view(), workers)?;
-            for side in [tail, next_head] {
-                across.subtract(&self.window_products(side.view(), workers)?);
-            }
-            self.products[target].add(&across);
-            self.ends[target] = ends_of(
-                [joined(head, next_head).view(), joined(tail, next_tail).view()],
-                self.lags,
-            );
+    /// Takes in the open rows among those that come next, whose series have these `lengths`.
+    fn append(
+        &mut self,
+        open: &Timeline,
+
+        lengths: impl Iterator<Item = (u32, u64)>,
+        workers: &Workers,
+    ) -> Result<()> {
+        /// Fewer open rows are not worth looking through.
+        const FEWEST: usize = 1 << 12;
+
+        self.open.extend(open, |series| self.lengths.get(&series).copied().unwrap_or(0))?;
+        lengths.for_each(|(series, rows)| *self.lengths.entry(series).or_default() += rows);
+        // Waiting until they have doubled keeps the cost in proportion to the rows.
+        if self.open.stamps.len() > FEWEST.max(2 * self.stayed) {
+            let none = self.open.picked(&[])?;
+            let closed = Closed::of(std::mem::replace(&mut self.open, none), workers)?;
+            self.open = self.take(closed, workers)?;
+            self.stayed = self.open.stamps.len();
         }
         Ok(())
     }
-}
 
-fn joined(first: &Array2<f64>, second: &Array2<f64>) -> Array2<f64> {
-    concatenate![Axis(1), *first, *second]
-}
+    /// Adds the rows that come next.
+    pub fn add(&mut self, next: &Self, workers: &Workers) -> Result<()> {
+        self.summed.add(&next.summed);
+        self.repeat = self.repeat.or(next.repeat);
+        if let Some((ours, theirs)) = self.nesting.as_mut().zip(next.nesting.as_ref()) {
+            ours.add(theirs, &[(0..NO_KEY).take(self.times).collect()])?;
+        }
+        let lengths = next.lengths.iter().map(|(&series, &rows)| (series, rows));
+        self.append(&next.open, lengths, workers)
+    }
 
-fn ends_of([first, last]: [ArrayView2<f64>; 2], lags: usize) -> [Array2<f64>; 2] {
-    let head = first.slice(s![.., ..lags.min(first.ncols())]);
-    [head.to_owned(), last.slice(s![.., last.ncols().saturating_sub(lags)..]).to_owned()]
+    /// Once all the rows are in, gives the whole sums, and which of a panel's rows count.
+    pub fn finish(
+        mut self,
+        calendar: &Calendar,
+        workers: &Workers,
+    ) -> Result<(OwnProducts, Option<Nesting>)> {
+        self.open.sort(workers)?;
+        if let Some(Stamp { series, time, .. }) = self.repeat.or(self.open.repeat()) {
+            return Err(calendar.repeat(series, time));
+        }
+        for (target, products) in self.summed.kept.iter_mut().enumerate() {
+            products.add(&self.open.products(target, workers)?);
+        }
+        self.open.add_level_products(1.0, &mut self.summed.levels, workers)?;
+
+        Ok((self.summed, self.nesting))
+    }
 }

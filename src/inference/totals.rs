@@ -222,6 +222,29 @@ impl Totals {
         Ok(())
     }
 
+    /// Those of every window of `length` consecutive clusters. The windows overhang both ends.
+    pub fn in_windows(&self, length: usize, workers: &Workers) -> Result<Self> {
+        let add_later = |totals: &mut Self, other: &Self, delay: usize| {
+            workers.check()?;
+            totals.add(other, &(0..NO_KEY).skip(delay).take(other.clusters).collect::<Vec<_>>())
+        };
+        let copy = |totals: &Self| {
+            let mut copy = Self::zeros(0, self.targets, self.size)?;
+            add_later(&mut copy, totals, 0).map(|()| copy)
+        };
+        // Each binary digit of the length doubles the windows, and a 1 lengthens them by one more.
+        let mut windows = copy(self)?;
+        for digit in (0..length.ilog2()).rev() {
+            let so_far = length >> (digit + 1);
+            let half = copy(&windows)?;
+            add_later(&mut windows, &half, so_far)?;
+            if (length >> digit) % 2 == 1 {
+                add_later(&mut windows, self, 2 * so_far)?;
+            }
+        }
+        Ok(windows)
+    }
+
     /// One target's sparse totals by cluster, with each one's in order.
     fn sparse_rows(
         &self,

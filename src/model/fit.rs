@@ -21,7 +21,7 @@ impl Model {
     pub fn fit(&self, batch: &Batch, observer: &dyn Observer) -> Result<Self> {
         let settings = &self.settings;
         let workers = &self.workers(observer)?;
-        settings.check_groups(batch.groups.len())?;
+        settings.check_groups(batch.groups.len(), batch.times.is_some())?;
         let rows = &Rows::new(batch, settings.missing, workers)?;
         let schema = whole_schema(settings, batch, rows, workers)?;
         let learned = match settings.choice {

@@ -98,7 +98,7 @@ impl Model {
         if !is_whole {
             self.learned()?.schema.check(batch, &drop)?;
         }
-        self.settings.check_groups(batch.groups.len())?;
+        self.settings.check_groups(batch.groups.len(), batch.times.is_some())?;
         let workers = &self.workers(observer)?;
         pass.over(batch, is_whole, &self.inference_at_optimum("cov", workers)?, workers)
     }

@@ -70,7 +70,7 @@ impl Model {
         batch: &Batch,
         observer: &dyn Observer,
     ) -> Result<Option<Self>> {
-        self.settings.check_groups(batch.groups.len())?;
+        self.settings.check_groups(batch.groups.len(), batch.times.is_some())?;
         let learner = earlier.filter(|earlier| earlier.learned.is_some());
         let grown = self.with_batch(learner, batch, observer)?;
         let before = earlier.map_or(0, Self::rows_seen);

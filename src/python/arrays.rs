@@ -190,7 +190,7 @@ pub struct BorrowedBatch<'py> {
     weights: Option<BorrowedTable<'py>>,
     groups: Vec<BorrowedTable<'py>>,
     splits: Vec<(Option<Positions<'py>>, Positions<'py>)>,
-    /// The `on` of windows.
+    /// The argument `on`.
     pub dates: Option<BorrowedTable<'py>>,
 }
 
@@ -206,7 +206,8 @@ impl BorrowedBatch<'_> {
             .iter()
             .map(|(train, test)| Split { train: train.as_ref().map(copy), test: copy(test) });
         Ok(Batch::new(self.x.view(py)?, self.y.view(py)?, weights)?
-            .with_groups(groups, splits.collect())?)
+            .with_groups(groups, splits.collect())?
+            .with_times(self.dates.as_ref().map(|dates| dates.view(py)).transpose()?)?)
     }
 
     /// Does `work` as `detached` does. An error about a gap gains the count of such rows.
@@ -217,11 +218,11 @@ impl BorrowedBatch<'_> {
         work: impl FnOnce(&Batch, &Watcher) -> crate::Result<T> + Send,
     ) -> PyResult<T> {
         let batch = self.view(py)?;
-        let dates = self.dates.as_ref().map(|dates| dates.view(py)).transpose()?;
+
         detached(py, reporter, |watcher| {
             work(&batch, watcher).map_err(|error| {
                 let workers = Workers::new(Some(1), |own| watcher.poll(own));
-                batch.with_lost_rows(error, dates.as_ref(), &workers)
+                batch.with_lost_rows(error, &workers)
             })
         })
     }

@@ -154,8 +154,8 @@ impl Regressor {
         )?)
     }
 
-    fn check_groups(&self, ways: usize) -> PyResult<()> {
-        Ok(self.0.settings().check_groups(ways)?)
+    fn check_groups(&self, ways: usize, has_times: bool) -> PyResult<()> {
+        Ok(self.0.settings().check_groups(ways, has_times)?)
     }
 
     #[getter]

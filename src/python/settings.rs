@@ -168,7 +168,7 @@ pub fn parse(values: &Bound<PyDict>) -> PyResult<Settings> {
             standardize: r#""auto", True or False"#, |v| choice(v, &[("auto", None)]).or_else(|| v.extract().ok().map(Some));
             l1_ratio: "a number from 0 to 1", number;
             categorical: "None, or a list of columns' names or positions", labels;
-            cov: r#""classical", "HC1", "HC3", "cluster" or "HAC""#, |v| choice(v, &COVS);
+            cov: r#""classical", "HC1", "HC3", "cluster", "HAC" or "DK""#, |v| choice(v, &COVS);
             lags: "None or a whole number, 0 or more", |v| none_or(v, whole);
             positive: FLAG, |v| v.extract().ok();
             loss: r#""squared" or "huber""#, |v| choice(v, &LOSSES);
@@ -244,12 +244,13 @@ const SOLVERS: [(&str, Solver); 4] = [
     ("sgd", Solver::Sgd),
 ];
 const CHOICES: [(&str, Choice); 2] = [("cv", Choice::Lowest), ("cv-1se", Choice::WithinOneError)];
-const COVS: [(&str, Cov); 5] = [
+const COVS: [(&str, Cov); 6] = [
     ("classical", Cov::Classical),
     ("HC1", Cov::Hc1),
     ("HC3", Cov::Hc3),
     ("cluster", Cov::Cluster),
     ("HAC", Cov::Hac),
+    ("DK", Cov::Dk),
 ];
 const LOSSES: [(&str, Loss); 2] = [("squared", Loss::Squared), ("huber", Loss::Huber)];
 const MISSING: [(&str, Missing); 2] = [("raise", Missing::Raise), ("drop", Missing::Drop)];

@@ -38,7 +38,7 @@ twins! {
     Loss { Squared, Huber }
     Choice { Lowest, WithinOneError }
     Missing { Raise, Drop }
-    Cov { Classical, Hc1, Hc3, Cluster, Hac }
+    Cov { Classical, Hc1, Hc3, Cluster, Hac, Dk }
     StopReason { Converged, MaxIter, Patience }
     Label { Name(name), Number(number) }
 }

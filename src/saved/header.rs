@@ -53,6 +53,9 @@ pub struct Meat {
     pub lone: Vec<Vec<(usize, f64)>>,
     pub confined: Vec<Vec<(usize, f64)>>,
     // Since version 3.
+    /// The count of times, and the lags.
+    #[serde(default)]
+    pub panel: Option<[usize; 2]>,
     #[serde(default)]
     pub unsaved: Vec<Vec<(usize, f64)>>,
     #[serde(default)]
@@ -74,6 +77,7 @@ pub enum Cov {
     Hc3,
     Cluster,
     Hac,
+    Dk,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -3,7 +3,7 @@
 use super::floats::{Reader, Writer, require};
 use super::header;
 use crate::error::Result;
-use crate::inference::{Cause, LevelProducts, Meat};
+use crate::inference::{Cause, LevelProducts, Meat, Panel};
 use crate::kernels::Triangle;
 use crate::solve::Roles;
 
@@ -16,6 +16,7 @@ pub fn write(meat: &Meat, levels: &[LevelProducts], out: &mut Writer) -> Result<
     };
     Ok(header::Meat {
         clusters: meat.clusters.clone(),
+        panel: meat.panel.map(|panel| [panel.times, panel.lags]),
         parameters: meat.parameters,
         lone: hidden(Cause::Leverage),
         confined: hidden(Cause::Cluster),
@@ -68,6 +69,7 @@ pub fn read(
         direction.sort_by_key(|&(entry, _)| entry);
     }
     meat.clusters = saved.clusters;
+    meat.panel = saved.panel.map(|[times, lags]| Panel { times, lags });
     meat.singletons = saved.singletons;
     meat.without_effects = saved.without_effects;
     Ok(meat)

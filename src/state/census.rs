@@ -62,7 +62,9 @@ impl Census {
         counted: u64,
         workers: &Workers,
     ) -> Result<Self> {
-        let uses_groups = settings.cov == Cov::Cluster || settings.choice.is_some();
+        let uses_groups = settings.cov == Cov::Cluster
+            || settings.cov.is_over_time()
+            || settings.choice.is_some();
         let has_idle_groups = !batch.groups.is_empty() && !uses_groups;
         let mut left_out = batch.x.rows() as u64 - counted;
         let mut log_weights = 0.0;

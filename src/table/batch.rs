@@ -10,6 +10,8 @@ pub struct Batch<'a> {
     /// Each is one column of codes.
     pub(crate) groups: Vec<Table<'a>>,
     pub(crate) splits: Vec<Split>,
+    /// One column of numbers, dates or durations.
+    pub(crate) times: Option<Table<'a>>,
 }
 
 /// The rows of one of a splitter's folds, in order.
@@ -40,7 +42,7 @@ impl<'a> Batch<'a> {
                 return Err(Error::Empty { argument, what, shape: table.shape() });
             }
         }
-        Ok(Self { x, y, weights, groups: Vec::new(), splits: Vec::new() })
+        Ok(Self { x, y, weights, groups: Vec::new(), splits: Vec::new(), times: None })
     }
 
     /// For clusters, for cross-validation and for a fit to each group.
@@ -55,14 +57,21 @@ impl<'a> Batch<'a> {
         Ok(Self { groups, splits, ..self })
     }
 
+    /// For errors over time, and for windows.
+    pub fn with_times(self, times: Option<Table<'a>>) -> Result<Self> {
+        times.iter().try_for_each(|times| self.x.check_length("on", times))?;
+        Ok(Self { times, ..self })
+    }
+
     /// Of X and of y.
     pub fn shapes(&self) -> [(usize, usize); 2] {
         [self.x.shape(), self.y.shape()]
     }
 
-    /// The tables of `groups`, as the user's `argument`.
+    /// The tables of `groups`, as the user's `argument`, and that of any times.
     pub(crate) fn groups_as(&self, argument: &'static str) -> Vec<(&'static str, &Table<'a>)> {
-        self.groups.iter().map(|table| (argument, table)).collect()
+        let times = self.times.iter().map(|table| ("on", table));
+        self.groups.iter().map(|table| (argument, table)).chain(times).collect()
     }
 }
 

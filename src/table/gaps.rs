@@ -71,15 +71,10 @@ impl<'a> Batch<'a> {
         Error::NoRows { culprits: gaps.culprits(true), is_weighted: self.weights.is_some() }
     }
 
-    /// If `error` is about a gap, adds how many rows have one here, in the groups or in `dates`.
-    pub fn with_lost_rows(
-        &self,
-        mut error: Error,
-        dates: Option<&Table>,
-        workers: &Workers,
-    ) -> Error {
+    /// If `error` is about a gap, adds how many rows have one here, in the groups or in the times.
+    pub fn with_lost_rows(&self, mut error: Error, workers: &Workers) -> Error {
         if let Error::Missing { lost, .. } | Error::MissingLabel { lost, .. } = &mut error {
-            match self.count_incomplete(dates, workers) {
+            match self.count_incomplete(workers) {
                 Ok(count) => *lost = Some(LostRows { count, among: self.x.rows() }),
                 Err(interruption) => return interruption,
             }
@@ -87,17 +82,14 @@ impl<'a> Batch<'a> {
         error
     }
 
-    fn count_incomplete(&self, dates: Option<&Table>, workers: &Workers) -> Result<usize> {
+    fn count_incomplete(&self, workers: &Workers) -> Result<usize> {
         let in_chunk = |rows: Range<usize>| {
             let weights = self.given_weights(rows.clone());
             let mut has_gap = vec![false; rows.len()];
             let own = self.arguments().map(|(_, table)| table).chain(&self.groups);
-            let dates = dates.filter(|dates| dates.rows() == self.x.rows());
-            let mut mark = |table: &Table| {
+            for table in own.chain(&self.times) {
                 table.visit_gaps(rows.clone(), &weights, |i, _| has_gap[i] = true);
-            };
-            own.for_each(&mut mark);
-            dates.into_iter().for_each(mark);
+            }
             Ok(has_gap.iter().filter(|&&has_gap| has_gap).count())
         };
         let mut count = 0;

@@ -31,6 +31,8 @@ pub struct Rows<'a> {
     hidden: &'a [Indicators<'a>],
     /// Likewise, tables of labels.
     groups: &'a [Table<'a>],
+    /// And the times.
+    times: Option<&'a Table<'a>>,
 }
 
 impl<'a> Rows<'a> {
@@ -47,6 +49,7 @@ impl<'a> Rows<'a> {
             picked: None,
             hidden: &[],
             groups: if drop_missing { &batch.groups } else { &[] },
+            times: batch.times.as_ref().filter(|_| drop_missing),
         };
         if let Some(weights) = weights {
             let extremes = WeightExtremes::of(weights, drop_missing, workers)?;
@@ -88,6 +91,7 @@ impl<'a> Rows<'a> {
             picked: None,
             hidden: &[],
             groups: &[],
+            times: None,
         }
     }
 
@@ -105,7 +109,14 @@ impl<'a> Rows<'a> {
     /// Some rows that are known to count, with another y. They are for many fits, each with a unit
     /// of its own, so the weights are read as they came.
     pub fn counted(&self, picked: &'a [usize], y: &'a Table<'a>) -> Self {
-        Self { y, drop_missing: false, groups: &[], weight_exponent: 0, ..self.part(picked) }
+        Self {
+            y,
+            drop_missing: false,
+            groups: &[],
+            times: None,
+            weight_exponent: 0,
+            ..self.part(picked)
+        }
     }
 
     /// A run of the `counted` rows, as if they had come alone.
@@ -273,6 +284,13 @@ impl<'a> Rows<'a> {
                 None => labels.visit_labels(0, range.clone(), |row, entry| {
                     drop_gap(row - range.start, entry);
                 }),
+            }
+        }
+        if let Some(times) = self.times {
+            let mut values = vec![0.0; out.len()];
+            self.read(times, range.clone(), &[0.0], ColumnsMut::single(&mut values));
+            for (weight, time) in out.iter_mut().zip(values) {
+                *weight = if time.is_nan() { 0.0 } else { *weight };
             }
         }
         for category in self.hidden {

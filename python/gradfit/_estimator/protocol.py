@@ -32,8 +32,10 @@ def defaults_of(cls: type) -> dict[str, Any]:
 
 def _request_setter(method: str) -> Callable[..., Any]:
     def set_request(model: Estimator, **aliases: bool | str | None) -> Estimator:
-        """Say whether scikit-learn's routing passes `sample_weight`, or `groups` to `fit`."""
-        keys = {"sample_weight": method} | ({"groups": "groups"} if method == "fit" else {})
+        """Say whether routing passes `sample_weight`, or `groups` or `on` to `fit`."""
+        keys = {"sample_weight": method} | (
+            {"groups": "groups", "on": "on"} if method == "fit" else {}
+        )
         if unknown := aliases.keys() - keys.keys():
             raise TypeError(f"{method} takes {' and '.join(keys)}, not {unknown.pop()}")
         changes = {keys[name]: alias for name, alias in aliases.items() if alias != _UNCHANGED}
@@ -53,8 +55,8 @@ class Estimator:
     missing: str
 
     _estimator_type = "regressor"
-    # Whether each method wants `sample_weight` routed to it, and `fit` its "groups". Replaced,
-    # never changed in place.
+    # Whether each method wants `sample_weight` routed to it, and `fit` its "groups" and "on".
+    # Replaced, never changed in place.
     _weight_requests: dict[str, bool | str | None] | None = None
 
     set_fit_request = _request_setter("fit")
@@ -120,8 +122,8 @@ class Estimator:
             alias = (self._weight_requests or {}).get(method)
             getattr(request, method).add_request(param="sample_weight", alias=alias)
         # A search asks before it sets alpha or cov, so the answer can't depend on them.
-        alias = (self._weight_requests or {}).get("groups", True)
-        request.fit.add_request(param="groups", alias=alias)
+        for name in ("groups", "on"):
+            request.fit.add_request(param=name, alias=(self._weight_requests or {}).get(name, True))
         return request
 
     # scikit-learn 1.7 looks here for `score`'s request, or drops its weights silently.

@@ -10,7 +10,7 @@ from gradfit import _core
 from gradfit._errors import InputTypeError
 from gradfit._inputs.arrays import numeric_array, remedy_for_words
 from gradfit._inputs.containers import column_names, is_scalar
-from gradfit._inputs.groups import Labels, hidden_columns, open_labels, parts_of
+from gradfit._inputs.groups import Labels, hidden_columns, open_labels, parts_of, read_times
 from gradfit._inputs.indexes import check_indexes
 from gradfit._inputs.sources import open_source
 from gradfit._inputs.table import Source, Table
@@ -137,24 +137,28 @@ def read_batch(
     *,
     exact: bool = False,
     groups: Any = None,
+    on: Any = None,
 ) -> Batch:
     """Match the columns to any that `core` has. With `exact`, a frame may have no others."""
     source = open_source(X, "X", by_column=core.expects_categories)
     # A fitted core that only scores may have an `n_jobs` that was changed since.
     if isinstance(source, Source) and (exact or not core.features):
         source.n_jobs = core.n_jobs
-    if type(X) is not np.ndarray or sample_weight is not None or groups is not None:
-        check_indexes({"X": X, "y": y, "sample_weight": sample_weight, "groups": groups})
+    has_labels = groups is not None or on is not None
+    if type(X) is not np.ndarray or sample_weight is not None or has_labels:
+        check_indexes({"X": X, "y": y, "sample_weight": sample_weight, "groups": groups, "on": on})
     targets = _targets(source, y, core, exact)
     weights = _weights(source, sample_weight)
-    if groups is None:
+    if not has_labels:
         return Batch(_features(source, core, y, sample_weight, exact=exact), targets, weights)
     parts = parts_of(groups, source)
     columns = open_labels(source, parts, "groups")
     keys = [column.table() for column in columns]
-    hidden = hidden_columns(parts, core, source.labels or [])
+    on = parts_of(on, source)
+    times = read_times(source, on)
+    hidden = hidden_columns(parts + on, core, source.labels or [])
     x = _features(source, core, y, sample_weight, hidden, exact=exact)
-    return Batch(x, targets, weights, keys, columns)
+    return Batch(x, targets, weights, keys, columns, times)
 
 
 def read_keyed_batch(

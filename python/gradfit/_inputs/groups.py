@@ -1,4 +1,4 @@
-"""Reads `groups` and `by`: labels, the names of columns, or several of either."""
+"""Reads `groups`, `by` and `on`: labels, the names of columns, or several of either."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -11,6 +11,8 @@ from gradfit._errors import InputTypeError
 from gradfit._inputs.containers import MOST_PARTS, column_names, is_scalar
 from gradfit._inputs.sources import open_source
 from gradfit._inputs.table import Source, Table
+
+_TIMES = ("numbers", "dates", "durations", "empty")
 
 
 class Labels(NamedTuple):
@@ -78,3 +80,26 @@ def open_labels(source: Table | Source, parts: list[Any], argument: str) -> list
         named = _core.positions_of([part], own.labels or [], argument) if own is source else None
         columns += [Labels(own, j) for j in named or range(own.shape[1])]
     return columns
+
+
+def read_times(source: Table | Source, parts: list[Any]) -> Table | None:
+    """Read the `on` of a fit, as numbers, dates or durations."""
+    if not parts:
+        return None
+    column, *others = open_labels(source, parts, "on")
+    if others:
+        raise ValueError(f"on must be one column of times, got {1 + len(others)}")
+    own = column.source
+    if type(own) is not Source:
+        times = own.table([column.position])
+        if times.kind(0) in _TIMES:
+            return times
+        # A categorical dtype may hold years or dates.
+        own = Source(column.values_at(np.arange(source.shape[0])), "on")
+    try:
+        return own.table([0])
+    except InputTypeError as error:
+        raise InputTypeError(
+            f"on holds text or other objects, such as {own.values_at(0, np.arange(1)).item()!r}, "
+            "but must be numbers or dates, whose order is known; convert it, as with pd.to_datetime"
+        ) from error

@@ -64,9 +64,11 @@ def _batches(source: Any) -> Iterable[Any]:
 
 
 def run_on_batches(rows_pass: Pass, arguments: Arguments, reporter: Reporter) -> Any:
-    X, y, sample_weight, groups = arguments
+    X, y, sample_weight, groups, on = arguments
     if groups is not None and not column_names(groups):
         raise ValueError("for a lazy source, groups must be a column's name, or two")
+    if on is not None and not column_names(on):
+        raise ValueError("for a lazy source, on must be a column's name")
     is_weight_named = (
         sample_weight is None or is_scalar(sample_weight) or column_names(sample_weight)
     )

@@ -17,7 +17,7 @@ def add_rows(
     settings: dict[str, Any], core: _core.Regressor, arguments: Arguments, reporter: Reporter
 ) -> _core.Regressor:
     """Return `core` with all the rows added, unsolved."""
-    _check(settings, core, arguments.X, arguments.groups)
+    _check(settings, core, arguments)
     # A model that has rows keeps its own order of columns, which a partition doesn't know.
     alpha = None if core.rows_seen else settings["alpha"]
     if library_of(arguments.X) != "dask":
@@ -56,7 +56,8 @@ def _run(rows_pass: Pass, arguments: Arguments, reporter: Reporter) -> Any:
     return run_on_partitions(rows_pass, arguments)
 
 
-def _check(settings: dict[str, Any], core: _core.Regressor, X: Any, groups: Any) -> None:
+def _check(settings: dict[str, Any], core: _core.Regressor, arguments: Arguments) -> None:
+    X = arguments.X
     for name, value in (("solver", "sgd"), ("loss", "huber")):
         if settings[name] == value:
             raise ValueError(
@@ -73,8 +74,8 @@ def _check(settings: dict[str, Any], core: _core.Regressor, X: Any, groups: Any)
             f"and a {type(X).__name__} can be read only once; pass a source that can be read "
             "again, such as a LazyFrame or a dataset, or collect the rows"
         )
-    if groups is None:
-        core.check_groups(0)
+    if arguments.groups is None:
+        core.check_groups(0, arguments.on is not None)
     elif library_of(X) == "dask" and isinstance(settings["alpha"], str):
         raise ValueError(
             "Dask data take no groups when alpha is chosen, since each partition would deal them "

@@ -16,6 +16,11 @@ class Arguments(NamedTuple):
     y: Any
     sample_weight: Any
     groups: Any = None
+    on: Any = None
+
+    def read(self, core: _core.Regressor, exact: bool = False) -> Batch:
+        X, y, sample_weight, groups, on = self
+        return read_batch(X, y, sample_weight, core, exact=exact, groups=groups, on=on)
 
 
 class Pass(ABC):
@@ -53,8 +58,7 @@ class StatePass(Pass):
         return reduce(_core.Regressor.plus, totals)
 
     def _read(self, total: _core.Regressor | None, arguments: Arguments) -> Batch:
-        X, y, sample_weight, groups = arguments
-        return read_batch(X, y, sample_weight, total or self._start, exact=True, groups=groups)
+        return arguments.read(total or self._start, exact=True)
 
     def _add(self, total: _core.Regressor | None, batch: Batch) -> _core.Regressor:
         earlier = total or self._start
@@ -79,8 +83,7 @@ class ErrorPass(Pass):
         return merged
 
     def _read(self, total: _core.ErrorSums | None, arguments: Arguments) -> Batch:
-        X, y, sample_weight, groups = arguments
-        return read_batch(X, y, sample_weight, self._core, groups=groups)
+        return arguments.read(self._core)
 
     def _add(self, total: _core.ErrorSums | None, batch: Batch) -> _core.ErrorSums:
         sums = self._request.sums(self._core, batch)

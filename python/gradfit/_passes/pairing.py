@@ -149,7 +149,7 @@ class Pairing:
     """The arguments of a Dask fit, each of which can be cut as X is."""
 
     def __init__(self, given: Arguments) -> None:
-        others = {"y": given.y, "sample_weight": given.sample_weight}
+        others = {"y": given.y, "sample_weight": given.sample_weight, "on": given.on}
         others |= {f"groups[{i}]": part for i, part in enumerate(parts_of(given.groups))}
         self._X, *plans = optimised(given.X, *others.values())
         self._others = dict(zip(others, plans, strict=True))

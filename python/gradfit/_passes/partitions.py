@@ -54,10 +54,10 @@ def _visit(
     parts: dict[str, Any],
 ) -> Any:
     check_pairs(number, by_index, parts)
-    X, y, sample_weight, *groups = parts.values()
+    X, y, sample_weight, on, *groups = parts.values()
     if columns and list(X.columns) != columns and set(X.columns) == set(columns):
         X = X[columns]  # Files may hold their columns in different orders.
-    arguments = Arguments(X, y, sample_weight, groups or None)
+    arguments = Arguments(X, y, sample_weight, groups or None, on)
     total, _ = rows_pass.visit(None, arguments, f"partition {number}")
     return total
 
@@ -73,7 +73,7 @@ def blank_model(
     X = arguments.X
     labels = _labels(arguments.X)
     used = named_columns(arguments.y, arguments.sample_weight)
-    used += hidden_columns(parts_of(arguments.groups), earlier, labels)
+    used += hidden_columns(parts_of(arguments.groups) + parts_of(arguments.on), earlier, labels)
     columns = (X.shape[1] if X.ndim == 2 else 1) - len(used)
     if columns > _core.MOST_FEATURES:
         raise ValueError(
