@@ -63,7 +63,9 @@ impl Inference<'_> {
         let k = self.meat.map_or(0, |meat| meat.parameters);
         let factor = format!("G/(G - 1) * (n - 1)/(n - K) with K = {k}");
         if let Some(Panel { times, lags }) = self.meat.and_then(|meat| meat.panel) {
-            let kind = if self.settings.cov == Cov::Dk { "DK (Driscoll-Kraay)" } else {
+            let kind = if self.settings.cov == Cov::Dk {
+                "DK (Driscoll-Kraay)"
+            } else {
                 "HAC (Newey-West) within each group,"
             };
             let factor = factor.replace('G', "T");
