@@ -49,6 +49,32 @@ pub enum Warning {
          Lower min_rows, or lengthen the window."
     )]
     NoFullWindow { longest: usize, least: usize },
+
+    #[error(
+        "{count} of the {all} windows are NaN only because of their dropped rows, or those of weight 0: \
+         fewer than min_rows={least} are left. {remedy}."
+    )]
+    GappyWindows { count: usize, all: usize, least: usize, remedy: String },
+
+    #[error(
+        "{count} of the {all} {parts} have no row at a baseline ({baselines}), so what is measured from \
+         it is NaN: that category's levels, and the intercept or the levels in its place. The first: \
+         {first}. Other coefficients and predictions are not affected. Declare first a level that \
+         they all have, as with pd.Categorical, or set alpha."
+    )]
+    FitsWithoutBaseline {
+        count: usize,
+        all: usize,
+        parts: &'static str,
+        first: String,
+        baselines: String,
+    },
+
+    #[error(
+        "In {count} of the {all} {parts} the descent stopped short of the optimum. The first: {first}. \
+         Leave solver, learning_rate, max_iter, tol and patience at their defaults, or raise max_iter."
+    )]
+    UnconvergedFits { count: usize, all: usize, parts: &'static str, first: String },
     #[error(
         "The descent stopped by {rule} after {steps} step(s), {distance} (tol is {tol:e}). {remedy}."
     )]

@@ -105,13 +105,15 @@ class Pair:
 
 
 def try_many(case, method):
-    """The last group, and the last window, are the rows from 30 on."""
-    data = case.data()
+    """The last group, and the last window, are the later half of the rows."""
+    data, half = case.data(), len(case.y) // 2
     rows = len(case.y) + (case.settings.get("missing") == "drop")
-    more = {"by": np.arange(rows) >= 30} if method == "fit_groups" else {"window": rows - 30}
-    more |= {"min_rows": 30} if method == "fit_rolling" else {}
+    more = {"by": np.arange(rows) >= half} if method == "fit_groups" else {"window": rows - half}
+    more |= {"min_rows": half} if method == "fit_rolling" else {}
+    if "many levels" in case.labels:  # With a level to a row, the parts would identify nothing.
+        half, more = 0, {"by": [0] * rows} if "by" in more else {"window": rows}
     fits = getattr(Regressor(**case.settings), method)(**data, **more)
-    expected = Regressor(**case.settings).fit(**case.data(slice(30, None)))
+    expected = Regressor(**case.settings).fit(**case.data(slice(half, None)))
     assert_allclose(fits.coef[-1], expected.coef_, rtol=1e-9)
 
 

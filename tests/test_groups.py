@@ -171,12 +171,8 @@ def test_threads_change_no_bit_and_the_model_is_left_alone():
 @pytest.mark.parametrize(
     "settings",
     [
-        {"alpha": 1, "l1_ratio": 0.5},
         {"alpha": "cv"},
-        {"solver": "gd"},
-        {"learning_rate": 0.1},
-        {"max_iter": 3},
-        {"positive": True},
+        {"solver": "sgd"},
         {"loss": "huber"},
         {"cov": "HC1"},
     ],
@@ -188,8 +184,6 @@ def test_other_settings_are_refused_before_the_rows_are_read(settings):
 
 def test_bad_arguments_are_named():
     frame = shops()
-    with raises_naming("size", "by"):
-        Regressor().fit_groups(frame, "y", "town")
     with raises_naming("by", "twon", "town"):
         Regressor().fit_groups(frame, "y", "twon")
     with raises_naming("by", "3", "400"):

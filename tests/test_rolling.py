@@ -24,6 +24,9 @@ from many import (
 from panels import with_ones
 from reference import exact_fit
 
+NO_SPANS = ["30m", "3M", "6mo", "1y", "2 years", "1MS", "5B", "30", "d", "", "-3d", "1.2.3h", "1d!"]
+NO_SPANS += ["9" * 50 + "d"]
+
 
 def test_a_spike_that_has_left_leaves_no_trace():
     x, y = [1, 1e9, 3, 2, 5, 4, 7, 9, 6, 8], [2, 3, 7, 4, 11, 8, 16, 18, 13, 15]
@@ -160,6 +163,54 @@ def test_a_window_of_dates_holds_the_rows_that_pandas_does(frame, window):
     assert_own_fit(fits, -1, X[rows], y[rows])
 
 
+@pytest.mark.parametrize(
+    "span",
+    ["365d", "30D", "2w", "2W", " 90 days ", "1.5h", "1d12h", "1h 30min", "45s", "250ms", "7ns"],
+)
+def test_a_span_in_text_is_the_one_that_pandas_reads(span):
+    length = pd.Timedelta(span.replace("w", "W").replace("d12", "D12").replace("5d", "5D"))
+    on = pd.Timestamp("2020").as_unit("ns") + pd.to_timedelta([0, length.value - 1, length.value])
+    fits = Regressor().fit_rolling([1, 2, 4], [1, 3, 2], span, on=on)
+    assert list(fits.n_samples) == [1, 2, 2]
+
+
+def test_windows_that_gaps_leave_without_a_fit_get_a_warning_whose_advice_works():
+    X, y, _ = noisy()
+    y[25::12], model = np.nan, Regressor(missing="drop")
+    with pytest.warns(UserWarning, match="175 of the 200 windows.*min_rows=20.*min_rows=18"):
+        assert np.isnan(model.fit_rolling(X, y, 20).r2).sum() == 175 + 19
+    assert np.isfinite(model.fit_rolling(X, y, 20, min_rows=18).r2[17:]).all()
+    model.fit_rolling(X[:30], y[:30], 20)  # Six of the eleven have a fit, and so no warning.
+
+
+@pytest.mark.parametrize("hardship", ["plain", "seconds", "nanoseconds", "weights"])
+def test_each_row_is_predicted_by_the_window_before_it_in_its_group(hardship):
+    X, y, weights = hard_rows(hardship, 150, 0)
+    y, by = np.c_[y, -y], np.random.default_rng(0).choice(np.array(["a", "b", None]), 150)
+    y[100] = np.nan
+    fits = Regressor(missing="drop").fit_rolling(X, y, 12, weights, by=by, min_rows=11)
+    expected = np.full(y.shape, np.nan)
+    for row in np.flatnonzero(by.astype(bool)):
+        earlier = np.flatnonzero(by[:row] == by[row])[-12:]
+        earlier = earlier[earlier != 100]
+        if len(earlier) >= 11:
+            origin = X[earlier[0]]
+            own = np.ones(len(earlier)) if weights is None else np.sqrt(weights[earlier])
+            design = with_ones(X[earlier] - origin) * own[:, None]
+            line = np.linalg.lstsq(design, y[earlier] * own[:, None], rcond=None)[0]
+            expected[row] = [1, *(X[row] - origin)] @ line
+    assert_allclose(fits.predicted, expected, rtol=1e-8, atol=1e-9)
+    assert_array_equal(fits.residual, y - fits.predicted)
+    assert not hasattr(Regressor().fit_groups(X[:50], y[:50], [0] * 50), "predicted")
+
+
+def test_every_row_of_a_long_table_is_predicted_from_the_one_before():
+    X, y, _ = noisy(70_000, 2)
+    fits = Regressor().fit_rolling(X, y, 50)
+    expected = fits.intercept[:-1] + (fits.coef[:-1] * X[1:]).sum(axis=1)
+    assert_allclose(fits.predicted, [np.nan, *expected], atol=1e-10)
+
+
 def test_dates_out_of_order_are_refused_with_the_row():
     dates = pd.to_datetime(["2024-01-01", "2024-01-05", "2024-01-02", "2024-01-06"])
     x, y, week = [1, 2, 4, 7], [1, 3, 2, 5], dt.timedelta(7)
@@ -216,7 +267,8 @@ def test_the_frame_keeps_the_index_and_many_columns_work():
         ({"window": -3}, ["window", "-3"]),
         ({"window": np.timedelta64(6, "M")}, ["window", "fixed length"]),
         ({"window": 2.5}, ["window", "2.5"]),
-        ({"window": "30D"}, ["window", "30D", "timedelta"]),
+        ({"window": "30D"}, ["on", "span"]),
+        *(({"window": span}, ["window", repr(span), "365d"]) for span in NO_SPANS),
         ({"window": dt.timedelta(3)}, ["on", "timedelta"]),
         ({"window": dt.timedelta(0), "on": np.arange(200).astype("M8[D]")}, ["window"]),
         ({"window": dt.timedelta(3), "on": np.arange(200)}, ["on", "dates", "format"]),

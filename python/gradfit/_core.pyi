@@ -64,6 +64,7 @@ def integer_codes(values: NDArray[np.int64]) -> tuple[NDArray[np.uint32], Field]
 def fit_groups(model: Regressor, batch: Batch, reporter: Reporter | None) -> dict[str, Any]: ...
 def fit_rolling(
     model: Regressor,
+    current: _Settings,
     batch: Batch,
     window: Any,
     min_rows: Any,

@@ -30,8 +30,27 @@ class Fits:
     # For groups: each column of keys with its name, if it had one; and the points to predict from.
     _keys: list[tuple[Any, NDArray[Any]]] = field(default_factory=list)
     _anchors: Floats | None = None
-    # For windows: the index of a pandas X.
+    # For windows: the index of a pandas X, and `predicted` with `residual`.
     _index: Any = None
+    _forecasts: tuple[Floats, Floats] | None = None
+
+    @property
+    def predicted(self) -> Floats:
+        """Each row's prediction by the window that ends at its group's row before."""
+        return self._walk_forward()[0]
+
+    @property
+    def residual(self) -> Floats:
+        """Each row's y, less `predicted`."""
+        return self._walk_forward()[1]
+
+    def _walk_forward(self) -> tuple[Floats, Floats]:
+        if self._forecasts is None:
+            raise AttributeError(
+                "only a new result of fit_rolling has predicted and residual; "
+                "for groups, call predict"
+            )
+        return self._forecasts
 
     @property
     def keys(self) -> NDArray[Any]:
@@ -50,7 +69,8 @@ class Fits:
         """Predict each row by its group's fit. By default `by` is X's columns of the keys."""
         if self._anchors is None:
             raise ValueError(
-                "only the fits of fit_groups can predict; a window's line is in coef and intercept"
+                "only the fits of fit_groups can predict; a window's line is in coef and "
+                "intercept, and its prediction of the next row in predicted"
             )
         names = [name for name, _ in self._keys]
         if by is None and not all(isinstance(name, str) for name in names):
@@ -61,7 +81,7 @@ class Fits:
         given, keys = read_keys(X, names if by is None else by, known)
         x, _ = read_features(X, self._columns)
         out = np.empty((x.shape[0], self._columns.targets))
-        lines = (self.coef.reshape(*self._anchors.shape[:2], -1), self._anchors)
+        lines = (self.coef.reshape(*self._anchors.shape[:2], len(self.names)), self._anchors)
         _core.predict_groups(self._columns, self._reading, x, given, keys, lines, out)
         return out[:, 0] if self._columns.flat_target else out
 
@@ -73,7 +93,7 @@ class Fits:
         coef, intercept, std_err, r2 = (
             own[(slice(None), *pick)] for own in (self.coef, self.intercept, self.std_err, self.r2)
         )
-        names = ["intercept", *self.names][-std_err.shape[1] :]
+        names = ["intercept"] * (std_err.shape[1] > len(self.names)) + self.names
         values = np.column_stack([intercept, coef, std_err, r2])[:, -2 * len(names) - 1 :]
         index = self._index
         if self._keys:
@@ -94,7 +114,8 @@ class Fits:
 
     def __repr__(self) -> str:
         kind = "groups" if self._keys else "windows"
-        return f"<Fits of {len(self):,} {kind} on {len(self.names):,} feature(s); see to_frame()>"
+        features = self._columns.features
+        return f"<Fits of {len(self):,} {kind} on {features:,} feature(s); see to_frame()>"
 
 
 def _indexable(keys: NDArray[Any]) -> NDArray[Any]:
@@ -120,7 +141,7 @@ def _fits(settings: dict[str, Any], found: dict[str, Any], **more: Any) -> Fits:
     )
     reading = {name: settings[name] for name in ("missing", "unseen", "n_jobs")}
     return Fits(
-        core.feature_names, coef, intercept, std_err, r2, found["n_samples"], core, reading, **more
+        core.coef_names, coef, intercept, std_err, r2, found["n_samples"], core, reading, **more
     )
 
 
@@ -151,5 +172,8 @@ def of_windows(
     batch = read_keyed_batch(X, y, sample_weight, core, by=by, on=on)
     check_labels(settings, core, batch)
     with Reporter(settings["verbose"], None) as reporter:
-        found = _core.fit_rolling(core, batch, window, min_rows, reporter)
-    return _fits(settings, found, _index=X.index if hasattr(X, "iloc") else None)
+        found = _core.fit_rolling(core, settings, batch, window, min_rows, reporter)
+    target = 0 if batch.y.flat else slice(None)
+    forecasts = (found["predicted"][:, target], found["residual"][:, target])
+    index = X.index if hasattr(X, "iloc") else None
+    return _fits(settings, found, _index=index, _forecasts=forecasts)

@@ -49,6 +49,11 @@ impl<'s> Coding<'s> {
         })
     }
 
+    /// With no baseline at all.
+    pub fn of_every_level(schema: &'s Schema) -> Self {
+        Self::skipping(schema, |_, _| 0)
+    }
+
     /// `skipped` takes each category's number and its feature's.
     fn skipping(schema: &'s Schema, mut skipped: impl FnMut(usize, usize) -> usize) -> Self {
         let mut categories: Vec<Coded> = Vec::new();

@@ -9,6 +9,7 @@ use super::schema::{Kind, Schema};
 use crate::error::Result;
 use crate::settings::{Init, Settings};
 use crate::state::{Column, Moves, State};
+use crate::table::Levels;
 
 /// Where each of our features and our targets stands among another model's.
 pub struct Orders {
@@ -47,6 +48,25 @@ impl Schema {
             moves.categories.push(first..moves.levels.len());
         }
         moves
+    }
+
+    /// With only some levels, which go by their numbers in a state.
+    #[must_use]
+    pub fn narrowed(&self, is_kept: impl Fn(usize) -> bool) -> Self {
+        let mut schema = self.clone();
+        let mut first = 0;
+        for kind in &mut schema.kinds {
+            let Kind::Category(levels) = kind else { continue };
+            let numbered = (first..).zip(levels.names());
+            let kept = numbered.filter(|&(level, _)| is_kept(level));
+            first += levels.count();
+            if kept.clone().count() < levels.count() {
+                let names = kept.map(|(_, name)| name.clone()).collect();
+                let order = levels.order.clone();
+                *levels = Levels::new(names, order, levels.are_numbers, levels.is_text).into();
+            }
+        }
+        schema
     }
 
     /// The state of `narrower` with these columns. Without `orders`, they are in its order.

@@ -2,13 +2,17 @@
 
 use ndarray::{Array2, Array3};
 
-use super::queue::Solved;
+use super::columns::Columns;
+use super::solved::{Flaw, Solved};
 use super::survey::Survey;
-use crate::design::Schema;
-use crate::error::{Result, zero_array, zeros};
+use crate::design::{Coding, Schema};
+use crate::error::{Error, Result, zero_array, zeros};
 use crate::observer::Observer;
+use crate::table::listing;
 use crate::warning::Warning;
 
+/// Levels make a result larger than its rows. With their errors, so many take 4 GB.
+const MOST_LEVELS: usize = 1 << 28;
 /// A warning names so many of the fits.
 const MOST_NAMED: usize = 5;
 
@@ -20,66 +24,107 @@ pub struct Fits {
     pub std_err: Array3<f64>,
     pub r2: Array2<f64>,
     pub n_samples: Vec<i64>,
-    /// For groups: the mean of the rows, or 0 without an intercept, and then the prediction there.
+    /// For groups: each number's mean, or 0 without an intercept, and each level's effect beside the
+    /// mean one; and then the prediction there.
     pub anchors: Array3<f64>,
     /// For groups: a row of each.
     pub first_rows: Vec<usize>,
+    /// For windows: each row's prediction by the window before, and y less that.
+    pub predicted: Array2<f64>,
+    pub residual: Array2<f64>,
     pub schema: Schema,
-    is_unidentified: Vec<bool>,
+    flaws: Vec<u8>,
 }
 
 impl Fits {
-    pub(super) fn new(survey: &Survey, count: usize, has_anchors: bool) -> Result<Self> {
-        let features = survey.rows.features();
+    pub(super) fn new(survey: &Survey, count: usize, are_groups: bool) -> Result<Self> {
+        let columns = &survey.columns;
+        let coefs = columns.of_coefs.len();
         let targets = survey.schema.targets.count;
-        let by_column = |count, width| zero_array((count, targets, width));
-        let by_target = || zero_array((count, targets));
+        let levels = (columns.width - columns.numbers.len()) as u128;
+        let size = count as u128 * targets as u128 * levels;
+        if size > MOST_LEVELS as u128 {
+            return Err(Error::Limit {
+                what: "the number of fits times their targets and levels",
+                size,
+                limit: MOST_LEVELS,
+                remedy: "drop the largest category, add it to by, or pass fewer rows at a time",
+            });
+        }
+        let [groups, windows] = if are_groups { [count, 0] } else { [0, count] };
         Ok(Self {
-            coef: by_column(count, features)?,
-            intercept: by_target()?,
-            std_err: by_column(count, features + usize::from(survey.settings.fit_intercept))?,
-            r2: by_target()?,
+            coef: zero_array((count, targets, coefs))?,
+            intercept: zero_array((count, targets))?,
+            std_err: zero_array((count, targets, coefs + usize::from(columns.has_intercept)))?,
+            r2: zero_array((count, targets))?,
             n_samples: zeros(count)?,
-            anchors: by_column(if has_anchors { count } else { 0 }, features + 1)?,
+            anchors: zero_array((groups, targets, columns.width + 1))?,
             first_rows: Vec::new(),
+            predicted: zero_array((windows, targets))?,
+            residual: zero_array((windows, targets))?,
             schema: survey.schema.clone(),
-            is_unidentified: zeros(count)?,
+            flaws: zeros(count)?,
         })
     }
 
-    pub(super) fn write(&mut self, target: usize, solved: &Solved) {
-        let (_, targets, features) = self.coef.dim();
+    /// `place_of` turns a job's number for a fit into its row here.
+    pub(super) fn write(
+        &mut self,
+        target: usize,
+        solved: &Solved,
+        columns: &Columns,
+        place_of: impl Fn(usize) -> usize,
+    ) {
+        let (_, targets, coefs) = self.coef.dim();
         let errors = self.std_err.dim().2;
+        let size = columns.width + 1;
         let [coef, std_err, anchors] = [&mut self.coef, &mut self.std_err, &mut self.anchors]
             .map(|own| own.as_slice_mut().unwrap_or_default());
-        for (fit, rows, estimate) in solved.iter() {
+        for (head, estimate) in (0..solved.len()).map(|index| solved.get(index)) {
+            let fit = place_of(head.fit);
             let at = fit * targets + target;
-            coef[at * features..][..features].copy_from_slice(&estimate.coef[1..]);
-            std_err[at * errors..][..errors]
-                .copy_from_slice(&estimate.std_err[features + 1 - errors..]);
-            if let Some(anchor) = anchors.get_mut(at * (features + 1)..(at + 1) * (features + 1)) {
+            let (constant, std_err) = std_err[at * errors..][..errors].split_at_mut(errors - coefs);
+            constant.fill(estimate.std_err[0]);
+            let pairs = coef[at * coefs..].iter_mut().zip(std_err);
+            for ((coef, std_err), &column) in pairs.zip(&columns.of_coefs) {
+                *coef = estimate.coef[1 + column];
+                *std_err = estimate.std_err[1 + column];
+            }
+            if let Some(anchor) = anchors.get_mut(at * size..(at + 1) * size) {
                 anchor.copy_from_slice(estimate.anchor);
             }
             self.intercept[(fit, target)] = estimate.coef[0];
             self.r2[(fit, target)] = *estimate.r2;
-            self.n_samples[fit] = rows.cast_signed();
+            self.n_samples[fit] = head.rows.cast_signed();
+            self.flaws[fit] |= head.flaws;
         }
-        solved.unidentified.iter().for_each(|&fit| self.is_unidentified[fit] = true);
     }
 
     /// `parts` says what the fits are of, and `name` how to find one.
     pub(super) fn warn(
         &self,
+        survey: &Survey,
         parts: &'static str,
         name: impl Fn(usize) -> String,
         observer: &dyn Observer,
     ) {
-        let unidentified = || (0..self.n_samples.len()).filter(|&fit| self.is_unidentified[fit]);
-        let first: Vec<_> = unidentified().take(MOST_NAMED).map(name).collect();
-        if !first.is_empty() {
-            let count = unidentified().count();
-            let all = self.n_samples.len();
-            observer.warn(Warning::UnidentifiedFits { count, all, parts, first: first.join(", ") });
+        let all = self.flaws.len();
+        let any = self.flaws.iter().fold(0, |any, flaws| any | flaws);
+        for flaw in [Flaw::Unidentified, Flaw::NoBaseline, Flaw::Unconverged] {
+            if any & flaw as u8 == 0 {
+                continue;
+            }
+            let fits = || (0..all).filter(|&fit| self.flaws[fit] & flaw as u8 != 0);
+            let count = fits().count();
+            let first = listing(fits().take(MOST_NAMED).map(&name));
+            observer.warn(match flaw {
+                Flaw::Unidentified => Warning::UnidentifiedFits { count, all, parts, first },
+                Flaw::Unconverged => Warning::UnconvergedFits { count, all, parts, first },
+                Flaw::NoBaseline => {
+                    let baselines = listing(Coding::new(&self.schema, survey.settings).baselines());
+                    Warning::FitsWithoutBaseline { count, all, parts, first, baselines }
+                }
+            });
         }
     }
 }

@@ -4,14 +4,18 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::HashMap;
-use ndarray::{ArrayView3, ArrayViewMut2, s};
+use ndarray::{ArrayView3, ArrayViewMut2};
 
+use super::columns::{Columns, Number};
 use super::fits::Fits;
-use super::queue::Queue;
+use super::general::General;
+use super::lines::NewRows;
+use super::queue::{MOST_SIDE_BY_SIDE, Queue};
+use super::solved::{Flaw, Solved};
 use super::survey::{Survey, group_keys};
 use crate::design::Schema;
 use crate::error::{Error, NAME_BYTES, Result, require_memory, zeros};
-use crate::kernels::ColumnsMut;
+use crate::kernels::Workers;
 use crate::observer::{Observer, workers};
 use crate::settings::{Missing, Reading, Settings, Unseen};
 use crate::state::{Moments, Partition, Reader, Running};
@@ -26,6 +30,7 @@ const JOB_ROWS: usize = 1 << 15;
 /// What `Fits` knows of its groups.
 pub struct GroupLines<'a> {
     pub schema: &'a Schema,
+    pub settings: &'a Settings,
     /// A row for each group.
     pub keys: &'a [Table<'a>],
     pub coef: ArrayView3<'a, f64>,
@@ -50,9 +55,9 @@ pub fn fit_groups(settings: &Settings, batch: &Batch, observer: &dyn Observer) -
     }
     let mut survey = Survey::new(settings, WHAT, batch, workers)?;
     let groups = survey.groups;
-    let columns = survey.rows.features() + 2;
+    let numbers = survey.columns.numbers.len() + 2;
     require_memory(
-        2 * Moments::working_bytes(columns, columns, 1) * workers.threads().min(groups),
+        2 * Moments::working_bytes(numbers, numbers, 1) * workers.threads().min(groups),
     )?;
     let part = |row: usize| if survey.counts[row] { survey.group(row) } else { groups };
     let partition = Partition::new(survey.counts.len(), groups + 1, part)?;
@@ -67,6 +72,7 @@ pub fn fit_groups(settings: &Settings, batch: &Batch, observer: &dyn Observer) -
     }
     survey.keys = Vec::new();
 
+    let columns = survey.columns.width + 2;
     let mut jobs: Vec<Range<usize>> = Vec::new();
     for group in 0..groups {
         match jobs.last_mut().filter(|job| starts[group] - starts[job.start] < JOB_ROWS / columns) {
@@ -74,42 +80,59 @@ pub fn fit_groups(settings: &Settings, batch: &Batch, observer: &dyn Observer) -
             None => jobs.push(group..group + 1),
         }
     }
+    let design = survey.encoded()?;
     for target in 0..batch.y.columns() {
         let y = batch.y.of_column(target)?;
-        let rows = &survey.rows.counted(&order[..starts[groups]], &y);
-        let of_job = |job: Range<usize>| {
-            let mut queue = Queue::new(settings, &survey.schema, rows, job.len(), workers)?;
-            queue.anchors_at_means = settings.fit_intercept;
-            let mut reader = Reader::new(rows);
-            let mut sums = Running::new(rows);
-            for group in job.clone() {
-                let own = starts[group]..starts[group + 1];
-                if own.is_empty() {
-                    queue.solved.push(group, 0);
-                    queue.solved.unidentified.push(group);
-                } else if own.len() * columns * columns > MOST_RUNNING {
-                    queue.gather_alone(group, own)?;
-                } else {
-                    if settings.fit_intercept {
-                        reader.move_origin_to(own.start);
-                    }
-                    workers.rows_read.fetch_add(own.len(), Relaxed);
-                    sums.clear();
-                    reader.add(own.clone(), &mut sums);
-                    queue.push(group, own, reader.origin(), |queued| queued.copy_from(&sums))?;
-                }
-            }
-            queue.finish()
-        };
-        workers.fold(jobs.iter().cloned(), of_job, |solved| fits.write(target, &solved))?;
+        let rows = &survey.rows.with_x(design.as_ref()).counted(&order[..starts[groups]], &y);
+        let general = &General::new(&survey, target, rows, workers);
+        workers.fold(
+            jobs.iter().cloned(),
+            |job| solve(general, job, starts),
+            |solved| fits.write(target, &solved, &survey.columns, |group| group),
+        )?;
     }
     survey.warn_of_dropped_rows(batch, None, starts[groups], observer)?;
     fits.warn(
+        &survey,
         "groups",
         |group| describe(key_names(&batch.groups, fits.first_rows[group])),
         observer,
     );
     Ok(fits)
+}
+
+/// `starts` says where each group's rows begin.
+fn solve(general: &General, groups: Range<usize>, starts: &[usize]) -> Result<Solved> {
+    let General { survey, rows, workers, .. } = *general;
+    let mut solved = Solved::new(&survey.columns, groups.len())?;
+    let products = (rows.columns() + 1).pow(2);
+    let has_many_levels = rows.x.encoding.is_some() && rows.features() > MOST_SIDE_BY_SIDE;
+    let mut running = None;
+    for group in groups {
+        let own = starts[group]..starts[group + 1];
+        if own.is_empty() {
+            solved.push(group, 0);
+            solved.flag(Flaw::Unidentified);
+            continue;
+        }
+        if has_many_levels || own.len() * products > MOST_RUNNING {
+            general.gather(group, own, &mut solved)?;
+            continue;
+        }
+        let (queue, reader, sums) = running.get_or_insert_with(|| {
+            (Queue::new(general, true), Reader::new(rows), Running::new(rows))
+        });
+        if survey.columns.has_intercept {
+            reader.move_origin_to(own.start);
+        }
+        workers.rows_read.fetch_add(own.len(), Relaxed);
+        sums.clear();
+        reader.add(own.clone(), sums);
+        queue.push(group, own, reader.origin(), |queued| queued.copy_from(sums), &mut solved)?;
+    }
+    running.map_or(Ok(()), |(mut queue, ..)| queue.flush(&mut solved))?;
+    solved.settle(&survey.columns, false);
+    Ok(solved)
 }
 
 impl GroupLines<'_> {
@@ -122,7 +145,15 @@ impl GroupLines<'_> {
         out: ArrayViewMut2<f64>,
         observer: &dyn Observer,
     ) -> Result<()> {
-        let (count, targets, features) = self.coef.dim();
+        let (count, targets, coefs) = self.coef.dim();
+        let columns = &Columns::new(self.schema, self.settings);
+        if coefs != columns.of_coefs.len()
+            || self.anchors.dim() != (count, targets, columns.width + 1)
+        {
+            return Err(Error::Mismatch(
+                "the fits' arrays don't match their columns; fit again".into(),
+            ));
+        }
         let workers = &workers(reading, observer)?;
         let out = self.schema.checked_output(x, out, targets, &|warning| observer.warn(warning))?;
         if by.len() != self.keys.len() {
@@ -131,6 +162,53 @@ impl GroupLines<'_> {
             return Err(Error::setting("by", format_args!("{}", by.len()), expected));
         }
         by.iter().try_for_each(|labels| x.check_length("by", labels))?;
+        let (keys, groups) = self.groups_of(by, reading, workers)?;
+        let new = &NewRows::new(x, self.schema, columns, reading.unseen);
+        workers.for_each(x.chunks_of(out, targets), |(rows, out)| {
+            out.fill(f64::NAN);
+            let rows: Vec<_> = rows.collect();
+            for block in new.blocks(rows.len()) {
+                let loaded = new.load(&rows[block.clone()]);
+                let outs = out[block.start * targets..].chunks_mut(targets);
+                for (i, (&row, out)) in rows[block].iter().zip(outs).enumerate() {
+                    let Some(&Some(group)) = groups.get(keys[row] as usize) else { continue };
+                    for (target, out) in out.iter_mut().enumerate() {
+                        let slope = |own: &Number| self.coef[(group, target, own.place)];
+                        *out = loaded.predict(i, self.anchor(group, target), slope);
+                    }
+                    if out[0].is_finite() || x.inspect_row("X", row, reading.missing != Missing::Raise)? {
+                        continue;
+                    }
+                    let feature = loaded.new_level(i, self.anchor(group, 0));
+                    if let Some(feature) = feature.filter(|_| reading.unseen == Unseen::Raise) {
+                        return Err(Error::Mismatch(format!(
+                            "X's column {} has the level {:?} at row {row}, which the group {} never \
+                             had; correct it, or fit with unseen=\"mean\" for the group's average \
+                             effect, or with unseen=\"nan\"",
+                            self.schema.feature_label(feature),
+                            x.label_at(row, feature).unwrap_or_default(),
+                            describe(key_names(self.keys, group)),
+                        )));
+                    }
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn anchor(&self, group: usize, target: usize) -> &[f64] {
+        let (_, targets, size) = self.anchors.dim();
+        &self.anchors.as_slice().unwrap_or_default()[(group * targets + target) * size..][..size]
+    }
+
+    /// Each row's key, and each key's group if it has one.
+    fn groups_of(
+        &self,
+        by: &[Table],
+        reading: Reading,
+        workers: &Workers,
+    ) -> Result<(Vec<u32>, Vec<Option<usize>>)> {
+        let count = self.coef.dim().0;
         // Each key's names, and its place in the table.
         require_memory(NAME_BYTES * count * (by.len() + 1))?;
         let known: HashMap<_, _> =
@@ -156,30 +234,6 @@ impl GroupLines<'_> {
                 _ => {}
             }
         }
-        workers.for_each(x.chunks_of(out, targets), |(rows, out)| {
-            let mut values = vec![0.0; features];
-            for (row, out) in rows.zip(out.chunks_mut(targets)) {
-                out.fill(f64::NAN);
-                let Some(&Some(group)) = groups.get(keys[row] as usize) else { continue };
-                for (target, out) in out.iter_mut().enumerate() {
-                    let anchor =
-                        self.anchors.slice(s![group, target, ..]).to_slice().unwrap_or_default();
-                    x.read(
-                        row..row + 1,
-                        0,
-                        &anchor[..features],
-                        ColumnsMut { values: &mut values, stride: 1 },
-                    );
-                    // A column that was constant has no coefficient, and needs none at that value.
-                    let terms = (0..features).filter(|&j| values[j] != 0.0);
-                    *out = anchor[features]
-                        + terms.map(|j| values[j] * self.coef[(group, target, j)]).sum::<f64>();
-                }
-                if !out[0].is_finite() {
-                    x.inspect_row("X", row, reading.missing == Missing::Drop)?;
-                }
-            }
-            Ok(())
-        })
+        Ok((keys, groups))
     }
 }

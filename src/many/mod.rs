@@ -1,8 +1,12 @@
 //! A fit for each group, or for each window. Sums only ever grow, so no row outside a fit bears on it.
 
+mod columns;
 mod fits;
+mod general;
 mod groups;
+mod lines;
 mod queue;
+mod solved;
 mod survey;
 mod windows;
 

@@ -1,30 +1,32 @@
 //! Checks the settings and the rows for many fits, and finds each row's group.
 
-use crate::design::{Schema, whole_schema};
+use super::columns::Columns;
+use crate::design::{Coding, Schema, whole_schema};
 use crate::error::{Error, NAME_BYTES, Result, require_memory, zeros};
 use crate::kernels::Workers;
+use crate::model::MOST_COLUMNS;
 use crate::observer::{Observer, workers};
-use crate::settings::{Missing, Settings};
+use crate::settings::{Missing, Settings, Solver};
 use crate::state::Census;
-use crate::table::{Batch, Field, NO_KEY, Rows, Table, listing, missing_label, sorted_keys};
-
-/// Every fit is from its own moments, which then take 34 MB.
-const MOST_FEATURES: usize = 2048;
+use crate::table::{Batch, NO_KEY, Rows, Table, missing_label, sorted_keys};
 
 /// A batch that is fit to use.
 pub struct Survey<'a> {
     pub settings: &'a Settings,
+    /// The method that was called.
+    pub what: &'static str,
     pub rows: Rows<'a>,
     pub schema: Schema,
+    pub columns: Columns,
     pub counts: Vec<bool>,
     /// Each row's group, or none at all without `by`.
     pub keys: Vec<u32>,
     pub groups: usize,
 }
 
-/// Refuses the settings that need a descent, or a second pass.
-pub fn check_settings(own: &Settings, what: &'static str) -> Result<()> {
-    let allowed = Settings {
+/// Only those of the settings that define least squares or a ridge, solved exactly.
+fn least_squares(own: &Settings) -> Settings {
+    Settings {
         fit_intercept: own.fit_intercept,
         alpha: own.alpha.clone(),
         standardize: own.standardize,
@@ -32,15 +34,26 @@ pub fn check_settings(own: &Settings, what: &'static str) -> Result<()> {
         cv: own.cv,
         l1_ratio: if own.is_penalised() { 0.0 } else { own.l1_ratio },
         ..Settings::default()
+    }
+}
+
+/// Refuses the settings that need more of a fit's rows than their state.
+pub fn check_settings(own: &Settings, what: &'static str) -> Result<()> {
+    let penalised =
+        Settings { l1_ratio: own.l1_ratio, positive: own.positive, ..least_squares(own) };
+    let sgd = (own.solver == Solver::Sgd).then_some("solver");
+    let Some(name) = sgd.or_else(|| penalised.descending_as(own).difference(own)) else {
+        return Ok(());
     };
-    allowed.difference(own).map_or(Ok(()), |name| {
-        let reason = format!(
-            "it solves least squares or ridge exactly, with classical errors, and {name} asks for something \
-             else; {}, or fit each part with a model of its own",
-            if name == "alpha" { "give alpha a number".into() } else { format!("leave {name} at its default") }
-        );
-        Err(Error::unavailable(what, reason))
-    })
+    let remedy = match name {
+        "alpha" => "give alpha a number".into(),
+        _ => format!("leave {name} at its default"),
+    };
+    let reason = format!(
+        "it keeps only the sums of each part's rows, and this {name} needs the rows themselves; \
+         {remedy}, or fit each part with a model of its own"
+    );
+    Err(Error::unavailable(what, reason))
 }
 
 impl<'a> Survey<'a> {
@@ -53,19 +66,11 @@ impl<'a> Survey<'a> {
         check_settings(settings, what)?;
         let x = &batch.x;
         let rows = Rows::new(batch, settings.missing, workers)?;
-        let categories = (0..x.fields.len()).filter(|&j| matches!(x.fields[j], Field::Codes(_)));
-        let names = listing(categories.map(|j| Schema::of(batch).feature_label(j)));
-        if !names.is_empty() {
-            let reason = format!(
-                "X has text or categories in {names}; drop them, add them to by, or turn them into dummies"
-            );
-            return Err(Error::unavailable(what, reason));
-        }
-        if x.columns() > MOST_FEATURES {
+        if x.columns() > MOST_COLUMNS {
             return Err(Error::Limit {
                 what: "X's column count",
                 size: x.columns() as u128,
-                limit: MOST_FEATURES,
+                limit: MOST_COLUMNS,
                 remedy: "use fewer",
             });
         }
@@ -74,7 +79,7 @@ impl<'a> Survey<'a> {
         workers.for_each(x.chunks_of(&mut counts, 1), |(range, counts)| {
             counts
                 .iter_mut()
-                .zip(rows.screen(range)?)
+                .zip(rows.screen_with_levels(range)?)
                 .for_each(|(counts, weight)| *counts = weight > 0.0);
             Ok(())
         })?;
@@ -87,7 +92,18 @@ impl<'a> Survey<'a> {
         if !counts.contains(&true) {
             return Err(batch.emptiness_with(&batch.groups_as("by")));
         }
-        Ok(Self { settings, rows, schema, counts, keys, groups })
+        let columns = Columns::new(&schema, settings);
+        Ok(Self { settings, what, rows, schema, columns, counts, keys, groups })
+    }
+
+    /// Whether the settings ask for no more than the solution of the normal equations.
+    pub fn is_least_squares(&self) -> bool {
+        least_squares(self.settings).difference(self.settings).is_none()
+    }
+
+    /// X with a column for every level, or `None` if that is X itself.
+    pub fn encoded(&self) -> Result<Option<Table<'a>>> {
+        Coding::of_every_level(&self.schema).encode_own(self.rows.x)
     }
 
     /// One past the last group, for a row that has none.

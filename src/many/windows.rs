@@ -8,12 +8,16 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::fits::Fits;
-use super::queue::Queue;
+use super::general::General;
+use super::lines::NewRows;
+use super::queue::{MOST_SIDE_BY_SIDE, Queue};
+use super::solved::Solved;
 use super::survey::Survey;
 use crate::error::{Error, Result, require_memory, reserve};
-use crate::kernels::{TwoWord, TwoWordVec, Workers, chunks};
+use crate::kernels::{ColumnsMut, TwoWord, TwoWordVec, Workers, chunks};
+use crate::model::MOST_COLUMNS;
 use crate::observer::{Observer, workers};
-use crate::settings::{Missing, Settings};
+use crate::settings::{Missing, Settings, Unseen};
 use crate::state::{Moments, Partition, Reader, Running};
 use crate::table::{Batch, Field, Table};
 use crate::warning::Warning;
@@ -38,6 +42,8 @@ pub struct Rolling<'a> {
     /// One column of dates.
     pub on: Option<&'a Table<'a>>,
     pub min_rows: Option<usize>,
+    /// For a row whose level the window before it lacks. `Raise` gives NaN too.
+    pub unseen: Unseen,
 }
 
 /// The rows that count, group by group, and the window of every row among them.
@@ -45,11 +51,17 @@ struct Windows {
     order: Vec<usize>,
     /// Neither end of a window comes before that of the one before.
     spans: Vec<(usize, Range<usize>)>,
+    /// Among the spans, each group's first, and each that is in no group.
+    firsts: Vec<usize>,
+    /// How many windows are long enough for a fit, and the rows that count in each that its gaps
+    /// leave without one.
+    long_enough: usize,
+    spoiled: Vec<usize>,
 }
 
 impl Rolling<'_> {
-    /// The fewest rows that get a fit.
-    fn check(&self, parameters: usize) -> Result<usize> {
+    /// The fewest rows that get a fit, unless that is the number of its parameters.
+    fn check(&self) -> Result<Option<usize>> {
         match (self.window, self.on, self.min_rows) {
             (Window::Rows(0), ..) => Err(Error::setting("window", 0, "at least 1 row")),
             (Window::Days(days), ..) if days.hi <= 0.0 => {
@@ -58,14 +70,14 @@ impl Rolling<'_> {
             (Window::Days(_), None, _) => Err(Error::setting(
                 "on",
                 format_args!("None"),
-                "the dates, or their column's name, when window is a timedelta",
+                "the dates, or their column's name, when window is a timedelta or a span of time",
             )),
             (.., Some(0)) => Err(Error::setting("min_rows", 0, "None or at least 1")),
             (Window::Rows(rows), _, Some(least)) if least > rows => {
                 Err(Error::setting("min_rows", least, format!("at most the window ({rows})")))
             }
-            (.., Some(least)) | (Window::Rows(least), ..) => Ok(least),
-            _ => Ok(parameters),
+            (.., Some(least)) | (Window::Rows(least), ..) => Ok(Some(least)),
+            _ => Ok(None),
         }
     }
 
@@ -85,7 +97,13 @@ impl Rolling<'_> {
         Ok(dates)
     }
 
-    fn windows(&self, survey: &Survey, dates: &TwoWordVec, workers: &Workers) -> Result<Windows> {
+    fn windows(
+        &self,
+        survey: &Survey,
+        dates: &TwoWordVec,
+        least: usize,
+        workers: &Workers,
+    ) -> Result<Windows> {
         /// Far less than a nanosecond, and far more than two words round away.
         const INSTANT: f64 = 1e-18;
 
@@ -100,6 +118,9 @@ impl Rolling<'_> {
         };
         let mut order = Vec::new();
         let mut spans = Vec::new();
+        let mut firsts = Vec::new();
+        let mut long_enough = 0;
+        let mut spoiled = Vec::new();
         reserve(&mut order, rows)?;
         reserve(&mut spans, rows)?;
         for (group, own) in Partition::new(rows, groups + 1, part)?.parts().enumerate() {
@@ -109,6 +130,9 @@ impl Rolling<'_> {
             for (last, &row) in own.iter().enumerate() {
                 if spans.len() % WINDOWS_BETWEEN_CHECKS == 0 {
                     workers.check()?;
+                }
+                if last == 0 || group == groups {
+                    firsts.push(spans.len());
                 }
                 if group == groups {
                     spans.push((row, start..start));
@@ -132,9 +156,14 @@ impl Rolling<'_> {
                     first += 1;
                 }
                 spans.push((row, start..order.len()));
+                // An expanding window outgrows its gaps.
+                if last - first + 1 >= least && !matches!(self.window, Window::Expanding) {
+                    long_enough += 1;
+                    spoiled.extend(Some(order.len() - start).filter(|&rows| rows < least));
+                }
             }
         }
-        Ok(Windows { order, spans })
+        Ok(Windows { order, spans, firsts, long_enough, spoiled })
     }
 }
 
@@ -228,75 +257,173 @@ pub fn fit_rolling(
     observer: &dyn Observer,
 ) -> Result<Fits> {
     let workers = &workers(settings.reading(), observer)?;
-    let least = rolling.check(batch.x.columns() + usize::from(settings.fit_intercept))?;
+    let min_rows = rolling.check()?;
     let dates = rolling.dates(&batch.x, settings.missing, workers)?;
     let survey = Survey::new(settings, WHAT, batch, workers)?;
-    let columns = survey.rows.features() + 2;
-    require_memory(2 * Moments::working_bytes(columns, columns, 1) * workers.threads())?;
-    let Windows { order, spans } = rolling.windows(&survey, &dates, workers)?;
+    let columns = &survey.columns;
+    let least = min_rows.unwrap_or(columns.parameters(0));
+    let mut windows = rolling.windows(&survey, &dates, least, workers)?;
+    let Windows { order, spans, .. } = &windows;
     let mut fits = Fits::new(&survey, spans.len(), false)?;
-    // Each job sums its first window anew, so long windows get long jobs.
     let longest = spans.iter().map(|(_, span)| span.len()).max().unwrap_or(0);
-    let job_rows = (JOB_VALUES / columns).max((2 * longest).min(spans.len() / 8));
+    // Running sums have a column for each level, where a pass of its own reads only a row's code.
+    let size = columns.width + 2;
+    let is_long = longest.saturating_mul(batch.x.columns() + 2) >= size * size;
+    let is_running = columns.categories.is_empty()
+        || columns.width <= MOST_SIDE_BY_SIDE
+        || (is_long && columns.width <= MOST_COLUMNS);
+    let summed = if is_running { size } else { columns.numbers.len() + 2 };
+    require_memory(2 * Moments::working_bytes(summed, summed, 1) * workers.threads())?;
+    // Each job sums its first window anew, so long windows get long jobs.
+    let outweighing = if is_running { (2 * longest).min(spans.len() / 8) } else { 0 };
+    let job_rows = (JOB_VALUES / size).max(outweighing);
 
+    let design = survey.encoded()?;
+    let new = &NewRows::new(&batch.x, &survey.schema, columns, rolling.unseen);
     for target in 0..batch.y.columns() {
         let y = batch.y.of_column(target)?;
-        let rows = &survey.rows.counted(&order, &y);
+        let rows = &survey.rows.with_x(design.as_ref()).counted(order, &y);
+        let general = &General::new(&survey, target, rows, workers);
         let of_job = |job: Range<usize>| {
-            let own = &spans[job];
-            let mut reader = Reader::new(rows);
-            let mut queue = Queue::new(settings, &survey.schema, rows, own.len(), workers)?;
-            let mut before = Suffixes {
-                starts: 0..0,
-                stride: 1,
-                marks: Vec::new(),
-                near: Vec::new(),
-                in_use: 0,
-            };
-            let mut after = Running::new(rows);
-            let mut end = 0;
-            let last_start = own[own.len() - 1].1.start;
-            for (done, (row, span)) in own.iter().enumerate() {
-                if done % 256 == 255 {
-                    workers.rows_read.fetch_add(256, Relaxed);
-                    workers.check()?;
-                }
-                if span.len() < least {
-                    queue.solved.push(*row, span.len() as u64);
-                    continue;
-                }
-                if span.start >= before.starts.end {
-                    end = span.end;
-                    if settings.fit_intercept {
-                        reader.move_origin_to(end - 1);
-                    }
-                    let starts = span.start..end.min(last_start + 1);
-                    after.clear();
-                    add(starts.end..end, &mut after, &mut reader, workers)?;
-                    before.restart(starts, &mut after, &mut reader, workers)?;
-                    after.clear();
-                }
-                add(
-                    std::mem::replace(&mut end, span.end)..span.end,
-                    &mut after,
-                    &mut reader,
-                    workers,
-                )?;
-                let earlier = before.from(span.start, &mut reader);
-                queue.push(*row, span.clone(), reader.origin(), |sums| {
-                    sums.join(earlier, &after);
-                })?;
-            }
-            queue.finish()
+            let mut solved = Solved::new(columns, job.len())?;
+            let solve = if is_running { solve_by_sums } else { solve_by_passes };
+            solve(general, spans, job, least, &mut solved)?;
+            solved.settle(columns, min_rows.is_none());
+            let forecasts = windows.forecasts(&solved, new, &y);
+            Ok((solved, forecasts))
         };
-        workers.fold(chunks(spans.len(), job_rows), of_job, |solved| {
-            fits.write(target, &solved);
+        workers.fold(chunks(spans.len(), job_rows), of_job, |(solved, forecasts)| {
+            fits.write(target, &solved, columns, |window| spans[window].0);
+            for Forecast { row, predicted, residual } in forecasts {
+                fits.predicted[(row, target)] = predicted;
+                fits.residual[(row, target)] = residual;
+            }
         })?;
+    }
+    for &first in &windows.firsts {
+        fits.predicted.row_mut(spans[first].0).fill(f64::NAN);
+        fits.residual.row_mut(spans[first].0).fill(f64::NAN);
     }
     survey.warn_of_dropped_rows(batch, rolling.on, order.len(), observer)?;
     if longest < least {
         observer.warn(Warning::NoFullWindow { longest, least });
+    } else if let Some(warning) = windows.warning_of_gaps(least, columns.parameters(0)) {
+        observer.warn(warning);
     }
-    fits.warn("windows", |row| format!("row {row}"), observer);
+    fits.warn(&survey, "windows", |row| format!("row {row}"), observer);
     Ok(fits)
+}
+
+/// A row as the window before it predicts it.
+struct Forecast {
+    row: usize,
+    predicted: f64,
+    residual: f64,
+}
+
+impl Windows {
+    /// For the row after each solved window.
+    fn forecasts(&self, solved: &Solved, new: &NewRows, y: &Table) -> Vec<Forecast> {
+        let mut forecasts = Vec::with_capacity(solved.len());
+        let mut indexes = Vec::new();
+        let mut rows = Vec::new();
+        for block in new.blocks(solved.len()) {
+            indexes.clear();
+            rows.clear();
+            for index in block {
+                // A group's first row is predicted here too, and blanked at the end.
+                if let Some(&(row, _)) = self.spans.get(solved.get(index).0.fit + 1) {
+                    indexes.push(index);
+                    rows.push(row);
+                }
+            }
+            if rows.is_empty() {
+                continue;
+            }
+            let loaded = new.load(&rows);
+            let mut actual = vec![0.0; rows.len()];
+            y.read_picked(&rows, &[0.0], ColumnsMut::single(&mut actual));
+            for (i, (&index, &row)) in indexes.iter().zip(&rows).enumerate() {
+                let (_, line) = solved.get(index);
+                let predicted = loaded.predict(i, line.anchor, |own| line.coef[1 + own.column]);
+                forecasts.push(Forecast { row, predicted, residual: actual[i] - predicted });
+            }
+        }
+        forecasts
+    }
+
+    /// If gaps leave most windows without the `least` rows, and fewer would do for the `parameters`.
+    fn warning_of_gaps(&mut self, least: usize, parameters: usize) -> Option<Warning> {
+        let count = self.spoiled.len();
+        if 2 * count <= self.long_enough {
+            return None;
+        }
+        let (_, &mut enough, _) = self.spoiled.select_nth_unstable(count / 2);
+        let remedy = if enough >= parameters {
+            format!("With min_rows={enough}, at least half of them get a fit")
+        } else {
+            "Lengthen the window, and set min_rows below its length".into()
+        };
+        Some(Warning::GappyWindows { count, all: self.spans.len(), least, remedy })
+    }
+}
+
+fn solve_by_passes(
+    general: &General,
+    spans: &[(usize, Range<usize>)],
+    job: Range<usize>,
+    least: usize,
+    solved: &mut Solved,
+) -> Result<()> {
+    for (window, (_, span)) in job.clone().zip(&spans[job]) {
+        if span.len() < least {
+            solved.push(window, span.len() as u64);
+        } else {
+            general.gather(window, span.clone(), solved)?;
+        }
+    }
+    Ok(())
+}
+
+fn solve_by_sums(
+    general: &General,
+    spans: &[(usize, Range<usize>)],
+    job: Range<usize>,
+    least: usize,
+    solved: &mut Solved,
+) -> Result<()> {
+    let General { survey, rows, workers, .. } = *general;
+    let mut reader = Reader::new(rows);
+    let mut queue = Queue::new(general, false);
+    let mut before =
+        Suffixes { starts: 0..0, stride: 1, marks: Vec::new(), near: Vec::new(), in_use: 0 };
+    let mut after = Running::new(rows);
+    let mut end = 0;
+    let last_start = spans[job.end - 1].1.start;
+    for (window, (_, span)) in job.clone().zip(&spans[job]) {
+        if window % 256 == 255 {
+            workers.rows_read.fetch_add(256, Relaxed);
+            workers.check()?;
+        }
+        if span.len() < least {
+            solved.push(window, span.len() as u64);
+            continue;
+        }
+        if span.start >= before.starts.end {
+            end = span.end;
+            if survey.columns.has_intercept {
+                reader.move_origin_to(end - 1);
+            }
+            let starts = span.start..end.min(last_start + 1);
+            after.clear();
+            add(starts.end..end, &mut after, &mut reader, workers)?;
+            before.restart(starts, &mut after, &mut reader, workers)?;
+            after.clear();
+        }
+        add(std::mem::replace(&mut end, span.end)..span.end, &mut after, &mut reader, workers)?;
+        let earlier = before.from(span.start, &mut reader);
+        let fill = |sums: &mut Running| sums.join(earlier, &after);
+        queue.push(window, span.clone(), reader.origin(), fill, solved)?;
+    }
+    queue.flush(solved)
 }

@@ -11,6 +11,9 @@ use crate::select::Path;
 use crate::state::ConnectedSets;
 use crate::table::Table;
 
+/// A fit farther from the optimum than this has no classical errors, whatever its `tol` was.
+pub(super) const FARTHEST: f64 = 1e-5;
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Fit {
     /// A row for each target.
@@ -69,6 +72,10 @@ impl Fit {
         let origin = self.anchor.as_ref().map_or(zeros, |anchor| contiguous(&anchor.origin));
         out.fill(self.anchor.as_ref().map_or(&self.intercept, |anchor| &anchor.prediction)[target]);
         x.add_row_sums(rows, origin, contiguous(self.coef.row(target)), out);
+    }
+
+    pub(crate) fn is_near_optimum(&self) -> bool {
+        self.distance <= FARTHEST
     }
 
     pub(super) fn describe_distance(&self) -> String {

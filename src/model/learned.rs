@@ -10,11 +10,11 @@ use super::plan::MOST_COLUMNS;
 use crate::design::{Coding, Schema};
 use crate::error::{Error, NAME_BYTES, Result, require_memory};
 use crate::inference::{Covariance, Meat};
-use crate::kernels::Workers;
+use crate::kernels::{TwoWordVec, Workers};
 use crate::observer::{Observer, workers};
 use crate::select::Folds;
 use crate::settings::{Loss, Missing, Settings};
-use crate::state::{Census, Kept, Moments, State};
+use crate::state::{Census, Kept, LevelSums, Links, Moments, State};
 use crate::table::Columns;
 
 pub struct Model {
@@ -75,11 +75,22 @@ impl Model {
         Ok(Self { settings, learned: None, census: Some(Census::default()) })
     }
 
-    /// One that knows these columns of numbers and nothing else, so that new rows can be matched to them.
-    #[must_use]
-    pub fn with_columns(&self, schema: Schema) -> Self {
-        let blank = Moments::blank(schema.features.count, schema.targets.count);
-        self.having(Learned::unsolved(schema, Arc::new(blank.into())))
+    /// One that knows these columns and nothing else, so that new rows can be matched to them.
+    pub fn with_columns(&self, schema: Schema) -> Result<Self> {
+        let layout = Coding::new(&schema, &self.settings).layout();
+        let categories: Vec<_> = layout.categories.iter().map(|own| own.levels.clone()).collect();
+        let numbers =
+            Moments::blank(schema.features.count - categories.len(), schema.targets.count);
+        let mut levels = LevelSums::default();
+        if !categories.is_empty() {
+            levels = LevelSums {
+                categories,
+                weights: (0..layout.levels()).map(|_| 1.0).collect(),
+                sums: vec![TwoWordVec::zeros(layout.levels()); numbers.columns()],
+                links: Links::new(layout.levels(), [].into_iter())?,
+            };
+        }
+        Ok(self.having(Learned::unsolved(schema, Arc::new(State { numbers, levels }))))
     }
 
     pub fn settings(&self) -> &Settings {
@@ -146,7 +157,7 @@ impl Model {
     }
 
     /// Refuses `what` if the model has kept nothing to go on from.
-    pub(super) fn kept(&self, what: &'static str) -> Result<&Kept> {
+    pub(crate) fn kept(&self, what: &'static str) -> Result<&Kept> {
         if let Some(kept) = &self.learned()?.kept {
             return Ok(kept);
         }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use ndarray::{Array2, ArrayViewMut2};
 
+use super::answer::FARTHEST;
 use super::findings::FactoredSystem;
 use super::learned::Model;
 use super::plan::Plan;
@@ -18,9 +19,6 @@ use crate::kernels::Workers;
 use crate::observer::{Observer, workers};
 use crate::settings::{Reading, Settings};
 use crate::table::Batch;
-
-/// A fit farther from the optimum than this has no classical errors, whatever its `tol` was.
-const FARTHEST: f64 = 1e-5;
 
 #[derive(Clone, Debug)]
 pub struct Interval {
@@ -71,7 +69,7 @@ impl Model {
             .bars_errors()
             .map_or(Ok(()), |reason| Err(Error::unavailable(what, reason)))?;
         let fit = self.answer(observer)?;
-        if fit.distance > FARTHEST && self.learned()?.kept.is_some() {
+        if !fit.is_near_optimum() && self.learned()?.kept.is_some() {
             let reason = format!(
                 "the descent has not converged: it stopped {}, and classical errors hold only within \
                  {FARTHEST:e} of it; refit with the default solver, learning_rate, max_iter and tol",

@@ -16,8 +16,8 @@ fn fields<'py>(py: Python<'py>, model: &Regressor, fits: Fits) -> PyResult<Bound
     macro_rules! copy {
         ($($array:ident),*) => { $(fields.set_item(stringify!($array), fits.$array.into_pyarray(py))?;)* };
     }
-    copy!(coef, intercept, std_err, r2, n_samples, anchors, first_rows);
-    fields.set_item("columns", Regressor(model.0.with_columns(fits.schema)))?;
+    copy!(coef, intercept, std_err, r2, n_samples, anchors, first_rows, predicted, residual);
+    fields.set_item("columns", Regressor(model.0.with_columns(fits.schema)?))?;
     Ok(fields)
 }
 
@@ -36,6 +36,7 @@ pub fn fit_groups<'py>(
 #[pyfunction]
 pub fn fit_rolling<'py>(
     model: &Regressor,
+    current: &Bound<PyDict>,
     batch: BorrowedBatch,
     window: &Bound<'py, PyAny>,
     min_rows: &Bound<PyAny>,
@@ -47,6 +48,7 @@ pub fn fit_rolling<'py>(
         window: settings::window(window)?,
         on: on.as_ref(),
         min_rows: settings::min_rows(min_rows)?,
+        unseen: settings::reading(current)?.unseen,
     };
     let fits = batch.run(py, reporter, |batch, watcher| {
         many::fit_rolling(model.0.settings(), batch, &rolling, watcher)
@@ -72,6 +74,7 @@ pub fn predict_groups(
     let keys = views(&keys, py)?;
     let lines = GroupLines {
         schema: columns.schema(),
+        settings: columns.0.settings(),
         keys: &keys,
         coef: lines[0].as_array(),
         anchors: lines[1].as_array(),

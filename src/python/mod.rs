@@ -11,6 +11,7 @@ mod regressor;
 mod reports;
 mod saving;
 mod settings;
+mod spans;
 mod steps;
 mod texts;
 mod values;

@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict, PyFloat, PyList, PyString, PyTuple};
 
 use super::errors::InputTypeError;
-use super::values::duration_in_days;
+use super::spans::{SPANS, span_in_days};
 use crate::many::Window;
 use crate::{
     Choice, Cov, Error, Init, IntervalKind, Label, Loss, Missing, Reading, Settings, Solver,
@@ -214,9 +214,9 @@ pub fn interval_kind(value: Value) -> PyResult<IntervalKind> {
 }
 
 pub fn window(value: Value) -> PyResult<Window> {
-    let expected = "a number of rows, None for all the rows so far, or a timedelta of fixed length, such as pd.Timedelta(\"30D\")";
+    let expected = &format!("a number of rows, None for all the rows so far, {SPANS}");
     read(("window", value), expected, |v| {
-        let days = duration_in_days(v).map(Window::Days);
+        let days = span_in_days(v).map(Window::Days);
         // NumPy counts a span of months, which has no length in days, among the integers.
         let is_span = v.get_type().name().is_ok_and(|name| name == "timedelta64");
         days.or_else(|| {

@@ -109,12 +109,13 @@ pub fn detached<T: Send>(
 fn issue(py: Python, warning: &Warning) -> PyResult<()> {
     let errors = py.import("gradfit._errors")?;
     let category = match warning {
-        Warning::Rank { .. } | Warning::Disconnected { .. } | Warning::UnidentifiedFits { .. } => {
-            errors.getattr("RankWarning")?
-        }
-        Warning::Convergence { .. } | Warning::PathConvergence { .. } => {
-            errors.getattr("ConvergenceWarning")?
-        }
+        Warning::Rank { .. }
+        | Warning::Disconnected { .. }
+        | Warning::UnidentifiedFits { .. }
+        | Warning::FitsWithoutBaseline { .. } => errors.getattr("RankWarning")?,
+        Warning::Convergence { .. }
+        | Warning::PathConvergence { .. }
+        | Warning::UnconvergedFits { .. } => errors.getattr("ConvergenceWarning")?,
         _ => py.get_type::<pyo3::exceptions::PyUserWarning>().into_any(),
     };
     errors.call_method1("warn", (warning.to_string(), category)).map(drop)

@@ -2,10 +2,12 @@
 
 use std::ops::Range;
 
-use super::Moments;
 use super::gather::centred;
 use super::passes::Sums;
-use crate::kernels::{Block, Lanes, Triangle, TwoWord, vectorised};
+use super::{Layout, LevelSums, Link, Links, Moments, State, check_magnitude, owned_pairs};
+
+use crate::error::Result;
+use crate::kernels::{Block, Lanes, Triangle, TwoWord, TwoWordVec, vectorised};
 use crate::table::Rows;
 
 const LANES: usize = 4;
@@ -16,6 +18,8 @@ const SLOTS: usize = 8;
 type Quad = Lanes<LANES>;
 
 /// The products of `[1, X - origin, y - origin]` for one target, in two words.
+///
+/// X has a dummy for every level, whose origin is 0. So a level or a link that no row has is exactly 0.
 #[derive(Clone)]
 pub struct Running {
     pub rows: u64,
@@ -127,20 +131,62 @@ impl Running {
         (self.get(j, j) - self.get(j, 0) * (self.get(j, 0) / self.get(0, 0))).hi
     }
 
-    /// Whether centring would cancel many digits, as it does about a light row that lies far out.
-    pub fn is_far_from_origin(&self) -> bool {
+    /// Whether centring a column would cancel many digits, as it does about a light row that lies far out.
+    pub fn is_far_from_origin(&self, j: usize) -> bool {
         const MOST_CANCELLATION: f64 = 1e4;
-
-        (1..self.size)
-            .any(|j| self.get(j, j).hi > MOST_CANCELLATION * self.rows as f64 * self.squares(j))
+        self.get(j, j).hi > MOST_CANCELLATION * self.rows as f64 * self.squares(j)
     }
 
-    /// Some row must have been added.
-    pub fn moments(&self, origin: &[f64], rows: &Rows) -> Moments {
+    /// Of every column, dummies included.
+    fn moments(&self, origin: &[f64], rows: &Rows) -> Result<Moments> {
         let mut products = Triangle::zeros(self.size - 1, self.size);
         products.update(|i, j, product| *product = self.get(i, j));
         let sums = Sums { rows: usize::try_from(self.rows).unwrap_or(usize::MAX), products };
-        Moments { weight_exponent: self.weight_exponent, ..centred(&sums, origin, rows) }
+        let mut moments =
+            Moments { weight_exponent: self.weight_exponent, ..centred(&sums, origin, rows) };
+        for j in 0..moments.columns() {
+            moments.nonzero[j] = moments.root_mean_square(j) != 0.0;
+            if !self.get(1 + j, 1 + j).hi.is_finite() {
+                check_magnitude(f64::INFINITY, || rows.label(j))?;
+            }
+        }
+        Ok(moments)
+    }
+
+    /// Some row must have been added.
+    pub fn state(&self, origin: &[f64], rows: &Rows) -> Result<State> {
+        let moments = self.moments(origin, rows)?;
+        let layout = Layout::of(rows.x);
+        if layout.categories.is_empty() {
+            return Ok(moments.into());
+        }
+        let all: Vec<_> = (0..layout.categories.len()).collect();
+        let numbers = layout.places_without(&all);
+        let dummies: Vec<_> = layout.categories.iter().flat_map(|own| own.coefs.clone()).collect();
+        let product = |i: usize, j: usize| self.get(1 + i.max(j), 1 + i.min(j));
+        let weights: TwoWordVec = dummies.iter().map(|&j| self.get(1 + j, 0)).collect();
+        let about_mean = |i: usize| {
+            let mut sums: TwoWordVec = dummies.iter().map(|&j| product(i, j)).collect();
+            sums.add_scaled(-self.get(1 + i, 0) / self.get(0, 0), &weights);
+            sums
+        };
+        let sums = numbers.iter().copied().chain([layout.width]).map(about_mean).collect();
+        let categories: Vec<_> = layout.categories.into_iter().map(|own| own.levels).collect();
+        let mut links = Vec::new();
+        for [owners, partners] in owned_pairs(&categories) {
+            for owner in categories[owners].clone() {
+                for partner in categories[partners].clone() {
+                    let weight = product(dummies[owner], dummies[partner]);
+                    links.extend((weight.hi > 0.0).then_some((owner, Link { partner, weight })));
+                }
+            }
+        }
+        let links = Links::new(dummies.len(), links.iter().copied())?;
+        let numbers: Vec<_> = numbers.into_iter().map(Some).collect();
+        Ok(State {
+            numbers: moments.widened(&numbers, &[0]),
+            levels: LevelSums { categories, weights, sums, links },
+        })
     }
 }
 
@@ -210,6 +256,9 @@ impl<'a> Reader<'a> {
         let at = self.find(row) * self.origin.len();
         self.origin.iter_mut().zip(&self.values[at..]).for_each(|(origin, run)| *origin = run.hi);
         self.origin[0][0] = 0.0;
+        for category in self.rows.x.encoding.iter().flat_map(|own| &own.categories) {
+            self.origin.as_flattened_mut()[1..][category.columns.clone()].fill(0.0);
+        }
     }
 
     pub fn add(&mut self, mut rows: Range<usize>, sums: &mut Running) {

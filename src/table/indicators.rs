@@ -103,16 +103,21 @@ impl<'a> Indicators<'a> {
     pub fn visit(&self, rows: Range<usize>, mut visit: impl FnMut(usize, usize)) {
         const RUN: usize = 128;
         let mut codes = [0.0; RUN];
-        let missing = self.slots.len() - 1;
         for start in rows.clone().step_by(RUN) {
             let codes = &mut codes[..RUN.min(rows.end - start)];
             self.codes.read_codes(start..start + codes.len(), self.feature, codes);
             for (offset, &code) in (start - rows.start..).zip(&*codes) {
-                #[allow(clippy::cast_possible_truncation, clippy::cast_sign_loss)]
-                let place = if code >= 0.0 { (code as u32 as usize).min(missing) } else { missing };
-                visit(offset, if place < self.direct { place } else { self.slots[place] as usize });
+                visit(offset, self.slot_for(code));
             }
         }
+    }
+
+    #[inline(always)]
+    fn slot_for(&self, code: f64) -> usize {
+        let missing = self.slots.len() - 1;
+        #[allow(clippy::cast_possible_truncation, clippy::cast_sign_loss)]
+        let place = if code >= 0.0 { (code as u32 as usize).min(missing) } else { missing };
+        if place < self.direct { place } else { self.slots[place] as usize }
     }
 
     /// The column of each row's level, or `u32::MAX` if it has none.
@@ -127,9 +132,9 @@ impl<'a> Indicators<'a> {
     }
 
     pub fn slot_of(&self, row: usize) -> usize {
-        let mut found = 0;
-        self.visit(row..row + 1, |_, slot| found = slot);
-        found
+        let mut code = [0.0];
+        self.codes.read_codes(row..row + 1, self.feature, &mut code);
+        self.slot_for(code[0])
     }
 
     /// Visits the entries other than 0 of a row with this slot, counted within the window.
@@ -207,8 +212,11 @@ impl Cells for Indicators<'_> {
     }
 
     fn read_picked(&self, picked: &[usize], top: usize, origin: &[f64], mut out: ColumnsMut) {
+        for (j, origin) in origin.iter().enumerate() {
+            out.at(0, j).values[..picked.len()].fill(-origin);
+        }
         for (i, row) in picked.iter().enumerate() {
-            self.read(row - top..row - top + 1, 0, origin, out.at(i, 0));
+            self.entries(self.slot_of(row - top), |j, x| out.values[j * out.stride + i] += x);
         }
     }
 

@@ -49,7 +49,7 @@ impl Table<'_> {
     }
 
     /// A row's label, unless it lacks one.
-    pub(super) fn label_at(&self, row: usize, column: usize) -> Option<Name> {
+    pub(crate) fn label_at(&self, row: usize, column: usize) -> Option<Name> {
         let mut found = None;
         self.visit_labels(column, row..row + 1, |_, entry| found = entry);
         self.fields.get(column)?.dictionary()?.entries[found?].clone()

@@ -1,0 +1,96 @@
+//! Predicts rows, each by a line of its own.
+
+use std::ops::Range;
+
+use super::columns::{Columns, Number};
+use super::solved::LACKING;
+use crate::design::{Coding, Schema};
+use crate::kernels::ColumnsMut;
+use crate::settings::Unseen;
+use crate::table::{Indicators, Slot, Table};
+
+/// A block of this many values stays in the first caches.
+const BLOCK_VALUES: usize = 1 << 11;
+
+/// A table of rows to predict.
+pub struct NewRows<'a> {
+    x: &'a Table<'a>,
+    columns: &'a Columns,
+    categories: Vec<Indicators<'a>>,
+    unseen: Unseen,
+}
+
+/// Some of them, by feature and in two words.
+pub struct Loaded<'a> {
+    of: &'a NewRows<'a>,
+    rows: &'a [usize],
+    high: Vec<f64>,
+    low: Vec<f64>,
+    /// By category.
+    slots: Vec<usize>,
+}
+
+impl<'a> NewRows<'a> {
+    pub fn new(x: &'a Table<'a>, schema: &Schema, columns: &'a Columns, unseen: Unseen) -> Self {
+        let categories = Coding::of_every_level(schema).by_level(x, Unseen::Mean);
+        Self { x, columns, categories, unseen }
+    }
+
+    /// Splits so many rows into the runs to load at once.
+    pub fn blocks(&self, rows: usize) -> impl Iterator<Item = Range<usize>> + use<> {
+        let step = BLOCK_VALUES.div_ceil(self.x.columns());
+        (0..rows).step_by(step).map(move |start| start..rows.min(start + step))
+    }
+
+    pub fn load(&'a self, rows: &'a [usize]) -> Loaded<'a> {
+        let stride = rows.len();
+        let features = self.x.columns();
+        let mut high = vec![0.0; stride * features];
+        let mut low = high.clone();
+        self.x.read_picked(rows, &low[..features], ColumnsMut { values: &mut high, stride });
+        for (j, (high, low)) in high.chunks(stride).zip(low.chunks_mut(stride)).enumerate() {
+            self.x.read_low_words(rows.iter().copied(), j, high, low);
+        }
+        let slots = self.categories.iter().flat_map(|own| rows.iter().map(|&row| own.slot_of(row)));
+        Loaded { of: self, rows, high, low, slots: slots.collect() }
+    }
+}
+
+impl Loaded<'_> {
+    /// The prediction for one of these rows, from a settled anchor.
+    #[inline]
+    pub fn predict(&self, i: usize, anchor: &[f64], slope: impl Fn(&Number) -> f64) -> f64 {
+        let NewRows { columns, unseen, .. } = self.of;
+        let mut rise = 0.0;
+        for number in &columns.numbers {
+            let at = number.feature * self.rows.len() + i;
+            let step = self.high[at] - anchor[number.column] + self.low[at];
+            // A column that was constant has no coefficient, and needs none at that value.
+            if step != 0.0 {
+                rise += step * slope(number);
+            }
+        }
+        for category in 0..columns.categories.len() {
+            rise += match self.effect(i, category, anchor) {
+                LACKING if *unseen == Unseen::Mean => 0.0,
+                LACKING => f64::NAN,
+                effect => effect,
+            };
+        }
+        anchor[columns.width] + rise
+    }
+
+    /// The first feature in which a row has a level that the line's own rows lacked.
+    pub fn new_level(&self, i: usize, anchor: &[f64]) -> Option<usize> {
+        let categories = &self.of.columns.categories;
+        let category = (0..categories.len()).find(|&own| self.effect(i, own, anchor) == LACKING)?;
+        Some(categories[category].feature)
+    }
+
+    fn effect(&self, i: usize, category: usize, anchor: &[f64]) -> f64 {
+        let slot = self.slots[category * self.rows.len() + i];
+        let effects = &anchor[self.of.columns.categories[category].columns.clone()];
+        let is_new = slot == self.of.categories[category].number(Slot::Mean);
+        effects.get(slot).copied().unwrap_or(if is_new { LACKING } else { f64::NAN })
+    }
+}

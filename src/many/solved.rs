@@ -1,0 +1,145 @@
+//! The estimates of one job's fits, with a column for every level.
+
+use std::ops::Range;
+
+use super::columns::Columns;
+use crate::error::{Result, reserve};
+
+/// In an anchor, the effect of a level that the fit has no row of. NaN is one that its rows can't tell.
+pub const LACKING: f64 = f64::INFINITY;
+
+/// What a warning may have to say of a fit.
+#[derive(Clone, Copy)]
+pub enum Flaw {
+    Unidentified = 1,
+    NoBaseline = 2,
+    Unconverged = 4,
+}
+
+#[derive(Clone, Copy)]
+pub struct Head {
+    /// Its place among all the fits.
+    pub fit: usize,
+    pub rows: u64,
+    /// A bit for each `Flaw`.
+    pub flaws: u8,
+}
+
+pub struct Solved {
+    /// The columns, and the intercept.
+    size: usize,
+    heads: Vec<Head>,
+    values: Vec<f64>,
+}
+
+pub struct Estimate<Values, Value> {
+    /// These two have the intercept first. A fit's own first level stands in as its baseline, with 0.
+    pub coef: Values,
+    pub std_err: Values,
+    /// A point to predict from, and then the prediction there. A solver gives each level its share
+    /// of the weight, which `settle` turns into its effect beside the mean one.
+    pub anchor: Values,
+    pub r2: Value,
+}
+
+pub type Draft<'a> = Estimate<&'a mut [f64], &'a mut f64>;
+
+fn draft(values: &mut [f64], size: usize) -> Draft<'_> {
+    let (coef, rest) = values.split_at_mut(size);
+    let (std_err, rest) = rest.split_at_mut(size);
+    let (anchor, rest) = rest.split_at_mut(size);
+    Estimate { coef, std_err, anchor, r2: &mut rest[0] }
+}
+
+impl Draft<'_> {
+    /// The entries count the intercept.
+    pub fn forget(&mut self, entries: Range<usize>) {
+        self.coef[entries.clone()].fill(f64::NAN);
+        self.std_err[entries].fill(f64::NAN);
+    }
+}
+
+impl Solved {
+    /// There will be about so many `fits`.
+    pub fn new(columns: &Columns, fits: usize) -> Result<Self> {
+        let mut solved = Self { size: columns.width + 1, heads: Vec::new(), values: Vec::new() };
+        let floats = fits.saturating_mul(solved.stride());
+        reserve(&mut solved.heads, fits)?;
+        reserve(&mut solved.values, floats)?;
+        Ok(solved)
+    }
+
+    fn stride(&self) -> usize {
+        3 * self.size + 1
+    }
+
+    pub fn len(&self) -> usize {
+        self.heads.len()
+    }
+
+    #[inline(always)]
+    pub fn get(&self, index: usize) -> (Head, Estimate<&[f64], &f64>) {
+        let values = &self.values[index * self.stride()..][..self.stride()];
+        let [coef, std_err, anchor] =
+            [0, 1, 2].map(|part| &values[part * self.size..][..self.size]);
+        (self.heads[index], Estimate { coef, std_err, anchor, r2: &values[3 * self.size] })
+    }
+
+    /// Adds a fit that is all NaN, to be filled in.
+    #[inline]
+    pub fn push(&mut self, fit: usize, rows: u64) -> Draft<'_> {
+        let start = self.values.len();
+        self.heads.push(Head { fit, rows, flaws: 0 });
+        self.values.resize(start + self.stride(), f64::NAN);
+        draft(&mut self.values[start..], self.size)
+    }
+
+    /// Marks the last fit.
+    pub fn flag(&mut self, flaw: Flaw) {
+        if let Some(head) = self.heads.last_mut() {
+            head.flaws |= flaw as u8;
+        }
+    }
+
+    /// Makes each level's coefficient mean the same in every fit. If it `needs_rows`, a fit with
+    /// fewer than its own levels' parameters is forgotten.
+    pub fn settle(&mut self, columns: &Columns, needs_rows: bool) {
+        if columns.categories.is_empty() {
+            return;
+        }
+        let stride = self.stride();
+        for (head, values) in self.heads.iter_mut().zip(self.values.chunks_exact_mut(stride)) {
+            let mut own = draft(values, self.size);
+            let levels = columns.levels().filter(|&j| own.anchor[j] > 0.0).count();
+            if levels == 0 {
+                continue;
+            }
+            if needs_rows && head.rows < columns.parameters(levels) as u64 {
+                values.fill(f64::NAN);
+                head.flaws = 0;
+                continue;
+            }
+            for category in &columns.categories {
+                let shares = &mut own.anchor[category.columns.clone()];
+                let effects = &own.coef[1..][category.columns.clone()];
+                let present = shares.iter().zip(effects).filter(|&(&share, _)| share > 0.0);
+                let mean: f64 = present.map(|(share, effect)| share * effect).sum();
+                for (share, effect) in shares.iter_mut().zip(effects) {
+                    *share = if *share > 0.0 { effect - mean } else { LACKING };
+                }
+            }
+            let entries = |columns: &Range<usize>| columns.start + 1..columns.end + 1;
+            for category in columns.categories.iter().filter(|own| own.has_baseline) {
+                if own.anchor[category.columns.start] == LACKING {
+                    own.forget(entries(&category.columns));
+                    own.forget(if columns.has_intercept {
+                        0..1
+                    } else {
+                        entries(&columns.stand_in)
+                    });
+                    head.flaws |= Flaw::NoBaseline as u8;
+                }
+            }
+        }
+    }
+}
