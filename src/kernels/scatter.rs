@@ -10,13 +10,13 @@ const AHEAD: usize = 12;
 /// Sums larger than this are seldom in cache.
 const CACHED: usize = 1 << 16;
 
-/// In two words. Every row is `width` values, a whole number of cache lines.
+/// In two words. Every row is `width` values.
 pub struct Scatter<'a> {
     pub width: usize,
     /// For each slot, a row of high words and then one of low words.
     pub sums: &'a mut [f64],
     pub slots: &'a [usize],
-    /// The rows' high words, and their low ones.
+    /// The rows' high words, and their low ones if it `is_exact`.
     pub terms: [&'a [f64]; 2],
     /// Keeps the low words small. Otherwise their own rounding costs a long sum its last few digits.
     pub is_exact: bool,
@@ -24,6 +24,11 @@ pub struct Scatter<'a> {
 }
 
 impl Scatter<'_> {
+    /// Pads a row to whole vectors, and a slot's sums to whole cache lines.
+    pub fn width_for(columns: usize) -> usize {
+        columns.next_multiple_of(SimdPath::active().lanes().max(4))
+    }
+
     pub fn run(self) {
         SimdPath::active().run(self);
     }
@@ -34,23 +39,24 @@ impl WithSimd for Scatter<'_> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        // The commonest width is compiled without its loop.
-        if self.width == 8 {
-            self.add_rows(simd, 8);
-        } else {
-            let width = self.width;
-            self.add_rows(simd, width);
+        // The commonest widths are compiled without their loops.
+        match (self.width, self.is_exact) {
+            (4, false) => self.add_rows(simd, 4, false),
+            (8, false) => self.add_rows(simd, 8, false),
+            (4, true) => self.add_rows(simd, 4, true),
+            (8, true) => self.add_rows(simd, 8, true),
+            (width, is_exact) => self.add_rows(simd, width, is_exact),
         }
     }
 }
 
 impl Scatter<'_> {
     #[inline(always)]
-    fn add_rows<S: Simd>(self, simd: S, width: usize) {
+    fn add_rows<S: Simd>(self, simd: S, width: usize, is_exact: bool) {
         let is_cached = self.sums.len() <= CACHED;
         let first = self.sums.as_ptr().addr();
         let bytes = 16 * width;
-        let width = width / S::F64_LANES;
+        let width = width.div_ceil(S::F64_LANES);
         let sums = S::as_mut_simd_f64s(self.sums).0;
         let highs = S::as_simd_f64s(self.terms[0]).0;
         let lows = S::as_simd_f64s(self.terms[1]).0;
@@ -74,9 +80,10 @@ impl Scatter<'_> {
                     simd.sub_f64s(*sum, simd.sub_f64s(rounded, added)),
                     simd.sub_f64s(high, added),
                 );
-                *errors = simd.add_f64s(*errors, simd.add_f64s(error, low));
+                *errors = simd
+                    .add_f64s(*errors, if is_exact { simd.add_f64s(error, low) } else { error });
                 *sum = rounded;
-                if self.is_exact {
+                if is_exact {
                     *sum = simd.add_f64s(rounded, *errors);
                     *errors = simd.sub_f64s(*errors, simd.sub_f64s(*sum, rounded));
                 }

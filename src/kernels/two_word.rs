@@ -6,7 +6,9 @@ use std::iter::Sum;
 use std::ops::{Add, AddAssign, Div, Mul, Neg, Sub, SubAssign};
 
 /// `hi` is the value rounded to float64, and `lo` what the rounding left out.
-#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, bytemuck::Zeroable, serde::Serialize, serde::Deserialize,
+)]
 pub struct TwoWord {
     pub hi: f64,
     pub lo: f64,

@@ -17,8 +17,7 @@ use crate::kernels::{
 use crate::table::{Indicators, Rows};
 
 const BLOCK_ROWS: usize = 128;
-/// Rows of sums are padded to whole vectors.
-const LANES: usize = 8;
+
 /// A chunk is long enough to outweigh its own sums, and short enough for an interrupt.
 const CHUNK_ROWS: Range<usize> = 1 << 14..1 << 19;
 /// With so many rows for each pair of levels, a table of the pairs is quicker than sorting the rows.
@@ -85,7 +84,7 @@ struct Tables<'a> {
 
 impl<'a> Tables<'a> {
     fn zeros(categories: &'a [Indicators<'a>], pairs: &'a [[usize; 2]], columns: usize) -> Self {
-        let width = (columns + 1).next_multiple_of(LANES);
+        let width = Scatter::width_for(columns + 1);
         let slots = |category: usize| categories[category].columns.len() + 1;
         let sums = (0..categories.len()).map(|c| Aligned::zeros(2 * width * slots(c))).collect();
         let table = |&[a, b]: &[usize; 2]| vec![TwoWord::ZERO; slots(a) * slots(b)];
@@ -159,6 +158,7 @@ impl<'a> Tables<'a> {
                 is_exact,
                 ahead,
             );
+            self.add_pairs(&slots, &high.column(0)[..range.len()], rows.is_weighted());
         })?;
         Ok(())
     }
@@ -179,13 +179,22 @@ impl<'a> Tables<'a> {
             Scatter { width, sums: sums.get_mut(), slots: run(category), terms, is_exact, ahead }
                 .run();
         }
+    }
+
+    fn add_pairs(&mut self, slots: &[usize], weights: &[f64], is_weighted: bool) {
         for (&[first, second], table) in self.pairs.iter().zip(&mut self.shared) {
             let stride = self.categories[second].columns.len() + 1;
-            let rows = run(first).iter().zip(run(second)).zip(terms[0].chunks_exact(width));
-            for ((&a, &b), row) in rows {
+            let table = &mut table[..];
+            let pairs = slots[first * BLOCK_ROWS..].iter().zip(&slots[second * BLOCK_ROWS..]);
+            for ((&a, &b), &weight) in pairs.zip(weights) {
                 let cell = &mut table[a * stride + b];
-                let sum = TwoWord::sum_of(cell.hi, row[0]);
-                *cell = TwoWord { hi: sum.hi, lo: cell.lo + sum.lo };
+                if is_weighted {
+                    let sum = TwoWord::sum_of(cell.hi, weight);
+                    *cell = TwoWord { hi: sum.hi, lo: cell.lo + sum.lo };
+                } else {
+                    // Counts are exact.
+                    cell.hi += weight;
+                }
             }
         }
     }
@@ -193,19 +202,25 @@ impl<'a> Tables<'a> {
     fn add(&mut self, other: &Self) {
         let width = self.width;
         for (sums, theirs) in self.sums.iter_mut().zip(&other.sums) {
-            for (slot, words) in theirs.get().chunks_exact(2 * width).enumerate() {
-                let terms = words.split_at(width).into();
-                let ahead = &mut Prefetch::default();
-                Scatter {
-                    width,
-                    sums: sums.get_mut(),
-                    slots: &[slot],
-                    terms,
-                    is_exact: true,
-                    ahead,
-                }
-                .run();
-            }
+            let slots = sums
+                .get_mut()
+                .chunks_exact_mut(2 * width)
+                .zip(theirs.get().chunks_exact(2 * width));
+            vectorised(
+                #[inline(always)]
+                || {
+                    for (ours, theirs) in slots {
+                        let (highs, lows) = ours.split_at_mut(width);
+                        let terms = theirs.iter().zip(&theirs[width..]);
+                        for ((hi, lo), (&their_hi, &their_lo)) in
+                            highs.iter_mut().zip(lows).zip(terms)
+                        {
+                            TwoWord { hi: *hi, lo: *lo } = TwoWord { hi: *hi, lo: *lo }
+                                + TwoWord { hi: their_hi, lo: their_lo };
+                        }
+                    }
+                },
+            );
         }
         for (cell, &theirs) in self.shared.iter_mut().flatten().zip(other.shared.iter().flatten()) {
             *cell += theirs;

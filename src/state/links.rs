@@ -4,15 +4,17 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Result, require_memory, zeros};
-use crate::kernels::{CountingSort, TwoWord, TwoWordVec};
+use crate::error::{Result, require_memory, reserve, zeros};
+use crate::kernels::{CountingSort, TwoWord};
 
 /// Each pair is listed once, under its owner.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Links {
     starts: Vec<usize>,
     partners: Vec<u32>,
-    weights: TwoWordVec,
+    highs: Vec<f64>,
+    /// It ends after the last that is not 0, so counts of rows have none.
+    lows: Vec<f64>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -36,58 +38,70 @@ pub fn owned_pairs(spans: &[Range<usize>]) -> impl Iterator<Item = [usize; 2]> {
 /// Makes links one owner at a time, in order.
 pub struct LinksBuilder {
     links: Links,
+    /// For each level, the weight that it shares with the present owner.
+    shared: Vec<TwoWord>,
+    /// The first `count` are the levels that share any.
+    met: Vec<u32>,
     count: usize,
-    /// Counts of rows are exact, and never touch the low words.
-    has_low_words: bool,
-    /// One past where each partner was last written.
-    ends: Vec<usize>,
 }
 
 impl LinksBuilder {
     /// For so many levels, and at most so many links. Pages that are left untouched cost nothing.
     pub fn new(levels: usize, most: usize) -> Result<Self> {
-        let mut starts = zeros(levels + 1)?;
-        starts.truncate(1);
-        let weights = TwoWordVec { hi: zeros(most)?, lo: zeros(most)? };
-        Ok(Self {
-            links: Links { starts, partners: zeros(most)?, weights },
-            count: 0,
-            has_low_words: false,
-            ends: zeros(levels)?,
-        })
+        let mut links = Links { starts: vec![0], ..Links::default() };
+        reserve(&mut links.starts, levels)?;
+        reserve(&mut links.partners, most)?;
+        reserve(&mut links.highs, most)?;
+        reserve(&mut links.lows, most)?;
+        Ok(Self { links, shared: zeros(levels)?, met: zeros(levels + 1)?, count: 0 })
     }
 
-    /// Adds to the present owner's link with this partner.
+    /// Adds a positive weight to the present owner's link with this partner.
     #[inline(always)]
     pub fn add(&mut self, partner: u32, weight: TwoWord) {
-        let Links { starts, partners, weights } = &mut self.links;
-        let end = &mut self.ends[partner as usize];
-        let is_new = *end <= starts[starts.len() - 1];
-        self.count += usize::from(is_new);
-        *end = if is_new { self.count } else { *end };
-        let at = *end - 1;
-        partners[at] = partner;
-        let sum = TwoWord::sum_of(weights.hi[at], weight.hi);
-        weights.hi[at] = sum.hi;
-        self.has_low_words |= sum.lo != 0.0 || weight.lo != 0.0;
-        if self.has_low_words {
-            weights.set(at, TwoWord::sum_of(sum.hi, weights.lo[at] + (sum.lo + weight.lo)));
-        }
+        let shared = &mut self.shared[partner as usize];
+        self.met[self.count] = partner;
+        self.count += usize::from(shared.hi == 0.0);
+        *shared += weight;
     }
 
+    /// The same with a weight of 1 for each, where all the weights are counts.
+    #[inline(always)]
+    pub fn count_rows(&mut self, partners: &[u32]) {
+        let met = &mut self.met[..];
+        let all = &mut self.shared[..];
+        let mut count = self.count;
+        for &partner in partners {
+            let shared = &mut all[partner as usize].hi;
+            met[count] = partner;
+            count += usize::from(shared.to_bits() == 0);
+            *shared += 1.0;
+        }
+        self.count = count;
+    }
+
+    #[inline(always)]
     pub fn next_owner(&mut self) {
-        self.links.starts.push(self.count);
+        let Links { starts, partners, highs, lows } = &mut self.links;
+        let met = &self.met[..std::mem::take(&mut self.count)];
+        let shared = &mut self.shared[..];
+        highs.extend(met.iter().enumerate().map(|(i, &partner)| {
+            let weight = std::mem::take(&mut shared[partner as usize]);
+            if weight.lo != 0.0 {
+                lows.resize(partners.len() + i, 0.0);
+                lows.push(weight.lo);
+            }
+            weight.hi
+        }));
+        partners.extend_from_slice(met);
+        starts.push(partners.len());
     }
 
-    pub fn finish(self) -> Links {
-        let Self { mut links, count, .. } = self;
-        links.partners.truncate(count);
-        links.partners.shrink_to_fit();
-        for words in [&mut links.weights.hi, &mut links.weights.lo] {
-            words.truncate(count);
-            words.shrink_to_fit();
-        }
-        links
+    pub fn finish(mut self) -> Links {
+        self.links.partners.shrink_to_fit();
+        self.links.highs.shrink_to_fit();
+        self.links.lows.shrink_to_fit();
+        self.links
     }
 }
 
@@ -96,20 +110,21 @@ impl Links {
     #[allow(clippy::cast_possible_truncation)] // No table has 2³² levels.
     pub fn new(width: usize, all: impl Iterator<Item = (usize, Link)> + Clone) -> Result<Self> {
         let mut sort = CountingSort::new(width, all.clone().map(|(owner, _)| owner))?;
-        let count = sort.len;
-        let mut sorted = zeros::<u32>(count)?;
-        let mut weights = TwoWordVec { hi: zeros(count)?, lo: zeros(count)? };
+        let mut sorted = zeros::<(u32, f64)>(sort.len)?;
+        let mut lows = zeros(sort.len)?;
         all.for_each(|(owner, Link { partner, weight })| {
             let at = sort.place(owner);
-            sorted[at] = partner as u32;
-            weights.hi[at] = if weight.hi > 0.0 { weight.hi } else { f64::MIN_POSITIVE };
+            sorted[at] =
+                (partner as u32, if weight.hi > 0.0 { weight.hi } else { f64::MIN_POSITIVE });
             if weight.lo != 0.0 {
-                weights.lo[at] = weight.lo;
+                lows[at] = weight.lo;
             }
         });
-        let mut links = LinksBuilder::new(width, count)?;
+        let mut links = LinksBuilder::new(width, sort.len)?;
         for span in sort.into_starts().windows(2) {
-            (span[0]..span[1]).for_each(|at| links.add(sorted[at], weights.get(at)));
+            for (&(partner, hi), &lo) in sorted[span[0]..span[1]].iter().zip(&lows[span[0]..]) {
+                links.add(partner, TwoWord { hi, lo });
+            }
             links.next_owner();
         }
         Ok(links.finish())
@@ -117,7 +132,7 @@ impl Links {
 
     /// Infinite if there are none.
     pub fn lightest(&self) -> f64 {
-        self.weights.hi.iter().copied().fold(f64::INFINITY, f64::min)
+        self.highs.iter().copied().fold(f64::INFINITY, f64::min)
     }
 
     pub fn copied(&self) -> Result<Self> {
@@ -131,14 +146,18 @@ impl Links {
         let span = self.starts[owner]..self.starts[owner + 1];
         self.partners[span.clone()]
             .iter()
-            .zip(&self.weights.hi[span])
+            .zip(&self.highs[span])
             .map(|(&partner, &weight)| (partner as usize, weight))
     }
 
     #[inline(always)]
     pub fn of(&self, owner: usize) -> impl ExactSizeIterator<Item = Link> + Clone {
         let span = self.starts[owner]..self.starts[owner + 1];
-        span.map(|at| Link { partner: self.partners[at] as usize, weight: self.weights.get(at) })
+        let lows = &self.lows[..];
+        span.zip(self.rounded(owner)).map(move |(at, (partner, hi))| {
+            let lo = lows.get(at).copied().unwrap_or(0.0);
+            Link { partner, weight: TwoWord { hi, lo } }
+        })
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (usize, Link)> + Clone {

@@ -2,7 +2,7 @@
 
 use super::links::LinksBuilder;
 use crate::error::{Result, zeros};
-use crate::kernels::{KeyCounts, TwoWord, Workers};
+use crate::kernels::{KeyCounts, Workers};
 use crate::table::{Indicators, Rows};
 
 pub struct SortedRows {
@@ -76,6 +76,7 @@ impl SortedRows {
     }
 
     /// Those of one of the owner's levels.
+    #[inline(always)]
     pub fn add_links(&self, level: usize, links: &mut LinksBuilder) {
         let span = self.starts[level]..self.starts[level + 1];
         for partners in &self.partners {
@@ -85,10 +86,7 @@ impl SortedRows {
                     .iter()
                     .zip(weights)
                     .for_each(|(&own, &weight)| links.add(own, weight.into())),
-                // In a panel, most rows repeat the one before.
-                None => partners
-                    .chunk_by(u32::eq)
-                    .for_each(|run| links.add(run[0], TwoWord::from(run.len() as f64))),
+                None => links.count_rows(partners),
             }
         }
     }

@@ -143,14 +143,19 @@ fn sums_of(
 
 /// A link changes owners where its other category has become the larger.
 fn links_of(parts: &[Placed], numbers: &Moments, categories: &[Range<usize>]) -> Result<Links> {
-    let span = |level| &categories[categories.partition_point(|span| span.end <= level)];
+    // For each level, how many categories own their links with its own.
+    let mut ranks = Vec::new();
+    for own in categories {
+        ranks.resize(own.end, categories.iter().filter(|other| owns(other, own)).count());
+    }
+    let ranks = &ranks;
     let links = parts.iter().flat_map(|part| {
         let unit = part.unit(numbers);
         part.state.levels.links.iter().map(move |(owner, link)| {
             let [a, b] = [part.places[owner], part.places[link.partner]];
-            let [owner, partner] = if owns(span(a), span(b)) { [a, b] } else { [b, a] };
+            let [owner, partner] = if ranks[a] < ranks[b] { [a, b] } else { [b, a] };
             (owner, Link { partner, weight: link.weight * unit })
         })
     });
-    Links::new(categories.last().map_or(0, |span| span.end), links)
+    Links::new(ranks.len(), links)
 }
