@@ -1,6 +1,6 @@
 //! Forms the reduced equations as a dense or a sparse matrix, and factors that.
 
-use super::reduced::{Reduced, Ties};
+use super::reduced::Reduced;
 use crate::error::{Result, require_memory, reserve, zeros};
 use crate::kernels::{CountingSort, RoundedCholesky, SparseCholesky, Workers, chunks};
 
@@ -11,29 +11,25 @@ const MOST_ENTRIES: usize = 64;
 /// The rows that one job forms.
 const JOB_ROWS: usize = 256;
 
-/// Below the diagonal: a row, a column and a value.
+/// Below the diagonal: a row, a column and a value. Two at one place add up.
 pub type Triplet = (usize, usize, f64);
 
-impl Ties {
-    /// For each of so many places, the `owners` that meet it.
+impl Reduced {
+    /// For each place in turn, its ties with movers: each as the mover, and its turn among that one's
+    /// ties. Then come where each place's begin.
     #[allow(clippy::cast_possible_truncation)] // No table has 2³² levels.
-    fn transposed(&self, owners: impl Iterator<Item = usize> + Clone, size: usize) -> Result<Self> {
-        let met = owners.clone().flat_map(|owner| self.of(owner).map(|(place, _)| place));
-        let mut sort = CountingSort::new(size, met)?;
-        let mut places = zeros(sort.len)?;
-        let mut shared = zeros(sort.len)?;
-        for owner in owners {
-            for (place, weight) in self.of(owner) {
-                let at = sort.place(place);
-                places[at] = owner as u32;
-                shared[at] = weight;
+    fn ties_by_place(&self) -> Result<(Vec<[u32; 2]>, Vec<usize>)> {
+        let met = self.movers.iter().flat_map(|&mover| self.ties.of(mover).map(|(place, _)| place));
+        let mut sort = CountingSort::new(self.size(), met)?;
+        let mut sorted = zeros(sort.len)?;
+        for &mover in &self.movers {
+            for (turn, (place, _)) in (0..).zip(self.ties.of(mover)) {
+                sorted[sort.place(place)] = [mover as u32, turn];
             }
         }
-        Ok(Self { starts: sort.into_starts(), places, shared })
+        Ok((sorted, sort.into_starts()))
     }
-}
 
-impl Reduced {
     /// The terms that forming the matrix adds up.
     pub fn terms(&self) -> f64 {
         self.movers.iter().map(|&mover| (self.ties.of(mover).len() as f64).powi(2)).sum()
@@ -47,29 +43,39 @@ impl Reduced {
         workers: &Workers,
     ) -> Result<bool> {
         let size = self.size();
-        let movers = self.ties.transposed(self.movers.iter().copied(), size)?;
-        let links = self.links.transposed(0..size, size)?;
+        let (ties, starts) = self.ties_by_place()?;
         let of_rows = |rows: std::ops::Range<usize>| {
             let mut sums = zeros::<f64>(size)?;
-            let mut touched = Vec::new();
+            let mut touched = zeros::<usize>(size)?;
+            let mut is_touched = zeros::<bool>(size)?;
             let mut entries = Vec::new();
             for row in rows {
                 workers.check()?;
+                let sums = &mut sums[..];
+                let touched = &mut touched[..];
+                let is_touched = &mut is_touched[..];
+                let mut count = 0;
                 let mut add = |column: usize, term: f64| {
-                    if sums[column] == 0.0 {
-                        touched.push(column);
+                    if !is_touched[column] {
+                        is_touched[column] = true;
+                        touched[count] = column;
+                        count += 1;
                     }
                     sums[column] += term;
                 };
-                for (mover, shared) in movers.of(row) {
-                    let share = shared * self.units[mover];
-                    self.ties.of(mover).for_each(|(column, other)| add(column, -share * other));
+                for &[mover, turn] in &ties[starts[row]..starts[row + 1]] {
+                    // Each pair of a mover's ties is met once, from the earlier.
+                    let mut later = self.ties.after(mover as usize, turn as usize);
+                    let share =
+                        later.next().map_or(0.0, |(_, shared)| shared * self.units[mover as usize]);
+                    later.for_each(|(column, other)| add(column, -share * other));
                 }
-                links.of(row).for_each(|(column, shared)| add(column, shared));
-                reserve(&mut entries, touched.len())?;
-                for column in touched.drain(..) {
+                self.links.of(row).for_each(|(column, shared)| add(column, shared));
+                reserve(&mut entries, count)?;
+                for &column in &touched[..count] {
+                    is_touched[column] = false;
                     let sum = std::mem::take(&mut sums[column]);
-                    entries.extend((column < row && sum != 0.0).then_some((row, column, sum)));
+                    entries.extend((sum != 0.0).then_some((row.max(column), row.min(column), sum)));
                 }
             }
             Ok(entries)
@@ -101,7 +107,7 @@ impl Reduced {
         let mut lower = zeros::<f64>(at(free.len(), free.len()) + 1)?;
         let write = |entries: Vec<Triplet>| {
             for (a, b, entry) in entries {
-                lower[at(rows[a], rows[b])] = entry;
+                lower[at(rows[a], rows[b])] += entry;
             }
             Ok(true)
         };
@@ -116,7 +122,7 @@ impl Reduced {
 
     /// `None` unless few enough rows link the levels.
     pub fn sparse_entries(&self, workers: &Workers) -> Result<Option<Vec<Triplet>>> {
-        let of_ties = if self.size() > MOST_DENSE { self.work() } else { 0 };
+        let of_ties = if self.size() > MOST_DENSE { self.work } else { 0 };
         let most = MOST_ENTRIES * self.size() + of_ties;
         let mut all = Vec::new();
         let keep = |entries: Vec<Triplet>| {

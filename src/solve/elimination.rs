@@ -56,6 +56,13 @@ impl<'a> Projection<'a> {
     }
 }
 
+/// A product in float64, with so few terms to a sum that it rounds no more than they did.
+fn rounded_dot(a: &[f64], b: &[f64]) -> TwoWord {
+    const RUN: usize = 512;
+
+    a.chunks(RUN).zip(b.chunks(RUN)).map(|(a, b)| TwoWord::from(dot(a, b))).sum()
+}
+
 fn widened(values: Vec<f64>) -> TwoWordVec {
     TwoWordVec { lo: vec![0.0; values.len()], hi: values }
 }
@@ -153,7 +160,16 @@ impl Draft {
             .zip(effects)
             .map(|(sums, own)| Projection::new(sums, widened(own)))
             .collect();
-        let within = take_out(totals, &projections, resolution(&network.state), workers)?;
+        // The pairs of dummies are many, and `finish` works them out again if float64 was too little.
+        let is_dummy = |j: usize| matches!(sums[j], Cow::Owned(_));
+        let explained = |i: usize, j: usize| {
+            if is_dummy(i) && is_dummy(j) {
+                rounded_dot(projections[i].effects.rounded(), sums[j].rounded())
+            } else {
+                projections[i].explained_with(&projections[j])
+            }
+        };
+        let within = take_out(totals, explained, resolution(&network.state), workers)?;
         let keeps_enough = |j: usize| within.squares(j) >= LEAST_KEPT_SHARE * totals.squares(j);
         let is_well_conditioned = (0..totals.columns()).all(keeps_enough)
             && within.are_well_conditioned(implied, true, workers)?;
@@ -194,7 +210,8 @@ impl Draft {
             })?;
         }
         if !has_digits {
-            within = take_out(totals, &projections, resolution, workers)?;
+            let explained = |i: usize, j: usize| projections[i].explained_with(&projections[j]);
+            within = take_out(totals, explained, resolution, workers)?;
         }
         if !network.spans_constant() {
             let weights = &state.levels.weights;
@@ -245,19 +262,19 @@ fn resolution(state: &State) -> f64 {
     RESOLUTION * (OF_PRODUCTS + OF_SUMS * rows).sqrt()
 }
 
-/// The products of what the effects leave.
+/// The products of what the effects leave, given the part of each that they have `explained`.
 fn take_out(
     totals: &Moments,
-    projections: &[Projection],
+    explained: impl Fn(usize, usize) -> TwoWord + Sync,
     resolution: f64,
     workers: &Workers,
 ) -> Result<Moments> {
     let mut within = totals.clone();
-    let explained = |(i, ours): (usize, &Projection)| {
+    let of_row = |i: usize| {
         let partners = (0..i.min(totals.features())).chain([i]);
-        Ok((i, partners.map(|j| ours.explained_with(&projections[j])).collect::<Vec<_>>()))
+        Ok((i, partners.map(|j| explained(i, j)).collect::<Vec<_>>()))
     };
-    workers.fold(projections.iter().enumerate(), explained, |(i, row)| {
+    workers.fold(0..totals.columns(), of_row, |(i, row)| {
         for (product, part) in within.products.row_mut(i).iter_mut().zip(row) {
             *product -= part;
         }

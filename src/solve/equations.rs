@@ -7,7 +7,7 @@ use std::array::from_fn;
 
 use super::direct::MOST_DENSE;
 use super::echelon::{Echelon, NullVector};
-use super::iterative::{FULL, Iterative};
+use super::iterative::{FULL, Iterative, LEAST_PART, Probe};
 use super::reduced::{BAND, Band, Reduced, plus, scaled};
 use crate::error::{Result, require_memory};
 use crate::kernels::{RoundedCholesky, SparseCholesky, Workers};
@@ -48,7 +48,7 @@ impl Equations {
         workers: &Workers,
     ) -> Result<Self> {
         /// The sets' entries are whole numbers, so less than this is left of a dependent one.
-        const LEAST_PART: f64 = 1e-6;
+        const LEAST_ENTRY: f64 = 1e-6;
         let diagonal = &reduced.diagonal;
         let mut null_vectors = Echelon::new(reduced.size());
         // The small ones first, or a large one would fill them.
@@ -56,7 +56,7 @@ impl Equations {
         for mut set in sets {
             workers.check()?;
             set.retain(|&(place, _)| diagonal[place] > 0.0);
-            null_vectors.insert(set, LEAST_PART, diagonal)?;
+            null_vectors.insert(set, LEAST_ENTRY, diagonal)?;
         }
         let is_free = |&place: &usize| diagonal[place] > 0.0 && !null_vectors.holds(place);
         let free = (0..reduced.size()).filter(is_free).collect();
@@ -86,7 +86,7 @@ impl Equations {
         }
         let flops = (self.free.len() as f64).powi(3) / 6.0;
         (flops / FLOPS_PER_TIE + self.reduced.terms() * TIES_PER_TERM)
-            / self.reduced.work().max(1) as f64
+            / self.reduced.work.max(1) as f64
     }
 
     fn choose(&mut self, are_all: bool, bands: f64, workers: &Workers) -> Result<()> {
@@ -94,9 +94,10 @@ impl Equations {
         const MOST_FORMING_STEPS: f64 = 4000.0;
         let dense = self.cost_of_dense() / bands;
         let can_form =
-            self.reduced.terms() * TIES_PER_TERM <= MOST_FORMING_STEPS * self.reduced.work() as f64;
-        let is_quick =
-            dense > PROBE_STEPS && self.iterative().is_quick(dense.min(FEW_STEPS), workers)?;
+            self.reduced.terms() * TIES_PER_TERM <= MOST_FORMING_STEPS * self.reduced.work as f64;
+        let probe = || self.iterative().probe(dense.min(FEW_STEPS), !are_all, workers);
+        let Probe { is_quick, has_full_rank } =
+            (dense > PROBE_STEPS).then(probe).transpose()?.unwrap_or_default();
         self.strategy = Strategy::Iterative { is_quick };
         let mut suits_dense = !is_quick && dense <= FEW_STEPS;
         if !is_quick && !suits_dense && can_form {
@@ -104,7 +105,8 @@ impl Equations {
                 self.strategy = Strategy::Sparse(factor);
                 return Ok(());
             }
-            suits_dense = dense.is_finite() && !self.iterative().is_quick(dense, workers)?;
+            suits_dense =
+                dense.is_finite() && !self.iterative().probe(dense, false, workers)?.is_quick;
         }
         if suits_dense {
             let factor = self.reduced.dense_factor(&self.free, LEAST_PIVOT, workers)?;
@@ -112,10 +114,13 @@ impl Equations {
                 self.keep_only(factor.basis.clone());
                 self.strategy = Strategy::Dense(factor);
             }
-        } else if !are_all {
-            while self.hold(&self.dependences(|point| self.part_unsolved(point, workers), workers)?)
-            {
-            }
+        } else if !are_all && !has_full_rank {
+            while self.hold(
+                &self.dependences(
+                    |point| self.iterative().part_unsolved(&point, workers),
+                    workers,
+                )?,
+            ) {}
         }
         Ok(())
     }
@@ -158,13 +163,6 @@ impl Equations {
         self.reduced.sparse_factor(&entries, &self.free, 0.0, workers)
     }
 
-    /// Solving for a point gives it back, but for its part along the dependences.
-    fn part_unsolved(&self, point: Vec<Band>, workers: &Workers) -> Result<Vec<Band>> {
-        let mut solved = self.reduced.times(&point, workers)?;
-        self.iterative().solve(&mut solved, FULL, workers)?;
-        Ok(point.into_iter().zip(solved).map(|(x, solved)| plus(x, -1.0, solved)).collect())
-    }
-
     /// Some of the dependences among the free levels, or none if there are none. `project` takes
     /// a point to its part along them.
     fn dependences(
@@ -172,9 +170,7 @@ impl Equations {
         project: impl Fn(Vec<Band>) -> Result<Vec<Band>>,
         workers: &Workers,
     ) -> Result<Echelon> {
-        /// A projection leaves less than this of a direction that is no dependence.
-        const LEAST_PART: f64 = 1e-5;
-        /// Taking others out of it magnifies that noise, so the later ones must be this clear.
+        /// Taking others out of a part magnifies its noise, so the later ones must be this clear.
         const CLEAR_PART: f64 = 1e-2;
         /// The cost of each grows with the number before it.
         const MOST_AT_ONCE: usize = 64;
@@ -212,7 +208,7 @@ impl Equations {
 
     /// Solves in place for the free levels, and gives the others 0.
     pub fn solve(&self, sums: &mut [Band], tolerance: f64, workers: &Workers) -> Result<()> {
-        require_memory(8 * size_of_val(sums))?;
+        require_memory(12 * size_of_val(sums))?;
         match &self.strategy {
             Strategy::Dense(factor) => {
                 let all: Vec<_> = (0..sums.len()).collect();

@@ -6,7 +6,7 @@
 use std::array::from_fn;
 
 use super::echelon::Echelon;
-use super::reduced::{BAND, Band, Reduced, scaled};
+use super::reduced::{BAND, Band, Reduced, plus, scaled};
 use crate::error::{Error, Result};
 use crate::kernels::Workers;
 
@@ -16,6 +16,16 @@ pub const FULL: f64 = 1e-13;
 pub const CORRECTION: f64 = 1e-6;
 /// A probe ends when the residual's square has fallen by this.
 const PROBE_FALL: f64 = 1e-8;
+
+/// A solve for a known point leaves less than this of a direction that is no dependence.
+pub const LEAST_PART: f64 = 1e-5;
+
+#[derive(Clone, Copy, Default)]
+pub struct Probe {
+    pub is_quick: bool,
+    /// Whether it has shown that no free level depends on the others.
+    pub has_full_rank: bool,
+}
 
 pub struct Iterative<'a> {
     reduced: &'a Reduced,
@@ -45,28 +55,71 @@ impl<'a> Iterative<'a> {
         Self { reduced, null_vectors, scales }
     }
 
-    /// Solves in place for the free levels, and gives the others 0.
-    pub fn solve(&self, b: &mut [Band], tolerance: f64, workers: &Workers) -> Result<()> {
-        /// Exact arithmetic would take a step for each level, and rounding multiplies that.
+    /// Exact arithmetic would take a step for each level, and rounding multiplies that.
+    fn most_steps(&self) -> usize {
         const STEPS_PER_LEVEL: usize = 20;
         const SPARE_STEPS: usize = 1000;
-        let most = SPARE_STEPS + STEPS_PER_LEVEL * b.len();
+
+        SPARE_STEPS + STEPS_PER_LEVEL * self.scales.len()
+    }
+
+    /// Solves in place for the free levels, and gives the others 0.
+    pub fn solve(&self, b: &mut [Band], tolerance: f64, workers: &Workers) -> Result<()> {
+        let goes_on = |step, _, _: &[Band]| step < self.most_steps();
         // Rounding can hold the last digits back, and the caller's refinement regains those.
-        if self.descend(b, tolerance * tolerance, |step, _| step < most, workers)? <= tolerance {
+        if self.descend(b, tolerance * tolerance, goes_on, workers)? <= tolerance {
             return Ok(());
         }
         Err(too_weak())
     }
 
-    /// Whether a solve would take no more than about so many steps. It gives up once it falls behind.
-    pub fn is_quick(&self, steps: f64, workers: &Workers) -> Result<bool> {
+    /// Finds whether a solve would take no more than about so many steps. It gives up once it falls
+    /// behind. If it doesn't, and `seeks_rank`, it goes on until that shows.
+    pub fn probe(&self, steps: f64, seeks_rank: bool, workers: &Workers) -> Result<Probe> {
         let pace = (FULL * FULL).powf(steps.recip());
         let mut random = fastrand::Rng::with_seed(0);
         let draw = |scale: &f64| from_fn(|_| (random.f64() - 0.5) * scale.sqrt());
         let point: Vec<Band> = self.scales.iter().map(draw).collect();
-        let mut b = self.reduced.times(&point, workers)?;
-        let keeps_pace = |step: usize, left: f64| left <= pace.powf(step as f64);
-        Ok(self.descend(&mut b, PROBE_FALL, keeps_pace, workers)? <= PROBE_FALL)
+        let goes_on = |step: usize, left: f64| {
+            if left > PROBE_FALL { left <= pace.powf(step as f64) } else { seeks_rank }
+        };
+        let (unsolved, left) = self.solve_for_point(&point, goes_on, workers)?;
+        Ok(Probe { is_quick: left <= PROBE_FALL, has_full_rank: self.is_negligible(&unsolved) })
+    }
+
+    /// Solving for a point gives it back, but for its part along the dependences.
+    pub fn part_unsolved(&self, point: &[Band], workers: &Workers) -> Result<Vec<Band>> {
+        let (unsolved, left) = self.solve_for_point(point, |_, _| true, workers)?;
+        if left <= FULL || self.is_negligible(&unsolved) { Ok(unsolved) } else { Err(too_weak()) }
+    }
+
+    /// Returns what the solution lacks of the point, and then the same as `descend`. It stops early if
+    /// that is negligible.
+    fn solve_for_point(
+        &self,
+        point: &[Band],
+        goes_on: impl Fn(usize, f64) -> bool,
+        workers: &Workers,
+    ) -> Result<(Vec<Band>, f64)> {
+        let unsolved = |solved: &[Band]| {
+            let mut part: Vec<_> =
+                point.iter().zip(solved).map(|(&x, &own)| plus(x, -1.0, own)).collect();
+            self.null_vectors.ground(&mut part);
+            part
+        };
+        let goes_on = |step, left, solved: &[Band]| {
+            step < self.most_steps()
+                && goes_on(step, left)
+                && (left > PROBE_FALL || !self.is_negligible(&unsolved(solved)))
+        };
+        let mut solved = self.reduced.times(point, workers)?;
+        let left = self.descend(&mut solved, FULL * FULL, goes_on, workers)?;
+        Ok((unsolved(&solved), left))
+    }
+
+    fn is_negligible(&self, part: &[Band]) -> bool {
+        let mut entries = part.iter().zip(&self.scales);
+        entries.all(|(own, scale)| own.iter().all(|x| x * x <= LEAST_PART * LEAST_PART * scale))
     }
 
     /// Steps until the residual's square has fallen by `goal`, and returns the share that is left of it.
@@ -75,7 +128,7 @@ impl<'a> Iterative<'a> {
         &self,
         b: &mut [Band],
         goal: f64,
-        goes_on: impl Fn(usize, f64) -> bool,
+        goes_on: impl Fn(usize, f64, &[Band]) -> bool,
         workers: &Workers,
     ) -> Result<f64> {
         let size = |residual: &[Band]| {
@@ -91,7 +144,7 @@ impl<'a> Iterative<'a> {
         let mut is_moving = first.map(|size| size > 0.0);
         b.fill([0.0; BAND]);
         for step in 0.. {
-            if !is_moving.contains(&true) || !goes_on(step, worst(left)) {
+            if !is_moving.contains(&true) || !goes_on(step, worst(left), b) {
                 break;
             }
             let product = self.reduced.times(&direction, workers)?;

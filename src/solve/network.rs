@@ -83,7 +83,7 @@ impl Network {
         let mut members: Vec<_> = categories.into_iter().map(member).collect();
         members.sort_by(|a, b| owns(&b.levels, &a.levels).cmp(&owns(&a.levels, &b.levels)));
         let blocks: Vec<_> = members.iter().map(|own| (own.levels.clone(), own.ridge.hi)).collect();
-        let reduced = Reduced::new(&state.levels, &blocks)?;
+        let reduced = Reduced::new(&state.levels, &blocks, workers)?;
         let plain: Vec<_> = members.iter().filter(|member| member.ridge.hi == 0.0).collect();
         let mut null_vectors = Vec::new();
         for (done, smaller) in plain.iter().enumerate() {

@@ -6,8 +6,8 @@
 use std::array::from_fn;
 use std::ops::Range;
 
-use crate::error::{Result, reserve, zeros};
-use crate::kernels::{Workers, vectorised};
+use crate::error::{Result, reserve};
+use crate::kernels::{Aligned, Workers, vectorised};
 use crate::state::LevelSums;
 
 /// The columns that share one pass over the links.
@@ -34,6 +34,8 @@ pub struct Reduced {
     pub movers: Vec<usize>,
     /// Those of each level that remains, with the smaller categories.
     pub links: Ties,
+    /// The ties that one product reads.
+    pub work: usize,
 }
 
 /// For each of some levels, the places that it meets and the weight that it shares with them.
@@ -57,20 +59,36 @@ impl Ties {
         reserve(&mut ties.places, most)?;
         reserve(&mut ties.shared, most)?;
         for owner in owners {
-            for (partner, shared) in levels.links.rounded(owner).filter(|_| size > 0) {
-                if places[partner] < size {
-                    ties.places.push(places[partner] as u32);
-                    ties.shared.push(shared);
+            let Self { starts, places: own, shared } = &mut ties;
+            let links = levels.links.rounded(owner);
+            let remains = |&(partner, _): &(usize, f64)| places[partner] < size;
+            if links.clone().all(|link| remains(&link)) {
+                own.extend(links.clone().map(|(partner, _)| places[partner] as u32));
+                shared.extend(links.map(|(_, weight)| weight));
+            } else {
+                for (partner, weight) in links.filter(remains) {
+                    own.push(places[partner] as u32);
+                    shared.push(weight);
                 }
             }
-            ties.starts.push(ties.places.len());
+            starts.push(own.len());
         }
         Ok(ties)
     }
 
     #[inline(always)]
     pub fn of(&self, owner: usize) -> impl ExactSizeIterator<Item = (usize, f64)> + Clone {
-        let span = self.starts[owner]..self.starts[owner + 1];
+        self.after(owner, 0)
+    }
+
+    /// The same without the first `skipped`.
+    #[inline(always)]
+    pub fn after(
+        &self,
+        owner: usize,
+        skipped: usize,
+    ) -> impl ExactSizeIterator<Item = (usize, f64)> + Clone {
+        let span = self.starts[owner] + skipped..self.starts[owner + 1];
         let pairs = self.places[span.clone()].iter().zip(&self.shared[span]);
         pairs.map(|(&place, &shared)| (place as usize, shared))
     }
@@ -78,7 +96,11 @@ impl Ties {
     /// The sum of an owner's ties, each times its place's value.
     #[inline(always)]
     fn gather(&self, owner: usize, values: &[Band]) -> Band {
-        self.of(owner).fold([0.0; BAND], |sum, (place, shared)| plus(sum, shared, values[place]))
+        let mut sum = [0.0; BAND];
+        for (place, shared) in self.of(owner) {
+            sum = plus(sum, shared, values[place]);
+        }
+        sum
     }
 
     #[inline(always)]
@@ -99,65 +121,79 @@ pub fn scaled(factor: f64, value: Band) -> Band {
     from_fn(|j| factor * value[j])
 }
 
+/// Adds an eliminated level's ties to each place's diagonal entry, and to its gross one. A tie adds
+/// what the level weighs elsewhere, which two words give without cancelling.
+#[inline]
+fn add_to_diagonal(
+    entries: &mut [[f64; 2]],
+    level: usize,
+    levels: &LevelSums,
+    places: &[usize],
+    ridge: f64,
+    unit: f64,
+) {
+    let remains = |&(partner, _): &(usize, f64)| places[partner] < entries.len();
+    let is_mover = levels.links.rounded(level).filter(remains).nth(1).is_some();
+    if !is_mover && ridge == 0.0 {
+        return;
+    }
+    let weight = levels.weights.get(level);
+    for link in levels.links.of(level) {
+        let Some([diagonal, gross]) = entries.get_mut(places[link.partner]) else { continue };
+        let elsewhere = ((weight.hi - link.weight.hi) + (weight.lo - link.weight.lo)) * unit;
+        let elsewhere = if elsewhere > ROUNDING { elsewhere } else { 0.0 };
+        let left = link.weight.hi * (elsewhere + ridge * unit);
+        *diagonal += left;
+        *gross += if is_mover { link.weight.hi } else { left };
+    }
+}
+
 impl Reduced {
     /// Each category comes with what a penalty adds to its weights. The first is eliminated.
-    pub fn new(levels: &LevelSums, categories: &[(Range<usize>, f64)]) -> Result<Self> {
+    pub fn new(
+        levels: &LevelSums,
+        categories: &[(Range<usize>, f64)],
+        workers: &Workers,
+    ) -> Result<Self> {
         let (largest, ridge) = categories[0].clone();
         let rest = categories[1..].iter().flat_map(|(levels, _)| levels.clone());
         let size = rest.clone().count();
         let mut places = vec![size; levels.count()];
         rest.clone().enumerate().for_each(|(place, level)| places[level] = place);
         let ridges = categories[1..].iter().flat_map(|(own, ridge)| own.clone().map(|_| *ridge));
-        let diagonal: Vec<_> = ridges.collect();
         let unit = |level: usize| match levels.weights.hi[level] + ridge {
             0.0 => 0.0,
             pivot => pivot.recip(),
         };
-        let mut reduced = Self {
-            gross: diagonal.clone(),
-            diagonal,
-            units: largest.clone().map(unit).collect(),
-            ties: Ties::new(largest.clone(), levels, &places, size)?,
-            movers: Vec::new(),
-            links: Ties::new(rest, levels, &places, size)?,
-            places,
+        let units: Vec<_> = largest.clone().map(unit).collect();
+        let tie = || {
+            Ok((
+                Ties::new(largest.clone(), levels, &places, size)?,
+                Ties::new(rest.clone(), levels, &places, size)?,
+            ))
         };
-        for (owner, level) in largest.enumerate() {
-            reduced.add_to_diagonal(owner, level, levels, ridge);
-        }
-        Ok(reduced)
-    }
-
-    /// A tie adds what its eliminated level weighs elsewhere, which two words give without cancelling.
-    fn add_to_diagonal(&mut self, owner: usize, level: usize, levels: &LevelSums, ridge: f64) {
-        let ties = self.ties.of(owner).len();
-        if ties > 1 {
-            self.movers.push(owner);
-        } else if ties == 0 || ridge == 0.0 {
-            return;
-        }
-        let weight = levels.weights.get(level);
-        let unit = self.units[owner];
-        for link in levels.links.of(level) {
-            let place = self.places[link.partner];
-            let Some(diagonal) = self.diagonal.get_mut(place) else { continue };
-            let elsewhere = ((weight.hi - link.weight.hi) + (weight.lo - link.weight.lo)) * unit;
-            let elsewhere = if elsewhere > ROUNDING { elsewhere } else { 0.0 };
-            let left = link.weight.hi * (elsewhere + ridge * unit);
-            *diagonal += left;
-            self.gross[place] += if ties > 1 { link.weight.hi } else { left };
-        }
+        let weigh = || {
+            let mut entries: Vec<_> = ridges.clone().map(|ridge| [ridge; 2]).collect();
+            for (level, &unit) in largest.clone().zip(&units).filter(|_| size > 0) {
+                add_to_diagonal(&mut entries, level, levels, &places, ridge, unit);
+            }
+            Ok(entries)
+        };
+        let ((ties, links), entries) = if levels.links.len() > MANY_TIES {
+            workers.join(tie, weigh)?
+        } else {
+            (tie()?, weigh()?)
+        };
+        let movers: Vec<_> = (0..units.len()).filter(|&owner| ties.of(owner).len() > 1).collect();
+        let of_movers: usize = movers.iter().map(|&mover| ties.of(mover).len()).sum();
+        let work = of_movers + links.places.len() + size;
+        let (diagonal, gross) = entries.into_iter().map(<(f64, f64)>::from).unzip();
+        Ok(Self { places, diagonal, gross, units, ties, movers, links, work })
     }
 
     /// The number of levels that remain.
     pub fn size(&self) -> usize {
         self.diagonal.len()
-    }
-
-    /// The ties that one product reads.
-    pub fn work(&self) -> usize {
-        let of_movers: usize = self.movers.iter().map(|&mover| self.ties.of(mover).len()).sum();
-        of_movers + self.links.places.len() + self.size()
     }
 
     /// Takes from the other levels' sums what the eliminated ones' own means account for.
@@ -187,33 +223,38 @@ impl Reduced {
     }
 
     pub fn times(&self, x: &[Band], workers: &Workers) -> Result<Vec<Band>> {
-        let parts =
-            if self.ties.places.len() + self.links.places.len() > MANY_TIES { 2 } else { 1 };
+        let parts = if self.work > MANY_TIES { 2 } else { 1 };
         let mut product: Vec<_> =
             self.gross.iter().zip(x).map(|(&own, &x)| scaled(own, x)).collect();
-        let add = |terms: Vec<Band>| {
-            product.iter_mut().zip(terms).for_each(|(sum, term)| *sum = plus(*sum, 1.0, term));
+        let add = |terms: Aligned| {
+            let pairs = product.iter_mut().zip(terms.get().as_chunks().0);
+            pairs.for_each(|(sum, &term)| *sum = plus(*sum, 1.0, term));
         };
-        workers.fold(0..parts, |part| self.part_of_product(x, part, parts), add)?;
+        workers.fold(0..parts, |part| Ok(self.part_of_product(x, part, parts)), add)?;
         Ok(product)
     }
 
-    fn part_of_product(&self, x: &[Band], part: usize, parts: usize) -> Result<Vec<Band>> {
-        let mut product = zeros::<Band>(x.len())?;
+    fn part_of_product(&self, x: &[Band], part: usize, parts: usize) -> Aligned {
+        // Bands that straddle cache lines would cost a fifth of the time.
+        let mut copy = Aligned::zeros(BAND * x.len());
+        let mut product = Aligned::zeros(BAND * x.len());
+        copy.get_mut()[..BAND * x.len()].copy_from_slice(x.as_flattened());
+        let x = &copy.get().as_chunks().0[..x.len()];
         let count = self.movers.len();
+        let sums = product.get_mut().as_chunks_mut().0;
         vectorised(
             #[inline(always)]
             || {
                 for &mover in &self.movers[count * part / parts..count * (part + 1) / parts] {
                     let mean = scaled(-self.units[mover], self.ties.gather(mover, x));
-                    self.ties.scatter(mover, mean, &mut product);
+                    self.ties.scatter(mover, mean, sums);
                 }
                 for owner in (part..x.len()).step_by(parts) {
-                    product[owner] = plus(product[owner], 1.0, self.links.gather(owner, x));
-                    self.links.scatter(owner, x[owner], &mut product);
+                    sums[owner] = plus(sums[owner], 1.0, self.links.gather(owner, x));
+                    self.links.scatter(owner, x[owner], sums);
                 }
             },
         );
-        Ok(product)
+        product
     }
 }

@@ -104,6 +104,7 @@ impl Reduction {
             (category, own.and_then(<[f64]>::first).copied().unwrap_or(0.0))
         };
         let columns: Vec<_> = self.columns().collect();
+        let has_dummies = columns.iter().any(|column| matches!(column, Column::Level(_)));
         let first = self.state.clone();
         let connect = || {
             Network::new(
@@ -115,11 +116,12 @@ impl Reduction {
             )
         };
         let sum = || Ok((first.moments_of(&columns)?, first.sums_by_level(&columns)?));
-        let (network, (mut totals, mut sums)) = if first.levels.links.len() > MANY_TIES {
-            workers.join(connect, sum)?
-        } else {
-            (connect()?, sum()?)
-        };
+        let (network, (mut totals, mut sums)) =
+            if has_dummies && first.levels.links.len() > MANY_TIES {
+                workers.join(connect, sum)?
+            } else {
+                (connect()?, sum()?)
+            };
         let mut draft = Draft::new(network, &totals, &sums, &self.implied(), workers)?;
         let second;
         if let Some(rows) = rows.filter(|_| !draft.is_well_conditioned) {
