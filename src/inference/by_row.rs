@@ -23,6 +23,15 @@ impl Covariance {
 }
 
 impl Design<'_> {
+    /// The means, but 0 for the dummies, so that each row has only one entry for a category.
+    pub fn origin_of_entries(&self) -> Vec<f64> {
+        let mut origin = self.covariance.means.hi[..self.x().columns()].to_vec();
+        for category in self.x().encoding.iter().flat_map(|own| &own.categories) {
+            origin[category.columns.clone()].fill(0.0);
+        }
+        origin
+    }
+
     /// As `centred` about the means, but by row, and meaningless in the rows that don't count. A level's
     /// effects are then side by side, and a dummy costs only its 1.
     pub fn centred_by_row(&self, span: &LevelledRows) -> Result<Vec<f64>> {
@@ -35,10 +44,7 @@ impl Design<'_> {
             self.centred(span, means)?.view().read(0..size, 0, &vec![0.0; span.rows.len()], out);
             return Ok(by_row);
         }
-        let mut origin = means.hi[..size - 1].to_vec();
-        for category in self.x().encoding.iter().flat_map(|own| &own.categories) {
-            origin[category.columns.clone()].fill(0.0);
-        }
+        let origin = self.origin_of_entries();
         let constant = f64::from(span.levels.is_empty());
         let rest = origin.iter().zip(means.iter()).map(|(&origin, mean)| (-mean + origin).hi);
         let mut by_row =
@@ -46,7 +52,10 @@ impl Design<'_> {
         for levels in &span.levels {
             add_from_slots(&mut by_row, levels, covariance.taken_by_levels()?);
         }
-        self.x().visit_entries(span.rows.clone(), &origin, |i, j, x| by_row[i * size + 1 + j] += x);
+        let entries = &mut by_row[..];
+        self.x().visit_entries(span.rows.clone(), &origin, move |i, j, x| {
+            entries[i * size + 1 + j] += x;
+        });
         if let Some(own) = covariance.elimination() {
             for j in (0..size - 1).filter(|&j| own.cancels[j]) {
                 self.centre_exactly(span, j, means, own, by_row[1 + j..].iter_mut().step_by(size));

@@ -5,7 +5,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::design::Design;
-use super::nesting::Nesting;
+use super::nesting::{Nesting, find_crossing};
 use super::products::OwnProducts;
 use super::scores::{Chunk, Scores};
 use super::shares::{Pulls, Shares};
@@ -102,7 +102,7 @@ impl ClusterSums {
         design: &Design,
         pulls: &Pulls,
     ) -> Result<()> {
-        let values = design.values(&chunk.span)?;
+        let values = design.values(&chunk.span, &pulls.may_cross)?;
         for (totals, clusters) in self.totals.iter_mut().zip(clusters) {
             totals.add_rows(clusters, &values, &chunk.factors)?;
         }
@@ -167,7 +167,12 @@ impl Clusterings {
             .transpose()?;
 
         let counts: Vec<_> = readers.iter().map(|reader| reader.names.len()).collect();
-        let pulls = Pulls::new(scores, &readers, workers)?;
+        let may_cross = if scores.is_whole {
+            find_crossing(design, &readers, workers)?
+        } else {
+            vec![true; design.covariance.members().len()]
+        };
+        let pulls = Pulls::new(design, may_cross);
         let no_sums = || ClusterSums::new(design, &pulls, &counts, cells.len());
         let add_rows = |sums: &mut ClusterSums, chunk: Chunk| {
             let rows = chunk.span.rows.clone();

@@ -5,10 +5,11 @@
 use serde::{Deserialize, Serialize};
 
 use super::covariance::Covariance;
+use super::design::Design;
 use crate::error::{Result, reserve, zeros};
 use crate::kernels::Workers;
 use crate::solve::{Factor, System};
-use crate::table::NO_KEY;
+use crate::table::{KeyReader, NO_KEY};
 
 const MANY: u32 = NO_KEY - 1;
 
@@ -31,14 +32,45 @@ pub struct Membership {
     has_rows: Vec<bool>,
 }
 
+/// Notes a row of a level. Returns whether that shows it to lie in several clusters.
 #[inline]
-fn meet(known: &mut u32, cluster: u32) {
-    if cluster != NO_KEY && cluster != *known {
-        *known = if *known == NO_KEY { cluster } else { MANY };
+fn meet(known: &mut u32, cluster: u32) -> bool {
+    if cluster == NO_KEY || cluster == *known {
+        return false;
     }
+    *known = if *known == NO_KEY { cluster } else { MANY };
+    *known == MANY
+}
+
+/// For each eliminated category, whether a level of it lies in two clusters of some way. The first rows
+/// mostly show that.
+pub fn find_crossing(design: &Design, ways: &[KeyReader], workers: &Workers) -> Result<Vec<bool>> {
+    let members = design.covariance.members();
+    let mut crossing = vec![false; members.len()];
+    for reader in ways {
+        let mut of_levels = Membership::new(design.covariance, 0)?.of_levels;
+        for (member, crosses) in members.iter().zip(&mut crossing) {
+            let mut chunks = design.chunks(0);
+            while !*crosses && let Some(rows) = chunks.next() {
+                workers.check()?;
+                let levels = design.categories[member.category].columns_of_rows(rows.clone())?;
+                let mut pairs = levels.into_iter().zip(reader.read(rows)?);
+                *crosses = pairs.any(|(level, cluster)| {
+                    of_levels.get_mut(level as usize).is_some_and(|known| meet(known, cluster))
+                });
+            }
+        }
+    }
+    Ok(crossing)
 }
 
 impl Membership {
+    fn new(covariance: &Covariance, clusters: usize) -> Result<Self> {
+        let mut of_levels = zeros(covariance.state().levels.count())?;
+        of_levels.fill(NO_KEY);
+        Ok(Self { of_levels, has_rows: zeros(clusters)? })
+    }
+
     pub fn clusters(&self) -> usize {
         self.has_rows.iter().filter(|&&has_rows| has_rows).count()
     }
@@ -61,12 +93,8 @@ impl Nesting {
     /// `clusters` has the count in each way.
     pub fn new(covariance: &Covariance, clusters: impl Iterator<Item = usize>) -> Result<Self> {
         let levels = &covariance.state().levels;
-        let empty = |count| {
-            let mut of_levels = zeros(levels.count())?;
-            of_levels.fill(NO_KEY);
-            Ok(Membership { of_levels, has_rows: zeros(count)? })
-        };
-        let ways = clusters.map(empty).collect::<Result<_>>()?;
+        let ways =
+            clusters.map(|count| Membership::new(covariance, count)).collect::<Result<_>>()?;
         Ok(Self { categories: levels.categories.len(), ways, pending: Vec::new(), singletons: 0 })
     }
 
@@ -92,9 +120,10 @@ impl Nesting {
                     *has_rows = true;
                 }
             }
+            let of_levels = &mut way.of_levels[..];
             for levels in levels {
                 for (&level, &cluster) in levels.iter().zip(&clusters) {
-                    if let Some(known) = way.of_levels.get_mut(level as usize) {
+                    if let Some(known) = of_levels.get_mut(level as usize) {
                         meet(known, cluster);
                     }
                 }

@@ -60,6 +60,9 @@ impl Scores<'_> {
         prepare: impl Fn(&mut Chunk) + Sync,
         workers: &Workers,
     ) -> Result<OwnProducts> {
+        /// Setting up a chunk's products and adding them costs as much as some hundreds of rows.
+        const FEWEST_ROWS: usize = 1024;
+
         let covariance = self.design.covariance;
         let x = self.design.x();
         let has_zeros = x.encoding.is_some() || matches!(x.storage, Storage::Sparse(_));
@@ -89,7 +92,7 @@ impl Scores<'_> {
             }
             Ok(())
         };
-        self.pass(0, of_chunk, add, workers)?;
+        self.pass(FEWEST_ROWS / self.targets(), of_chunk, add, workers)?;
         Ok(total)
     }
 

@@ -161,7 +161,7 @@ impl<'a> Scores<'a> {
         };
         let largest = self.add_residuals(&mut chunk);
         let counts = |&i: &usize| chunk.weights[i] > 0.0;
-        let rows = (0..largest.len()).filter(counts).count() as u64;
+        let rows = chunk.weights.iter().filter(|&&weight| weight > 0.0).count() as u64;
         let mut tally = Tally { rows, ..Tally::default() };
         if !self.is_whole {
             tally.sums = self.fingerprint(&chunk);

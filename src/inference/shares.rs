@@ -11,11 +11,11 @@ use super::covariance::Covariance;
 use super::design::Design;
 use super::meat::Meat;
 use super::nesting::Membership;
-use super::scores::{Chunk, Scores};
+use super::scores::Chunk;
 use super::totals::{Totals, Values};
 use crate::error::{Result, zeros};
-use crate::kernels::Workers;
-use crate::table::{KeyReader, NO_KEY};
+use crate::kernels::vectorised;
+use crate::table::NO_KEY;
 
 /// A cluster with over five eighths of a level's weight leads the vote by this share of it...
 const LEAST_LEAD: f64 = 0.25;
@@ -39,12 +39,18 @@ struct Votes {
 }
 
 impl Votes {
-    #[inline(always)]
-    fn cast(&mut self, level: usize, cluster: u32, weight: f64) {
-        let Some(leader) = self.leaders.get_mut(level) else { return };
-        let lead = self.leads[level] + if *leader == cluster { weight } else { -weight };
-        *leader = if lead < 0.0 { cluster } else { *leader };
-        self.leads[level] = lead.abs();
+    /// Each vote is a level, a cluster and a weight.
+    fn cast(&mut self, votes: impl Iterator<Item = (usize, u32, f64)>) {
+        let leaders = &mut self.leaders[..];
+        let leads = &mut self.leads[..leaders.len()];
+        for (level, cluster, weight) in votes {
+            let Some(leader) = leaders.get_mut(level) else { continue };
+            // No branch could be predicted here.
+            let against = u64::from(*leader != cluster) << 63;
+            let lead = leads[level] + f64::from_bits(weight.to_bits() ^ against);
+            *leader = std::hint::select_unpredictable(lead < 0.0, cluster, *leader);
+            leads[level] = lead.abs();
+        }
     }
 }
 
@@ -54,17 +60,12 @@ pub struct Pulls {
     /// It has no rows if no category crosses.
     matrix: Mat<f64>,
     /// For each eliminated category, whether some level of it may lie in several clusters.
-    may_cross: Vec<bool>,
+    pub may_cross: Vec<bool>,
 }
 
 impl Pulls {
-    pub fn new(scores: &Scores, readers: &[KeyReader], workers: &Workers) -> Result<Self> {
-        let design = scores.design;
+    pub fn new(design: &Design, may_cross: Vec<bool>) -> Self {
         let inverse = &design.covariance.inverse;
-        let mut may_cross = vec![!scores.is_whole; design.covariance.roles().eliminated.len()];
-        for reader in readers {
-            find_crossing(design, reader, &mut may_cross, workers)?;
-        }
         let rank = if may_cross.contains(&true) { inverse.rank() } else { 0 };
         let root = inverse.root.subcols(0, rank);
         let covariance = root.transpose() * root;
@@ -74,35 +75,8 @@ impl Pulls {
                 matrix[(i, 1 + j)] = covariance[(i, place)] / covariance[(i, i)].sqrt();
             }
         }
-        Ok(Self { matrix, may_cross })
+        Self { matrix, may_cross }
     }
-}
-
-/// Marks each eliminated category that has a level in two clusters. The first rows mostly show that.
-fn find_crossing(
-    design: &Design,
-    reader: &KeyReader,
-    are_crossed: &mut [bool],
-    workers: &Workers,
-) -> Result<()> {
-    let mut of_levels = zeros::<u32>(design.covariance.state().levels.count())?;
-    of_levels.fill(NO_KEY);
-    let members = design.covariance.members().iter();
-    for (member, is_crossed) in members.zip(are_crossed) {
-        for rows in design.chunks(0) {
-            if *is_crossed {
-                break;
-            }
-            workers.check()?;
-            let levels = design.categories[member.category].columns_of_rows(rows.clone())?;
-            for (level, cluster) in levels.into_iter().zip(reader.read(rows)?) {
-                let Some(known) = of_levels.get_mut(level as usize) else { continue };
-                *is_crossed |= *known != NO_KEY && *known != cluster;
-                *known = if cluster == NO_KEY { *known } else { cluster };
-            }
-        }
-    }
-    Ok(())
 }
 
 impl Shares {
@@ -142,10 +116,11 @@ impl Shares {
             1.0,
             faer::Par::Seq,
         );
-        for pull in &mut squares {
-            // A row that doesn't count may hold NaN, which `max` leaves out.
-            *pull = (*pull * *pull).max(0.0);
-        }
+        // A row that doesn't count may hold NaN, which `max` leaves out.
+        vectorised(
+            #[inline(always)]
+            || squares.iter_mut().for_each(|pull| *pull = (*pull * *pull).max(0.0)),
+        );
         let squares = Values::from(squares);
         let weights = std::slice::from_ref(&chunk.weights);
         for (shares, clusters) in self.of_clusters.iter_mut().zip(clusters) {
@@ -154,10 +129,10 @@ impl Shares {
         for (levels, _) in chunk.span.levels.iter().zip(&pulls.may_cross).filter(|own| *own.1) {
             self.of_levels.add_rows(levels, &squares, weights)?;
             for (votes, clusters) in self.votes.iter_mut().zip(clusters) {
-                for ((&level, &cluster), &weight) in levels.iter().zip(clusters).zip(&chunk.weights)
-                {
-                    votes.cast(level as usize, cluster, weight);
-                }
+                let rows = levels.iter().zip(clusters).zip(&chunk.weights);
+                votes.cast(
+                    rows.map(|((&level, &cluster), &weight)| (level as usize, cluster, weight)),
+                );
             }
         }
         Ok(())
@@ -170,9 +145,9 @@ impl Shares {
         for (way, places) in places.iter().enumerate() {
             self.of_clusters[way].add(&other.of_clusters[way], places)?;
             let Votes { leaders, leads } = &other.votes[way];
-            for level in (0..leads.len()).filter(|&level| leads[level] > 0.0) {
-                self.votes[way].cast(level, places[leaders[level] as usize], leads[level]);
-            }
+            let led = (0..leads.len()).filter(|&level| leads[level] > 0.0);
+            self.votes[way]
+                .cast(led.map(|level| (level, places[leaders[level] as usize], leads[level])));
         }
         Ok(())
     }

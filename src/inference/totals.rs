@@ -1,6 +1,7 @@
 //! Each cluster's total score, for one target after another.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use foldhash::fast::RandomState;
 use ndarray::{ArrayView2, Axis};
@@ -36,9 +37,12 @@ pub struct Totals {
     latest: Vec<(u32, f64)>,
 }
 
-/// The columns of a chunk's rows.
-pub struct Values {
+/// The columns of a chunk's rows, in whichever forms add up soonest.
+#[derive(Default)]
+pub struct Values<'a> {
     pub by_row: Vec<f64>,
+    /// The same rows in place, with the effects still in.
+    in_place: Option<(&'a Design<'a>, Range<usize>)>,
     /// Each has its row in the chunk and its column.
     entries: Vec<(u32, u32, f64)>,
 }
@@ -72,8 +76,10 @@ impl Design<'_> {
             && (is_sparse || columns > SPARSE_GROWTH * self.source.columns())
     }
 
+    /// `may_cross` says of each eliminated category whether its levels may lie in several clusters. If
+    /// not, their residuals add up to 0 in each, so neither they nor their effects add to a total.
     #[allow(clippy::cast_possible_truncation)] // Neither a chunk's rows nor its columns reach 2³².
-    pub fn values(&self, span: &LevelledRows) -> Result<Values> {
+    pub fn values(&self, span: &LevelledRows, may_cross: &[bool]) -> Result<Values<'_>> {
         let count = span.rows.len();
         if self.has_sparse_totals() {
             let mut entries: Vec<_> = (0..count).map(|i| (i as u32, 0, 1.0)).collect();
@@ -81,20 +87,38 @@ impl Design<'_> {
             self.x().visit_entries(span.rows.clone(), &origin, |i, j, x| {
                 entries.push((i as u32, 1 + j as u32, x));
             });
-            return Ok(Values { by_row: Vec::new(), entries });
+            return Ok(Values { entries, ..Values::default() });
         }
-        let by_row = self.centred_by_row(span)?;
-        let mut entries = Vec::new();
-        for levels in span.levels.iter().filter(|_| self.covariance.lists_levels) {
-            entries.extend((0..).zip(levels).map(|(i, &level)| (i, level, 1.0)));
+        if !may_cross.contains(&true) && self.covariance.has_modest_effects() {
+            return Ok(Values { in_place: Some((self, span.rows.clone())), ..Values::default() });
         }
-        Ok(Values { by_row, entries })
+        let mut values = Values::from(self.centred_by_row(span)?);
+        let crossing = span.levels.iter().zip(may_cross).filter(|own| *own.1);
+        for (levels, _) in crossing.filter(|_| self.covariance.lists_levels) {
+            values.entries.extend((0..).zip(levels).map(|(i, &level)| (i, level, 1.0)));
+        }
+        Ok(values)
     }
 }
 
-impl From<Vec<f64>> for Values {
+impl Covariance {
+    /// Whether there are effects, and leaving them in the columns would cost a total no digit of note.
+    fn has_modest_effects(&self) -> bool {
+        /// The residuals' own rounding grows with the terms that cancel in them.
+        const MOST_CANCELLATION: f64 = 100.0;
+
+        let is_noisy = |target: usize| {
+            let terms = self.over_terms(target, |j| self.total_norm(j));
+            terms <= MOST_CANCELLATION * self.optimum(target).left.sqrt()
+        };
+        self.elimination().is_some_and(|own| !own.cancels.contains(&true))
+            && (0..self.state().targets()).all(is_noisy)
+    }
+}
+
+impl From<Vec<f64>> for Values<'_> {
     fn from(by_row: Vec<f64>) -> Self {
-        Self { by_row, entries: Vec::new() }
+        Self { by_row, ..Self::default() }
     }
 }
 
@@ -164,10 +188,21 @@ impl Totals {
         values: &Values,
         factors: &[Vec<f64>],
     ) -> Result<()> {
-        for (target, factors) in factors.iter().enumerate() {
-            if !self.dense.is_empty() {
-                let own = &mut self.dense[target * self.size..];
-                add_to_slots(own, self.targets * self.size, clusters, factors, &values.by_row);
+        for (target, factors) in factors.iter().map(Vec::as_slice).enumerate() {
+            let stride = self.targets * self.size;
+            let own = self.dense.get_mut(target * self.size..).unwrap_or_default();
+            if let Some((design, rows)) = &values.in_place {
+                design.x().visit_entries(
+                    rows.clone(),
+                    &design.origin_of_entries(),
+                    move |i, j, x| {
+                        if let Some(sum) = own.get_mut(clusters[i] as usize * stride + 1 + j) {
+                            *sum += factors[i] * x;
+                        }
+                    },
+                );
+            } else if !own.is_empty() {
+                add_to_slots(own, stride, clusters, factors, &values.by_row);
             }
             self.reserve_recent(values.entries.len())?;
             for &(i, j, x) in &values.entries {
