@@ -78,11 +78,19 @@ impl Panels {
         self.path.run(Pass { panels: self, block, ahead });
     }
 
+    #[inline(always)]
     pub fn add_to(&self, total: &mut Triangle) {
+        const ROWS_AHEAD: usize = 12;
+
         let mut lines = self.sums.get().chunks(self.widths.0);
         for (first, streams) in schedule(self.widths, self.leading, self.columns) {
             for (i, line) in streams.flat_map(|i| i..i + self.widths.1).zip(&mut lines) {
                 if i < self.columns {
+                    // Each line goes to another row, which no hardware would foresee.
+                    let later = total.row((i + ROWS_AHEAD).min(self.columns - 1)).as_ptr().addr();
+                    for offset in (0..=2 * size_of_val(line)).step_by(LINE_BYTES) {
+                        fetch(later + 16 * first + offset);
+                    }
                     let row = total.row_mut(i);
                     let end = row.len().min(self.leading);
                     row[first..end].iter_mut().zip(line).for_each(|(value, &sum)| *value += sum);

@@ -4,7 +4,7 @@ use pulp::{Simd, WithSimd};
 
 use super::block::Aligned;
 use super::panels::Panels;
-use super::{Block, Prefetch, SimdPath, Triangle};
+use super::{Block, Prefetch, SimdPath, Triangle, vectorised};
 
 /// Above this many leading columns, panels beat tiles of dot products.
 const MOST_TILED_COLUMNS: usize = 128;
@@ -85,7 +85,10 @@ impl Products {
                 }
             }
             Sums::Panels { panels, squares } => {
-                panels.add_to(total);
+                vectorised(
+                    #[inline(always)]
+                    || panels.add_to(total),
+                );
                 for (j, square) in (total.leading()..).zip(squares) {
                     total[(j, j)] += square;
                 }

@@ -1,6 +1,7 @@
 //! A pivoted Cholesky factor in plain float64, for matrices that are well conditioned.
 
 use faer::dyn_stack::{MemStack, StackReq};
+use faer::linalg::cholesky::llt::factor as llt;
 use faer::linalg::cholesky::llt_pivoting::factor::{cholesky_in_place, cholesky_in_place_scratch};
 use faer::linalg::triangular_solve::{
     solve_lower_triangular_in_place, solve_upper_triangular_in_place,
@@ -16,7 +17,7 @@ const PRODUCT_BYTES: usize = 16 << 20;
 /// It can be loaded again, and then keeps its memory.
 #[derive(Default)]
 pub struct RoundedCholesky {
-    /// The columns that were factored, most independent first.
+    /// The columns that were factored, in the order of their pivots.
     pub basis: Vec<usize>,
     /// The square roots of their diagonal entries: the factor is that of the correlations.
     norms: Vec<f64>,
@@ -48,6 +49,29 @@ impl RoundedCholesky {
         least_pivot: f64,
         workers: &Workers,
     ) -> Result<()> {
+        /// Pivots are found a column at a time, which from this size on takes longer than the rest.
+        const LARGE: usize = 128;
+        /// No pivot is below the smallest eigenvalue, which is known to well within this factor.
+        const MARGIN: f64 = 100.0;
+
+        if columns.len() >= LARGE {
+            self.factor(columns, &entry, least_pivot, false, workers)?;
+            if self.basis.len() == columns.len() && self.smallest_eigenvalue > MARGIN * least_pivot
+            {
+                return Ok(());
+            }
+        }
+        self.factor(columns, &entry, least_pivot, true, workers)
+    }
+
+    fn factor(
+        &mut self,
+        columns: &[usize],
+        entry: &impl Fn(usize, usize) -> f64,
+        least_pivot: f64,
+        pivots: bool,
+        workers: &Workers,
+    ) -> Result<()> {
         /// The entries come by row and are stored by column, so a band fills whole cache lines.
         const BAND: usize = 16;
         let Self { basis, norms, matrix, .. } = self;
@@ -71,7 +95,7 @@ impl RoundedCholesky {
         }
         require_memory(PRODUCT_BYTES.min(24 * size * size))?;
         let taken = std::mem::take(matrix);
-        *matrix = workers.opaque(size.pow(3) / 6, || taken.factored())?;
+        *matrix = workers.opaque(size.pow(3) / 6, move || taken.factored(pivots))?;
         let is_large = |&i: &usize| matrix.values[i * stride + i].powi(2) >= least_pivot;
         let rank = (0..matrix.factored).take_while(is_large).count();
         basis.clear();
@@ -165,11 +189,12 @@ impl Matrix {
         (self.size.div_ceil(8) | 1) * 8
     }
 
-    fn factored(mut self) -> Self {
+    fn factored(mut self, pivots: bool) -> Self {
         let size = self.size;
         let stride = self.stride();
         let needed: StackReq =
-            cholesky_in_place_scratch::<usize, f64>(size, Par::Seq, Spec::default());
+            cholesky_in_place_scratch::<usize, f64>(size, Par::Seq, Spec::default())
+                .or(llt::cholesky_in_place_scratch::<f64>(size, Par::Seq, Spec::default()));
         self.scratch.resize(needed.unaligned_bytes_required(), std::mem::MaybeUninit::uninit());
         self.order.resize(2 * size, 0);
         let (order, inverse) = self.order.split_at_mut(size);
@@ -177,8 +202,15 @@ impl Matrix {
             MatMut::from_column_major_slice_mut(&mut self.values[..size * stride], stride, size)
                 .subrows_mut(0, size);
         let stack = MemStack::new(&mut self.scratch);
-        self.factored = cholesky_in_place(lower, order, inverse, Par::Seq, stack, Spec::default())
-            .map_or(0, |(info, _)| info.rank);
+        self.factored = if pivots {
+            cholesky_in_place(lower, order, inverse, Par::Seq, stack, Spec::default())
+                .map_or(0, |(info, _)| info.rank)
+        } else {
+            order.iter_mut().zip(0..).for_each(|(column, place)| *column = place);
+            let plain = llt::LltRegularization::default();
+            llt::cholesky_in_place(lower, plain, Par::Seq, stack, Spec::default())
+                .map_or(0, |_| size)
+        };
         self
     }
 }

@@ -1,5 +1,7 @@
-//! A view times a vector, from either side. These wait on memory, so row-major data is taken
-//! several rows at once and fetched well ahead.
+//! A view times a vector, from either side. These wait on memory, so several rows or columns are
+//! taken at once, and fetched well ahead.
+
+use std::array::from_fn;
 
 use ndarray::ArrayView2;
 
@@ -8,7 +10,7 @@ use super::cell::{is_row_major, row_slice, zip_line};
 use super::prefetch::fetch;
 
 const LANES: usize = 4;
-const ROWS: usize = 4;
+const LINES: usize = 4;
 const AHEAD_BYTES: usize = 2048;
 
 /// What a column sum adds up, given an entry's distance from the origin.
@@ -39,13 +41,15 @@ fn rows_from<T, const N: usize>(view: ArrayView2<'_, T>, first: usize) -> [&[T];
     rows
 }
 
-/// `Σⱼ term(line[j], a[j], b[j])` for each line, in partial sums that stay in vector registers.
+/// `Σⱼ term(i, line[j], a[j], b[j])` for each line i, in partial sums that stay in vector registers.
+/// It fetches so many bytes `ahead`.
 #[inline(always)]
 fn sum_lines<T: Cell, const N: usize>(
     lines: [&[T]; N],
     a: &[f64],
     b: &[f64],
-    term: impl Fn(T, f64, f64) -> f64,
+    ahead: usize,
+    term: impl Fn(usize, T, f64, f64) -> f64,
 ) -> [f64; N] {
     let len = a.len();
     let whole = a.len() / LANES;
@@ -57,23 +61,35 @@ fn sum_lines<T: Cell, const N: usize>(
     let b_chunks = &b.as_chunks::<LANES>().0[..whole];
     let mut sums = [[0.0; LANES]; N];
     for at in 0..whole {
-        for (sums, chunks) in sums.iter_mut().zip(chunks) {
-            fetch(chunks[at].as_ptr().addr() + AHEAD_BYTES);
+        for (i, (sums, chunks)) in sums.iter_mut().zip(chunks).enumerate() {
+            fetch(chunks[at].as_ptr().addr().wrapping_add(ahead));
             for lane in 0..LANES {
-                sums[lane] += term(chunks[at][lane], a_chunks[at][lane], b_chunks[at][lane]);
+                sums[lane] += term(i, chunks[at][lane], a_chunks[at][lane], b_chunks[at][lane]);
             }
         }
     }
     // Seen through, the sums would be vectorised across the lines, with a shuffle for each value.
     let sums = std::hint::black_box(sums);
     let mut totals = [0.0; N];
-    for ((total, sums), line) in totals.iter_mut().zip(sums).zip(lines) {
+    for (i, ((total, sums), line)) in totals.iter_mut().zip(sums).zip(lines).enumerate() {
         *total = (sums[0] + sums[2]) + (sums[1] + sums[3]);
         for j in whole * LANES..len {
-            *total += term(line[j], a[j], b[j]);
+            *total += term(i, line[j], a[j], b[j]);
         }
     }
     totals
+}
+
+/// How many of the first columns can be taken in whole groups, and how far ahead to fetch them. What
+/// follows a short column in memory is not read next.
+#[inline(always)]
+fn grouped_columns<T>(view: &ArrayView2<T>) -> (usize, usize) {
+    const AHEAD_COLUMNS: usize = 16;
+
+    let count = if view.strides()[0] == 1 { view.ncols() / LINES * LINES } else { 0 };
+    let column_bytes = view.strides()[1].cast_unsigned().wrapping_mul(size_of::<T>());
+    let is_short = view.nrows() * size_of::<T>() < 2 * AHEAD_BYTES;
+    (count, if is_short { column_bytes.wrapping_mul(AHEAD_COLUMNS) } else { AHEAD_BYTES })
 }
 
 #[inline(always)]
@@ -84,52 +100,70 @@ pub(super) fn add_row_sums<T: Cell>(
     out: &mut [f64],
 ) {
     if !is_row_major(&view) {
-        for j in 0..view.ncols() {
+        let (grouped, ahead) = grouped_columns(&view);
+        for first in (0..grouped).step_by(LINES) {
+            let origin: [f64; LINES] = from_fn(|j| origin[first + j]);
+            let factors = from_fn(|j| factors[first + j]);
+            let term = |j: usize, x: T, _| x.minus(origin[j]);
+            add_lines::<T, LINES>(
+                rows_from(view.t(), first),
+                None,
+                factors,
+                ahead,
+                term,
+                &mut out[..view.nrows()],
+            );
+        }
+        for j in grouped..view.ncols() {
             let origin = origin[j];
             let factor = factors[j];
             zip_line(view.column(j), out, |out, x| *out += x.minus(origin) * factor);
         }
         return;
     }
-    let term = |x: T, origin: f64, factor: f64| x.minus(origin) * factor;
-    let (groups, rest) = out[..view.nrows()].as_chunks_mut::<ROWS>();
+    let term = |_, x: T, origin: f64, factor: f64| x.minus(origin) * factor;
+    let (groups, rest) = out[..view.nrows()].as_chunks_mut::<LINES>();
     for (group, out) in groups.iter_mut().enumerate() {
-        let sums: [f64; ROWS] = sum_lines(rows_from(view, group * ROWS), origin, factors, term);
+        let sums: [f64; LINES] =
+            sum_lines(rows_from(view, group * LINES), origin, factors, AHEAD_BYTES, term);
         out.iter_mut().zip(sums).for_each(|(out, sum)| *out += sum);
     }
-    for (i, out) in (groups.len() * ROWS..).zip(rest) {
-        *out += sum_lines([row_slice(view, i)], origin, factors, term)[0];
+    for (i, out) in (groups.len() * LINES..).zip(rest) {
+        *out += sum_lines([row_slice(view, i)], origin, factors, AHEAD_BYTES, term)[0];
     }
 }
 
+/// Adds `Σᵢ term(i, lines[i][j], a[j]) · factors[i]` to each `out[j]`. It fetches so many bytes `ahead`.
 #[inline(always)]
-fn add_rows<T: Cell, const N: usize>(
-    rows: [&[T]; N],
-    origin: &[f64],
+fn add_lines<T: Cell, const N: usize>(
+    lines: [&[T]; N],
+    a: Option<&[f64]>,
     factors: [f64; N],
-    term: Term,
+    ahead: usize,
+    term: impl Fn(usize, T, f64) -> f64,
     out: &mut [f64],
 ) {
-    let len = origin.len();
-    let whole = origin.len() / LANES;
+    let len = lines[0].len();
+    let whole = len / LANES;
     let mut chunks = [&[][..]; N];
-    for (chunks, row) in chunks.iter_mut().zip(rows) {
-        *chunks = &row.as_chunks::<LANES>().0[..whole];
+    for (chunks, line) in chunks.iter_mut().zip(lines) {
+        *chunks = &line.as_chunks::<LANES>().0[..whole];
     }
-    let sums = &mut out.as_chunks_mut::<LANES>().0[..whole];
-    for (at, origin) in origin.as_chunks::<LANES>().0[..whole].iter().enumerate() {
-        let mut sum = sums[at];
-        for (chunks, factor) in chunks.iter().zip(factors) {
-            fetch(chunks[at].as_ptr().addr() + AHEAD_BYTES);
+    let a_chunks = a.map(|a| &a.as_chunks::<LANES>().0[..whole]);
+    for (at, sums) in out.as_chunks_mut::<LANES>().0[..whole].iter_mut().enumerate() {
+        let a = a_chunks.map_or([0.0; LANES], |a| a[at]);
+        let mut sum = *sums;
+        for (i, (chunks, factor)) in chunks.iter().zip(factors).enumerate() {
+            fetch(chunks[at].as_ptr().addr().wrapping_add(ahead));
             for lane in 0..LANES {
-                sum[lane] += term.of(chunks[at][lane].minus(origin[lane])) * factor;
+                sum[lane] += term(i, chunks[at][lane], a[lane]) * factor;
             }
         }
-        sums[at] = sum;
+        *sums = sum;
     }
     for j in whole * LANES..len {
-        for (row, factor) in rows.iter().zip(factors) {
-            out[j] += term.of(row[j].minus(origin[j])) * factor;
+        for (i, (line, factor)) in lines.iter().zip(factors).enumerate() {
+            out[j] += term(i, line[j], a.map_or(0.0, |a| a[j])) * factor;
         }
     }
 }
@@ -144,30 +178,47 @@ pub(super) fn add_column_sums<T: Cell>(
 ) {
     let factors = &factors[..view.nrows()];
     if is_row_major(&view) {
-        for (first, group) in (0..).step_by(ROWS).zip(factors.chunks(ROWS)) {
-            match <[f64; ROWS]>::try_from(group) {
+        let term = |_, x: T, origin| term.of(x.minus(origin));
+        for (first, group) in (0..).step_by(LINES).zip(factors.chunks(LINES)) {
+            match <[f64; LINES]>::try_from(group) {
                 Ok(group) if group.iter().all(|&factor| factor != 0.0) => {
-                    add_rows(rows_from(view, first), origin, group, term, out);
+                    add_lines(rows_from(view, first), Some(origin), group, AHEAD_BYTES, term, out);
                 }
                 _ => {
                     for (i, &factor) in (first..).zip(group).filter(|&(_, &factor)| factor != 0.0) {
-                        add_rows([row_slice(view, i)], origin, [factor], term, out);
+                        add_lines(
+                            [row_slice(view, i)],
+                            Some(origin),
+                            [factor],
+                            AHEAD_BYTES,
+                            term,
+                            out,
+                        );
                     }
                 }
             }
         }
         return;
     }
-    for j in 0..view.ncols() {
+    let weighted = |x: T, origin: f64, factor: f64| {
+        let product = term.of(x.minus(origin)) * factor;
+        // A mask vectorises, where a choice between the two might become a branch.
+        f64::from_bits(product.to_bits() & u64::from(factor != 0.0).wrapping_neg())
+    };
+    let (grouped, ahead) = grouped_columns(&view);
+    for first in (0..grouped).step_by(LINES) {
+        let origin: [f64; LINES] = from_fn(|j| origin[first + j]);
+        let term = |j: usize, x, factor, _| weighted(x, origin[j], factor);
+        let sums: [f64; LINES] =
+            sum_lines(rows_from(view.t(), first), factors, factors, ahead, term);
+        out[first..].iter_mut().zip(sums).for_each(|(out, sum)| *out += sum);
+    }
+    for j in grouped..view.ncols() {
         let column = view.column(j);
-        let origin = origin[j];
-        let weighted =
-            |x: T, factor| if factor == 0.0 { 0.0 } else { term.of(x.minus(origin)) * factor };
+        let term = |_, x, factor, _| weighted(x, origin[j], factor);
         out[j] += match column.to_slice() {
-            Some(column) => {
-                sum_lines([column], factors, factors, |x, factor, _| weighted(x, factor))[0]
-            }
-            None => column.iter().zip(factors).map(|(&x, &f)| weighted(x, f)).sum(),
+            Some(column) => sum_lines([column], factors, factors, ahead, term)[0],
+            None => column.iter().zip(factors).map(|(&x, &f)| weighted(x, origin[j], f)).sum(),
         };
     }
 }
