@@ -56,8 +56,13 @@ impl LevelProducts {
     }
 
     /// Adds `weight` times the product of a row's score with itself, for one set of factors.
+    #[inline]
     pub(super) fn add_square(&mut self, row: ScoreRow, set: usize, weight: f64) {
-        self.add_pair([row; 2], set, weight / 2.0);
+        let square = weight * row.factors[set] * row.factors[set];
+        for (done, level) in row.levels().enumerate().filter(|_| square != 0.0) {
+            self.add_to_kept(level, square, row.centred);
+            row.levels().take(done + 1).for_each(|other| self.add_to_pair(level, other, square));
+        }
     }
 
     /// Likewise, the product of two rows' scores and its transpose.

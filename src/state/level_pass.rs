@@ -16,7 +16,7 @@ use crate::kernels::{
 };
 use crate::table::{Indicators, Rows};
 
-const BLOCK_ROWS: usize = 128;
+const BLOCK_ROWS: usize = 256;
 
 /// A chunk is long enough to outweigh its own sums, and short enough for an interrupt.
 const CHUNK_ROWS: Range<usize> = 1 << 14..1 << 19;
@@ -149,7 +149,7 @@ impl<'a> Tables<'a> {
             let range = first..chunk.end.min(first + BLOCK_ROWS);
             for (category, run) in self.categories.iter().zip(slots.chunks_mut(BLOCK_ROWS)) {
                 let spare = category.columns.len();
-                rows.visit_slots(category, range.clone(), |i, slot| run[i] = slot.min(spare));
+                rows.visit_slots(category, range.clone(), move |i, slot| run[i] = slot.min(spare));
             }
             self.add_rows(
                 &slots,

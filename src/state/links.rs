@@ -71,11 +71,14 @@ impl LinksBuilder {
         let met = &mut self.met[..];
         let all = &mut self.shared[..];
         let mut count = self.count;
-        for &partner in partners {
+        // In a panel most owners have one partner, and each row's sum would wait for the one before.
+        let is_one = partners.iter().all(|&partner| partner == partners[0]);
+        let run = if is_one { partners.len().max(1) } else { 1 };
+        for &partner in partners.iter().step_by(run) {
             let shared = &mut all[partner as usize].hi;
             met[count] = partner;
             count += usize::from(shared.to_bits() == 0);
-            *shared += 1.0;
+            *shared += run as f64;
         }
         self.count = count;
     }

@@ -2,7 +2,7 @@
 
 use super::links::LinksBuilder;
 use crate::error::{Result, zeros};
-use crate::kernels::{KeyCounts, Workers};
+use crate::kernels::{CountingSort, Workers};
 use crate::table::{Indicators, Rows};
 
 pub struct SortedRows {
@@ -14,6 +14,23 @@ pub struct SortedRows {
     partners: Vec<Vec<u32>>,
     /// Empty if every row counts equally.
     weights: Vec<f64>,
+}
+
+/// Each row's place in the order of so many levels, or none if the rows are in order already. Then come
+/// where each level's rows begin.
+#[allow(clippy::cast_possible_truncation)] // No table in memory has 2³² rows.
+fn places_in_order(mut levels: Vec<u32>, count: usize) -> Result<(Vec<u32>, Vec<usize>)> {
+    if levels.is_sorted() {
+        let mut starts = zeros(count + 1)?;
+        levels.iter().zip(1..).for_each(|(&level, end)| starts[level as usize + 1] = end);
+        (0..count).for_each(|level| starts[level + 1] = starts[level + 1].max(starts[level]));
+        return Ok((Vec::new(), starts));
+    }
+    let mut sort = CountingSort::new(count, levels.iter().map(|&level| level as usize))?;
+    for level in &mut levels {
+        *level = sort.place(*level as usize) as u32;
+    }
+    Ok((levels, sort.into_starts()))
 }
 
 impl SortedRows {
@@ -29,7 +46,7 @@ impl SortedRows {
         pairs.chunk_by(|a, b| a[0] == b[0]).map(of_owner).collect()
     }
 
-    #[allow(clippy::cast_possible_truncation)] // No table in memory has 2³² rows.
+    #[allow(clippy::cast_possible_truncation)] // No table has 2³² levels.
     fn new(
         rows: &Rows,
         categories: &[Indicators],
@@ -41,33 +58,30 @@ impl SortedRows {
         // The rows that don't count go last, as a level of their own.
         let spare = categories[owner].columns.len();
         let mut levels = zeros::<u32>(rows.len())?;
-        let mut counts = KeyCounts::new(spare + 1)?;
-        rows.visit_slots(&categories[owner], 0..rows.len(), |i, slot| {
-            let is_counted = weights.get(i).is_none_or(|&weight| weight > 0.0);
-            let level = if is_counted { slot.min(spare) } else { spare };
-            levels[i] = level as u32;
-            counts.add(level);
+        let out = &mut levels[..];
+        rows.visit_slots(&categories[owner], 0..rows.len(), move |i, slot| {
+            out[i] = slot.min(spare) as u32;
         });
-        let mut sort = counts.into_sort();
-        let mut places = levels;
-        for place in &mut places {
-            *place = sort.place(*place as usize) as u32;
+        for (level, _) in levels.iter_mut().zip(weights).filter(|&(_, &weight)| weight == 0.0) {
+            *level = spare as u32;
         }
+        let (places, starts) = places_in_order(levels, spare + 1)?;
+        let place = |i: usize| places.get(i).map_or(i, |&place| place as usize);
         let mut partners = Vec::new();
         for category in pairs.iter().map(|pair| &categories[pair[1]]) {
             workers.check()?;
             let mut sorted = zeros::<u32>(rows.len())?;
             let last = category.columns.len() - 1;
-            rows.visit_slots(category, 0..rows.len(), |i, slot| {
-                sorted[places[i] as usize] = (category.columns.start + slot.min(last)) as u32;
+            let first = category.columns.start;
+            let out = &mut sorted[..];
+            rows.visit_slots(category, 0..rows.len(), move |i, slot| {
+                out[place(i)] = (first + slot.min(last)) as u32;
             });
             partners.push(sorted);
         }
         let mut sorted = zeros(weights.len())?;
-        for (&place, &weight) in places.iter().zip(weights) {
-            sorted[place as usize] = weight;
-        }
-        Ok(Self { owner, starts: sort.into_starts(), partners, weights: sorted })
+        weights.iter().enumerate().for_each(|(i, &weight)| sorted[place(i)] = weight);
+        Ok(Self { owner, starts, partners, weights: sorted })
     }
 
     /// The most that it can make.

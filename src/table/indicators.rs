@@ -4,7 +4,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::error::{Result, zeros};
-use crate::kernels::{Cells, ColumnsMut, Prefetch, Term, dot};
+use crate::kernels::{Cells, ColumnsMut, Prefetch, Term, dot, vectorised};
+
+/// Codes are read onto the stack, so many at a time.
+const RUN: usize = 256;
 
 /// What a row holds, as one number: a column's own, or one of those just past the last column.
 #[derive(Clone, Copy)]
@@ -23,6 +26,30 @@ pub enum Slot {
 /// A table that holds codes. It may hold these indicators too, and so is known only by this.
 pub trait CodeColumns: Sync {
     fn read_codes(&self, rows: Range<usize>, column: usize, out: &mut [f64]);
+
+    /// Writes the codes of the rows from `first` on. Any that is not below `count` becomes `count`.
+    fn read_places(&self, first: usize, column: usize, count: u32, out: &mut [u32]) {
+        /// A whole number that is added to this becomes the low bits of the sum.
+        const SHIFT: f64 = (1u64 << 52) as f64;
+
+        let mut codes = [0.0; RUN];
+        for (start, out) in (first..).step_by(RUN).zip(out.chunks_mut(RUN)) {
+            let codes = &mut codes[..out.len()];
+            self.read_codes(start..start + out.len(), column, codes);
+            let limit = f64::from(count);
+            #[allow(clippy::cast_possible_truncation)]
+            vectorised(
+                #[inline(always)]
+                || {
+                    for (place, &code) in out.iter_mut().zip(&*codes) {
+                        let code = if code >= 0.0 { code } else { limit };
+                        *place =
+                            ((if code < limit { code } else { limit }) + SHIFT).to_bits() as u32;
+                    }
+                },
+            );
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -35,8 +62,8 @@ pub struct Indicators<'a> {
     skipped: usize,
     /// For each code, and then for all that are missing.
     slots: Arc<[u32]>,
-    /// So many of the first codes are their own slots, which spares a cache miss for each row.
-    direct: usize,
+    /// Whether each code is its own slot, which spares a cache miss for each row.
+    is_direct: bool,
     means: &'a [f64],
     /// The dummies that this view shows.
     window: Range<usize>,
@@ -58,16 +85,15 @@ impl<'a> Indicators<'a> {
             columns,
             skipped,
             slots: Arc::default(),
-            direct: 0,
+            is_direct: false,
             means,
         };
         dummies.slots = slots
             .chain([Slot::Gap])
             .map(|slot| u32::try_from(dummies.number(slot)).unwrap_or(u32::MAX))
             .collect();
-        let own = (0..).zip(&*dummies.slots).take_while(|&(code, &slot)| code == slot).count();
-        // A few that match by chance would only make the choice hard to predict.
-        dummies.direct = if own + 1 >= dummies.slots.len() { own } else { 0 };
+        let known = &dummies.slots[..dummies.slots.len() - 1];
+        dummies.is_direct = (0..).zip(known).all(|(code, &slot)| code == slot);
         dummies
     }
 
@@ -98,43 +124,57 @@ impl<'a> Indicators<'a> {
         Self::new(self.codes, self.feature, first..first + self.levels(), 0, slots, &[])
     }
 
-    /// Visits each row's offset within `rows`, and the number of its slot.
+    /// Writes the numbers of the slots of the rows from `first` on.
     #[inline(always)]
-    pub fn visit(&self, rows: Range<usize>, mut visit: impl FnMut(usize, usize)) {
-        const RUN: usize = 128;
-        let mut codes = [0.0; RUN];
-        for start in rows.clone().step_by(RUN) {
-            let codes = &mut codes[..RUN.min(rows.end - start)];
-            self.codes.read_codes(start..start + codes.len(), self.feature, codes);
-            for (offset, &code) in (start - rows.start..).zip(&*codes) {
-                visit(offset, self.slot_for(code));
+    fn read_slots(&self, first: usize, out: &mut [u32]) {
+        let slots = &self.slots[..];
+        let missing = u32::try_from(slots.len() - 1).unwrap_or(u32::MAX);
+        self.codes.read_places(first, self.feature, missing, out);
+        let gap = slots[missing as usize];
+        if self.is_direct {
+            for slot in out {
+                *slot = if *slot == missing { gap } else { *slot };
+            }
+        } else {
+            for slot in out {
+                *slot = slots[*slot as usize];
             }
         }
     }
 
+    /// Visits each row's offset within `rows`, and the number of its slot.
     #[inline(always)]
-    fn slot_for(&self, code: f64) -> usize {
-        let missing = self.slots.len() - 1;
-        #[allow(clippy::cast_possible_truncation, clippy::cast_sign_loss)]
-        let place = if code >= 0.0 { (code as u32 as usize).min(missing) } else { missing };
-        if place < self.direct { place } else { self.slots[place] as usize }
+    pub fn visit(&self, rows: Range<usize>, mut visit: impl FnMut(usize, usize)) {
+        let mut slots = [0; RUN];
+        for start in rows.clone().step_by(RUN) {
+            let slots = &mut slots[..RUN.min(rows.end - start)];
+            self.read_slots(start, slots);
+            for (offset, &slot) in (start - rows.start..).zip(&*slots) {
+                visit(offset, slot as usize);
+            }
+        }
     }
 
     /// The column of each row's level, or `u32::MAX` if it has none.
+    #[allow(clippy::cast_possible_truncation)] // No table has 2³² levels.
     pub fn columns_of_rows(&self, rows: Range<usize>) -> Result<Vec<u32>> {
         let mut columns = zeros(rows.len())?;
-        let Range { start, end } = self.columns;
-        self.visit(rows, |i, slot| {
-            let column = u32::try_from(start + slot).ok().filter(|_| start + slot < end);
-            columns[i] = column.unwrap_or(u32::MAX);
-        });
+        let start = self.columns.start as u32;
+        let width = self.columns.len() as u32;
+        self.read_slots(rows.start, &mut columns);
+        for column in &mut columns {
+            *column = if *column < width { start + *column } else { u32::MAX };
+        }
         Ok(columns)
     }
 
     pub fn slot_of(&self, row: usize) -> usize {
         let mut code = [0.0];
         self.codes.read_codes(row..row + 1, self.feature, &mut code);
-        self.slot_for(code[0])
+        let missing = self.slots.len() - 1;
+        #[allow(clippy::cast_possible_truncation, clippy::cast_sign_loss)]
+        let place = if code[0] >= 0.0 { (code[0] as usize).min(missing) } else { missing };
+        self.slots[place] as usize
     }
 
     /// Visits the entries other than 0 of a row with this slot, counted within the window.
@@ -178,11 +218,13 @@ impl Cells for Indicators<'_> {
         let at_zero = -dot(origin, factors);
         let at_mean =
             self.means.get(self.window.clone()).map_or(f64::NAN, |means| dot(means, factors));
-        self.visit(rows, |i, slot| {
+        let baseline = self.number(Slot::Baseline);
+        let first = self.window.start;
+        self.visit(rows, move |i, slot| {
             out[i] += at_zero
-                + match factors.get(slot.wrapping_sub(self.window.start)) {
+                + match factors.get(slot.wrapping_sub(first)) {
                     Some(factor) => *factor,
-                    None if slot <= self.number(Slot::Baseline) => 0.0,
+                    None if slot <= baseline => 0.0,
                     None if slot == self.number(Slot::Mean) => at_mean,
                     None => f64::NAN,
                 };

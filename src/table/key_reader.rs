@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::Name;
 use super::codes::{IndexSet, NO_KEY};
+use super::indicators::CodeColumns;
 use super::view::Table;
 use crate::error::{Result, require_memory, zeros};
 
@@ -44,9 +45,12 @@ impl<'a> KeyReader<'a> {
     /// Each row's place among the names, or `NO_KEY` if it has no label.
     pub fn read(&self, rows: Range<usize>) -> Result<Vec<u32>> {
         let mut keys = zeros(rows.len())?;
-        self.labels.visit_labels(0, rows.clone(), |row, entry| {
-            keys[row - rows.start] = entry.map_or(NO_KEY, |entry| self.places[entry]);
-        });
+        let count = u32::try_from(self.places.len()).unwrap_or(NO_KEY);
+        self.labels.read_places(rows.start, 0, count, &mut keys);
+        let places = &self.places[..];
+        for key in &mut keys {
+            *key = places.get(*key as usize).copied().unwrap_or(NO_KEY);
+        }
         Ok(keys)
     }
 }
