@@ -12,8 +12,8 @@ test test-paths test-oldest test-newest: export OPENBLAS_NUM_THREADS = 1
 
 tests = $(patsubst %,tests/test_%.py,$(1))
 # These read other libraries' objects.
-INPUT_TESTS := $(call tests,dask_rows dates exact_labels frames labels lazy lookalikes \
-	meta_estimators new_rows sklearn streams_of_levels text values versions wide_frames)
+INPUT_TESTS := $(call tests,dask_rows dates exact_labels fill formula_faults frames labels lazy \
+	lookalikes meta_estimators new_rows sklearn streams_of_levels text values versions wide_frames)
 # Every file is numeric unless it is named here.
 NOT_NUMERIC := $(INPUT_TESTS) $(call tests,code_map compatibility concurrency dask docs memory_limit \
 	messages plot progress settings vector_paths)

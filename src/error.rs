@@ -32,8 +32,7 @@ pub enum Error {
 
     #[error(
         "{argument} has a missing value (NaN, null or masked) at {place}; \
-         fill it in, or set missing=\"drop\" to leave {}", left_out(*.lost)
-    )]
+         {}, or set missing=\"drop\" to leave {}", if *.argument == "X" { "set missing=\"fill\" to give it the column's mean" } else { "fill it in" }, left_out(*.lost) )]
     Missing { argument: &'static str, place: String, lost: Option<LostRows> },
 
     #[error(

@@ -18,6 +18,7 @@
 mod descent;
 mod design;
 mod error;
+mod formula;
 mod inference;
 mod kernels;
 mod label;
@@ -33,6 +34,7 @@ mod settings;
 mod solve;
 mod state;
 mod table;
+mod terms;
 #[cfg(test)]
 mod testing;
 mod warning;

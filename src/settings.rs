@@ -44,6 +44,15 @@ pub enum Loss {
 pub enum Missing {
     Raise,
     Drop,
+    /// In X. A gap anywhere else drops its row.
+    Fill,
+}
+
+impl Missing {
+    /// Whether a gap that is left once X is filled, if it is, costs its row.
+    pub fn drops_rows(self) -> bool {
+        self != Self::Raise
+    }
 }
 
 /// What a level that the fit never saw is worth.
@@ -83,6 +92,8 @@ impl Cov {
 /// The settings of a fit.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
+    /// As it was written. It comes parsed with each batch, since a dot stands for that one's columns.
+    pub formula: Option<String>,
     pub solver: Solver,
     /// `None` takes the rate from the curvature, in standardised coordinates.
     pub learning_rate: Option<f64>,
@@ -93,7 +104,7 @@ pub struct Settings {
     pub batch_size: usize,
     pub random_state: Option<u64>,
     pub fit_intercept: bool,
-    /// One value for all columns, or one for each.
+    /// One value for all columns, or one for each term.
     pub alpha: Array1<f64>,
     /// With one, `alpha` is the unit that the grid is measured in.
     pub choice: Option<Choice>,
@@ -126,6 +137,7 @@ const DEFAULT_BATCH_SIZE: usize = 32;
 impl Default for Settings {
     fn default() -> Self {
         Self {
+            formula: None,
             solver: Solver::Auto,
             learning_rate: None,
             max_iter: None,
@@ -217,7 +229,7 @@ impl Settings {
     /// know its coefficients while it may find more levels.
     pub(crate) fn check_shape(
         &self,
-        features: usize,
+        terms: usize,
         coefficients: Option<usize>,
         targets: usize,
     ) -> Result<()> {
@@ -230,9 +242,10 @@ impl Settings {
         check(
             "alpha",
             self.alpha.len(),
-            features,
+            terms,
             format_args!(
-                "one number, or one per column ({features}), or \"cv\" to choose it by cross-validation"
+                "one number, or one per {} ({terms}), or \"cv\" to choose it by cross-validation",
+                if self.formula.is_some() { "term" } else { "column" }
             ),
         )?;
         let (Init::Given { coef, intercept }, Some(width)) = (&self.init, coefficients) else {
@@ -353,8 +366,8 @@ impl Settings {
         self.alpha.iter().any(|&alpha| alpha > 0.0)
     }
 
-    pub(crate) fn alpha_of(&self, feature: usize) -> f64 {
-        self.alpha.get(feature).or(self.alpha.first()).copied().unwrap_or(0.0)
+    pub(crate) fn alpha_of(&self, term: usize) -> f64 {
+        self.alpha.get(term).or(self.alpha.first()).copied().unwrap_or(0.0)
     }
 
     /// Whether the errors read the rows again.
@@ -402,6 +415,7 @@ impl Settings {
             }};
         }
         first_of!(
+            formula,
             solver,
             learning_rate,
             max_iter,

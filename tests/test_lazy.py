@@ -163,7 +163,7 @@ def test_a_source_with_no_rows_is_refused():
     [
         ("sales.csv", "pd.read_csv"),
         (Path("sales.parquet"), "pd.read_parquet"),
-        ("y ~ x + town", "formulaic.model_matrix"),
+        ("y ~ x + town", "setting"),
         (shops().groupby("town"), "categorical"),
         (pl.DataFrame({"a": [1]}).group_by("a"), "categorical"),
     ],

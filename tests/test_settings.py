@@ -46,6 +46,7 @@ def each(values_by_name):
 
 def test_the_defaults_are_the_documented_ones():
     assert Regressor().get_params() == {
+        "formula": None,
         "solver": "auto",
         "learning_rate": "auto",
         "max_iter": None,
@@ -71,9 +72,9 @@ def test_the_defaults_are_the_documented_ones():
     }
 
 
-def test_settings_are_keyword_only():
+def test_only_the_formula_is_positional():
     with pytest.raises(TypeError):
-        Regressor("gd")
+        Regressor("y ~ x", "gd")
 
 
 def test_errors_and_warnings_have_the_usual_bases():

@@ -14,6 +14,7 @@ __all__ = [
     "ErrorPass",
     "ErrorSums",
     "Field",
+    "Formula",
     "Regressor",
     "Steps",
     "check_order",
@@ -114,6 +115,12 @@ class Field:
     levels: Final[list[str | None]]
 
 @final
+class Formula:
+    def __new__(cls, json: str) -> Self: ...
+    left: Final[tuple[list[str], int]]
+    right: Final[tuple[list[str], list[int]]]
+
+@final
 class ErrorPass:
     def __new__(cls, data: bytes) -> Self: ...
     def sums(self, model: Regressor, batch: Batch) -> ErrorSums: ...
@@ -168,6 +175,10 @@ class Regressor:
     expects_categories: Final[bool]
     coef_names: Final[list[str]]
     feature_names: Final[list[str]]
+    term_names: Final[list[str]]
+    formula_text: Final[str | None]
+    formula: Final[Formula | None]
+    fills_gaps: Final[bool]
     target_names: Final[list[str]]
     coef: Final[_Floats]
     intercept: Final[Any]

@@ -54,6 +54,9 @@ class Regressor(Learned):
 
     Parameters
     ----------
+    formula : str, optional
+        The model's terms, as in ``"log(wage) ~ education*gender | state"``. With a left side, every
+        method leaves y out. It needs the extra ``formula``.
     solver : {"auto", "gd", "momentum", "sgd"}
         "auto" preconditions each step by the full curvature, which for squared loss is Newton's
         step; with a numeric `learning_rate` it is "gd", plain batch descent. "momentum" is
@@ -89,8 +92,9 @@ class Regressor(Learned):
         Keep the coefficients at or above 0.
     loss : {"squared", "huber"}
         Huber's loss turns linear beyond 1.345 times `scale_`.
-    missing : {"raise", "drop"}
+    missing : {"raise", "drop", "fill"}
         "drop" leaves out rows with NaN, null or masked values, and predicts NaN for them.
+        "fill" gives a gap in X its column's mean and an indicator, or a level of its own.
     categorical : list of names or positions, optional
         More columns to take as categories, such as years or postcodes. Text and categorical
         dtypes always are.
@@ -121,6 +125,7 @@ class Regressor(Learned):
 
     def __init__(
         self,
+        formula: str | None = None,
         *,
         solver: Literal["auto", "gd", "momentum", "sgd"] = "auto",
         learning_rate: float | Literal["auto"] = "auto",
@@ -137,7 +142,7 @@ class Regressor(Learned):
         standardize: bool | Literal["auto"] = "auto",
         positive: bool = False,
         loss: Literal["squared", "huber"] = "squared",
-        missing: Literal["raise", "drop"] = "raise",
+        missing: Literal["raise", "drop", "fill"] = "raise",
         categorical: Sequence[str | int] | None = None,
         unseen: Literal["raise", "nan", "mean"] = "raise",
         cov: Literal["classical", "HC1", "HC3", "cluster", "HAC", "DK"] = "classical",
@@ -145,6 +150,7 @@ class Regressor(Learned):
         n_jobs: int | None = None,
         verbose: int | None = None,
     ) -> None:
+        self.formula = formula
         self.solver = solver
         self.learning_rate = learning_rate
         self.max_iter = max_iter
@@ -169,7 +175,13 @@ class Regressor(Learned):
         self.verbose = verbose
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, on: Any = None
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        on: Any = None,
     ) -> Self:
         """Fit the model. If that fails, an earlier fit stays as it was.
 
@@ -205,7 +217,7 @@ class Regressor(Learned):
         self._hold(core, is_unread=False)
         return self
 
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Add rows, with the result of a `fit` on all the rows so far.
 
         With ``solver="sgd"`` it runs one epoch on these rows instead. A batch that is refused,
@@ -244,7 +256,7 @@ class Regressor(Learned):
             merged._hold(core, is_unread=True)
         return merged
 
-    def fit_groups(self, X: Any, y: Any, by: Any, sample_weight: Any = None) -> Fits:
+    def fit_groups(self, X: Any, y: Any, by: Any = None, sample_weight: Any = None) -> Fits:
         """Return a fit for each group, in the order of its sorted keys. The model is left alone.
 
         `by` is a label for each row, or one or more columns' names. Those are no features.
@@ -278,7 +290,7 @@ class Regressor(Learned):
         """
         return of_windows(vars(self), X, y, sample_weight, window, by, on, min_rows)
 
-    def iter_steps(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[Step]:
+    def iter_steps(self, X: Any, y: Any = None, sample_weight: Any = None) -> Iterator[Step]:
         """Yield each step of the descent that `fit` would take, from the start (iteration 0).
 
         The model is left alone. A rate that diverges runs until the loss overflows.
@@ -331,12 +343,12 @@ class Regressor(Learned):
         _core.predict_interval(core, vars(self), x, weights, (kind, level, target), out)
         return out
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return R², averaged over the targets."""
         core = self._answer()
         return core.score(vars(self), read_batch(X, y, sample_weight, core))
 
-    def mse(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def mse(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the mean squared error, averaged over the targets."""
         core = self._answer()
         return core.mse(vars(self), read_batch(X, y, sample_weight, core))
@@ -346,7 +358,7 @@ class Regressor(Learned):
         core = self._answer()
         return Summary(**_core.summary(core, target, False), source=(core, target))
 
-    def influence(self, X: Any, y: Any, sample_weight: Any = None) -> Influence:
+    def influence(self, X: Any, y: Any = None, sample_weight: Any = None) -> Influence:
         """Return how each of the fit's own rows bears on it. A row that was dropped has NaN."""
         core = self._answer()
         batch = read_batch(X, y, sample_weight, core)
@@ -384,7 +396,7 @@ class Regressor(Learned):
         """Read and check all the rows of a fit, before any work."""
         batch = read_batch(X, y, sample_weight, core, **labels)
         check_labels(vars(self), core, batch)
-        return with_splits(batch, self.cv, self.missing == "drop") if core.needs_splits else batch
+        return with_splits(batch, self.cv, self.missing != "raise") if core.needs_splits else batch
 
     def _check_stream(self, core: _core.Regressor, X: Any = None, is_whole: bool = False) -> None:
         """Check rows that came in parts, before they are kept or solved."""

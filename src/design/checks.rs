@@ -1,7 +1,9 @@
 //! Refuses the columns that no fit should be tried on, before any work is done.
 
+use std::sync::Arc;
+
 use super::coding::Coding;
-use super::schema::Schema;
+use super::schema::{Origin, Schema};
 use crate::error::{Error, Result, require_memory};
 use crate::kernels::Workers;
 use crate::settings::Settings;
@@ -14,17 +16,16 @@ const MOST_COEFFICIENTS: usize = 1 << 25;
 pub fn whole_schema(
     settings: &Settings,
     batch: &Batch,
+    origin: Option<Arc<Origin>>,
     rows: &Rows,
     workers: &Workers,
 ) -> Result<Schema> {
-    let (schema, count) = Schema::survey(batch, rows, workers)?;
-    match count {
-        Some(0) => return Err(batch.emptiness()),
-        Some(rows) => {
-            schema.vet(settings, Evidence { rows, stage: Stage::Whole }, batch.x.dialect)?;
-        }
-        None => {}
+    let (schema, count) = Schema::survey(batch, origin, rows, workers)?;
+    if count == Some(0) {
+        return Err(batch.emptiness());
     }
+    let evidence = Evidence { rows: count.unwrap_or(rows.len() as u64), stage: Stage::Whole };
+    schema.vet(settings, evidence, batch.x.dialect)?;
     check_shape(settings, &schema, true)?;
     Ok(schema)
 }
@@ -48,6 +49,10 @@ pub fn check_shape(settings: &Settings, schema: &Schema, is_final: bool) -> Resu
         });
     }
     require_memory(8 * (FLOATS_PER_COEFFICIENT * width + FLOATS_PER_TARGET) * targets)?;
-    let coefficients = (is_final || !schema.has_categories()).then_some(width);
-    settings.check_shape(schema.features.count, coefficients, targets)
+    if let Some(expansion) = schema.expansion().filter(|_| is_final) {
+        expansion.check_references()?;
+    }
+    let may_grow = schema.has_categories() || schema.origin.is_some();
+    let coefficients = (is_final || !may_grow).then_some(width);
+    settings.check_shape(schema.terms(), coefficients, targets)
 }

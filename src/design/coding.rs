@@ -10,7 +10,7 @@ use super::schema::Schema;
 use crate::error::Result;
 use crate::settings::{Settings, Unseen};
 use crate::state::{Column, Layout, State};
-use crate::table::{Field, Indicators, Label, Levels, Name, Slot, Table};
+use crate::table::{Field, GAP_LEVEL, IndexSet, Indicators, Label, Levels, Name, Slot, Table};
 
 /// A message names so many of a category's levels, and counts any more.
 const MOST_NAMED_LEVELS: usize = 3;
@@ -44,7 +44,7 @@ impl<'s> Coding<'s> {
     pub fn new(schema: &'s Schema, settings: &Settings) -> Self {
         let mut has_constant = settings.fit_intercept;
         Self::skipping(schema, |_, feature| {
-            let is_free = settings.alpha_of(feature) == 0.0;
+            let is_free = settings.alpha_of(schema.term_of(feature)) == 0.0;
             usize::from(is_free && std::mem::replace(&mut has_constant, true))
         })
     }
@@ -79,7 +79,7 @@ impl<'s> Coding<'s> {
     /// The number of coefficients.
     pub fn width(&self) -> usize {
         let dummies: usize = self.categories.iter().map(|own| own.coefs.len()).sum();
-        self.schema.features.count - self.categories.len() + dummies
+        self.schema.features.count - self.schema.spares() - self.categories.len() + dummies
     }
 
     pub fn layout(&self) -> Layout {
@@ -117,10 +117,29 @@ impl<'s> Coding<'s> {
     pub fn names_of(&self, places: &[usize]) -> Vec<String> {
         let features = self.schema.feature_names();
         let name = |&place: &usize| match self.term(place) {
-            Term { feature, level: Some(level) } => format!("{}[{level}]", features[feature]),
+            Term { feature, level: Some(level) } => self.name_of_level(&features, feature, level),
             Term { feature, level: None } => features[feature].clone(),
         };
         places.iter().map(name).collect()
+    }
+
+    fn name_of_level(&self, features: &[String], feature: usize, level: &str) -> String {
+        let own = &self.categories[self.categories.partition_point(|own| own.feature < feature)];
+        own.levels.coefficient_name(&features[feature], level)
+    }
+
+    /// Whether a coefficient is a level's, or that of any other column of 0 and 1 that a formula or a gap makes.
+    pub fn is_dummy(&self, place: usize) -> bool {
+        let Term { feature, level } = self.term(place);
+        level.is_some()
+            || self.schema.expansion().is_some_and(|own| own.features[feature].is_dummy())
+    }
+
+    /// Whether it is an effect's or a gap's. Nobody asked for its value, so it may well be redundant.
+    pub fn is_nuisance(&self, place: usize) -> bool {
+        let Term { feature, level } = self.term(place);
+        let marks_gaps = self.schema.expansion().is_some_and(|own| own.marks_gaps(feature));
+        self.schema.is_effect(feature) || level == Some(GAP_LEVEL) || marks_gaps
     }
 
     /// Some coefficients as a message names them: the whole columns, and then the levels. The places
@@ -145,8 +164,13 @@ impl<'s> Coding<'s> {
 
     pub fn baselines(&self) -> Vec<String> {
         let features = self.schema.feature_names();
-        let name = |own: &Coded| format!("{}[{}]", features[own.feature], own.levels.names()[0]);
-        self.categories.iter().filter(|own| own.skipped() > 0).map(name).collect()
+        let name = |own: &Coded| self.name_of_level(&features, own.feature, &own.levels.names()[0]);
+        let mut names: IndexSet<_> =
+            self.categories.iter().filter(|own| own.skipped() > 0).map(name).collect();
+        if let Some(expansion) = self.schema.expansion() {
+            names.extend((0..self.schema.terms()).flat_map(|term| expansion.references(term)));
+        }
+        names.into_iter().collect()
     }
 
     /// Whether a coefficient is that of a model matrix's own column of ones.
@@ -158,13 +182,17 @@ impl<'s> Coding<'s> {
             && state.squares(column) == 0.0
     }
 
-    /// The settings with a penalty for each coefficient, where they have one for each feature.
+    /// The settings with a penalty for each coefficient, where they have one for each term.
     pub fn expand<'a>(&self, settings: &'a Settings) -> Cow<'a, Settings> {
-        if settings.alpha.len() == 1 || self.categories.is_empty() {
+        if settings.alpha.len() == 1 || (self.categories.is_empty() && self.schema.origin.is_none())
+        {
             return Cow::Borrowed(settings);
         }
         Cow::Owned(Settings {
-            alpha: self.terms().map(|term| settings.alpha[term.feature]).collect(),
+            alpha: self
+                .terms()
+                .map(|term| settings.alpha[self.schema.term_of(term.feature)])
+                .collect(),
             ..settings.clone()
         })
     }
@@ -182,7 +210,7 @@ impl<'s> Coding<'s> {
             indicators(own, x, unseen, means)
         };
         let categories: Vec<_> = self.categories.iter().map(dummies).collect();
-        (!categories.is_empty()).then(|| x.encoded(categories)).transpose()
+        (!categories.is_empty() || x.spares > 0).then(|| x.encoded(categories)).transpose()
     }
 
     /// The same for a fit's own rows, where only those that don't count have an unseen level.
@@ -209,6 +237,7 @@ fn indicators<'a>(
         (Some(Some(level)), _) => {
             level.checked_sub(own.skipped()).map_or(Slot::Baseline, Slot::Column)
         }
+        (Some(None), _) if entry.as_deref() == Some(GAP_LEVEL) => Slot::Mean,
         (Some(None), Unseen::Raise) => Slot::Unseen,
         (Some(None), Unseen::Mean) => Slot::Mean,
         (Some(None), Unseen::Nan) | (None, _) => Slot::Gap,

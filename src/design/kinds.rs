@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use ndarray::ArrayViewMut2;
 
-use super::schema::{Kind, Schema};
+use super::schema::{Kind, Origin, Schema};
 use crate::error::{Error, Result};
 use crate::kernels::Workers;
 use crate::settings::Settings;
@@ -28,7 +28,15 @@ impl Kind {
 impl Schema {
     /// A batch's columns with the levels of its rows that count, and, if it has categories, how
     /// many rows those are.
-    pub fn survey(batch: &Batch, rows: &Rows, workers: &Workers) -> Result<(Self, Option<u64>)> {
+    pub fn survey(
+        batch: &Batch,
+        origin: Option<Arc<Origin>>,
+        rows: &Rows,
+        workers: &Workers,
+    ) -> Result<(Self, Option<u64>)> {
+        if batch.x.columns() == 0 {
+            return Err(Error::Empty { argument: "X", what: "feature", shape: batch.x.shape() });
+        }
         let fields = &batch.x.fields;
         let has_codes = fields.iter().any(|field| matches!(field, Field::Codes(_)));
         let (levels, count) = has_codes.then(|| rows.survey(workers)).transpose()?.unzip();
@@ -42,7 +50,7 @@ impl Schema {
             }
         };
         Ok((
-            Self { kinds: fields.iter().map(kind).collect(), ..Self::of(batch) },
+            Self { kinds: fields.iter().map(kind).collect(), origin, ..Self::of(batch) },
             count.map(|count| count as u64),
         ))
     }
@@ -50,8 +58,9 @@ impl Schema {
     /// What a summary must say of the units of dates and durations.
     pub fn unit_notes(&self) -> impl Iterator<Item = String> {
         let note = |kind: Kind, unit: &str| {
-            let features = (0..self.kinds.len()).filter(|&j| self.kinds[j] == kind);
-            let names = listing(features.map(|j| self.feature_label(j)));
+            let inputs = self.inputs();
+            let features = (0..inputs.kinds.len()).filter(|&j| inputs.kinds[j] == kind);
+            let names = listing(features.map(|j| inputs.feature_label(j)));
             (!names.is_empty()).then(|| format!("The {} in {names} count {unit}.", kind.noun()))
         };
         [note(Kind::Date, "days since 1970-01-01 UTC"), note(Kind::Duration, "days")]
@@ -186,10 +195,9 @@ impl Schema {
         Ok(())
     }
 
-    /// A feature's dictionary with this model's names for its levels, unless it has those already.
-    pub fn renamed(&self, feature: usize, dictionary: &Dictionary) -> Option<Dictionary> {
-        let Kind::Category(levels) = self.kind(feature) else { return None };
-        dictionary.named_as_in(levels)
+    /// An input's dictionary with this model's names for its levels, unless it has those already.
+    pub fn renamed(&self, input: usize, dictionary: &Dictionary) -> Option<Dictionary> {
+        dictionary.named_as_in(self.levels_of_input(input)?)
     }
 
     /// The columns of both, where feature j is the other's `order(j)`.
@@ -236,16 +244,21 @@ impl Schema {
 
     /// Refuses the columns that only look like categories.
     pub fn vet(&self, settings: &Settings, evidence: Evidence, dialect: Dialect) -> Result<()> {
-        let insisted = self.features.positions(&settings.categorical).unwrap_or_default();
-        let doubtful = self.categories().filter(|(j, _)| !insisted.contains(j));
-        vet(doubtful.map(|(j, levels)| (self.feature_label(j), levels)), evidence, dialect)?;
-        for (j, levels) in self.categories() {
+        let inputs = self.inputs();
+        let listed = inputs.features.positions(&settings.categorical).unwrap_or_default();
+        let is_written =
+            |j: usize| self.expansion().is_some_and(|own| own.formula.right.inputs[j].is_category);
+        let categories =
+            || inputs.categories().filter_map(|(j, _)| Some((j, self.levels_of_input(j)?)));
+        let doubtful = categories().filter(|&(j, _)| !listed.contains(&j) && !is_written(j));
+        vet(doubtful.map(|(j, levels)| (inputs.feature_label(j), levels)), evidence, dialect)?;
+        for (j, levels) in categories() {
             let numeral = levels.has_numbers.then(|| levels.padded_numeral()).flatten();
             let flag = levels.has_flags.then(|| levels.spelled_flag()).flatten();
             if let Some((kind, text)) =
                 numeral.map(|text| ("number", text)).or(flag.map(|text| ("boolean", text)))
             {
-                let label = self.feature_label(j);
+                let label = inputs.feature_label(j);
                 return Err(Error::Mismatch(format!(
                     "X's column {label} holds both {kind}s and text such as {text:?}, which would be another \
                      level as a {kind}. Read it all as text, as with pd.read_csv(..., dtype={{{label}: str}})"

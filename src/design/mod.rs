@@ -2,11 +2,14 @@
 
 mod checks;
 mod coding;
+mod expanded;
 mod kinds;
 mod moves;
+mod origin;
 mod schema;
 
 pub use checks::{check_shape, whole_schema};
 pub use coding::Coding;
+pub use expanded::Expanded;
 pub use moves::Orders;
-pub use schema::{Kind, Schema, Target};
+pub use schema::{Kind, Origin, Schema, Target};

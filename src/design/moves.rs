@@ -9,16 +9,26 @@ use super::schema::{Kind, Schema};
 use crate::error::Result;
 use crate::settings::{Init, Settings};
 use crate::state::{Column, Moves, State};
-use crate::table::Levels;
+use crate::table::{GAP_LEVEL, Levels};
 
-/// Where each of our features and our targets stands among another model's.
+/// Where each of our inputs and our targets stands among another model's.
 pub struct Orders {
     pub features: Vec<usize>,
     pub targets: Vec<usize>,
 }
 
 impl Schema {
-    fn moves(&self, narrower: &Self, orders: Option<&Orders>) -> Moves {
+    /// Each feature's place among those of `narrower`, unless it is new.
+    fn places_in(&self, narrower: &Self, orders: Option<&Orders>) -> Result<Vec<Option<usize>>> {
+        let order = |j: usize| orders.map_or(j, |own| own.features[j]);
+        match self.expansion().zip(narrower.expansion()) {
+            Some((ours, theirs)) => ours.places_in(theirs, &order),
+            None => Ok((0..self.features.count).map(|j| Some(order(j))).collect()),
+        }
+    }
+
+    /// From a state that is padded for the features that are new.
+    fn moves(&self, narrower: &Self, places: &[Option<usize>], orders: Option<&Orders>) -> Moves {
         // Each feature's place among the numbers, or that of its first level.
         let mut counts = [0, 0];
         let mut starts = Vec::new();
@@ -27,6 +37,7 @@ impl Schema {
             starts.push(*count);
             *count += kind.width();
         }
+        let [zeros, mut next_level] = counts;
         let mut moves = Moves {
             numbers: Vec::new(),
             targets: orders
@@ -34,20 +45,33 @@ impl Schema {
             levels: Vec::new(),
             categories: Vec::new(),
         };
-        for j in 0..self.features.count {
-            let from = orders.map_or(j, |own| own.features[j]);
-            let (Kind::Category(ours), Kind::Category(theirs)) =
-                (self.kind(j), narrower.kind(from))
-            else {
-                moves.numbers.push(starts[from]);
+        for (j, &from) in places.iter().enumerate() {
+            let Kind::Category(ours) = self.kind(j) else {
+                moves.numbers.push(from.map_or(zeros, |from| starts[from]));
                 continue;
             };
-            let mut find = theirs.finder();
             let first = moves.levels.len();
-            moves.levels.extend(ours.names().iter().map(|name| Some(starts[from] + find(name)?)));
+            if let Some(from) = from
+                && let Kind::Category(theirs) = narrower.kind(from)
+            {
+                let mut find = theirs.finder();
+                moves
+                    .levels
+                    .extend(ours.names().iter().map(|name| Some(starts[from] + find(name)?)));
+            } else {
+                moves.levels.extend(
+                    ours.names().iter().map(|name| (name == GAP_LEVEL).then_some(next_level)),
+                );
+                next_level += 1;
+            }
             moves.categories.push(first..moves.levels.len());
         }
         moves
+    }
+
+    /// Whether a state of `narrower` has these numbers already.
+    pub fn has_numbers_of(&self, narrower: &Self) -> bool {
+        self.expansion().zip(narrower.expansion()).is_none_or(|(ours, theirs)| ours.is_like(theirs))
     }
 
     /// With only some levels, which go by their numbers in a state.
@@ -77,11 +101,21 @@ impl Schema {
         orders: Option<&Orders>,
     ) -> Result<Cow<'a, State>> {
         let mut pairs = self.categories().zip(narrower.categories());
-        if orders.is_none() && pairs.all(|((_, ours), (_, theirs))| ours.names() == theirs.names())
+        if orders.is_none()
+            && self.has_numbers_of(narrower)
+            && pairs.all(|((_, ours), (_, theirs))| ours.names() == theirs.names())
         {
             return Ok(Cow::Borrowed(state));
         }
-        state.moved(&self.moves(narrower, orders)).map(Cow::Owned)
+        let places = self.places_in(narrower, orders)?;
+        let new_categories = self.categories().filter(|&(j, _)| places[j].is_none()).count();
+        let padded = places.contains(&None).then(|| state.padded(new_categories)).transpose()?;
+        let mut moved =
+            padded.as_ref().unwrap_or(state).moved(&self.moves(narrower, &places, orders))?;
+        if let Some((ours, theirs)) = self.expansion().zip(narrower.expansion()) {
+            moved.shear(&ours.refill_from(theirs, &|j| orders.map_or(j, |own| own.features[j]))?);
+        }
+        Ok(Cow::Owned(moved))
     }
 }
 
@@ -93,7 +127,7 @@ impl Coding<'_> {
         intercept: &Array1<f64>,
         schema: &Schema,
         settings: &Settings,
-    ) -> Init {
+    ) -> Result<Init> {
         let earlier = Coding::new(schema, settings).layout();
         let mut numbers = Vec::new();
         let mut effects = Array2::zeros((coef.nrows(), earlier.levels()));
@@ -103,16 +137,19 @@ impl Coding<'_> {
                 Column::Level(level) => effects.column_mut(level).assign(&values),
             }
         }
-        let moves = self.schema.moves(schema, None);
-        let effect = |level: usize| match moves.levels[level] {
-            Some(from) => effects.column(from).to_owned(),
-            None => Array1::zeros(coef.nrows()),
-        };
+        let moves = self.schema.moves(schema, &self.schema.places_in(schema, None)?, None);
+        let effect =
+            |level: usize| match moves.levels[level].filter(|&from| from < earlier.levels()) {
+                Some(from) => effects.column(from).to_owned(),
+                None => Array1::zeros(coef.nrows()),
+            };
         let layout = self.layout();
         let mut start = Array2::zeros((coef.nrows(), layout.width));
         for (place, mut values) in start.columns_mut().into_iter().enumerate() {
             match layout.column(place) {
-                Column::Number(j) => values.assign(&numbers[j]),
+                Column::Number(j) => {
+                    numbers.get(moves.numbers[j]).inspect(|own| values.assign(own));
+                }
                 Column::Level(level) => values.assign(&effect(level)),
             }
         }
@@ -122,6 +159,6 @@ impl Coding<'_> {
             intercept += &baseline;
             own.coefs.clone().for_each(|place| start.column_mut(place).scaled_add(-1.0, &baseline));
         }
-        Init::Given { coef: start, intercept }
+        Ok(Init::Given { coef: start, intercept })
     }
 }

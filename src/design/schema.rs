@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::error::{Error, Result};
 use crate::table::{Batch, Columns, Extras, Label, Levels, column_label, listing};
+use crate::terms::Expansion;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Schema {
@@ -15,6 +16,17 @@ pub struct Schema {
     pub targets: Columns,
     /// Whether y was 1-D, and so predictions are.
     pub flat_target: bool,
+    /// `None` if the features are the caller's own columns.
+    pub origin: Option<Arc<Origin>>,
+}
+
+/// How the features come from the caller's columns: by a formula, or with their gaps filled.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Origin {
+    pub inputs: Schema,
+    pub expansion: Arc<Expansion>,
+    /// Whether the formula is the user's, and not just a term for each column.
+    pub is_written: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -50,6 +62,7 @@ impl Schema {
             zones: batch.x.zones.clone(),
             targets: Columns::of(&batch.y),
             flat_target: batch.y.flat,
+            origin: None,
         }
     }
 
@@ -60,7 +73,55 @@ impl Schema {
             kinds: Vec::new(),
             zones: Vec::new(),
             flat_target: self.flat_target,
+            origin: self.origin.clone(),
         }
+    }
+
+    /// The caller's own columns.
+    pub fn inputs(&self) -> &Self {
+        self.origin.as_ref().map_or(self, |origin| &origin.inputs)
+    }
+
+    pub fn expansion(&self) -> Option<&Expansion> {
+        self.origin.as_ref().map(|origin| &*origin.expansion)
+    }
+
+    /// So many of the last features are in the state, but have no coefficient.
+    pub fn spares(&self) -> usize {
+        self.expansion().map_or(0, |own| own.spares)
+    }
+
+    /// Without a formula, each of the caller's columns is a term.
+    pub fn term_names(&self) -> Vec<String> {
+        match self.expansion() {
+            Some(own) => own.formula.terms.iter().map(|term| term.name.clone()).collect(),
+            None => self.feature_names(),
+        }
+    }
+
+    pub fn terms(&self) -> usize {
+        self.expansion().map_or(self.features.count, |own| own.formula.terms.len())
+    }
+
+    pub fn term_of(&self, feature: usize) -> usize {
+        self.expansion().map_or(feature, |own| own.features[feature].term)
+    }
+
+    /// Whether a feature stands after a formula's `|`.
+    pub fn is_effect(&self, feature: usize) -> bool {
+        let term = |own: &Expansion| {
+            own.formula.terms.get(own.features[feature].term).is_some_and(|term| term.is_effect)
+        };
+        self.expansion().is_some_and(term)
+    }
+
+    /// The levels of one of the caller's columns, if they are kept.
+    pub fn levels_of_input(&self, input: usize) -> Option<&Levels> {
+        let alone = self.expansion().and_then(|own| {
+            (0..self.features.count).find(|&j| own.crossed_in(j) == Some(&[input]))
+        });
+        let kind = alone.map_or(self.inputs().kind(input), |feature| self.kind(feature));
+        if let Kind::Category(levels) = kind { Some(levels) } else { None }
     }
 
     pub fn kind(&self, feature: usize) -> &Kind {
@@ -103,7 +164,7 @@ impl Schema {
     }
 
     pub fn has_dates(&self) -> bool {
-        self.kinds.contains(&Kind::Date)
+        self.inputs().kinds.contains(&Kind::Date)
     }
 
     /// Which of a frame's columns are the features, in order.

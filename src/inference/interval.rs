@@ -7,7 +7,7 @@ use super::design::{Design, LevelledRows, Observation};
 use super::errors::{Errors, Inference};
 use crate::error::{Error, Result};
 use crate::kernels::{TwoWordVec, Workers};
-use crate::settings::{Missing, Reading};
+use crate::settings::Reading;
 use crate::solve::Line;
 use crate::table::{Slot, Table, WeightExtremes};
 
@@ -184,7 +184,7 @@ impl Inference<'_> {
         let reach = critical_t(coverage, errors.df as f64)? * errors.sigma;
         if let Some(weights) = weights {
             x.check_weights(weights)?;
-            WeightExtremes::of(weights, reading.missing == Missing::Drop, workers)?;
+            WeightExtremes::of(weights, reading.missing.drops_rows(), workers)?;
         }
         let predictor = covariance.predictor(target);
         let origin = covariance.gram().centre.head(x.columns()).hi;

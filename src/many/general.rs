@@ -140,7 +140,7 @@ impl<'a> General<'a> {
             state = schema.widened(&state, &self.schema, None)?.into_owned();
             if let Init::Given { coef, intercept } = &self.settings.init {
                 let coding = Coding::new(&schema, &self.settings);
-                settings.init = coding.start_from(coef, intercept, &self.schema, &self.settings);
+                settings.init = coding.start_from(coef, intercept, &self.schema, &self.settings)?;
             }
         }
         if schema.width() > MOST_COLUMNS {

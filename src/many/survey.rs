@@ -39,6 +39,9 @@ fn least_squares(own: &Settings) -> Settings {
 
 /// Refuses the settings that need more of a fit's rows than their state.
 pub fn check_settings(own: &Settings, what: &'static str) -> Result<()> {
+    if own.formula.is_some() || own.missing == Missing::Fill {
+        return Err(Error::unavailable(what, "it takes no formula, and no missing=\"fill\""));
+    }
     let penalised =
         Settings { l1_ratio: own.l1_ratio, positive: own.positive, ..least_squares(own) };
     let sgd = (own.solver == Solver::Sgd).then_some("solver");
@@ -74,7 +77,7 @@ impl<'a> Survey<'a> {
                 remedy: "use fewer",
             });
         }
-        let schema = whole_schema(settings, batch, &rows, workers)?;
+        let schema = whole_schema(settings, batch, None, &rows, workers)?;
         let mut counts = zeros(rows.len())?;
         workers.for_each(x.chunks_of(&mut counts, 1), |(range, counts)| {
             counts

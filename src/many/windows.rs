@@ -92,7 +92,7 @@ impl Rolling<'_> {
             TwoWordVec { hi: on.copy_column(0, workers)?, lo: crate::error::zeros(on.rows())? };
         on.read_low_words(0..on.rows(), 0, &dates.hi, &mut dates.lo);
         for row in (0..on.rows()).filter(|&row| !dates.hi[row].is_finite()) {
-            on.inspect_row("on", row, missing == Missing::Drop)?;
+            on.inspect_row("on", row, missing.drops_rows())?;
         }
         Ok(dates)
     }

@@ -7,7 +7,7 @@ use super::findings::rank_of;
 use super::learned::{Learned, Model};
 use super::plan::{Method, Plan};
 use super::problem::{AnyProblem, Brief};
-use crate::design::{Coding, Schema, check_shape, whole_schema};
+use crate::design::{Coding, Expanded, Schema, check_shape, whole_schema};
 use crate::error::{Error, Result};
 use crate::kernels::Workers;
 use crate::objective::{Context, RowWeights};
@@ -18,17 +18,18 @@ use crate::state::{Census, State};
 use crate::table::{Batch, Rows, Split};
 
 impl Model {
-    pub fn fit(&self, batch: &Batch, observer: &dyn Observer) -> Result<Self> {
+    pub fn fit(&self, given: &Batch, observer: &dyn Observer) -> Result<Self> {
         let settings = &self.settings;
         let workers = &self.workers(observer)?;
-        settings.check_groups(batch.groups.len(), batch.times.is_some())?;
+        settings.check_groups(given.groups.len(), given.times.is_some())?;
+        let batch = &Expanded::whole(settings, given, workers)?;
         let rows = &Rows::new(batch, settings.missing, workers)?;
-        let schema = whole_schema(settings, batch, rows, workers)?;
+        let schema = whole_schema(settings, batch, batch.origin.clone(), rows, workers)?;
         let learned = match settings.choice {
             Some(_) => learn_by_folds(settings, schema, batch, rows, observer, workers)?,
             None => learn(settings, schema, batch, rows, observer, workers)?,
         };
-        let census = Some(Census::of(settings, batch, learned.rows, workers)?);
+        let census = Some(Census::of(settings, given, learned.rows, workers)?);
         let model = Self { census, ..self.having(learned) };
         model.answer(observer)?;
         let mut next = model.first_error_pass();

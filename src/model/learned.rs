@@ -132,7 +132,9 @@ impl Model {
     /// Which of so many features must be read as categories, whatever they hold.
     pub fn categories_among(&self, given: &Columns) -> Result<Vec<usize>> {
         let listed = &self.settings.categorical;
-        let Some(schema) = self.schema().filter(|own| own.features.count == given.count) else {
+        let Some(schema) =
+            self.schema().map(Schema::inputs).filter(|own| own.features.count == given.count)
+        else {
             return given.positions(listed);
         };
         let known = schema.categories().map(|(j, _)| j);

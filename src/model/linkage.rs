@@ -23,6 +23,8 @@ pub struct Linkage<'a> {
     categories: Vec<Indicators<'a>>,
     /// For each category. A penalty determines its effects, in every set.
     are_penalised: Vec<bool>,
+    /// For each category. Gaps that always came together may still come alone, and belong to no set.
+    gap_levels: Vec<Option<usize>>,
     means: Mutex<HashMap<Question, Arc<Vec<Vec<f64>>>>>,
 }
 
@@ -56,8 +58,9 @@ impl<'a> Linkage<'a> {
             are_penalised: coding
                 .schema
                 .categories()
-                .map(|(j, _)| settings.alpha_of(j) > 0.0)
+                .map(|(j, _)| settings.alpha_of(coding.schema.term_of(j)) > 0.0)
                 .collect(),
+            gap_levels: coding.schema.categories().map(|(_, own)| own.gap_level()).collect(),
             means: Mutex::default(),
         })
     }
@@ -71,7 +74,10 @@ impl<'a> Linkage<'a> {
         };
         let slots: Vec<_> = self.categories.iter().map(read).collect();
         let set_of = |sets: &ConnectedSets, side: usize, i: usize| {
-            sets.of_levels[side].get(slots[sets.categories[side]][i]).copied()
+            let category = sets.categories[side];
+            let level =
+                Some(slots[category][i]).filter(|&own| Some(own) != self.gap_levels[category])?;
+            sets.of_levels[side].get(level).copied()
         };
         for sets in &self.fit.sets {
             if sets.categories.iter().any(|&own| self.are_penalised[own]) {

@@ -82,7 +82,7 @@ impl Plan {
             && (self.method == Method::OnState || suits_wide)
             && settings.method() == Solver::Auto
             && settings.loss == Loss::Squared
-            && self.roles.layout.categories.is_empty()
+            && rows.x.encoding.is_none()
             && settings.alpha.iter().all(|&alpha| (alpha > 0.0) == settings.is_penalised())
     }
 
@@ -124,7 +124,8 @@ fn eliminated(
     lists_levels: bool,
 ) -> Vec<usize> {
     let placements = &roles.layout.categories;
-    let alphas: Vec<_> = schema.categories().map(|(j, _)| settings.alpha_of(j)).collect();
+    let alphas: Vec<_> =
+        schema.categories().map(|(j, _)| settings.alpha_of(schema.term_of(j))).collect();
     let smooth = (0..alphas.len()).filter(|&own| alphas[own] == 0.0 || settings.l1_ratio == 0.0);
     let width = schema.features.count - placements.len() + roles.layout.levels();
     let mut most = (MOST_KEPT_SUMS / width).clamp(MOST_SHOWN_LEVELS, MOST_KEPT_LEVELS);

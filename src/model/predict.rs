@@ -7,10 +7,11 @@ use ndarray::ArrayViewMut2;
 use super::answer::Fit;
 use super::learned::Model;
 use super::linkage::Linkage;
+use crate::design::Expanded;
 use crate::error::{Error, Result, zeros};
 use crate::kernels::contiguous;
 use crate::observer::{Observer, workers};
-use crate::settings::Reading;
+use crate::settings::{Missing, Reading};
 use crate::table::{Batch, Rows, Table};
 use crate::warning::Warning;
 
@@ -96,6 +97,57 @@ impl TargetSums {
 }
 
 impl Model {
+    /// The training mean of each feature, and 0 for a category.
+    fn means(&self, observer: &dyn Observer) -> Result<Vec<f64>> {
+        let coding = self.coding()?;
+        let means = match &self.answer(observer)?.means {
+            Some(means) => means.clone(),
+            None => self
+                .kept("missing=\"fill\"")?
+                .state(&self.workers(observer)?)?
+                .numbers
+                .means
+                .mapv(|own| own.hi),
+        };
+        let mean = |j: usize| means.get(coding.place_of(j)).copied().unwrap_or(0.0);
+        Ok((0..coding.schema.features.count).map(mean).collect())
+    }
+
+    /// New rows as the model's features, checked against its columns.
+    pub(super) fn expanded<'a>(
+        &self,
+        batch: &'a Batch<'a>,
+        reading: Reading,
+        observer: &dyn Observer,
+    ) -> Result<Expanded<'a>> {
+        let warn = &|warning| observer.warn(warning);
+        Expanded::like(
+            &self.learned()?.schema,
+            &|| self.means(observer),
+            batch,
+            reading,
+            warn,
+            &workers(reading, observer)?,
+        )
+    }
+
+    /// The same for an X alone. `None` if they are X itself.
+    pub(super) fn features<'a>(
+        &self,
+        x: &'a Table<'a>,
+        reading: Reading,
+        observer: &dyn Observer,
+    ) -> Result<Option<Table<'a>>> {
+        let warn = &|warning| observer.warn(warning);
+        self.learned()?.schema.features_of(
+            x,
+            &|| self.means(observer),
+            reading,
+            warn,
+            &workers(reading, observer)?,
+        )
+    }
+
     fn predictor<'a>(
         &self,
         fit: &'a Fit,
@@ -123,6 +175,8 @@ impl Model {
     ) -> Result<()> {
         let fit = self.answer(observer)?;
         let targets = fit.intercept.len();
+        let features = self.features(x, reading, observer)?;
+        let x = features.as_ref().unwrap_or(x);
         let out = self
             .learned()?
             .schema
@@ -153,18 +207,19 @@ impl Model {
 
     pub fn scores(
         &self,
-        batch: &Batch,
+        given: &Batch,
         reading: Reading,
         observer: &dyn Observer,
     ) -> Result<Metrics> {
         let fit = self.answer(observer)?;
         let workers = workers(reading, observer)?;
         let targets = fit.intercept.len();
-        let schema = &self.learned()?.schema;
-        schema.check(batch, &|warning| observer.warn(warning))?;
-        schema.check_levels(&batch.x)?;
+        let batch = &self.expanded(given, reading, observer)?;
         let predictor = self.predictor(fit, &batch.x, reading)?;
-        let rows = Rows::new(batch, reading.missing, &workers)?;
+        // A row counts even if a new level leaves its features NaN.
+        let no_columns = given.x.without_columns();
+        let x = if reading.missing == Missing::Fill { &no_columns } else { &given.x };
+        let rows = Rows::new(batch, reading.missing, &workers)?.with_x(Some(x));
         let too_large = |target: usize| {
             let column = format!("{} or its predictions", rows.label(rows.features() + target));
             Error::Magnitude { column, size: "large" }
@@ -178,7 +233,10 @@ impl Model {
                     for i in
                         (0..values.len()).filter(|&i| weights[i] > 0.0 && !values[i].is_finite())
                     {
-                        if !predictor.x().inspect_levels(range.start + i)? {
+                        let row = range.start + i;
+                        if !predictor.x().inspect_levels(row)?
+                            && !batch.x.inspect_row("X", row, true)?
+                        {
                             return Err(too_large(target));
                         }
                     }

@@ -16,7 +16,7 @@ use crate::inference::{
     Wald,
 };
 use crate::kernels::Workers;
-use crate::observer::{Observer, workers};
+use crate::observer::{Observer, Unobserved, workers};
 use crate::settings::{Reading, Settings};
 use crate::table::Batch;
 
@@ -93,9 +93,10 @@ impl Model {
         is_whole: bool,
         observer: &dyn Observer,
     ) -> Result<ErrorSums> {
-        if !is_whole {
-            self.learned()?.schema.check(batch, &drop)?;
-        }
+        let expanded = (!is_whole)
+            .then(|| self.expanded(batch, self.settings.reading(), &Unobserved))
+            .transpose()?;
+        let batch = expanded.as_deref().unwrap_or(batch);
         self.settings.check_groups(batch.groups.len(), batch.times.is_some())?;
         let workers = &self.workers(observer)?;
         pass.over(batch, is_whole, &self.inference_at_optimum("cov", workers)?, workers)
@@ -190,8 +191,7 @@ impl Model {
         observer: &dyn Observer,
     ) -> Result<Influence> {
         let inference = self.inference("influence", observer)?;
-        self.learned()?.schema.check(batch, &|warning| observer.warn(warning))?;
-        self.learned()?.schema.check_levels(&batch.x)?;
+        let batch = &self.expanded(batch, reading, observer)?;
         inference.influence(batch, reading, &workers(reading, observer)?)
     }
 
@@ -206,6 +206,8 @@ impl Model {
         let target = self.learned()?.schema.pick(&target)?;
         let workers = &workers(rows.reading, observer)?;
         let inference = self.inference("predict_interval", observer)?;
+        let features = self.features(rows.x, rows.reading, observer)?;
+        let rows = NewRows { x: features.as_ref().unwrap_or(rows.x), ..rows };
         let out = self
             .learned()?
             .schema

@@ -11,7 +11,7 @@ use crate::design::Coding;
 use crate::settings::{Settings, Solver, Tolerance};
 use crate::solve::Roles;
 use crate::state::Kept;
-use crate::table::{Label, listing};
+use crate::table::{IndexSet, Label, Levels, listing};
 use crate::warning::Warning;
 
 /// `rank` is that of X, if some coefficients are not identified and it is known.
@@ -28,9 +28,10 @@ pub fn shortcomings(
         let names = listing(fit.leaks.iter().map(|&j| Label::Name(features[j].clone())));
         warnings.push(Warning::TargetAmongFeatures { names });
     }
-    for (j, variants) in schema.categories().map(|(j, levels)| (j, levels.variants())) {
+    for (j, _) in schema.inputs().categories() {
+        let variants = schema.levels_of_input(j).map(Levels::variants).unwrap_or_default();
         if !variants.is_empty() {
-            let column = schema.feature_label(j).to_string();
+            let column = schema.inputs().feature_label(j).to_string();
             let groups = listing(variants.iter().map(|group| format!("{group:?}")));
             warnings.push(Warning::LevelVariants { column, groups });
         }
@@ -61,17 +62,23 @@ fn of_rank(settings: &Settings, learned: &Learned, fit: &Fit, rank: usize) -> Op
     let state = learned.kept.as_ref().and_then(Kept::ready).filter(|_| settings.fit_intercept);
     let mut places = fit.unidentified.iter().copied();
     let ones = state.and_then(|state| places.find(|&place| coding.is_ones(place, state)));
-    let places: Vec<_> =
-        fit.unidentified.iter().copied().filter(|&own| Some(own) != ones).collect();
+    let places: Vec<_> = fit
+        .unidentified
+        .iter()
+        .copied()
+        .filter(|&own| Some(own) != ones && !coding.is_nuisance(own))
+        .collect();
     if places.is_empty() {
         return None;
     }
     let Redundancy { features: redundant, lacks_rows, has_constant, .. } = &fit.redundancy;
     // A bound may settle a column that the data leave open.
     let to_drop = redundant.iter().filter(|own| !lacks_rows && places.binary_search(own).is_ok());
-    let features = learned.schema.feature_names();
-    let name = |&place: &usize| Label::Name(features[coding.term(place).feature].clone());
-    let columns = match listing(to_drop.map(name)) {
+    let terms = learned.schema.term_names();
+    let name = |&place: &usize| {
+        Label::Name(terms[learned.schema.term_of(coding.term(place).feature)].clone())
+    };
+    let columns = match listing(to_drop.map(name).collect::<IndexSet<_>>()) {
         names if names.is_empty() => "the redundant columns".into(),
         names => names,
     };
@@ -104,7 +111,8 @@ fn of_links(settings: &Settings, learned: &Learned, fit: &Fit) -> Option<Warning
     let coding = Coding::new(schema, settings);
     let Roles { layout, eliminated, .. } = Plan::new(settings, schema).roles;
     // A penalty that is too faint to settle its levels is a fault of another kind.
-    let is_free = |&place: &usize| settings.alpha_of(coding.term(place).feature) == 0.0;
+    let is_free =
+        |&place: &usize| settings.alpha_of(schema.term_of(coding.term(place).feature)) == 0.0;
     let kept: Vec<_> = fit.redundancy.levels.iter().copied().filter(is_free).collect();
     let mut categories: BTreeSet<_> = eliminated.iter().copied().collect();
     let mut places = Vec::new();
@@ -116,7 +124,11 @@ fn of_links(settings: &Settings, learned: &Learned, fit: &Fit) -> Option<Warning
         categories.extend(places.iter().filter_map(|&place| layout.category_at(place)));
     }
     let count = fit.spare_levels + kept.len();
-    if count == 0 || categories.len() < 2 {
+    let features: Vec<_> = schema.categories().map(|(j, _)| j).collect();
+    let are_effects =
+        fit.spare_levels == 0 || eliminated.iter().all(|&own| schema.is_effect(features[own]));
+    let is_expected = are_effects && places.iter().all(|&place| coding.is_nuisance(place));
+    if count == 0 || categories.len() < 2 || is_expected {
         return None;
     }
     let labels =

@@ -6,7 +6,7 @@ use super::learned::Model;
 use super::plan::Plan;
 use super::problem::{AnyProblem, Brief};
 use super::run::AnyRun;
-use crate::design::{Coding, Schema, whole_schema};
+use crate::design::{Coding, Expanded, Schema, whole_schema};
 use crate::error::{Result, reserve};
 use crate::kernels::Workers;
 use crate::objective::{Context, FinePoint};
@@ -47,8 +47,9 @@ impl Model {
             return Self::new(chosen.descending_as(settings))?.steps(batch, observer);
         }
         let workers = &self.workers(observer)?;
+        let batch = &Expanded::whole(settings, batch, workers)?;
         let rows = Rows::new(batch, settings.missing, workers)?;
-        let schema = whole_schema(settings, batch, &rows, workers)?;
+        let schema = whole_schema(settings, batch, batch.origin.clone(), &rows, workers)?;
         let run =
             with_problem(settings, &schema, batch, workers, |own, cx| own.start(settings, cx))?;
         Ok(Steps { settings: settings.clone(), schema, run, has_begun: false })
@@ -70,7 +71,7 @@ impl Model {
     ) -> Result<Array1<f64>> {
         let schema = &self.learned()?.schema;
         let workers = &self.workers(observer)?;
-        schema.check(batch, &|warning| observer.warn(warning))?;
+        let batch = &self.expanded(batch, self.settings.reading(), observer)?;
         let settings = &self.settled(observer)?;
         let scales = &self.answer(observer)?.scales;
         with_problem(settings, schema, batch, workers, |mut problem, cx| {
@@ -104,6 +105,10 @@ impl Steps {
         mut visit: impl FnMut(Step) -> Result<()>,
     ) -> Result<()> {
         let workers = workers(self.settings.reading(), observer)?;
+        let again =
+            |batch| Expanded::again(self.schema.origin.clone(), &self.settings, batch, &workers);
+        let batch = batch.map(again).transpose()?;
+        let batch = batch.as_deref();
         let rows =
             batch.map(|batch| Rows::new(batch, self.settings.missing, &workers)).transpose()?;
         let coding = Coding::new(&self.schema, &self.settings);

@@ -1,5 +1,6 @@
 //! Learning in parts. States add up, so `partial_fit` and `merge` are exact.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::answer::Fit;
@@ -7,15 +8,15 @@ use super::epoch::{one_epoch, share_of_step};
 use super::learned::{Learned, Model};
 use super::plan::{MOST_COLUMNS, Plan};
 use super::problem::Brief;
-use crate::design::{Coding, Orders, Schema, check_shape};
+use crate::design::{Coding, Expanded, Orders, Schema, check_shape};
 use crate::error::{Error, NAME_BYTES, Result, require_memory};
 use crate::kernels::{Triangle, TwoWord, Workers};
 use crate::objective::Context;
 use crate::observer::{Observer, Unobserved};
 use crate::select::Folds;
-use crate::settings::{Cov, Loss, Settings, Solver};
+use crate::settings::{Cov, Loss, Missing, Settings, Solver};
 use crate::state::{Backlog, Census, Kept, Part, State};
-use crate::table::{Batch, Columns, Dialect, Evidence, Extras, Field, Rows, Stage};
+use crate::table::{Batch, Columns, Dialect, Evidence, Extras, Rows, Stage};
 
 /// Refuses `what` where these settings need all the rows at once.
 fn require_parts(what: &'static str, settings: &Settings) -> Result<()> {
@@ -37,20 +38,13 @@ fn plan_for(what: &'static str, settings: &Settings, schema: &Schema) -> Result<
     plan.require_state(what, ", or call fit on all the rows at once", schema).map(|()| plan)
 }
 
-/// The columns of both, where feature j is the other's `order(j)`. It asks for the memory to widen
-/// two states to them, and to add those.
-fn joined(
-    settings: &Settings,
-    ours: &Schema,
-    theirs: &Schema,
-    order: impl Fn(usize) -> usize,
-) -> Result<Schema> {
+/// Asks for the memory to widen two states to the columns of both, and to add those.
+fn require_room(settings: &Settings, ours: &Schema, theirs: &Schema) -> Result<()> {
     let numbers = (ours.features.count - ours.categories().count()).min(MOST_COLUMNS);
     let entries = Triangle::entries(numbers, numbers + ours.targets.count);
     let copies = settings.choice.and(settings.cv).unwrap_or(0).saturating_add(3);
     let states = (size_of::<TwoWord>() * entries).saturating_mul(copies);
-    require_memory(states.saturating_add(NAME_BYTES * (ours.width() + theirs.width())))?;
-    ours.joined(theirs, order)
+    require_memory(states.saturating_add(NAME_BYTES * (ours.width() + theirs.width())))
 }
 
 fn backlog_of(kept: &Kept, schema: &Schema, workers: &Workers) -> Result<Arc<Backlog>> {
@@ -103,21 +97,20 @@ impl Model {
         if batch.x.columns() > MOST_COLUMNS {
             plan_for(WHAT, settings, &Schema::of(batch))?;
         }
-        let known = earlier.and_then(Self::schema);
         let kept = earlier.map(|earlier| earlier.kept(WHAT)).transpose()?;
-        known.map_or(Ok(()), |known| known.check(batch, &|warning| observer.warn(warning)))?;
-
+        let known = earlier.map(|earlier| earlier.schema_under(settings, workers)).transpose()?;
+        let known = known.as_deref();
+        let warn = &|warning| observer.warn(warning);
+        let Some(batch) = &Expanded::part(settings, batch, known, warn, workers)? else {
+            return Ok(None);
+        };
         let rows = Rows::new(batch, settings.missing, workers)?;
-        if batch.x.fields.contains(&Field::Empty) {
-            // No row counts, and the kind of that column is unknown. Its gaps may still be an error.
-            return rows.screen_all(workers).map(|_| None);
-        }
-        let (own, count) = Schema::survey(batch, &rows, workers)?;
+        let (own, count) = Schema::survey(batch, batch.origin.clone(), &rows, workers)?;
         if count == Some(0) {
             return Ok(None);
         }
         let schema = match known {
-            Some(known) => joined(settings, known, &own, |j| j)?,
+            Some(known) => require_room(settings, known, &own).and_then(|()| known.grown(&own))?,
             None => own.clone(),
         };
         let plan = &plan_for(WHAT, settings, &schema)?;
@@ -127,6 +120,7 @@ impl Model {
         if let Some((known, kept)) = known.zip(kept)
             && may_wait
             && schema.has_categories()
+            && schema.has_numbers_of(known)
         {
             let design = Coding::new(&own, settings).encode_own(&batch.x)?;
             let rows = &rows.with_x(design.as_ref());
@@ -167,7 +161,8 @@ impl Model {
         }
         let state = Arc::new(state);
         let brief = Brief { settings, coding, plan, workers };
-        let epoch = |fresh: State| epoch_on(&brief, earlier, &state, &fresh, rows, observer);
+        let epoch =
+            |fresh: State| epoch_on(&brief, earlier.zip(known), &state, &fresh, rows, observer);
         let fit = fresh.map(epoch).transpose()?;
         Ok(Some(Learned::new(schema, state.numbers.rows, Some(Kept::State(state)), fit)))
     }
@@ -181,6 +176,9 @@ impl Model {
     /// A model that has seen the rows of both, which must have the same settings.
     pub fn merge(&self, other: &Self, observer: &dyn Observer) -> Result<Self> {
         let refuse = |reason: String| Err(Error::unavailable("merge", reason));
+        if self.settings.formula != other.settings.formula {
+            return refuse("the two models differ in formula; give both the same settings".into());
+        }
         let orders = self.orders_in(other, &Unobserved)?;
         let reordered = orders.map(|own| other.settings.reordered(&own.features, &own.targets));
         if let Some(name) = self.settings.difference(reordered.as_ref().unwrap_or(&other.settings))
@@ -211,8 +209,9 @@ impl Model {
         let [ours, theirs] = [&self.learned()?.schema, &other.learned()?.schema];
         let orders = self.orders_in(other, observer)?;
         let orders = orders.as_ref();
+        require_room(&self.settings, ours, theirs)?;
         let schema =
-            joined(&self.settings, ours, theirs, |j| orders.map_or(j, |own| own.features[j]))?;
+            ours.merged(theirs, &|j| orders.map_or(j, |own| own.features[j]), &self.settings)?;
         plan_for(WHAT, &self.settings, &schema)?;
         if self.settings.choice.is_some() {
             let [first, second] = [self.folds(&self.settings)?, other.folds(&self.settings)?];
@@ -234,7 +233,8 @@ impl Model {
     /// `None` if our features and our targets are in the other's order.
     fn orders_in(&self, other: &Self, observer: &dyn Observer) -> Result<Option<Orders>> {
         let (Some(ours), Some(theirs)) = (self.schema(), other.schema()) else { return Ok(None) };
-        let features = order(&ours.features, &theirs.features, "features", observer)?;
+        let features =
+            order(&ours.inputs().features, &theirs.inputs().features, "features", observer)?;
         let targets = order(&ours.targets, &theirs.targets, "targets", observer)?;
         Ok((!(features.is_sorted() && targets.is_sorted())).then_some(Orders { features, targets }))
     }
@@ -250,6 +250,32 @@ impl Model {
         Ok(Self { census: other.census.clone(), ..self.with_state_of(other)? })
     }
 
+    /// The columns of its rows, for a stream that goes on with other settings.
+    fn schema_under(&self, settings: &Settings, workers: &Workers) -> Result<Cow<'_, Schema>> {
+        const WHAT: &str = "learning in parts";
+        const REMEDY: &str = "set it back, or start again with fit or a new model";
+        let schema = &self.learned()?.schema;
+        if self.settings.formula != settings.formula {
+            let formula =
+                self.settings.formula.as_ref().map_or("None".into(), |text| format!("{text:?}"));
+            return Err(Error::unavailable(
+                WHAT,
+                format!("the earlier rows had formula={formula}; {REMEDY}"),
+            ));
+        }
+        let fills = settings.missing == Missing::Fill;
+        match schema.expansion() {
+            None if fills => {
+                schema.with_means_of(self.kept(WHAT)?.state(workers)?, settings).map(Cow::Owned)
+            }
+            Some(own) if own.profiles.can_fill != fills => Err(Error::unavailable(
+                WHAT,
+                format!("only some of the rows would have missing=\"fill\"; {REMEDY}"),
+            )),
+            _ => Ok(Cow::Borrowed(schema)),
+        }
+    }
+
     fn with_state_of(&self, other: &Self) -> Result<Self> {
         const WHAT: &str = "learning in parts";
         let settings = &self.settings;
@@ -257,11 +283,23 @@ impl Model {
         require_parts(WHAT, settings)?;
         plan_for(WHAT, settings, schema)?;
         check_shape(settings, schema, false)?;
-        let folds = settings.choice.map(|_| other.folds(settings).cloned()).transpose()?;
-        let kept = Some(other.kept(WHAT)?.clone());
+        let mut folds = settings.choice.map(|_| other.folds(settings).cloned()).transpose()?;
+        let mut kept = other.kept(WHAT)?.clone();
+        let workers = &self.workers(&Unobserved)?;
+        let recoded = other.schema_under(settings, workers)?.recoded(&other.settings, settings)?;
+        if !recoded.has_numbers_of(schema) {
+            kept = Kept::State(
+                recoded.widened(kept.state(workers)?, schema, None)?.into_owned().into(),
+            );
+            if let Some(before) = &mut folds {
+                let mut moved = before.without_rows();
+                moved.add(before, false, |part| recoded.widened(part, schema, None))?;
+                *before = moved.into();
+            }
+        }
         Ok(self.having(Learned {
             folds,
-            ..Learned::new(schema.clone(), other.rows_seen(), kept, None)
+            ..Learned::new(recoded, other.rows_seen(), Some(kept), None)
         }))
     }
 }
@@ -269,22 +307,21 @@ impl Model {
 /// `state` includes the `fresh` one, which is that of the rows.
 fn epoch_on(
     brief: &Brief,
-    earlier: Option<&Model>,
+    earlier: Option<(&Model, &Schema)>,
     state: &Arc<State>,
     fresh: &State,
     rows: &Rows,
     observer: &dyn Observer,
 ) -> Result<Fit> {
     // Rows that a diverging rate left unsolved are still rows, so the descent starts afresh.
-    let previous = match earlier.map(|earlier| earlier.answer(observer)) {
+    let previous = match earlier.map(|(earlier, _)| earlier.answer(observer)) {
         Some(Err(Error::Divergence { .. })) => None,
         outcome => outcome.transpose()?,
     };
     let mut settings = brief.settings.clone();
-    if let Some((fit, earlier)) = previous.zip(earlier) {
-        let known = &earlier.learned()?.schema;
+    if let Some((fit, (earlier, known))) = previous.zip(earlier) {
         settings.init =
-            brief.coding.start_from(&fit.coef, &fit.intercept, known, &earlier.settings);
+            brief.coding.start_from(&fit.coef, &fit.intercept, known, &earlier.settings)?;
     }
     let roles = &brief.plan.roles;
     let moments = fresh.select(&roles.layout, &roles.kept())?;

@@ -19,7 +19,14 @@ impl Penalty {
     /// A bound is for numbers. On a level it would make the fit depend on which one is the baseline.
     fn unscaled(settings: &Settings, coding: &Coding) -> Self {
         let levels = coding.layout().categories.into_iter().flat_map(|own| own.coefs);
-        Self::new(&coding.expand(settings), coding.width()).without_bounds_on(levels)
+        let features = coding
+            .schema
+            .expansion()
+            .map_or(&[][..], |own| &own.features[..own.features.len() - own.spares]);
+        let contrasts = (0..features.len())
+            .filter(|&j| features[j].is_contrast && !features[j].parts().is_empty());
+        let unbounded = levels.chain(contrasts.map(|j| coding.place_of(j)));
+        Self::new(&coding.expand(settings), coding.width()).without_bounds_on(unbounded)
     }
 
     /// `numbers` are the moments of the features that are no categories.
@@ -30,11 +37,11 @@ impl Penalty {
         }
         let layout = coding.layout();
         penalty.in_units((0..layout.width).map(|place| match layout.column(place) {
-            Column::Level(_) => 1.0,
-            Column::Number(j) => {
+            Column::Number(j) if !coding.is_dummy(place) => {
                 let varies = numbers.squares(j).sqrt() > numbers.rounding(j, true).as_float64;
                 scale(f64::from(varies) * numbers.variance(j).sqrt(), numbers.means[j].hi)
             }
+            _ => 1.0,
         }))
     }
 
@@ -51,9 +58,7 @@ impl Penalty {
             return Ok(penalty);
         }
         let Profile { spreads, centres, .. } = Profile::of_rows(rows, weights, true, workers)?;
-        let terms = coding.terms().enumerate();
-        Ok(penalty.in_units(
-            terms.map(|(j, term)| term.level.map_or(scale(spreads[j], centres[j]), |_| 1.0)),
-        ))
+        let unit = |j: usize| if coding.is_dummy(j) { 1.0 } else { scale(spreads[j], centres[j]) };
+        Ok(penalty.in_units((0..coding.width()).map(unit)))
     }
 }

@@ -9,6 +9,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyList, PyString, PyTuple};
 
 use super::fields::PyField;
+use super::formula::PyFormula;
 use super::watcher::{Reporter, Watcher, detached};
 use crate::kernels::{Cell, Workers};
 use crate::{
@@ -192,6 +193,7 @@ pub struct BorrowedBatch<'py> {
     splits: Vec<(Option<Positions<'py>>, Positions<'py>)>,
     /// The argument `on`.
     pub dates: Option<BorrowedTable<'py>>,
+    formula: Option<Bound<'py, PyFormula>>,
 }
 
 type Positions<'py> = numpy::PyReadonlyArray1<'py, usize>;
@@ -206,6 +208,7 @@ impl BorrowedBatch<'_> {
             .iter()
             .map(|(train, test)| Split { train: train.as_ref().map(copy), test: copy(test) });
         Ok(Batch::new(self.x.view(py)?, self.y.view(py)?, weights)?
+            .with_formula(self.formula.as_ref().map(|own| own.get().0.clone()))
             .with_groups(groups, splits.collect())?
             .with_times(self.dates.as_ref().map(|dates| dates.view(py)).transpose()?)?)
     }

@@ -4,6 +4,7 @@ mod arrays;
 mod error_passes;
 mod errors;
 mod fields;
+mod formula;
 mod many;
 mod naming;
 mod objects;
@@ -27,6 +28,8 @@ mod core_module {
     use super::error_passes::{ErrorPass, ErrorSums, first_error_pass};
     #[pymodule_export]
     use super::fields::{PyField, integer_codes};
+    #[pymodule_export]
+    use super::formula::PyFormula;
     #[pymodule_export]
     use super::many::{fit_groups, fit_rolling, predict_groups};
     #[pymodule_export]

@@ -9,10 +9,13 @@ use pyo3::types::{PyBytes, PyDict};
 
 use super::arrays::{BorrowedBatch, BorrowedTable, dialect};
 use super::fields::PyField;
+use super::formula::PyFormula;
 use super::settings;
 use super::watcher::{Reporter, detached};
+use crate::design::Expanded;
 use crate::design::whole_schema;
 use crate::model::Learned;
+use crate::table::IndexSet;
 use crate::table::Rows;
 use crate::{Columns, Dialect, Extras, Field, Fit, Label, Model, Schema, Stage, Unobserved, saved};
 
@@ -88,7 +91,14 @@ impl Regressor {
         let settings = self.0.settings();
         let schema = batch.run(py, None, |batch, watcher| {
             let workers = self.0.workers(watcher)?;
-            whole_schema(settings, batch, &Rows::new(batch, settings.missing, &workers)?, &workers)
+            let batch = &Expanded::whole(settings, batch, &workers)?;
+            whole_schema(
+                settings,
+                batch,
+                batch.origin.clone(),
+                &Rows::new(batch, settings.missing, &workers)?,
+                &workers,
+            )
         })?;
         Ok(Self(self.0.having(Learned::new(schema, 0, None, None))))
     }
@@ -165,7 +175,7 @@ impl Regressor {
 
     /// Which of a frame's columns to read as X, in order. With `exact`, it may have no others.
     fn select_features(&self, labels: Vec<Label>, exact: bool) -> PyResult<Vec<usize>> {
-        Ok(self.schema().select_features(&labels, extras(exact))?)
+        Ok(self.schema().inputs().select_features(&labels, extras(exact))?)
     }
 
     fn select_targets(&self, labels: Vec<Label>, exact: bool) -> PyResult<Vec<usize>> {
@@ -224,7 +234,26 @@ impl Regressor {
 
     #[getter]
     fn features(&self) -> usize {
-        self.schema().features.count
+        match self.formula() {
+            Some(_) => self.feature_names().len(),
+            None => self.schema().inputs().features.count,
+        }
+    }
+
+    #[getter]
+    fn formula_text(&self) -> Option<&str> {
+        self.0.settings().formula.as_deref()
+    }
+
+    /// That of the rows so far.
+    #[getter]
+    fn formula(&self) -> Option<PyFormula> {
+        self.schema().origin.as_ref()?.formula().cloned().map(PyFormula)
+    }
+
+    #[getter]
+    fn fills_gaps(&self) -> bool {
+        self.0.settings().missing == crate::Missing::Fill
     }
 
     #[getter]
@@ -240,13 +269,22 @@ impl Regressor {
     /// Whether X's columns had labels other than numbers.
     #[getter]
     fn is_named(&self) -> bool {
-        self.schema().features.labels.iter().flatten().any(|label| matches!(label, Label::Name(_)))
+        self.schema()
+            .inputs()
+            .features
+            .labels
+            .iter()
+            .flatten()
+            .any(|label| matches!(label, Label::Name(_)))
     }
 
-    /// Whether it has categories, or is set to.
+    /// Whether it has categories, or is set to, or has a formula that may name some.
     #[getter]
     fn expects_categories(&self) -> bool {
-        self.schema().has_categories() || !self.0.settings().categorical.is_empty()
+        let settings = self.0.settings();
+        self.schema().has_categories()
+            || !settings.categorical.is_empty()
+            || settings.formula.is_some()
     }
 
     #[getter]
@@ -256,7 +294,17 @@ impl Regressor {
 
     #[getter]
     fn feature_names(&self) -> Vec<String> {
-        self.schema().feature_names()
+        let Some(PyFormula(formula)) = self.formula() else {
+            return self.schema().inputs().feature_names();
+        };
+        let distinct: IndexSet<_> =
+            formula.right.inputs.iter().map(|own| own.name.clone()).collect();
+        distinct.into_iter().collect()
+    }
+
+    #[getter]
+    fn term_names(&self) -> Vec<String> {
+        self.schema().term_names()
     }
 
     #[getter]

@@ -149,6 +149,7 @@ pub fn parse(values: &Bound<PyDict>) -> PyResult<Settings> {
             };
         }
         read_fields! {
+            formula: r#"None or text such as "y ~ x + z""#, |v| none_or(v, |v| word(v).map(Into::into));
             solver: r#""auto", "gd", "momentum" or "sgd""#, |v| choice(v, &SOLVERS);
             learning_rate: r#""auto" or a number above 0"#, |v| match word(v) {
                 Some("auto") => Some(None),
@@ -174,6 +175,10 @@ pub fn parse(values: &Bound<PyDict>) -> PyResult<Settings> {
             loss: r#""squared" or "huber""#, |v| choice(v, &LOSSES);
         }
     }
+    if let Some(text) = &settings.formula {
+        let parser = values.py().import(intern!(values.py(), "gradfit._formula"))?;
+        settings.fit_intercept &= parser.call_method1("has_intercept", (text,))?.is_truthy()?;
+    }
     if let Some(value) = values.get_item(intern!(values.py(), "random_state"))? {
         let expected = "None, a whole number from 0 to 2**64 - 1, or a NumPy generator";
         settings.random_state = read(("random_state", &value), expected, |v| {
@@ -189,7 +194,7 @@ pub fn reading(values: &Bound<PyDict>) -> PyResult<Reading> {
     let mut reading = Reading { missing: Missing::Raise, unseen: Unseen::Raise, n_jobs: None };
     if let Some(value) = values.get_item(intern!(py, "missing"))? {
         reading.missing =
-            read(("missing", &value), r#""raise" or "drop""#, |v| choice(v, &MISSING))?;
+            read(("missing", &value), r#""raise", "drop" or "fill""#, |v| choice(v, &MISSING))?;
     }
     if let Some(value) = values.get_item(intern!(py, "n_jobs"))? {
         reading.n_jobs =
@@ -253,4 +258,5 @@ const COVS: [(&str, Cov); 6] = [
     ("DK", Cov::Dk),
 ];
 const LOSSES: [(&str, Loss); 2] = [("squared", Loss::Squared), ("huber", Loss::Huber)];
-const MISSING: [(&str, Missing); 2] = [("raise", Missing::Raise), ("drop", Missing::Drop)];
+const MISSING: [(&str, Missing); 3] =
+    [("raise", Missing::Raise), ("drop", Missing::Drop), ("fill", Missing::Fill)];

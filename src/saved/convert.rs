@@ -37,7 +37,7 @@ twins! {
     Tolerance { Auto, Off, Given(tol) }
     Loss { Squared, Huber }
     Choice { Lowest, WithinOneError }
-    Missing { Raise, Drop }
+    Missing { Raise, Drop, Fill }
     Cov { Classical, Hc1, Hc3, Cluster, Hac, Dk }
     StopReason { Converged, MaxIter, Patience }
     Label { Name(name), Number(number) }
@@ -68,6 +68,7 @@ impl From<header::Order> for Order {
 impl From<&Settings> for header::Settings {
     fn from(live: &Settings) -> Self {
         Self {
+            formula: live.formula.clone(),
             solver: live.solver.into(),
             learning_rate: live.learning_rate,
             max_iter: live.max_iter,
@@ -114,6 +115,7 @@ impl header::Settings {
             }
         };
         let mut settings = Settings {
+            formula: self.formula,
             solver: self.solver.into(),
             learning_rate: self.learning_rate,
             max_iter: self.max_iter,
@@ -196,7 +198,7 @@ impl From<header::Kind> for Kind {
 }
 
 impl From<Schema> for header::Schema {
-    fn from(Schema { features, kinds, zones, targets, flat_target }: Schema) -> Self {
+    fn from(Schema { features, kinds, zones, targets, flat_target, origin }: Schema) -> Self {
         Self {
             features: features.count,
             targets: targets.count,
@@ -205,6 +207,7 @@ impl From<Schema> for header::Schema {
             kinds: each(kinds),
             zones,
             flat_target,
+            origin: origin.map(|own| super::origin::write(&own).into()),
         }
     }
 }
@@ -217,6 +220,7 @@ impl From<header::Schema> for Schema {
             kinds: each(saved.kinds),
             zones: saved.zones.into_iter().take(saved.features).collect(),
             flat_target: saved.flat_target,
+            origin: None,
         }
     }
 }

@@ -4,8 +4,9 @@ use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use super::floats::{Reader, Writer, damaged, require};
-use super::header::Header;
+use super::header::{self, Header};
 use super::migrate::{self, OldColumns};
+use super::origin;
 use super::state::Shape;
 use super::{answer, meat, state};
 use crate::design::{Schema, check_shape};
@@ -146,7 +147,7 @@ pub fn from_bytes(bytes: &[u8]) -> Result<(Model, String)> {
     let (floats, rest) = floats.as_chunks();
     let mut floats = Reader(floats);
 
-    let schema = header.schema.take().map(Schema::from);
+    let schema = header.schema.take().map(|own| read_schema(own, &header.settings)).transpose()?;
     schema.as_ref().map_or(Ok(()), |schema| check_schema(schema, floats.0.len()))?;
     let mut model = Model::new(header.settings.clone().revive(schema.as_ref())).map_err(damaged)?;
     model.census = header.census.take().map(Into::into);
@@ -159,6 +160,16 @@ pub fn from_bytes(bytes: &[u8]) -> Result<(Model, String)> {
     Ok((model, attachment))
 }
 
+fn read_schema(mut saved: header::Schema, settings: &header::Settings) -> Result<Schema> {
+    let origin = saved.origin.take();
+    require(origin.is_some() || settings.formula.is_none(), "its formula")?;
+    let mut schema = Schema::from(saved);
+    if let Some(origin) = origin {
+        schema.origin = Some(origin::read(*origin, &schema, &settings.clone().revive(None))?);
+    }
+    Ok(schema)
+}
+
 fn check_schema(schema: &Schema, floats: usize) -> Result<()> {
     for Columns { count, labels } in [&schema.features, &schema.targets] {
         require(*count > 0, "it has no columns")?;
@@ -167,7 +178,7 @@ fn check_schema(schema: &Schema, floats: usize) -> Result<()> {
     require([0, schema.features.count].contains(&schema.kinds.len()), "its kinds of column")?;
     require(schema.categories().all(|(_, levels)| !levels.names().is_empty()), "its levels")?;
     // Even a category with one level has a name, and each target an intercept.
-    let numbers = schema.features.count - schema.categories().count();
+    let numbers = schema.features.count - schema.spares() - schema.categories().count();
     require(numbers.max(1).saturating_mul(schema.targets.count) <= floats, "its shape")
 }
 

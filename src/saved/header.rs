@@ -6,6 +6,8 @@ use std::collections::BTreeMap;
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
+use crate::formula::Formula;
+
 #[derive(Serialize, Deserialize)]
 pub struct Header {
     /// Whatever the caller keeps beside the model.
@@ -110,6 +112,9 @@ pub struct Settings {
     pub cov: Cov,
     #[serde(default)]
     pub lags: Option<usize>,
+    /// Since version 3.
+    #[serde(default)]
+    pub formula: Option<String>,
 }
 
 #[allow(clippy::unnecessary_wraps)] // The field's type.
@@ -166,6 +171,8 @@ pub enum Loss {
 pub enum Missing {
     Raise,
     Drop,
+    /// Since version 3.
+    Fill,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -181,6 +188,29 @@ pub struct Schema {
     /// Since version 3.
     #[serde(default)]
     pub zones: Vec<Option<bool>>,
+    /// Since version 3.
+    #[serde(default)]
+    pub origin: Option<Box<Origin>>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Origin {
+    pub inputs: Schema,
+    pub formula: Option<Formula>,
+    pub profiles: Vec<Profile>,
+    pub can_fill: bool,
+    pub weight: f64,
+    pub weight_exponent: i32,
+    /// Each spline's bounds, with its knots between them.
+    pub breaks: Vec<Vec<f64>>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Profile {
+    pub shares: Vec<f64>,
+    pub mean: f64,
+    pub observed: f64,
+    pub has_gaps: bool,
 }
 
 #[derive(Serialize, Deserialize)]

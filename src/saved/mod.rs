@@ -8,6 +8,7 @@ mod floats;
 mod header;
 mod meat;
 mod migrate;
+mod origin;
 mod state;
 
 pub use file::{check_prefix, from_bytes, to_bytes};

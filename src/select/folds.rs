@@ -65,7 +65,7 @@ fn are_thin(rows: &Rows, partition: &Partition, roles: &Roles) -> bool {
     let width = roles.layout.width;
     let largest = partition.parts().map(<[usize]>::len).max().unwrap_or(0);
     width >= FEWEST_COLUMNS
-        && roles.layout.categories.is_empty()
+        && rows.x.encoding.is_none()
         && matches!(rows.x.storage, Storage::Dense(_))
         && largest <= 2 * width
         && rows.len() - largest > 2 * width

@@ -1,5 +1,6 @@
 //! What each fold is trained on and tested on: a state if the plan has one, and else rows.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use ndarray::Array1;
@@ -17,6 +18,7 @@ use crate::settings::Settings;
 use crate::solve::{Gram, Roles};
 use crate::state::State;
 use crate::table::{Rows, Split};
+use crate::terms::Expansion;
 
 /// The rows have a column for each coefficient.
 pub enum TrialRows<'a> {
@@ -156,22 +158,40 @@ impl<'a> Trials<'a> {
         Ok(Box::new(OnMoments::new(Objective::unfactored(gram, unit))))
     }
 
+    /// A fold's training rows, with their gaps filled as those of all the rows are.
+    fn training(&self, fold: usize, workers: &Workers) -> Result<Arc<State>> {
+        let state = match &self.sample {
+            TrialRows::Parts { training, .. } => training[fold].clone(),
+            TrialRows::Splits { splits, rows, .. } | TrialRows::Wide { splits, rows, .. } => {
+                let picked = splits[fold].training(rows.len());
+                self.roles.gather_part(&rows.part(&picked), workers)?.map(Arc::new)
+            }
+        };
+        state.ok_or_else(|| self.empty(fold))
+    }
+
+    /// The expansion, if the rows had gaps that it filled.
+    fn filling(&self) -> Option<&Expansion> {
+        self.coding
+            .schema
+            .expansion()
+            .filter(|own| own.profiles.inputs.iter().any(|own| own.has_gaps))
+    }
+
     /// Without a fold, on all the rows.
     pub fn walk(&self, fold: Option<usize>, workers: &Workers) -> Result<Box<dyn Walk>> {
-        let Self { settings, coding, ref roles, .. } = *self;
+        let Self { settings, coding, .. } = *self;
         let empty = || self.empty(fold.unwrap_or(0));
         match (&self.sample, fold) {
             (TrialRows::Parts { whole, .. } | TrialRows::Splits { whole, .. }, None) => {
                 self.walk_on(Arc::clone(whole))
             }
-            (TrialRows::Parts { training, .. }, Some(fold)) => {
-                self.walk_on(training[fold].clone().ok_or_else(empty)?)
-            }
-            (TrialRows::Splits { splits, rows, .. }, Some(fold)) => {
-                let picked = splits[fold].training(rows.len());
-                self.walk_on(Arc::new(
-                    roles.gather_part(&rows.part(&picked), workers)?.ok_or_else(empty)?,
-                ))
+            (TrialRows::Parts { .. } | TrialRows::Splits { .. }, Some(fold)) => {
+                let mut state = self.training(fold, workers)?;
+                if let Some(shears) = self.filling().map(|own| own.refill_within(&state)) {
+                    Arc::make_mut(&mut state).shear(&shears);
+                }
+                self.walk_on(state)
             }
             (TrialRows::Wide { splits, rows, whole }, _) => {
                 let picked = match fold {
@@ -188,22 +208,26 @@ impl<'a> Trials<'a> {
         }
     }
 
-    fn test_on(&self, state: &State) -> Result<Test<'_>> {
-        if self.roles.eliminated.is_empty() {
-            return Ok(Test::Moments(Box::new(self.gram_of(state, true)?)));
+    fn test_on(&self, state: &State, fold: usize, workers: &Workers) -> Result<Test<'_>> {
+        let mut state = Cow::Borrowed(state);
+        if let Some(expansion) = self.filling() {
+            state.to_mut().shear(&expansion.refill_within(&*self.training(fold, workers)?));
         }
-        Ok(Test::Levels(Box::new(state.clone()), &self.roles))
+        if self.roles.eliminated.is_empty() {
+            return Ok(Test::Moments(Box::new(self.gram_of(&state, true)?)));
+        }
+        Ok(Test::Levels(Box::new(state.into_owned()), &self.roles))
     }
 
     pub fn test(&self, fold: usize, workers: &Workers) -> Result<Test<'_>> {
         let empty = || self.empty(fold);
         match &self.sample {
             TrialRows::Parts { folds, .. } => {
-                self.test_on(folds.parts[fold].as_ref().ok_or_else(empty)?)
+                self.test_on(folds.parts[fold].as_ref().ok_or_else(empty)?, fold, workers)
             }
             TrialRows::Splits { splits, rows, .. } => {
                 let state = self.roles.gather_part(&rows.part(&splits[fold].test), workers)?;
-                self.test_on(&state.ok_or_else(empty)?)
+                self.test_on(&state.ok_or_else(empty)?, fold, workers)
             }
             TrialRows::Wide { splits, rows, whole } => {
                 let weights = whole.part(&splits[fold].test).ok_or_else(empty)?;

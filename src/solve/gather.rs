@@ -22,7 +22,7 @@ impl Roles {
         // Later rows can leave less of a column, once the effects are out.
         let gathered = gather(!self.eliminated.is_empty() || !self.may_round(rows))?;
         if let Some(own) = gathered.as_ref().filter(|own| own.has_rounded_levels)
-            && !own.state.is_well_conditioned(self.fit_intercept, workers)?
+            && !own.state.is_well_conditioned(&self.layout, self.fit_intercept, workers)?
         {
             return own.state.gather_exactly(rows, workers).map(Some);
         }

@@ -92,7 +92,7 @@ impl Reduction {
         require_memory(Moments::working_bytes(self.kept.len(), size, 0))?;
         if eliminated.is_empty() {
             if let Some(rows) = rows
-                && !self.state.is_well_conditioned(*fit_intercept, workers)?
+                && !self.state.is_well_conditioned(layout, *fit_intercept, workers)?
             {
                 self.state = Arc::new(self.state.gather_exactly(rows, workers)?);
             }

@@ -106,7 +106,7 @@ impl State {
 
     /// The moments of some coefficients' columns, and of the targets.
     pub fn select(&self, layout: &Layout, places: &[usize]) -> Result<Cow<'_, Moments>> {
-        if layout.categories.is_empty() && places.len() == layout.width {
+        if layout.categories.is_empty() && places.len() == self.numbers.features() {
             return Ok(Cow::Borrowed(&self.numbers));
         }
         let columns: Vec<_> = places.iter().map(|&place| layout.column(place)).collect();

@@ -62,6 +62,11 @@ impl Census {
         counted: u64,
         workers: &Workers,
     ) -> Result<Self> {
+        // A gap in X that is filled costs no row.
+        let others = (settings.missing == Missing::Fill)
+            .then(|| batch.with_tables(batch.x.without_columns(), None))
+            .transpose()?;
+        let batch = others.as_ref().unwrap_or(batch);
         let uses_groups = settings.cov == Cov::Cluster
             || settings.cov.is_over_time()
             || settings.choice.is_some();
@@ -69,7 +74,7 @@ impl Census {
         let mut left_out = batch.x.rows() as u64 - counted;
         let mut log_weights = 0.0;
         if let Some(table) = &batch.weights {
-            let may_have_gaps = settings.missing == Missing::Drop && left_out > 0;
+            let may_have_gaps = settings.missing.drops_rows() && left_out > 0;
             let rows =
                 may_have_gaps.then(|| Rows::new(batch, settings.missing, workers)).transpose()?;
             let of_chunk = |range: Range<usize>| {

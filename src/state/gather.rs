@@ -5,7 +5,7 @@ use ndarray::Array1;
 use super::Moments;
 use super::by_level::State;
 use super::judge::{Standard, Verdict, judge};
-use super::layout::Column;
+use super::layout::{Column, Layout};
 use super::links::Links;
 use super::passes::{self, Sums, is_small};
 use super::residuals;
@@ -90,7 +90,11 @@ impl State {
             return Ok(None);
         };
         let categories = rows.x.categories_by_level();
-        let state = Self::with_levels(moments, numbers, &categories, links, !is_rounded, workers)?;
+        let state = if categories.is_empty() {
+            moments.into()
+        } else {
+            Self::with_levels(moments, numbers, &categories, links, !is_rounded, workers)?
+        };
         Ok(Some(Gathered { state, has_rounded_levels: is_rounded, factor: None }))
     }
 
@@ -98,9 +102,14 @@ impl State {
     ///
     /// Each category's commonest level is left out. A rare baseline would leave the other dummies nearly
     /// dependent, at no cost in digits, since their sums are exact.
-    pub fn is_well_conditioned(&self, fit_intercept: bool, workers: &Workers) -> Result<bool> {
+    pub fn is_well_conditioned(
+        &self,
+        layout: &Layout,
+        fit_intercept: bool,
+        workers: &Workers,
+    ) -> Result<bool> {
         let weights = &self.levels.weights.hi;
-        let mut columns: Vec<_> = (0..self.numbers.features()).map(Column::Number).collect();
+        let mut columns: Vec<_> = (0..layout.numbers()).map(Column::Number).collect();
         for levels in &self.levels.categories {
             let commonest = levels.clone().max_by(|&a, &b| weights[a].total_cmp(&weights[b]));
             columns.extend(

@@ -55,6 +55,11 @@ impl Layout {
         self.categories.push(Placement { coefs, levels: first..first + levels });
     }
 
+    /// Those that have a coefficient. A state may have spares after them.
+    pub fn numbers(&self) -> usize {
+        self.width - self.categories.iter().map(|own| own.coefs.len()).sum::<usize>()
+    }
+
     /// How many there are in all the categories.
     pub fn levels(&self) -> usize {
         self.categories.last().map_or(0, |category| category.levels.end)

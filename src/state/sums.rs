@@ -92,7 +92,7 @@ impl State {
         let pick = |values: &TwoWordVec| -> TwoWordVec {
             moves.levels.iter().map(|from| from.map_or(TwoWord::ZERO, |j| values.get(j))).collect()
         };
-        let targets = moves.targets.iter().map(|target| numbers.features() + target);
+        let targets = moves.targets.iter().map(|target| self.numbers.features() + target);
         let columns = moves.numbers.iter().copied().chain(targets);
         let mut places = zeros(self.levels.count())?;
         for (place, from) in moves.levels.iter().enumerate() {

@@ -1,7 +1,10 @@
 //! The arguments of a fit, with their lengths checked.
 
+use std::sync::Arc;
+
 use super::Table;
 use crate::error::{Error, Result};
+use crate::formula::Formula;
 
 pub struct Batch<'a> {
     pub(crate) x: Table<'a>,
@@ -10,6 +13,8 @@ pub struct Batch<'a> {
     /// Each is one column of codes.
     pub(crate) groups: Vec<Table<'a>>,
     pub(crate) splits: Vec<Split>,
+    /// With one, X holds the inputs of its right side, and y those of any left side.
+    pub(crate) formula: Option<Arc<Formula>>,
     /// One column of numbers, dates or durations.
     pub(crate) times: Option<Table<'a>>,
 }
@@ -37,12 +42,18 @@ impl<'a> Batch<'a> {
     pub fn new(x: Table<'a>, y: Table<'a>, weights: Option<Table<'a>>) -> Result<Self> {
         x.check_length("y", &y)?;
         weights.as_ref().map_or(Ok(()), |weights| x.check_weights(weights))?;
-        for (argument, what, table) in [("X", "feature", &x), ("y", "target", &y)] {
-            if table.columns() == 0 {
-                return Err(Error::Empty { argument, what, shape: table.shape() });
-            }
+        if y.columns() == 0 {
+            return Err(Error::Empty { argument: "y", what: "target", shape: y.shape() });
         }
-        Ok(Self { x, y, weights, groups: Vec::new(), splits: Vec::new(), times: None })
+        Ok(Self {
+            x,
+            y,
+            weights,
+            groups: Vec::new(),
+            splits: Vec::new(),
+            formula: None,
+            times: None,
+        })
     }
 
     /// For clusters, for cross-validation and for a fit to each group.
@@ -61,6 +72,24 @@ impl<'a> Batch<'a> {
     pub fn with_times(self, times: Option<Table<'a>>) -> Result<Self> {
         times.iter().try_for_each(|times| self.x.check_length("on", times))?;
         Ok(Self { times, ..self })
+    }
+
+    #[must_use]
+    pub fn with_formula(self, formula: Option<Arc<Formula>>) -> Self {
+        Self { formula, ..self }
+    }
+
+    /// The same rows with another X, and perhaps another y.
+    pub(crate) fn with_tables(&'a self, x: Table<'a>, y: Option<Table<'a>>) -> Result<Self> {
+        Ok(Self {
+            x,
+            y: y.map_or_else(|| self.y.view(), Ok)?,
+            weights: self.weights.as_ref().map(Table::view).transpose()?,
+            groups: self.groups.iter().map(Table::view).collect::<Result<_>>()?,
+            splits: self.splits.clone(),
+            formula: None,
+            times: self.times.as_ref().map(Table::view).transpose()?,
+        })
     }
 
     /// Of X and of y.

@@ -117,14 +117,22 @@ impl<'a> Dense<'a> {
         }
     }
 
-    /// Adds columns that have no rounding on the right.
-    pub(super) fn push_exact(&mut self, cells: Box<dyn Cells + 'a>, (rows, width): (usize, usize)) {
+    /// Adds columns on the right.
+    pub(super) fn push_cells(
+        &mut self,
+        cells: Box<dyn Cells + 'a>,
+        (rows, width): (usize, usize),
+        precision: Precision,
+    ) {
         let columns = self.shape().1..self.shape().1 + width;
-        self.strips.push(Strip {
-            columns,
-            precision: Precision::of::<u8>(),
-            pieces: vec![(0..rows, cells)],
-        });
+        self.strips.push(Strip { columns, precision, pieces: vec![(0..rows, cells)] });
+    }
+
+    /// With rows, but no columns yet.
+    pub(super) fn of_height(rows: usize) -> Self {
+        let mut dense = Self::default();
+        dense.push(ArrayView2::<u8>::from_shape((rows, 0), &[]).expect("it has no entries"), false);
+        dense
     }
 
     /// Reads every column of some rows.

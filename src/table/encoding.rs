@@ -6,34 +6,37 @@ use super::indicators::{Indicators, Slot};
 use super::labels::name_or_number;
 use super::{Dense, Encoding, Label, Sparse, Storage, Table};
 use crate::error::{Error, Result};
+use crate::kernels::Precision;
 use crate::settings::Missing;
 
 impl<'a> Table<'a> {
-    /// This table with the dummies in place of their codes. They must be in order.
+    /// This table without its spares, and with the dummies in place of their codes. They must be in order.
     pub(crate) fn encoded(&'a self, categories: Vec<Indicators<'a>>) -> Result<Self> {
-        let width = self.columns() - categories.len()
-            + categories.iter().map(|c| c.columns.len()).sum::<usize>();
-        let mut places = Vec::with_capacity(self.columns());
+        let features = self.columns() - self.spares;
+        let width =
+            features - categories.len() + categories.iter().map(|c| c.columns.len()).sum::<usize>();
+        let mut places = Vec::with_capacity(features);
         let mut upcoming = categories.iter().peekable();
         let mut next = 0;
-        for feature in 0..self.columns() {
+        for feature in 0..features {
             let category = upcoming.next_if(|category| category.feature == feature);
             places.push(category.is_none().then_some(next));
             next = category.map_or(next + 1, |category| category.columns.end);
         }
         let storage = match &self.storage {
             Storage::Dense(dense) => {
-                let mut encoded = Dense::default();
+                let mut encoded = Dense::of_height(self.rows());
                 let mut done = 0;
                 for category in &categories {
                     encoded.push_columns_of(dense, done..category.feature);
-                    encoded.push_exact(
+                    encoded.push_cells(
                         Box::new(category.clone()),
                         (self.rows(), category.columns.len()),
+                        Precision::of::<u8>(),
                     );
                     done = category.feature + 1;
                 }
-                encoded.push_columns_of(dense, done..self.columns());
+                encoded.push_columns_of(dense, done..features);
                 Storage::Dense(encoded)
             }
             Storage::Sparse(sparse) => {
@@ -55,11 +58,13 @@ impl<'a> Table<'a> {
         self.encoding.iter().flat_map(|encoding| &encoding.categories).map(by_level).collect()
     }
 
-    /// The columns of an encoded table that are no dummies, with their labels.
+    /// The columns of an encoded table that are no dummies, and then the spares, with their labels.
     pub(crate) fn numbers(&self) -> Result<Option<Table<'a>>> {
         let Some(encoding) = &self.encoding else { return Ok(None) };
         let source = encoding.source;
-        let features: Vec<_> = encoding.numbers.iter().map(|&j| encoding.feature_of(j)).collect();
+        let fitted = encoding.numbers.iter().map(|&j| encoding.feature_of(j));
+        let features: Vec<_> =
+            fitted.chain(source.columns() - source.spares..source.columns()).collect();
         let label = |&j: &usize| match &source.labels {
             Some(labels) => labels[j].clone(),
             None => Label::Number(j.try_into().unwrap_or(i64::MAX)),
@@ -79,9 +84,7 @@ impl<'a> Table<'a> {
             return Ok(());
         }
         for (row, _) in rows.zip(predicted).filter(|(_, y)| !y.is_finite()) {
-            if !self.inspect_row("X", row, missing == Missing::Drop)?
-                && !self.inspect_levels(row)?
-            {
+            if !self.inspect_row("X", row, missing.drops_rows())? && !self.inspect_levels(row)? {
                 return Err(Error::Overflow { row });
             }
         }
@@ -125,16 +128,18 @@ impl<'a> Table<'a> {
         }
     }
 
+    pub(crate) fn unseen_level(&self, row: usize, column: usize) -> Error {
+        let level = self.label_at(row, column).unwrap_or_default().into();
+        Error::UnseenLevel { column: name_or_number(self.labels.as_deref(), column), level, row }
+    }
+
     /// For a row with no missing value: whether a level of it is unknown. That is an error, unless
     /// such levels were to give NaN.
     pub(crate) fn inspect_levels(&self, row: usize) -> Result<bool> {
         let Some(Encoding { source, categories, .. }) = &self.encoding else { return Ok(false) };
         for category in categories {
-            if category.slot_of(row) == category.number(Slot::Unseen)
-                && let Some(level) = source.label_at(row, category.feature)
-            {
-                let column = name_or_number(source.labels.as_deref(), category.feature);
-                return Err(Error::UnseenLevel { column, level: level.into(), row });
+            if category.slot_of(row) == category.number(Slot::Unseen) {
+                return Err(source.unseen_level(row, category.feature));
             }
         }
         Ok(categories.iter().any(|category| category.slot_of(row) == category.number(Slot::Gap)))

@@ -92,6 +92,11 @@ impl Dictionary {
         }
     }
 
+    /// That of a column of gaps.
+    pub fn of_no_values() -> Self {
+        Self::new(Provenance::Unordered)
+    }
+
     /// Takes the order of the entries for that of the levels.
     pub fn declare_order(&mut self) {
         let all = || self.entries.iter().flatten();

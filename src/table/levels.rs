@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use foldhash::HashMap;
 
 use super::fields::AS_TEXT;
-use super::names::{Names, arranged};
+use super::names::{GAP_LEVEL, Names, arranged};
 use super::spelling::spelled_lead;
 use super::{Dictionary, Name, NameMap, Order, Provenance, level_of};
 
@@ -54,6 +54,32 @@ impl Levels {
             has_flags: false,
             are_rounded: false,
             is_text,
+        }
+    }
+
+    /// For a category whose levels are kept elsewhere.
+    pub fn unlisted() -> Self {
+        Self::new(Vec::new(), Order::Sorted, false, false)
+    }
+
+    /// For one that has had only gaps, and so says nothing of its other levels.
+    pub fn of_gaps() -> Self {
+        Self::of(
+            &Dictionary { entries: vec![Some(GAP_LEVEL.into())], ..Dictionary::of_no_values() },
+            &[true],
+        )
+    }
+
+    pub fn gap_level(&self) -> Option<usize> {
+        self.names().last().filter(|&name| name == GAP_LEVEL).map(|_| self.count() - 1)
+    }
+
+    /// The name of a level's coefficient.
+    pub fn coefficient_name(&self, column: &str, level: &str) -> String {
+        match level {
+            GAP_LEVEL if self.places().get("missing").is_some() => format!("{column}[(missing)]"),
+            GAP_LEVEL => format!("{column}[missing]"),
+            _ => format!("{column}[{level}]"),
         }
     }
 
@@ -135,6 +161,7 @@ impl Levels {
     /// Whether numbers can't stand for these levels.
     pub fn needs_text(&self) -> bool {
         !self.has_numbers
+            && self.count() > 0
             && (self.padded_numeral().is_some()
                 || self.names().iter().all(|name| name.parse::<f64>().is_err()))
     }

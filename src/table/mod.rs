@@ -2,6 +2,7 @@
 
 mod batch;
 mod codes;
+mod computed;
 mod dense;
 mod encoding;
 mod exact;
@@ -28,9 +29,8 @@ mod weights;
 
 pub use crate::label::Label;
 pub use batch::{Batch, Split};
-#[cfg(feature = "python")]
-pub use codes::Codes;
-pub use codes::{IndexSet, NO_KEY};
+pub use codes::{Codes, IndexSet, NO_KEY};
+pub use computed::{Assembly, Compute, Selection};
 pub use dense::Dense;
 pub use fields::{Dictionary, Field, Form, Provenance, check_zones, days, level_of};
 pub use gaps::Gaps;
@@ -41,6 +41,7 @@ pub use labels::{Columns, Extras, check_order, column_label, listing, positions_
 pub use levels::Levels;
 pub use lookalikes::{Dialect, Evidence, Stage, vet};
 pub use name_map::{Name, NameMap};
+pub use names::GAP_LEVEL;
 pub use order::Order;
 pub use pile::Pile;
 pub use rows::Rows;

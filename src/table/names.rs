@@ -7,6 +7,9 @@ use foldhash::HashMap;
 
 use super::{Name, NameMap, Order, Pile};
 
+/// The level of a category's filled gaps. No text starts so, and it sorts after all that does.
+pub const GAP_LEVEL: &str = "\u{10ffff}missing";
+
 #[derive(Debug)]
 pub struct Names {
     pub count: usize,
@@ -21,7 +24,9 @@ pub struct Names {
 
 /// What a name sorts by, before its text.
 pub fn value(name: &str, are_numbers: bool) -> f64 {
-    if are_numbers {
+    if name == GAP_LEVEL {
+        f64::INFINITY
+    } else if are_numbers {
         name.strip_suffix(" days").unwrap_or(name).parse().unwrap_or(0.0)
     } else {
         0.0

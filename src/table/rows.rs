@@ -37,7 +37,7 @@ pub struct Rows<'a> {
 
 impl<'a> Rows<'a> {
     pub fn new(batch: &'a Batch<'a>, missing: Missing, workers: &Workers) -> Result<Self> {
-        let drop_missing = missing == Missing::Drop;
+        let drop_missing = missing.drops_rows();
         let weights = batch.weights.as_ref();
         let mut rows = Self {
             x: &batch.x,
@@ -98,6 +98,11 @@ impl<'a> Rows<'a> {
     /// Rows that all count, and equally.
     pub fn plain(x: &'a Table<'a>, y: &'a Table<'a>) -> Self {
         Self { weights: None, heaviest: 1.0, ..Self::screened(x, y, y) }
+    }
+
+    /// New rows, which have no y. They can only be screened.
+    pub fn of_features(x: &'a Table<'a>, missing: Missing) -> Self {
+        Self { drop_missing: missing.drops_rows(), ..Self::plain(x, x) }
     }
 
     /// Only some of the rows. Moments can be gathered from them.

@@ -26,6 +26,10 @@ pub struct Table<'a> {
     /// Whether each field's dates have a time zone. `None` for one without dates.
     pub zones: Vec<Option<bool>>,
     pub dialect: Dialect,
+    /// The caller's own table, if this one is computed from that.
+    pub(super) given: Option<&'a Table<'a>>,
+    /// So many of its last columns get no coefficient.
+    pub(crate) spares: usize,
     /// For a table of dummies and numbers.
     pub(crate) encoding: Option<Encoding<'a>>,
 }
@@ -64,6 +68,8 @@ impl<'a> Table<'a> {
             fields: Vec::new(),
             zones: Vec::new(),
             dialect: Dialect::default(),
+            given: None,
+            spares: 0,
             encoding: None,
         }
     }
@@ -138,7 +144,7 @@ impl Table<'_> {
         self.fields.iter().enumerate().filter_map(|(j, field)| Some((j, field.dictionary()?)))
     }
 
-    pub(super) fn field(&self, column: usize) -> &Field {
+    pub(crate) fn field(&self, column: usize) -> &Field {
         self.fields.get(column).unwrap_or(&Field::Number)
     }
 
@@ -331,6 +337,22 @@ impl Table<'_> {
         }
     }
 
+    pub(crate) fn without_columns(&self) -> Table<'static> {
+        Table::of(Storage::Dense(Dense::of_height(self.rows())))
+    }
+
+    /// A view of it all.
+    pub(super) fn view(&self) -> Result<Table<'_>> {
+        Ok(Table {
+            labels: self.labels.clone(),
+            flat: self.flat,
+            fields: self.fields.clone(),
+            zones: self.zones.clone(),
+            dialect: self.dialect,
+            ..self.of_columns(&(0..self.columns()).collect::<Vec<_>>())?
+        })
+    }
+
     /// One column, with its label.
     pub(crate) fn of_column(&self, column: usize) -> Result<Table<'_>> {
         let labels = self.labels.as_ref().map(|labels| vec![labels[column].clone()]);
@@ -370,6 +392,10 @@ impl Table<'_> {
                 infinite.get_or_insert((j, x));
             }
         });
+        if let Some(given) = self.given.filter(|_| gap.is_some() && infinite.is_none()) {
+            // It names a gap by the caller's column. A NaN that it doesn't refuse is a new level's.
+            return given.inspect_row(argument, row, allow_gaps).map(|_| true);
+        }
         let place = |j| match (&self.labels, self.columns()) {
             (None, 1) => format!("row {row}"),
             (labels, _) => format!("row {row}, {}", name_or_number(labels.as_deref(), j)),

@@ -50,6 +50,7 @@ def _request_setter(method: str) -> Callable[..., Any]:
 
 
 class Estimator:
+    formula: str | None
     alpha: Any
     l1_ratio: float
     missing: str
@@ -94,14 +95,18 @@ class Estimator:
 
         return Tags(
             estimator_type="regressor",
-            target_tags=TargetTags(required=True, multi_output=True),
+            target_tags=TargetTags(required=self.formula is None, multi_output=True),
             regressor_tags=RegressorTags(),
-            input_tags=InputTags(sparse=True, allow_nan=self.missing == "drop"),
+            input_tags=InputTags(sparse=self.missing != "fill", allow_nan=self.missing != "raise"),
         )
 
     def _more_tags(self) -> dict[str, Any]:
         """For scikit-learn before 1.6."""
-        return {"requires_y": True, "multioutput": True, "allow_nan": self.missing == "drop"}
+        return {
+            "requires_y": self.formula is None,
+            "multioutput": True,
+            "allow_nan": self.missing != "raise",
+        }
 
     @property
     def penalty(self) -> str | None:

@@ -20,6 +20,7 @@ from gradfit._inputs.containers import (
     library_of,
     without_stored_index,
 )
+from gradfit._inputs.formulas import formula_for
 from gradfit._inputs.groups import hidden_columns, parts_of
 from gradfit._inputs.labelled import check_labels, labelled_settings
 from gradfit._inputs.table import Floats, Table
@@ -32,6 +33,7 @@ __all__ = [
     "as_record",
     "check_labels",
     "column_names",
+    "formula_for",
     "hidden_columns",
     "is_lazy",
     "is_older",

@@ -10,6 +10,7 @@ from gradfit import _core
 from gradfit._errors import InputTypeError
 from gradfit._inputs.arrays import numeric_array, remedy_for_words
 from gradfit._inputs.containers import column_names, is_scalar
+from gradfit._inputs.formulas import formula_for, read_left, read_right
 from gradfit._inputs.groups import Labels, hidden_columns, open_labels, parts_of, read_times
 from gradfit._inputs.indexes import check_indexes
 from gradfit._inputs.sources import open_source
@@ -28,6 +29,8 @@ class Batch(NamedTuple):
     group_columns: Sequence[Labels] = ()
     dates: Table | None = None
     splits: Sequence[Any] = ()
+    # With one, x holds the inputs of its right side, and y those of any left side.
+    formula: _core.Formula | None = None
 
 
 def named_columns(*arguments: Any) -> list[str]:
@@ -47,9 +50,9 @@ def _features(source: Table | Source, core: _core.Regressor, *others: Any, exact
             chosen = [j for j in chosen if j not in used]
         chosen = [chosen[i] for i in core.select_features([labels[j] for j in chosen], exact)]
     if not core.expects_categories:
-        return source.table(chosen)
+        return source.table(chosen, dense=core.fills_gaps)
     categories = core.categories_among(len(chosen), labels and [labels[j] for j in chosen])
-    table = source.table(chosen, categories)
+    table = source.table(chosen, categories, dense=core.fills_gaps)
     if table.fields and core.features:
         table.fields = core.renamed(table.fields)
     return table
@@ -114,7 +117,11 @@ def read_features(
         weights = _weights(source, sample_weight)
     if not isinstance(x, Table):
         x.needs_order = False
-        x = _features(x, core, sample_weight, exact=False)
+        formula = core.formula
+        if formula is None:
+            x = _features(x, core, sample_weight, exact=False)
+        else:
+            x = read_right(x, formula, core)
     if x.flat and core.features > 1:
         raise ValueError(
             f"X is 1-D, which means one feature, but the model has {core.features}. Reshape your "
@@ -127,6 +134,26 @@ def _targets(source: Table | Source, y: Any, core: _core.Regressor, exact: bool)
     if y is None:
         raise ValueError("Regressor requires y to be passed, but the target y is None")
     return _companion(source, y, "y", core, exact)
+
+
+def _read_rows(
+    source: Table | Source,
+    y: Any,
+    sample_weight: Any,
+    core: _core.Regressor,
+    hidden: list[str],
+    exact: bool,
+) -> Batch:
+    """Read X, y and the weights. The `hidden` columns are no features, unless a formula says so."""
+    if core.formula_text is None:
+        targets = _targets(source, y, core, exact)
+        weights = _weights(source, sample_weight)
+        x = _features(source, core, y, sample_weight, hidden, exact=exact)
+        return Batch(x, targets, weights)
+    formula = formula_for(core, source.labels, named_columns(y, sample_weight, hidden))
+    targets = read_left(source, formula, y) or _targets(source, y, core, exact)
+    weights = _weights(source, sample_weight)
+    return Batch(read_right(source, formula, core), targets, weights, formula=formula)
 
 
 def read_batch(
@@ -147,18 +174,16 @@ def read_batch(
     has_labels = groups is not None or on is not None
     if type(X) is not np.ndarray or sample_weight is not None or has_labels:
         check_indexes({"X": X, "y": y, "sample_weight": sample_weight, "groups": groups, "on": on})
-    targets = _targets(source, y, core, exact)
-    weights = _weights(source, sample_weight)
     if not has_labels:
-        return Batch(_features(source, core, y, sample_weight, exact=exact), targets, weights)
+        return _read_rows(source, y, sample_weight, core, [], exact)
     parts = parts_of(groups, source)
     columns = open_labels(source, parts, "groups")
     keys = [column.table() for column in columns]
     on = parts_of(on, source)
     times = read_times(source, on)
     hidden = hidden_columns(parts + on, core, source.labels or [])
-    x = _features(source, core, y, sample_weight, hidden, exact=exact)
-    return Batch(x, targets, weights, keys, columns, times)
+    batch = _read_rows(source, y, sample_weight, core, hidden, exact)
+    return batch._replace(groups=keys, group_columns=columns, dates=times)
 
 
 def read_keyed_batch(

@@ -97,11 +97,12 @@ class Frame(Source):
         self, positions: Sequence[int], categories: Sequence[int], dtypes: list[Any]
     ) -> tuple[Any, list[Any]]:
         """Take each run of columns that hold numbers of one dtype as one array."""
-        listed = {positions[place] for place in categories}
+        listed = set(categories)
         values = []
         fields: list[Any] = []
-        for (is_listed, dtype), members in groupby(positions, lambda j: (j in listed, dtypes[j])):
-            run = list(members)
+        kinds = groupby(enumerate(positions), lambda own: (own[0] in listed, dtypes[own[1]]))
+        for (is_listed, dtype), members in kinds:
+            run = [j for _, j in members]
             is_long = not is_listed and len(run) >= _FEWEST_IN_BLOCK
             block = block_of(self._data, self.library, run, dtype) if is_long else None
             if block is not None:

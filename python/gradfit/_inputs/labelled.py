@@ -21,7 +21,7 @@ def labelled_settings(settings: Mapping[str, Any]) -> list[tuple[str, list[Any],
     init = settings.get("init", "zeros")
     if isinstance(alpha, (float, int, str)) and isinstance(init, str):
         return []  # Looking further would add a quarter to a small fit's time.
-    values = [("alpha", alpha, ["feature_names"])]
+    values = [("alpha", alpha, ["term_names"])]
     if isinstance(init, (tuple, list)) and len(init) == 2:
         values.append(("init's coef", init[0], ["coef_names", "target_names"]))
         values.append(("init's intercept", init[1], ["target_names"]))

@@ -81,9 +81,7 @@ def _refuse(data: Any, argument: str) -> None:
     kind = type(data).__name__
     advice = None
     if isinstance(data, str) and "~" in data:
-        advice = (
-            f"a formula. Make its matrices first: y, X = formulaic.model_matrix({data!r}, frame)"
-        )
+        advice = f"a formula, which is a setting: Regressor({data!r}).fit(frame)"
     elif isinstance(data, (str, os.PathLike)):
         advice = (
             f"{data!r}, but gradfit reads no files. Pass a frame, as from pd.read_csv or "

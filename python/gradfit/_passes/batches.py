@@ -1,6 +1,7 @@
 """Runs a pass over a source that gives its rows a batch at a time, in the memory of one batch."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any
 
 from gradfit._errors import InputTypeError
@@ -41,23 +42,35 @@ def _relation_batches(relation: Any) -> Iterator[Any]:
         )
 
 
-def _batches(source: Any) -> Iterable[Any]:
+def _batches(source: Any, needed: Callable[[list[str]], list[str] | None]) -> Iterable[Any]:
+    """`needed` picks the columns to read among the source's, or gives None for them all."""
     library = library_of(source).removeprefix("_")
     if library == "narwhals":
-        return _batches(source.to_native())
+        return _batches(source.to_native(), needed)
     require(library)
     batches: Iterable[Any] = source
     if library == "polars" and hasattr(source, "collect"):
+        import polars as pl
+
         require("polars", "1.34", "reading a LazyFrame in batches")
+        if columns := needed(source.collect_schema().names()):
+            source = source.select(map(pl.selectors.by_name, columns))
         batches = source.collect_batches(chunk_size=_BATCH_ROWS)
     elif library == "duckdb":
         require("pyarrow")
+        if columns := needed(source.columns):
+            source = source.project(", ".join(f"#{1 + source.columns.index(c)}" for c in columns))
         batches = _relation_batches(source)
     elif hasattr(source, "iter_batches"):
-        batches = source.iter_batches(_BATCH_ROWS)
+        batches = source.iter_batches(_BATCH_ROWS, columns=needed(source.schema_arrow.names))
     elif hasattr(source, "scanner"):
         # With threads, a dataset reads ahead without limit.
-        batches = source.to_batches(batch_readahead=2, fragment_readahead=1, use_threads=False)
+        batches = source.to_batches(
+            columns=needed(source.schema.names),
+            batch_readahead=2,
+            fragment_readahead=1,
+            use_threads=False,
+        )
     elif hasattr(source, "to_batches"):
         batches = source.to_batches()
     return batches
@@ -72,14 +85,15 @@ def run_on_batches(rows_pass: Pass, arguments: Arguments, reporter: Reporter) ->
     is_weight_named = (
         sample_weight is None or is_scalar(sample_weight) or column_names(sample_weight)
     )
-    if not (column_names(y) and is_weight_named):
+    has_left_side = y is None and rows_pass.core.formula_text is not None
+    if not ((has_left_side or column_names(y)) and is_weight_named):
         raise InputTypeError(
             f"X is a {type(X).__name__}, whose rows come in batches, so y and sample_weight "
             'must be the names of its columns, as in fit(source, "price")'
         )
     total = None
     done = 0
-    for frame in _batches(X):
+    for frame in _batches(X, partial(arguments.columns, rows_pass.core)):
         place = f"the batch that starts at row {done:,}"
         total, rows = rows_pass.visit(total, arguments._replace(X=frame), place)
         done += rows

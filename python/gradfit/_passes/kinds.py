@@ -2,11 +2,12 @@
 
 import copy
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
 from gradfit import _core
-from gradfit._inputs import Batch, check_labels, read_batch
+from gradfit._inputs import Batch, check_labels, formula_for, named_columns, read_batch
 
 
 class Arguments(NamedTuple):
@@ -22,9 +23,22 @@ class Arguments(NamedTuple):
         X, y, sample_weight, groups, on = self
         return read_batch(X, y, sample_weight, core, exact=exact, groups=groups, on=on)
 
+    def columns(self, core: _core.Regressor, labels: Sequence[Any]) -> list[Any] | None:
+        """Return those of X's columns that a formula needs. None leaves them all to be read."""
+        if core.formula_text is None:
+            return None
+        others = named_columns(*self[1:])
+        formula = formula_for(core, labels, others)
+        used = {*formula.left[0], *formula.right[0], *others}
+        needed = [label for label in labels if str(label) in used]
+        # The error for an absent one lists the others.
+        return needed if len(needed) == len(used) > 0 else None
+
 
 class Pass(ABC):
     """Adds batches to a total, in order. A total is None until it has a batch."""
+
+    core: _core.Regressor
 
     def visit(self, total: Any, arguments: Arguments, place: str) -> tuple[Any, int]:
         """Return the total with these rows, and their count. An error names their `place`."""
@@ -50,7 +64,7 @@ class StatePass(Pass):
     """Its total is a model, not yet solved, that has the rows of `start` and of the batches."""
 
     def __init__(self, start: _core.Regressor, alpha: Any) -> None:
-        self._start = start
+        self.core = start
         self._alpha = alpha
 
     @staticmethod
@@ -58,10 +72,10 @@ class StatePass(Pass):
         return reduce(_core.Regressor.plus, totals)
 
     def _read(self, total: _core.Regressor | None, arguments: Arguments) -> Batch:
-        return arguments.read(total or self._start, exact=True)
+        return arguments.read(total or self.core, exact=True)
 
     def _add(self, total: _core.Regressor | None, batch: Batch) -> _core.Regressor:
-        earlier = total or self._start
+        earlier = total or self.core
         grown = earlier.partial_fit(earlier, batch, None) or earlier
         # The labels of `init` may name levels that are still to come, and so wait for the end.
         check_labels({"alpha": self._alpha}, grown)
@@ -72,7 +86,7 @@ class ErrorPass(Pass):
     """Its total is the sums that robust errors need, from the residuals of a solved model."""
 
     def __init__(self, core: _core.Regressor, request: _core.ErrorPass) -> None:
-        self._core = core
+        self.core = core
         self._request = request
 
     @staticmethod
@@ -83,10 +97,10 @@ class ErrorPass(Pass):
         return merged
 
     def _read(self, total: _core.ErrorSums | None, arguments: Arguments) -> Batch:
-        return arguments.read(self._core)
+        return arguments.read(self.core)
 
     def _add(self, total: _core.ErrorSums | None, batch: Batch) -> _core.ErrorSums:
-        sums = self._request.sums(self._core, batch)
+        sums = self._request.sums(self.core, batch)
         if total is None:
             return sums
         total.add(sums)

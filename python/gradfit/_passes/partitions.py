@@ -1,7 +1,7 @@
 """Runs a pass on Dask: a total for each partition, and a tree of merges. Rows stay on workers."""
 
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 from gradfit import _core
 from gradfit._inputs import (
     Floats,
+    column_names,
     hidden_columns,
     named_columns,
     parts_of,
@@ -28,6 +29,9 @@ _MERGES_AT_ONCE = 8
 
 
 def run_on_partitions(rows_pass: Pass, arguments: Arguments) -> Any:
+    is_one_frame = all(own is None or column_names(own) for own in arguments[1:])
+    if is_one_frame and (columns := arguments.columns(rows_pass.core, _labels(arguments.X))):
+        arguments = arguments._replace(X=narrowed(arguments.X, columns))
     pairing = Pairing(arguments)
     shared = dask.delayed(rows_pass, name=f"gradfit-{uuid.uuid4().hex}")
     visit = partial(dask.delayed(_visit), shared, _labels(arguments.X), pairing.by_index)
@@ -70,6 +74,21 @@ def blank_model(
     settings: dict[str, Any], earlier: _core.Regressor, arguments: Arguments
 ) -> _core.Regressor:
     """Return the model that each partition starts from. Their columns must suit `earlier`."""
+    if earlier.formula_text is None:
+        categories = _categories(earlier, arguments)
+    elif formula := earlier.formula:
+        names, written = formula.right
+        known = earlier.categories_among(len(names), names)
+        categories = [names[j] for j in known if j not in written]
+    else:
+        categories = earlier.categorical
+    # Dask runs the partitions in parallel already.
+    n_jobs = settings["n_jobs"] or 1
+    return _core.Regressor({**settings, "categorical": categories, "n_jobs": n_jobs})
+
+
+def _categories(earlier: _core.Regressor, arguments: Arguments) -> Sequence[str | int]:
+    """Return the columns that are categories, though they may hold only numbers in these rows."""
     X = arguments.X
     labels = _labels(arguments.X)
     used = named_columns(arguments.y, arguments.sample_weight)
@@ -82,11 +101,8 @@ def blank_model(
         )
     if features := [label for label in without_stored_index(labels) if str(label) not in used]:
         features = [features[j] for j in earlier.select_features(features, True)]
-        # A category that the model has may hold only numbers in these rows.
-        known = earlier.categories_among(len(features), features)
-        settings = {**settings, "categorical": [str(features[j]) for j in known]}
-    # Dask runs the partitions in parallel already.
-    return _core.Regressor({**settings, "n_jobs": settings["n_jobs"] or 1})
+        return [str(features[j]) for j in earlier.categories_among(len(features), features)]
+    return earlier.categorical
 
 
 def _labelled(predict_rows: Callable[[Any], Floats], targets: list[str], rows: Any) -> Any:
@@ -105,8 +121,12 @@ def predict(predict_rows: Callable[[Any], Floats], core: _core.Regressor, X: Any
 
     # The wrong columns should be refused now, and not when the result is computed.
     predict_rows(np.empty((0, *X.shape[1:])) if hasattr(X, "chunks") else X._meta)
-    if labels := without_stored_index(_labels(X)):
-        X = narrowed(X, [labels[j] for j in sorted(core.select_features(labels, False))])
+    if (labels := without_stored_index(_labels(X))) and core.features:
+        if core.formula:
+            used = _core.positions_of(core.feature_names, labels, "the formula")
+        else:
+            used = core.select_features(labels, False)
+        X = narrowed(X, [labels[j] for j in sorted(used)])
     if is_frame(X):
         label = partial(_labelled, predict_rows, core.target_names)
         return X.map_partitions(label, meta=label(X._meta), enforce_metadata=False)

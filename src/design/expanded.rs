@@ -1,0 +1,280 @@
+//! The caller's rows as a model's features. Without a formula or gaps to fill, they are the same.
+
+use std::ops::{Deref, Range};
+use std::sync::Arc;
+
+use super::origin::{columns_of, kind_of, require_parts};
+use super::schema::{Kind, Origin, Schema};
+use crate::error::{Error, Result};
+use crate::formula::Formula;
+use crate::kernels::Workers;
+use crate::settings::{Missing, Reading, Settings, Unseen};
+use crate::table::{Batch, Field, Levels, Rows, Table};
+use crate::terms::{Inputs, Profiles, Spline, Weigh, check_kinds, filled, targets};
+use crate::warning::Warning;
+
+/// Gives each feature's mean in the fit, for a model that was fitted without filling gaps.
+pub type Means<'a> = &'a dyn Fn() -> Result<Vec<f64>>;
+
+pub struct Expanded<'a> {
+    given: &'a Batch<'a>,
+    made: Option<Batch<'a>>,
+    pub origin: Option<Arc<Origin>>,
+}
+
+impl<'a> Deref for Expanded<'a> {
+    type Target = Batch<'a>;
+
+    fn deref(&self) -> &Batch<'a> {
+        self.made.as_ref().unwrap_or(self.given)
+    }
+}
+
+/// Hands `work` the rows of a batch that has not been expanded, for which a gap in X may be no fault.
+fn with_rows<T>(
+    given: &Batch,
+    missing: Missing,
+    workers: &Workers,
+    work: impl FnOnce(&Rows) -> Result<T>,
+) -> Result<T> {
+    let no_columns = given.x.without_columns();
+    let rows = Rows::new(given, missing, workers)?;
+    work(&rows.with_x((missing == Missing::Fill).then_some(&no_columns)))
+}
+
+/// Among a fit's own rows, only those that don't count can have a level that is unseen.
+fn own_reading(settings: &Settings) -> Reading {
+    Reading { unseen: Unseen::Nan, ..settings.reading() }
+}
+
+impl<'a> Expanded<'a> {
+    fn unchanged(given: &'a Batch<'a>) -> Self {
+        Self { given, made: None, origin: None }
+    }
+
+    /// A batch that is all the rows of a fit.
+    pub fn whole(settings: &Settings, given: &'a Batch<'a>, workers: &Workers) -> Result<Self> {
+        Self::learn(settings, given, None, workers)?.ok_or_else(|| given.emptiness())
+    }
+
+    /// A batch that follows any `known` rows. `None` if none of its own counts.
+    pub fn part(
+        settings: &Settings,
+        given: &'a Batch<'a>,
+        known: Option<&Schema>,
+        warn: &dyn Fn(Warning),
+        workers: &Workers,
+    ) -> Result<Option<Self>> {
+        let earlier = known.and_then(|known| known.origin.as_deref());
+        match (earlier, known) {
+            (Some(earlier), _) => earlier.inputs_beside(&given.x).check(given, warn)?,
+            (None, Some(known)) => known.check(given, warn)?,
+            (None, None) => given.formula.as_deref().map_or(Ok(()), require_parts)?,
+        }
+        if settings.missing != Missing::Fill && given.x.fields.contains(&Field::Empty) {
+            // No row counts, and the kind of that column is unknown. Its gaps may still be an error.
+            return Rows::new(given, settings.missing, workers)?.screen_all(workers).map(|_| None);
+        }
+        Self::learn(settings, given, earlier, workers)
+    }
+
+    fn learn(
+        settings: &Settings,
+        given: &'a Batch<'a>,
+        earlier: Option<&Origin>,
+        workers: &Workers,
+    ) -> Result<Option<Self>> {
+        if given.formula.is_none() && settings.missing != Missing::Fill {
+            return Ok(Some(Self::unchanged(given)));
+        }
+        with_rows(given, settings.missing, workers, |rows| {
+            let Some(origin) = Origin::learn(settings, given, earlier, rows, workers)? else {
+                return Ok(None);
+            };
+            Self::new(given, origin.into(), own_reading(settings), true, rows, workers).map(Some)
+        })
+    }
+
+    /// The rows that an origin was learned from.
+    pub fn again(
+        origin: Option<Arc<Origin>>,
+        settings: &Settings,
+        given: &'a Batch<'a>,
+        workers: &Workers,
+    ) -> Result<Self> {
+        let Some(origin) = origin else { return Ok(Self::unchanged(given)) };
+        with_rows(given, settings.missing, workers, |rows| {
+            Self::new(given, origin, own_reading(settings), true, rows, workers)
+        })
+    }
+
+    /// Rows for a model that has these columns, checked against them.
+    pub fn like(
+        schema: &Schema,
+        means: Means,
+        given: &'a Batch<'a>,
+        reading: Reading,
+        warn: &dyn Fn(Warning),
+        workers: &Workers,
+    ) -> Result<Self> {
+        schema.inputs().check(given, warn)?;
+        schema.inputs().check_levels(&given.x)?;
+        let Some(origin) = schema.origin_for(reading)? else {
+            let x = schema.filled(&given.x, means, reading, workers)?;
+            let made = x.map(|x| given.with_tables(x, None)).transpose()?;
+            return Ok(Self { made, ..Self::unchanged(given) });
+        };
+        let expanded = with_rows(given, reading.missing, workers, |rows| {
+            Self::new(given, origin.clone(), reading, false, rows, workers)
+        })?;
+        schema.check_levels(&expanded.x).map(|()| expanded)
+    }
+
+    fn new(
+        given: &'a Batch<'a>,
+        origin: Arc<Origin>,
+        reading: Reading,
+        is_own: bool,
+        rows: &Rows,
+        workers: &Workers,
+    ) -> Result<Self> {
+        let weigh = &|range| rows.screen_with_levels(range);
+        let x = origin.features(&given.x, reading, is_own, weigh, workers)?;
+        let y = targets(&origin.expansion.formula, &given.y, weigh, workers)?;
+        Ok(Self { given, made: Some(given.with_tables(x, y)?), origin: Some(origin) })
+    }
+}
+
+impl Origin {
+    /// `None` if no row counts.
+    fn learn(
+        settings: &Settings,
+        given: &Batch,
+        earlier: Option<&Self>,
+        rows: &Rows,
+        workers: &Workers,
+    ) -> Result<Option<Self>> {
+        let x = &given.x;
+        let mut schema =
+            Schema { kinds: x.fields.iter().map(kind_of).collect(), ..Schema::of(given) };
+        if let Some(formula) = &given.formula {
+            check_kinds(&formula.right, x, false)?;
+            schema.features = columns_of(formula);
+        }
+        let formula = given.formula.clone();
+        let formula = formula.unwrap_or_else(|| Formula::of_columns(schema.feature_names()).into());
+        let known = earlier.map_or(&schema, |earlier| &earlier.inputs);
+        let listed =
+            known.features.labelled_by(&schema.features).positions(&settings.categorical)?;
+        let is_category = |j: usize| {
+            let has_levels = |own: &&Schema| matches!(own.kind(j), Kind::Category(_));
+            formula.right.inputs[j].is_category
+                || listed.contains(&j)
+                || [&schema, known].iter().any(has_levels)
+        };
+        let is_category: Vec<_> = (0..x.columns()).map(is_category).collect();
+        let kind = |j: usize| {
+            if is_category[j] {
+                Kind::Category(Levels::unlisted().into())
+            } else {
+                schema.kind(j).clone()
+            }
+        };
+        schema.kinds = (0..x.columns()).map(kind).collect();
+        // A gap among plain rows is for a later pass to refuse.
+        let weigh = &|range: Range<usize>| {
+            if rows.is_plain() {
+                Ok(vec![1.0; range.len()])
+            } else {
+                rows.screen_with_levels(range)
+            }
+        };
+        let fills = (settings.missing == Missing::Fill).then(Arc::default);
+        let inputs = Inputs { table: x, fills };
+        let exponent = rows.weight_exponent;
+        let Some(profiles) =
+            Profiles::of(&formula, &inputs, &is_category, weigh, exponent, workers)?
+        else {
+            return Ok(None);
+        };
+        if let Some(earlier) = earlier {
+            return earlier.grown(&schema, &profiles, settings).map(Some);
+        }
+        let spline = |variable| Spline::of(variable, &Inputs::unfilled(x), weigh, workers);
+        let splines = formula.right.variables.iter().map(spline).collect::<Result<_>>()?;
+        Self::new(schema, given.formula.clone(), profiles, splines, settings).map(Some)
+    }
+
+    /// With `is_own`, the rows are among those that it has seen.
+    fn features<'a>(
+        &self,
+        x: &'a Table<'a>,
+        reading: Reading,
+        is_own: bool,
+        weigh: Weigh,
+        workers: &Workers,
+    ) -> Result<Table<'a>> {
+        let expansion = &self.expansion;
+        check_kinds(&expansion.formula.right, x, false)?;
+        let fills = (reading.missing == Missing::Fill).then(|| expansion.profiles.means().into());
+        let mut table =
+            expansion.table(Inputs { table: x, fills }, reading.unseen, is_own, weigh, workers)?;
+        table.labels = Some(expansion.labels());
+        for (field, feature) in table.fields.iter_mut().zip(&expansion.features) {
+            if self.is_date(feature) {
+                *field = Field::Date;
+            }
+        }
+        Ok(table)
+    }
+}
+
+impl Schema {
+    fn origin_for(&self, reading: Reading) -> Result<Option<&Arc<Origin>>> {
+        let lacks_means = self.expansion().is_some_and(|own| !own.profiles.can_fill);
+        if reading.missing == Missing::Fill && lacks_means {
+            let reason =
+                "this formula was fitted without it, and so has no means to fill with; fit again";
+            return Err(Error::unavailable("missing=\"fill\"", reason));
+        }
+        Ok(self.origin.as_ref())
+    }
+
+    /// `None` unless gaps are to be filled.
+    fn filled<'a>(
+        &self,
+        x: &'a Table<'a>,
+        means: Means,
+        reading: Reading,
+        workers: &Workers,
+    ) -> Result<Option<Table<'a>>> {
+        if reading.missing != Missing::Fill {
+            return Ok(None);
+        }
+        self.check_features(x, &drop)?;
+        let is_category = |j: usize| matches!(self.kind(j), Kind::Category(_));
+        filled(x, is_category, means()?.into(), workers).map(Some)
+    }
+
+    /// The features of new rows, checked against these columns. `None` if they are X itself.
+    pub fn features_of<'a>(
+        &self,
+        x: &'a Table<'a>,
+        means: Means,
+        reading: Reading,
+        warn: &dyn Fn(Warning),
+        workers: &Workers,
+    ) -> Result<Option<Table<'a>>> {
+        let Some(origin) = self.origin_for(reading)? else {
+            return self.filled(x, means, reading, workers);
+        };
+        origin.inputs.check_features(x, warn)?;
+        origin.inputs.check_levels(x)?;
+        let rows = Rows::of_features(x, reading.missing);
+        let weigh = &|range: Range<usize>| match reading.missing {
+            Missing::Fill => Ok(vec![1.0; range.len()]),
+            _ => rows.screen_with_levels(range),
+        };
+        origin.features(x, reading, false, weigh, workers).map(Some)
+    }
+}

@@ -1,0 +1,223 @@
+//! Learns how the features come from the caller's columns, and adds that up over parts of the rows.
+
+use std::sync::Arc;
+
+use super::schema::{Kind, Origin, Schema};
+use crate::error::{Error, Result};
+use crate::formula::{Basis, Formula};
+use crate::label::Label;
+use crate::settings::Settings;
+use crate::state::{Moments, State};
+use crate::table::{Columns, Field, Levels, Table};
+use crate::terms::{Expansion, Feature, Profile, Profiles, Spline};
+
+/// A formula's names for its inputs, in which a column that serves twice has two.
+pub(super) fn columns_of(formula: &Formula) -> Columns {
+    let inputs = &formula.right.inputs;
+    let as_given = inputs.iter().filter(|own| !own.is_category).map(|own| &own.name);
+    let as_given: std::collections::HashSet<_> = as_given.collect();
+    let names = inputs.iter().map(|own| {
+        let is_twin = own.is_category && as_given.contains(&own.name);
+        Label::Name(if is_twin { format!("C({})", own.name) } else { own.name.clone() })
+    });
+    Columns { count: inputs.len(), labels: Some(names.collect()) }
+}
+
+pub(super) fn kind_of(field: &Field) -> Kind {
+    match field {
+        Field::Number | Field::Empty => Kind::Number,
+        Field::Date => Kind::Date,
+        Field::Duration => Kind::Duration,
+        Field::Codes(_) => Kind::Category(Levels::unlisted().into()),
+    }
+}
+
+/// Refuses a formula whose columns depend on all the rows.
+pub(super) fn require_parts(formula: &Formula) -> Result<()> {
+    for variable in &formula.right.variables {
+        if matches!(&variable.basis, Basis::Spline(knots) if knots.need_data()) {
+            let reason = format!(
+                "{} takes its knots or bounds from all the rows. Give them in the formula, as in \
+                 bs(x, knots=[30, 41], lower_bound=18, upper_bound=64), or fit rows in memory",
+                Label::Name(variable.name.clone())
+            );
+            return Err(Error::unavailable("learning in parts", reason));
+        }
+    }
+    Ok(())
+}
+
+impl Origin {
+    /// Without a formula, each of the `inputs` is a term. Their levels are the profiles'.
+    pub fn new(
+        mut inputs: Schema,
+        formula: Option<Arc<Formula>>,
+        profiles: Profiles,
+        mut splines: Vec<Option<Spline>>,
+        settings: &Settings,
+    ) -> Result<Self> {
+        let kind = |j: usize| match &profiles.inputs[j].levels {
+            Some(levels) => Kind::Category(levels.clone()),
+            None => inputs.kind(j).clone(),
+        };
+        inputs.kinds = (0..inputs.features.count).map(kind).collect();
+        let is_written = formula.is_some();
+        let formula = formula.unwrap_or_else(|| Formula::of_columns(inputs.feature_names()).into());
+        splines.resize(formula.right.variables.len(), None);
+        let expansion = Expansion::new(formula, profiles, splines, settings)?.into();
+        Ok(Self { inputs, expansion, is_written })
+    }
+
+    /// The user's own formula.
+    pub fn formula(&self) -> Option<&Arc<Formula>> {
+        self.is_written.then_some(&self.expansion.formula)
+    }
+
+    pub(super) fn is_date(&self, feature: &Feature) -> bool {
+        feature.column().is_some_and(|input| *self.inputs.kind(input) == Kind::Date)
+    }
+
+    fn with(&self, inputs: Schema, profiles: Profiles, settings: &Settings) -> Result<Self> {
+        Self::new(
+            inputs,
+            self.formula().cloned(),
+            profiles,
+            self.expansion.splines.clone(),
+            settings,
+        )
+    }
+
+    /// The inputs, where those that have had only gaps are of the kinds that other rows show.
+    pub(super) fn inputs_beside(&self, x: &Table) -> Schema {
+        settled(&self.inputs, &self.expansion.profiles, |j| kind_of(x.field(j)))
+    }
+
+    /// With more rows, whose inputs are in the same order.
+    pub(super) fn grown(
+        &self,
+        inputs: &Schema,
+        profiles: &Profiles,
+        settings: &Settings,
+    ) -> Result<Self> {
+        require_parts(&self.expansion.formula)?;
+        let ours = settled(&self.inputs, &self.expansion.profiles, |j| inputs.kind(j).clone());
+        let theirs = settled(inputs, profiles, |j| ours.kind(j).clone());
+        self.with(ours.joined(&theirs, |j| j)?, self.expansion.profiles.joined(profiles), settings)
+    }
+
+    /// Of the rows of both, where input j is the other's `order(j)`.
+    fn joined(
+        &self,
+        other: &Self,
+        order: &dyn Fn(usize) -> usize,
+        settings: &Settings,
+    ) -> Result<Self> {
+        let places = || (0..self.inputs.features.count).map(order);
+        let theirs = &other.inputs;
+        let labels =
+            theirs.features.labels.as_ref().map(|own| places().map(|j| own[j].clone()).collect());
+        let inputs = Schema {
+            features: Columns { labels, ..theirs.features },
+            kinds: places().map(|j| theirs.kind(j).clone()).collect(),
+            zones: places().map(|j| theirs.zones.get(j).copied().flatten()).collect(),
+            ..theirs.clone()
+        };
+        let profiles = &other.expansion.profiles;
+        let profiles = Profiles {
+            inputs: places().map(|j| profiles.inputs[j].clone()).collect(),
+            ..*profiles
+        };
+        self.grown(&inputs, &profiles, settings)
+    }
+}
+
+fn settled(inputs: &Schema, profiles: &Profiles, elsewhere: impl Fn(usize) -> Kind) -> Schema {
+    let kind = |j: usize| {
+        if profiles.inputs[j].is_empty() { elsewhere(j) } else { inputs.kind(j).clone() }
+    };
+    Schema { kinds: (0..inputs.features.count).map(kind).collect(), ..inputs.clone() }
+}
+
+impl Schema {
+    /// The same rows with the features of an origin that has seen them, and perhaps more. Its input
+    /// j is this one's `order(j)`.
+    fn under(&self, origin: &Arc<Origin>, order: &dyn Fn(usize) -> usize) -> Result<Self> {
+        let Some(own) = &self.origin else { return Ok(self.clone()) };
+        let expansion = &origin.expansion;
+        let kind = |(j, place): (usize, Option<usize>)| match (expansion.crossed_in(j), place) {
+            (None, _) if origin.is_date(&expansion.features[j]) => Kind::Date,
+            (None, _) => Kind::Number,
+            (Some(_), Some(place)) => self.kind(place).clone(),
+            (Some(_), None) => Kind::Category(Levels::of_gaps().into()),
+        };
+        let places = expansion.places_in(&own.expansion, order)?;
+        Ok(Self {
+            features: Columns { count: places.len(), labels: Some(expansion.labels()) },
+            kinds: places.into_iter().enumerate().map(kind).collect(),
+            zones: Vec::new(),
+            targets: self.targets.clone(),
+            flat_target: self.flat_target,
+            origin: Some(origin.clone()),
+        })
+    }
+
+    /// The columns of rows that were learned `before`, under settings that may give other products a
+    /// coefficient.
+    pub fn recoded(&self, before: &Settings, settings: &Settings) -> Result<Self> {
+        let has_changed =
+            before.alpha != settings.alpha || before.fit_intercept != settings.fit_intercept;
+        let Some(origin) = self.origin.as_ref().filter(|_| has_changed) else {
+            return Ok(self.clone());
+        };
+        let origin =
+            origin.with(origin.inputs.clone(), origin.expansion.profiles.clone(), settings)?;
+        self.under(&origin.into(), &|j| j)
+    }
+
+    /// The caller's own columns, made ready to have gaps filled in rows that follow those of a `state`.
+    pub fn with_means_of(&self, state: &State, settings: &Settings) -> Result<Self> {
+        let Moments { means, weight, weight_exponent, .. } = &state.numbers;
+        let mut means = means.iter();
+        let profile = |j: usize| match self.kind(j) {
+            Kind::Category(_) => {
+                Profile { levels: Some(Levels::unlisted().into()), ..Profile::BLANK }
+            }
+            _ => Profile {
+                mean: means.next().map_or(0.0, |own| own.hi),
+                observed: 1.0,
+                ..Profile::BLANK
+            },
+        };
+        let inputs = (0..self.features.count).map(profile).collect();
+        let profiles = Profiles {
+            inputs,
+            can_fill: true,
+            weight: weight.hi,
+            weight_exponent: *weight_exponent,
+        };
+        let origin = Arc::new(Origin::new(self.clone(), None, profiles, Vec::new(), settings)?);
+        Self { origin: Some(origin.clone()), ..self.clone() }.under(&origin, &|j| j)
+    }
+
+    /// The columns of two models, where input j is the other's `order(j)`.
+    pub fn merged(
+        &self,
+        other: &Self,
+        order: &dyn Fn(usize) -> usize,
+        settings: &Settings,
+    ) -> Result<Self> {
+        let Some((ours, theirs)) = self.origin.as_ref().zip(other.origin.as_ref()) else {
+            return self.joined(other, order);
+        };
+        let origin = &ours.joined(theirs, order, settings)?.into();
+        self.under(origin, &|j| j)?.joined(&other.under(origin, order)?, |j| j)
+    }
+
+    /// The columns of earlier rows and of a `batch`, whose origin has seen them all.
+    pub fn grown(&self, batch: &Self) -> Result<Self> {
+        match &batch.origin {
+            Some(origin) => self.under(origin, &|j| j)?.joined(batch, |j| j),
+            None => self.joined(batch, |j| j),
+        }
+    }
+}

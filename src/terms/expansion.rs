@@ -1,0 +1,344 @@
+//! The features that a formula makes, given its inputs' kinds and levels.
+//!
+//! A category that is a term by itself, or an effect, stays a category. Every other term is columns
+//! of numbers. Those without a coefficient come last, as *spares*: a state needs them once later rows
+//! have changed a reference level, or a mean that fills gaps.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use super::contrasts::{Coded, Span, Spanned};
+use super::feature::{Factor, Feature, Part, Recipe};
+use super::profile::Profiles;
+use super::spline::Spline;
+use crate::error::{Error, Result};
+use crate::formula::{Basis, Formula, Variable};
+use crate::label::Label;
+use crate::settings::Settings;
+use crate::table::{GAP_LEVEL, Levels, Name, listing};
+
+/// A state holds no more numbers, and a descent on the rows would compute them all at each step.
+const MOST_PRODUCTS: usize = 2048;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Expansion {
+    pub formula: Arc<Formula>,
+    pub profiles: Profiles,
+    /// For each variable.
+    pub splines: Vec<Option<Spline>>,
+    pub features: Vec<Feature>,
+    pub spares: usize,
+}
+
+/// The features so far.
+#[derive(Default)]
+struct Listing {
+    fitted: Vec<Feature>,
+    spares: Vec<Feature>,
+    products: usize,
+}
+
+impl Expansion {
+    pub fn new(
+        formula: Arc<Formula>,
+        profiles: Profiles,
+        splines: Vec<Option<Spline>>,
+        settings: &Settings,
+    ) -> Result<Self> {
+        let mut expansion = Self { formula, profiles, splines, features: Vec::new(), spares: 0 };
+        let mut listing = expansion.list_terms(settings)?;
+        if expansion.profiles.can_fill {
+            expansion.list_gaps(&mut listing)?;
+        }
+        if listing.fitted.is_empty() {
+            // A state has at least one feature.
+            listing.spares.push(Feature {
+                term: 0,
+                recipe: Recipe::Product(Vec::new()),
+                is_contrast: false,
+            });
+        }
+        expansion.spares = listing.spares.len();
+        expansion.features = [listing.fitted, listing.spares].concat();
+        Ok(expansion)
+    }
+
+    /// The input of a variable that is a category.
+    pub(super) fn category(&self, variable: &Variable) -> Option<usize> {
+        variable.column().filter(|&input| self.profiles.inputs[input].levels.is_some())
+    }
+
+    pub(super) fn levels(&self, input: usize) -> &[Name] {
+        self.profiles.inputs[input].levels.as_ref().map_or(&[], |levels| levels.names())
+    }
+
+    fn spans(&self, term: usize) -> Vec<Span<'_>> {
+        let spans = self.formula.variables_of(term).map(|variable| {
+            let is_category = self.category(variable).is_some();
+            Span {
+                name: &variable.name,
+                is_category,
+                has_constant: is_category && variable.reference().is_none(),
+            }
+        });
+        spans.collect()
+    }
+
+    fn list_terms(&self, settings: &Settings) -> Result<Listing> {
+        let terms = &self.formula.terms;
+        let mut beside_effects = Spanned::default();
+        let mut alone = Spanned::default();
+        if settings.fit_intercept {
+            beside_effects.add(&[]);
+            alone.add(&[]);
+        }
+        for term in (0..terms.len()).filter(|&term| terms[term].is_effect) {
+            beside_effects.add(&self.spans(term));
+        }
+        let mut listing = Listing::default();
+        for (term, own) in terms.iter().enumerate() {
+            let spans = self.spans(term);
+            let mut blocks = beside_effects.add(&spans);
+            let own_blocks = alone.add(&spans);
+            if own.is_effect || matches!(spans[..], [Span { has_constant: true, .. }]) {
+                let inputs = self.formula.variables_of(term).filter_map(Variable::column);
+                let recipe = Recipe::Category(inputs.collect());
+                listing.fitted.push(Feature { term, recipe, is_contrast: true });
+                continue;
+            }
+            // A term that the effects absorb keeps its columns, so that a warning names it.
+            if blocks.is_empty() {
+                blocks = own_blocks;
+            }
+            for block in blocks {
+                self.list_block(term, &block, settings.alpha_of(term) > 0.0, &mut listing)?;
+            }
+        }
+        Ok(listing)
+    }
+
+    /// A variable's factor, its count of columns, and the one that its contrasts leave out.
+    fn columns_of(&self, place: usize) -> (Factor, usize, Option<usize>) {
+        let variable = &self.formula.right.variables[place];
+        if let Some(input) = self.category(variable) {
+            let levels = self.levels(input);
+            let position = |level| levels.iter().position(|own| own == level);
+            return (
+                Factor::Levels(input),
+                levels.len(),
+                variable.reference().map_or(Some(0), position),
+            );
+        }
+        let width = match &variable.basis {
+            Basis::Plain | Basis::Reference(_) => 1,
+            Basis::Powers(names) => names.len(),
+            Basis::Spline(knots) => Spline::width(knots),
+        };
+        (variable.column().map_or(Factor::Basis(place), Factor::Numbers), width, None)
+    }
+
+    /// Under a penalty every cell of the whole term has a coefficient, so that no level is special.
+    fn list_block(
+        &self,
+        term: usize,
+        block: &[Coded],
+        is_penalised: bool,
+        listing: &mut Listing,
+    ) -> Result<()> {
+        let mut cells = vec![(Vec::new(), !(is_penalised && block.contains(&Coded::Absent)))];
+        let mut is_contrast = false;
+        let variables = self.formula.terms[term].variables.iter().zip(block);
+        for (&variable, &coded) in variables.filter(|(_, own)| **own != Coded::Absent) {
+            let (factor, width, reference) = self.columns_of(variable);
+            self.require_room(
+                listing.products.saturating_add(width.saturating_mul(cells.len())),
+                term,
+            )?;
+            let is_named = self.formula.right.variables[variable].reference().is_some();
+            let reference = reference.filter(|_| coded == Coded::Reduced);
+            is_contrast |= reference.is_some();
+            let left_out = reference.filter(|_| is_named || !is_penalised);
+            let mut longer = Vec::new();
+            for index in 0..width {
+                for (parts, is_fitted) in &cells {
+                    let parts = [&parts[..], &[Part { factor, index }]].concat();
+                    longer.push((parts, *is_fitted && left_out != Some(index)));
+                }
+            }
+            cells = longer;
+        }
+        for (parts, is_fitted) in cells {
+            let feature = Feature { term, recipe: Recipe::Product(parts), is_contrast };
+            listing.products += usize::from(feature.column().is_none());
+            if is_fitted { &mut listing.fitted } else { &mut listing.spares }.push(feature);
+        }
+        Ok(())
+    }
+
+    fn require_room(&self, products: usize, term: usize) -> Result<()> {
+        if products <= MOST_PRODUCTS + usize::from(self.is_bare(term)) {
+            return Ok(());
+        }
+        Err(Error::Mismatch(format!(
+            "with the term {}, the formula computes at least {products} columns, above the limit of \
+             {MOST_PRODUCTS}. Leave it out or give it fewer levels. If it has only categories, \
+             write it after |, where it may have any number",
+            Label::Name(self.formula.terms[term].name.clone())
+        )))
+    }
+
+    fn is_bare(&self, term: usize) -> bool {
+        let mut variables = self.formula.variables_of(term);
+        variables.next().is_some_and(|own| own.column().is_some()) && variables.next().is_none()
+    }
+
+    /// The inputs of numbers that a part reads.
+    pub(super) fn inputs_of(&self, part: Part) -> Vec<usize> {
+        match part.factor {
+            Factor::Numbers(input) => vec![input],
+            Factor::Basis(variable) => self.formula.right.variables[variable].inputs().collect(),
+            Factor::Gaps(_) | Factor::Levels(_) => Vec::new(),
+        }
+    }
+
+    /// The column that a product is a multiple of, where an input has a gap. `None` if it has a
+    /// part that reads other inputs too.
+    pub(super) fn in_gaps_of(&self, parts: &[Part], input: usize) -> Option<Vec<Part>> {
+        let mut rest = vec![Factor::Gaps(input).part()];
+        for &part in parts {
+            let inputs = self.inputs_of(part);
+            if !inputs.contains(&input) {
+                rest.push(part);
+            } else if inputs.iter().any(|&own| own != input) {
+                return None;
+            }
+        }
+        rest.sort_unstable();
+        Some(rest)
+    }
+
+    /// The inputs of a product that had gaps.
+    pub(super) fn filled_inputs(&self, feature: &Feature) -> Vec<usize> {
+        let inputs = feature.parts().iter().flat_map(|&part| self.inputs_of(part));
+        let mut inputs: Vec<_> = inputs.filter(|&own| self.profiles.inputs[own].has_gaps).collect();
+        inputs.sort_unstable();
+        inputs.dedup();
+        inputs
+    }
+
+    /// An indicator follows the first term that reads its input.
+    fn list_gaps(&self, listing: &mut Listing) -> Result<()> {
+        let product =
+            |term, parts| Feature { term, recipe: Recipe::Product(parts), is_contrast: true };
+        let mut listed: HashSet<_> =
+            listing.fitted.iter().map(|own| own.parts().to_vec()).collect();
+        let fitted = std::mem::take(&mut listing.fitted);
+        for run in fitted.chunk_by(|a, b| a.term == b.term) {
+            listing.fitted.extend_from_slice(run);
+            let term = run[0].term;
+            let inputs = self.formula.variables_of(term).flat_map(Variable::inputs);
+            for input in inputs.filter(|&own| self.profiles.inputs[own].levels.is_none()) {
+                let gaps = vec![Factor::Gaps(input).part()];
+                if self.profiles.inputs[input].has_gaps && listed.insert(gaps.clone()) {
+                    listing.fitted.push(product(term, gaps));
+                }
+                // A fold finds its own mean in this column.
+                let numbers = vec![Factor::Numbers(input).part()];
+                if listed.insert(numbers.clone()) {
+                    listing.spares.push(product(term, numbers));
+                }
+            }
+        }
+        let mut waiting = [&listing.fitted[..], &listing.spares].concat();
+        while let Some(feature) = waiting.pop() {
+            for input in self.filled_inputs(&feature) {
+                let parts = self.in_gaps_of(feature.parts(), input);
+                if let Some(parts) = parts.filter(|own| listed.insert(own.clone())) {
+                    listing.products += 1;
+                    self.require_room(listing.products, feature.term)?;
+                    listing.spares.push(product(feature.term, parts.clone()));
+                    waiting.push(product(feature.term, parts));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn name_of(&self, Part { factor, index }: Part) -> String {
+        let inputs = &self.formula.right.inputs;
+        match factor {
+            Factor::Numbers(input) => inputs[input].name.clone(),
+            Factor::Gaps(input) => format!("{}[missing]", inputs[input].name),
+            Factor::Levels(input) => {
+                let name = |levels: &Arc<Levels>| {
+                    levels.coefficient_name(&inputs[input].name, &levels.names()[index])
+                };
+                self.profiles.inputs[input].levels.as_ref().map(name).unwrap_or_default()
+            }
+            Factor::Basis(variable) => match &self.formula.right.variables[variable] {
+                Variable { basis: Basis::Powers(names), .. } => names[index].clone(),
+                Variable { basis: Basis::Spline(_), name, .. } => format!("{name}[{}]", index + 1),
+                Variable { name, .. } => name.clone(),
+            },
+        }
+    }
+
+    pub fn labels(&self) -> Vec<Label> {
+        let name = |feature: &Feature| match &feature.recipe {
+            Recipe::Category(_) => self.formula.terms[feature.term].name.clone(),
+            Recipe::Product(parts) => {
+                parts.iter().map(|&own| self.name_of(own)).collect::<Vec<_>>().join(":")
+            }
+        };
+        self.features.iter().map(name).map(Label::Name).collect()
+    }
+
+    /// The inputs of a feature that is a category.
+    pub fn crossed_in(&self, feature: usize) -> Option<&[usize]> {
+        if let Recipe::Category(inputs) = &self.features[feature].recipe {
+            Some(inputs)
+        } else {
+            None
+        }
+    }
+
+    /// Whether a feature is 0 but where some input has a gap.
+    pub fn marks_gaps(&self, feature: usize) -> bool {
+        self.features[feature].parts().iter().any(|&Part { factor, index }| match factor {
+            Factor::Gaps(_) => true,
+            Factor::Levels(input) => self.levels(input)[index] == GAP_LEVEL,
+            Factor::Numbers(_) | Factor::Basis(_) => false,
+        })
+    }
+
+    /// The levels that a term's products leave out.
+    pub fn references(&self, term: usize) -> Vec<String> {
+        let fitted = &self.features[..self.features.len() - self.spares];
+        let fitted = &fitted[fitted.partition_point(|own| own.term < term)..];
+        let parts = || fitted.iter().take_while(|own| own.term == term).flat_map(Feature::parts);
+        let left_out = |&variable: &usize| {
+            let (factor, _, reference) = self.columns_of(variable);
+            let part = Part { factor, index: reference? };
+            let is_product = parts().any(|own| own.factor == factor);
+            (is_product && parts().all(|&own| own != part)).then(|| self.name_of(part))
+        };
+        self.formula.terms[term].variables.iter().filter_map(left_out).collect()
+    }
+
+    /// Refuses a `ref` that no row has, once all the rows are in.
+    pub fn check_references(&self) -> Result<()> {
+        let terms = (0..self.formula.terms.len()).filter(|&own| !self.formula.terms[own].is_effect);
+        for variable in terms.flat_map(|term| self.formula.variables_of(term)) {
+            if let Some((level, input)) = variable.reference().zip(variable.column())
+                && !self.profiles.has_level(input, level)
+            {
+                return Err(Error::Mismatch(format!(
+                    "the formula's ref for {} is {level:?}, which no row that counts has; choose one of {}",
+                    Label::Name(variable.name.clone()),
+                    listing(self.levels(input).iter().filter(|&own| own != GAP_LEVEL))
+                )));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,135 @@
+//! Computes a term's columns, as products of its factors' columns.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::expansion::Expansion;
+use super::feature::{Factor, Feature, Part};
+use super::inputs::Inputs;
+use super::program::{evaluate, powers};
+use crate::formula::Basis;
+use crate::kernels::{ColumnsMut, vectorised};
+use crate::settings::Unseen;
+use crate::table::{Compute, GAP_LEVEL, Selection};
+
+/// In place of a level's number: each of the dummies has its mean.
+const AVERAGE: f64 = -1.0;
+
+/// A table's inputs, with their levels numbered as an expansion's.
+pub struct Bound<'a> {
+    pub expansion: Arc<Expansion>,
+    pub inputs: Inputs<'a>,
+    /// For each code of each category in a product: its level's number, `AVERAGE` or NaN.
+    levels: Vec<Vec<f64>>,
+}
+
+pub struct Products<'a> {
+    pub bound: Arc<Bound<'a>>,
+    pub features: Range<usize>,
+}
+
+impl<'a> Bound<'a> {
+    pub fn new(expansion: Arc<Expansion>, inputs: Inputs<'a>, unseen: Unseen) -> Self {
+        let of_input = |input: usize| {
+            let levels = expansion.profiles.inputs[input].levels.as_ref();
+            let Some(levels) = levels.filter(|own| own.count() > 0) else { return Vec::new() };
+            let number = |level: &str| match levels.places().get(level) {
+                Some(place) => place as f64,
+                None if unseen == Unseen::Mean || level == GAP_LEVEL => AVERAGE,
+                None => f64::NAN,
+            };
+            let codes = 0..=inputs.dictionary(input).map_or(0, |own| own.entries.len());
+            codes.map(|code| inputs.level(input, code).map_or(f64::NAN, number)).collect()
+        };
+        let levels = (0..expansion.profiles.inputs.len()).map(of_input).collect();
+        Self { expansion, inputs, levels }
+    }
+
+    /// Whether an input's dictionary has a level that is NaN in products.
+    pub fn has_new_level(&self, input: usize) -> bool {
+        let is_new = |(code, level): (usize, &f64)| {
+            level.is_nan() && self.inputs.level(input, code).is_some()
+        };
+        self.levels[input].iter().enumerate().any(is_new)
+    }
+
+    /// A factor's columns, one after another. For a category, its levels' numbers.
+    pub fn values(&self, factor: Factor, rows: &Selection) -> Vec<f64> {
+        match factor {
+            Factor::Levels(input) => {
+                self.inputs.codes(input, rows).map(|code| self.levels[input][code]).collect()
+            }
+            _ => columns_of(&self.expansion, factor, &self.inputs, rows),
+        }
+    }
+}
+
+/// Those of a factor of numbers, one after another.
+pub fn columns_of(
+    expansion: &Expansion,
+    factor: Factor,
+    inputs: &Inputs,
+    rows: &Selection,
+) -> Vec<f64> {
+    let place = match factor {
+        Factor::Numbers(input) | Factor::Levels(input) => return inputs.numbers(input, rows),
+        Factor::Gaps(input) => return inputs.gaps(input, rows),
+        Factor::Basis(variable) => variable,
+    };
+    let variable = &expansion.formula.right.variables[place];
+    let values = evaluate(&variable.program, inputs, rows);
+    match (&variable.basis, &expansion.splines[place]) {
+        (_, Some(spline)) => spline.basis(&values),
+        (Basis::Powers(names), _) => powers(&values, names.len()),
+        _ => values,
+    }
+}
+
+impl Products<'_> {
+    /// `values` are those of the part's factor.
+    #[inline(always)]
+    fn multiply(&self, column: &mut [f64], Part { factor, index }: Part, values: &[f64]) {
+        let Factor::Levels(input) = factor else {
+            let own = &values[index * column.len()..];
+            column.iter_mut().zip(own).for_each(|(x, factor)| *x *= factor);
+            return;
+        };
+        let share = self.bound.expansion.profiles.inputs[input].shares[index];
+        let own = index as f64;
+        for (x, &level) in column.iter_mut().zip(values) {
+            let otherwise = if level == AVERAGE { share } else { 0.0 * level };
+            *x *= if level == own { 1.0 } else { otherwise };
+        }
+    }
+}
+
+impl Compute for Products<'_> {
+    fn write(&self, rows: &Selection, first: usize, origin: &[f64], out: ColumnsMut) {
+        let features =
+            &self.bound.expansion.features[self.features.start + first..][..origin.len()];
+        let mut known: Vec<(Factor, Vec<f64>)> = Vec::new();
+        for part in features.iter().flat_map(Feature::parts) {
+            if known.iter().all(|(factor, _)| *factor != part.factor) {
+                known.push((part.factor, self.bound.values(part.factor, rows)));
+            }
+        }
+        vectorised(
+            #[inline(always)]
+            || {
+                for (j, (feature, &origin)) in features.iter().zip(origin).enumerate() {
+                    let column = &mut out.values[j * out.stride..][..rows.len()];
+                    column.fill(1.0);
+                    for &part in feature.parts() {
+                        for (_, values) in known.iter().filter(|(factor, _)| *factor == part.factor)
+                        {
+                            self.multiply(column, part, values);
+                        }
+                    }
+                    for x in column {
+                        *x -= origin;
+                    }
+                }
+            },
+        );
+    }
+}

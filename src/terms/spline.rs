@@ -1,0 +1,169 @@
+//! Cubic B-splines, as R's `bs`. Beyond their bounds they go on as straight lines.
+
+use super::inputs::{Inputs, Weigh};
+use super::program::evaluate;
+use crate::error::{Error, Result, reserve};
+use crate::formula::{Basis, Knots, Variable};
+use crate::kernels::{Workers, vectorised};
+use crate::label::Label;
+use crate::table::Selection;
+
+const DEGREE: usize = 3;
+/// R moves a knot that falls on a bound by this share of the way to the next.
+const SHOVE: f64 = 1.0 / 8.0;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Spline {
+    /// In order, with each bound `DEGREE + 1` times.
+    knots: Vec<f64>,
+    /// For each knot, one over the distance to each of the `DEGREE` after it.
+    reciprocals: Vec<[f64; DEGREE]>,
+}
+
+impl Spline {
+    /// `breaks` are the lower bound, the knots and the upper bound. `None` unless they are in order.
+    pub fn new(breaks: &[f64]) -> Option<Self> {
+        let (&lower, &upper) = breaks.first().zip(breaks.last())?;
+        if !(lower < upper && breaks.is_sorted() && (upper - lower).is_finite()) {
+            return None;
+        }
+        let knots = [&[lower; DEGREE], breaks, &[upper; DEGREE]].concat();
+        let of_run = |run: &[f64]| std::array::from_fn(|k| (run[k + 1] - run[0]).recip());
+        Some(Self { reciprocals: knots.windows(DEGREE + 1).map(of_run).collect(), knots })
+    }
+
+    pub fn breaks(&self) -> &[f64] {
+        &self.knots[DEGREE..self.knots.len() - DEGREE]
+    }
+
+    /// The first function is left out, since they all add up to 1.
+    pub fn width(knots: &Knots) -> usize {
+        knots.count.saturating_add(DEGREE)
+    }
+
+    /// That of a variable, if it has one. What the formula leaves open comes from the rows that count.
+    pub fn of(
+        variable: &Variable,
+        inputs: &Inputs,
+        weigh: Weigh,
+        workers: &Workers,
+    ) -> Result<Option<Self>> {
+        let Basis::Spline(knots) = &variable.basis else { return Ok(None) };
+        let mut values = Vec::new();
+        if knots.need_data() {
+            values = observed(variable, inputs, weigh, workers)?;
+        }
+        let lower = knots.lower.unwrap_or_else(|| values.iter().copied().fold(f64::NAN, f64::min));
+        let upper = knots.upper.unwrap_or_else(|| values.iter().copied().fold(f64::NAN, f64::max));
+        values.retain(|x| (lower..=upper).contains(x));
+        let inner = knots
+            .inner
+            .clone()
+            .unwrap_or_else(|| shoved_inside(quantiles(&mut values, knots.count), lower, upper));
+        let spline = Self::new(&[&[lower], &inner[..], &[upper]].concat());
+        spline.map(Some).ok_or_else(|| {
+            Error::Mismatch(format!(
+                "the term {} needs a lower bound below its upper one, and its knots between them, but \
+                 the bounds are {lower} and {upper}, and the knots {inner:?}. Give it a column that \
+                 varies, or set lower_bound and upper_bound",
+                Label::Name(variable.name.clone())
+            ))
+        })
+    }
+
+    /// Each function's values, a column after another, by de Boor's recurrence.
+    pub fn basis(&self, values: &[f64]) -> Vec<f64> {
+        let Self { knots, reciprocals } = self;
+        let breaks = self.breaks();
+        let lower = breaks[0];
+        let upper = breaks[breaks.len() - 1];
+        let inner = &breaks[1..breaks.partition_point(|&knot| knot < upper)];
+        let rows = values.len();
+        let mut basis = vec![0.0; rows * (breaks.len() + DEGREE - 1)];
+        vectorised(
+            #[inline(always)]
+            || {
+                for (i, &x) in values.iter().enumerate() {
+                    let within = x.clamp(lower, upper);
+                    let first = inner.iter().filter(|&&knot| knot <= within).count();
+                    let near = &knots[first + 1..][..2 * DEGREE];
+                    let reciprocals = &reciprocals[first + 1..][..DEGREE];
+                    let mut own = [1.0, 0.0, 0.0, 0.0];
+                    for degree in 1..=DEGREE {
+                        // The last step is linear in x, with a third of the functions' slopes.
+                        let beyond = if degree == DEGREE { 3.0 * (x - within) } else { 0.0 };
+                        let mut carried = 0.0;
+                        for (k, own) in own[..degree].iter_mut().enumerate() {
+                            let start = DEGREE + k - degree;
+                            let share = *own * reciprocals[start][degree - 1];
+                            *own = carried + (near[start + degree] - within - beyond) * share;
+                            carried = (within - near[start] + beyond) * share;
+                        }
+                        own[degree] = carried;
+                    }
+                    for (k, value) in own.into_iter().enumerate() {
+                        basis[(first + k) * rows + i] = value;
+                    }
+                }
+            },
+        );
+        basis.split_off(rows)
+    }
+}
+
+fn observed(
+    variable: &Variable,
+    inputs: &Inputs,
+    weigh: Weigh,
+    workers: &Workers,
+) -> Result<Vec<f64>> {
+    let mut all = Vec::new();
+    reserve(&mut all, inputs.table.rows())?;
+    let in_chunk = |rows: std::ops::Range<usize>| {
+        let mut values = evaluate(&variable.program, inputs, &Selection::Run(rows.clone()));
+        let mut weights = weigh(rows)?.into_iter();
+        values.retain(|x| weights.next() > Some(0.0) && x.is_finite());
+        Ok(values)
+    };
+    workers.fold(inputs.table.chunks(), in_chunk, |values| all.extend(values))?;
+    Ok(all)
+}
+
+/// So many, evenly spaced, by R's default rule.
+#[allow(clippy::cast_possible_truncation, clippy::cast_sign_loss)]
+fn quantiles(values: &mut [f64], count: usize) -> Vec<f64> {
+    let Some(last) = values.len().checked_sub(1) else { return vec![f64::NAN; count] };
+    let position = |k: usize| (last * k) as f64 / (count + 1) as f64;
+    let ranks = (1..=count).flat_map(|k| [position(k).floor(), position(k).ceil()]);
+    let mut ranks: Vec<_> = ranks.map(|rank| rank as usize).collect();
+    ranks.sort_unstable();
+    ranks.dedup();
+    select(values, 0, &ranks);
+    let quantile = |k: usize| {
+        let below = values[position(k).floor() as usize];
+        below + position(k).fract() * (values[position(k).ceil() as usize] - below)
+    };
+    (1..=count).map(quantile).collect()
+}
+
+/// Puts the values of some ranks in their sorted places. The first value's place is `start`.
+fn select(values: &mut [f64], start: usize, ranks: &[usize]) {
+    let middle = ranks.len() / 2;
+    let Some(&rank) = ranks.get(middle) else { return };
+    let (below, _, above) = values.select_nth_unstable_by(rank - start, f64::total_cmp);
+    select(below, start, &ranks[..middle]);
+    select(above, rank + 1, &ranks[middle + 1..]);
+}
+
+/// A knot on a bound would make a column of zeros.
+fn shoved_inside(mut knots: Vec<f64>, lower: f64, upper: f64) -> Vec<f64> {
+    let first = knots.iter().copied().find(|&knot| knot > lower).unwrap_or(lower);
+    for knot in knots.iter_mut().filter(|knot| **knot == lower) {
+        *knot += SHOVE * (first - lower);
+    }
+    let last = knots.iter().copied().rfind(|&knot| knot < upper).unwrap_or(upper);
+    for knot in knots.iter_mut().filter(|knot| **knot == upper) {
+        *knot -= SHOVE * (upper - last);
+    }
+    knots
+}
