@@ -16,7 +16,7 @@ from sklearn.model_selection import KFold
 
 from fitting import assert_same_fit, quietly
 from gradfit import RankWarning, Regressor
-from panels import KINDS, MANY, Textbook, indicators, panel
+from panels import KINDS, MANY, Textbook, indicators, panel, within
 
 EFFECTS = [["worker"], ["worker", "firm"], ["year", "worker", "firm"]]
 
@@ -244,3 +244,19 @@ def test_each_step_has_the_loss_and_gradient_of_its_line(rng, settings):
         of_intercept = residuals.mean() * settings.get("fit_intercept", True)
         assert_allclose(step.gradient, [*slopes, of_intercept], atol=1e-12)
         assert_allclose(step.loss, np.mean(residuals**2) + alpha * step.coef @ step.coef)
+
+
+@pytest.mark.parametrize("workers", [150, MANY])
+@pytest.mark.parametrize("cov", ["classical", "HC1"])
+def test_beside_large_effects_every_other_level_has_its_error(workers, cov):
+    frame = panel(workers, firms=120, years=8, moves=0.8)
+    summary = Regressor("y ~ x + C(firm) | worker + year", cov=cov).fit(frame).summary()
+    columns = pd.get_dummies(frame[["x", "firm"]], columns=["firm"], drop_first=True, dtype=float)
+    values, rank, _ = within(frame.join(columns.iloc[:, 1:]), [*columns, "y"], ["worker", "year"])
+    book = Textbook.of(values[:, :-1], values[:, -1])
+    parameters = rank + columns.shape[1]
+    expected = book.bread * (book.residuals @ book.residuals) / (len(frame) - parameters)
+    if cov == "HC1":
+        expected = book.cov(cov, parameters=parameters)
+    assert_allclose(summary.coef[1:121], book.coef, atol=1e-9)
+    assert_allclose(summary.std_err[1:121], np.sqrt(np.diag(expected)), rtol=1e-8)

@@ -16,8 +16,9 @@ pub const MOST_COLUMNS: usize = 2048;
 const MOST_KEPT_LEVELS: usize = 100;
 /// Each kept level needs a sum for every eliminated one, so beside many, fewer are kept.
 const MOST_KEPT_SUMS: usize = 1 << 21;
-/// A ridge with more sums by level than these, 1 GB of them, is better solved from the rows.
-const MOST_RIDGE_SUMS: usize = 1 << 26;
+/// So many sums by level take 1 GB. A ridge with more is better solved from the rows, and printed
+/// levels that would need more lose their errors.
+const MOST_SUMS: usize = 1 << 26;
 /// With fewer columns the moments are as quick as a short table's rows, and with more its factor
 /// takes seconds.
 const SHORT_COLUMNS: RangeInclusive<usize> = 25..=2 * MOST_COLUMNS;
@@ -30,6 +31,8 @@ pub struct Plan {
     pub roles: Roles,
     /// Whether the eliminated levels get errors, and a share in the answer of least norm.
     pub lists_levels: bool,
+    /// Whether every level could be a column.
+    is_narrow: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -46,25 +49,26 @@ impl Plan {
         let mut roles =
             Roles { layout, eliminated: Vec::new(), fit_intercept: settings.fit_intercept };
         let numbers = schema.features.count - roles.layout.categories.len();
-        let lists_levels = numbers + roles.layout.levels() <= MOST_COLUMNS;
+        let is_narrow = numbers + roles.layout.levels() <= MOST_COLUMNS;
+        let lists_levels = is_narrow && !are_large_only_effects(schema);
         if settings.method() == Solver::Auto && !roles.layout.categories.is_empty() {
             roles.eliminated = eliminated(settings, schema, &roles, lists_levels);
         }
         let sums = roles.layout.levels() * (kept_width(&roles) + schema.targets.count);
-        let is_affordable = !settings.is_penalised() || sums <= MOST_RIDGE_SUMS;
+        let is_affordable = !settings.is_penalised() || sums <= MOST_SUMS;
         let fits = !roles.eliminated.is_empty() && kept_width(&roles) <= MOST_COLUMNS;
-        if lists_levels || (fits && is_affordable) {
-            return Self { method: Method::OnState, roles, lists_levels };
+        if is_narrow || (fits && is_affordable) {
+            return Self { method: Method::OnState, roles, lists_levels, is_narrow };
         }
         roles.eliminated.clear();
-        Self { method: Method::OnRows, roles, lists_levels }
+        Self { method: Method::OnRows, roles, lists_levels, is_narrow }
     }
 
     /// The roles, now that the weights are known. If those are too uneven to eliminate several
-    /// categories, listed levels become columns, whose factor has two words.
+    /// categories, few enough levels become columns, whose factor has two words.
     pub fn roles_for(&self, state: &State) -> Roles {
         let mut roles = self.roles.clone();
-        if self.lists_levels && roles.eliminated.len() > 1 && state.unevenness() > MOST_UNEVENNESS {
+        if self.is_narrow && roles.eliminated.len() > 1 && state.unevenness() > MOST_UNEVENNESS {
             roles.eliminated.clear();
         }
         roles
@@ -116,6 +120,38 @@ fn kept_width(roles: &Roles) -> usize {
     roles.layout.width - roles.eliminated.iter().map(coefs).sum::<usize>()
 }
 
+/// Whether some categories are large, and nobody has asked for the errors of their levels.
+fn are_large_only_effects(schema: &Schema) -> bool {
+    let mut large =
+        schema.categories().filter(|(_, levels)| levels.count() > MOST_KEPT_LEVELS).peekable();
+    large.peek().is_some() && large.all(|(j, _)| schema.is_effect(j))
+}
+
+/// For each category, the most levels with which it is kept. Beside a large one, each costs a solve.
+fn most_kept_levels(
+    settings: &Settings,
+    schema: &Schema,
+    roles: &Roles,
+    lists_levels: bool,
+) -> Vec<usize> {
+    let placements = &roles.layout.categories;
+    if lists_levels {
+        // Listed levels lose no error by going too.
+        let has_large = placements.iter().any(|own| own.levels.len() > MOST_KEPT_LEVELS);
+        return vec![
+            if has_large { MOST_SHOWN_LEVELS } else { MOST_KEPT_LEVELS };
+            placements.len()
+        ];
+    }
+    let width = schema.features.count - placements.len() + roles.layout.levels();
+    let mut most = (MOST_KEPT_SUMS / width).clamp(MOST_SHOWN_LEVELS, MOST_KEPT_LEVELS);
+    // Beside effects, every other level is printed with its error.
+    if settings.bars_errors().is_none() && schema.categories().any(|(j, _)| schema.is_effect(j)) {
+        most = most.max(MOST_SUMS / width).min(MOST_COLUMNS / 2);
+    }
+    schema.categories().map(|(j, _)| if schema.is_effect(j) { 0 } else { most }).collect()
+}
+
 /// The large categories whose levels have no kink, or all such if the rest would be too wide.
 fn eliminated(
     settings: &Settings,
@@ -127,13 +163,8 @@ fn eliminated(
     let alphas: Vec<_> =
         schema.categories().map(|(j, _)| settings.alpha_of(schema.term_of(j))).collect();
     let smooth = (0..alphas.len()).filter(|&own| alphas[own] == 0.0 || settings.l1_ratio == 0.0);
-    let width = schema.features.count - placements.len() + roles.layout.levels();
-    let mut most = (MOST_KEPT_SUMS / width).clamp(MOST_SHOWN_LEVELS, MOST_KEPT_LEVELS);
-    // Beside a large category each kept level costs a solve, and listed ones lose no error by going too.
-    if lists_levels && smooth.clone().any(|own| placements[own].levels.len() > most) {
-        most = MOST_SHOWN_LEVELS;
-    }
-    let is_large = |&own: &usize| placements[own].levels.len() > most;
+    let most = most_kept_levels(settings, schema, roles, lists_levels);
+    let is_large = |&own: &usize| placements[own].levels.len() > most[own];
     let spans_constant = smooth.clone().any(|own| is_large(&own) && alphas[own] == 0.0);
     // Without an intercept, the category that has no baseline takes the effects' constant.
     let takes_constant = |own: usize| alphas[own] == 0.0 && !placements[own].has_baseline();
