@@ -114,3 +114,22 @@ def test_no_t_depends_on_units_origins_orders_or_spellings(kind, seed):
     found = t_of(other, list(rng.permutation(numbers + effects)))
     assert_array_equal(found.isna(), expected.isna())
     assert_allclose(found, expected, rtol=1e-6, atol=1e-8)
+
+
+@pytest.mark.parametrize("groups", [["worker"], ["town"], ["worker", "town"]])
+@pytest.mark.parametrize("noise", [1, 1e-4])
+def test_effects_nested_in_the_clusters_leave_the_errors_of_their_dummies(groups, noise):
+    frame = panel(150, years=6)
+    frame["town"] = frame.worker % 25
+    frame["y"] = frame.x + np.sin(frame.worker) + noise * frame.y
+    frame.loc[::40, "w"] = 0
+    model = Regressor(cov="cluster", categorical=["worker", "year"])
+    X, labels = frame[["x", "z", "year", "worker"]], [frame[name] for name in groups]
+    found = model.fit(X, frame.y, frame.w, groups=labels).summary().cov[1:8, 1:8]
+
+    rows = frame[frame.w > 0]
+    dummies = pd.get_dummies(rows[list(X)], columns=["year", "worker"], drop_first=True)
+    expected = Textbook.of(with_ones(dummies), rows.y, rows.w).cov(
+        "cluster", groups=[rows[name] for name in groups], parameters=8
+    )
+    assert_allclose(found, expected[1:8, 1:8], rtol=1e-8)

@@ -123,3 +123,15 @@ def test_a_million_columns_need_no_square_matrix():
 def test_a_shape_too_large_for_memory_is_an_error_and_not_an_abort(X, y):
     with pytest.raises((ValueError, MemoryError), match=r"column|target|memory"):
         Regressor().fit(X, y)
+
+
+@pytest.mark.parametrize("rows", [3, 37, 600])
+def test_columns_in_fortran_order_skip_the_rows_with_gaps(rng, rows):
+    X, y = rng.normal(size=(rows + 1, 4203)), rng.normal(size=rows + 1)
+    X[1, 2] = np.nan
+    model = Regressor(alpha=1 / rows, missing="drop").fit(np.asfortranarray(X), y)
+    X, y = np.delete(X, 1, axis=0), np.delete(y, 1)
+    centred = X - X.mean(axis=0)
+    expected = centred.T @ np.linalg.solve(centred @ centred.T + np.eye(rows), y - y.mean())
+    assert_allclose(model.coef_, expected, atol=1e-10)
+    assert_allclose(model.predict(np.asfortranarray(X)), centred @ expected + y.mean(), atol=1e-8)

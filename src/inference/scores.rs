@@ -95,8 +95,14 @@ impl<'a> Scores<'a> {
         const ROWS_PER_SLOT: usize = 3;
         const FEWEST_ROWS: usize = 1 << 13;
         const MOST_PARTS: usize = 8;
-        let part_rows =
-            (ROWS_PER_SLOT * slots).max(FEWEST_ROWS).max(self.rows.len().div_ceil(MOST_PARTS));
+        // Wide sums take longer to clear and to add, though not so long as to idle a second thread.
+        let lines = self.design.size().div_ceil(8);
+        let for_width =
+            (ROWS_PER_SLOT * slots).saturating_mul(lines).min(self.rows.len().div_ceil(2));
+        let part_rows = (ROWS_PER_SLOT * slots)
+            .max(for_width)
+            .max(FEWEST_ROWS)
+            .max(self.rows.len().div_ceil(MOST_PARTS));
         let chunk_rows = self.design.chunk_rows();
         let of_part = |part: Range<usize>, tally: &mut Tally| {
             let mut sums = no_sums()?;

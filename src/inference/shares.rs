@@ -4,7 +4,7 @@
 //! cluster no longer does. But most of some coefficient's variance is then in that cluster, or in
 //! the levels that it outweighs the others in. Only a fit without it can tell.
 
-use faer::{Mat, MatRef};
+use faer::Mat;
 use serde::{Deserialize, Serialize};
 
 use super::covariance::Covariance;
@@ -14,7 +14,7 @@ use super::nesting::Membership;
 use super::scores::Chunk;
 use super::totals::{Totals, Values};
 use crate::error::{Result, zeros};
-use crate::kernels::vectorised;
+use crate::kernels::squared_products;
 use crate::table::NO_KEY;
 
 /// A cluster with over five eighths of a level's weight leads the vote by this share of it...
@@ -57,7 +57,7 @@ impl Votes {
 /// What the shares are worked out from.
 pub struct Pulls {
     /// Takes a centred row to its pull on each coefficient of the basis, in units of that one's error.
-    /// It has no rows if no category crosses.
+    /// Rows of zeros pad it to whole vectors. It has no rows if no category crosses.
     matrix: Mat<f64>,
     /// For each eliminated category, whether some level of it may lie in several clusters.
     pub may_cross: Vec<bool>,
@@ -69,7 +69,7 @@ impl Pulls {
         let rank = if may_cross.contains(&true) { inverse.rank() } else { 0 };
         let root = inverse.root.subcols(0, rank);
         let covariance = root.transpose() * root;
-        let mut matrix = Mat::zeros(rank, design.size());
+        let mut matrix = Mat::zeros(rank.next_multiple_of(4), design.size());
         for (place, &j) in inverse.basis.iter().enumerate() {
             for i in 0..rank {
                 matrix[(i, 1 + j)] = covariance[(i, place)] / covariance[(i, i)].sqrt();
@@ -108,19 +108,8 @@ impl Shares {
         }
         let count = chunk.weights.len();
         let mut squares = zeros(pulls.matrix.nrows() * count)?;
-        faer::linalg::matmul::matmul(
-            faer::MatMut::from_column_major_slice_mut(&mut squares, pulls.matrix.nrows(), count),
-            faer::Accum::Replace,
-            &pulls.matrix,
-            MatRef::from_column_major_slice(&values.by_row, pulls.matrix.ncols(), count),
-            1.0,
-            faer::Par::Seq,
-        );
-        // A row that doesn't count may hold NaN, which `max` leaves out.
-        vectorised(
-            #[inline(always)]
-            || squares.iter_mut().for_each(|pull| *pull = (*pull * *pull).max(0.0)),
-        );
+        // A row that doesn't count may hold NaN.
+        squared_products(pulls.matrix.as_ref(), &values.by_row, &mut squares);
         let squares = Values::from(squares);
         let weights = std::slice::from_ref(&chunk.weights);
         for (shares, clusters) in self.of_clusters.iter_mut().zip(clusters) {

@@ -46,7 +46,7 @@ pub use narrow::{Lines, Narrow};
 pub use prefetch::Prefetch;
 pub use products::{Products, dot};
 pub use rounded_cholesky::RoundedCholesky;
-pub use scatter::{Scatter, add_from_slots, add_to_slots};
+pub use scatter::{Scatter, add_from_slots, add_to_slots, squared_products};
 pub use simd::{SimdPath, vectorised};
 pub use sparse_cholesky::SparseCholesky;
 pub use sums::Term;

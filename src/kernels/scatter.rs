@@ -1,5 +1,9 @@
 //! Adds rows to the sums of their slots.
 
+use std::array::from_fn;
+
+use faer::linalg::matmul::matmul;
+use faer::{Accum, MatMut, MatRef, Par};
 use pulp::{Simd, WithSimd};
 
 use super::prefetch::fetch_near;
@@ -128,6 +132,51 @@ pub fn add_from_slots(rows: &mut [f64], slots: &[u32], table: &[f64]) {
     );
 }
 
+/// For each of the `rows`, writes the squares of a matrix times it. A NaN becomes 0. The matrix's rows
+/// must be a multiple of 4.
+pub fn squared_products(matrix: MatRef<f64>, rows: &[f64], out: &mut [f64]) {
+    let (height, width) = matrix.shape();
+    let square = |x: f64| if x.is_nan() { 0.0 } else { x * x };
+    if height > 8 {
+        let count = out.len() / height;
+        let products = MatMut::from_column_major_slice_mut(out, height, count);
+        matmul(
+            products,
+            Accum::Replace,
+            matrix,
+            MatRef::from_column_major_slice(rows, width, count),
+            1.0,
+            Par::Seq,
+        );
+        return vectorised(
+            #[inline(always)]
+            || {
+                for x in out {
+                    *x = square(*x);
+                }
+            },
+        );
+    }
+    // A library's product would spend a small matrix in its edge cases.
+    for top in (0..height).step_by(4) {
+        let columns: Vec<[f64; 4]> =
+            matrix.col_iter().map(|own| from_fn(|i| own[top + i])).collect();
+        with_size(
+            width,
+            #[inline(always)]
+            |width| {
+                for (row, out) in rows.chunks_exact(width).zip(out.chunks_exact_mut(height)) {
+                    let mut sums = [0.0; 4];
+                    for (column, x) in columns[..width].iter().zip(row) {
+                        sums = from_fn(|i| sums[i] + column[i] * x);
+                    }
+                    out[top..top + 4].copy_from_slice(&sums.map(square));
+                }
+            },
+        );
+    }
+}
+
 /// With a constant size, a short row needs no loop.
 #[inline(always)]
 fn with_size(size: usize, mut loops: impl FnMut(usize)) {
@@ -141,6 +190,7 @@ fn with_size(size: usize, mut loops: impl FnMut(usize)) {
             5 => loops(5),
             6 => loops(6),
             7 => loops(7),
+            8 => loops(8),
             _ => loops(size),
         },
     );
@@ -163,7 +213,7 @@ fn add_row(sums: &mut [f64], factor: f64, row: &[f64]) {
     let (sums, last_sums) = sums.as_chunks_mut::<4>();
     let (row, last) = row.as_chunks::<4>();
     for (sums, row) in sums.iter_mut().zip(row) {
-        *sums = std::array::from_fn(|j| sums[j] + factor * row[j]);
+        *sums = from_fn(|j| sums[j] + factor * row[j]);
     }
     last_sums.iter_mut().zip(last).take(3).for_each(|(sum, x)| *sum += factor * x);
 }

@@ -87,8 +87,12 @@ impl Leverage {
         level: usize,
     ) -> impl Iterator<Item = (usize, f64)> + Clone {
         let share = move |weight: TwoWord| weight.hi / levels.weights.hi[level];
-        let all =
-            levels.links.of(level).map(move |link| (self.places[link.partner], share(link.weight)));
+        let most = if self.inverse.nrows() == 0 { 0 } else { usize::MAX };
+        let all = levels
+            .links
+            .of(level)
+            .take(most)
+            .map(move |link| (self.places[link.partner], share(link.weight)));
         all.filter(|&(place, _)| place != NOWHERE)
     }
 

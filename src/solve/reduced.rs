@@ -65,7 +65,7 @@ impl Ties {
             if links.clone().all(|link| remains(&link)) {
                 own.extend(links.clone().map(|(partner, _)| places[partner] as u32));
                 shared.extend(links.map(|(_, weight)| weight));
-            } else {
+            } else if size > 0 {
                 for (partner, weight) in links.filter(remains) {
                     own.push(places[partner] as u32);
                     shared.push(weight);

@@ -154,27 +154,38 @@ impl State {
     pub fn sums_by_level(&self, columns: &[Column]) -> Result<Vec<Cow<'_, TwoWordVec>>> {
         let levels = &self.levels;
         require_memory(LevelSums::working_bytes(levels.count(), columns.len() + self.targets()))?;
+        let mut of_dummies = self.sums_of_dummies(&dummies_among(columns))?.into_iter();
         let of_column = |column: &Column| match *column {
             Column::Number(j) => Cow::Borrowed(&levels.sums[j]),
-            Column::Level(_) => Cow::Owned(TwoWordVec::zeros(levels.count())),
+            Column::Level(_) => Cow::Owned(of_dummies.next().unwrap_or_default()),
         };
-        let mut sums: Vec<_> = columns.iter().map(of_column).collect();
-        sums.extend(levels.sums[self.numbers.features()..].iter().map(Cow::Borrowed));
-        let dummies = dummies_among(columns);
+        let of_targets = levels.sums[self.numbers.features()..].iter().map(Cow::Borrowed);
+        Ok(columns.iter().map(of_column).chain(of_targets).collect())
+    }
+
+    fn sums_of_dummies(&self, dummies: &[(usize, usize)]) -> Result<Vec<TwoWordVec>> {
+        let levels = &self.levels;
         if dummies.is_empty() {
-            return Ok(sums);
+            return Ok(Vec::new());
         }
+        let dummies: Vec<_> = dummies.iter().map(|&(_, level)| level).enumerate().collect();
         let places = self.places_of(&dummies)?;
-        for (owner, Link { partner, weight }) in levels.links.iter() {
-            for (dummy, level) in [(owner, partner), (partner, owner)] {
-                places[dummy].checked_sub(1).inspect(|&i| sums[i].to_mut().set(level, weight));
+        let mut sums: Vec<_> = dummies.iter().map(|_| TwoWordVec::zeros(levels.count())).collect();
+        for (owner, &own) in places.iter().enumerate() {
+            for Link { partner, weight } in levels.links.of(owner) {
+                if let Some(i) = places[partner].checked_sub(1) {
+                    sums[i].set(owner, weight);
+                }
+                if let Some(i) = own.checked_sub(1) {
+                    sums[i].set(partner, weight);
+                }
             }
         }
         let total = levels.total(0);
-        for (i, level) in dummies {
+        for (sums, (_, level)) in sums.iter_mut().zip(dummies) {
             let weight = levels.weights.get(level);
-            sums[i].to_mut().set(level, weight);
-            sums[i].to_mut().add_scaled(-weight / total, &levels.weights);
+            sums.set(level, weight);
+            sums.add_scaled(-weight / total, &levels.weights);
         }
         Ok(sums)
     }

@@ -112,10 +112,13 @@ impl<'a> Table<'a> {
                 for &j in numbers {
                     is_filled[j] = true;
                 }
-                for category in categories {
+                for category in categories.iter().filter(|own| !own.columns.is_empty()) {
+                    let first = category.columns.start;
+                    let is_filled = &is_filled[category.columns.clone()];
                     category.visit(rows.clone(), |i, slot| {
-                        let column = category.columns.clone().nth(slot);
-                        column.filter(|&j| !is_filled[j]).inspect(|&j| visit(i, j, 1.0));
+                        if is_filled.get(slot) == Some(&false) {
+                            visit(i, first + slot, 1.0);
+                        }
                     });
                 }
             }

@@ -142,17 +142,29 @@ impl<'a> Indicators<'a> {
         }
     }
 
-    /// Visits each row's offset within `rows`, and the number of its slot.
+    /// Visits each run's offset within `rows`, and the numbers of its slots.
     #[inline(always)]
-    pub fn visit(&self, rows: Range<usize>, mut visit: impl FnMut(usize, usize)) {
+    fn visit_runs(&self, rows: Range<usize>, mut visit: impl FnMut(usize, &[u32])) {
         let mut slots = [0; RUN];
         for start in rows.clone().step_by(RUN) {
             let slots = &mut slots[..RUN.min(rows.end - start)];
             self.read_slots(start, slots);
-            for (offset, &slot) in (start - rows.start..).zip(&*slots) {
-                visit(offset, slot as usize);
-            }
+            visit(start - rows.start, slots);
         }
+    }
+
+    /// The same for each row.
+    #[inline(always)]
+    pub fn visit(&self, rows: Range<usize>, mut visit: impl FnMut(usize, usize)) {
+        self.visit_runs(
+            rows,
+            #[inline(always)]
+            |first, slots| {
+                for (offset, &slot) in (first..).zip(slots) {
+                    visit(offset, slot as usize);
+                }
+            },
+        );
     }
 
     /// The column of each row's level, or `u32::MAX` if it has none.
@@ -220,14 +232,19 @@ impl Cells for Indicators<'_> {
             self.means.get(self.window.clone()).map_or(f64::NAN, |means| dot(means, factors));
         let baseline = self.number(Slot::Baseline);
         let first = self.window.start;
-        self.visit(rows, move |i, slot| {
-            out[i] += at_zero
-                + match factors.get(slot.wrapping_sub(first)) {
-                    Some(factor) => *factor,
-                    None if slot <= baseline => 0.0,
-                    None if slot == self.number(Slot::Mean) => at_mean,
-                    None => f64::NAN,
-                };
+        let term = |slot: usize| match factors.get(slot.wrapping_sub(first)) {
+            Some(factor) => *factor,
+            None if slot <= baseline => 0.0,
+            None if slot == self.number(Slot::Mean) => at_mean,
+            None => f64::NAN,
+        };
+        self.visit_runs(rows, |offset, slots| {
+            // A category without columns has only its gaps to show.
+            if !factors.is_empty() || slots.iter().fold(0, |all, slot| all | slot) != 0 {
+                for (out, &slot) in out[offset..].iter_mut().zip(slots) {
+                    *out += at_zero + term(slot as usize);
+                }
+            }
         });
     }
 
