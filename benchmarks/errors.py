@@ -47,6 +47,8 @@ def hundreds_of_levels(bench: Bench) -> Iterator[Case]:
         work = f"{' and '.join(f'{size:,}' for size in sizes)} levels, {count(rows)} × 5"
         yield against_fereg(work, frame, list(levels))
         yield against_fereg(f"{work}, clustered", frame, list(levels), "a")
+        if sizes == (2000, 100):
+            yield against_fereg(f"{work}, clustered", frame, list(levels), "a", as_categorical=True)
 
 
 def workers_and_firms(bench: Bench) -> Iterator[Case]:
@@ -69,7 +71,18 @@ def workers_and_firms(bench: Bench) -> Iterator[Case]:
     for label, firm in designs.items():
         work = f"{workers:,} workers, {firms:,} firms {label} and years, {count(rows)} × 2"
         frame = panel(2, worker=worker, firm=firm, year=year)
-        yield against_fereg(work, frame, ["worker", "firm", "year"], tolerance=MISCOUNTED)
+        for as_categorical in (False, True):
+            effects = ["worker", "firm", "year"]
+            yield against_fereg(work, frame, effects, None, MISCOUNTED, as_categorical)
+
+
+def firms_and_years(bench: Bench) -> Iterator[Case]:
+    rows = max(bench.rows(ROWS), 50_000)
+    firm, year = np.divmod(np.arange(rows), 20)
+    frame = panel(3, firm=firm, year=year)
+    work = f"{rows // 20:,} firms and 20 years, {count(rows)} × 3, clustered"
+    for as_categorical in (False, True):
+        yield against_fereg(work, frame, ["firm", "year"], "firm", as_categorical=as_categorical)
 
 
 def pairwise_effects(bench: Bench) -> Iterator[Case]:
@@ -80,7 +93,7 @@ def pairwise_effects(bench: Bench) -> Iterator[Case]:
     yield against_fereg(work, frame, ["pair", "seller_year", "buyer_year"], tolerance=MISCOUNTED)
 
 
-GROUPS = [robust, hundreds_of_levels, workers_and_firms, pairwise_effects]
+GROUPS = [robust, hundreds_of_levels, workers_and_firms, firms_and_years, pairwise_effects]
 
 
 def run(bench: Bench) -> Report:

@@ -46,16 +46,24 @@ def against_fereg(
     effects: Sequence[str],
     groups: str | None = None,
     tolerance: float = 1e-7,
+    as_categorical: bool = False,
 ) -> Case:
-    """A fit of y and its printed summary. The answers are the slopes and their errors."""
+    """A fit of y and its printed summary. The answers are the slopes and their errors.
+
+    Both get one formula, unless gradfit gets the effects `as_categorical`. It then also gives an
+    error for each level of a small one.
+    """
     numbers = [name for name in frame if name not in (*effects, "y", groups)]
     frame = frame[list(dict.fromkeys([*numbers, *effects, "y", *filter(None, [groups])]))]
-    model = Regressor(categorical=list(effects), cov="cluster" if groups else "classical")
     formula = f"y ~ {'+'.join(numbers)}" + f" | {'+'.join(effects)}" * bool(effects)
+    model = Regressor(formula, cov="cluster" if groups else "classical")
+    y = None
+    if as_categorical:
+        model, y = Regressor(categorical=list(effects), cov=model.cov), "y"
     options = {"vcov": {"CRV1": groups}} if groups else {"vcov": "iid", "fixef_rm": "none"}
 
     def ours() -> np.ndarray:
-        summary = quietly(partial(model.fit, frame, "y", groups=groups)).summary()
+        summary = quietly(partial(model.fit, frame, y, groups=groups)).summary()
         str(summary)
         # Reading `std_err` would work out the levels' errors too, which fereg doesn't give.
         printed = vars(summary).get("_printed", summary)
@@ -68,4 +76,4 @@ def against_fereg(
             fit = fereg.feols(formula, frame, **options)
         return np.append(fit.coef()[numbers], fit.se()[numbers])
 
-    return Case(work, ours, "fereg", theirs, tolerance)
+    return Case(work + ", as `categorical`" * as_categorical, ours, "fereg", theirs, tolerance)

@@ -57,6 +57,7 @@ def effects(bench: Bench) -> Iterator[Case]:
             groups
         )
         yield against_fereg(work, frame, names, groups, MISCOUNTED)
+        yield against_fereg(work, frame, names, groups, MISCOUNTED, as_categorical=True)
 
 
 def ridge(work: str, frame: pd.DataFrame, categories: list[str]) -> Case:
