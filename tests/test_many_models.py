@@ -2,9 +2,11 @@
 
 import pickle
 
+import formulaic
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import nnls
@@ -279,3 +281,163 @@ def test_a_result_too_large_to_hold_is_refused():
     X = pd.DataFrame({"id": np.arange(60_000) % 10_000})
     with raises_naming("levels", "600000000", "by"):
         Regressor(categorical=["id"]).fit_rolling(X, np.ones(60_000), 50)
+
+
+@pytest.mark.parametrize("settings", [{}, {"fit_intercept": False}, {"positive": True}], ids=str)
+@pytest.mark.parametrize("size", [1e-9, 1, 1e9])
+def test_dependent_columns_predict_the_rows_that_keep_their_dependence(settings, size):
+    X, _, _ = noisy(40, 3)
+    X = np.c_[X + 100, size * (X[:, 0] + 100 + 0.3 * (X[:, 1] + 100))]
+    y = X[:, :3] @ [1, 2, 3]
+    with pytest.warns(RankWarning):
+        fits = Regressor(**settings).fit_groups(X[:30], y[:30], [0] * 30)
+    fits = pickle.loads(pickle.dumps(fits))
+    assert_allclose(fits.predict(X, [0] * 40), y)
+    X[35:, 3] += size * 1e-3
+    assert np.isnan(fits.predict(X[35:], [0] * 5)).all()
+    with pytest.warns(RankWarning):
+        fits = Regressor(**settings).fit_rolling(X[:36], y[:36], 20)
+    assert_allclose(fits.predicted[20:], [*y[20:35], np.nan])
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("workers", [8, 400, 4000])
+def test_effects_that_no_row_links_need_no_warning_and_predict_within_their_sets(
+    workers, fit_intercept
+):
+    worker = np.arange(workers).repeat(4)
+    firm, x = worker // 4 * 2 + np.arange(len(worker)) % 2, np.sin(np.arange(len(worker)) ** 2.0)
+    frame = pd.DataFrame({"w": worker, "f": firm, "x": x, "y": 2 * x + np.cos(worker) + firm % 7})
+    by = worker * 2 // workers * (workers > 8)
+    fits = Regressor("y ~ x | w + f", fit_intercept=fit_intercept).fit_groups(frame, by=by)
+    assert_allclose(fits.coef[:, 0], 2)
+    assert_allclose(fits.predict(frame, by), frame.y, atol=1e-9)
+    assert np.isnan(fits.predict({"w": 0, "f": 2, "x": 0}, [0]))
+
+
+FORMULAS = ["1", "x + I(z**2)", "x*g + abs(z)", "x:g", "g*h", "x:h + g - 1", "z + x:g:h"]
+
+
+def peer_of(formula, rows, weights):
+    """Least squares on formulaic's matrix of these rows alone."""
+    y, X = formulaic.model_matrix(formula, rows)
+    return X.model_spec, sm.WLS(y, X, weights).fit()
+
+
+def assert_peer(fits, index, peer):
+    """Whatever is not NaN is the peer's. Return whether that is all that the peer has."""
+    table = fits.to_frame().iloc[index]
+    expected = pd.concat([peer.params, peer.bse.add_suffix("_std_err")])
+    expected.index = expected.index.str.replace("T.", "").str.replace("Intercept", "intercept")
+    known = table.iloc[:-2].dropna()
+    assert_allclose(known, expected[known.index], rtol=1e-7, atol=1e-10)
+    assert_allclose(table.r2, peer.rsquared, atol=1e-9)
+    return len(known) == len(expected)
+
+
+@pytest.mark.filterwarnings("ignore::gradfit.RankWarning")
+@pytest.mark.parametrize("formula", FORMULAS)
+@pytest.mark.parametrize("rows", [1200, 30_000])
+def test_groups_take_a_formula(formula, rows):
+    X, y, weights = panel(rows)
+    frame = X.assign(h=X.h.astype(str).radd("h"), y=np.exp(y), w=weights, k=X.index * 6 // rows)
+    fits = Regressor(f"log(y) ~ {formula}").fit_groups(frame, by="k", sample_weight="w")
+    fits, whole = pickle.loads(pickle.dumps(fits)), []
+    for key, own in frame.groupby("k"):
+        _, peer = peer_of(f"log(y) ~ {formula}", own, own.w)
+        whole.append(assert_peer(fits, key, peer))
+        assert_allclose(fits.predict(own.drop(columns="y")), peer.fittedvalues, atol=1e-8)
+    assert whole[0]
+
+
+@pytest.mark.filterwarnings("ignore::gradfit.RankWarning")
+@pytest.mark.parametrize("formula", FORMULAS[:4])
+def test_windows_take_a_formula(formula):
+    X, y, _ = panel(150)
+    frame = X.assign(y=np.exp(y), day=pd.date_range("2024", periods=150))
+    fits = Regressor(f"log(y) ~ {formula}").fit_rolling(frame, window="80d", on="day", min_rows=80)
+    for end in range(80, 150):
+        own = frame[end - 80 : end]
+        if own.g.value_counts().min() < 2:
+            continue
+        spec, peer = peer_of(f"log(y) ~ {formula}", own, 1.0)
+        assert_peer(fits, end - 1, peer)
+        expected = np.nan
+        if "g" not in formula or frame.g[end] in set(own.g):
+            expected = (spec.get_model_matrix(frame[end : end + 1]) @ peer.params).item()
+        assert_allclose([fits.predicted[end], fits.residual[end]], [expected, y[end] - expected])
+
+
+@pytest.mark.parametrize("settings", [{}, {"alpha": 0.1}, {"alpha": [0.1, 0, 0.2], "l1_ratio": 1}])
+def test_an_interaction_with_a_level_that_a_group_lacks_is_nan_without_a_warning(settings):
+    X, y, _ = panel(300)
+    frame = X.assign(y=y, g=np.where(X.index % 4, X.g, "g0000"), k=X.index // 100)
+    fits = Regressor("y ~ x*g", **settings).fit_groups(frame, by="k")
+    assert np.isnan(fits.coef).any()
+    for key, own in frame.groupby("k"):
+        model = Regressor("y ~ x*g", **settings).fit(own)
+        expected = pd.Series(model.coef_, model.coef_names_).reindex(fits.names)
+        assert_allclose(fits.coef[key], expected, atol=1e-9)
+
+
+def test_a_formula_leaves_out_the_keys_and_says_what_is_wrong():
+    sold = SHOPS.drop(columns="day")
+    assert Regressor("sold ~ .").fit_groups(sold, by="shop").names == ["price"]
+    assert Regressor("~ log(price)").fit_groups(sold, "sold", "shop").names == ["log(price)"]
+    fits = Regressor("sold + log(sold) ~ price").fit_rolling(sold, window=4)
+    assert fits.coef.shape == (10, 2, 1)
+    assert fits.predicted.shape == (10, 2)
+    with raises_naming("window=60"):
+        Regressor("sold ~ price").fit_rolling(sold, 4)
+    with raises_naming("log(price - 1)", "row 0"):
+        Regressor("sold ~ log(price - 1)").fit_groups(sold, by="shop")
+
+
+def with_gaps(rows):
+    """The means drift, and the first third of the rows have no gap."""
+    X, y, weights = panel(rows)
+    X = X.assign(
+        x=X.x + 9 * X.index / rows, z=abs(X.z), h=X.h.astype(str).radd("h"), y=y, w=weights
+    )
+    X = X.drop(columns="g")
+    is_gap = np.random.default_rng(1).random((3, rows)) < 0.2 * (X.index >= rows // 3)
+    return X.assign(x=X.x.mask(is_gap[0]), z=X.z.mask(is_gap[1]), h=X.h.mask(is_gap[2]))
+
+
+def test_each_group_fills_its_gaps_with_its_own_means():
+    frame = with_gaps(600).assign(k=np.arange(600) // 200)
+    table = Regressor(missing="fill").fit_groups(frame.drop(columns="h"), "y", "k", "w").to_frame()
+    assert table.iloc[0][["x[missing]", "z[missing]"]].isna().all()
+    for key, own in frame[200:].groupby("k"):
+        design = {"intercept": 1.0}
+        for name in "xz":
+            seen = own.dropna(subset=name)
+            design[name] = own[name].fillna(np.average(seen[name], weights=seen.w))
+            design[f"{name}[missing]"] = own[name].isna() * 1.0
+        peer = sm.WLS(own.y, pd.DataFrame(design), own.w).fit()
+        assert_allclose(table.loc[key], [*peer.params, *peer.bse, peer.rsquared, 200], rtol=1e-9)
+
+
+@pytest.mark.parametrize("formula", [None, "y ~ x*z + log(z) + h", "y ~ x + z | h"])
+@pytest.mark.parametrize(
+    "settings", [{}, {"fit_intercept": False}, {"alpha": 0.1, "l1_ratio": 0.5, "standardize": True}]
+)
+def test_fits_that_fill_gaps_predict_as_their_own_models(formula, settings):
+    def own_model(rows):
+        return Regressor(formula, missing="fill", **settings).fit(rows, y, "w")
+
+    y = None if formula else "y"
+    model = Regressor(formula, missing="fill", **settings)
+    for rows in (600, 18_000):
+        frame, by = with_gaps(rows), np.arange(rows) * 3 // rows
+        fits = pickle.loads(pickle.dumps(model.fit_groups(frame, y, by, "w")))
+        for key in range(3):
+            own = own_model(frame[by == key])
+            expected = pd.Series(own.coef_, own.coef_names_).reindex(fits.names)
+            assert_allclose(fits.coef[key], expected, rtol=1e-7, atol=1e-9)
+            assert_allclose(fits.predict(frame[-99:], [key] * 99), own.predict(frame[-99:]), 1e-7)
+    frame = with_gaps(600)[300:]
+    fits = model.fit_rolling(frame, y, 270, "w")
+    for end in range(270, 300):
+        expected = own_model(frame[end - 270 : end]).predict(frame[end : end + 1])
+        assert_allclose(fits.predicted[end], expected, rtol=1e-7)

@@ -30,6 +30,8 @@ class Fits:
     # For groups: each column of keys with its name, if it had one; and the points to predict from.
     _keys: list[tuple[Any, NDArray[Any]]] = field(default_factory=list)
     _anchors: Floats | None = None
+    # Which fits have dependent columns, and what tells the rows that they predict all the same.
+    _ambiguities: tuple[NDArray[np.uintp], Floats] | None = None
     # For windows: the index of a pandas X, and `predicted` with `residual`.
     _index: Any = None
     _forecasts: tuple[Floats, Floats] | None = None
@@ -81,7 +83,9 @@ class Fits:
         given, keys = read_keys(X, names if by is None else by, known)
         x, _ = read_features(X, self._columns)
         out = np.empty((x.shape[0], self._columns.targets))
-        lines = (self.coef.reshape(*self._anchors.shape[:2], len(self.names)), self._anchors)
+        coef = self.coef.reshape(*self._anchors.shape[:2], len(self.names))
+        ambiguities = self._ambiguities or (np.empty(0, np.uintp), np.empty(0))
+        lines: Any = (coef, self._anchors, *ambiguities)
         _core.predict_groups(self._columns, self._reading, x, given, keys, lines, out)
         return out[:, 0] if self._columns.flat_target else out
 
@@ -154,7 +158,8 @@ def of_groups(settings: dict[str, Any], X: Any, y: Any, sample_weight: Any, by: 
         found = _core.fit_groups(core, batch, reporter)
     rows = found["first_rows"].astype(np.intp)
     keys = [(column.name(), column.values_at(rows)) for column in batch.group_columns]
-    return _fits(settings, found, _keys=keys, _anchors=found["anchors"])
+    ambiguities = (found["ambiguous"], found["ambiguities"])
+    return _fits(settings, found, _keys=keys, _anchors=found["anchors"], _ambiguities=ambiguities)
 
 
 def of_windows(
@@ -173,7 +178,7 @@ def of_windows(
     check_labels(settings, core, batch)
     with Reporter(settings["verbose"], None) as reporter:
         found = _core.fit_rolling(core, settings, batch, window, min_rows, reporter)
-    target = 0 if batch.y.flat else slice(None)
+    target = 0 if found["columns"].flat_target else slice(None)
     forecasts = (found["predicted"][:, target], found["residual"][:, target])
     index = X.index if hasattr(X, "iloc") else None
     return _fits(settings, found, _index=index, _forecasts=forecasts)

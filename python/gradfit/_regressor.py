@@ -7,12 +7,14 @@ import copy
 import os
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
+from types import EllipsisType
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from gradfit import _core, _saving
+from gradfit._errors import InputTypeError
 from gradfit._estimator import Learned, defaults_of
 from gradfit._fits import Fits, of_groups, of_windows
 from gradfit._folds import with_splits
@@ -256,7 +258,7 @@ class Regressor(Learned):
             merged._hold(core, is_unread=True)
         return merged
 
-    def fit_groups(self, X: Any, y: Any, by: Any = None, sample_weight: Any = None) -> Fits:
+    def fit_groups(self, X: Any, y: Any = None, by: Any = None, sample_weight: Any = None) -> Fits:
         """Return a fit for each group, in the order of its sorted keys. The model is left alone.
 
         `by` is a label for each row, or one or more columns' names. Those are no features.
@@ -266,8 +268,8 @@ class Regressor(Learned):
     def fit_rolling(
         self,
         X: Any,
-        y: Any,
-        window: int | timedelta | None,
+        y: Any = None,
+        window: int | timedelta | str | EllipsisType | None = ...,
         sample_weight: Any = None,
         *,
         by: Any = None,
@@ -278,8 +280,8 @@ class Regressor(Learned):
 
         Parameters
         ----------
-        window : int, None or timedelta
-            A count of rows, all the rows so far, or a span of the dates in `on`.
+        window : int, None, timedelta or str
+            A count of rows, all the rows so far, or a span of the dates in `on`, such as "365d".
         by : labels or column names, optional
             Keeps each window within its row's group.
         on : dates or a column's name, optional
@@ -288,6 +290,8 @@ class Regressor(Learned):
             A window with fewer rows that count is NaN. By default, a counted window's length, and
             else the number of parameters.
         """
+        if window is ...:
+            raise InputTypeError("window is needed; where y is left out, name it, as in window=60")
         return of_windows(vars(self), X, y, sample_weight, window, by, on, min_rows)
 
     def iter_steps(self, X: Any, y: Any = None, sample_weight: Any = None) -> Iterator[Step]:

@@ -27,6 +27,9 @@ pub struct Fits {
     /// For groups: each number's mean, or 0 without an intercept, and each level's effect beside the
     /// mean one; and then the prediction there.
     pub anchors: Array3<f64>,
+    /// For groups: each fit's and target's place among the `ambiguities`, from 1, or 0 if it has none.
+    pub ambiguous: Vec<usize>,
+    pub ambiguities: Vec<f64>,
     /// For groups: a row of each.
     pub first_rows: Vec<usize>,
     /// For windows: each row's prediction by the window before, and y less that.
@@ -41,7 +44,7 @@ impl Fits {
         let columns = &survey.columns;
         let coefs = columns.of_coefs.len();
         let targets = survey.schema.targets.count;
-        let levels = (columns.width - columns.numbers.len()) as u128;
+        let levels = columns.levels().count() as u128;
         let size = count as u128 * targets as u128 * levels;
         if size > MOST_LEVELS as u128 {
             return Err(Error::Limit {
@@ -59,6 +62,8 @@ impl Fits {
             r2: zero_array((count, targets))?,
             n_samples: zeros(count)?,
             anchors: zero_array((groups, targets, columns.width + 1))?,
+            ambiguous: zeros(groups * targets)?,
+            ambiguities: Vec::new(),
             first_rows: Vec::new(),
             predicted: zero_array((windows, targets))?,
             residual: zero_array((windows, targets))?,
@@ -92,6 +97,10 @@ impl Fits {
             }
             if let Some(anchor) = anchors.get_mut(at * size..(at + 1) * size) {
                 anchor.copy_from_slice(estimate.anchor);
+                if let Some(own) = solved.ambiguity(head) {
+                    self.ambiguities.extend(own);
+                    self.ambiguous[at] = self.ambiguities.len() / own.len();
+                }
             }
             self.intercept[(fit, target)] = estimate.coef[0];
             self.r2[(fit, target)] = *estimate.r2;

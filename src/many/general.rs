@@ -5,25 +5,27 @@ use std::sync::Arc;
 
 use ndarray::{Array1, Axis};
 
-use super::columns::Columns;
+use super::ambiguity::Ambiguity;
+use super::part::{Part, anchor_at};
 use super::solved::{Flaw, Solved};
 use super::survey::Survey;
 use crate::design::{Coding, Schema};
 use crate::error::{Error, Result};
-use crate::inference::{Covariance, Optimum};
-use crate::kernels::{Progress, TwoWord, TwoWordVec, Workers};
-use crate::model::{Fit, Learned, MOST_COLUMNS, Model, Plan};
+use crate::kernels::{Progress, Workers};
+use crate::model::{Learned, MOST_COLUMNS, Model, Plan};
 use crate::observer::Observer;
 use crate::settings::{Init, Settings};
 use crate::solve::Roles;
-use crate::state::{Kept, State};
+use crate::state::{Kept, Moves, State};
 use crate::table::{self, Rows};
 
 /// What the fits of one target have in common.
 pub struct General<'a> {
     pub survey: &'a Survey<'a>,
     /// They all count, and have a column for every level.
-    pub rows: &'a Rows<'a>,
+    rows: &'a Rows<'a>,
+    /// The same with the spares as columns too, for running sums.
+    pub summed: &'a Rows<'a>,
     pub workers: &'a Workers<'a>,
     settings: Settings,
     schema: Schema,
@@ -41,10 +43,36 @@ impl Observer for Within<'_> {
 }
 
 impl<'a> General<'a> {
-    pub fn new(
+    /// The `order` is of the rows that count.
+    pub fn for_each_target(
+        survey: &Survey,
+        order: &[usize],
+        workers: &Workers,
+        mut work: impl FnMut(usize, &General) -> Result<()>,
+    ) -> Result<()> {
+        let Rows { x, y, .. } = survey.rows;
+        let coding = Coding::of_every_level(&survey.schema);
+        let design = coding.encode_own(x)?;
+        let mut whole = None;
+        if x.spares > 0 {
+            let own = whole.insert(x.of_columns(&(0..x.columns()).collect::<Vec<_>>())?);
+            own.fields.clone_from(&x.fields);
+            own.labels.clone_from(&x.labels);
+        }
+        let wider = whole.as_ref().map(|own| coding.encode_own(own)).transpose()?.flatten();
+        for target in 0..y.columns() {
+            let y = y.of_column(target)?;
+            let rows = survey.rows.with_x(design.as_ref()).counted(order, &y);
+            let summed = rows.with_x(wider.as_ref().or(whole.as_ref()));
+            work(target, &General::new(survey, target, [&rows, &summed], workers))?;
+        }
+        Ok(())
+    }
+
+    fn new(
         survey: &'a Survey<'a>,
         target: usize,
-        rows: &'a Rows<'a>,
+        [rows, summed]: [&'a Rows<'a>; 2],
         workers: &'a Workers<'a>,
     ) -> Self {
         let mut settings = Settings { n_jobs: Some(1), ..survey.settings.clone() };
@@ -55,7 +83,7 @@ impl<'a> General<'a> {
         let schema = Schema { targets: table::Columns::of(rows.y), ..survey.schema.clone() };
         let plain = Settings { fit_intercept: settings.fit_intercept, ..Settings::default() };
         let roles = Plan::new(&plain, &schema).roles;
-        Self { survey, rows, workers, settings, schema, roles }
+        Self { survey, rows, summed, workers, settings, schema, roles }
     }
 
     /// Makes a pass of its own over a fit's rows.
@@ -65,64 +93,35 @@ impl<'a> General<'a> {
     }
 
     /// The state has all the levels, of which some may have no weight.
-    pub fn solve(&self, id: usize, state: State, solved: &mut Solved) -> Result<()> {
+    pub fn solve(&self, id: usize, mut state: State, solved: &mut Solved) -> Result<()> {
         self.workers.check()?;
         let all = &self.survey.columns;
         let levels = all.levels().zip(&state.levels.weights.hi);
         let present: Vec<_> = levels.filter(|&(_, &weight)| weight > 0.0).map(|(j, _)| j).collect();
+        // Gaps take the means of these rows, but those of new rows will hold the means of all.
+        let refill = self
+            .survey
+            .filling()
+            .map(|own| (own.refill_within(&state), state.numbers.means.clone()));
+        refill.as_ref().inspect(|(shears, _)| state.shear(shears));
         let model = self.model_of(state)?;
         let fit = model.answer(&Within(self.workers)).map_err(for_one_of_many)?;
-        let learned = model.learned()?;
-        let state = model.kept("the answer")?.state(self.workers)?;
-        let coding = &Coding::new(&learned.schema, model.settings());
-        let layout = coding.layout();
-        let out = solved.push(id, learned.rows);
+        let part = Part::new(&model, fit, &present, all, self.workers)?;
 
-        let mut column_of = vec![0; layout.width];
-        for (number, mean) in all.numbers.iter().zip(&state.numbers.means) {
-            column_of[coding.place_of(number.feature)] = number.column;
-            out.anchor[number.column] = if all.has_intercept { mean.hi } else { 0.0 };
-        }
-        all.levels().for_each(|j| out.anchor[j] = 0.0);
-        for (&j, weight) in present.iter().zip(&state.levels.weights.hi) {
-            out.anchor[j] = (weight / state.numbers.weight.hi).max(f64::MIN_POSITIVE);
-            out.coef[1 + j] = 0.0;
-        }
-        for own in &layout.categories {
-            own.pairs().for_each(|(place, level)| column_of[place] = present[level]);
-        }
-        out.anchor[all.width] = prediction_at(fit, column_of.iter().map(|&j| out.anchor[j]));
-
-        let has_errors = model.settings().bars_errors().is_none();
-        let is_in_doubt = !fit.unidentified.is_empty() || fit.spare_levels > 0;
-        let covariance =
-            (has_errors || is_in_doubt).then(|| model.covariance("the errors", self.workers));
-        let covariance = covariance.transpose()?;
-        let Identified { entries: identified, ones } = match covariance {
-            Some(covariance) => Identified::of(covariance, fit, coding, model.settings()),
-            None => Identified { entries: vec![true; 1 + layout.width], ones: None },
-        };
-        let target_of = |entry: usize| entry.checked_sub(1).map_or(0, |j| 1 + column_of[j]);
-        for (entry, &value) in fit.intercept.iter().chain(&fit.coef).enumerate() {
-            out.coef[target_of(entry)] = if identified[entry] { value } else { f64::NAN };
-        }
-        match covariance.filter(|_| has_errors && fit.is_near_optimum()) {
-            Some(covariance) => {
-                let kept = covariance.reduction.kept.iter().map(|place| 1 + place);
-                let entries = [0].into_iter().chain(kept).filter(|&entry| identified[entry]);
-                let contrasts = covariance.contrasts(entries.collect(), None, self.workers)?;
-                for (&entry, error) in contrasts.entries.iter().zip(&contrasts.unit_errors) {
-                    out.std_err[target_of(entry)] = covariance.sigma(0) * error;
-                }
-                let (explained, _) = covariance.explained(0, covariance.spans_constant());
-                let Optimum { left, .. } = covariance.optimum(0);
-                *out.r2 = explained / (explained + left);
+        let mut out = solved.push(id, model.rows_seen());
+        part.write_line(&present, &mut out);
+        let mut ambiguity = None;
+        if part.identified.contains(&false) || refill.is_some() {
+            let floats = ambiguity.insert(part.ambiguity(&out));
+            if let Some((shears, means)) = &refill {
+                Ambiguity::unshear(floats, shears, all);
+                anchor_at(means, all, out.anchor);
             }
-            None if has_errors => *out.r2 = r2_of(fit, state, coding, all),
-            None => *out.r2 = fit.r2[0].unwrap_or(f64::NAN),
         }
-
-        if (0..=layout.width).any(|entry| !identified[entry] && Some(entry) != ones) {
+        part.write_errors(&mut out, self.workers)?;
+        let is_unidentified = part.forget_unidentified(&mut out);
+        ambiguity.map_or(Ok(()), |own| solved.leave_open(own))?;
+        if is_unidentified {
             solved.flag(Flaw::Unidentified);
         }
         if fit.fell_short {
@@ -137,7 +136,16 @@ impl<'a> General<'a> {
         let schema = self.schema.narrowed(|level| weights[level] > 0.0);
         let mut settings = self.settings.clone();
         if schema.width() < self.schema.width() {
-            state = schema.widened(&state, &self.schema, None)?.into_owned();
+            let layout = Coding::new(&schema, &self.settings).layout();
+            state = state.moved(&Moves {
+                numbers: (0..state.numbers.features()).collect(),
+                targets: vec![0],
+                levels: (0..weights.len())
+                    .filter(|&level| weights[level] > 0.0)
+                    .map(Some)
+                    .collect(),
+                categories: layout.categories.into_iter().map(|own| own.levels).collect(),
+            })?;
             if let Init::Given { coef, intercept } = &self.settings.init {
                 let coding = Coding::new(&schema, &self.settings);
                 settings.init = coding.start_from(coef, intercept, &self.schema, &self.settings)?;
@@ -157,64 +165,4 @@ fn for_one_of_many(mut error: Error) -> Error {
         *caveat = " for the first fit that diverges, and may be less for others";
     }
     error
-}
-
-/// The point has a value for each coefficient.
-fn prediction_at(fit: &Fit, point: impl Iterator<Item = f64>) -> f64 {
-    let origin = |j: usize| fit.anchor.as_ref().map_or(0.0, |anchor| anchor.origin[j]);
-    let start = fit.anchor.as_ref().map_or(&fit.intercept, |anchor| &anchor.prediction)[0];
-    let rise = |(j, value)| TwoWord::sum_of(value, -origin(j)) * fit.coef[(0, j)];
-    (point.enumerate().map(rise).sum::<TwoWord>() + start).hi
-}
-
-/// That of a descent which stopped short of least squares.
-fn r2_of(fit: &Fit, state: &State, coding: &Coding, all: &Columns) -> f64 {
-    let coef: TwoWordVec = fit.coef.iter().copied().collect();
-    let error = state.mean_squared_error(&coding.layout(), &coef, fit.intercept[0].into(), 0);
-    let y = state.numbers.features();
-    let is_centred = all.has_intercept || !all.stand_in.is_empty();
-    let mean = if is_centred { 0.0 } else { state.numbers.means[y].hi };
-    1.0 - error / (state.numbers.variance(y) + mean * mean)
-}
-
-struct Identified {
-    /// For the intercept, and then for each coefficient.
-    entries: Vec<bool>,
-    /// The entry of a model matrix's own column of ones, which the intercept makes idle.
-    ones: Option<usize>,
-}
-
-impl Identified {
-    /// The covariance knows what the rows can't tell, and the fit which of that a penalty settles.
-    fn of(covariance: &Covariance, fit: &Fit, coding: &Coding, settings: &Settings) -> Self {
-        let mut entries = covariance.identified();
-        if covariance.elimination().is_some() && !covariance.lists_levels {
-            for line in covariance.null_lines() {
-                let steps = entries[1..].iter_mut().zip(line.coef.rounded());
-                steps.for_each(|(is_identified, &step)| *is_identified &= step == 0.0);
-            }
-        }
-        if settings.bars_errors().is_some() {
-            for (place, is_identified) in entries[1..].iter_mut().enumerate() {
-                *is_identified |= if covariance.roles().is_eliminated(place) {
-                    settings.alpha_of(coding.term(place).feature) > 0.0
-                } else {
-                    fit.unidentified.binary_search(&place).is_err()
-                };
-            }
-        }
-        // A constant column could as well have the intercept's part, unless it is meant as one.
-        let constant = covariance.dependence().constant.iter();
-        let places = constant.filter(|&&j| covariance.means.hi[j] != 0.0);
-        let mut ones = None;
-        for place in places.map(|&j| covariance.reduction.kept[j]) {
-            if ones.is_none() && coding.is_ones(place, covariance.state()) {
-                ones = Some(1 + place);
-            } else {
-                entries[0] &= entries[1 + place];
-            }
-        }
-        entries[0] |= !settings.fit_intercept;
-        Self { entries, ones: ones.filter(|_| settings.fit_intercept) }
-    }
 }

@@ -6,14 +6,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use foldhash::HashMap;
 use ndarray::{ArrayView3, ArrayViewMut2};
 
+use super::ambiguity::Ambiguity;
 use super::columns::{Columns, Number};
 use super::fits::Fits;
 use super::general::General;
 use super::lines::NewRows;
 use super::queue::{MOST_SIDE_BY_SIDE, Queue};
 use super::solved::{Flaw, Solved};
-use super::survey::{Survey, group_keys};
-use crate::design::Schema;
+use super::survey::{Survey, check_settings, group_keys};
+use crate::design::{Expanded, Schema};
 use crate::error::{Error, NAME_BYTES, Result, require_memory, zeros};
 use crate::kernels::Workers;
 use crate::observer::{Observer, workers};
@@ -35,6 +36,8 @@ pub struct GroupLines<'a> {
     pub keys: &'a [Table<'a>],
     pub coef: ArrayView3<'a, f64>,
     pub anchors: ArrayView3<'a, f64>,
+    pub ambiguous: &'a [usize],
+    pub ambiguities: &'a [f64],
 }
 
 fn describe(names: Option<Vec<Name>>) -> String {
@@ -44,15 +47,17 @@ fn describe(names: Option<Vec<Name>>) -> String {
 }
 
 /// The batch's groups are the columns of `by`.
-pub fn fit_groups(settings: &Settings, batch: &Batch, observer: &dyn Observer) -> Result<Fits> {
+pub fn fit_groups(settings: &Settings, given: &Batch, observer: &dyn Observer) -> Result<Fits> {
     let workers = &workers(settings.reading(), observer)?;
-    if batch.groups.is_empty() {
+    if given.groups.is_empty() {
         return Err(Error::setting(
             "by",
             format_args!("None"),
             "labels, or the names of one or more columns",
         ));
     }
+    check_settings(settings, WHAT)?;
+    let batch = &Expanded::whole(settings, given, workers)?;
     let mut survey = Survey::new(settings, WHAT, batch, workers)?;
     let groups = survey.groups;
     let numbers = survey.columns.numbers.len() + 2;
@@ -80,18 +85,15 @@ pub fn fit_groups(settings: &Settings, batch: &Batch, observer: &dyn Observer) -
             None => jobs.push(group..group + 1),
         }
     }
-    let design = survey.encoded()?;
-    for target in 0..batch.y.columns() {
-        let y = batch.y.of_column(target)?;
-        let rows = &survey.rows.with_x(design.as_ref()).counted(&order[..starts[groups]], &y);
-        let general = &General::new(&survey, target, rows, workers);
+
+    General::for_each_target(&survey, &order[..starts[groups]], workers, |target, general| {
         workers.fold(
             jobs.iter().cloned(),
             |job| solve(general, job, starts),
             |solved| fits.write(target, &solved, &survey.columns, |group| group),
-        )?;
-    }
-    survey.warn_of_dropped_rows(batch, None, starts[groups], observer)?;
+        )
+    })?;
+    survey.warn_of_dropped_rows(given, None, starts[groups], observer)?;
     fits.warn(
         &survey,
         "groups",
@@ -103,10 +105,11 @@ pub fn fit_groups(settings: &Settings, batch: &Batch, observer: &dyn Observer) -
 
 /// `starts` says where each group's rows begin.
 fn solve(general: &General, groups: Range<usize>, starts: &[usize]) -> Result<Solved> {
-    let General { survey, rows, workers, .. } = *general;
+    let General { survey, summed: rows, workers, .. } = *general;
     let mut solved = Solved::new(&survey.columns, groups.len())?;
     let products = (rows.columns() + 1).pow(2);
-    let has_many_levels = rows.x.encoding.is_some() && rows.features() > MOST_SIDE_BY_SIDE;
+    let has_many_levels =
+        !survey.columns.categories.is_empty() && rows.features() > MOST_SIDE_BY_SIDE;
     let mut running = None;
     for group in groups {
         let own = starts[group]..starts[group + 1];
@@ -155,7 +158,13 @@ impl GroupLines<'_> {
             ));
         }
         let workers = &workers(reading, observer)?;
-        let out = self.schema.checked_output(x, out, targets, &|warning| observer.warn(warning))?;
+        let warn = &|warning| observer.warn(warning);
+        let no_means = &|| {
+            Err(Error::unavailable("missing=\"fill\"", "these fits have no means to fill with"))
+        };
+        let features = self.schema.features_of(x, no_means, reading, warn, workers)?;
+        let x = features.as_ref().unwrap_or(x);
+        let out = self.schema.checked_output(x, out, targets, warn)?;
         if by.len() != self.keys.len() {
             let expected =
                 format!("as many columns of labels as the fits had ({})", self.keys.len());
@@ -174,7 +183,7 @@ impl GroupLines<'_> {
                     let Some(&Some(group)) = groups.get(keys[row] as usize) else { continue };
                     for (target, out) in out.iter_mut().enumerate() {
                         let slope = |own: &Number| self.coef[(group, target, own.place)];
-                        *out = loaded.predict(i, self.anchor(group, target), slope);
+                        *out = loaded.predict(i, self.anchor(group, target), slope, self.ambiguity(group, target, columns));
                     }
                     if out[0].is_finite() || x.inspect_row("X", row, reading.missing != Missing::Raise)? {
                         continue;
@@ -194,6 +203,11 @@ impl GroupLines<'_> {
             }
             Ok(())
         })
+    }
+
+    fn ambiguity(&self, group: usize, target: usize, columns: &Columns) -> Option<&[f64]> {
+        let count = self.ambiguous.get(group * self.coef.dim().1 + target)?;
+        self.ambiguities.chunks_exact(Ambiguity::floats(columns.width)).nth(count.checked_sub(1)?)
     }
 
     fn anchor(&self, group: usize, target: usize) -> &[f64] {

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::ambiguity::{Ambiguity, MOST_CHANGE};
 use super::columns::{Columns, Number};
 use super::solved::LACKING;
 use crate::design::{Coding, Schema};
@@ -32,7 +33,7 @@ pub struct Loaded<'a> {
 
 impl<'a> NewRows<'a> {
     pub fn new(x: &'a Table<'a>, schema: &Schema, columns: &'a Columns, unseen: Unseen) -> Self {
-        let categories = Coding::of_every_level(schema).by_level(x, Unseen::Mean);
+        let categories = Coding::of_every_level(schema).by_level(x, Unseen::Raise);
         Self { x, columns, categories, unseen }
     }
 
@@ -59,17 +60,21 @@ impl<'a> NewRows<'a> {
 impl Loaded<'_> {
     /// The prediction for one of these rows, from a settled anchor.
     #[inline]
-    pub fn predict(&self, i: usize, anchor: &[f64], slope: impl Fn(&Number) -> f64) -> f64 {
+    pub fn predict(
+        &self,
+        i: usize,
+        anchor: &[f64],
+        slope: impl Fn(&Number) -> f64,
+        ambiguity: Option<&[f64]>,
+    ) -> f64 {
         let NewRows { columns, unseen, .. } = self.of;
-        let mut rise = 0.0;
-        for number in &columns.numbers {
-            let at = number.feature * self.rows.len() + i;
-            let step = self.high[at] - anchor[number.column] + self.low[at];
-            // A column that was constant has no coefficient, and needs none at that value.
-            if step != 0.0 {
-                rise += step * slope(number);
+        let mut rise = match ambiguity.map(Ambiguity::view) {
+            None => self.rise(i, anchor, columns.numbers.iter(), slope),
+            Some(own) if self.is_decided(i, anchor, own) => {
+                self.rise(i, anchor, columns.in_state(), |number| own.coef[number.column])
             }
-        }
+            Some(_) => f64::NAN,
+        };
         for category in 0..columns.categories.len() {
             rise += match self.effect(i, category, anchor) {
                 LACKING if *unseen == Unseen::Mean => 0.0,
@@ -78,6 +83,44 @@ impl Loaded<'_> {
             };
         }
         anchor[columns.width] + rise
+    }
+
+    /// What a row's numbers add, as they step from the anchor.
+    #[inline]
+    fn rise<'n>(
+        &self,
+        i: usize,
+        anchor: &[f64],
+        numbers: impl Iterator<Item = &'n Number>,
+        slope: impl Fn(&Number) -> f64,
+    ) -> f64 {
+        let mut rise = 0.0;
+        for number in numbers {
+            let at = number.feature * self.rows.len() + i;
+            let step = self.high[at] - anchor[number.column] + self.low[at];
+            // A column that was constant has no coefficient, and needs none at that value.
+            if step != 0.0 {
+                rise += step * slope(number);
+            }
+        }
+        rise
+    }
+
+    /// Whether all the lines that fit equally well agree on a row.
+    fn is_decided(
+        &self,
+        i: usize,
+        anchor: &[f64],
+        Ambiguity { null, at_anchor, .. }: Ambiguity,
+    ) -> bool {
+        let categories = 0..self.of.categories.len();
+        let known = categories.filter(|&category| self.effect(i, category, anchor) != LACKING);
+        let effects: f64 = known.map(|category| self.effect(i, category, null)).sum();
+        (at_anchor
+            + effects
+            + self.rise(i, anchor, self.of.columns.in_state(), |number| null[number.column]))
+        .abs()
+            <= MOST_CHANGE
     }
 
     /// The first feature in which a row has a level that the line's own rows lacked.
@@ -90,7 +133,12 @@ impl Loaded<'_> {
     fn effect(&self, i: usize, category: usize, anchor: &[f64]) -> f64 {
         let slot = self.slots[category * self.rows.len() + i];
         let effects = &anchor[self.of.columns.categories[category].columns.clone()];
-        let is_new = slot == self.of.categories[category].number(Slot::Mean);
-        effects.get(slot).copied().unwrap_or(if is_new { LACKING } else { f64::NAN })
+        let own = &self.of.categories[category];
+        match effects.get(slot) {
+            Some(&effect) => effect,
+            None if slot == own.number(Slot::Unseen) => LACKING,
+            None if slot == own.number(Slot::Mean) => 0.0,
+            None => f64::NAN,
+        }
     }
 }

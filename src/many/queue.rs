@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::columns::Number;
 use super::general::General;
 use super::solved::{Draft, Flaw, Solved};
 use super::survey::Survey;
@@ -36,7 +37,7 @@ struct Waiting {
     /// What the penalty adds to the diagonal.
     ridge: Vec<f64>,
     /// The rows of the system that are the identity's: for the levels that the fit lacks, its own
-    /// baselines, and the numbers that never leave the origin. They are in order.
+    /// baselines, the numbers that never leave the origin, and the spares. They are in order.
     pinned: Vec<usize>,
 }
 
@@ -56,7 +57,7 @@ pub struct Queue<'a> {
 
 impl<'a> Queue<'a> {
     pub fn new(general: &'a General<'a>, keeps_anchors: bool) -> Self {
-        let General { survey, rows, .. } = *general;
+        let General { survey, summed: rows, .. } = *general;
         let size = rows.columns();
         let is_quick = rows.features() <= MOST_SIDE_BY_SIDE && survey.is_least_squares();
         let mut alphas = Vec::new();
@@ -104,7 +105,7 @@ impl<'a> Queue<'a> {
 
     /// Solves the fits that are waiting.
     pub fn flush(&mut self, solved: &mut Solved) -> Result<()> {
-        let General { survey, rows, workers, .. } = *self.general;
+        let General { survey, summed: rows, workers, .. } = *self.general;
         let count = std::mem::take(&mut self.count);
         if let Some(mut systems) = self.systems.take() {
             (0..count).for_each(|lane| self.load(&mut systems, lane));
@@ -173,14 +174,20 @@ impl<'a> Queue<'a> {
                 }
             }
         }
-        if ridge.is_empty() {
+        for Number { column, has_level, .. } in &columns.numbers {
+            let j = 1 + column;
+            if sums.get(j, j).hi != 0.0 || sums.get(j, 0).hi != 0.0 {
+                continue;
+            }
             // About a smaller origin, a column's steps could be too small to square.
-            let is_safe = |origin: f64| origin == 0.0 || SAFE_SQUARES.contains(&origin.powi(2));
-            let is_idle = |&j: &usize| sums.get(j, j).hi == 0.0 && sums.get(j, 0).hi == 0.0;
-            let idle = columns.numbers.iter().map(|own| 1 + own.column).filter(is_idle);
-            pinned.extend(idle.filter(|j| is_safe(origin[j - 1])));
-            pinned.sort_unstable();
+            let is_idle = match origin[*column] {
+                0.0 => ridge.is_empty() || *has_level,
+                value => ridge.is_empty() && SAFE_SQUARES.contains(&value.powi(2)),
+            };
+            pinned.extend(is_idle.then_some(j));
         }
+        pinned.extend(columns.spares.iter().map(|own| 1 + own.column));
+        pinned.sort_unstable();
         for &j in &*pinned {
             for i in 0..size + 2 {
                 systems.set(lane, (i.max(j), i.min(j)), f64::from(i == j).into());
@@ -285,7 +292,7 @@ impl<'a> Queue<'a> {
                 has_ones = true;
                 continue;
             }
-            is_unidentified = true;
+            is_unidentified |= value != 0.0 || !number.has_level;
             out.forget(0..usize::from(value != 0.0));
         }
         is_unidentified

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::ambiguity::Ambiguity;
 use super::columns::Columns;
 use crate::error::{Result, reserve};
 
@@ -23,6 +24,8 @@ pub struct Head {
     pub rows: u64,
     /// A bit for each `Flaw`.
     pub flaws: u8,
+    /// Counted from 1, if it has one.
+    ambiguity: u32,
 }
 
 pub struct Solved {
@@ -30,6 +33,7 @@ pub struct Solved {
     size: usize,
     heads: Vec<Head>,
     values: Vec<f64>,
+    ambiguities: Vec<Vec<f64>>,
 }
 
 pub struct Estimate<Values, Value> {
@@ -62,7 +66,12 @@ impl Draft<'_> {
 impl Solved {
     /// There will be about so many `fits`.
     pub fn new(columns: &Columns, fits: usize) -> Result<Self> {
-        let mut solved = Self { size: columns.width + 1, heads: Vec::new(), values: Vec::new() };
+        let mut solved = Self {
+            size: columns.width + 1,
+            heads: Vec::new(),
+            values: Vec::new(),
+            ambiguities: Vec::new(),
+        };
         let floats = fits.saturating_mul(solved.stride());
         reserve(&mut solved.heads, fits)?;
         reserve(&mut solved.values, floats)?;
@@ -89,7 +98,7 @@ impl Solved {
     #[inline]
     pub fn push(&mut self, fit: usize, rows: u64) -> Draft<'_> {
         let start = self.values.len();
-        self.heads.push(Head { fit, rows, flaws: 0 });
+        self.heads.push(Head { fit, rows, flaws: 0, ambiguity: 0 });
         self.values.resize(start + self.stride(), f64::NAN);
         draft(&mut self.values[start..], self.size)
     }
@@ -99,6 +108,21 @@ impl Solved {
         if let Some(head) = self.heads.last_mut() {
             head.flaws |= flaw as u8;
         }
+    }
+
+    /// Gives the last fit the floats of an `Ambiguity`.
+    pub fn leave_open(&mut self, ambiguity: Vec<f64>) -> Result<()> {
+        reserve(&mut self.ambiguities, 1)?;
+        self.ambiguities.push(ambiguity);
+        if let Some(head) = self.heads.last_mut() {
+            head.ambiguity = self.ambiguities.len().try_into().unwrap_or(0);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn ambiguity(&self, head: Head) -> Option<&[f64]> {
+        Some(&self.ambiguities[head.ambiguity.checked_sub(1)? as usize])
     }
 
     /// Makes each level's coefficient mean the same in every fit. If it `needs_rows`, a fit with
@@ -119,13 +143,22 @@ impl Solved {
                 head.flaws = 0;
                 continue;
             }
+            let ambiguity =
+                head.ambiguity.checked_sub(1).map(|own| &self.ambiguities[own as usize]);
+            let coef = ambiguity.map_or(&own.coef[1..], |own| Ambiguity::view(own).coef);
             for category in &columns.categories {
                 let shares = &mut own.anchor[category.columns.clone()];
-                let effects = &own.coef[1..][category.columns.clone()];
+                let effects = &coef[category.columns.clone()];
                 let present = shares.iter().zip(effects).filter(|&(&share, _)| share > 0.0);
                 let mean: f64 = present.map(|(share, effect)| share * effect).sum();
                 for (share, effect) in shares.iter_mut().zip(effects) {
                     *share = if *share > 0.0 { effect - mean } else { LACKING };
+                }
+                // A gap where the fit had none gets the mean effect.
+                if let Some(last @ &mut LACKING) =
+                    shares.last_mut().filter(|_| category.has_gap_level)
+                {
+                    *last = 0.0;
                 }
             }
             let entries = |columns: &Range<usize>| columns.start + 1..columns.end + 1;
@@ -137,7 +170,7 @@ impl Solved {
                     } else {
                         entries(&columns.stand_in)
                     });
-                    head.flaws |= Flaw::NoBaseline as u8;
+                    head.flaws |= if category.is_effect { 0 } else { Flaw::NoBaseline as u8 };
                 }
             }
         }

@@ -1,7 +1,7 @@
 //! Checks the settings and the rows for many fits, and finds each row's group.
 
 use super::columns::Columns;
-use crate::design::{Coding, Schema, whole_schema};
+use crate::design::{Expanded, Schema, whole_schema};
 use crate::error::{Error, NAME_BYTES, Result, require_memory, zeros};
 use crate::kernels::Workers;
 use crate::model::MOST_COLUMNS;
@@ -9,8 +9,9 @@ use crate::observer::{Observer, workers};
 use crate::settings::{Missing, Settings, Solver};
 use crate::state::Census;
 use crate::table::{Batch, NO_KEY, Rows, Table, missing_label, sorted_keys};
+use crate::terms::Expansion;
 
-/// A batch that is fit to use.
+/// A batch that is fit to use, under settings that have been checked.
 pub struct Survey<'a> {
     pub settings: &'a Settings,
     /// The method that was called.
@@ -31,6 +32,7 @@ fn least_squares(own: &Settings) -> Settings {
         alpha: own.alpha.clone(),
         standardize: own.standardize,
         missing: own.missing,
+        formula: own.formula.clone(),
         cv: own.cv,
         l1_ratio: if own.is_penalised() { 0.0 } else { own.l1_ratio },
         ..Settings::default()
@@ -39,9 +41,6 @@ fn least_squares(own: &Settings) -> Settings {
 
 /// Refuses the settings that need more of a fit's rows than their state.
 pub fn check_settings(own: &Settings, what: &'static str) -> Result<()> {
-    if own.formula.is_some() || own.missing == Missing::Fill {
-        return Err(Error::unavailable(what, "it takes no formula, and no missing=\"fill\""));
-    }
     let penalised =
         Settings { l1_ratio: own.l1_ratio, positive: own.positive, ..least_squares(own) };
     let sgd = (own.solver == Solver::Sgd).then_some("solver");
@@ -63,10 +62,9 @@ impl<'a> Survey<'a> {
     pub fn new(
         settings: &'a Settings,
         what: &'static str,
-        batch: &'a Batch<'a>,
+        batch: &'a Expanded<'a>,
         workers: &Workers,
     ) -> Result<Self> {
-        check_settings(settings, what)?;
         let x = &batch.x;
         let rows = Rows::new(batch, settings.missing, workers)?;
         if x.columns() > MOST_COLUMNS {
@@ -77,7 +75,7 @@ impl<'a> Survey<'a> {
                 remedy: "use fewer",
             });
         }
-        let schema = whole_schema(settings, batch, None, &rows, workers)?;
+        let schema = whole_schema(settings, batch, batch.origin.clone(), &rows, workers)?;
         let mut counts = zeros(rows.len())?;
         workers.for_each(x.chunks_of(&mut counts, 1), |(range, counts)| {
             counts
@@ -101,12 +99,12 @@ impl<'a> Survey<'a> {
 
     /// Whether the settings ask for no more than the solution of the normal equations.
     pub fn is_least_squares(&self) -> bool {
-        least_squares(self.settings).difference(self.settings).is_none()
+        self.filling().is_none() && least_squares(self.settings).difference(self.settings).is_none()
     }
 
-    /// X with a column for every level, or `None` if that is X itself.
-    pub fn encoded(&self) -> Result<Option<Table<'a>>> {
-        Coding::of_every_level(&self.schema).encode_own(self.rows.x)
+    /// What knows the gaps among the numbers, if there are any to fill.
+    pub fn filling(&self) -> Option<&Expansion> {
+        self.schema.expansion().filter(|own| own.profiles.inputs.iter().any(|input| input.has_gaps))
     }
 
     /// One past the last group, for a row that has none.

@@ -7,12 +7,14 @@
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::columns::Number;
 use super::fits::Fits;
 use super::general::General;
 use super::lines::NewRows;
 use super::queue::{MOST_SIDE_BY_SIDE, Queue};
 use super::solved::Solved;
-use super::survey::Survey;
+use super::survey::{Survey, check_settings};
+use crate::design::Expanded;
 use crate::error::{Error, Result, require_memory, reserve};
 use crate::kernels::{ColumnsMut, TwoWord, TwoWordVec, Workers, chunks};
 use crate::model::MOST_COLUMNS;
@@ -252,13 +254,15 @@ fn add(
 /// The batch's groups, if any, are the columns of `by`.
 pub fn fit_rolling(
     settings: &Settings,
-    batch: &Batch,
+    given: &Batch,
     rolling: &Rolling,
     observer: &dyn Observer,
 ) -> Result<Fits> {
     let workers = &workers(settings.reading(), observer)?;
     let min_rows = rolling.check()?;
-    let dates = rolling.dates(&batch.x, settings.missing, workers)?;
+    let dates = rolling.dates(&given.x, settings.missing, workers)?;
+    check_settings(settings, WHAT)?;
+    let batch = &Expanded::whole(settings, given, workers)?;
     let survey = Survey::new(settings, WHAT, batch, workers)?;
     let columns = &survey.columns;
     let least = min_rows.unwrap_or(columns.parameters(0));
@@ -278,18 +282,14 @@ pub fn fit_rolling(
     let outweighing = if is_running { (2 * longest).min(spans.len() / 8) } else { 0 };
     let job_rows = (JOB_VALUES / size).max(outweighing);
 
-    let design = survey.encoded()?;
     let new = &NewRows::new(&batch.x, &survey.schema, columns, rolling.unseen);
-    for target in 0..batch.y.columns() {
-        let y = batch.y.of_column(target)?;
-        let rows = &survey.rows.with_x(design.as_ref()).counted(order, &y);
-        let general = &General::new(&survey, target, rows, workers);
+    General::for_each_target(&survey, order, workers, |target, general| {
         let of_job = |job: Range<usize>| {
             let mut solved = Solved::new(columns, job.len())?;
             let solve = if is_running { solve_by_sums } else { solve_by_passes };
             solve(general, spans, job, least, &mut solved)?;
             solved.settle(columns, min_rows.is_none());
-            let forecasts = windows.forecasts(&solved, new, &y);
+            let forecasts = windows.forecasts(&solved, new, general.summed.y);
             Ok((solved, forecasts))
         };
         workers.fold(chunks(spans.len(), job_rows), of_job, |(solved, forecasts)| {
@@ -298,13 +298,13 @@ pub fn fit_rolling(
                 fits.predicted[(row, target)] = predicted;
                 fits.residual[(row, target)] = residual;
             }
-        })?;
-    }
+        })
+    })?;
     for &first in &windows.firsts {
         fits.predicted.row_mut(spans[first].0).fill(f64::NAN);
         fits.residual.row_mut(spans[first].0).fill(f64::NAN);
     }
-    survey.warn_of_dropped_rows(batch, rolling.on, order.len(), observer)?;
+    survey.warn_of_dropped_rows(given, rolling.on, order.len(), observer)?;
     if longest < least {
         observer.warn(Warning::NoFullWindow { longest, least });
     } else if let Some(warning) = windows.warning_of_gaps(least, columns.parameters(0)) {
@@ -344,8 +344,9 @@ impl Windows {
             let mut actual = vec![0.0; rows.len()];
             y.read_picked(&rows, &[0.0], ColumnsMut::single(&mut actual));
             for (i, (&index, &row)) in indexes.iter().zip(&rows).enumerate() {
-                let (_, line) = solved.get(index);
-                let predicted = loaded.predict(i, line.anchor, |own| line.coef[1 + own.column]);
+                let (head, line) = solved.get(index);
+                let slope = |own: &Number| line.coef[1 + own.column];
+                let predicted = loaded.predict(i, line.anchor, slope, solved.ambiguity(head));
                 forecasts.push(Forecast { row, predicted, residual: actual[i] - predicted });
             }
         }
@@ -392,7 +393,7 @@ fn solve_by_sums(
     least: usize,
     solved: &mut Solved,
 ) -> Result<()> {
-    let General { survey, rows, workers, .. } = *general;
+    let General { survey, summed: rows, workers, .. } = *general;
     let mut reader = Reader::new(rows);
     let mut queue = Queue::new(general, false);
     let mut before =

@@ -1,6 +1,6 @@
 //! A fit for each group or window, as Python's `Fits` takes it.
 
-use numpy::{IntoPyArray, PyReadonlyArray3, PyReadwriteArray2};
+use numpy::{IntoPyArray, PyReadonlyArray1, PyReadonlyArray3, PyReadwriteArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -16,7 +16,19 @@ fn fields<'py>(py: Python<'py>, model: &Regressor, fits: Fits) -> PyResult<Bound
     macro_rules! copy {
         ($($array:ident),*) => { $(fields.set_item(stringify!($array), fits.$array.into_pyarray(py))?;)* };
     }
-    copy!(coef, intercept, std_err, r2, n_samples, anchors, first_rows, predicted, residual);
+    copy!(
+        coef,
+        intercept,
+        std_err,
+        r2,
+        n_samples,
+        anchors,
+        ambiguous,
+        ambiguities,
+        first_rows,
+        predicted,
+        residual
+    );
     fields.set_item("columns", Regressor(model.0.with_columns(fits.schema)?))?;
     Ok(fields)
 }
@@ -56,7 +68,14 @@ pub fn fit_rolling<'py>(
     fields(py, model, fits)
 }
 
-/// `lines` are the groups' coefficients and anchors.
+/// The groups' coefficients and anchors, which of them are ambiguous, and their ambiguities.
+type Lines<'py> = (
+    PyReadonlyArray3<'py, f64>,
+    PyReadonlyArray3<'py, f64>,
+    PyReadonlyArray1<'py, usize>,
+    PyReadonlyArray1<'py, f64>,
+);
+
 #[pyfunction]
 pub fn predict_groups(
     columns: &Regressor,
@@ -64,7 +83,7 @@ pub fn predict_groups(
     x: BorrowedTable,
     by: Vec<BorrowedTable>,
     keys: Vec<BorrowedTable>,
-    lines: [PyReadonlyArray3<f64>; 2],
+    lines: Lines,
     mut out: PyReadwriteArray2<f64>,
 ) -> PyResult<()> {
     let py = current.py();
@@ -72,12 +91,15 @@ pub fn predict_groups(
     let x = x.view(py)?;
     let by = views(&by, py)?;
     let keys = views(&keys, py)?;
+    let (coef, anchors, ambiguous, ambiguities) = lines;
     let lines = GroupLines {
         schema: columns.schema(),
         settings: columns.0.settings(),
         keys: &keys,
-        coef: lines[0].as_array(),
-        anchors: lines[1].as_array(),
+        coef: coef.as_array(),
+        anchors: anchors.as_array(),
+        ambiguous: ambiguous.as_slice()?,
+        ambiguities: ambiguities.as_slice()?,
     };
     let out = out.as_array_mut();
     if !lines.anchors.is_standard_layout() {

@@ -57,6 +57,11 @@ impl Feature {
         }
     }
 
+    /// Whether it is a product with the dummy of some level, or of some gaps.
+    pub fn has_level(&self) -> bool {
+        self.parts().iter().any(|part| matches!(part.factor, Factor::Gaps(_) | Factor::Levels(_)))
+    }
+
     /// Whether it is a category, or holds only 0 and 1 as a level's dummy does.
     pub fn is_dummy(&self) -> bool {
         self.parts().iter().all(|part| matches!(part.factor, Factor::Gaps(_) | Factor::Levels(_)))

@@ -200,13 +200,13 @@ def read_keyed_batch(
         raise ValueError(f"on must be one column of dates, got {len(dates)}")
     named = [part for part in by + on if isinstance(part, str)]
     hidden_columns(named, core, source.labels or [])  # Refuses ambiguous positions.
-    # A key that `categorical` lists is constant in its group, so it is no feature even then.
-    core = _core.Regressor({"categorical": [own for own in core.categorical if own not in named]})
-    targets = _targets(source, y, core, exact=False)
-    weights = _weights(source, sample_weight)
-    x = _features(source, core, y, sample_weight, named, exact=False)
+    if core.formula_text is None:
+        # A key that `categorical` lists is constant in its group, so it is no feature even then.
+        listed = [own for own in core.categorical if own not in named]
+        core = _core.Regressor({"categorical": listed})
+    batch = _read_rows(source, y, sample_weight, core, named, exact=False)
     keys = [column.table() for column in columns]
-    return Batch(x, targets, weights, keys, columns, dates[0] if dates else None)
+    return batch._replace(groups=keys, group_columns=columns, dates=dates[0] if dates else None)
 
 
 def read_keys(X: Any, by: Any, known: list[NDArray[Any]]) -> tuple[list[Table], list[Table]]:
