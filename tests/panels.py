@@ -33,6 +33,16 @@ def panel(workers=60, firms=12, years=5, seed=0, moves=0.3):
     return pd.DataFrame(columns | {"y": y, "w": rng.uniform(0.5, 2, rows)})
 
 
+def event_study(units, periods):
+    """Every other unit is treated, which shows from the third period on."""
+    rng = np.random.default_rng(0)
+    unit, period = np.divmod(np.arange(units * periods), periods)
+    frame = pd.DataFrame({"unit": unit, "period": period, "treated": unit % 2})
+    frame["x"] = rng.normal(size=len(frame))
+    effect = frame.treated * np.log1p((period - 2).clip(0))
+    return frame.assign(y=effect + frame.x + np.sin(unit) + rng.normal(size=len(frame)))
+
+
 class Textbook(NamedTuple):
     coef: np.ndarray
     bread: np.ndarray

@@ -290,3 +290,25 @@ def test_one_time_gives_no_errors_and_says_why():
     summary = fit(gappy(30, 1), "DK").summary()
     assert np.isnan(summary.std_err).all()
     assert any("only one time" in note for note in summary.notes)
+
+
+@pytest.mark.parametrize("source", SOURCES)
+@pytest.mark.parametrize(("cov", "error"), [("HAC", 5.19207713249), ("DK", 4.52323671451)])
+def test_a_formula_may_use_the_groups_and_the_times(cov, error, source):
+    frame = SOURCES[source](pd.read_csv(data_path("tables/seatbelts.csv")))
+    model = Regressor("I(1000 * fatalities) ~ log(income) + age | state + year", cov=cov, lags=2)
+    summary = model.fit(frame, groups="state", on="year").summary()
+    assert_allclose(summary.std_err[1], error, rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "settings", [{"formula": "y ~ x + day"}, {"formula": "y ~ x:day"}, {"missing": "fill"}]
+)
+def test_dates_that_a_formula_or_a_fill_reads_must_be_in_order_too(settings):
+    frame = gappy(1, 50).assign(day=lambda f: pd.to_datetime(f.year, unit="D"))[["x", "day", "y"]]
+    y = None if "formula" in settings else "y"
+    model = Regressor(cov="HAC", **settings)
+    with raises_naming("'day'", "out of order"):
+        model.fit(frame, y)
+    found = model.fit(frame, y, on=frame.day).summary().cov
+    assert_same_cov(found, model.fit(frame.sort_values("day"), y).summary().cov)

@@ -17,12 +17,14 @@ __all__ = [
     "Formula",
     "Regressor",
     "Steps",
+    "anova",
     "check_order",
     "check_prefix",
     "coef_covariance",
     "count_days",
     "critical_t",
     "end_callbacks",
+    "estimate",
     "first_error_pass",
     "fit_groups",
     "fit_rolling",
@@ -32,6 +34,7 @@ __all__ = [
     "losses",
     "object_codes",
     "optimum",
+    "outline",
     "positions_of",
     "predict_groups",
     "predict_interval",
@@ -93,8 +96,13 @@ def predict_interval(
 def summary(model: Regressor, target: int | str | None, with_levels: bool) -> dict[str, Any]: ...
 def coef_covariance(model: Regressor, target: int | str | None) -> _Floats: ...
 def test(
-    model: Regressor, names: list[str], target: int | str | None
+    model: Regressor, hypotheses: list[tuple[Any, float]], target: int | str | None
 ) -> tuple[float, tuple[int, int], float]: ...
+def estimate(
+    model: Regressor, weights: list[tuple[str, float]], target: int | str | None
+) -> list[float]: ...
+def anova(model: Regressor, target: int | str | None) -> list[tuple[str, float, int, float]]: ...
+def outline(model: Regressor) -> list[Any]: ...
 def influence(model: Regressor, current: _Settings, batch: Batch) -> list[_Floats]: ...
 def first_error_pass(model: Regressor) -> ErrorPass | None: ...
 def to_bytes(model: Regressor, attachment: str) -> bytes: ...

@@ -46,13 +46,14 @@ def markup(report: Report) -> str:
         escaped = html.escape(text).replace("$", "<span>$</span>")
         return f'<{name} style="text-align:{align}">{escaped}</{name}>'
 
+    title = report.title and tag("p", report.title, "left")
     head = "".join(tag("th", heading) for heading in report.headings)
     body = "".join(
         f"<tr>{tag('th', name, 'left')}{''.join(tag('td', n) for n in numbers)}</tr>"
         for name, *numbers in report.rows
     )
     return (
-        f'<div class="tex2jax_ignore mathjax_ignore">{tag("p", report.title, "left")}'
+        f'<div class="tex2jax_ignore mathjax_ignore">{title}'
         f'<table style="font-variant-numeric:tabular-nums"><thead><tr>{head}</tr></thead>'
         f"<tbody>{body}</tbody></table>"
         f"{''.join(tag('div', line, 'left') for line in report.footer)}</div>"
@@ -69,6 +70,17 @@ def format_number(value: float, digits: int) -> str:
     return f"{value:.0f}" if 10**digits <= abs(value) < _MOST_IN_FULL else f"{value:.{digits}g}"
 
 
+def format_in_full(value: float, digits: int) -> str:
+    """The same with any zeros at its end, as a paper has them."""
+    if not 0 < abs(value) < 10 ** (digits - 1):
+        return format_number(value, digits)
+    return f"{value:#.{digits}g}".rstrip(".")
+
+
+def printable(text: str) -> str:
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
 def _width(text: str) -> int:
     if text.isascii():
         return len(text)
@@ -79,5 +91,6 @@ def _wrapped(text: str, width: int) -> list[str]:
     # Most lines fit, and wrapping them would take as long as a small fit.
     if len(text) <= width and text.isascii() and text.isprintable():
         return [text.rstrip()]
-    printable = "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
-    return textwrap.wrap(printable, width if _width(text) == len(text) else width // 2) or [""]
+    return textwrap.wrap(printable(text), width if _width(text) == len(text) else width // 2) or [
+        ""
+    ]

@@ -1,17 +1,22 @@
 """What a fit reports: its table of coefficients, joint tests, and each row's influence."""
 
+import re
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import InitVar, dataclass, fields
 from functools import cached_property
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gradfit import _core
+from gradfit._errors import InputTypeError
 from gradfit._inputs import Floats
 from gradfit._printing import Report, format_number, format_p_value, markup, text
 
 _HEADINGS = ("", "coef", "std err", "t", "p", "2.5%", "97.5%")
+_CATEGORY_CALL = re.compile(r"""\bC\((?:`([^`]+)`|([\w.]+))(?:'[^']*'|"[^"]*"|[^()'"])*\)""")
 # These cost the cube of a large category's levels, so they wait until they are read.
 _OF_FOLDED_LEVELS = ("std_err", "t", "p", "vif", "f", "f_p", "notes")
 
@@ -31,6 +36,29 @@ class Wald(NamedTuple):
     f: float
     df: tuple[int, int]
     p: float
+
+
+class Estimate(NamedTuple):
+    """A combination of coefficients, with its error, its test against 0 and its interval."""
+
+    coef: float
+    std_err: float
+    t: float
+    p: float
+    lower: float
+    upper: float
+
+
+class Term(NamedTuple):
+    """A term's `indexes` are in a summary's arrays.
+
+    If it can be drawn along its `levels`, those are given, with no index for a reference.
+    """
+
+    name: str
+    is_effect: bool
+    indexes: list[int]
+    levels: list[tuple[str, int | None]]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -58,6 +86,7 @@ class Summary:
     df_inference: int
     r2: float
     r2_adj: float
+    r2_within: float
     f: float
     f_p: float
     log_likelihood: float
@@ -70,10 +99,13 @@ class Summary:
     source: InitVar[tuple[_core.Regressor, int | str | None]]
     is_brief: InitVar[bool]
     is_weighted: InitVar[bool]
+    kind: InitVar[str]
 
-    def __post_init__(self, folded: Any, source: Any, is_brief: bool, is_weighted: bool) -> None:
+    def __post_init__(
+        self, folded: Any, source: Any, is_brief: bool, is_weighted: bool, kind: str
+    ) -> None:
         own = vars(self)
-        own.update(_folded=folded, _source=source, _is_weighted=is_weighted)
+        own.update(_folded=folded, _source=source, _is_weighted=is_weighted, _kind=kind)
         if is_brief:
             own["_printed"] = copy(self)
             for name in _OF_FOLDED_LEVELS:
@@ -101,11 +133,43 @@ class Summary:
         margin = _core.critical_t(level, self.df_inference) * self.std_err
         return np.column_stack([self.coef - margin, self.coef + margin])
 
-    def test(self, *names: str) -> Wald:
-        """Test that these coefficients are all 0. A category's name stands for all its levels."""
+    def estimate(self, weights: Mapping[str, float], level: float = 0.95) -> Estimate:
+        """Return the sum of some coefficients, each times its weight: ``{"a": 1, "b": -1}``.
+
+        It is NaN only if the data can't tell that sum, whatever they can't tell of its parts.
+        """
+        core, target = vars(self)["_source"]
+        coef, std_err, t, p = _core.estimate(core, _pairs(weights, "estimate"), target)
+        margin = _core.critical_t(level, self.df_inference) * std_err
+        return Estimate(coef, std_err, t, p, coef - margin, coef + margin)
+
+    def test(self, *names: Any, value: float | Sequence[float] = 0) -> Wald:
+        """Test that these all equal `value`, or that each equals its own among several values.
+
+        Each is a coefficient's name, a term's name for all its coefficients, or a dict of weights
+        as `estimate` takes.
+        """
         core, target = vars(self)["_source"]
         listed = (n for own in names for n in (own if isinstance(own, (list, tuple)) else [own]))
-        return Wald(*_core.test(core, list(map(str, listed)), target))
+        subjects = [_pairs(n, "test") if hasattr(n, "items") else self._name(n) for n in listed]
+        values: Any = [value] * len(subjects) if np.ndim(value) == 0 else value
+        if len(values) != len(subjects) or not all(isinstance(own, Real) for own in values):
+            raise InputTypeError(
+                f"value must be a number, or one for each of the {len(subjects)} hypotheses, "
+                f"got {value!r:.60}"
+            )
+        return Wald(*_core.test(core, list(zip(subjects, values, strict=True)), target))
+
+    def anova(self) -> Any:
+        """Return a pandas frame with each term's `f`, `df` and `p`: type II, as car's `Anova`.
+
+        A term is tested after all the others, but for the interactions that contain it.
+        """
+        import pandas as pd
+
+        tests = _core.anova(*vars(self)["_source"])
+        index = [name for name, *_ in tests]
+        return pd.DataFrame([test[1:] for test in tests], index, ["f", "df", "p"])
 
     def to_frame(self, level: float = 0.95) -> Any:
         """Return the table as a pandas frame, indexed by name, with intervals at this level."""
@@ -121,11 +185,37 @@ class Summary:
         values = ((name, getattr(self, name)) for name in names)
         return {name: v.tolist() if isinstance(v, np.ndarray) else copy(v) for name, v in values}
 
+    def _brief(self) -> "Summary":
+        """Return the same without what a printed table doesn't wait for."""
+        brief: Summary = vars(self).get("_printed", self)
+        return brief
+
+    def _name(self, given: Any) -> str:
+        """Return a term's own name, if it was given as a formula has it: with ``C(x, ref=…)``."""
+        name = str(given)
+        if "C(" not in name or name in self.names or any(own.name == name for own in self._terms):
+            return name
+        return _CATEGORY_CALL.sub(lambda call: call[1] or call[2], name)
+
+    @cached_property
+    def _terms(self) -> list[Term]:
+        return list(map(Term._make, _core.outline(vars(self)["_source"][0])))
+
     def __repr__(self) -> str:
-        return text(_report(vars(self).get("_printed", self)))
+        return text(_report(self._brief()))
 
     def _repr_html_(self) -> str:
-        return markup(_report(vars(self).get("_printed", self)))
+        return markup(_report(self._brief()))
+
+
+def _pairs(weights: Any, method: str) -> list[tuple[str, float]]:
+    pairs = list(weights.items()) if hasattr(weights, "items") else None
+    if pairs is None or not all(isinstance(weight, Real) for _, weight in pairs):
+        raise InputTypeError(
+            f"{method} takes a dict of coefficients' names and their weights as numbers, such as "
+            f'{{"a": 1, "b": -1}}, got {weights!r:.60}'
+        )
+    return [(str(name), float(weight)) for name, weight in pairs]
 
 
 def _report(s: Summary) -> Report:
@@ -164,10 +254,11 @@ def _footer(s: Summary) -> list[str]:
     sigma, r2, adjusted, f = (format_number(value, 4) for value in (s.sigma, s.r2, s.r2_adj, s.f))
     likelihood, aic, bic = (format_number(value, 6) for value in (s.log_likelihood, s.aic, s.bic))
     p = format_p_value(s.f_p, 4)
+    within = "" if np.isnan(s.r2_within) else f", within {format_number(s.r2_within, 4)}"
     lines = [
         f"Errors: {s.convention}",
         f"Residual standard error {sigma} on {s.df_resid:,} degrees of freedom",
-        f"R-squared {r2}, adjusted {adjusted}",
+        f"R-squared {r2}, adjusted {adjusted}{within}",
         f"F {f} on {s.df_model:,} and {s.df_inference:,} degrees of freedom, p {p}",
         f"Log-likelihood {likelihood}, AIC {aic}, BIC {bic}",
     ]

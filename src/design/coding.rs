@@ -163,10 +163,19 @@ impl<'s> Coding<'s> {
     }
 
     pub fn baselines(&self) -> Vec<String> {
+        self.baselines_of(|_| true)
+    }
+
+    /// Those of the categories whose features are `wanted`, and those of a formula's products.
+    pub fn baselines_of(&self, wanted: impl Fn(usize) -> bool) -> Vec<String> {
         let features = self.schema.feature_names();
         let name = |own: &Coded| self.name_of_level(&features, own.feature, &own.levels.names()[0]);
-        let mut names: IndexSet<_> =
-            self.categories.iter().filter(|own| own.skipped() > 0).map(name).collect();
+        let mut names: IndexSet<_> = self
+            .categories
+            .iter()
+            .filter(|own| own.skipped() > 0 && wanted(own.feature))
+            .map(name)
+            .collect();
         if let Some(expansion) = self.schema.expansion() {
             names.extend((0..self.schema.terms()).flat_map(|term| expansion.references(term)));
         }

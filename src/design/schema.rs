@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::error::{Error, Result};
+use crate::formula::Formula;
 use crate::table::{Batch, Columns, Extras, Label, Levels, column_label, listing};
 use crate::terms::Expansion;
 
@@ -84,6 +85,11 @@ impl Schema {
 
     pub fn expansion(&self) -> Option<&Expansion> {
         self.origin.as_ref().map(|origin| &*origin.expansion)
+    }
+
+    /// The user's own.
+    pub fn formula(&self) -> Option<&Formula> {
+        self.origin.as_ref()?.formula().map(|own| &**own)
     }
 
     /// So many of the last features are in the state, but have no coefficient.

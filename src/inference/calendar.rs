@@ -62,16 +62,22 @@ fn key_of(time: TwoWord) -> [u64; 2] {
     [time.hi, time.lo].map(|word| (word + 0.0).to_bits())
 }
 
+fn read_with_gaps(table: &Table, rows: Range<usize>, column: usize) -> TwoWordVec {
+    let mut exact = TwoWordVec::zeros(rows.len());
+    table.read_column(rows.clone(), column, 0.0, &mut exact.hi);
+    table.read_low_words(rows, column, &exact.hi, &mut exact.lo);
+    exact
+}
+
 /// The keys of some rows' times, unless a row has no weight.
 fn read_times(times: &Table, rows: Range<usize>, weights: &[f64]) -> Result<Vec<Option<[u64; 2]>>> {
-    let mut exact = TwoWordVec::zeros(rows.len());
-    times.read_column(rows.clone(), 0, 0.0, &mut exact.hi);
-    for (i, row) in rows.clone().enumerate() {
+    let exact = read_with_gaps(times, rows.clone(), 0);
+    for (i, row) in rows.enumerate() {
         if !exact.hi[i].is_finite() && weights[i] > 0.0 {
             times.inspect_row("on", row, false)?;
         }
     }
-    times.read_low_words(rows, 0, &exact.hi, &mut exact.lo);
+
     Ok(exact
         .iter()
         .zip(weights)
@@ -130,13 +136,13 @@ impl Calendar {
         }
         calendar.lengths = vec![0; calendar.series.len().max(1)];
         let reader = calendar.series_reader(batch)?;
-        let x = &batch.x;
+        let x = batch.inputs.unwrap_or(&batch.x);
         let columns =
             (0..x.fields.len()).filter(|&j| x.fields[j] == Field::Date && batch.times.is_none());
         let columns: Vec<_> = columns.collect();
         require_memory(size_of::<Course>() * calendar.lengths.len() * columns.len())?;
         let mut courses = vec![vec![Course::default(); calendar.lengths.len()]; columns.len()];
-        let mut dates = TwoWordVec::default();
+
         for chunk in design.chunks(0) {
             workers.check()?;
             let weights = design.weights(rows, chunk.clone(), is_whole)?;
@@ -156,8 +162,8 @@ impl Calendar {
                 )?;
             }
             for (&j, courses) in columns.iter().zip(&mut courses) {
-                x.read_exactly(chunk.clone(), j, &mut dates);
-                for (i, own) in counted() {
+                let dates = read_with_gaps(x, chunk.clone(), j);
+                for (i, own) in counted().filter(|&(i, _)| !dates.hi[i].is_nan()) {
                     courses[own]
                         .add(&Course { ends: Some([dates.get(i); 2]), ..Course::default() });
                 }

@@ -16,6 +16,8 @@ use crate::solve::Inverse;
 
 /// A variance below this share of the classical one is rounding.
 pub const LEAST_RATIO: f64 = 1e-13;
+/// Within this many of its own rounding errors from 0, an estimate is rounding.
+const NOISE_MARGIN: f64 = 4.0;
 /// The columns of one product, which then takes little enough time for an interrupt.
 const BAND: usize = 128;
 
@@ -33,6 +35,8 @@ pub struct Errors<'a> {
     pub covariance: &'a Covariance,
     pub target: usize,
     pub sigma: f64,
+    /// In an exact fit, a `z` up to this is itself rounding, and would test noise against noise.
+    noise: f64,
     /// The degrees of freedom of t.
     pub df: u64,
     /// `None` is classical.
@@ -170,15 +174,22 @@ impl<'a> Errors<'a> {
     pub fn classical(covariance: &'a Covariance, target: usize) -> Self {
         let sigma = covariance.sigma(target);
         let df = covariance.df_resid;
-        Self { covariance, target, sigma, df, meat: None, sandwich: None, levels: None }
+        let rounding = || NOISE_MARGIN * covariance.rounding(target) / (df as f64).sqrt();
+        let noise = if covariance.is_exact(target) { rounding() } else { f64::NAN };
+        Self { covariance, target, sigma, noise, df, meat: None, sandwich: None, levels: None }
     }
 
     pub fn levels(&self) -> Option<LevelWhitening<'_>> {
         self.levels.as_ref().map(|(inverse, places)| LevelWhitening { inverse, places })
     }
 
-    pub fn contrasts(&self, entries: Vec<usize>, workers: &Workers) -> Result<Contrasts> {
-        self.covariance.contrasts(entries, self.levels(), workers)
+    pub fn combined(&self, combinations: Vec<Entries>, workers: &Workers) -> Result<Contrasts> {
+        self.covariance.combined(combinations, self.levels(), workers)
+    }
+
+    /// `z` is an estimate over its classical error for a sigma of 1.
+    pub fn t(&self, z: f64, inflation: f64) -> f64 {
+        if z.abs() <= self.noise { f64::NAN } else { z / self.sigma / inflation }
     }
 
     pub fn jumps(&self) -> &[Entries] {
@@ -225,10 +236,10 @@ impl<'a> Errors<'a> {
         Ok(ratios)
     }
 
-    /// Each coefficient's error over its classical one, or NaN if the rows can't tell.
+    /// Each combination's error over its classical one, or NaN if the rows can't tell.
     pub fn inflations(&self, contrasts: &Contrasts, workers: &Workers) -> Result<Vec<f64>> {
-        let Contrasts { entries, unit_errors, directions } = contrasts;
-        let combination = |j: usize| (vec![(entries[j], 1.0)], unit_errors[j].powi(2));
+        let Contrasts { combinations, unit_errors, directions } = contrasts;
+        let combination = |j: usize| (combinations[j].clone(), unit_errors[j].powi(2));
         Ok(self
             .ratios(directions.as_ref(), combination, workers)?
             .into_iter()
@@ -247,14 +258,13 @@ impl<'a> Errors<'a> {
         )
     }
 
-    /// That of some coefficients, each in units of its classical error.
+    /// That of some combinations, each in units of its classical error.
     pub fn among_coefficients(&self, contrasts: &Contrasts, workers: &Workers) -> Result<Mat<f64>> {
-        let Contrasts { entries, unit_errors, directions } = contrasts;
+        let Contrasts { combinations, unit_errors, directions } = contrasts;
         let mut among = self.among(directions.as_ref(), workers)?;
         for jump in self.jumps() {
-            let step =
-                |j: usize| terms_of(jump, &[(entries[j], 1.0)]).sum::<f64>() / unit_errors[j];
-            let steps = Mat::from_fn(entries.len(), 1, |j, _| step(j));
+            let step = |j: usize| terms_of(jump, &combinations[j]).sum::<f64>() / unit_errors[j];
+            let steps = Mat::from_fn(combinations.len(), 1, |j, _| step(j));
             among += &steps * steps.transpose();
         }
         Ok(among)

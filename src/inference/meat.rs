@@ -30,6 +30,8 @@ pub struct Meat {
     /// The rows that the small-sample factor leaves out, and the parameters that it counts.
     pub singletons: u64,
     pub parameters: usize,
+    /// The columns of clusters, if they all have names.
+    pub clustered_by: Vec<String>,
     /// The columns of clusters that give the model no effects.
     pub without_effects: Vec<String>,
     /// For each target, without the listed levels and with them.
@@ -122,6 +124,7 @@ impl Meat {
             panel: None,
             singletons: 0,
             parameters,
+            clustered_by: Vec::new(),
             without_effects: Vec::new(),
             sandwiches: products.iter().map(|_| Default::default()).collect(),
             products,

@@ -58,6 +58,23 @@ impl Covariance {
 }
 
 impl Inference<'_> {
+    pub(super) fn kind(&self) -> String {
+        let names = self.meat.map_or(&[][..], |meat| &meat.clustered_by);
+        let panel = self.meat.and_then(|meat| meat.panel);
+        let rows = self.covariance.state().numbers.rows;
+        let lags =
+            || panel.map_or_else(|| self.settings.lags_for(rows).unwrap_or(0), |own| own.lags);
+        match self.settings.cov {
+            Cov::Classical => "classical".into(),
+            Cov::Hc1 => "HC1".into(),
+            Cov::Hc3 => "HC3".into(),
+            Cov::Cluster if names.is_empty() => "clustered".into(),
+            Cov::Cluster => format!("clustered by {}", names.join(" and ")),
+            Cov::Hac => format!("HAC({})", lags()),
+            Cov::Dk => format!("DK({})", lags()),
+        }
+    }
+
     pub(super) fn convention(&self) -> String {
         let clusters = self.meat.map_or(&[][..], |meat| &meat.clusters);
         let k = self.meat.map_or(0, |meat| meat.parameters);
@@ -124,6 +141,11 @@ impl Inference<'_> {
         let covariance = self.covariance;
         let ones = self.idle_ones();
         gaps.unidentified.retain(|&entry| Some(entry) != ones.map(|place| 1 + place));
+        // Effects are expected to repeat each other, and then the intercept goes with them.
+        let count = gaps.unidentified.len();
+        gaps.unidentified.retain(|&entry| entry == 0 || !self.coding.is_nuisance(entry - 1));
+        let are_expected =
+            gaps.unidentified.len() < count && gaps.unidentified.iter().all(|&entry| entry == 0);
         let cause = match covariance.elimination() {
             Some(_) => "absorbed by the levels' effects",
             None => "constant",
@@ -133,7 +155,12 @@ impl Inference<'_> {
              redundant ones."
         );
         let mut notes = Vec::new();
-        notes.extend(about(self.describe(&gaps.unidentified).concat(), &unidentified));
+        if are_expected {
+            notes.push("Some effects or indicators of gaps repeat each other, so they are NaN, as the intercept \
+                 may be. That does the other coefficients no harm.".into());
+        } else {
+            notes.extend(about(self.describe(&gaps.unidentified).concat(), &unidentified));
+        }
         notes.extend(about(
             self.coding.describe(ones.as_slice()).concat(),
             "{} is a column of ones, so the intercept stands for it.",

@@ -272,6 +272,8 @@ fn add_clusters(
     let ClusterSums { mut totals, of_cells, shares, mut nesting } = sums;
     nesting.settle()?;
     meat.clusters = nesting.ways.iter().map(super::nesting::Membership::clusters).collect();
+    meat.clustered_by =
+        ways.iter().map(|way| way.name.clone()).collect::<Option<_>>().unwrap_or_default();
     meat.singletons = nesting.singletons;
     meat.parameters = nesting.parameters(covariance, workers)?;
     let has_noise = |&target: &usize| covariance.sigma(target) > 0.0;

@@ -5,19 +5,17 @@ use std::ops::Range;
 
 use ndarray::{Array1, Array2};
 
-use super::contrasts::Contrasts;
+use super::contrasts::{Contrasts, singly};
 use super::covariance::Covariance;
 use super::errors::{Errors, Inference};
 use super::notes::Omissions;
-use crate::design::Coding;
+use super::terms::{MOST_PRINTED_LEVELS, MOST_SHOWN_LEVELS, Term};
+use crate::design::{Coding, Schema};
 use crate::error::{Result, zero_array};
 use crate::kernels::{Workers, f_tail, two_sided_p};
 use crate::state::Census;
+use crate::table::Levels;
 
-/// A printed table gives a category with more levels one line.
-pub const MOST_SHOWN_LEVELS: usize = 20;
-/// Within this many of its own rounding errors from 0, an estimate is rounding.
-const NOISE_MARGIN: f64 = 4.0;
 const WHAT: &str = "summary";
 
 /// The arrays have the intercept first, where there is one. What the data can't tell is NaN.
@@ -46,6 +44,8 @@ pub struct Summary {
     pub df_inference: u64,
     pub r2: f64,
     pub r2_adj: f64,
+    /// Of what the effects alone would leave.
+    pub r2_within: f64,
     pub f: f64,
     pub f_p: f64,
     pub log_likelihood: f64,
@@ -53,8 +53,10 @@ pub struct Summary {
     pub bic: f64,
     /// Which errors these are.
     pub convention: String,
+    /// The same in a few words.
+    pub kind: String,
     pub n_clusters: Vec<usize>,
-    /// The levels that the other levels' coefficients are measured from.
+    /// The levels that the other levels' coefficients are measured from, but for effects'.
     pub baselines: Vec<String>,
     pub folded: Vec<Folded>,
     /// The reason for each NaN, and any cautions.
@@ -68,6 +70,12 @@ pub struct Folded {
     pub levels: usize,
     /// Its entries in the arrays.
     pub entries: Range<usize>,
+}
+
+/// Whether a table gives a line to each of so many levels of a feature.
+fn is_printed(schema: &Schema, feature: usize, levels: usize) -> bool {
+    let most = if schema.formula().is_some() { MOST_PRINTED_LEVELS } else { MOST_SHOWN_LEVELS };
+    levels <= most && !schema.is_effect(feature)
 }
 
 impl Summary {
@@ -84,7 +92,7 @@ impl Summary {
         for ((j, _), own) in coding.schema.categories().zip(coding.layout().categories) {
             let entry = |place: usize| first + listed.partition_point(|&other| other < place);
             let entries = entry(own.coefs.start)..entry(own.coefs.end);
-            if own.levels.len() > MOST_SHOWN_LEVELS || entries.len() < own.coefs.len() {
+            if !is_printed(coding.schema, j, own.levels.len()) || entries.len() < own.coefs.len() {
                 folded.push(Folded {
                     name: features[j].clone(),
                     levels: own.levels.len(),
@@ -113,14 +121,16 @@ impl Summary {
             df_inference: 0,
             r2: f64::NAN,
             r2_adj: f64::NAN,
+            r2_within: f64::NAN,
             f: f64::NAN,
             f_p: f64::NAN,
             log_likelihood: f64::NAN,
             aic: f64::NAN,
             bic: f64::NAN,
             convention: String::new(),
+            kind: String::new(),
             n_clusters: Vec::new(),
-            baselines: coding.baselines(),
+            baselines: coding.baselines_of(|feature| !coding.schema.is_effect(feature)),
             folded,
             notes: Vec::new(),
         }
@@ -132,10 +142,6 @@ impl Covariance {
     fn entries(&self) -> Vec<usize> {
         let intercept = self.roles().fit_intercept.then_some(0);
         intercept.into_iter().chain(self.listed().into_iter().map(|place| 1 + place)).collect()
-    }
-
-    fn is_eliminated(&self, entry: usize) -> bool {
-        entry > 0 && self.roles().is_eliminated(entry - 1)
     }
 
     /// The norm that a variance inflation factor compares a coefficient's own part with.
@@ -171,12 +177,9 @@ impl Errors<'_> {
     ) -> Result<Vec<usize>> {
         let covariance = self.covariance;
         let wanted: Vec<_> = (0..entries.len()).filter(|&i| is_wanted(entries[i])).collect();
-        let contrasts = self.contrasts(wanted.iter().map(|&i| entries[i]).collect(), workers)?;
+        let contrasts =
+            self.combined(wanted.iter().map(|&i| vec![(entries[i], 1.0)]).collect(), workers)?;
         let inflations = self.inflations(&contrasts, workers)?;
-        // In an exact fit, an estimate that is itself rounding would test noise against noise.
-        let rounding = covariance.rounding(self.target) / (covariance.df_resid as f64).sqrt();
-        let noise =
-            if covariance.is_exact(self.target) { NOISE_MARGIN * rounding } else { f64::NAN };
         let spans_constant = covariance.spans_constant();
         let mut lost = Vec::new();
         for ((&i, unit_error), inflation) in
@@ -184,7 +187,7 @@ impl Errors<'_> {
         {
             let z = summary.coef[i] / unit_error;
             summary.std_err[i] = unit_error * self.sigma * inflation;
-            summary.t[i] = if z.abs() <= noise { f64::NAN } else { z / self.sigma / inflation };
+            summary.t[i] = self.t(z, inflation);
             summary.p[i] = two_sided_p(summary.t[i], self.df as f64);
             let norm =
                 entries[i].checked_sub(1).map(|j| covariance.norm_for_vif(j, spans_constant));
@@ -220,10 +223,12 @@ impl Inference<'_> {
         let mut lost =
             errors.write(&mut summary, &entries, |j| !covariance.is_eliminated(j), workers)?;
 
-        let roles = covariance.roles();
-        let is_shown =
-            |&own: &usize| roles.layout.categories[own].levels.len() <= MOST_SHOWN_LEVELS;
-        let with_levels = with_levels || roles.eliminated.iter().any(is_shown);
+        let schema = self.coding.schema;
+        let is_shown = |(category, (feature, levels)): (usize, (usize, &Levels))| {
+            covariance.roles().eliminated.contains(&category)
+                && is_printed(schema, feature, levels.count())
+        };
+        let with_levels = with_levels || schema.categories().enumerate().any(is_shown);
         let mut detailed = None;
         if covariance.has_listed_levels() {
             let is_hidden = |&&j: &&usize| {
@@ -263,12 +268,18 @@ impl Inference<'_> {
             df_inference: errors.df,
             r2: explained / (explained + left),
             r2_adj: if df_resid > 0.0 { 1.0 - unexplained } else { f64::NAN },
+            r2_within: covariance.r2_within(
+                &Term::all(&self.coding, self.settings),
+                target,
+                workers,
+            )?,
             f,
             f_p: f_tail(f, df_model as f64, errors.df as f64),
             log_likelihood,
             aic: 2.0 * (parameters - log_likelihood),
             bic: parameters * (numbers.rows as f64).ln() - 2.0 * log_likelihood,
             convention: self.convention(),
+            kind: self.kind(),
             n_clusters: errors.meat.map(|meat| meat.clusters.clone()).unwrap_or_default(),
             notes: self.notes(&errors, gaps, census),
             ..summary
@@ -278,7 +289,7 @@ impl Inference<'_> {
     /// The covariance of the summary's coefficients.
     pub fn coef_covariance(&self, target: usize, workers: &Workers) -> Result<Array2<f64>> {
         let errors = self.errors(WHAT, target, true, workers)?;
-        let contrasts = errors.contrasts(self.covariance.entries(), workers)?;
+        let contrasts = errors.combined(singly(&self.covariance.entries()), workers)?;
         let inflations = errors.inflations(&contrasts, workers)?;
         let among = errors.among_coefficients(&contrasts, workers)?;
         let Contrasts { unit_errors, .. } = contrasts;

@@ -62,11 +62,13 @@ impl Timeline {
         if self.stamps.is_sorted_by_key(|own| (own.series, own.time)) {
             return Ok(());
         }
-        require_memory(32 * self.stamps.len())?;
+        require_memory(56 * self.stamps.len())?;
         let mut keys: Vec<_> =
             self.stamps.iter().enumerate().map(|(i, own)| (own.series, own.time, i)).collect();
         let order: Vec<_> = workers.opaque(200 * keys.len(), move || {
-            keys.sort_unstable();
+            #[allow(clippy::stable_sort_primitive)]
+            // They come in sorted runs, which this one merges.
+            keys.sort();
             keys.into_iter().map(|(.., i)| i).collect()
         })?;
         *self = self.picked(&order)?;

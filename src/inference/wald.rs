@@ -1,17 +1,12 @@
-//! Joint tests that some coefficients are all 0.
+//! Wald's statistic, for several restrictions at once.
 
-use std::collections::BTreeSet;
+use faer::{ColRef, Mat, MatRef, Side};
 
-use faer::{ColRef, Mat, MatRef};
-
-use super::covariance::Covariance;
-use super::errors::{Errors, Inference, LEAST_RATIO};
-use crate::error::{Error, Result, require_memory};
+use super::errors::{Errors, LEAST_RATIO};
+use super::restrictions::Restriction;
+use crate::error::{Result, require_memory};
 use crate::kernels::{RoundedCholesky, TwoWord, Workers, dot, f_tail};
-use crate::solve::{Factored, Reduction, Roles};
-use crate::table::{Label, listing};
-
-const WHAT: &str = "test";
+use crate::solve::Line;
 
 /// `f` and `p` are NaN where the errors of the coefficients are, or are too few to tell them apart.
 #[derive(Clone, Copy, Debug)]
@@ -22,69 +17,83 @@ pub struct Wald {
 }
 
 impl Wald {
-    fn new(f: f64, df: (usize, u64)) -> Self {
+    pub(super) fn new(f: f64, df: (usize, u64)) -> Self {
         Self { f, df, p: f_tail(f, df.0 as f64, df.1 as f64) }
     }
 }
 
-/// The coefficients that some names stand for.
-#[derive(Default)]
-struct Tested {
-    /// With the intercept at 0.
-    entries: BTreeSet<usize>,
-    /// Eliminated categories that are named whole. Their levels are not among the entries.
-    categories: BTreeSet<usize>,
+/// A combination of a line's coefficients, with the intercept at 0.
+pub fn combined(line: &Line, weights: &[(usize, f64)]) -> TwoWord {
+    let coef = |entry: usize| entry.checked_sub(1).map_or(line.intercept, |j| line.coef.get(j));
+    weights.iter().map(|&(entry, weight)| coef(entry) * weight).sum()
 }
 
 impl Errors<'_> {
     /// The F statistic of estimates with this covariance over sigma squared. `None` is the identity.
+    /// It is of what the first few, which are `given`, leave unexplained in the others.
     fn statistic(
         &self,
         estimates: &[f64],
+        given: usize,
         among: Option<Mat<f64>>,
         workers: &Workers,
     ) -> Result<f64> {
         /// An estimate that keeps less of its variance, given the others, is their combination.
         const LEAST_PIVOT: f64 = 1e-10;
 
-        let scaled: Vec<_> = estimates.iter().map(|estimate| estimate / self.sigma).collect();
-        let mut solved = scaled.clone();
-        let all: Vec<_> = (0..scaled.len()).collect();
+        let count = estimates.len();
+        let mut scaled = Mat::from_fn(count, 1, |j, _| estimates[j] / self.sigma);
         if let Some(among) = among {
+            let all: Vec<_> = (0..count).collect();
             if !all.iter().all(|&j| among[(j, j)] > LEAST_RATIO) {
                 return Ok(f64::NAN);
             }
-            let mut factor = RoundedCholesky::default();
-            factor.load(&all, |i, j| among[(i, j)], LEAST_PIVOT, workers)?;
-            if factor.basis.len() < all.len() {
-                return Ok(f64::NAN);
+            // Only a factor that chooses its own order can be trusted with the rank.
+            let mut pivoted = RoundedCholesky::default();
+            pivoted.load(&all, |i, j| among[(i, j)], LEAST_PIVOT, workers)?;
+            match workers.opaque(count.pow(3), move || among.llt(Side::Lower))? {
+                Ok(factor) if pivoted.basis.len() == count => {
+                    factor.L().solve_lower_triangular_in_place(scaled.as_mut());
+                }
+                _ => return Ok(f64::NAN),
             }
-            factor.solve(&mut solved, &mut Vec::new());
         }
-        Ok(if self.df == 0 { f64::NAN } else { dot(&scaled, &solved) / all.len() as f64 })
+        let tested = &scaled.col_as_slice(0)[given..];
+        Ok(if self.df == 0 { f64::NAN } else { dot(tested, tested) / tested.len() as f64 })
     }
 
     /// The same for estimates along orthonormal whitened directions.
-    fn along(&self, directions: MatRef<f64>, estimates: &[f64], workers: &Workers) -> Result<f64> {
+    fn along(
+        &self,
+        directions: MatRef<f64>,
+        estimates: &[f64],
+        given: usize,
+        workers: &Workers,
+    ) -> Result<f64> {
         let among = self.sandwich.map(|_| self.among(directions, workers)).transpose()?;
-        self.statistic(estimates, among, workers)
+        self.statistic(estimates, given, among, workers)
     }
 
-    fn f_of(&self, entries: Vec<usize>, workers: &Workers) -> Result<f64> {
-        let contrasts = self.contrasts(entries, workers)?;
+    /// The restrictions must be independent.
+    pub(super) fn f_of(
+        &self,
+        restrictions: Vec<Restriction>,
+        given: usize,
+        workers: &Workers,
+    ) -> Result<f64> {
+        let line = self.covariance.line(self.target);
+        let gaps: Vec<_> =
+            restrictions.iter().map(|own| (combined(&line, &own.weights) - own.value).hi).collect();
+        let contrasts =
+            self.combined(restrictions.into_iter().map(|own| own.weights).collect(), workers)?;
         let inflations = self.inflations(&contrasts, workers)?;
         if inflations.is_empty() || dot(&inflations, &contrasts.unit_errors).is_nan() {
             return Ok(f64::NAN);
         }
-        let line = self.covariance.line(self.target);
-        let estimate =
-            |entry: usize| entry.checked_sub(1).map_or(line.intercept, |j| line.coef.get(j));
-        let mut estimates = Mat::from_fn(inflations.len(), 1, |j, _| {
-            estimate(contrasts.entries[j]).hi / contrasts.unit_errors[j]
-        });
+        let mut estimates = Mat::from_fn(gaps.len(), 1, |j, _| gaps[j] / contrasts.unit_errors[j]);
         if !self.jumps().is_empty() {
             let among = self.among_coefficients(&contrasts, workers)?;
-            return self.statistic(estimates.col_as_slice(0), Some(among), workers);
+            return self.statistic(estimates.col_as_slice(0), given, Some(among), workers);
         }
         // Nearly parallel contrasts would lose twice the digits in their products.
         let directions = contrasts.directions;
@@ -94,7 +103,7 @@ impl Errors<'_> {
             qr.thin_R().transpose().solve_lower_triangular_in_place(estimates.as_mut());
             (qr.compute_thin_Q(), estimates)
         })?;
-        self.along(orthonormal.as_ref(), estimates.col_as_slice(0), workers)
+        self.along(orthonormal.as_ref(), estimates.col_as_slice(0), given, workers)
     }
 
     /// The robust test that the fit is no more than a constant, or than 0 if it spans none. Beside
@@ -108,8 +117,12 @@ impl Errors<'_> {
         }
         let has_constant_column = !covariance.roles().fit_intercept && covariance.spans_constant();
         if !self.jumps().is_empty() {
-            let slopes = (1..=covariance.roles().layout.width).collect();
-            return if has_constant_column { Ok(f64::NAN) } else { self.f_of(slopes, workers) };
+            let slopes = 1..=covariance.roles().layout.width;
+            return if has_constant_column {
+                Ok(f64::NAN)
+            } else {
+                self.f_of(Restriction::zeros(slopes), 0, workers)
+            };
         }
         let mut estimates = covariance.inverse.whiten(|j| gram.targets.get(self.target, j));
         let mut ones = None;
@@ -138,90 +151,6 @@ impl Errors<'_> {
         let along = slopes.transpose() * ColRef::from_slice(estimates.rounded());
         let mut directions = Mat::zeros(1 + rank, slopes.ncols());
         directions.subrows_mut(1, rank).copy_from(slopes);
-        self.along(directions.as_ref(), &along.iter().copied().collect::<Vec<_>>(), workers)
-    }
-}
-
-impl Inference<'_> {
-    fn find(&self, names: &[String]) -> Result<Tested> {
-        let Self { coding, covariance, .. } = self;
-        let Roles { layout, eliminated, fit_intercept } = covariance.roles();
-        let features = coding.schema.feature_names();
-        let categories: Vec<_> = coding.schema.categories().map(|(j, _)| &features[j]).collect();
-        let mut terms: Vec<_> =
-            fit_intercept.then(|| (0, "intercept".into())).into_iter().collect();
-        let listed = covariance.listed();
-        terms.extend(listed.iter().map(|place| 1 + place).zip(coding.names_of(&listed)));
-        let unknown = |given: &str| {
-            let known = categories.iter().copied().chain(terms.iter().map(|(_, name)| name));
-            Error::Mismatch(format!(
-                "test got {given}, but takes the names of coefficients or of categories, among {}",
-                listing(known.cloned().map(Label::Name))
-            ))
-        };
-        let mut tested = Tested::default();
-        for name in names {
-            let label = Label::Name(name.clone());
-            let entries: Vec<_> = terms.iter().filter(|(_, own)| own == name).collect();
-            match (&entries[..], categories.iter().position(|&own| own == name)) {
-                ([(entry, _)], None) => tested.entries.extend([entry]),
-                ([], Some(own)) if eliminated.contains(&own) => tested.categories.extend([own]),
-                ([], Some(own)) => {
-                    tested.entries.extend(layout.categories[own].coefs.clone().map(|j| 1 + j));
-                }
-                ([], None) => return Err(unknown(&label.to_string())),
-                _ => {
-                    return Err(Error::Mismatch(format!(
-                        "test got {label}, which names more than one coefficient; rename that column of X, \
-                         and fit again"
-                    )));
-                }
-            }
-        }
-        if names.is_empty() { Err(unknown("none")) } else { Ok(tested) }
-    }
-
-    /// Each name is a coefficient's, or a category's for all its levels.
-    pub fn test(&self, names: &[String], target: usize, workers: &Workers) -> Result<Wald> {
-        let covariance = self.covariance;
-        let roles = covariance.roles();
-        let mut tested = self.find(names)?;
-        let has_levels = tested.entries.iter().any(|&j| j > 0 && roles.is_eliminated(j - 1));
-        let with_levels = has_levels || !tested.categories.is_empty();
-        let can_refit = self.meat.is_none()
-            && !has_levels
-            && !tested.entries.contains(&0)
-            && (roles.fit_intercept || !covariance.lists_levels);
-        if with_levels && can_refit {
-            return self.test_by_refitting(&tested, target, workers);
-        }
-        if with_levels && !covariance.lists_levels {
-            let reason = "a category with so many levels is tested only with cov=\"classical\", and \
-                          without the intercept";
-            return Err(Error::unavailable(WHAT, reason));
-        }
-        for &category in &tested.categories {
-            tested.entries.extend(roles.layout.categories[category].coefs.clone().map(|j| 1 + j));
-        }
-        let errors = self.errors(WHAT, target, with_levels, workers)?;
-        let df = (tested.entries.len(), errors.df);
-        Ok(Wald::new(errors.f_of(tested.entries.into_iter().collect(), workers)?, df))
-    }
-
-    /// Compares the fit with the one that lacks them, which takes no errors of the levels.
-    fn test_by_refitting(&self, tested: &Tested, target: usize, workers: &Workers) -> Result<Wald> {
-        let covariance = self.covariance;
-        let mut kept = covariance.reduction.kept.clone();
-        kept.retain(|place| !tested.entries.contains(&(1 + place)));
-        let mut roles = covariance.roles().clone();
-        roles.eliminated.retain(|category| !tested.categories.contains(category));
-        let state = covariance.reduction.state.clone();
-        let (reduction, gram) = Reduction::keeping(kept, state, roles, &[], workers)?;
-        let factored = Factored::plain(gram, workers)?;
-        let without = Covariance::new(reduction.into(), factored.into(), false, workers)?;
-        let gain = without.optimum(target).left - covariance.optimum(target).left;
-        let count = covariance.parameters().saturating_sub(without.parameters());
-        let f = gain.max(0.0) / count as f64 / covariance.sigma(target).powi(2);
-        Ok(Wald::new(if count > 0 { f } else { f64::NAN }, (count, covariance.df_resid)))
+        self.along(directions.as_ref(), &along.iter().copied().collect::<Vec<_>>(), 0, workers)
     }
 }

@@ -121,8 +121,8 @@ impl<'a> Part<'a> {
         };
         let kept = covariance.reduction.kept.iter().map(|place| 1 + place);
         let entries = [0].into_iter().chain(kept).filter(|&entry| self.identified[entry]);
-        let contrasts = covariance.contrasts(entries.collect(), None, workers)?;
-        for (&entry, error) in contrasts.entries.iter().zip(&contrasts.unit_errors) {
+        let entries: Vec<_> = entries.collect();
+        for (&entry, error) in entries.iter().zip(covariance.unit_errors(&entries, workers)?) {
             out.std_err[self.shared(entry)] = covariance.sigma(0) * error;
         }
         let (explained, _) = covariance.explained(0, covariance.spans_constant());

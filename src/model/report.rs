@@ -12,8 +12,8 @@ use super::shortcomings::shortcomings;
 use crate::design::Target;
 use crate::error::{Error, NAME_BYTES, Result, require_memory};
 use crate::inference::{
-    Covariance, ErrorPass, ErrorSums, Inference, Influence, IntervalKind, NewRows, Next, Summary,
-    Wald,
+    Covariance, ErrorPass, ErrorSums, Estimate, Hypothesis, Inference, Influence, IntervalKind,
+    NewRows, Next, Outline, Summary, Term, Wald, Weights,
 };
 use crate::kernels::Workers;
 use crate::observer::{Observer, Unobserved, workers};
@@ -178,10 +178,41 @@ impl Model {
         self.inference("summary", observer)?.coef_covariance(target, &self.workers(observer)?)
     }
 
-    /// Each name is a coefficient's, or a category's for all its levels.
-    pub fn test(&self, names: &[String], target: &Target, observer: &dyn Observer) -> Result<Wald> {
+    pub fn estimate(
+        &self,
+        weights: &Weights,
+        target: &Target,
+        observer: &dyn Observer,
+    ) -> Result<Estimate> {
         let target = self.learned()?.schema.pick(target)?;
-        self.inference("test", observer)?.test(names, target, &self.workers(observer)?)
+        self.inference("estimate", observer)?.estimate(weights, target, &self.workers(observer)?)
+    }
+
+    pub fn test(
+        &self,
+        hypotheses: &[Hypothesis],
+        target: &Target,
+        observer: &dyn Observer,
+    ) -> Result<Wald> {
+        let target = self.learned()?.schema.pick(target)?;
+        self.inference("test", observer)?.test(hypotheses, target, &self.workers(observer)?)
+    }
+
+    /// A test for each term, with its name.
+    pub fn anova(&self, target: &Target, observer: &dyn Observer) -> Result<Vec<(String, Wald)>> {
+        let target = self.learned()?.schema.pick(target)?;
+        self.inference("anova", observer)?.anova(target, &self.workers(observer)?)
+    }
+
+    /// The terms, as they lie in a summary.
+    pub fn outline(&self, observer: &dyn Observer) -> Result<Vec<Outline>> {
+        let coding = &self.coding()?;
+        let listed = match self.settings.bars_errors() {
+            Some(_) => (0..coding.width()).collect(),
+            None => self.inference("summary", observer)?.covariance.listed(),
+        };
+        let terms = Term::all(coding, &self.settings).into_iter();
+        Ok(terms.map(|term| term.outline(coding, &listed, self.settings.fit_intercept)).collect())
     }
 
     pub fn influence(

@@ -37,7 +37,10 @@ mod core_module {
     #[pymodule_export]
     use super::regressor::Regressor;
     #[pymodule_export]
-    use super::reports::{coef_covariance, critical_t, influence, predict_interval, summary, test};
+    use super::reports::{
+        anova, coef_covariance, critical_t, estimate, influence, outline, predict_interval,
+        summary, test,
+    };
     #[pymodule_export]
     use super::saving::{check_prefix, from_bytes, to_bytes};
     #[pymodule_export]

@@ -8,6 +8,7 @@ use super::arrays::{BorrowedBatch, BorrowedTable};
 use super::regressor::Regressor;
 use super::settings;
 use super::watcher::detached;
+use crate::inference::{Estimate, Hypothesis, Subject, Weights};
 use crate::{Interval, NewRows, Summary, Wald};
 
 fn summary_fields(py: Python<'_>, summary: Summary) -> PyResult<Bound<'_, PyDict>> {
@@ -23,7 +24,7 @@ fn summary_fields(py: Python<'_>, summary: Summary) -> PyResult<Bound<'_, PyDict
     }
     copy!(
         target, names, baselines, sigma, n_samples, n_dropped, n_nonzero, df_model, df_resid,
-        df_inference, r2, r2_adj, f, f_p, log_likelihood, aic, bic, convention, n_clusters, notes, is_brief, is_weighted;
+        df_inference, r2, r2_adj, r2_within, f, f_p, log_likelihood, aic, bic, convention, kind, n_clusters, notes, is_brief, is_weighted;
         coef, std_err, t, p, vif
     );
     Ok(fields)
@@ -51,16 +52,59 @@ pub fn coef_covariance<'py>(
     Ok(detached(py, None, |watcher| model.0.coef_covariance(&target, watcher))?.into_pyarray(py))
 }
 
+#[derive(FromPyObject)]
+pub enum Given {
+    Name(String),
+    Weights(Weights),
+}
+
+type Test = (f64, (usize, u64), f64);
+
+/// Each hypothesis is a name or some weights, with its value.
 #[pyfunction]
 pub fn test(
     model: &Regressor,
-    names: Vec<String>,
+    hypotheses: Vec<(Given, f64)>,
     target: &Bound<PyAny>,
-) -> PyResult<(f64, (usize, u64), f64)> {
+) -> PyResult<Test> {
     let py = target.py();
     let target = settings::target(target);
-    let Wald { f, df, p } = detached(py, None, |watcher| model.0.test(&names, &target, watcher))?;
+    let of_pair = |(given, value)| match given {
+        Given::Name(name) => Hypothesis { subject: Subject::Name(name), value },
+        Given::Weights(weights) => Hypothesis { subject: Subject::Combination(weights), value },
+    };
+    let hypotheses: Vec<_> = hypotheses.into_iter().map(of_pair).collect();
+    let Wald { f, df, p } =
+        detached(py, None, |watcher| model.0.test(&hypotheses, &target, watcher))?;
     Ok((f, df, p))
+}
+
+/// The estimate, its error, t and p.
+#[pyfunction]
+pub fn estimate(model: &Regressor, weights: Weights, target: &Bound<PyAny>) -> PyResult<[f64; 4]> {
+    let py = target.py();
+    let target = settings::target(target);
+    let Estimate { coef, std_err, t, p } =
+        detached(py, None, |watcher| model.0.estimate(&weights, &target, watcher))?;
+    Ok([coef, std_err, t, p])
+}
+
+/// Each term's name, F, the numerator's degrees of freedom, and p.
+#[pyfunction]
+pub fn anova(model: &Regressor, target: &Bound<PyAny>) -> PyResult<Vec<(String, f64, usize, f64)>> {
+    let py = target.py();
+    let target = settings::target(target);
+    let tests = detached(py, None, |watcher| model.0.anova(&target, watcher))?;
+    Ok(tests.into_iter().map(|(name, Wald { f, df, p })| (name, f, df.0, p)).collect())
+}
+
+type OutlineFields = (String, bool, Vec<usize>, Vec<(String, Option<usize>)>);
+
+/// For each term, the fields of Python's `Term`.
+#[pyfunction]
+pub fn outline(py: Python, model: &Regressor) -> PyResult<Vec<OutlineFields>> {
+    let terms = detached(py, None, |watcher| model.0.outline(watcher))?;
+    Ok(terms.into_iter().map(|own| (own.name, own.is_effect, own.indexes, own.levels)).collect())
 }
 
 /// The t for which P(|T| <= t) is `level`.

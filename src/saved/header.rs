@@ -59,6 +59,8 @@ pub struct Meat {
     #[serde(default)]
     pub panel: Option<[usize; 2]>,
     #[serde(default)]
+    pub clustered_by: Vec<String>,
+    #[serde(default)]
     pub unsaved: Vec<Vec<(usize, f64)>>,
     #[serde(default)]
     pub eliminated: Vec<usize>,

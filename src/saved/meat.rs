@@ -24,6 +24,7 @@ pub fn write(meat: &Meat, levels: &[LevelProducts], out: &mut Writer) -> Result<
         eliminated: meat.eliminated.clone(),
         jumps: meat.jumps.clone(),
         singletons: meat.singletons,
+        clustered_by: meat.clustered_by.clone(),
         without_effects: meat.without_effects.clone(),
     })
 }
@@ -71,6 +72,7 @@ pub fn read(
     meat.clusters = saved.clusters;
     meat.panel = saved.panel.map(|[times, lags]| Panel { times, lags });
     meat.singletons = saved.singletons;
+    meat.clustered_by = saved.clustered_by;
     meat.without_effects = saved.without_effects;
     Ok(meat)
 }

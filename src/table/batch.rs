@@ -17,6 +17,8 @@ pub struct Batch<'a> {
     pub(crate) formula: Option<Arc<Formula>>,
     /// One column of numbers, dates or durations.
     pub(crate) times: Option<Table<'a>>,
+    /// The caller's own X, if this one was made from it.
+    pub(crate) inputs: Option<&'a Table<'a>>,
 }
 
 /// The rows of one of a splitter's folds, in order.
@@ -53,6 +55,7 @@ impl<'a> Batch<'a> {
             splits: Vec::new(),
             formula: None,
             times: None,
+            inputs: None,
         })
     }
 
@@ -87,6 +90,7 @@ impl<'a> Batch<'a> {
             weights: self.weights.as_ref().map(Table::view).transpose()?,
             groups: self.groups.iter().map(Table::view).collect::<Result<_>>()?,
             splits: self.splits.clone(),
+            inputs: Some(&self.x),
             formula: None,
             times: self.times.as_ref().map(Table::view).transpose()?,
         })
