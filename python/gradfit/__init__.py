@@ -3,6 +3,7 @@
 from importlib import import_module
 from types import ModuleType
 
+from gradfit._compare import compare
 from gradfit._core import VERSION
 from gradfit._errors import ConvergenceWarning, DivergenceError, RankWarning
 from gradfit._fits import Fits
@@ -18,6 +19,7 @@ __all__ = [
     "Regressor",
     "Step",
     "Summary",
+    "compare",
 ]
 __version__ = VERSION
 

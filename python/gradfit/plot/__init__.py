@@ -1,6 +1,7 @@
 """Pictures of a fit and of its descent. They need the extra ``gradfit[plot]``."""
 
 try:
+    from gradfit.plot._coefficients import coefficients
     from gradfit.plot._rows import diagnostics, fit, residuals
     from gradfit.plot._steps import descent, loss, path
 except ModuleNotFoundError as error:
@@ -8,4 +9,4 @@ except ModuleNotFoundError as error:
         'gradfit.plot needs matplotlib: pip install "gradfit[plot]"', name=error.name
     ) from error
 
-__all__ = ["descent", "diagnostics", "fit", "loss", "path", "residuals"]
+__all__ = ["coefficients", "descent", "diagnostics", "fit", "loss", "path", "residuals"]

@@ -8,13 +8,13 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
+from matplotlib.dates import date2num
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
 from gradfit._inputs import Floats, read_batch
 from gradfit._regressor import Regressor
-from gradfit.plot._axes import CATEGORY, MOST_POINTS, labelled
+from gradfit.plot._axes import CATEGORY, MOST_POINTS, labelled, mark_dates
 
 _STUDENTIZED = "studentized residual"
 # The density starts well clear of white, so that a lone outlier shows.
@@ -56,8 +56,7 @@ def fit(
         shift = date2num(np.datetime64("1970-01-01")) if rows.x_is_date else 0  # type: ignore[no-untyped-call]
         _draw_points(ax, rows.x + shift, rows.y)
         if rows.x_is_date:
-            ax.xaxis.set_major_locator(ticks := AutoDateLocator())  # type: ignore[no-untyped-call]
-            ax.xaxis.set_major_formatter(ConciseDateFormatter(ticks))  # type: ignore[no-untyped-call]
+            mark_dates(ax)
         grid = np.linspace(rows.x.min(), rows.x.max(), 200)
         ax.plot(grid + shift, _predict(model, grid, rows.target), "k", zorder=3, label="fit")
         if len(rows.x) <= MOST_POINTS:
