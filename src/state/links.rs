@@ -50,10 +50,15 @@ impl LinksBuilder {
     pub fn new(levels: usize, most: usize) -> Result<Self> {
         let mut links = Links { starts: vec![0], ..Links::default() };
         reserve(&mut links.starts, levels)?;
-        reserve(&mut links.partners, most)?;
-        reserve(&mut links.highs, most)?;
-        reserve(&mut links.lows, most)?;
-        Ok(Self { links, shared: zeros(levels)?, met: zeros(levels + 1)?, count: 0 })
+        let mut builder = Self { links, shared: zeros(levels)?, met: zeros(levels + 1)?, count: 0 };
+        builder.make_room(most).map(|()| builder)
+    }
+
+    fn make_room(&mut self, more: usize) -> Result<()> {
+        let Links { partners, highs, lows, .. } = &mut self.links;
+        reserve(partners, more)?;
+        reserve(highs, more)?;
+        reserve(lows, highs.len() - lows.len() + more)
     }
 
     /// Adds a positive weight to the present owner's link with this partner.
@@ -100,6 +105,35 @@ impl LinksBuilder {
         starts.push(partners.len());
     }
 
+    /// Adds the `owners` that come next, from `all` their links in any order.
+    #[allow(clippy::cast_possible_truncation)] // No table has 2³² levels.
+    pub fn add_owners(
+        &mut self,
+        owners: Range<usize>,
+        all: impl Iterator<Item = (usize, Link)> + Clone,
+    ) -> Result<()> {
+        let mut sort =
+            CountingSort::new(owners.len(), all.clone().map(|(owner, _)| owner - owners.start))?;
+        let mut sorted = zeros::<(u32, f64)>(sort.len)?;
+        let mut lows = zeros(sort.len)?;
+        all.for_each(|(owner, Link { partner, weight })| {
+            let at = sort.place(owner - owners.start);
+            sorted[at] =
+                (partner as u32, if weight.hi > 0.0 { weight.hi } else { f64::MIN_POSITIVE });
+            if weight.lo != 0.0 {
+                lows[at] = weight.lo;
+            }
+        });
+        self.make_room(sort.len)?;
+        for span in sort.into_starts().windows(2) {
+            for (&(partner, hi), &lo) in sorted[span[0]..span[1]].iter().zip(&lows[span[0]..]) {
+                self.add(partner, TwoWord { hi, lo });
+            }
+            self.next_owner();
+        }
+        Ok(())
+    }
+
     pub fn finish(mut self) -> Links {
         self.links.partners.shrink_to_fit();
         self.links.highs.shrink_to_fit();
@@ -110,26 +144,9 @@ impl LinksBuilder {
 
 impl Links {
     /// Sorts links under their owners, and adds up the repeats.
-    #[allow(clippy::cast_possible_truncation)] // No table has 2³² levels.
     pub fn new(width: usize, all: impl Iterator<Item = (usize, Link)> + Clone) -> Result<Self> {
-        let mut sort = CountingSort::new(width, all.clone().map(|(owner, _)| owner))?;
-        let mut sorted = zeros::<(u32, f64)>(sort.len)?;
-        let mut lows = zeros(sort.len)?;
-        all.for_each(|(owner, Link { partner, weight })| {
-            let at = sort.place(owner);
-            sorted[at] =
-                (partner as u32, if weight.hi > 0.0 { weight.hi } else { f64::MIN_POSITIVE });
-            if weight.lo != 0.0 {
-                lows[at] = weight.lo;
-            }
-        });
-        let mut links = LinksBuilder::new(width, sort.len)?;
-        for span in sort.into_starts().windows(2) {
-            for (&(partner, hi), &lo) in sorted[span[0]..span[1]].iter().zip(&lows[span[0]..]) {
-                links.add(partner, TwoWord { hi, lo });
-            }
-            links.next_owner();
-        }
+        let mut links = LinksBuilder::new(width, 0)?;
+        links.add_owners(0..width, all)?;
         Ok(links.finish())
     }
 

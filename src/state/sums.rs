@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::Moments;
 use super::by_level::{LevelSums, State};
-use super::links::{Link, Links, owns};
+use super::links::{Link, Links, LinksBuilder, owned_pairs, owns};
 use crate::error::{Result, require_memory, zeros};
 use crate::kernels::{TwoWord, TwoWordVec, Workers};
 
@@ -143,19 +143,40 @@ fn sums_of(
 
 /// A link changes owners where its other category has become the larger.
 fn links_of(parts: &[Placed], numbers: &Moments, categories: &[Range<usize>]) -> Result<Links> {
+    /// Where the parts keep their order, so many owners' links are sorted at a time.
+    const OWNERS_IN_CACHE: usize = 2048;
+
     // For each level, how many categories own their links with its own.
     let mut ranks = Vec::new();
     for own in categories {
         ranks.resize(own.end, categories.iter().filter(|other| owns(other, own)).count());
     }
     let ranks = &ranks;
-    let links = parts.iter().flat_map(|part| {
-        let unit = part.unit(numbers);
-        part.state.levels.links.iter().map(move |(owner, link)| {
-            let [a, b] = [part.places[owner], part.places[link.partner]];
-            let [owner, partner] = if ranks[a] < ranks[b] { [a, b] } else { [b, a] };
-            (owner, Link { partner, weight: link.weight * unit })
-        })
+    let count = ranks.len();
+    let is_in_order = parts.iter().all(|part| {
+        part.places.is_sorted()
+            && owned_pairs(&part.state.levels.categories).eq(owned_pairs(categories))
     });
-    Links::new(ranks.len(), links)
+    let run = if is_in_order { OWNERS_IN_CACHE } else { count.max(1) };
+    let mut all =
+        LinksBuilder::new(count, parts.iter().map(|part| part.state.levels.links.len()).sum())?;
+    for first in (0..count).step_by(run) {
+        let owners = first..count.min(first + run);
+        let links = parts.iter().flat_map(|part| {
+            let unit = part.unit(numbers);
+            // Out of order, one run has every place, so this finds them all.
+            let [start, end] = [owners.start, owners.end]
+                .map(|at| part.places.partition_point(|&place| place < at));
+            let of_owner = move |owner: usize| {
+                part.state.levels.links.of(owner).map(move |link| {
+                    let [a, b] = [part.places[owner], part.places[link.partner]];
+                    let [owner, partner] = if ranks[a] < ranks[b] { [a, b] } else { [b, a] };
+                    (owner, Link { partner, weight: link.weight * unit })
+                })
+            };
+            (start..end).flat_map(of_owner)
+        });
+        all.add_owners(owners.clone(), links)?;
+    }
+    Ok(all.finish())
 }
