@@ -240,12 +240,16 @@ impl Reduced {
         let mut product = Aligned::zeros(BAND * x.len());
         copy.get_mut()[..BAND * x.len()].copy_from_slice(x.as_flattened());
         let x = &copy.get().as_chunks().0[..x.len()];
-        let count = self.movers.len();
+        // The parts have equal shares of the ties, which a few levels may hold most of.
+        let [start, end] = [part, part + 1].map(|done| {
+            let ties = self.ties.places.len() * done / parts;
+            self.movers.partition_point(|&mover| self.ties.starts[mover] < ties)
+        });
         let sums = product.get_mut().as_chunks_mut().0;
         vectorised(
             #[inline(always)]
             || {
-                for &mover in &self.movers[count * part / parts..count * (part + 1) / parts] {
+                for &mover in &self.movers[start..end] {
                     let mean = scaled(-self.units[mover], self.ties.gather(mover, x));
                     self.ties.scatter(mover, mean, sums);
                 }
