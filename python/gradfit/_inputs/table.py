@@ -93,9 +93,19 @@ class Source:
     def _read(
         self, positions: Sequence[int], categories: Sequence[int], dense: bool
     ) -> tuple[Any, list[Any]]:
-        columns = [self.column(j, place in categories) for place, j in enumerate(positions)]
+        columns = [
+            self._category(j) if place in categories else self.column(j, False)
+            for place, j in enumerate(positions)
+        ]
         values = [column.chunks for column in columns] or np.empty((self.shape[0], 0))
         return values, [column.field for column in columns]
+
+    def _category(self, j: int) -> Column:
+        """Code a column once, though it often gives both effects and clusters."""
+        coded: dict[int, Column] = vars(self).setdefault("_coded", {})
+        if j not in coded:
+            coded[j] = self.column(j, True)
+        return coded[j]
 
     def column(self, j: int, is_category: bool) -> Column:
         values = self._data[:, j]
