@@ -139,7 +139,7 @@ def test_names_stay_text_in_latex_even_after_the_frame_is_changed(hostile):
     ):
         assert escaped in code
     assert "\n$x$ or $y &" in hostile.to_latex(escape=False)
-    assert hostile.to_latex(escape=True) == hostile.to_latex()
+    assert hostile.to_latex(escape=True, columns=hostile.columns) == hostile.to_latex()
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")

@@ -25,9 +25,10 @@ class Comparison(pd.DataFrame):  # type: ignore[misc]
 
     def to_latex(self, *args: Any, escape: bool | None = True, **options: Any) -> Any:
         """As pandas', for the package booktabs. Pass ``escape=False`` for LaTeX of your own."""
-        frame = self._mapped(str if escape is False else as_latex)
-        columns = options.get("columns") or self.columns
-        options.setdefault("column_format", "l" * self.index.nlevels + "c" * len(columns))
+        columns = options.pop("columns", None)
+        chosen = self if columns is None else self[list(columns)]
+        frame = chosen._mapped(str if escape is False else as_latex)
+        options.setdefault("column_format", "l" * frame.index.nlevels + "c" * frame.shape[1])
         return frame.to_latex(*args, escape=False, **options)
 
     def _mapped(self, change: Callable[[str], str]) -> Any:

@@ -101,5 +101,6 @@ def read_times(source: Table | Source, parts: list[Any]) -> Table | None:
     except InputTypeError as error:
         raise InputTypeError(
             f"on holds text or other objects, such as {own.values_at(0, np.arange(1)).item()!r}, "
-            "but must be numbers or dates, whose order is known; convert it, as with pd.to_datetime"
+            "but must be numbers or dates, whose order is known; convert it, as with "
+            "pd.to_datetime, or pass the codes of an ordered category"
         ) from error
