@@ -216,7 +216,7 @@ impl Inference<'_> {
         let notes = [
             about(
                 unlisted.map(|&category| self.coding.schema.category_label(category)),
-                "The levels of {} are absorbed. Their effects are in coef_, and are too many to have errors.",
+                "The levels of {} are absorbed. Their effects are in coef_, and have no errors.",
             ),
             (spare > 0).then(|| format!(
                 "The levels fall into sets that no row links, or repeat each other, so {spare} of their \
