@@ -1,5 +1,6 @@
 """Formulas: a fit beside fereg's, its memory, and what a formula adds to a fit and to a record."""
 
+import warnings
 from collections.abc import Iterator
 
 import fereg
@@ -47,6 +48,47 @@ def terms(bench: Bench) -> Iterator[Case]:
     yield Case(work, ours, "fereg", theirs)
 
 
+def market(rows: int, **levels: int) -> pd.DataFrame:
+    """Of its numbers, x10 and x11 are endogenous, and x12 to x15 are their instruments."""
+    frame = at_random(rows, 16, **levels)
+    rng = np.random.default_rng(4)
+    shock = rng.normal(size=rows)
+    return frame.assign(
+        x10=frame.x10 + frame.x12 + frame.x13 / 2 + shock,
+        x11=frame.x11 + frame.x14 - frame.x15 / 2 - shock,
+        y=frame.y + shock,
+    )
+
+
+def instrumented(work: str, frame: pd.DataFrame, effects: str) -> Case:
+    controls = "+".join(f"x{j}" for j in range(10))
+    stage = "x10+x11 ~ x12+x13+x14+x15"
+    slopes = [f"x{j}" for j in range(12)]
+
+    def ours() -> np.ndarray:
+        model = Regressor(f"y ~ {controls} + [{stage}]{effects}", cov="cluster")
+        summary = model.fit(frame, groups="firm").summary()
+        str(summary)
+        return summary.to_frame().loc[slopes, ["coef", "std_err"]].to_numpy()
+
+    def theirs() -> np.ndarray:
+        formula = f"y ~ {controls}{effects} | {stage}"
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*singleton")
+            fit = quietly(lambda: fereg.feols(formula, frame, vcov={"CRV1": "firm"}))
+        return np.column_stack([fit.coef()[slopes], fit.se()[slopes]])
+
+    return Case(work, ours, "fereg", theirs)
+
+
+def instruments(bench: Bench) -> Iterator[Case]:
+    rows = max(bench.rows(ROWS), 20_000)
+    work = f"{count(rows)} × 10, with 2 endogenous columns and 4 instruments, clustered"
+    yield instrumented(work, market(rows, firm=rows // 1000), "")
+    work = f"the same, with {count(rows // 10)} and {count(rows // 1000)} effects"
+    yield instrumented(work, market(rows, worker=rows // 10, firm=rows // 1000), " | worker + firm")
+
+
 def bare_columns(bench: Bench) -> Iterator[Case]:
     for rows in (bench.rows(ROWS), 1000):
         frame = at_random(rows, 10, g=50).astype({"g": "category"})
@@ -67,7 +109,7 @@ def extra_peak(rows: int) -> tuple[int, int]:
 
 
 def run(bench: Bench) -> Report:
-    cases = report(bench, "formulas", [terms, bare_columns])
+    cases = report(bench, "formulas", [terms, instruments, bare_columns])
     extra, size = in_fresh_process(extra_peak, max(bench.rows(ROWS), 20_000))
     frame = survey(20_000)
     model = Regressor(FORMULA).fit(frame)

@@ -12,6 +12,8 @@ pub struct Formula {
     pub left: Side,
     pub right: Side,
     pub terms: Vec<Term>,
+    /// They are numbered after the terms.
+    pub instruments: Vec<Term>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -35,6 +37,8 @@ pub struct Term {
     pub variables: Vec<usize>,
     /// Whether it stands after `|`.
     pub is_effect: bool,
+    /// Whether the instruments stand in for it.
+    pub is_endogenous: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -132,7 +136,12 @@ impl Formula {
             let variable = Variable { name: name.clone(), program, basis: Basis::Plain };
             formula.right.variables.push(variable);
             formula.right.inputs.push(Input { name: name.clone(), is_category: false });
-            formula.terms.push(Term { name, variables: vec![j], is_effect: false });
+            formula.terms.push(Term {
+                name,
+                variables: vec![j],
+                is_effect: false,
+                is_endogenous: false,
+            });
         }
         formula
     }
@@ -148,11 +157,39 @@ impl Formula {
         self.left.is_well_formed()
             && self.right.is_well_formed()
             && self.left.variables.iter().all(|own| own.basis == Basis::Plain)
-            && self.terms.iter().all(is_sound)
+            && self.terms.iter().chain(&self.instruments).all(is_sound)
+            && self.instruments.iter().all(|own| !own.is_effect && !own.is_endogenous)
+            && self.terms.iter().all(|own| !(own.is_effect && own.is_endogenous))
+            && self.is_instrumented() != self.instruments.is_empty()
+    }
+
+    pub fn is_instrumented(&self) -> bool {
+        self.terms.iter().any(|own| own.is_endogenous)
+    }
+
+    /// A term, or after those an instrument.
+    pub fn term(&self, place: usize) -> &Term {
+        self.terms.get(place).unwrap_or_else(|| &self.instruments[place - self.terms.len()])
+    }
+
+    /// The terms and then the instruments, each with its place.
+    pub fn all_terms(&self) -> impl Iterator<Item = (usize, &Term)> {
+        self.terms.iter().chain(&self.instruments).enumerate()
+    }
+
+    /// Whether it is in both stages.
+    pub fn is_exogenous(&self, place: usize) -> bool {
+        self.terms.get(place).is_some_and(|own| !own.is_endogenous)
+    }
+
+    /// A prediction reads so many of the right side's inputs. The rest are only instruments.
+    pub fn predictors(&self) -> usize {
+        let variables = (0..self.terms.len()).flat_map(|term| self.variables_of(term));
+        variables.flat_map(Variable::inputs).max().map_or(0, |last| last + 1)
     }
 
     pub fn variables_of(&self, term: usize) -> impl Iterator<Item = &Variable> + Clone {
-        self.terms[term].variables.iter().map(|&own| &self.right.variables[own])
+        self.term(term).variables.iter().map(|&own| &self.right.variables[own])
     }
 }
 

@@ -20,6 +20,7 @@ mod design;
 mod error;
 mod formula;
 mod inference;
+mod instruments;
 mod kernels;
 mod label;
 pub mod many;

@@ -43,7 +43,8 @@ def compare(*models: Any) -> Any:
     """Return a pandas frame of text, with a column for each model.
 
     Each estimate has its error beneath it. Then come the effects that each model has, the kind of
-    its errors, its rows, R² and within R². A model with effects shows no intercept, which only
+    its errors, its rows, R², within R² and any first stage's F.
+    A model with effects shows no intercept, which only
     belongs to their first levels. The frame's `to_latex` escapes every name.
 
     Parameters
@@ -75,6 +76,10 @@ def compare(*models: Any) -> Any:
     rows.append(["R²", *(_share(summary.r2) for summary in briefs)])
     if any(effects):
         rows.append(["within R²", *(_share(summary.r2_within) for summary in briefs)])
+    for name in dict.fromkeys(name for own in briefs for name in own.first_stage):
+        tests = (own.first_stage.get(name) for own in briefs)
+        cells = (format_in_full(test.f, _DIGITS) if test else "" for test in tests)
+        rows.append([f"first-stage F, {name}", *cells])
     index = pd.Index([row[0] for row in rows])
     return Comparison([row[1:] for row in rows], index, list(summaries))
 

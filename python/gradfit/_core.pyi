@@ -23,6 +23,7 @@ __all__ = [
     "coef_covariance",
     "count_days",
     "critical_t",
+    "drawn_columns",
     "end_callbacks",
     "estimate",
     "first_error_pass",
@@ -84,6 +85,7 @@ def predict_groups(
     out: _Floats,
 ) -> None: ...
 def optimum(model: Regressor, batch: Batch) -> Regressor: ...
+def drawn_columns(model: Regressor, batch: Batch, target: int) -> list[_Floats]: ...
 def losses(model: Regressor, batch: Batch, lines: _Floats) -> _Floats: ...
 def predict_interval(
     model: Regressor,
@@ -126,6 +128,7 @@ class Field:
 class Formula:
     def __new__(cls, json: str) -> Self: ...
     left: Final[tuple[list[str], int]]
+    predictors: Final[int]
     right: Final[tuple[list[str], list[int]]]
 
 @final

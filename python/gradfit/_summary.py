@@ -38,6 +38,14 @@ class Wald(NamedTuple):
     p: float
 
 
+class Sargan(NamedTuple):
+    """The test that the instruments agree with each other. It is NaN unless some are to spare."""
+
+    statistic: float
+    df: int
+    p: float
+
+
 class Estimate(NamedTuple):
     """A combination of coefficients, with its error, its test against 0 and its interval."""
 
@@ -92,6 +100,8 @@ class Summary:
     log_likelihood: float
     aic: float
     bic: float
+    first_stage: dict[str, Wald]
+    sargan: Sargan | None
     convention: str
     baselines: list[str]
     notes: list[str]
@@ -106,6 +116,8 @@ class Summary:
     ) -> None:
         own = vars(self)
         own.update(_folded=folded, _source=source, _is_weighted=is_weighted, _kind=kind)
+        own["first_stage"] = {name: Wald(*test) for name, test in own["first_stage"]}
+        own["sargan"] = self.sargan and Sargan(*self.sargan)
         if is_brief:
             own["_printed"] = copy(self)
             for name in _OF_FOLDED_LEVELS:
@@ -245,6 +257,7 @@ def _rows(s: Summary) -> list[tuple[str, ...]]:
 
 def _title(s: Summary) -> str:
     kind = "least-squares fit" if s.convention else "fit"
+    kind = f"two-stage {kind}" if s.sargan else kind
     kind = f"Weighted {kind}" if vars(s)["_is_weighted"] else kind.capitalize()
     dropped = f" ({s.n_dropped:,} dropped for missing values)" if s.n_dropped else ""
     return f"{kind} of {s.target} on {s.n_samples:,} rows{dropped}"
@@ -262,8 +275,24 @@ def _footer(s: Summary) -> list[str]:
         f"F {f} on {s.df_model:,} and {s.df_inference:,} degrees of freedom, p {p}",
         f"Log-likelihood {likelihood}, AIC {aic}, BIC {bic}",
     ]
+    if s.sargan:
+        lines[-1:] = _of_instruments(s.first_stage, s.sargan)
     if s.convention != "classical" and np.isnan(s.f):
         del lines[3]
     if not s.convention:
         lines = [f"R-squared {r2}, with {s.n_nonzero:,} nonzero coefficients"]
     return [*lines, *[f"Baseline levels: {', '.join(s.baselines)}"] * bool(s.baselines), *s.notes]
+
+
+def _of_instruments(first_stage: dict[str, Wald], sargan: Sargan) -> list[str]:
+    lines = [
+        f"First stage of {name}: F {format_number(f, 4)} on {df[0]:,} and {df[1]:,} degrees of "
+        f"freedom, p {format_p_value(p, 4)}"
+        for name, (f, df, p) in first_stage.items()
+    ]
+    if sargan.df:
+        lines.append(
+            f"Sargan {format_number(sargan.statistic, 4)} on {sargan.df:,} degrees of freedom, "
+            f"p {format_p_value(sargan.p, 4)}"
+        )
+    return lines

@@ -6,7 +6,7 @@ use super::coding::Coding;
 use super::schema::{Origin, Schema};
 use crate::error::{Error, Result, require_memory};
 use crate::kernels::Workers;
-use crate::settings::Settings;
+use crate::settings::{Cov, Loss, Missing, Settings, Solver};
 use crate::table::{Batch, Evidence, Rows, Stage};
 
 /// They take 256 MB, and a descent holds several times that.
@@ -37,6 +37,9 @@ pub fn check_shape(settings: &Settings, schema: &Schema, is_final: bool) -> Resu
     const FLOATS_PER_COEFFICIENT: usize = 32;
     const FLOATS_PER_TARGET: usize = 256;
 
+    if schema.is_instrumented() {
+        check_instruments(settings)?;
+    }
     let width = Coding::new(schema, settings).width();
     let targets = schema.targets.count;
     let size = width as u128 * targets as u128;
@@ -55,4 +58,31 @@ pub fn check_shape(settings: &Settings, schema: &Schema, is_final: bool) -> Resu
     let may_grow = schema.has_categories() || schema.origin.is_some();
     let coefficients = (is_final || !may_grow).then_some(width);
     settings.check_shape(schema.terms(), coefficients, targets)
+}
+
+/// Two stages are defined for plain least squares, and their errors without each row's leverage.
+fn check_instruments(settings: &Settings) -> Result<()> {
+    let clashes = [
+        ("alpha", settings.is_penalised()),
+        ("positive", settings.positive),
+        ("loss", settings.loss != Loss::Squared),
+        ("solver=\"sgd\"", settings.solver == Solver::Sgd),
+        ("cov=\"HC3\"", settings.cov == Cov::Hc3),
+        ("missing=\"fill\"", settings.missing == Missing::Fill),
+    ];
+    let Some((name, _)) = clashes.into_iter().find(|&(_, clashes)| clashes) else { return Ok(()) };
+    Err(Error::Mismatch(format!(
+        "{name} can't go with instruments; change it, or take the brackets out of the formula"
+    )))
+}
+
+/// Refuses `what`, which works on the rows as they are, for a model with instruments.
+pub fn refuse_instruments(what: &'static str, schema: &Schema) -> Result<()> {
+    if !schema.is_instrumented() {
+        return Ok(());
+    }
+    Err(Error::unavailable(
+        what,
+        "the formula has instruments, whose two stages only fit, partial_fit and merge work out",
+    ))
 }

@@ -8,7 +8,7 @@ mod moves;
 mod origin;
 mod schema;
 
-pub use checks::{check_shape, whole_schema};
+pub use checks::{check_shape, refuse_instruments, whole_schema};
 pub use coding::Coding;
 pub use expanded::Expanded;
 pub use moves::Orders;

@@ -92,6 +92,10 @@ impl Schema {
         self.origin.as_ref()?.formula().map(|own| &**own)
     }
 
+    pub fn is_instrumented(&self) -> bool {
+        self.expansion().is_some_and(|own| own.formula.is_instrumented())
+    }
+
     /// So many of the last features are in the state, but have no coefficient.
     pub fn spares(&self) -> usize {
         self.expansion().map_or(0, |own| own.spares)

@@ -11,7 +11,7 @@ use crate::error::{Error, Result, require_memory};
 use crate::kernels::{TwoWord, TwoWordVec, Workers};
 use crate::solve::{
     Dependence, Elimination, Factored, Gram, Inverse, LEAST_SIGNAL, Leverage, Line, MOST_DENSE,
-    Member, Reduction, Roles, Workspace,
+    Member, Reduction, Roles,
 };
 use crate::state::{Column, Moments, RESOLUTION, State};
 
@@ -196,24 +196,11 @@ impl Covariance {
         Ok(self.level_inverse.get())
     }
 
-    /// The regression on the kept columns of a column with these products and this square. The
-    /// error in what it leaves is the square of the coefficients' own.
-    fn regress(&self, products: &TwoWordVec, square: TwoWord) -> (TwoWordVec, TwoWord) {
-        let system = self.factored.system();
-        let mut coef = products.clone();
-        self.factored.factor.solve(system, &mut coef, &mut Workspace::default());
-        let mut slopes = TwoWordVec::default();
-        system.times(&coef, &mut slopes);
-        slopes.add_scaled(-TwoWord::ONE, products);
-        let left = square - coef.dot(products) + coef.dot(&slopes);
-        (coef, left)
-    }
-
     pub fn optimum(&self, target: usize) -> &Optimum {
         self.optima[target].get_or_init(|| {
             let total = self.gram().target_squares.get(target);
             let products = self.gram().targets.row(target).iter().collect();
-            let (coef, left) = self.regress(&products, total);
+            let (coef, left) = self.factored.regress(&products, total);
             let explained = coef.dot(&products).hi;
             let left = if left.hi > NO_RESIDUAL * total.hi { left.hi } else { 0.0 };
             Optimum { coef, explained, left }
@@ -277,7 +264,7 @@ impl Covariance {
             return true;
         }
         let totals = (0..gram.size()).map(|j| self.means.get(j) * gram.weight).collect();
-        let (weights, left) = self.regress(&totals, gram.weight);
+        let (weights, left) = self.factored.regress(&totals, gram.weight);
         let noise = |j: usize| gram.rounding[j].own.max(RESOLUTION * gram.norm(j));
         let terms = weights.rounded().iter().enumerate();
         left.hi.max(0.0).sqrt() <= terms.map(|(j, weight)| weight.abs() * noise(j)).sum()

@@ -180,6 +180,17 @@ impl Inference<'_> {
         terms.iter().map(of_term).collect()
     }
 
+    /// Tests that some kept coefficients are 0, as far as the data identify them.
+    pub fn test_kept(
+        &self,
+        entries: &BTreeSet<usize>,
+        target: usize,
+        workers: &Workers,
+    ) -> Result<Wald> {
+        self.test_zeros(entries, &BTreeSet::new(), target, workers)?
+            .ok_or_else(|| too_many_levels("test"))
+    }
+
     /// Tests that some coefficients are 0, if the `ignored` ones are. `None` if that takes the errors of
     /// levels that have none.
     fn test_zeros(

@@ -7,6 +7,7 @@ use faer::Mat;
 use super::covariance::{Covariance, Entries};
 use super::level_products::LevelProducts;
 use super::totals::Totals;
+use super::wald::Wald;
 use crate::error::Result;
 use crate::kernels::{Triangle, TwoWordVec, Workers};
 use crate::solve::Line;
@@ -34,6 +35,8 @@ pub struct Meat {
     pub clustered_by: Vec<String>,
     /// The columns of clusters that give the model no effects.
     pub without_effects: Vec<String>,
+    /// With instruments, the first stage's tests under these errors.
+    pub first_stage: Vec<Wald>,
     /// For each target, without the listed levels and with them.
     pub(super) sandwiches: Vec<[OnceLock<Mat<f64>>; 2]>,
 }
@@ -126,6 +129,7 @@ impl Meat {
             parameters,
             clustered_by: Vec::new(),
             without_effects: Vec::new(),
+            first_stage: Vec::new(),
             sandwiches: products.iter().map(|_| Default::default()).collect(),
             products,
         }

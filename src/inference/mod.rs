@@ -35,6 +35,7 @@ mod totals;
 mod wald;
 
 pub use covariance::{Covariance, NO_RESIDUAL, Optimum};
+pub use design::Design;
 pub use errors::Inference;
 pub use hypotheses::{Estimate, Hypothesis, Subject, Weights};
 pub use influence::Influence;
@@ -42,6 +43,6 @@ pub use interval::{IntervalKind, NewRows, critical_t};
 pub use level_products::LevelProducts;
 pub use meat::{Cause, Meat, Panel};
 pub use pass::{ErrorPass, ErrorSums, Next};
-pub use summary::{Folded, Summary};
+pub use summary::{Folded, Sargan, Summary};
 pub use terms::{MOST_SHOWN_LEVELS, Outline, Term};
 pub use wald::Wald;

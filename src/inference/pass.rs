@@ -33,6 +33,8 @@ const MOST_LEFT_OUT: usize = 16;
 /// Other machines need only what it asks of the rows.
 #[derive(Default, Serialize, Deserialize)]
 pub struct ErrorPass {
+    /// With instruments, all of the first stage's passes come before the second's.
+    pub is_second_stage: bool,
     calendar: Option<Box<Calendar>>,
     audit: Option<Audit>,
     #[serde(skip)]
@@ -86,6 +88,10 @@ fn about_the_centre(products: &Triangle, covariance: &Covariance) -> Triangle {
 }
 
 impl ErrorPass {
+    pub fn of_second_stage() -> Self {
+        Self { is_second_stage: true, ..Self::default() }
+    }
+
     /// The sums over a batch, which `is_whole` if it is the one that the fit read.
     pub fn over(
         &self,

@@ -10,6 +10,7 @@ use super::covariance::Covariance;
 use super::errors::{Errors, Inference};
 use super::notes::Omissions;
 use super::terms::{MOST_PRINTED_LEVELS, MOST_SHOWN_LEVELS, Term};
+use super::wald::Wald;
 use crate::design::{Coding, Schema};
 use crate::error::{Result, zero_array};
 use crate::kernels::{Workers, f_tail, two_sided_p};
@@ -56,11 +57,22 @@ pub struct Summary {
     /// The same in a few words.
     pub kind: String,
     pub n_clusters: Vec<usize>,
+    /// For each endogenous column, the test that no instrument moves it.
+    pub first_stage: Vec<(String, Wald)>,
+    pub sargan: Option<Sargan>,
     /// The levels that the other levels' coefficients are measured from, but for effects'.
     pub baselines: Vec<String>,
     pub folded: Vec<Folded>,
     /// The reason for each NaN, and any cautions.
     pub notes: Vec<String>,
+}
+
+/// The test that the instruments agree with each other. It is NaN unless there are some to spare.
+#[derive(Clone, Copy, Debug)]
+pub struct Sargan {
+    pub statistic: f64,
+    pub df: usize,
+    pub p: f64,
 }
 
 /// A category that a printed table gives one line.
@@ -130,6 +142,8 @@ impl Summary {
             convention: String::new(),
             kind: String::new(),
             n_clusters: Vec::new(),
+            first_stage: Vec::new(),
+            sargan: None,
             baselines: coding.baselines_of(|feature| !coding.schema.is_effect(feature)),
             folded,
             notes: Vec::new(),

@@ -17,7 +17,7 @@ pub struct Wald {
 }
 
 impl Wald {
-    pub(super) fn new(f: f64, df: (usize, u64)) -> Self {
+    pub fn new(f: f64, df: (usize, u64)) -> Self {
         Self { f, df, p: f_tail(f, df.0 as f64, df.1 as f64) }
     }
 }

@@ -1,7 +1,8 @@
-//! Tail probabilities of the t and F distributions. Each is NaN without degrees of freedom.
+//! Tail probabilities of the t, F and χ² distributions. Each is NaN without degrees of freedom.
 
 use statrs::function::beta::checked_beta_reg;
 use statrs::function::erf::erfc;
+use statrs::function::gamma::checked_gamma_ur;
 
 /// P(F > f). Taken from the tail's own side, so that tiny probabilities keep their digits.
 pub fn f_tail(f: f64, df_model: f64, df_resid: f64) -> f64 {
@@ -14,6 +15,12 @@ pub fn f_tail(f: f64, df_model: f64, df_resid: f64) -> f64 {
         checked_beta_reg(df_resid / 2.0, df_model / 2.0, unexplained)
     };
     tail.unwrap_or(f64::NAN)
+}
+
+/// P(χ² > statistic).
+pub fn chi_squared_tail(statistic: f64, df: f64) -> f64 {
+    checked_gamma_ur(df / 2.0, (statistic / 2.0).clamp(f64::MIN_POSITIVE, f64::MAX))
+        .unwrap_or(f64::NAN)
 }
 
 /// P(|T| > t).

@@ -82,7 +82,7 @@ impl<'a> Ambiguity<'a> {
         let numbers: Vec<_> = columns.in_state().map(|own| own.column).collect();
         for line in floats.chunks_exact_mut(columns.width) {
             for &Shear { column, source, factor } in shears.iter().rev() {
-                line[numbers[source]] += factor * line[numbers[column]];
+                line[numbers[source]] += factor.hi * line[numbers[column]];
             }
         }
     }

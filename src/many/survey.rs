@@ -1,7 +1,7 @@
 //! Checks the settings and the rows for many fits, and finds each row's group.
 
 use super::columns::Columns;
-use crate::design::{Expanded, Schema, whole_schema};
+use crate::design::{Expanded, Schema, refuse_instruments, whole_schema};
 use crate::error::{Error, NAME_BYTES, Result, require_memory, zeros};
 use crate::kernels::Workers;
 use crate::model::MOST_COLUMNS;
@@ -76,6 +76,7 @@ impl<'a> Survey<'a> {
             });
         }
         let schema = whole_schema(settings, batch, batch.origin.clone(), &rows, workers)?;
+        refuse_instruments(what, &schema)?;
         let mut counts = zeros(rows.len())?;
         workers.for_each(x.chunks_of(&mut counts, 1), |(range, counts)| {
             counts

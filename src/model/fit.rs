@@ -27,6 +27,7 @@ impl Model {
         let schema = whole_schema(settings, batch, batch.origin.clone(), rows, workers)?;
         let learned = match settings.choice {
             Some(_) => learn_by_folds(settings, schema, batch, rows, observer, workers)?,
+            None if schema.is_instrumented() => gather(settings, schema, batch, rows, workers)?,
             None => learn(settings, schema, batch, rows, observer, workers)?,
         };
         let census = Some(Census::of(settings, given, learned.rows, workers)?);
@@ -84,7 +85,7 @@ impl Model {
         let learned = self.learned()?;
         let workers = &self.workers(observer)?;
         check_shape(settings, &learned.schema, true)?;
-        let state = self.kept("the answer")?.state(workers)?;
+        let state = self.state_to_solve("the answer", workers)?;
         let folds = settings.choice.map(|_| self.folds(&self.settings)).transpose()?;
         let of_folds = |folds: &Folds| {
             let sample = TrialRows::of_folds(folds, state, workers)?;
@@ -103,6 +104,22 @@ impl Model {
         let fit = Fit { path, ..fit };
         Ok(learned.fit.get_or_init(|| fit))
     }
+}
+
+/// Leaves the answer to be solved from the state.
+fn gather(
+    settings: &Settings,
+    schema: Schema,
+    batch: &Batch,
+    rows: &Rows,
+    workers: &Workers,
+) -> Result<Learned> {
+    let plan = Plan::new(settings, &schema);
+    plan.require_state("two-stage least squares", "", &schema)?;
+    let design = Coding::new(&schema, settings).encode_own(&batch.x)?;
+    let state =
+        plan.roles_to_gather(&schema).gather_part(&rows.with_x(design.as_ref()), workers)?;
+    Ok(Learned::unsolved(schema, state.ok_or_else(|| batch.emptiness())?.into()))
 }
 
 /// At a given alpha.

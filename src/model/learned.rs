@@ -6,10 +6,11 @@ use std::sync::{Arc, OnceLock};
 
 use super::answer::Fit;
 use super::findings::FactoredSystem;
-use super::plan::MOST_COLUMNS;
+use super::plan::{MOST_COLUMNS, Plan};
 use crate::design::{Coding, Schema};
 use crate::error::{Error, NAME_BYTES, Result, require_memory};
 use crate::inference::{Covariance, Meat};
+use crate::instruments::Stages;
 use crate::kernels::{TwoWordVec, Workers};
 use crate::observer::{Observer, workers};
 use crate::select::Folds;
@@ -38,6 +39,7 @@ pub struct Learned {
     /// The rank of X, where the fit had no need of it.
     pub(super) rank: OnceLock<usize>,
     pub(super) covariance: OnceLock<Covariance>,
+    pub(super) stages: OnceLock<Arc<Stages>>,
     /// For errors other than classical ones, once the rows have been read again.
     pub meat: OnceLock<Meat>,
 }
@@ -53,6 +55,7 @@ impl Learned {
             system: OnceLock::new(),
             rank: OnceLock::new(),
             covariance: OnceLock::new(),
+            stages: OnceLock::new(),
             meat: OnceLock::new(),
         }
     }
@@ -173,6 +176,38 @@ impl Model {
             "an earlier fit {cause}, so it kept no moments to add to; call fit on all the rows at once"
         );
         Err(Error::unavailable(what, reason))
+    }
+
+    /// `None` without instruments.
+    pub(super) fn stages(&self, what: &'static str, workers: &Workers) -> Result<Option<&Stages>> {
+        let Learned { schema, stages, .. } = self.learned()?;
+        let Some(expansion) = schema.expansion().filter(|_| schema.is_instrumented()) else {
+            return Ok(None);
+        };
+        if stages.get().is_none() {
+            let settings = &self.settings.descending_as(&Settings::default());
+            let covariance_of = |first: &Schema, state: Arc<State>| {
+                let plan = Plan::new(settings, first);
+                plan.require_state("the first stage", "", first)?;
+                let roles = plan.roles_for(&state);
+                Covariance::of_state(state, roles, false, workers)
+            };
+            let state = self.kept(what)?.state(workers)?;
+            drop(stages.set(Stages::new(schema, expansion, state, covariance_of, workers)?.into()));
+        }
+        Ok(stages.get().map(Arc::as_ref))
+    }
+
+    /// The state whose least squares is the answer.
+    pub(super) fn state_to_solve(
+        &self,
+        what: &'static str,
+        workers: &Workers,
+    ) -> Result<&Arc<State>> {
+        match self.stages(what, workers)? {
+            Some(stages) => Ok(&stages.second),
+            None => self.kept(what)?.state(workers),
+        }
     }
 
     /// The folds of the rows so far, if they suit these settings.

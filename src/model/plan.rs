@@ -64,6 +64,13 @@ impl Plan {
         Self { method: Method::OnRows, roles, lists_levels, is_narrow }
     }
 
+    /// The roles by which to judge a state's accuracy: any instruments count as columns too.
+    pub fn roles_to_gather(&self, schema: &Schema) -> Roles {
+        let mut roles = self.roles.clone();
+        roles.layout.width += schema.expansion().map_or(0, |own| own.instruments);
+        roles
+    }
+
     /// The roles, now that the weights are known. If those are too uneven to eliminate several
     /// categories, few enough levels become columns, whose factor has two words.
     pub fn roles_for(&self, state: &State) -> Roles {

@@ -10,6 +10,7 @@ use super::learned::Model;
 use super::plan::Plan;
 use super::shortcomings::shortcomings;
 use crate::design::Target;
+use crate::design::refuse_instruments;
 use crate::error::{Error, NAME_BYTES, Result, require_memory};
 use crate::inference::{
     Covariance, ErrorPass, ErrorSums, Estimate, Hypothesis, Inference, Influence, IntervalKind,
@@ -40,7 +41,7 @@ impl Model {
         let mut plan =
             Plan::new(&self.settings.descending_as(&Settings::default()), &learned.schema);
         if plan.roles.eliminated.len() > 1 {
-            plan.roles = plan.roles_for(self.kept(what)?.state(workers)?);
+            plan.roles = plan.roles_for(self.state_to_solve(what, workers)?);
         }
         learned.meat.get().inspect(|meat| plan.roles.eliminated.clone_from(&meat.eliminated));
         let is_same =
@@ -48,7 +49,7 @@ impl Model {
         let covariance = if let Some(own) = learned.system.get().filter(is_same).cloned() {
             Covariance::new(own.reduction, own.factored, plan.lists_levels, workers)?
         } else {
-            let state = Arc::clone(self.kept(what)?.state(workers)?);
+            let state = Arc::clone(self.state_to_solve(what, workers)?);
             Covariance::of_state(state, plan.roles, plan.lists_levels, workers)?
         };
         Ok(learned.covariance.get_or_init(|| covariance))
@@ -99,7 +100,22 @@ impl Model {
         let batch = expanded.as_deref().unwrap_or(batch);
         self.settings.check_groups(batch.groups.len(), batch.times.is_some())?;
         let workers = &self.workers(observer)?;
-        pass.over(batch, is_whole, &self.inference_at_optimum("cov", workers)?, workers)
+        let inference = &self.inference_for(pass, workers)?;
+        match self.stages("cov", workers)? {
+            None => pass.over(batch, is_whole, inference, workers),
+            Some(stages) if pass.is_second_stage => {
+                let residuals = stages.residuals(batch, &self.settings, is_whole, workers)?;
+                pass.over(&stages.second_rows(batch, &residuals)?, is_whole, inference, workers)
+            }
+            Some(stages) => pass.over(&stages.first_rows(batch)?, is_whole, inference, workers),
+        }
+    }
+
+    fn inference_for(&self, pass: &ErrorPass, workers: &Workers) -> Result<Inference<'_>> {
+        match self.stages("cov", workers)?.filter(|_| !pass.is_second_stage) {
+            Some(stages) => Ok(stages.first_inference(&self.settings)),
+            None => self.inference_at_optimum("cov", workers),
+        }
     }
 
     /// Takes a pass's sums over all the rows. Returns the next pass, unless the errors are complete.
@@ -110,13 +126,21 @@ impl Model {
         observer: &dyn Observer,
     ) -> Result<Option<ErrorPass>> {
         let workers = &self.workers(observer)?;
-        match pass.finish(all, &self.inference_at_optimum("cov", workers)?, workers)? {
-            Next::Pass(next) => Ok(Some(next)),
-            Next::Done(meat) => {
-                drop(self.learned()?.meat.set(meat));
-                Ok(None)
+        let is_second_stage = pass.is_second_stage;
+        let inference = self.inference_for(&pass, workers)?;
+        let mut meat = match pass.finish(all, &inference, workers)? {
+            Next::Pass(next) => return Ok(Some(next)),
+            Next::Done(meat) => meat,
+        };
+        if let Some(stages) = self.stages("cov", workers)? {
+            if !is_second_stage {
+                drop(stages.first_meat.set(meat));
+                return Ok(Some(ErrorPass::of_second_stage()));
             }
+            meat.first_stage = stages.first_tests(&self.settings, workers)?;
         }
+        drop(self.learned()?.meat.set(meat));
+        Ok(None)
     }
 
     /// Unless `with_levels`, it leaves out what a printed table doesn't show and takes long.
@@ -132,12 +156,19 @@ impl Model {
             self.estimates(target, reason, observer)?
         } else {
             let workers = &self.workers(observer)?;
-            self.inference("summary", observer)?.summary(
-                target,
-                with_levels,
-                self.census.as_ref(),
-                workers,
-            )?
+            let inference = self.inference("summary", observer)?;
+            let mut summary =
+                inference.summary(target, with_levels, self.census.as_ref(), workers)?;
+            if let Some(stages) = self.stages("summary", workers)? {
+                stages.amend(
+                    &mut summary,
+                    &inference,
+                    self.kept("summary")?.state(workers)?,
+                    target,
+                    workers,
+                )?;
+            }
+            summary
         };
         let coef = self.answer(observer)?.coef.row(target);
         Ok(Summary {
@@ -221,6 +252,7 @@ impl Model {
         reading: Reading,
         observer: &dyn Observer,
     ) -> Result<Influence> {
+        refuse_instruments("influence", &self.learned()?.schema)?;
         let inference = self.inference("influence", observer)?;
         let batch = &self.expanded(batch, reading, observer)?;
         inference.influence(batch, reading, &workers(reading, observer)?)

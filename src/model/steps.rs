@@ -6,10 +6,11 @@ use super::learned::Model;
 use super::plan::Plan;
 use super::problem::{AnyProblem, Brief};
 use super::run::AnyRun;
-use crate::design::{Coding, Expanded, Schema, whole_schema};
+use crate::design::{Coding, Expanded, Schema, refuse_instruments, whole_schema};
 use crate::error::{Result, reserve};
 use crate::kernels::Workers;
 use crate::objective::{Context, FinePoint};
+use crate::observer::Unobserved;
 use crate::observer::{Observer, Step, workers};
 use crate::settings::{Cov, Settings, Solver};
 use crate::table::{Batch, Rows};
@@ -50,6 +51,7 @@ impl Model {
         let batch = &Expanded::whole(settings, batch, workers)?;
         let rows = Rows::new(batch, settings.missing, workers)?;
         let schema = whole_schema(settings, batch, batch.origin.clone(), &rows, workers)?;
+        refuse_instruments("iter_steps", &schema)?;
         let run =
             with_problem(settings, &schema, batch, workers, |own, cx| own.start(settings, cx))?;
         Ok(Steps { settings: settings.clone(), schema, run, has_begun: false })
@@ -59,6 +61,19 @@ impl Model {
     pub fn optimum(&self, batch: &Batch, observer: &dyn Observer) -> Result<Self> {
         let settings = self.settings.descending_as(&Settings::default());
         Self::new(Settings { cov: Cov::Classical, lags: None, ..settings })?.fit(batch, observer)
+    }
+
+    /// The only feature, if there is one, and a target as the fit sees them, which a formula may have computed.
+    pub fn drawn_columns(
+        &self,
+        batch: &Batch,
+        target: usize,
+        observer: &dyn Observer,
+    ) -> Result<[Vec<f64>; 2]> {
+        let workers = &self.workers(observer)?;
+        let Batch { x, y, .. } = &*self.expanded(batch, self.settings.reading(), &Unobserved)?;
+        let first = if x.columns() == 1 { x.copy_column(0, workers)? } else { Vec::new() };
+        Ok([first, y.copy_column(target, workers)?])
     }
 
     /// The first target's loss on a batch for each row of `lines`: coefficients, then the intercept.

@@ -124,7 +124,9 @@ impl Model {
         {
             let design = Coding::new(&own, settings).encode_own(&batch.x)?;
             let rows = &rows.with_x(design.as_ref());
-            let Some(state) = plan.roles.gather_part(rows, workers)? else { return Ok(None) };
+            let Some(state) = plan.roles_to_gather(&schema).gather_part(rows, workers)? else {
+                return Ok(None);
+            };
             let count = earlier.map_or(0, Self::rows_seen).saturating_add(state.numbers.rows);
             let part = Part { state: state.into(), levels: own.shared_levels() };
             let backlog =
@@ -154,7 +156,9 @@ impl Model {
             }
             return Learned::of_folds(schema, folds);
         }
-        let Some(mut state) = plan.roles.gather_part(rows, workers)? else { return Ok(None) };
+        let Some(mut state) = plan.roles_to_gather(&schema).gather_part(rows, workers)? else {
+            return Ok(None);
+        };
         let fresh = (settings.solver == Solver::Sgd).then(|| state.clone());
         if let Some((known, kept)) = known.zip(kept) {
             state.merge(&*schema.widened(kept.state(workers)?, known, None)?)?;

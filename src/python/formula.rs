@@ -30,6 +30,12 @@ impl PyFormula {
         (names(&self.0.left), self.0.left.variables.len())
     }
 
+    /// A prediction reads so many of the columns of the right side.
+    #[getter]
+    fn predictors(&self) -> usize {
+        self.0.predictors()
+    }
+
     /// The columns of the right side, and which of those are categories whatever they hold.
     #[getter]
     fn right(&self) -> (Vec<&str>, Vec<usize>) {

@@ -44,7 +44,7 @@ mod core_module {
     #[pymodule_export]
     use super::saving::{check_prefix, from_bytes, to_bytes};
     #[pymodule_export]
-    use super::steps::{Steps, losses, optimum};
+    use super::steps::{Steps, drawn_columns, losses, optimum};
     #[pymodule_export]
     use super::texts::text_codes;
     #[pymodule_export]

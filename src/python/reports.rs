@@ -15,7 +15,10 @@ fn summary_fields(py: Python<'_>, summary: Summary) -> PyResult<Bound<'_, PyDict
     let fields = PyDict::new(py);
     macro_rules! copy {
         ($($value:ident),*; $($array:ident),*) => {
-            let Summary { $($value,)* $($array,)* folded } = summary;
+            let Summary { $($value,)* $($array,)* folded, first_stage, sargan } = summary;
+            let tests = first_stage.into_iter().map(|(name, Wald { f, df, p })| (name, (f, df, p)));
+            fields.set_item("first_stage", tests.collect::<Vec<_>>())?;
+            fields.set_item("sargan", sargan.map(|own| (own.statistic, own.df, own.p)))?;
             let folded = folded.into_iter().map(|own| (own.name, own.levels, own.entries.start, own.entries.end));
             fields.set_item("folded", folded.collect::<Vec<_>>())?;
             $(fields.set_item(stringify!($value), $value)?;)*

@@ -89,3 +89,15 @@ pub fn losses<'py>(
         .run(py, None, |batch, watcher| model.0.losses(batch, lines, watcher))?
         .into_pyarray(py))
 }
+
+#[pyfunction]
+pub fn drawn_columns<'py>(
+    py: Python<'py>,
+    model: &Regressor,
+    batch: BorrowedBatch,
+    target: usize,
+) -> PyResult<[Bound<'py, PyArray1<f64>>; 2]> {
+    let columns =
+        batch.run(py, None, |batch, watcher| model.0.drawn_columns(batch, target, watcher))?;
+    Ok(columns.map(|column| column.into_pyarray(py)))
+}

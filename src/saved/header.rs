@@ -70,6 +70,9 @@ pub struct Meat {
     pub singletons: u64,
     #[serde(default)]
     pub without_effects: Vec<String>,
+    /// Each F, with its degrees of freedom.
+    #[serde(default)]
+    pub first_stage: Vec<(Option<f64>, usize, u64)>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]

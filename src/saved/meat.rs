@@ -3,6 +3,7 @@
 use super::floats::{Reader, Writer, require};
 use super::header;
 use crate::error::Result;
+use crate::inference::Wald;
 use crate::inference::{Cause, LevelProducts, Meat, Panel};
 use crate::kernels::Triangle;
 use crate::solve::Roles;
@@ -26,6 +27,7 @@ pub fn write(meat: &Meat, levels: &[LevelProducts], out: &mut Writer) -> Result<
         singletons: meat.singletons,
         clustered_by: meat.clustered_by.clone(),
         without_effects: meat.without_effects.clone(),
+        first_stage: meat.first_stage.iter().map(|own| (Some(own.f), own.df.0, own.df.1)).collect(),
     })
 }
 
@@ -74,5 +76,7 @@ pub fn read(
     meat.singletons = saved.singletons;
     meat.clustered_by = saved.clustered_by;
     meat.without_effects = saved.without_effects;
+    let test = |(f, count, df): (Option<f64>, _, _)| Wald::new(f.unwrap_or(f64::NAN), (count, df));
+    meat.first_stage = saved.first_stage.into_iter().map(test).collect();
     Ok(meat)
 }

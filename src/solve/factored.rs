@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::factor::Factor;
+use super::factor::{Factor, Workspace};
 use super::gram::Gram;
 use super::system::System;
 use crate::error::Result;
-use crate::kernels::{RoundedCholesky, Workers};
+use crate::kernels::{RoundedCholesky, TwoWord, TwoWordVec, Workers};
 
 pub struct Factored {
     pub gram: Arc<Gram>,
@@ -41,6 +41,19 @@ impl Factored {
 
     pub fn system(&self) -> System<'_> {
         System { gram: &self.gram, columns: self.columns.as_deref(), ridge: &self.ridge }
+    }
+
+    /// The regression on these columns of a column with these products and this square. The
+    /// error in what it leaves is the square of the coefficients' own.
+    pub fn regress(&self, products: &TwoWordVec, square: TwoWord) -> (TwoWordVec, TwoWord) {
+        let system = self.system();
+        let mut coef = products.clone();
+        self.factor.solve(system, &mut coef, &mut Workspace::default());
+        let mut slopes = TwoWordVec::default();
+        system.times(&coef, &mut slopes);
+        slopes.add_scaled(-TwoWord::ONE, products);
+        let left = square - coef.dot(products) + coef.dot(&slopes);
+        (coef, left)
     }
 
     pub fn is_hessian(&self) -> bool {

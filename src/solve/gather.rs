@@ -1,26 +1,52 @@
 //! Gathers a state as accurately as its equations need: in float64, and again in two words if that
 //! turns out to be too little.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::gram::Gram;
 use super::reduction::{Reduction, Roles};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::kernels::{RoundedCholesky, Workers};
-use crate::state::State;
+use crate::state::{Moments, State};
 use crate::table::Rows;
 
 impl Roles {
     /// With few rows for the columns, float64 is seldom enough.
-    fn may_round(&self, rows: &Rows) -> bool {
-        !self.eliminated.is_empty() || rows.len() > 2 * self.layout.width
+    fn may_round(&self, rows: &Rows, workers: &Workers) -> Result<bool> {
+        let has_rows = !self.eliminated.is_empty() || rows.len() > 2 * self.layout.width;
+        Ok(has_rows && !self.fails_on_sample(rows, workers)?)
+    }
+
+    /// Beside categories, sums that prove too rough cost two passes. A few of many rows can foresee that.
+    fn fails_on_sample(&self, rows: &Rows, workers: &Workers) -> Result<bool> {
+        /// With these, the sample takes about a hundredth of the time, and has rows enough to judge by.
+        const SAMPLE: usize = 1024;
+        const FEWEST_ROWS: usize = 512 * SAMPLE;
+        const NUMBERS: Range<usize> = 4..SAMPLE / 16;
+        let numbers = self.layout.numbers();
+        if rows.len() < FEWEST_ROWS || !NUMBERS.contains(&numbers) {
+            return Ok(false);
+        }
+        let Some(all) = rows.x.numbers()? else { return Ok(false) };
+        let x = all.of_columns(&(0..numbers).collect::<Vec<_>>())?;
+        let picked: Vec<_> =
+            (0..SAMPLE).map(|i| rows.position(i * (rows.len() / SAMPLE))).collect();
+        // A bad value is for the pass itself to name.
+        match Moments::gather_rounded(&rows.with_x(Some(&x)).part(&picked), &workers.serial()) {
+            Ok(Some(sample)) => {
+                Ok(!sample.are_well_conditioned(&[], self.fit_intercept, workers)?)
+            }
+            Err(Error::Interrupted) => Err(Error::Interrupted),
+            _ => Ok(false),
+        }
     }
 
     /// The state of some rows that others may join, or `None` if none counts. X must be encoded.
     pub fn gather_part(&self, rows: &Rows, workers: &Workers) -> Result<Option<State>> {
         let gather = |is_exact| State::gather(rows, self.fit_intercept, is_exact, workers);
         // Later rows can leave less of a column, once the effects are out.
-        let gathered = gather(!self.eliminated.is_empty() || !self.may_round(rows))?;
+        let gathered = gather(!self.eliminated.is_empty() || !self.may_round(rows, workers)?)?;
         if let Some(own) = gathered.as_ref().filter(|own| own.has_rounded_levels)
             && !own.state.is_well_conditioned(&self.layout, self.fit_intercept, workers)?
         {
@@ -40,7 +66,7 @@ impl Reduction {
         workers: &Workers,
     ) -> Result<Option<(Self, Gram, Option<RoundedCholesky>)>> {
         let Some(gathered) =
-            State::gather(rows, roles.fit_intercept, !roles.may_round(rows), workers)?
+            State::gather(rows, roles.fit_intercept, !roles.may_round(rows, workers)?, workers)?
         else {
             return Ok(None);
         };

@@ -3,6 +3,7 @@
 mod backlog;
 mod by_level;
 mod census;
+mod columns;
 mod gather;
 mod judge;
 mod kept_rows;
@@ -17,13 +18,14 @@ mod residuals;
 mod rounding;
 mod running;
 mod sets;
-mod shear;
+
 mod sorted_rows;
 mod sums;
 
 pub use backlog::{Backlog, Part};
 pub use by_level::{LevelSums, State};
 pub use census::Census;
+pub use columns::Shear;
 pub use gather::{SMALLEST_MAGNITUDE, check_magnitude};
 pub use kept_rows::{Kept, KeptRows};
 pub use layout::{Column, Layout};
@@ -34,5 +36,4 @@ pub use passes::{raw_products, rough_products};
 pub use rounding::{RESOLUTION, Rounding};
 pub use running::{Reader, Running};
 pub use sets::ConnectedSets;
-pub use shear::Shear;
 pub use sums::Moves;

@@ -144,18 +144,23 @@ impl Moments {
     /// The moments of some features and then some targets, in this order. `None` is a column of zeros.
     #[must_use]
     pub fn widened(&self, features: &[Option<usize>], targets: &[usize]) -> Self {
+        let targets = targets.iter().map(|target| Some(self.features() + target));
+        self.picked(&features.iter().copied().chain(targets).collect::<Vec<_>>(), features.len())
+    }
+
+    /// The same for any of its columns, of which the first few are `features`.
+    #[must_use]
+    pub(super) fn picked(&self, order: &[Option<usize>], features: usize) -> Self {
         fn pick<T: Copy + Default>(values: &Array1<T>, order: &[Option<usize>]) -> Array1<T> {
             order.iter().map(|from| from.map_or_else(T::default, |j| values[j])).collect()
         }
-        let targets = targets.iter().map(|target| Some(self.features() + target));
-        let order: Vec<_> = features.iter().copied().chain(targets).collect();
-        let mut products = Triangle::zeros(features.len(), order.len());
+        let mut products = Triangle::zeros(features, order.len());
         products.update(|i, j, product| {
             *product = order[i].zip(order[j]).map_or(TwoWord::ZERO, |at| self.products[at]);
         });
-        let means = pick(&self.means, &order);
-        let epsilons = pick(&self.epsilons, &order);
-        let nonzero = pick(&self.nonzero, &order);
+        let means = pick(&self.means, order);
+        let epsilons = pick(&self.epsilons, order);
+        let nonzero = pick(&self.nonzero, order);
         Self { means, products, epsilons, nonzero, ..*self }
     }
 }

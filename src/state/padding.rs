@@ -10,9 +10,10 @@ impl State {
     /// level each. Its links are fit only to be `moved`, which finds their owners.
     pub fn padded(&self, categories: usize) -> Result<Self> {
         let features = self.numbers.features();
-        let kept: Vec<_> = (0..features).map(Some).chain([None]).collect();
-        let numbers = self.numbers.widened(&kept, &(0..self.targets()).collect::<Vec<_>>());
-        let mut levels = self.levels.clone();
+        let all = || (0..self.numbers.columns()).map(Some);
+        let order: Vec<_> =
+            all().take(features).chain([None]).chain(all().skip(features)).collect();
+        let Self { numbers, mut levels } = self.copied()?.rearranged(&order, features + 1);
         let before = levels.count();
         let count = before + categories;
         let longer = |values: &TwoWordVec, more: TwoWord| -> TwoWordVec {
@@ -20,8 +21,7 @@ impl State {
         };
         levels.categories.extend((before..count).map(|level| level..level + 1));
         levels.weights = longer(&levels.weights, numbers.weight);
-        levels.sums.resize(self.numbers.columns(), TwoWordVec::default());
-        levels.sums.insert(features, TwoWordVec::default());
+        levels.sums.resize(numbers.columns(), TwoWordVec::default());
         for sums in &mut levels.sums {
             *sums = longer(sums, TwoWord::ZERO);
         }

@@ -57,9 +57,25 @@ impl Selection<'_> {
             Self::Picked(rows) => rows.len(),
         }
     }
+
+    /// Visits each of `out` with its row's entry of a whole column.
+    pub fn zip<T: Copy>(&self, column: &[T], out: &mut [f64], visit: impl Fn(&mut f64, T)) {
+        let out = out.iter_mut();
+        match self {
+            Self::Run(rows) => {
+                out.zip(&column[rows.clone()]).for_each(|(out, &own)| visit(out, own));
+            }
+            Self::Picked(rows) => out.zip(*rows).for_each(|(out, &row)| visit(out, column[row])),
+        }
+    }
 }
 
 impl Table<'_> {
+    /// What rounding to float64 leaves out of one value.
+    pub(crate) fn low_word(&self, row: usize, column: usize) -> f64 {
+        if let Storage::Dense(dense) = &self.storage { dense.low_word(row, column) } else { 0.0 }
+    }
+
     /// Like `read_column`, for any rows of a dense table.
     pub(crate) fn read_selected(
         &self,

@@ -88,6 +88,11 @@ impl<'a> Dense<'a> {
         low
     }
 
+    /// Only a table that has no columns needs one of none.
+    fn drop_blank(&mut self) {
+        self.strips.pop_if(|strip| strip.columns.is_empty());
+    }
+
     /// A view of some columns.
     pub(super) fn of_columns(&self, columns: &[usize]) -> Dense<'_> {
         let mut view = Dense::default();
@@ -100,6 +105,7 @@ impl<'a> Dense<'a> {
     /// Adds views of another table's columns on the right.
     pub(super) fn push_columns_of(&mut self, other: &'a Dense, mut columns: Range<usize>) {
         while !columns.is_empty() {
+            self.drop_blank();
             let strip = other.strip_of(columns.start);
             let start = self.shape().1;
             let within = columns.start - strip.columns.start
@@ -124,6 +130,7 @@ impl<'a> Dense<'a> {
         (rows, width): (usize, usize),
         precision: Precision,
     ) {
+        self.drop_blank();
         let columns = self.shape().1..self.shape().1 + width;
         self.strips.push(Strip { columns, precision, pieces: vec![(0..rows, cells)] });
     }

@@ -66,15 +66,6 @@ impl Crossed {
 
 impl Compute for Crossed {
     fn write(&self, rows: &Selection, _: usize, origin: &[f64], out: ColumnsMut) {
-        let value = |code: u32| f64::from(code) - origin[0];
-        let out = out.values.iter_mut();
-        match rows {
-            Selection::Run(rows) => {
-                out.zip(&self.0[rows.clone()]).for_each(|(out, &code)| *out = value(code));
-            }
-            Selection::Picked(rows) => {
-                out.zip(*rows).for_each(|(out, &row)| *out = value(self.0[row]));
-            }
-        }
+        rows.zip(&self.0, out.values, |out, code| *out = f64::from(code) - origin[0]);
     }
 }

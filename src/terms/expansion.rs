@@ -28,6 +28,8 @@ pub struct Expansion {
     pub splines: Vec<Option<Spline>>,
     pub features: Vec<Feature>,
     pub spares: usize,
+    /// So many of the spares, the first, are instruments.
+    pub instruments: usize,
 }
 
 /// The features so far.
@@ -45,7 +47,8 @@ impl Expansion {
         splines: Vec<Option<Spline>>,
         settings: &Settings,
     ) -> Result<Self> {
-        let mut expansion = Self { formula, profiles, splines, features: Vec::new(), spares: 0 };
+        let mut expansion =
+            Self { formula, profiles, splines, features: Vec::new(), spares: 0, instruments: 0 };
         let mut listing = expansion.list_terms(settings)?;
         if expansion.profiles.can_fill {
             expansion.list_gaps(&mut listing)?;
@@ -58,7 +61,9 @@ impl Expansion {
                 is_contrast: false,
             });
         }
-        expansion.spares = listing.spares.len();
+        expansion.instruments =
+            listing.fitted.iter().filter(|own| own.term >= expansion.formula.terms.len()).count();
+        expansion.spares = expansion.instruments + listing.spares.len();
         expansion.features = [listing.fitted, listing.spares].concat();
         Ok(expansion)
     }
@@ -96,11 +101,12 @@ impl Expansion {
             beside_effects.add(&self.spans(term));
         }
         let mut listing = Listing::default();
-        for (term, own) in terms.iter().enumerate() {
+        for (term, own) in self.formula.all_terms() {
             let spans = self.spans(term);
             let mut blocks = beside_effects.add(&spans);
             let own_blocks = alone.add(&spans);
-            if own.is_effect || matches!(spans[..], [Span { has_constant: true, .. }]) {
+            let is_lone_category = matches!(spans[..], [Span { has_constant: true, .. }]);
+            if own.is_effect || (is_lone_category && self.formula.is_exogenous(term)) {
                 let inputs = self.formula.variables_of(term).filter_map(Variable::column);
                 let recipe = Recipe::Category(inputs.collect());
                 listing.fitted.push(Feature { term, recipe, is_contrast: true });
@@ -147,13 +153,15 @@ impl Expansion {
     ) -> Result<()> {
         let mut cells = vec![(Vec::new(), !(is_penalised && block.contains(&Coded::Absent)))];
         let mut is_contrast = false;
-        let variables = self.formula.terms[term].variables.iter().zip(block);
+        let variables = self.formula.term(term).variables.iter().zip(block);
         for (&variable, &coded) in variables.filter(|(_, own)| **own != Coded::Absent) {
             let (factor, width, reference) = self.columns_of(variable);
-            self.require_room(
-                listing.products.saturating_add(width.saturating_mul(cells.len())),
-                term,
-            )?;
+            if block.len() > 1 || !matches!(factor, Factor::Numbers(_)) {
+                self.require_room(
+                    listing.products.saturating_add(width.saturating_mul(cells.len())),
+                    term,
+                )?;
+            }
             let is_named = self.formula.right.variables[variable].reference().is_some();
             let reference = reference.filter(|_| coded == Coded::Reduced);
             is_contrast |= reference.is_some();
@@ -176,20 +184,15 @@ impl Expansion {
     }
 
     fn require_room(&self, products: usize, term: usize) -> Result<()> {
-        if products <= MOST_PRODUCTS + usize::from(self.is_bare(term)) {
+        if products <= MOST_PRODUCTS {
             return Ok(());
         }
         Err(Error::Mismatch(format!(
             "with the term {}, the formula computes at least {products} columns, above the limit of \
              {MOST_PRODUCTS}. Leave it out or give it fewer levels. If it has only categories, \
              write it after |, where it may have any number",
-            Label::Name(self.formula.terms[term].name.clone())
+            Label::Name(self.formula.term(term).name.clone())
         )))
-    }
-
-    fn is_bare(&self, term: usize) -> bool {
-        let mut variables = self.formula.variables_of(term);
-        variables.next().is_some_and(|own| own.column().is_some()) && variables.next().is_none()
     }
 
     /// The inputs of numbers that a part reads.
@@ -285,7 +288,7 @@ impl Expansion {
 
     pub fn labels(&self) -> Vec<Label> {
         let name = |feature: &Feature| match &feature.recipe {
-            Recipe::Category(_) => self.formula.terms[feature.term].name.clone(),
+            Recipe::Category(_) => self.formula.term(feature.term).name.clone(),
             Recipe::Product(parts) => {
                 parts.iter().map(|&own| self.name_of(own)).collect::<Vec<_>>().join(":")
             }
@@ -322,13 +325,13 @@ impl Expansion {
             let is_product = parts().any(|own| own.factor == factor);
             (is_product && parts().all(|&own| own != part)).then(|| self.name_of(part))
         };
-        self.formula.terms[term].variables.iter().filter_map(left_out).collect()
+        self.formula.term(term).variables.iter().filter_map(left_out).collect()
     }
 
     /// Refuses a `ref` that no row has, once all the rows are in.
     pub fn check_references(&self) -> Result<()> {
-        let terms = (0..self.formula.terms.len()).filter(|&own| !self.formula.terms[own].is_effect);
-        for variable in terms.flat_map(|term| self.formula.variables_of(term)) {
+        let terms = self.formula.all_terms().filter(|(_, own)| !own.is_effect);
+        for variable in terms.flat_map(|(term, _)| self.formula.variables_of(term)) {
             if let Some((level, input)) = variable.reference().zip(variable.column())
                 && !self.profiles.has_level(input, level)
             {

@@ -115,9 +115,16 @@ fn first_fault(
     Ok(None)
 }
 
-/// Refuses a row that counts, if a variable has no value there.
-pub fn check_values(side: &Side, inputs: &Inputs, weigh: Weigh, workers: &Workers) -> Result<()> {
-    let computed: Vec<_> = side.variables.iter().filter(|own| own.column().is_none()).collect();
+/// Refuses a row that counts, if a variable of the inputs that are read has no value there.
+pub fn check_values(
+    side: &Side,
+    is_read: impl Fn(usize) -> bool,
+    inputs: &Inputs,
+    weigh: Weigh,
+    workers: &Workers,
+) -> Result<()> {
+    let is_computed = |own: &&Variable| own.column().is_none() && own.inputs().all(&is_read);
+    let computed: Vec<_> = side.variables.iter().filter(is_computed).collect();
     if computed.is_empty() {
         return Ok(());
     }

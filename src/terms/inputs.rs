@@ -102,9 +102,7 @@ impl Compute for FilledNumbers<'_> {
     }
 
     fn low_word(&self, row: usize) -> f64 {
-        let mut low = [0.0];
-        self.0.table.read_low_words(row..=row, self.1, &[f64::MAX], &mut low);
-        low[0]
+        self.0.table.low_word(row, self.1)
     }
 }
 

@@ -83,7 +83,7 @@ impl Expansion {
     }
 
     fn term_label(&self, feature: &Feature) -> Label {
-        Label::Name(self.formula.terms[feature.term].name.clone())
+        Label::Name(self.formula.term(feature.term).name.clone())
     }
 
     /// Each product's place among a state's numbers.
@@ -129,7 +129,7 @@ impl Expansion {
                 }
                 shears.push((
                     input,
-                    Shear { column, source: places[&source], factor: after - before },
+                    Shear { column, source: places[&source], factor: (after - before).into() },
                 ));
             }
         }

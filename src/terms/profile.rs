@@ -138,9 +138,11 @@ impl Sums {
 /// Whether each input has a column for each of its levels, should it be a category.
 fn in_products(formula: &Formula) -> Vec<bool> {
     let mut is_listed = vec![false; formula.right.inputs.len()];
-    for (place, term) in formula.terms.iter().enumerate().filter(|(_, term)| !term.is_effect) {
+    for (place, term) in formula.all_terms().filter(|(_, term)| !term.is_effect) {
         for variable in formula.variables_of(place) {
-            let is_product = term.variables.len() > 1 || variable.reference().is_some();
+            let is_product = term.variables.len() > 1
+                || variable.reference().is_some()
+                || !formula.is_exogenous(place);
             variable.column().inspect(|&input| is_listed[input] |= is_product);
         }
     }

@@ -16,8 +16,6 @@ const SHOVE: f64 = 1.0 / 8.0;
 pub struct Spline {
     /// In order, with each bound `DEGREE + 1` times.
     knots: Vec<f64>,
-    /// For each knot, one over the distance to each of the `DEGREE` after it.
-    reciprocals: Vec<[f64; DEGREE]>,
 }
 
 impl Spline {
@@ -27,9 +25,7 @@ impl Spline {
         if !(lower < upper && breaks.is_sorted() && (upper - lower).is_finite()) {
             return None;
         }
-        let knots = [&[lower; DEGREE], breaks, &[upper; DEGREE]].concat();
-        let of_run = |run: &[f64]| std::array::from_fn(|k| (run[k + 1] - run[0]).recip());
-        Some(Self { reciprocals: knots.windows(DEGREE + 1).map(of_run).collect(), knots })
+        Some(Self { knots: [&[lower; DEGREE], breaks, &[upper; DEGREE]].concat() })
     }
 
     pub fn breaks(&self) -> &[f64] {
@@ -71,43 +67,52 @@ impl Spline {
         })
     }
 
-    /// Each function's values, a column after another, by de Boor's recurrence.
+    /// Each function's values, a column after another, by the recurrence of Cox and de Boor.
     pub fn basis(&self, values: &[f64]) -> Vec<f64> {
-        let Self { knots, reciprocals } = self;
-        let breaks = self.breaks();
-        let lower = breaks[0];
-        let upper = breaks[breaks.len() - 1];
-        let inner = &breaks[1..breaks.partition_point(|&knot| knot < upper)];
+        // The first function's knots start one before these.
+        let knots = &self.knots[1..];
+        let lower = knots[0];
+        let upper = knots[knots.len() - 1];
         let rows = values.len();
-        let mut basis = vec![0.0; rows * (breaks.len() + DEGREE - 1)];
+        let mut basis = vec![0.0; rows * (knots.len() - 1)];
+        let mut at = values.to_vec();
         vectorised(
             #[inline(always)]
             || {
-                for (i, &x) in values.iter().enumerate() {
-                    let within = x.clamp(lower, upper);
-                    let first = inner.iter().filter(|&&knot| knot <= within).count();
-                    let near = &knots[first + 1..][..2 * DEGREE];
-                    let reciprocals = &reciprocals[first + 1..][..DEGREE];
-                    let mut own = [1.0, 0.0, 0.0, 0.0];
-                    for degree in 1..=DEGREE {
+                for x in at.iter_mut() {
+                    *x = x.clamp(lower, upper);
+                }
+                for (span, column) in knots.windows(2).zip(basis.chunks_mut(rows.max(1))) {
+                    let end =
+                        if span[0] < span[1] && span[1] == upper { f64::INFINITY } else { span[1] };
+                    column
+                        .iter_mut()
+                        .zip(&at)
+                        .for_each(|(own, &x)| *own = f64::from(span[0] <= x && x < end));
+                }
+                for degree in 1..=DEGREE {
+                    if degree == DEGREE {
                         // The last step is linear in x, with a third of the functions' slopes.
-                        let beyond = if degree == DEGREE { 3.0 * (x - within) } else { 0.0 };
-                        let mut carried = 0.0;
-                        for (k, own) in own[..degree].iter_mut().enumerate() {
-                            let start = DEGREE + k - degree;
-                            let share = *own * reciprocals[start][degree - 1];
-                            *own = carried + (near[start + degree] - within - beyond) * share;
-                            carried = (within - near[start] + beyond) * share;
-                        }
-                        own[degree] = carried;
+                        at.iter_mut()
+                            .zip(values)
+                            .for_each(|(within, x)| *within += 3.0 * (x - *within));
                     }
-                    for (k, value) in own.into_iter().enumerate() {
-                        basis[(first + k) * rows + i] = value;
+                    for (i, span) in knots.windows(degree + 2).enumerate() {
+                        let reciprocal = |width: f64| if width > 0.0 { width.recip() } else { 0.0 };
+                        let start = span[0];
+                        let end = span[degree + 1];
+                        let rise = reciprocal(span[degree] - start);
+                        let fall = reciprocal(end - span[1]);
+                        let (own, next) = basis[i * rows..].split_at_mut(rows);
+                        for ((own, next), x) in own.iter_mut().zip(&*next).zip(&at) {
+                            *own = (x - start) * rise * *own + (end - x) * fall * next;
+                        }
                     }
                 }
             },
         );
-        basis.split_off(rows)
+        basis.truncate(rows * (knots.len() - DEGREE - 1));
+        basis
     }
 }
 

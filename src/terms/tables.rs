@@ -44,7 +44,7 @@ pub fn targets<'a>(
     }
     let inputs = Inputs::unfilled(given);
     check_kinds(side, given, true)?;
-    check_values(side, &inputs, weigh, workers)?;
+    check_values(side, |_| true, &inputs, weigh, workers)?;
     let mut assembly = Assembly::new(given)?;
     for (variable, own) in side.variables.iter().enumerate() {
         if let Some(input) = own.column() {
@@ -96,7 +96,14 @@ impl Expansion {
         let mut assembly = Assembly::new(inputs.table)?;
         let bound = Arc::new(Bound::new(self.clone(), inputs, unseen));
         let inputs = &bound.inputs;
-        check_values(&self.formula.right, inputs, weigh, workers)?;
+        let predictors = self.formula.predictors();
+        check_values(
+            &self.formula.right,
+            |input| is_own || input < predictors,
+            inputs,
+            weigh,
+            workers,
+        )?;
         if unseen == Unseen::Raise {
             bound.check_levels(weigh, workers)?;
         }

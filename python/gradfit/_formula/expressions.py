@@ -54,6 +54,11 @@ class Side:
     def columns(self) -> list[str]:
         return [name for name, _ in self._inputs]
 
+    def columns_in(self, variable: int) -> list[str]:
+        program = self.variables[variable]["program"]
+        places = [own.get("input", own.get("match", [None])[0]) for own in program]
+        return [self.columns[place] for place in places if place is not None]
+
     def to_plain(self) -> dict[str, Any]:
         inputs = [{"name": name, "is_category": forced} for name, forced in self._inputs]
         return {"inputs": inputs, "variables": self.variables}

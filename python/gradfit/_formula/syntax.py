@@ -12,6 +12,10 @@ _DEEPEST = 32
 # formulaic takes about a second over so many.
 _MOST_PRODUCTS = 20_000
 _STRING_OR_NAME = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`([^`]*)`""")
+_MISPLACED_BRACKETS = (
+    "brackets with a ~ are added to the other terms, as in y ~ x + [a ~ z] | firm. Write an "
+    "interaction inside them, as in [a:g ~ z:g]"
+)
 _ALIAS = re.compile(r"_quoted_(\d+)_")
 
 
@@ -52,6 +56,9 @@ class Parts(NamedTuple):
     left: Terms
     right: Terms
     effects: Terms
+    # Those of `right` that stand in brackets, and what stands beside them.
+    endogenous: Terms
+    instruments: Terms
     has_intercept: bool
     has_dot: bool
 
@@ -70,9 +77,10 @@ def split(text: str, names: Names, columns: Sequence[str]) -> Parts:
     context = {"__formulaic_variables_available__": aliases}
     try:
         _check_nesting(code)
-        parser = DefaultFormulaParser()
+        parser = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.ALL)
         tree = parser.get_ast(code)
         symbols = _check_size(tree, len(columns))
+        _check_stages(tree)
         terms = parser.get_terms(code, context=context)
     except (FormulaParsingError, SyntaxError) as error:
         reason = getattr(error, "msg", str(error)).partition("\n")[0]
@@ -80,14 +88,18 @@ def split(text: str, names: Names, columns: Sequence[str]) -> Parts:
     has_left = hasattr(terms, "lhs")
     if has_left and not _check_size(tree.args[0], 0) <= {"+"}:
         raise ValueError("its left side may only list targets; write arithmetic as in I(a - b)")
-    right = terms.rhs if has_left else terms.root
+    right = terms.rhs if has_left else terms if hasattr(terms, "deps") else terms.root
     right, *effects = right if isinstance(right, tuple) else [right]
     if len(effects) > 1:
         raise ValueError("it has more than one |; write the effects as in y ~ x | firm + year")
+    stages = getattr(right, "deps", ())
+    right = right.root if stages else right
     return Parts(
         _plain(terms.lhs) if has_left else [],
-        _plain(right),
+        _plain(term.origin or term for term in right),
         _plain(effects[0]) if effects else [],
+        _plain(term.origin for term in right if term.origin),
+        _plain(dict.fromkeys(term for stage in stages for term in stage.rhs)),
         any(str(term) == "1" for term in right),
         "." in symbols,
     )
@@ -119,6 +131,19 @@ def _check_nesting(code: str) -> None:
         raise ValueError(
             f"it has a call of over {_LONGEST_CALL:,} characters; make a column of a part of it"
         )
+
+
+def _check_stages(tree: Any) -> None:
+    """Refuse a ~ other than the formula's own, unless it is one of the sum on its right side."""
+    is_sided = hasattr(tree, "args") and tree.operator.symbol == "~"
+    nodes = [(own, own is tree.args[-1]) for own in tree.args] if is_sided else [(tree, True)]
+    for node, is_added in nodes:
+        symbol = node.operator.symbol if hasattr(node, "args") else ""
+        if symbol == "~" and not is_added:
+            raise ValueError(_MISPLACED_BRACKETS)
+        for own in getattr(node, "args", ()):
+            is_first = own is node.args[0] and symbol in ("-", "|")
+            nodes.append((own, is_added and (symbol == "+" or is_first)))
 
 
 def _check_size(tree: Any, columns: int) -> set[str]:

@@ -1,8 +1,10 @@
 """Puts a formula's terms and variables together."""
 
 import json
+from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import compress
 from typing import Any, NamedTuple
 
 from gradfit import _core
@@ -12,11 +14,13 @@ from gradfit._formula.syntax import Names, Parts, Terms, split
 # As in src/formula.rs.
 _MOST_VARIABLES_IN_TERM = 8
 
+_Plain = list[dict[str, Any]]
+
 
 class _Parsed(NamedTuple):
     formula: _core.Formula
     parts: Parts
-    # The columns of its left side and of its effects, which a dot leaves out.
+    # The columns of its left side, its effects and its brackets, which a dot leaves out.
     taken: frozenset[str]
 
 
@@ -55,22 +59,42 @@ def _assembled(parts: Parts, names: Names) -> _Parsed:
             raise ValueError(f"its left side must be numbers, not {names.shown(factor.code)}")
     right = Side(names)
     terms = _terms(parts.right, right, is_effect=False)
+    for term, factors in zip(terms, parts.right, strict=True):
+        term["is_endogenous"] = factors in parts.endogenous
     effects = _terms(parts.effects, right, is_effect=True)
-    # A term that is an effect too is in the model once.
-    crossed = [set(effect["name"].split(":")) for effect in effects]
-    is_kept = [set(term["name"].split(":")) not in crossed for term in terms]
-    if not all(is_kept):
-        kept = [term for term, is_own in zip(parts.right, is_kept, strict=True) if is_own]
-        return _assembled(parts._replace(right=kept), names)
+    instruments = _terms(parts.instruments, right, is_effect=False)
+    if (lean := _without_repeats(parts, terms, effects, instruments)) != parts:
+        return _assembled(lean, names)
     if not (terms or effects or parts.has_intercept or parts.has_dot):
         raise ValueError("it has neither a term nor an intercept")
+    if parts.endogenous and not instruments:
+        raise ValueError("it has no instrument but its other terms; add one, as z in [a ~ z]")
     plain = {"left": left.to_plain(), "right": right.to_plain(), "terms": terms + effects}
-    places = (place for effect in effects for place in effect["variables"])
-    taken = frozenset([*left.columns, *(right.variables[place]["name"] for place in places)])
-    return _Parsed(_core.Formula(json.dumps(plain)), parts, taken)
+    taken = set(left.columns)
+    for term in [*effects, *instruments, *(own for own in terms if own["is_endogenous"])]:
+        taken.update(*map(right.columns_in, term["variables"]))
+    formula = _core.Formula(json.dumps(plain | {"instruments": instruments}))
+    return _Parsed(formula, parts, frozenset(taken))
 
 
-def _terms(all_factors: Terms, side: Side, *, is_effect: bool) -> list[dict[str, Any]]:
+def _without_repeats(parts: Parts, terms: _Plain, effects: _Plain, instruments: _Plain) -> Parts:
+    """A term that is an effect too is in the model once, and every term is an instrument anyway."""
+
+    def keys(some: _Plain) -> list[frozenset[str]]:
+        return [frozenset(term["name"].split(":")) for term in some]
+
+    everywhere = Counter(keys(terms + effects + instruments))
+    for term, key in zip(terms, keys(terms), strict=True):
+        if term["is_endogenous"] and everywhere[key] > 1:
+            raise ValueError(f"{term['name']} is endogenous, and so must stand nowhere else")
+    absorbed = set(keys(effects))
+    included = absorbed | set(keys(terms))
+    kept = compress(parts.right, (key not in absorbed for key in keys(terms)))
+    excluded = compress(parts.instruments, (key not in included for key in keys(instruments)))
+    return parts._replace(right=list(kept), instruments=list(excluded))
+
+
+def _terms(all_factors: Terms, side: Side, *, is_effect: bool) -> _Plain:
     terms = []
     for factors in all_factors:
         places = [side.add(factor, is_effect) for factor in factors]
@@ -80,5 +104,7 @@ def _terms(all_factors: Terms, side: Side, *, is_effect: bool) -> list[dict[str,
                 f"its term {name} has over {_MOST_VARIABLES_IN_TERM} factors, and so makes too "
                 "many columns; write the interactions that you want"
             )
-        terms.append({"name": name, "variables": places, "is_effect": is_effect})
+        terms.append(
+            {"name": name, "variables": places, "is_effect": is_effect, "is_endogenous": False}
+        )
     return terms

@@ -153,7 +153,8 @@ def _read_rows(
     formula = formula_for(core, source.labels, named_columns(y, sample_weight, hidden))
     targets = read_left(source, formula, y) or _targets(source, y, core, exact)
     weights = _weights(source, sample_weight)
-    return Batch(read_right(source, formula, core), targets, weights, formula=formula)
+    x = read_right(source, formula, core, learns=exact or not core.features)
+    return Batch(x, targets, weights, formula=formula)
 
 
 def read_batch(

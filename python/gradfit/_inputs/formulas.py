@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from difflib import get_close_matches
 from typing import Any
 
+import numpy as np
+
 from gradfit import _core
 from gradfit._errors import InputTypeError
 from gradfit._formula import parse
@@ -44,26 +46,45 @@ def _named(source: Table | Source) -> Source:
     return source
 
 
-def read_right(source: Table | Source, formula: _core.Formula, core: _core.Regressor) -> Table:
+def read_right(
+    source: Table | Source, formula: _core.Formula, core: _core.Regressor, learns: bool = False
+) -> Table:
     """Read the inputs of the right side. After a fit, an array may hold them in their order."""
+    if isinstance(source, Table) and source.labels is not None:
+        return source
     names, categories = formula.right
+    needed = names if learns else names[: formula.predictors]
     is_array = isinstance(source, Source) and (source.labels is None or source.flat)
     if is_array and core.features == source.shape[1]:
-        positions = [core.feature_names.index(name) for name in names]
+        positions = [core.feature_names.index(name) for name in needed]
     else:
-        positions = _positions(_named(source), names)
+        positions = _positions(_named(source), needed)
     assert isinstance(source, Source)
     categories += core.categories_among(len(names), names)
-    table = source.table(positions, categories, dense=True)
+    table = source.table(positions, [j for j in categories if j < len(needed)], dense=True)
+    if needed != names:
+        _pad(table, names)
     if table.fields and core.features:
         table.fields = core.renamed(table.fields)
     return table
 
 
+def _pad(table: Table, names: list[str]) -> None:
+    """Stand in for the instruments, which no prediction reads."""
+    rows, count = table.shape
+    absent = len(names) - count
+    blocks = table.values if isinstance(table.values, list) else [[table.values]]
+    table.values = blocks + [[np.broadcast_to(1.0, rows)]] * absent
+    table.fields = (table.fields or [None] * count) + [_core.Field("empty")] * absent
+    table.labels = table.labels and table.labels + names[count:]
+    table.shape = (rows, len(names))
+    table.flat = False
+
+
 def read_left(source: Table | Source, formula: _core.Formula, y: Any) -> Table | None:
     """Read the inputs of the left side, if there is one."""
     names, targets = formula.left
-    if not names:
+    if not names or isinstance(y, Table):
         return None
     if y is not None:
         raise ValueError(

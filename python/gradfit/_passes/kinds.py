@@ -97,7 +97,7 @@ class ErrorPass(Pass):
         return merged
 
     def _read(self, total: _core.ErrorSums | None, arguments: Arguments) -> Batch:
-        return arguments.read(self.core)
+        return arguments.read(self.core, exact=True)
 
     def _add(self, total: _core.ErrorSums | None, batch: Batch) -> _core.ErrorSums:
         sums = self._request.sums(self.core, batch)

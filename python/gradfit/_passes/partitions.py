@@ -123,7 +123,8 @@ def predict(predict_rows: Callable[[Any], Floats], core: _core.Regressor, X: Any
     predict_rows(np.empty((0, *X.shape[1:])) if hasattr(X, "chunks") else X._meta)
     if (labels := without_stored_index(_labels(X))) and core.features:
         if core.formula:
-            used = _core.positions_of(core.feature_names, labels, "the formula")
+            needed = core.formula.right[0][: core.formula.predictors]
+            used = _core.positions_of(needed, labels, "the formula")
         else:
             used = core.select_features(labels, False)
         X = narrowed(X, [labels[j] for j in sorted(used)])

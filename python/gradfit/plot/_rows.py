@@ -12,6 +12,7 @@ from matplotlib.dates import date2num
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
+from gradfit import _core
 from gradfit._inputs import Floats, read_batch
 from gradfit._regressor import Regressor
 from gradfit.plot._axes import CATEGORY, MOST_POINTS, labelled, mark_dates
@@ -25,7 +26,12 @@ _MOST_BANDS = 40
 
 
 def fit(
-    model: Regressor, X: Any, y: Any, *, target: int | str | None = None, ax: Axes | None = None
+    model: Regressor,
+    X: Any,
+    y: Any = None,
+    *,
+    target: int | str | None = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """Draw the data and the fit.
 
@@ -76,7 +82,12 @@ def fit(
 
 
 def residuals(
-    model: Regressor, X: Any, y: Any, *, target: int | str | None = None, ax: Axes | None = None
+    model: Regressor,
+    X: Any,
+    y: Any = None,
+    *,
+    target: int | str | None = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """Draw each residual, actual minus predicted, against its prediction.
 
@@ -95,7 +106,12 @@ def residuals(
 
 
 def diagnostics(
-    model: Regressor, X: Any, y: Any, sample_weight: Any = None, *, target: int | str | None = None
+    model: Regressor,
+    X: Any,
+    y: Any = None,
+    sample_weight: Any = None,
+    *,
+    target: int | str | None = None,
 ) -> NDArray[Any]:
     """Draw four checks of a least-squares fit, and return their Axes, two by two.
 
@@ -120,7 +136,7 @@ def diagnostics(
         values.reshape(len(values), -1)[rows, index]
         for values in (found.residual, found.studentized, found.cooks_distance)
     )
-    fitted = batch.y.column(index)[rows] - residual
+    fitted = _core.drawn_columns(core, batch, index)[1][rows] - residual
     name = f"fitted {core.target_names[index]}"
     axes: NDArray[Any] = plt.figure(figsize=(9, 7), layout="constrained").subplots(2, 2)
     for ax, title, x_label, x, y_label, heights in (
@@ -168,13 +184,13 @@ def _read_rows(model: Regressor, X: Any, y: Any, target: int | str | None) -> _R
     batch = read_batch(X, y, None, core)
     index = core.pick_target(target)
     model.mse(batch.x, batch.y)  # Refuses what `score` refuses, in the same words.
-    actual = batch.y.column(index)
+    _, actual = _core.drawn_columns(core, batch, index)
     predicted = _predict(model, batch.x, index)
     complete = ~np.isnan(actual - predicted)
     kind = batch.x.kind(0)
     x = batch.x.column(0)[complete] if batch.x.shape[1] == 1 and kind != CATEGORY else None
     x_name = (batch.x.labels or ["x"])[0]
-    y_name = (batch.y.labels or core.target_names)[index]
+    y_name = (core.target_names if batch.formula else batch.y.labels or core.target_names)[index]
     return _Rows(
         x,
         actual[complete],

@@ -97,7 +97,7 @@ def path(model: Regressor, *, target: int | str | None = None, ax: Axes | None =
     return ax
 
 
-def descent(model: Regressor, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
+def descent(model: Regressor, X: Any, y: Any = None, *, ax: Axes | None = None) -> Axes:
     """Draw the contours of the loss over slope and intercept, and the path that descent takes.
 
     The descent is run afresh with the model's settings, and the model is left alone. A path
@@ -119,13 +119,8 @@ def descent(model: Regressor, X: Any, y: Any, *, ax: Axes | None = None) -> Axes
         else read_batch(X, y, None, model._fitted or core)
     )
     check_labels(vars(model), core, batch)
-    features = batch.x.shape[1]
-    targets = batch.y.shape[1]
-    if (features, targets) != (1, 1):
-        raise ValueError(
-            f"plot.descent draws one feature and one target, but X has {features} and y has "
-            f"{targets}; pass one column of each, or use plot.loss"
-        )
+    if batch.formula is None:
+        _require_one_of_each(batch.x.shape[1], batch.y.shape[1])
     if batch.x.kind(0) == CATEGORY:
         raise ValueError(
             "plot.descent needs a feature with a slope, but X is a category; use plot.loss"
@@ -133,15 +128,16 @@ def descent(model: Regressor, X: Any, y: Any, *, ax: Axes | None = None) -> Axes
     if not model.fit_intercept:
         raise ValueError("plot.descent needs fit_intercept=True for its second axis; use plot.loss")
 
-    path = _core.Steps(core, batch).path()[:, 0]
     optimum = _core.optimum(core, batch)
+    _require_one_of_each(len(optimum.coef_names), optimum.targets)
+    path = _core.Steps(core, batch).path()[:, 0]
     best = np.append(optimum.coef, optimum.intercept)
     steps = _outline(*path.T)
     losses = _core.losses(optimum, batch, path[steps])
     steps = steps[: 1 + np.cumprod(losses <= _MOST_GROWTH_DRAWN * losses[0]).sum()]
     diverges = not losses[-1] <= _MOST_GROWTH_BY_NOISE * losses[0]
 
-    x = batch.x.column(0)
+    x, _ = _core.drawn_columns(optimum, batch, 0)
     mean = float(np.nanmean(x))
     sd = float(np.nanstd(x)) or 1.0
     low, high = frame(path[steps], best, mean, sd)
@@ -149,8 +145,8 @@ def descent(model: Regressor, X: Any, y: Any, *, ax: Axes | None = None) -> Axes
     mesh = rings(best, low, high, mean, sd, detail)
     heights = _core.losses(optimum, batch, mesh.reshape(-1, 2)).reshape(mesh.shape[:2])
 
-    (x_name,) = batch.x.labels or ["x"]
-    (y_name,) = batch.y.labels or ["y"]
+    (x_name,) = optimum.coef_names if batch.x.labels else ["x"]
+    (y_name,) = optimum.target_names if batch.y.labels else ["y"]
     ax = labelled(ax, f"slope for {x_name}", f"intercept for {y_name}")
     draw_valley(ax, mesh, heights)
     if model.positive and low[0] < 0:
@@ -167,6 +163,14 @@ def descent(model: Regressor, X: Any, y: Any, *, ax: Axes | None = None) -> Axes
     corner: Any = f"{'upper' if top else 'lower'} {'right' if right else 'left'}"
     ax.legend(loc=corner, fontsize="small")
     return ax
+
+
+def _require_one_of_each(features: int, targets: int) -> None:
+    if (features, targets) != (1, 1):
+        raise ValueError(
+            f"plot.descent draws one feature and one target, but X has {features} and y has "
+            f"{targets}; pass one column of each, or use plot.loss"
+        )
 
 
 def _outline(*series: Floats) -> NDArray[np.intp]:

@@ -1,0 +1,96 @@
+//! Changes the columns of a state that no longer has their rows.
+
+use super::by_level::{LevelSums, State};
+use super::links::Link;
+use crate::error::{Result, require_memory};
+use crate::kernels::{TwoWord, TwoWordVec, vectorised};
+
+/// Adds a multiple of a feature to another of the state's numbers.
+#[derive(Clone, Copy)]
+pub struct Shear {
+    pub column: usize,
+    pub source: usize,
+    pub factor: TwoWord,
+}
+
+impl State {
+    pub fn copied(&self) -> Result<Self> {
+        require_memory(LevelSums::working_bytes(self.levels.count(), self.numbers.columns()))?;
+        require_memory(size_of::<Link>() * self.levels.links.len())?;
+        Ok(self.clone())
+    }
+
+    /// With its numbers in another order, of which the first few are `features`. None may come
+    /// twice, and `None` is a column of zeros.
+    #[must_use]
+    pub fn rearranged(mut self, order: &[Option<usize>], features: usize) -> Self {
+        self.numbers = self.numbers.picked(order, features);
+        let count = self.levels.count();
+        let mut sums = std::mem::take(&mut self.levels.sums);
+        let take = |from: &Option<usize>| match from.and_then(|j| sums.get_mut(j)) {
+            Some(own) => std::mem::take(own),
+            None => TwoWordVec::zeros(count),
+        };
+        if count > 0 {
+            self.levels.sums = order.iter().map(take).collect();
+        }
+        self
+    }
+
+    pub fn shear(&mut self, shears: &[Shear]) {
+        for &shear in shears {
+            self.shear_once(shear);
+        }
+    }
+
+    fn shear_once(&mut self, Shear { column, source, factor }: Shear) {
+        let numbers = &mut self.numbers;
+        // Two targets have no product.
+        let partners =
+            if column < numbers.features() { numbers.columns() } else { numbers.features() };
+        let products = &mut numbers.products;
+        let mixed = products[(column, source)];
+        for j in (0..partners).filter(|&j| j != column) {
+            let added = products[(source, j)] * factor;
+            products[(column, j)] += added;
+        }
+        let added = (mixed + products[(column, source)]) * factor;
+        products[(column, column)] += added;
+        let added = numbers.means[source] * factor;
+        numbers.means[column] += added;
+        numbers.nonzero[column] = numbers.root_mean_square(column) > 0.0;
+        if let Ok([sums, theirs]) = self.levels.sums.get_disjoint_mut([column, source]) {
+            sums.add_scaled(factor, theirs);
+        }
+    }
+
+    /// Turns a feature of zeros into a constant, plus the effects of each row's levels.
+    pub fn set_effects(&mut self, column: usize, effects: &TwoWordVec, constant: TwoWord) {
+        let Self { numbers, levels } = self;
+        let mean = effects.dot(&levels.weights) / numbers.weight;
+        numbers.means[column] = constant + mean;
+        if levels.count() == 0 {
+            return;
+        }
+        let own = effects.iter().zip(levels.weights.iter());
+        let mut sums: TwoWordVec = own.map(|(effect, weight)| (effect - mean) * weight).collect();
+        vectorised(
+            #[inline(always)]
+            || {
+                for owner in 0..levels.count() {
+                    for Link { partner, weight } in levels.links.of(owner) {
+                        sums.set(owner, sums.get(owner).plus_product(weight, effects.get(partner)));
+                        sums.set(
+                            partner,
+                            sums.get(partner).plus_product(weight, effects.get(owner)),
+                        );
+                    }
+                }
+            },
+        );
+        levels.sums[column] = sums;
+        for (j, sums) in levels.sums.iter().enumerate() {
+            numbers.products[(column, j)] = effects.dot(sums);
+        }
+    }
+}
