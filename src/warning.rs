@@ -98,4 +98,10 @@ pub enum Warning {
          mean squared error: mse(X, y), or scoring=\"neg_mean_squared_error\" in scikit-learn."
     )]
     OneRowScore,
+
+    #[error(
+        "These seem to be the rows that the model was fitted on. Its errors there are smaller than on new \
+         rows, so the intervals will be too narrow. Calibrate on rows that were held out of the fit."
+    )]
+    CalibratedOnTraining,
 }

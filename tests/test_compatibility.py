@@ -36,6 +36,7 @@ REASONS = {
     "no (4)": "penal|positive|constrain|huber|robust",
     "no (5)": "Dask.*compute|collect it",
     "no (6)": "fit_(groups|rolling) is not available",
+    "no (7)": "sparse|no names",
 }
 METHODS = {"partial_fit", "merge", "summary", "predict_interval", "iter_steps", "save"}
 METHODS |= {"influence", "fit_groups", "fit_rolling"}
@@ -71,7 +72,7 @@ class Pair:
         if "lazy X" in self.labels:
             return iter([self.as_frame(rows)])
         is_dask = "Dask" in self.labels
-        if self.levels:
+        if self.levels or ("formula" in self.settings and "sparse X" not in self.labels):
             return dd.from_pandas(self.as_frame(rows), 3) if is_dask else self.as_frame(rows)
         rows = sparse.csr_array(rows) if "sparse X" in self.labels else rows
         return da.from_array(rows, chunks=(20, -1), asarray=False) if is_dask else rows
@@ -79,7 +80,7 @@ class Pair:
     def data(self, part=slice(None), *, grouped=None):
         rows, targets = self.X[part], self.y[part].copy()
         kept = None if self.weights is None else self.weights[part]
-        if self.settings.get("missing") == "drop":
+        if "missing" in self.settings:
             rows, targets = np.vstack([rows, rows[:1]]), np.insert(targets, len(targets), np.nan, 0)
             kept = None if kept is None else np.append(kept, 1)
         groups = np.arange(len(rows)) // 5
@@ -107,7 +108,7 @@ class Pair:
 def try_many(case, method):
     """The last group, and the last window, are the later half of the rows."""
     data, half = case.data(), len(case.y) // 2
-    rows = len(case.y) + (case.settings.get("missing") == "drop")
+    rows = len(case.y) + ("missing" in case.settings)
     more = {"by": np.arange(rows) >= half} if method == "fit_groups" else {"window": rows - half}
     more |= {"min_rows": half} if method == "fit_rolling" else {}
     if "many levels" in case.labels:  # With a level to a row, the parts would identify nothing.

@@ -18,9 +18,11 @@ __all__ = [
     "Regressor",
     "Steps",
     "anova",
+    "calibrate",
     "check_order",
     "check_prefix",
     "coef_covariance",
+    "contributions",
     "count_days",
     "critical_t",
     "drawn_columns",
@@ -46,6 +48,7 @@ __all__ = [
     "test",
     "text_codes",
     "to_bytes",
+    "without_state",
 ]
 
 _Floats: TypeAlias = NDArray[np.float64]
@@ -81,9 +84,12 @@ def predict_groups(
     x: Table,
     by: list[Table],
     keys: list[Table],
-    lines: tuple[_Floats, _Floats],
+    lines: tuple[_Floats, _Floats, NDArray[np.uintp], _Floats],
     out: _Floats,
 ) -> None: ...
+def calibrate(model: Regressor, current: _Settings, batch: Batch) -> Regressor: ...
+def contributions(model: Regressor, current: _Settings, x: Table, out: _Floats) -> None: ...
+def without_state(model: Regressor) -> Regressor: ...
 def optimum(model: Regressor, batch: Batch) -> Regressor: ...
 def drawn_columns(model: Regressor, batch: Batch, target: int) -> list[_Floats]: ...
 def losses(model: Regressor, batch: Batch, lines: _Floats) -> _Floats: ...
@@ -121,6 +127,7 @@ class Field:
     def among(self, places: Sequence[int]) -> Field: ...
     def named_as(self, keys: Field) -> Field: ...
     count: Final[int]
+    has_dates: Final[bool]
     kind: Final[str]
     levels: Final[list[str | None]]
 
@@ -184,6 +191,7 @@ class Regressor:
     flat_target: Final[bool]
     is_named: Final[bool]
     expects_categories: Final[bool]
+    time_columns: Final[list[tuple[int, str]]]
     coef_names: Final[list[str]]
     feature_names: Final[list[str]]
     term_names: Final[list[str]]

@@ -81,11 +81,11 @@ class Fits:
             )
         known = [values for _, values in self._keys]
         given, keys = read_keys(X, names if by is None else by, known)
-        x, _ = read_features(X, self._columns)
+        x, _ = read_features(X, self._columns, None, self._reading["missing"])
         out = np.empty((x.shape[0], self._columns.targets))
         coef = self.coef.reshape(*self._anchors.shape[:2], len(self.names))
         ambiguities = self._ambiguities or (np.empty(0, np.uintp), np.empty(0))
-        lines: Any = (coef, self._anchors, *ambiguities)
+        lines = (coef, self._anchors, *ambiguities)
         _core.predict_groups(self._columns, self._reading, x, given, keys, lines, out)
         return out[:, 0] if self._columns.flat_target else out
 

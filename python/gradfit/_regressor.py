@@ -21,6 +21,7 @@ from gradfit._folds import with_splits
 from gradfit._inputs import (
     Batch,
     Floats,
+    Table,
     as_record,
     check_labels,
     is_lazy,
@@ -321,7 +322,7 @@ class Regressor(Learned):
             if is_one_row(X, core):
                 predicted = self.predict([X])[0]
                 return predicted if tail else float(predicted)
-        x, _ = read_features(X, core)
+        x, _ = read_features(X, core, None, self.missing)
         out = np.empty((x.shape[0], *tail))
         core.predict(vars(self), x, out)
         return out
@@ -338,14 +339,36 @@ class Regressor(Learned):
         """Return bounds of shape (n, 2): for a new observation, or for the mean ("confidence").
 
         After a weighted fit, a prediction interval needs the new rows' weights. The bounds are NaN
-        for a row that the data can't identify.
+        for a row that the data can't identify. After `calibrate`, prediction intervals are its own.
         """
         core = self._answer()
-        X = as_record(X, core)
-        x, weights = read_features([X] if is_one_row(X, core) else X, core, sample_weight)
+        x, weights = self._read_new(X, core, sample_weight)
         out = np.empty((x.shape[0], 2))
         _core.predict_interval(core, vars(self), x, weights, (kind, level, target), out)
         return out
+
+    def calibrate(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Take prediction intervals from the errors on these rows, which the fit never saw.
+
+        They are split-conformal, and hold after any fit. New training rows end them.
+        """
+        with self._turn():
+            core = self._answer()
+            self._fitted = _core.calibrate(core, vars(self), read_batch(X, y, sample_weight, core))
+        return self
+
+    def contributions(self, X: Any) -> Floats:
+        """Return each term's part of the predictions, measured from its training mean.
+
+        The shape is (n, n_terms), in the order of `term_names_`, or (n, n_targets, n_terms) for a
+        2-D y. A row's parts add up to its prediction less the training rows' mean prediction.
+        """
+        core = self._answer()
+        x, _ = self._read_new(X, core)
+        terms = len(core.term_names)
+        out = np.empty((x.shape[0], core.targets * terms))
+        _core.contributions(core, vars(self), x, out)
+        return out if core.flat_target else out.reshape(len(out), core.targets, terms)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return R², averaged over the targets."""
@@ -370,9 +393,16 @@ class Regressor(Learned):
         target = 0 if core.flat_target else slice(None)
         return Influence(residual[:, target], leverage, studentized[:, target], cooks[:, target])
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the settings, the fit and the state's sums. Replaces a file atomically."""
-        _saving.write(path, self._to_bytes())
+    def save(self, path: str | os.PathLike[str], state: bool = True) -> None:
+        """Write the settings, the fit and the state's sums. Replaces a file atomically.
+
+        Without the `state`, the file serves predictions and calibrated intervals, but gives no
+        errors and learns no more rows.
+        """
+        if not isinstance(state, (bool, np.bool_)):
+            raise InputTypeError(f"state must be True or False, got {state!r}")
+        core = self._fitted if state else _core.without_state(self._answer())
+        _saving.write(path, self._to_bytes(core))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -388,7 +418,7 @@ class Regressor(Learned):
         # It holds a setting's labels too, which the next fit must check.
         whole = {name: v for name, v in vars(self).items() if name in ("alpha", "init")}
         kept = whole if labelled_settings(vars(self)) else {}
-        return {**others, **kept, "cv": self.cv, "_fitted": self._to_bytes(cv=count)}
+        return {**others, **kept, "cv": self.cv, "_fitted": self._to_bytes(self._fitted, cv=count)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._restore(state["_fitted"])
@@ -402,18 +432,25 @@ class Regressor(Learned):
         check_labels(vars(self), core, batch)
         return with_splits(batch, self.cv, self.missing != "raise") if core.needs_splits else batch
 
+    def _read_new(
+        self, X: Any, core: _core.Regressor, sample_weight: Any = None
+    ) -> tuple[Table, Table | None]:
+        """Read rows to predict, or a single one, and their weights."""
+        X = as_record(X, core)
+        return read_features([X] if is_one_row(X, core) else X, core, sample_weight, self.missing)
+
     def _check_stream(self, core: _core.Regressor, X: Any = None, is_whole: bool = False) -> None:
         """Check rows that came in parts, before they are kept or solved."""
         core.vet(is_whole, library_of(X))
         check_labels(vars(self), core)
 
-    def _to_bytes(self, **replaced: Any) -> bytes:
-        if self._fitted is not None and self._is_unread:
+    def _to_bytes(self, core: _core.Regressor | None, **replaced: Any) -> bytes:
+        if core is not None and self._is_unread:
             # A stream that can't be solved yet is still worth saving.
             with contextlib.suppress(ValueError):
-                self._fitted.solve(vars(self), None)
+                core.solve(vars(self), None)
         attributes = {name: getattr(self, name) for name in _SAVED}
-        return _saving.to_bytes(self._fitted, attributes | replaced)
+        return _saving.to_bytes(core, attributes | replaced)
 
     def _restore(self, data: bytes) -> None:
         self._fitted, attributes = _saving.from_bytes(data)

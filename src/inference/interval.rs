@@ -23,6 +23,10 @@ pub enum IntervalKind {
 
 /// The t for which P(|T| ≤ t) is `level`.
 pub fn critical_t(level: f64, df: f64) -> Result<f64> {
+    check_coverage(level).map(|()| crate::kernels::critical_t(level, df))
+}
+
+pub fn check_coverage(level: f64) -> Result<()> {
     if level > 0.0 && level < 0.5 {
         let coverage = format!("{:.12}", 1.0 - level);
         let expected = format!(
@@ -34,7 +38,7 @@ pub fn critical_t(level: f64, df: f64) -> Result<f64> {
     if !(0.5..1.0).contains(&level) {
         return Err(Error::setting("level", level, "from 0.5 up to 1, such as 0.95"));
     }
-    Ok(crate::kernels::critical_t(level, df))
+    Ok(())
 }
 
 impl Covariance {

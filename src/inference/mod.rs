@@ -39,7 +39,7 @@ pub use design::Design;
 pub use errors::Inference;
 pub use hypotheses::{Estimate, Hypothesis, Subject, Weights};
 pub use influence::Influence;
-pub use interval::{IntervalKind, NewRows, critical_t};
+pub use interval::{IntervalKind, NewRows, check_coverage, critical_t};
 pub use level_products::LevelProducts;
 pub use meat::{Cause, Meat, Panel};
 pub use pass::{ErrorPass, ErrorSums, Next};

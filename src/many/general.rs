@@ -156,7 +156,7 @@ impl<'a> General<'a> {
         }
         let rows = state.numbers.rows;
         let learned = Learned::new(schema, rows, Some(Kept::State(Arc::new(state))), None);
-        Ok(Model { settings, learned: Some(Arc::new(learned)), census: None })
+        Ok(Model { settings, learned: Some(Arc::new(learned)), census: None, calibration: None })
     }
 }
 

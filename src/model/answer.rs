@@ -20,7 +20,7 @@ pub struct Fit {
     pub coef: Array2<f64>,
     pub intercept: Array1<f64>,
     pub(crate) anchor: Option<Anchor>,
-    /// With categories, the mean of each coefficient's column.
+    /// The mean of each coefficient's column, unless a state of numbers alone has them.
     pub(crate) means: Option<Array1<f64>>,
     /// For each pair of categories whose levels are not all linked.
     pub(crate) sets: Vec<ConnectedSets>,

@@ -33,7 +33,7 @@ pub struct Findings {
     pub leaks: Vec<usize>,
     /// Whether some column has more digits than a float64: long integers, or dates.
     pub has_long_values: bool,
-    /// With categories, the mean of each coefficient's column.
+    /// The mean of each coefficient's column, unless a state of numbers alone has them.
     pub means: Option<Array1<f64>>,
     pub sets: Vec<ConnectedSets>,
     /// Among the descent's columns, the categories whose coefficients can all move by a constant,
@@ -96,6 +96,7 @@ impl Findings {
         rows: &Rows,
         weights: &RowWeights,
         profile: &Profile,
+        has_intercept: bool,
         coding: &Coding,
         workers: &Workers,
     ) -> Result<Self> {
@@ -106,15 +107,24 @@ impl Findings {
             leaks.extend(weights.live_rows().all(|i| x[i] == y[i]).then_some(j));
         }
         let is_long = |j: usize| is_long_integer(rows.precision(j).epsilon, profile.centres[j]);
-        let means = || {
-            let centres = Profile::of_rows(rows, weights, true, workers)?.centres;
-            Ok(centres.into_iter().take(rows.features()).collect())
+        let means = || -> Result<_> {
+            let centred = (!has_intercept)
+                .then(|| Profile::of_rows(rows, weights, true, workers))
+                .transpose()?;
+            Ok(centred
+                .as_ref()
+                .unwrap_or(profile)
+                .centres
+                .iter()
+                .copied()
+                .take(rows.features())
+                .collect())
         };
         Ok(Self {
             rows: weights.live as u64,
             leaks,
             has_long_values: coding.schema.has_dates() || (0..rows.features()).any(is_long),
-            means: coding.schema.has_categories().then(means).transpose()?,
+            means: Some(means()?),
             sets: ConnectedSets::of_rows(rows, &weights.values, workers)?,
             ..Self::default()
         })

@@ -5,8 +5,9 @@
 use std::sync::{Arc, OnceLock};
 
 use super::answer::Fit;
+use super::calibration::Calibration;
 use super::findings::FactoredSystem;
-use super::plan::{MOST_COLUMNS, Plan};
+use super::plan::{MOST_COLUMNS, Method, Plan};
 use crate::design::{Coding, Schema};
 use crate::error::{Error, NAME_BYTES, Result, require_memory};
 use crate::inference::{Covariance, Meat};
@@ -23,6 +24,8 @@ pub struct Model {
     pub(crate) learned: Option<Arc<Learned>>,
     /// A model from the first release has none.
     pub(crate) census: Option<Census>,
+    /// Any new rows end it.
+    pub(crate) calibration: Option<Arc<Calibration>>,
 }
 
 pub struct Learned {
@@ -75,7 +78,7 @@ impl Model {
     /// A model that has learned nothing yet.
     pub fn new(settings: Settings) -> Result<Self> {
         settings.check()?;
-        Ok(Self { settings, learned: None, census: Some(Census::default()) })
+        Ok(Self { settings, learned: None, census: Some(Census::default()), calibration: None })
     }
 
     /// One that knows these columns and nothing else, so that new rows can be matched to them.
@@ -94,6 +97,21 @@ impl Model {
             };
         }
         Ok(self.having(Learned::unsolved(schema, Arc::new(State { numbers, levels }))))
+    }
+
+    /// The same answer and calibration, without any sums of the rows.
+    pub fn without_state(&self, observer: &dyn Observer) -> Result<Self> {
+        let learned = self.learned()?;
+        let mut fit =
+            Fit { path: None, rank: self.rank(observer)?, ..self.answer(observer)?.clone() };
+        if learned.kept.is_some() {
+            fit.means = Some(self.column_means("save", observer)?.into_owned().into());
+        }
+        Ok(Self {
+            settings: self.settled(observer)?,
+            calibration: self.calibration.clone(),
+            ..self.having(Learned::new(learned.schema.clone(), learned.rows, None, Some(fit)))
+        })
     }
 
     pub fn settings(&self) -> &Settings {
@@ -146,7 +164,12 @@ impl Model {
 
     pub(crate) fn having(&self, learned: Learned) -> Self {
         let learned = Some(Arc::new(learned));
-        Self { settings: self.settings.clone(), learned, census: self.census.clone() }
+        Self {
+            settings: self.settings.clone(),
+            learned,
+            census: self.census.clone(),
+            calibration: None,
+        }
     }
 
     pub(crate) fn learned(&self) -> Result<&Learned> {
@@ -168,6 +191,20 @@ impl Model {
         }
         let cause = match self.settings.loss {
             Loss::Huber => "had loss=\"huber\"".into(),
+            Loss::Squared
+                if Plan::new(&self.settings, &self.learned()?.schema).method == Method::OnState =>
+            {
+                let remedy = if what == "predict_interval" {
+                    "calibrate it for prediction intervals, "
+                } else {
+                    ""
+                };
+                let reason = format!(
+                    "this model was saved with state=False, and so has no sums of its rows; \
+                     {remedy}load a file that has them, or fit again"
+                );
+                return Err(Error::unavailable(what, reason));
+            }
             Loss::Squared => {
                 format!("had {} columns, above {MOST_COLUMNS}", self.coding()?.width())
             }
@@ -212,6 +249,7 @@ impl Model {
 
     /// The folds of the rows so far, if they suit these settings.
     pub(super) fn folds(&self, settings: &Settings) -> Result<&Arc<Folds>> {
+        self.kept("cross-validation")?;
         let suits =
             |folds: &&Arc<Folds>| settings.cv.is_none_or(|count| count == folds.parts.len());
         self.learned()?.folds.as_ref().filter(suits).ok_or_else(|| {

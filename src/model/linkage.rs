@@ -65,8 +65,9 @@ impl<'a> Linkage<'a> {
         })
     }
 
-    /// Amends predictions in which a new level has the mean effect of all its category's.
-    pub fn amend(&self, rows: Range<usize>, target: usize, predictions: &mut [f64]) {
+    /// For predictions in which a new level has the mean effect of all its category's. `add` takes a
+    /// row's offset, a category, and what to add to its effect: NaN where that is not linked.
+    pub fn amend(&self, rows: Range<usize>, target: usize, mut add: impl FnMut(usize, usize, f64)) {
         let read = |category: &Indicators| {
             let mut slots = vec![0; rows.len()];
             category.visit(rows.clone(), |i, slot| slots[i] = slot);
@@ -83,9 +84,9 @@ impl<'a> Linkage<'a> {
             if sets.categories.iter().any(|&own| self.are_penalised[own]) {
                 continue;
             }
-            for (i, prediction) in predictions.iter_mut().enumerate() {
+            for i in 0..rows.len() {
                 if set_of(sets, 0, i).zip(set_of(sets, 1, i)).is_some_and(|(a, b)| a != b) {
-                    *prediction = f64::NAN;
+                    sets.categories.iter().for_each(|&category| add(i, category, f64::NAN));
                 }
             }
         }
@@ -98,8 +99,7 @@ impl<'a> Linkage<'a> {
                 let (pairs, sets): (Vec<_>, Vec<_>) =
                     self.fit.sets.iter().enumerate().filter_map(known).unzip();
                 let means = self.means(Question { target, category, pairs });
-                predictions[i] +=
-                    means.iter().zip(sets).map(|(means, set)| means[set]).sum::<f64>();
+                add(i, category, means.iter().zip(sets).map(|(means, set)| means[set]).sum());
             }
         }
     }

@@ -1,8 +1,11 @@
 //! The model: its settings, what it has learned, and everything that can be asked of it.
 //!
-//! Its methods are in `learned.rs`, `fit.rs`, `stream.rs`, `steps.rs`, `predict.rs` and `report.rs`.
+//! Its methods are in `learned.rs`, `fit.rs`, `stream.rs`, `steps.rs`, `predict.rs`,
+//! `contributions.rs`, `calibration.rs` and `report.rs`.
 
 mod answer;
+mod calibration;
+mod contributions;
 mod epoch;
 mod findings;
 mod fit;
@@ -19,6 +22,7 @@ mod steps;
 mod stream;
 
 pub use answer::{Anchor, Fit};
+pub use calibration::Calibration;
 pub use learned::{Learned, Model};
 pub use plan::{MOST_COLUMNS, Plan};
 pub use predict::Metrics;

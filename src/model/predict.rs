@@ -1,6 +1,8 @@
 //! Predictions, and how good they are.
 
+use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use ndarray::ArrayViewMut2;
 
@@ -12,7 +14,7 @@ use crate::error::{Error, Result, zeros};
 use crate::kernels::contiguous;
 use crate::observer::{Observer, workers};
 use crate::settings::{Missing, Reading};
-use crate::table::{Batch, Rows, Table};
+use crate::table::{Batch, Rows, Table, column_label};
 use crate::warning::Warning;
 
 /// Each is averaged over the targets, and is NaN if a row that counts has no prediction.
@@ -24,22 +26,22 @@ pub struct Metrics {
 }
 
 /// A fit with some new rows.
-struct Predictor<'a> {
-    fit: &'a Fit,
-    source: &'a Table<'a>,
+pub(super) struct Predictor<'a> {
+    pub fit: &'a Fit,
+    pub source: &'a Table<'a>,
     /// The rows with a column for each coefficient, unless they have those already.
     encoded: Option<Table<'a>>,
-    linkage: Option<Linkage<'a>>,
+    pub linkage: Option<Linkage<'a>>,
     zeros: Vec<f64>,
 }
 
 impl<'a> Predictor<'a> {
-    fn x(&self) -> &Table<'a> {
+    pub fn x(&self) -> &Table<'a> {
         self.encoded.as_ref().unwrap_or(self.source)
     }
 
     /// `check` sees the predictions before any is taken away for its levels.
-    fn write(
+    pub fn write(
         &self,
         rows: Range<usize>,
         target: usize,
@@ -48,7 +50,9 @@ impl<'a> Predictor<'a> {
     ) -> Result<()> {
         self.fit.predict_into(self.x(), rows.clone(), target, &self.zeros, out);
         check(out)?;
-        self.linkage.as_ref().inspect(|linkage| linkage.amend(rows, target, out));
+        if let Some(linkage) = &self.linkage {
+            linkage.amend(rows, target, |i, _, step| out[i] += step);
+        }
         Ok(())
     }
 }
@@ -97,18 +101,28 @@ impl TargetSums {
 }
 
 impl Model {
-    /// The training mean of each feature, and 0 for a category.
+    /// The training mean of each coefficient's column.
+    pub(super) fn column_means(
+        &self,
+        what: &'static str,
+        observer: &dyn Observer,
+    ) -> Result<Cow<'_, [f64]>> {
+        if let Some(means) = &self.answer(observer)?.means {
+            return Ok(contiguous(means).into());
+        }
+        if self.learned()?.kept.is_none() {
+            let reason =
+                "an earlier release saved this model without its columns' means; fit again";
+            return Err(Error::unavailable(what, reason));
+        }
+        let means = &self.kept(what)?.state(&self.workers(observer)?)?.numbers.means;
+        Ok(means.iter().take(self.coding()?.width()).map(|mean| mean.hi).collect())
+    }
+
+    /// The same for each feature.
     fn means(&self, observer: &dyn Observer) -> Result<Vec<f64>> {
         let coding = self.coding()?;
-        let means = match &self.answer(observer)?.means {
-            Some(means) => means.clone(),
-            None => self
-                .kept("missing=\"fill\"")?
-                .state(&self.workers(observer)?)?
-                .numbers
-                .means
-                .mapv(|own| own.hi),
-        };
+        let means = self.column_means("missing=\"fill\"", observer)?;
         let mean = |j: usize| means.get(coding.place_of(j)).copied().unwrap_or(0.0);
         Ok((0..coding.schema.features.count).map(mean).collect())
     }
@@ -148,7 +162,7 @@ impl Model {
         )
     }
 
-    fn predictor<'a>(
+    pub(super) fn predictor<'a>(
         &self,
         fit: &'a Fit,
         x: &'a Table<'a>,
@@ -205,12 +219,16 @@ impl Model {
         }))
     }
 
-    pub fn scores(
+    /// Holds a batch's targets against their predictions, a chunk at a time. `tally` takes those two
+    /// and the weights, and `keep` a target with its tally. Returns the unit that the weights are in.
+    pub(super) fn compare<T: Send>(
         &self,
         given: &Batch,
         reading: Reading,
         observer: &dyn Observer,
-    ) -> Result<Metrics> {
+        tally: impl Fn(&[f64], &[f64], &[f64]) -> T + Sync,
+        mut keep: impl FnMut(usize, T) + Send,
+    ) -> Result<f64> {
         let fit = self.answer(observer)?;
         let workers = workers(reading, observer)?;
         let targets = fit.intercept.len();
@@ -220,15 +238,13 @@ impl Model {
         let no_columns = given.x.without_columns();
         let x = if reading.missing == Missing::Fill { &no_columns } else { &given.x };
         let rows = Rows::new(batch, reading.missing, &workers)?.with_x(Some(x));
-        let too_large = |target: usize| {
-            let column = format!("{} or its predictions", rows.label(rows.features() + target));
-            Error::Magnitude { column, size: "large" }
-        };
+        let has_rows = AtomicBool::new(false);
         let tally_chunk = |range: Range<usize>| {
             let weights = rows.screen_with_levels(range.clone())?;
+            has_rows.fetch_or(weights.iter().any(|&weight| weight > 0.0), Relaxed);
             let mut y = vec![0.0; range.len()];
             let mut predicted = vec![0.0; range.len()];
-            let tally = |target| {
+            let of_target = |target| {
                 let check = |values: &[f64]| {
                     for i in
                         (0..values.len()).filter(|&i| weights[i] > 0.0 && !values[i].is_finite())
@@ -237,27 +253,49 @@ impl Model {
                         if !predictor.x().inspect_levels(row)?
                             && !batch.x.inspect_row("X", row, true)?
                         {
-                            return Err(too_large(target));
+                            return Err(self.too_large(target));
                         }
                     }
                     Ok(())
                 };
                 rows.y.read_column(range.clone(), target, 0.0, &mut y);
                 predictor.write(range.clone(), target, &mut predicted, check)?;
-                Ok(TargetSums::of(&y, &predicted, &weights))
+                Ok(tally(&y, &predicted, &weights))
             };
-            (0..targets).map(tally).collect::<Result<Vec<_>>>()
+            (0..targets).map(of_target).collect::<Result<Vec<_>>>()
         };
-        let mut totals = vec![TargetSums::default(); targets];
         workers.fold(predictor.x().chunks(), tally_chunk, |tallies| {
-            totals.iter_mut().zip(tallies).for_each(|(total, tally)| total.add(tally));
+            tallies.into_iter().enumerate().for_each(|(target, tally)| keep(target, tally));
         })?;
-        if totals[0].weight == 0.0 {
+        if !has_rows.into_inner() {
             return Err(batch.emptiness());
         }
+        Ok(2f64.powi(rows.weight_exponent))
+    }
+
+    pub(super) fn too_large(&self, target: usize) -> Error {
+        let labels = self.schema().and_then(|own| own.targets.labels.as_deref());
+        let column = format!("{} or its predictions", column_label(target, 0, None, labels));
+        Error::Magnitude { column, size: "large" }
+    }
+
+    pub fn scores(
+        &self,
+        given: &Batch,
+        reading: Reading,
+        observer: &dyn Observer,
+    ) -> Result<Metrics> {
+        let targets = self.learned()?.schema.targets.count;
+        let mut totals = vec![TargetSums::default(); targets];
+        self.compare(given, reading, observer, TargetSums::of, |target, own| {
+            totals[target].add(own);
+        })?;
         let has_overflowed =
             |tally: &TargetSums| !tally.deviations.is_finite() || tally.errors.is_infinite();
-        totals.iter().position(has_overflowed).map_or(Ok(()), |target| Err(too_large(target)))?;
+        totals
+            .iter()
+            .position(has_overflowed)
+            .map_or(Ok(()), |target| Err(self.too_large(target)))?;
         let average = |score: fn(TargetSums) -> f64| {
             totals.iter().copied().map(score).sum::<f64>() / targets as f64
         };

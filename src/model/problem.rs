@@ -118,11 +118,13 @@ impl Brief<'_> {
     ) -> Result<Problem<FromRows<Huber>>> {
         let Self { settings, plan, workers, .. } = *self;
         let Problem { objective: squared, mut findings, levels, .. } = squared;
-        // A robust fit keeps no state, so its rank can't wait to be asked for.
-        if let Some(Kept::State(state)) = findings.kept.take()
-            && findings.rank.is_none()
-        {
-            findings.rank = Some(rank_of(state, plan, workers)?);
+        // A robust fit keeps no state, so its rank and its means can't wait to be asked for.
+        if let Some(Kept::State(state)) = findings.kept.take() {
+            let means = state.numbers.means.iter().take(plan.roles.layout.width);
+            findings.means.get_or_insert_with(|| means.map(|mean| mean.hi).collect());
+            if findings.rank.is_none() {
+                findings.rank = Some(rank_of(state, plan, workers)?);
+            }
         }
         let weights = Arc::new(RowWeights::new(rows, workers)?);
         let (profile, factored) = match levels {
@@ -154,7 +156,8 @@ impl Brief<'_> {
             return Ok(None);
         }
         let profile = Profile::of_rows(rows, &weights, settings.fit_intercept, workers)?;
-        let findings = Findings::of_rows(rows, &weights, &profile, coding, workers)?;
+        let findings =
+            Findings::of_rows(rows, &weights, &profile, settings.fit_intercept, coding, workers)?;
         let penalty = Penalty::on_rows(settings, coding, rows, &weights, workers)?;
         let mut coordinates = Coordinates::new(profile, settings.learning_rate.is_none());
         Ok(Some(match settings.loss {

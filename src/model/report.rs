@@ -267,6 +267,21 @@ impl Model {
         observer: &dyn Observer,
     ) -> Result<()> {
         let target = self.learned()?.schema.pick(&target)?;
+        if kind == IntervalKind::Prediction {
+            if let Some(calibration) = &self.calibration {
+                return self.calibrated_intervals(
+                    calibration,
+                    rows,
+                    (coverage, target),
+                    out,
+                    observer,
+                );
+            }
+            if let Some(reason) = self.settings.bars_errors() {
+                let reason = format!("{reason}; or calibrate this fit on rows that it never saw");
+                return Err(Error::unavailable("predict_interval", reason));
+            }
+        }
         let workers = &workers(rows.reading, observer)?;
         let inference = self.inference("predict_interval", observer)?;
         let features = self.features(rows.x, rows.reading, observer)?;

@@ -78,6 +78,7 @@ impl Model {
             None => (added.dropped > 0).then(|| Self {
                 settings: earlier.unwrap_or(self).settings.clone(),
                 learned: earlier.and_then(|own| own.learned.clone()),
+                calibration: earlier.and_then(|own| own.calibration.clone()),
                 census,
             }),
         })

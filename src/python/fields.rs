@@ -85,6 +85,11 @@ impl PyField {
         dictionary.entries.iter().map(Option::as_deref).collect()
     }
 
+    #[getter]
+    fn has_dates(&self) -> bool {
+        self.has_zone.is_some()
+    }
+
     /// How many codes there are.
     #[getter]
     fn count(&self) -> usize {

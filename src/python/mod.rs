@@ -11,6 +11,7 @@ mod objects;
 mod regressor;
 mod reports;
 mod saving;
+mod serving;
 mod settings;
 mod spans;
 mod steps;
@@ -43,6 +44,8 @@ mod core_module {
     };
     #[pymodule_export]
     use super::saving::{check_prefix, from_bytes, to_bytes};
+    #[pymodule_export]
+    use super::serving::{calibrate, contributions, without_state};
     #[pymodule_export]
     use super::steps::{Steps, drawn_columns, losses, optimum};
     #[pymodule_export]

@@ -12,6 +12,7 @@ use super::fields::PyField;
 use super::formula::PyFormula;
 use super::settings;
 use super::watcher::{Reporter, detached};
+use crate::Kind;
 use crate::design::Expanded;
 use crate::design::whole_schema;
 use crate::model::Learned;
@@ -285,6 +286,19 @@ impl Regressor {
         self.schema().has_categories()
             || !settings.categorical.is_empty()
             || settings.formula.is_some()
+    }
+
+    /// The columns that had "dates" or "durations", or dates as their "levels".
+    #[getter]
+    fn time_columns(&self) -> Vec<(usize, &'static str)> {
+        let inputs = self.schema().inputs();
+        let describe = |(j, kind): (usize, &Kind)| match kind {
+            Kind::Date => Some((j, "dates")),
+            Kind::Duration => Some((j, "durations")),
+            Kind::Category(_) => inputs.zones.get(j)?.map(|_| (j, "levels")),
+            Kind::Number => None,
+        };
+        inputs.kinds.iter().enumerate().filter_map(describe).collect()
     }
 
     #[getter]

@@ -1,10 +1,12 @@
 //! An answer in a file.
 
+use ndarray::ArrayView1;
+
 use super::floats::{Reader, Writer, require};
 use super::header;
 use crate::design::Schema;
 use crate::error::Result;
-use crate::model::{Anchor, Fit, Redundancy};
+use crate::model::{Anchor, Calibration, Fit, Redundancy};
 use crate::select::Path;
 use crate::state::{ConnectedSets, Layout};
 
@@ -31,6 +33,7 @@ pub fn write(fit: &Fit, with_sets: bool, out: &mut Writer) -> Result<header::Fit
         scales: fit.scales.iter().flatten().copied().collect(),
         leaks: fit.leaks.clone(),
         anchored: fit.anchor.is_some(),
+        has_means: fit.means.is_some(),
         r2: fit.r2.clone(),
         path: fit.path.as_ref().map(|path| write_path(path, out)).transpose()?,
         sets: fit.sets.iter().filter(|_| with_sets).map(describe).collect(),
@@ -79,7 +82,9 @@ pub fn read(
         coef,
         intercept,
         anchor,
-        means: schema.has_categories().then(|| floats.take(width)).transpose()?,
+        means: (saved.has_means || schema.has_categories())
+            .then(|| floats.take(width))
+            .transpose()?,
         sets: saved.sets.into_iter().map(revive).collect(),
         path: saved.path.map(|path| read_path(&path, targets, width, floats)).transpose()?,
         r2: saved.r2,
@@ -127,4 +132,22 @@ fn read_path(
         best,
         unconverged,
     })
+}
+
+pub fn write_calibration(own: &Calibration, out: &mut Writer) -> Result<header::Calibration> {
+    out.put(&own.errors)?;
+    Ok(header::Calibration { rows: own.rows, weighted: own.is_weighted })
+}
+
+pub fn read_calibration(
+    saved: &header::Calibration,
+    targets: usize,
+    floats: &mut Reader,
+) -> Result<Calibration> {
+    let errors = floats.take_array((targets, Calibration::kept(saved.rows)))?;
+    let are_sizes = |own: ArrayView1<f64>| {
+        own.first().is_some_and(|&least| least >= 0.0) && own.iter().is_sorted()
+    };
+    require(errors.rows().into_iter().all(are_sizes), "its calibration")?;
+    Ok(Calibration { rows: saved.rows, is_weighted: saved.weighted, errors })
 }

@@ -42,10 +42,14 @@ pub fn to_bytes(model: &Model, attachment: &str, observer: &dyn Observer) -> Res
         losses: 0,
         links: None,
         meat: None,
+        calibration: None,
     };
     let mut floats = Writer::default();
     if let Some(learned) = &model.learned {
         write_learned(model, learned, &mut header, &mut floats, observer)?;
+    }
+    if let Some(own) = &model.calibration {
+        header.calibration = Some(answer::write_calibration(own, &mut floats)?);
     }
     let header = serde_json::json!(header).to_string();
     let length = PREFIX + header.len() + floats.0.len() + CHECKSUM;
@@ -153,8 +157,14 @@ pub fn from_bytes(bytes: &[u8]) -> Result<(Model, String)> {
     model.census = header.census.take().map(Into::into);
     let attachment = std::mem::take(&mut header.attachment);
     if let Some(schema) = schema {
+        let calibration = header.calibration.take();
+        let targets = schema.targets.count;
         let learned = read_learned(header, version, schema, model.settings(), &mut floats)?;
         model.learned = Some(Arc::new(learned));
+        if let Some(saved) = calibration {
+            model.calibration =
+                Some(answer::read_calibration(&saved, targets, &mut floats)?.into());
+        }
     }
     require(floats.0.is_empty() && rest.is_empty(), "it has numbers to spare")?;
     Ok((model, attachment))

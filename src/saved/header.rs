@@ -34,6 +34,15 @@ pub struct Header {
     /// Since version 2: for errors other than classical ones.
     #[serde(default)]
     pub meat: Option<Meat>,
+    /// Since version 3.
+    #[serde(default)]
+    pub calibration: Option<Calibration>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Calibration {
+    pub rows: usize,
+    pub weighted: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -272,6 +281,7 @@ pub struct State {
 }
 
 #[derive(Serialize, Deserialize)]
+#[allow(clippy::struct_excessive_bools)] // Each holds with or without the others.
 pub struct Fit {
     pub stop_reason: StopReason,
     pub converged: bool,
@@ -295,6 +305,9 @@ pub struct Fit {
     /// Since version 3, for a model without a state.
     #[serde(default)]
     pub sets: Vec<Sets>,
+    /// Since version 3. With a category there always are means.
+    #[serde(default)]
+    pub has_means: bool,
 }
 
 #[derive(Serialize, Deserialize)]

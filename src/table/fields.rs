@@ -168,11 +168,13 @@ pub fn check_zones(
     let fault = match before.zip(now) {
         Some((true, false)) => {
             "had a time zone before, but now has none. Say which zone its times are in, as with \
-             .dt.tz_localize(zone) in pandas or .dt.replace_time_zone(zone) in polars"
+             .dt.tz_localize(zone) in pandas or .dt.replace_time_zone(zone) in polars. Text must end \
+             with its offset, such as Z or +01:00"
         }
         Some((false, true)) => {
             "had no time zone before, but now has one. Convert it to the zone that the earlier times were \
-             in, and drop that, as with .dt.tz_convert(zone).dt.tz_localize(None) in pandas"
+             in, and drop that, as with .dt.tz_convert(zone).dt.tz_localize(None) in pandas. Text \
+             must then have no Z or other offset"
         }
         _ => return Ok(()),
     };

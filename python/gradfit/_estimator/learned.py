@@ -36,6 +36,11 @@ class Learned(Estimator):
         return np.array(self._learned().coef_names, dtype=object)
 
     @property
+    def term_names_(self) -> NDArray[np.object_]:
+        """The formula's terms, or else X's columns: a name for each column of `contributions`."""
+        return np.array(self._learned().term_names, dtype=object)
+
+    @property
     def intercept_(self) -> Any:
         """A float, or an array of shape (n_targets,) for a 2-D y."""
         return self._attributes().intercept
@@ -112,7 +117,10 @@ class Learned(Estimator):
 
     def _path(self) -> tuple[float, bool, tuple[Floats, Floats, Floats, Floats]]:
         if (path := self._attributes().path) is None:
-            raise AttributeError('there is a path only after a fit with alpha="cv" or "cv-1se"')
+            raise AttributeError(
+                'there is a path only after a fit with alpha="cv" or "cv-1se", and a file that was '
+                "saved with state=False has none"
+            )
         return path
 
     def _turn(self) -> threading.RLock:

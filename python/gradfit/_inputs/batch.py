@@ -13,8 +13,9 @@ from gradfit._inputs.containers import column_names, is_scalar
 from gradfit._inputs.formulas import formula_for, read_left, read_right
 from gradfit._inputs.groups import Labels, hidden_columns, open_labels, parts_of, read_times
 from gradfit._inputs.indexes import check_indexes
-from gradfit._inputs.sources import open_source
+from gradfit._inputs.sources import Records, open_source
 from gradfit._inputs.table import Source, Table
+from gradfit._inputs.times import as_dated_levels, match_fields
 
 # Stands in for a model that has no columns to match.
 _UNFITTED = _core.Regressor({})
@@ -50,12 +51,9 @@ def _features(source: Table | Source, core: _core.Regressor, *others: Any, exact
             chosen = [j for j in chosen if j not in used]
         chosen = [chosen[i] for i in core.select_features([labels[j] for j in chosen], exact)]
     if not core.expects_categories:
-        return source.table(chosen, dense=core.fills_gaps)
+        return match_fields(source.table(chosen, dense=core.fills_gaps), core)
     categories = core.categories_among(len(chosen), labels and [labels[j] for j in chosen])
-    table = source.table(chosen, categories, dense=core.fills_gaps)
-    if table.fields and core.features:
-        table.fields = core.renamed(table.fields)
-    return table
+    return match_fields(source.table(chosen, categories, dense=core.fills_gaps), core)
 
 
 def _companion(
@@ -107,7 +105,7 @@ def _weights(source: Table | Source, sample_weight: Any) -> Table | None:
 
 
 def read_features(
-    X: Any, core: _core.Regressor, sample_weight: Any = None
+    X: Any, core: _core.Regressor, sample_weight: Any = None, missing: str = "raise"
 ) -> tuple[Table, Table | None]:
     """Return X with the model's columns, and the weights."""
     x = source = open_source(X, "X", by_column=core.expects_categories)
@@ -117,6 +115,8 @@ def read_features(
         weights = _weights(source, sample_weight)
     if not isinstance(x, Table):
         x.needs_order = False
+        if missing != "raise" and isinstance(x, Records) and core.is_named:
+            x.expect(core.feature_names)
         formula = core.formula
         if formula is None:
             x = _features(x, core, sample_weight, exact=False)
@@ -218,5 +218,8 @@ def read_keys(X: Any, by: Any, known: list[NDArray[Any]]) -> tuple[list[Table], 
     keys = [Source(values, "by").table([0], [0]) for values in known]
     for ours, theirs in zip(given, keys, strict=False):
         if ours.fields and ours.fields[0] and theirs.fields and theirs.fields[0]:
-            ours.fields = [ours.fields[0].named_as(theirs.fields[0])]
+            field = (
+                as_dated_levels(ours.fields[0]) if theirs.fields[0].has_dates else ours.fields[0]
+            )
+            ours.fields = [field.named_as(theirs.fields[0])]
     return given, keys

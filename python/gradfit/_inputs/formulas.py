@@ -10,6 +10,7 @@ from gradfit import _core
 from gradfit._errors import InputTypeError
 from gradfit._formula import parse
 from gradfit._inputs.table import Source, Table
+from gradfit._inputs.times import match_fields
 
 _MOST_LISTED = 20
 
@@ -62,10 +63,9 @@ def read_right(
     assert isinstance(source, Source)
     categories += core.categories_among(len(names), names)
     table = source.table(positions, [j for j in categories if j < len(needed)], dense=True)
+    match_fields(table, core)
     if needed != names:
         _pad(table, names)
-    if table.fields and core.features:
-        table.fields = core.renamed(table.fields)
     return table
 
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
 from itertools import chain
 from typing import Any, cast
 
@@ -17,6 +18,9 @@ from gradfit._inputs.scalars import is_time
 from gradfit._inputs.sparse import matrix_table
 from gradfit._inputs.table import Source, Table, array_table, array_values, check_dimensions
 
+# Two keys that share so much of their letters may be meant as one.
+_MISSPELLING = 0.7
+
 
 class Records(Source):
     """A list of dicts. The core reads all their values in one call, so that one record is quick."""
@@ -27,6 +31,22 @@ class Records(Source):
         self.flat = False
         self.labels: list[Any] = without_stored_index(dict.fromkeys(chain.from_iterable(records)))
         self.shape = (len(records), len(self.labels))
+
+    def expect(self, names: list[str]) -> None:
+        """Take a key that no record has for a gap, as JSON often leaves out its nulls."""
+        given = set(map(str, self.labels))
+        absent = [name for name in names if name not in given]
+        if len(absent) in (0, len(names)):
+            return
+        others = {other.lower(): other for other in given.difference(names)}
+        for name in absent:
+            if near := get_close_matches(name.lower(), others, 1, _MISSPELLING):
+                raise ValueError(
+                    f"{self.argument} lacks the key {name!r}, but has {others[near[0]]!r}. Correct "
+                    f"that, or if {name!r} is missing, give it as None"
+                )
+        self.labels += absent
+        self.shape = (self.shape[0], len(self.labels))
 
     def _read(
         self, positions: Sequence[int], categories: Sequence[int], dense: bool

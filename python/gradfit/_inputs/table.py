@@ -43,14 +43,27 @@ class Table:
         if isinstance(self.values, tuple):
             raise InputTypeError("X is sparse, but this needs its columns; pass it as a dense one")
         if isinstance(self.values, list):
-            for chunks in self.values:
-                width = chunks[0].shape[1] if chunks[0].ndim == 2 else 1
-                if j < width:
-                    parts = [chunk.reshape(-1, width)[:, j].real for chunk in chunks]
-                    return np.concatenate(parts, dtype=np.float64)
-                j -= width
-            raise IndexError("no such column")
+            piece, j = self._locate(j)
+            parts = [(own[:, j] if own.ndim == 2 else own).real for own in self.values[piece]]
+            return np.concatenate(parts, dtype=np.float64)
         return np.array(self.values.reshape(self.shape)[:, j].real, dtype=np.float64)
+
+    def replace(self, j: int, column: Column) -> None:
+        """Put another column in the place of one that has a field, and so is in no block."""
+        if not isinstance(self.values, list):
+            self.values = [[own] for own in self.values.T]
+        self.values[self._locate(j)[0]] = column.chunks
+        if self.fields:
+            self.fields[j] = column.field
+
+    def _locate(self, j: int) -> tuple[int, int]:
+        """Return the entry of a list of values that has a column, and its place there."""
+        for piece, chunks in enumerate(self.values):
+            width = chunks[0].shape[1] if chunks[0].ndim == 2 else 1
+            if j < width:
+                return piece, j
+            j -= width
+        raise IndexError("no such column")
 
 
 class Source:
