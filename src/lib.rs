@@ -51,7 +51,7 @@ pub use model::{Fit, Interval, Metrics, Model, Steps};
 pub use observer::{Observer, Step, Unobserved};
 pub use select::Path;
 pub use settings::{
-    Choice, Cov, Init, Loss, Missing, Reading, Settings, Solver, Tolerance, Unseen,
+    Choice, Cov, Halflife, Init, Loss, Missing, Reading, Settings, Solver, Tolerance, Unseen,
 };
 pub use table::{
     Batch, Columns, Compressed, Dense, Dialect, Dictionary, Extras, Field, Form, Indexes, Label,

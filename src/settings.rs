@@ -89,6 +89,30 @@ impl Cov {
     }
 }
 
+/// The age at which a row's weight has halved.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Halflife {
+    Rows(f64),
+    Days(f64),
+}
+
+impl Halflife {
+    pub(crate) fn length(self) -> f64 {
+        let (Self::Rows(length) | Self::Days(length)) = self;
+        length
+    }
+
+    pub(crate) fn is_span(self) -> bool {
+        matches!(self, Self::Days(_))
+    }
+
+    /// Refuses a span of time without the times.
+    pub(crate) fn check_times(self, has_times: bool) -> Result<()> {
+        let expected = "the dates, or their column's name, when halflife is a span of time";
+        require(has_times || !self.is_span(), "on", format_args!("None"), expected)
+    }
+}
+
 /// The settings of a fit.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
@@ -121,6 +145,7 @@ pub struct Settings {
     pub cov: Cov,
     /// For errors over time. `None` takes them from the number of times.
     pub lags: Option<usize>,
+    pub halflife: Option<Halflife>,
     pub n_jobs: Option<i64>,
 }
 
@@ -158,6 +183,7 @@ impl Default for Settings {
             categorical: Vec::new(),
             cov: Cov::Classical,
             lags: None,
+            halflife: None,
             n_jobs: None,
         }
     }
@@ -212,6 +238,7 @@ impl Settings {
             lags,
             "None unless cov=\"HAC\" or \"DK\"",
         )?;
+        self.check_halflife()?;
         match &self.init {
             Init::Zeros | Init::Random => Ok(()),
             Init::Constant(value) => require(value.is_finite(), "init", value, "finite"),
@@ -223,6 +250,28 @@ impl Settings {
                 require(valid, "init's intercept", intercept.to_vec(), "0 when fit_intercept=False")
             }
         }
+    }
+
+    /// Forgetting ages the state, so it goes with all that needs no more than that.
+    fn check_halflife(&self) -> Result<()> {
+        const SUMS: &str = "needs the rows themselves, and forgetting keeps only their sums";
+
+        let Some(length) = self.halflife.map(Halflife::length) else { return Ok(()) };
+        require(length > 0.0 && length.is_finite(), "halflife", length, "finite and above 0")?;
+        let clashes = [
+            ("loss", self.loss != Loss::Squared, SUMS),
+            ("solver", self.solver == Solver::Sgd, SUMS),
+            ("cov", self.cov != Cov::Classical, SUMS),
+            ("alpha", self.choice.is_some(), "is chosen on folds, which ignore the rows' order"),
+            ("missing", self.missing == Missing::Fill, "fills gaps with means that don't forget"),
+        ];
+        let Some((name, _, cause)) = clashes.into_iter().find(|&(_, clashes, _)| clashes) else {
+            return require(false, "halflife", length, "None for now");
+        };
+        Err(Error::Mismatch(format!(
+            "halflife can't go with this {name}, which {cause}; change {name}, or leave halflife \
+             out and pass weights that halve as sample_weight"
+        )))
     }
 
     /// Checks the settings that hold a value per column, coefficient or target. A stream doesn't
@@ -270,10 +319,11 @@ impl Settings {
     pub fn check_groups(&self, ways: usize, has_times: bool) -> Result<()> {
         let expected = "given with cov=\"DK\", as in fit(X, y, on=\"year\"): each row's time, or a column's name";
         require(has_times || self.cov != Cov::Dk, "on", format_args!("None"), expected)?;
-        let expected =
-            "None unless cov=\"HAC\" or \"DK\", since no other errors depend on the times";
+        self.halflife.map_or(Ok(()), |own| own.check_times(has_times))?;
+        let expected = "None unless cov=\"HAC\" or \"DK\", or halflife is a span such as \"30d\", \
+             since nothing else depends on the times";
         require(
-            !has_times || self.cov.is_over_time(),
+            !has_times || self.cov.is_over_time() || self.halflife.is_some_and(Halflife::is_span),
             "on",
             format_args!("a time for each row"),
             expected,
@@ -432,7 +482,8 @@ impl Settings {
             loss,
             missing,
             cov,
-            lags
+            lags,
+            halflife
         )
         .or((self.choice != other.choice).then_some("alpha"))
     }

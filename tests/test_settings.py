@@ -67,6 +67,7 @@ def test_the_defaults_are_the_documented_ones():
         "unseen": "raise",
         "cov": "classical",
         "lags": None,
+        "halflife": None,
         "n_jobs": None,
         "verbose": None,
     }

@@ -110,6 +110,9 @@ class Regressor(Learned):
     lags : int, optional
         For "HAC" and "DK". By default floor(4·(n/100)^(2/9)) for one series of n rows, and
         floor(T^(1/4)) for a panel of T times.
+    halflife : float, timedelta or str, optional
+        Forget old rows: a row's weight halves in so many rows, or in this span of the dates in
+        `on`, such as "30d".
     n_jobs : int, optional
         Threads. By default `OMP_NUM_THREADS`, or else every core. Negative values as in joblib.
     verbose : {None, 0, 1, 2}
@@ -150,6 +153,7 @@ class Regressor(Learned):
         unseen: Literal["raise", "nan", "mean"] = "raise",
         cov: Literal["classical", "HC1", "HC3", "cluster", "HAC", "DK"] = "classical",
         lags: int | None = None,
+        halflife: float | timedelta | str | None = None,
         n_jobs: int | None = None,
         verbose: int | None = None,
     ) -> None:
@@ -174,6 +178,7 @@ class Regressor(Learned):
         self.unseen = unseen
         self.cov = cov
         self.lags = lags
+        self.halflife = halflife
         self.n_jobs = n_jobs
         self.verbose = verbose
 
@@ -198,7 +203,7 @@ class Regressor(Learned):
             The clusters of ``cov="cluster"``, or the series of "HAC". Folds keep them whole. A
             column that is named here or in `on` is no feature, unless `categorical` lists it.
         on : numbers or dates of shape (n,), or a column's name, optional
-            Each row's time, for "HAC" and "DK". With it, the rows may come in any order.
+            Each row's time, for "HAC", "DK" and `halflife`. With it, rows may come in any order.
         """
         core = _core.Regressor(vars(self))
         with Reporter(self.verbose, self.max_iter) as reporter:
@@ -220,21 +225,23 @@ class Regressor(Learned):
         self._hold(core, is_unread=False)
         return self
 
-    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def partial_fit(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, on: Any = None
+    ) -> Self:
         """Add rows, with the result of a `fit` on all the rows so far.
 
         With ``solver="sgd"`` it runs one epoch on these rows instead. A batch that is refused,
-        interrupted or empty changes nothing.
+        interrupted or empty changes nothing. `on` is the dates that `halflife` is a span of.
         """
         core = _core.Regressor(vars(self))
         with self._turn(), Reporter(self.verbose, self.max_iter) as reporter:
             earlier = self._fitted or self._unfitted
             known = core.with_rows_of(earlier)
             if is_lazy(X):
-                arguments = Arguments(X, y, sample_weight)
+                arguments = Arguments(X, y, sample_weight, on=on)
                 grown = add_rows(self.get_params(), known, arguments, reporter)
             else:
-                batch = read_batch(X, y, sample_weight, known, exact=True)
+                batch = read_batch(X, y, sample_weight, known, exact=True, on=on)
                 grown = core.partial_fit(earlier, batch, reporter) or known
             if grown.rows_seen > known.rows_seen:
                 self._check_stream(grown, X)
@@ -283,6 +290,7 @@ class Regressor(Learned):
         ----------
         window : int, None, timedelta or str
             A count of rows, all the rows so far, or a span of the dates in `on`, such as "365d".
+            With `halflife` it may be left out, for all the rows so far.
         by : labels or column names, optional
             Keeps each window within its row's group.
         on : dates or a column's name, optional
@@ -291,8 +299,9 @@ class Regressor(Learned):
             A window with fewer rows that count is NaN. By default, a counted window's length, and
             else the number of parameters.
         """
-        if window is ...:
+        if window is ... and self.halflife is None:
             raise InputTypeError("window is needed; where y is left out, name it, as in window=60")
+        window = None if window is ... else window
         return of_windows(vars(self), X, y, sample_weight, window, by, on, min_rows)
 
     def iter_steps(self, X: Any, y: Any = None, sample_weight: Any = None) -> Iterator[Step]:

@@ -7,6 +7,7 @@ import secrets
 import shutil
 import stat
 import sys
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,11 @@ _PREFIX_BYTES = 64
 
 def _encoded(name: str, value: Any) -> Any:
     """JSON has only lists, so tuples and arrays are tagged to come back as they were."""
+    value = value.to_timedelta64() if hasattr(value, "to_timedelta64") else value
+    if isinstance(value, np.timedelta64):
+        return {"timedelta64": int(value.astype(np.int64)), "dtype": str(value.dtype)}
+    if isinstance(value, timedelta):
+        return {"microseconds": value // timedelta(microseconds=1)}
     if isinstance(value, np.generic):
         return float(value) if isinstance(value, np.floating) else value.item()
     if value is None or isinstance(value, (str, int, float)):
@@ -85,6 +91,10 @@ def _decoded(value: Any) -> Any:
             return np.array(items, dtype=np.float64)
         case {"unsigned": items, "bytes": int(size)}:
             return np.array(items, dtype=f"u{size}")
+        case {"timedelta64": int(count), "dtype": str(dtype)}:
+            return np.int64(count).astype(dtype)
+        case {"microseconds": int(count)}:
+            return timedelta(microseconds=count)
         case {"Generator": state}:
             return np.random.Generator(_bit_generator(_decoded(state)))
         case {"RandomState": state}:

@@ -10,8 +10,8 @@ use super::errors::InputTypeError;
 use super::spans::{SPANS, span_in_days};
 use crate::many::Window;
 use crate::{
-    Choice, Cov, Error, Init, IntervalKind, Label, Loss, Missing, Reading, Settings, Solver,
-    Target, Tolerance, Unseen,
+    Choice, Cov, Error, Halflife, Init, IntervalKind, Label, Loss, Missing, Reading, Settings,
+    Solver, Target, Tolerance, Unseen,
 };
 
 type Value<'a, 'py> = &'a Bound<'py, PyAny>;
@@ -115,6 +115,16 @@ fn folds(value: Value) -> Option<Option<usize>> {
     if is_splitter { Some(None) } else { whole(value).map(Some) }
 }
 
+/// A span of months has no length in days, and would pass for an integer.
+fn is_numpy_span(value: Value) -> bool {
+    value.get_type().name().is_ok_and(|name| name == "timedelta64")
+}
+
+fn halflife(value: Value) -> Option<Halflife> {
+    let days = span_in_days(value).map(|days| Halflife::Days(days.hi));
+    days.or_else(|| number(value).filter(|_| !is_numpy_span(value)).map(Halflife::Rows))
+}
+
 fn tolerance(value: Value) -> Option<Tolerance> {
     if word(value) == Some("auto") {
         return Some(Tolerance::Auto);
@@ -171,6 +181,7 @@ pub fn parse(values: &Bound<PyDict>) -> PyResult<Settings> {
             categorical: "None, or a list of columns' names or positions", labels;
             cov: r#""classical", "HC1", "HC3", "cluster", "HAC" or "DK""#, |v| choice(v, &COVS);
             lags: "None or a whole number, 0 or more", |v| none_or(v, whole);
+            halflife: &format!("None, a number of rows, {SPANS}"), |v| none_or(v, halflife);
             positive: FLAG, |v| v.extract().ok();
             loss: r#""squared" or "huber""#, |v| choice(v, &LOSSES);
         }
@@ -222,11 +233,9 @@ pub fn window(value: Value) -> PyResult<Window> {
     let expected = &format!("a number of rows, None for all the rows so far, {SPANS}");
     read(("window", value), expected, |v| {
         let days = span_in_days(v).map(Window::Days);
-        // NumPy counts a span of months, which has no length in days, among the integers.
-        let is_span = v.get_type().name().is_ok_and(|name| name == "timedelta64");
         days.or_else(|| {
             Some(
-                none_or(v, |v| whole(v).filter(|_| !is_span))?
+                none_or(v, |v| whole(v).filter(|_| !is_numpy_span(v)))?
                     .map_or(Window::Expanding, Window::Rows),
             )
         })

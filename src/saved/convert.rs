@@ -5,7 +5,7 @@ use ndarray::{Array1, Axis};
 use super::header;
 use crate::descent::StopReason;
 use crate::design::{Coding, Kind, Schema};
-use crate::settings::{Choice, Cov, Init, Loss, Missing, Settings, Solver, Tolerance};
+use crate::settings::{Choice, Cov, Halflife, Init, Loss, Missing, Settings, Solver, Tolerance};
 use crate::state::Census;
 use crate::table::{Columns, Gaps, Label, Levels, Order};
 
@@ -36,6 +36,7 @@ twins! {
     Solver { Auto, Gd, Momentum, Sgd }
     Tolerance { Auto, Off, Given(tol) }
     Loss { Squared, Huber }
+    Halflife { Rows(rows), Days(days) }
     Choice { Lowest, WithinOneError }
     Missing { Raise, Drop, Fill }
     Cov { Classical, Hc1, Hc3, Cluster, Hac, Dk }
@@ -97,6 +98,7 @@ impl From<&Settings> for header::Settings {
             n_jobs: live.n_jobs,
             cov: live.cov.into(),
             lags: live.lags,
+            halflife: live.halflife.map(Into::into),
             categorical: each(live.categorical.clone()),
         }
     }
@@ -136,6 +138,7 @@ impl header::Settings {
             n_jobs: self.n_jobs,
             cov: self.cov.into(),
             lags: self.lags,
+            halflife: self.halflife.map(Into::into),
             categorical: each(self.categorical),
         };
         let shape =

@@ -129,6 +129,16 @@ pub struct Settings {
     /// Since version 3.
     #[serde(default)]
     pub formula: Option<String>,
+    /// Since version 3.
+    #[serde(default)]
+    pub halflife: Option<Halflife>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Halflife {
+    Rows(f64),
+    Days(f64),
 }
 
 #[allow(clippy::unnecessary_wraps)] // The field's type.
