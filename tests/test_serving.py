@@ -129,6 +129,13 @@ def test_a_record_is_answered_alike_alone_and_among_others(missing, unseen):
                 assert_allclose(model.predict_interval(X).mean(axis=1), [*others, expected])
 
 
+@pytest.mark.parametrize("formula", [None, "~ log(area) + town"])
+def test_an_empty_list_of_records_has_no_predictions(formula):
+    model = Regressor(formula).fit(FLATS, "rent")
+    assert model.predict([]).shape == (0,)
+    assert model.predict_interval([]).shape == model.contributions([]).shape == (0, 2)
+
+
 def test_a_misspelled_key_is_no_gap():
     model = Regressor(missing="drop").fit(FLATS, "rent")
     for key in ("Area", "aera", "area_m2"):

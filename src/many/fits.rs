@@ -85,11 +85,15 @@ impl Fits {
         let size = columns.width + 1;
         let [coef, std_err, anchors] = [&mut self.coef, &mut self.std_err, &mut self.anchors]
             .map(|own| own.as_slice_mut().unwrap_or_default());
+        let [intercept, r2] =
+            [&mut self.intercept, &mut self.r2].map(|own| own.as_slice_mut().unwrap_or_default());
         for (head, estimate) in (0..solved.len()).map(|index| solved.get(index)) {
             let fit = place_of(head.fit);
             let at = fit * targets + target;
             let (constant, std_err) = std_err[at * errors..][..errors].split_at_mut(errors - coefs);
-            constant.fill(estimate.std_err[0]);
+            if let [error] = constant {
+                *error = estimate.std_err[0];
+            }
             let pairs = coef[at * coefs..].iter_mut().zip(std_err);
             for ((coef, std_err), &column) in pairs.zip(&columns.of_coefs) {
                 *coef = estimate.coef[1 + column];
@@ -102,10 +106,12 @@ impl Fits {
                     self.ambiguous[at] = self.ambiguities.len() / own.len();
                 }
             }
-            self.intercept[(fit, target)] = estimate.coef[0];
-            self.r2[(fit, target)] = *estimate.r2;
+            intercept[at] = estimate.coef[0];
+            r2[at] = *estimate.r2;
             self.n_samples[fit] = head.rows.cast_signed();
-            self.flaws[fit] |= head.flaws;
+            if head.flaws != 0 {
+                self.flaws[fit] |= head.flaws;
+            }
         }
     }
 

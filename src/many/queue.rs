@@ -166,6 +166,16 @@ impl<'a> Queue<'a> {
             systems.set(lane, (j, j), sums.get(j, j) + ridge);
         }
         pinned.clear();
+        if columns.numbers.len() < columns.width || (1..size).any(|j| sums.get(j, j).hi == 0.0) {
+            self.pin(systems, lane);
+        }
+    }
+
+    #[inline(never)]
+    fn pin(&mut self, systems: &mut SideBySide, lane: usize) {
+        let Waiting { sums, origin, ridge, pinned, .. } = &mut self.waiting[lane];
+        let columns = &self.general.survey.columns;
+        let size = self.size;
         for category in &columns.categories {
             let mut needs_baseline = category.has_baseline;
             for j in category.columns.clone().map(|column| 1 + column) {
@@ -210,8 +220,13 @@ impl<'a> Queue<'a> {
         let mut noise = 0.0;
         let root_weight = weight.hi.sqrt();
         let is_in_range = |j: usize| SAFE_SQUARES.contains(&sums.get(j, j).hi);
-        let mut upcoming = pinned.iter().peekable();
-        for j in (1..size).filter(|j| upcoming.next_if_eq(&j).is_none()) {
+        let mut upcoming = &pinned[..];
+        for j in 1..size {
+            if upcoming.first() == Some(&j) {
+                upcoming = &upcoming[1..];
+                continue;
+            }
+
             let norm = sums.get(j, j).hi.sqrt();
             let error = systems.unit_errors[j][lane];
             condition += if is_in_range(j) || (norm == 0.0 && !ridge.is_empty()) {
@@ -259,7 +274,7 @@ impl<'a> Queue<'a> {
         };
         if self.anchors_at_means {
             (0..size - 1).for_each(move_to_mean);
-        } else {
+        } else if !columns.categories.is_empty() {
             columns.levels().for_each(&mut move_to_mean);
         }
         out.anchor[size - 1] += rise;
@@ -277,6 +292,7 @@ impl<'a> Queue<'a> {
     }
 
     /// Makes NaN of what the pinned columns leave open. Returns whether a number is to blame.
+    #[inline(never)]
     fn forget_pinned(&self, lane: usize, mut out: Draft) -> bool {
         let Waiting { sums, origin, pinned, .. } = &self.waiting[lane];
         let Survey { columns, schema, .. } = self.general.survey;

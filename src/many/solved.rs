@@ -89,9 +89,10 @@ impl Solved {
     #[inline(always)]
     pub fn get(&self, index: usize) -> (Head, Estimate<&[f64], &f64>) {
         let values = &self.values[index * self.stride()..][..self.stride()];
-        let [coef, std_err, anchor] =
-            [0, 1, 2].map(|part| &values[part * self.size..][..self.size]);
-        (self.heads[index], Estimate { coef, std_err, anchor, r2: &values[3 * self.size] })
+        let (coef, rest) = values.split_at(self.size);
+        let (std_err, rest) = rest.split_at(self.size);
+        let (anchor, rest) = rest.split_at(self.size);
+        (self.heads[index], Estimate { coef, std_err, anchor, r2: &rest[0] })
     }
 
     /// Adds a fit that is all NaN, to be filled in.

@@ -108,6 +108,8 @@ def read_features(
     X: Any, core: _core.Regressor, sample_weight: Any = None, missing: str = "raise"
 ) -> tuple[Table, Table | None]:
     """Return X with the model's columns, and the weights."""
+    if type(X) is list and not X and core.is_named:
+        X = dict.fromkeys(core.feature_names, ())  # No records.
     x = source = open_source(X, "X", by_column=core.expects_categories)
     weights = None
     if sample_weight is not None:

@@ -73,7 +73,10 @@ def path(model: Regressor, *, target: int | str | None = None, ax: Axes | None =
         As in `fit`. The error is drawn on a twin of the Axes.
     """
     if (found := model._answer().path) is None:
-        raise ValueError('plot.path needs a model that was fitted with alpha="cv" or "cv-1se"')
+        raise ValueError(
+            'plot.path needs a model that was fitted with alpha="cv" or "cv-1se", and not saved '
+            "with state=False"
+        )
     chosen, _, (alphas, coef, _, mse) = found
     coef = coef[:, model._answer().pick_target(target)]
     y_label = "coefficient"
