@@ -108,10 +108,10 @@ def _read_times(table: Table, core: _core.Regressor) -> None:
         label = f"X's column {table.labels[j] if table.labels else j!r}"
         texts = [*field.levels, None]
         times = [None if text is None else _PARSERS[kind](text) for text in texts]
-        codes = np.nan_to_num(table.column(j), nan=-1).astype(np.intp)
-        is_bad = np.array([text is not None for text in texts]) & [own is None for own in times]
-        if is_bad[codes].any():
-            row = int(is_bad[codes].argmax())
+        codes = np.fmax(table.column(j), -1).astype(np.intp)
+        bad = [code for code, text in enumerate(texts) if text is not None and times[code] is None]
+        if bad and (is_bad := np.isin(codes, bad)).any():
+            row = int(is_bad.argmax())
             raise ValueError(
                 f"{label} held {kind} before, but has {texts[codes[row]]!r:.60} at row {row}. "
                 f"As text they must be ISO 8601, such as {_EXAMPLES[kind]}, and a gap is None"
