@@ -15,6 +15,7 @@
 //! # Ok::<(), gradfit::Error>(())
 //! ```
 
+mod bounds;
 mod descent;
 mod design;
 mod error;
@@ -40,6 +41,7 @@ mod terms;
 mod testing;
 mod warning;
 
+pub use bounds::{Bounds, Limits};
 pub use descent::StopReason;
 pub use design::{Kind, Schema, Target};
 pub use error::{Error, LostRows, Result};

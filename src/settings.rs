@@ -4,6 +4,7 @@ use std::fmt;
 
 use ndarray::{Array1, Array2, Axis};
 
+use crate::bounds::{self, Bounds};
 use crate::error::{Error, Result};
 use crate::label::Label;
 
@@ -138,6 +139,9 @@ pub struct Settings {
     pub standardize: Option<bool>,
     pub l1_ratio: f64,
     pub positive: bool,
+    pub bounds: Option<Bounds>,
+    /// What the numeric columns' coefficients add up to.
+    pub sum_to: Option<f64>,
     pub loss: Loss,
     pub missing: Missing,
     /// More columns to take as categories.
@@ -178,6 +182,8 @@ impl Default for Settings {
             standardize: None,
             l1_ratio: 0.0,
             positive: false,
+            bounds: None,
+            sum_to: None,
             loss: Loss::Squared,
             missing: Missing::Raise,
             categorical: Vec::new(),
@@ -231,6 +237,7 @@ impl Settings {
             "cv",
             "a number with loss=\"huber\"; search for one with GridSearchCV",
         )?;
+        bounds::check(self.bounds.as_ref(), self.sum_to)?;
         let lags = self.lags.unwrap_or(0);
         require(
             self.lags.is_none() || self.cov.is_over_time(),
@@ -407,9 +414,15 @@ impl Settings {
             (self.loss == Loss::Huber, "classical errors don't hold for a robust fit; refit with loss=\"squared\", or bootstrap this one"),
             (self.is_penalised(), "a penalised fit is biased, so classical errors don't hold; refit with alpha=0"),
             (self.positive, "classical errors don't hold for a constrained fit; refit with positive=False"),
+            (self.is_constrained(), "classical errors don't hold for a constrained fit; refit with bounds=None and sum_to=None"),
         ]
         .into_iter()
         .find_map(|(holds, reason)| holds.then_some(reason))
+    }
+
+    /// Whether some coefficients may not be whatever fits best.
+    pub(crate) fn is_constrained(&self) -> bool {
+        self.positive || self.bounds.is_some() || self.sum_to.is_some()
     }
 
     pub(crate) fn is_penalised(&self) -> bool {
@@ -479,6 +492,8 @@ impl Settings {
             standardize,
             l1_ratio,
             positive,
+            bounds,
+            sum_to,
             loss,
             missing,
             cov,

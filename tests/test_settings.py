@@ -61,6 +61,8 @@ def test_the_defaults_are_the_documented_ones():
         "cv": 5,
         "standardize": "auto",
         "positive": False,
+        "bounds": None,
+        "sum_to": None,
         "loss": "squared",
         "missing": "raise",
         "categorical": None,

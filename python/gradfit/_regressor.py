@@ -49,6 +49,9 @@ class Step(NamedTuple):
     gradient: Floats
 
 
+_Limits = tuple[float | None, float | None]
+
+
 class Regressor(Learned):
     """Linear regression by batch gradient descent.
 
@@ -93,6 +96,11 @@ class Regressor(Learned):
         yes if alpha is chosen. The coefficients are in your units either way.
     positive : bool
         Keep the coefficients at or above 0.
+    bounds : (low, high) or dict, optional
+        Keep every numeric column's coefficient within a pair, or those that a dict names within
+        theirs. None leaves a side open.
+    sum_to : float, optional
+        What the numeric columns' coefficients must add up to.
     loss : {"squared", "huber"}
         Huber's loss turns linear beyond 1.345 times `scale_`.
     missing : {"raise", "drop", "fill"}
@@ -147,6 +155,8 @@ class Regressor(Learned):
         cv: Any = 5,
         standardize: bool | Literal["auto"] = "auto",
         positive: bool = False,
+        bounds: _Limits | dict[Any, _Limits] | None = None,
+        sum_to: float | None = None,
         loss: Literal["squared", "huber"] = "squared",
         missing: Literal["raise", "drop", "fill"] = "raise",
         categorical: Sequence[str | int] | None = None,
@@ -172,6 +182,8 @@ class Regressor(Learned):
         self.cv = cv
         self.standardize = standardize
         self.positive = positive
+        self.bounds = bounds
+        self.sum_to = sum_to
         self.loss = loss
         self.missing = missing
         self.categorical = categorical

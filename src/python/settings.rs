@@ -4,14 +4,14 @@ use ndarray::{Array1, ArrayD};
 use numpy::{AllowTypeChange, PyArrayLikeDyn};
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyDict, PyFloat, PyList, PyString, PyTuple};
+use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
 
 use super::errors::InputTypeError;
 use super::spans::{SPANS, span_in_days};
 use crate::many::Window;
 use crate::{
-    Choice, Cov, Error, Halflife, Init, IntervalKind, Label, Loss, Missing, Reading, Settings,
-    Solver, Target, Tolerance, Unseen,
+    Bounds, Choice, Cov, Error, Halflife, Init, IntervalKind, Label, Limits, Loss, Missing,
+    Reading, Settings, Solver, Target, Tolerance, Unseen,
 };
 
 type Value<'a, 'py> = &'a Bound<'py, PyAny>;
@@ -105,6 +105,26 @@ fn init(value: Value) -> Option<Init> {
     }
 }
 
+fn limits(value: Value) -> Option<Limits> {
+    let [low, high]: [Bound<PyAny>; 2] = value.extract().ok()?;
+    Some(Limits::of_sides([none_or(&low, number)?, none_or(&high, number)?]))
+}
+
+/// A column's number goes by its digits, as in a saved file.
+fn bounds(value: Value) -> Option<Bounds> {
+    let Ok(by_name) = value.cast::<PyDict>() else { return limits(value).map(Bounds::Shared) };
+    let entry = |(key, pair): (Bound<PyAny>, Bound<PyAny>)| {
+        let is_name = word(&key).is_some() || key.is_exact_instance_of::<PyInt>();
+        is_name.then(|| key.to_string()).zip(limits(&pair))
+    };
+    by_name
+        .items()
+        .iter()
+        .map(|item| entry(item.extract().ok()?))
+        .collect::<Option<_>>()
+        .map(Bounds::Named)
+}
+
 /// A splitter has no count, since its folds come with the rows.
 #[allow(clippy::option_option)]
 fn folds(value: Value) -> Option<Option<usize>> {
@@ -183,6 +203,8 @@ pub fn parse(values: &Bound<PyDict>) -> PyResult<Settings> {
             lags: "None or a whole number, 0 or more", |v| none_or(v, whole);
             halflife: &format!("None, a number of rows, {SPANS}"), |v| none_or(v, halflife);
             positive: FLAG, |v| v.extract().ok();
+            bounds: "None, a pair (low, high) of numbers or None, or a dict of such pairs by name", |v| none_or(v, bounds);
+            sum_to: "None or a number", |v| none_or(v, number);
             loss: r#""squared" or "huber""#, |v| choice(v, &LOSSES);
         }
     }

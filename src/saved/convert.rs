@@ -3,6 +3,7 @@
 use ndarray::{Array1, Axis};
 
 use super::header;
+use crate::bounds::{Bounds, Limits};
 use crate::descent::StopReason;
 use crate::design::{Coding, Kind, Schema};
 use crate::settings::{Choice, Cov, Halflife, Init, Loss, Missing, Settings, Solver, Tolerance};
@@ -66,6 +67,28 @@ impl From<header::Order> for Order {
     }
 }
 
+impl From<Bounds> for header::Bounds {
+    fn from(live: Bounds) -> Self {
+        match live {
+            Bounds::Shared(limits) => Self::Shared(limits.sides()),
+            Bounds::Named(all) => {
+                Self::Named(all.into_iter().map(|(name, own)| (name, own.sides())).collect())
+            }
+        }
+    }
+}
+
+impl From<header::Bounds> for Bounds {
+    fn from(saved: header::Bounds) -> Self {
+        match saved {
+            header::Bounds::Shared(sides) => Self::Shared(Limits::of_sides(sides)),
+            header::Bounds::Named(all) => Self::Named(
+                all.into_iter().map(|(name, own)| (name, Limits::of_sides(own))).collect(),
+            ),
+        }
+    }
+}
+
 impl From<&Settings> for header::Settings {
     fn from(live: &Settings) -> Self {
         Self {
@@ -93,6 +116,8 @@ impl From<&Settings> for header::Settings {
             standardize: live.standardize,
             l1_ratio: live.l1_ratio,
             positive: live.positive,
+            bounds: live.bounds.clone().map(Into::into),
+            sum_to: live.sum_to,
             loss: live.loss.into(),
             missing: live.missing.into(),
             n_jobs: live.n_jobs,
@@ -133,6 +158,8 @@ impl header::Settings {
             standardize: self.standardize,
             l1_ratio: self.l1_ratio,
             positive: self.positive,
+            bounds: self.bounds.map(Into::into),
+            sum_to: self.sum_to,
             loss: self.loss.into(),
             missing: self.missing.into(),
             n_jobs: self.n_jobs,

@@ -132,6 +132,20 @@ pub struct Settings {
     /// Since version 3.
     #[serde(default)]
     pub halflife: Option<Halflife>,
+    /// Since version 3.
+    #[serde(default)]
+    pub bounds: Option<Bounds>,
+    /// Since version 3.
+    #[serde(default)]
+    pub sum_to: Option<f64>,
+}
+
+/// Each pair is the low side and the high one, with null for one that is open.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Bounds {
+    Shared([Option<f64>; 2]),
+    Named(BTreeMap<String, [Option<f64>; 2]>),
 }
 
 #[derive(Clone, Serialize, Deserialize)]

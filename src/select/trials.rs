@@ -82,7 +82,7 @@ impl<'a> Trials<'a> {
             && !roles.eliminated.is_empty()
         {
             // A level that stayed as a column would cost a solve for the others at every alpha.
-            let as_columns = !settings.positive && suits_columns(whole, roles.layout.width);
+            let as_columns = !settings.is_constrained() && suits_columns(whole, roles.layout.width);
             roles.eliminated = (0..roles.layout.categories.len()).filter(|_| !as_columns).collect();
         }
         Self { settings, coding, roles, sample }
