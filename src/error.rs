@@ -32,7 +32,7 @@ pub enum Error {
 
     #[error(
         "{argument} has a missing value (NaN, null or masked) at {place}; \
-         {}, or set missing=\"drop\" to leave {}", if *.argument == "X" { "set missing=\"fill\" to give it the column's mean" } else { "fill it in" }, left_out(*.lost) )]
+         {}, or set missing=\"drop\" to leave {}", if *.argument == "X" && .lost.is_none_or(|lost| lost.can_fill) { "set missing=\"fill\" to give it the column's mean" } else { "fill it in" }, left_out(*.lost) )]
     Missing { argument: &'static str, place: String, lost: Option<LostRows> },
 
     #[error(
@@ -98,11 +98,13 @@ pub enum Error {
 pub struct LostRows {
     pub count: usize,
     pub among: usize,
+    /// Whether the model could fill their gaps, as one with instruments can't.
+    pub can_fill: bool,
 }
 
 fn left_out(lost: Option<LostRows>) -> String {
     match lost {
-        Some(LostRows { count, among }) => format!("out {count} of these {among} rows"),
+        Some(LostRows { count, among, .. }) => format!("out {count} of these {among} rows"),
         None => "such rows out".into(),
     }
 }

@@ -182,6 +182,13 @@ impl Formula {
         self.terms.get(place).is_some_and(|own| !own.is_endogenous)
     }
 
+    /// Whether any category in a term becomes columns of numbers. Otherwise it stays a category.
+    pub fn is_product(&self, term: usize) -> bool {
+        let has_reference = self.variables_of(term).any(|own| own.reference().is_some());
+        let own = self.term(term);
+        !own.is_effect && (own.variables.len() > 1 || has_reference || !self.is_exogenous(term))
+    }
+
     /// A prediction reads so many of the right side's inputs. The rest are only instruments.
     pub fn predictors(&self) -> usize {
         let variables = (0..self.terms.len()).flat_map(|term| self.variables_of(term));

@@ -1,5 +1,7 @@
 //! What the user asked for, and the checks on it.
 
+mod quantiles;
+
 use std::fmt;
 
 use ndarray::{Array1, Array2, Axis};
@@ -7,6 +9,8 @@ use ndarray::{Array1, Array2, Axis};
 use crate::bounds::{self, Bounds};
 use crate::error::{Error, Result};
 use crate::label::Label;
+
+pub use quantiles::Quantiles;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Solver {
@@ -39,6 +43,17 @@ pub enum Init {
 pub enum Loss {
     Squared,
     Huber,
+    Quantile,
+}
+
+impl Loss {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Squared => "squared",
+            Self::Huber => "huber",
+            Self::Quantile => "quantile",
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -143,6 +158,7 @@ pub struct Settings {
     /// What the numeric columns' coefficients add up to.
     pub sum_to: Option<f64>,
     pub loss: Loss,
+    pub quantiles: Quantiles,
     pub missing: Missing,
     /// More columns to take as categories.
     pub categorical: Vec<Label>,
@@ -161,6 +177,9 @@ pub struct Reading {
     pub n_jobs: Option<i64>,
 }
 
+const ONLY_WORKING_ERRORS: &str = "a robust or quantile fit has errors only for its coefficients and its mean, and only if it \
+    has converged, has at most 2048 columns, leaves most residuals other than 0, and has a cov other than \"HC3\"; \
+    refit so, or with loss=\"squared\"";
 const DEFAULT_BATCH_SIZE: usize = 32;
 
 impl Default for Settings {
@@ -185,6 +204,7 @@ impl Default for Settings {
             bounds: None,
             sum_to: None,
             loss: Loss::Squared,
+            quantiles: Quantiles::default(),
             missing: Missing::Raise,
             categorical: Vec::new(),
             cov: Cov::Classical,
@@ -231,6 +251,7 @@ impl Settings {
         }
         require((0.0..=1.0).contains(&self.l1_ratio), "l1_ratio", self.l1_ratio, "from 0 to 1")?;
         require(self.cv.is_none_or(|folds| folds >= 2), "cv", self.folds(), "at least 2 folds")?;
+        self.check_quantiles()?;
         require(
             self.choice.is_none() || self.loss == Loss::Squared,
             "alpha",
@@ -278,6 +299,32 @@ impl Settings {
         Err(Error::Mismatch(format!(
             "halflife can't go with this {name}, which {cause}; change {name}, or leave halflife \
              out and pass weights that halve as sample_weight"
+        )))
+    }
+
+    fn check_quantiles(&self) -> Result<()> {
+        self.quantiles.check()?;
+        if self.loss != Loss::Quantile {
+            let expected = "left at 0.5 unless loss=\"quantile\"";
+            return require(
+                self.quantiles == Quantiles::default(),
+                "quantile",
+                self.quantiles.all(),
+                expected,
+            );
+        }
+        let clashes = [
+            ("alpha", self.is_penalised()),
+            ("positive", self.positive),
+            ("bounds or sum_to", self.is_constrained()),
+            ("solver", self.solver != Solver::Auto),
+            ("learning_rate", self.learning_rate.is_some()),
+        ];
+        let Some((name, _)) = clashes.into_iter().find(|&(_, clashes)| clashes) else {
+            return Ok(());
+        };
+        Err(Error::Mismatch(format!(
+            "{name} can't go with loss=\"quantile\", which is solved as a linear program; leave it at its default, or use loss=\"huber\""
         )))
     }
 
@@ -411,10 +458,10 @@ impl Settings {
     /// Why the textbook's errors don't hold, if they don't.
     pub(crate) fn bars_errors(&self) -> Option<&'static str> {
         [
-            (self.loss == Loss::Huber, "classical errors don't hold for a robust fit; refit with loss=\"squared\", or bootstrap this one"),
             (self.is_penalised(), "a penalised fit is biased, so classical errors don't hold; refit with alpha=0"),
             (self.positive, "classical errors don't hold for a constrained fit; refit with positive=False"),
             (self.is_constrained(), "classical errors don't hold for a constrained fit; refit with bounds=None and sum_to=None"),
+            (self.loss != Loss::Squared, ONLY_WORKING_ERRORS),
         ]
         .into_iter()
         .find_map(|(holds, reason)| holds.then_some(reason))
@@ -473,7 +520,7 @@ impl Settings {
     pub(crate) fn difference(&self, other: &Self) -> Option<&'static str> {
         macro_rules! first_of {
             ($($field:ident),*) => {{
-                let Self { $($field,)* n_jobs: _, random_state: _, categorical: _, choice: _ } = self;
+                let Self { $($field,)* n_jobs: _, random_state: _, categorical: _, choice: _, quantiles: _ } = self;
                 [$((*$field != other.$field).then_some(stringify!($field))),*].into_iter().flatten().next()
             }};
         }
@@ -501,5 +548,6 @@ impl Settings {
             halflife
         )
         .or((self.choice != other.choice).then_some("alpha"))
+        .or((self.quantiles != other.quantiles).then_some("quantile"))
     }
 }

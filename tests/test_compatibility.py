@@ -15,6 +15,7 @@ from scipy import sparse
 
 from fitting import COLUMN_LIMIT, noisy, optimality_gap
 from gradfit import Regressor
+from linear_program import assert_least_loss, with_ones
 
 PAGE = (Path(__file__).parents[1] / "docs" / "compatibility.md").read_text(encoding="utf-8")
 HEADER, _, *ROWS = (
@@ -30,7 +31,7 @@ CELLS = {
 }
 # What each numbered reason's error must mention.
 REASONS = {
-    "no (1)": "sgd|huber|residual",
+    "no (1)": "sgd|huber|quantile|residual",
     "no (2)": "sgd",
     "no (3)": "2,?048",
     "no (4)": "penal|positive|constrain|huber|robust",
@@ -141,9 +142,11 @@ def try_together(pair, path):
     target = 1 if "several targets" in pair else None
     if "summary" in pair or "cov" in settings:
         summary = model.summary(target)
-        has_errors = not settings.keys() & {"alpha", "positive", "loss"}
+        has_errors = not settings.keys() & {"alpha", "positive"}
+        has_errors &= "loss" not in settings or settings.get("cov") != "HC3"
         assert set(summary.std_err > 0) == {has_errors}
-        assert summary.convention.startswith(settings.get("cov", "classical")) == has_errors
+        usual = "Powell" if model.loss == "quantile" else "classical"
+        assert summary.convention.startswith(settings.get("cov", usual)) == has_errors
     if "predict_interval" in pair:
         bounds = model.predict_interval(case.as_input(X), sample_weight=weights, target=target)
         assert (np.diff(np.asarray(bounds)) > 0).all()
@@ -166,7 +169,13 @@ def try_together(pair, path):
         scales[: 2 * ("categories" in pair)] = 1
         model.set_params(alpha=model.alpha * scales ** (2 - model.l1_ratio))
     stays_noisy = sgd and ("partial_fit" in pair or "learning_rate" in settings)
-    assert optimality_gap(model, X, y, weights) < (0.1 if stays_noisy else 1e-3 if sgd else 1e-7)
+    if model.loss == "quantile":
+        design = sparse.csr_array(with_ones(X) if model.fit_intercept else X)
+        for ours, own in zip(np.atleast_2d(predicted.T), np.atleast_2d(y.T), strict=True):
+            assert_least_loss(ours, design, own, 0.5, weights)
+    else:
+        most = 0.1 if stays_noisy else 1e-3 if sgd else 1e-7
+        assert optimality_gap(model, X, y, weights) < most
     assert_allclose(predicted, X @ model.coef_.T + model.intercept_, atol=1e-12)
 
 
@@ -196,6 +205,11 @@ def other_pairs():
 def test_every_setting_works_with_every_other(pair, tmp_path):
     if pair == ('solver="sgd"', "learning_rate=0.1"):  # At a fixed rate SGD never settles.
         pair += ("tol=None",)
+    is_penalty_or_descent = re.search("alpha|positive|rate|gd|momentum", " ".join(pair))
+    if 'loss="quantile"' in pair and is_penalty_or_descent:
+        with pytest.raises(ValueError, match="can't go with"):
+            try_together(pair, tmp_path / "model")
+        return
     if pair == ('alpha="cv"', 'loss="huber"'):
         with pytest.raises(ValueError, match="huber"):
             try_together(pair, tmp_path / "model")

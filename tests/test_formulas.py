@@ -144,7 +144,7 @@ def test_a_ref_never_has_a_coefficient(settings):
     columns |= {f"k[{level}]:x": SURVEY.x * (SURVEY.k == level) for level in (2, 30)}
     assert_allclose(model.coef_, Regressor(**settings).fit(columns, SURVEY.y).coef_, 1e-10)
     assert list(model.coef_names_) == list(columns)
-    assert model.summary().baselines == ["a[north]", "k[10]"]
+    assert model.summary().baselines == ["a[north]", "k[10]:x"]
 
 
 @pytest.mark.parametrize("firms", [12, 150])

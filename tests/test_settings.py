@@ -64,6 +64,7 @@ def test_the_defaults_are_the_documented_ones():
         "bounds": None,
         "sum_to": None,
         "loss": "squared",
+        "quantile": 0.5,
         "missing": "raise",
         "categorical": None,
         "unseen": "raise",

@@ -1,5 +1,6 @@
 """Sets several fits side by side."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +12,7 @@ from gradfit._regressor import Regressor
 from gradfit._summary import Summary
 
 _DIGITS = 4
+_FACTOR = re.compile(r"(?:\[[^\]]*\]|[^:])+")
 
 
 def summaries_of(models: tuple[Any, ...], what: str) -> dict[str, Summary]:
@@ -60,17 +62,19 @@ def compare(*models: Any) -> Any:
     briefs = [summary._brief() for summary in summaries.values()]
     estimates = [_estimates(summary) for summary in briefs]
     rows = [["target", *(summary.target for summary in briefs)]]
+    spellings = {key: name for own in estimates[::-1] for key, (name, _, _) in own.items()}
     keys = dict.fromkeys(key for own in estimates for key in own)
-    for key in sorted(keys, key=lambda key: key[0] != "intercept"):
-        coefs, errors = zip(*(own.get(key, ("", "")) for own in estimates), strict=True)
-        rows.append([key[0], *coefs])
+    for key in sorted(keys, key=lambda key: spellings[key] != "intercept"):
+        _, coefs, errors = zip(*(own.get(key, ("", "", "")) for own in estimates), strict=True)
+        rows.append([spellings[key], *coefs])
         if any(errors):
             rows.append(["", *errors])
-    effects = [[term.name for term in own._terms if term.is_effect] for own in briefs]
-    rows += [
-        [f"{name} effects", *("yes" if name in own else "no" for own in effects)]
-        for name in dict.fromkeys(name for own in effects for name in own)
+    effects = [
+        {_factors(term.name): term.name for term in own._terms if term.is_effect} for own in briefs
     ]
+    for factors in dict.fromkeys(factors for own in effects for factors in own):
+        name = next(own[factors] for own in effects if factors in own)
+        rows.append([f"{name} effects", *("yes" if factors in own else "no" for own in effects)])
     rows.append(["errors", *(vars(summary)["_kind"] or "none" for summary in briefs)])
     rows.append(["rows", *(f"{summary.n_samples:,}" for summary in briefs)])
     rows.append(["R²", *(_share(summary.r2) for summary in briefs)])
@@ -84,18 +88,23 @@ def compare(*models: Any) -> Any:
     return Comparison([row[1:] for row in rows], index, list(summaries))
 
 
-def _estimates(summary: Summary) -> dict[tuple[str, int], tuple[str, str]]:
-    """Return each estimate and error, by its name and by how many before it have that name."""
+def _factors(name: str) -> str:
+    """Spell a:b and b:a alike."""
+    return ":".join(sorted(_FACTOR.findall(name)))
+
+
+def _estimates(summary: Summary) -> dict[tuple[str, int], tuple[str, str, str]]:
+    """Return each name, estimate and error, by its factors and by how many before it have those."""
     in_terms = {j for term in summary._terms for j in term.indexes}
     shown = [j for term in summary._terms if not term.is_effect for j in term.indexes]
     if 0 not in in_terms and not any(term.is_effect for term in summary._terms):
         shown.insert(0, 0)
-    cells: dict[tuple[str, int], tuple[str, str]] = {}
+    cells: dict[tuple[str, int], tuple[str, str, str]] = {}
     for j in shown:
-        name = summary.names[j]
+        name = _factors(summary.names[j])
         repeats = next(count for count in range(len(shown)) if (name, count) not in cells)
         error = f"({format_in_full(summary.std_err[j], _DIGITS)})" if summary.convention else ""
-        cells[name, repeats] = (format_in_full(summary.coef[j], _DIGITS), error)
+        cells[name, repeats] = (summary.names[j], format_in_full(summary.coef[j], _DIGITS), error)
     return cells
 
 

@@ -101,8 +101,10 @@ class Regressor(Learned):
         theirs. None leaves a side open.
     sum_to : float, optional
         What the numeric columns' coefficients must add up to.
-    loss : {"squared", "huber"}
+    loss : {"squared", "huber", "quantile"}
         Huber's loss turns linear beyond 1.345 times `scale_`.
+    quantile : float or list of floats
+        For ``loss="quantile"``. A list gives a row of `coef_` for each, as several targets do.
     missing : {"raise", "drop", "fill"}
         "drop" leaves out rows with NaN, null or masked values, and predicts NaN for them.
         "fill" gives a gap in X its column's mean and an indicator, or a level of its own.
@@ -157,7 +159,8 @@ class Regressor(Learned):
         positive: bool = False,
         bounds: _Limits | dict[Any, _Limits] | None = None,
         sum_to: float | None = None,
-        loss: Literal["squared", "huber"] = "squared",
+        loss: Literal["squared", "huber", "quantile"] = "squared",
+        quantile: float | Sequence[float] = 0.5,
         missing: Literal["raise", "drop", "fill"] = "raise",
         categorical: Sequence[str | int] | None = None,
         unseen: Literal["raise", "nan", "mean"] = "raise",
@@ -185,6 +188,7 @@ class Regressor(Learned):
         self.bounds = bounds
         self.sum_to = sum_to
         self.loss = loss
+        self.quantile = quantile
         self.missing = missing
         self.categorical = categorical
         self.unseen = unseen
@@ -324,7 +328,7 @@ class Regressor(Learned):
         core = _core.Regressor(vars(self))
         batch = self._read(X, y, sample_weight, core)
         steps = _core.Steps(core, batch)
-        if batch.y.flat:
+        if batch.y.flat and not core.lists_quantiles:
             return (Step(i, w[0], float(b[0]), loss, g[0]) for i, w, b, loss, g in steps)
         return map(Step._make, steps)
 

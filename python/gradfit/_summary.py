@@ -110,12 +110,14 @@ class Summary:
     is_brief: InitVar[bool]
     is_weighted: InitVar[bool]
     kind: InitVar[str]
+    method: InitVar[str]
 
     def __post_init__(
-        self, folded: Any, source: Any, is_brief: bool, is_weighted: bool, kind: str
+        self, folded: Any, source: Any, is_brief: bool, is_weighted: bool, kind: str, method: str
     ) -> None:
         own = vars(self)
-        own.update(_folded=folded, _source=source, _is_weighted=is_weighted, _kind=kind)
+        method = f"Weighted {method}" if is_weighted else method[0].upper() + method[1:]
+        own.update(_folded=folded, _source=source, _method=method, _kind=kind)
         own["first_stage"] = {name: Wald(*test) for name, test in own["first_stage"]}
         own["sargan"] = self.sargan and Sargan(*self.sargan)
         if is_brief:
@@ -211,7 +213,7 @@ class Summary:
 
     @cached_property
     def _terms(self) -> list[Term]:
-        return list(map(Term._make, _core.outline(vars(self)["_source"][0])))
+        return list(map(Term._make, _core.outline(*vars(self)["_source"])))
 
     def __repr__(self) -> str:
         return text(_report(self._brief()))
@@ -256,11 +258,8 @@ def _rows(s: Summary) -> list[tuple[str, ...]]:
 
 
 def _title(s: Summary) -> str:
-    kind = "least-squares fit" if s.convention else "fit"
-    kind = f"two-stage {kind}" if s.sargan else kind
-    kind = f"Weighted {kind}" if vars(s)["_is_weighted"] else kind.capitalize()
     dropped = f" ({s.n_dropped:,} dropped for missing values)" if s.n_dropped else ""
-    return f"{kind} of {s.target} on {s.n_samples:,} rows{dropped}"
+    return f"{vars(s)['_method']} of {s.target} on {s.n_samples:,} rows{dropped}"
 
 
 def _footer(s: Summary) -> list[str]:
@@ -279,6 +278,9 @@ def _footer(s: Summary) -> list[str]:
         lines[-1:] = _of_instruments(s.first_stage, s.sargan)
     if s.convention != "classical" and np.isnan(s.f):
         del lines[3]
+    if not vars(s)["_method"].lower().endswith("squares fit"):
+        scale = "" if np.isnan(s.sigma) else f", robust scale {sigma}"
+        lines = [lines[0], f"R-squared {r2}{scale}, on {s.df_resid:,} degrees of freedom"]
     if not s.convention:
         lines = [f"R-squared {r2}, with {s.n_nonzero:,} nonzero coefficients"]
     return [*lines, *[f"Baseline levels: {', '.join(s.baselines)}"] * bool(s.baselines), *s.notes]

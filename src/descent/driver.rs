@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::rule::{BandRule, Rules};
 use super::stopping::{StopReason, Stopping};
 use crate::error::{Result, reserve};
+use crate::objective::Loss;
 use crate::objective::{Context, Objective, Point, Position, Source};
 
 /// With fewer multiplications in the gradients, a step is over before a thread would start.
@@ -43,7 +44,7 @@ impl<S: Source> Descent<S> {
     /// Step, take the new gradient, judge it, record.
     pub fn step(&mut self, cx: Context) -> Result<()> {
         let Self { objective, tracks, stopping, .. } = self;
-        each_track(objective, tracks, cx, |Track { band, rule, distance }| {
+        each_track(objective, tracks, cx, |Track { band, rule, distance }, cx| {
             if !stopping.is_close(*distance) {
                 rule.step(objective, band, cx)?;
                 *distance = rule.distance(objective, band, cx)?;
@@ -100,7 +101,7 @@ impl<S: Source> Descent<S> {
             Track { band, rule, distance: f64::MAX }
         };
         let mut tracks: Vec<_> = rules.into_iter().map(track).collect();
-        each_track(&objective, &mut tracks, cx, |track| track.measure(&objective, cx))?;
+        each_track(&objective, &mut tracks, cx, |track, cx| track.measure(&objective, cx))?;
         let mut descent = Self { objective, tracks, stopping, losses: Vec::new() };
         descent.record()?;
         Ok(descent)
@@ -114,7 +115,7 @@ impl<S: Source> Descent<S> {
                 .combine(&there.point, |here, there| there + (1.0 - share) * (here - there));
         }
         let objective = &self.objective;
-        each_track(objective, &mut self.tracks, cx, |track| track.measure(objective, cx))?;
+        each_track(objective, &mut self.tracks, cx, |track, cx| track.measure(objective, cx))?;
         self.record()
     }
 
@@ -163,11 +164,15 @@ fn each_track<S: Source>(
     objective: &Objective<S>,
     tracks: &mut [Track<S>],
     cx: Context,
-    work: impl Fn(&mut Track<S>) -> Result<()> + Sync,
+    work: impl Fn(&mut Track<S>, Context) -> Result<()> + Sync,
 ) -> Result<()> {
     let operations = objective.features().pow(2).saturating_mul(objective.coordinates.targets());
     if !S::READS_ROWS && operations >= THREADED_STEP {
-        return cx.workers.for_each(tracks.iter_mut(), work);
+        return cx.workers.for_each(tracks.iter_mut(), |track| work(track, cx));
     }
-    tracks.iter_mut().try_for_each(|track| cx.workers.check().and_then(|()| work(track)))
+    if S::Loss::HAS_SERIAL_STEPS && tracks.len() > 1 {
+        let serial = Context { workers: &cx.workers.serial(), ..cx };
+        return cx.workers.for_each(tracks.iter_mut(), |track| work(track, serial));
+    }
+    tracks.iter_mut().try_for_each(|track| cx.workers.check().and_then(|()| work(track, cx)))
 }

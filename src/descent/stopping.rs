@@ -1,6 +1,7 @@
 //! When to stop, and whether the descent had arrived by then.
 
 use crate::objective::NEAR;
+use crate::settings::Loss;
 use crate::settings::{Settings, Solver, Tolerance};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -29,6 +30,8 @@ struct Defaults {
 const AUTO_ON_MOMENTS: Defaults = Defaults { tol: 1e-12, max_iter: 1_000 };
 /// Passes in float64 leave more rounding, and conjugate gradients take more steps.
 const AUTO_ON_ROWS: Defaults = Defaults { tol: 1e-10, max_iter: 10_000 };
+/// Each step solves a linear program.
+const QUANTILE: Defaults = Defaults { tol: 1e-9, max_iter: 10 };
 /// Steps are cheap, and their number grows with the condition number.
 const FULL_GRADIENT: Defaults = Defaults { tol: 1e-9, max_iter: 100_000 };
 /// Each step is an epoch over the rows.
@@ -47,6 +50,7 @@ pub struct Stopping {
 impl Stopping {
     pub fn new(settings: &Settings, reads_rows: bool) -> Self {
         let defaults = match settings.method() {
+            Solver::Auto if settings.loss == Loss::Quantile => QUANTILE,
             Solver::Auto if reads_rows => AUTO_ON_ROWS,
             Solver::Auto => AUTO_ON_MOMENTS,
             Solver::Gd | Solver::Momentum => FULL_GRADIENT,

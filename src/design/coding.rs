@@ -166,18 +166,28 @@ impl<'s> Coding<'s> {
         self.baselines_of(|_| true)
     }
 
-    /// Those of the categories whose features are `wanted`, and those of a formula's products.
-    pub fn baselines_of(&self, wanted: impl Fn(usize) -> bool) -> Vec<String> {
+    /// Of those whose features are `wanted`.
+    pub fn baselines_of_categories(&self, wanted: impl Fn(usize) -> bool) -> Vec<String> {
         let features = self.schema.feature_names();
         let name = |own: &Coded| self.name_of_level(&features, own.feature, &own.levels.names()[0]);
-        let mut names: IndexSet<_> = self
-            .categories
+        self.categories
             .iter()
             .filter(|own| own.skipped() > 0 && wanted(own.feature))
             .map(name)
-            .collect();
+            .collect()
+    }
+
+    /// Those, and the references of a formula's products.
+    pub fn baselines_of(&self, wanted: impl Fn(usize) -> bool) -> Vec<String> {
+        let mut names: IndexSet<_> = self.baselines_of_categories(wanted).into_iter().collect();
         if let Some(expansion) = self.schema.expansion() {
-            names.extend((0..self.schema.terms()).flat_map(|term| expansion.references(term)));
+            for [alone, in_term] in
+                (0..self.schema.terms()).flat_map(|term| expansion.references(term))
+            {
+                if !names.contains(&alone) {
+                    names.insert(in_term);
+                }
+            }
         }
         names.into_iter().collect()
     }

@@ -4,6 +4,7 @@ use std::ops::{Deref, Range};
 use std::sync::Arc;
 
 use super::origin::{columns_of, kind_of, require_parts};
+use super::repeated::repeated;
 use super::schema::{Kind, Origin, Schema};
 use crate::error::{Error, Result};
 use crate::formula::Formula;
@@ -54,7 +55,18 @@ impl<'a> Expanded<'a> {
 
     /// A batch that is all the rows of a fit.
     pub fn whole(settings: &Settings, given: &'a Batch<'a>, workers: &Workers) -> Result<Self> {
-        Self::learn(settings, given, None, workers)?.ok_or_else(|| given.emptiness())
+        Self::learn(settings, given, None, workers)?
+            .ok_or_else(|| given.emptiness())?
+            .by_quantile(settings)
+    }
+
+    /// With a target for each quantile of a list.
+    pub fn by_quantile(self, settings: &Settings) -> Result<Self> {
+        let Some(quantiles) = settings.quantiles.listed() else { return Ok(self) };
+        let Self { given, made, origin } = self;
+        let made = made.map_or_else(|| given.with_tables(given.x.view()?, None), Ok)?;
+        let made = Batch { y: repeated(made.y, &given.y, quantiles)?, ..made };
+        Ok(Self { given, made: Some(made), origin })
     }
 
     /// A batch that follows any `known` rows. `None` if none of its own counts.
@@ -102,9 +114,10 @@ impl<'a> Expanded<'a> {
         given: &'a Batch<'a>,
         workers: &Workers,
     ) -> Result<Self> {
-        let Some(origin) = origin else { return Ok(Self::unchanged(given)) };
+        let Some(origin) = origin else { return Self::unchanged(given).by_quantile(settings) };
         with_rows(given, settings.missing, workers, |rows| {
-            Self::new(given, origin, own_reading(settings), true, rows, workers)
+            Self::new(given, origin, own_reading(settings), true, rows, workers)?
+                .by_quantile(settings)
         })
     }
 

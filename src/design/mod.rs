@@ -6,6 +6,7 @@ mod expanded;
 mod kinds;
 mod moves;
 mod origin;
+mod repeated;
 mod schema;
 
 pub use checks::{check_shape, refuse_instruments, whole_schema};

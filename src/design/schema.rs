@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::repeated::AT;
 use crate::error::{Error, Result};
 use crate::formula::Formula;
 use crate::table::{Batch, Columns, Extras, Label, Levels, column_label, listing};
@@ -173,6 +174,11 @@ impl Schema {
         self.feature_label(self.categories().nth(category).map_or(0, |(j, _)| j))
     }
 
+    /// Whether some of the caller's columns hold dates, if only as levels.
+    pub fn has_any_dates(&self) -> bool {
+        self.has_dates() || self.inputs().zones.iter().any(Option::is_some)
+    }
+
     pub fn has_dates(&self) -> bool {
         self.inputs().kinds.contains(&Kind::Date)
     }
@@ -223,7 +229,12 @@ impl Schema {
             Target::Index(back) => {
                 isize::try_from(*back).ok().and_then(|back| count.checked_add_signed(back))
             }
-            Target::Name(name) => self.target_names().iter().position(|own| own == name),
+            Target::Name(name) => {
+                let names = self.target_names();
+                let quantile =
+                    || names.iter().position(|own| own.ends_with(&format!("{AT}{name}")));
+                names.iter().position(|own| own == name).or_else(quantile)
+            }
         };
         index.filter(|&index| index < count).ok_or_else(|| {
             let given = match target {

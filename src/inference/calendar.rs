@@ -69,6 +69,23 @@ fn read_with_gaps(table: &Table, rows: Range<usize>, column: usize) -> TwoWordVe
     exact
 }
 
+/// Numbers in the order of a column's dates. As levels they have ISO 8601 names, whose digits are in that order.
+fn read_dates(table: &Table, rows: Range<usize>, column: usize) -> TwoWordVec {
+    const TO_THE_SECOND: usize = 14;
+    let values = read_with_gaps(table, rows, column);
+    let Some(levels) = table.field(column).dictionary() else { return values };
+    let in_order = |code: f64| {
+        let name = levels.entries[levels.place(code)?].as_deref()?;
+        let mut digits =
+            name.chars().filter_map(|own| own.to_digit(10)).chain(std::iter::repeat(0));
+        let mut number = || {
+            digits.by_ref().take(TO_THE_SECOND).fold(0.0, |sum, own| 10.0 * sum + f64::from(own))
+        };
+        Some(TwoWord::sum_of(number(), number() * 1e-14))
+    };
+    values.hi.iter().map(|&code| in_order(code).unwrap_or(f64::NAN.into())).collect()
+}
+
 /// The keys of some rows' times, unless a row has no weight.
 fn read_times(times: &Table, rows: Range<usize>, weights: &[f64]) -> Result<Vec<Option<[u64; 2]>>> {
     let exact = read_with_gaps(times, rows.clone(), 0);
@@ -137,8 +154,9 @@ impl Calendar {
         calendar.lengths = vec![0; calendar.series.len().max(1)];
         let reader = calendar.series_reader(batch)?;
         let x = batch.inputs.unwrap_or(&batch.x);
-        let columns =
-            (0..x.fields.len()).filter(|&j| x.fields[j] == Field::Date && batch.times.is_none());
+        let has_dates =
+            |j: usize| x.fields[j] == Field::Date || x.zones.get(j).is_some_and(Option::is_some);
+        let columns = (0..x.fields.len()).filter(|&j| has_dates(j) && batch.times.is_none());
         let columns: Vec<_> = columns.collect();
         require_memory(size_of::<Course>() * calendar.lengths.len() * columns.len())?;
         let mut courses = vec![vec![Course::default(); calendar.lengths.len()]; columns.len()];
@@ -162,7 +180,7 @@ impl Calendar {
                 )?;
             }
             for (&j, courses) in columns.iter().zip(&mut courses) {
-                let dates = read_with_gaps(x, chunk.clone(), j);
+                let dates = read_dates(x, chunk.clone(), j);
                 for (i, own) in counted().filter(|&(i, _)| !dates.hi[i].is_nan()) {
                     courses[own]
                         .add(&Course { ends: Some([dates.get(i); 2]), ..Course::default() });

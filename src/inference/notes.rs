@@ -194,7 +194,7 @@ impl Inference<'_> {
             (
                 census.is_some_and(|census| census.has_idle_groups),
                 "The errors take no account of groups. To cluster by them, refit with cov=\"cluster\". \
-                 A column that groups names has no effects unless categorical lists it too.",
+                 A column that groups names has no effects unless the formula or categorical has it too.",
             ),
             (
                 census.is_none() && covariance.state().numbers.weighted,
@@ -287,9 +287,13 @@ impl Inference<'_> {
         if is_by_time && df + 1 < FEW_CLUSTERS {
             notes.push(format!("With only {} times, these errors may be too small.", df + 1));
         }
-        notes.extend(about( meat.without_effects.iter().cloned().map(Label::Name),
-            "The model has no effects for {}, which only sets the clusters. To add them, list it in \
-             categorical too.",
+        let remedy = if self.coding.schema.formula().is_some() {
+            "write it after | in the formula"
+        } else {
+            "list it in categorical too"
+        };
+        notes.extend(about(meat.without_effects.iter().cloned().map(Label::Name),
+            &format!("The model has no effects for {{}}, which only sets the clusters. To add them, {remedy}."),
         ));
         notes
     }

@@ -110,7 +110,7 @@ impl ErrorPass {
         let rows = &Rows::new(batch, settings.missing, workers)?.with_x(Some(design.x()));
         let has_labels = batch.times.is_some() || !batch.groups.is_empty();
         let needs_calendar =
-            settings.cov.is_over_time() && (has_labels || coding.schema.has_dates());
+            settings.cov.is_over_time() && (has_labels || coding.schema.has_any_dates());
         if needs_calendar && self.calendar.is_none() {
             let calendar = Calendar::of(batch, design, rows, is_whole, workers)?;
             return Ok(ErrorSums {

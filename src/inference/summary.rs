@@ -23,6 +23,8 @@ const WHAT: &str = "summary";
 #[derive(Clone, Debug)]
 pub struct Summary {
     pub target: String,
+    /// What kind of fit it is, as in "least-squares fit".
+    pub method: String,
     /// Levels that are not listed have no entries.
     pub names: Vec<String>,
     pub coef: Array1<f64>,
@@ -140,6 +142,7 @@ impl Summary {
             aic: f64::NAN,
             bic: f64::NAN,
             convention: String::new(),
+            method: String::new(),
             kind: String::new(),
             n_clusters: Vec::new(),
             first_stage: Vec::new(),

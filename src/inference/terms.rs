@@ -7,6 +7,9 @@ use super::errors::Inference;
 use super::restrictions::summed;
 use crate::design::{Coding, Kind};
 use crate::error::{Error, Result};
+use crate::table::Levels;
+use crate::terms::Expansion;
+use crate::terms::Part;
 
 use crate::settings::Settings;
 use crate::table::{GAP_LEVEL, Label, Name, listing};
@@ -71,27 +74,39 @@ impl Term {
     /// with its entry. A reference has none.
     fn levels(&self, coding: &Coding) -> Option<Vec<(String, Option<usize>)>> {
         let schema = coding.schema;
-        let mut found = HashMap::new();
-        let mut category = None;
-        for &entry in &self.entries {
+        let levels_of = |&entry: &usize| -> Vec<(&Levels, &str)> {
             let column = coding.term(entry - 1);
+            if let (Kind::Category(levels), Some(level)) =
+                (schema.kind(column.feature), column.level)
+            {
+                return vec![(levels, level)];
+            }
             let parts =
                 schema.expansion().map_or(&[][..], |own| own.features[column.feature].parts());
-            let mut dummies = parts.iter().filter_map(|part| match part.factor {
+            let dummy = |part: &Part| match part.factor {
                 Factor::Levels(input) => {
                     schema.levels_of_input(input).map(|own| (own, &*own.names()[part.index]))
                 }
                 _ => None,
-            });
-            let (levels, level) = match (schema.kind(column.feature), column.level) {
-                (Kind::Category(levels), Some(level)) => (&**levels, level),
-                _ => dummies.next()?,
             };
-            if dummies.next().is_some() || found.insert(level, entry).is_some() {
+            parts.iter().filter_map(dummy).collect()
+        };
+        let all: Vec<_> = self.entries.iter().map(levels_of).collect();
+        // Any other category must have one level in them all, as a treatment has.
+        let first = all.first()?;
+        let varies = |&way: &usize| {
+            all.iter().any(|own| own.get(way).map(|own| own.1) != Some(first[way].1))
+        };
+        let way = (0..first.len()).find(varies).unwrap_or(0);
+        let mut found = HashMap::new();
+        for (own, &entry) in all.iter().zip(&self.entries) {
+            let is_alike = own.len() == first.len()
+                && (0..own.len()).all(|other| other == way || own[other].1 == first[other].1);
+            if !is_alike || found.insert(own.get(way)?.1, entry).is_some() {
                 return None;
             }
-            category = Some(levels);
         }
+        let category = first.get(way).map(|own| own.0);
         let levels = category.filter(|own| !own.is_text && own.count() <= MOST_PRINTED_LEVELS)?;
         let with_entry = |level: &Name| {
             let shown = if level == GAP_LEVEL { "missing" } else { level };
@@ -164,7 +179,11 @@ impl Names {
             terms: Term::all(coding, settings),
             coefficients,
             entries,
-            baselines: coding.baselines(),
+            baselines: [
+                coding.baselines_of_categories(|_| true),
+                coding.schema.expansion().map(Expansion::reference_products).unwrap_or_default(),
+            ]
+            .concat(),
         }
     }
 

@@ -4,7 +4,7 @@ use crate::error::Result;
 use crate::inference::Covariance;
 use crate::kernels::{TwoWord, TwoWordVec, Workers};
 use crate::solve::{Factored, Gram};
-use crate::state::{Column, Shear, State};
+use crate::state::{Shear, State};
 
 /// One target's coefficients for the endogenous columns.
 pub struct Slopes {
@@ -107,20 +107,14 @@ pub fn projected(
         (0..features).chain(fitted.end..wider.numbers.columns()).map(Some).collect();
     for (k, (column, &outcome)) in fitted.clone().zip(outcomes).enumerate() {
         let line = first.line(k);
-        let mut effects = TwoWordVec::zeros(layout.levels());
+        wider.set_predictions(column, layout, |j| regressors[j], &line.coef, line.intercept);
         let mut shears = Vec::new();
-        for (place, factor) in line.coef.iter().enumerate() {
-            match layout.column(place) {
-                Column::Level(level) => effects.set(level, factor),
-                Column::Number(j) => shears.push(Shear { column, source: regressors[j], factor }),
-            }
-        }
         for (target, own) in (fitted.end..).zip(slopes) {
             let slope = TwoWord::from(own.coef[k]);
             shears.push(Shear { column: target, source: column, factor: slope });
             shears.push(Shear { column: target, source: outcome, factor: -slope });
         }
-        wider.set_effects(column, &effects, line.intercept);
+
         wider.shear(&shears);
         wider.numbers.epsilons[column] = wider.numbers.epsilons[outcome].max(f64::EPSILON);
         order[outcome] = Some(column);

@@ -64,6 +64,11 @@ impl Stages {
         summary.aic = f64::NAN;
         summary.bic = f64::NAN;
 
+        let untested = summary.first_stage.iter().filter(|(_, test)| test.f.is_nan());
+        let untested = listing(untested.map(|(name, _)| Label::Name(name.clone())));
+        if !untested.is_empty() {
+            summary.notes.push(format!("The first stage of {untested} has no F: these errors can't test so many instruments at once. So they may be weak; refit with cov=\"HC1\" to see."));
+        }
         let weak = summary.first_stage.iter().filter(|(_, test)| test.f < WEAK_F);
         let weak = listing(weak.map(|(name, _)| Label::Name(name.clone())));
         if !weak.is_empty() {

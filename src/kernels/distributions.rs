@@ -1,7 +1,7 @@
 //! Tail probabilities of the t, F and χ² distributions. Each is NaN without degrees of freedom.
 
 use statrs::function::beta::checked_beta_reg;
-use statrs::function::erf::erfc;
+use statrs::function::erf::{erfc, erfc_inv};
 use statrs::function::gamma::checked_gamma_ur;
 
 /// P(F > f). Taken from the tail's own side, so that tiny probabilities keep their digits.
@@ -21,6 +21,11 @@ pub fn f_tail(f: f64, df_model: f64, df_resid: f64) -> f64 {
 pub fn chi_squared_tail(statistic: f64, df: f64) -> f64 {
     checked_gamma_ur(df / 2.0, (statistic / 2.0).clamp(f64::MIN_POSITIVE, f64::MAX))
         .unwrap_or(f64::NAN)
+}
+
+/// The z for which P(Z ≤ z) is this share.
+pub fn normal_quantile(share: f64) -> f64 {
+    -std::f64::consts::SQRT_2 * erfc_inv(2.0 * share)
 }
 
 /// P(|T| > t).

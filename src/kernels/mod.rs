@@ -39,7 +39,7 @@ pub use cell::{Cell, Precision};
 pub use cells::Cells;
 pub use counting_sort::{CountingSort, KeyCounts};
 pub use dense::{Eigen, bands, multiply, product};
-pub use distributions::{chi_squared_tail, critical_t, f_tail, two_sided_p};
+pub use distributions::{chi_squared_tail, critical_t, f_tail, normal_quantile, two_sided_p};
 pub use exact_products::ExactProducts;
 pub use lanes::Lanes;
 pub use narrow::{Lines, Narrow};

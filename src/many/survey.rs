@@ -77,6 +77,7 @@ impl<'a> Survey<'a> {
         }
         let schema = whole_schema(settings, batch, batch.origin.clone(), &rows, workers)?;
         refuse_instruments(what, &schema)?;
+        schema.expansion().map_or(Ok(()), |own| own.require_refilling(what))?;
         let mut counts = zeros(rows.len())?;
         workers.for_each(x.chunks_of(&mut counts, 1), |(range, counts)| {
             counts

@@ -32,7 +32,11 @@ impl Model {
         };
         let census = Some(Census::of(settings, given, learned.rows, workers)?);
         let model = Self { census, ..self.having(learned) };
-        model.answer(observer)?;
+        drop(model.learned()?.working.set(model.working_fits(
+            batch,
+            model.answer(observer)?,
+            workers,
+        )?));
         let mut next = model.first_error_pass();
         while let Some(pass) = next {
             let sums = model.error_sums(&pass, batch, true, observer)?;

@@ -8,6 +8,7 @@ use super::answer::Fit;
 use super::calibration::Calibration;
 use super::findings::FactoredSystem;
 use super::plan::{MOST_COLUMNS, Method, Plan};
+use super::working::Working;
 use crate::design::{Coding, Schema};
 use crate::error::{Error, NAME_BYTES, Result, require_memory};
 use crate::inference::{Covariance, Meat};
@@ -45,6 +46,8 @@ pub struct Learned {
     pub(super) stages: OnceLock<Arc<Stages>>,
     /// For errors other than classical ones, once the rows have been read again.
     pub meat: OnceLock<Meat>,
+    /// For another loss, each target's, if it has errors.
+    pub working: OnceLock<Vec<Option<Working>>>,
 }
 
 impl Learned {
@@ -60,6 +63,7 @@ impl Learned {
             covariance: OnceLock::new(),
             stages: OnceLock::new(),
             meat: OnceLock::new(),
+            working: OnceLock::new(),
         }
     }
 
@@ -190,7 +194,7 @@ impl Model {
             return Ok(kept);
         }
         let cause = match self.settings.loss {
-            Loss::Huber => "had loss=\"huber\"".into(),
+            loss @ (Loss::Huber | Loss::Quantile) => format!("had loss=\"{}\"", loss.name()),
             Loss::Squared
                 if Plan::new(&self.settings, &self.learned()?.schema).method == Method::OnState =>
             {

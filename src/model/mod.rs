@@ -20,6 +20,7 @@ mod run;
 mod shortcomings;
 mod steps;
 mod stream;
+mod working;
 
 pub use answer::{Anchor, Fit};
 pub use calibration::Calibration;
@@ -29,3 +30,5 @@ pub use predict::Metrics;
 pub use redundancy::Redundancy;
 pub use report::Interval;
 pub use steps::Steps;
+
+pub use working::Working;

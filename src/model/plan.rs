@@ -54,6 +54,15 @@ impl Plan {
         if settings.method() == Solver::Auto && !roles.layout.categories.is_empty() {
             roles.eliminated = eliminated(settings, schema, &roles, lists_levels);
         }
+        if settings.loss == Loss::Quantile {
+            // Its steps' weights are too uneven to eliminate several.
+            let largest = roles
+                .eliminated
+                .iter()
+                .copied()
+                .max_by_key(|&own| roles.layout.categories[own].levels.len());
+            roles.eliminated = largest.into_iter().collect();
+        }
         let sums = roles.layout.levels() * (kept_width(&roles) + schema.targets.count);
         let is_affordable = !settings.is_penalised() || sums <= MOST_SUMS;
         let fits = !roles.eliminated.is_empty() && kept_width(&roles) <= MOST_COLUMNS;

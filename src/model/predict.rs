@@ -14,6 +14,7 @@ use crate::error::{Error, Result, zeros};
 use crate::kernels::contiguous;
 use crate::observer::{Observer, workers};
 use crate::settings::{Missing, Reading};
+use crate::table::Columns;
 use crate::table::{Batch, Rows, Table, column_label};
 use crate::warning::Warning;
 
@@ -135,14 +136,13 @@ impl Model {
         observer: &dyn Observer,
     ) -> Result<Expanded<'a>> {
         let warn = &|warning| observer.warn(warning);
-        Expanded::like(
-            &self.learned()?.schema,
-            &|| self.means(observer),
-            batch,
-            reading,
-            warn,
-            &workers(reading, observer)?,
-        )
+        let mut schema = Cow::Borrowed(&self.learned()?.schema);
+        if self.settings.quantiles.listed().is_some() {
+            schema.to_mut().targets = Columns { count: 1, ..Columns::of(&batch.y) };
+        }
+        let workers = &workers(reading, observer)?;
+        Expanded::like(&schema, &|| self.means(observer), batch, reading, warn, workers)?
+            .by_quantile(&self.settings)
     }
 
     /// The same for an X alone. `None` if they are X itself.

@@ -3,18 +3,23 @@
 use std::sync::Arc;
 
 use super::findings::{FactoredSystem, Findings, check_magnitudes, rank_of};
+use super::plan::MOST_COLUMNS;
 use super::plan::{Method, Plan};
 use super::redundancy::Redundancy;
 use super::run::{AnyRun, EliminatedLevels, Problem};
+use crate::descent::Banded;
 use crate::descent::{Refined, Reweighted, SmallerSide, for_targets};
 use crate::design::Coding;
+use crate::error::Error;
 use crate::error::Result;
 use crate::kernels::{RoundedCholesky, Workers};
+use crate::objective::{self, Check};
 use crate::objective::{
     Context, Coordinates, FromMoments, FromRows, Huber, Objective, Penalty, Profile, RowWeights,
     Squared, SquaredRows,
 };
 use crate::settings::{Loss, Settings, Solver};
+use crate::solve::Roles;
 use crate::solve::{Factor, Gram, Reduction, System};
 use crate::state::{Kept, KeptRows, State};
 use crate::table::Rows;
@@ -24,6 +29,7 @@ pub enum AnyProblem {
     OnState(Problem<FromMoments>),
     OnRows(Problem<SquaredRows>),
     Robust(Problem<FromRows<Huber>>),
+    Quantile(Problem<FromRows<Check>>),
 }
 
 /// What every problem is posed from.
@@ -104,18 +110,62 @@ impl Brief<'_> {
             }
             Loss::Huber => {
                 let squared = self.on_reduction(reduction, gram, penalty.clone(), known)?;
-                AnyProblem::Robust(self.reweighted(rows, squared, penalty)?)
+                AnyProblem::Robust(self.robust(rows, squared, penalty)?)
+            }
+            Loss::Quantile => {
+                let roles = reduction.roles.clone();
+                let squared = self.on_reduction(reduction, gram, penalty.clone(), known)?;
+                AnyProblem::Quantile(self.quantile(rows, squared, roles, penalty)?)
             }
         }))
     }
 
-    /// The `squared` problem on the same rows tells their rank and their scales.
-    fn reweighted(
+    fn robust(
         &self,
         rows: &Rows,
         squared: Problem<FromMoments>,
         penalty: Penalty,
     ) -> Result<Problem<FromRows<Huber>>> {
+        let loss =
+            |weights: &_, coordinates: &mut _| Huber::new(rows, weights, coordinates, self.workers);
+        let mut problem = self.with_loss(rows, squared, penalty, loss)?;
+        let eliminated =
+            if problem.levels.is_some() { &self.plan.roles.eliminated[..] } else { &[] };
+        let rule = || Reweighted::eliminating(eliminated.to_vec());
+        problem.rules =
+            (self.settings.method() == Solver::Auto).then(|| for_targets(rows.y.columns(), rule));
+        Ok(problem)
+    }
+
+    fn quantile(
+        &self,
+        rows: &Rows,
+        squared: Problem<FromMoments>,
+        roles: Roles,
+        penalty: Penalty,
+    ) -> Result<Problem<FromRows<Check>>> {
+        let dependence = squared.objective.factored.as_ref().map(|own| &own.factor.dependence);
+        let mut basis = dependence.filter(|own| !own.is_empty()).map(|own| own.basis.clone());
+        if let Some(own) = &mut basis {
+            own.sort_unstable();
+        }
+        let quantiles =
+            (0..rows.y.columns()).map(|target| self.settings.quantiles.of_target(target)).collect();
+        let loss = |weights: &_, coordinates: &mut Coordinates| {
+            coordinates.centre_on_medians(rows, weights, self.workers).map(|_| Check { quantiles })
+        };
+        let steps = for_targets(rows.y.columns(), || Banded::new(roles.clone(), basis.clone()));
+        Ok(Problem { rules: Some(steps), ..self.with_loss(rows, squared, penalty, loss)? })
+    }
+
+    /// The `squared` problem on the same rows tells their rank and their scales.
+    fn with_loss<L: objective::Loss>(
+        &self,
+        rows: &Rows,
+        squared: Problem<FromMoments>,
+        penalty: Penalty,
+        loss: impl FnOnce(&RowWeights, &mut Coordinates) -> Result<L>,
+    ) -> Result<Problem<FromRows<L>>> {
         let Self { settings, plan, workers, .. } = *self;
         let Problem { objective: squared, mut findings, levels, .. } = squared;
         // A robust fit keeps no state, so its rank and its means can't wait to be asked for.
@@ -135,14 +185,10 @@ impl Brief<'_> {
             ),
         };
         let mut coordinates = Coordinates::new(profile, settings.learning_rate.is_none());
-        let source =
-            FromRows { loss: Huber::new(rows, &weights, &mut coordinates, workers)?, weights };
+        let source = FromRows { loss: loss(&weights, &mut coordinates)?, weights };
         let objective = Objective::new(source, coordinates, penalty, factored);
-        let eliminated = if levels.is_some() { &plan.roles.eliminated[..] } else { &[] };
-        let rule = || Reweighted::eliminating(eliminated.to_vec());
         Ok(Problem {
-            rules: (settings.method() == Solver::Auto)
-                .then(|| for_targets(objective.coordinates.targets(), rule)),
+            rules: None,
             objective,
             findings,
             levels: levels.map(EliminatedLevels::among_the_descents_columns),
@@ -167,6 +213,12 @@ impl Brief<'_> {
                     Objective::new(source, coordinates, penalty, None),
                     findings,
                 ))
+            }
+            Loss::Quantile => {
+                let reason = format!(
+                    "it takes at most {MOST_COLUMNS} columns and levels beside the largest category; use fewer, or loss=\"huber\""
+                );
+                return Err(Error::unavailable("loss=\"quantile\"", reason));
             }
             Loss::Huber => {
                 let source = FromRows {
@@ -217,6 +269,7 @@ impl AnyProblem {
             Self::OnState(problem) => Box::new(problem.start(settings, seed, cx)?),
             Self::OnRows(problem) => Box::new(problem.start(settings, seed, cx)?),
             Self::Robust(problem) => Box::new(problem.start(settings, seed, cx)?),
+            Self::Quantile(problem) => Box::new(problem.start(settings, seed, cx)?),
         })
     }
 }

@@ -18,6 +18,8 @@ use crate::inference::{
 };
 use crate::kernels::Workers;
 use crate::observer::{Observer, Unobserved, workers};
+use crate::settings::Loss;
+use crate::settings::Quantiles;
 use crate::settings::{Reading, Settings};
 use crate::table::Batch;
 
@@ -55,7 +57,11 @@ impl Model {
         Ok(learned.covariance.get_or_init(|| covariance))
     }
 
-    fn inference_at_optimum(&self, what: &'static str, workers: &Workers) -> Result<Inference<'_>> {
+    pub(super) fn inference_at_optimum(
+        &self,
+        what: &'static str,
+        workers: &Workers,
+    ) -> Result<Inference<'_>> {
         Ok(Inference {
             covariance: self.covariance(what, workers)?,
             coding: self.coding()?,
@@ -79,6 +85,20 @@ impl Model {
             return Err(Error::unavailable(what, reason));
         }
         self.inference_at_optimum(what, &self.workers(observer)?)
+    }
+
+    /// The same for one target, with its place there. A robust fit's is that of its working fit.
+    fn inference_of(
+        &self,
+        what: &'static str,
+        target: &Target,
+        observer: &dyn Observer,
+    ) -> Result<(Inference<'_>, usize)> {
+        let target = self.learned()?.schema.pick(target)?;
+        match self.working(target) {
+            Some(working) => Ok((working.inference_at_optimum(what, &self.workers(observer)?)?, 0)),
+            None => Ok((self.inference(what, observer)?, target)),
+        }
     }
 
     /// `None` if the errors need no pass over the rows.
@@ -152,7 +172,15 @@ impl Model {
     ) -> Result<Summary> {
         let target = self.learned()?.schema.pick(target)?;
         require_memory(2 * NAME_BYTES * self.coding()?.width())?;
-        let summary = if let Some(reason) = self.settings.bars_errors() {
+        let summary = if let Some(working) = self.working(target) {
+            let workers = &self.workers(observer)?;
+            let inference = working.inference_at_optimum("summary", workers)?;
+            self.amend(
+                inference.summary(0, with_levels, self.census.as_ref(), workers)?,
+                self.answer(observer)?,
+                target,
+            )?
+        } else if let Some(reason) = self.settings.bars_errors() {
             self.estimates(target, reason, observer)?
         } else {
             let workers = &self.workers(observer)?;
@@ -172,11 +200,24 @@ impl Model {
         };
         let coef = self.answer(observer)?.coef.row(target);
         Ok(Summary {
+            method: self.method(summary.sargan.is_some(), !summary.convention.is_empty()),
             n_samples: self.rows_seen(),
             n_dropped: self.rows_dropped(),
             n_nonzero: coef.iter().filter(|&&coef| coef != 0.0).count(),
             ..summary
         })
+    }
+
+    /// What a table's title calls the fit.
+    fn method(&self, has_instruments: bool, has_errors: bool) -> String {
+        match (self.settings.loss, &self.settings.quantiles) {
+            (Loss::Squared, _) if has_instruments => "two-stage least-squares fit".into(),
+            (Loss::Squared, _) if has_errors => "least-squares fit".into(),
+            (Loss::Squared, _) => "fit".into(),
+            (Loss::Huber, _) => "Huber fit".into(),
+            (Loss::Quantile, Quantiles::One(own)) => format!("quantile ({own}) fit"),
+            (Loss::Quantile, Quantiles::Listed(_)) => "quantile fit".into(),
+        }
     }
 
     /// The summary of a fit that has no errors, for this reason.
@@ -205,8 +246,8 @@ impl Model {
 
     /// The covariance of the summary's coefficients.
     pub fn coef_covariance(&self, target: &Target, observer: &dyn Observer) -> Result<Array2<f64>> {
-        let target = self.learned()?.schema.pick(target)?;
-        self.inference("summary", observer)?.coef_covariance(target, &self.workers(observer)?)
+        let (inference, target) = self.inference_of("summary", target, observer)?;
+        inference.coef_covariance(target, &self.workers(observer)?)
     }
 
     pub fn estimate(
@@ -215,8 +256,8 @@ impl Model {
         target: &Target,
         observer: &dyn Observer,
     ) -> Result<Estimate> {
-        let target = self.learned()?.schema.pick(target)?;
-        self.inference("estimate", observer)?.estimate(weights, target, &self.workers(observer)?)
+        let (inference, target) = self.inference_of("estimate", target, observer)?;
+        inference.estimate(weights, target, &self.workers(observer)?)
     }
 
     pub fn test(
@@ -225,22 +266,25 @@ impl Model {
         target: &Target,
         observer: &dyn Observer,
     ) -> Result<Wald> {
-        let target = self.learned()?.schema.pick(target)?;
-        self.inference("test", observer)?.test(hypotheses, target, &self.workers(observer)?)
+        let (inference, target) = self.inference_of("test", target, observer)?;
+        inference.test(hypotheses, target, &self.workers(observer)?)
     }
 
     /// A test for each term, with its name.
     pub fn anova(&self, target: &Target, observer: &dyn Observer) -> Result<Vec<(String, Wald)>> {
-        let target = self.learned()?.schema.pick(target)?;
-        self.inference("anova", observer)?.anova(target, &self.workers(observer)?)
+        let (inference, target) = self.inference_of("anova", target, observer)?;
+        inference.anova(target, &self.workers(observer)?)
     }
 
     /// The terms, as they lie in a summary.
-    pub fn outline(&self, observer: &dyn Observer) -> Result<Vec<Outline>> {
+    pub fn outline(&self, target: &Target, observer: &dyn Observer) -> Result<Vec<Outline>> {
         let coding = &self.coding()?;
-        let listed = match self.settings.bars_errors() {
-            Some(_) => (0..coding.width()).collect(),
-            None => self.inference("summary", observer)?.covariance.listed(),
+        let has_errors = self.settings.bars_errors().is_none()
+            || self.working(self.learned()?.schema.pick(target)?).is_some();
+        let listed = if has_errors {
+            self.inference_of("summary", target, observer)?.0.covariance.listed()
+        } else {
+            (0..coding.width()).collect()
         };
         let terms = Term::all(coding, &self.settings).into_iter();
         Ok(terms.map(|term| term.outline(coding, &listed, self.settings.fit_intercept)).collect())
@@ -262,11 +306,11 @@ impl Model {
     pub fn predict_interval(
         &self,
         rows: NewRows,
-        Interval { kind, coverage, target }: Interval,
+        Interval { kind, coverage, target: chosen }: Interval,
         out: ArrayViewMut2<f64>,
         observer: &dyn Observer,
     ) -> Result<()> {
-        let target = self.learned()?.schema.pick(&target)?;
+        let target = self.learned()?.schema.pick(&chosen)?;
         if kind == IntervalKind::Prediction {
             if let Some(calibration) = &self.calibration {
                 return self.calibrated_intervals(
@@ -283,7 +327,7 @@ impl Model {
             }
         }
         let workers = &workers(rows.reading, observer)?;
-        let inference = self.inference("predict_interval", observer)?;
+        let (inference, target) = self.inference_of("predict_interval", &chosen, observer)?;
         let features = self.features(rows.x, rows.reading, observer)?;
         let rows = NewRows { x: features.as_ref().unwrap_or(rows.x), ..rows };
         let out = self

@@ -8,6 +8,7 @@ use super::plan::Plan;
 use super::redundancy::Redundancy;
 use crate::descent::StopReason;
 use crate::design::Coding;
+use crate::settings::Loss;
 use crate::settings::{Settings, Solver, Tolerance};
 use crate::solve::Roles;
 use crate::state::Kept;
@@ -74,17 +75,28 @@ fn of_rank(settings: &Settings, learned: &Learned, fit: &Fit, rank: usize) -> Op
     let Redundancy { features: redundant, lacks_rows, has_constant, .. } = &fit.redundancy;
     // A bound may settle a column that the data leave open.
     let to_drop = redundant.iter().filter(|own| !lacks_rows && places.binary_search(own).is_ok());
-    let terms = learned.schema.term_names();
-    let name = |&place: &usize| {
-        Label::Name(terms[learned.schema.term_of(coding.term(place).feature)].clone())
-    };
-    let columns = match listing(to_drop.map(name).collect::<IndexSet<_>>()) {
+    let schema = &learned.schema;
+    let terms = schema.term_names();
+    let dropped: BTreeSet<_> = to_drop.map(|&place| coding.term(place).feature).collect();
+    // An interaction must stay for its other combinations of levels.
+    let fitted = (0..schema.features.count - schema.spares())
+        .filter(|&j| !coding.is_nuisance(coding.place_of(j).min(coding.width() - 1)));
+    let staying: BTreeSet<_> =
+        fitted.filter(|j| !dropped.contains(j)).map(|j| schema.term_of(j)).collect();
+    let to_drop = dropped.iter().map(|&j| schema.term_of(j)).filter(|term| !staying.contains(term));
+    let to_drop: IndexSet<_> = to_drop.map(|term| Label::Name(terms[term].clone())).collect();
+    let is_within_terms = to_drop.is_empty() && !dropped.is_empty();
+    let columns = match listing(to_drop) {
         names if names.is_empty() => "the redundant columns".into(),
         names => names,
     };
-    let remedy = if Plan::new(settings, &learned.schema).roles.eliminated.is_empty() {
+    let takes_alpha = settings.loss != Loss::Quantile && !schema.is_instrumented();
+    let remedy = if is_within_terms {
+        ". They are only parts of their terms, such as a combination of levels that no row has. The \
+     coefficients that are not named are exact".into()
+    } else if takes_alpha && Plan::new(settings, schema).roles.eliminated.is_empty() {
         rank_remedy(settings, &columns)
-    } else if *has_constant {
+    } else if *has_constant && !Plan::new(settings, schema).roles.eliminated.is_empty() {
         format!(
             ". The levels' effects absorb a column that never varies within a level. Drop {columns}"
         )
@@ -174,7 +186,8 @@ fn convergence_remedy(settings: &Settings, fit: &Fit) -> String {
         }
         Solver::Auto if matches!(settings.tol, Tolerance::Given(_)) => format!("Raise {rule}, or leave tol at \"auto\""),
         Solver::Auto if is_capped => format!("Raise {rule}, or leave it at None"),
-        Solver::Auto => "Raise max_iter, or add a ridge penalty with alpha".into(),
+        Solver::Auto if settings.loss == Loss::Quantile => "Raise max_iter, or drop nearly dependent columns".into(),
+Solver::Auto => "Raise max_iter, or add a ridge penalty with alpha".into(),
         _ => format!("Raise {rule}, or leave solver and learning_rate at \"auto\""),
     }
 }

@@ -20,9 +20,12 @@ use crate::table::{Batch, Columns, Dialect, Evidence, Extras, Rows, Stage};
 
 /// Refuses `what` where these settings need all the rows at once.
 fn require_parts(what: &'static str, settings: &Settings) -> Result<()> {
-    if settings.loss == Loss::Huber {
-        let reason = "loss=\"huber\" weighs each row by the final answer, so it can't learn in parts; \
-                      use loss=\"squared\", or call fit on all the rows at once";
+    if settings.loss != Loss::Squared {
+        let reason = format!(
+            "loss=\"{}\" weighs each row by the final answer, so it can't learn in parts; \
+                      use loss=\"squared\", or call fit on all the rows at once",
+            settings.loss.name()
+        );
         return Err(Error::unavailable(what, reason));
     }
     if settings.choice.is_some() && (settings.cv.is_none() || settings.solver == Solver::Sgd) {

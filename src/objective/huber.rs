@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::context::Context;
 use super::coordinates::Coordinates;
 use super::loss::{Loss, RobustLoss};
+use super::medians::median;
 use super::point::Point;
 use super::residuals::{Residuals, average_scores};
 use super::row_weights::RowWeights;
@@ -13,12 +14,9 @@ use crate::kernels::Workers;
 use crate::table::Rows;
 
 /// Where the loss turns linear, in scales: 95% efficient on normal noise.
-const TUNING: f64 = 1.345;
+pub const TUNING: f64 = 1.345;
 /// The median absolute value of a standard normal variable.
 const NORMAL_MEDIAN: f64 = 0.6745;
-/// The medians that only set units are taken from about this many rows.
-const SAMPLE: usize = 1 << 14;
-
 #[derive(Clone)]
 pub struct Huber {
     /// Each target's rounding. The scale stops there when most rows fit exactly.
@@ -37,20 +35,6 @@ pub struct Estimate {
     scale: f64,
 }
 
-/// The median of the `count` smallest values.
-fn median(mut values: Vec<f64>, count: usize) -> Option<f64> {
-    if count == 0 {
-        return None;
-    }
-    let (below, &mut upper, _) = values.select_nth_unstable_by(count / 2, f64::total_cmp);
-    let lower = if count.is_multiple_of(2) {
-        below.iter().copied().fold(f64::MIN, f64::max)
-    } else {
-        upper
-    };
-    Some(lower.midpoint(upper))
-}
-
 impl Huber {
     /// Also moves the coordinates to each target's median.
     pub fn new(
@@ -59,27 +43,11 @@ impl Huber {
         coordinates: &mut Coordinates,
         workers: &Workers,
     ) -> Result<Self> {
-        let rough_median = |value: &dyn Fn(usize) -> Option<f64>| {
-            workers.check()?;
-            let sample: Vec<_> =
-                weights.live_rows().filter_map(value).step_by(rows.len() / SAMPLE + 1).collect();
-            let count = sample.len();
-            Ok(median(sample, count))
-        };
         let root_weights = rows.x.map_rows(workers, |i| weights.values[i].sqrt())?;
-        let typical_root = rough_median(&|i| Some(root_weights[i]))?.unwrap_or(1.0);
-        let mut floors = Vec::new();
-        for target in 0..rows.y.columns() {
-            let y = rows.y.copy_column(target, workers)?;
-            let typical_distance =
-                |from: f64| rough_median(&|i| (y[i] != from).then(|| (y[i] - from).abs()));
-            let centre = rough_median(&|i| Some(y[i]))?.unwrap_or(0.0);
-            let size = typical_distance(0.0)?;
-            let deviation =
-                if coordinates.fit_intercept { typical_distance(centre)? } else { size };
-            coordinates.set_target(target, centre, deviation);
-            floors.push((f64::EPSILON * size.unwrap_or(0.0) * typical_root).max(f64::MIN_POSITIVE));
-        }
+        let typical_root = weights.rough_median(|i| Some(root_weights[i])).unwrap_or(1.0);
+        let floor = |size: f64| (f64::EPSILON * size * typical_root).max(f64::MIN_POSITIVE);
+        let floors =
+            coordinates.centre_on_medians(rows, weights, workers)?.into_iter().map(floor).collect();
         let root_weights = Arc::new(root_weights);
         let unit = 2f64.powi(rows.weight_exponent / 2);
         Ok(Self { floors, held_scale: None, root_weights, typical_root, unit })

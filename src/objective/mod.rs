@@ -1,6 +1,7 @@
 //! What the descent minimises: half the weighted mean [`Loss`] of the residuals, plus a
 //! [`Penalty`]. A [`Source`], the moments or the rows, works out the first part and its gradient.
 
+mod check;
 mod context;
 mod coordinates;
 mod curvature;
@@ -9,6 +10,7 @@ mod from_moments;
 mod from_rows;
 mod huber;
 mod loss;
+mod medians;
 mod penalised;
 mod penalty;
 mod point;
@@ -19,13 +21,15 @@ mod row_weights;
 mod scaled_penalty;
 mod source;
 
+pub use check::Check;
 pub use context::Context;
 pub use coordinates::Coordinates;
 pub use distance::NEAR;
 pub use from_moments::FromMoments;
 pub use from_rows::{FromRows, SquaredRows};
-pub use huber::Huber;
+pub use huber::{Huber, TUNING};
 pub use loss::{Loss, RobustLoss, Squared};
+pub use medians::median;
 pub use penalised::Objective;
 pub use penalty::{Face, Penalty};
 pub use point::{FinePoint, Point};

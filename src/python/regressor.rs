@@ -253,6 +253,11 @@ impl Regressor {
     }
 
     #[getter]
+    fn lists_quantiles(&self) -> bool {
+        self.0.settings().quantiles.listed().is_some()
+    }
+
+    #[getter]
     fn fills_gaps(&self) -> bool {
         self.0.settings().missing == crate::Missing::Fill
     }

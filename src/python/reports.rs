@@ -26,7 +26,7 @@ fn summary_fields(py: Python<'_>, summary: Summary) -> PyResult<Bound<'_, PyDict
         };
     }
     copy!(
-        target, names, baselines, sigma, n_samples, n_dropped, n_nonzero, df_model, df_resid,
+        target, method, names, baselines, sigma, n_samples, n_dropped, n_nonzero, df_model, df_resid,
         df_inference, r2, r2_adj, r2_within, f, f_p, log_likelihood, aic, bic, convention, kind, n_clusters, notes, is_brief, is_weighted;
         coef, std_err, t, p, vif
     );
@@ -105,8 +105,10 @@ type OutlineFields = (String, bool, Vec<usize>, Vec<(String, Option<usize>)>);
 
 /// For each term, the fields of Python's `Term`.
 #[pyfunction]
-pub fn outline(py: Python, model: &Regressor) -> PyResult<Vec<OutlineFields>> {
-    let terms = detached(py, None, |watcher| model.0.outline(watcher))?;
+pub fn outline(model: &Regressor, target: &Bound<PyAny>) -> PyResult<Vec<OutlineFields>> {
+    let py = target.py();
+    let target = settings::target(target);
+    let terms = detached(py, None, |watcher| model.0.outline(&target, watcher))?;
     Ok(terms.into_iter().map(|own| (own.name, own.is_effect, own.indexes, own.levels)).collect())
 }
 

@@ -9,6 +9,7 @@ use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
 use super::errors::InputTypeError;
 use super::spans::{SPANS, span_in_days};
 use crate::many::Window;
+use crate::settings::Quantiles;
 use crate::{
     Bounds, Choice, Cov, Error, Halflife, Init, IntervalKind, Label, Limits, Loss, Missing,
     Reading, Settings, Solver, Target, Tolerance, Unseen,
@@ -145,6 +146,15 @@ fn halflife(value: Value) -> Option<Halflife> {
     days.or_else(|| number(value).filter(|_| !is_numpy_span(value)).map(Halflife::Rows))
 }
 
+fn quantiles(value: Value) -> Option<Quantiles> {
+    let all = numbers(value)?;
+    match all.ndim() {
+        0 => all.first().copied().map(Quantiles::One),
+        1 => Some(Quantiles::Listed(all.into_iter().collect())),
+        _ => None,
+    }
+}
+
 fn tolerance(value: Value) -> Option<Tolerance> {
     if word(value) == Some("auto") {
         return Some(Tolerance::Auto);
@@ -205,8 +215,15 @@ pub fn parse(values: &Bound<PyDict>) -> PyResult<Settings> {
             positive: FLAG, |v| v.extract().ok();
             bounds: "None, a pair (low, high) of numbers or None, or a dict of such pairs by name", |v| none_or(v, bounds);
             sum_to: "None or a number", |v| none_or(v, number);
-            loss: r#""squared" or "huber""#, |v| choice(v, &LOSSES);
+            loss: r#""squared", "huber" or "quantile""#, |v| choice(v, &LOSSES);
         }
+    }
+    if let Some(value) = values.get_item(intern!(values.py(), "quantile"))? {
+        settings.quantiles = read(
+            ("quantile", &value),
+            "a number above 0 and below 1, or a list of them",
+            quantiles,
+        )?;
     }
     if let Some(text) = &settings.formula {
         let parser = values.py().import(intern!(values.py(), "gradfit._formula"))?;
@@ -288,6 +305,7 @@ const COVS: [(&str, Cov); 6] = [
     ("HAC", Cov::Hac),
     ("DK", Cov::Dk),
 ];
-const LOSSES: [(&str, Loss); 2] = [("squared", Loss::Squared), ("huber", Loss::Huber)];
+const LOSSES: [(&str, Loss); 3] =
+    [("quantile", Loss::Quantile), ("squared", Loss::Squared), ("huber", Loss::Huber)];
 const MISSING: [(&str, Missing); 3] =
     [("raise", Missing::Raise), ("drop", Missing::Drop), ("fill", Missing::Fill)];

@@ -6,6 +6,7 @@ use super::header;
 use crate::bounds::{Bounds, Limits};
 use crate::descent::StopReason;
 use crate::design::{Coding, Kind, Schema};
+use crate::settings::Quantiles;
 use crate::settings::{Choice, Cov, Halflife, Init, Loss, Missing, Settings, Solver, Tolerance};
 use crate::state::Census;
 use crate::table::{Columns, Gaps, Label, Levels, Order};
@@ -36,7 +37,8 @@ macro_rules! twins {
 twins! {
     Solver { Auto, Gd, Momentum, Sgd }
     Tolerance { Auto, Off, Given(tol) }
-    Loss { Squared, Huber }
+    Loss { Squared, Huber, Quantile }
+    Quantiles { One(own), Listed(all) }
     Halflife { Rows(rows), Days(days) }
     Choice { Lowest, WithinOneError }
     Missing { Raise, Drop, Fill }
@@ -119,6 +121,7 @@ impl From<&Settings> for header::Settings {
             bounds: live.bounds.clone().map(Into::into),
             sum_to: live.sum_to,
             loss: live.loss.into(),
+            quantiles: Some(live.quantiles.clone().into()),
             missing: live.missing.into(),
             n_jobs: live.n_jobs,
             cov: live.cov.into(),
@@ -161,6 +164,7 @@ impl header::Settings {
             bounds: self.bounds.map(Into::into),
             sum_to: self.sum_to,
             loss: self.loss.into(),
+            quantiles: self.quantiles.map(Into::into).unwrap_or_default(),
             missing: self.missing.into(),
             n_jobs: self.n_jobs,
             cov: self.cov.into(),

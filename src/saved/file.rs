@@ -11,6 +11,8 @@ use super::state::Shape;
 use super::{answer, meat, state};
 use crate::design::{Schema, check_shape};
 use crate::error::{Error, NAME_BYTES, Result, require_memory};
+use crate::kernels::Workers;
+use crate::model::Working;
 use crate::model::{Learned, Model, Plan};
 use crate::observer::Observer;
 use crate::select::{Dealer, Folds};
@@ -42,6 +44,7 @@ pub fn to_bytes(model: &Model, attachment: &str, observer: &dyn Observer) -> Res
         losses: 0,
         links: None,
         meat: None,
+        working: Vec::new(),
         calibration: None,
     };
     let mut floats = Writer::default();
@@ -96,14 +99,24 @@ fn write_learned(
         header.fit = Some(answer::write(fit, learned.kept.is_none(), out)?);
         header.losses = fit.losses.len();
     }
-    if let Some(own) = learned.meat.get() {
-        let mut levels = &[][..];
-        if let Some(listed) = &own.levels {
-            levels = listed.products(model.covariance("save", workers)?, workers)?;
-        }
-        header.meat = Some(meat::write(own, levels, out)?);
+    header.meat = write_meat(model, out, workers)?;
+    for working in learned.working.get().into_iter().flatten() {
+        let mut write = |Working(own): &Working| {
+            let state = state::write(own.kept("save")?.state(workers)?, out)?;
+            Ok((state, write_meat(own, out, workers)?))
+        };
+        header.working.push(working.as_ref().map(&mut write).transpose()?);
     }
     Ok(())
+}
+
+fn write_meat(model: &Model, out: &mut Writer, workers: &Workers) -> Result<Option<header::Meat>> {
+    let Some(own) = model.learned()?.meat.get() else { return Ok(None) };
+    let mut levels = &[][..];
+    if let Some(listed) = &own.levels {
+        levels = listed.products(model.covariance("save", workers)?, workers)?;
+    }
+    meat::write(own, levels, out).map(Some)
 }
 
 fn field<const N: usize>(bytes: &[u8], offset: usize) -> Option<[u8; N]> {
@@ -200,6 +213,8 @@ fn read_learned(
     floats: &mut Reader,
 ) -> Result<Learned> {
     check_shape(settings, &schema, false).map_err(damaged)?;
+    let listed = settings.quantiles.listed();
+    require(listed.is_none_or(|all| all.len() == schema.targets.count), "its quantiles")?;
     require(header.rows <= MOST_ROWS, "its count of rows")?;
     let Plan { mut roles, lists_levels, .. } = Plan::new(settings, &schema);
     let categories: Vec<_> = roles.layout.categories.iter().map(|own| own.levels.clone()).collect();
@@ -247,10 +262,44 @@ fn read_learned(
         let meat = meat.insert(meat::read(saved, &roles, lists_levels, targets, floats)?);
         old.map_or(Ok(()), |_| migrate::meat(meat, &roles.kept()))?;
     }
+    let count = header.working.len();
+    require(count == 0 || (count == targets && fit.is_some() && state.is_none()), "its errors")?;
+    let mut working = Vec::new();
+    for (target, saved) in header.working.into_iter().enumerate() {
+        let read = |saved| read_working(saved, target, header.rows, &schema, settings, floats);
+        working.push(saved.map(read).transpose()?);
+    }
     let dealer = Dealer { seed: header.deal.0, groups: header.deal.1.then(HashMap::new) };
     let mut learned =
         Learned::new(schema, header.rows, state.map(|own| Kept::State(own.into())), fit);
     learned.folds = (dealt > 0).then(|| Arc::new(Folds { parts, dealer }));
+    learned.working = working.into();
     learned.meat = meat.map_or_else(OnceLock::new, OnceLock::from);
     Ok(learned)
+}
+
+fn read_working(
+    (state, meat): (header::State, Option<header::Meat>),
+    target: usize,
+    rows: u64,
+    schema: &Schema,
+    settings: &Settings,
+    floats: &mut Reader,
+) -> Result<Working> {
+    let plain = Working::settings(settings);
+    require(
+        plain.bars_errors().is_none() && meat.is_some() == plain.needs_error_pass(),
+        "its errors",
+    )?;
+    let Plan { mut roles, lists_levels, .. } = Plan::new(&plain, schema);
+    let categories: Vec<_> = roles.layout.categories.iter().map(|own| own.levels.clone()).collect();
+    let shape =
+        &Shape { numbers: schema.features.count - categories.len(), targets: 1, categories };
+    let state = state::read(state, rows, shape, floats)?;
+    require(state.levels.weights.hi.iter().all(|&weight| weight > 0.0), "its levels' weights")?;
+    let read = |saved: header::Meat| {
+        roles.eliminated.clone_from(&saved.eliminated);
+        meat::read(saved, &roles, lists_levels, 1, floats)
+    };
+    Working::new(settings, schema, target, state, meat.map(read).transpose()?)
 }

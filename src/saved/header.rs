@@ -34,6 +34,9 @@ pub struct Header {
     /// Since version 2: for errors other than classical ones.
     #[serde(default)]
     pub meat: Option<Meat>,
+    /// For each target of a robust or quantile fit, the sums of its working fit. Since version 3.
+    #[serde(default)]
+    pub working: Vec<Option<(State, Option<Meat>)>>,
     /// Since version 3.
     #[serde(default)]
     pub calibration: Option<Calibration>,
@@ -129,6 +132,8 @@ pub struct Settings {
     /// Since version 3.
     #[serde(default)]
     pub formula: Option<String>,
+    #[serde(default)]
+    pub quantiles: Option<Quantiles>,
     /// Since version 3.
     #[serde(default)]
     pub halflife: Option<Halflife>,
@@ -202,6 +207,15 @@ pub enum Init {
 pub enum Loss {
     Squared,
     Huber,
+    /// Since version 3.
+    Quantile,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Quantiles {
+    One(f64),
+    Listed(Vec<f64>),
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -4,7 +4,10 @@
 use std::sync::Arc;
 
 use super::elimination::{Draft, Elimination};
+use super::factor::Workspace;
+use super::factored::Factored;
 use super::gram::Gram;
+use super::iterative::FULL;
 use super::network::Network;
 use super::reduced::MANY_TIES;
 use crate::error::{Result, require_memory};
@@ -165,6 +168,38 @@ impl Reduction {
         let effects = elimination.effects_given(&kept.coef, target);
         self.add_effects(&self.roles.eliminated, &effects, &mut line);
         line
+    }
+
+    /// The line whose weighted predictions have these sums: times each column, and by themselves. The
+    /// equations must have no ridge.
+    pub fn solve(&self, factored: &Factored, sums: &Line, workers: &Workers) -> Result<Line> {
+        let (gram, total) = (&factored.gram, sums.intercept);
+        let mut by_level = TwoWordVec::zeros(self.state.levels.count());
+        for own in
+            self.roles.eliminated.iter().map(|&category| &self.roles.layout.categories[category])
+        {
+            let others: TwoWord = own.coefs.clone().map(|place| sums.coef.get(place)).sum();
+            by_level.set(own.levels.start, total - others);
+            own.pairs().for_each(|(place, level)| by_level.set(level, sums.coef.get(place)));
+        }
+        let centred = |(j, &place): (usize, &usize)| {
+            let of_levels = self
+                .elimination
+                .as_ref()
+                .map_or(TwoWord::ZERO, |own| own.effects[j].dot(&by_level));
+            sums.coef.get(place) - gram.centre.get(j) * total - of_levels
+        };
+        let mut coef: TwoWordVec = self.kept.iter().enumerate().map(centred).collect();
+        factored.factor.solve(factored.system(), &mut coef, &mut Workspace::default());
+        let intercept = -coef.dot(&gram.centre);
+        let Some(Elimination { network, .. }) = &self.elimination else {
+            let mean = if gram.is_centred { total / gram.weight } else { TwoWord::ZERO };
+            return Ok(Line { coef, intercept: intercept + mean });
+        };
+        let mut line = self.expand(Line { coef, intercept }, None);
+        let effects = network.solve(&[by_level.rounded()], FULL, workers)?.remove(0);
+        self.add_effects(&self.roles.eliminated, &effects.into_iter().collect(), &mut line);
+        Ok(line)
     }
 
     /// The kept coefficients in their places, with 0 for the others.

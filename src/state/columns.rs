@@ -1,6 +1,7 @@
 //! Changes the columns of a state that no longer has their rows.
 
 use super::by_level::{LevelSums, State};
+use super::layout::{Column, Layout};
 use super::links::Link;
 use crate::error::{Result, require_memory};
 use crate::kernels::{TwoWord, TwoWordVec, vectorised};
@@ -64,8 +65,36 @@ impl State {
         }
     }
 
-    /// Turns a feature of zeros into a constant, plus the effects of each row's levels.
-    pub fn set_effects(&mut self, column: usize, effects: &TwoWordVec, constant: TwoWord) {
+    /// Turns a column of zeros into a line's predictions. `numbers` gives the place of each of the layout's.
+    pub fn set_predictions(
+        &mut self,
+        column: usize,
+        layout: &Layout,
+        numbers: impl Fn(usize) -> usize,
+        coef: &TwoWordVec,
+        intercept: TwoWord,
+    ) {
+        let mut effects = TwoWordVec::zeros(layout.levels());
+        let mut shears = Vec::new();
+        for (place, factor) in coef.iter().enumerate() {
+            match layout.column(place) {
+                Column::Level(level) => effects.set(level, factor),
+                Column::Number(j) => shears.push(Shear { column, source: numbers(j), factor }),
+            }
+        }
+        self.set_effects(column, &effects, intercept);
+        self.shear(&shears);
+    }
+
+    /// Gives the first target residuals with this sum of squares, which no column explains any of.
+    pub fn add_noise(&mut self, squares: f64) {
+        let y = self.numbers.features();
+        self.numbers.products[(y, y)] += TwoWord::from(squares);
+        self.numbers.nonzero[y] = true;
+    }
+
+    /// Turns a column of zeros into a constant, plus the effects of each row's levels.
+    fn set_effects(&mut self, column: usize, effects: &TwoWordVec, constant: TwoWord) {
         let Self { numbers, levels } = self;
         let mean = effects.dot(&levels.weights) / numbers.weight;
         numbers.means[column] = constant + mean;

@@ -96,6 +96,12 @@ impl<'a> Batch<'a> {
         })
     }
 
+    /// The same X with another y, and other weights.
+    pub(crate) fn reweighted(&'a self, y: Table<'a>, weights: Table<'a>) -> Result<Self> {
+        let x = Table { spares: self.x.spares, ..self.x.view()? };
+        Ok(Self { weights: Some(weights), inputs: self.inputs, ..self.with_tables(x, Some(y))? })
+    }
+
     /// Of X and of y.
     pub fn shapes(&self) -> [(usize, usize); 2] {
         [self.x.shape(), self.y.shape()]

@@ -74,8 +74,9 @@ impl<'a> Batch<'a> {
     /// If `error` is about a gap, adds how many rows have one here, in the groups or in the times.
     pub fn with_lost_rows(&self, mut error: Error, workers: &Workers) -> Error {
         if let Error::Missing { lost, .. } | Error::MissingLabel { lost, .. } = &mut error {
+            let can_fill = self.formula.as_ref().is_none_or(|own| !own.is_instrumented());
             match self.count_incomplete(workers) {
-                Ok(count) => *lost = Some(LostRows { count, among: self.x.rows() }),
+                Ok(count) => *lost = Some(LostRows { count, among: self.x.rows(), can_fill }),
                 Err(interruption) => return interruption,
             }
         }

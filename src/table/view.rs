@@ -342,7 +342,7 @@ impl Table<'_> {
     }
 
     /// A view of it all.
-    pub(super) fn view(&self) -> Result<Table<'_>> {
+    pub(crate) fn view(&self) -> Result<Table<'_>> {
         Ok(Table {
             labels: self.labels.clone(),
             flat: self.flat,

@@ -105,8 +105,7 @@ impl Expansion {
             let spans = self.spans(term);
             let mut blocks = beside_effects.add(&spans);
             let own_blocks = alone.add(&spans);
-            let is_lone_category = matches!(spans[..], [Span { has_constant: true, .. }]);
-            if own.is_effect || (is_lone_category && self.formula.is_exogenous(term)) {
+            if own.is_effect || (spans[0].is_category && !self.formula.is_product(term)) {
                 let inputs = self.formula.variables_of(term).filter_map(Variable::column);
                 let recipe = Recipe::Category(inputs.collect());
                 listing.fitted.push(Feature { term, recipe, is_contrast: true });
@@ -314,8 +313,21 @@ impl Expansion {
         })
     }
 
-    /// The levels that a term's products leave out.
-    pub fn references(&self, term: usize) -> Vec<String> {
+    /// The names of the products with a reference level. Their coefficients are 0.
+    pub fn reference_products(&self) -> Vec<String> {
+        let has_level = |j: usize| {
+            self.features[j].parts().iter().any(|own| matches!(own.factor, Factor::Levels(_)))
+        };
+        let idle = self
+            .labels()
+            .into_iter()
+            .enumerate()
+            .skip(self.features.len() - self.spares + self.instruments);
+        idle.filter(|&(j, _)| has_level(j)).map(|(_, label)| label.text().into()).collect()
+    }
+
+    /// The levels that a term's products leave out: each by itself, and in its place in the term.
+    pub fn references(&self, term: usize) -> Vec<[String; 2]> {
         let fitted = &self.features[..self.features.len() - self.spares];
         let fitted = &fitted[fitted.partition_point(|own| own.term < term)..];
         let parts = || fitted.iter().take_while(|own| own.term == term).flat_map(Feature::parts);
@@ -323,7 +335,16 @@ impl Expansion {
             let (factor, _, reference) = self.columns_of(variable);
             let part = Part { factor, index: reference? };
             let is_product = parts().any(|own| own.factor == factor);
-            (is_product && parts().all(|&own| own != part)).then(|| self.name_of(part))
+            let name = |&own: &usize| {
+                if own == variable {
+                    self.name_of(part)
+                } else {
+                    self.formula.right.variables[own].name.clone()
+                }
+            };
+            let in_term =
+                || self.formula.term(term).variables.iter().map(name).collect::<Vec<_>>().join(":");
+            (is_product && parts().all(|&own| own != part)).then(|| [self.name_of(part), in_term()])
         };
         self.formula.term(term).variables.iter().filter_map(left_out).collect()
     }

@@ -154,6 +154,21 @@ impl Expansion {
         }
     }
 
+    /// Refuses `what`, whose parts fill their gaps with their own means, if some product can't follow those.
+    pub fn require_refilling(&self, what: &'static str) -> Result<()> {
+        let is_stuck = |feature: &&Feature| {
+            self.filled_inputs(feature)
+                .into_iter()
+                .any(|input| self.in_gaps_of(feature.parts(), input).is_none())
+        };
+        let Some(feature) = self.features.iter().find(is_stuck) else { return Ok(()) };
+        let reason = format!(
+            "the term {} can't follow the means that fill each fit's gaps. Write a product of columns as a:b, or set missing=\"drop\"",
+            self.term_label(feature)
+        );
+        Err(Error::unavailable(what, reason))
+    }
+
     /// For a state of some of the rows, so that its gaps hold the means of those alone.
     pub fn refill_within(&self, state: &State) -> Vec<Shear> {
         let places = self.numbers_by_parts();

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::inputs::{Inputs, Weigh};
 use crate::error::Result;
 use crate::formula::Formula;
+use crate::formula::Variable;
 use crate::kernels::Workers;
 use crate::table::{GAP_LEVEL, Levels, Selection};
 
@@ -138,13 +139,11 @@ impl Sums {
 /// Whether each input has a column for each of its levels, should it be a category.
 fn in_products(formula: &Formula) -> Vec<bool> {
     let mut is_listed = vec![false; formula.right.inputs.len()];
-    for (place, term) in formula.all_terms().filter(|(_, term)| !term.is_effect) {
-        for variable in formula.variables_of(place) {
-            let is_product = term.variables.len() > 1
-                || variable.reference().is_some()
-                || !formula.is_exogenous(place);
-            variable.column().inspect(|&input| is_listed[input] |= is_product);
-        }
+    for (term, _) in formula.all_terms().filter(|&(term, _)| formula.is_product(term)) {
+        formula
+            .variables_of(term)
+            .filter_map(Variable::column)
+            .for_each(|input| is_listed[input] = true);
     }
     is_listed
 }

@@ -79,7 +79,7 @@ impl Spline {
         vectorised(
             #[inline(always)]
             || {
-                for x in at.iter_mut() {
+                for x in &mut at {
                     *x = x.clamp(lower, upper);
                 }
                 for (span, column) in knots.windows(2).zip(basis.chunks_mut(rows.max(1))) {

@@ -69,6 +69,10 @@ def _assembled(parts: Parts, names: Names) -> _Parsed:
         raise ValueError("it has neither a term nor an intercept")
     if parts.endogenous and not instruments:
         raise ValueError("it has no instrument but its other terms; add one, as z in [a ~ z]")
+    names_on_right = {term["name"] for term in terms + instruments} if instruments else set()
+    for variable in left.variables:
+        if variable["name"] in names_on_right:
+            raise ValueError(f"{variable['name']} is its target, and so can't explain itself")
     plain = {"left": left.to_plain(), "right": right.to_plain(), "terms": terms + effects}
     taken = set(left.columns)
     for term in [*effects, *instruments, *(own for own in terms if own["is_endogenous"])]:

@@ -135,7 +135,7 @@ def read_features(
 def _targets(source: Table | Source, y: Any, core: _core.Regressor, exact: bool) -> Table:
     if y is None:
         raise ValueError("Regressor requires y to be passed, but the target y is None")
-    return _companion(source, y, "y", core, exact)
+    return _companion(source, y, "y", _UNFITTED if core.lists_quantiles else core, exact)
 
 
 def _read_rows(

@@ -58,7 +58,7 @@ def _run(rows_pass: Pass, arguments: Arguments, reporter: Reporter) -> Any:
 
 def _check(settings: dict[str, Any], core: _core.Regressor, arguments: Arguments) -> None:
     X = arguments.X
-    for name, value in (("solver", "sgd"), ("loss", "huber")):
+    for name, value in (("solver", "sgd"), ("loss", "huber"), ("loss", "quantile")):
         if settings[name] == value:
             raise ValueError(
                 f'a fit with {name}="{value}" needs many passes over the rows, and a lazy or '

@@ -65,6 +65,11 @@ def coefficients(
         for label, own in chosen.items()
         if own
     }
+    if all(np.isnan(own.coef).all() for own in points.values()):
+        raise ValueError(
+            "plot.coefficients has nothing to draw, since the data identify none of these. If the "
+            "effects absorb a term's levels, give it a reference, as in C(year, ref=2009)"
+        )
     has_errors = any(summaries[label].convention for label in points)
     title = f"estimate, with its {100 * level:g}% interval" if has_errors else "estimate"
     if is_along:

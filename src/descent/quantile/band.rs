@@ -1,0 +1,148 @@
+//! A few rows that stand for all: those near the fit, and the mean of the others on each side of it.
+//!
+//! Their loss is nowhere above that of all the rows. So their optimum is the true one if it leaves
+//! each of the others on its side (Portnoy and Koenker 1997).
+
+use ndarray::{Array2, ShapeBuilder};
+
+use super::interior_point::Side;
+use crate::error::{Result, zeros};
+use crate::kernels::{ColumnsMut, Term, Workers, dot};
+use crate::objective::RowWeights;
+use crate::table::Table;
+
+pub struct Band {
+    /// Measured from the origin.
+    pub x: Array2<f64>,
+    /// `y − ŷ`.
+    pub residuals: Vec<f64>,
+    pub weights: Vec<f64>,
+}
+
+/// The rows of a first rough fit, and of the band that its error calls for.
+pub fn sizes(rows: usize, parameters: usize, quantile: f64) -> [usize; 2] {
+    /// The band's width, in standard errors of the rough fit.
+    const WIDTH: f64 = 7.0;
+    let [rows, parameters] = [rows as f64, parameters as f64];
+    let sample = (rows * parameters).powf(2.0 / 3.0);
+    let error = (quantile * (1.0 - quantile) * parameters / sample).sqrt();
+    #[allow(clippy::cast_possible_truncation, clippy::cast_sign_loss)]
+    // They are positive, and few.
+    [sample, (WIDTH * error * rows).max(sample / 4.0)].map(|size| size.ceil() as usize)
+}
+
+/// About `count` of the rows, with one at random from each run, so that no period can mislead it.
+pub fn sample(rows: impl Iterator<Item = usize>, all: usize, count: usize) -> Vec<usize> {
+    let mut random = fastrand::Rng::with_seed(0);
+    let stride = (all / count).max(1);
+    let mut rows = rows;
+    let mut left_in_run = 0;
+    let next = || {
+        let place = random.usize(..stride);
+        rows.nth(std::mem::replace(&mut left_in_run, stride - 1 - place) + place)
+    };
+    std::iter::from_fn(next).collect()
+}
+
+/// About `count` rows near the fit, and as many of those that are on it to within `rounding`.
+pub fn nearest(residuals: &[f64], weights: &RowWeights, count: usize, rounding: f64) -> Vec<usize> {
+    const SAMPLE: usize = 1 << 14;
+    let size = |row: usize| residuals[row].abs();
+    let seen = sample(weights.live_rows(), weights.live, SAMPLE);
+    let mut sizes: Vec<_> =
+        seen.iter().map(|&row| size(row)).filter(|&own| own > rounding).collect();
+    let rank = count * seen.len() / weights.live;
+    let reach = if rank < sizes.len() {
+        *sizes.select_nth_unstable_by(rank, f64::total_cmp).1
+    } else {
+        f64::MAX
+    };
+    let near = weights.live_rows().filter(|&row| size(row) <= reach);
+    let (on, off): (Vec<_>, Vec<_>) = near.partition(|&row| size(row) <= rounding);
+    // Ties can put far more than was asked for within reach.
+    let mut rows = [on, off].map(|own| sample(own.iter().copied(), own.len(), count)).concat();
+    rows.sort_unstable();
+    rows
+}
+
+impl Band {
+    /// Of the `picked` rows, which have these residuals.
+    pub fn of(
+        x: &Table,
+        origin: &[f64],
+        picked: &[usize],
+        residuals: Vec<f64>,
+        weights: &RowWeights,
+        others: &[Mean],
+    ) -> Result<Self> {
+        let stride = picked.len() + others.len();
+        let mut values = zeros(stride * x.columns())?;
+        x.read_picked(picked, origin, ColumnsMut { values: &mut values, stride });
+        let x = Array2::from_shape_vec((stride, x.columns()).f(), values).expect("it was sized so");
+        let mut band =
+            Self { x, residuals, weights: picked.iter().map(|&row| weights.values[row]).collect() };
+        for (row, mean) in (picked.len()..).zip(others) {
+            band.x.row_mut(row).assign(&ndarray::aview1(&mean.x));
+            band.residuals.push(mean.residual);
+            band.weights.push(mean.weight);
+        }
+        Ok(band)
+    }
+}
+
+/// The rows on one side of the fit, as one.
+pub struct Mean {
+    x: Vec<f64>,
+    residual: f64,
+    weight: f64,
+}
+
+impl Mean {
+    /// Of the rows that are not `picked`. The residuals are `ŷ − y`.
+    pub fn of_each_side(
+        x: &Table,
+        origin: &[f64],
+        picked: &[usize],
+        sides: &[Side],
+        [residuals, weights]: [&[f64]; 2],
+        workers: &Workers,
+    ) -> Result<Vec<Self>> {
+        let blank = || Self { x: vec![0.0; x.columns()], residual: 0.0, weight: 0.0 };
+        let of_chunk = |rows: std::ops::Range<usize>| {
+            let [first, end] =
+                [rows.start, rows.end].map(|own| picked.partition_point(|&row| row < own));
+            Ok([Side::Above, Side::Below, Side::On].map(|side| {
+                let own = sides[rows.clone()].iter().zip(&weights[rows.clone()]);
+                let mut factors: Vec<_> =
+                    own.map(|(&own, &weight)| if own == side { weight } else { 0.0 }).collect();
+                for row in &picked[first..end] {
+                    factors[row - rows.start] = 0.0;
+                }
+                let weight = factors.iter().sum();
+                if weight == 0.0 {
+                    return blank();
+                }
+                let residual = -dot(&factors, &residuals[rows.clone()]);
+                Self {
+                    x: x.column_sums(rows.clone(), origin, &factors, Term::Plain),
+                    residual,
+                    weight,
+                }
+            }))
+        };
+        let mut totals = [blank(), blank(), blank()];
+        workers.fold(x.chunks(), of_chunk, |parts| {
+            for (total, part) in totals.iter_mut().zip(parts) {
+                total.x.iter_mut().zip(part.x).for_each(|(total, own)| *total += own);
+                total.residual += part.residual;
+                total.weight += part.weight;
+            }
+        })?;
+        let mean = |Self { x, residual, weight }| Self {
+            x: x.iter().map(|sum| sum / weight).collect(),
+            residual: residual / weight,
+            weight,
+        };
+        Ok(totals.into_iter().filter(|own| own.weight > 0.0).map(mean).collect())
+    }
+}

@@ -1,0 +1,107 @@
+//! Normal equations that are weighted anew at each step, and solved for any scores.
+
+use std::sync::Arc;
+
+use crate::error::{Result, zeros};
+use crate::kernels::{Term, TwoWord, Workers};
+use crate::objective::Point;
+use crate::solve::{Factored, Line, Reduction, Roles};
+use crate::table::{Rows, Table};
+
+/// Some rows of a table. The values that go in and come out have an entry for each of those.
+pub struct Design<'a> {
+    pub x: &'a Table<'a>,
+    /// `None` is all of them.
+    pub picked: Option<&'a [usize]>,
+    /// The point that a move's bias is at.
+    pub origin: &'a [f64],
+    pub roles: &'a Roles,
+    /// The kept columns that may move, unless they all may.
+    pub basis: Option<&'a [usize]>,
+    pub workers: &'a Workers<'a>,
+}
+
+pub struct Weighted {
+    reduction: Reduction,
+    factored: Factored,
+    /// The weights were divided by this.
+    unit: f64,
+}
+
+impl Design<'_> {
+    /// With 0 for the rows that are not picked.
+    fn scattered(&self, values: &[f64], unit: f64) -> Result<Vec<f64>> {
+        let mut all = zeros(self.x.rows())?;
+        let factor = unit.recip();
+        match self.picked {
+            Some(picked) => {
+                picked.iter().zip(values).for_each(|(&row, value)| all[row] = value * factor);
+            }
+            None => all.iter_mut().zip(values).for_each(|(own, value)| *own = value * factor),
+        }
+        Ok(all)
+    }
+
+    /// `None` if no weight is positive.
+    pub fn weighted(&self, weights: &[f64]) -> Result<Option<Weighted>> {
+        let unit = weights.iter().copied().fold(0.0, f64::max);
+        let weights = self.scattered(weights, unit)?;
+        // With a target of zeros, only the columns decide how accurate the sums must be.
+        let no_target: Vec<f64> = zeros(self.x.rows())?;
+        let [y, weights] = [&no_target, &weights].map(|own| Table::from(&own[..]));
+        let rows = Rows::screened(self.x, &y, &weights);
+        let pose = |_: &_| Ok((self.roles.clone(), Vec::new()));
+        let Some((reduction, gram, _)) = Reduction::of_rows(&rows, self.roles, pose, self.workers)?
+        else {
+            return Ok(None);
+        };
+        let basis = self.basis.map(<[usize]>::to_vec);
+        let factored = Factored::new(Arc::new(gram), basis, Vec::new(), None, self.workers)?;
+        Ok(Some(Weighted { reduction, factored, unit }))
+    }
+
+    /// `Σᵢ scores[i] · [x − origin, 1]`.
+    pub fn sums(&self, scores: &[f64]) -> Result<Point> {
+        let scattered = self.picked.map(|_| self.scattered(scores, 1.0)).transpose()?;
+        let scores = scattered.as_deref().unwrap_or(scores);
+        let of_chunk = |rows: std::ops::Range<usize>| {
+            let scores = &scores[rows.clone()];
+            let coef = self.x.column_sums(rows, self.origin, scores, Term::Plain).into();
+            Ok(Point { coef, bias: scores.iter().sum() })
+        };
+        let mut total = Point::zeros(self.x.columns());
+        self.workers.fold(self.x.chunks(), of_chunk, |own| total.combine(&own, |a, b| a + b))?;
+        Ok(total)
+    }
+
+    /// The move whose weighted predictions have the sums of these scores. It writes those predictions.
+    pub fn solve(&self, system: &Weighted, scores: &[f64], out: &mut [f64]) -> Result<Point> {
+        let Weighted { reduction, factored, unit } = system;
+        let sums = self.sums(scores)?;
+        let total = TwoWord::from(sums.bias / unit);
+        let about_zero =
+            sums.coef.iter().zip(self.origin).map(|(sum, &origin)| total * origin + sum / unit);
+        let sums = Line { coef: about_zero.collect(), intercept: total };
+        let Line { coef, intercept } = reduction.solve(factored, &sums, self.workers)?;
+        let at_origin: TwoWord =
+            coef.iter().zip(self.origin).map(|(coef, &origin)| coef * origin).sum();
+        let step = Point { coef: coef.hi.into(), bias: (intercept + at_origin).hi };
+        match self.picked {
+            Some(picked) => {
+                let mut all = zeros(self.x.rows())?;
+                self.predict(&step, &mut all)?;
+                out.iter_mut().zip(picked).for_each(|(out, &row)| *out = all[row]);
+            }
+            None => self.predict(&step, out)?,
+        }
+        Ok(step)
+    }
+
+    fn predict(&self, step: &Point, out: &mut [f64]) -> Result<()> {
+        self.workers.for_each(self.x.chunks_of(out, 1), |(rows, out)| {
+            out.fill(step.bias);
+            self.x.add_row_sums(rows, self.origin, step.coefs(), out);
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,39 @@
+//! One y as a target for each quantile of a list.
+
+use crate::error::{Error, Result};
+use crate::kernels::ColumnsMut;
+use crate::table::{Assembly, Columns, Compute, Field, Label, Selection, Table};
+
+/// What stands between y's name and a quantile, in a target's name.
+pub const AT: &str = " at ";
+
+struct Repeated<'a>(Table<'a>);
+
+impl Compute for Repeated<'_> {
+    fn write(&self, rows: &Selection, _: usize, origin: &[f64], mut out: ColumnsMut) {
+        for (j, &origin) in origin.iter().enumerate() {
+            self.0.read_selected(rows, 0, origin, &mut out.at(0, j).values[..rows.len()]);
+        }
+    }
+
+    fn low_word(&self, row: usize) -> f64 {
+        self.0.low_word(row, 0)
+    }
+}
+
+/// `given` is the caller's own y, by which a gap is named.
+pub fn repeated<'a>(y: Table<'a>, given: &'a Table<'a>, quantiles: &[f64]) -> Result<Table<'a>> {
+    if y.columns() != 1 {
+        let expected = format!(
+            "one number, since y has {} columns; or fit each of them by itself",
+            y.columns()
+        );
+        return Err(Error::setting("quantile", quantiles, expected));
+    }
+    let name = if y.labels.is_some() { Columns::of(&y).names('y').remove(0) } else { "y".into() };
+    let labels = quantiles.iter().map(|own| Label::Name(format!("{name}{AT}{own}"))).collect();
+    let precision = y.precision(0);
+    let mut assembly = Assembly::new(given)?;
+    assembly.compute(Repeated(y), &vec![Field::Number; quantiles.len()], precision);
+    assembly.finish(Some(labels))
+}

@@ -1,0 +1,108 @@
+"""The errors of quantile and Huber fits, against R's figures and against their formulas."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy.stats import norm
+
+from gradfit import Regressor, compare
+from reference import data_path
+
+RNG = np.random.default_rng(0)
+ROWS = 2400
+FRAME = pd.DataFrame({"x": RNG.normal(size=ROWS), "z": RNG.uniform(size=ROWS)})
+FRAME["firm"] = np.arange(ROWS) % 120
+FRAME["state"] = RNG.integers(30, size=ROWS)
+FRAME["w"] = RNG.uniform(5, 20, ROWS)
+FRAME["y"] = FRAME.x + np.sin(FRAME.firm) + (1 + FRAME.z) * RNG.standard_t(4, ROWS)
+
+
+@pytest.mark.parametrize(
+    ("quantile", "coef", "errors"),
+    [
+        (0.1, [110.1415742049, 0.4017657593], [29.2965433966, 0.039896880197]),
+        (0.5, [81.48224741694, 0.56018055121], [30.215315852779, 0.037317035453]),
+        (0.9, [67.35087208013, 0.68629948037], [22.56919510363, 0.027960232829]),
+    ],
+)
+def test_engel_as_in_quantreg(quantile, coef, errors):
+    model = Regressor("foodexp ~ income", loss="quantile", quantile=quantile)
+    summary = model.fit(pd.read_csv(data_path("tables/engel.csv"))).summary()
+    assert_allclose(summary.coef, coef, 1e-9)
+    assert_allclose(summary.std_err, errors, 1e-9)
+    assert str(summary).startswith(f"Quantile ({quantile}) fit of foodexp on 235 rows")
+
+
+def test_stackloss_as_in_rlm():
+    frame = pd.read_csv(data_path("tables/stackloss.csv"), index_col=0)
+    summary = Regressor(loss="huber").fit(frame, frame.columns[-1]).summary()
+    expected = [9.80687229435, 0.11117496232, 0.30339340335, 0.12884634569]
+    assert_allclose(summary.std_err, expected, 1e-8)
+
+
+def bread_and_scores(model, weights):
+    residuals = (FRAME.y - model.predict(FRAME)).to_numpy()
+    if model.loss == "huber":
+        scaled, threshold = weights**0.5 * residuals, 1.345 * model.scale_
+        slopes = np.clip(scaled, -threshold, threshold)
+        return weights * (abs(scaled) <= threshold), weights**0.5 * slopes
+    tau, z = model.quantile, norm.ppf(model.quantile)
+    span = (norm.ppf(0.975) ** 2 * 1.5 * norm.pdf(z) ** 2 / (2 * z**2 + 1) / ROWS) ** (1 / 3)
+    scaled = weights * residuals
+    spread = min(scaled.std(ddof=1), np.ptp(np.quantile(scaled, [0.25, 0.75])) / 1.34)
+    width = (norm.ppf(tau + span) - norm.ppf(tau - span)) * spread
+    slopes = np.where(abs(residuals) < 1e-12, 0, tau - (residuals < 0))
+    if model.cov == "classical":
+        slopes = (tau * (1 - tau)) ** 0.5
+    return weights**2 * norm.pdf(scaled, scale=width), weights * slopes
+
+
+@pytest.mark.parametrize("effects", ["", " | firm"])
+@pytest.mark.parametrize("is_weighted", [False, True])
+@pytest.mark.parametrize(
+    ("settings", "cov"),
+    [
+        *[({"loss": "quantile", "quantile": 0.33}, own) for own in ("classical", "HC1", "cluster")],
+        *[({"loss": "huber"}, own) for own in ("HC1", "cluster")],
+    ],
+)
+def test_the_errors_are_the_sandwich_of_the_loss(settings, cov, is_weighted, effects):
+    model = Regressor(f"y ~ x + z{effects}", cov=cov, **settings)
+    groups = "state" if cov == "cluster" else None
+    model.fit(FRAME, sample_weight="w" if is_weighted else None, groups=groups)
+    curvatures, scores = bread_and_scores(model, FRAME.w.to_numpy() ** is_weighted)
+    constants = pd.get_dummies(FRAME.firm, dtype=float) if effects else np.ones(ROWS)
+    design = np.c_[FRAME[["x", "z"]], constants]
+    pulls = (design * scores[:, None]) @ np.linalg.inv(design.T * curvatures @ design)[:, :2]
+    factor = 1 if cov == "classical" else ROWS / (ROWS - design.shape[1])
+    if groups:
+        pulls = pd.DataFrame(pulls).groupby(FRAME.state).sum().to_numpy()
+        factor *= 30 / 29 * (ROWS - 1) / ROWS
+    expected = factor * pulls.T @ pulls
+
+    for summary in (model.summary(), pickle.loads(pickle.dumps(model)).summary()):
+        assert_allclose(summary.coef[1:3], model.coef_[:2], 1e-12)
+        assert_allclose(summary.cov[1:3, 1:3], expected, 1e-8)
+        assert_allclose(summary.estimate({"x": 1, "z": 1}).std_err, expected.sum() ** 0.5, 1e-8)
+        wald = model.coef_[:2] @ np.linalg.solve(expected, model.coef_[:2]) / 2
+        assert_allclose(summary.test("x", "z").f, wald, 1e-8)
+
+
+def test_a_confidence_interval_is_the_predictions_own():
+    model = Regressor("y ~ x + z", loss="quantile", quantile=[0.2, 0.8]).fit(FRAME)
+    estimate = model.summary(0.8).estimate({"intercept": 1, "x": 2, "z": 0.5})
+    bounds = model.predict_interval({"x": 2, "z": 0.5}, kind="confidence", target=0.8)
+    assert_allclose(bounds, [[estimate.lower, estimate.upper]], 1e-10)
+    assert compare(model).loc["errors"].tolist() == ["kernel", "kernel"]
+    with pytest.raises(ValueError, match="calibrate"):
+        model.predict_interval(FRAME, target=0.8)
+
+
+@pytest.mark.parametrize("settings", [{"cov": "HC3"}, {"alpha": 0.1}, {"max_iter": 1, "tol": None}])
+def test_a_huber_fit_that_has_no_errors_says_why(settings):
+    summary = Regressor("y ~ x + z", loss="huber", **settings).fit(FRAME).summary()
+    assert np.isnan(summary.std_err).all()
+    assert "There are no errors" in summary.notes[0]
