@@ -294,7 +294,7 @@ impl Settings {
             ("missing", self.missing == Missing::Fill, "fills gaps with means that don't forget"),
         ];
         let Some((name, _, cause)) = clashes.into_iter().find(|&(_, clashes, _)| clashes) else {
-            return require(false, "halflife", length, "None for now");
+            return Ok(());
         };
         Err(Error::Mismatch(format!(
             "halflife can't go with this {name}, which {cause}; change {name}, or leave halflife \

@@ -38,6 +38,7 @@ REASONS = {
     "no (5)": "Dask.*compute|collect it",
     "no (6)": "fit_(groups|rolling) is not available",
     "no (7)": "sparse|no names",
+    "no (8)": "halflife",
 }
 METHODS = {"partial_fit", "merge", "summary", "predict_interval", "iter_steps", "save"}
 METHODS |= {"influence", "fit_groups", "fit_rolling"}
@@ -205,6 +206,10 @@ def other_pairs():
 def test_every_setting_works_with_every_other(pair, tmp_path):
     if pair == ('solver="sgd"', "learning_rate=0.1"):  # At a fixed rate SGD never settles.
         pair += ("tol=None",)
+    if "halflife=1e12" in pair and re.search("sgd|cv|loss|cov|fill", str(pair)):
+        with pytest.raises(ValueError, match="halflife can't go with"):
+            try_together(pair, tmp_path / "model")
+        return
     is_penalty_or_descent = re.search("alpha|positive|rate|gd|momentum", " ".join(pair))
     if 'loss="quantile"' in pair and is_penalty_or_descent:
         with pytest.raises(ValueError, match="can't go with"):

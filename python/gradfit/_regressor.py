@@ -264,7 +264,7 @@ class Regressor(Learned):
                 self._hold(grown, is_unread=True)
             elif not grown.rows_seen:
                 self._unfitted = grown
-            elif grown.rows_dropped != known.rows_dropped:
+            elif grown.rows_dropped != known.rows_dropped or (self.halflife and grown is not known):
                 self._hold(grown, is_unread=True)
         return self
 

@@ -64,6 +64,7 @@ pub fn check_shape(settings: &Settings, schema: &Schema, is_final: bool) -> Resu
 fn check_instruments(settings: &Settings) -> Result<()> {
     let clashes = [
         ("alpha", settings.is_penalised()),
+        ("halflife", settings.halflife.is_some()),
         ("positive", settings.positive),
         ("loss", settings.loss != Loss::Squared),
         ("solver=\"sgd\"", settings.solver == Solver::Sgd),

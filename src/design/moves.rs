@@ -74,9 +74,29 @@ impl Schema {
         self.expansion().zip(narrower.expansion()).is_none_or(|(ours, theirs)| ours.is_like(theirs))
     }
 
+    /// These columns and their state, without the levels that have no weight in it.
+    pub fn without_idle_levels(&self, state: State) -> Result<(Self, State)> {
+        let weights = &state.levels.weights.hi;
+        let is_kept = |level: usize| weights[level] > 0.0;
+        if (0..weights.len()).all(is_kept) {
+            return Ok((self.clone(), state));
+        }
+        let mut moves = Moves {
+            numbers: (0..state.numbers.features()).collect(),
+            targets: (0..state.targets()).collect(),
+            levels: Vec::new(),
+            categories: Vec::new(),
+        };
+        for levels in &state.levels.categories {
+            let first = moves.levels.len();
+            moves.levels.extend(levels.clone().filter(|&level| is_kept(level)).map(Some));
+            moves.categories.push(first..moves.levels.len());
+        }
+        Ok((self.narrowed(is_kept), state.moved(&moves)?))
+    }
+
     /// With only some levels, which go by their numbers in a state.
-    #[must_use]
-    pub fn narrowed(&self, is_kept: impl Fn(usize) -> bool) -> Self {
+    fn narrowed(&self, is_kept: impl Fn(usize) -> bool) -> Self {
         let mut schema = self.clone();
         let mut first = 0;
         for kind in &mut schema.kinds {
@@ -87,7 +107,11 @@ impl Schema {
             if kept.clone().count() < levels.count() {
                 let names = kept.map(|(_, name)| name.clone()).collect();
                 let order = levels.order.clone();
-                *levels = Levels::new(names, order, levels.are_numbers, levels.is_text).into();
+                let mut fewer = Levels::new(names, order, levels.are_numbers, levels.is_text);
+                fewer.has_numbers = levels.has_numbers;
+                fewer.has_flags = levels.has_flags;
+                fewer.are_rounded = levels.are_rounded;
+                *levels = fewer.into();
             }
         }
         schema

@@ -13,7 +13,7 @@ use crate::solve::{
     Dependence, Elimination, Factored, Gram, Inverse, LEAST_SIGNAL, Leverage, Line, MOST_DENSE,
     Member, Reduction, Roles,
 };
-use crate::state::{Column, Moments, RESOLUTION, State};
+use crate::state::{Column, Memory, Moments, RESOLUTION, State};
 
 /// Below this share of y's squares, what a fit leaves is the rounding of two words.
 pub const NO_RESIDUAL: f64 = 1e-31;
@@ -31,7 +31,9 @@ pub struct Covariance {
     pub inverse: Inverse,
     /// Whether the eliminated levels are few enough to have errors of their own.
     pub lists_levels: bool,
+    /// With a `memory`, the nearest whole number.
     pub df_resid: u64,
+    pub memory: Option<Memory>,
     /// The weighted means of the kept columns and then the targets.
     pub means: TwoWordVec,
     /// Their squared deviations from those, with any effects still in.
@@ -89,6 +91,7 @@ impl Covariance {
             inverse: factored.factor.inverse(factored.system(), workers)?,
             lists_levels,
             df_resid: gram.residual_df(dependence.rank()),
+            memory: None,
             means: columns.iter().map(|&column| state.mean(column)).collect(),
             squares: columns.iter().map(|&column| state.squares(column)).collect(),
             null_vectors: constant.chain(related).map(per_row).collect(),
@@ -112,6 +115,33 @@ impl Covariance {
         let (reduction, gram) = Reduction::new(state, roles, &[], workers)?;
         let factored = Factored::plain(gram, workers)?;
         Self::new(Arc::new(reduction), Arc::new(factored), lists_levels, workers)
+    }
+
+    /// The same for rows that have aged, which count as their effective number.
+    #[must_use]
+    #[allow(clippy::cast_possible_truncation, clippy::cast_sign_loss)] // It saturates at 0.
+    pub fn remembering(mut self, memory: Option<Memory>) -> Self {
+        self.memory = memory;
+        memory.inspect(|_| self.df_resid = self.exact_df().round() as u64);
+        self
+    }
+
+    /// The residual degrees of freedom, before any rounding.
+    pub fn exact_df(&self) -> f64 {
+        self.memory.map_or(self.df_resid as f64, |own| {
+            own.decays.effective_rows() - self.parameters() as f64
+        })
+    }
+
+    /// Whether the caller gave weights.
+    pub fn is_weighted(&self) -> bool {
+        self.memory.map_or(self.state().numbers.weighted, |own| own.is_weighted)
+    }
+
+    /// What turns `sigma` into that of a row to which the caller gives a weight of 1.
+    pub fn sigma_unit(&self) -> f64 {
+        let of_memory = |own: Memory| (-own.log_scale / 2.0).exp2() / own.decays.typical().sqrt();
+        2f64.powi(self.state().numbers.weight_exponent / 2) * self.memory.map_or(1.0, of_memory)
     }
 
     pub fn gram(&self) -> &Gram {
@@ -219,7 +249,7 @@ impl Covariance {
     pub fn sigma(&self, target: usize) -> f64 {
         match self.df_resid {
             0 => f64::NAN,
-            df => (self.optimum(target).left / df as f64).sqrt(),
+            _ => (self.optimum(target).left / self.exact_df()).sqrt(),
         }
     }
 

@@ -44,7 +44,7 @@ pub fn check_coverage(level: f64) -> Result<()> {
 impl Covariance {
     /// Refuses to go without weights after a weighted fit.
     pub fn require_weights(&self, weights: Option<&Table>, expected: &str) -> Result<()> {
-        if self.state().numbers.weighted && weights.is_none() {
+        if self.is_weighted() && weights.is_none() {
             return Err(Error::setting("sample_weight", format_args!("None"), expected));
         }
         Ok(())
@@ -194,7 +194,7 @@ impl Inference<'_> {
         let origin = covariance.gram().centre.head(x.columns()).hi;
         let centre = Observation { values: origin.iter().copied().collect(), dummies: Vec::new() };
         let at_origin = covariance.prediction_at(&centre, target).hi;
-        let unit = 2f64.powi(covariance.state().numbers.weight_exponent);
+        let unit = covariance.sigma_unit().powi(2);
         let with_bounds = |rows: std::ops::Range<usize>| {
             (out.split_off_mut(..2 * rows.len()).unwrap_or_default(), rows)
         };

@@ -174,6 +174,10 @@ impl Inference<'_> {
             notes.extend(self.robust_notes(meat, errors.df, &gaps.lost));
         }
         notes.extend(self.level_notes());
+        notes.extend(covariance.memory.map(|own| {
+ format!("With this halflife the rows tell as much as {:.1} of equal weight. The errors take the \
+                 noise to be steady, and there is no likelihood.", own.decays.effective_rows())
+}));
         let cautions = [
             (
                 !covariance.spans_constant(),

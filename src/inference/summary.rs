@@ -170,8 +170,11 @@ impl Covariance {
         }
     }
 
-    /// As R's `logLik`.
+    /// As R's `logLik`. Decays are no precisions, so a fit that forgets has none.
     fn log_likelihood(&self, target: usize, census: Option<&Census>) -> f64 {
+        if self.memory.is_some() {
+            return f64::NAN;
+        }
         let numbers = &self.state().numbers;
         let n = numbers.rows as f64;
         let log_weights =
@@ -272,19 +275,19 @@ impl Inference<'_> {
             lacks_f: f.is_nan() && errors.sandwich.is_some() && df_model > 0 && !summary.is_brief,
         };
         let numbers = &covariance.state().numbers;
-        let df_resid = covariance.df_resid as f64;
+        let df_resid = covariance.exact_df();
         let unexplained = left / (explained + left) * (df_resid + df_model as f64) / df_resid;
         let log_likelihood = covariance.log_likelihood(target, census);
         // R counts sigma as one.
         let parameters = covariance.parameters() as f64 + 1.0;
         Ok(Summary {
-            is_weighted: numbers.weighted,
-            sigma: errors.sigma * 2f64.powi(numbers.weight_exponent / 2),
+            is_weighted: covariance.is_weighted(),
+            sigma: errors.sigma * covariance.sigma_unit(),
             df_model,
             df_resid: covariance.df_resid,
             df_inference: errors.df,
             r2: explained / (explained + left),
-            r2_adj: if df_resid > 0.0 { 1.0 - unexplained } else { f64::NAN },
+            r2_adj: if covariance.df_resid > 0 { 1.0 - unexplained } else { f64::NAN },
             r2_within: covariance.r2_within(
                 &Term::all(&self.coding, self.settings),
                 target,

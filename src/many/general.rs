@@ -11,12 +11,12 @@ use super::solved::{Flaw, Solved};
 use super::survey::Survey;
 use crate::design::{Coding, Schema};
 use crate::error::{Error, Result};
-use crate::kernels::{Progress, Workers};
+use crate::kernels::{Progress, Workers, chunks};
 use crate::model::{Learned, MOST_COLUMNS, Model, Plan};
 use crate::observer::Observer;
 use crate::settings::{Init, Settings};
 use crate::solve::Roles;
-use crate::state::{Kept, Moves, State};
+use crate::state::{Census, Clock, Decays, Kept, Memory, Reader, Running, State};
 use crate::table::{self, Rows};
 
 /// What the fits of one target have in common.
@@ -88,12 +88,60 @@ impl<'a> General<'a> {
 
     /// Makes a pass of its own over a fit's rows.
     pub fn gather(&self, fit: usize, span: Range<usize>, solved: &mut Solved) -> Result<()> {
+        if let Some(clock) = &self.survey.clock {
+            return self.gather_aged(fit, span, clock, solved);
+        }
         let state = self.roles.gather_part(&self.rows.within(span), self.workers)?;
-        state.map_or(Ok(()), |state| self.solve(fit, state, solved))
+        state.map_or(Ok(()), |state| self.solve(fit, state, None, solved))
+    }
+
+    /// Sums a window that forgets, about its heaviest row.
+    fn gather_aged(
+        &self,
+        fit: usize,
+        span: Range<usize>,
+        clock: &Clock,
+        solved: &mut Solved,
+    ) -> Result<()> {
+        const ROWS_BETWEEN_CHECKS: usize = 64;
+
+        let kept = clock.remembered(span.clone());
+        let mut reader = Reader::new(self.summed);
+        reader.clock = Some((clock, span.end - 1));
+        let heaviest = kept.clone().max_by_key(|&row| reader.weight_of(row).to_bits());
+        reader.move_origin_to(heaviest.unwrap_or(kept.start));
+        let mut sums = Running::new(self.summed);
+        for rows in chunks(kept.len(), ROWS_BETWEEN_CHECKS) {
+            self.workers.check()?;
+            reader.add(kept.start + rows.start..kept.start + rows.end, &mut sums);
+        }
+        sums.rows = span.len() as u64;
+        self.solve_sums(fit, &sums, reader.origin(), solved)
+    }
+
+    pub fn solve_sums(
+        &self,
+        fit: usize,
+        sums: &Running,
+        origin: &[f64],
+        solved: &mut Solved,
+    ) -> Result<()> {
+        if self.survey.clock.is_none() {
+            return self.solve(fit, sums.state(origin, self.summed)?, None, solved);
+        }
+        let mut state = sums.aged_state(origin, self.summed)?;
+        state.forget_faded(&self.workers.serial())?;
+        self.solve(fit, state, Some(sums.decays), solved)
     }
 
     /// The state has all the levels, of which some may have no weight.
-    pub fn solve(&self, id: usize, mut state: State, solved: &mut Solved) -> Result<()> {
+    fn solve(
+        &self,
+        id: usize,
+        mut state: State,
+        decays: Option<Decays>,
+        solved: &mut Solved,
+    ) -> Result<()> {
         self.workers.check()?;
         let all = &self.survey.columns;
         let levels = all.levels().zip(&state.levels.weights.hi);
@@ -104,7 +152,7 @@ impl<'a> General<'a> {
             .filling()
             .map(|own| (own.refill_within(&state), state.numbers.means.clone()));
         refill.as_ref().inspect(|(shears, _)| state.shear(shears));
-        let model = self.model_of(state)?;
+        let model = self.model_of(state, decays)?;
         let fit = model.answer(&Within(self.workers)).map_err(for_one_of_many)?;
         let part = Part::new(&model, fit, &present, all, self.workers)?;
 
@@ -131,32 +179,23 @@ impl<'a> General<'a> {
     }
 
     /// One that has seen only these rows, and so knows only their levels.
-    fn model_of(&self, mut state: State) -> Result<Model> {
-        let weights = &state.levels.weights.hi;
-        let schema = self.schema.narrowed(|level| weights[level] > 0.0);
+    fn model_of(&self, state: State, decays: Option<Decays>) -> Result<Model> {
+        let (schema, state) = self.schema.without_idle_levels(state)?;
         let mut settings = self.settings.clone();
-        if schema.width() < self.schema.width() {
-            let layout = Coding::new(&schema, &self.settings).layout();
-            state = state.moved(&Moves {
-                numbers: (0..state.numbers.features()).collect(),
-                targets: vec![0],
-                levels: (0..weights.len())
-                    .filter(|&level| weights[level] > 0.0)
-                    .map(Some)
-                    .collect(),
-                categories: layout.categories.into_iter().map(|own| own.levels).collect(),
-            })?;
-            if let Init::Given { coef, intercept } = &self.settings.init {
-                let coding = Coding::new(&schema, &self.settings);
-                settings.init = coding.start_from(coef, intercept, &self.schema, &self.settings)?;
-            }
+        if let Init::Given { coef, intercept } = &self.settings.init
+            && schema.width() < self.schema.width()
+        {
+            let coding = Coding::new(&schema, &self.settings);
+            settings.init = coding.start_from(coef, intercept, &self.schema, &self.settings)?;
         }
         if schema.width() > MOST_COLUMNS {
             Plan::new(&settings, &schema).require_state(self.survey.what, "", &schema)?;
         }
         let rows = state.numbers.rows;
         let learned = Learned::new(schema, rows, Some(Kept::State(Arc::new(state))), None);
-        Ok(Model { settings, learned: Some(Arc::new(learned)), census: None, calibration: None })
+        let memory = decays.map(|decays| Memory { decays, ..Memory::default() });
+        let census = memory.map(|own| Census { memory: Some(own), ..Census::default() });
+        Ok(Model { settings, learned: Some(Arc::new(learned)), census, calibration: None })
     }
 }
 

@@ -53,6 +53,8 @@ pub struct Queue<'a> {
     systems: Option<SideBySide>,
     /// Whether the anchors move from the origin, which is one of the rows and so must not be kept.
     anchors_at_means: bool,
+    /// Whether some fit has been summed anew, since its origin was far from its rows.
+    pub has_strayed: bool,
 }
 
 impl<'a> Queue<'a> {
@@ -81,6 +83,7 @@ impl<'a> Queue<'a> {
             count: 0,
             systems: is_quick.then(|| SideBySide::new(size)),
             anchors_at_means: keeps_anchors && survey.columns.has_intercept,
+            has_strayed: false,
             alphas,
         }
     }
@@ -115,15 +118,17 @@ impl<'a> Queue<'a> {
             }
             self.systems = Some(systems);
         }
-        let may_be_far = rows.is_weighted() && survey.columns.has_intercept;
+        let may_be_far =
+            (rows.is_weighted() || survey.clock.is_some()) && survey.columns.has_intercept;
         for (lane, Waiting { fit, span, sums, origin, .. }) in
             self.waiting[..count].iter().enumerate()
         {
             let numbers = survey.columns.numbers.iter().map(|own| 1 + own.column);
             if may_be_far && numbers.chain([self.size]).any(|j| sums.is_far_from_origin(j)) {
+                self.has_strayed = true;
                 self.general.gather(*fit, span.clone(), solved)?;
             } else if !self.accept(lane, solved) {
-                self.general.solve(*fit, sums.state(origin, rows)?, solved)?;
+                self.general.solve_sums(*fit, sums, origin, solved)?;
             }
         }
         Ok(())
@@ -256,8 +261,13 @@ impl<'a> Queue<'a> {
         let [by_constant, explained] = [0, 1].map(|part| systems.explained[part].lane(lane));
         let left = (sums.get(size, size) - by_constant - explained).hi;
         let left = if left > NO_RESIDUAL * y_squares { left } else { 0.0 };
-        let df = sums.rows as f64 - (size - pinned.len() - usize::from(!has_intercept)) as f64;
-        let sigma = if df > 0.0 && ridge.is_empty() { (left / df).sqrt() } else { f64::NAN };
+        let rows = if self.general.survey.clock.is_some() {
+            sums.decays.effective_rows()
+        } else {
+            sums.rows as f64
+        };
+        let df = rows - (size - pinned.len() - usize::from(!has_intercept)) as f64;
+        let sigma = if df >= 0.5 && ridge.is_empty() { (left / df).sqrt() } else { f64::NAN };
 
         let out = solved.push(*fit, sums.rows);
         for j in 1..size {

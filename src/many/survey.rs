@@ -1,5 +1,7 @@
 //! Checks the settings and the rows for many fits, and finds each row's group.
 
+use std::ops::Range;
+
 use super::columns::Columns;
 use crate::design::{Expanded, Schema, refuse_instruments, whole_schema};
 use crate::error::{Error, NAME_BYTES, Result, require_memory, zeros};
@@ -7,7 +9,7 @@ use crate::kernels::Workers;
 use crate::model::MOST_COLUMNS;
 use crate::observer::{Observer, workers};
 use crate::settings::{Missing, Settings, Solver};
-use crate::state::Census;
+use crate::state::{Census, Clock};
 use crate::table::{Batch, NO_KEY, Rows, Table, missing_label, sorted_keys};
 use crate::terms::Expansion;
 
@@ -23,6 +25,8 @@ pub struct Survey<'a> {
     /// Each row's group, or none at all without `by`.
     pub keys: Vec<u32>,
     pub groups: usize,
+    /// For windows with a `halflife`.
+    pub clock: Option<Clock>,
 }
 
 /// Only those of the settings that define least squares or a ridge, solved exactly.
@@ -34,6 +38,7 @@ fn least_squares(own: &Settings) -> Settings {
         missing: own.missing,
         formula: own.formula.clone(),
         cv: own.cv,
+        halflife: own.halflife,
         l1_ratio: if own.is_penalised() { 0.0 } else { own.l1_ratio },
         ..Settings::default()
     }
@@ -41,6 +46,11 @@ fn least_squares(own: &Settings) -> Settings {
 
 /// Refuses the settings that need more of a fit's rows than their state.
 pub fn check_settings(own: &Settings, what: &'static str) -> Result<()> {
+    if own.halflife.is_some() && what == "fit_groups" {
+        let reason = "it takes no halflife; call fit_rolling with by, whose last row in each group has \
+             that group's fit";
+        return Err(Error::unavailable(what, reason));
+    }
     let penalised =
         Settings { l1_ratio: own.l1_ratio, positive: own.positive, ..least_squares(own) };
     let sgd = (own.solver == Solver::Sgd).then_some("solver");
@@ -96,7 +106,7 @@ impl<'a> Survey<'a> {
             return Err(batch.emptiness_with(&batch.groups_as("by")));
         }
         let columns = Columns::new(&schema, settings);
-        Ok(Self { settings, what, rows, schema, columns, counts, keys, groups })
+        Ok(Self { settings, what, rows, schema, columns, counts, keys, groups, clock: None })
     }
 
     /// Whether the settings ask for no more than the solution of the normal equations.
@@ -107,6 +117,11 @@ impl<'a> Survey<'a> {
     /// What knows the gaps among the numbers, if there are any to fill.
     pub fn filling(&self) -> Option<&Expansion> {
         self.schema.expansion().filter(|own| own.profiles.inputs.iter().any(|input| input.has_gaps))
+    }
+
+    /// The rows of a window that are summed.
+    pub fn remembered(&self, span: &Range<usize>) -> Range<usize> {
+        self.clock.as_ref().map_or(span.clone(), |clock| clock.remembered(span.clone()))
     }
 
     /// One past the last group, for a row that has none.

@@ -3,6 +3,7 @@
 //! No row is ever subtracted. A window is the rows before a pivot, summed backwards from it, and the
 //! rows from the pivot on. Both are measured from the pivot, which is in the window. When it leaves,
 //! the newest row takes its place. So each row is added about twice, however long the window is.
+//! With a `halflife`, a window ends at the horizon, and decays are measured from the pivot too.
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
@@ -20,8 +21,8 @@ use crate::kernels::{ColumnsMut, TwoWord, TwoWordVec, Workers, chunks};
 use crate::model::MOST_COLUMNS;
 use crate::observer::{Observer, workers};
 use crate::settings::{Missing, Settings, Unseen};
-use crate::state::{Moments, Partition, Reader, Running};
-use crate::table::{Batch, Field, Table};
+use crate::state::{Clock, Moments, Partition, Reader, Running};
+use crate::table::{Batch, Table};
 use crate::warning::Warning;
 
 const WHAT: &str = "fit_rolling";
@@ -59,6 +60,8 @@ struct Windows {
     /// leave without one.
     long_enough: usize,
     spoiled: Vec<usize>,
+    /// With a `halflife`, the times of the rows in `order`.
+    clock: Option<Clock>,
 }
 
 impl Rolling<'_> {
@@ -87,16 +90,7 @@ impl Rolling<'_> {
     fn dates(&self, x: &Table, missing: Missing, workers: &Workers) -> Result<TwoWordVec> {
         let Some(on) = self.on else { return Ok(TwoWordVec::default()) };
         x.check_length("on", on)?;
-        if on.columns() != 1 || !matches!(on.fields.first(), Some(Field::Date | Field::Duration)) {
-            return Err(Error::Mismatch("on must be one column of dates or of durations; convert it with pd.to_datetime, which for numbers needs their unit or format, as in unit=\"s\" or format=\"%Y%m%d\"".into()));
-        }
-        let mut dates =
-            TwoWordVec { hi: on.copy_column(0, workers)?, lo: crate::error::zeros(on.rows())? };
-        on.read_low_words(0..on.rows(), 0, &dates.hi, &mut dates.lo);
-        for row in (0..on.rows()).filter(|&row| !dates.hi[row].is_finite()) {
-            on.inspect_row("on", row, missing.drops_rows())?;
-        }
-        Ok(dates)
+        on.read_dates(missing.drops_rows(), workers)
     }
 
     fn windows(
@@ -125,6 +119,7 @@ impl Rolling<'_> {
         let mut spoiled = Vec::new();
         reserve(&mut order, rows)?;
         reserve(&mut spans, rows)?;
+        let mut clock = survey.settings.halflife.map(|own| Clock::new(own, rows)).transpose()?;
         for (group, own) in Partition::new(rows, groups + 1, part)?.parts().enumerate() {
             // The window's first row among the group's, and among those that count.
             let mut first = 0;
@@ -158,6 +153,9 @@ impl Rolling<'_> {
                     first += 1;
                 }
                 spans.push((row, start..order.len()));
+                if let Some(clock) = clock.as_mut().filter(|_| survey.counts[row]) {
+                    clock.push(last, || dates.get(row), start);
+                }
                 // An expanding window outgrows its gaps.
                 if last - first + 1 >= least && !matches!(self.window, Window::Expanding) {
                     long_enough += 1;
@@ -165,7 +163,7 @@ impl Rolling<'_> {
                 }
             }
         }
-        Ok(Windows { order, spans, firsts, long_enough, spoiled })
+        Ok(Windows { order, spans, firsts, long_enough, spoiled, clock })
     }
 }
 
@@ -260,13 +258,15 @@ pub fn fit_rolling(
 ) -> Result<Fits> {
     let workers = &workers(settings.reading(), observer)?;
     let min_rows = rolling.check()?;
+    settings.halflife.map_or(Ok(()), |own| own.check_times(rolling.on.is_some()))?;
     let dates = rolling.dates(&given.x, settings.missing, workers)?;
     check_settings(settings, WHAT)?;
     let batch = &Expanded::whole(settings, given, workers)?;
-    let survey = Survey::new(settings, WHAT, batch, workers)?;
+    let mut survey = Survey::new(settings, WHAT, batch, workers)?;
     let columns = &survey.columns;
     let least = min_rows.unwrap_or(columns.parameters(0));
     let mut windows = rolling.windows(&survey, &dates, least, workers)?;
+    survey.clock = windows.clock.take();
     let Windows { order, spans, .. } = &windows;
     let mut fits = Fits::new(&survey, spans.len(), false)?;
     let longest = spans.iter().map(|(_, span)| span.len()).max().unwrap_or(0);
@@ -276,10 +276,22 @@ pub fn fit_rolling(
     let is_running = columns.categories.is_empty()
         || columns.width <= MOST_SIDE_BY_SIDE
         || (is_long && columns.width <= MOST_COLUMNS);
+    let forgets = survey.clock.is_some();
+    if forgets && columns.width > MOST_COLUMNS {
+        return Err(Error::Limit {
+            what: "the count of columns and levels in windows with a halflife",
+            size: columns.width as u128,
+            limit: MOST_COLUMNS,
+            remedy: "drop the largest category, or add it to by",
+        });
+    }
+    let is_running = is_running || forgets;
     let summed = if is_running { size } else { columns.numbers.len() + 2 };
     require_memory(2 * Moments::working_bytes(summed, summed, 1) * workers.threads())?;
     // Each job sums its first window anew, so long windows get long jobs.
-    let outweighing = if is_running { (2 * longest).min(spans.len() / 8) } else { 0 };
+    let most_summed = spans.iter().map(|(_, span)| survey.remembered(span).len()).max();
+    let outweighing =
+        if is_running { (2 * most_summed.unwrap_or(0)).min(spans.len() / 8) } else { 0 };
     let job_rows = (JOB_VALUES / size).max(outweighing);
 
     let new = &NewRows::new(&batch.x, &survey.schema, columns, rolling.unseen);
@@ -400,7 +412,7 @@ fn solve_by_sums(
         Suffixes { starts: 0..0, stride: 1, marks: Vec::new(), near: Vec::new(), in_use: 0 };
     let mut after = Running::new(rows);
     let mut end = 0;
-    let last_start = spans[job.end - 1].1.start;
+    let last_start = survey.remembered(&spans[job.end - 1].1).start;
     for (window, (_, span)) in job.clone().zip(&spans[job]) {
         if window % 256 == 255 {
             workers.rows_read.fetch_add(256, Relaxed);
@@ -410,20 +422,27 @@ fn solve_by_sums(
             solved.push(window, span.len() as u64);
             continue;
         }
-        if span.start >= before.starts.end {
+        let kept = survey.remembered(span);
+        // A pivot that has faded may lie far from the rows that now weigh most.
+        let is_stale = survey.clock.is_some() && std::mem::take(&mut queue.has_strayed);
+        if kept.start >= before.starts.end || is_stale {
             end = span.end;
             if survey.columns.has_intercept {
                 reader.move_origin_to(end - 1);
             }
-            let starts = span.start..end.min(last_start + 1);
+            reader.clock = survey.clock.as_ref().map(|clock| (clock, end - 1));
+            let starts = kept.start..end.min(last_start + 1);
             after.clear();
             add(starts.end..end, &mut after, &mut reader, workers)?;
             before.restart(starts, &mut after, &mut reader, workers)?;
             after.clear();
         }
         add(std::mem::replace(&mut end, span.end)..span.end, &mut after, &mut reader, workers)?;
-        let earlier = before.from(span.start, &mut reader);
-        let fill = |sums: &mut Running| sums.join(earlier, &after);
+        let earlier = before.from(kept.start, &mut reader);
+        let fill = |sums: &mut Running| {
+            sums.join(earlier, &after);
+            sums.rows = span.len() as u64;
+        };
         queue.push(window, span.clone(), reader.origin(), fill, solved)?;
     }
     queue.flush(solved)

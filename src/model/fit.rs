@@ -4,6 +4,7 @@ use std::sync::OnceLock;
 
 use super::answer::Fit;
 use super::findings::rank_of;
+use super::forgetting::learn_and_forget;
 use super::learned::{Learned, Model};
 use super::plan::{Method, Plan};
 use super::problem::{AnyProblem, Brief};
@@ -14,7 +15,7 @@ use crate::objective::{Context, RowWeights};
 use crate::observer::Observer;
 use crate::select::{Folds, Path, TrialRows, Trials};
 use crate::settings::{Settings, Solver};
-use crate::state::{Census, State};
+use crate::state::{Aged, Census, State};
 use crate::table::{Batch, Rows, Split};
 
 impl Model {
@@ -25,12 +26,20 @@ impl Model {
         let batch = &Expanded::whole(settings, given, workers)?;
         let rows = &Rows::new(batch, settings.missing, workers)?;
         let schema = whole_schema(settings, batch, batch.origin.clone(), rows, workers)?;
-        let learned = match settings.choice {
-            Some(_) => learn_by_folds(settings, schema, batch, rows, observer, workers)?,
-            None if schema.is_instrumented() => gather(settings, schema, batch, rows, workers)?,
-            None => learn(settings, schema, batch, rows, observer, workers)?,
+        let mut memory = None;
+        let learned = match (settings.halflife, settings.choice) {
+            (Some(halflife), _) => {
+                let aged = Aged::new(rows, batch.times.as_ref(), halflife, None, workers)?;
+                let aged = &aged.ok_or_else(|| batch.emptiness())?;
+                memory = Some(aged.memory.after(rows.len(), halflife));
+                let learned = learn_and_forget(settings, &schema, rows, aged, None, workers)?;
+                learned.ok_or_else(|| batch.emptiness())?
+            }
+            (_, Some(_)) => learn_by_folds(settings, schema, batch, rows, observer, workers)?,
+            _ if schema.is_instrumented() => gather(settings, schema, batch, rows, workers)?,
+            _ => learn(settings, schema, batch, rows, observer, workers)?,
         };
-        let census = Some(Census::of(settings, given, learned.rows, workers)?);
+        let census = Some(Census { memory, ..Census::of(settings, given, learned.rows, workers)? });
         let model = Self { census, ..self.having(learned) };
         drop(model.learned()?.working.set(model.working_fits(
             batch,

@@ -9,6 +9,7 @@ mod contributions;
 mod epoch;
 mod findings;
 mod fit;
+mod forgetting;
 mod learned;
 mod linkage;
 mod plan;

@@ -54,7 +54,7 @@ impl Model {
             let state = Arc::clone(self.state_to_solve(what, workers)?);
             Covariance::of_state(state, plan.roles, plan.lists_levels, workers)?
         };
-        Ok(learned.covariance.get_or_init(|| covariance))
+        Ok(learned.covariance.get_or_init(|| covariance.remembering(self.memory())))
     }
 
     pub(super) fn inference_at_optimum(
@@ -296,6 +296,7 @@ impl Model {
         reading: Reading,
         observer: &dyn Observer,
     ) -> Result<Influence> {
+        self.refuse_halflife("influence")?;
         refuse_instruments("influence", &self.learned()?.schema)?;
         let inference = self.inference("influence", observer)?;
         let batch = &self.expanded(batch, reading, observer)?;

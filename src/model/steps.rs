@@ -43,6 +43,7 @@ impl Model {
     /// Starts a descent as `fit` would, but lets it diverge.
     pub fn steps(&self, batch: &Batch, observer: &dyn Observer) -> Result<Steps> {
         let settings = &self.settings;
+        self.refuse_halflife("iter_steps")?;
         if settings.choice.is_some() {
             let chosen = self.optimum(batch, observer)?.settled(observer)?;
             return Self::new(chosen.descending_as(settings))?.steps(batch, observer);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::answer::Fit;
 use super::epoch::{one_epoch, share_of_step};
+use super::forgetting::learn_and_forget;
 use super::learned::{Learned, Model};
 use super::plan::{MOST_COLUMNS, Plan};
 use super::problem::Brief;
@@ -14,8 +15,8 @@ use crate::kernels::{Triangle, TwoWord, Workers};
 use crate::objective::Context;
 use crate::observer::{Observer, Unobserved};
 use crate::select::Folds;
-use crate::settings::{Cov, Loss, Missing, Settings, Solver};
-use crate::state::{Backlog, Census, Kept, Part, State};
+use crate::settings::{Cov, Halflife, Loss, Missing, Settings, Solver};
+use crate::state::{Aged, Backlog, Census, Kept, Memory, Part, State};
 use crate::table::{Batch, Columns, Dialect, Evidence, Extras, Rows, Stage};
 
 /// Refuses `what` where these settings need all the rows at once.
@@ -69,16 +70,21 @@ impl Model {
     ) -> Result<Option<Self>> {
         self.settings.check_groups(batch.groups.len(), batch.times.is_some())?;
         let learner = earlier.filter(|earlier| earlier.learned.is_some());
-        let grown = self.with_batch(learner, batch, observer)?;
+        let mut memory = learner.and_then(Self::memory);
+        let grown = self.with_batch(learner, batch, &mut memory, observer)?;
+        let memory = memory
+            .zip(self.settings.halflife)
+            .map(|(own, halflife)| own.after(batch.x.rows(), halflife));
+        let has_aged = memory != learner.and_then(Self::memory);
         let before = earlier.map_or(0, Self::rows_seen);
         let counted = grown.as_ref().map_or(0, |grown| grown.rows - before);
         let added = Census::of(&self.settings, batch, counted, &self.workers(observer)?)?;
         let blank = Census::default();
         let so_far = earlier.map_or(Some(&blank), |earlier| earlier.census.as_ref());
-        let census = Census::sum(so_far, Some(&added));
+        let census = Census::sum(so_far, Some(&added)).map(|own| Census { memory, ..own });
         Ok(match grown {
             Some(grown) => Some(Self { census, ..self.having(grown) }),
-            None => (added.dropped > 0).then(|| Self {
+            None => (added.dropped > 0 || has_aged).then(|| Self {
                 settings: earlier.unwrap_or(self).settings.clone(),
                 learned: earlier.and_then(|own| own.learned.clone()),
                 calibration: earlier.and_then(|own| own.calibration.clone()),
@@ -87,11 +93,12 @@ impl Model {
         })
     }
 
-    /// `None` if no row of the batch counts.
+    /// `None` if no row of the batch counts. Otherwise it brings any `memory` up to date.
     fn with_batch(
         &self,
         earlier: Option<&Self>,
         batch: &Batch,
+        memory: &mut Option<Memory>,
         observer: &dyn Observer,
     ) -> Result<Option<Learned>> {
         const WHAT: &str = "partial_fit";
@@ -119,6 +126,19 @@ impl Model {
         };
         let plan = &plan_for(WHAT, settings, &schema)?;
         check_shape(settings, &schema, settings.solver == Solver::Sgd && earlier.is_none())?;
+        if let Some(halflife) = settings.halflife {
+            let Some(aged) = Aged::new(&rows, batch.times.as_ref(), halflife, *memory, workers)?
+            else {
+                return Ok(None);
+            };
+            *memory = Some(aged.memory);
+            let widen = |(known, kept): (_, &Kept)| {
+                schema.widened(kept.state(workers)?, known, None).map(Cow::into_owned)
+            };
+            let before = known.zip(kept).map(widen).transpose()?;
+            return learn_and_forget(settings, &schema, &rows, &aged, before, workers);
+        }
+
         // An epoch needs the whole state at once, and folds keep a state each.
         let may_wait = settings.solver != Solver::Sgd && settings.choice.is_none();
         if let Some((known, kept)) = known.zip(kept)
@@ -192,6 +212,13 @@ impl Model {
         if let Some(name) = self.settings.difference(reordered.as_ref().unwrap_or(&other.settings))
         {
             return refuse(format!("the two models differ in {name}; give both the same settings"));
+        }
+        if self.settings.halflife.is_some() {
+            return refuse(
+                "with halflife, a model's rows age as later ones come, so they must come to one \
+                 model; give each part to partial_fit in turn"
+                    .into(),
+            );
         }
         if self.settings.solver == Solver::Sgd {
             return refuse(
@@ -270,6 +297,15 @@ impl Model {
                 WHAT,
                 format!("the earlier rows had formula={formula}; {REMEDY}"),
             ));
+        }
+        if self.settings.halflife.map(Halflife::is_span) != settings.halflife.map(Halflife::is_span)
+        {
+            let kind = match self.settings.halflife {
+                None => "no halflife",
+                Some(Halflife::Rows(_)) => "a halflife in rows",
+                Some(Halflife::Days(_)) => "a span of time as halflife",
+            };
+            return Err(Error::unavailable(WHAT, format!("the earlier rows had {kind}; {REMEDY}")));
         }
         let fills = settings.missing == Missing::Fill;
         match schema.expansion() {

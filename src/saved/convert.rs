@@ -6,9 +6,10 @@ use super::header;
 use crate::bounds::{Bounds, Limits};
 use crate::descent::StopReason;
 use crate::design::{Coding, Kind, Schema};
+use crate::kernels::TwoWord;
 use crate::settings::Quantiles;
 use crate::settings::{Choice, Cov, Halflife, Init, Loss, Missing, Settings, Solver, Tolerance};
-use crate::state::Census;
+use crate::state::{Census, Decays, Memory};
 use crate::table::{Columns, Gaps, Label, Levels, Order};
 
 /// Conversions both ways for enums whose variants have the same names and contents.
@@ -261,14 +262,52 @@ impl From<header::Schema> for Schema {
 
 impl From<Census> for header::Census {
     fn from(live: Census) -> Self {
-        let Census { dropped, log_weights, has_idle_groups, traced, gaps } = live;
-        Self { dropped, log_weights, has_idle_groups, traced, gaps: gaps.0 }
+        let Census { dropped, log_weights, has_idle_groups, traced, gaps, memory } = live;
+        Self {
+            dropped,
+            log_weights,
+            has_idle_groups,
+            traced,
+            gaps: gaps.0,
+            memory: memory.map(Into::into),
+        }
     }
 }
 
 impl From<header::Census> for Census {
     fn from(saved: header::Census) -> Self {
-        let header::Census { dropped, log_weights, has_idle_groups, traced, gaps } = saved;
-        Self { dropped, log_weights, has_idle_groups, traced, gaps: Gaps(gaps) }
+        let header::Census { dropped, log_weights, has_idle_groups, traced, gaps, memory } = saved;
+        Self {
+            dropped,
+            log_weights,
+            has_idle_groups,
+            traced,
+            gaps: Gaps(gaps),
+            memory: memory.map(Into::into),
+        }
+    }
+}
+
+impl From<Memory> for header::Memory {
+    fn from(Memory { decays, newest, log_scale, is_weighted }: Memory) -> Self {
+        Self {
+            decays: decays.total,
+            squared_decays: decays.squares,
+            newest: [newest.hi, newest.lo],
+            log_scale,
+            weighted: is_weighted,
+        }
+    }
+}
+
+impl From<header::Memory> for Memory {
+    fn from(saved: header::Memory) -> Self {
+        let [hi, lo] = saved.newest;
+        Self {
+            decays: Decays { total: saved.decays, squares: saved.squared_decays },
+            newest: TwoWord { hi, lo },
+            log_scale: saved.log_scale,
+            is_weighted: saved.weighted,
+        }
     }
 }

@@ -58,6 +58,17 @@ pub struct Census {
     pub traced: u64,
     #[serde(default)]
     pub gaps: BTreeMap<String, u64>,
+    #[serde(default)]
+    pub memory: Option<Memory>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Memory {
+    pub decays: f64,
+    pub squared_decays: f64,
+    pub newest: [f64; 2],
+    pub log_scale: f64,
+    pub weighted: bool,
 }
 
 #[derive(Serialize, Deserialize)]

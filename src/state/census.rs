@@ -3,6 +3,7 @@
 use std::f64::consts::LN_2;
 use std::ops::Range;
 
+use super::forgetting::Memory;
 use crate::error::Result;
 use crate::kernels::{Workers, chunks};
 use crate::settings::{Cov, Missing, Settings};
@@ -20,6 +21,8 @@ pub struct Census {
     /// How many of the dropped rows were traced to their columns, and what that found.
     pub traced: u64,
     pub gaps: Gaps,
+    /// With a `halflife`, once some row has counted.
+    pub memory: Option<Memory>,
 }
 
 /// Tracing costs a pass, so it is spared a batch that drops at most one row in this many. Such
@@ -120,7 +123,7 @@ impl Census {
         self.gaps.culprits(self.traced == self.dropped)
     }
 
-    /// Unknown if either is.
+    /// Unknown if either is. Memories don't add up, so it has none.
     pub fn sum(ours: Option<&Self>, theirs: Option<&Self>) -> Option<Self> {
         let (ours, theirs) = ours.zip(theirs)?;
         let mut gaps = ours.gaps.clone();
@@ -131,6 +134,7 @@ impl Census {
             has_idle_groups: ours.has_idle_groups || theirs.has_idle_groups,
             traced: ours.traced.saturating_add(theirs.traced),
             gaps,
+            memory: None,
         })
     }
 }

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::forgetting::{Clock, Decays};
 use super::gather::centred;
 use super::passes::Sums;
 use super::{Layout, LevelSums, Link, Links, Moments, State, check_magnitude, owned_pairs};
@@ -23,6 +24,8 @@ type Quad = Lanes<LANES>;
 #[derive(Clone)]
 pub struct Running {
     pub rows: u64,
+    /// They stay 0 unless the reader has a clock.
+    pub decays: Decays,
     size: usize,
     /// The sums are in units of 2 to this power, which follows the heaviest row that they hold.
     weight_exponent: i32,
@@ -52,7 +55,13 @@ fn exponent_for(weight: f64) -> i32 {
 impl Running {
     pub fn new(rows: &Rows) -> Self {
         let size = rows.columns() + 1;
-        Self { rows: 0, size, weight_exponent: 0, sums: vec![Quad::ZERO; start(size)] }
+        Self {
+            rows: 0,
+            decays: Decays::default(),
+            size,
+            weight_exponent: 0,
+            sums: vec![Quad::ZERO; start(size)],
+        }
     }
 
     pub fn bytes(&self) -> usize {
@@ -61,13 +70,22 @@ impl Running {
 
     pub fn clear(&mut self) {
         self.rows = 0;
+        self.decays = Decays::default();
         self.sums.fill(Quad::ZERO);
     }
 
     pub fn copy_from(&mut self, other: &Self) {
         self.rows = other.rows;
+        self.decays = other.decays;
         self.weight_exponent = other.weight_exponent;
         self.sums.copy_from_slice(&other.sums);
+    }
+
+    /// The `factor` is a power of 2.
+    fn scale(&mut self, factor: f64) {
+        for run in &mut self.sums {
+            run.hi.iter_mut().chain(&mut run.lo).for_each(|word| *word *= factor);
+        }
     }
 
     /// Takes a larger unit, or any at all while there are no rows.
@@ -76,10 +94,7 @@ impl Running {
             self.weight_exponent = weight_exponent;
         }
         while self.weight_exponent < weight_exponent {
-            let factor = 2f64.powi(-EXPONENT_STEP);
-            for run in &mut self.sums {
-                run.hi.iter_mut().chain(&mut run.lo).for_each(|word| *word *= factor);
-            }
+            self.scale(2f64.powi(-EXPONENT_STEP));
             self.weight_exponent += EXPONENT_STEP;
         }
     }
@@ -90,6 +105,7 @@ impl Running {
             return self.join_across_units(first, second);
         }
         self.rows = first.rows + second.rows;
+        self.decays = first.decays + second.decays;
         self.weight_exponent = first.weight_exponent;
         vectorised(
             #[inline(always)]
@@ -111,6 +127,7 @@ impl Running {
         self.copy_from(lighter);
         self.make_room_for(heavier.weight_exponent);
         self.rows += heavier.rows;
+        self.decays = self.decays + heavier.decays;
         self.sums.iter_mut().zip(&heavier.sums).for_each(|(sum, &term)| *sum = *sum + term);
     }
 
@@ -134,7 +151,10 @@ impl Running {
     /// Whether centring a column would cancel many digits, as it does about a light row that lies far out.
     pub fn is_far_from_origin(&self, j: usize) -> bool {
         const MOST_CANCELLATION: f64 = 1e4;
-        self.get(j, j).hi > MOST_CANCELLATION * self.rows as f64 * self.squares(j)
+        // Most columns are cleared in float64, which is far quicker.
+        let [weight, total, squares] = [(0, 0), (j, 0), (j, j)].map(|(i, j)| self.get(i, j).hi);
+        let may_be_far = squares > MOST_CANCELLATION * (squares - total * (total / weight));
+        may_be_far && squares > MOST_CANCELLATION * self.rows as f64 * self.squares(j)
     }
 
     /// Of every column, dummies included.
@@ -151,6 +171,16 @@ impl Running {
             }
         }
         Ok(moments)
+    }
+
+    /// The `state` of rows that have decays, in a unit in which the newest weighs about 1.
+    pub fn aged_state(&self, origin: &[f64], rows: &Rows) -> Result<State> {
+        let mut scaled = self.clone();
+        scaled.scale((-(2.0 * self.decays.typical()).log2().ceil()).exp2());
+        let mut state = scaled.state(origin, rows)?;
+        state.numbers.weighted = true;
+        state.numbers.heaviest = 0.0;
+        Ok(state)
     }
 
     /// Some row must have been added.
@@ -202,6 +232,8 @@ pub struct Reader<'a> {
     /// With a 0 first.
     origin: Vec<[f64; LANES]>,
     centred: Vec<Quad>,
+    /// With the row whose decay is 1.
+    pub clock: Option<(&'a Clock, usize)>,
 }
 
 impl<'a> Reader<'a> {
@@ -215,6 +247,7 @@ impl<'a> Reader<'a> {
             values: vec![Quad::from_fn(|i| f64::from(i == 0).into()); SLOTS * BLOCK_ROWS * runs],
             origin: vec![[0.0; LANES]; runs],
             centred: vec![Quad::ZERO; runs],
+            clock: None,
         }
     }
 
@@ -261,6 +294,12 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// As it is added, with any decay.
+    pub fn weight_of(&mut self, row: usize) -> f64 {
+        let at = self.find(row);
+        self.weights[at] * self.clock.map_or(1.0, |(clock, present)| clock.decay(row, present))
+    }
+
     pub fn add(&mut self, mut rows: Range<usize>, sums: &mut Running) {
         if !self.rows.is_weighted() {
             return self.add_in_units(rows, 1.0, sums);
@@ -279,6 +318,15 @@ impl<'a> Reader<'a> {
 
     /// `scale` turns a weight into the units of the sums.
     fn add_in_units(&mut self, rows: Range<usize>, scale: f64, sums: &mut Running) {
+        let Some((clock, present)) = self.clock else { return self.add_scaled(rows, scale, sums) };
+        for row in rows {
+            let decay = clock.decay(row, present);
+            sums.decays = sums.decays + Decays::of(decay);
+            self.add_scaled(row..row + 1, scale * decay, sums);
+        }
+    }
+
+    fn add_scaled(&mut self, rows: Range<usize>, scale: f64, sums: &mut Running) {
         sums.rows += rows.len() as u64;
         vectorised(
             #[inline(always)]

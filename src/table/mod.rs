@@ -3,6 +3,7 @@
 mod batch;
 mod codes;
 mod computed;
+mod dates;
 mod dense;
 mod encoding;
 mod exact;

@@ -64,6 +64,11 @@ def _check(settings: dict[str, Any], core: _core.Regressor, arguments: Arguments
                 f'a fit with {name}="{value}" needs many passes over the rows, and a lazy or '
                 "Dask source gets one; change that, or collect the data if they fit in memory"
             )
+    if settings["halflife"] is not None and library_of(X) == "dask":
+        raise ValueError(
+            "with halflife, rows age as later ones come, and Dask sums its partitions apart; "
+            "pass (part.compute() for part in X.partitions) as X"
+        )
     if core.needs_splits:
         raise ValueError("a splitter needs the rows in memory; give cv a number of folds")
     if _core.first_error_pass(core) and (

@@ -1,0 +1,238 @@
+//! Weights that halve with a row's age.
+//!
+//! A row's weight is its precision `s` times its decay `d`. Its noise stays `σ²/s` however old it is.
+//! Let `c = Σd²/Σd`, and let X be spread alike at every age, so that `Σ s·d²·xxᵀ ≈ c·Σ s·d·xxᵀ`.
+//! Then the estimates have the covariance `σ²·c·(Σ s·d·xxᵀ)⁻¹`, and the weighted squared residuals
+//! of `p` parameters have the mean `σ²·c·(n - p)`, with `n = (Σd)²/Σd²`. Those are the classical
+//! formulas for `n` rows of weight `s·d/c`.
+
+use std::ops::{Add, Range};
+
+use super::by_level::State;
+use super::gather::SMALLEST_MAGNITUDE;
+use super::sums::Placed;
+use crate::error::{Result, reserve, zeros};
+use crate::kernels::{TwoWord, TwoWordVec, Workers};
+use crate::settings::Halflife;
+use crate::table::{Rows, Table};
+
+/// A level with less of the weight, about 2⁻⁶⁴, is forgotten. Beside a fainter baseline, two words
+/// would soon not tell the other levels from the intercept.
+const FAINT: f64 = 5e-20;
+/// A window leaves out the rows that are so many half-lives old, which no sum in two words can see.
+const HORIZON: f64 = 128.0;
+/// No weight or unit halves more often than this, so every row still counts.
+const MOST_HALVINGS: i32 = 1000;
+
+fn halvings(from: TwoWord, to: TwoWord, halflife: Halflife) -> f64 {
+    ((to.hi - from.hi) + (to.lo - from.lo)) / halflife.length()
+}
+
+/// The sums of some rows' decays, and of their squares.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Decays {
+    pub total: f64,
+    pub squares: f64,
+}
+
+impl Decays {
+    pub fn of(decay: f64) -> Self {
+        Self { total: decay, squares: decay * decay }
+    }
+
+    /// How many rows of equal weight would tell as much (Kish 1965).
+    pub fn effective_rows(self) -> f64 {
+        self.total / self.typical()
+    }
+
+    /// The decay that counts as one row: `c`.
+    pub fn typical(self) -> f64 {
+        self.squares / self.total
+    }
+
+    fn times(self, factor: f64) -> Self {
+        Self { total: self.total * factor, squares: self.squares * factor * factor }
+    }
+}
+
+impl Add for Decays {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self { total: self.total + other.total, squares: self.squares + other.squares }
+    }
+}
+
+/// What a stream must know of its rows' ages, beside their state.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Memory {
+    /// The newest row that counts has a decay of 1.
+    pub decays: Decays,
+    /// Its date, or its place as counted from the next row to come.
+    pub newest: TwoWord,
+    /// The state's weights are the rows' own times 2 to this power.
+    pub log_scale: f64,
+    /// Whether any rows came with weights.
+    pub is_weighted: bool,
+}
+
+/// Some more rows, as of the newest so far.
+pub struct Aged {
+    /// None is above 1. A row that doesn't count has 0.
+    pub weights: Vec<f64>,
+    pub memory: Memory,
+    /// How often the unit of the earlier state must halve. It is even.
+    shift: i32,
+}
+
+impl Memory {
+    /// Once so many more rows have come, whether they count or not.
+    #[must_use]
+    pub fn after(self, rows: usize, halflife: Halflife) -> Self {
+        let passed = if halflife.is_span() { 0.0 } else { rows as f64 };
+        Self { newest: self.newest - passed, ..self }
+    }
+}
+
+impl Aged {
+    /// `None` if no row counts. Without `on`, a row's time is its place.
+    pub fn new(
+        rows: &Rows,
+        on: Option<&Table>,
+        halflife: Halflife,
+        earlier: Option<Memory>,
+        workers: &Workers,
+    ) -> Result<Option<Self>> {
+        let dates = on.map(|on| on.read_dates(rows.drops_missing(), workers)).transpose()?;
+        let time = |row: usize| dates.as_ref().map_or((row as f64).into(), |own| own.get(row));
+        let mut weights = zeros(rows.len())?;
+        workers.for_each(rows.x.chunks_of(&mut weights, 1), |(range, weights)| {
+            rows.screen_with_levels(range).map(|own| weights.copy_from_slice(&own))
+        })?;
+        let later = |a: TwoWord, b: TwoWord| if (b.hi, b.lo) > (a.hi, a.lo) { b } else { a };
+        let counted = (0..rows.len()).filter(|&row| weights[row] > 0.0);
+        let Some(newest) = counted.map(time).reduce(later) else { return Ok(None) };
+        let earlier = earlier.unwrap_or(Memory { newest, ..Memory::default() });
+        let newest = later(newest, earlier.newest);
+
+        // The earlier state ages by whole powers of 4, which only change its unit and round nothing.
+        // The new rows are made heavier by what that leaves.
+        let most = f64::from(MOST_HALVINGS);
+        let elapsed = halvings(earlier.newest, newest, halflife).min(4.0 * most);
+        let unit = f64::from(rows.weight_exponent);
+        let owed = earlier.log_scale + elapsed + unit;
+        let shift = 2.0 * (owed / 2.0).ceil();
+        let scale = (owed - shift).exp2();
+        let least = (-most).exp2();
+
+        let mut decays = earlier.decays.times((-elapsed).exp2());
+        let age = |(range, weights): (Range<usize>, &mut [f64])| {
+            let mut decays = Decays::default();
+            for (row, weight) in range.zip(weights).filter(|(_, weight)| **weight > 0.0) {
+                let decay = halvings(newest, time(row), halflife).max(-most).exp2();
+                *weight = (*weight * scale * decay).max(least);
+                decays = decays + Decays::of(decay);
+            }
+            Ok(decays)
+        };
+        workers.fold(rows.x.chunks_of(&mut weights, 1), age, |own| decays = decays + own)?;
+        let is_weighted = earlier.is_weighted || rows.is_weighted();
+        let memory = Memory { decays, newest, log_scale: owed - shift - unit, is_weighted };
+        #[allow(clippy::cast_possible_truncation)] // It is whole, and saturates.
+        Ok(Some(Self { weights, memory, shift: shift as i32 }))
+    }
+
+    /// Brings the state of the earlier rows to the present.
+    pub fn age(&self, earlier: &mut State) {
+        let exponent = &mut earlier.numbers.weight_exponent;
+        *exponent = exponent.saturating_sub(self.shift).clamp(-MOST_HALVINGS, MOST_HALVINGS);
+    }
+}
+
+impl State {
+    /// Leaves a faint level no weight. Its rows can't be taken out of the sums, so they go to
+    /// their category's heaviest level, where they are lost in the rounding.
+    pub fn forget_faded(&mut self, workers: &Workers) -> Result<()> {
+        self.clear_faded_columns();
+        let weights = &self.levels.weights.hi;
+        let is_faint = |level: usize| weights[level] < FAINT * self.numbers.weight.hi;
+        if !(0..weights.len()).any(is_faint) {
+            return Ok(());
+        }
+        let mut places = Vec::new();
+        reserve(&mut places, weights.len())?;
+        for levels in &self.levels.categories {
+            let heaviest = levels.clone().max_by(|&a, &b| weights[a].total_cmp(&weights[b]));
+            places.extend(
+                levels.clone().map(|own| heaviest.filter(|_| is_faint(own)).unwrap_or(own)),
+            );
+        }
+        let categories = self.levels.categories.clone();
+        *self = Self::sum(&[Placed { state: self, places }], categories, workers)?;
+        Ok(())
+    }
+
+    /// A column that has long been 0 becomes a column of zeros, before its squares underflow.
+    fn clear_faded_columns(&mut self) {
+        /// A mean below this may have lost its digits to underflow.
+        const LEAST_MEAN: f64 = 1e-290;
+
+        let numbers = &mut self.numbers;
+        for j in 0..numbers.columns() {
+            // Only faint rows can make a mean so small beside the root mean square.
+            let size = numbers.root_mean_square(j);
+            let is_faint = numbers.means[j].hi.abs() <= LEAST_MEAN.max(FAINT.sqrt() * size);
+            if !(numbers.nonzero[j] && size < SMALLEST_MAGNITUDE && is_faint) {
+                continue;
+            }
+            numbers.nonzero[j] = false;
+            numbers.means[j] = TwoWord::ZERO;
+            numbers.products.update(|a, b, product| {
+                if a == j || b == j {
+                    *product = TwoWord::ZERO;
+                }
+            });
+            if let Some(sums) = self.levels.sums.get_mut(j) {
+                *sums = TwoWordVec::zeros(sums.len());
+            }
+        }
+    }
+}
+
+/// The times of the rows that windows are made of, which never go back within a group.
+pub struct Clock {
+    halflife: Halflife,
+    times: Vec<TwoWord>,
+    /// For each row, the oldest in its window that is within the horizon.
+    oldest: Vec<usize>,
+}
+
+impl Clock {
+    pub fn new(halflife: Halflife, rows: usize) -> Result<Self> {
+        let mut clock = Self { halflife, times: Vec::new(), oldest: Vec::new() };
+        reserve(&mut clock.times, rows)?;
+        reserve(&mut clock.oldest, rows)?;
+        Ok(clock)
+    }
+
+    /// Adds a row, which has this `place` in its group and a window from `start` on.
+    pub fn push(&mut self, place: usize, date: impl FnOnce() -> TwoWord, start: usize) {
+        let time = if self.halflife.is_span() { date() } else { (place as f64).into() };
+        self.times.push(time);
+        let mut oldest = self.oldest.last().map_or(start, |&own| own.max(start));
+        while halvings(self.times[oldest], time, self.halflife) > HORIZON {
+            oldest += 1;
+        }
+        self.oldest.push(oldest);
+    }
+
+    /// The rows of a window that are within the horizon.
+    pub fn remembered(&self, span: Range<usize>) -> Range<usize> {
+        span.clone().last().map_or(span.start, |last| self.oldest[last].max(span.start))..span.end
+    }
+
+    /// That of a row, beside 1 for the `present` one. For a later row it is above 1.
+    pub fn decay(&self, row: usize, present: usize) -> f64 {
+        halvings(self.times[present], self.times[row], self.halflife).exp2()
+    }
+}
