@@ -1,4 +1,4 @@
-//! The setting `bounds`.
+//! The setting `bounds`, and what holds one coefficient.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -19,6 +19,17 @@ pub enum Bounds {
 pub struct Limits {
     pub low: f64,
     pub high: f64,
+}
+
+#[derive(Clone, Copy)]
+pub struct Constraint {
+    pub limits: Limits,
+    /// Whether the coefficient counts towards `sum_to`.
+    pub is_summed: bool,
+}
+
+impl Constraint {
+    pub const FREE: Self = Self { limits: Limits::OPEN, is_summed: false };
 }
 
 impl Bounds {
@@ -50,6 +61,23 @@ impl Limits {
         ]
     }
 
+    /// What both allow.
+    pub(crate) fn within(self, other: Self) -> Self {
+        Self { low: self.low.max(other.low), high: self.high.min(other.high) }
+    }
+
+    /// The nearest value within them. NaN stays.
+    #[inline]
+    pub(crate) fn clamp(self, value: f64) -> f64 {
+        if value < self.low {
+            self.low
+        } else if value > self.high {
+            self.high
+        } else {
+            value
+        }
+    }
+
     /// Whether some finite number lies within them.
     pub(crate) fn can_be_met(self) -> bool {
         self.low <= self.high && self.low < f64::INFINITY && self.high > f64::NEG_INFINITY
@@ -76,9 +104,7 @@ pub fn check(bounds: Option<&Bounds>, sum_to: Option<f64>) -> Result<()> {
             return Err(Error::setting("bounds", format_args!("{limits}{place}"), expected));
         }
     }
-    if bounds.is_some() || sum_to.is_some() {
-        return Err(Error::unavailable("bounds or sum_to", "leave both at None"));
-    }
+
     match sum_to {
         Some(total) if !total.is_finite() => {
             Err(Error::setting("sum_to", total, "None or a finite number"))

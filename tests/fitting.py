@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 import pandas as pd
 from numpy.testing import assert_allclose
+from scipy.optimize import bisect
 
 from gradfit import RankWarning, Regressor
 
@@ -61,6 +62,35 @@ def assert_same_fit(model, expected, rtol=1e-11):
     assert model.n_samples_seen_ == expected.n_samples_seen_
 
 
+def _violations(model, coef, slope, l1, spreads):
+    """Each coefficient's subgradient nearest 0, or infinities if they break a constraint."""
+    is_number = np.array(["[" not in name for name in model.coef_names_])
+    named = model.bounds if isinstance(model.bounds, dict) else {}
+    shared = (None, None) if named or model.bounds is None else model.bounds
+    pairs = np.array([named.get(name, shared) for name in model.coef_names_], dtype=float)
+    low, high = np.where(np.isnan(pairs) | ~is_number[:, None], [-np.inf, np.inf], pairs).T
+    low = np.where(is_number & model.positive, low.clip(0), low)
+    if np.any((coef < low) | (coef > high)):
+        return np.full(len(coef), np.inf)
+
+    below = np.where(coef == low, -np.inf, slope + np.where(coef > 0, l1, -l1))
+    above = np.where(coef == high, np.inf, slope + np.where(coef < 0, -l1, l1))
+    if model.sum_to is None:
+        return np.clip(0, below, above)
+    if abs(coef[is_number].sum() - model.sum_to) > 2e-14 * np.abs(coef[is_number]).sum():
+        return np.full(len(coef), np.inf)
+
+    def at(multiplier):
+        return np.clip(0, below + multiplier * is_number, above + multiplier * is_number)
+
+    reach = 1 + 2 * np.max(np.abs(slope) + l1)
+    weights = is_number / spreads**2
+    left = at(bisect(lambda own: at(own) @ weights, -reach, reach, xtol=1e-30, maxiter=500))
+    return np.where(
+        np.abs(left) < 1e-15 * (np.abs(slope) + l1), 0, left
+    )  # The root's own rounding.
+
+
 def optimality_gap(model, X, y, weights=None):
     """How far the fit is from its objective's optimality conditions, in standardised units."""
     weights = np.ones(len(X)) if weights is None else weights
@@ -72,16 +102,14 @@ def optimality_gap(model, X, y, weights=None):
         root = np.sqrt(weights)[:, None]
         scale = np.median(np.abs(root * residuals), axis=0) / 0.6745
         residuals = np.clip(root * residuals, -1.345 * scale, 1.345 * scale) / root
+    size = np.abs(X[0])
     if model.fit_intercept:
         X, y = X - share @ X, y - share @ y
 
     l1 = np.multiply(model.alpha, model.l1_ratio)
     slope = (share * residuals.T) @ X + (model.alpha - l1) * coef
-    is_bounded = model.positive & np.array(["[" not in name for name in model.coef_names_])
-    downhill_at_zero = np.where(is_bounded, -slope, np.abs(slope)) - l1
-    gap = np.where(coef == 0, downhill_at_zero.clip(0), np.abs(slope + l1 * np.sign(coef)))
-    gap[is_bounded & (coef < 0)] = np.inf
-
     x_spread, y_spread = np.sqrt(share @ X**2), np.sqrt(share @ y**2)
-    gap /= np.outer(y_spread, np.where(x_spread > 0, x_spread, 1))
+    x_spread = np.where(x_spread > 1e-14 * size, x_spread, 1)
+    violations = [_violations(model, *own, l1, x_spread) for own in zip(coef, slope, strict=True)]
+    gap = np.abs(violations) / np.outer(y_spread, x_spread)
     return max(gap.max(), model.fit_intercept * np.abs(share @ residuals / y_spread).max())

@@ -143,7 +143,7 @@ def try_together(pair, path):
     target = 1 if "several targets" in pair else None
     if "summary" in pair or "cov" in settings:
         summary = model.summary(target)
-        has_errors = not settings.keys() & {"alpha", "positive"}
+        has_errors = not settings.keys() & {"alpha", "positive", "bounds", "sum_to"}
         has_errors &= "loss" not in settings or settings.get("cov") != "HC3"
         assert set(summary.std_err > 0) == {has_errors}
         usual = "Powell" if model.loss == "quantile" else "classical"
@@ -210,7 +210,9 @@ def test_every_setting_works_with_every_other(pair, tmp_path):
         with pytest.raises(ValueError, match="halflife can't go with"):
             try_together(pair, tmp_path / "model")
         return
-    is_penalty_or_descent = re.search("alpha|positive|rate|gd|momentum", " ".join(pair))
+    is_penalty_or_descent = re.search(
+        "alpha|positive|bounds|sum_to|rate|gd|momentum", " ".join(pair)
+    )
     if 'loss="quantile"' in pair and is_penalty_or_descent:
         with pytest.raises(ValueError, match="can't go with"):
             try_together(pair, tmp_path / "model")

@@ -22,10 +22,11 @@ impl<S: Source> Rule<S> for GradientStep {
 
 pub fn descend<S>(objective: &Objective<S>, point: &mut Point, gradient: &Point, rate: f64) {
     let scales = &objective.step_scales;
-    let slopes = gradient.coefs().iter().zip(scales.coefs());
-    for (j, (coef, (slope, scale))) in point.coefs_mut().iter_mut().zip(slopes).enumerate() {
-        let step_size = rate * scale;
-        *coef = objective.penalty.prox(j, *coef - step_size * slope, step_size);
-    }
+    let slopes = gradient.coefs();
+    let coef_scales = scales.coefs();
+    objective.penalty.step_within_sum(point.coefs_mut(), |j, coef, multiplier| {
+        let step_size = rate * coef_scales[j];
+        objective.penalty.prox(j, coef - step_size * (slopes[j] + multiplier), step_size)
+    });
     point.bias -= rate * scales.bias * gradient.bias;
 }

@@ -79,7 +79,7 @@ fn start<S: Solvable>(
     stopping: Stopping,
     cx: Context,
 ) -> Result<Descent<S>> {
-    let point = objective.coordinates.point(line, target).rounded();
+    let point = objective.start(line, target).rounded();
     let rules = S::automatic(&objective, 1, stopping.tol, cx)?;
     Descent::of_targets(objective, target, vec![point], rules, stopping, cx)
 }

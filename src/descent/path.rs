@@ -81,8 +81,16 @@ impl Span {
         let mut first_entry = 0.0f64;
         let mut size = 0.0f64;
         for target in 0..coordinates.targets() {
-            let at = unit.position(target, Point::zeros(unit.features()), cx)?;
-            let entry = |j: usize| penalty.pull(j, at.gradient.coef[j]) / penalty.threshold(j);
+            // Where the heaviest penalty leaves the coefficients, and the loss's own slopes there.
+            let mut at = Position::new(target, Point::zeros(unit.features()));
+            penalty.confine(at.point.coefs_mut(), unit.step_scales.coefs());
+            unit.source.evaluate(coordinates, &mut at, cx)?;
+            let entry = |j: usize| {
+                let slope = at.gradient.coef[j];
+                // Within a sum, a coefficient may have to give way to another.
+                let pull = if penalty.is_summed(j) { slope.abs() } else { penalty.pull(j, slope) };
+                pull / penalty.threshold(j)
+            };
             first_entry = coordinates.varying().map(entry).fold(first_entry, f64::max);
             size = size.max(coordinates.target_size(target));
         }
@@ -124,14 +132,16 @@ impl Walk for OnMoments {
         let mut objective = self.unit.with_penalty(self.unit.penalty.scaled(alpha));
         let is_smooth = objective.penalty.is_smooth();
         let is_lasso = !objective.penalty.has_ridge();
+        let suits_pivots = !is_smooth && objective.penalty.total().is_none();
         if is_smooth {
             objective.factor(None, cx.workers)?;
         }
         let mut have_arrived = true;
         for (target, (line, basis)) in lines.iter_mut().zip(&mut self.bases).enumerate() {
             let support = Penalty::support(line.coef.rounded()).count();
-            if !is_smooth && (is_lasso || support <= MOST_REPIVOTED) {
+            if suits_pivots && (is_lasso || support <= MOST_REPIVOTED) {
                 let mut coef = line.coef.rounded().to_vec();
+                objective.penalty.confine(&mut coef, objective.step_scales.coefs());
                 let known = basis.take().filter(|_| is_lasso);
                 *basis = Pivots::run(&objective, target, &mut coef, known, cx.workers)?;
                 let point = objective.source.with_best_bias(coef.into_iter().collect(), target);
@@ -209,7 +219,7 @@ impl Leg<'_> {
         line: &mut FinePoint,
         cx: Context,
     ) -> Result<()> {
-        let start = objective.coordinates.point(line.clone(), target).rounded();
+        let start = objective.start(line.clone(), target).rounded();
         let mut at = Position::new(target, start);
         let columns = if let Some(gathered) = self.gathered {
             gathered.columns.clone()

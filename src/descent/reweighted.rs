@@ -55,7 +55,7 @@ impl<L: RobustLoss> Rule<FromRows<L>> for Reweighted {
         cx: Context,
     ) -> Result<Gradient> {
         let solution = self.least_squares(objective, at, cx)?;
-        let goal = objective.coordinates.point(solution.line, at.target).rounded();
+        let goal = objective.start(solution.line, at.target).rounded();
         if !self.has_begun {
             self.has_begun = true;
             at.point = goal;
@@ -82,6 +82,11 @@ impl<L: RobustLoss> Rule<FromRows<L>> for Reweighted {
         for j in (0..goal.coef.len()).filter(|&j| penalty.is_at_kink(j, goal.coef[j])) {
             at.point.coef[j] = goal.coef[j];
         }
+        // Moving only some of them to a kink breaks their sum.
+        if !penalty.meets_sum(at.point.coefs()) {
+            at.point = goal;
+        }
+        penalty.confine(at.point.coefs_mut(), objective.step_scales.coefs());
         Ok(Gradient::Stale)
     }
 
@@ -140,7 +145,8 @@ impl Reweighted {
         let fit_intercept = objective.coordinates.fit_intercept;
         let roles =
             Roles { layout: Layout::of(x), eliminated: self.eliminated.clone(), fit_intercept };
-        if roles.kept().len() > (2 * rows.len()).clamp(FEW_COLUMNS, MOST_GATHERED) {
+        let is_wide = roles.kept().len() > (2 * rows.len()).clamp(FEW_COLUMNS, MOST_GATHERED);
+        if is_wide && objective.penalty.total().is_none() {
             return fit_on_rows(objective, line, accuracy, cx);
         }
         improve_on_state(&rows, &roles, &objective.penalty, weights.total, line, accuracy, cx)

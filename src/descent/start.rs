@@ -1,11 +1,9 @@
 //! Where the descent starts.
 
-use ndarray::Array1;
-
 use crate::objective::{FinePoint, Objective, Point, Source};
 use crate::settings::Init;
 
-/// A point for each target, within the bounds.
+/// A point for each target, which meets the constraints.
 pub fn starting_points<S: Source>(
     init: &Init,
     objective: &Objective<S>,
@@ -32,10 +30,11 @@ fn of_line<S: Source>(
 ) -> Point {
     let mut line = FinePoint::zeros(objective.features());
     for j in 0..objective.features() {
-        line.coef.hi[j] = objective.penalty.clamp(j, coef(j));
+        line.coef.hi[j] = coef(j);
     }
+    objective.penalty.confine(&mut line.coef.hi, objective.step_scales.coefs());
     line.bias = intercept.into();
-    objective.coordinates.point(line, target).rounded()
+    objective.start(line, target).rounded()
 }
 
 /// Uniform on (−1, 1) in the descent's own units, so that the data's don't matter.
@@ -43,8 +42,7 @@ fn drawn<S: Source>(objective: &Objective<S>, target: usize, random: &mut fastra
     let Objective { coordinates, penalty, step_scales, .. } = objective;
     let size = if coordinates.standardised { coordinates.target_size(target) } else { 1.0 };
     let mut draw = |scale: f64| (2.0 * random.f64() - 1.0) * size * scale.sqrt();
-    let coef = Array1::from_shape_fn(objective.features(), |j| {
-        penalty.clamp(j, draw(step_scales.coef[j]))
-    });
-    Point { coef, bias: draw(step_scales.bias) }
+    let mut coef: Vec<_> = step_scales.coefs().iter().map(|&scale| draw(scale)).collect();
+    penalty.confine(&mut coef, step_scales.coefs());
+    Point { coef: coef.into(), bias: draw(step_scales.bias) }
 }

@@ -95,6 +95,7 @@ fn unidentified_with_kinks<S: Solvable>(
         None => S::gram_of(objective, &columns, cx)?,
     };
     let Some(gram) = gram else { return Ok(Vec::new()) };
+    let gram = objective.penalty.of_columns(&columns).with_sum_as_row(&gram).unwrap_or(gram);
     // From here on, columns go by their places among these.
     let all = Factor::of(System::plain(&gram), cx.workers)?.dependence;
     let mut places = all.unidentified();
@@ -106,12 +107,19 @@ fn unidentified_with_kinks<S: Solvable>(
         if of_free.is_empty() && of_free.rank() < all.rank() {
             let side = |place: usize| {
                 let j = columns[place];
-                (place >= free.len()).then(|| objective.penalty.entry_side(j, at.gradient.coef[j]))
+                (place >= free.len()).then(|| exit(objective, at, j).0)
             };
             places = in_feasible_relations(&all, side);
         }
     }
     Ok(places.into_iter().map(|place| columns[place]).collect())
+}
+
+/// The easier way off a coefficient's nearest kink, as `Penalty::exit` gives it.
+fn exit<S: Solvable>(objective: &Objective<S>, at: &Position<S>, column: usize) -> (f64, f64) {
+    let coef = at.point.coef[column];
+    let kink = objective.penalty.nearest_kink(column, coef).unwrap_or(coef);
+    objective.penalty.exit(column, kink, at.gradient.coef[column])
 }
 
 /// The constant columns, and those of each relation along which, one way or the other, every
@@ -155,12 +163,11 @@ impl Unsettled {
             kink.is_none_or(|kink| (coef[j] - kink).abs() * spreads[j] > negligible)
         };
         let is_degenerate = |j: usize| {
-            let pull = penalty.pull(j, at.gradient.coef[j]);
+            let (_, rise) = exit(objective, at, j);
             match penalty.threshold(j) {
-                0.0 => pull >= -NO_SLOPE.max(gradient) * unit * spreads[j] || spreads[j] == 0.0,
-                threshold => {
-                    pull >= threshold * (1.0 - NO_SLOPE) - 2.0 * gradient * unit * spreads[j]
-                }
+                0.0 if spreads[j] == 0.0 => rise.is_finite(),
+                0.0 => rise <= NO_SLOPE.max(gradient) * unit * spreads[j],
+                threshold => rise <= threshold * NO_SLOPE + 2.0 * gradient * unit * spreads[j],
             }
         };
         let can_move = |j: usize| is_off_kinks(j) || is_degenerate(j);

@@ -1,7 +1,10 @@
 //! Refuses the columns that no fit should be tried on, before any work is done.
 
+mod constraints;
+
 use std::sync::Arc;
 
+use self::constraints::check_constraints;
 use super::coding::Coding;
 use super::schema::{Origin, Schema};
 use crate::error::{Error, Result, require_memory};
@@ -55,6 +58,7 @@ pub fn check_shape(settings: &Settings, schema: &Schema, is_final: bool) -> Resu
     if let Some(expansion) = schema.expansion().filter(|_| is_final) {
         expansion.check_references()?;
     }
+    check_constraints(settings, schema, !is_final && schema.origin.is_some())?;
     let may_grow = schema.has_categories() || schema.origin.is_some();
     let coefficients = (is_final || !may_grow).then_some(width);
     settings.check_shape(schema.terms(), coefficients, targets)
@@ -66,6 +70,8 @@ fn check_instruments(settings: &Settings) -> Result<()> {
         ("alpha", settings.is_penalised()),
         ("halflife", settings.halflife.is_some()),
         ("positive", settings.positive),
+        ("bounds", settings.bounds.is_some()),
+        ("sum_to", settings.sum_to.is_some()),
         ("loss", settings.loss != Loss::Squared),
         ("solver=\"sgd\"", settings.solver == Solver::Sgd),
         ("cov=\"HC3\"", settings.cov == Cov::Hc3),

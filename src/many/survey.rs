@@ -51,8 +51,13 @@ pub fn check_settings(own: &Settings, what: &'static str) -> Result<()> {
              that group's fit";
         return Err(Error::unavailable(what, reason));
     }
-    let penalised =
-        Settings { l1_ratio: own.l1_ratio, positive: own.positive, ..least_squares(own) };
+    let penalised = Settings {
+        l1_ratio: own.l1_ratio,
+        positive: own.positive,
+        bounds: own.bounds.clone(),
+        sum_to: own.sum_to,
+        ..least_squares(own)
+    };
     let sgd = (own.solver == Solver::Sgd).then_some("solver");
     let Some(name) = sgd.or_else(|| penalised.descending_as(own).difference(own)) else {
         return Ok(());

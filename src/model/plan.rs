@@ -93,7 +93,8 @@ impl Plan {
     /// Whether to try the smaller side of a table with few rows for its columns, before the method.
     pub fn is_short(&self, settings: &Settings, rows: &Rows) -> bool {
         let columns = rows.features();
-        let has_kinks = settings.positive || (settings.is_penalised() && settings.l1_ratio > 0.0);
+        let has_kinks =
+            settings.is_constrained() || (settings.is_penalised() && settings.l1_ratio > 0.0);
         // Wider tables with fewer rows, kinks or zeros have steps that suit them better.
         let suits_wide =
             rows.len() > MOST_COLUMNS && matches!(rows.x.storage, Storage::Dense(_)) && !has_kinks;

@@ -120,8 +120,9 @@ impl<S: Solvable> Problem<S> {
         let descent = Descent::new(objective, starts, rules, stopping, cx)?;
         if !descent.loss().is_finite() {
             let expected = "small enough that the loss at the start is finite, penalty included";
+            let is_forced = settings.is_constrained() && settings.init == Init::Zeros;
             return Err(Error::setting(
-                "init",
+                if is_forced { "bounds and sum_to" } else { "init" },
                 format_args!("a start whose loss overflows"),
                 expected,
             ));

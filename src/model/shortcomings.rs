@@ -161,7 +161,7 @@ fn of_links(settings: &Settings, learned: &Learned, fit: &Fit) -> Option<Warning
 
 fn rank_remedy(settings: &Settings, columns: &str) -> String {
     match (settings.is_penalised(), settings.l1_ratio < 1.0) {
-        (false, true) if settings.positive || settings.learning_rate.is_some() => {
+        (false, true) if settings.is_constrained() || settings.learning_rate.is_some() => {
             format!(". Drop {columns}, add rows or set alpha")
         }
         (false, true) => {

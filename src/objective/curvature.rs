@@ -64,7 +64,7 @@ impl<S: Source> Objective<S> {
                 break;
             }
         }
-        Ok(largest * trace)
+        Ok(if largest > 0.0 { largest * trace } else { trace })
     }
 
     /// A bound below the Hessian's eigenvalues in standardised units, from the ridge term alone.

@@ -169,7 +169,8 @@ impl Objective<FromMoments> {
         let ridge = self.penalty.ridge().to_vec();
         let factored = Factored::new(self.source.gram.clone(), columns, ridge, known, workers)?;
         let coordinates = &mut self.coordinates;
-        for &j in &factored.factor.dependence.constant {
+        let constant = factored.factor.dependence.constant.iter();
+        for &j in constant.filter(|&&j| !self.penalty.is_summed(j)) {
             coordinates.spreads[j] = 0.0;
             if coordinates.standardised {
                 self.step_scales.coef[j] = 0.0;

@@ -8,6 +8,7 @@ use super::penalty::Penalty;
 use super::point::{FinePoint, Point};
 use super::source::{Position, Source};
 use crate::error::Result;
+use crate::kernels::TwoWordVec;
 use crate::solve::{Factored, Workspace};
 
 #[derive(Clone)]
@@ -24,10 +25,13 @@ pub struct Objective<S> {
 impl<S: Source> Objective<S> {
     pub fn new(
         source: S,
-        coordinates: Coordinates,
+        mut coordinates: Coordinates,
         penalty: Penalty,
         factored: Option<Arc<Factored>>,
     ) -> Self {
+        if penalty.total().is_some() {
+            penalty.spread_summed_constants(&mut coordinates.spreads);
+        }
         let step_scales = coordinates.step_scales(penalty.ridge());
         Self { source, coordinates, penalty, step_scales, factored }
     }
@@ -42,6 +46,27 @@ impl<S: Source> Objective<S> {
 
     pub fn features(&self) -> usize {
         self.coordinates.features()
+    }
+
+    /// A line as a point to descend from, which meets the constraints.
+    pub fn start(&self, line: FinePoint, target: usize) -> FinePoint {
+        let mut point = self.coordinates.point(line, target);
+        self.confine(&mut point.coef);
+        point
+    }
+
+    /// Coefficients that meet the constraints keep both their words.
+    fn confine(&self, coef: &mut TwoWordVec) {
+        if !self.penalty.is_constrained() {
+            return;
+        }
+        let mut confined = coef.rounded().to_vec();
+        self.penalty.confine(&mut confined, self.step_scales.coefs());
+        for (j, value) in confined.into_iter().enumerate() {
+            if value != coef.hi[j] {
+                coef.set(j, value.into());
+            }
+        }
     }
 
     pub fn position(&self, target: usize, point: Point, cx: Context) -> Result<Position<S>> {
@@ -60,6 +85,19 @@ impl<S: Source> Objective<S> {
     pub(super) fn add_penalty(&self, at: &mut Position<S>) {
         at.loss += self.penalty.doubled(at.point.coefs());
         self.complete(&at.point, &mut at.gradient);
+        self.add_multiplier(at);
+    }
+
+    /// With a sum's multiplier in the gradient, each column's optimality can be judged alone.
+    pub fn add_multiplier(&self, at: &mut Position<S>) {
+        if self.penalty.total().is_some() {
+            let multiplier = self.penalty.multiplier(
+                at.point.coefs(),
+                at.gradient.coefs(),
+                self.step_scales.coefs(),
+            );
+            self.penalty.summed().for_each(|j| at.gradient.coef[j] += multiplier);
+        }
     }
 
     /// For a robust loss it is the Hessian of squared loss, its bound.
@@ -101,10 +139,12 @@ impl<S: Source> Objective<S> {
     /// numeric rate or a bound sets the path, dependent columns share their part by least norm.
     pub fn line(&self, at: &Position<S>, least_norm: bool) -> FinePoint {
         let mut point = at.fine_point();
+        // A share of the way between two points can round to just outside.
+        self.confine(&mut point.coef);
         if let Some(factored) = &self.factored
             && least_norm
             && self.coordinates.standardised
-            && !self.penalty.has_bounds()
+            && !self.penalty.is_constrained()
         {
             let mut work = Workspace::default();
             factored.factor.minimise_norm(factored.system(), &mut point.coef, &mut work);

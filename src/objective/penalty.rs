@@ -1,8 +1,11 @@
-//! `Σ l1[j]·|w[j]| + ½·l2[j]·w[j]²`, and the bound `w[j] ≥ 0` where `positive[j]`.
+//! `Σ l1[j]·|w[j]| + ½·l2[j]·w[j]²`, within each coefficient's bounds and perhaps at a given sum.
 //!
 //! The ridge term is smooth, and solvers add it to the curvature. The rest is linear between its
 //! *kinks*, of which a bound is one. Solvers ask where those lie, and never look inside.
 
+mod fixed_sum;
+
+use crate::bounds::{Constraint, Limits};
 use crate::settings::Settings;
 use crate::solve::Gram;
 use crate::state::Rounding;
@@ -11,7 +14,9 @@ use crate::state::Rounding;
 pub struct Penalty {
     l1: Vec<f64>,
     l2: Vec<f64>,
-    positive: Vec<bool>,
+    constraints: Vec<Constraint>,
+    /// What the summed coefficients add up to.
+    total: Option<f64>,
 }
 
 /// For each coefficient, the kink that it lies at, or the kinks that it lies between. On one face,
@@ -20,26 +25,30 @@ pub struct Penalty {
 pub struct Face(Vec<i8>);
 
 impl Penalty {
+    /// On numeric columns that have no names.
     pub fn new(settings: &Settings, features: usize) -> Self {
         let part =
             |share: f64| settings.alpha.iter().cycle().take(features).map(|a| a * share).collect();
         Self {
             l1: part(settings.l1_ratio),
             l2: part(1.0 - settings.l1_ratio),
-            positive: vec![settings.positive; features],
+            constraints: vec![Constraint::on_numbers(settings); features],
+            total: settings.sum_to,
         }
     }
 
-    pub fn without_bounds_on(mut self, columns: impl IntoIterator<Item = usize>) -> Self {
-        for j in columns {
-            self.positive[j] = false;
-        }
-        self
+    pub fn with_constraints(self, constraints: Vec<Constraint>) -> Self {
+        Self { constraints, ..self }
     }
 
     pub fn scaled(&self, factor: f64) -> Self {
         let scale = |values: &[f64]| values.iter().map(|value| value * factor).collect();
-        Self { l1: scale(&self.l1), l2: scale(&self.l2), positive: self.positive.clone() }
+        Self {
+            l1: scale(&self.l1),
+            l2: scale(&self.l2),
+            constraints: self.constraints.clone(),
+            ..*self
+        }
     }
 
     /// The same penalty on each coefficient times its column's scale.
@@ -51,10 +60,11 @@ impl Penalty {
         self
     }
 
+    /// A summed coefficient that is left out must be 0.
     pub fn of_columns(&self, columns: &[usize]) -> Self {
         let pick = |values: &[f64]| columns.iter().map(|&j| values[j]).collect();
-        let positive = columns.iter().map(|&j| self.positive[j]).collect();
-        Self { l1: pick(&self.l1), l2: pick(&self.l2), positive }
+        let constraints = columns.iter().map(|&j| self.constraints[j]).collect();
+        Self { l1: pick(&self.l1), l2: pick(&self.l2), constraints, ..*self }
     }
 
     pub fn covers(&self, column: usize) -> bool {
@@ -91,53 +101,96 @@ impl Penalty {
         self.l2.iter().any(|&l2| l2 > 0.0)
     }
 
-    pub fn has_bounds(&self) -> bool {
-        self.positive.contains(&true)
+    fn limits(&self, column: usize) -> Limits {
+        self.constraints[column].limits
+    }
+
+    pub fn total(&self) -> Option<f64> {
+        self.total
+    }
+
+    pub fn is_summed(&self, column: usize) -> bool {
+        self.constraints[column].is_summed
+    }
+
+    pub fn summed(&self) -> impl Iterator<Item = usize> {
+        (0..self.l1.len()).filter(|&j| self.is_summed(j))
+    }
+
+    pub fn is_constrained(&self) -> bool {
+        self.total.is_some() || self.constraints.iter().any(|own| own.limits != Limits::OPEN)
     }
 
     /// The nearest value within the bounds.
     pub fn clamp(&self, column: usize, coef: f64) -> f64 {
-        if self.positive[column] { coef.max(0.0) } else { coef }
+        self.limits(column).clamp(coef)
+    }
+
+    fn kinks(&self, column: usize) -> impl DoubleEndedIterator<Item = f64> {
+        let Limits { low, high } = self.limits(column);
+        let turns_at_zero = self.l1[column] > 0.0 && low < 0.0 && high > 0.0;
+        [low, if turns_at_zero { 0.0 } else { f64::INFINITY }, high]
+            .into_iter()
+            .filter(|kink| kink.is_finite())
     }
 
     pub fn has_kink(&self, column: usize) -> bool {
-        self.positive[column] || self.l1[column] > 0.0
+        self.l1[column] > 0.0 || self.limits(column) != Limits::OPEN
     }
 
+    pub fn has_kinks(&self) -> bool {
+        (0..self.l1.len()).any(|j| self.has_kink(j))
+    }
+
+    /// Whether it is a ridge term and no more.
     pub fn is_smooth(&self) -> bool {
-        !(0..self.l1.len()).any(|j| self.has_kink(j))
+        self.total.is_none() && !self.has_kinks()
     }
 
-    pub fn nearest_kink(&self, column: usize, _coef: f64) -> Option<f64> {
-        self.has_kink(column).then_some(0.0)
+    pub fn nearest_kink(&self, column: usize, coef: f64) -> Option<f64> {
+        self.kinks(column).min_by(|a, b| (a - coef).abs().total_cmp(&(b - coef).abs()))
     }
 
     pub fn is_at_kink(&self, column: usize, coef: f64) -> bool {
-        self.nearest_kink(column, coef) == Some(coef)
+        let Limits { low, high } = self.limits(column);
+        (coef == 0.0 && self.l1[column] > 0.0)
+            || ((coef == low || coef == high) && coef.is_finite())
     }
 
     /// The first kink that a coefficient meets as it moves in the direction of `change`. One that
-    /// is at a kink is taken to be leaving on a side that its bounds allow.
+    /// is at a kink leaves it, unless that is a bound in its way.
     pub fn kink_ahead(&self, column: usize, coef: f64, change: f64) -> Option<f64> {
-        let nears_zero = (coef > 0.0 && change < 0.0) || (coef < 0.0 && change > 0.0);
-        (nears_zero && self.has_kink(column)).then_some(0.0)
+        let Limits { low, high } = self.limits(column);
+        if change > 0.0 {
+            self.kinks(column).find(|&kink| kink > coef || kink == high)
+        } else if change < 0.0 {
+            self.kinks(column).rfind(|&kink| kink < coef || kink == low)
+        } else {
+            None
+        }
     }
 
     /// The first kink that a move reaches or passes.
     pub fn kink_between(&self, column: usize, from: f64, to: f64) -> Option<f64> {
-        let is_reached = |&kink: &f64| if from > kink { to <= kink } else { to >= kink };
+        let is_reached = |&kink: &f64| if to < from { to <= kink } else { to >= kink };
         self.kink_ahead(column, from, to - from).filter(is_reached)
     }
 
-    /// A value beside a kink, which puts a coefficient on that side's face and changes no sum.
+    /// A value beside a kink, which puts a coefficient on that side's face and changes no sum by more than its rounding.
     pub fn beside_kink(kink: f64, side: f64) -> f64 {
         const INFINITESIMAL: f64 = 1e-300;
-        kink + INFINITESIMAL.copysign(side)
+        if kink == 0.0 {
+            INFINITESIMAL.copysign(side)
+        } else if side > 0.0 {
+            kink.next_up()
+        } else {
+            kink.next_down()
+        }
     }
 
     pub fn face(&self, coef: &[f64]) -> Face {
         let side = |(j, &coef): (usize, &f64)| {
-            if self.has_kink(j) { i8::from(coef > 0.0) - i8::from(coef < 0.0) } else { 0 }
+            self.kinks(j).map(|kink| i8::from(coef > kink) - i8::from(coef < kink)).sum::<i8>()
         };
         Face(coef.iter().enumerate().map(side).collect())
     }
@@ -161,18 +214,36 @@ impl Penalty {
         self.l1[column] * (to.abs() - from.abs())
     }
 
-    /// How hard the smooth part's slope pulls a coefficient into the support. It is negative if
-    /// it presses against a bound.
+    /// The slopes of all but the ridge term, just below a coefficient and just above it.
+    fn slopes_beside(&self, column: usize, coef: f64) -> [f64; 2] {
+        let Limits { low, high } = self.limits(column);
+        let l1 = self.l1[column];
+        let below = if coef > 0.0 { l1 } else { -l1 };
+        let above = if coef < 0.0 { -l1 } else { l1 };
+        [
+            if coef <= low { f64::NEG_INFINITY } else { below },
+            if coef >= high { f64::INFINITY } else { above },
+        ]
+    }
+
+    /// The easier side on which to leave a kink, as 1 or −1, and the objective's slope that way.
+    pub fn exit(&self, column: usize, kink: f64, slope: f64) -> (f64, f64) {
+        let [below, above] = self.slopes_beside(column, kink);
+        let down = -(slope + below);
+        let up = slope + above;
+        if up <= down { (1.0, up) } else { (-1.0, down) }
+    }
+
+    /// How hard the smooth part's slope pulls a coefficient away from the value nearest 0 that it
+    /// may take. It is negative if it presses against a bound.
     pub fn pull(&self, column: usize, slope: f64) -> f64 {
-        if self.positive[column] { -slope } else { slope.abs() }
+        let Limits { low, high } = self.limits(column);
+        let up = if high > low.max(0.0) { -slope } else { f64::NEG_INFINITY };
+        let down = if low < high.min(0.0) { slope } else { f64::NEG_INFINITY };
+        up.max(down)
     }
 
-    /// The side on which a coefficient would enter the support, as 1 or −1.
-    pub fn entry_side(&self, column: usize, slope: f64) -> f64 {
-        if self.positive[column] { 1.0 } else { -slope.signum() }
-    }
-
-    /// The pull that it takes to enter the support.
+    /// The pull that it takes to move it.
     pub fn threshold(&self, column: usize) -> f64 {
         self.l1[column]
     }
@@ -181,21 +252,26 @@ impl Penalty {
     #[inline]
     pub fn prox(&self, column: usize, value: f64, step_size: f64) -> f64 {
         let shrinkage = step_size * self.l1[column];
-        if value > shrinkage || value.is_nan() {
+        let shrunk = if value > shrinkage || value.is_nan() {
             value - shrinkage
-        } else if value < -shrinkage && !self.positive[column] {
+        } else if value < -shrinkage {
             value + shrinkage
         } else {
             0.0
-        }
+        };
+        self.clamp(column, shrunk)
     }
 
     /// The subgradient nearest 0, given the smooth part's slope. It vanishes at the optimum alone.
+    #[inline]
     pub fn least_subgradient(&self, column: usize, coef: f64, slope: f64) -> f64 {
-        if coef == 0.0 {
-            -self.prox(column, -slope, 1.0)
+        let [below, above] = self.slopes_beside(column, coef);
+        if slope + below > 0.0 {
+            slope + below
+        } else if slope + above < 0.0 || slope.is_nan() {
+            slope + above
         } else {
-            slope + self.slope_on_face(column, coef)
+            0.0
         }
     }
 }
@@ -207,7 +283,8 @@ mod tests {
     #[test]
     fn a_column_that_is_freed_of_its_bound_has_no_kink() {
         let settings = Settings { positive: true, ..Settings::default() };
-        let penalty = Penalty::new(&settings, 2).without_bounds_on([1]);
+        let constraints = vec![Constraint::on_numbers(&settings), Constraint::FREE];
+        let penalty = Penalty::new(&settings, 2).with_constraints(constraints);
         assert_eq!(penalty.kink_between(0, 1.0, -1.0), Some(0.0));
         assert_eq!(penalty.kink_between(0, 1.0, 0.5), None);
         assert_eq!(penalty.kink_between(1, 1.0, -1.0), None);

@@ -4,11 +4,14 @@ use super::penalty::Penalty;
 use super::profile::Profile;
 use super::row_weights::RowWeights;
 use crate::design::Coding;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::kernels::Workers;
 use crate::settings::Settings;
 use crate::state::{Column, Moments};
 use crate::table::Rows;
+
+/// A fit with a sum gathers the moments of all its columns, and these are the most that it can.
+const MOST_SUMMED: usize = 2048;
 
 /// A constant column is scaled by its value, so that its unit doesn't matter either.
 fn scale(spread: f64, mean: f64) -> f64 {
@@ -16,17 +19,13 @@ fn scale(spread: f64, mean: f64) -> f64 {
 }
 
 impl Penalty {
-    /// A bound is for numbers. On a level it would make the fit depend on which one is the baseline.
     fn unscaled(settings: &Settings, coding: &Coding) -> Self {
-        let levels = coding.layout().categories.into_iter().flat_map(|own| own.coefs);
-        let features = coding
-            .schema
-            .expansion()
-            .map_or(&[][..], |own| &own.features[..own.features.len() - own.spares]);
-        let contrasts = (0..features.len())
-            .filter(|&j| features[j].is_contrast && !features[j].parts().is_empty());
-        let unbounded = levels.chain(contrasts.map(|j| coding.place_of(j)));
-        Self::new(&coding.expand(settings), coding.width()).without_bounds_on(unbounded)
+        let penalty = Self::new(&coding.expand(settings), coding.width());
+        if !settings.is_constrained() {
+            return penalty;
+        }
+        let of_features = coding.schema.constraints(settings);
+        penalty.with_constraints(coding.terms().map(|term| of_features[term.feature]).collect())
     }
 
     /// `numbers` are the moments of the features that are no categories.
@@ -53,6 +52,14 @@ impl Penalty {
         weights: &RowWeights,
         workers: &Workers,
     ) -> Result<Self> {
+        if settings.sum_to.is_some() && coding.width() > MOST_SUMMED {
+            let reason = format!(
+                "it needs the products of all the columns, and X makes {}, where the most is {MOST_SUMMED}; use fewer, or set \
+       sum_to=None. Levels count only under an L1 penalty, or with a solver or a learning_rate other than \"auto\"",
+                coding.width()
+            );
+            return Err(Error::unavailable("sum_to", reason));
+        }
         let penalty = Self::unscaled(settings, coding);
         if !settings.standardizes() {
             return Ok(penalty);

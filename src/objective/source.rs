@@ -39,7 +39,7 @@ pub struct Position<S: Source> {
     pub point: Point,
     /// What `point` leaves out of one that a step worked out in two words. Other steps keep it 0.
     pub(super) low_words: Point,
-    /// Of the smooth part: all but the L1 penalty and the bounds.
+    /// Of the smooth part: all but the L1 penalty and the bounds. A sum adds its multiplier.
     pub gradient: Point,
     /// Twice the objective.
     pub loss: f64,

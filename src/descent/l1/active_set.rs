@@ -1,4 +1,4 @@
-//! The step for an L1 penalty or bounds, on moments.
+//! The step for an L1 penalty, bounds or a sum, on moments.
 //!
 //! Pivots or accelerated proximal steps, in float64, find the face that the optimum lies on. There
 //! the objective is a quadratic again, and Newton's step in two words finishes the job whatever
@@ -15,6 +15,7 @@ use crate::descent::momentum::Momentum;
 use crate::descent::rule::{Gradient, Rule, for_targets};
 use crate::descent::stopping::Stopping;
 use crate::error::Result;
+use crate::kernels::TwoWordVec;
 use crate::objective::{
     Context, Face, FinePoint, FromMoments, Objective, Penalty, Point, Position,
 };
@@ -60,16 +61,17 @@ impl Rule<FromMoments> for ActiveSet {
         cx: Context,
     ) -> Result<Gradient> {
         while self.final_distance.is_none() {
-            if !self.one_at_a_time {
+            if !self.one_at_a_time && objective.penalty.has_kinks() {
                 FaceSearch::run(objective, at, cx)?;
             }
             self.newton.minimise(objective, at, cx)?;
             let gradient = objective.scaled_gradient(at);
             let is_new = self.visited.insert(objective.penalty.face(at.point.coefs()));
-            let Some((column, slope)) = worst_violator(objective, at) else {
+            let released = to_release(objective, at);
+            if released.is_empty() {
                 self.final_distance = Some(0.0);
                 break;
-            };
+            }
             if !self.one_at_a_time {
                 if is_new && gradient > FAINT_GRADIENT {
                     break;
@@ -82,7 +84,9 @@ impl Rule<FromMoments> for ActiveSet {
                     Some(if gradient < gradient_noise(objective) { 0.0 } else { gradient });
                 break;
             }
-            at.point.coef[column] = Penalty::beside_kink(at.point.coef[column], -slope);
+            for (column, violation) in released {
+                at.point.coef[column] = Penalty::beside_kink(at.point.coef[column], -violation);
+            }
         }
         Ok(Gradient::Updated)
     }
@@ -106,17 +110,46 @@ fn gradient_noise(objective: &Objective<FromMoments>) -> f64 {
     (NOISE_MARGIN * roundings.fold(0.0, f64::max)).max(LEAST_NOISE)
 }
 
-/// The coefficient at a kink that most breaks the optimality conditions, with its scaled slope.
-fn worst_violator(
-    objective: &Objective<FromMoments>,
-    at: &Position<FromMoments>,
-) -> Option<(usize, f64)> {
+/// The smooth part's slopes, with any multiplier. That may all but cancel them, so it is taken off
+/// in two words, and then so is what its rounding left.
+fn slopes(objective: &Objective<FromMoments>, at: &Position<FromMoments>) -> Vec<f64> {
+    let Objective { source, penalty, step_scales, .. } = objective;
+    let weight = source.gram.weight.hi;
+    let rounded = |sums: &TwoWordVec| sums.hi.iter().map(|sum| sum / weight).collect::<Vec<_>>();
+    let mut sums = TwoWordVec::default();
+    objective.centred_slopes(at, &mut sums);
+    for _ in 0..2 {
+        let multiplier = penalty.multiplier(at.point.coefs(), &rounded(&sums), step_scales.coefs());
+        penalty.summed().for_each(|j| sums.set(j, sums.get(j) + multiplier * weight));
+    }
+    rounded(&sums)
+}
+
+/// The coefficient at a kink that most breaks the optimality conditions, with its violation. Where
+/// the sum would hold it still, the worst of those that would move the other way comes too.
+fn to_release(objective: &Objective<FromMoments>, at: &Position<FromMoments>) -> Vec<(usize, f64)> {
+    let penalty = &objective.penalty;
     let coef = at.point.coefs();
-    let slope = |j: usize| at.cache.residual_products.hi[j] / objective.source.gram.weight.hi;
-    let held = (0..coef.len()).filter(|&j| objective.penalty.is_at_kink(j, coef[j]));
-    let violations = held.map(|j| (j, objective.violation(j, coef[j], slope(j))));
-    let worst = violations.max_by(|a, b| a.1.abs().total_cmp(&b.1.abs()));
-    worst.filter(|(_, slope)| slope.abs() > NO_VIOLATION * objective.coordinates.norm(coef))
+    let slopes = slopes(objective, at);
+    let is_held = |j: usize| penalty.is_at_kink(j, coef[j]);
+    let worst_of = |is_wanted: &dyn Fn(usize, f64) -> bool| {
+        let held = (0..coef.len()).filter(|&j| is_held(j));
+        let violations = held.map(|j| (j, objective.violation(j, coef[j], slopes[j])));
+        let wanted = violations.filter(|&(j, violation)| is_wanted(j, violation));
+        wanted.max_by(|a, b| a.1.abs().total_cmp(&b.1.abs()))
+    };
+
+    let least = NO_VIOLATION * objective.coordinates.norm(coef);
+    let Some((column, worst)) = worst_of(&|_, violation| violation.abs() > least) else {
+        return Vec::new();
+    };
+    let mut released = vec![(column, worst)];
+    if penalty.is_summed(column) && penalty.summed().all(is_held) {
+        released.extend(worst_of(&|j, violation| {
+            penalty.is_summed(j) && violation * worst.signum() < 0.0
+        }));
+    }
+    released
 }
 
 /// Looks for the optimum's face in float64, on working sets, for as long as the support grows.
@@ -153,11 +186,14 @@ impl Rounds<FromMoments> for FaceSearch {
         cx: Context,
     ) -> Result<Solution> {
         let narrow = objective.roughly_on_columns(columns, target);
-        let mut point = narrow.coordinates.point(line, 0).rounded();
+        let mut point = narrow.start(line, 0).rounded();
         // Proximal steps don't settle where the columns can fit the rows exactly.
         let can_interpolate = self.rows <= columns.len() && !objective.penalty.has_ridge();
         let suits_pivots = columns.len() <= MOST_PIVOTED || can_interpolate;
-        if suits_pivots || !proximal_steps(&narrow, &mut point, cx)? {
+        if objective.penalty.total().is_some() {
+            // Pivots move one coefficient at a time, which a sum doesn't allow.
+            proximal_steps(&narrow, &mut point, cx)?;
+        } else if suits_pivots || !proximal_steps(&narrow, &mut point, cx)? {
             Pivots::run(&narrow, 0, point.coefs_mut(), None, cx.workers)?;
         }
         let point = narrow.source.with_best_bias(point.coefs().iter().copied().collect(), 0);

@@ -3,9 +3,9 @@
 
 use super::face::{Breakpoint, first_breakpoint, project};
 use crate::error::Result;
-use crate::kernels::TwoWordVec;
-use crate::objective::{Context, FromMoments, Objective, Position};
-use crate::solve::{Dependence, Factor, System, Workspace};
+use crate::kernels::{TwoWord, TwoWordVec};
+use crate::objective::{Context, FromMoments, Objective, Penalty, Position};
+use crate::solve::{Dependence, Factor, Gram, System, Workspace};
 
 /// The shares of Newton's step that the projected search tries.
 const TRIAL_LENGTHS: [f64; 5] = [1.0, 0.5, 0.25, 0.1, 0.03];
@@ -22,6 +22,8 @@ const MOST_NOISE: f64 = 1e-4;
 pub struct FaceNewton {
     factor: Factor,
     work: Workspace,
+    /// The equations with the sum as a row, if there is one.
+    with_sum: Option<Gram>,
 }
 
 impl FaceNewton {
@@ -32,6 +34,9 @@ impl FaceNewton {
         at: &mut Position<FromMoments>,
         cx: Context,
     ) -> Result<()> {
+        if self.with_sum.is_none() {
+            self.with_sum = objective.penalty.with_sum_as_row(&objective.source.gram);
+        }
         while !self.step(objective, at, cx)? {}
         objective.evaluate(at, cx)
     }
@@ -49,7 +54,11 @@ impl FaceNewton {
         let coef = at.point.coefs();
         let columns: Vec<_> =
             (0..gram.size()).filter(|&j| !penalty.is_at_kink(j, coef[j])).collect();
-        let system = System { gram, columns: Some(&columns), ridge: penalty.ridge() };
+        let system = System {
+            gram: self.with_sum.as_ref().unwrap_or(gram),
+            columns: Some(&columns),
+            ridge: penalty.ridge(),
+        };
         self.factor.load(system, cx.workers)?;
         if let Some(sparser) = follow_null_directions(&self.factor.dependence, objective, coef, cx)?
         {
@@ -63,8 +72,17 @@ impl FaceNewton {
             .enumerate()
             .map(|(j, product)| product - gram.weight * penalty.slope_on_face(j, coef[j]));
         let mut goal: TwoWordVec = pulled.collect();
-        self.factor.solve(system, &mut goal, &mut self.work);
-        self.factor.minimise_norm(system, &mut goal, &mut self.work);
+        // A coefficient that a bound holds away from 0 still predicts.
+        let held = || Penalty::support(coef).filter(|&j| penalty.is_at_kink(j, coef[j]));
+        held().for_each(|j| goal.add_scaled((-coef[j]).into(), &gram.features.row(j)));
+        let mut solve = |side: &mut TwoWordVec| {
+            self.factor.solve(system, side, &mut self.work);
+            self.factor.minimise_norm(system, side, &mut self.work);
+        };
+        solve(&mut goal);
+        held().for_each(|j| goal.set(j, coef[j].into()));
+        meet_sum(penalty, &columns, &mut goal, solve);
+
         let direction = || columns.iter().map(|&j| (j, goal.hi[j] - coef[j]));
         let Some(breakpoint) =
             first_breakpoint(coef, direction(), penalty).filter(|b| b.length < 1.0)
@@ -81,7 +99,9 @@ impl FaceNewton {
             objective.position(at.target, source.with_best_bias(moved, at.target).rounded(), cx)
         };
         let mut best = try_length(breakpoint.length)?;
-        for length in TRIAL_LENGTHS.into_iter().filter(|&length| length > breakpoint.length) {
+        // Its projection onto the face would break a sum.
+        let lengths = TRIAL_LENGTHS.into_iter().filter(|_| penalty.total().is_none());
+        for length in lengths.filter(|&length| length > breakpoint.length) {
             let trial = try_length(length)?;
             if trial.loss < best.loss {
                 best = trial;
@@ -92,10 +112,44 @@ impl FaceNewton {
     }
 }
 
+/// Moves a face's optimum to the best point on it that has the sum. A multiplier pulls on all the
+/// summed columns alike, so the way there is the solution for a side of ones.
+fn meet_sum(
+    penalty: &Penalty,
+    free: &[usize],
+    goal: &mut TwoWordVec,
+    solve: impl FnOnce(&mut TwoWordVec),
+) {
+    let Some(total) = penalty.total() else { return };
+    let mut ones = TwoWordVec::zeros(goal.len());
+    let movable: Vec<_> = free.iter().copied().filter(|&j| penalty.is_summed(j)).collect();
+    for &j in &movable {
+        ones.hi[j] = 1.0;
+    }
+    solve(&mut ones);
+
+    let sum = |coef: &TwoWordVec| penalty.summed().map(|j| coef.get(j)).sum::<TwoWord>();
+    let gain = sum(&ones);
+    if gain.hi > 0.0 {
+        goal.add_scaled((TwoWord::from(total) - sum(goal)) / gain, &ones);
+    }
+    // Where the others' bounds add up to the total, their rounding is all that is left for the last.
+    if let [last] = movable[..]
+        && let Some(kink) = penalty.nearest_kink(last, goal.hi[last])
+        && (goal.hi[last] - kink).abs() <= penalty.sum_rounding(goal.rounded())
+    {
+        goal.set(last, kink.into());
+    }
+}
+
 fn snap_to_kinks(objective: &Objective<FromMoments>, coef: &mut TwoWordVec) {
     let rounding = KINK_ROUNDING * objective.coordinates.norm(coef.rounded());
-    for (j, spread) in objective.coordinates.spreads.iter().enumerate() {
-        if let Some(kink) = objective.penalty.nearest_kink(j, coef.hi[j])
+    for (j, &spread) in objective.coordinates.spreads.iter().enumerate() {
+        let penalty = &objective.penalty;
+        // A constant column fits nothing, so it stays as near 0 as it may.
+        if spread == 0.0 && penalty.has_kink(j) {
+            coef.set(j, penalty.clamp(j, 0.0).into());
+        } else if let Some(kink) = penalty.nearest_kink(j, coef.hi[j])
             && (coef.hi[j] - kink).abs() * spread <= rounding
         {
             coef.set(j, kink.into());

@@ -19,6 +19,8 @@ const COLUMNS_PER_EXTRA_ENTRY: usize = 48;
 /// Each column enters once or twice as a rule. Far more pivots mean that rounding has them cycling.
 const MOST_PIVOTS_PER_COLUMN: usize = 10;
 const SPARE_PIVOTS: usize = 100;
+/// A bound that lies this many times y's size away stands for none, and a pivot to it could overflow.
+const FARTHEST: f64 = 1e30;
 
 /// What one optimum hands to the search for the next.
 #[derive(Default)]
@@ -56,7 +58,11 @@ impl<'a> Pivots<'a> {
             pivots.slopes()
         };
         let slopes = pivots.search(slopes, workers)?;
-        let is_sound = slopes.is_some() && pivots.factor.least_share() > SOUND_SHARE;
+        // No pivot brings back a dependent column that was left between its kinks.
+        let is_loose = |&j: &usize| !objective.penalty.is_at_kink(j, pivots.coef[j]);
+        let is_complete =
+            objective.coordinates.varying().filter(is_loose).count() <= pivots.free.len();
+        let is_sound = slopes.is_some() && is_complete && pivots.factor.least_share() > SOUND_SHARE;
         Ok(is_sound.then_some(Basis { free: pivots.free, factor: pivots.factor, slopes }))
     }
 
@@ -85,7 +91,7 @@ impl<'a> Pivots<'a> {
             self.minimise(&slopes);
             slopes = self.slopes();
             let mut violators = self.violators(&slopes);
-            let Some(&worst) = violators.first() else { return Ok(Some(slopes)) };
+            let Some(&(worst, side)) = violators.first() else { return Ok(Some(slopes)) };
             // Others can crowd a column out. If it came alone, only rounding brings it straight back.
             let is_back = last_worst == Some(worst);
             if is_back && came_alone {
@@ -96,7 +102,6 @@ impl<'a> Pivots<'a> {
             last_worst = Some(worst);
             came_alone = violators.len() == 1;
 
-            let side = -slopes[worst].signum();
             self.coef[worst] = Penalty::beside_kink(self.coef[worst], side);
             while !self.admit(worst) {
                 if !self.make_room(worst, side) {
@@ -104,12 +109,15 @@ impl<'a> Pivots<'a> {
                 }
                 slopes = self.slopes();
                 violators.truncate(1);
+                if self.objective.penalty.is_at_kink(worst, self.coef[worst]) {
+                    break;
+                }
             }
-            for &j in &violators[1..] {
+            for &(j, side) in &violators[1..] {
                 if !self.admit(j) {
                     break;
                 }
-                self.coef[j] = Penalty::beside_kink(self.coef[j], -slopes[j]);
+                self.coef[j] = Penalty::beside_kink(self.coef[j], side);
             }
         }
         Ok(None)
@@ -146,17 +154,18 @@ impl<'a> Pivots<'a> {
         slopes
     }
 
-    /// The worst first.
-    fn violators(&self, slopes: &[f64]) -> Vec<usize> {
+    /// The worst first, each with the side that it would move to.
+    fn violators(&self, slopes: &[f64]) -> Vec<(usize, f64)> {
         let objective = self.objective;
         let weight = objective.source.gram.weight.hi;
         let held = (0..slopes.len()).filter(|&j| objective.penalty.is_at_kink(j, self.coef[j]));
         let violations =
-            held.map(|j| (objective.violation(j, self.coef[j], slopes[j] / weight).abs(), j));
+            held.map(|j| (objective.violation(j, self.coef[j], slopes[j] / weight), j));
         let least = LEAST_VIOLATION * objective.coordinates.target_size(self.target);
-        let mut found: Vec<_> = violations.filter(|&(size, _)| size > least).collect();
-        found.sort_by(|a, b| b.0.total_cmp(&a.0));
-        found.into_iter().map(|(_, j)| j).collect()
+        let mut found: Vec<_> =
+            violations.filter(|&(violation, _)| violation.abs() > least).collect();
+        found.sort_by(|a, b| b.0.abs().total_cmp(&a.0.abs()));
+        found.into_iter().map(|(violation, j)| (j, -violation.signum())).collect()
     }
 
     /// Moves the free coefficients by up to `most` times a direction. Returns the length, and the
@@ -203,13 +212,28 @@ impl<'a> Pivots<'a> {
         }
     }
 
-    /// Moves a dependent column's coefficient to one side at the others' cost, until one of them leaves.
+    /// Moves a dependent column's coefficient to one side at the others' cost, until one of them leaves
+    /// or it meets a kink of its own. Returns whether either comes to pass.
     fn make_room(&mut self, j: usize, side: f64) -> bool {
         let mut direction: Vec<_> =
             self.products(j).iter().map(|product| -side * product).collect();
         self.factor.solve(&mut direction);
-        let (length, place) = self.advance(&direction, f64::INFINITY);
-        self.coef[j] += if place.is_some() { side * length } else { 0.0 };
-        place.is_some()
+
+        let Objective { penalty, coordinates, .. } = self.objective;
+        let moves = self.free.iter().copied().zip(direction.iter().copied()).chain([(j, side)]);
+        let reach = FARTHEST * coordinates.target_size(self.target) / coordinates.spreads[j];
+        let Some(first) =
+            first_breakpoint(self.coef, moves, penalty).filter(|first| first.length < reach)
+        else {
+            return false;
+        };
+        if first.column == j {
+            self.advance(&direction, first.length);
+            self.coef[j] = first.kink;
+        } else {
+            self.advance(&direction, f64::INFINITY);
+            self.coef[j] = penalty.clamp(j, self.coef[j] + side * first.length);
+        }
+        true
     }
 }

@@ -43,7 +43,7 @@ pub fn descend_on_working_sets<S: Source>(
         let mut line = objective.coordinates.line(at.fine_point(), at.target);
         let part = rounds.solve(objective, &columns, at.target, line.of_columns(&columns), cx)?;
         line.set_columns(&columns, &part.line);
-        at.move_to(&objective.coordinates.point(line, at.target));
+        at.move_to(&objective.start(line, at.target));
         match rounds.review(objective, &columns, at, part.is_optimal, cx)? {
             Some(room) => columns = working_set(objective, at, room),
             None => return Ok(()),

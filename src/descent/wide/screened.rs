@@ -64,7 +64,12 @@ impl Rule<SquaredRows> for Screened {
             return self.on_all_columns.get_or_insert_with(start).step(objective, at, cx);
         }
         self.on_all_columns = None;
-        let columns = working_set(objective, at, support.clamp(FEWEST_ENTERING, largest - support));
+        // Within a sum, the worst violators may all need others to give way.
+        let room = match objective.penalty.total() {
+            Some(_) => objective.features(),
+            None => support.clamp(FEWEST_ENTERING, largest - support),
+        };
+        let columns = working_set(objective, at, room);
         descend_on_working_sets(objective, at, columns, self, cx)?;
         Ok(Gradient::Updated)
     }
@@ -128,6 +133,7 @@ impl Rounds<SquaredRows> for Screened {
             objective.evaluate_precisely(&at.fine_point(), Some(at.target), &support, cx)?;
         at.loss = loss;
         at.gradient = gradient.rounded();
+        objective.add_multiplier(at);
         let coef = at.point.coefs();
         let holds = |j: usize| {
             Penalty::is_in_support(coef[j])
