@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
 
-from gradfit import Regressor
+from gradfit import RankWarning, Regressor
 
 DAY = np.timedelta64(1, "D")
 
@@ -300,6 +300,17 @@ def test_windows_outlive_levels_steps_and_outliers(alpha):
     for end in [*range(100, 880, 7), *range(930, 2000, 7)]:
         expected = model.fit(rows[:end], "y").predict(rows[end : end + 1])
         assert_allclose(fits.predicted[end], expected, rtol=1e-5, atol=1e-5, err_msg=str(end))
+
+
+def test_windows_go_on_over_a_thousand_halflives_and_a_pause():
+    frame = drifting(3000)
+    frame.loc[1500:, "day"] += 9000 * DAY
+    with pytest.warns(RankWarning, match="2 of the 3000 windows.*row 1500, row 1501"):
+        fits = Regressor("y ~ a + b", halflife="3D").fit_rolling(frame, on="day", min_rows=20)
+    for end in [*range(20, 1501), *range(1510, 3001)]:
+        rows = frame[max(end - 200, 0) : end]
+        expected = by_numpy(design(rows, ""), rows.y, decays(rows, "3D"))[0]
+        assert_allclose(fits.coef[end - 1], expected[1:], rtol=1e-8, atol=1e-10)
 
 
 def test_the_thread_count_changes_no_bit():

@@ -123,8 +123,10 @@ impl<'a> Queue<'a> {
         for (lane, Waiting { fit, span, sums, origin, .. }) in
             self.waiting[..count].iter().enumerate()
         {
-            let numbers = survey.columns.numbers.iter().map(|own| 1 + own.column);
-            if may_be_far && numbers.chain([self.size]).any(|j| sums.is_far_from_origin(j)) {
+            let is_far = |own: &Number| sums.is_far_from_origin(1 + own.column);
+            if may_be_far
+                && (survey.columns.numbers.iter().any(is_far) || sums.is_far_from_origin(self.size))
+            {
                 self.has_strayed = true;
                 self.general.gather(*fit, span.clone(), solved)?;
             } else if !self.accept(lane, solved) {

@@ -3,7 +3,7 @@
 //! No row is ever subtracted. A window is the rows before a pivot, summed backwards from it, and the
 //! rows from the pivot on. Both are measured from the pivot, which is in the window. When it leaves,
 //! the newest row takes its place. So each row is added about twice, however long the window is.
-//! With a `halflife`, a window ends at the horizon, and decays are measured from the pivot too.
+//! With a `halflife`, decays and the horizon are measured from the pivot too.
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
@@ -154,7 +154,7 @@ impl Rolling<'_> {
                 }
                 spans.push((row, start..order.len()));
                 if let Some(clock) = clock.as_mut().filter(|_| survey.counts[row]) {
-                    clock.push(last, || dates.get(row), start);
+                    clock.push(last, || dates.get(row));
                 }
                 // An expanding window outgrows its gaps.
                 if last - first + 1 >= least && !matches!(self.window, Window::Expanding) {
@@ -289,7 +289,8 @@ pub fn fit_rolling(
     let summed = if is_running { size } else { columns.numbers.len() + 2 };
     require_memory(2 * Moments::working_bytes(summed, summed, 1) * workers.threads())?;
     // Each job sums its first window anew, so long windows get long jobs.
-    let most_summed = spans.iter().map(|(_, span)| survey.remembered(span).len()).max();
+    let sample = spans.iter().step_by(if forgets { spans.len().isqrt().max(1) } else { 1 });
+    let most_summed = sample.map(|(_, span)| survey.remembered(span).len()).max();
     let outweighing =
         if is_running { (2 * most_summed.unwrap_or(0)).min(spans.len() / 8) } else { 0 };
     let job_rows = (JOB_VALUES / size).max(outweighing);
@@ -412,7 +413,7 @@ fn solve_by_sums(
         Suffixes { starts: 0..0, stride: 1, marks: Vec::new(), near: Vec::new(), in_use: 0 };
     let mut after = Running::new(rows);
     let mut end = 0;
-    let last_start = survey.remembered(&spans[job.end - 1].1).start;
+    let last_start = spans[job.end - 1].1.start;
     for (window, (_, span)) in job.clone().zip(&spans[job]) {
         if window % 256 == 255 {
             workers.rows_read.fetch_add(256, Relaxed);
@@ -422,23 +423,25 @@ fn solve_by_sums(
             solved.push(window, span.len() as u64);
             continue;
         }
-        let kept = survey.remembered(span);
-        // A pivot that has faded may lie far from the rows that now weigh most.
-        let is_stale = survey.clock.is_some() && std::mem::take(&mut queue.has_strayed);
-        if kept.start >= before.starts.end || is_stale {
+        // A pivot that has faded may lie far from the rows that now weigh most, or weigh too little.
+        let is_stale = reader.clock.is_some_and(|(clock, pivot)| {
+            std::mem::take(&mut queue.has_strayed) || clock.outgrows(span.end - 1, pivot)
+        });
+        if span.start >= before.starts.end || is_stale {
             end = span.end;
             if survey.columns.has_intercept {
                 reader.move_origin_to(end - 1);
             }
             reader.clock = survey.clock.as_ref().map(|clock| (clock, end - 1));
-            let starts = kept.start..end.min(last_start + 1);
+            let first = survey.remembered(span).start;
+            let starts = first..end.min(last_start.max(first) + 1);
             after.clear();
             add(starts.end..end, &mut after, &mut reader, workers)?;
             before.restart(starts, &mut after, &mut reader, workers)?;
             after.clear();
         }
         add(std::mem::replace(&mut end, span.end)..span.end, &mut after, &mut reader, workers)?;
-        let earlier = before.from(kept.start, &mut reader);
+        let earlier = before.from(span.start.max(before.starts.start), &mut reader);
         let fill = |sums: &mut Running| {
             sums.join(earlier, &after);
             sums.rows = span.len() as u64;

@@ -19,11 +19,14 @@ use crate::table::{Rows, Table};
 /// A level with less of the weight, about 2⁻⁶⁴, is forgotten. Beside a fainter baseline, two words
 /// would soon not tell the other levels from the intercept.
 const FAINT: f64 = 5e-20;
-/// A window leaves out the rows that are so many half-lives old, which no sum in two words can see.
+/// A window may leave out the rows that are so many half-lives old, which no sum in two words can see.
 const HORIZON: f64 = 128.0;
+/// A little over two horizons, which is the length of a job of windows.
+const MOST_DOUBLINGS: f64 = 260.0;
 /// No weight or unit halves more often than this, so every row still counts.
 const MOST_HALVINGS: i32 = 1000;
 
+#[inline]
 fn halvings(from: TwoWord, to: TwoWord, halflife: Halflife) -> f64 {
     ((to.hi - from.hi) + (to.lo - from.lo)) / halflife.length()
 }
@@ -203,36 +206,37 @@ impl State {
 pub struct Clock {
     halflife: Halflife,
     times: Vec<TwoWord>,
-    /// For each row, the oldest in its window that is within the horizon.
-    oldest: Vec<usize>,
 }
 
 impl Clock {
     pub fn new(halflife: Halflife, rows: usize) -> Result<Self> {
-        let mut clock = Self { halflife, times: Vec::new(), oldest: Vec::new() };
-        reserve(&mut clock.times, rows)?;
-        reserve(&mut clock.oldest, rows)?;
-        Ok(clock)
+        let mut times = Vec::new();
+        reserve(&mut times, rows)?;
+        Ok(Self { halflife, times })
     }
 
-    /// Adds a row, which has this `place` in its group and a window from `start` on.
-    pub fn push(&mut self, place: usize, date: impl FnOnce() -> TwoWord, start: usize) {
-        let time = if self.halflife.is_span() { date() } else { (place as f64).into() };
-        self.times.push(time);
-        let mut oldest = self.oldest.last().map_or(start, |&own| own.max(start));
-        while halvings(self.times[oldest], time, self.halflife) > HORIZON {
-            oldest += 1;
-        }
-        self.oldest.push(oldest);
+    /// Adds a row, which has this `place` in its group.
+    #[inline]
+    pub fn push(&mut self, place: usize, date: impl FnOnce() -> TwoWord) {
+        self.times.push(if self.halflife.is_span() { date() } else { (place as f64).into() });
     }
 
     /// The rows of a window that are within the horizon.
     pub fn remembered(&self, span: Range<usize>) -> Range<usize> {
-        span.clone().last().map_or(span.start, |last| self.oldest[last].max(span.start))..span.end
+        let age = |time: TwoWord| halvings(time, self.times[span.end - 1], self.halflife);
+        let beyond = self.times[span.clone()].partition_point(|&time| age(time) > HORIZON);
+        span.start + beyond..span.end
     }
 
     /// That of a row, beside 1 for the `present` one. For a later row it is above 1.
+    #[inline]
     pub fn decay(&self, row: usize, present: usize) -> f64 {
         halvings(self.times[present], self.times[row], self.halflife).exp2()
+    }
+
+    /// Whether that decay is so large that sums could overflow.
+    #[inline]
+    pub fn outgrows(&self, row: usize, present: usize) -> bool {
+        halvings(self.times[present], self.times[row], self.halflife) > MOST_DOUBLINGS
     }
 }

@@ -149,11 +149,14 @@ impl Running {
     }
 
     /// Whether centring a column would cancel many digits, as it does about a light row that lies far out.
+    #[inline(always)]
     pub fn is_far_from_origin(&self, j: usize) -> bool {
         const MOST_CANCELLATION: f64 = 1e4;
         // Most columns are cleared in float64, which is far quicker.
-        let [weight, total, squares] = [(0, 0), (j, 0), (j, j)].map(|(i, j)| self.get(i, j).hi);
-        let may_be_far = squares > MOST_CANCELLATION * (squares - total * (total / weight));
+        let total = self.get(j, 0).hi;
+        let squares = self.get(j, j).hi;
+        let may_be_far =
+            total * total >= (1.0 - 1.0 / MOST_CANCELLATION) * squares * self.get(0, 0).hi;
         may_be_far && squares > MOST_CANCELLATION * self.rows as f64 * self.squares(j)
     }
 
@@ -326,6 +329,7 @@ impl<'a> Reader<'a> {
         }
     }
 
+    #[inline(always)]
     fn add_scaled(&mut self, rows: Range<usize>, scale: f64, sums: &mut Running) {
         sums.rows += rows.len() as u64;
         vectorised(
