@@ -1,4 +1,4 @@
-"""Quantile fits beside statsmodels', which only comes near the optimum."""
+"""Quantile fits beside statsmodels', which only comes near the optimum. Bounds and forgetting too."""
 
 import warnings
 from collections.abc import Iterator
@@ -10,7 +10,9 @@ from statsmodels.api import QuantReg
 from gradfit import Regressor
 
 from .bench import Bench
+from .bounds import bounded
 from .data import problem
+from .forgetting import exponential_windows
 from .real import complete_rows
 from .report import Report, count, shape
 from .work import Case, report
@@ -73,4 +75,4 @@ def real_medians(bench: Bench) -> Iterator[Case]:
 
 
 def run(bench: Bench) -> Report:
-    return report(bench, "quantiles", [medians, real_medians])
+    return report(bench, "quantiles", [medians, real_medians, bounded, exponential_windows])

@@ -177,9 +177,6 @@ pub struct Reading {
     pub n_jobs: Option<i64>,
 }
 
-const ONLY_WORKING_ERRORS: &str = "a robust or quantile fit has errors only for its coefficients and its mean, and only if it \
-    has converged, has at most 2048 columns, leaves most residuals other than 0, and has a cov other than \"HC3\"; \
-    refit so, or with loss=\"squared\"";
 const DEFAULT_BATCH_SIZE: usize = 32;
 
 impl Default for Settings {
@@ -461,7 +458,7 @@ impl Settings {
             (self.is_penalised(), "a penalised fit is biased, so classical errors don't hold; refit with alpha=0"),
             (self.positive, "classical errors don't hold for a constrained fit; refit with positive=False"),
             (self.is_constrained(), "classical errors don't hold for a constrained fit; refit with bounds=None and sum_to=None"),
-            (self.loss != Loss::Squared, ONLY_WORKING_ERRORS),
+            (self.loss != Loss::Squared, "a robust or quantile fit has no model of each row's noise; refit with loss=\"squared\""),
         ]
         .into_iter()
         .find_map(|(holds, reason)| holds.then_some(reason))

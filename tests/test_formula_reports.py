@@ -87,3 +87,10 @@ def test_an_event_study_is_a_line_whatever_its_treatment_holds():
         absorbed = Regressor("y ~ C(year):treated | firm + year").fit(PANEL)
     with pytest.raises(ValueError, match="give it a reference"):
         plot.coefficients(absorbed)
+
+
+def test_no_window_takes_its_knots_from_later_rows():
+    with pytest.raises(ValueError, match="knots="):
+        Regressor("y ~ bs(x, df=4)").fit_rolling(PANEL, window=60)
+    model = Regressor("y ~ bs(x, knots=[0], lower_bound=-4, upper_bound=4)")
+    assert_allclose(model.fit_rolling(PANEL, window=60).coef[59], model.fit(PANEL[:60]).coef_)

@@ -93,7 +93,7 @@ def test_the_band_is_the_confidence_interval_of_statsmodels():
     ("settings", "rows"),
     [
         ({"alpha": 1}, 6),
-        ({"loss": "huber"}, 6),
+        ({"loss": "huber", "cov": "HC3"}, 6),
         ({"learning_rate": 0.001, "max_iter": 5, "tol": None}, 6),
         ({}, 2),
     ],

@@ -203,3 +203,10 @@ def test_a_list_takes_one_target_and_a_number_takes_several():
     assert_allclose(both[1], 2 * both[0], 1e-12)
     with pytest.raises(ValueError, match="y has 2 columns"):
         Regressor(loss="quantile", quantile=[0.2, 0.8]).fit(X, np.c_[y, y])
+
+
+@pytest.mark.parametrize("quantile", [1e-12, 1 - 1e-12])
+def test_a_quantile_beyond_every_row_is_that_of_the_last(quantile):
+    X, y = table("plain", 200, 0)
+    expected = by_program(with_ones(X), y, np.clip(quantile, 1e-4, 1 - 1e-4))
+    assert_allclose(Regressor(loss="quantile", quantile=quantile).fit(X, y).coef_, expected[1:])

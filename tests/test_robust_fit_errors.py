@@ -54,7 +54,11 @@ def bread_and_scores(model, weights):
     scaled = weights * residuals
     spread = min(scaled.std(ddof=1), np.ptp(np.quantile(scaled, [0.25, 0.75])) / 1.34)
     width = (norm.ppf(tau + span) - norm.ppf(tau - span)) * spread
-    slopes = np.where(abs(residuals) < 1e-12, 0, tau - (residuals < 0))
+    is_on_fit = abs(residuals) < 1e-12
+    slopes = np.where(is_on_fit, 0, tau - (residuals < 0))
+    lacking = (ROWS * tau * (1 - tau) - slopes @ slopes) / is_on_fit.sum()
+    share = min(1, (1 + len(model.coef_)) / is_on_fit.sum())
+    slopes[is_on_fit] = -share * np.clip(lacking, 0, (1 - tau) ** 2) ** 0.5
     if model.cov == "classical":
         slopes = (tau * (1 - tau)) ** 0.5
     return weights**2 * norm.pdf(scaled, scale=width), weights * slopes
@@ -106,3 +110,33 @@ def test_a_huber_fit_that_has_no_errors_says_why(settings):
     summary = Regressor("y ~ x + z", loss="huber", **settings).fit(FRAME).summary()
     assert np.isnan(summary.std_err).all()
     assert "There are no errors" in summary.notes[0]
+
+
+@pytest.mark.parametrize("cov", ["HC1", "cluster"])
+def test_in_a_tail_robust_intervals_cover_as_the_kernels_do(cov):
+    rng = np.random.default_rng(1)
+    covered = {"classical": [], cov: []}
+    for _ in range(60):
+        X, y = rng.normal(size=(100, 5)), rng.normal(size=100)
+        for own, found in covered.items():
+            model = Regressor(loss="quantile", quantile=0.05, cov=own)
+            summary = model.fit(X, y, groups=np.arange(100) // 2).summary()
+            found.append(summary.p[1:] > 0.05)
+    assert np.mean(covered[cov]) > np.mean(covered["classical"]) - 0.1
+    assert any("Only about 5 rows lie beyond" in note for note in summary.notes)
+
+
+def test_a_code_for_a_missing_value_changes_no_error_of_a_median():
+    fits = (FRAME.assign(y=FRAME.y.mask(FRAME.index == 3, far)) for far in (1e3, 9.97e36))
+    near, far = (Regressor("y ~ x", loss="quantile").fit(own).summary() for own in fits)
+    assert_allclose(far.std_err, near.std_err, 1e-9)
+
+
+def test_a_quantile_is_found_by_its_value_as_written():
+    model = Regressor("y ~ x", loss="quantile", quantile=[0.1, 0.1 + 0.2]).fit(FRAME)
+    assert model.summary(0.3).target == model.summary(0.1 + 0.2).target == "y at 0.3"
+
+
+def test_a_model_saved_without_its_sums_says_so(tmp_path):
+    Regressor("y ~ x", loss="quantile").fit(FRAME).save(tmp_path / "model", state=False)
+    assert "state=False" in Regressor.load(tmp_path / "model").summary().notes[0]

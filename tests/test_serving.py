@@ -239,3 +239,15 @@ def test_a_small_file_serves_raw_records_through_a_formula_that_fills_gaps(tmp_p
     assert_allclose(small.predict({"t": "2025-01-01"}), 25)
     plain = without_state(Regressor().fit(FLATS, "rent"), tmp_path).set_params(missing="fill")
     assert_allclose(plain.predict({"town": "a"}), 17.5)
+
+
+def test_each_record_of_a_batch_is_read_as_it_would_be_alone():
+    rows = [{"size": i % 7, "shop": i % 3, "y": i % 5 + i % 3} for i in range(40)]
+    model = Regressor("y ~ size + C(shop)", missing="fill", unseen="mean").fit(rows)
+    expected = model.predict({"size": 2, "shop": 1})
+    for shops_given in ([1, "1"], [True]):
+        assert_array_equal(model.predict([{"size": 2, "shop": s} for s in shops_given]), expected)
+    with raises_naming("'size'", "'Size'"):
+        model.predict([rows[0], {"Size": 2, "shop": 1}])
+    with raises_naming("none of the keys"):
+        model.predict([rows[0], {"other": 2}])

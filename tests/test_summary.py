@@ -206,7 +206,7 @@ def test_a_constant_y_makes_no_slope_significant():
     [
         ({"alpha": 1e-9}, "penal"),
         ({"positive": True}, "positive|constrain"),
-        ({"loss": "huber"}, "(?i)huber|robust"),
+        ({"loss": "huber", "cov": "HC3"}, "(?i)huber|robust"),
         ({"learning_rate": 1e-3, "max_iter": 50, "tol": None}, "optimum|converge"),
         ({"learning_rate": 5e-3, "tol": 0.5}, "optimum|converge"),
     ],

@@ -3,7 +3,7 @@
 use std::ops::{Deref, Range};
 use std::sync::Arc;
 
-use super::origin::{columns_of, kind_of, require_parts};
+use super::origin::{IN_PARTS, columns_of, kind_of, require_parts};
 use super::repeated::repeated;
 use super::schema::{Kind, Origin, Schema};
 use crate::error::{Error, Result};
@@ -81,7 +81,9 @@ impl<'a> Expanded<'a> {
         match (earlier, known) {
             (Some(earlier), _) => earlier.inputs_beside(&given.x).check(given, warn)?,
             (None, Some(known)) => known.check(given, warn)?,
-            (None, None) => given.formula.as_deref().map_or(Ok(()), require_parts)?,
+            (None, None) => {
+                given.formula.as_deref().map_or(Ok(()), |own| require_parts(IN_PARTS, own))?;
+            }
         }
         if settings.missing != Missing::Fill && given.x.fields.contains(&Field::Empty) {
             // No row counts, and the kind of that column is unknown. Its gaps may still be an error.

@@ -196,8 +196,19 @@ impl Schema {
     }
 
     /// An input's dictionary with this model's names for its levels, unless it has those already.
-    pub fn renamed(&self, input: usize, dictionary: &Dictionary) -> Option<Dictionary> {
-        dictionary.named_as_in(self.levels_of_input(input)?)
+    pub fn renamed(
+        &self,
+        input: usize,
+        dictionary: &Dictionary,
+        learns: bool,
+    ) -> Option<Dictionary> {
+        let levels = self.levels_of_input(input)?;
+        let named = dictionary.named_as_in(levels);
+        if learns {
+            named
+        } else {
+            named.as_ref().unwrap_or(dictionary).taken_for(levels).or(named)
+        }
     }
 
     /// The columns of both, where feature j is the other's `order(j)`.

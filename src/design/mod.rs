@@ -13,4 +13,5 @@ pub use checks::{check_shape, refuse_instruments, whole_schema};
 pub use coding::Coding;
 pub use expanded::Expanded;
 pub use moves::Orders;
+pub use origin::require_parts;
 pub use schema::{Kind, Origin, Schema, Target};

@@ -11,6 +11,8 @@ use crate::state::{Moments, State};
 use crate::table::{Columns, Field, Levels, Table};
 use crate::terms::{Expansion, Feature, Profile, Profiles, Spline};
 
+pub(super) const IN_PARTS: &str = "learning in parts";
+
 /// A formula's names for its inputs, in which a column that serves twice has two.
 pub(super) fn columns_of(formula: &Formula) -> Columns {
     let inputs = &formula.right.inputs;
@@ -33,15 +35,15 @@ pub(super) fn kind_of(field: &Field) -> Kind {
 }
 
 /// Refuses a formula whose columns depend on all the rows.
-pub(super) fn require_parts(formula: &Formula) -> Result<()> {
+pub fn require_parts(what: &'static str, formula: &Formula) -> Result<()> {
     for variable in &formula.right.variables {
         if matches!(&variable.basis, Basis::Spline(knots) if knots.need_data()) {
             let reason = format!(
                 "{} takes its knots or bounds from all the rows. Give them in the formula, as in \
-                 bs(x, knots=[30, 41], lower_bound=18, upper_bound=64), or fit rows in memory",
+                 bs(x, knots=[30, 41], lower_bound=18, upper_bound=64), or call fit on rows in memory",
                 Label::Name(variable.name.clone())
             );
-            return Err(Error::unavailable("learning in parts", reason));
+            return Err(Error::unavailable(what, reason));
         }
     }
     Ok(())
@@ -99,7 +101,7 @@ impl Origin {
         profiles: &Profiles,
         settings: &Settings,
     ) -> Result<Self> {
-        require_parts(&self.expansion.formula)?;
+        require_parts(IN_PARTS, &self.expansion.formula)?;
         let ours = settled(&self.inputs, &self.expansion.profiles, |j| inputs.kind(j).clone());
         let theirs = settled(inputs, profiles, |j| ours.kind(j).clone());
         self.with(ours.joined(&theirs, |j| j)?, self.expansion.profiles.joined(profiles), settings)

@@ -4,8 +4,10 @@ use crate::error::{Error, Result};
 use crate::kernels::ColumnsMut;
 use crate::table::{Assembly, Columns, Compute, Field, Label, Selection, Table};
 
-/// What stands between y's name and a quantile, in a target's name.
-pub const AT: &str = " at ";
+/// How the name of a quantile's target ends. It is rounded, so that 0.1 + 0.2 is 0.3.
+pub fn suffix(quantile: f64) -> String {
+    format!(" at {}", format!("{quantile:.12e}").parse().unwrap_or(quantile))
+}
 
 struct Repeated<'a>(Table<'a>);
 
@@ -31,7 +33,7 @@ pub fn repeated<'a>(y: Table<'a>, given: &'a Table<'a>, quantiles: &[f64]) -> Re
         return Err(Error::setting("quantile", quantiles, expected));
     }
     let name = if y.labels.is_some() { Columns::of(&y).names('y').remove(0) } else { "y".into() };
-    let labels = quantiles.iter().map(|own| Label::Name(format!("{name}{AT}{own}"))).collect();
+    let labels = quantiles.iter().map(|&own| Label::Name(name.clone() + &suffix(own))).collect();
     let precision = y.precision(0);
     let mut assembly = Assembly::new(given)?;
     assembly.compute(Repeated(y), &vec![Field::Number; quantiles.len()], precision);

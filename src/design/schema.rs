@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::repeated::AT;
+use super::repeated::suffix;
 use crate::error::{Error, Result};
 use crate::formula::Formula;
 use crate::table::{Batch, Columns, Extras, Label, Levels, column_label, listing};
@@ -231,8 +231,10 @@ impl Schema {
             }
             Target::Name(name) => {
                 let names = self.target_names();
-                let quantile =
-                    || names.iter().position(|own| own.ends_with(&format!("{AT}{name}")));
+                let end = name.parse().ok().map(suffix);
+                let quantile = || {
+                    names.iter().position(|own| end.as_ref().is_some_and(|end| own.ends_with(end)))
+                };
                 names.iter().position(|own| own == name).or_else(quantile)
             }
         };

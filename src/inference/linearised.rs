@@ -86,18 +86,34 @@ impl Fitted<'_> {
         }))
     }
 
+    /// The fit passes through a row for each parameter, which so has no sign. In a tail those rows tell the
+    /// most, so they get what the others' slopes lack of their expected squares. Any more are ties, and share that.
+    fn slope_on_fit(&self, quantile: f64, parameters: usize) -> f64 {
+        let [mut on_fit, mut lacking] = [0.0f64; 2];
+        for residual in self.live_rows().map(|i| self.residuals[i]) {
+            let slope = if residual == 0.0 { 0.0 } else { quantile - f64::from(residual < 0.0) };
+            on_fit += f64::from(residual == 0.0);
+            lacking += quantile * (1.0 - quantile) - slope * slope;
+        }
+        let size = (lacking / on_fit).max(0.0).sqrt().min(quantile.max(1.0 - quantile));
+        size.copysign(quantile - 0.5) * (parameters as f64 / on_fit).min(1.0)
+    }
+
     /// Powell's (1991) kernel estimate of the residuals' density. Classical errors are those of quantreg's
     /// `se = "ker"`, where each score has its expected square.
-    pub fn quantile(self, quantile: f64) -> Result<Option<Linearised>> {
+    pub fn quantile(self, quantile: f64, parameters: usize) -> Result<Option<Linearised>> {
         let width = bandwidth(
             self.live_rows().map(|i| self.weights[i] * self.residuals[i]).collect(),
             quantile,
         );
         let Self { is_classical, least_curvature, .. } = self;
         let usual_slope = (quantile * (1.0 - quantile)).sqrt();
+        let slope_on_fit =
+            if is_classical { usual_slope } else { self.slope_on_fit(quantile, parameters) };
         self.linearised(|weight, residual| {
             let density = (-0.5 * (weight * residual / width).powi(2)).exp().max(least_curvature);
-            let slope = if residual == 0.0 { 0.0 } else { quantile - f64::from(residual < 0.0) };
+            let slope =
+                if residual == 0.0 { slope_on_fit } else { quantile - f64::from(residual < 0.0) };
             [
                 weight * weight * density,
                 weight * if is_classical { usual_slope } else { slope } * width * TAU.sqrt(),
@@ -117,12 +133,12 @@ fn bandwidth(mut residuals: Vec<f64>, quantile: f64) -> f64 {
     while span > quantile.min(1.0 - quantile) {
         span /= 2.0;
     }
+    let range = quartile(&mut residuals, 3) - quartile(&mut residuals, 1);
     let mean = residuals.iter().sum::<f64>() / rows;
     for residual in &mut residuals {
         *residual -= mean;
     }
     let deviation = (dot(&residuals, &residuals) / (rows - 1.0)).sqrt();
-    let range = quartile(&mut residuals, 3) - quartile(&mut residuals, 1);
     (normal_quantile(quantile + span) - normal_quantile(quantile - span))
         * deviation.min(range / NORMAL_RANGE)
 }

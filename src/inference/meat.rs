@@ -100,7 +100,7 @@ impl LevelMeat {
             }
             Ok(products)
         };
-        let all = (0..covariance.state().targets()).map(of_target).collect::<Result<_>>()?;
+        let all = (0..self.waiting[0].1.targets).map(of_target).collect::<Result<_>>()?;
         Ok(self.all.get_or_init(|| all))
     }
 }

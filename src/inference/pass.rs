@@ -35,6 +35,8 @@ const MOST_LEFT_OUT: usize = 16;
 pub struct ErrorPass {
     /// With instruments, all of the first stage's passes come before the second's.
     pub is_second_stage: bool,
+    /// So many of the first targets get errors, unless they all do.
+    targets: Option<usize>,
     calendar: Option<Box<Calendar>>,
     audit: Option<Audit>,
     #[serde(skip)]
@@ -88,6 +90,10 @@ fn about_the_centre(products: &Triangle, covariance: &Covariance) -> Triangle {
 }
 
 impl ErrorPass {
+    pub fn of_first(targets: Option<usize>) -> Self {
+        Self { targets, ..Self::default() }
+    }
+
     pub fn of_second_stage() -> Self {
         Self { is_second_stage: true, ..Self::default() }
     }
@@ -106,7 +112,9 @@ impl ErrorPass {
         if is_jackknife {
             covariance.require_leverage("cov=\"HC3\"", workers)?;
         }
-        let design = &Design::new(covariance, coding, &batch.x, Unseen::Nan)?;
+        let mut design = Design::new(covariance, coding, &batch.x, Unseen::Nan)?;
+        design.targets = self.targets.unwrap_or(design.targets);
+        let design = &design;
         let rows = &Rows::new(batch, settings.missing, workers)?.with_x(Some(design.x()));
         let has_labels = batch.times.is_some() || !batch.groups.is_empty();
         let needs_calendar =
@@ -241,8 +249,8 @@ fn meat_of(
             (sums.kept, sums.levels)
         }
         PassSums::Clustered(own) => {
+            let targets = own.sums.of_cells.targets;
             clusterings = Some(own);
-            let targets = covariance.state().targets();
             crate::error::require_memory(targets * (64 + size_of::<TwoWord>() * size * size))?;
             (vec![Triangle::zeros(size, size); targets], Vec::new())
         }

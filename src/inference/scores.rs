@@ -56,7 +56,7 @@ impl<'a> Scores<'a> {
         is_whole: bool,
     ) -> Result<Self> {
         let covariance = design.covariance;
-        let targets = covariance.state().targets();
+        let targets = design.targets;
         require_memory(targets * 16 * (covariance.state().levels.count() + 4 * design.size()))?;
         let predictors = (0..targets).map(|target| covariance.predictor(target)).collect();
         Ok(Self { design, rows, predictors, is_jackknife, is_whole, tally: OnceLock::new() })

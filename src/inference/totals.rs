@@ -24,7 +24,7 @@ const SPARSE_GROWTH: usize = 16;
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Totals {
     pub clusters: usize,
-    targets: usize,
+    pub targets: usize,
     /// The entries of a centred row, or 0 if those are among the sparse ones.
     size: usize,
     /// By cluster and then by target, about the means.
@@ -125,7 +125,7 @@ impl From<Vec<f64>> for Values<'_> {
 impl Totals {
     pub fn for_scores(design: &Design, clusters: usize) -> Result<Self> {
         let size = if design.has_sparse_totals() { 0 } else { design.size() };
-        Self::zeros(clusters, design.covariance.state().targets(), size)
+        Self::zeros(clusters, design.targets, size)
     }
 
     pub fn zeros(clusters: usize, targets: usize, size: usize) -> Result<Self> {

@@ -9,6 +9,7 @@ use crate::error::{Error, Result};
 use crate::inference::{Covariance, Inference, Meat};
 use crate::kernels::Workers;
 use crate::settings::Settings;
+use crate::solve::{Gram, Reduction, Roles};
 use crate::state::State;
 use crate::table::{Columns, Label, listing};
 use crate::terms::Expansion;
@@ -99,6 +100,38 @@ impl Stages {
             slopes,
             second,
         })
+    }
+
+    /// The second stage's equations. The levels explain as much of a fitted column as of the column itself,
+    /// so their effects are known from the first stage.
+    pub fn reduction(
+        &self,
+        roles: Roles,
+        coding: &Coding,
+        workers: &Workers,
+    ) -> Result<(Reduction, Gram)> {
+        let kept = self.first.gram().size();
+        let mut exogenous = 0..kept;
+        let in_first =
+            |place: usize| match self.endogenous.binary_search(&coding.term(place).feature) {
+                Ok(k) => Some(kept + k),
+                Err(_) => exogenous.next(),
+            };
+        let targets = (0..self.slopes.len()).map(|target| kept + self.endogenous.len() + target);
+        let alike: Vec<_> = roles.kept().into_iter().filter_map(in_first).chain(targets).collect();
+        let found =
+            self.first.reduction.of_alike(self.second.clone(), roles.clone(), &alike, workers)?;
+        found.map_or_else(|| Reduction::new(self.second.clone(), roles, &[], workers), Ok)
+    }
+
+    /// Whether levels are eliminated, and sums in float64 are enough for what they leave.
+    pub fn is_well_conditioned(&self) -> bool {
+        self.first.elimination().is_some_and(|own| own.is_well_conditioned)
+    }
+
+    /// The first stage's other targets need no errors.
+    pub fn count_endogenous(&self) -> usize {
+        self.endogenous.len()
     }
 
     pub fn first_inference<'a>(&'a self, settings: &'a Settings) -> Inference<'a> {

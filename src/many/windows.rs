@@ -16,6 +16,7 @@ use super::queue::{MOST_SIDE_BY_SIDE, Queue};
 use super::solved::Solved;
 use super::survey::{Survey, check_settings};
 use crate::design::Expanded;
+use crate::design::require_parts;
 use crate::error::{Error, Result, require_memory, reserve};
 use crate::kernels::{ColumnsMut, TwoWord, TwoWordVec, Workers, chunks};
 use crate::model::MOST_COLUMNS;
@@ -261,6 +262,8 @@ pub fn fit_rolling(
     settings.halflife.map_or(Ok(()), |own| own.check_times(rolling.on.is_some()))?;
     let dates = rolling.dates(&given.x, settings.missing, workers)?;
     check_settings(settings, WHAT)?;
+    // Knots from all the rows would let later ones into a window.
+    given.formula.as_deref().map_or(Ok(()), |own| require_parts(WHAT, own))?;
     let batch = &Expanded::whole(settings, given, workers)?;
     let mut survey = Survey::new(settings, WHAT, batch, workers)?;
     let columns = &survey.columns;

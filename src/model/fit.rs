@@ -36,7 +36,9 @@ impl Model {
                 learned.ok_or_else(|| batch.emptiness())?
             }
             (_, Some(_)) => learn_by_folds(settings, schema, batch, rows, observer, workers)?,
-            _ if schema.is_instrumented() => gather(settings, schema, batch, rows, workers)?,
+            _ if schema.is_instrumented() => {
+                self.in_two_stages(schema, batch, rows, observer, workers)?
+            }
             _ => learn(settings, schema, batch, rows, observer, workers)?,
         };
         let census = Some(Census { memory, ..Census::of(settings, given, learned.rows, workers)? });
@@ -110,29 +112,17 @@ impl Model {
         let plan = &Plan::new(settings, &learned.schema);
         plan.require_state("the answer", "", &learned.schema)?;
         let coding = &Coding::new(&learned.schema, settings);
-        let mut problem = Brief { settings, coding, plan, workers }.on_state(state.clone())?;
+        let brief = Brief { settings, coding, plan, workers };
+        let mut problem = match self.stages("the answer", workers)? {
+            Some(stages) => brief.on_second_stage(stages)?,
+            None => brief.on_state(state.clone())?,
+        };
         problem.findings.system.take().map(|system| learned.system.set(system));
         let cx = Context { rows: None, workers };
         let fit = AnyProblem::OnState(problem).start(settings, cx)?.finish(cx, observer)?;
         let fit = Fit { path, ..fit };
         Ok(learned.fit.get_or_init(|| fit))
     }
-}
-
-/// Leaves the answer to be solved from the state.
-fn gather(
-    settings: &Settings,
-    schema: Schema,
-    batch: &Batch,
-    rows: &Rows,
-    workers: &Workers,
-) -> Result<Learned> {
-    let plan = Plan::new(settings, &schema);
-    plan.require_state("two-stage least squares", "", &schema)?;
-    let design = Coding::new(&schema, settings).encode_own(&batch.x)?;
-    let state =
-        plan.roles_to_gather(&schema).gather_part(&rows.with_x(design.as_ref()), workers)?;
-    Ok(Learned::unsolved(schema, state.ok_or_else(|| batch.emptiness())?.into()))
 }
 
 /// At a given alpha.

@@ -219,38 +219,6 @@ impl Model {
         Err(Error::unavailable(what, reason))
     }
 
-    /// `None` without instruments.
-    pub(super) fn stages(&self, what: &'static str, workers: &Workers) -> Result<Option<&Stages>> {
-        let Learned { schema, stages, .. } = self.learned()?;
-        let Some(expansion) = schema.expansion().filter(|_| schema.is_instrumented()) else {
-            return Ok(None);
-        };
-        if stages.get().is_none() {
-            let settings = &self.settings.descending_as(&Settings::default());
-            let covariance_of = |first: &Schema, state: Arc<State>| {
-                let plan = Plan::new(settings, first);
-                plan.require_state("the first stage", "", first)?;
-                let roles = plan.roles_for(&state);
-                Covariance::of_state(state, roles, false, workers)
-            };
-            let state = self.kept(what)?.state(workers)?;
-            drop(stages.set(Stages::new(schema, expansion, state, covariance_of, workers)?.into()));
-        }
-        Ok(stages.get().map(Arc::as_ref))
-    }
-
-    /// The state whose least squares is the answer.
-    pub(super) fn state_to_solve(
-        &self,
-        what: &'static str,
-        workers: &Workers,
-    ) -> Result<&Arc<State>> {
-        match self.stages(what, workers)? {
-            Some(stages) => Ok(&stages.second),
-            None => self.kept(what)?.state(workers),
-        }
-    }
-
     /// The folds of the rows so far, if they suit these settings.
     pub(super) fn folds(&self, settings: &Settings) -> Result<&Arc<Folds>> {
         self.kept("cross-validation")?;

@@ -21,6 +21,7 @@ mod run;
 mod shortcomings;
 mod steps;
 mod stream;
+mod two_stage;
 mod working;
 
 pub use answer::{Anchor, Fit};

@@ -12,6 +12,7 @@ use crate::descent::{Refined, Reweighted, SmallerSide, for_targets};
 use crate::design::Coding;
 use crate::error::Error;
 use crate::error::Result;
+use crate::instruments::Stages;
 use crate::kernels::{RoundedCholesky, Workers};
 use crate::objective::{self, Check};
 use crate::objective::{
@@ -46,6 +47,15 @@ impl Brief<'_> {
         let penalty = Penalty::on_moments(self.settings, self.coding, &state.numbers);
         let roles = self.plan.roles_for(&state);
         let (reduction, gram) = Reduction::new(state, roles, penalty.ridge(), self.workers)?;
+        self.on_reduction(reduction, gram, penalty, None)
+    }
+
+    pub fn on_second_stage(&self, stages: &Stages) -> Result<Problem<FromMoments>> {
+        let state = &stages.second;
+        check_magnitudes(state, self.coding)?;
+        let penalty = Penalty::on_moments(self.settings, self.coding, &state.numbers);
+        let (reduction, gram) =
+            stages.reduction(self.plan.roles_for(state), self.coding, self.workers)?;
         self.on_reduction(reduction, gram, penalty, None)
     }
 

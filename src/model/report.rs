@@ -95,6 +95,8 @@ impl Model {
         observer: &dyn Observer,
     ) -> Result<(Inference<'_>, usize)> {
         let target = self.learned()?.schema.pick(target)?;
+        self.bar_to_errors(target, observer)?
+            .map_or(Ok(()), |reason| Err(Error::unavailable(what, reason)))?;
         match self.working(target) {
             Some(working) => Ok((working.inference_at_optimum(what, &self.workers(observer)?)?, 0)),
             None => Ok((self.inference(what, observer)?, target)),
@@ -103,7 +105,10 @@ impl Model {
 
     /// `None` if the errors need no pass over the rows.
     pub fn first_error_pass(&self) -> Option<ErrorPass> {
-        self.settings.needs_error_pass().then(ErrorPass::default)
+        let stages = self.learned.as_ref().and_then(|own| own.stages.get());
+        self.settings
+            .needs_error_pass()
+            .then(|| ErrorPass::of_first(stages.map(|own| own.count_endogenous())))
     }
 
     /// A pass's sums over a batch, which `is_whole` if it is the one that `fit` read.
@@ -180,7 +185,7 @@ impl Model {
                 self.answer(observer)?,
                 target,
             )?
-        } else if let Some(reason) = self.settings.bars_errors() {
+        } else if let Some(reason) = self.bar_to_errors(target, observer)? {
             self.estimates(target, reason, observer)?
         } else {
             let workers = &self.workers(observer)?;
@@ -279,8 +284,8 @@ impl Model {
     /// The terms, as they lie in a summary.
     pub fn outline(&self, target: &Target, observer: &dyn Observer) -> Result<Vec<Outline>> {
         let coding = &self.coding()?;
-        let has_errors = self.settings.bars_errors().is_none()
-            || self.working(self.learned()?.schema.pick(target)?).is_some();
+        let has_errors =
+            self.bar_to_errors(self.learned()?.schema.pick(target)?, observer)?.is_none();
         let listed = if has_errors {
             self.inference_of("summary", target, observer)?.0.covariance.listed()
         } else {

@@ -9,9 +9,13 @@ use crate::design::{Coding, Schema};
 use crate::error::{Result, zeros};
 use crate::inference::{ErrorPass, Fitted, Linearised, Meat, Next, Summary};
 use crate::kernels::Workers;
+use crate::observer::Observer;
 use crate::settings::{Cov, Loss, Settings};
 use crate::state::State;
 use crate::table::{Batch, Columns, Rows, Table};
+
+/// With fewer rows beyond a quantile for each parameter, it is not near normal (Chernozhukov and Fernández-Val 2011).
+const FEW_BEYOND: f64 = 15.0;
 
 /// Of one target.
 pub struct Working(pub Model);
@@ -91,10 +95,10 @@ impl Maker<'_> {
             // Several eliminated categories can't take weights that are more uneven.
             least_curvature: if self.plan.roles.eliminated.len() > 1 { 1e-6 } else { 1e-13 },
         };
-        let Some(scales) = &fit.scales else {
-            return fitted.quantile(settings.quantiles.of_target(target));
-        };
         let parameters = fit.rank.unwrap_or(0) + usize::from(settings.fit_intercept);
+        let Some(scales) = &fit.scales else {
+            return fitted.quantile(settings.quantiles.of_target(target), parameters);
+        };
         fitted.huber(scales[target] / 2f64.powi(self.rows.weight_exponent / 2), parameters)
     }
 
@@ -146,17 +150,10 @@ impl Model {
         workers: &Workers,
     ) -> Result<Vec<Option<Working>>> {
         let (settings, schema) = (&self.settings, &self.learned()?.schema);
-        let squared = Working::settings(settings);
-        if settings.loss == Loss::Squared
-            || squared.bars_errors().is_some()
-            || settings.cov == Cov::Hc3
-        {
+        if settings.loss == Loss::Squared || self.bar_to_working_fits(fit)?.is_some() {
             return Ok(Vec::new());
         }
-        let plan = Plan::new(&squared, schema);
-        if plan.method == Method::OnRows || fit.rank.is_none() || !fit.is_near_optimum() {
-            return Ok(Vec::new());
-        }
+        let plan = Plan::new(&Working::settings(settings), schema);
         let design = Coding::new(schema, settings).encode_own(&batch.x)?;
         let rows = Rows::new(batch, settings.missing, workers)?.with_x(design.as_ref());
         let maker =
@@ -167,6 +164,43 @@ impl Model {
         let mut all = Vec::new();
         workers.fold(0..targets, |target| maker.working(target, own), |own| all.push(own))?;
         Ok(all)
+    }
+
+    fn bar_to_working_fits(&self, fit: &Fit) -> Result<Option<&'static str>> {
+        let squared = Working::settings(&self.settings);
+        let is_wide = fit.rank.is_none()
+            || Plan::new(&squared, &self.learned()?.schema).method == Method::OnRows;
+        let bars = [
+            (
+                squared.cov == Cov::Hc3,
+                "a robust or quantile fit has no HC3 errors; refit with cov=\"HC1\"",
+            ),
+            (is_wide, "a robust fit has errors only with at most 2048 columns; use fewer"),
+            (
+                !fit.is_near_optimum(),
+                "this robust or quantile fit has not converged; refit with the default solver, max_iter and tol",
+            ),
+        ];
+        Ok(squared
+            .bars_errors()
+            .or(bars.into_iter().find_map(|(holds, reason)| holds.then_some(reason))))
+    }
+
+    /// Why a target's coefficients have no errors, if they have none.
+    pub(super) fn bar_to_errors(
+        &self,
+        target: usize,
+        observer: &dyn Observer,
+    ) -> Result<Option<&'static str>> {
+        if self.settings.loss == Loss::Squared || self.working(target).is_some() {
+            return Ok(Working::settings(&self.settings).bars_errors());
+        }
+        let reason = if self.learned()?.working.get().is_none_or(Vec::is_empty) {
+            "this model was saved with state=False or by an earlier release, and so has no sums for its errors; fit again"
+        } else {
+            "so many residuals are 0 that their spread can't be told; bootstrap this fit"
+        };
+        Ok(self.bar_to_working_fits(self.answer(observer)?)?.or(Some(reason)))
     }
 
     fn meat_of(&self, batch: &Batch, workers: &Workers) -> Result<Meat> {
@@ -199,6 +233,12 @@ impl Model {
             bic: f64::NAN,
             ..working
         };
+        let quantile = self.settings.quantiles.of_target(target);
+        let beyond = quantile.min(1.0 - quantile) * self.rows_seen() as f64;
+        let parameters = self.rows_seen().saturating_sub(summary.df_resid) as f64;
+        if self.settings.loss == Loss::Quantile && beyond < FEW_BEYOND * parameters {
+            summary.notes.push(format!("Only about {beyond:.0} rows lie beyond this quantile, for {parameters} parameters, so these errors may be far too small."));
+        }
         match (self.settings.loss, self.settings.cov) {
             (Loss::Quantile, Cov::Classical) => {
                 summary.kind = "kernel".into();

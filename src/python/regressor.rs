@@ -198,11 +198,12 @@ impl Regressor {
         &self,
         py: Python,
         mut fields: Vec<Option<Py<PyField>>>,
+        learns: bool,
     ) -> PyResult<Vec<Option<Py<PyField>>>> {
         for (j, field) in fields.iter_mut().enumerate() {
             let Some(field) = field else { continue };
             if let Field::Codes(dictionary) = &field.get().field
-                && let Some(renamed) = self.schema().renamed(j, dictionary)
+                && let Some(renamed) = self.schema().renamed(j, dictionary, learns)
             {
                 *field = Py::new(py, field.get().renamed(Some(renamed)))?;
             }

@@ -30,6 +30,8 @@ pub struct Elimination {
 
     /// For each kept column, whether float64 would cost digits of what the effects leave of its rows.
     pub cancels: Vec<bool>,
+    /// Whether sums in float64 are enough.
+    pub is_well_conditioned: bool,
     /// The effects whose sums are 1 at each category's first level, if a band had room for them.
     pub of_baselines: Option<Vec<f64>>,
 }
@@ -155,6 +157,21 @@ impl Draft {
             |own| effects.extend(own),
         )?;
         let of_baselines = effects.pop_if(|_| has_room);
+        Ok(Self {
+            of_baselines,
+            ..Self::of_effects(network, effects, totals, sums, implied, workers)?
+        })
+    }
+
+    /// The same, where each column's `effects` are known.
+    pub(super) fn of_effects(
+        network: Network,
+        effects: Vec<Vec<f64>>,
+        totals: &Moments,
+        sums: &[Cow<TwoWordVec>],
+        implied: &[usize],
+        workers: &Workers,
+    ) -> Result<Self> {
         let projections: Vec<_> = sums
             .iter()
             .zip(effects)
@@ -174,7 +191,7 @@ impl Draft {
         let is_well_conditioned = (0..totals.columns()).all(keeps_enough)
             && within.are_well_conditioned(implied, true, workers)?;
         let effects = projections.into_iter().map(|own| own.effects).collect();
-        Ok(Self { network, effects, of_baselines, within, is_well_conditioned })
+        Ok(Self { network, effects, of_baselines: None, within, is_well_conditioned })
     }
 
     /// Also returns the normal equations of what is left. Unless the draft is well conditioned, `totals` and `sums`
@@ -230,7 +247,7 @@ impl Draft {
             *rounding = own.at_least(resolution * totals.squares(j).sqrt());
         }
         let effects = projections.into_iter().map(|own| own.effects).collect();
-        Ok((Elimination { network, effects, cancels, of_baselines }, gram))
+        Ok((Elimination { network, effects, cancels, is_well_conditioned, of_baselines }, gram))
     }
 }
 

@@ -25,7 +25,7 @@ impl Network {
 
     /// `None` if the categories other than the largest have too many levels.
     pub fn leverage(&self, workers: &Workers) -> Result<Option<Leverage>> {
-        let Equations { reduced, free, strategy, .. } = &self.equations;
+        let Equations { reduced, free, strategy, .. } = &*self.equations;
         if free.len() > MOST_DENSE {
             return Ok(None);
         }

@@ -20,11 +20,12 @@ use crate::table::NO_KEY;
 /// Weights within this factor of each other cost the effects no digit that matters.
 const EVEN: f64 = 1e4;
 
+#[derive(Clone)]
 pub struct Network {
     pub state: Arc<State>,
     /// With the largest first.
     pub members: Vec<Member>,
-    pub(super) equations: Equations,
+    pub(super) equations: Arc<Equations>,
     /// That of the dummies without a ridge.
     pub rank: usize,
     /// Whether float64 would lose the effects of light levels beside those of heavy ones.
@@ -32,6 +33,7 @@ pub struct Network {
 }
 
 /// One of a network's categories.
+#[derive(Clone)]
 pub struct Member {
     pub category: usize,
     pub levels: Range<usize>,
@@ -94,7 +96,7 @@ impl Network {
         let equations = Equations::new(reduced, null_vectors, plain.len() <= 2, columns, workers)?;
         let levels: usize = plain.iter().map(|member| member.levels.len()).sum();
         let is_uneven = members.len() > 1 && state.unevenness() > EVEN;
-        let mut network = Self { state, members, equations, rank: 0, is_uneven };
+        let mut network = Self { state, members, equations: equations.into(), rank: 0, is_uneven };
         network.rank = levels - network.held().iter().map(Vec::len).sum::<usize>();
         if is_uneven && !network.equations.are_sets_all() {
             network.confirm_rank(workers)?;
@@ -150,7 +152,7 @@ impl Network {
 
     /// The levels that are held at 0, for each category without a ridge.
     pub(super) fn held(&self) -> Vec<Vec<usize>> {
-        let Equations { reduced, free, .. } = &self.equations;
+        let Equations { reduced, free, .. } = &*self.equations;
         let mut is_free = vec![false; reduced.size()];
         for &place in free {
             is_free[place] = true;

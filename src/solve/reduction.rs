@@ -140,6 +140,41 @@ impl Reduction {
         Ok((self, gram))
     }
 
+    /// Of a state with the same levels, whose kept columns and targets have the effects of some of
+    /// this one's. `None` unless both eliminate the same categories.
+    pub fn of_alike(
+        &self,
+        state: Arc<State>,
+        roles: Roles,
+        alike: &[usize],
+        workers: &Workers,
+    ) -> Result<Option<(Self, Gram)>> {
+        let Some(known) =
+            self.elimination.as_ref().filter(|_| roles.eliminated == self.roles.eliminated)
+        else {
+            return Ok(None);
+        };
+        let mut reduction = Self {
+            state: state.clone(),
+            kept: roles.kept(),
+            roles,
+            elimination: None,
+            sets: self.sets.clone(),
+        };
+        let columns: Vec<_> = reduction.columns().collect();
+        let (totals, sums) = (state.moments_of(&columns)?, state.sums_by_level(&columns)?);
+        let mut network = known.network.clone();
+        network.state = state.clone();
+        let effects = alike.iter().map(|&j| known.effects[j].hi.clone()).collect();
+        let draft =
+            Draft::of_effects(network, effects, &totals, &sums, &reduction.implied(), workers)?;
+        let (elimination, gram) =
+            draft.finish(&totals, &sums, reduction.roles.fit_intercept, workers)?;
+        reduction.elimination =
+            Some(Elimination { of_baselines: known.of_baselines.clone(), ..elimination });
+        Ok(Some((reduction, gram)))
+    }
+
     /// Those of the kept coefficients.
     pub fn columns(&self) -> impl Iterator<Item = Column> {
         self.kept.iter().map(|&place| self.roles.layout.column(place))

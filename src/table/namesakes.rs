@@ -107,6 +107,29 @@ impl Dictionary {
         entries.filter_map(move |(entry, own)| entry.as_ref().filter(|_| *own == form))
     }
 
+    /// For rows to predict: an entry that is no level becomes the one that it would be in a row by itself,
+    /// and a flag and its number stand for each other. `None` if that changes nothing.
+    pub fn taken_for(&self, levels: &Levels) -> Option<Self> {
+        const FLAGS: [[&str; 2]; 4] =
+            [["True", "1"], ["False", "0"], ["1", "True"], ["0", "False"]];
+        let mut find = levels.finder();
+        let has_flags =
+            (self.has_flags && levels.has_numbers) || (self.has_numbers && levels.has_flags);
+        let mut renamed: Option<Self> = None;
+        for (place, name) in
+            self.entries.iter().enumerate().filter_map(|(j, own)| Some((j, own.as_deref()?)))
+        {
+            let of_flag = || FLAGS.iter().find(|own| has_flags && own[0] == name).map(|own| own[1]);
+            let other = name.strip_suffix(AS_TEXT).or_else(of_flag);
+            if let Some(other) = other.filter(|other| find(name).is_none() && find(other).is_some())
+            {
+                renamed.get_or_insert_with(|| Self { is_sorted: false, ..self.clone() }).entries
+                    [place] = Some(other.into());
+            }
+        }
+        renamed
+    }
+
     /// With the names that `levels` have for its entries, unless those are its own.
     pub fn named_as_in(&self, levels: &Levels) -> Option<Self> {
         let mut find = levels.finder();

@@ -49,9 +49,15 @@ impl Spline {
         if knots.need_data() {
             values = observed(variable, inputs, weigh, workers)?;
         }
-        let lower = knots.lower.unwrap_or_else(|| values.iter().copied().fold(f64::NAN, f64::min));
-        let upper = knots.upper.unwrap_or_else(|| values.iter().copied().fold(f64::NAN, f64::max));
-        values.retain(|x| (lower..=upper).contains(x));
+        let extremes = |[least, most]: [f64; 2], &x: &f64| {
+            [if x < least { x } else { least }, if x > most { x } else { most }]
+        };
+        let [least, most] =
+            values.iter().fold([values.first().copied().unwrap_or(f64::NAN); 2], extremes);
+        let [lower, upper] = [knots.lower.unwrap_or(least), knots.upper.unwrap_or(most)];
+        if lower > least || upper < most {
+            values.retain(|x| (lower..=upper).contains(x));
+        }
         let inner = knots
             .inner
             .clone()
@@ -88,7 +94,7 @@ impl Spline {
                     column
                         .iter_mut()
                         .zip(&at)
-                        .for_each(|(own, &x)| *own = f64::from(span[0] <= x && x < end));
+                        .for_each(|(own, &x)| *own = f64::from(span[0] <= x) * f64::from(x < end));
                 }
                 for degree in 1..=DEGREE {
                     if degree == DEGREE {

@@ -51,9 +51,9 @@ def _features(source: Table | Source, core: _core.Regressor, *others: Any, exact
             chosen = [j for j in chosen if j not in used]
         chosen = [chosen[i] for i in core.select_features([labels[j] for j in chosen], exact)]
     if not core.expects_categories:
-        return match_fields(source.table(chosen, dense=core.fills_gaps), core)
+        return match_fields(source.table(chosen, dense=core.fills_gaps), core, exact)
     categories = core.categories_among(len(chosen), labels and [labels[j] for j in chosen])
-    return match_fields(source.table(chosen, categories, dense=core.fills_gaps), core)
+    return match_fields(source.table(chosen, categories, dense=core.fills_gaps), core, exact)
 
 
 def _companion(

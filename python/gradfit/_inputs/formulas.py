@@ -63,7 +63,7 @@ def read_right(
     assert isinstance(source, Source)
     categories += core.categories_among(len(names), names)
     table = source.table(positions, [j for j in categories if j < len(needed)], dense=True)
-    match_fields(table, core)
+    match_fields(table, core, learns)
     if needed != names:
         _pad(table, names)
     return table

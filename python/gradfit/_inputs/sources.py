@@ -33,20 +33,30 @@ class Records(Source):
         self.shape = (len(records), len(self.labels))
 
     def expect(self, names: list[str]) -> None:
-        """Take a key that no record has for a gap, as JSON often leaves out its nulls."""
+        """Take a key that a record lacks for a gap, as JSON often leaves out its nulls."""
         given = set(map(str, self.labels))
-        absent = [name for name in names if name not in given]
-        if len(absent) in (0, len(names)):
+        if given.isdisjoint(names):
             return
-        others = {other.lower(): other for other in given.difference(names)}
-        for name in absent:
+        wanted = set(names)
+        shapes = (tuple(record) for record in self._data if not wanted <= record.keys())
+        for keys in dict.fromkeys(shapes):
+            self._check_absent(set(map(str, keys)), names)
+        self.labels += [name for name in names if name not in given]
+        self.shape = (self.shape[0], len(self.labels))
+
+    def _check_absent(self, keys: set[str], names: list[str]) -> None:
+        if keys.isdisjoint(names):
+            raise ValueError(
+                f"{self.argument} has a record with none of the keys {names!r:.200}. If they are "
+                "all missing, give them as None"
+            )
+        others = {other.lower(): other for other in keys.difference(names)}
+        for name in (name for name in names if name not in keys):
             if near := get_close_matches(name.lower(), others, 1, _MISSPELLING):
                 raise ValueError(
                     f"{self.argument} lacks the key {name!r}, but has {others[near[0]]!r}. Correct "
                     f"that, or if {name!r} is missing, give it as None"
                 )
-        self.labels += absent
-        self.shape = (self.shape[0], len(self.labels))
 
     def _read(
         self, positions: Sequence[int], categories: Sequence[int], dense: bool

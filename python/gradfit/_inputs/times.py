@@ -87,12 +87,12 @@ def as_dated_levels(field: _core.Field) -> _core.Field:
     return _core.Field("unordered", [text and (_date(text) or text) for text in field.levels])
 
 
-def match_fields(table: Table, core: _core.Regressor) -> Table:
+def match_fields(table: Table, core: _core.Regressor, learns: bool) -> Table:
     """Bring a table of a model's own columns to its times, and to its names for the levels."""
     if table.fields and core.features and not isinstance(table.values, tuple):
         _read_times(table, core)
         if core.expects_categories:
-            table.fields = core.renamed(table.fields)
+            table.fields = core.renamed(table.fields, learns)
     return table
 
 

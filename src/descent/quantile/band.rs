@@ -98,13 +98,13 @@ pub struct Mean {
 }
 
 impl Mean {
-    /// Of the rows that are not `picked`. The residuals are `ŷ − y`.
+    /// Of the rows that are not `picked`. The overshoots are `ŷ − y`.
     pub fn of_each_side(
         x: &Table,
         origin: &[f64],
         picked: &[usize],
         sides: &[Side],
-        [residuals, weights]: [&[f64]; 2],
+        [overshoots, weights]: [&[f64]; 2],
         workers: &Workers,
     ) -> Result<Vec<Self>> {
         let blank = || Self { x: vec![0.0; x.columns()], residual: 0.0, weight: 0.0 };
@@ -122,7 +122,7 @@ impl Mean {
                 if weight == 0.0 {
                     return blank();
                 }
-                let residual = -dot(&factors, &residuals[rows.clone()]);
+                let residual = -dot(&factors, &overshoots[rows.clone()]);
                 Self {
                     x: x.column_sums(rows.clone(), origin, &factors, Term::Plain),
                     residual,

@@ -3,7 +3,7 @@
 //! A row's dual `u` lies between 0 and its weight, and `s` is the rest of that weight. Its residual is
 //! `v − z`. Newton's steps bring `u·z` and `s·v` to 0, while the duals stay in balance.
 
-use super::weighted::{Design, Weighted};
+use super::weighted::{NewtonSystem, Regressors};
 use crate::error::{Result, zeros};
 use crate::kernels::{dot, vectorised};
 use crate::objective::{Point, median};
@@ -32,7 +32,7 @@ pub struct Optimum {
 }
 
 struct Program<'a> {
-    design: &'a Design<'a>,
+    regressors: &'a Regressors<'a>,
     weights: &'a [f64],
     quantile: f64,
     /// The size of a typical residual at the start.
@@ -68,15 +68,21 @@ fn largest(values: impl Iterator<Item = f64>) -> f64 {
     f64::from_bits(values.map(|own| own.to_bits().cast_signed()).fold(0, i64::max).cast_unsigned())
 }
 
+/// That of a row's loss, as its dual has it. In this form the tails keep their digits.
+#[inline(always)]
+fn slope(u: f64, s: f64, quantile: f64) -> f64 {
+    quantile * u - (1.0 - quantile) * s
+}
+
 /// The move that minimises the loss of rows with these residuals, `y − ŷ`, and positive weights.
 pub fn minimise(
-    design: &Design,
+    regressors: &Regressors,
     residuals: Vec<f64>,
     weights: &[f64],
     quantile: f64,
 ) -> Result<Optimum> {
-    let Some(mut program) = Program::new(design, residuals, weights, quantile)? else {
-        let step = Point::zeros(design.x.columns());
+    let Some(mut program) = Program::new(regressors, residuals, weights, quantile)? else {
+        let step = Point::zeros(regressors.x.columns());
         return Ok(Optimum { imbalance: step.clone(), step, sides: vec![Side::On; weights.len()] });
     };
     let mut direction = Direction {
@@ -99,17 +105,16 @@ pub fn minimise(
         }
         program.advance(&direction);
     }
-    let [u, ..] = &program.variables;
-    let scores: Vec<_> =
-        u.iter().zip(weights).map(|(u, weight)| u - (1.0 - quantile) * weight).collect();
+    let [u, s, ..] = &program.variables;
+    let scores: Vec<_> = u.iter().zip(s).map(|(&u, &s)| slope(u, s, quantile)).collect();
     let sides = (0..weights.len()).map(|i| program.side(i)).collect();
-    Ok(Optimum { imbalance: design.sums(&scores)?, sides, step: program.step })
+    Ok(Optimum { imbalance: regressors.sums(&scores)?, sides, step: program.step })
 }
 
 impl<'a> Program<'a> {
     /// Starts with balanced duals. `None` if every residual is 0.
     fn new(
-        design: &'a Design,
+        regressors: &'a Regressors,
         residuals: Vec<f64>,
         weights: &'a [f64],
         quantile: f64,
@@ -129,9 +134,9 @@ impl<'a> Program<'a> {
             z[i] = slack + (-e).max(0.0);
             v[i] = slack + e.max(0.0);
         }
-        let step = Point::zeros(design.x.columns());
+        let step = Point::zeros(regressors.x.columns());
         Ok(Some(Self {
-            design,
+            regressors,
             weights,
             quantile,
             scale,
@@ -151,7 +156,10 @@ impl<'a> Program<'a> {
     /// A row's relative distances from the fit, and from the nearer bound of its dual.
     fn distances(&self, i: usize) -> [f64; 2] {
         let [u, s, z, v] = &self.variables;
-        [z[i].max(v[i]) / self.scale, u[i].min(s[i]) / self.weights[i]]
+        [
+            z[i].max(v[i]) / self.scale,
+            u[i].min(s[i]) / (2.0 * self.quantile.min(1.0 - self.quantile) * self.weights[i]),
+        ]
     }
 
     fn is_decided(&self) -> bool {
@@ -167,7 +175,7 @@ impl<'a> Program<'a> {
         }
     }
 
-    fn system(&mut self) -> Result<Option<Weighted>> {
+    fn system(&mut self) -> Result<Option<NewtonSystem>> {
         let len = self.weights.len();
         let [u, s, z, v] = self.variables.each_ref().map(|own| &own[..len]);
         let least = NEAREST * self.scale;
@@ -183,17 +191,21 @@ impl<'a> Program<'a> {
         if !dot(curvatures, weights).is_normal() {
             return Ok(None);
         }
-        self.design.weighted(curvatures)
+        self.regressors.weighted(curvatures)
     }
 
     /// Without a `goal` for the gap, aims at the optimum. With one, corrects that direction.
-    fn aim(&self, system: &Weighted, goal: Option<f64>, direction: &mut Direction) -> Result<()> {
+    fn aim(
+        &self,
+        system: &NewtonSystem,
+        goal: Option<f64>,
+        direction: &mut Direction,
+    ) -> Result<()> {
         let len = self.weights.len();
         let [u, s, z, v] = self.variables.each_ref().map(|own| &own[..len]);
-        let [e, weights, curvatures] =
-            [&self.residuals, self.weights, &self.curvatures].map(|own| &own[..len]);
+        let [e, curvatures] = [&self.residuals, &self.curvatures].map(|own| &own[..len]);
         let [du, dz, dv] = direction.changes.each_mut().map(|own| &mut own[..len]);
-        let below = 1.0 - self.quantile;
+        let quantile = self.quantile;
         // Until the solve, `dz` and `dv` hold the goals of `z` and `v`, and `du` the scores.
         if goal.is_none() {
             du.fill(0.0);
@@ -205,12 +217,12 @@ impl<'a> Program<'a> {
                 for i in 0..len {
                     dz[i] = (goal - du[i] * dz[i]) / u[i];
                     dv[i] = (goal + du[i] * dv[i]) / s[i];
-                    du[i] = (u[i] - below * weights[i]) + curvatures[i] * (e[i] + dz[i] - dv[i]);
+                    du[i] = slope(u[i], s[i], quantile) + curvatures[i] * (e[i] + dz[i] - dv[i]);
                 }
             },
         );
         let predictions = &mut direction.predictions[..len];
-        direction.step = self.design.solve(system, du, predictions)?;
+        direction.step = self.regressors.solve(system, du, predictions)?;
         direction.reach = vectorised(
             #[inline(always)]
             || {
@@ -258,13 +270,13 @@ impl<'a> Program<'a> {
     }
 
     /// Brings the fit right onto the rows that it passes through. They outweigh all the others by now.
-    fn polish(&mut self, system: &Weighted, predictions: &mut [f64]) -> Result<()> {
+    fn polish(&mut self, system: &NewtonSystem, predictions: &mut [f64]) -> Result<()> {
         for _ in 0..POLISHES {
             let score = |i: usize| {
                 if self.side(i) == Side::On { self.curvatures[i] * self.residuals[i] } else { 0.0 }
             };
             let scores: Vec<_> = (0..self.weights.len()).map(score).collect();
-            let step = self.design.solve(system, &scores, predictions)?;
+            let step = self.regressors.solve(system, &scores, predictions)?;
             self.residuals.iter_mut().zip(&*predictions).for_each(|(own, change)| *own -= change);
             self.step.combine(&step, |own, change| own + change);
         }

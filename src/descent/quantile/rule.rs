@@ -2,7 +2,7 @@
 
 use super::band::{Band, Mean, nearest, sample, sizes};
 use super::interior_point::{Optimum, Side, minimise};
-use super::weighted::Design;
+use super::weighted::Regressors;
 use crate::descent::rule::{Gradient, Rule, Rules, Solvable, for_targets};
 use crate::error::{Result, zeros};
 use crate::kernels::ColumnsMut;
@@ -16,7 +16,7 @@ const MOST_BANDS: usize = 4;
 const ROUNDINGS: f64 = 16.0;
 
 /// A row this many typical residuals from the fit stays on its side.
-const FARTHEST: f64 = 1e6;
+const FARTHEST: f64 = 1e3;
 
 type Quantiles = Objective<FromRows<Check>>;
 type At = Position<FromRows<Check>>;
@@ -42,6 +42,15 @@ fn rounding(objective: &Quantiles, at: &At) -> f64 {
     let Objective { coordinates, source, .. } = objective;
     let terms = coordinates.norm(at.point.coefs()) * (source.weights.live as f64).sqrt();
     ROUNDINGS * f64::EPSILON * (terms + at.point.bias.abs() + coordinates.target_size(at.target))
+}
+
+/// Once a step has found the outliers of y, their size can only cost digits.
+fn rein_in(residuals: &mut [f64], objective: &Quantiles, at: &At) {
+    let size = |row: usize| Some(at.estimate.residuals[row].abs()).filter(|&own| own > 0.0);
+    let most = FARTHEST * objective.source.weights.rough_median(size).unwrap_or(0.0);
+    for residual in residuals {
+        *residual = residual.clamp(-most, most);
+    }
 }
 
 impl Banded {
@@ -112,15 +121,7 @@ impl Banded {
             );
             return Ok(residuals);
         }
-        let all = &at.estimate.residuals;
-        let mut most = f64::INFINITY;
-        if self.has_solved_all || rows.len() < objective.source.weights.live {
-            // The outliers of y have been found, and their size can only cost digits. Should one be an
-            // outlier in X too, the first step on all the rows will find that.
-            let size = |row: usize| Some(all[row].abs()).filter(|&own| own > 0.0);
-            most = FARTHEST * objective.source.weights.rough_median(size).unwrap_or(0.0);
-        }
-        residuals.iter_mut().zip(rows).for_each(|(own, &row)| *own = -all[row].clamp(-most, most));
+        residuals.iter_mut().zip(rows).for_each(|(own, &row)| *own = -at.estimate.residuals[row]);
         Ok(residuals)
     }
 
@@ -135,9 +136,9 @@ impl Banded {
         let FromRows { weights, loss } = &objective.source;
         let quantile = loss.quantiles[at.target];
         let (x, origin) = (cx.rows()?.x, &objective.coordinates.origin);
-        let residuals = self.residuals_of(rows, objective, at, cx)?;
+        let mut residuals = self.residuals_of(rows, objective, at, cx)?;
         let picked = (is_all && rows.len() < x.rows()).then_some(rows);
-        let whole = Design {
+        let whole = Regressors {
             x,
             picked,
             origin,
@@ -146,6 +147,10 @@ impl Banded {
             workers: cx.workers,
         };
         if is_all {
+            // The first step on all the rows takes them as they are, since one may be an outlier in X too.
+            if self.has_solved_all {
+                rein_in(&mut residuals, objective, at);
+            }
             let weights: Vec<_> = rows.iter().map(|&row| weights.values[row]).collect();
             return minimise(&whole, residuals, &weights, quantile);
         }
@@ -154,18 +159,21 @@ impl Banded {
             let all = [&at.estimate.residuals[..], &weights.values];
             others = Mean::of_each_side(x, origin, rows, &self.sides, all, cx.workers)?;
         }
-        let band = Band::of(x, origin, rows, residuals, weights, &others)?;
+        let mut band = Band::of(x, origin, rows, residuals, weights, &others)?;
+        if self.steps > 0 {
+            rein_in(&mut band.residuals, objective, at);
+        }
         let roles = &Roles::plain(x.columns(), self.roles.fit_intercept);
         // A band is too short to share among threads.
         let workers = &cx.workers.serial();
-        let design = Design {
+        let regressors = Regressors {
             x: &band.x.view().into(),
             origin: &vec![0.0; x.columns()],
             roles,
             workers,
             ..whole
         };
-        minimise(&design, band.residuals, &band.weights, quantile)
+        minimise(&regressors, band.residuals, &band.weights, quantile)
     }
 
     /// A dependent column is in balance as far as the data's rounding lets it be.

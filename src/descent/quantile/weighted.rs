@@ -9,7 +9,7 @@ use crate::solve::{Factored, Line, Reduction, Roles};
 use crate::table::{Rows, Table};
 
 /// Some rows of a table. The values that go in and come out have an entry for each of those.
-pub struct Design<'a> {
+pub struct Regressors<'a> {
     pub x: &'a Table<'a>,
     /// `None` is all of them.
     pub picked: Option<&'a [usize]>,
@@ -21,14 +21,14 @@ pub struct Design<'a> {
     pub workers: &'a Workers<'a>,
 }
 
-pub struct Weighted {
+pub struct NewtonSystem {
     reduction: Reduction,
     factored: Factored,
     /// The weights were divided by this.
     unit: f64,
 }
 
-impl Design<'_> {
+impl Regressors<'_> {
     /// With 0 for the rows that are not picked.
     fn scattered(&self, values: &[f64], unit: f64) -> Result<Vec<f64>> {
         let mut all = zeros(self.x.rows())?;
@@ -43,7 +43,7 @@ impl Design<'_> {
     }
 
     /// `None` if no weight is positive.
-    pub fn weighted(&self, weights: &[f64]) -> Result<Option<Weighted>> {
+    pub fn weighted(&self, weights: &[f64]) -> Result<Option<NewtonSystem>> {
         let unit = weights.iter().copied().fold(0.0, f64::max);
         let weights = self.scattered(weights, unit)?;
         // With a target of zeros, only the columns decide how accurate the sums must be.
@@ -57,7 +57,7 @@ impl Design<'_> {
         };
         let basis = self.basis.map(<[usize]>::to_vec);
         let factored = Factored::new(Arc::new(gram), basis, Vec::new(), None, self.workers)?;
-        Ok(Some(Weighted { reduction, factored, unit }))
+        Ok(Some(NewtonSystem { reduction, factored, unit }))
     }
 
     /// `Σᵢ scores[i] · [x − origin, 1]`.
@@ -75,8 +75,8 @@ impl Design<'_> {
     }
 
     /// The move whose weighted predictions have the sums of these scores. It writes those predictions.
-    pub fn solve(&self, system: &Weighted, scores: &[f64], out: &mut [f64]) -> Result<Point> {
-        let Weighted { reduction, factored, unit } = system;
+    pub fn solve(&self, system: &NewtonSystem, scores: &[f64], out: &mut [f64]) -> Result<Point> {
+        let NewtonSystem { reduction, factored, unit } = system;
         let sums = self.sums(scores)?;
         let total = TwoWord::from(sums.bias / unit);
         let about_zero =

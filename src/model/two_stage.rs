@@ -1,0 +1,86 @@
+//! A model with instruments: its rows make one state, and that makes both stages.
+
+use std::sync::Arc;
+
+use super::learned::{Learned, Model};
+use super::plan::Plan;
+use crate::design::{Coding, Schema};
+use crate::error::{Error, Result};
+use crate::inference::Covariance;
+use crate::instruments::Stages;
+use crate::kernels::Workers;
+use crate::observer::Observer;
+use crate::settings::Settings;
+use crate::state::State;
+use crate::table::{Batch, Rows};
+
+impl Model {
+    pub(super) fn in_two_stages(
+        &self,
+        schema: Schema,
+        batch: &Batch,
+        rows: &Rows,
+        observer: &dyn Observer,
+        workers: &Workers,
+    ) -> Result<Learned> {
+        let plan = Plan::new(&self.settings, &schema);
+        plan.require_state("two-stage least squares", "", &schema)?;
+        let design = Coding::new(&schema, &self.settings).encode_own(&batch.x)?;
+        let rows = &rows.with_x(design.as_ref());
+        let roles = plan.roles_to_gather(&schema);
+        if roles.eliminated.is_empty() {
+            let state = roles.gather_part(rows, workers)?.ok_or_else(|| batch.emptiness())?;
+            return Ok(Learned::unsolved(schema, state.into()));
+        }
+        // Only the stages can tell whether float64 was enough for what the levels leave.
+        let rough = State::gather(rows, roles.fit_intercept, false, workers)?;
+        let state = Arc::new(rough.ok_or_else(|| batch.emptiness())?.state);
+        let trial = self.having(Learned::unsolved(schema.clone(), state.clone()));
+        match trial.answer(observer).and_then(|_| trial.has_enough_digits(workers)) {
+            Ok(true) => {
+                Ok(trial.learned.and_then(Arc::into_inner).expect("only the trial held it"))
+            }
+            Err(error @ (Error::Interrupted | Error::Memory { .. })) => Err(error),
+            _ => Ok(Learned::unsolved(schema, state.gather_exactly(rows, workers)?.into())),
+        }
+    }
+
+    fn has_enough_digits(&self, workers: &Workers) -> Result<bool> {
+        let second = self.covariance("the answer", workers)?.elimination();
+        let has_first =
+            self.stages("the answer", workers)?.is_some_and(Stages::is_well_conditioned);
+        Ok(has_first && second.is_some_and(|own| own.is_well_conditioned))
+    }
+
+    /// `None` without instruments.
+    pub(super) fn stages(&self, what: &'static str, workers: &Workers) -> Result<Option<&Stages>> {
+        let Learned { schema, stages, .. } = self.learned()?;
+        let Some(expansion) = schema.expansion().filter(|_| schema.is_instrumented()) else {
+            return Ok(None);
+        };
+        if stages.get().is_none() {
+            let settings = &self.settings.descending_as(&Settings::default());
+            let covariance_of = |first: &Schema, state: Arc<State>| {
+                let plan = Plan::new(settings, first);
+                plan.require_state("the first stage", "", first)?;
+                let roles = plan.roles_for(&state);
+                Covariance::of_state(state, roles, false, workers)
+            };
+            let state = self.kept(what)?.state(workers)?;
+            drop(stages.set(Stages::new(schema, expansion, state, covariance_of, workers)?.into()));
+        }
+        Ok(stages.get().map(Arc::as_ref))
+    }
+
+    /// The state whose least squares is the answer.
+    pub(super) fn state_to_solve(
+        &self,
+        what: &'static str,
+        workers: &Workers,
+    ) -> Result<&Arc<State>> {
+        match self.stages(what, workers)? {
+            Some(stages) => Ok(&stages.second),
+            None => self.kept(what)?.state(workers),
+        }
+    }
+}
