@@ -1,4 +1,4 @@
-"""Quantile fits beside statsmodels', which only comes near the optimum. Bounds and forgetting too."""
+"""Quantile fits beside statsmodels, which only comes near the optimum; bounds and forgetting."""
 
 import warnings
 from collections.abc import Iterator
