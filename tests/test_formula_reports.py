@@ -94,3 +94,36 @@ def test_no_window_takes_its_knots_from_later_rows():
         Regressor("y ~ bs(x, df=4)").fit_rolling(PANEL, window=60)
     model = Regressor("y ~ bs(x, knots=[0], lower_bound=-4, upper_bound=4)")
     assert_allclose(model.fit_rolling(PANEL, window=60).coef[59], model.fit(PANEL[:60]).coef_)
+
+
+@pytest.mark.parametrize("settings", [{"sum_to": 1}, {"positive": True}])
+def test_a_constraint_cant_depend_on_the_levels_that_a_part_lacks(settings):
+    model = Regressor("y ~ z + x*arm", **settings)
+    with pytest.raises(ValueError, match="lack some levels"):
+        model.fit_groups(PANEL, by="year")
+    with pytest.raises(ValueError, match="lack some levels"):
+        model.fit_rolling(PANEL, window=30)
+
+
+def test_a_stream_refuses_at_once_a_sum_that_no_later_rows_can_meet():
+    with pytest.raises(ValueError, match="can't be met"):
+        Regressor("y ~ x + z", bounds=(0, 0.4), sum_to=1).partial_fit(PANEL)
+
+
+@pytest.mark.parametrize("formula", ["y ~ x*arm", "y ~ x:arm"])
+def test_a_faded_level_leaves_its_products_too(formula):
+    rows = pd.concat([PANEL, *[PANEL[60:]] * 4])
+    whole, stream = (Regressor(formula, halflife=3) for _ in range(2))
+    with pytest.warns(RankWarning):
+        whole.fit(rows)
+    for start in range(0, len(rows), 60):
+        stream.partial_fit(rows[start : start + 60])
+    with pytest.warns(RankWarning):
+        assert_allclose(stream.coef_, whole.coef_, 1e-9)
+    assert whole.coef_[-1] == 0
+
+
+def test_durations_cant_follow_dates():
+    model = Regressor("y ~ x", halflife="300d").fit(PANEL, on="date")
+    with pytest.raises(ValueError, match="had dates as on"):
+        model.partial_fit(PANEL, on=PANEL.date - PANEL.date[0])

@@ -11,6 +11,7 @@ use crate::error::{Error, Result, require_memory};
 use crate::kernels::Workers;
 use crate::settings::{Cov, Loss, Missing, Settings, Solver};
 use crate::table::{Batch, Evidence, Rows, Stage};
+use crate::terms::Expansion;
 
 /// They take 256 MB, and a descent holds several times that.
 const MOST_COEFFICIENTS: usize = 1 << 25;
@@ -58,7 +59,11 @@ pub fn check_shape(settings: &Settings, schema: &Schema, is_final: bool) -> Resu
     if let Some(expansion) = schema.expansion().filter(|_| is_final) {
         expansion.check_references()?;
     }
-    check_constraints(settings, schema, !is_final && schema.origin.is_some())?;
+    check_constraints(
+        settings,
+        schema,
+        !is_final && schema.expansion().is_some_and(Expansion::may_grow),
+    )?;
     let may_grow = schema.has_categories() || schema.origin.is_some();
     let coefficients = (is_final || !may_grow).then_some(width);
     settings.check_shape(schema.terms(), coefficients, targets)
@@ -81,6 +86,22 @@ fn check_instruments(settings: &Settings) -> Result<()> {
     Err(Error::Mismatch(format!(
         "{name} can't go with instruments; change it, or take the brackets out of the formula"
     )))
+}
+
+/// Refuses `what`, whose fits may each lack some levels, where a constraint would depend on which.
+pub fn refuse_constrained_levels(
+    what: &'static str,
+    settings: &Settings,
+    schema: &Schema,
+) -> Result<()> {
+    let Some(expansion) = schema.expansion() else { return Ok(()) };
+    let fitted = 0..schema.features.count - schema.spares();
+    if !(settings.is_constrained() && fitted.into_iter().any(|j| expansion.has_level(j))) {
+        return Ok(());
+    }
+    let reason = "positive, bounds and sum_to can't go with a term that multiplies by a category here, since a part may \
+                  lack some levels; fit each part with a model of its own";
+    Err(Error::unavailable(what, reason))
 }
 
 /// Refuses `what`, which works on the rows as they are, for a model with instruments.

@@ -9,7 +9,7 @@ mod origin;
 mod repeated;
 mod schema;
 
-pub use checks::{check_shape, refuse_instruments, whole_schema};
+pub use checks::{check_shape, refuse_constrained_levels, refuse_instruments, whole_schema};
 pub use coding::Coding;
 pub use expanded::Expanded;
 pub use moves::Orders;

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::columns::Columns;
+use crate::design::refuse_constrained_levels;
 use crate::design::{Expanded, Schema, refuse_instruments, whole_schema};
 use crate::error::{Error, NAME_BYTES, Result, require_memory, zeros};
 use crate::kernels::Workers;
@@ -92,6 +93,7 @@ impl<'a> Survey<'a> {
         }
         let schema = whole_schema(settings, batch, batch.origin.clone(), &rows, workers)?;
         refuse_instruments(what, &schema)?;
+        refuse_constrained_levels(what, settings, &schema)?;
         schema.expansion().map_or(Ok(()), |own| own.require_refilling(what))?;
         let mut counts = zeros(rows.len())?;
         workers.for_each(x.chunks_of(&mut counts, 1), |(range, counts)| {

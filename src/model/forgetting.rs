@@ -8,6 +8,7 @@ use crate::kernels::Workers;
 use crate::settings::Settings;
 use crate::state::{Aged, Memory, State};
 use crate::table::{Rows, Table};
+use crate::terms::Expansion;
 
 /// What is left of the `earlier` state and the rows, unsolved. That state has the `schema`'s columns.
 pub(super) fn learn_and_forget(
@@ -27,6 +28,9 @@ pub(super) fn learn_and_forget(
     if let Some(mut earlier) = earlier {
         aged.age(&mut earlier);
         state.merge(&earlier)?;
+    }
+    for products in schema.expansion().into_iter().flat_map(Expansion::numbers_with_levels) {
+        state.forget_faded_among(&products);
     }
     state.forget_faded(workers)?;
     let (schema, state) = schema.without_idle_levels(state)?;

@@ -289,12 +289,13 @@ impl From<header::Census> for Census {
 }
 
 impl From<Memory> for header::Memory {
-    fn from(Memory { decays, newest, log_scale, is_weighted }: Memory) -> Self {
+    fn from(Memory { decays, newest, log_scale, is_weighted, has_dates }: Memory) -> Self {
         Self {
             decays: decays.total,
             squared_decays: decays.squares,
             newest: [newest.hi, newest.lo],
             log_scale,
+            dated: has_dates,
             weighted: is_weighted,
         }
     }
@@ -307,6 +308,7 @@ impl From<header::Memory> for Memory {
             decays: Decays { total: saved.decays, squares: saved.squared_decays },
             newest: TwoWord { hi, lo },
             log_scale: saved.log_scale,
+            has_dates: saved.dated,
             is_weighted: saved.weighted,
         }
     }

@@ -68,6 +68,7 @@ pub struct Memory {
     pub squared_decays: f64,
     pub newest: [f64; 2],
     pub log_scale: f64,
+    pub dated: bool,
     pub weighted: bool,
 }
 

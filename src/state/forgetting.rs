@@ -11,9 +11,11 @@ use std::ops::{Add, Range};
 use super::by_level::State;
 use super::gather::SMALLEST_MAGNITUDE;
 use super::sums::Placed;
+use crate::error::Error;
 use crate::error::{Result, reserve, zeros};
 use crate::kernels::{TwoWord, TwoWordVec, Workers};
 use crate::settings::Halflife;
+use crate::table::Field;
 use crate::table::{Rows, Table};
 
 /// A level with less of the weight, about 2⁻⁶⁴, is forgotten. Beside a fainter baseline, two words
@@ -77,6 +79,8 @@ pub struct Memory {
     pub log_scale: f64,
     /// Whether any rows came with weights.
     pub is_weighted: bool,
+    /// Whether the times are dates, and not durations or places.
+    pub has_dates: bool,
 }
 
 /// Some more rows, as of the newest so far.
@@ -115,7 +119,14 @@ impl Aged {
         let later = |a: TwoWord, b: TwoWord| if (b.hi, b.lo) > (a.hi, a.lo) { b } else { a };
         let counted = (0..rows.len()).filter(|&row| weights[row] > 0.0);
         let Some(newest) = counted.map(time).reduce(later) else { return Ok(None) };
-        let earlier = earlier.unwrap_or(Memory { newest, ..Memory::default() });
+        let has_dates = on.is_some_and(|on| *on.field(0) == Field::Date);
+        let earlier = earlier.unwrap_or(Memory { newest, has_dates, ..Memory::default() });
+        if has_dates != earlier.has_dates {
+            let kind = if earlier.has_dates { "dates" } else { "no dates" };
+            return Err(Error::Mismatch(format!(
+                "the earlier rows had {kind} as on, so these can't be aged against them; give on and halflife as they were, or start again with fit"
+            )));
+        }
         let newest = later(newest, earlier.newest);
 
         // The earlier state ages by whole powers of 4, which only change its unit and round nothing.
@@ -140,7 +151,8 @@ impl Aged {
         };
         workers.fold(rows.x.chunks_of(&mut weights, 1), age, |own| decays = decays + own)?;
         let is_weighted = earlier.is_weighted || rows.is_weighted();
-        let memory = Memory { decays, newest, log_scale: owed - shift - unit, is_weighted };
+        let memory =
+            Memory { decays, newest, log_scale: owed - shift - unit, is_weighted, has_dates };
         #[allow(clippy::cast_possible_truncation)] // It is whole, and saturates.
         Ok(Some(Self { weights, memory, shift: shift as i32 }))
     }
@@ -180,24 +192,36 @@ impl State {
         /// A mean below this may have lost its digits to underflow.
         const LEAST_MEAN: f64 = 1e-290;
 
-        let numbers = &mut self.numbers;
-        for j in 0..numbers.columns() {
+        for j in 0..self.numbers.columns() {
             // Only faint rows can make a mean so small beside the root mean square.
-            let size = numbers.root_mean_square(j);
-            let is_faint = numbers.means[j].hi.abs() <= LEAST_MEAN.max(FAINT.sqrt() * size);
-            if !(numbers.nonzero[j] && size < SMALLEST_MAGNITUDE && is_faint) {
-                continue;
+            let size = self.numbers.root_mean_square(j);
+            let is_faint = self.numbers.means[j].hi.abs() <= LEAST_MEAN.max(FAINT.sqrt() * size);
+            if self.numbers.nonzero[j] && size < SMALLEST_MAGNITUDE && is_faint {
+                self.clear_column(j);
             }
-            numbers.nonzero[j] = false;
-            numbers.means[j] = TwoWord::ZERO;
-            numbers.products.update(|a, b, product| {
-                if a == j || b == j {
-                    *product = TwoWord::ZERO;
-                }
-            });
-            if let Some(sums) = self.levels.sums.get_mut(j) {
-                *sums = TwoWordVec::zeros(sums.len());
+        }
+    }
+
+    /// Among one term's products with levels, those of a faint level go with it.
+    pub fn forget_faded_among(&mut self, products: &[usize]) {
+        let squares: Vec<_> =
+            products.iter().map(|&j| self.numbers.root_mean_square(j).powi(2)).collect();
+        let least = FAINT * squares.iter().sum::<f64>();
+        for (&j, _) in products.iter().zip(squares).filter(|&(_, own)| own > 0.0 && own < least) {
+            self.clear_column(j);
+        }
+    }
+
+    fn clear_column(&mut self, column: usize) {
+        self.numbers.nonzero[column] = false;
+        self.numbers.means[column] = TwoWord::ZERO;
+        self.numbers.products.update(|a, b, product| {
+            if a == column || b == column {
+                *product = TwoWord::ZERO;
             }
+        });
+        if let Some(sums) = self.levels.sums.get_mut(column) {
+            *sums = TwoWordVec::zeros(sums.len());
         }
     }
 }

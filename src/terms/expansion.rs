@@ -313,17 +313,34 @@ impl Expansion {
         })
     }
 
+    /// Whether a feature is a product with a category's level.
+    pub fn has_level(&self, feature: usize) -> bool {
+        self.features[feature].parts().iter().any(|own| matches!(own.factor, Factor::Levels(_)))
+    }
+
+    /// Whether later rows can bring more products, with a new level or gap.
+    pub fn may_grow(&self) -> bool {
+        self.profiles.can_fill || (0..self.features.len()).any(|j| self.has_level(j))
+    }
+
+    /// For each term, the places of its products with levels among a state's numbers.
+    pub fn numbers_with_levels(&self) -> Vec<Vec<usize>> {
+        let mut by_term = vec![Vec::new(); self.formula.all_terms().count()];
+        let numbers = (0..self.features.len()).filter(|&j| self.crossed_in(j).is_none());
+        for (place, j) in numbers.enumerate().filter(|&(_, j)| self.has_level(j)) {
+            by_term[self.features[j].term].push(place);
+        }
+        by_term
+    }
+
     /// The names of the products with a reference level. Their coefficients are 0.
     pub fn reference_products(&self) -> Vec<String> {
-        let has_level = |j: usize| {
-            self.features[j].parts().iter().any(|own| matches!(own.factor, Factor::Levels(_)))
-        };
         let idle = self
             .labels()
             .into_iter()
             .enumerate()
             .skip(self.features.len() - self.spares + self.instruments);
-        idle.filter(|&(j, _)| has_level(j)).map(|(_, label)| label.text().into()).collect()
+        idle.filter(|&(j, _)| self.has_level(j)).map(|(_, label)| label.text().into()).collect()
     }
 
     /// The levels that a term's products leave out: each by itself, and in its place in the term.
