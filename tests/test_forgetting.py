@@ -193,7 +193,7 @@ def test_many_levels_come_and_go(formula):
 
 
 @pytest.mark.parametrize("way", ["fit", "lazy"])
-@pytest.mark.parametrize("age", [20, 100, 500, 900, 1500])
+@pytest.mark.parametrize("age", [20, 100, 200, 400, 500, 900, 1500])
 @pytest.mark.filterwarnings("ignore::gradfit.RankWarning")
 def test_a_column_that_has_long_been_zero_harms_nothing(way, age):
     frame = drifting(2000 + 4 * age)
@@ -365,3 +365,15 @@ def fitted(**settings):
 def test_what_cannot_forget_is_refused(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("age", [150, 200, 300, 400, 500, 600])
+def test_a_stopped_column_keeps_the_slope_of_its_own_rows(age):
+    frame = drifting(2000 + 4 * age)
+    frame.loc[2000:, "b"] = 0
+    model = learned("fit", frame, 4, weight=None, columns=("a", "b", "y"))
+    live, old = frame[2000:], frame[:2000]
+    intercept, slope = by_numpy(design(live, "")[:, :2], live.y, decays(live, 4))[0]
+    weighted = decays(old, 4) * old.b
+    expected = weighted @ (old.y - intercept - slope * old.a) / (weighted @ old.b)
+    assert_allclose(model.coef_[1], expected, 1e-8)

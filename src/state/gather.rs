@@ -231,6 +231,8 @@ fn about_the_means(
     workers: &Workers,
 ) -> Result<Option<Moments>> {
     const MOST_PASSES: usize = 4;
+    /// A mean this small beside the origin may be only its rounding, as where all the heavy rows are 0.
+    const CANCELLED: f64 = 1e-12;
     let mut gathered = None;
     for _ in 0..MOST_PASSES {
         let sums = pass(origin)?;
@@ -248,7 +250,7 @@ fn about_the_means(
         for (j, origin) in origin.iter_mut().enumerate() {
             let mean = moments.means[j].hi;
             if (mean - *origin).powi(2) > FARTHEST_MEAN * moments.variance(j) {
-                *origin = mean;
+                *origin = if mean.abs() > CANCELLED * origin.abs() { mean } else { 0.0 };
                 moved = true;
             }
         }
