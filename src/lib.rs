@@ -15,10 +15,10 @@
 //! # Ok::<(), gradfit::Error>(())
 //! ```
 
-mod bounds;
 mod descent;
 mod design;
 mod error;
+mod fitting;
 mod formula;
 mod inference;
 mod instruments;
@@ -41,19 +41,20 @@ mod terms;
 mod testing;
 mod warning;
 
-pub use bounds::{Bounds, Limits};
 pub use descent::StopReason;
 pub use design::{Kind, Schema, Target};
 pub use error::{Error, LostRows, Result};
+pub use fitting::Fit;
 pub use inference::{
     ErrorPass, ErrorSums, Folded, Influence, IntervalKind, NewRows, Summary, Wald, critical_t,
 };
 pub use kernels::{Progress, SimdPath};
-pub use model::{Fit, Interval, Metrics, Model, Steps};
+pub use model::{Interval, Metrics, Model, Steps};
 pub use observer::{Observer, Step, Unobserved};
 pub use select::Path;
 pub use settings::{
-    Choice, Cov, Halflife, Init, Loss, Missing, Reading, Settings, Solver, Tolerance, Unseen,
+    Bounds, Choice, Cov, Halflife, Init, Limits, Loss, Missing, Reading, Settings, Solver,
+    Tolerance, Unseen,
 };
 pub use table::{
     Batch, Columns, Compressed, Dense, Dialect, Dictionary, Extras, Field, Form, Indexes, Label,

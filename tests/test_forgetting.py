@@ -42,10 +42,17 @@ def by_numpy(X, y, d, s=1.0):
     root = np.sqrt(d * np.asarray(s))
     inverse = np.linalg.pinv(X * root[:, None], 1e-15)
     coef = inverse @ (root * np.asarray(y))
-    df = d.sum() ** 2 / (d @ d) - X.shape[1]
-    variance = np.sum((root * (y - X @ coef)) ** 2) / df if df >= 0.5 else np.nan
-    sigma = np.sqrt(variance * d.sum() / (d @ d))
-    return coef, np.sqrt(variance) * np.linalg.norm(inverse, axis=1), sigma, df
+    typical = (d @ d) / d.sum()
+    leverage = np.sum(X * root[:, None] * inverse.T, axis=1)
+    df = d @ (1 - leverage) / typical
+    variance = np.sum((root * (y - X @ coef)) ** 2) / df / typical if df >= 0.5 else np.nan
+    return coef, np.sqrt(variance * (inverse**2 @ d)), np.sqrt(variance), df
+
+
+def variances(X, new, d, s=1.0):
+    """Of the predictions at the new rows, for a sigma of 1."""
+    inverse = np.linalg.pinv(X * np.sqrt(d * np.asarray(s))[:, None], 1e-15)
+    return (new @ inverse) ** 2 @ d
 
 
 def line(model):
@@ -91,11 +98,10 @@ def test_it_is_least_squares_with_the_effective_rows(way, halflife, unit):
     assert_allclose(summary.std_err, errors, rtol=1e-10)
     assert_allclose(summary.sigma, sigma * np.sqrt(unit or 1), rtol=1e-10)
     assert (summary.df_resid, model.n_samples_seen_) == (round(df), 300)
-    assert f"as much as {df + 5:.1f} " in " ".join(str(summary).split())
+    assert f"as much as {d.sum() ** 2 / (d @ d):.1f} " in " ".join(str(summary).split())
     assert np.isnan(summary.aic)
 
-    covariance = np.linalg.inv(X.T * d * s @ X) * (d @ d) / d.sum()
-    spread = sigma * np.sqrt(np.sum(X @ covariance * X, axis=1) + 1 / s)
+    spread = sigma * np.sqrt(variances(X, X, d, s) + 1 / s)
     bounds = model.predict_interval(frame, sample_weight=unit and s * unit)
     assert_allclose(np.diff(bounds)[:, 0], 2 * stats.t.ppf(0.975, round(df)) * spread, rtol=1e-8)
 
@@ -260,6 +266,68 @@ def test_intervals_cover_as_often_as_they_say(halflife, most, is_weighted):
     # Three standard errors of the trial are 0.015. With only nine effective rows, they are wide.
     coverage = np.mean(hits, axis=0)
     assert ((coverage > 0.935) & (coverage < most)).all(), coverage
+
+
+@pytest.mark.parametrize("way", ["fit", "saved", "windows"])
+@pytest.mark.parametrize("gone", ["a", "z"])
+@pytest.mark.parametrize("age", [0, 3, 12, 25])
+def test_a_level_or_a_column_that_has_stopped_keeps_its_error(way, gone, age):
+    frame = drifting(200 + 10 * age)
+    frame.loc[:199:3, "g"] = gone
+    frame.loc[200:, "a"] = 0
+    X, d = design(frame, sorted(set(frame.g))[1:]), decays(frame, 10)
+    _, errors, sigma, df = by_numpy(X, frame.y, d, frame.w)
+    assert errors[1] < 1
+    if way == "windows":
+        fits = Regressor("y ~ a + b + g", halflife=10).fit_rolling(
+            frame, sample_weight="w", min_rows=40
+        )
+        assert_allclose(fits.std_err[-1], errors, rtol=1e-6)
+        return
+    model = learned(way, frame, 10)
+    assert_allclose(model.summary().std_err, errors, rtol=1e-6)
+    bounds = model.predict_interval(frame, kind="confidence")
+    spread = sigma * np.sqrt(variances(X, X, d, frame.w))
+    assert_allclose(np.diff(bounds)[:, 0], 2 * stats.t.ppf(0.975, round(df)) * spread, rtol=1e-6)
+
+
+def test_an_error_that_has_all_but_faded_is_nan():
+    frame = drifting(20 + 4 * 55)
+    frame.loc[:19, "g"] = "z"
+    summary = learned("fit", frame, 4).summary()
+    assert_array_equal(np.isnan(summary.std_err), [False] * 5 + [True])
+    assert "all but faded" in " ".join(str(summary).split())
+
+
+@pytest.mark.parametrize("formula", ["y ~ a + shop", "y ~ a | shop", "y ~ a | shop + item"])
+def test_errors_beside_many_levels_that_come_and_go(formula):
+    rng = np.random.default_rng(0)
+    shop = np.arange(3000) // 25 + rng.integers(20, size=3000)
+    item, (a, noise) = rng.integers(110, size=3000), rng.normal(size=(2, 3000))
+    frame = pd.DataFrame({"a": a + shop / 9, "shop": shop, "item": item, "y": a + noise})
+    frame = frame.astype({"shop": "category", "item": "category"})
+    ids = ["shop", "item"][: 1 + ("item" in formula)]
+    X = np.c_[np.ones(3000), frame.a, pd.get_dummies(frame[ids], drop_first=True)].astype(float)
+    d = decays(frame, 300)
+    _, errors, sigma, df = by_numpy(X, frame.y, d)
+    model = Regressor(formula, halflife=300).fit(frame)
+    summary = model.summary()
+    # With two categories, the degrees of freedom are only near the trace's.
+    tolerance = 0.005 if "item" in ids else 1e-9
+    assert_allclose([summary.sigma, summary.df_resid], [sigma, round(df)], tolerance)
+    assert len(summary.names) == (X.shape[1] if "|" not in formula else 2)
+    assert_allclose(summary.std_err / summary.sigma, errors[: len(summary.names)] / sigma, 1e-8)
+    reach = 2 * stats.t.ppf(0.975, summary.df_resid) * summary.sigma
+    widths = np.diff(model.predict_interval(frame, kind="confidence"))[:, 0]
+    assert_allclose(widths, reach * np.sqrt(variances(X, X, d)), rtol=1e-7)
+
+
+def test_every_target_has_the_errors_of_its_own_fit():
+    frame = drifting(200)
+    model = Regressor(halflife=20).fit(frame[["a", "b"]], frame[["y", "w"]])
+    for target in ("y", "w"):
+        errors = by_numpy(design(frame, ""), frame[target], decays(frame, 20))[1]
+        assert_allclose(model.summary(target).std_err, errors, rtol=1e-10)
 
 
 @pytest.mark.parametrize("halflife", [2.5, 40, "4D"])

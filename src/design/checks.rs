@@ -9,7 +9,7 @@ use super::coding::Coding;
 use super::schema::{Origin, Schema};
 use crate::error::{Error, Result, require_memory};
 use crate::kernels::Workers;
-use crate::settings::{Cov, Loss, Missing, Settings, Solver};
+use crate::settings::Settings;
 use crate::table::{Batch, Evidence, Rows, Stage};
 use crate::terms::Expansion;
 
@@ -42,7 +42,7 @@ pub fn check_shape(settings: &Settings, schema: &Schema, is_final: bool) -> Resu
     const FLOATS_PER_TARGET: usize = 256;
 
     if schema.is_instrumented() {
-        check_instruments(settings)?;
+        settings.check_beside_instruments()?;
     }
     let width = Coding::new(schema, settings).width();
     let targets = schema.targets.count;
@@ -67,25 +67,6 @@ pub fn check_shape(settings: &Settings, schema: &Schema, is_final: bool) -> Resu
     let may_grow = schema.has_categories() || schema.origin.is_some();
     let coefficients = (is_final || !may_grow).then_some(width);
     settings.check_shape(schema.terms(), coefficients, targets)
-}
-
-/// Two stages are defined for plain least squares, and their errors without each row's leverage.
-fn check_instruments(settings: &Settings) -> Result<()> {
-    let clashes = [
-        ("alpha", settings.is_penalised()),
-        ("halflife", settings.halflife.is_some()),
-        ("positive", settings.positive),
-        ("bounds", settings.bounds.is_some()),
-        ("sum_to", settings.sum_to.is_some()),
-        ("loss", settings.loss != Loss::Squared),
-        ("solver=\"sgd\"", settings.solver == Solver::Sgd),
-        ("cov=\"HC3\"", settings.cov == Cov::Hc3),
-        ("missing=\"fill\"", settings.missing == Missing::Fill),
-    ];
-    let Some((name, _)) = clashes.into_iter().find(|&(_, clashes)| clashes) else { return Ok(()) };
-    Err(Error::Mismatch(format!(
-        "{name} can't go with instruments; change it, or take the brackets out of the formula"
-    )))
 }
 
 /// Refuses `what`, whose fits may each lack some levels, where a constraint would depend on which.

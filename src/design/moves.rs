@@ -74,12 +74,16 @@ impl Schema {
         self.expansion().zip(narrower.expansion()).is_none_or(|(ours, theirs)| ours.is_like(theirs))
     }
 
-    /// These columns and their state, without the levels that have no weight in it.
-    pub fn without_idle_levels(&self, state: State) -> Result<(Self, State)> {
+    /// These columns without the levels that have no weight in the `state`. That loses them too, as does one `alike`.
+    pub fn without_idle_levels(
+        &self,
+        state: &mut State,
+        alike: Option<&mut State>,
+    ) -> Result<Self> {
         let weights = &state.levels.weights.hi;
         let is_kept = |level: usize| weights[level] > 0.0;
         if (0..weights.len()).all(is_kept) {
-            return Ok((self.clone(), state));
+            return Ok(self.clone());
         }
         let mut moves = Moves {
             numbers: (0..state.numbers.features()).collect(),
@@ -92,7 +96,11 @@ impl Schema {
             moves.levels.extend(levels.clone().filter(|&level| is_kept(level)).map(Some));
             moves.categories.push(first..moves.levels.len());
         }
-        Ok((self.narrowed(is_kept), state.moved(&moves)?))
+        let schema = self.narrowed(is_kept);
+        for state in alike.into_iter().chain([state]) {
+            *state = state.moved(&moves)?;
+        }
+        Ok(schema)
     }
 
     /// With only some levels, which go by their numbers in a state.

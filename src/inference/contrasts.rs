@@ -98,11 +98,6 @@ impl Covariance {
         -(self.gram().centre.get(column) * constant + self.effect_on(column, dummies))
     }
 
-    /// The classical errors of some coefficients, for a sigma of 1.
-    pub fn unit_errors(&self, entries: &[usize], workers: &Workers) -> Result<Vec<f64>> {
-        Ok(self.combined(singly(entries), None, workers)?.unit_errors)
-    }
-
     /// Without `levels`, a combination with eliminated levels costs a solve, and suits only classical errors.
     pub fn combined(
         &self,

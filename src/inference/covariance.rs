@@ -31,9 +31,10 @@ pub struct Covariance {
     pub inverse: Inverse,
     /// Whether the eliminated levels are few enough to have errors of their own.
     pub lists_levels: bool,
-    /// With a `memory`, the nearest whole number.
     pub df_resid: u64,
-    pub memory: Option<Memory>,
+    /// The same before any rounding, which only a `memory` needs.
+    pub exact_df: f64,
+    pub memory: Option<Arc<Memory>>,
     /// The weighted means of the kept columns and then the targets.
     pub means: TwoWordVec,
     /// Their squared deviations from those, with any effects still in.
@@ -87,10 +88,12 @@ impl Covariance {
         let related = relations.map(|(i, own)| (dependence.null_vector(i).collect(), own.noise));
         let per_row = |(vector, noise): (Entries, f64)| (vector, noise / gram.weight.hi.sqrt());
         let network = reduction.elimination.as_ref().map(|elimination| &elimination.network);
+        let df_resid = gram.residual_df(dependence.rank());
         Ok(Self {
             inverse: factored.factor.inverse(factored.system(), workers)?,
             lists_levels,
-            df_resid: gram.residual_df(dependence.rank()),
+            df_resid,
+            exact_df: df_resid as f64,
             memory: None,
             means: columns.iter().map(|&column| state.mean(column)).collect(),
             squares: columns.iter().map(|&column| state.squares(column)).collect(),
@@ -117,31 +120,18 @@ impl Covariance {
         Self::new(Arc::new(reduction), Arc::new(factored), lists_levels, workers)
     }
 
-    /// The same for rows that have aged, which count as their effective number.
-    #[must_use]
-    #[allow(clippy::cast_possible_truncation, clippy::cast_sign_loss)] // It saturates at 0.
-    pub fn remembering(mut self, memory: Option<Memory>) -> Self {
-        self.memory = memory;
-        memory.inspect(|_| self.df_resid = self.exact_df().round() as u64);
-        self
-    }
-
-    /// The residual degrees of freedom, before any rounding.
-    pub fn exact_df(&self) -> f64 {
-        self.memory.map_or(self.df_resid as f64, |own| {
-            own.decays.effective_rows() - self.parameters() as f64
-        })
-    }
-
     /// Whether the caller gave weights.
     pub fn is_weighted(&self) -> bool {
-        self.memory.map_or(self.state().numbers.weighted, |own| own.is_weighted)
+        self.memory.as_ref().map_or(self.state().numbers.weighted, |own| own.ages.is_weighted)
     }
 
     /// What turns `sigma` into that of a row to which the caller gives a weight of 1.
     pub fn sigma_unit(&self) -> f64 {
-        let of_memory = |own: Memory| (-own.log_scale / 2.0).exp2() / own.decays.typical().sqrt();
-        2f64.powi(self.state().numbers.weight_exponent / 2) * self.memory.map_or(1.0, of_memory)
+        let of_memory = |Memory { ages, .. }: &Memory| {
+            (-ages.log_scales[0] / 2.0).exp2() / ages.decays.typical().sqrt()
+        };
+        2f64.powi(self.state().numbers.weight_exponent / 2)
+            * self.memory.as_deref().map_or(1.0, of_memory)
     }
 
     pub fn gram(&self) -> &Gram {
@@ -249,7 +239,7 @@ impl Covariance {
     pub fn sigma(&self, target: usize) -> f64 {
         match self.df_resid {
             0 => f64::NAN,
-            _ => (self.optimum(target).left / self.exact_df()).sqrt(),
+            _ => (self.optimum(target).left / self.exact_df).sqrt(),
         }
     }
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use faer::{Mat, MatRef};
 
-use super::contrasts::{Contrasts, LevelWhitening};
+use super::contrasts::{Contrasts, LevelWhitening, singly};
 use super::covariance::{Covariance, Entries};
 use super::level_products::LevelProducts;
 use super::meat::{Meat, terms_of};
@@ -48,6 +48,29 @@ pub struct Errors<'a> {
 }
 
 impl<'a> Inference<'a> {
+    /// Whether the errors are no sandwich.
+    pub(super) fn is_classical(&self) -> bool {
+        self.settings.cov == Cov::Classical && self.covariance.memory.is_none()
+    }
+
+    /// Those of some kept coefficients, with the intercept at 0.
+    pub fn std_errors(
+        &self,
+        entries: &[usize],
+        target: usize,
+        workers: &Workers,
+    ) -> Result<Vec<f64>> {
+        let errors = self.errors("the errors", target, false, workers)?;
+        let contrasts = errors.combined(singly(entries), workers)?;
+        let inflations = errors.inflations(&contrasts, workers)?;
+        Ok(contrasts
+            .unit_errors
+            .iter()
+            .zip(inflations)
+            .map(|(own, inflation)| errors.sigma * own * inflation)
+            .collect())
+    }
+
     /// The listed levels have errors only `with_levels`.
     pub(super) fn errors(
         &self,
@@ -61,7 +84,7 @@ impl<'a> Inference<'a> {
         let inverse = if with_levels { covariance.level_inverse(workers)? } else { None };
         let count = covariance.state().levels.count();
         errors.levels = inverse.map(|own| (own, LevelWhitening::places_in(own, count)));
-        if self.settings.cov == Cov::Classical {
+        if self.is_classical() {
             return Ok(errors);
         }
         let reason = "the rows have not been read for these errors; call fit";
@@ -73,6 +96,7 @@ impl<'a> Inference<'a> {
         if errors.df == 0 || errors.sigma == 0.0 || errors.sigma.is_nan() {
             return Ok(errors);
         }
+        let target = meat.place_of(target);
         let cached = &meat.sandwiches[target][usize::from(inverse.is_some())];
         if cached.get().is_none() {
             let n = covariance.state().numbers.rows.saturating_sub(meat.singletons) as f64;
@@ -193,7 +217,7 @@ impl<'a> Errors<'a> {
     }
 
     pub fn jumps(&self) -> &[Entries] {
-        self.meat.map_or(&[], |meat| &meat.jumps[self.target])
+        self.meat.map_or(&[], |meat| &meat.jumps[meat.place_of(self.target)])
     }
 
     /// Whether a variance depends on the combination's coefficients, beside its whitened direction.

@@ -9,7 +9,6 @@ use super::terms::{Named, Names, Term};
 use super::wald::{Wald, combined};
 use crate::error::{Error, Result};
 use crate::kernels::{Workers, two_sided_p};
-use crate::settings::Cov;
 
 /// Coefficients by name, each with its weight.
 pub type Weights = Vec<(String, f64)>;
@@ -64,7 +63,7 @@ impl Covariance {
 }
 
 fn too_many_levels(what: &'static str) -> Error {
-    let reason = "absorbed levels have errors only with cov=\"classical\", and a whole category of them is \
+    let reason = "absorbed levels have errors only with cov=\"classical\" and no halflife, and a whole category of them is \
                   tested only against 0, without the intercept or a dict. A formula's effect has errors \
                   of every kind if you write it before the |, as C(year), and it is not too large to print";
     Error::unavailable(what, reason)
@@ -83,7 +82,7 @@ impl Inference<'_> {
         let combination =
             Names::new(WHAT, weights.iter().map(|own| &own.0), self).combination(weights)?;
         let with_levels = covariance.has_levels_among([&combination]);
-        if with_levels && !covariance.lists_levels && self.settings.cov != Cov::Classical {
+        if with_levels && !covariance.lists_levels && !self.is_classical() {
             return Err(too_many_levels(WHAT));
         }
         if combination.is_empty() {
@@ -147,9 +146,7 @@ impl Inference<'_> {
             |entry: usize| !covariance.lists_levels && covariance.is_eliminated(entry);
         let single = entries.iter().map(|own| own.0);
         let weighted = combinations.iter().flat_map(|own| &own.weights).map(|own| own.0);
-        if single.chain(weighted).any(is_unlisted)
-            && (has_term || self.settings.cov != Cov::Classical)
-        {
+        if single.chain(weighted).any(is_unlisted) && (has_term || !self.is_classical()) {
             return Err(too_many_levels(WHAT));
         }
         let of_entry = |(entry, value)| Restriction { weights: vec![(entry, 1.0)], value };
@@ -204,7 +201,7 @@ impl Inference<'_> {
         let both = tested | ignored;
         let has_levels = both.iter().any(|&entry| covariance.is_eliminated(entry));
         // Comparing two fits takes no errors of the levels.
-        let can_refit = self.settings.cov == Cov::Classical
+        let can_refit = self.is_classical()
             && !both.contains(&0)
             && (covariance.roles().fit_intercept || !covariance.lists_levels);
         let categories =

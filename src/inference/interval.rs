@@ -5,9 +5,10 @@ use faer::Mat;
 use super::covariance::{Covariance, Entries};
 use super::design::{Design, LevelledRows, Observation};
 use super::errors::{Errors, Inference};
+use super::forgetting::AgedLevels;
 use crate::error::{Error, Result};
 use crate::kernels::{TwoWordVec, Workers};
-use crate::settings::Reading;
+use crate::settings::{Cov, Reading};
 use crate::solve::Line;
 use crate::table::{Slot, Table, WeightExtremes};
 
@@ -175,13 +176,17 @@ impl Inference<'_> {
             let expected = "given for the new rows after a weighted fit, since a row's noise depends on \
                             its weight (or ask for kind=\"confidence\")";
             covariance.require_weights(weights, expected)?;
-        } else if self.settings.cov != crate::settings::Cov::Classical {
+        } else if self.settings.cov != Cov::Classical {
             if covariance.elimination().is_some() && !covariance.lists_levels {
                 let reason = "the effects of so many levels have only classical errors; refit with \
                               cov=\"classical\", or ask for kind=\"prediction\"";
                 return Err(Error::unavailable(WHAT, reason));
             }
             errors = self.errors(WHAT, target, true, workers)?;
+        }
+        let aged_levels = AgedLevels::new(covariance, workers)?;
+        if covariance.memory.is_some() && aged_levels.is_none() {
+            errors = self.errors(WHAT, target, false, workers)?;
         }
         let design = Design::new(covariance, &self.coding, x, reading.unseen)?;
         let x = design.x();
@@ -212,7 +217,16 @@ impl Inference<'_> {
                 let entries = design.point(rows.start + i).map(|own| covariance.combination(&own));
                 (entries.unwrap_or_default(), leverages[i])
             };
-            let ratios = errors.ratios(whitened.as_ref(), combination, &workers.serial())?;
+            let serial = &workers.serial();
+            let mut ratios = errors.ratios(whitened.as_ref(), combination, serial)?;
+            if let Some(aged) = &aged_levels {
+                for (i, ratio) in ratios.iter_mut().enumerate().filter(|&(i, _)| leverages[i] > 0.0)
+                {
+                    let dummies =
+                        design.point(rows.start + i).map(|own| own.dummies).unwrap_or_default();
+                    *ratio *= aged.variance(dummies, whitened.col(i), serial)? / leverages[i];
+                }
+            }
             let mut precisions = vec![1.0; rows.len()];
             weights.inspect(|weights| weights.read_column(rows.clone(), 0, 0.0, &mut precisions));
             for (i, bounds) in out.chunks_mut(2).enumerate() {

@@ -135,6 +135,11 @@ impl Meat {
         }
     }
 
+    /// That of a target's products. A single set serves every target.
+    pub(super) fn place_of(&self, target: usize) -> usize {
+        target.min(self.products.len() - 1)
+    }
+
     /// As in fixest, the factor of errors over time counts every category, nested or not.
     pub(super) fn set_panel(&mut self, panel: Panel, singletons: u64, covariance: &Covariance) {
         self.panel = Some(panel);

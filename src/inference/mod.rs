@@ -11,6 +11,7 @@ mod contrasts;
 mod covariance;
 mod design;
 mod errors;
+mod forgetting;
 mod hypotheses;
 mod influence;
 mod interval;

@@ -174,9 +174,9 @@ impl Inference<'_> {
             notes.extend(self.robust_notes(meat, errors.df, &gaps.lost));
         }
         notes.extend(self.level_notes());
-        notes.extend(covariance.memory.map(|own| {
+        notes.extend(covariance.memory.as_ref().map(|own| {
  format!("With this halflife the rows tell as much as {:.1} of equal weight. The errors take the \
-                 noise to be steady, and there is no likelihood.", own.decays.effective_rows())
+                 noise to be steady, and there is no likelihood.", own.ages.decays.effective_rows())
 }));
         let cautions = [
             (
@@ -267,8 +267,13 @@ impl Inference<'_> {
         let causes: Vec<_> =
             lost.iter().map(|&entry| (entry, meat.hides(&[(entry, 1.0)]))).collect();
         for (cause, note) in REASONS {
-            let note =
-                if is_by_time && cause == Some(Cause::Cluster) { WITHIN_ONE_TIME } else { note };
+            let note = match cause {
+                Some(Cause::Cluster) if is_by_time => WITHIN_ONE_TIME,
+                None if self.covariance.memory.is_some() => {
+                    "There is no error for {}: the rows that decide it have all but faded."
+                }
+                _ => note,
+            };
             let with_cause = causes.iter().filter(|own| own.1 == cause);
             let mut entries: Vec<_> = with_cause.map(|own| own.0).collect();
             entries.sort_unstable();

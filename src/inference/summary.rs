@@ -275,7 +275,7 @@ impl Inference<'_> {
             lacks_f: f.is_nan() && errors.sandwich.is_some() && df_model > 0 && !summary.is_brief,
         };
         let numbers = &covariance.state().numbers;
-        let df_resid = covariance.exact_df();
+        let df_resid = covariance.exact_df;
         let unexplained = left / (explained + left) * (df_resid + df_model as f64) / df_resid;
         let log_likelihood = covariance.log_likelihood(target, census);
         // R counts sigma as one.

@@ -1,4 +1,4 @@
-//! Solves one fit from its state as a model does, with any settings that need no more.
+//! Solves one fit from its state, with any settings that need no more.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -11,12 +11,12 @@ use super::solved::{Flaw, Solved};
 use super::survey::Survey;
 use crate::design::{Coding, Schema};
 use crate::error::{Error, Result};
+use crate::fitting::{Learned, MOST_COLUMNS, Plan};
 use crate::kernels::{Progress, Workers, chunks};
-use crate::model::{Learned, MOST_COLUMNS, Model, Plan};
 use crate::observer::Observer;
 use crate::settings::{Init, Settings};
 use crate::solve::Roles;
-use crate::state::{Census, Clock, Decays, Kept, Memory, Reader, Running, State};
+use crate::state::{Clock, Memory, Reader, Running, State};
 use crate::table::{self, Rows};
 
 /// What the fits of one target have in common.
@@ -27,7 +27,7 @@ pub struct General<'a> {
     /// The same with the spares as columns too, for running sums.
     pub summed: &'a Rows<'a>,
     pub workers: &'a Workers<'a>,
-    settings: Settings,
+    settings: Arc<Settings>,
     schema: Schema,
     /// They only say how accurately to gather.
     roles: Roles,
@@ -83,7 +83,11 @@ impl<'a> General<'a> {
         let schema = Schema { targets: table::Columns::of(rows.y), ..survey.schema.clone() };
         let plain = Settings { fit_intercept: settings.fit_intercept, ..Settings::default() };
         let roles = Plan::new(&plain, &schema).roles;
-        Self { survey, rows, summed, workers, settings, schema, roles }
+        Self { survey, rows, summed, workers, settings: settings.into(), schema, roles }
+    }
+
+    pub fn no_sums(&self) -> Running {
+        Running::new(self.summed, self.survey.clock.is_some())
     }
 
     /// Makes a pass of its own over a fit's rows.
@@ -110,7 +114,7 @@ impl<'a> General<'a> {
         reader.clock = Some((clock, span.end - 1));
         let heaviest = kept.clone().max_by_key(|&row| reader.weight_of(row).to_bits());
         reader.move_origin_to(heaviest.unwrap_or(kept.start));
-        let mut sums = Running::new(self.summed);
+        let mut sums = self.no_sums();
         for rows in chunks(kept.len(), ROWS_BETWEEN_CHECKS) {
             self.workers.check()?;
             reader.add(kept.start + rows.start..kept.start + rows.end, &mut sums);
@@ -129,9 +133,9 @@ impl<'a> General<'a> {
         if self.survey.clock.is_none() {
             return self.solve(fit, sums.state(origin, self.summed)?, None, solved);
         }
-        let mut state = sums.aged_state(origin, self.summed)?;
-        state.forget_faded(&self.workers.serial())?;
-        self.solve(fit, state, Some(sums.decays), solved)
+        let (mut state, mut memory) = sums.aged_state(origin, self.summed)?;
+        memory.forget_faded(&mut state, &self.workers.serial())?;
+        self.solve(fit, state, Some(memory), solved)
     }
 
     /// The state has all the levels, of which some may have no weight.
@@ -139,7 +143,7 @@ impl<'a> General<'a> {
         &self,
         id: usize,
         mut state: State,
-        decays: Option<Decays>,
+        memory: Option<Memory>,
         solved: &mut Solved,
     ) -> Result<()> {
         self.workers.check()?;
@@ -152,11 +156,11 @@ impl<'a> General<'a> {
             .filling()
             .map(|own| (own.refill_within(&state), state.numbers.means.clone()));
         refill.as_ref().inspect(|(shears, _)| state.shear(shears));
-        let model = self.model_of(state, decays)?;
-        let fit = model.answer(&Within(self.workers)).map_err(for_one_of_many)?;
-        let part = Part::new(&model, fit, &present, all, self.workers)?;
+        let learned = self.learn(state, memory)?;
+        let fit = learned.answer(&Within(self.workers)).map_err(for_one_of_many)?;
+        let part = Part::new(&learned, fit, &present, all, self.workers)?;
 
-        let mut out = solved.push(id, model.rows_seen());
+        let mut out = solved.push(id, learned.rows);
         part.write_line(&present, &mut out);
         let mut ambiguity = None;
         if part.identified.contains(&false) || refill.is_some() {
@@ -178,24 +182,25 @@ impl<'a> General<'a> {
         Ok(())
     }
 
-    /// One that has seen only these rows, and so knows only their levels.
-    fn model_of(&self, state: State, decays: Option<Decays>) -> Result<Model> {
-        let (schema, state) = self.schema.without_idle_levels(state)?;
+    /// It has seen only these rows, and so knows only their levels.
+    fn learn(&self, mut state: State, mut memory: Option<Memory>) -> Result<Learned> {
+        let schema = self
+            .schema
+            .without_idle_levels(&mut state, memory.as_mut().map(|own| &mut own.squared))?;
         let mut settings = self.settings.clone();
         if let Init::Given { coef, intercept } = &self.settings.init
             && schema.width() < self.schema.width()
         {
             let coding = Coding::new(&schema, &self.settings);
-            settings.init = coding.start_from(coef, intercept, &self.schema, &self.settings)?;
+            Arc::make_mut(&mut settings).init =
+                coding.start_from(coef, intercept, &self.schema, &self.settings)?;
         }
         if schema.width() > MOST_COLUMNS {
             Plan::new(&settings, &schema).require_state(self.survey.what, "", &schema)?;
         }
-        let rows = state.numbers.rows;
-        let learned = Learned::new(schema, rows, Some(Kept::State(Arc::new(state))), None);
-        let memory = decays.map(|decays| Memory { decays, ..Memory::default() });
-        let census = memory.map(|own| Census { memory: Some(own), ..Census::default() });
-        Ok(Model { settings, learned: Some(Arc::new(learned)), census, calibration: None })
+        let mut learned = Learned::unsolved(&settings, schema, state.into());
+        learned.memory = memory.map(Arc::new);
+        Ok(learned)
     }
 }
 

@@ -13,13 +13,13 @@ use super::general::General;
 use super::lines::NewRows;
 use super::queue::{MOST_SIDE_BY_SIDE, Queue};
 use super::solved::{Flaw, Solved};
-use super::survey::{Survey, check_settings, group_keys};
+use super::survey::{Survey, group_keys};
 use crate::design::{Expanded, Schema};
 use crate::error::{Error, NAME_BYTES, Result, require_memory, zeros};
 use crate::kernels::Workers;
 use crate::observer::{Observer, workers};
 use crate::settings::{Missing, Reading, Settings, Unseen};
-use crate::state::{Moments, Partition, Reader, Running};
+use crate::state::{Moments, Partition, Reader};
 use crate::table::{Batch, Label, NO_KEY, Name, Table, key_names, missing_label};
 
 const WHAT: &str = "fit_groups";
@@ -56,7 +56,7 @@ pub fn fit_groups(settings: &Settings, given: &Batch, observer: &dyn Observer) -
             "labels, or the names of one or more columns",
         ));
     }
-    check_settings(settings, WHAT)?;
+    settings.check_for_many(WHAT)?;
     let batch = &Expanded::whole(settings, given, workers)?;
     let mut survey = Survey::new(settings, WHAT, batch, workers)?;
     let groups = survey.groups;
@@ -123,7 +123,7 @@ fn solve(general: &General, groups: Range<usize>, starts: &[usize]) -> Result<So
             continue;
         }
         let (queue, reader, sums) = running.get_or_insert_with(|| {
-            (Queue::new(general, true), Reader::new(rows), Running::new(rows))
+            (Queue::new(general, true), Reader::new(rows), general.no_sums())
         });
         if survey.columns.has_intercept {
             reader.move_origin_to(own.start);

@@ -14,5 +14,4 @@ mod windows;
 
 pub use fits::Fits;
 pub use groups::{GroupLines, fit_groups};
-pub use survey::check_settings;
 pub use windows::{Rolling, Window, fit_rolling};

@@ -1,4 +1,4 @@
-//! Copies a model of one group or window into the columns that all the fits share.
+//! Copies the fit of one group or window into the columns that all the fits share.
 
 use ndarray::Array1;
 
@@ -7,14 +7,15 @@ use super::columns::{Columns, Number};
 use super::solved::Draft;
 use crate::design::Coding;
 use crate::error::Result;
+use crate::fitting::{Fit, Learned};
 use crate::inference::{Covariance, Optimum};
 use crate::kernels::{TwoWord, TwoWordVec, Workers};
-use crate::model::{Fit, Model};
 use crate::settings::Settings;
 use crate::state::State;
 
 /// Its entries are the intercept, and then its own coefficients.
 pub struct Part<'a> {
+    learned: &'a Learned,
     fit: &'a Fit,
     state: &'a State,
     coding: Coding<'a>,
@@ -40,13 +41,13 @@ pub fn anchor_at(means: &Array1<TwoWord>, all: &Columns, anchor: &mut [f64]) {
 impl<'a> Part<'a> {
     /// `present` are the columns of its levels.
     pub fn new(
-        model: &'a Model,
+        learned: &'a Learned,
         fit: &'a Fit,
         present: &[usize],
         all: &'a Columns,
         workers: &Workers,
     ) -> Result<Self> {
-        let coding = Coding::new(&model.learned()?.schema, model.settings());
+        let coding = learned.coding();
         let layout = coding.layout();
         let mut column_of = vec![0; layout.width];
         for number in &all.numbers {
@@ -55,17 +56,28 @@ impl<'a> Part<'a> {
         for own in &layout.categories {
             own.pairs().for_each(|(place, level)| column_of[place] = present[level]);
         }
-        let has_errors = model.settings().bars_errors().is_none();
+        let has_errors = learned.settings.bars_errors().is_none();
         let is_in_doubt = !fit.unidentified.is_empty() || fit.spare_levels > 0;
         let covariance = (has_errors || is_in_doubt)
-            .then(|| model.covariance("the errors", workers))
+            .then(|| learned.covariance("the errors", workers))
             .transpose()?;
         let (identified, ones) = match covariance {
-            Some(covariance) => identify(covariance, fit, &coding, model.settings()),
+            Some(covariance) => identify(covariance, fit, &coding, &learned.settings),
             None => (vec![true; 1 + layout.width], None),
         };
-        let state = model.kept("the answer")?.state(workers)?;
-        Ok(Self { fit, state, coding, all, column_of, has_errors, covariance, identified, ones })
+        let state = learned.state("the answer", workers)?;
+        Ok(Self {
+            learned,
+            fit,
+            state,
+            coding,
+            all,
+            column_of,
+            has_errors,
+            covariance,
+            identified,
+            ones,
+        })
     }
 
     /// Where an entry stands in a `Draft`.
@@ -122,8 +134,9 @@ impl<'a> Part<'a> {
         let kept = covariance.reduction.kept.iter().map(|place| 1 + place);
         let entries = [0].into_iter().chain(kept).filter(|&entry| self.identified[entry]);
         let entries: Vec<_> = entries.collect();
-        for (&entry, error) in entries.iter().zip(covariance.unit_errors(&entries, workers)?) {
-            out.std_err[self.shared(entry)] = covariance.sigma(0) * error;
+        let inference = self.learned.inference_at_optimum("the errors", workers)?;
+        for (&entry, error) in entries.iter().zip(inference.std_errors(&entries, 0, workers)?) {
+            out.std_err[self.shared(entry)] = error;
         }
         let (explained, _) = covariance.explained(0, covariance.spans_constant());
         let Optimum { left, .. } = covariance.optimum(0);

@@ -10,7 +10,7 @@ use crate::design::Coding;
 use crate::error::Result;
 use crate::inference::NO_RESIDUAL;
 use crate::objective::Penalty;
-use crate::solve::{SYSTEMS, SideBySide};
+use crate::solve::{SYSTEMS, Sandwiches, SideBySide};
 use crate::state::Running;
 
 /// With more features, a system is long enough to be worth a solver of its own.
@@ -41,6 +41,22 @@ struct Waiting {
     pinned: Vec<usize>,
 }
 
+impl Waiting {
+    /// With the typical decay as 1. A row of the identity's adds nothing to the trace.
+    fn load_middle(&self, sandwiches: &mut Sandwiches, lane: usize, has_intercept: bool) {
+        let unit = self.sums.decays.typical().recip();
+        for i in 0..self.origin.len() {
+            let row = self.sums.squared_row(i).iter().flat_map(|run| run.hi);
+            for (j, entry) in row.take(i + 1).enumerate() {
+                sandwiches.set(lane, (i, j), entry * unit);
+            }
+        }
+        for j in self.pinned.iter().copied().chain((!has_intercept).then_some(0)) {
+            sandwiches.set(lane, (j, j), 0.0);
+        }
+    }
+}
+
 pub struct Queue<'a> {
     general: &'a General<'a>,
     /// The columns, and the intercept.
@@ -51,6 +67,8 @@ pub struct Queue<'a> {
     waiting: Vec<Waiting>,
     count: usize,
     systems: Option<SideBySide>,
+    /// For the errors of windows that forget.
+    sandwiches: Option<Sandwiches>,
     /// Whether the anchors move from the origin, which is one of the rows and so must not be kept.
     anchors_at_means: bool,
     /// Whether some fit has been summed anew, since its origin was far from its rows.
@@ -70,7 +88,7 @@ impl<'a> Queue<'a> {
         let waiting = |_| Waiting {
             fit: 0,
             span: 0..0,
-            sums: Running::new(rows),
+            sums: general.no_sums(),
             origin: vec![0.0; size],
             ridge: alphas.clone(),
             pinned: Vec::new(),
@@ -83,6 +101,8 @@ impl<'a> Queue<'a> {
             count: 0,
             systems: is_quick.then(|| SideBySide::new(size)),
             anchors_at_means: keeps_anchors && survey.columns.has_intercept,
+            sandwiches: (is_quick && alphas.is_empty() && survey.clock.is_some())
+                .then(|| Sandwiches::new(size)),
             has_strayed: false,
             alphas,
         }
@@ -113,6 +133,12 @@ impl<'a> Queue<'a> {
         if let Some(mut systems) = self.systems.take() {
             (0..count).for_each(|lane| self.load(&mut systems, lane));
             systems.solve();
+            if let Some(sandwiches) = &mut self.sandwiches {
+                for (lane, own) in self.waiting[..count].iter().enumerate() {
+                    own.load_middle(sandwiches, lane, survey.columns.has_intercept);
+                }
+                sandwiches.solve(&systems);
+            }
             if self.size > MOST_UNCHECKED {
                 workers.check()?;
             }
@@ -263,12 +289,13 @@ impl<'a> Queue<'a> {
         let [by_constant, explained] = [0, 1].map(|part| systems.explained[part].lane(lane));
         let left = (sums.get(size, size) - by_constant - explained).hi;
         let left = if left > NO_RESIDUAL * y_squares { left } else { 0.0 };
-        let rows = if self.general.survey.clock.is_some() {
-            sums.decays.effective_rows()
-        } else {
-            sums.rows as f64
-        };
-        let df = rows - (size - pinned.len() - usize::from(!has_intercept)) as f64;
+        let mut df = sums.rows as f64 - (size - pinned.len() - usize::from(!has_intercept)) as f64;
+        if let Some(own) = &self.sandwiches {
+            if own.variances.iter().any(|variance| !variance[lane].is_finite()) {
+                return false;
+            }
+            df = sums.decays.effective_rows() - own.trace[lane];
+        }
         let sigma = if df >= 0.5 && ridge.is_empty() { (left / df).sqrt() } else { f64::NAN };
 
         let out = solved.push(*fit, sums.rows);
@@ -278,6 +305,11 @@ impl<'a> Queue<'a> {
         }
         out.coef[0] = if has_intercept { (contrast + origin[size - 1]).hi } else { 0.0 };
         out.std_err[0] = sigma * variance.hi.sqrt();
+        if let Some(Sandwiches { variances, .. }) = &self.sandwiches {
+            for (j, error) in out.std_err.iter_mut().enumerate() {
+                *error = sigma * variances[if j == 0 { size } else { j }][lane].sqrt();
+            }
+        }
         out.anchor.copy_from_slice(origin);
         let mut rise = systems.coef[0].hi[lane];
         let mut move_to_mean = |j: usize| {

@@ -1,4 +1,4 @@
-//! Checks the settings and the rows for many fits, and finds each row's group.
+//! Checks the rows for many fits, and finds each row's group.
 
 use std::ops::Range;
 
@@ -6,10 +6,10 @@ use super::columns::Columns;
 use crate::design::refuse_constrained_levels;
 use crate::design::{Expanded, Schema, refuse_instruments, whole_schema};
 use crate::error::{Error, NAME_BYTES, Result, require_memory, zeros};
+use crate::fitting::MOST_COLUMNS;
 use crate::kernels::Workers;
-use crate::model::MOST_COLUMNS;
 use crate::observer::{Observer, workers};
-use crate::settings::{Missing, Settings, Solver};
+use crate::settings::{Missing, Settings};
 use crate::state::{Census, Clock};
 use crate::table::{Batch, NO_KEY, Rows, Table, missing_label, sorted_keys};
 use crate::terms::Expansion;
@@ -43,35 +43,6 @@ fn least_squares(own: &Settings) -> Settings {
         l1_ratio: if own.is_penalised() { 0.0 } else { own.l1_ratio },
         ..Settings::default()
     }
-}
-
-/// Refuses the settings that need more of a fit's rows than their state.
-pub fn check_settings(own: &Settings, what: &'static str) -> Result<()> {
-    if own.halflife.is_some() && what == "fit_groups" {
-        let reason = "it takes no halflife; call fit_rolling with by, whose last row in each group has \
-             that group's fit";
-        return Err(Error::unavailable(what, reason));
-    }
-    let penalised = Settings {
-        l1_ratio: own.l1_ratio,
-        positive: own.positive,
-        bounds: own.bounds.clone(),
-        sum_to: own.sum_to,
-        ..least_squares(own)
-    };
-    let sgd = (own.solver == Solver::Sgd).then_some("solver");
-    let Some(name) = sgd.or_else(|| penalised.descending_as(own).difference(own)) else {
-        return Ok(());
-    };
-    let remedy = match name {
-        "alpha" => "give alpha a number".into(),
-        _ => format!("leave {name} at its default"),
-    };
-    let reason = format!(
-        "it keeps only the sums of each part's rows, and this {name} needs the rows themselves; \
-         {remedy}, or fit each part with a model of its own"
-    );
-    Err(Error::unavailable(what, reason))
 }
 
 impl<'a> Survey<'a> {

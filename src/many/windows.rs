@@ -14,12 +14,12 @@ use super::general::General;
 use super::lines::NewRows;
 use super::queue::{MOST_SIDE_BY_SIDE, Queue};
 use super::solved::Solved;
-use super::survey::{Survey, check_settings};
+use super::survey::Survey;
 use crate::design::Expanded;
 use crate::design::require_parts;
 use crate::error::{Error, Result, require_memory, reserve};
+use crate::fitting::MOST_COLUMNS;
 use crate::kernels::{ColumnsMut, TwoWord, TwoWordVec, Workers, chunks};
-use crate::model::MOST_COLUMNS;
 use crate::observer::{Observer, workers};
 use crate::settings::{Missing, Settings, Unseen};
 use crate::state::{Clock, Moments, Partition, Reader, Running};
@@ -261,7 +261,7 @@ pub fn fit_rolling(
     let min_rows = rolling.check()?;
     settings.halflife.map_or(Ok(()), |own| own.check_times(rolling.on.is_some()))?;
     let dates = rolling.dates(&given.x, settings.missing, workers)?;
-    check_settings(settings, WHAT)?;
+    settings.check_for_many(WHAT)?;
     // Knots from all the rows would let later ones into a window.
     given.formula.as_deref().map_or(Ok(()), |own| require_parts(WHAT, own))?;
     let batch = &Expanded::whole(settings, given, workers)?;
@@ -414,7 +414,7 @@ fn solve_by_sums(
     let mut queue = Queue::new(general, false);
     let mut before =
         Suffixes { starts: 0..0, stride: 1, marks: Vec::new(), near: Vec::new(), in_use: 0 };
-    let mut after = Running::new(rows);
+    let mut after = general.no_sums();
     let mut end = 0;
     let last_start = spans[job.end - 1].1.start;
     for (window, (_, span)) in job.clone().zip(&spans[job]) {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use ndarray::{Array2, ArrayViewMut2};
 
-use super::learned::Model;
+use super::immutable::Model;
 use crate::error::{Error, Result, reserve, zero_array};
 use crate::inference::{NewRows, check_coverage};
 use crate::kernels::TwoWordVec;

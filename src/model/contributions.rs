@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use ndarray::ArrayViewMut2;
 
-use super::learned::Model;
+use super::immutable::Model;
 use super::predict::Predictor;
 use crate::design::Coding;
 use crate::error::Result;

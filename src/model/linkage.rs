@@ -7,8 +7,8 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::answer::Fit;
 use crate::design::Coding;
+use crate::fitting::Fit;
 use crate::settings::{Settings, Unseen};
 use crate::state::{ConnectedSets, Layout};
 use crate::table::{Indicators, Slot, Table};

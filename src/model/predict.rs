@@ -6,11 +6,11 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use ndarray::ArrayViewMut2;
 
-use super::answer::Fit;
-use super::learned::Model;
+use super::immutable::Model;
 use super::linkage::Linkage;
 use crate::design::Expanded;
 use crate::error::{Error, Result, zeros};
+use crate::fitting::Fit;
 use crate::kernels::contiguous;
 use crate::observer::{Observer, workers};
 use crate::settings::{Missing, Reading};
@@ -116,7 +116,7 @@ impl Model {
                 "an earlier release saved this model without its columns' means; fit again";
             return Err(Error::unavailable(what, reason));
         }
-        let means = &self.kept(what)?.state(&self.workers(observer)?)?.numbers.means;
+        let means = &self.learned()?.state(what, &self.workers(observer)?)?.numbers.means;
         Ok(means.iter().take(self.coding()?.width()).map(|mean| mean.hi).collect())
     }
 

@@ -2,12 +2,10 @@
 
 use ndarray::{Array1, Array3, ArrayView1, ArrayView2, s};
 
-use super::learned::Model;
-use super::plan::Plan;
-use super::problem::{AnyProblem, Brief};
-use super::run::AnyRun;
+use super::immutable::Model;
 use crate::design::{Coding, Expanded, Schema, refuse_instruments, whole_schema};
 use crate::error::{Result, reserve};
+use crate::fitting::{AnyProblem, AnyRun, Brief, Plan};
 use crate::kernels::Workers;
 use crate::objective::{Context, FinePoint};
 use crate::observer::Unobserved;
@@ -43,9 +41,9 @@ impl Model {
     /// Starts a descent as `fit` would, but lets it diverge.
     pub fn steps(&self, batch: &Batch, observer: &dyn Observer) -> Result<Steps> {
         let settings = &self.settings;
-        self.refuse_halflife("iter_steps")?;
+        self.settings.refuse_halflife("iter_steps")?;
         if settings.choice.is_some() {
-            let chosen = self.optimum(batch, observer)?.settled(observer)?;
+            let chosen = self.optimum(batch, observer)?.learned()?.settled(observer)?;
             return Self::new(chosen.descending_as(settings))?.steps(batch, observer);
         }
         let workers = &self.workers(observer)?;
@@ -55,7 +53,7 @@ impl Model {
         refuse_instruments("iter_steps", &schema)?;
         let run =
             with_problem(settings, &schema, batch, workers, |own, cx| own.start(settings, cx))?;
-        Ok(Steps { settings: settings.clone(), schema, run, has_begun: false })
+        Ok(Steps { settings: Settings::clone(settings), schema, run, has_begun: false })
     }
 
     /// The fit at the lowest point of this model's loss, however its own descent would fare.
@@ -88,7 +86,7 @@ impl Model {
         let schema = &self.learned()?.schema;
         let workers = &self.workers(observer)?;
         let batch = &self.expanded(batch, self.settings.reading(), observer)?;
-        let settings = &self.settled(observer)?;
+        let settings = &self.learned()?.settled(observer)?;
         let scales = &self.answer(observer)?.scales;
         with_problem(settings, schema, batch, workers, |mut problem, cx| {
             if let (AnyProblem::Robust(robust), Some(scales)) = (&mut problem, scales) {

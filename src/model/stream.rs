@@ -3,39 +3,17 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::answer::Fit;
-use super::epoch::{one_epoch, share_of_step};
-use super::forgetting::learn_and_forget;
-use super::learned::{Learned, Model};
-use super::plan::{MOST_COLUMNS, Plan};
-use super::problem::Brief;
+use super::immutable::Model;
 use crate::design::{Coding, Expanded, Orders, Schema, check_shape};
 use crate::error::{Error, NAME_BYTES, Result, require_memory};
+use crate::fitting::{Brief, Learned, MOST_COLUMNS, Plan, epoch_on};
 use crate::kernels::{Triangle, TwoWord, Workers};
-use crate::objective::Context;
 use crate::observer::{Observer, Unobserved};
 use crate::select::Folds;
-use crate::settings::{Cov, Halflife, Loss, Missing, Settings, Solver};
-use crate::state::{Aged, Backlog, Census, Kept, Memory, Part, State};
+use crate::settings::{Cov, Halflife, Missing, Settings, Solver};
+use crate::state::Memory;
+use crate::state::{Backlog, Census, Kept, Part, State};
 use crate::table::{Batch, Columns, Dialect, Evidence, Extras, Rows, Stage};
-
-/// Refuses `what` where these settings need all the rows at once.
-fn require_parts(what: &'static str, settings: &Settings) -> Result<()> {
-    if settings.loss != Loss::Squared {
-        let reason = format!(
-            "loss=\"{}\" weighs each row by the final answer, so it can't learn in parts; \
-                      use loss=\"squared\", or call fit on all the rows at once",
-            settings.loss.name()
-        );
-        return Err(Error::unavailable(what, reason));
-    }
-    if settings.choice.is_some() && (settings.cv.is_none() || settings.solver == Solver::Sgd) {
-        let reason = "a splitter for cv, and solver=\"sgd\" with a chosen alpha, need all the rows at once; \
-                      give cv a number of folds and use another solver, or call fit on rows in memory";
-        return Err(Error::unavailable(what, reason));
-    }
-    Ok(())
-}
 
 fn plan_for(what: &'static str, settings: &Settings, schema: &Schema) -> Result<Plan> {
     let plan = Plan::new(settings, schema);
@@ -69,47 +47,42 @@ impl Model {
         observer: &dyn Observer,
     ) -> Result<Option<Self>> {
         self.settings.check_groups(batch.groups.len(), batch.times.is_some())?;
-        let learner = earlier.filter(|earlier| earlier.learned.is_some());
-        let mut memory = learner.and_then(Self::memory);
-        let grown = self.with_batch(learner, batch, &mut memory, observer)?;
-        let memory = memory
-            .zip(self.settings.halflife)
-            .map(|(own, halflife)| own.after(batch.x.rows(), halflife));
-        let has_aged = memory != learner.and_then(Self::memory);
+        let learned = earlier.and_then(|own| own.learned.as_ref());
+        let grown = self.with_batch(learned.map(Arc::as_ref), batch, observer)?;
         let before = earlier.map_or(0, Self::rows_seen);
         let counted = grown.as_ref().map_or(0, |grown| grown.rows - before);
         let added = Census::of(&self.settings, batch, counted, &self.workers(observer)?)?;
         let blank = Census::default();
         let so_far = earlier.map_or(Some(&blank), |earlier| earlier.census.as_ref());
-        let census = Census::sum(so_far, Some(&added)).map(|own| Census { memory, ..own });
-        Ok(match grown {
-            Some(grown) => Some(Self { census, ..self.having(grown) }),
-            None => (added.dropped > 0 || has_aged).then(|| Self {
-                settings: earlier.unwrap_or(self).settings.clone(),
-                learned: earlier.and_then(|own| own.learned.clone()),
-                calibration: earlier.and_then(|own| own.calibration.clone()),
-                census,
-            }),
-        })
+        let census = Census::sum(so_far, Some(&added));
+        if let Some(grown) = grown {
+            return Ok(Some(Self { census, ..self.having(grown) }));
+        }
+        let older = learned.and_then(|own| own.after_idle_rows(batch.x.rows()));
+        Ok((added.dropped > 0 || older.is_some()).then(|| Self {
+            settings: earlier.unwrap_or(self).settings.clone(),
+            learned: older.map(Arc::new).or(learned.cloned()),
+            calibration: earlier.and_then(|own| own.calibration.clone()),
+            census,
+        }))
     }
 
-    /// `None` if no row of the batch counts. Otherwise it brings any `memory` up to date.
+    /// `None` if no row of the batch counts.
     fn with_batch(
         &self,
-        earlier: Option<&Self>,
+        earlier: Option<&Learned>,
         batch: &Batch,
-        memory: &mut Option<Memory>,
         observer: &dyn Observer,
     ) -> Result<Option<Learned>> {
         const WHAT: &str = "partial_fit";
         let settings = &self.settings;
         let workers = &self.workers(observer)?;
-        require_parts(WHAT, settings)?;
+        settings.require_parts(WHAT)?;
         if batch.x.columns() > MOST_COLUMNS {
             plan_for(WHAT, settings, &Schema::of(batch))?;
         }
         let kept = earlier.map(|earlier| earlier.kept(WHAT)).transpose()?;
-        let known = earlier.map(|earlier| earlier.schema_under(settings, workers)).transpose()?;
+        let known = earlier.map(|earlier| schema_under(earlier, settings, workers)).transpose()?;
         let known = known.as_deref();
         let warn = &|warning| observer.warn(warning);
         let Some(batch) = &Expanded::part(settings, batch, known, warn, workers)? else {
@@ -127,17 +100,11 @@ impl Model {
         let plan = &plan_for(WHAT, settings, &schema)?;
         check_shape(settings, &schema, settings.solver == Solver::Sgd && earlier.is_none())?;
         if let Some(halflife) = settings.halflife {
-            let Some(aged) = Aged::new(&rows, batch.times.as_ref(), halflife, *memory, workers)?
-            else {
-                return Ok(None);
-            };
-            *memory = Some(aged.memory);
-            let widen = |(known, kept): (_, &Kept)| {
-                schema.widened(kept.state(workers)?, known, None).map(Cow::into_owned)
-            };
-            let before = known.zip(kept).map(widen).transpose()?;
-            return learn_and_forget(settings, &schema, &rows, &aged, before, workers);
+            return Learned::forgetting(
+                settings, halflife, &schema, batch, &rows, earlier, workers,
+            );
         }
+        let before = earlier.map_or(0, |own| own.rows);
 
         // An epoch needs the whole state at once, and folds keep a state each.
         let may_wait = settings.solver != Solver::Sgd && settings.choice.is_none();
@@ -151,11 +118,12 @@ impl Model {
             let Some(state) = plan.roles_to_gather(&schema).gather_part(rows, workers)? else {
                 return Ok(None);
             };
-            let count = earlier.map_or(0, Self::rows_seen).saturating_add(state.numbers.rows);
+            let count = before.saturating_add(state.numbers.rows);
             let part = Part { state: state.into(), levels: own.shared_levels() };
             let backlog =
                 backlog_of(kept, known, workers)?.with(part, schema.shared_levels(), workers)?;
             return Ok(Some(Learned::new(
+                settings,
                 schema,
                 count,
                 Some(Kept::Batches(backlog.into())),
@@ -166,19 +134,18 @@ impl Model {
         let design = coding.encode_own(&batch.x)?;
         let rows = &rows.with_x(design.as_ref());
         if settings.choice.is_some() {
-            let before = earlier.map(|earlier| earlier.folds(settings)).transpose()?;
+            let dealt = earlier.map(|earlier| earlier.folds(settings)).transpose()?;
             let mut folds =
-                before.map_or_else(|| Folds::new(settings, batch), |own| own.without_rows());
-            let partition =
-                folds.deal(settings, batch, earlier.map_or(0, Self::rows_seen), workers)?;
+                dealt.map_or_else(|| Folds::new(settings, batch), |own| own.without_rows());
+            let partition = folds.deal(settings, batch, before, workers)?;
             folds.gather(rows, &partition, &plan.roles, workers)?;
             if folds.parts.iter().all(Option::is_none) {
                 return Ok(None);
             }
-            if let Some((before, known)) = before.zip(known) {
-                folds.add(before, false, |part| schema.widened(part, known, None))?;
+            if let Some((dealt, known)) = dealt.zip(known) {
+                folds.add(dealt, false, |part| schema.widened(part, known, None))?;
             }
-            return Learned::of_folds(schema, folds);
+            return Learned::of_folds(settings, schema, folds);
         }
         let Some(mut state) = plan.roles_to_gather(&schema).gather_part(rows, workers)? else {
             return Ok(None);
@@ -192,7 +159,7 @@ impl Model {
         let epoch =
             |fresh: State| epoch_on(&brief, earlier.zip(known), &state, &fresh, rows, observer);
         let fit = fresh.map(epoch).transpose()?;
-        Ok(Some(Learned::new(schema, state.numbers.rows, Some(Kept::State(state)), fit)))
+        Ok(Some(Learned::new(settings, schema, state.numbers.rows, Some(Kept::State(state)), fit)))
     }
 
     /// Refuses the columns that only look like categories, but for those that `settings` insist on.
@@ -241,7 +208,8 @@ impl Model {
 
     fn sum_with(&self, other: &Self, observer: &dyn Observer) -> Result<Learned> {
         const WHAT: &str = "merge";
-        let [ours, theirs] = [&self.learned()?.schema, &other.learned()?.schema];
+        let [first, second] = [self.learned()?, other.learned()?];
+        let [ours, theirs] = [&first.schema, &second.schema];
         let orders = self.orders_in(other, observer)?;
         let orders = orders.as_ref();
         require_room(&self.settings, ours, theirs)?;
@@ -249,20 +217,19 @@ impl Model {
             ours.merged(theirs, &|j| orders.map_or(j, |own| own.features[j]), &self.settings)?;
         plan_for(WHAT, &self.settings, &schema)?;
         if self.settings.choice.is_some() {
-            let [first, second] = [self.folds(&self.settings)?, other.folds(&self.settings)?];
+            let [first, second] = [first.folds(&self.settings)?, second.folds(&self.settings)?];
             first.require_ungrouped(WHAT)?;
             second.require_ungrouped(WHAT)?;
             let mut folds = first.without_rows();
             folds.add(second, false, |part| schema.widened(part, theirs, orders))?;
             folds.add(first, true, |part| schema.widened(part, ours, None))?;
             let empty = || Error::unavailable(WHAT, "neither model has any rows");
-            return Learned::of_folds(schema, folds)?.ok_or_else(empty);
+            return Learned::of_folds(&self.settings, schema, folds)?.ok_or_else(empty);
         }
         let workers = &self.workers(observer)?;
-        let mut state =
-            schema.widened(other.kept(WHAT)?.state(workers)?, theirs, orders)?.into_owned();
-        state.merge(&*schema.widened(self.kept(WHAT)?.state(workers)?, ours, None)?)?;
-        Ok(Learned::unsolved(schema, Arc::new(state)))
+        let mut state = schema.widened(second.state(WHAT, workers)?, theirs, orders)?.into_owned();
+        state.merge(&*schema.widened(first.state(WHAT, workers)?, ours, None)?)?;
+        Ok(Learned::unsolved(&self.settings, schema, Arc::new(state)))
     }
 
     /// `None` if our features and our targets are in the other's order.
@@ -285,53 +252,25 @@ impl Model {
         Ok(Self { census: other.census.clone(), ..self.with_state_of(other)? })
     }
 
-    /// The columns of its rows, for a stream that goes on with other settings.
-    fn schema_under(&self, settings: &Settings, workers: &Workers) -> Result<Cow<'_, Schema>> {
-        const WHAT: &str = "learning in parts";
-        const REMEDY: &str = "set it back, or start again with fit or a new model";
-        let schema = &self.learned()?.schema;
-        if self.settings.formula != settings.formula {
-            let formula =
-                self.settings.formula.as_ref().map_or("None".into(), |text| format!("{text:?}"));
-            return Err(Error::unavailable(
-                WHAT,
-                format!("the earlier rows had formula={formula}; {REMEDY}"),
-            ));
-        }
-        if self.settings.halflife.map(Halflife::is_span) != settings.halflife.map(Halflife::is_span)
-        {
-            let kind = match self.settings.halflife {
-                None => "no halflife",
-                Some(Halflife::Rows(_)) => "a halflife in rows",
-                Some(Halflife::Days(_)) => "a span of time as halflife",
-            };
-            return Err(Error::unavailable(WHAT, format!("the earlier rows had {kind}; {REMEDY}")));
-        }
-        let fills = settings.missing == Missing::Fill;
-        match schema.expansion() {
-            None if fills => {
-                schema.with_means_of(self.kept(WHAT)?.state(workers)?, settings).map(Cow::Owned)
-            }
-            Some(own) if own.profiles.can_fill != fills => Err(Error::unavailable(
-                WHAT,
-                format!("only some of the rows would have missing=\"fill\"; {REMEDY}"),
-            )),
-            _ => Ok(Cow::Borrowed(schema)),
-        }
-    }
-
     fn with_state_of(&self, other: &Self) -> Result<Self> {
         const WHAT: &str = "learning in parts";
         let settings = &self.settings;
-        let Some(schema) = other.schema() else { return Self::new(settings.clone()) };
-        require_parts(WHAT, settings)?;
+        let Some(other) = other.learned.as_deref() else {
+            return Self::new(Settings::clone(settings));
+        };
+        let schema = &other.schema;
+        settings.require_parts(WHAT)?;
         plan_for(WHAT, settings, schema)?;
         check_shape(settings, schema, false)?;
         let mut folds = settings.choice.map(|_| other.folds(settings).cloned()).transpose()?;
         let mut kept = other.kept(WHAT)?.clone();
         let workers = &self.workers(&Unobserved)?;
-        let recoded = other.schema_under(settings, workers)?.recoded(&other.settings, settings)?;
+        let recoded = schema_under(other, settings, workers)?.recoded(&other.settings, settings)?;
+        let mut memory = other.memory.clone();
         if !recoded.has_numbers_of(schema) {
+            if let Some(Memory { squared, .. }) = memory.as_mut().map(Arc::make_mut) {
+                *squared = recoded.widened(squared, schema, None)?.into_owned();
+            }
             kept = Kept::State(
                 recoded.widened(kept.state(workers)?, schema, None)?.into_owned().into(),
             );
@@ -341,37 +280,50 @@ impl Model {
                 *before = moved.into();
             }
         }
-        Ok(self.having(Learned {
-            folds,
-            ..Learned::new(recoded, other.rows_seen(), Some(kept), None)
-        }))
+        let mut learned = Learned::new(settings, recoded, other.rows, Some(kept), None);
+        learned.folds = folds;
+        learned.memory = memory;
+        Ok(self.having(learned))
     }
 }
 
-/// `state` includes the `fresh` one, which is that of the rows.
-fn epoch_on(
-    brief: &Brief,
-    earlier: Option<(&Model, &Schema)>,
-    state: &Arc<State>,
-    fresh: &State,
-    rows: &Rows,
-    observer: &dyn Observer,
-) -> Result<Fit> {
-    // Rows that a diverging rate left unsolved are still rows, so the descent starts afresh.
-    let previous = match earlier.map(|(earlier, _)| earlier.answer(observer)) {
-        Some(Err(Error::Divergence { .. })) => None,
-        outcome => outcome.transpose()?,
-    };
-    let mut settings = brief.settings.clone();
-    if let Some((fit, (earlier, known))) = previous.zip(earlier) {
-        settings.init =
-            brief.coding.start_from(&fit.coef, &fit.intercept, known, &earlier.settings)?;
+/// The columns of the earlier rows, for a stream that goes on with other settings.
+fn schema_under<'a>(
+    earlier: &'a Learned,
+    settings: &Settings,
+    workers: &Workers,
+) -> Result<Cow<'a, Schema>> {
+    const WHAT: &str = "learning in parts";
+    const REMEDY: &str = "set it back, or start again with fit or a new model";
+    let schema = &earlier.schema;
+    if earlier.settings.formula != settings.formula {
+        let formula =
+            earlier.settings.formula.as_ref().map_or("None".into(), |text| format!("{text:?}"));
+        return Err(Error::unavailable(
+            WHAT,
+            format!("the earlier rows had formula={formula}; {REMEDY}"),
+        ));
     }
-    let roles = &brief.plan.roles;
-    let moments = fresh.select(&roles.layout, &roles.kept())?;
-    let share = share_of_step(&fresh.numbers, &state.numbers);
-    let cx = Context { rows: Some(rows), workers: brief.workers };
-    one_epoch(&settings, previous, brief.on_state(state.clone())?, &moments, share, cx)
+    if earlier.settings.halflife.map(Halflife::is_span) != settings.halflife.map(Halflife::is_span)
+    {
+        let kind = match earlier.settings.halflife {
+            None => "no halflife",
+            Some(Halflife::Rows(_)) => "a halflife in rows",
+            Some(Halflife::Days(_)) => "a span of time as halflife",
+        };
+        return Err(Error::unavailable(WHAT, format!("the earlier rows had {kind}; {REMEDY}")));
+    }
+    let fills = settings.missing == Missing::Fill;
+    match schema.expansion() {
+        None if fills => {
+            schema.with_means_of(earlier.state(WHAT, workers)?, settings).map(Cow::Owned)
+        }
+        Some(own) if own.profiles.can_fill != fills => Err(Error::unavailable(
+            WHAT,
+            format!("only some of the rows would have missing=\"fill\"; {REMEDY}"),
+        )),
+        _ => Ok(Cow::Borrowed(schema)),
+    }
 }
 
 /// Where each of our columns stands among theirs.

@@ -5,8 +5,8 @@
 
 mod fixed_sum;
 
-use crate::bounds::{Constraint, Limits};
 use crate::settings::Settings;
+use crate::settings::{Constraint, Limits};
 use crate::solve::Gram;
 use crate::state::Rounding;
 

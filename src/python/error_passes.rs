@@ -31,7 +31,7 @@ pub fn first_error_pass(model: &Regressor) -> Option<ErrorPass> {
 impl ErrorPass {
     fn sums(&self, py: Python, model: &Regressor, batch: BorrowedBatch) -> PyResult<ErrorSums> {
         batch
-            .run(py, None, |batch, watcher| model.0.error_sums(&self.0, batch, false, watcher))
+            .run(py, None, |batch, watcher| model.0.error_sums(&self.0, batch, watcher))
             .map(ErrorSums)
     }
 

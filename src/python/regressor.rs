@@ -15,7 +15,7 @@ use super::watcher::{Reporter, detached};
 use crate::Kind;
 use crate::design::Expanded;
 use crate::design::whole_schema;
-use crate::model::Learned;
+use crate::fitting::Learned;
 use crate::table::IndexSet;
 use crate::table::Rows;
 use crate::{Columns, Dialect, Extras, Field, Fit, Label, Model, Schema, Stage, Unobserved, saved};
@@ -101,7 +101,7 @@ impl Regressor {
                 &workers,
             )
         })?;
-        Ok(Self(self.0.having(Learned::new(schema, 0, None, None))))
+        Ok(Self(self.0.having(Learned::new(&self.0.settings, schema, 0, None, None))))
     }
 
     /// Works out the answer that `partial_fit` and `merge` put off. Should its rate diverge, it
@@ -113,7 +113,7 @@ impl Regressor {
             if self.0.ready_answer().is_none() {
                 self.0.vet(&settings, Stage::Read, Dialect::default())?;
             }
-            self.0.answer_or_retry(&settings, watcher).map(drop)
+            self.0.learned()?.answer_or_retry(&settings, watcher).map(drop)
         })
     }
 
@@ -159,10 +159,11 @@ impl Regressor {
     }
 
     fn check_many(&self, method: &str) -> PyResult<()> {
-        Ok(crate::many::check_settings(
-            self.0.settings(),
-            if method == "fit_rolling" { "fit_rolling" } else { "fit_groups" },
-        )?)
+        Ok(self.0.settings().check_for_many(if method == "fit_rolling" {
+            "fit_rolling"
+        } else {
+            "fit_groups"
+        })?)
     }
 
     fn check_groups(&self, ways: usize, has_times: bool) -> PyResult<()> {

@@ -6,7 +6,8 @@ use super::floats::{Reader, Writer, require};
 use super::header;
 use crate::design::Schema;
 use crate::error::Result;
-use crate::model::{Anchor, Calibration, Fit, Redundancy};
+use crate::fitting::{Anchor, Fit, Redundancy};
+use crate::model::Calibration;
 use crate::select::Path;
 use crate::state::{ConnectedSets, Layout};
 

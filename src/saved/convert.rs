@@ -3,13 +3,13 @@
 use ndarray::{Array1, Axis};
 
 use super::header;
-use crate::bounds::{Bounds, Limits};
 use crate::descent::StopReason;
 use crate::design::{Coding, Kind, Schema};
 use crate::kernels::TwoWord;
 use crate::settings::Quantiles;
+use crate::settings::{Bounds, Limits};
 use crate::settings::{Choice, Cov, Halflife, Init, Loss, Missing, Settings, Solver, Tolerance};
-use crate::state::{Census, Decays, Memory};
+use crate::state::{Ages, Census, Decays};
 use crate::table::{Columns, Gaps, Label, Levels, Order};
 
 /// Conversions both ways for enums whose variants have the same names and contents.
@@ -262,52 +262,38 @@ impl From<header::Schema> for Schema {
 
 impl From<Census> for header::Census {
     fn from(live: Census) -> Self {
-        let Census { dropped, log_weights, has_idle_groups, traced, gaps, memory } = live;
-        Self {
-            dropped,
-            log_weights,
-            has_idle_groups,
-            traced,
-            gaps: gaps.0,
-            memory: memory.map(Into::into),
-        }
+        let Census { dropped, log_weights, has_idle_groups, traced, gaps } = live;
+        Self { dropped, log_weights, has_idle_groups, traced, gaps: gaps.0 }
     }
 }
 
 impl From<header::Census> for Census {
     fn from(saved: header::Census) -> Self {
-        let header::Census { dropped, log_weights, has_idle_groups, traced, gaps, memory } = saved;
-        Self {
-            dropped,
-            log_weights,
-            has_idle_groups,
-            traced,
-            gaps: Gaps(gaps),
-            memory: memory.map(Into::into),
-        }
+        let header::Census { dropped, log_weights, has_idle_groups, traced, gaps } = saved;
+        Self { dropped, log_weights, has_idle_groups, traced, gaps: Gaps(gaps) }
     }
 }
 
-impl From<Memory> for header::Memory {
-    fn from(Memory { decays, newest, log_scale, is_weighted, has_dates }: Memory) -> Self {
+impl From<Ages> for header::Ages {
+    fn from(Ages { decays, newest, log_scales, is_weighted, has_dates }: Ages) -> Self {
         Self {
             decays: decays.total,
             squared_decays: decays.squares,
             newest: [newest.hi, newest.lo],
-            log_scale,
+            log_scales,
             dated: has_dates,
             weighted: is_weighted,
         }
     }
 }
 
-impl From<header::Memory> for Memory {
-    fn from(saved: header::Memory) -> Self {
+impl From<header::Ages> for Ages {
+    fn from(saved: header::Ages) -> Self {
         let [hi, lo] = saved.newest;
         Self {
             decays: Decays { total: saved.decays, squares: saved.squared_decays },
             newest: TwoWord { hi, lo },
-            log_scale: saved.log_scale,
+            log_scales: saved.log_scales,
             has_dates: saved.dated,
             is_weighted: saved.weighted,
         }

@@ -11,13 +11,13 @@ use super::state::Shape;
 use super::{answer, meat, state};
 use crate::design::{Schema, check_shape};
 use crate::error::{Error, NAME_BYTES, Result, require_memory};
+use crate::fitting::{Learned, Plan, working_settings};
 use crate::kernels::Workers;
-use crate::model::Working;
-use crate::model::{Learned, Model, Plan};
+use crate::model::Model;
 use crate::observer::Observer;
 use crate::select::{Dealer, Folds};
 use crate::settings::Settings;
-use crate::state::{Kept, State};
+use crate::state::{Kept, Memory, State};
 use crate::table::Columns;
 
 const MAGIC: &[u8; 8] = b"\x89GRADFIT";
@@ -45,11 +45,12 @@ pub fn to_bytes(model: &Model, attachment: &str, observer: &dyn Observer) -> Res
         links: None,
         meat: None,
         working: Vec::new(),
+        memory: None,
         calibration: None,
     };
     let mut floats = Writer::default();
     if let Some(learned) = &model.learned {
-        write_learned(model, learned, &mut header, &mut floats, observer)?;
+        write_learned(learned, &mut header, &mut floats, observer)?;
     }
     if let Some(own) = &model.calibration {
         header.calibration = Some(answer::write_calibration(own, &mut floats)?);
@@ -79,13 +80,12 @@ fn header_bytes(schema: &Schema) -> usize {
 }
 
 fn write_learned(
-    model: &Model,
     learned: &Learned,
     header: &mut Header,
     out: &mut Writer,
     observer: &dyn Observer,
 ) -> Result<()> {
-    let workers = &model.workers(observer)?;
+    let workers = &learned.workers(observer)?;
     if let Some(kept) = &learned.kept {
         header.state = Some(state::write(kept.state(workers)?, out)?);
     }
@@ -99,22 +99,31 @@ fn write_learned(
         header.fit = Some(answer::write(fit, learned.kept.is_none(), out)?);
         header.losses = fit.losses.len();
     }
-    header.meat = write_meat(model, out, workers)?;
-    for working in learned.working.get().into_iter().flatten() {
-        let mut write = |Working(own): &Working| {
-            let state = state::write(own.kept("save")?.state(workers)?, out)?;
+    header.meat = write_meat(learned, out, workers)?;
+    for working in &learned.working {
+        let mut write = |own: &Learned| {
+            let state = state::write(own.state("save", workers)?, out)?;
             Ok((state, write_meat(own, out, workers)?))
         };
         header.working.push(working.as_ref().map(&mut write).transpose()?);
     }
+    if let Some(Memory { ages, squared }) = learned.memory.as_deref() {
+        header.memory = Some(((*ages).into(), state::write(squared, out)?));
+    }
     Ok(())
 }
 
-fn write_meat(model: &Model, out: &mut Writer, workers: &Workers) -> Result<Option<header::Meat>> {
-    let Some(own) = model.learned()?.meat.get() else { return Ok(None) };
+fn write_meat(
+    learned: &Learned,
+    out: &mut Writer,
+    workers: &Workers,
+) -> Result<Option<header::Meat>> {
+    let Some(own) = learned.meat.get().filter(|_| learned.settings.needs_error_pass()) else {
+        return Ok(None);
+    };
     let mut levels = &[][..];
     if let Some(listed) = &own.levels {
-        levels = listed.products(model.covariance("save", workers)?, workers)?;
+        levels = listed.products(learned.covariance("save", workers)?, workers)?;
     }
     meat::write(own, levels, out).map(Some)
 }
@@ -172,7 +181,7 @@ pub fn from_bytes(bytes: &[u8]) -> Result<(Model, String)> {
     if let Some(schema) = schema {
         let calibration = header.calibration.take();
         let targets = schema.targets.count;
-        let learned = read_learned(header, version, schema, model.settings(), &mut floats)?;
+        let learned = read_learned(header, version, schema, &model.settings, &mut floats)?;
         model.learned = Some(Arc::new(learned));
         if let Some(saved) = calibration {
             model.calibration =
@@ -209,7 +218,7 @@ fn read_learned(
     header: Header,
     version: u32,
     schema: Schema,
-    settings: &Settings,
+    settings: &Arc<Settings>,
     floats: &mut Reader,
 ) -> Result<Learned> {
     check_shape(settings, &schema, false).map_err(damaged)?;
@@ -269,11 +278,21 @@ fn read_learned(
         let read = |saved| read_working(saved, target, header.rows, &schema, settings, floats);
         working.push(saved.map(read).transpose()?);
     }
+    let forgets = settings.halflife.is_some() && state.is_some();
+    require(header.memory.is_some() == forgets, "its rows' ages")?;
+    let mut memory = None;
+    if let Some((ages, saved)) = header.memory {
+        memory = Some(Memory {
+            ages: ages.into(),
+            squared: state::read(saved, header.rows, shape, floats)?,
+        });
+    }
     let dealer = Dealer { seed: header.deal.0, groups: header.deal.1.then(HashMap::new) };
     let mut learned =
-        Learned::new(schema, header.rows, state.map(|own| Kept::State(own.into())), fit);
+        Learned::new(settings, schema, header.rows, state.map(|own| Kept::State(own.into())), fit);
     learned.folds = (dealt > 0).then(|| Arc::new(Folds { parts, dealer }));
-    learned.working = working.into();
+    learned.working = working;
+    learned.memory = memory.map(Arc::new);
     learned.meat = meat.map_or_else(OnceLock::new, OnceLock::from);
     Ok(learned)
 }
@@ -285,8 +304,8 @@ fn read_working(
     schema: &Schema,
     settings: &Settings,
     floats: &mut Reader,
-) -> Result<Working> {
-    let plain = Working::settings(settings);
+) -> Result<Learned> {
+    let plain = working_settings(settings);
     require(
         plain.bars_errors().is_none() && meat.is_some() == plain.needs_error_pass(),
         "its errors",
@@ -301,5 +320,5 @@ fn read_working(
         roles.eliminated.clone_from(&saved.eliminated);
         meat::read(saved, &roles, lists_levels, 1, floats)
     };
-    Working::new(settings, schema, target, state, meat.map(read).transpose()?)
+    Ok(Learned::working_fit(settings, schema, target, state, meat.map(read).transpose()?))
 }

@@ -37,6 +37,9 @@ pub struct Header {
     /// For each target of a robust or quantile fit, the sums of its working fit. Since version 3.
     #[serde(default)]
     pub working: Vec<Option<(State, Option<Meat>)>>,
+    /// With a half-life, the state under the squared decays too. Since version 3.
+    #[serde(default)]
+    pub memory: Option<(Ages, State)>,
     /// Since version 3.
     #[serde(default)]
     pub calibration: Option<Calibration>,
@@ -58,16 +61,14 @@ pub struct Census {
     pub traced: u64,
     #[serde(default)]
     pub gaps: BTreeMap<String, u64>,
-    #[serde(default)]
-    pub memory: Option<Memory>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Memory {
+pub struct Ages {
     pub decays: f64,
     pub squared_decays: f64,
     pub newest: [f64; 2],
-    pub log_scale: f64,
+    pub log_scales: [f64; 2],
     pub dated: bool,
     pub weighted: bool,
 }

@@ -36,5 +36,5 @@ pub use null_space::NullSpace;
 pub use reduction::{Line, Reduction, Roles};
 pub use refinement::refine;
 pub use rescue::LEAST_SIGNAL;
-pub use side_by_side::{SYSTEMS, SideBySide};
+pub use side_by_side::{SYSTEMS, Sandwiches, SideBySide};
 pub use system::System;

@@ -2,6 +2,8 @@
 //!
 //! It doesn't pivot, so it gives no rank. Its unit errors show whether that could matter.
 
+use std::array::from_fn;
+
 use crate::kernels::{Lanes, TwoWord, vectorised};
 
 pub const SYSTEMS: usize = 8;
@@ -14,8 +16,8 @@ pub struct SideBySide {
     /// The matrix's lower triangle by row, and then two more rows: the target's products, and a
     /// contrast. Solving leaves the factor, with its diagonal inverted, and those two whitened.
     rows: Vec<Entry>,
-    /// One column of the inverse factor.
-    column: Vec<Floats>,
+    /// The inverse of the factor, by column.
+    root: Vec<Floats>,
     pub coef: Vec<Entry>,
     /// The square roots of the inverse's diagonal.
     pub unit_errors: Vec<Floats>,
@@ -23,6 +25,121 @@ pub struct SideBySide {
     pub explained: [Entry; 2],
     /// The contrast of the coefficients, and its variance.
     pub contrast: [Entry; 2],
+}
+
+/// The variances `A⁻¹BA⁻¹` of each system's solution, for some B. It is worked in float64.
+pub struct Sandwiches {
+    /// B's lower triangle, in rows of the systems' size.
+    middle: Vec<Floats>,
+    solution: Vec<Floats>,
+    /// Of each coefficient, and then of the contrast. NaN where float64 has cost too many digits.
+    pub variances: Vec<Floats>,
+    /// That of `A⁻¹B`.
+    pub trace: Floats,
+}
+
+#[inline(always)]
+fn plus_product(sum: Floats, a: Floats, b: Floats) -> Floats {
+    from_fn(
+        #[inline(always)]
+        |lane| sum[lane] + a[lane] * b[lane],
+    )
+}
+
+impl Sandwiches {
+    pub fn new(size: usize) -> Self {
+        let zeros = |count| vec![[0.0; SYSTEMS]; count];
+        Self {
+            middle: zeros(size * size),
+            solution: zeros(size),
+            variances: zeros(size + 1),
+            trace: [0.0; SYSTEMS],
+        }
+    }
+
+    /// `j` is at most `i`.
+    #[inline(always)]
+    pub fn set(&mut self, system: usize, (i, j): (usize, usize), entry: f64) {
+        self.middle[i * self.solution.len() + j][system % SYSTEMS] = entry;
+    }
+
+    /// The `systems` must be solved.
+    pub fn solve(&mut self, systems: &SideBySide) {
+        let SideBySide { size, root, rows, .. } = systems;
+        let size = *size;
+        self.trace = [0.0; SYSTEMS];
+        vectorised(
+            #[inline(always)]
+            || {
+                for j in 0..size {
+                    self.solve_for(
+                        root,
+                        j,
+                        #[inline(always)]
+                        |k| root[j * size + k],
+                    );
+                    for (i, &entry) in self.solution.iter().enumerate() {
+                        self.trace = plus_product(
+                            self.trace,
+                            entry,
+                            self.middle[i.max(j) * size + i.min(j)],
+                        );
+                    }
+                    self.variances[j] = self.variance();
+                }
+                self.solve_for(
+                    root,
+                    0,
+                    #[inline(always)]
+                    |k| rows[(size + 1) * size + k].hi,
+                );
+                self.variances[size] = self.variance();
+            },
+        );
+    }
+
+    /// Takes a whitened vector, which is 0 before its `first` entry, back to the coefficients.
+    #[inline(always)]
+    fn solve_for(&mut self, root: &[Floats], first: usize, whitened: impl Fn(usize) -> Floats) {
+        let size = self.solution.len();
+        for (i, entry) in self.solution.iter_mut().enumerate() {
+            let mut sum = [0.0; SYSTEMS];
+            for k in i.max(first)..size {
+                sum = plus_product(sum, root[i * size + k], whitened(k));
+            }
+            *entry = sum;
+        }
+    }
+
+    #[inline(always)]
+    fn variance(&self) -> Floats {
+        /// A sum that keeps this share of its diagonal terms has about nine digits.
+        const LEAST_SHARE: f64 = 1e-6;
+        let size = self.solution.len();
+        let zeros = [0.0; SYSTEMS];
+        let mut diagonal = zeros;
+        let mut below = zeros;
+        for (i, &own) in self.solution.iter().enumerate() {
+            let row = &self.middle[i * size..][..=i];
+            let mut sum = zeros;
+            for (&entry, &other) in row[..i].iter().zip(&self.solution) {
+                sum = plus_product(sum, entry, other);
+            }
+            below = plus_product(below, own, sum);
+            diagonal = plus_product(diagonal, own, plus_product(zeros, own, row[i]));
+        }
+        let variance = plus_product(diagonal, below, [2.0; SYSTEMS]);
+        from_fn(
+            #[inline(always)]
+            |lane| {
+                if variance[lane] >= LEAST_SHARE * diagonal[lane] {
+                    variance[lane]
+                } else {
+                    f64::NAN
+                }
+            },
+        )
+    }
 }
 
 #[inline(always)]
@@ -47,7 +164,7 @@ impl SideBySide {
         Self {
             size,
             rows: vec![Entry::ZERO; (size + 2) * size],
-            column: vec![[0.0; SYSTEMS]; size],
+            root: vec![[0.0; SYSTEMS]; size * size],
             coef: vec![Entry::ZERO; size],
             unit_errors: vec![[0.0; SYSTEMS]; size],
             explained: [Entry::ZERO; 2],
@@ -128,10 +245,11 @@ impl SideBySide {
         let size = self.size;
         for j in 0..size {
             let mut squares = [0.0; SYSTEMS];
+            let column = &mut self.root[j * size..][..size];
             for i in j..size {
                 let row = &self.rows[i * size..][..=i];
                 let mut rest = [f64::from(i == j); SYSTEMS];
-                for (entry, known) in row[j..i].iter().zip(&self.column[j..i]) {
+                for (entry, known) in row[j..i].iter().zip(&column[j..i]) {
                     for lane in 0..SYSTEMS {
                         rest[lane] -= entry.hi[lane] * known[lane];
                     }
@@ -140,7 +258,7 @@ impl SideBySide {
                     rest[lane] *= row[i].hi[lane];
                     squares[lane] += rest[lane] * rest[lane];
                 }
-                self.column[i] = rest;
+                column[i] = rest;
             }
             for (error, square) in self.unit_errors[j].iter_mut().zip(squares) {
                 *error = square.sqrt();

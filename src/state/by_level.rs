@@ -50,6 +50,21 @@ impl LevelSums {
         self.categories.partition_point(|category| category.end <= level)
     }
 
+    /// Each level's weighted sum of these effects over its rows.
+    pub fn times(&self, effects: &TwoWordVec) -> TwoWordVec {
+        let mut sums: TwoWordVec = self
+            .weights
+            .iter()
+            .zip(effects.iter())
+            .map(|(weight, effect)| weight * effect)
+            .collect();
+        for (owner, Link { partner, weight }) in self.links.iter() {
+            sums.set(owner, sums.get(owner) + weight * effects.get(partner));
+            sums.set(partner, sums.get(partner) + weight * effects.get(owner));
+        }
+        sums
+    }
+
     /// The weight of a category's rows. Its own levels give it, so that their shares add up to 1.
     fn total(&self, category: usize) -> TwoWord {
         self.categories[category].clone().map(|level| self.weights.get(level)).sum()

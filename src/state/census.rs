@@ -3,7 +3,6 @@
 use std::f64::consts::LN_2;
 use std::ops::Range;
 
-use super::forgetting::Memory;
 use crate::error::Result;
 use crate::kernels::{Workers, chunks};
 use crate::settings::{Cov, Missing, Settings};
@@ -21,8 +20,6 @@ pub struct Census {
     /// How many of the dropped rows were traced to their columns, and what that found.
     pub traced: u64,
     pub gaps: Gaps,
-    /// With a `halflife`, once some row has counted.
-    pub memory: Option<Memory>,
 }
 
 /// Tracing costs a pass, so it is spared a batch that drops at most one row in this many. Such
@@ -123,7 +120,7 @@ impl Census {
         self.gaps.culprits(self.traced == self.dropped)
     }
 
-    /// Unknown if either is. Memories don't add up, so it has none.
+    /// Unknown if either is.
     pub fn sum(ours: Option<&Self>, theirs: Option<&Self>) -> Option<Self> {
         let (ours, theirs) = ours.zip(theirs)?;
         let mut gaps = ours.gaps.clone();
@@ -134,7 +131,6 @@ impl Census {
             has_idle_groups: ours.has_idle_groups || theirs.has_idle_groups,
             traced: ours.traced.saturating_add(theirs.traced),
             gaps,
-            memory: None,
         })
     }
 }

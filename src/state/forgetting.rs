@@ -1,10 +1,8 @@
 //! Weights that halve with a row's age.
 //!
 //! A row's weight is its precision `s` times its decay `d`. Its noise stays `σ²/s` however old it is.
-//! Let `c = Σd²/Σd`, and let X be spread alike at every age, so that `Σ s·d²·xxᵀ ≈ c·Σ s·d·xxᵀ`.
-//! Then the estimates have the covariance `σ²·c·(Σ s·d·xxᵀ)⁻¹`, and the weighted squared residuals
-//! of `p` parameters have the mean `σ²·c·(n - p)`, with `n = (Σd)²/Σd²`. Those are the classical
-//! formulas for `n` rows of weight `s·d/c`.
+//! So the estimates have the covariance `σ²·A⁻¹BA⁻¹`, where A is the state under the weights `s·d`, and B
+//! that under `s·d²`.
 
 use std::ops::{Add, Range};
 
@@ -50,12 +48,12 @@ impl Decays {
         self.total / self.typical()
     }
 
-    /// The decay that counts as one row: `c`.
+    /// The decay that counts as one row.
     pub fn typical(self) -> f64 {
         self.squares / self.total
     }
 
-    fn times(self, factor: f64) -> Self {
+    pub(super) fn times(self, factor: f64) -> Self {
         Self { total: self.total * factor, squares: self.squares * factor * factor }
     }
 }
@@ -68,15 +66,23 @@ impl Add for Decays {
     }
 }
 
-/// What a stream must know of its rows' ages, beside their state.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+/// What a fit that forgets keeps beside its state.
+#[derive(Clone)]
 pub struct Memory {
+    pub ages: Ages,
+    /// The same rows under their squared decays.
+    pub squared: State,
+}
+
+/// What a stream must know of its rows' ages.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Ages {
     /// The newest row that counts has a decay of 1.
     pub decays: Decays,
     /// Its date, or its place as counted from the next row to come.
     pub newest: TwoWord,
-    /// The state's weights are the rows' own times 2 to this power.
-    pub log_scale: f64,
+    /// The weights of the state, and of the squared one, are the rows' own times 2 to these powers.
+    pub log_scales: [f64; 2],
     /// Whether any rows came with weights.
     pub is_weighted: bool,
     /// Whether the times are dates, and not durations or places.
@@ -85,14 +91,20 @@ pub struct Memory {
 
 /// Some more rows, as of the newest so far.
 pub struct Aged {
+    pub ages: Ages,
+    pub once: Decayed,
+    /// With the decays squared.
+    pub twice: Decayed,
+}
+
+pub struct Decayed {
     /// None is above 1. A row that doesn't count has 0.
     pub weights: Vec<f64>,
-    pub memory: Memory,
     /// How often the unit of the earlier state must halve. It is even.
     shift: i32,
 }
 
-impl Memory {
+impl Ages {
     /// Once so many more rows have come, whether they count or not.
     #[must_use]
     pub fn after(self, rows: usize, halflife: Halflife) -> Self {
@@ -107,7 +119,7 @@ impl Aged {
         rows: &Rows,
         on: Option<&Table>,
         halflife: Halflife,
-        earlier: Option<Memory>,
+        earlier: Option<Ages>,
         workers: &Workers,
     ) -> Result<Option<Self>> {
         let dates = on.map(|on| on.read_dates(rows.drops_missing(), workers)).transpose()?;
@@ -120,7 +132,7 @@ impl Aged {
         let counted = (0..rows.len()).filter(|&row| weights[row] > 0.0);
         let Some(newest) = counted.map(time).reduce(later) else { return Ok(None) };
         let has_dates = on.is_some_and(|on| *on.field(0) == Field::Date);
-        let earlier = earlier.unwrap_or(Memory { newest, has_dates, ..Memory::default() });
+        let earlier = earlier.unwrap_or(Ages { newest, has_dates, ..Ages::default() });
         if has_dates != earlier.has_dates {
             let kind = if earlier.has_dates { "dates" } else { "no dates" };
             return Err(Error::Mismatch(format!(
@@ -129,34 +141,47 @@ impl Aged {
         }
         let newest = later(newest, earlier.newest);
 
-        // The earlier state ages by whole powers of 4, which only change its unit and round nothing.
-        // The new rows are made heavier by what that leaves.
         let most = f64::from(MOST_HALVINGS);
         let elapsed = halvings(earlier.newest, newest, halflife).min(4.0 * most);
         let unit = f64::from(rows.weight_exponent);
-        let owed = earlier.log_scale + elapsed + unit;
-        let shift = 2.0 * (owed / 2.0).ceil();
-        let scale = (owed - shift).exp2();
-        let least = (-most).exp2();
+        // An earlier state ages by whole powers of 4, which only change its unit and round nothing.
+        // The new rows are made heavier by what that leaves.
+        let owed = [0, 1].map(|own| earlier.log_scales[own] + (1 + own) as f64 * elapsed + unit);
+        let shifts = owed.map(|owed| 2.0 * (owed / 2.0).ceil());
+        let scales = [0, 1].map(|own| (owed[own] - shifts[own]).exp2());
 
+        let least = (-most).exp2();
         let mut decays = earlier.decays.times((-elapsed).exp2());
-        let age = |(range, weights): (Range<usize>, &mut [f64])| {
+        let mut squared = zeros(rows.len())?;
+        let age = |(range, weights, squared): (Range<usize>, &mut [f64], &mut [f64])| {
             let mut decays = Decays::default();
-            for (row, weight) in range.zip(weights).filter(|(_, weight)| **weight > 0.0) {
-                let decay = halvings(newest, time(row), halflife).max(-most).exp2();
-                *weight = (*weight * scale * decay).max(least);
-                decays = decays + Decays::of(decay);
+            for ((row, weight), squared) in range.zip(weights).zip(squared) {
+                if *weight > 0.0 {
+                    let decay = halvings(newest, time(row), halflife).max(-most).exp2();
+                    *squared = (*weight * scales[1] * decay * decay).max(least);
+                    *weight = (*weight * scales[0] * decay).max(least);
+                    decays = decays + Decays::of(decay);
+                }
             }
             Ok(decays)
         };
-        workers.fold(rows.x.chunks_of(&mut weights, 1), age, |own| decays = decays + own)?;
-        let is_weighted = earlier.is_weighted || rows.is_weighted();
-        let memory =
-            Memory { decays, newest, log_scale: owed - shift - unit, is_weighted, has_dates };
-        #[allow(clippy::cast_possible_truncation)] // It is whole, and saturates.
-        Ok(Some(Self { weights, memory, shift: shift as i32 }))
-    }
+        let jobs = rows.x.chunks_of(&mut weights, 1).zip(rows.x.chunks_of(&mut squared, 1));
+        let jobs = jobs.map(|((range, weights), (_, squared))| (range, weights, squared));
+        workers.fold(jobs, age, |own| decays = decays + own)?;
 
+        let is_weighted = earlier.is_weighted || rows.is_weighted();
+        let log_scales = [0, 1].map(|own| owed[own] - shifts[own] - unit);
+        #[allow(clippy::cast_possible_truncation)] // They are whole, and saturate.
+        let shifts = shifts.map(|shift| shift as i32);
+        Ok(Some(Self {
+            ages: Ages { decays, newest, log_scales, is_weighted, has_dates },
+            once: Decayed { weights, shift: shifts[0] },
+            twice: Decayed { weights: squared, shift: shifts[1] },
+        }))
+    }
+}
+
+impl Decayed {
     /// Brings the state of the earlier rows to the present.
     pub fn age(&self, earlier: &mut State) {
         let exponent = &mut earlier.numbers.weight_exponent;
@@ -164,64 +189,74 @@ impl Aged {
     }
 }
 
-impl State {
+impl Memory {
+    /// What brings the squared state's sums to the unit of `state`, with the typical decay as 1.
+    pub fn unit(&self, state: &State) -> f64 {
+        let [ours, theirs] = self.ages.log_scales;
+        let exponent = self.squared.numbers.weight_exponent - state.numbers.weight_exponent;
+        (f64::from(exponent) + ours - theirs).exp2() / self.ages.decays.typical()
+    }
+
     /// Leaves a faint level no weight. Its rows can't be taken out of the sums, so they go to
     /// their category's heaviest level, where they are lost in the rounding.
-    pub fn forget_faded(&mut self, workers: &Workers) -> Result<()> {
-        self.clear_faded_columns();
-        let weights = &self.levels.weights.hi;
-        let is_faint = |level: usize| weights[level] < FAINT * self.numbers.weight.hi;
+    pub fn forget_faded(&mut self, state: &mut State, workers: &Workers) -> Result<()> {
+        self.clear_faded_columns(state);
+        let weights = &state.levels.weights.hi;
+        let is_faint = |level: usize| weights[level] < FAINT * state.numbers.weight.hi;
         if !(0..weights.len()).any(is_faint) {
             return Ok(());
         }
         let mut places = Vec::new();
         reserve(&mut places, weights.len())?;
-        for levels in &self.levels.categories {
+        for levels in &state.levels.categories {
             let heaviest = levels.clone().max_by(|&a, &b| weights[a].total_cmp(&weights[b]));
             places.extend(
                 levels.clone().map(|own| heaviest.filter(|_| is_faint(own)).unwrap_or(own)),
             );
         }
-        let categories = self.levels.categories.clone();
-        *self = Self::sum(&[Placed { state: self, places }], categories, workers)?;
+        for state in [state, &mut self.squared] {
+            let categories = state.levels.categories.clone();
+            *state = State::sum(&[Placed { state, places: places.clone() }], categories, workers)?;
+        }
         Ok(())
     }
 
     /// A column that has long been 0 becomes a column of zeros, before its squares underflow.
-    fn clear_faded_columns(&mut self) {
+    fn clear_faded_columns(&mut self, state: &mut State) {
         /// A mean below this may have lost its digits to underflow.
         const LEAST_MEAN: f64 = 1e-290;
-
-        for j in 0..self.numbers.columns() {
+        for j in 0..state.numbers.columns() {
             // Only faint rows can make a mean so small beside the root mean square.
-            let size = self.numbers.root_mean_square(j);
-            let is_faint = self.numbers.means[j].hi.abs() <= LEAST_MEAN.max(FAINT.sqrt() * size);
-            if self.numbers.nonzero[j] && size < SMALLEST_MAGNITUDE && is_faint {
-                self.clear_column(j);
+            let size = state.numbers.root_mean_square(j);
+            let is_faint = state.numbers.means[j].hi.abs() <= LEAST_MEAN.max(FAINT.sqrt() * size);
+            if state.numbers.nonzero[j] && size < SMALLEST_MAGNITUDE && is_faint {
+                self.clear_column(state, j);
             }
         }
     }
 
     /// Among one term's products with levels, those of a faint level go with it.
-    pub fn forget_faded_among(&mut self, products: &[usize]) {
+    pub fn forget_faded_among(&mut self, state: &mut State, products: &[usize]) {
         let squares: Vec<_> =
-            products.iter().map(|&j| self.numbers.root_mean_square(j).powi(2)).collect();
+            products.iter().map(|&j| state.numbers.root_mean_square(j).powi(2)).collect();
         let least = FAINT * squares.iter().sum::<f64>();
         for (&j, _) in products.iter().zip(squares).filter(|&(_, own)| own > 0.0 && own < least) {
-            self.clear_column(j);
+            self.clear_column(state, j);
         }
     }
 
-    fn clear_column(&mut self, column: usize) {
-        self.numbers.nonzero[column] = false;
-        self.numbers.means[column] = TwoWord::ZERO;
-        self.numbers.products.update(|a, b, product| {
-            if a == column || b == column {
-                *product = TwoWord::ZERO;
+    fn clear_column(&mut self, state: &mut State, column: usize) {
+        for State { numbers, levels } in [state, &mut self.squared] {
+            numbers.nonzero[column] = false;
+            numbers.means[column] = TwoWord::ZERO;
+            numbers.products.update(|a, b, product| {
+                if a == column || b == column {
+                    *product = TwoWord::ZERO;
+                }
+            });
+            if let Some(sums) = levels.sums.get_mut(column) {
+                *sums = TwoWordVec::zeros(sums.len());
             }
-        });
-        if let Some(sums) = self.levels.sums.get_mut(column) {
-            *sums = TwoWordVec::zeros(sums.len());
         }
     }
 }

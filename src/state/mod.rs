@@ -27,7 +27,7 @@ pub use backlog::{Backlog, Part};
 pub use by_level::{LevelSums, State};
 pub use census::Census;
 pub use columns::Shear;
-pub use forgetting::{Aged, Clock, Decays, Memory};
+pub use forgetting::{Aged, Ages, Clock, Decayed, Decays, Memory};
 pub use gather::{SMALLEST_MAGNITUDE, check_magnitude};
 pub use kept_rows::{Kept, KeptRows};
 pub use layout::{Column, Layout};

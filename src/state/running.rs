@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::forgetting::{Clock, Decays};
+use super::forgetting::{Ages, Clock, Decays, Memory};
 use super::gather::centred;
 use super::passes::Sums;
 use super::{Layout, LevelSums, Link, Links, Moments, State, check_magnitude, owned_pairs};
@@ -29,7 +29,8 @@ pub struct Running {
     size: usize,
     /// The sums are in units of 2 to this power, which follows the heaviest row that they hold.
     weight_exponent: i32,
-    /// The lower triangle by row, with each row padded to whole runs.
+    /// The lower triangle by row, with each row padded to whole runs. If it forgets, that under the squared
+    /// decays follows.
     sums: Vec<Quad>,
 }
 
@@ -53,14 +54,14 @@ fn exponent_for(weight: f64) -> i32 {
 }
 
 impl Running {
-    pub fn new(rows: &Rows) -> Self {
+    pub fn new(rows: &Rows, forgets: bool) -> Self {
         let size = rows.columns() + 1;
         Self {
             rows: 0,
             decays: Decays::default(),
             size,
             weight_exponent: 0,
-            sums: vec![Quad::ZERO; start(size)],
+            sums: vec![Quad::ZERO; start(size) * (1 + usize::from(forgets))],
         }
     }
 
@@ -143,6 +144,12 @@ impl Running {
         &self.sums[start(i)..][..=i / LANES]
     }
 
+    /// The same under the squared decays.
+    #[inline(always)]
+    pub fn squared_row(&self, i: usize) -> &[Quad] {
+        &self.sums[start(self.size) + start(i)..][..=i / LANES]
+    }
+
     /// A column's squared deviations from its mean.
     pub fn squares(&self, j: usize) -> f64 {
         (self.get(j, j) - self.get(j, 0) * (self.get(j, 0) / self.get(0, 0))).hi
@@ -177,13 +184,19 @@ impl Running {
     }
 
     /// The `state` of rows that have decays, in a unit in which the newest weighs about 1.
-    pub fn aged_state(&self, origin: &[f64], rows: &Rows) -> Result<State> {
-        let mut scaled = self.clone();
-        scaled.scale((-(2.0 * self.decays.typical()).log2().ceil()).exp2());
-        let mut state = scaled.state(origin, rows)?;
-        state.numbers.weighted = true;
-        state.numbers.heaviest = 0.0;
-        Ok(state)
+    pub fn aged_state(&self, origin: &[f64], rows: &Rows) -> Result<(State, Memory)> {
+        let unit = (-(2.0 * self.decays.typical()).log2().ceil()).exp2();
+        let state_of = |sums: &[Quad], unit: f64| -> Result<State> {
+            let mut own = Self { sums: sums.to_vec(), ..*self };
+            own.scale(unit);
+            let mut state = own.state(origin, rows)?;
+            state.numbers.weighted = true;
+            state.numbers.heaviest = 0.0;
+            Ok(state)
+        };
+        let (once, twice) = self.sums.split_at(start(self.size));
+        let ages = Ages { decays: self.decays.times(unit), ..Ages::default() };
+        Ok((state_of(once, unit)?, Memory { ages, squared: state_of(twice, unit * unit)? }))
     }
 
     /// Some row must have been added.
@@ -305,7 +318,7 @@ impl<'a> Reader<'a> {
 
     pub fn add(&mut self, mut rows: Range<usize>, sums: &mut Running) {
         if !self.rows.is_weighted() {
-            return self.add_in_units(rows, 1.0, sums);
+            return self.add_scaled(rows, 1.0, sums);
         }
         while !rows.is_empty() {
             let in_block = rows.start..rows.end.min((rows.start + 1).next_multiple_of(BLOCK_ROWS));
@@ -315,35 +328,25 @@ impl<'a> Reader<'a> {
             sums.make_room_for(exponent_for(heaviest));
             let scale =
                 if sums.weight_exponent == 0 { 1.0 } else { 2f64.powi(-sums.weight_exponent) };
-            self.add_in_units(in_block, scale, sums);
+            self.add_scaled(in_block, scale, sums);
         }
     }
 
     /// `scale` turns a weight into the units of the sums.
-    fn add_in_units(&mut self, rows: Range<usize>, scale: f64, sums: &mut Running) {
-        let Some((clock, present)) = self.clock else { return self.add_scaled(rows, scale, sums) };
-        for row in rows {
-            let decay = clock.decay(row, present);
-            sums.decays = sums.decays + Decays::of(decay);
-            self.add_scaled(row..row + 1, scale * decay, sums);
-        }
-    }
-
-    #[inline(always)]
     fn add_scaled(&mut self, rows: Range<usize>, scale: f64, sums: &mut Running) {
         sums.rows += rows.len() as u64;
         vectorised(
             #[inline(always)]
             || match sums.size {
                 // With a constant size, the loops unroll and a row stays in registers.
-                3 => self.add_rows(rows, scale, 3, &mut [Quad::ZERO; 1], &mut sums.sums),
-                4 => self.add_rows(rows, scale, 4, &mut [Quad::ZERO; 1], &mut sums.sums),
-                5 => self.add_rows(rows, scale, 5, &mut [Quad::ZERO; 2], &mut sums.sums),
-                6 => self.add_rows(rows, scale, 6, &mut [Quad::ZERO; 2], &mut sums.sums),
-                7 => self.add_rows(rows, scale, 7, &mut [Quad::ZERO; 2], &mut sums.sums),
+                3 => self.add_rows(rows, scale, 3, &mut [Quad::ZERO; 1], sums),
+                4 => self.add_rows(rows, scale, 4, &mut [Quad::ZERO; 1], sums),
+                5 => self.add_rows(rows, scale, 5, &mut [Quad::ZERO; 2], sums),
+                6 => self.add_rows(rows, scale, 6, &mut [Quad::ZERO; 2], sums),
+                7 => self.add_rows(rows, scale, 7, &mut [Quad::ZERO; 2], sums),
                 size => {
                     let mut centred = std::mem::take(&mut self.centred);
-                    self.add_rows(rows, scale, size, &mut centred, &mut sums.sums);
+                    self.add_rows(rows, scale, size, &mut centred, sums);
                     self.centred = centred;
                 }
             },
@@ -357,26 +360,33 @@ impl<'a> Reader<'a> {
         scale: f64,
         size: usize,
         centred: &mut [Quad],
-        sums: &mut [Quad],
+        all: &mut Running,
     ) {
         let runs = centred.len();
-        let sums = &mut sums[..start(size)];
         for row in rows {
             let at = self.find(row);
-            let weight = self.weights[at] * scale;
+            let mut weight = self.weights[at] * scale;
+            let mut decay = 1.0;
+            if let Some((clock, present)) = self.clock {
+                decay = clock.decay(row, present);
+                all.decays = all.decays + Decays::of(decay);
+            }
             let values = &self.values[at * runs..][..runs];
             let origin = &self.origin[..runs];
             for run in 0..runs {
                 centred[run] = values[run] - Quad { hi: origin[run], lo: [0.0; LANES] };
             }
-            for i in 0..size {
-                let value = centred[i / LANES].lane(i % LANES);
-                let factor = if weight == 1.0 { value } else { value * weight };
-                for (sum, other) in sums[start(i)..][..=i / LANES].iter_mut().zip(&*centred) {
-                    *sum = Quad::from_fn(
-                        #[inline(always)]
-                        |j| sum.lane(j).plus_product(factor, other.lane(j)),
-                    );
+            for sums in all.sums.chunks_exact_mut(start(size)) {
+                weight *= decay;
+                for i in 0..size {
+                    let value = centred[i / LANES].lane(i % LANES);
+                    let factor = if weight == 1.0 { value } else { value * weight };
+                    for (sum, other) in sums[start(i)..][..=i / LANES].iter_mut().zip(&*centred) {
+                        *sum = Quad::from_fn(
+                            #[inline(always)]
+                            |j| sum.lane(j).plus_product(factor, other.lane(j)),
+                        );
+                    }
                 }
             }
         }

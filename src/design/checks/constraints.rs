@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use crate::bounds::{Bounds, Constraint, Limits};
 use crate::design::{Kind, Schema};
 use crate::error::{Error, Result};
 use crate::kernels::TwoWord;
 use crate::label::Label;
+use crate::settings::{Bounds, Constraint, Limits};
 use crate::settings::{Settings, Solver};
 use crate::table::listing;
 

@@ -4,16 +4,49 @@ use std::sync::Arc;
 
 use super::answer::Fit;
 use super::findings::Findings;
+use super::learned::Learned;
+use super::problem::Brief;
 use super::run::{self, FINAL_LOSS, PASSING_LOSS, Problem};
 use crate::descent::{StopReason, Stopping};
+use crate::design::Schema;
+use crate::error::Error;
 use crate::error::Result;
 use crate::objective::{Context, FromMoments, Objective};
+use crate::observer::Observer;
 use crate::settings::Settings;
 use crate::solve::Gram;
 use crate::state::Moments;
+use crate::state::State;
+use crate::table::Rows;
+
+/// `state` includes the `fresh` one, which is that of the rows.
+pub fn epoch_on(
+    brief: &Brief,
+    earlier: Option<(&Learned, &Schema)>,
+    state: &Arc<State>,
+    fresh: &State,
+    rows: &Rows,
+    observer: &dyn Observer,
+) -> Result<Fit> {
+    // Rows that a diverging rate left unsolved are still rows, so the descent starts afresh.
+    let previous = match earlier.map(|(earlier, _)| earlier.answer(observer)) {
+        Some(Err(Error::Divergence { .. })) => None,
+        outcome => outcome.transpose()?,
+    };
+    let mut settings = brief.settings.clone();
+    if let Some((fit, (earlier, known))) = previous.zip(earlier) {
+        settings.init =
+            brief.coding.start_from(&fit.coef, &fit.intercept, known, &earlier.settings)?;
+    }
+    let roles = &brief.plan.roles;
+    let moments = fresh.select(&roles.layout, &roles.kept())?;
+    let share = share_of_step(&fresh.numbers, &state.numbers);
+    let cx = Context { rows: Some(rows), workers: brief.workers };
+    one_epoch(&settings, previous, brief.on_state(state, None)?, &moments, share, cx)
+}
 
 /// An epoch weighs rows only against each other, so a batch of light ones takes only this share of its step.
-pub fn share_of_step(fresh: &Moments, all: &Moments) -> f64 {
+fn share_of_step(fresh: &Moments, all: &Moments) -> f64 {
     let mean_weight = |own: &Moments| {
         own.weight.hi / own.rows as f64 * 2f64.powi(own.weight_exponent - all.weight_exponent)
     };
@@ -22,7 +55,7 @@ pub fn share_of_step(fresh: &Moments, all: &Moments) -> f64 {
 
 /// Goes on from the `previous` fit, which the settings start at. `fresh` are the moments of the rows
 /// in `cx`, and `all` includes them.
-pub fn one_epoch(
+fn one_epoch(
     settings: &Settings,
     previous: Option<&Fit>,
     all: Problem<FromMoments>,

@@ -42,20 +42,19 @@ pub struct Brief<'a> {
 }
 
 impl Brief<'_> {
-    pub fn on_state(&self, state: Arc<State>) -> Result<Problem<FromMoments>> {
-        check_magnitudes(&state, self.coding)?;
-        let penalty = Penalty::on_moments(self.settings, self.coding, &state.numbers);
-        let roles = self.plan.roles_for(&state);
-        let (reduction, gram) = Reduction::new(state, roles, penalty.ridge(), self.workers)?;
-        self.on_reduction(reduction, gram, penalty, None)
-    }
-
-    pub fn on_second_stage(&self, stages: &Stages) -> Result<Problem<FromMoments>> {
-        let state = &stages.second;
+    /// With `stages`, the state is that of the second.
+    pub fn on_state(
+        &self,
+        state: &Arc<State>,
+        stages: Option<&Stages>,
+    ) -> Result<Problem<FromMoments>> {
         check_magnitudes(state, self.coding)?;
         let penalty = Penalty::on_moments(self.settings, self.coding, &state.numbers);
-        let (reduction, gram) =
-            stages.reduction(self.plan.roles_for(state), self.coding, self.workers)?;
+        let roles = self.plan.roles_for(state);
+        let (reduction, gram) = match stages {
+            Some(stages) => stages.reduction(roles, self.coding, self.workers)?,
+            None => Reduction::new(state.clone(), roles, penalty.ridge(), self.workers)?,
+        };
         self.on_reduction(reduction, gram, penalty, None)
     }
 

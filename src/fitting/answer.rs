@@ -61,7 +61,7 @@ pub struct Anchor {
 
 impl Fit {
     /// X has a column for each coefficient, and so many `zeros`.
-    pub(super) fn predict_into(
+    pub(crate) fn predict_into(
         &self,
         x: &Table,
         rows: Range<usize>,

@@ -1,8 +1,8 @@
-//! A model with instruments: its rows make one state, and that makes both stages.
+//! A fit with instruments: its rows make one state, and that makes both stages.
 
 use std::sync::Arc;
 
-use super::learned::{Learned, Model};
+use super::learned::Learned;
 use super::plan::Plan;
 use crate::design::{Coding, Schema};
 use crate::error::{Error, Result};
@@ -14,34 +14,32 @@ use crate::settings::Settings;
 use crate::state::State;
 use crate::table::{Batch, Rows};
 
-impl Model {
+impl Learned {
     pub(super) fn in_two_stages(
-        &self,
+        settings: &Arc<Settings>,
         schema: Schema,
         batch: &Batch,
         rows: &Rows,
         observer: &dyn Observer,
         workers: &Workers,
-    ) -> Result<Learned> {
-        let plan = Plan::new(&self.settings, &schema);
+    ) -> Result<Self> {
+        let plan = Plan::new(settings, &schema);
         plan.require_state("two-stage least squares", "", &schema)?;
-        let design = Coding::new(&schema, &self.settings).encode_own(&batch.x)?;
+        let design = Coding::new(&schema, settings).encode_own(&batch.x)?;
         let rows = &rows.with_x(design.as_ref());
         let roles = plan.roles_to_gather(&schema);
         if roles.eliminated.is_empty() {
             let state = roles.gather_part(rows, workers)?.ok_or_else(|| batch.emptiness())?;
-            return Ok(Learned::unsolved(schema, state.into()));
+            return Ok(Self::unsolved(settings, schema, state.into()));
         }
         // Only the stages can tell whether float64 was enough for what the levels leave.
         let rough = State::gather(rows, roles.fit_intercept, false, workers)?;
         let state = Arc::new(rough.ok_or_else(|| batch.emptiness())?.state);
-        let trial = self.having(Learned::unsolved(schema.clone(), state.clone()));
+        let trial = Self::unsolved(settings, schema.clone(), state.clone());
         match trial.answer(observer).and_then(|_| trial.has_enough_digits(workers)) {
-            Ok(true) => {
-                Ok(trial.learned.and_then(Arc::into_inner).expect("only the trial held it"))
-            }
+            Ok(true) => Ok(trial),
             Err(error @ (Error::Interrupted | Error::Memory { .. })) => Err(error),
-            _ => Ok(Learned::unsolved(schema, state.gather_exactly(rows, workers)?.into())),
+            _ => Ok(Self::unsolved(settings, schema, state.gather_exactly(rows, workers)?.into())),
         }
     }
 
@@ -54,7 +52,7 @@ impl Model {
 
     /// `None` without instruments.
     pub(super) fn stages(&self, what: &'static str, workers: &Workers) -> Result<Option<&Stages>> {
-        let Learned { schema, stages, .. } = self.learned()?;
+        let Self { schema, stages, .. } = self;
         let Some(expansion) = schema.expansion().filter(|_| schema.is_instrumented()) else {
             return Ok(None);
         };
@@ -66,7 +64,7 @@ impl Model {
                 let roles = plan.roles_for(&state);
                 Covariance::of_state(state, roles, false, workers)
             };
-            let state = self.kept(what)?.state(workers)?;
+            let state = self.state(what, workers)?;
             drop(stages.set(Stages::new(schema, expansion, state, covariance_of, workers)?.into()));
         }
         Ok(stages.get().map(Arc::as_ref))
@@ -80,7 +78,7 @@ impl Model {
     ) -> Result<&Arc<State>> {
         match self.stages(what, workers)? {
             Some(stages) => Ok(&stages.second),
-            None => self.kept(what)?.state(workers),
+            None => self.state(what, workers),
         }
     }
 }

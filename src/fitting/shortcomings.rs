@@ -16,13 +16,8 @@ use crate::table::{IndexSet, Label, Levels, listing};
 use crate::warning::Warning;
 
 /// `rank` is that of X, if some coefficients are not identified and it is known.
-pub fn shortcomings(
-    settings: &Settings,
-    learned: &Learned,
-    fit: &Fit,
-    rank: Option<usize>,
-) -> Vec<Warning> {
-    let schema = &learned.schema;
+pub fn shortcomings(learned: &Learned, fit: &Fit, rank: Option<usize>) -> Vec<Warning> {
+    let Learned { settings, schema, .. } = learned;
     let mut warnings = Vec::new();
     if !fit.leaks.is_empty() {
         let features = schema.feature_names();
@@ -37,9 +32,9 @@ pub fn shortcomings(
             warnings.push(Warning::LevelVariants { column, groups });
         }
     }
-    let unlinked = of_links(settings, learned, fit);
+    let unlinked = of_links(learned, fit);
     if unlinked.is_none() || !is_only_among_levels(&Coding::new(schema, settings), fit) {
-        warnings.extend(rank.and_then(|rank| of_rank(settings, learned, fit, rank)));
+        warnings.extend(rank.and_then(|rank| of_rank(learned, fit, rank)));
     }
     warnings.extend(unlinked);
     if let Some(count @ 1..) = fit.path.as_ref().map(|path| path.unconverged) {
@@ -57,8 +52,9 @@ pub fn shortcomings(
     warnings
 }
 
-fn of_rank(settings: &Settings, learned: &Learned, fit: &Fit, rank: usize) -> Option<Warning> {
-    let coding = Coding::new(&learned.schema, settings);
+fn of_rank(learned: &Learned, fit: &Fit, rank: usize) -> Option<Warning> {
+    let Learned { settings, schema, .. } = learned;
+    let coding = learned.coding();
     // The intercept makes a model matrix's own column of ones idle. That is no fault of the data.
     let state = learned.kept.as_ref().and_then(Kept::ready).filter(|_| settings.fit_intercept);
     let mut places = fit.unidentified.iter().copied();
@@ -75,7 +71,6 @@ fn of_rank(settings: &Settings, learned: &Learned, fit: &Fit, rank: usize) -> Op
     let Redundancy { features: redundant, lacks_rows, has_constant, .. } = &fit.redundancy;
     // A bound may settle a column that the data leave open.
     let to_drop = redundant.iter().filter(|own| !lacks_rows && places.binary_search(own).is_ok());
-    let schema = &learned.schema;
     let terms = schema.term_names();
     let dropped: BTreeSet<_> = to_drop.map(|&place| coding.term(place).feature).collect();
     // An interaction must stay for its other combinations of levels.
@@ -115,12 +110,12 @@ fn is_only_among_levels(coding: &Coding, fit: &Fit) -> bool {
 }
 
 /// For levels that other categories' levels make up for, whether they are eliminated or kept.
-fn of_links(settings: &Settings, learned: &Learned, fit: &Fit) -> Option<Warning> {
+fn of_links(learned: &Learned, fit: &Fit) -> Option<Warning> {
     if fit.spare_levels == 0 && fit.redundancy.levels.is_empty() {
         return None;
     }
-    let schema = &learned.schema;
-    let coding = Coding::new(schema, settings);
+    let Learned { settings, schema, .. } = learned;
+    let coding = learned.coding();
     let Roles { layout, eliminated, .. } = Plan::new(settings, schema).roles;
     // A penalty that is too faint to settle its levels is a fault of another kind.
     let is_free =

@@ -1,0 +1,184 @@
+//! The working fits of a robust or quantile model: for each target, least squares with the same errors.
+
+use std::sync::OnceLock;
+
+use super::answer::Fit;
+use super::learned::Learned;
+use super::plan::{Method, Plan};
+use crate::design::{Coding, Schema};
+use crate::error::{Result, zeros};
+use crate::inference::{Fitted, Linearised, Meat};
+use crate::kernels::Workers;
+use crate::settings::{Cov, Loss, Settings};
+use crate::state::State;
+use crate::table::{Batch, Columns, Rows, Table};
+
+/// A quantile's classical errors are a sandwich too.
+pub fn working_settings(own: &Settings) -> Settings {
+    let cov =
+        if own.loss == Loss::Quantile && own.cov == Cov::Classical { Cov::Hc1 } else { own.cov };
+    let plain = Settings::default();
+    Settings {
+        loss: Loss::Squared,
+        quantiles: plain.quantiles.clone(),
+        cov,
+        ..own.descending_as(&plain)
+    }
+}
+
+/// What each target's working fit is made from.
+struct Maker<'a> {
+    settings: &'a Settings,
+    schema: &'a Schema,
+    plan: Plan,
+    fit: &'a Fit,
+    batch: &'a Batch<'a>,
+    /// With a column for each coefficient.
+    rows: Rows<'a>,
+    weights: Vec<f64>,
+}
+
+impl Maker<'_> {
+    /// `y − ŷ`, with 0 for the rows that don't count, and for those that are only rounding.
+    fn residuals(&self, target: usize, workers: &Workers) -> Result<Vec<f64>> {
+        const ROUNDING: f64 = 64.0 * f64::EPSILON;
+        let Rows { x, y, .. } = self.rows;
+        let origin = vec![0.0; x.columns()];
+        let intercept = self.fit.intercept[target].abs();
+        let mut residuals = y.copy_column(target, workers)?;
+        workers.for_each(x.chunks_of(&mut residuals, 1), |(rows, out)| {
+            let mut predicted = vec![0.0; rows.len()];
+            self.fit.predict_into(x, rows.clone(), target, &origin, &mut predicted);
+            for ((y, predicted), &weight) in out.iter_mut().zip(predicted).zip(&self.weights[rows])
+            {
+                let is_real =
+                    weight > 0.0 && (*y - predicted).abs() > ROUNDING * (y.abs() + intercept);
+                *y = if is_real { *y - predicted } else { 0.0 };
+            }
+            Ok(())
+        })?;
+        Ok(residuals)
+    }
+
+    fn linearised(&self, target: usize, workers: &Workers) -> Result<Option<Linearised>> {
+        let Self { settings, fit, .. } = self;
+        let fitted = Fitted {
+            residuals: self.residuals(target, workers)?,
+            weights: &self.weights,
+            is_classical: settings.cov == Cov::Classical,
+            // Several eliminated categories can't take weights that are more uneven.
+            least_curvature: if self.plan.roles.eliminated.len() > 1 { 1e-6 } else { 1e-13 },
+        };
+        let parameters = fit.rank.unwrap_or(0) + usize::from(settings.fit_intercept);
+        let Some(scales) = &fit.scales else {
+            return fitted.quantile(settings.quantiles.of_target(target), parameters);
+        };
+        fitted.huber(scales[target] / 2f64.powi(self.rows.weight_exponent / 2), parameters)
+    }
+
+    /// `None` if too many residuals are 0 to tell their spread.
+    fn working(&self, target: usize, workers: &Workers) -> Result<Option<Learned>> {
+        let Self { settings, schema, fit, .. } = *self;
+        let Some(Linearised { weights, residuals, squares }) = self.linearised(target, workers)?
+        else {
+            return Ok(None);
+        };
+        let no_target: Vec<f64> = zeros(weights.len())?;
+        let [no_target, residuals, weights] =
+            [&no_target, &residuals, &weights].map(|own| Table::from(&own[..]));
+        let gathered = self
+            .plan
+            .roles
+            .gather_part(&Rows::screened(self.rows.x, &no_target, &weights), workers)?;
+        let Some(mut state) = gathered else { return Ok(None) };
+        // The rows are read for the residuals alone, about a fit of 0.
+        let mut meat = None;
+        if working_settings(settings).needs_error_pass() {
+            let mut noise = state.copied()?;
+            noise.add_noise(squares);
+            let noise = Learned::working_fit(settings, schema, target, noise, None);
+            noise.read_errors(&self.batch.reweighted(residuals, weights)?, workers)?;
+            meat = noise.meat.into_inner();
+            if let Some(own) = meat.as_mut().filter(|_| settings.cov == Cov::Classical) {
+                own.parameters = 0;
+            }
+        }
+        let coef = fit.coef.row(target).iter().copied().collect();
+        let y = state.numbers.features();
+        state.set_predictions(
+            y,
+            &self.plan.roles.layout,
+            |j| j,
+            &coef,
+            fit.intercept[target].into(),
+        );
+        state.add_noise(squares);
+        Ok(Some(Learned::working_fit(settings, schema, target, state, meat)))
+    }
+}
+
+impl Learned {
+    /// That of one target of a fit which has these settings and columns.
+    pub fn working_fit(
+        settings: &Settings,
+        schema: &Schema,
+        target: usize,
+        state: State,
+        meat: Option<Meat>,
+    ) -> Self {
+        let name = schema.targets.labels.as_ref().map(|labels| vec![labels[target].clone()]);
+        let schema = Schema { targets: Columns { count: 1, labels: name }, ..schema.clone() };
+        Self {
+            meat: meat.map_or_else(OnceLock::new, OnceLock::from),
+            ..Self::unsolved(&working_settings(settings).into(), schema, state.into())
+        }
+    }
+
+    pub(super) fn working_of(&self, target: usize) -> Option<&Self> {
+        self.working.get(target)?.as_ref()
+    }
+
+    /// For each target of a fit on this batch, if it has errors only through working fits.
+    pub(super) fn working_fits(
+        &self,
+        batch: &Batch,
+        fit: &Fit,
+        workers: &Workers,
+    ) -> Result<Vec<Option<Self>>> {
+        let Self { settings, schema, .. } = self;
+        if settings.loss == Loss::Squared || self.bar_to_working_fits(fit).is_some() {
+            return Ok(Vec::new());
+        }
+        let plan = Plan::new(&working_settings(settings), schema);
+        let design = Coding::new(schema, settings).encode_own(&batch.x)?;
+        let rows = Rows::new(batch, settings.missing, workers)?.with_x(design.as_ref());
+        let maker =
+            Maker { settings, schema, plan, fit, batch, rows, weights: rows.screen_all(workers)? };
+        let targets = schema.targets.count;
+        let serial = workers.serial();
+        let own = if targets > 1 { &serial } else { workers };
+        let mut all = Vec::new();
+        workers.fold(0..targets, |target| maker.working(target, own), |own| all.push(own))?;
+        Ok(all)
+    }
+
+    pub(super) fn bar_to_working_fits(&self, fit: &Fit) -> Option<&'static str> {
+        let squared = working_settings(&self.settings);
+        let is_wide =
+            fit.rank.is_none() || Plan::new(&squared, &self.schema).method == Method::OnRows;
+        let bars = [
+            (
+                squared.cov == Cov::Hc3,
+                "a robust or quantile fit has no HC3 errors; refit with cov=\"HC1\"",
+            ),
+            (is_wide, "a robust fit has errors only with at most 2048 columns; use fewer"),
+            (
+                !fit.is_near_optimum(),
+                "this robust or quantile fit has not converged; refit with the default solver, max_iter and tol",
+            ),
+        ];
+        squared
+            .bars_errors()
+            .or(bars.into_iter().find_map(|(holds, reason)| holds.then_some(reason)))
+    }
+}
