@@ -40,3 +40,17 @@ def test_threads_share_the_targets_and_change_no_bit(settings, peer, rng):
     assert_allclose(one.intercept_, peer.intercept_, atol=1e-9)
     assert_array_equal(one.coef_, several.coef_)
     assert_array_equal(one.loss_history_, several.loss_history_)
+
+
+@pytest.mark.parametrize("targets", [1, 9])
+@pytest.mark.parametrize("init", ["zeros", 1e6])
+def test_a_factor_in_float64_gives_whole_answers_to_the_last_bit(targets, init, rng):
+    """Each row comes twice, with opposite noise, so the planted line is the exact answer."""
+    half = rng.integers(-50, 50, size=(300, 100)) + 10_000
+    noise = rng.integers(-99, 99, size=(300, targets))
+    coef, intercept = rng.integers(1, 9, size=(targets, 100)), rng.integers(1, 9, size=targets)
+    X = np.vstack([half, half])
+    model = Regressor(init=init).fit(X, X @ coef.T + intercept + np.vstack([noise, -noise]))
+    assert model.n_iter_ == 1
+    assert_array_equal(model.coef_, coef)
+    assert_array_equal(model.intercept_, intercept)

@@ -1,4 +1,7 @@
 //! Newton's step: θ ← θ − Hessian⁻¹ · gradient. On a quadratic it lands on the minimum.
+//!
+//! A factor in float64 gives only the first digits of that step, so then it is repeated until the
+//! rest have come too: iterative refinement.
 
 use std::sync::Arc;
 
@@ -7,7 +10,7 @@ use super::rule::BandRule;
 use crate::error::Result;
 use crate::kernels::TwoWord;
 use crate::objective::{Context, FinePoint, FromMoments, Objective, Position};
-use crate::solve::Factored;
+use crate::solve::{Factored, MOST_REFINEMENTS, is_last_correction};
 
 pub struct Newton {
     distance: NewtonDistance,
@@ -16,6 +19,33 @@ pub struct Newton {
 impl Newton {
     pub fn new(hessian: Arc<Factored>, targets: usize) -> Self {
         Self { distance: NewtonDistance::new(hessian, targets) }
+    }
+
+    /// Takes the step as far as the factor gives it, and says whether that was a last correction.
+    fn advance(
+        &mut self,
+        objective: &Objective<FromMoments>,
+        band: &mut [Position<FromMoments>],
+    ) -> bool {
+        // The gradient is in centred coordinates. There the bias has a curvature of 1, and none in
+        // common with the coefficients.
+        self.distance.find_steps(objective, band);
+        let NewtonDistance { hessian, work, steps, .. } = &mut self.distance;
+        let mut is_last = true;
+        for (step, at) in steps.iter().zip(band) {
+            // The cache holds the coefficients in two words, and lends them to spare a copy.
+            let coef = std::mem::take(&mut at.cache.coef);
+            let mut point = objective.source.centred(FinePoint { coef, bias: at.fine_bias() });
+            // Dependent columns get no step, so their part would otherwise stay where it started.
+            hessian.factor.fold(&mut point.coef, work);
+            point.coef.add_scaled(-TwoWord::ONE, step);
+            point.bias -= at.cache.mean_residual;
+            let point = objective.source.uncentred(point);
+            at.move_to(&point);
+            is_last &= is_last_correction(step.rounded(), point.coef.rounded(), &hessian.norms);
+            at.cache.coef = point.coef;
+        }
+        is_last
     }
 }
 
@@ -30,26 +60,18 @@ impl BandRule<FromMoments> for Newton {
         band: &mut [Position<FromMoments>],
         _: Context,
     ) -> Result<()> {
-        let NewtonDistance { hessian, work, steps, .. } = &mut self.distance;
-        // The gradient is in centred coordinates. There the bias has a curvature of 1, and none in
-        // common with the coefficients.
-        for (step, at) in steps.iter_mut().zip(&*band) {
-            objective.centred_slopes(at, step);
+        for _ in 0..MOST_REFINEMENTS {
+            let is_last = self.advance(objective, band);
+            if !self.distance.hessian.factor.is_rounded() {
+                objective.evaluate_each(band);
+                break;
+            }
+            if is_last {
+                objective.evaluate_after(&self.distance.steps, band);
+                break;
+            }
+            objective.evaluate_each(band);
         }
-        hessian.factor.solve_each(hessian.system(), steps, work);
-        for (step, at) in steps.iter().zip(&mut *band) {
-            // The cache holds the coefficients in two words, and lends them to spare a copy.
-            let coef = std::mem::take(&mut at.cache.coef);
-            let mut point = objective.source.centred(FinePoint { coef, bias: at.fine_bias() });
-            // Dependent columns get no step, so their part would otherwise stay where it started.
-            hessian.factor.fold(&mut point.coef, work);
-            point.coef.add_scaled(-TwoWord::ONE, step);
-            point.bias -= at.cache.mean_residual;
-            let point = objective.source.uncentred(point);
-            at.move_to(&point);
-            at.cache.coef = point.coef;
-        }
-        objective.evaluate_each(band);
         Ok(())
     }
 

@@ -28,6 +28,8 @@ pub struct NewtonDistance {
     /// Newton's own steps work in these too. There is a step for each target of the band.
     pub work: Workspace,
     pub steps: Vec<TwoWordVec>,
+    /// Whether `steps` are those from the present points, which measuring may have found.
+    has_steps: bool,
     bearings: Vec<Bearing>,
 }
 
@@ -61,8 +63,24 @@ impl NewtonDistance {
             hessian,
             work: Workspace::default(),
             steps: vec![TwoWordVec::default(); targets],
+            has_steps: false,
             bearings: vec![Bearing::default(); targets],
         }
+    }
+
+    /// Leaves Newton's steps in `steps`, as closely as the factor gives them, for a caller who takes them.
+    pub fn find_steps(
+        &mut self,
+        objective: &Objective<FromMoments>,
+        band: &[Position<FromMoments>],
+    ) {
+        if std::mem::take(&mut self.has_steps) {
+            return;
+        }
+        for (slopes, at) in self.steps.iter_mut().zip(band) {
+            objective.centred_slopes(at, slopes);
+        }
+        self.hessian.factor.estimate_each(&mut self.steps, &mut self.work);
     }
 
     /// Of the farthest target, relative to its optimum. It is never less than the gradient's backward
@@ -72,6 +90,7 @@ impl NewtonDistance {
         objective: &Objective<FromMoments>,
         band: &[Position<FromMoments>],
     ) -> f64 {
+        self.has_steps = false;
         if !band.iter().all(|at| at.loss.is_finite()) {
             return f64::MAX;
         }
@@ -99,6 +118,7 @@ impl NewtonDistance {
     /// Turns the slopes into Newton's steps.
     fn locate_optima(&mut self, coordinates: &Coordinates) {
         let is_here = |own: &Bearing| own.error.on_basis <= GRADIENT_ROUNDING;
+        self.has_steps = !self.bearings.iter().any(is_here);
         if !self.bearings.iter().all(is_here) {
             self.hessian.factor.estimate_each(&mut self.steps, &mut self.work);
         }

@@ -32,6 +32,7 @@ impl WithSimd for BandProduct<'_> {
         let mut packed = vec![[zero; 2]; groups * size];
         let mut bounds = vec![zero; groups];
         let mut sizes = Vec::new();
+        let has_low_words = self.pairs.iter().any(|(own, _)| own.lo.iter().any(|&lo| lo != 0.0));
         for (place, (vector, product)) in self.pairs.iter_mut().enumerate() {
             let group = &mut packed[place / lanes * size..][..size];
             let entries = bytemuck::cast_slice_mut::<_, f64>(group).chunks_exact_mut(2 * lanes);
@@ -52,7 +53,11 @@ impl WithSimd for BandProduct<'_> {
                     *bias = simd.mul_f64s(bounds[group], simd.splat_f64s(3.0 * norms[row]));
                 }
                 let vectors = &packed[group * size..][..size];
-                let sums = tile(simd, self.matrix, rows, vectors, biases);
+                let sums = if has_low_words {
+                    tile::<S, true>(simd, self.matrix, rows, vectors, biases)
+                } else {
+                    tile::<S, false>(simd, self.matrix, rows, vectors, biases)
+                };
                 for (row, words) in rows.into_iter().zip(&sums) {
                     let words = bytemuck::cast_slice::<_, f64>(words);
                     for (lane, (_, product)) in pairs.iter_mut().enumerate() {
@@ -66,7 +71,7 @@ impl WithSimd for BandProduct<'_> {
 
 /// Each row's products with the vectors, as two terms that add up to them.
 #[inline(always)]
-fn tile<S: Simd>(
+fn tile<S: Simd, const HAS_LOW_WORDS: bool>(
     simd: S,
     matrix: &TwoWordMatrix,
     rows: [usize; TILE],
@@ -87,9 +92,11 @@ fn tile<S: Simd>(
             for i in 0..TILE {
                 let entry = simd.splat_f64s(highs[i][j]);
                 let sum = simd.mul_add_f64s(entry, x, sums[i]);
-                let rest = simd.mul_add_f64s(entry, x, simd.sub_f64s(sums[i], sum));
-                let rest = simd.mul_add_e_f64s(entry, x_low, rest);
-                let rest = simd.mul_add_e_f64s(simd.splat_f64s(lows[i][j]), x, rest);
+                let mut rest = simd.mul_add_f64s(entry, x, simd.sub_f64s(sums[i], sum));
+                if HAS_LOW_WORDS {
+                    rest = simd.mul_add_e_f64s(entry, x_low, rest);
+                }
+                rest = simd.mul_add_e_f64s(simd.splat_f64s(lows[i][j]), x, rest);
                 sums[i] = sum;
                 lost[i] = simd.add_f64s(lost[i], rest);
             }

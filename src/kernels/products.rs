@@ -50,7 +50,7 @@ impl Products {
             }
         } else {
             let (size, lanes) = path.run(TileShape);
-            let corners: Vec<_> = Triangle::zeros(leading, columns).tiles(size, BAND).collect();
+            let corners = Triangle::zeros(leading, columns).tiles(size, BAND);
             let sums = Aligned::zeros(corners.len() * size * size * lanes);
             Sums::Tiled { path, size, lanes, corners, sums }
         };

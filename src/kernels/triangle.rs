@@ -90,15 +90,17 @@ impl Triangle {
 
     /// The corners of the `size`-square tiles that cover the stored products. Each band of
     /// `band` columns stays in the first-level cache while the others stream past it.
-    pub(super) fn tiles(&self, size: usize, band: usize) -> impl Iterator<Item = (usize, usize)> {
-        let leading = self.leading;
-        let columns = self.columns;
-        let banded = (0..leading).step_by(band).flat_map(move |first| {
-            (first..columns).step_by(size).flat_map(move |i| {
-                (first..(first + band).min(leading).min(i + 1)).step_by(size).map(move |j| (i, j))
-            })
-        });
-        banded.chain((leading.next_multiple_of(size)..columns).step_by(size).map(|i| (i, i)))
+    pub(super) fn tiles(&self, size: usize, band: usize) -> Vec<(usize, usize)> {
+        let Self { leading, columns, .. } = *self;
+        let mut corners = Vec::with_capacity(columns.div_ceil(size) * (leading.div_ceil(size) + 1));
+        for first in (0..leading).step_by(band) {
+            for i in (first..columns).step_by(size) {
+                let end = (first + band).min(leading).min(i + 1);
+                corners.extend((first..end).step_by(size).map(|j| (i, j)));
+            }
+        }
+        corners.extend((leading.next_multiple_of(size)..columns).step_by(size).map(|i| (i, i)));
+        corners
     }
 }
 

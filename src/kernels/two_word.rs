@@ -50,6 +50,13 @@ impl TwoWord {
         Self::ordered_sum(sum.hi, sum.lo + (self.lo + low))
     }
 
+    /// Times a power of two, which needs no rounding.
+    #[inline(always)]
+    #[must_use]
+    pub fn scaled(self, power_of_two: f64) -> Self {
+        Self { hi: self.hi * power_of_two, lo: self.lo * power_of_two }
+    }
+
     /// The square root, and 0 for 0.
     #[inline(always)]
     pub fn sqrt(self) -> Self {

@@ -1,5 +1,7 @@
 //! A matrix of two-word numbers, held by row, and the triangular solves on it.
 
+use faer::MatRef;
+
 use super::band_product::BandProduct;
 use super::{SimdPath, Triangle, TwoWord, TwoWordSlice, TwoWordVec, TwoWords};
 
@@ -54,6 +56,17 @@ impl TwoWordMatrix {
     #[inline(always)]
     pub fn set(&mut self, i: usize, j: usize, value: TwoWord) {
         self.row_mut(i).set(j, value);
+    }
+
+    /// The entries rounded to float64.
+    pub fn rounded(&self) -> MatRef<'_, f64> {
+        MatRef::from_column_major_slice_with_stride(
+            &self.values,
+            self.columns,
+            self.rows,
+            2 * self.columns,
+        )
+        .transpose()
     }
 
     /// Swaps the first `len` entries of two rows.

@@ -1,8 +1,13 @@
 //! Vectors of two-word numbers, with the words in separate planes so that they vectorise.
 
+use std::ops::Range;
+
 use pulp::{Simd, WithSimd};
 
 use super::{SimdPath, TwoWord, vectorised};
+
+/// In a longer run of a dot product, the low words' own rounding would show.
+const RUN: usize = 512;
 
 /// `Plane` owns or borrows one word of every entry.
 #[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
@@ -44,14 +49,22 @@ impl<Plane: AsRef<[f64]>> TwoWords<Plane> {
 
     /// The dot product over the shorter of the two.
     pub fn dot(&self, other: &TwoWords<impl AsRef<[f64]>>) -> TwoWord {
-        /// In a longer run, the low words' own rounding would show.
-        const RUN: usize = 512;
-        let len = self.len().min(other.len());
-        let a = self.head(len);
-        let b = other.head(len);
+        self.dot_by_runs(other.rounded(), |run| &other.lo.as_ref()[run])
+    }
+
+    /// The same with floats.
+    pub fn dot_floats(&self, other: &[f64]) -> TwoWord {
+        static ZEROS: [f64; RUN] = [0.0; RUN];
+        self.dot_by_runs(other, |run| &ZEROS[..run.len()])
+    }
+
+    fn dot_by_runs<'a>(&self, highs: &[f64], lows: impl Fn(Range<usize>) -> &'a [f64]) -> TwoWord {
+        let len = self.len().min(highs.len());
+        let own = self.head(len);
         let of_run = |start: usize| {
-            SimdPath::active()
-                .run(Dot([a.hi, a.lo, b.hi, b.lo].map(|words| &words[start..len.min(start + RUN)])))
+            let run = start..len.min(start + RUN);
+            let [hi, lo, other] = [own.hi, own.lo, highs].map(|words| &words[run.clone()]);
+            SimdPath::active().run(Dot([hi, lo, other, lows(run)]))
         };
         (RUN..len).step_by(RUN).fold(of_run(0), |total, start| total + of_run(start))
     }

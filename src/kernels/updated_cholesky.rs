@@ -1,8 +1,10 @@
 //! A Cholesky factor in float64 that gains or loses a column in O(k²).
 
-use super::{dot, vectorised};
+use pulp::{Simd, WithSimd};
 
-/// The rows that a solve takes together.
+use super::{SimdPath, dot, vectorised};
+
+/// The rows that a solve takes together. A multiple of every vector's lanes.
 const BAND: usize = 8;
 
 #[derive(Default)]
@@ -49,11 +51,11 @@ impl UpdatedCholesky {
     /// Within a band, the long products don't wait for each other.
     fn solve_lower(&self, b: &mut [f64]) {
         for (top, band) in (0..).step_by(BAND).zip(self.rows.chunks(BAND)) {
+            let rows = std::array::from_fn(|i| &band[i.min(band.len() - 1)][..top]);
+            let explained = SimdPath::active().run(BandDots { rows, vector: &b[..top] });
             for (i, row) in (top..).zip(band) {
-                b[i] -= dot(&row[..top], b);
-            }
-            for (i, row) in (top..).zip(band) {
-                b[i] = (top..i).fold(b[i], |rest, j| rest - row[j] * b[j]) / row[i];
+                b[i] = (top..i).fold(b[i] - explained[i - top], |rest, j| rest - row[j] * b[j])
+                    / row[i];
             }
         }
     }
@@ -71,6 +73,36 @@ impl UpdatedCholesky {
             }
             add_scaled_rows(&mut b[..top], &terms[..band.len()]);
         }
+    }
+}
+
+/// Each row's product with a vector, whose length is a multiple of the band's.
+struct BandDots<'a> {
+    rows: [&'a [f64]; BAND],
+    vector: &'a [f64],
+}
+
+impl WithSimd for BandDots<'_> {
+    type Output = [f64; BAND];
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) -> [f64; BAND] {
+        let vector = S::as_simd_f64s(self.vector).0;
+        let mut rows = [vector; BAND];
+        for (row, values) in rows.iter_mut().zip(self.rows) {
+            *row = &S::as_simd_f64s(values).0[..vector.len()];
+        }
+        let mut sums = [simd.splat_f64s(0.0); BAND];
+        for (at, &x) in vector.iter().enumerate() {
+            for i in 0..BAND {
+                sums[i] = simd.mul_add_e_f64s(rows[i][at], x, sums[i]);
+            }
+        }
+        let mut totals = [0.0; BAND];
+        for (total, sum) in totals.iter_mut().zip(sums) {
+            *total = simd.reduce_sum_f64s(sum);
+        }
+        totals
     }
 }
 

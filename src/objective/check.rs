@@ -4,7 +4,7 @@ use super::context::Context;
 use super::loss::Loss;
 use super::point::Point;
 use super::residuals::{Residuals, average_scores};
-use crate::error::{Result, zeros};
+use crate::error::Result;
 
 #[derive(Clone)]
 pub struct Check {
@@ -31,9 +31,7 @@ impl Loss for Check {
         cx: Context,
     ) -> Result<f64> {
         let Residuals { weights, coordinates, target, .. } = residuals;
-        if estimate.residuals.len() != weights.values.len() {
-            estimate.residuals = zeros(weights.values.len())?;
-        }
+
         estimate.quantile = self.quantiles[target.unwrap_or(0)];
         residuals.write(&mut estimate.residuals, cx)?;
         average_scores(weights, coordinates, gradient, cx, |range, scores| {

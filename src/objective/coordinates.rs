@@ -124,8 +124,7 @@ impl Coordinates {
 
     /// In two words, since it may cancel to almost nothing.
     fn bias_less_intercept(&self, point: &FinePoint, target: usize) -> TwoWord {
-        let terms = point.coef.iter().zip(&self.origin).filter(|(coef, _)| coef.hi != 0.0);
-        terms.map(|(coef, &origin)| coef * origin).sum::<TwoWord>() - self.target_origin(target)
+        point.coef.dot_floats(&self.origin) - self.target_origin(target)
     }
 
     /// A point as a line, whose bias is the intercept. A line means the same in any coordinates.

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use faer::Mat;
+
 use super::context::Context;
 use super::coordinates::Coordinates;
 use super::loss::Squared;
@@ -80,18 +82,23 @@ impl FromMoments {
             self.gram.features.times_each(pairs);
         }
         for at in band {
-            let mean_residual = at.fine_bias() - self.best_bias(&at.cache.coef, at.target);
-            let products = self.gram.targets.row(at.target);
-            let Cache { coef, residual_products: sums, .. } = &mut at.cache;
-            sums.add_scaled(-TwoWord::ONE, &products);
-            let squares =
-                self.gram.target_squares.get(at.target) + coef.dot(sums) - coef.dot(&products);
-            // Unlike `max`, `clamp` lets NaN through to be noticed.
-            let variance = (squares.hi / self.gram.weight.hi).clamp(0.0, f64::INFINITY);
-            at.loss = variance + mean_residual.hi * mean_residual.hi;
-            self.uncentre(sums, mean_residual.hi, &mut at.gradient);
-            at.cache.mean_residual = mean_residual;
+            at.cache.residual_products.add_scaled(-TwoWord::ONE, &self.gram.targets.row(at.target));
+            self.complete(at);
         }
+    }
+
+    /// The loss and the gradient, from the cache's coefficients and its residuals' products.
+    fn complete(&self, at: &mut Position<Self>) {
+        let mean_residual = at.fine_bias() - self.best_bias(&at.cache.coef, at.target);
+        let products = self.gram.targets.row(at.target);
+        let Cache { coef, residual_products: sums, .. } = &at.cache;
+        let squares =
+            self.gram.target_squares.get(at.target) + coef.dot(sums) - coef.dot(&products);
+        // Unlike `max`, `clamp` lets NaN through to be noticed.
+        let variance = (squares.hi / self.gram.weight.hi).clamp(0.0, f64::INFINITY);
+        at.loss = variance + mean_residual.hi * mean_residual.hi;
+        self.uncentre(sums, mean_residual.hi, &mut at.gradient);
+        at.cache.mean_residual = mean_residual;
     }
 
     /// `mean(residual · [x, 1])`, from the centred sums and the mean residual.
@@ -221,6 +228,19 @@ impl Objective<FromMoments> {
     pub fn evaluate_each(&self, band: &mut [Position<FromMoments>]) {
         self.source.evaluate_each(band);
         for at in band {
+            self.add_penalty(at);
+        }
+    }
+
+    /// The same once these `steps` have been taken from the cache's coefficients. They must be so
+    /// slight that float64 is enough for their own products.
+    pub fn evaluate_after(&self, steps: &[TwoWordVec], band: &mut [Position<FromMoments>]) {
+        let backwards = Mat::from_fn(self.features(), steps.len(), |j, i| -steps[i].hi[j]);
+        // The matrix is symmetric, and its transpose lies in the order that faer reads.
+        let changes = self.source.gram.features.rounded().transpose() * backwards;
+        for (i, at) in band.iter_mut().enumerate() {
+            at.cache.residual_products.add_floats(changes.col_as_slice(i));
+            self.source.complete(at);
             self.add_penalty(at);
         }
     }

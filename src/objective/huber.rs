@@ -9,7 +9,7 @@ use super::medians::median;
 use super::point::Point;
 use super::residuals::{Residuals, average_scores};
 use super::row_weights::RowWeights;
-use crate::error::{Result, zeros};
+use crate::error::Result;
 use crate::kernels::Workers;
 use crate::table::Rows;
 
@@ -88,9 +88,7 @@ impl Loss for Huber {
         cx: Context,
     ) -> Result<f64> {
         let Residuals { weights, coordinates, target, .. } = residuals;
-        if estimate.residuals.len() != weights.values.len() {
-            estimate.residuals = zeros(weights.values.len())?;
-        }
+
         residuals.write(&mut estimate.residuals, cx)?;
         let floor = target.map_or(0.0, |target| self.floors[target]);
         estimate.scale = match self.held_scale {

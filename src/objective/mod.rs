@@ -6,6 +6,7 @@ mod context;
 mod coordinates;
 mod curvature;
 mod distance;
+mod fixed_sum;
 mod from_moments;
 mod from_rows;
 mod huber;

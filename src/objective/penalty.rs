@@ -3,7 +3,6 @@
 //! The ridge term is smooth, and solvers add it to the curvature. The rest is linear between its
 //! *kinks*, of which a bound is one. Solvers ask where those lie, and never look inside.
 
-mod fixed_sum;
 
 use crate::settings::Settings;
 use crate::settings::{Constraint, Limits};
@@ -126,10 +125,14 @@ impl Penalty {
         self.limits(column).clamp(coef)
     }
 
-    fn kinks(&self, column: usize) -> impl DoubleEndedIterator<Item = f64> {
+    fn turns_at_zero(&self, column: usize) -> bool {
         let Limits { low, high } = self.limits(column);
-        let turns_at_zero = self.l1[column] > 0.0 && low < 0.0 && high > 0.0;
-        [low, if turns_at_zero { 0.0 } else { f64::INFINITY }, high]
+        self.l1[column] > 0.0 && low < 0.0 && high > 0.0
+    }
+
+    fn kinks(&self, column: usize) -> impl Iterator<Item = f64> {
+        let Limits { low, high } = self.limits(column);
+        [low, if self.turns_at_zero(column) { 0.0 } else { f64::INFINITY }, high]
             .into_iter()
             .filter(|kink| kink.is_finite())
     }
@@ -159,18 +162,23 @@ impl Penalty {
 
     /// The first kink that a coefficient meets as it moves in the direction of `change`. One that
     /// is at a kink leaves it, unless that is a bound in its way.
+    #[inline]
     pub fn kink_ahead(&self, column: usize, coef: f64, change: f64) -> Option<f64> {
         let Limits { low, high } = self.limits(column);
-        if change > 0.0 {
-            self.kinks(column).find(|&kink| kink > coef || kink == high)
-        } else if change < 0.0 {
-            self.kinks(column).rfind(|&kink| kink < coef || kink == low)
+        let side = change.signum();
+        let (behind, ahead) = if change > 0.0 { (low, high) } else { (high, low) };
+        let kink = if side * coef < side * behind {
+            behind
+        } else if side * coef < 0.0 && self.turns_at_zero(column) {
+            0.0
         } else {
-            None
-        }
+            ahead
+        };
+        (change.abs() > 0.0 && kink.is_finite()).then_some(kink)
     }
 
     /// The first kink that a move reaches or passes.
+    #[inline]
     pub fn kink_between(&self, column: usize, from: f64, to: f64) -> Option<f64> {
         let is_reached = |&kink: &f64| if to < from { to <= kink } else { to >= kink };
         self.kink_ahead(column, from, to - from).filter(is_reached)

@@ -6,7 +6,7 @@ use super::context::Context;
 use super::coordinates::Coordinates;
 use super::point::Point;
 use super::row_weights::RowWeights;
-use crate::error::Result;
+use crate::error::{Result, zeros};
 use crate::kernels::Term;
 use crate::table::Rows;
 
@@ -34,9 +34,12 @@ impl Residuals<'_> {
         rows.x.add_row_sums(range, &self.coordinates.origin, self.point.coefs(), out);
     }
 
-    /// Rows that don't count get 0.
-    pub fn write(&self, out: &mut [f64], cx: Context) -> Result<()> {
+    /// Leaves one for each row in `out`. Rows that don't count get 0.
+    pub fn write(&self, out: &mut Vec<f64>, cx: Context) -> Result<()> {
         let rows = cx.rows()?;
+        if out.len() != self.weights.values.len() {
+            *out = zeros(self.weights.values.len())?;
+        }
         cx.workers.for_each(rows.x.chunks_of(out, 1), |(range, out)| {
             self.write_chunk(rows, range.clone(), out);
             for (out, &weight) in out.iter_mut().zip(&self.weights.values[range]) {

@@ -10,9 +10,7 @@ use std::sync::Arc;
 use faer::{Mat, MatMut};
 
 use crate::error::{Result, require_memory};
-use crate::kernels::{
-    Eigen, TwoWord, TwoWordVec, TwoWords, Workers, bands, dot, multiply, product,
-};
+use crate::kernels::{Eigen, TwoWordVec, Workers, bands, dot, multiply, product};
 use crate::objective::{FinePoint, FromMoments, Objective};
 use crate::solve::{Gram, System, refine};
 
@@ -98,10 +96,6 @@ impl Spectrum {
         is_sound.then(|| self.values.iter().map(|value| (value + alpha).recip()).collect())
     }
 
-    fn intercept(&self, coef: &TwoWords<impl AsRef<[f64]>>, target: usize) -> TwoWord {
-        self.gram.centre.get(coef.len() + target) - coef.dot(&self.gram.centre)
-    }
-
     /// For each alpha, the mean squared error on other rows, averaged over the targets, if float64
     /// is enough for it. Their sums must be centred. No alpha's cost grows with the targets.
     pub fn errors(
@@ -175,7 +169,7 @@ impl Spectrum {
         let out = MatMut::from_column_major_slice_mut(coef, size, intercepts.len());
         multiply(out, self.vectors.as_ref(), solved.as_ref(), workers)?;
         let gain = largest(inverses.iter().zip(&self.lengths).map(|(a, b)| a * b));
-        let zeros = vec![0.0; size];
+        let centre = &self.gram.centre;
         for (target, (coef, intercept)) in coef.chunks(size).zip(intercepts).enumerate() {
             let length = squares(solved.col_as_slice(target)).sqrt();
             let error = backward_error(&inverses) * gain * length;
@@ -183,7 +177,7 @@ impl Spectrum {
             if !is_accurate {
                 return Ok(false);
             }
-            *intercept = self.intercept(&TwoWords { hi: coef, lo: &zeros[..] }, target).hi;
+            *intercept = (centre.get(size + target) - centre.dot_floats(coef)).hi;
         }
         Ok(true)
     }
@@ -209,7 +203,8 @@ impl Spectrum {
                 return Ok(false);
             }
             for (target, coef) in targets.zip(band) {
-                lines[target] = FinePoint { bias: self.intercept(&coef, target), coef };
+                let bias = self.gram.centre.get(size + target) - coef.dot(&self.gram.centre);
+                lines[target] = FinePoint { coef, bias };
             }
         }
         Ok(true)

@@ -3,7 +3,7 @@
 use super::System;
 use super::dependence::{Dependence, Relation};
 use crate::error::Result;
-use crate::kernels::{TwoWord, TwoWordMatrix, TwoWordVec, Workers};
+use crate::kernels::{TwoWord, TwoWordMatrix, TwoWordVec, Workers, vectorised};
 use crate::state::Rounding;
 
 /// Pivoting keeps a relation's weights modest. So a column whose independent part is this many
@@ -132,12 +132,18 @@ impl TwoWordCholesky {
         self.swap(slot, rank);
         let column = self.slots[rank].column;
         let root = self.slots[rank].unexplained.sqrt();
-        for i in rank + 1..self.undecided_end {
-            let explained = self.lower.row(i).head(rank).dot(&self.lower.row(rank));
-            let entry = (system.entry(column, self.slots[i].column) - explained) / root;
-            self.lower.set(i, rank, entry);
-            self.slots[i].unexplained -= entry * entry;
-        }
+        // Elsewhere, each fused multiply-add is a call.
+        vectorised(
+            #[inline(always)]
+            || {
+                for i in rank + 1..self.undecided_end {
+                    let explained = self.lower.row(i).head(rank).dot(&self.lower.row(rank));
+                    let entry = (system.entry(column, self.slots[i].column) - explained) / root;
+                    self.lower.set(i, rank, entry);
+                    self.slots[i].unexplained -= entry * entry;
+                }
+            },
+        );
         self.lower.set(rank, rank, root);
         self.rank += 1;
     }

@@ -137,17 +137,18 @@ impl Factor {
         basis.iter().zip(solved.iter()).for_each(|(&j, value)| b.set(j, value));
     }
 
-    /// Like `estimate_each`, to two words. `system` must be the one that was loaded.
-    pub fn solve_each(&self, system: System, band: &mut [TwoWordVec], work: &mut Workspace) {
-        if !self.is_rounded {
-            return self.estimate_each(band, work);
-        }
-        let [_, scratch] = &mut work.floats;
-        refine(system, band, |sides| self.rounded.solve_each(sides, system.gram.size(), scratch));
+    /// Whether its estimates fall short of two words.
+    pub fn is_rounded(&self) -> bool {
+        self.is_rounded
     }
 
+    /// Replaces a vector by its solution in two words. `system` must be the one that was loaded.
     pub fn solve(&self, system: System, b: &mut TwoWordVec, work: &mut Workspace) {
-        self.solve_each(system, std::slice::from_mut(b), work);
+        if !self.is_rounded {
+            return self.solve_in_two_words(b, work);
+        }
+        let [_, scratch] = &mut work.floats;
+        refine(system, std::slice::from_mut(b), |side| self.rounded.solve(side, scratch));
     }
 
     /// `system` must be the one that was loaded.

@@ -34,7 +34,7 @@ pub use leverage::Leverage;
 pub use network::{Member, Network};
 pub use null_space::NullSpace;
 pub use reduction::{Line, Reduction, Roles};
-pub use refinement::refine;
+pub use refinement::{MOST_REFINEMENTS, is_last_correction, refine};
 pub use rescue::LEAST_SIGNAL;
 pub use side_by_side::{SYSTEMS, Sandwiches, SideBySide};
 pub use system::System;

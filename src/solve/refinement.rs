@@ -3,9 +3,16 @@
 use super::System;
 use crate::kernels::{TwoWordVec, vectorised};
 
-const MOST_REFINEMENTS: usize = 6;
+/// Each gains at least four digits.
+pub const MOST_REFINEMENTS: usize = 6;
 /// After a correction this small beside the solution, the error left is about its square.
 const LAST_CORRECTION: f64 = 1e-13;
+
+/// Sizes are weighed by the columns' `norms`.
+pub fn is_last_correction(correction: &[f64], solution: &[f64], norms: &[f64]) -> bool {
+    let size = |x: &[f64]| x.iter().zip(norms).map(|(x, norm)| (x * norm).abs()).sum::<f64>();
+    size(correction) <= LAST_CORRECTION * size(solution)
+}
 
 /// Replaces each vector by its solution, and says whether they all settled. `roughly` does the same
 /// to a few digits, for vectors that lie end to end.
@@ -17,7 +24,7 @@ pub fn refine(
     let len = system.gram.size();
     let norms: Vec<_> = (0..len).map(|j| system.norm(j)).collect();
     let added: TwoWordVec = (0..len).map(|j| system.added_to_diagonal(j)).collect();
-    let size = |x: &[f64]| x.iter().zip(&norms).map(|(x, norm)| (x * norm).abs()).sum::<f64>();
+
     let mut corrections: Vec<_> = band.iter().flat_map(|b| b.hi.iter().copied()).collect();
     let mut solutions = vec![TwoWordVec::zeros(len); band.len()];
     let mut products = vec![TwoWordVec::default(); band.len()];
@@ -27,7 +34,7 @@ pub fn refine(
         have_settled = true;
         for (x, correction) in solutions.iter_mut().zip(corrections.chunks(len)) {
             x.add_floats(correction);
-            have_settled &= size(correction) <= LAST_CORRECTION * size(x.rounded());
+            have_settled &= is_last_correction(correction, x.rounded(), &norms);
         }
         if have_settled {
             break;

@@ -181,7 +181,7 @@ fn sum_accurately(
     is_exact: bool,
     workers: &Workers,
 ) -> Result<Option<Summed>> {
-    let Sample { medians: mut origin, has_repeats } = Sample::of(rows);
+    let Sample { medians: mut origin, are_near_zero, has_repeats } = Sample::of(rows);
     let mut gather = |pass: &Pass| about_the_means(rows, &mut origin, pass, workers);
     let exact = |moments| Summed { moments, is_rounded: false, factor: None };
 
@@ -211,7 +211,12 @@ fn sum_accurately(
             return Ok(accurate);
         }
     }
-    Ok(gather(&|origin| passes::two_word(rows, origin, workers))?.map(exact))
+    // Two words have a digit to spare, and values measured from 0 have no low words to multiply.
+    for (origin, _) in origin.iter_mut().zip(are_near_zero).filter(|&(_, is_near)| is_near) {
+        *origin = 0.0;
+    }
+    let pass = |origin: &[f64]| passes::two_word(rows, origin, workers);
+    Ok(about_the_means(rows, &mut origin, &pass, workers)?.map(exact))
 }
 
 fn suits_float64(rows: &Rows) -> bool {

@@ -2,7 +2,7 @@
 
 use ndarray::Array1;
 
-use crate::kernels::{Triangle, TwoWord, TwoWordVec, contiguous, vectorised};
+use crate::kernels::{Triangle, TwoWord, TwoWordVec, vectorised};
 
 /// Each vector has an entry for every feature and then for every target.
 #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
@@ -108,32 +108,30 @@ impl Moments {
             self.epsilons[j] = pooled([self.epsilons[j], other.epsilons[j]], sizes);
             self.nonzero[j] |= other.nonzero[j];
         }
-        let [our_means, their_means] = [&self.means, &other.means].map(contiguous);
+        let gaps: Vec<_> =
+            self.means.iter().zip(&other.means).map(|(&ours, &theirs)| theirs - ours).collect();
         vectorised(
             #[inline(always)]
             || {
-                let means = || our_means.iter().zip(their_means);
-                for (i, (&ours, &theirs)) in means().enumerate() {
+                for (i, &gap) in gaps.iter().enumerate() {
                     let row = self.products.row_mut(i);
                     let other = other.products.row(i);
-                    let pull = (theirs - ours) * harmonic;
+                    let pull = gap * harmonic;
                     let square = row.len() - 1;
                     let merged = |ours: TwoWord, theirs: TwoWord, gap: TwoWord| {
-                        ours * our_unit + theirs * their_unit + pull * gap
+                        ours.scaled(our_unit) + theirs.scaled(their_unit) + pull * gap
                     };
-                    row[square] = merged(row[square], other[square], theirs - ours);
-                    for ((product, &other), (&ours, &theirs)) in
-                        row[..square].iter_mut().zip(other).zip(means())
+                    row[square] = merged(row[square], other[square], gap);
+                    for ((product, &other), &gap) in row[..square].iter_mut().zip(other).zip(&gaps)
                     {
-                        *product = merged(*product, other, theirs - ours);
+                        *product = merged(*product, other, gap);
                     }
                 }
             },
         );
-        self.means.zip_mut_with(&other.means, |mean, &theirs| {
-            let gap = theirs - *mean;
+        for ((mean, &theirs), gap) in self.means.iter_mut().zip(&other.means).zip(gaps) {
             *mean = if is_heavier { *mean + gap * their_share } else { theirs - gap * our_share };
-        });
+        }
         self.rows = self.rows.saturating_add(other.rows);
         self.weighted |= other.weighted;
         self.heaviest = (self.heaviest * our_unit).max(other.heaviest * their_unit);

@@ -168,10 +168,10 @@ pub fn two_word(rows: &Rows, origin: &[f64], workers: &Workers) -> Result<Sums> 
     sum_chunks(rows, chunk_rows.max(block_rows), workers, |chunk| {
         let mut sums = Sums::zeros(rows);
         let mut low = Block::new(block_rows.min(chunk.len()), columns);
-        sums.rows = for_blocks(rows, chunk, block_rows, &zeros, workers, |first, high, _| {
+        sums.rows = for_blocks(rows, chunk, block_rows, &zeros, workers, |first, high, ahead| {
             rows.read_all_low_words(first, high, &mut low);
             shift_and_scale_in_two_words(high, &mut low, origin);
-            ExactProducts { planes: [high, &low], total: &mut sums.products }.run();
+            ExactProducts { planes: [high, &low], total: &mut sums.products, ahead }.run();
         })?;
         Ok(sums)
     })
@@ -184,10 +184,19 @@ fn shift_and_scale_in_two_words(high: &mut Block, low: &mut Block, origin: &[f64
         || {
             let (roots, columns) = high.split_first();
             let (low_roots, low_columns) = low.split_first();
-            for (hi, lo) in roots.iter_mut().zip(low_roots.iter_mut()) {
-                TwoWord { hi: *hi, lo: *lo } = TwoWord::from(*hi).sqrt();
+            // Weights of 0 and 1 are their own roots, and the rows that don't count are zeros already.
+            let is_unweighted = roots.iter().filter(|&&own| own * own != own).count() == 0;
+            if is_unweighted {
+                low_roots.fill(0.0);
+            } else {
+                for (hi, lo) in roots.iter_mut().zip(low_roots.iter_mut()) {
+                    TwoWord { hi: *hi, lo: *lo } = TwoWord::from(*hi).sqrt();
+                }
             }
             for ((column, low_column), &origin) in columns.zip(low_columns).zip(origin) {
+                if is_unweighted && origin == 0.0 {
+                    continue;
+                }
                 let roots = roots.iter().zip(&*low_roots).map(|(&hi, &lo)| TwoWord { hi, lo });
                 for ((hi, lo), root) in column.iter_mut().zip(low_column).zip(roots) {
                     TwoWord { hi: *hi, lo: *lo } = (TwoWord::sum_of(*hi, -origin) + *lo) * root;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::Moments;
 use super::by_level::{LevelSums, State};
 use super::links::{Link, Links, LinksBuilder, owned_pairs, owns};
-use crate::error::{Result, require_memory, zeros};
+use crate::error::{Result, require_memory, reserve, zeros};
 use crate::kernels::{TwoWord, TwoWordVec, Workers};
 
 /// Where each part of a wider or reordered state stands in the one that it comes from.
@@ -27,6 +27,29 @@ impl Placed<'_> {
     /// The size of its unit of weight in that of the `sum`.
     fn unit(&self, sum: &Moments) -> f64 {
         2f64.powi(self.state.numbers.weight_exponent - sum.weight_exponent)
+    }
+
+    /// Appends the links of some of the sum's `owners`. Of two levels, that of lower rank owns theirs.
+    fn push_links(
+        &self,
+        owners: &Range<usize>,
+        ranks: &[usize],
+        unit: f64,
+        out: &mut Vec<(usize, Link)>,
+    ) -> Result<()> {
+        // Where the places are out of order, `owners` has them all, and so this finds them all.
+        let [start, end] =
+            [owners.start, owners.end].map(|at| self.places.partition_point(|&place| place < at));
+        for level in start..end {
+            let links = self.state.levels.links.of(level);
+            reserve(out, links.len())?;
+            for link in links {
+                let [a, b] = [self.places[level], self.places[link.partner]];
+                let [owner, partner] = if ranks[a] < ranks[b] { [a, b] } else { [b, a] };
+                out.push((owner, Link { partner, weight: link.weight.scaled(unit) }));
+            }
+        }
+        Ok(())
     }
 
     fn add_to(&self, totals: &mut TwoWordVec, values: &TwoWordVec) {
@@ -144,14 +167,14 @@ fn sums_of(
 /// A link changes owners where its other category has become the larger.
 fn links_of(parts: &[Placed], numbers: &Moments, categories: &[Range<usize>]) -> Result<Links> {
     /// Where the parts keep their order, so many owners' links are sorted at a time.
-    const OWNERS_IN_CACHE: usize = 2048;
+    const OWNERS_IN_CACHE: usize = 1024;
 
     // For each level, how many categories own their links with its own.
     let mut ranks = Vec::new();
     for own in categories {
         ranks.resize(own.end, categories.iter().filter(|other| owns(other, own)).count());
     }
-    let ranks = &ranks;
+
     let count = ranks.len();
     let is_in_order = parts.iter().all(|part| {
         part.places.is_sorted()
@@ -160,23 +183,14 @@ fn links_of(parts: &[Placed], numbers: &Moments, categories: &[Range<usize>]) ->
     let run = if is_in_order { OWNERS_IN_CACHE } else { count.max(1) };
     let mut all =
         LinksBuilder::new(count, parts.iter().map(|part| part.state.levels.links.len()).sum())?;
+    let mut links = Vec::new();
     for first in (0..count).step_by(run) {
         let owners = first..count.min(first + run);
-        let links = parts.iter().flat_map(|part| {
-            let unit = part.unit(numbers);
-            // Out of order, one run has every place, so this finds them all.
-            let [start, end] = [owners.start, owners.end]
-                .map(|at| part.places.partition_point(|&place| place < at));
-            let of_owner = move |owner: usize| {
-                part.state.levels.links.of(owner).map(move |link| {
-                    let [a, b] = [part.places[owner], part.places[link.partner]];
-                    let [owner, partner] = if ranks[a] < ranks[b] { [a, b] } else { [b, a] };
-                    (owner, Link { partner, weight: link.weight * unit })
-                })
-            };
-            (start..end).flat_map(of_owner)
-        });
-        all.add_owners(owners.clone(), links)?;
+        links.clear();
+        for part in parts {
+            part.push_links(&owners, &ranks, part.unit(numbers), &mut links)?;
+        }
+        all.add_owners(owners, links.iter().copied())?;
     }
     Ok(all.finish())
 }

@@ -7,10 +7,15 @@ const SIZE: usize = 15;
 /// A block's sum of products of integers up to this size is exact.
 const SMALL_INTEGER: f64 = 1e6;
 
+/// A median within this many interquartile ranges of 0 is within about two deviations of it.
+const NEAR_ZERO: f64 = 1.25;
+
 pub struct Sample {
     /// Each is a value of its column, so taking it off leaves a constant column exactly zero and
     /// integers whole.
     pub medians: Vec<f64>,
+    /// Whether each column lies so near 0 that measuring from there costs under a digit.
+    pub are_near_zero: Vec<bool>,
     /// Whether a column repeats values whose products have to be rounded.
     pub has_repeats: bool,
 }
@@ -36,6 +41,7 @@ impl Sample {
             }
         }
         let mut values = Vec::with_capacity(SIZE);
+        let mut are_near_zero = Vec::with_capacity(rows.columns());
         let mut has_repeats = false;
         let median = |j: usize| {
             values.clear();
@@ -44,8 +50,11 @@ impl Sample {
             has_repeats |= values.windows(2).any(|pair| pair[0] == pair[1])
                 && (rows.is_weighted()
                     || values.iter().any(|x| x.fract() != 0.0 || x.abs() > SMALL_INTEGER));
-            values.get(values.len() / 2).copied().unwrap_or(0.0)
+            let quartile = |k: usize| values.get(k * values.len() / 4).copied().unwrap_or(0.0);
+            are_near_zero.push(quartile(2).abs() <= NEAR_ZERO * (quartile(3) - quartile(1)));
+            quartile(2)
         };
-        Self { medians: (0..rows.columns()).map(median).collect(), has_repeats }
+        let medians = (0..rows.columns()).map(median).collect();
+        Self { medians, are_near_zero, has_repeats }
     }
 }

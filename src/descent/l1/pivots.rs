@@ -5,7 +5,7 @@
 
 use super::face::first_breakpoint;
 use crate::error::Result;
-use crate::kernels::{UpdatedCholesky, Workers, add_scaled_rows};
+use crate::kernels::{UpdatedCholesky, Workers, add_scaled_rows, dot};
 use crate::objective::{FromMoments, Objective, Penalty};
 
 /// A column with a smaller share of its own is dependent, as far as float64 can tell.
@@ -107,7 +107,8 @@ impl<'a> Pivots<'a> {
                 if !self.make_room(worst, side) {
                     return Ok(None);
                 }
-                slopes = self.slopes();
+                // The others made up for its move, so their slopes are as they were.
+                slopes[worst] = self.slope(worst);
                 violators.truncate(1);
                 if self.objective.penalty.is_at_kink(worst, self.coef[worst]) {
                     break;
@@ -152,6 +153,13 @@ impl<'a> Pivots<'a> {
         }
         add_scaled_rows(&mut slopes, &rows);
         slopes
+    }
+
+    /// The same for one column.
+    fn slope(&self, j: usize) -> f64 {
+        let gram = &self.objective.source.gram;
+        let of_ridge = gram.weight.hi * self.objective.penalty.ridge()[j] * self.coef[j];
+        dot(self.coef, gram.features.row(j).hi) - gram.targets.get(self.target, j).hi + of_ridge
     }
 
     /// The worst first, each with the side that it would move to.

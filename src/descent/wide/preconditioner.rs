@@ -69,7 +69,7 @@ impl Preconditioner {
         let Some(side) = &self.row_side else { return Ok(scaled) };
         let Objective { source, coordinates, .. } = objective;
         let bias = std::mem::take(&mut scaled.bias);
-        let mut by_row = vec![0.0; side.roots.len()];
+        let mut by_row = Vec::new();
         source.residuals(coordinates, &scaled, None).write(&mut by_row, cx)?;
         by_row.iter_mut().zip(&side.roots).for_each(|(value, root)| *value *= root);
         side.solve(&mut by_row);

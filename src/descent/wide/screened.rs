@@ -67,7 +67,7 @@ impl Rule<SquaredRows> for Screened {
         // Within a sum, the worst violators may all need others to give way.
         let room = match objective.penalty.total() {
             Some(_) => objective.features(),
-            None => support.clamp(FEWEST_ENTERING, largest - support),
+            None => (2 * support).clamp(FEWEST_ENTERING, largest - support),
         };
         let columns = working_set(objective, at, room);
         descend_on_working_sets(objective, at, columns, self, cx)?;

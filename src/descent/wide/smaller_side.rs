@@ -96,12 +96,12 @@ impl SmallerSide {
         target: Option<usize>,
     ) -> TwoWordVec {
         let coordinates = &objective.coordinates;
-        let support = || Penalty::support(point.coef.rounded());
-        let at_origin: TwoWord = support().map(|j| point.coef.get(j) * coordinates.origin[j]).sum();
+
+        let at_origin = point.coef.dot_floats(&coordinates.origin);
         let intercept =
             point.bias + target.map_or(0.0, |t| coordinates.target_origin(t)) - at_origin;
         let mut residuals: TwoWordVec = self.zeros.iter().map(|_| intercept).collect();
-        for j in support() {
+        for j in Penalty::support(point.coef.rounded()) {
             residuals.add_scaled(point.coef.get(j), &self.column(j));
         }
         if let Some(target) = target {

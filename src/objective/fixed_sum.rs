@@ -1,7 +1,7 @@
 //! What `sum_to` adds to a penalty: one Lagrange multiplier, which joins the slope of every summed
 //! coefficient. With it, the optimality conditions and the proximal step go column by column again.
 
-use super::Penalty;
+use super::penalty::Penalty;
 use crate::kernels::TwoWord;
 use crate::solve::Gram;
 
