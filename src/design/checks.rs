@@ -1,11 +1,9 @@
 //! Refuses the columns that no fit should be tried on, before any work is done.
 
-mod constraints;
-
 use std::sync::Arc;
 
-use self::constraints::check_constraints;
 use super::coding::Coding;
+use super::constraints::check_constraints;
 use super::schema::{Origin, Schema};
 use crate::error::{Error, Result, require_memory};
 use crate::kernels::Workers;

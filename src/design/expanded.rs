@@ -3,15 +3,15 @@
 use std::ops::{Deref, Range};
 use std::sync::Arc;
 
-use super::origin::{IN_PARTS, columns_of, kind_of, require_parts};
+use super::origin::{IN_PARTS, require_parts};
 use super::repeated::repeated;
 use super::schema::{Kind, Origin, Schema};
 use crate::error::{Error, Result};
-use crate::formula::Formula;
+
 use crate::kernels::Workers;
 use crate::settings::{Missing, Reading, Settings, Unseen};
-use crate::table::{Batch, Field, Levels, Rows, Table};
-use crate::terms::{Inputs, Profiles, Spline, Weigh, check_kinds, filled, targets};
+use crate::table::{Batch, Field, Rows, Table};
+use crate::terms::{filled, targets};
 use crate::warning::Warning;
 
 /// Gives each feature's mean in the fit, for a model that was fitted without filling gaps.
@@ -157,90 +157,6 @@ impl<'a> Expanded<'a> {
         let x = origin.features(&given.x, reading, is_own, weigh, workers)?;
         let y = targets(&origin.expansion.formula, &given.y, weigh, workers)?;
         Ok(Self { given, made: Some(given.with_tables(x, y)?), origin: Some(origin) })
-    }
-}
-
-impl Origin {
-    /// `None` if no row counts.
-    fn learn(
-        settings: &Settings,
-        given: &Batch,
-        earlier: Option<&Self>,
-        rows: &Rows,
-        workers: &Workers,
-    ) -> Result<Option<Self>> {
-        let x = &given.x;
-        let mut schema =
-            Schema { kinds: x.fields.iter().map(kind_of).collect(), ..Schema::of(given) };
-        if let Some(formula) = &given.formula {
-            check_kinds(&formula.right, x, false)?;
-            schema.features = columns_of(formula);
-        }
-        let formula = given.formula.clone();
-        let formula = formula.unwrap_or_else(|| Formula::of_columns(schema.feature_names()).into());
-        let known = earlier.map_or(&schema, |earlier| &earlier.inputs);
-        let listed =
-            known.features.labelled_by(&schema.features).positions(&settings.categorical)?;
-        let is_category = |j: usize| {
-            let has_levels = |own: &&Schema| matches!(own.kind(j), Kind::Category(_));
-            formula.right.inputs[j].is_category
-                || listed.contains(&j)
-                || [&schema, known].iter().any(has_levels)
-        };
-        let is_category: Vec<_> = (0..x.columns()).map(is_category).collect();
-        let kind = |j: usize| {
-            if is_category[j] {
-                Kind::Category(Levels::unlisted().into())
-            } else {
-                schema.kind(j).clone()
-            }
-        };
-        schema.kinds = (0..x.columns()).map(kind).collect();
-        // A gap among plain rows is for a later pass to refuse.
-        let weigh = &|range: Range<usize>| {
-            if rows.is_plain() {
-                Ok(vec![1.0; range.len()])
-            } else {
-                rows.screen_with_levels(range)
-            }
-        };
-        let fills = (settings.missing == Missing::Fill).then(Arc::default);
-        let inputs = Inputs { table: x, fills };
-        let exponent = rows.weight_exponent;
-        let Some(profiles) =
-            Profiles::of(&formula, &inputs, &is_category, weigh, exponent, workers)?
-        else {
-            return Ok(None);
-        };
-        if let Some(earlier) = earlier {
-            return earlier.grown(&schema, &profiles, settings).map(Some);
-        }
-        let spline = |variable| Spline::of(variable, &Inputs::unfilled(x), weigh, workers);
-        let splines = formula.right.variables.iter().map(spline).collect::<Result<_>>()?;
-        Self::new(schema, given.formula.clone(), profiles, splines, settings).map(Some)
-    }
-
-    /// With `is_own`, the rows are among those that it has seen.
-    fn features<'a>(
-        &self,
-        x: &'a Table<'a>,
-        reading: Reading,
-        is_own: bool,
-        weigh: Weigh,
-        workers: &Workers,
-    ) -> Result<Table<'a>> {
-        let expansion = &self.expansion;
-        check_kinds(&expansion.formula.right, x, false)?;
-        let fills = (reading.missing == Missing::Fill).then(|| expansion.profiles.means().into());
-        let mut table =
-            expansion.table(Inputs { table: x, fills }, reading.unseen, is_own, weigh, workers)?;
-        table.labels = Some(expansion.labels());
-        for (field, feature) in table.fields.iter_mut().zip(&expansion.features) {
-            if self.is_date(feature) {
-                *field = Field::Date;
-            }
-        }
-        Ok(table)
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod checks;
 mod coding;
+mod constraints;
 mod expanded;
 mod kinds;
 mod moves;

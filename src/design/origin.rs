@@ -1,20 +1,22 @@
 //! Learns how the features come from the caller's columns, and adds that up over parts of the rows.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::schema::{Kind, Origin, Schema};
 use crate::error::{Error, Result};
 use crate::formula::{Basis, Formula};
+use crate::kernels::Workers;
 use crate::label::Label;
-use crate::settings::Settings;
+use crate::settings::{Missing, Reading, Settings};
 use crate::state::{Moments, State};
-use crate::table::{Columns, Field, Levels, Table};
-use crate::terms::{Expansion, Feature, Profile, Profiles, Spline};
+use crate::table::{Batch, Columns, Field, Levels, Rows, Table};
+use crate::terms::{Expansion, Feature, Inputs, Profile, Profiles, Spline, Weigh, check_kinds};
 
 pub(super) const IN_PARTS: &str = "learning in parts";
 
 /// A formula's names for its inputs, in which a column that serves twice has two.
-pub(super) fn columns_of(formula: &Formula) -> Columns {
+fn columns_of(formula: &Formula) -> Columns {
     let inputs = &formula.right.inputs;
     let as_given = inputs.iter().filter(|own| !own.is_category).map(|own| &own.name);
     let as_given: std::collections::HashSet<_> = as_given.collect();
@@ -25,7 +27,7 @@ pub(super) fn columns_of(formula: &Formula) -> Columns {
     Columns { count: inputs.len(), labels: Some(names.collect()) }
 }
 
-pub(super) fn kind_of(field: &Field) -> Kind {
+fn kind_of(field: &Field) -> Kind {
     match field {
         Field::Number | Field::Empty => Kind::Number,
         Field::Date => Kind::Date,
@@ -70,12 +72,94 @@ impl Origin {
         Ok(Self { inputs, expansion, is_written })
     }
 
+    /// `None` if no row counts.
+    pub(super) fn learn(
+        settings: &Settings,
+        given: &Batch,
+        earlier: Option<&Self>,
+        rows: &Rows,
+        workers: &Workers,
+    ) -> Result<Option<Self>> {
+        let x = &given.x;
+        let mut schema =
+            Schema { kinds: x.fields.iter().map(kind_of).collect(), ..Schema::of(given) };
+        if let Some(formula) = &given.formula {
+            check_kinds(&formula.right, x, false)?;
+            schema.features = columns_of(formula);
+        }
+        let formula = given.formula.clone();
+        let formula = formula.unwrap_or_else(|| Formula::of_columns(schema.feature_names()).into());
+        let known = earlier.map_or(&schema, |earlier| &earlier.inputs);
+        let listed =
+            known.features.labelled_by(&schema.features).positions(&settings.categorical)?;
+        let is_category = |j: usize| {
+            let has_levels = |own: &&Schema| matches!(own.kind(j), Kind::Category(_));
+            formula.right.inputs[j].is_category
+                || listed.contains(&j)
+                || [&schema, known].iter().any(has_levels)
+        };
+        let is_category: Vec<_> = (0..x.columns()).map(is_category).collect();
+        let kind = |j: usize| {
+            if is_category[j] {
+                Kind::Category(Levels::unlisted().into())
+            } else {
+                schema.kind(j).clone()
+            }
+        };
+        schema.kinds = (0..x.columns()).map(kind).collect();
+        // A gap among plain rows is for a later pass to refuse.
+        let weigh = &|range: Range<usize>| {
+            if rows.is_plain() {
+                Ok(vec![1.0; range.len()])
+            } else {
+                rows.screen_with_levels(range)
+            }
+        };
+        let fills = (settings.missing == Missing::Fill).then(Arc::default);
+        let inputs = Inputs { table: x, fills };
+        let exponent = rows.weight_exponent;
+        let Some(profiles) =
+            Profiles::of(&formula, &inputs, &is_category, weigh, exponent, workers)?
+        else {
+            return Ok(None);
+        };
+        if let Some(earlier) = earlier {
+            return earlier.grown(&schema, &profiles, settings).map(Some);
+        }
+        let spline = |variable| Spline::of(variable, &Inputs::unfilled(x), weigh, workers);
+        let splines = formula.right.variables.iter().map(spline).collect::<Result<_>>()?;
+        Self::new(schema, given.formula.clone(), profiles, splines, settings).map(Some)
+    }
+
+    /// With `is_own`, the rows are among those that it has seen.
+    pub(super) fn features<'a>(
+        &self,
+        x: &'a Table<'a>,
+        reading: Reading,
+        is_own: bool,
+        weigh: Weigh,
+        workers: &Workers,
+    ) -> Result<Table<'a>> {
+        let expansion = &self.expansion;
+        check_kinds(&expansion.formula.right, x, false)?;
+        let fills = (reading.missing == Missing::Fill).then(|| expansion.profiles.means().into());
+        let mut table =
+            expansion.table(Inputs { table: x, fills }, reading.unseen, is_own, weigh, workers)?;
+        table.labels = Some(expansion.labels());
+        for (field, feature) in table.fields.iter_mut().zip(&expansion.features) {
+            if self.is_date(feature) {
+                *field = Field::Date;
+            }
+        }
+        Ok(table)
+    }
+
     /// The user's own formula.
     pub fn formula(&self) -> Option<&Arc<Formula>> {
         self.is_written.then_some(&self.expansion.formula)
     }
 
-    pub(super) fn is_date(&self, feature: &Feature) -> bool {
+    fn is_date(&self, feature: &Feature) -> bool {
         feature.column().is_some_and(|input| *self.inputs.kind(input) == Kind::Date)
     }
 
@@ -95,12 +179,7 @@ impl Origin {
     }
 
     /// With more rows, whose inputs are in the same order.
-    pub(super) fn grown(
-        &self,
-        inputs: &Schema,
-        profiles: &Profiles,
-        settings: &Settings,
-    ) -> Result<Self> {
+    fn grown(&self, inputs: &Schema, profiles: &Profiles, settings: &Settings) -> Result<Self> {
         require_parts(IN_PARTS, &self.expansion.formula)?;
         let ours = settled(&self.inputs, &self.expansion.profiles, |j| inputs.kind(j).clone());
         let theirs = settled(inputs, profiles, |j| ours.kind(j).clone());

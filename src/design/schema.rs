@@ -22,7 +22,8 @@ pub struct Schema {
     pub origin: Option<Arc<Origin>>,
 }
 
-/// How the features come from the caller's columns: by a formula, or with their gaps filled.
+/// How the features come from the caller's columns: by a formula, or with their gaps filled. It and
+/// `Schema` hold each other, so it is declared here. All that it does is in `origin.rs`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Origin {
     pub inputs: Schema,

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::design::{Kind, Schema};
+use super::schema::{Kind, Schema};
 use crate::error::{Error, Result};
 use crate::kernels::TwoWord;
 use crate::label::Label;
