@@ -340,16 +340,17 @@ class Regressor(Learned):
         """
         core = self._answer()
         tail = () if core.flat_target else (core.targets,)
+        is_single = False
         if type(X) is not np.ndarray or not X.ndim:
             if library_of(X) == "dask":
                 return predict_lazily(copy.copy(self).predict, core, X)
             X = as_record(X, core)
-            if is_one_row(X, core):
-                predicted = self.predict([X])[0]
-                return predicted if tail else float(predicted)
-        x, _ = read_features(X, core, None, self.missing)
+            is_single = is_one_row(X, core)
+        x, _ = read_features([X] if is_single else X, core, None, self.missing)
         out = np.empty((x.shape[0], *tail))
         core.predict(vars(self), x, out)
+        if is_single:
+            return out[0] if tail else out.item(0)
         return out
 
     def predict_interval(

@@ -38,9 +38,7 @@ fn check_alignment(array: &Bound<PyUntypedArray>) -> PyResult<()> {
     let size = array.dtype().itemsize().max(1);
     let mut axes = array.shape().iter().zip(array.strides());
     let whole_strides = axes.all(|(&len, stride)| len <= 1 || stride.unsigned_abs() % size == 0);
-    let is_aligned =
-        array.getattr(intern!(array.py(), "flags"))?.getattr(intern!(array.py(), "aligned"))?;
-    if whole_strides && is_aligned.is_truthy()? && array.ndim() <= 2 {
+    if whole_strides && array.is_aligned() && array.ndim() <= 2 {
         return Ok(());
     }
     Err(PyValueError::new_err("expected an aligned array of at most 2 dimensions"))

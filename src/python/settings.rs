@@ -44,7 +44,7 @@ fn numbers(value: Value) -> Option<ArrayD<f64>> {
     if value.is_none() || word(value).is_some() {
         return None;
     }
-    if value.is_instance_of::<PyFloat>() || value.len().is_err() {
+    if value.len().is_err() {
         return number(value).map(|single| ndarray::arr0(single).into_dyn());
     }
     let array: PyArrayLikeDyn<f64, AllowTypeChange> = value.extract().ok()?;
@@ -52,6 +52,9 @@ fn numbers(value: Value) -> Option<ArrayD<f64>> {
 }
 
 fn flat(value: Value) -> Option<Array1<f64>> {
+    if let Ok(single) = value.cast::<PyFloat>() {
+        return Some(ndarray::array![single.value()]);
+    }
     numbers(value).map(|array| array.iter().copied().collect())
 }
 
@@ -131,6 +134,7 @@ fn bounds(value: Value) -> Option<Bounds> {
 fn folds(value: Value) -> Option<Option<usize>> {
     let is_splitter = value.is_instance_of::<PyList>()
         || (word(value).is_none()
+            && !value.is_instance_of::<PyInt>()
             && !value.is_instance_of::<pyo3::types::PyType>()
             && value.hasattr("split").ok()?);
     if is_splitter { Some(None) } else { whole(value).map(Some) }
@@ -147,6 +151,9 @@ fn halflife(value: Value) -> Option<Halflife> {
 }
 
 fn quantiles(value: Value) -> Option<Quantiles> {
+    if let Ok(single) = value.cast::<PyFloat>() {
+        return Some(Quantiles::One(single.value()));
+    }
     let all = numbers(value)?;
     match all.ndim() {
         0 => all.first().copied().map(Quantiles::One),

@@ -89,5 +89,7 @@ def is_lazy(data: Any) -> bool:
 
 
 def is_one_row(X: Any, core: _core.Regressor) -> bool:
+    if is_record(X) or is_scalar(X):
+        return True
     is_value = is_time(X) or (isinstance(X, str) and core.expects_categories)
-    return is_scalar(X) or is_record(X) or (is_value and core.features == 1)
+    return is_value and core.features == 1

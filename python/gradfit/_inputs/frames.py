@@ -106,7 +106,7 @@ class Frame(Source):
             is_long = not is_listed and len(run) >= _FEWEST_IN_BLOCK
             block = block_of(self._data, self.library, run, dtype) if is_long else None
             if block is not None:
-                # The solvers of wide tables read by row, four times as fast from such a copy.
+                # The solvers of wide tables read by row, and many passes repay such a copy.
                 is_wide = len(run) > max(self.shape[0], _core.MOST_FEATURES)
                 block = np.ascontiguousarray(block) if is_wide else block
                 values.append([numeric_array(block, self.argument)])

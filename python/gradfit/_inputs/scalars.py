@@ -24,10 +24,22 @@ _HUGE = 2**127
 _SHORT_DURATION = 2**15 * _DAY
 
 
+def _nanoseconds_in(span: dt.timedelta) -> int:
+    """Count them down to the last whole microsecond."""
+    return span.days * _DAY + span.seconds * _SECOND + span.microseconds * _MICROSECOND
+
+
 def described(value: Any) -> tuple[str, Any]:
     """Return its kind, and the value as a plain one, or as nanoseconds."""
     if type(value).__name__ in _GAPS:
         return "plain", None
+    if isinstance(value, dt.date):
+        time = value.timetz() if isinstance(value, dt.datetime) else dt.time()
+        since = dt.datetime.combine(value, time, time.tzinfo or _EPOCH.tzinfo) - _EPOCH
+        nanoseconds = _nanoseconds_in(since) + getattr(value, "nanosecond", 0)
+        return "zoned dates" if time.tzinfo else "dates", nanoseconds
+    if isinstance(value, dt.timedelta):
+        return "durations", _nanoseconds_in(value) + getattr(value, "nanoseconds", 0)
     if isinstance(value, (np.datetime64, np.timedelta64)):
         kind, ticks, per_day = ticks_of(np.asarray(value))
         return ("plain", None) if np.isnat(value) else (kind, int(ticks) * _DAY // per_day)
@@ -37,14 +49,6 @@ def described(value: Any) -> tuple[str, Any]:
         return "plain", int(value)
     if isinstance(value, (Real, Decimal)):
         return "plain", float(Decimal(value) if isinstance(value, int) else value)
-    if isinstance(value, dt.timedelta):
-        microseconds = value // dt.timedelta(microseconds=1)
-        return "durations", microseconds * _MICROSECOND + getattr(value, "nanoseconds", 0)
-    if isinstance(value, dt.date):
-        time = value.timetz() if isinstance(value, dt.datetime) else dt.time()
-        since = dt.datetime.combine(value, time, time.tzinfo or _EPOCH.tzinfo) - _EPOCH
-        nanoseconds = described(since)[1] + getattr(value, "nanosecond", 0)
-        return "zoned dates" if time.tzinfo else "dates", nanoseconds
     if type(value).__name__ == "MonthDayNano" and not value.months:  # Arrow's interval.
         return "durations", value.days * _DAY + value.nanoseconds
     return "other", None

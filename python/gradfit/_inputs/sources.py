@@ -72,7 +72,7 @@ class Records(Source):
         return np.fromiter((self._data[row][self.labels[j]] for row in rows), object)
 
 
-class Columns(Source):
+class ColumnDict(Source):
     """A dict of columns."""
 
     def __init__(self, columns: Mapping[Any, Any], argument: str) -> None:
@@ -150,7 +150,7 @@ def open_source(data: Any, argument: str, *, by_column: bool = False) -> Table |
     if isinstance(data, Table):
         return data
     if isinstance(data, Mapping) and not hasattr(data, "tocoo"):  # A DOK matrix is a dict.
-        return Records([data], argument) if is_record(data) else Columns(data, argument)
+        return Records([data], argument) if is_record(data) else ColumnDict(data, argument)
     if isinstance(data, (list, tuple)) and _are_records(data):
         return Records(data, argument)
     _refuse(data, argument)

@@ -142,7 +142,8 @@ def array_values(array: NDArray[Any]) -> Any:
 
 def array_table(data: Any, argument: str) -> Table:
     array = numeric_array(data, argument)
-    if array.ndim == 2:
-        return Table(array_values(array), (array.shape[0], array.shape[1]), False)
-    check_dimensions(array, argument)
-    return Table(array, (array.shape[0], 1), True)
+    if array.ndim == 1:
+        return Table(array, (len(array), 1), True)
+    if array.ndim != 2:
+        check_dimensions(array, argument)
+    return Table(array_values(array), array.shape, False)

@@ -2,11 +2,13 @@
 
 import re
 import sys
+from functools import lru_cache
 
 # As in pyproject.toml's extras, and as requirements/oldest.txt tests them.
 FLOORS = {"dask": "2025.1", "duckdb": "1.4", "pandas": "2.0", "polars": "1.31", "pyarrow": "14.0"}
 
 
+@lru_cache
 def _numbers(version: str) -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d+", version)[:2]))
 
