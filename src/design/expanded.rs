@@ -7,7 +7,6 @@ use super::origin::{IN_PARTS, require_parts};
 use super::repeated::repeated;
 use super::schema::{Kind, Origin, Schema};
 use crate::error::{Error, Result};
-
 use crate::kernels::Workers;
 use crate::settings::{Missing, Reading, Settings, Unseen};
 use crate::table::{Batch, Field, Rows, Table};
