@@ -22,7 +22,10 @@ def table(kind, rows, seed):
         X = rng.integers(4, size=(rows, 3)).astype(float)
     if kind == "outliers in X":
         X[rng.integers(rows, size=3), [0, 1, 2]] *= 1e4
-    y = X @ [1, -2, 0.5] + rng.standard_t(2, rows)
+    if kind == "heavy tails in X":
+        X = rng.standard_t(2, (rows, 3))
+    spread = np.exp(X[:, 0]) if kind == "uneven noise" else 1
+    y = X @ [1, -2, 0.5] + spread * rng.standard_t(2, rows)
     if kind in ("ties", "discrete y"):
         y = np.round(y)
     if kind in ("mostly zeros", "zeros and ties"):
@@ -40,6 +43,8 @@ KINDS = [
     "zeros and ties",
     "outliers in X",
     "outliers in y",
+    "heavy tails in X",
+    "uneven noise",
 ]
 
 

@@ -30,8 +30,8 @@ struct Defaults {
 const AUTO_ON_MOMENTS: Defaults = Defaults { tol: 1e-12, max_iter: 1_000 };
 /// Passes in float64 leave more rounding, and conjugate gradients take more steps.
 const AUTO_ON_ROWS: Defaults = Defaults { tol: 1e-10, max_iter: 10_000 };
-/// Each step solves a linear program.
-const QUANTILE: Defaults = Defaults { tol: 1e-9, max_iter: 10 };
+/// Most steps solve a linear program.
+const QUANTILE: Defaults = Defaults { tol: 1e-9, max_iter: 20 };
 /// Steps are cheap, and their number grows with the condition number.
 const FULL_GRADIENT: Defaults = Defaults { tol: 1e-9, max_iter: 100_000 };
 /// Each step is an epoch over the rows.

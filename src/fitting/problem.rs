@@ -185,7 +185,7 @@ impl Brief<'_> {
                 findings.rank = Some(rank_of(state, plan, workers)?);
             }
         }
-        let weights = Arc::new(RowWeights::new(rows, workers)?);
+        let weights = Arc::new(RowWeights::of_values(rows.screen_again(workers)?));
         let (profile, factored) = match levels {
             Some(_) => (Profile::of_rows(rows, &weights, settings.fit_intercept, workers)?, None),
             None => (

@@ -152,8 +152,15 @@ impl Learned {
         let plan = Plan::new(&working_settings(settings), schema);
         let design = Coding::new(schema, settings).encode_own(&batch.x)?;
         let rows = Rows::new(batch, settings.missing, workers)?.with_x(design.as_ref());
-        let maker =
-            Maker { settings, schema, plan, fit, batch, rows, weights: rows.screen_all(workers)? };
+        let maker = Maker {
+            settings,
+            schema,
+            plan,
+            fit,
+            batch,
+            rows,
+            weights: rows.screen_again(workers)?,
+        };
         let targets = schema.targets.count;
         let serial = workers.serial();
         let own = if targets > 1 { &serial } else { workers };

@@ -23,7 +23,7 @@ pub fn median(mut values: Vec<f64>, count: usize) -> Option<f64> {
 impl RowWeights {
     /// Of a sample of the rows that count and have a value. It serves only to set a unit.
     pub fn rough_median(&self, value: impl Fn(usize) -> Option<f64>) -> Option<f64> {
-        const SAMPLE: usize = 1 << 14;
+        const SAMPLE: usize = 1 << 11;
         let stride = self.values.len() / SAMPLE + 1;
         let of_run = |first: usize| {
             let run = first..self.values.len().min(first + stride);

@@ -19,7 +19,7 @@ impl RowWeights {
         rows.screen_all(workers).map(Self::of_values)
     }
 
-    fn of_values(values: Vec<f64>) -> Self {
+    pub fn of_values(values: Vec<f64>) -> Self {
         let live = values.iter().filter(|&&weight| weight > 0.0).count();
         Self { total: values.iter().sum(), live, values }
     }

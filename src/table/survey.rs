@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::lookalikes::may_need_converting;
 use super::{Levels, Rows};
+use crate::error::reserve;
 use crate::error::{NAME_BYTES, Result, require_memory, zeros};
 use crate::kernels::Workers;
 
@@ -21,6 +22,17 @@ impl Rows<'_> {
         };
         workers.fold(self.chunks(), |range| self.screen(range), keep)?;
         Ok(all)
+    }
+
+    /// Like `screen_all`, for rows that a pass has read without finding a bad value.
+    pub fn screen_again(&self, workers: &Workers) -> Result<Vec<f64>> {
+        if !self.is_plain() {
+            return self.screen_all(workers);
+        }
+        let mut ones = Vec::new();
+        reserve(&mut ones, self.len())?;
+        ones.resize(self.len(), 1.0);
+        Ok(ones)
     }
 
     /// Like `screen_all`, but empty if every row counts equally.

@@ -19,36 +19,66 @@ pub struct Band {
     pub weights: Vec<f64>,
 }
 
-/// The rows of a first rough fit, and of the band that its error calls for.
-pub fn sizes(rows: usize, parameters: usize, quantile: f64) -> [usize; 2] {
-    /// The band's width, in standard errors of the rough fit.
-    const WIDTH: f64 = 7.0;
-    let [rows, parameters] = [rows as f64, parameters as f64];
-    let sample = (rows * parameters).powf(2.0 / 3.0);
-    let error = (quantile * (1.0 - quantile) * parameters / sample).sqrt();
-    #[allow(clippy::cast_possible_truncation, clippy::cast_sign_loss)]
-    // They are positive, and few.
-    [sample, (WIDTH * error * rows).max(sample / 4.0)].map(|size| size.ceil() as usize)
+/// How many rows each stage takes.
+pub struct Sizes {
+    /// Of a rough fit, and of the curvature around it.
+    pub pilot: usize,
+    pub curvature: usize,
+    /// A band no wider than this is quicker than another of Newton's steps.
+    pub narrow: usize,
+    /// Where those steps fail: of an exact fit, and of the band that its error calls for.
+    pub sample: usize,
+    pub band: usize,
 }
 
-/// About `count` of the rows, with one at random from each run, so that no period can mislead it.
-pub fn sample(rows: impl Iterator<Item = usize>, all: usize, count: usize) -> Vec<usize> {
+impl Sizes {
+    #[allow(clippy::cast_possible_truncation, clippy::cast_sign_loss)] // They are positive, and few.
+    pub fn new(rows: usize, parameters: usize, quantile: f64) -> Self {
+        /// For each parameter: the pilot's rows on the thinner side of its fit, and so on.
+        const PILOT: f64 = 25.0;
+        const CURVATURE: usize = 256;
+        const LEAST_BAND: usize = 48;
+        /// A row in a band costs about as much as so many in a pass.
+        const BAND_COST: usize = 150;
+        /// A band's width, in standard errors of the sample's fit.
+        const WIDTH: f64 = 7.0;
+
+        let variance = quantile * (1.0 - quantile);
+        let sample = (rows as f64 * parameters as f64).powf(2.0 / 3.0);
+        let error = (variance * parameters as f64 / sample).sqrt();
+        Self {
+            pilot: (PILOT * parameters as f64 / variance) as usize,
+            curvature: (CURVATURE * parameters).min((variance * rows as f64) as usize),
+            narrow: (LEAST_BAND * parameters).max(rows / BAND_COST),
+            sample: sample.ceil() as usize,
+            band: (WIDTH * error * rows as f64).max(sample / 4.0).ceil() as usize,
+        }
+    }
+}
+
+/// One place at random from each run, so that no period can mislead it.
+fn one_in_each(stride: usize, places: usize) -> impl Iterator<Item = usize> {
     let mut random = fastrand::Rng::with_seed(0);
-    let stride = (all / count).max(1);
-    let mut rows = rows;
-    let mut left_in_run = 0;
-    let next = || {
-        let place = random.usize(..stride);
-        rows.nth(std::mem::replace(&mut left_in_run, stride - 1 - place) + place)
-    };
-    std::iter::from_fn(next).collect()
+    let stride = stride.max(1);
+    (0..places)
+        .step_by(stride)
+        .map(move |first| first + random.usize(..stride))
+        .filter(move |&own| own < places)
+}
+
+/// About `count` of the rows that count.
+pub fn sample(weights: &RowWeights, count: usize) -> Vec<usize> {
+    one_in_each(weights.live / count, weights.values.len())
+        .filter(|&row| weights.values[row] > 0.0)
+        .collect()
 }
 
 /// About `count` rows near the fit, and as many of those that are on it to within `rounding`.
 pub fn nearest(residuals: &[f64], weights: &RowWeights, count: usize, rounding: f64) -> Vec<usize> {
-    const SAMPLE: usize = 1 << 14;
+    /// With so many of a sample within reach, that is good to about a tenth.
+    const WITHIN_REACH: usize = 128;
     let size = |row: usize| residuals[row].abs();
-    let seen = sample(weights.live_rows(), weights.live, SAMPLE);
+    let seen = sample(weights, WITHIN_REACH * weights.live.div_ceil(count));
     let mut sizes: Vec<_> =
         seen.iter().map(|&row| size(row)).filter(|&own| own > rounding).collect();
     let rank = count * seen.len() / weights.live;
@@ -57,10 +87,12 @@ pub fn nearest(residuals: &[f64], weights: &RowWeights, count: usize, rounding: 
     } else {
         f64::MAX
     };
-    let near = weights.live_rows().filter(|&row| size(row) <= reach);
+    let near = (0..residuals.len()).filter(|&row| size(row) <= reach && weights.values[row] > 0.0);
     let (on, off): (Vec<_>, Vec<_>) = near.partition(|&row| size(row) <= rounding);
     // Ties can put far more than was asked for within reach.
-    let mut rows = [on, off].map(|own| sample(own.iter().copied(), own.len(), count)).concat();
+    let thinned =
+        |own: Vec<usize>| one_in_each(own.len() / count, own.len()).map(move |place| own[place]);
+    let mut rows: Vec<_> = thinned(on).chain(thinned(off)).collect();
     rows.sort_unstable();
     rows
 }

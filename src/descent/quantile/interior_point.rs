@@ -24,6 +24,13 @@ pub enum Side {
     On,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Accuracy {
+    Exact,
+    /// Within the error that the rows have as a sample.
+    Rough,
+}
+
 pub struct Optimum {
     pub step: Point,
     pub sides: Vec<Side>,
@@ -80,6 +87,7 @@ pub fn minimise(
     residuals: Vec<f64>,
     weights: &[f64],
     quantile: f64,
+    accuracy: Accuracy,
 ) -> Result<Optimum> {
     let Some(mut program) = Program::new(regressors, residuals, weights, quantile)? else {
         let step = Point::zeros(regressors.x.columns());
@@ -92,6 +100,9 @@ pub fn minimise(
         reach: [0.0; 2],
     };
     for _ in 0..MOST_STEPS {
+        if accuracy == Accuracy::Rough && program.is_within_sampling_error() {
+            break;
+        }
         let Some(system) = program.system()? else { break };
         if program.is_decided() {
             program.polish(&system, &mut direction.predictions)?;
@@ -151,6 +162,16 @@ impl<'a> Program<'a> {
     fn gap(&self) -> f64 {
         let [u, s, z, v] = &self.variables;
         (dot(u, z) + dot(s, v)) / (2 * u.len()) as f64
+    }
+
+    /// Each parameter of a sample's optimum costs about τ(1 − τ) typical residuals of loss.
+    fn is_within_sampling_error(&self) -> bool {
+        let rows = self.weights.len();
+        let sizes = self.residuals.iter().zip(self.weights).map(|(e, weight)| weight * e.abs());
+        let typical = median(sizes.collect(), rows).unwrap_or(0.0);
+        let parameters = (self.step.coef.len() + 1) as f64;
+        (2 * rows) as f64 * self.gap()
+            <= parameters * self.quantile * (1.0 - self.quantile) * typical
     }
 
     /// A row's relative distances from the fit, and from the nearer bound of its dual.

@@ -3,6 +3,7 @@
 mod band;
 mod interior_point;
 mod rule;
+mod smoothed;
 mod weighted;
 
 pub use rule::Banded;

@@ -1,7 +1,11 @@
-//! Each step solves for some rows exactly: a sample, then a band around its fit, and if need be them all.
+//! Comes near the optimum by a sample and Newton's steps, and then solves exactly for a band of rows around
+//! the fit. Where that fails, as among ties, it takes a larger sample and band, and at last all the rows.
 
-use super::band::{Band, Mean, nearest, sample, sizes};
-use super::interior_point::{Optimum, Side, minimise};
+use ndarray::Array2;
+
+use super::band::{Band, Mean, Sizes, nearest, sample};
+use super::interior_point::{Accuracy, Optimum, Side, minimise};
+use super::smoothed::{Curvature, NewtonStep};
 use super::weighted::Regressors;
 use crate::descent::rule::{Gradient, Rule, Rules, Solvable, for_targets};
 use crate::error::{Result, zeros};
@@ -12,6 +16,10 @@ use crate::table::Table;
 
 /// After so many bands have misplaced rows, all the rows are the quicker way.
 const MOST_BANDS: usize = 4;
+/// A band has this many times the rows that the next of Newton's steps would pass.
+const BAND_MARGIN: f64 = 4.5;
+/// Those steps go on while each is at most this share of the one before.
+const LEAST_PROGRESS: f64 = 0.5;
 /// Residuals round by up to this many times float64's precision of their terms.
 const ROUNDINGS: f64 = 16.0;
 
@@ -21,11 +29,27 @@ const FARTHEST: f64 = 1e3;
 type Quantiles = Objective<FromRows<Check>>;
 type At = Position<FromRows<Check>>;
 
+/// What the next step is.
+enum Stage {
+    Pilot,
+    /// With the rows that the last one passed.
+    Newton(Option<(Box<Curvature>, f64)>),
+    Sample,
+    /// So many are `done`, of which the first had this `size`.
+    Band {
+        done: usize,
+        size: usize,
+    },
+    All,
+}
+
 pub struct Banded {
     roles: Roles,
     /// The kept columns that may move, unless they all may.
     basis: Option<Vec<usize>>,
-    steps: usize,
+    stage: Stage,
+    has_stepped: bool,
+    has_sampled: bool,
     has_solved_all: bool,
     /// The rows of the last band.
     band: Vec<usize>,
@@ -58,7 +82,9 @@ impl Banded {
         Self {
             roles,
             basis,
-            steps: 0,
+            stage: Stage::Pilot,
+            has_stepped: false,
+            has_sampled: false,
             has_solved_all: false,
             band: Vec::new(),
             sides: Vec::new(),
@@ -67,42 +93,111 @@ impl Banded {
         }
     }
 
-    /// The rows of this step. `None` is all of them.
-    fn pick(&mut self, objective: &Quantiles, at: &At, x: &Table) -> Option<Vec<usize>> {
+    fn sizes(&self, objective: &Quantiles, at: &At) -> Sizes {
         let FromRows { weights, loss } = &objective.source;
+        Sizes::new(weights.live, self.roles.layout.width + 1, loss.quantiles[at.target])
+    }
+
+    /// Whether two stages of these sizes are better than one of all the rows.
+    fn pays(&self, sizes: [usize; 2], rows: usize, x: &Table) -> bool {
         let layout = &self.roles.layout;
-        let [first, band] = sizes(weights.live, layout.width + 1, loss.quantiles[at.target]);
         // A band is a copy, with a column for each level.
-        let stored = x.entries().min(weights.live * (layout.numbers() + layout.categories.len()));
-        let pays =
-            2 * first.max(band) * layout.width <= stored && 3 * (first + band) <= weights.live;
+        let stored = x.entries().min(rows * (layout.numbers() + layout.categories.len()));
+        let [first, second] = sizes;
+        self.roles.eliminated.is_empty()
+            && first.saturating_add(second) <= rows / 3
+            && 2 * first.max(second) * layout.width <= stored
+            && second > 0
+    }
+
+    /// The next of Newton's steps. `None` once they have done what they can, which sets the next stage.
+    fn newton(&mut self, objective: &Quantiles, at: &At, cx: Context) -> Result<Option<Point>> {
+        let Stage::Newton(known) = &mut self.stage else { return Ok(None) };
+        let mut known = known.take();
+        let weights = &objective.source.weights;
+        let sizes = self.sizes(objective, at);
+        if known.is_none() {
+            let residuals = &at.estimate.residuals;
+            let rows = nearest(residuals, weights, sizes.curvature, 0.0);
+            let own = rows.iter().map(|&row| -residuals[row]).collect();
+            let near =
+                Band::of(cx.rows()?.x, &objective.coordinates.origin, &rows, own, weights, &[])?;
+            known = self
+                .on_copy(&near.x, cx, |regressors| Curvature::of(&near, regressors))?
+                .map(|own| (own.into(), f64::MAX));
+        }
+        self.stage = Stage::Sample;
+        let Some((curvature, before)) = known else { return Ok(None) };
+
+        let NewtonStep { step, rows_passed } =
+            curvature.step(&at.gradient, weights.total, cx.workers)?;
+        let size = BAND_MARGIN * rows_passed;
+        if size > sizes.narrow as f64 && rows_passed <= LEAST_PROGRESS * before {
+            self.stage = Stage::Newton(Some((curvature, rows_passed)));
+            return Ok(Some(step));
+        }
+        if size <= sizes.band as f64 {
+            #[allow(clippy::cast_possible_truncation, clippy::cast_sign_loss)]
+            // It is positive, and small.
+            let size = sizes.narrow.max(size as usize);
+            self.stage = Stage::Band { done: 0, size };
+        }
+        Ok(None)
+    }
+
+    /// The rows of this step, unless they are all. It leaves a stage that can't go on.
+    fn pick(&mut self, objective: &Quantiles, at: &At, x: &Table) -> Option<Vec<usize>> {
+        let weights = &objective.source.weights;
+        let sizes = self.sizes(objective, at);
         let residuals = &at.estimate.residuals;
-        match self.steps {
-            _ if !pays || self.has_solved_all || !self.roles.eliminated.is_empty() => None,
-            0 => Some(sample(weights.live_rows(), weights.live, first)),
-            1 => {
+        match self.stage {
+            Stage::Pilot
+                if sizes.pilot < sizes.sample
+                    && self.pays([sizes.pilot, sizes.curvature], weights.live, x) =>
+            {
+                Some(sample(weights, sizes.pilot))
+            }
+            Stage::Sample if self.pays([sizes.sample, sizes.band], weights.live, x) => {
+                self.sides.clear();
+                self.has_sampled = true;
+                Some(sample(weights, sizes.sample))
+            }
+            Stage::Band { done: 0, size } => {
                 let rounding = rounding(objective, at);
-                self.sides = vec![Side::On; residuals.len()];
-                for (side, &residual) in self.sides.iter_mut().zip(residuals) {
+                let side = |&residual: &f64| {
                     let off = if residual < 0.0 { Side::Above } else { Side::Below };
-                    *side = if residual.abs() <= rounding { Side::On } else { off };
-                }
-                Some(nearest(residuals, weights, band, rounding))
+                    if residual.abs() <= rounding { Side::On } else { off }
+                };
+                self.sides = residuals.iter().map(side).collect();
+                Some(nearest(residuals, weights, size, rounding))
             }
             // A rare level that the band lacks upsets the whole fit, but its own rows the most.
-            2..=MOST_BANDS if self.steps == 2 || self.misplaced.len() <= band => {
-                self.misplaced.sort_by(|&a, &b| residuals[b].abs().total_cmp(&residuals[a].abs()));
+            Stage::Band { done: done @ ..MOST_BANDS, size }
+                if done == 1 || self.misplaced.len() <= size =>
+            {
+                let by_size =
+                    |&a: &usize, &b: &usize| residuals[b].abs().total_cmp(&residuals[a].abs());
+                if self.misplaced.len() > size / 2 {
+                    self.misplaced.select_nth_unstable_by(size / 2, by_size);
+                }
                 let mut rows = std::mem::take(&mut self.band);
-                rows.extend(self.misplaced.iter().take(band / 2));
+                rows.extend(self.misplaced.iter().take(size / 2));
                 rows.sort_unstable();
                 rows.dedup();
                 Some(rows)
             }
-            _ => None,
+            Stage::Pilot | Stage::Band { .. } if !self.has_sampled => {
+                self.stage = Stage::Sample;
+                self.pick(objective, at, x)
+            }
+            _ => {
+                self.stage = Stage::All;
+                None
+            }
         }
     }
 
-    /// `y − ŷ`. The first step begins at y's median, since `init` may be too far to leave them digits.
+    /// `y − ŷ`. A first fit begins at y's median, since `init` may be too far to leave them digits.
     fn residuals_of(
         &self,
         rows: &[usize],
@@ -111,7 +206,7 @@ impl Banded {
         cx: Context,
     ) -> Result<Vec<f64>> {
         let mut residuals = zeros(rows.len())?;
-        if self.steps == 0 {
+        if !self.has_stepped || matches!(self.stage, Stage::Sample) {
             at.point.clear();
             let origin = [objective.coordinates.target_origin(at.target)];
             cx.rows()?.y.of_columns(&[at.target])?.read_picked(
@@ -125,55 +220,64 @@ impl Banded {
         Ok(residuals)
     }
 
+    /// Works on a band's columns, which are too short to share among threads.
+    fn on_copy<T>(&self, x: &Array2<f64>, cx: Context, work: impl FnOnce(&Regressors) -> T) -> T {
+        work(&Regressors {
+            x: &x.view().into(),
+            picked: None,
+            origin: &vec![0.0; x.ncols()],
+            roles: &Roles::plain(x.ncols(), self.roles.fit_intercept),
+            basis: self.basis.as_deref(),
+            workers: &cx.workers.serial(),
+        })
+    }
+
     fn solve(
         &self,
         rows: &[usize],
-        is_all: bool,
         objective: &Quantiles,
         at: &mut At,
         cx: Context,
     ) -> Result<Optimum> {
         let FromRows { weights, loss } = &objective.source;
         let quantile = loss.quantiles[at.target];
-        let (x, origin) = (cx.rows()?.x, &objective.coordinates.origin);
+        let x = cx.rows()?.x;
+        let origin = &objective.coordinates.origin;
         let mut residuals = self.residuals_of(rows, objective, at, cx)?;
-        let picked = (is_all && rows.len() < x.rows()).then_some(rows);
-        let whole = Regressors {
-            x,
-            picked,
-            origin,
-            roles: &self.roles,
-            basis: self.basis.as_deref(),
-            workers: cx.workers,
-        };
-        if is_all {
+        if let Stage::All = self.stage {
             // The first step on all the rows takes them as they are, since one may be an outlier in X too.
             if self.has_solved_all {
                 rein_in(&mut residuals, objective, at);
             }
+            let picked = (rows.len() < x.rows()).then_some(rows);
+            let whole = Regressors {
+                x,
+                picked,
+                origin,
+                roles: &self.roles,
+                basis: self.basis.as_deref(),
+                workers: cx.workers,
+            };
             let weights: Vec<_> = rows.iter().map(|&row| weights.values[row]).collect();
-            return minimise(&whole, residuals, &weights, quantile);
+            return minimise(&whole, residuals, &weights, quantile, Accuracy::Exact);
         }
+
+        let is_band = matches!(self.stage, Stage::Band { .. });
         let mut others = Vec::new();
-        if self.steps > 0 {
+        if is_band {
             let all = [&at.estimate.residuals[..], &weights.values];
             others = Mean::of_each_side(x, origin, rows, &self.sides, all, cx.workers)?;
         }
-        let mut band = Band::of(x, origin, rows, residuals, weights, &others)?;
-        if self.steps > 0 {
-            rein_in(&mut band.residuals, objective, at);
+        let Band { x, mut residuals, weights } =
+            Band::of(x, origin, rows, residuals, weights, &others)?;
+        if is_band {
+            rein_in(&mut residuals, objective, at);
         }
-        let roles = &Roles::plain(x.columns(), self.roles.fit_intercept);
-        // A band is too short to share among threads.
-        let workers = &cx.workers.serial();
-        let regressors = Regressors {
-            x: &band.x.view().into(),
-            origin: &vec![0.0; x.columns()],
-            roles,
-            workers,
-            ..whole
-        };
-        minimise(&regressors, band.residuals, &band.weights, quantile)
+        let accuracy =
+            if let Stage::Pilot = self.stage { Accuracy::Rough } else { Accuracy::Exact };
+        self.on_copy(&x, cx, |regressors| {
+            minimise(regressors, residuals, &weights, quantile, accuracy)
+        })
     }
 
     /// A dependent column is in balance as far as the data's rounding lets it be.
@@ -195,10 +299,14 @@ impl Banded {
 
 impl Rule<FromRows<Check>> for Banded {
     fn step(&mut self, objective: &Quantiles, at: &mut At, cx: Context) -> Result<Gradient> {
+        if let Some(step) = self.newton(objective, at, cx)? {
+            at.point.combine(&step, |own, change| own + change);
+            return Ok(Gradient::Stale);
+        }
         let picked = self.pick(objective, at, cx.rows()?.x);
         let is_all = picked.is_none();
         let rows = picked.unwrap_or_else(|| objective.source.weights.live_rows().collect());
-        let Optimum { step, sides, imbalance } = self.solve(&rows, is_all, objective, at, cx)?;
+        let Optimum { step, sides, imbalance } = self.solve(&rows, objective, at, cx)?;
         at.point.combine(&step, |own, change| own + change);
         // Where y is mostly one value, the answer is flat, and not just nearly so.
         let noise = ROUNDINGS * f64::EPSILON * objective.coordinates.target_size(at.target);
@@ -215,7 +323,13 @@ impl Rule<FromRows<Check>> for Banded {
         }
         self.band = if is_all { Vec::new() } else { rows };
         self.imbalance = self.measure(&imbalance, objective);
-        self.steps += 1;
+        self.has_stepped = true;
+        self.stage = match self.stage {
+            Stage::Pilot => Stage::Newton(None),
+            Stage::Sample => Stage::Band { done: 0, size: self.sizes(objective, at).band },
+            Stage::Band { done, size } => Stage::Band { done: done + 1, size },
+            Stage::Newton(_) | Stage::All => Stage::All,
+        };
         Ok(Gradient::Stale)
     }
 

@@ -28,6 +28,24 @@ pub struct NewtonSystem {
     unit: f64,
 }
 
+impl NewtonSystem {
+    pub fn rank(&self) -> usize {
+        self.factored.factor.dependence.rank()
+    }
+
+    /// The move whose weighted predictions have these `sums`. Both are measured from the `origin`.
+    pub fn solve(&self, sums: &Point, origin: &[f64], workers: &Workers) -> Result<Point> {
+        let Self { reduction, factored, unit } = self;
+        let total = TwoWord::from(sums.bias / unit);
+        let about_zero =
+            sums.coef.iter().zip(origin).map(|(sum, &origin)| total * origin + sum / unit);
+        let sums = Line { coef: about_zero.collect(), intercept: total };
+        let Line { coef, intercept } = reduction.solve(factored, &sums, workers)?;
+        let at_origin: TwoWord = coef.iter().zip(origin).map(|(coef, &origin)| coef * origin).sum();
+        Ok(Point { coef: coef.hi.into(), bias: (intercept + at_origin).hi })
+    }
+}
+
 impl Regressors<'_> {
     /// With 0 for the rows that are not picked.
     fn scattered(&self, values: &[f64], unit: f64) -> Result<Vec<f64>> {
@@ -76,16 +94,7 @@ impl Regressors<'_> {
 
     /// The move whose weighted predictions have the sums of these scores. It writes those predictions.
     pub fn solve(&self, system: &NewtonSystem, scores: &[f64], out: &mut [f64]) -> Result<Point> {
-        let NewtonSystem { reduction, factored, unit } = system;
-        let sums = self.sums(scores)?;
-        let total = TwoWord::from(sums.bias / unit);
-        let about_zero =
-            sums.coef.iter().zip(self.origin).map(|(sum, &origin)| total * origin + sum / unit);
-        let sums = Line { coef: about_zero.collect(), intercept: total };
-        let Line { coef, intercept } = reduction.solve(factored, &sums, self.workers)?;
-        let at_origin: TwoWord =
-            coef.iter().zip(self.origin).map(|(coef, &origin)| coef * origin).sum();
-        let step = Point { coef: coef.hi.into(), bias: (intercept + at_origin).hi };
+        let step = system.solve(&self.sums(scores)?, self.origin, self.workers)?;
         match self.picked {
             Some(picked) => {
                 let mut all = zeros(self.x.rows())?;
