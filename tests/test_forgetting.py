@@ -409,6 +409,14 @@ def fitted(**settings):
         *((lambda h=h: fitted(halflife=h), "halflife") for h in ("0d", "1m", -DAY, [1, 2])),
         (lambda: fitted(halflife=np.timedelta64(1, "M")), "Months"),
         (lambda: fitted(halflife="3d"), "on must be the dates"),
+        (
+            lambda: (
+                Regressor(halflife="3d")
+                .fit(FRAME, "y", on=DAYS)
+                .partial_fit(FRAME.assign(day=DAYS), "y")
+            ),
+            "on must be the dates",
+        ),
         (lambda: Regressor(halflife="3d").fit_rolling(FRAME, "y"), "on must be the dates"),
         (lambda: Regressor(halflife="3d").fit(FRAME, "y", on=range(40)), "to_datetime"),
         (lambda: Regressor(halflife="3d").fit(FRAME, "y", on=DAYS.shift()), "on.*row 0"),

@@ -250,6 +250,8 @@ class Regressor(Learned):
         interrupted or empty changes nothing. `on` is the dates that `halflife` is a span of.
         """
         core = _core.Regressor(vars(self))
+        if self.halflife is not None:
+            core.check_groups(0, on is not None)
         with self._turn(), Reporter(self.verbose, self.max_iter) as reporter:
             earlier = self._fitted or self._unfitted
             known = core.with_rows_of(earlier)

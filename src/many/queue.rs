@@ -42,17 +42,12 @@ struct Waiting {
 }
 
 impl Waiting {
-    /// With the typical decay as 1. A row of the identity's adds nothing to the trace.
     fn load_middle(&self, sandwiches: &mut Sandwiches, lane: usize, has_intercept: bool) {
-        let unit = self.sums.decays.typical().recip();
         for i in 0..self.origin.len() {
-            let row = self.sums.squared_row(i).iter().flat_map(|run| run.hi);
-            for (j, entry) in row.take(i + 1).enumerate() {
-                sandwiches.set(lane, (i, j), entry * unit);
-            }
+            sandwiches.set_row(lane, i, self.sums.squared_row(i));
         }
         for j in self.pinned.iter().copied().chain((!has_intercept).then_some(0)) {
-            sandwiches.set(lane, (j, j), 0.0);
+            sandwiches.leave_out(lane, j);
         }
     }
 }
@@ -294,7 +289,7 @@ impl<'a> Queue<'a> {
             if own.variances.iter().any(|variance| !variance[lane].is_finite()) {
                 return false;
             }
-            df = sums.decays.effective_rows() - own.trace[lane];
+            df = (sums.decays.total - own.trace[lane]) / sums.decays.typical();
         }
         let sigma = if df >= 0.5 && ridge.is_empty() { (left / df).sqrt() } else { f64::NAN };
 
@@ -306,8 +301,10 @@ impl<'a> Queue<'a> {
         out.coef[0] = if has_intercept { (contrast + origin[size - 1]).hi } else { 0.0 };
         out.std_err[0] = sigma * variance.hi.sqrt();
         if let Some(Sandwiches { variances, .. }) = &self.sandwiches {
-            for (j, error) in out.std_err.iter_mut().enumerate() {
-                *error = sigma * variances[if j == 0 { size } else { j }][lane].sqrt();
+            let unit = sigma / sums.decays.typical().sqrt();
+            out.std_err[0] = unit * variances[size][lane].sqrt();
+            for (error, variance) in out.std_err.iter_mut().zip(variances).skip(1) {
+                *error = unit * variance[lane].sqrt();
             }
         }
         out.anchor.copy_from_slice(origin);

@@ -57,10 +57,20 @@ impl Sandwiches {
         }
     }
 
-    /// `j` is at most `i`.
+    /// Fills as much of B's row as there are entries, with their high words.
     #[inline(always)]
-    pub fn set(&mut self, system: usize, (i, j): (usize, usize), entry: f64) {
-        self.middle[i * self.solution.len() + j][system % SYSTEMS] = entry;
+    pub fn set_row<const N: usize>(&mut self, system: usize, i: usize, entries: &[Lanes<N>]) {
+        let size = self.solution.len();
+        for (row, entries) in self.middle[i * size..][..size].chunks_mut(N).zip(entries) {
+            for (entry, value) in row.iter_mut().zip(entries.hi) {
+                entry[system % SYSTEMS] = value;
+            }
+        }
+    }
+
+    /// For a column that the system has as a row of the identity's.
+    pub fn leave_out(&mut self, system: usize, j: usize) {
+        self.middle[j * self.solution.len() + j][system] = 0.0;
     }
 
     /// The `systems` must be solved.
