@@ -73,9 +73,9 @@ pub enum Error {
 
     #[error(
         "learning_rate={rate} diverges: the largest stable rate on these data is {stable}{caveat}. \
-         Choose a smaller one, or learning_rate=\"auto\""
+         Choose a smaller one, or learning_rate=\"auto\"{aside}"
     )]
-    Divergence { rate: String, stable: String, caveat: &'static str },
+    Divergence { rate: String, stable: String, caveat: &'static str, aside: &'static str },
 
     #[error("{what} is not available: {reason}")]
     Unavailable { what: &'static str, reason: String },

@@ -117,3 +117,11 @@ def test_the_example_in_the_help_is_true():
     (example,) = doctest.DocTestFinder(recurse=False).find(Regressor)
     assert runner.run(example) == (0, len(example.examples))
     assert example.examples
+
+
+@pytest.mark.parametrize("standardize", ["auto", False, True])
+def test_a_rate_that_diverges_says_what_standardize_is_for(standardize):
+    model = Regressor(learning_rate=1.0, standardize=standardize)
+    with pytest.raises(ValueError, match="diverges") as caught:
+        model.fit([10, 20, 35], [1, 2, 3])
+    assert ("only concerns the penalty" in str(caught.value)) == (standardize is True)

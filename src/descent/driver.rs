@@ -140,12 +140,17 @@ impl<S: Source> Descent<S> {
         self.tracks.iter().flat_map(|track| &track.band)
     }
 
+    /// Has the first target keep so many points of its trail.
+    pub fn keep_trail(&mut self, length: usize) {
+        self.tracks[0].band[0].trail_length = length;
+    }
+
     fn targets(&self) -> usize {
         self.tracks.iter().map(|track| track.band.len()).sum()
     }
 
-    /// Of a descent of one target.
-    pub(super) fn position(&self) -> &Position<S> {
+    /// That of the first target.
+    pub fn position(&self) -> &Position<S> {
         &self.tracks[0].band[0]
     }
 }

@@ -54,7 +54,11 @@ pub fn rules<S: Solvable>(
     };
     let assisted = |_| Box::new(OneTarget(S::assisted(rule(), objective, tol))) as _;
     let rules = (0..targets).map(assisted).collect();
-    let given = settings.learning_rate.map(|rate| GivenRate { rate, stable_rate: 2.0 / curvature });
+    let given = settings.learning_rate.map(|rate| GivenRate {
+        rate,
+        stable_rate: 2.0 / curvature,
+        has_standardize: settings.standardize == Some(true),
+    });
     Ok((rules, given))
 }
 
@@ -138,6 +142,8 @@ impl<L: RobustLoss> Solvable for FromRows<L> {
 pub struct GivenRate {
     pub rate: f64,
     pub stable_rate: f64,
+    /// Whether that was set, as it may be in the hope of scaling the steps.
+    has_standardize: bool,
 }
 
 impl GivenRate {
@@ -154,6 +160,11 @@ impl GivenRate {
         } else {
             ""
         };
-        Error::Divergence { rate: format!("{:?}", self.rate), stable, caveat }
+        let aside = if self.has_standardize {
+            ". standardize only concerns the penalty: a numeric rate steps on the columns as they are"
+        } else {
+            ""
+        };
+        Error::Divergence { rate: format!("{:?}", self.rate), stable, caveat, aside }
     }
 }

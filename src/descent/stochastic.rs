@@ -149,6 +149,9 @@ impl<S: Source> Rule<S> for Stochastic {
             gradient.bias =
                 gradient.bias * per_weight + if anchor.is_some() { at.gradient.bias } else { 0.0 };
             descend(objective, &mut at.point, &gradient, self.rate);
+            if at.trail.len() < at.trail_length && !remaining.is_empty() {
+                at.trail.push(at.point.clone());
+            }
         }
         Ok(Gradient::Stale)
     }

@@ -13,6 +13,7 @@ use crate::descent::{
 };
 use crate::error::{Error, Result};
 use crate::kernels::{TwoWordVec, Workers};
+use crate::objective::Point;
 use crate::objective::{Context, FinePoint, FromMoments, Loss, Objective, Position, Source};
 use crate::observer::{Observer, Step};
 use crate::settings::{Init, Settings};
@@ -56,6 +57,10 @@ pub trait AnyRun: Send + Sync {
     fn snapshot(&self) -> Step;
     /// Takes a step, unless a rule has stopped the descent or its loss has overflowed.
     fn advance(&mut self, cx: Context) -> Result<bool>;
+    /// Keeps the first target's lines after each mini-batch within a step, up to this many in all.
+    fn keep_trail(&mut self, length: usize);
+    /// Those after the `first` few.
+    fn trail(&self, first: usize) -> Vec<FinePoint>;
     /// Runs to the end, and refuses a rate that diverges.
     fn finish(self: Box<Self>, cx: Context, observer: &dyn Observer) -> Result<Fit>;
     /// The first target's loss for a line.
@@ -339,6 +344,16 @@ impl<S: Solvable> AnyRun for Run<S> {
         }
         self.descent.step(cx)?;
         Ok(self.descent.loss().is_finite())
+    }
+
+    fn keep_trail(&mut self, length: usize) {
+        self.descent.keep_trail(length);
+    }
+
+    fn trail(&self, first: usize) -> Vec<FinePoint> {
+        let line =
+            |point: &Point| self.descent.objective.line(&Position::new(0, point.clone()), true);
+        self.descent.position().trail[first..].iter().map(line).collect()
     }
 
     fn finish(mut self: Box<Self>, cx: Context, observer: &dyn Observer) -> Result<Fit> {

@@ -1,6 +1,6 @@
 //! The descent one step at a time, for people who want to watch it.
 
-use ndarray::{Array1, Array3, ArrayView1, ArrayView2, s};
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2, s};
 
 use super::immutable::Model;
 use crate::design::{Coding, Expanded, Schema, refuse_instruments, whole_schema};
@@ -116,7 +116,7 @@ impl Steps {
         count: usize,
         batch: Option<&Batch>,
         observer: &dyn Observer,
-        mut visit: impl FnMut(Step) -> Result<()>,
+        mut visit: impl FnMut(&dyn AnyRun) -> Result<()>,
     ) -> Result<()> {
         let workers = workers(self.settings.reading(), observer)?;
         let again =
@@ -133,32 +133,45 @@ impl Steps {
             if std::mem::replace(&mut self.has_begun, true) && !self.run.advance(cx)? {
                 break;
             }
-            visit(self.run.snapshot())?;
+            visit(&*self.run)?;
         }
         Ok(())
     }
 
     pub fn next(&mut self, batch: Option<&Batch>, observer: &dyn Observer) -> Result<Option<Step>> {
         let mut next = None;
-        self.advance(1, batch, observer, |step| {
-            next = Some(step);
+        self.advance(1, batch, observer, |run| {
+            next = Some(run.snapshot());
             Ok(())
         })?;
         Ok(next)
     }
 
-    /// Every remaining step's coefficients and then its intercept, by step and by target.
-    pub fn path(&mut self, batch: Option<&Batch>, observer: &dyn Observer) -> Result<Array3<f64>> {
+    /// The first target's lines from here on: after every step, and after SGD's first mini-batches too. A
+    /// row has the count of whole steps so far, the coefficients, and the intercept.
+    pub fn path(&mut self, batch: Option<&Batch>, observer: &dyn Observer) -> Result<Array2<f64>> {
+        /// More would merge into a blot.
+        const MOST_BATCHES: usize = 2000;
+        self.run.keep_trail(MOST_BATCHES);
         let mut path = Vec::new();
-        let mut shape = (0, 0, 0);
-        self.advance(usize::MAX, batch, observer, |step| {
-            reserve(&mut path, step.gradient.len())?;
-            for (coef, intercept) in step.coef.rows().into_iter().zip(&step.intercept) {
-                path.extend(coef.iter().chain([intercept]));
+        let mut batches = 0;
+        let mut width = 1;
+        self.advance(usize::MAX, batch, observer, |run| {
+            let Step { iteration, coef, intercept, .. } = run.snapshot();
+            let trail = run.trail(batches);
+            batches += trail.len();
+            width = coef.ncols() + 2;
+            reserve(&mut path, (trail.len() + 1) * width)?;
+            for line in trail {
+                path.push(iteration as f64 - 1.0);
+                path.extend(line.coef.rounded());
+                path.push(line.bias.hi);
             }
-            shape = (shape.0 + 1, step.gradient.nrows(), step.gradient.ncols());
+            path.push(iteration as f64);
+            path.extend(coef.row(0));
+            path.push(intercept[0]);
             Ok(())
         })?;
-        Ok(Array3::from_shape_vec(shape, path).unwrap_or_default())
+        Ok(Array2::from_shape_vec((path.len() / width, width), path).unwrap_or_default())
     }
 }

@@ -45,6 +45,9 @@ pub struct Position<S: Source> {
     pub loss: f64,
     pub estimate: <S::Loss as Loss>::Estimate,
     pub cache: S::Cache,
+    /// The points that mini-batches have led through, up to the length that a picture has asked for.
+    pub trail: Vec<Point>,
+    pub trail_length: usize,
 }
 
 impl<S: Source> Position<S> {
@@ -58,6 +61,8 @@ impl<S: Source> Position<S> {
             loss: 0.0,
             estimate: Default::default(),
             cache: S::Cache::default(),
+            trail: Vec::new(),
+            trail_length: 0,
         }
     }
 

@@ -1,6 +1,6 @@
 //! The descent laid open, for `iter_steps` and the plots.
 
-use numpy::{IntoPyArray, PyArray1, PyArray2, PyArray3, PyReadonlyArray2};
+use numpy::{IntoPyArray, PyArray1, PyArray2, PyReadonlyArray2};
 use pyo3::prelude::*;
 
 use super::arrays::BorrowedBatch;
@@ -66,8 +66,7 @@ impl Steps {
         ))
     }
 
-    /// Every remaining step's coefficients and intercept, by step and by target.
-    fn path<'py>(&mut self, py: Python<'py>) -> PyResult<Bound<'py, PyArray3<f64>>> {
+    fn path<'py>(&mut self, py: Python<'py>) -> PyResult<Bound<'py, PyArray2<f64>>> {
         Ok(self.run(py, crate::Steps::path)?.into_pyarray(py))
     }
 }

@@ -133,7 +133,7 @@ def descent(model: Regressor, X: Any, y: Any = None, *, ax: Axes | None = None) 
 
     optimum = _core.optimum(core, batch)
     _require_one_of_each(len(optimum.coef_names), optimum.targets)
-    path = _core.Steps(core, batch).path()[:, 0]
+    path = _core.Steps(core, batch).path()[:, 1:]
     best = np.append(optimum.coef, optimum.intercept)
     steps = _outline(*path.T)
     losses = _core.losses(optimum, batch, path[steps])
