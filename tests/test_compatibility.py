@@ -18,36 +18,80 @@ from gradfit import Regressor
 from linear_program import assert_least_loss, with_ones
 
 PAGE = (Path(__file__).parents[1] / "docs" / "compatibility.md").read_text(encoding="utf-8")
-HEADER, _, *ROWS = (
-    [cell.strip(" `") for cell in line.split("|")[1:-1]]
-    for line in PAGE.splitlines()
-    if line.startswith("|")
-)
-CELLS = {
-    (row[0], column): cell
-    for row in ROWS
-    for column, cell in zip(HEADER[1:], row[1:], strict=True)
-    if cell
+METHODS = ["partial_fit", "merge", "summary", "predict_interval", "iter_steps", "save"]
+METHODS += ["influence", "fit_groups", "fit_rolling"]
+SOURCES = ["sparse X", "wide X", "lazy X", "Dask"]
+INPUTS = ["weights", "several targets", "categories", "many levels", *SOURCES]
+# No X is both of these.
+IMPOSSIBLE = [{"sparse X", other} for other in ("categories", "many levels", "lazy X")]
+IMPOSSIBLE += [{"lazy X", "Dask"}]
+INSTRUMENTS = 'formula="~ x0 + [x1 ~ x2]"'
+# The settings that stand for each of the page's words.
+EXAMPLES = {
+    "SGD": ['solver="sgd"'],
+    "a numeric rate": ["learning_rate=0.1"],
+    "a penalty": ["alpha=0.1", "alpha=0.1, l1_ratio=1", 'alpha="cv"'],
+    "a chosen alpha": ['alpha="cv"'],
+    "a constraint": ["positive=True", "bounds=(-1, 0.7)", "sum_to=1"],
+    "sum_to": ["sum_to=1"],
+    "a robust loss": ['loss="huber"', 'loss="quantile"'],
+    "a quantile": ['loss="quantile"'],
+    "a formula": ['formula="~ ."'],
+    "halflife": ["halflife=1e12"],
+    "robust errors": [
+        *('cov="HC1"', 'cov="HC3"', 'cov="cluster"'),
+        *('cov="HAC", lags=3', 'cov="DK", lags=3'),
+    ],
 }
-# What each numbered reason's error must mention.
+SETTINGS = ['solver="auto"', 'solver="gd"', 'solver="momentum"', "standardize=True"]
+SETTINGS += ["fit_intercept=False", 'missing="drop"', 'missing="fill"']
+SETTINGS += dict.fromkeys(itertools.chain(*EXAMPLES.values()))
+# What the error must mention, for each row of the page.
 REASONS = {
-    "no (1)": "sgd|huber|quantile|residual",
-    "no (2)": "sgd",
-    "no (3)": "2,?048",
-    "no (4)": "penal|positive|constrain|huber|robust",
-    "no (5)": "Dask.*compute|collect it",
-    "no (6)": "fit_(groups|rolling) is not available",
-    "no (7)": "sparse|no names",
-    "no (8)": "halflife",
+    "SGD": "sgd",
+    "a robust loss": "huber|quantile",
+    "a quantile": "can't go with loss",
+    "robust errors": "residual",
+    "predict_interval, influence": "penal|positive|constrain|huber|robust",
+    "fit_groups, fit_rolling": "fit_(groups|rolling) is not available",
+    "halflife": "halflife",
+    "instruments": "instruments",
+    "wide X": "2,?048",
+    "sparse X": "sparse|no names",
+    "lazy X, Dask": "Dask.*compute|collect it",
 }
-METHODS = {"partial_fit", "merge", "summary", "predict_interval", "iter_steps", "save"}
-METHODS |= {"influence", "fit_groups", "fit_rolling"}
-INPUTS = {"weights", "several targets", "categories", "sparse X", "wide X", "lazy X", "Dask"}
-INPUTS |= {"many levels"}
+
+
+def labels_in(cell):
+    examples = EXAMPLES | {"instruments": [INSTRUMENTS]}
+    return [label for word in cell.split(", ") for label in examples.get(word, [word])]
+
+
+def refusals():
+    """The pairs that the page refuses, each with what its error must mention."""
+    _, *rows = re.findall(r"^\| (.+?) \| (.+?) \|", PAGE.replace("`", ""), re.MULTILINE)
+    for these, those in rows:
+        for pair in itertools.product(labels_in(these), labels_in(those)):
+            yield frozenset(pair), REASONS[these]
+
+
+def pairs():
+    """Every pair that can be asked for. A method comes second."""
+    yield from itertools.product(SETTINGS + INPUTS, METHODS)
+    for pair in itertools.combinations(SETTINGS + INPUTS, 2):
+        names = [name for settings in settings_in(*pair) for name in settings]
+        # Many levels are slow to fit, and their settings have tests of their own.
+        is_slow = "many levels" in pair and pair[1] not in SOURCES
+        if len(names) == len(set(names)) and set(pair) not in IMPOSSIBLE and not is_slow:
+            yield pair
+    # tests/test_instruments.py checks the answers of the pairs that work.
+    for other in SETTINGS + METHODS:
+        if frozenset((INSTRUMENTS, other)) in REFUSED:
+            yield INSTRUMENTS, other
 
 
 def settings_in(*labels):
-    return [eval(f"dict({label})") for label in labels if label not in METHODS | INPUTS]
+    return [eval(f"dict({label})") for label in labels if label not in METHODS + INPUTS]
 
 
 class Pair:
@@ -180,52 +224,21 @@ def try_together(pair, path):
     assert_allclose(predicted, X @ model.coef_.T + model.intercept_, atol=1e-12)
 
 
-@pytest.mark.parametrize("pair", CELLS, ids=" & ".join)
-def test_each_cell_of_the_table_is_true(pair, tmp_path):
-    if CELLS[pair] == "yes":
-        try_together(pair, tmp_path / "model")
-    else:
-        with pytest.raises(ValueError, match=f"(?i){REASONS[CELLS[pair]]}"):
+REFUSED = dict(refusals())
+PAIRS = list(pairs())
+
+
+@pytest.mark.parametrize("pair", PAIRS, ids=" & ".join)
+def test_a_pair_works_unless_the_page_refuses_it(pair, tmp_path):
+    if reason := REFUSED.get(frozenset(pair)):
+        with pytest.raises(ValueError, match=f"(?i){reason}"):
             try_together(pair, tmp_path / "model")
-
-
-def other_pairs():
-    """Pairs of rows that have no cell, unless both give a value to one setting."""
-    for pair in itertools.combinations([row[0] for row in ROWS], 2):
-        names = [name for settings in settings_in(*pair) for name in settings]
-        if (
-            pair not in CELLS
-            and not set(pair) <= set(HEADER) | {"categories"}
-            and "many levels" not in pair
-            and len(names) == len(set(names))
-        ):
-            yield pair
-
-
-@pytest.mark.parametrize("pair", list(other_pairs()), ids=" & ".join)
-def test_every_setting_works_with_every_other(pair, tmp_path):
+        return
     if pair == ('solver="sgd"', "learning_rate=0.1"):  # At a fixed rate SGD never settles.
         pair += ("tol=None",)
-    if "halflife=1e12" in pair and re.search("sgd|cv|loss|cov|fill", str(pair)):
-        with pytest.raises(ValueError, match="halflife can't go with"):
-            try_together(pair, tmp_path / "model")
-        return
-    is_penalty_or_descent = re.search(
-        "alpha|positive|bounds|sum_to|rate|gd|momentum", " ".join(pair)
-    )
-    if 'loss="quantile"' in pair and is_penalty_or_descent:
-        with pytest.raises(ValueError, match="can't go with"):
-            try_together(pair, tmp_path / "model")
-        return
-    if pair == ('alpha="cv"', 'loss="huber"'):
-        with pytest.raises(ValueError, match="huber"):
-            try_together(pair, tmp_path / "model")
-        return
     try_together(pair, tmp_path / "model")
 
 
-def test_the_table_is_whole_and_every_refusal_has_its_reason():
-    assert set(HEADER[1:]) >= METHODS
-    assert {row[0] for row in ROWS} >= INPUTS
-    listed = {f"no ({number})" for number in re.findall(r"^(\d)\. ", PAGE, re.MULTILINE)}
-    assert set(CELLS.values()) - {"yes"} == listed
+def test_every_refusal_on_the_page_is_tried():
+    assert set(REFUSED) <= set(map(frozenset, PAIRS))
+    assert set(REFUSED.values()) == set(REASONS.values())

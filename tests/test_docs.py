@@ -1,6 +1,8 @@
-"""The Python in the README and under docs/ runs as it is printed."""
+"""The Python in the README and under docs/ runs as it is printed, and their links resolve."""
 
+import os
 import re
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -12,6 +14,7 @@ ROOT = Path(__file__).parent.parent
 README = ROOT / "README.md"
 PYTHON_BLOCK = re.compile(r"^( *)```python\n(?P<code>.*?)^\1```$", re.MULTILINE | re.DOTALL)
 TUTORIAL = ROOT / "docs/tutorial.md"
+PIN_LINKS = ROOT / ".ci/pin-links"
 
 
 def script_of(page):
@@ -60,3 +63,54 @@ def test_the_tutorial_draws_one_figure_for_each_image_just_before_it(run_python)
     counts = run_python(code, MPLBACKEND="agg", PYTHONUTF8="1").splitlines()[-1]
     assert images
     assert counts == str([*range(1, len(images) + 1), len(images)])
+
+
+def prose_of(page):
+    return re.sub(r"(?ms)^ *```.*?^ *```$", "", page.read_text(encoding="utf-8"))
+
+
+def links_in(page):
+    return re.findall(r"\]\(([^)]+)\)", re.sub(r"`[^`]*`", "", prose_of(page)))
+
+
+def anchors_of(page):
+    """As GitHub makes them from the headings."""
+    headings = re.findall(r"(?m)^#+ (.+)", prose_of(page))
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_every_relative_link_and_anchor_resolves():
+    pages = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+    links = [(page, link) for page in pages for link in links_in(page) if "://" not in link]
+    broken = []
+    for page, link in links:
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        if not target.exists() or (anchor and anchor not in anchors_of(target)):
+            broken.append(f"{page.name}: {link}")
+    assert links
+    assert not broken
+
+
+@pytest.mark.skipif(not PIN_LINKS.exists(), reason="the sdist has nothing of CI")
+def test_a_description_links_to_the_commit_that_it_was_built_from(tmp_path):
+    def pinned(page):
+        github = {
+            "GITHUB_SERVER_URL": "https://host.example",
+            "GITHUB_REPOSITORY": "owner/name",
+            "GITHUB_SHA": "abc",
+        }
+        subprocess.run([sys.executable, PIN_LINKS, page], env=os.environ | github, check=True)
+        return page
+
+    page = tmp_path / "page.md"
+    page.write_text("![θ](a.gif) [b](b.md#c) [d](https://d.example)", encoding="utf-8")
+    assert pinned(page).read_text(encoding="utf-8") == (
+        "![θ](https://host.example/owner/name/raw/abc/a.gif) "
+        "[b](https://host.example/owner/name/blob/abc/b.md#c) [d](https://d.example)"
+    )
+
+    description = pinned(Path(shutil.copy(README, tmp_path)))
+    assert len(links_in(description)) == len(links_in(README)) > 0
+    assert all(link.startswith("https://") for link in links_in(description))
+    assert script_of(description) == script_of(README)

@@ -1,4 +1,12 @@
-//! An answer in a file.
+//! An answer in a file, for p coefficients and k targets. In order:
+//!
+//! 1. The p coefficients of each target in turn, the k intercepts, and the loss history.
+//! 2. If it is `anchored`, the p centres that long integers are measured from, and the k
+//!    predictions there.
+//! 3. If it `has_means` or a category, the p means of its columns.
+//! 4. Any path: its alphas; its coefficients, intercepts and errors, each by alpha; and the p spreads.
+//!
+//! A calibration has, for each target, the larger ⌈rows / 2⌉ of its errors' sizes, in order.
 
 use ndarray::ArrayView1;
 

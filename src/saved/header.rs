@@ -10,12 +10,17 @@ use crate::formula::Formula;
 
 #[derive(Serialize, Deserialize)]
 pub struct Header {
-    /// Whatever the caller keeps beside the model.
+    /// Whatever the caller keeps beside the model. Python keeps JSON of its current settings, its routing
+    /// requests and whether its answer has been read. Other types are tagged, as in `{"tuple": […]}`.
     pub attachment: String,
+    /// Those of the fit, as checked.
     pub settings: Settings,
+    /// Null before a fit.
     pub schema: Option<Schema>,
+    /// The rows that counted.
     pub rows: u64,
     pub state: Option<State>,
+    /// Null if there is no answer yet.
     pub fit: Option<Fit>,
     /// The length of the loss history.
     pub losses: usize,
@@ -53,31 +58,42 @@ pub struct Calibration {
 
 #[derive(Serialize, Deserialize)]
 pub struct Census {
+    /// The rows with a gap.
     pub dropped: u64,
+    /// The sum of the weights' logarithms.
     pub log_weights: f64,
     pub has_idle_groups: bool,
     // Since version 3.
     #[serde(default)]
     pub traced: u64,
+    /// Each column's count of them, among `traced` of the dropped rows.
     #[serde(default)]
     pub gaps: BTreeMap<String, u64>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct Ages {
+    /// The sum of the rows' decays.
     pub decays: f64,
     pub squared_decays: f64,
+    /// That row's date in days, or its place as counted from the next row, in two words.
     pub newest: [f64; 2],
+    /// The powers of 2 by which the two states' weights exceed the rows'.
     pub log_scales: [f64; 2],
     pub dated: bool,
     pub weighted: bool,
 }
 
+/// A move is a list of (coefficient, step), with the intercept at 0.
 #[derive(Serialize, Deserialize)]
 pub struct Meat {
+    /// Their count in each way.
     pub clusters: Vec<usize>,
+    /// The count for the small-sample factor.
     pub parameters: usize,
+    /// The moves that have no error, because one row decides them.
     pub lone: Vec<Vec<(usize, f64)>>,
+    /// Those that one cluster decides.
     pub confined: Vec<Vec<(usize, f64)>>,
     // Since version 3.
     /// The count of times, and the lags.
@@ -85,12 +101,16 @@ pub struct Meat {
     pub panel: Option<[usize; 2]>,
     #[serde(default)]
     pub clustered_by: Vec<String>,
+    /// Those whose sums an earlier version did not keep.
     #[serde(default)]
     pub unsaved: Vec<Vec<(usize, f64)>>,
+    /// The categories whose effects are out of the scores.
     #[serde(default)]
     pub eliminated: Vec<usize>,
+    /// For each target, the moves from leaving out a far row.
     #[serde(default)]
     pub jumps: Vec<Vec<Vec<(usize, f64)>>>,
+    /// The rows that are alone in a level, which the factor leaves out.
     #[serde(default)]
     pub singletons: u64,
     #[serde(default)]
@@ -248,22 +268,27 @@ pub struct Schema {
     pub target_names: Option<Vec<Label>>,
     pub flat_target: bool,
     // Since version 2.
+    /// Empty if every feature is a number.
     #[serde(default)]
     pub kinds: Vec<Kind>,
-    /// Since version 3.
+    /// Since version 3: whether each feature's dates have a time zone, where that is known.
     #[serde(default)]
     pub zones: Vec<Option<bool>>,
-    /// Since version 3.
+    /// Since version 3: with a formula or filled gaps.
     #[serde(default)]
     pub origin: Option<Box<Origin>>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct Origin {
+    /// The caller's own columns. Only the categories in products list their levels.
     pub inputs: Schema,
+    /// Its inputs, its variables as postfix programs, and its terms.
     pub formula: Option<Formula>,
+    /// One for each input.
     pub profiles: Vec<Profile>,
     pub can_fill: bool,
+    /// What the profiles' shares are shares of, in units of 2 to the power `weight_exponent`.
     pub weight: f64,
     pub weight_exponent: i32,
     /// Each spline's bounds, with its knots between them.
@@ -272,8 +297,10 @@ pub struct Origin {
 
 #[derive(Serialize, Deserialize)]
 pub struct Profile {
+    /// Each level's share of the weight.
     pub shares: Vec<f64>,
     pub mean: f64,
+    /// The share of the weight that has a value. Like `mean`, it is kept only if `can_fill`.
     pub observed: f64,
     pub has_gaps: bool,
 }
@@ -285,14 +312,20 @@ pub enum Kind {
     Date,
     Duration,
     Category {
+        /// As text, and in order.
         levels: Vec<CompactString>,
         order: Order,
+        /// Whether all the levels came as numbers.
         are_numbers: bool,
+        /// Whether any did.
         has_numbers: bool,
+        /// Whether only its being text made it a category.
         is_text: bool,
         // Since version 3.
+        /// Whether any came as booleans.
         #[serde(default)]
         has_flags: bool,
+        /// Without this, a long label is also sought under its nearest float.
         #[serde(default)]
         are_exact: bool,
     },
@@ -305,7 +338,9 @@ pub enum Order {
     Declared(Vec<CompactString>),
     /// Since version 3.
     Abridged {
+        /// The CRC-32 of the whole declared list, some of whose levels never occurred.
         checksum: u32,
+        /// Where those that did occur stand in it.
         places: Vec<(usize, CompactString)>,
     },
     Disputed,
@@ -323,10 +358,12 @@ pub enum Label {
 pub struct State {
     pub weighted: bool,
     pub weight_exponent: i32,
+    /// The largest weight.
     pub heaviest: f64,
+    /// The rounding of each column's dtype.
     pub epsilons: Vec<f64>,
     pub nonzero: Vec<bool>,
-    /// Since version 3.
+    /// Since version 3: how many pairs of levels share a row.
     #[serde(default)]
     pub links: usize,
 }
@@ -343,14 +380,17 @@ pub struct Fit {
     pub unidentified: Vec<usize>,
     pub scales: Vec<f64>,
     // Since version 2.
+    /// The features that are also targets.
     #[serde(default)]
     pub leaks: Vec<usize>,
     #[serde(default)]
     pub anchored: bool,
+    /// For a fit without errors.
     #[serde(default)]
     pub r2: Vec<Option<f64>>,
     #[serde(default)]
     pub path: Option<Path>,
+    /// The eliminated effects that are not identified.
     #[serde(default)]
     pub spare_levels: usize,
     /// Since version 3, for a model without a state.
@@ -364,6 +404,7 @@ pub struct Fit {
 #[derive(Serialize, Deserialize)]
 pub struct Sets {
     pub categories: [usize; 2],
+    /// The connected set of each level, for two categories that are not all linked.
     pub of_levels: [Vec<u32>; 2],
 }
 
@@ -371,6 +412,7 @@ pub struct Sets {
 pub struct Path {
     pub alphas: usize,
     pub folds: usize,
+    /// The chosen alpha's place.
     pub best: usize,
     #[serde(default)]
     pub unconverged: usize,

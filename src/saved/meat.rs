@@ -1,4 +1,9 @@
 //! The sums behind robust errors in a file.
+//!
+//! A score is a row's weighted residual times 1 and its centred columns, without the eliminated ones.
+//! Each target has the lower triangle of the scores' products over sigma², by row and in two words.
+//! Where the plan lists eliminated levels, each target then has, for each level, its dummy's products
+//! with a score and with the dummies up to its own.
 
 use super::floats::{Reader, Writer, require};
 use super::header;

@@ -1,6 +1,8 @@
 //! Versions 1 and 2, in which a state had a column for every number and level, in X's order.
 //!
-//! It held the products of them all or, with over 2,048, the sums of each level.
+//! It held the products of them all or, with over 2,048, the sums of each level. In that case the
+//! header's own `links` is a count, and the state has only the numbers. The levels' vectors and links
+//! follow the answer, and go by the same columns, with 0 at the numbers.
 
 use std::ops::RangeInclusive;
 

@@ -1,4 +1,13 @@
-//! A state in a file.
+//! A state in a file, for m features that are no categories, k targets and l levels in all.
+//!
+//! Each value is a high word and a low one. Weights and products are in units of 2 to the power
+//! `weight_exponent`. In order:
+//!
+//! 1. The total weight, and the m + k means.
+//! 2. For each of those columns, its centred products with the features before it, and with itself.
+//! 3. The levels' weights, and then their weighted sums of each column about its mean. Each vector
+//!    has l high words and then l low ones.
+//! 4. For each link, its two levels, and their shared weight in two words.
 
 use std::ops::Range;
 
