@@ -60,7 +60,8 @@ def test_age_period_and_cohort_lose_a_trend_that_no_pair_shows(rng, count, side)
     assert_least_squares(frame, model, ids)
 
 
-@pytest.mark.parametrize("seed", range(12))
+# From 45 on, some null vectors have entries below a millionth.
+@pytest.mark.parametrize("seed", [*range(12), 45, 68, 99, 146])
 def test_sparse_designs_have_the_rank_of_their_dummies(seed):
     rng = np.random.default_rng(seed)
     rows = rng.integers(400, 900)

@@ -12,8 +12,10 @@ use crate::kernels::{TwoWord, TwoWordVec, Workers};
 
 /// Refined effects are right to this share of their column's spread.
 const EFFECT_ROUNDING: f64 = 1e-10;
-/// Among levels alone, a null vector's entries are small fractions, and its noise is below this.
+/// Among levels alone, a null vector's noise is below this.
 const LEVEL_ROUNDING: f64 = 1e-6;
+/// Leaving out an entry below this moves no prediction by more than a solve does.
+const HARMLESS: f64 = 1e-13;
 /// A step within this many times a relation's noise is that noise.
 const NOISE_MARGIN: f64 = 8.0;
 /// A relation that holds to this share of its columns is exact, so following it harms no fit.
@@ -71,10 +73,14 @@ impl Reduction {
 
     /// A null vector among the eliminated levels, from the network's own.
     pub fn null_of_levels(&self, effects: Vec<f64>) -> Line {
+        self.line_of_levels(effects, LEVEL_ROUNDING)
+    }
+
+    fn line_of_levels(&self, effects: Vec<f64>, rounding: f64) -> Line {
         let mut line = self.scattered(&Line::default());
         let effects = TwoWordVec { lo: vec![0.0; effects.len()], hi: effects };
         self.add_effects(&self.roles.eliminated, &effects, &mut line);
-        self.prune(&mut line, LEVEL_ROUNDING, LEVEL_ROUNDING);
+        self.prune(&mut line, rounding, rounding);
         line
     }
 
@@ -130,7 +136,9 @@ impl Reduction {
         let width = self.roles.layout.width;
         require_memory(48 * width * (vectors.len() + spare.len()))?;
         let of_level = |&level: &usize| network.null_vector(&[(level, 1.0)], workers);
-        workers.fold(spare.iter(), of_level, |own| vectors.push(self.null_of_levels(own)))?;
+        // Among three categories, true entries can be of any size, and a fit would miss them.
+        workers
+            .fold(spare.iter(), of_level, |own| vectors.push(self.line_of_levels(own, HARMLESS)))?;
         if vectors.is_empty() {
             return Ok(None);
         }
