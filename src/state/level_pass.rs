@@ -11,8 +11,7 @@ use super::passes::for_blocks;
 use super::sorted_rows::SortedRows;
 use crate::error::{Result, require_memory};
 use crate::kernels::{
-    Aligned, Block, Cells, ColumnsMut, Prefetch, Scatter, TwoWord, TwoWordVec, Workers, chunks,
-    vectorised,
+    Aligned, Block, Cells, ColumnsMut, Scatter, TwoWord, TwoWordVec, Workers, chunks, vectorised,
 };
 use crate::table::{Indicators, Rows};
 
@@ -45,12 +44,14 @@ impl State {
             .filter(|_| known.is_none())
             .partition(|&pair| cells_of(&spans, &[pair]) <= most_cells);
         let unshared = workers.unshared();
-        let pass = || Tables::gather(categories, &small, rows, &origin, is_exact, &unshared);
+        let pass =
+            || Pass { categories, pairs: &small, rows, origin: &origin, is_exact }.run(&unshared);
         let sort = || SortedRows::of_pairs(rows, categories, &sorted, workers);
-        let (tables, sorted) =
+        let (Totals { mut sums, shared }, sorted) =
             if sorted.is_empty() { (pass()?, Vec::new()) } else { workers.join(pass, sort)? };
-        let links = known.map_or_else(|| tables.links(&sorted, workers), Links::copied)?;
-        let mut sums = tables.by_level(numbers.columns() + 1);
+        let links = known
+            .map_or_else(|| links_of(&spans, &small, &shared, &sorted, workers), Links::copied)?;
+        drop(sorted);
         let weights = sums.remove(0);
         // The totals must be those of the levels, to the last digit.
         let ones: TwoWordVec = spans[0].clone().map(|_| 1.0).collect();
@@ -70,68 +71,120 @@ fn cells_of(spans: &[Range<usize>], pairs: &[[usize; 2]]) -> usize {
     pairs.iter().map(cells).fold(0, usize::saturating_add)
 }
 
-/// A category has a slot for each level, and then one for the rows that don't count.
-struct Tables<'a> {
+/// Adds each row to its levels' sums, and to a table for each of some `pairs` of categories.
+struct Pass<'a> {
     categories: &'a [Indicators<'a>],
+    pairs: &'a [[usize; 2]],
+    rows: &'a Rows<'a>,
+    origin: &'a [f64],
+    is_exact: bool,
+}
+
+/// A chunk's sums. A category has a slot for each of some levels, and then one for the rows that don't count.
+struct Part {
+    /// For each category, those levels, counted within it.
+    spans: Vec<Range<usize>>,
     /// For each category, and each of its slots, the high and then the low words of
     /// `Σ weight · [1, numbers - origin, y - origin]`.
     sums: Vec<Aligned>,
-    width: usize,
-    pairs: &'a [[usize; 2]],
     /// For each pair of categories, the weight that their slots share, by the first one's.
     shared: Vec<Vec<TwoWord>>,
 }
 
-impl<'a> Tables<'a> {
-    fn zeros(categories: &'a [Indicators<'a>], pairs: &'a [[usize; 2]], columns: usize) -> Self {
-        let width = Scatter::width_for(columns + 1);
-        let slots = |category: usize| categories[category].columns.len() + 1;
-        let sums = (0..categories.len()).map(|c| Aligned::zeros(2 * width * slots(c))).collect();
-        let table = |&[a, b]: &[usize; 2]| vec![TwoWord::ZERO; slots(a) * slots(b)];
-        Self { categories, sums, width, pairs, shared: pairs.iter().map(table).collect() }
+struct Totals {
+    /// Every level's sums, for each column of `[1, numbers, y]`.
+    sums: Vec<TwoWordVec>,
+    shared: Vec<Vec<TwoWord>>,
+}
+
+impl Pass<'_> {
+    fn width(&self) -> usize {
+        Scatter::width_for(self.rows.columns() + 1)
     }
 
-    fn gather(
-        categories: &'a [Indicators<'a>],
-        pairs: &'a [[usize; 2]],
-        rows: &Rows,
-        origin: &[f64],
-        is_exact: bool,
-        workers: &Workers,
-    ) -> Result<Self> {
+    fn no_pairs(&self) -> Vec<Vec<TwoWord>> {
+        let slots = |category: usize| self.categories[category].columns.len() + 1;
+        self.pairs.iter().map(|&[a, b]| vec![TwoWord::ZERO; slots(a) * slots(b)]).collect()
+    }
+
+    /// From the least to the greatest of some rows' levels.
+    fn span_of(&self, category: &Indicators, rows: Range<usize>) -> Range<usize> {
+        let count = category.columns.len();
+        let mut span = count..0;
+        self.rows.visit_slots(category, rows, |_, slot| {
+            if slot < count {
+                span = span.start.min(slot)..span.end.max(slot + 1);
+            }
+        });
+        span.start.min(span.end)..span.end
+    }
+
+    /// Whether a large category's rows seem to come in its order, as a panel's do. A chunk then needs
+    /// sums for only a few of its levels, which stay in cache.
+    fn is_in_order(&self, category: usize) -> bool {
+        const SAMPLE: usize = 4096;
+
+        let own = &self.categories[category];
+        let samples = self.rows.len() / SAMPLE;
+        samples > 1
+            && own.columns.len() > SAMPLE
+            && !self.pairs.iter().any(|pair| pair.contains(&category))
+            && self.span_of(own, 0..SAMPLE).len() * samples <= 4 * own.columns.len()
+    }
+
+    fn run(&self, workers: &Workers) -> Result<Totals> {
+        /// A chunk with so many rows for each level outweighs its own sums.
+        const ROWS_PER_LEVEL: usize = 8;
+
+        let Self { categories, pairs, rows, .. } = self;
         let spans: Vec<_> = categories.iter().map(|category| category.columns.clone()).collect();
-        let levels: usize = spans.iter().map(Range::len).sum();
         let cells = cells_of(&spans, pairs);
         require_memory(size_of::<TwoWord>() * cells * (1 + 2 * workers.threads()))?;
-        let least = (2 * cells / pairs.len().max(1)).max(8 * levels);
-        // Even in two words, a sum's rounding grows with its run.
-        let most = if is_exact { CHUNK_ROWS.start } else { CHUNK_ROWS.end };
-        let chunk_rows = (rows.len() / 8).clamp(CHUNK_ROWS.start, most).max(least);
-        let sum_chunk = |chunk| {
-            let mut part = Self::zeros(categories, pairs, rows.columns());
-            part.add_chunk(rows, chunk, origin, is_exact, workers).map(|()| part)
+        let are_in_order: Vec<_> = (0..categories.len()).map(|own| self.is_in_order(own)).collect();
+        let usual = rows.len() / 8;
+        let for_levels = |(span, &is_in_order): (&Range<usize>, &bool)| {
+            (ROWS_PER_LEVEL * span.len()).min(if is_in_order { usual } else { usize::MAX })
         };
-        let mut total: Option<Self> = None;
-        workers.fold(chunks(rows.len(), chunk_rows), sum_chunk, |part| match &mut total {
-            Some(total) => total.add(&part),
-            None => total = Some(part),
-        })?;
-        Ok(total.unwrap_or_else(|| Self::zeros(categories, pairs, rows.columns())))
+        let least = (2 * cells / pairs.len().max(1))
+            .max(spans.iter().zip(&are_in_order).map(for_levels).sum());
+        // Even in two words, a sum's rounding grows with its run.
+        let most = if self.is_exact { CHUNK_ROWS.start } else { CHUNK_ROWS.end };
+        let chunk_rows = usual.clamp(CHUNK_ROWS.start, most).max(least);
+
+        let levels = spans.iter().map(Range::len).sum();
+        let sums = (0..=rows.columns()).map(|_| TwoWordVec::zeros(levels)).collect();
+        let mut totals = Totals { sums, shared: self.no_pairs() };
+        workers.fold(
+            chunks(rows.len(), chunk_rows),
+            |chunk| self.of_chunk(chunk, &are_in_order, workers),
+            |part| totals.add(&part, &spans, self.width()),
+        )?;
+        Ok(totals)
     }
 
-    fn add_chunk(
-        &mut self,
-        rows: &Rows,
+    fn of_chunk(
+        &self,
         chunk: Range<usize>,
-        origin: &[f64],
-        is_exact: bool,
+        are_in_order: &[bool],
         workers: &Workers,
-    ) -> Result<()> {
-        let width = self.width;
+    ) -> Result<Part> {
+        let &Self { categories, rows, origin, is_exact, .. } = self;
+        let width = self.width();
+        let span = |(category, &is_in_order): (&Indicators, &bool)| {
+            if is_in_order {
+                self.span_of(category, chunk.clone())
+            } else {
+                0..category.columns.len()
+            }
+        };
+        let spans: Vec<_> = categories.iter().zip(are_in_order).map(span).collect();
+        let sums = spans.iter().map(|span| Aligned::zeros(2 * width * (span.len() + 1))).collect();
+        let mut part = Part { spans, sums, shared: self.no_pairs() };
+
         let zeros = vec![0.0; BLOCK_ROWS.max(origin.len())];
         let mut low = Block::new(BLOCK_ROWS, rows.columns() + 1);
         let mut by_row = [(); 2].map(|()| Aligned::zeros(BLOCK_ROWS * width));
-        let mut slots = vec![0; BLOCK_ROWS * self.categories.len()];
+        let mut slots = vec![0; BLOCK_ROWS * categories.len()];
         let transpose = |block: &Block, rows: &mut Aligned| {
             let out = ColumnsMut { values: rows.get_mut(), stride: width };
             block.by_column().read(0..block.columns(), 0, &zeros[..block.rows()], out);
@@ -147,42 +200,27 @@ impl<'a> Tables<'a> {
             }
             transpose(high, &mut by_row[0]);
             let range = first..chunk.end.min(first + BLOCK_ROWS);
-            for (category, run) in self.categories.iter().zip(slots.chunks_mut(BLOCK_ROWS)) {
-                let spare = category.columns.len();
-                rows.visit_slots(category, range.clone(), move |i, slot| run[i] = slot.min(spare));
+            let terms = by_row.each_ref().map(Aligned::get);
+            ahead.spread_over(range.len() * categories.len());
+            for (category, run) in slots.chunks_mut(BLOCK_ROWS).enumerate() {
+                let start = part.spans[category].start;
+                let spare = part.spans[category].len();
+                let out = &mut *run;
+                rows.visit_slots(&categories[category], range.clone(), move |i, slot| {
+                    out[i] = slot.wrapping_sub(start).min(spare);
+                });
+                let sums = part.sums[category].get_mut();
+                Scatter { width, sums, slots: &run[..range.len()], terms, is_exact, ahead }.run();
             }
-            self.add_rows(
-                &slots,
-                range.len(),
-                by_row.each_ref().map(Aligned::get),
-                is_exact,
-                ahead,
-            );
-            self.add_pairs(&slots, &high.column(0)[..range.len()], rows.is_weighted());
+            self.add_pairs(&mut part.shared, &slots, &high.column(0)[..range.len()]);
         })?;
-        Ok(())
+        Ok(part)
     }
 
-    /// `slots` has a run for each category, of which the first `count` are in use.
-    fn add_rows(
-        &mut self,
-        slots: &[usize],
-        count: usize,
-        terms: [&[f64]; 2],
-        is_exact: bool,
-        ahead: &mut Prefetch,
-    ) {
-        let width = self.width;
-        let run = |category: usize| &slots[category * BLOCK_ROWS..][..count];
-        ahead.spread_over(count * self.categories.len());
-        for (category, sums) in self.sums.iter_mut().enumerate() {
-            Scatter { width, sums: sums.get_mut(), slots: run(category), terms, is_exact, ahead }
-                .run();
-        }
-    }
-
-    fn add_pairs(&mut self, slots: &[usize], weights: &[f64], is_weighted: bool) {
-        for (&[first, second], table) in self.pairs.iter().zip(&mut self.shared) {
+    /// `slots` has a run for each category.
+    fn add_pairs(&self, tables: &mut [Vec<TwoWord>], slots: &[usize], weights: &[f64]) {
+        let is_weighted = self.rows.is_weighted();
+        for (&[first, second], table) in self.pairs.iter().zip(tables) {
             let stride = self.categories[second].columns.len() + 1;
             let table = &mut table[..];
             let pairs = slots[first * BLOCK_ROWS..].iter().zip(&slots[second * BLOCK_ROWS..]);
@@ -198,80 +236,74 @@ impl<'a> Tables<'a> {
             }
         }
     }
+}
 
-    fn add(&mut self, other: &Self) {
-        let width = self.width;
-        for (sums, theirs) in self.sums.iter_mut().zip(&other.sums) {
-            let slots = sums
-                .get_mut()
-                .chunks_exact_mut(2 * width)
-                .zip(theirs.get().chunks_exact(2 * width));
-            vectorised(
-                #[inline(always)]
-                || {
-                    for (ours, theirs) in slots {
-                        let (highs, lows) = ours.split_at_mut(width);
-                        let terms = theirs.iter().zip(&theirs[width..]);
-                        for ((hi, lo), (&their_hi, &their_lo)) in
-                            highs.iter_mut().zip(lows).zip(terms)
-                        {
-                            TwoWord { hi: *hi, lo: *lo } = TwoWord { hi: *hi, lo: *lo }
-                                + TwoWord { hi: their_hi, lo: their_lo };
-                        }
-                    }
-                },
-            );
+impl Totals {
+    /// `categories` are their levels, and a part has rows of this `width`.
+    fn add(&mut self, part: &Part, categories: &[Range<usize>], width: usize) {
+        /// So many levels are turned into columns while they are in cache.
+        const RUN: usize = 64;
+
+        let mut terms = TwoWordVec::zeros(RUN);
+        for ((levels, span), sums) in categories.iter().zip(&part.spans).zip(&part.sums) {
+            let runs = sums.get()[..2 * width * span.len()].chunks(2 * width * RUN);
+            for (first, run) in (levels.start + span.start..).step_by(RUN).zip(runs) {
+                let count = run.len() / (2 * width);
+                for (j, column) in self.sums.iter_mut().enumerate() {
+                    terms.assign(
+                        run.chunks_exact(2 * width)
+                            .map(|row| TwoWord { hi: row[j], lo: row[width + j] }),
+                    );
+                    let totals =
+                        column.hi[first..first + count].iter_mut().zip(&mut column.lo[first..]);
+                    vectorised(
+                        #[inline(always)]
+                        || {
+                            for ((hi, lo), term) in totals.zip(terms.iter()) {
+                                TwoWord { hi: *hi, lo: *lo } = TwoWord { hi: *hi, lo: *lo }
+                                    + TwoWord::sum_of(term.hi, term.lo);
+                            }
+                        },
+                    );
+                }
+            }
         }
-        for (cell, &theirs) in self.shared.iter_mut().flatten().zip(other.shared.iter().flatten()) {
+        for (cell, &theirs) in self.shared.iter_mut().flatten().zip(part.shared.iter().flatten()) {
             *cell += theirs;
         }
     }
+}
 
-    /// Every level's sums, for each of the `columns` of `[1, numbers, y]`.
-    fn by_level(&self, columns: usize) -> Vec<TwoWordVec> {
-        let count = self.categories.last().map_or(0, |category| category.columns.end);
-        let mut all: Vec<_> = (0..columns).map(|_| TwoWordVec::zeros(count)).collect();
-        for (category, sums) in self.categories.iter().zip(&self.sums) {
-            for (level, row) in category.columns.clone().zip(sums.get().chunks(2 * self.width)) {
-                let (highs, lows) = row.split_at(self.width);
-                for ((column, &hi), &lo) in all.iter_mut().zip(highs).zip(lows) {
-                    column.set(level, TwoWord::sum_of(hi, lo));
+/// Those in the `tables` of some `pairs` of categories, and those of the `sorted` rows.
+#[allow(clippy::cast_possible_truncation)] // No table has 2³² levels.
+fn links_of(
+    categories: &[Range<usize>],
+    pairs: &[[usize; 2]],
+    tables: &[Vec<TwoWord>],
+    sorted: &[SortedRows],
+    workers: &Workers,
+) -> Result<Links> {
+    let levels = categories.last().map_or(0, |category| category.end);
+    let most = tables.iter().map(Vec::len).chain(sorted.iter().map(SortedRows::links)).sum();
+    let mut links = LinksBuilder::new(levels, most)?;
+    for (category, own) in categories.iter().enumerate() {
+        workers.check()?;
+        let tables: Vec<_> =
+            pairs.iter().zip(tables).filter(|(pair, _)| pair[0] == category).collect();
+        let sorted = sorted.iter().find(|own| own.owner == category);
+        for owner in 0..own.len() {
+            sorted.inspect(|own| own.add_links(owner, &mut links));
+            for (pair, table) in &tables {
+                let partners = categories[pair[1]].clone();
+                let row = &table[owner * (partners.len() + 1)..];
+                for (partner, cell) in partners.zip(row).filter(|(_, cell)| cell.hi > 0.0) {
+                    links.add(partner as u32, TwoWord::sum_of(cell.hi, cell.lo));
                 }
             }
+            links.next_owner();
         }
-        all
     }
-
-    /// Those in the tables, and those of the `sorted` rows.
-    #[allow(clippy::cast_possible_truncation)] // No table has 2³² levels.
-    fn links(&self, sorted: &[SortedRows], workers: &Workers) -> Result<Links> {
-        let levels = self.categories.last().map_or(0, |category| category.columns.end);
-        let most =
-            self.shared.iter().map(Vec::len).chain(sorted.iter().map(SortedRows::links)).sum();
-        let mut links = LinksBuilder::new(levels, most)?;
-        for (category, own) in self.categories.iter().enumerate() {
-            workers.check()?;
-            let tables: Vec<_> = self
-                .pairs
-                .iter()
-                .zip(&self.shared)
-                .filter(|(pair, _)| pair[0] == category)
-                .collect();
-            let sorted = sorted.iter().find(|own| own.owner == category);
-            for owner in 0..own.columns.len() {
-                sorted.inspect(|own| own.add_links(owner, &mut links));
-                for (pair, table) in &tables {
-                    let partners = self.categories[pair[1]].columns.clone();
-                    let row = &table[owner * (partners.len() + 1)..];
-                    for (partner, cell) in partners.zip(row).filter(|(_, cell)| cell.hi > 0.0) {
-                        links.add(partner as u32, TwoWord::sum_of(cell.hi, cell.lo));
-                    }
-                }
-                links.next_owner();
-            }
-        }
-        Ok(links.finish())
-    }
+    Ok(links.finish())
 }
 
 /// Turns `[weight, values]` into `weight · [1, values - origin]`.

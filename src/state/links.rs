@@ -78,12 +78,12 @@ impl LinksBuilder {
         let mut count = self.count;
         // In a panel most owners have one partner, and each row's sum would wait for the one before.
         let is_one = partners.iter().all(|&partner| partner == partners[0]);
-        let run = if is_one { partners.len().max(1) } else { 1 };
-        for &partner in partners.iter().step_by(run) {
+        let run = if is_one { partners.len() as f64 } else { 1.0 };
+        for &partner in &partners[..partners.len().min(if is_one { 1 } else { usize::MAX })] {
             let shared = &mut all[partner as usize].hi;
             met[count] = partner;
             count += usize::from(shared.to_bits() == 0);
-            *shared += run as f64;
+            *shared += run;
         }
         self.count = count;
     }
