@@ -35,13 +35,9 @@ impl Reduced {
         self.movers.iter().map(|&mover| (self.ties.of(mover).len() as f64).powi(2)).sum()
     }
 
-    /// Visits the entries below the diagonal, a band of rows at a time, until `visit` says that it
-    /// has had enough. Each row is summed in a dense buffer (Gustavson 1978).
-    fn form(
-        &self,
-        mut visit: impl FnMut(Vec<Triplet>) -> Result<bool> + Send,
-        workers: &Workers,
-    ) -> Result<bool> {
+    /// The entries below the diagonal, or `None` unless few enough rows link the levels. Each row is
+    /// summed in a dense buffer (Gustavson 1978).
+    pub fn sparse_entries(&self, workers: &Workers) -> Result<Option<Vec<Triplet>>> {
         let size = self.size();
         let (ties, starts) = self.ties_by_place()?;
         let of_rows = |rows: std::ops::Range<usize>| {
@@ -81,16 +77,18 @@ impl Reduced {
             Ok(entries)
         };
         let mut jobs = chunks(size, JOB_ROWS.max(size / JOB_ROWS));
-        let mut goes_on = Ok(true);
-        while goes_on == Ok(true) && jobs.len() > 0 {
+        let most = MOST_ENTRIES * size + if size > MOST_DENSE { self.work } else { 0 };
+        let mut all = Vec::new();
+        while all.len() <= most && jobs.len() > 0 {
             let wave: Vec<_> = jobs.by_ref().take(2 * workers.threads()).collect();
-            workers.fold(wave.into_iter(), of_rows, |entries| {
-                if goes_on == Ok(true) {
-                    goes_on = visit(entries);
-                }
-            })?;
+            let mut done = Vec::new();
+            workers.fold(wave.into_iter(), of_rows, |entries| done.push(entries))?;
+            for entries in done {
+                reserve(&mut all, entries.len())?;
+                all.extend(entries);
+            }
         }
-        goes_on
+        Ok((all.len() <= most).then_some(all))
     }
 
     /// Factors as many of the `free` levels as keep `least_pivot` of their weight.
@@ -100,37 +98,55 @@ impl Reduced {
         least_pivot: f64,
         workers: &Workers,
     ) -> Result<RoundedCholesky> {
+        /// So many outweigh a second thread, and a second matrix.
+        const MANY_TERMS: f64 = 2e6;
+        /// They take a few milliseconds.
+        const TERMS_BETWEEN_CHECKS: usize = 1 << 22;
+
         // The levels that are not free share a spare row.
         let mut rows = vec![free.len(); self.size()];
         free.iter().enumerate().for_each(|(row, &place)| rows[place] = row);
         let at = |a: usize, b: usize| a.max(b) * (a.max(b) + 1) / 2 + a.min(b);
-        let mut lower = zeros::<f64>(at(free.len(), free.len()) + 1)?;
-        let write = |entries: Vec<Triplet>| {
-            for (a, b, entry) in entries {
-                lower[at(rows[a], rows[b])] += entry;
+        let parts = if self.terms() > MANY_TERMS { 2 } else { 1 };
+        let of_part = |part: usize| {
+            let mut lower = zeros::<f64>(at(free.len(), free.len()) + 1)?;
+            let sums = &mut lower[..];
+            let mut ties = Vec::new();
+            let mut unchecked = 0;
+            for &mover in self.movers.iter().skip(part).step_by(parts) {
+                ties.clear();
+                ties.extend(self.ties.of(mover).map(|(place, shared)| (rows[place], shared)));
+                for (done, &(a, shared)) in ties.iter().enumerate() {
+                    let share = shared * self.units[mover];
+                    for &(b, other) in &ties[..done] {
+                        sums[at(a, b)] -= share * other;
+                    }
+                }
+                unchecked += ties.len().pow(2);
+                if unchecked > TERMS_BETWEEN_CHECKS {
+                    unchecked = 0;
+                    workers.check()?;
+                }
             }
-            Ok(true)
+            for owner in (part..self.size()).step_by(parts) {
+                self.links
+                    .of(owner)
+                    .for_each(|(place, shared)| sums[at(rows[owner], rows[place])] += shared);
+            }
+            Ok(lower)
         };
-        self.form(write, workers)?;
+        let mut lowers = Vec::new();
+        workers.fold(0..parts, of_part, |lower| lowers.push(lower))?;
         let entry = |a: usize, b: usize| {
-            if a == b { self.diagonal[a] } else { lower[at(rows[a], rows[b])] }
+            if a == b {
+                self.diagonal[a]
+            } else {
+                lowers.iter().map(|lower| lower[at(rows[a], rows[b])]).sum()
+            }
         };
         let mut factor = RoundedCholesky::default();
         factor.load(free, entry, least_pivot, workers)?;
         Ok(factor)
-    }
-
-    /// `None` unless few enough rows link the levels.
-    pub fn sparse_entries(&self, workers: &Workers) -> Result<Option<Vec<Triplet>>> {
-        let of_ties = if self.size() > MOST_DENSE { self.work } else { 0 };
-        let most = MOST_ENTRIES * self.size() + of_ties;
-        let mut all = Vec::new();
-        let keep = |entries: Vec<Triplet>| {
-            reserve(&mut all, entries.len())?;
-            all.extend(entries);
-            Ok(all.len() <= most)
-        };
-        Ok(self.form(keep, workers)?.then_some(all))
     }
 
     /// Factors the `free` levels, with the diagonal raised by a share of itself.

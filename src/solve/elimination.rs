@@ -72,7 +72,7 @@ fn widened(values: Vec<f64>) -> TwoWordVec {
 /// Corrects a band of columns' effects by what they leave of the sums, in two words. It stops once
 /// the next round would explain nothing of note beside the columns' `squares`.
 fn correct_effects(
-    band: &mut [Projection],
+    band: &mut [&mut Projection],
     squares: &[f64],
     network: &Network,
     workers: &Workers,
@@ -92,7 +92,11 @@ fn correct_effects(
     let mut gains = squares.to_vec();
     let zeros = vec![0.0; network.state.levels.count()];
     for _ in 0..MOST_REFINEMENTS {
-        network.subtract(&steps.iter().map(Vec::as_slice).collect::<Vec<_>>(), &mut left);
+        network.subtract(
+            &steps.iter().map(Vec::as_slice).collect::<Vec<_>>(),
+            &mut left,
+            workers,
+        )?;
         let rounded: Vec<_> = left.iter().map(TwoWordVec::rounded).collect();
         steps = network.solve(&rounded, tolerance, workers)?;
         let mut is_done = true;
@@ -117,11 +121,22 @@ fn correct_effects(
     if has_settled { Ok(()) } else { Err(too_weak()) }
 }
 
+/// What is known of a column's effects without a solve.
+pub enum Known {
+    Nothing,
+    /// They are those of a column like it.
+    Rounded(Vec<f64>),
+    /// They leave nothing of it.
+    Exact(TwoWordVec),
+}
+
 /// The effects in float64, before they are judged and refined.
 pub struct Draft {
     pub(super) network: Network,
     effects: Vec<TwoWordVec>,
     of_baselines: Option<Vec<f64>>,
+    /// For each column, whether they reproduce it exactly.
+    are_exact: Vec<bool>,
     /// The products of what they leave.
     within: Moments,
     /// Whether sums in float64 are enough.
@@ -134,49 +149,41 @@ fn is_small(state: &State) -> bool {
 }
 
 impl Draft {
-    /// `totals` and `sums` are those of the kept columns and the targets. `implied` are the columns that a whole
-    /// category's other dummies give.
+    /// `totals`, `sums` and `known` are those of the kept columns and the targets. `implied` are the columns
+    /// that a whole category's other dummies give.
     pub(super) fn new(
         network: Network,
         totals: &Moments,
         sums: &[Cow<TwoWordVec>],
+        known: Vec<Known>,
         implied: &[usize],
         workers: &Workers,
     ) -> Result<Self> {
         let serial = workers.serial();
         let workers =
             if is_small(&network.state) && sums.len() <= FEW_COLUMNS { &serial } else { workers };
-        let mut rounded: Vec<_> = sums.iter().map(|sums| sums.rounded()).collect();
-        let has_room = !sums.len().is_multiple_of(BAND) && !network.has_ridge();
+        let unknown = sums.iter().zip(&known).filter(|(_, known)| matches!(known, Known::Nothing));
+        let mut rounded: Vec<_> = unknown.map(|(sums, _)| sums.rounded()).collect();
+        let has_room = !rounded.len().is_multiple_of(BAND) && !network.has_ridge();
         let baselines = has_room.then(|| network.dense(&network.baselines()));
         rounded.extend(baselines.as_deref());
-        let mut effects = Vec::new();
+        let mut solved = Vec::new();
         workers.fold(
             rounded.chunks(BAND),
             |band| network.solve(band, FULL, workers),
-            |own| effects.extend(own),
+            |own| solved.extend(own),
         )?;
-        let of_baselines = effects.pop_if(|_| has_room);
-        Ok(Self {
-            of_baselines,
-            ..Self::of_effects(network, effects, totals, sums, implied, workers)?
-        })
-    }
+        let of_baselines = solved.pop_if(|_| has_room);
 
-    /// The same, where each column's `effects` are known.
-    pub(super) fn of_effects(
-        network: Network,
-        effects: Vec<Vec<f64>>,
-        totals: &Moments,
-        sums: &[Cow<TwoWordVec>],
-        implied: &[usize],
-        workers: &Workers,
-    ) -> Result<Self> {
-        let projections: Vec<_> = sums
-            .iter()
-            .zip(effects)
-            .map(|(sums, own)| Projection::new(sums, widened(own)))
-            .collect();
+        let are_exact: Vec<_> = known.iter().map(|own| matches!(own, Known::Exact(_))).collect();
+        let mut solved = solved.into_iter();
+        let effects = known.into_iter().map(|known| match known {
+            Known::Nothing => widened(solved.next().unwrap_or_default()),
+            Known::Rounded(effects) => widened(effects),
+            Known::Exact(effects) => effects,
+        });
+        let projections: Vec<_> =
+            sums.iter().zip(effects).map(|(sums, own)| Projection::new(sums, own)).collect();
         // The pairs of dummies are many, and `finish` works them out again if float64 was too little.
         let is_dummy = |j: usize| matches!(sums[j], Cow::Owned(_));
         let explained = |i: usize, j: usize| {
@@ -186,12 +193,13 @@ impl Draft {
                 projections[i].explained_with(&projections[j])
             }
         };
-        let within = take_out(totals, explained, resolution(&network.state), workers)?;
-        let keeps_enough = |j: usize| within.squares(j) >= LEAST_KEPT_SHARE * totals.squares(j);
+        let within = take_out(totals, explained, &are_exact, resolution(&network.state), workers)?;
+        let keeps_enough =
+            |j: usize| are_exact[j] || within.squares(j) >= LEAST_KEPT_SHARE * totals.squares(j);
         let is_well_conditioned = (0..totals.columns()).all(keeps_enough)
             && within.are_well_conditioned(implied, true, workers)?;
         let effects = projections.into_iter().map(|own| own.effects).collect();
-        Ok(Self { network, effects, of_baselines: None, within, is_well_conditioned })
+        Ok(Self { network, effects, of_baselines, are_exact, within, is_well_conditioned })
     }
 
     /// Also returns the normal equations of what is left. Unless the draft is well conditioned, `totals` and `sums`
@@ -203,7 +211,8 @@ impl Draft {
         fit_intercept: bool,
         workers: &Workers,
     ) -> Result<(Elimination, Gram)> {
-        let Self { network, effects, of_baselines, mut within, is_well_conditioned } = self;
+        let Self { network, effects, of_baselines, are_exact, mut within, is_well_conditioned } =
+            self;
         let state = &network.state;
         let serial = workers.serial();
         let workers = if is_small(state) && sums.len() <= FEW_COLUMNS { &serial } else { workers };
@@ -212,7 +221,7 @@ impl Draft {
         let is_modest = |(j, own): (usize, &Projection)| {
             let levels = own.effects.hi.iter().zip(&state.levels.weights.hi);
             let squares: f64 = levels.map(|(effect, weight)| weight * effect * effect).sum();
-            squares <= MOST_EFFECTS * within.squares(j)
+            are_exact[j] || squares <= MOST_EFFECTS * within.squares(j)
         };
         let has_digits = is_well_conditioned
             && !is_small(state)
@@ -220,22 +229,24 @@ impl Draft {
             && projections.iter().enumerate().all(is_modest);
         let resolution = resolution(state);
         if !has_digits || network.is_weak() {
-            let squares: Vec<_> = (0..totals.columns()).map(|j| totals.squares(j)).collect();
-            let bands = projections.chunks_mut(BAND).zip(squares.chunks(BAND));
+            let all = projections.iter_mut().enumerate().filter(|(j, _)| !are_exact[*j]);
+            let (squares, mut inexact): (Vec<_>, Vec<_>) =
+                all.map(|(j, own)| (totals.squares(j), own)).unzip();
+            let bands = inexact.chunks_mut(BAND).zip(squares.chunks(BAND));
             workers.for_each(bands, |(band, squares)| {
                 correct_effects(band, squares, &network, workers)
             })?;
         }
         if !has_digits {
             let explained = |i: usize, j: usize| projections[i].explained_with(&projections[j]);
-            within = take_out(totals, explained, resolution, workers)?;
+            within = take_out(totals, explained, &are_exact, resolution, workers)?;
         }
         if !network.spans_constant() {
             let weights = &state.levels.weights;
             let effects = widened(network.solve(&[weights.rounded()], FULL, workers)?.remove(0));
-            let mut ones = [Projection::new(weights, effects)];
-            correct_effects(&mut ones, &[totals.weight.hi], &network, workers)?;
-            centre(&mut within, &mut projections, &ones[0], fit_intercept);
+            let mut ones = Projection::new(weights, effects);
+            correct_effects(&mut [&mut ones], &[totals.weight.hi], &network, workers)?;
+            centre(&mut within, &mut projections, &ones, fit_intercept);
         }
         let cancels = cancelling(&within, totals, is_well_conditioned, workers)?;
         let mut gram = Gram::of(&within, fit_intercept || network.spans_constant());
@@ -283,20 +294,24 @@ fn resolution(state: &State) -> f64 {
 fn take_out(
     totals: &Moments,
     explained: impl Fn(usize, usize) -> TwoWord + Sync,
+    are_exact: &[bool],
     resolution: f64,
     workers: &Workers,
 ) -> Result<Moments> {
     let mut within = totals.clone();
     let of_row = |i: usize| {
         let partners = (0..i.min(totals.features())).chain([i]);
-        Ok((i, partners.map(|j| explained(i, j)).collect::<Vec<_>>()))
+        let part =
+            |j: usize| if are_exact[i] || are_exact[j] { TwoWord::ZERO } else { explained(i, j) };
+        Ok((i, partners.map(part).collect::<Vec<_>>()))
     };
     workers.fold(0..totals.columns(), of_row, |(i, row)| {
         for (product, part) in within.products.row_mut(i).iter_mut().zip(row) {
             *product -= part;
         }
     })?;
-    let is_explained = |j: usize| within.squares(j) <= resolution.powi(2) * totals.squares(j);
+    let is_explained =
+        |j: usize| are_exact[j] || within.squares(j) <= resolution.powi(2) * totals.squares(j);
     let are_explained: Vec<_> = (0..totals.columns()).map(is_explained).collect();
     within.products.update(|i, j, product| {
         if are_explained[i] || are_explained[j] {

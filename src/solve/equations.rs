@@ -20,8 +20,8 @@ const FEW_STEPS: f64 = 100.0;
 const PROBE_STEPS: f64 = 10.0;
 /// In the time that a step reads one tie, a factor takes so many multiplications.
 const FLOPS_PER_TIE: f64 = 20.0;
-/// Forming a term of the matrix waits on memory, and takes as long as reading so many ties.
-const TIES_PER_TERM: f64 = 4.0;
+/// Forming a term of the matrix takes as long as reading so many ties.
+const TIES_PER_TERM: f64 = 2.0;
 
 pub enum Strategy {
     Dense(RoundedCholesky),
@@ -91,7 +91,7 @@ impl Equations {
 
     fn choose(&mut self, are_all: bool, bands: f64, workers: &Workers) -> Result<()> {
         /// A matrix that takes longer to form than so many steps is not formed.
-        const MOST_FORMING_STEPS: f64 = 4000.0;
+        const MOST_FORMING_STEPS: f64 = 2000.0;
         let dense = self.cost_of_dense() / bands;
         let can_form =
             self.reduced.terms() * TIES_PER_TERM <= MOST_FORMING_STEPS * self.reduced.work as f64;

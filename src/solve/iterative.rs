@@ -76,12 +76,20 @@ impl<'a> Iterative<'a> {
     /// Finds whether a solve would take no more than about so many steps. It gives up once it falls
     /// behind. If it doesn't, and `seeks_rank`, it goes on until that shows.
     pub fn probe(&self, steps: f64, seeks_rank: bool, workers: &Workers) -> Result<Probe> {
+        const FIRST_STEPS: usize = 8;
+
         let pace = (FULL * FULL).powf(steps.recip());
         let mut random = fastrand::Rng::with_seed(0);
         let draw = |scale: &f64| from_fn(|_| (random.f64() - 0.5) * scale.sqrt());
         let point: Vec<Band> = self.scales.iter().map(draw).collect();
+        let mut history = Vec::new();
         let goes_on = |step: usize, left: f64| {
-            if left > PROBE_FALL { left <= pace.powf(step as f64) } else { seeks_rank }
+            history.push(left);
+            // The first steps are quick however weak the links, so the later half must keep pace too.
+            let since = if step < FIRST_STEPS { 0 } else { step / 2 };
+            let keeps_pace =
+                |since: usize| left <= history[since] * pace.powf((step - since) as f64);
+            if left > PROBE_FALL { keeps_pace(0) && keeps_pace(since) } else { seeks_rank }
         };
         let (unsolved, left) = self.solve_for_point(&point, goes_on, workers)?;
         Ok(Probe { is_quick: left <= PROBE_FALL, has_full_rank: self.is_negligible(&unsolved) })
@@ -98,7 +106,7 @@ impl<'a> Iterative<'a> {
     fn solve_for_point(
         &self,
         point: &[Band],
-        goes_on: impl Fn(usize, f64) -> bool,
+        mut goes_on: impl FnMut(usize, f64) -> bool,
         workers: &Workers,
     ) -> Result<(Vec<Band>, f64)> {
         let unsolved = |solved: &[Band]| {
@@ -128,7 +136,7 @@ impl<'a> Iterative<'a> {
         &self,
         b: &mut [Band],
         goal: f64,
-        goes_on: impl Fn(usize, f64, &[Band]) -> bool,
+        mut goes_on: impl FnMut(usize, f64, &[Band]) -> bool,
         workers: &Workers,
     ) -> Result<f64> {
         let size = |residual: &[Band]| {

@@ -11,8 +11,8 @@ use super::direct::MOST_DENSE;
 use super::echelon::NullVector;
 use super::equations::{Equations, Strategy};
 use super::iterative::{FULL, too_weak};
-use super::reduced::{BAND, Band, Reduced};
-use crate::error::{Result, require_memory};
+use super::reduced::{BAND, Band, MANY_TIES, Reduced};
+use crate::error::{Result, require_memory, reserve};
 use crate::kernels::{Lanes, TwoWord, TwoWordVec, Workers, vectorised};
 use crate::state::{ConnectedSets, Link, State, owns};
 use crate::table::NO_KEY;
@@ -114,7 +114,7 @@ impl Network {
         let allowed = ROUNDING * self.state.numbers.weight.hi * largest(&effects);
         let mut left = [TwoWordVec::zeros(effects.len())];
         for _ in 0..=ROUNDS {
-            self.subtract(&[&effects], &mut left);
+            self.subtract(&[&effects], &mut left, workers)?;
             if largest(left[0].rounded()) <= allowed {
                 return Ok(());
             }
@@ -123,7 +123,7 @@ impl Network {
         Err(too_weak())
     }
 
-    fn without_ridge(&self) -> impl Iterator<Item = &Member> {
+    pub(super) fn without_ridge(&self) -> impl Iterator<Item = &Member> {
         self.members.iter().filter(|member| member.ridge.hi == 0.0)
     }
 
@@ -269,34 +269,51 @@ impl Network {
     }
 
     /// For up to `BAND` columns, takes from each level's sum what these effects account for, in two words.
-    pub fn subtract(&self, effects: &[&[f64]], sums: &mut [TwoWordVec]) {
+    pub fn subtract(
+        &self,
+        effects: &[&[f64]],
+        sums: &mut [TwoWordVec],
+        workers: &Workers,
+    ) -> Result<()> {
         let levels = &self.state.levels;
         let places = &self.equations.reduced.places;
         let others = banded(effects, self.rest());
-        let mut of_others = vec![Lanes::<BAND>::ZERO; others.len()];
-        vectorised(
-            #[inline(always)]
-            || {
-                for member in &self.members {
-                    for level in member.levels.clone() {
-                        let own = from_fn(|j| effects.get(j).map_or(0.0, |own| own[level]));
-                        let mut total = plus_product(
-                            Lanes::ZERO,
-                            levels.weights.get(level) + member.ridge,
-                            own,
-                        );
-                        for Link { partner, weight } in levels.links.of(level) {
-                            let place = places[partner];
-                            let Some(theirs) = of_others.get_mut(place) else { continue };
-                            *theirs = plus_product(*theirs, weight, own);
-                            total = plus_product(total, weight, others[place]);
+        let parts = if levels.links.len() > MANY_TIES { 2 } else { 1 };
+        let share_of = |member: &Member, part: usize| {
+            let bound = |done: usize| member.levels.start + member.levels.len() * done / parts;
+            bound(part)..bound(part + 1)
+        };
+        let of_part = |part: usize| {
+            let mut of_owners = Vec::new();
+            reserve(&mut of_owners, levels.count() / parts + self.members.len())?;
+            let mut of_others = vec![Lanes::<BAND>::ZERO; others.len()];
+            vectorised(
+                #[inline(always)]
+                || {
+                    for member in &self.members {
+                        for level in share_of(member, part) {
+                            let own = from_fn(|j| effects.get(j).map_or(0.0, |own| own[level]));
+                            let mut total = plus_product(
+                                Lanes::ZERO,
+                                levels.weights.get(level) + member.ridge,
+                                own,
+                            );
+                            for Link { partner, weight } in levels.links.of(level) {
+                                let place = places[partner];
+                                let Some(theirs) = of_others.get_mut(place) else { continue };
+                                *theirs = plus_product(*theirs, weight, own);
+                                total = plus_product(total, weight, others[place]);
+                            }
+                            of_owners.push((level, total));
                         }
-                        take(sums, level, total);
                     }
-                }
-            },
-        );
-        self.rest().zip(of_others).for_each(|(level, terms)| take(sums, level, terms));
+                },
+            );
+            Ok(of_owners.into_iter().chain(self.rest().zip(of_others)))
+        };
+        workers.fold(0..parts, of_part, |terms| {
+            terms.for_each(|(level, terms)| take(sums, level, terms));
+        })
     }
 }
 

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use super::elimination::{Draft, Elimination};
+use super::elimination::{Draft, Elimination, Known};
 use super::factor::Workspace;
 use super::factored::Factored;
 use super::gram::Gram;
@@ -12,7 +12,7 @@ use super::network::Network;
 use super::reduced::MANY_TIES;
 use crate::error::{Result, require_memory};
 use crate::kernels::{TwoWord, TwoWordVec, Workers};
-use crate::state::{Column, ConnectedSets, Layout, Moments, State};
+use crate::state::{Column, ConnectedSets, Layout, LevelSums, Moments, State};
 use crate::table::Rows;
 
 /// Which of a state's columns are kept in its equations, and which are eliminated.
@@ -108,16 +108,12 @@ impl Reduction {
         };
         let columns: Vec<_> = self.columns().collect();
         let has_dummies = columns.iter().any(|column| matches!(column, Column::Level(_)));
+        let members: Vec<_> = eliminated.iter().map(with_ridge).collect();
+        let plain: Vec<_> = members.iter().filter(|own| own.1 == 0.0).map(|own| own.0).collect();
+        let known = self.known_effects(&plain, |_| Known::Nothing)?;
+        let unknown = known.iter().filter(|own| matches!(own, Known::Nothing)).count();
         let first = self.state.clone();
-        let connect = || {
-            Network::new(
-                first.clone(),
-                eliminated.iter().map(with_ridge).collect(),
-                &self.sets,
-                size,
-                workers,
-            )
-        };
+        let connect = || Network::new(first.clone(), members.clone(), &self.sets, unknown, workers);
         let sum = || Ok((first.moments_of(&columns)?, first.sums_by_level(&columns)?));
         let (network, (mut totals, mut sums)) =
             if has_dummies && first.levels.links.len() > MANY_TIES {
@@ -125,7 +121,8 @@ impl Reduction {
             } else {
                 (connect()?, sum()?)
             };
-        let mut draft = Draft::new(network, &totals, &sums, &self.implied(), workers)?;
+
+        let mut draft = Draft::new(network, &totals, &sums, known, &self.implied(), workers)?;
         let second;
         if let Some(rows) = rows.filter(|_| !draft.is_well_conditioned) {
             // The levels' weights and links are exact either way, so their equations still hold.
@@ -165,14 +162,37 @@ impl Reduction {
         let (totals, sums) = (state.moments_of(&columns)?, state.sums_by_level(&columns)?);
         let mut network = known.network.clone();
         network.state = state.clone();
-        let effects = alike.iter().map(|&j| known.effects[j].hi.clone()).collect();
-        let draft =
-            Draft::of_effects(network, effects, &totals, &sums, &reduction.implied(), workers)?;
+        let plain: Vec<_> = network.without_ridge().map(|own| own.category).collect();
+        let effects = reduction
+            .known_effects(&plain, |j| Known::Rounded(known.effects[alike[j]].hi.clone()))?;
+        let draft = Draft::new(network, &totals, &sums, effects, &reduction.implied(), workers)?;
         let (elimination, gram) =
             draft.finish(&totals, &sums, reduction.roles.fit_intercept, workers)?;
         reduction.elimination =
             Some(Elimination { of_baselines: known.of_baselines.clone(), ..elimination });
         Ok(Some((reduction, gram)))
+    }
+
+    /// For each kept column and then each target. The `plain` categories, which are eliminated without
+    /// a ridge, may give a dummy exactly. `otherwise` gives the rest.
+    fn known_effects(
+        &self,
+        plain: &[usize],
+        otherwise: impl Fn(usize) -> Known,
+    ) -> Result<Vec<Known>> {
+        let count = self.kept.len() + self.state.targets();
+        require_memory(LevelSums::working_bytes(self.state.levels.count(), count))?;
+        let of_column = |j: usize| {
+            let Some(Column::Level(level)) =
+                self.kept.get(j).map(|&at| self.roles.layout.column(at))
+            else {
+                return otherwise(j);
+            };
+            let exact =
+                plain.iter().find_map(|&own| self.state.dummy_as_effects(level, own, &self.sets));
+            exact.map_or_else(|| otherwise(j), Known::Exact)
+        };
+        Ok((0..count).map(of_column).collect())
     }
 
     /// Those of the kept coefficients.

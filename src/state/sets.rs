@@ -3,10 +3,11 @@
 //! The data tell effects apart only within a set. A category that is nested in another has a set
 //! for each of that one's levels.
 
-use super::by_level::LevelSums;
+use super::by_level::{LevelSums, State};
+use super::layout::Column;
 use super::links::owned_pairs;
 use crate::error::{Result, zeros};
-use crate::kernels::Workers;
+use crate::kernels::{TwoWordVec, Workers};
 use crate::table::{Indicators, NO_KEY, Rows};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -112,5 +113,33 @@ impl LevelSums {
     /// For each pair of categories that has more than one set.
     pub fn connected_sets(&self) -> Vec<ConnectedSets> {
         owned_pairs(&self.categories).filter_map(|pair| self.sets_of(pair)).collect()
+    }
+}
+
+impl State {
+    /// If a level only groups those of the category `finer`, as a state does towns, their effects that
+    /// reproduce its centred dummy exactly. `sets` are this state's own.
+    pub fn dummy_as_effects(
+        &self,
+        level: usize,
+        finer: usize,
+        sets: &[ConnectedSets],
+    ) -> Option<TwoWordVec> {
+        let levels = &self.levels;
+        let category = levels.category_of(level);
+        let sets = sets
+            .iter()
+            .find(|own| own.categories.contains(&category) && own.categories.contains(&finer))?;
+        let side = usize::from(sets.categories[1] == category);
+        let set = sets.of_levels[side][level - levels.categories[category].start];
+        if set == NO_KEY || sets.of_levels[side].iter().filter(|&&own| own == set).count() > 1 {
+            return None;
+        }
+        let share = self.mean(Column::Level(level));
+        let mut effects = TwoWordVec::zeros(levels.count());
+        for (other, &own) in levels.categories[finer].clone().zip(&sets.of_levels[1 - side]) {
+            effects.set(other, -share + f64::from(own == set));
+        }
+        Some(effects)
     }
 }
