@@ -123,7 +123,7 @@ impl Expansion {
     }
 
     /// A variable's factor, its count of columns, and the one that its contrasts leave out.
-    fn columns_of(&self, place: usize) -> (Factor, usize, Option<usize>) {
+    fn factor_of(&self, place: usize) -> (Factor, usize, Option<usize>) {
         let variable = &self.formula.right.variables[place];
         if let Some(input) = self.category(variable) {
             let levels = self.levels(input);
@@ -154,7 +154,7 @@ impl Expansion {
         let mut is_contrast = false;
         let variables = self.formula.term(term).variables.iter().zip(block);
         for (&variable, &coded) in variables.filter(|(_, own)| **own != Coded::Absent) {
-            let (factor, width, reference) = self.columns_of(variable);
+            let (factor, width, reference) = self.factor_of(variable);
             if block.len() > 1 || !matches!(factor, Factor::Numbers(_)) {
                 self.require_room(
                     listing.products.saturating_add(width.saturating_mul(cells.len())),
@@ -349,7 +349,7 @@ impl Expansion {
         let fitted = &fitted[fitted.partition_point(|own| own.term < term)..];
         let parts = || fitted.iter().take_while(|own| own.term == term).flat_map(Feature::parts);
         let left_out = |&variable: &usize| {
-            let (factor, _, reference) = self.columns_of(variable);
+            let (factor, _, reference) = self.factor_of(variable);
             let part = Part { factor, index: reference? };
             let is_product = parts().any(|own| own.factor == factor);
             let name = |&own: &usize| {

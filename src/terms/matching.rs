@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::expansion::Expansion;
 use super::feature::{Factor, Feature, Part, Recipe};
 use super::inputs::Inputs;
-use super::products::columns_of;
+use super::products::values_of;
 use crate::error::{Error, Result};
 use crate::kernels::TwoWord;
 use crate::label::Label;
@@ -117,7 +117,7 @@ impl Expansion {
                 let [before, after] = means.each_ref().map(|means| {
                     let inputs = Inputs::unfilled(means);
                     let value = |part: &Part| {
-                        columns_of(self, part.factor, &inputs, &Selection::Run(0..1))[part.index]
+                        values_of(self, part.factor, &inputs, &Selection::Run(0..1))[part.index]
                     };
                     let own =
                         feature.parts().iter().filter(|&&own| self.inputs_of(own).contains(&input));

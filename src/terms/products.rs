@@ -59,13 +59,13 @@ impl<'a> Bound<'a> {
             Factor::Levels(input) => {
                 self.inputs.codes(input, rows).map(|code| self.levels[input][code]).collect()
             }
-            _ => columns_of(&self.expansion, factor, &self.inputs, rows),
+            _ => values_of(&self.expansion, factor, &self.inputs, rows),
         }
     }
 }
 
 /// Those of a factor of numbers, one after another.
-pub fn columns_of(
+pub fn values_of(
     expansion: &Expansion,
     factor: Factor,
     inputs: &Inputs,
