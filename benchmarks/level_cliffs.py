@@ -13,8 +13,11 @@ from .timing import best_time
 from .work import quietly
 
 ROWS, COLUMNS = 100_000, 5
+# HC3 is refused with more levels outside the largest category.
+MOST_FOR_LEVERAGE = 2048
 # The last levels before each switch. One more in the last category crosses it.
 SWITCHES = [
+    ("kept to eliminated", (20,)),
     ("kept to eliminated", (100,)),
     ("kept to eliminated", (1000, 20)),
     ("kept to eliminated", (3000, 100)),
@@ -23,7 +26,7 @@ SWITCHES = [
     ("links in a table to sorted ones", (150, 81)),
     ("at most a dense factor to more", (3000, 2049)),
 ]
-ERRORS = ("classical", "HC1", "cluster")
+ERRORS = ("classical", "HC1", "HC3", "HAC", "cluster")
 
 
 def report(frame: pd.DataFrame, cov: str) -> str:
@@ -39,6 +42,9 @@ def run(bench: Bench) -> Report:
         frames = [at_random(ROWS, COLUMNS, **dict(zip("ab", own, strict=False))) for own in sides]
         levels, cells = " and ".join(f"{size:,}" for size in sizes), []
         for cov in ERRORS:
+            if cov == "HC3" and sum(sides[1]) - max(sides[1]) > MOST_FOR_LEVERAGE:
+                cells.append("–")
+                continue
             times = (best_time(partial(report, own, cov), bench.seconds(0.2)) for own in frames)
             before, after = (own.seconds for own in times)
             steps[f"{cov}, {name} after {levels} levels"] = max(before / after, after / before)

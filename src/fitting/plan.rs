@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use crate::design::{Coding, Schema};
 use crate::error::{Error, Result};
 use crate::inference::MOST_SHOWN_LEVELS;
-use crate::settings::{Loss, Settings, Solver};
+use crate::settings::{Cov, Loss, Settings, Solver};
 use crate::solve::Roles;
 use crate::state::State;
 use crate::table::{Rows, Storage, listing};
@@ -155,10 +155,10 @@ fn most_kept_levels(
     if lists_levels {
         // Listed levels lose no error by going too.
         let has_large = placements.iter().any(|own| own.levels.len() > MOST_KEPT_LEVELS);
-        return vec![
-            if has_large { MOST_SHOWN_LEVELS } else { MOST_KEPT_LEVELS };
-            placements.len()
-        ];
+        // These errors cost every row the square of the columns, dummies or not.
+        let is_dear = matches!(settings.cov, Cov::Hc3 | Cov::Hac);
+        let most = if has_large || is_dear { MOST_SHOWN_LEVELS } else { MOST_KEPT_LEVELS };
+        return vec![most; placements.len()];
     }
     let width = schema.features.count - placements.len() + roles.layout.levels();
     let mut most = (MOST_KEPT_SUMS / width).clamp(MOST_SHOWN_LEVELS, MOST_KEPT_LEVELS);

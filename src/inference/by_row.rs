@@ -7,7 +7,7 @@ use crate::kernels::{Cells, ColumnsMut, add_from_slots};
 
 impl Covariance {
     /// For each level, what it adds to the entries of a centred row.
-    fn taken_by_levels(&self) -> Result<&[f64]> {
+    pub(super) fn taken_by_levels(&self) -> Result<&[f64]> {
         if let Some(table) = self.taken_by_levels.get() {
             return Ok(table);
         }

@@ -163,16 +163,20 @@ impl Clusterings {
             }
         };
         let lone_cells = (readers.len() > 1 && scores.is_whole)
-            .then(|| scores.own_products(scores.targets(), true, only_lone, workers))
+            .then(|| {
+                scores
+                    .own_products(scores.targets(), true, only_lone, workers)?
+                    .completed(design.covariance, workers)
+            })
             .transpose()?;
 
         let counts: Vec<_> = readers.iter().map(|reader| reader.names.len()).collect();
-        let may_cross = if scores.is_whole {
+        let may_cross = if scores.is_whole && design.covariance.elimination().is_some() {
             find_crossing(design, &readers, workers)?
         } else {
-            vec![true; design.covariance.members().len()]
+            vec![true; design.categories.len()]
         };
-        let pulls = Pulls::new(design, may_cross);
+        let pulls = Pulls::new(design, &may_cross);
         let no_sums = || ClusterSums::new(design, &pulls, &counts, cells.len());
         let add_rows = |sums: &mut ClusterSums, chunk: Chunk| {
             let rows = chunk.span.rows.clone();

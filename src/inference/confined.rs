@@ -89,7 +89,10 @@ impl Marks {
             };
             chunk.factors = vec![factors(1), factors(2)];
         };
-        Ok(scores.own_products(2, false, prepare, workers)?.kept)
+        Ok(scores
+            .own_products(2, false, prepare, workers)?
+            .completed(scores.design.covariance, workers)?
+            .kept)
     }
 
     /// `products` are those of all the rows, about the centre. A far row is nearly a combination of

@@ -67,6 +67,7 @@ pub struct Optimum {
     /// The sums of squares that the kept columns explain, and that they leave.
     pub explained: f64,
     pub left: f64,
+    effects: OnceLock<TwoWordVec>,
 }
 
 impl Covariance {
@@ -223,7 +224,15 @@ impl Covariance {
             let (coef, left) = self.factored.regress(&products, total);
             let explained = coef.dot(&products).hi;
             let left = if left.hi > NO_RESIDUAL * total.hi { left.hi } else { 0.0 };
-            Optimum { coef, explained, left }
+            Optimum { coef, explained, left, effects: OnceLock::new() }
+        })
+    }
+
+    /// Those of the eliminated levels, in a target's exact fit.
+    pub fn effects(&self, target: usize) -> &TwoWordVec {
+        let Optimum { coef, effects, .. } = self.optimum(target);
+        effects.get_or_init(|| {
+            self.elimination().map(|own| own.effects_given(coef, Some(target))).unwrap_or_default()
         })
     }
 
@@ -232,7 +241,11 @@ impl Covariance {
         let coef = self.optimum(target).coef.clone();
         let centre = &self.gram().centre;
         let intercept = centre.get(coef.len() + target) - coef.dot(centre);
-        self.reduction.expand(Line { coef, intercept }, Some(target))
+        let mut line = self.reduction.scattered(&Line { coef, intercept });
+        if self.elimination().is_some() {
+            self.reduction.add_effects(&self.roles().eliminated, self.effects(target), &mut line);
+        }
+        line
     }
 
     /// The residual standard deviation of a row of unit weight; NaN with no degrees of freedom.
@@ -305,7 +318,11 @@ impl Covariance {
 
     /// Whether the data identify a row's prediction, as far as the kept columns go. `entry` gives its
     /// distance from the centre in one, and the rounding of that.
+    #[inline]
     pub fn is_estimable(&self, whitened_square: f64, entry: impl Fn(usize) -> [f64; 2]) -> bool {
+        if self.null_vectors.is_empty() {
+            return true;
+        }
         // The directions themselves are uncertain, which matters more the farther out the row is.
         let reach = NOISE_MARGIN * (2.0 + (whitened_square * self.gram().weight.hi).sqrt());
         self.null_vectors.iter().all(|(direction, noise)| {

@@ -51,7 +51,7 @@ pub struct Predictor<'a> {
     pub coef: &'a TwoWordVec,
     opposite: TwoWordVec,
     /// For each eliminated level.
-    effects: TwoWordVec,
+    pub effects: &'a TwoWordVec,
     cancels: bool,
 }
 
@@ -60,12 +60,12 @@ impl Covariance {
         let optimum = self.optimum(target);
         let coef = &optimum.coef;
         let terms = self.over_terms(target, |j| self.total_norm(j));
-        let effects = self.elimination().map(|own| own.effects_given(coef, Some(target)));
+
         Predictor {
             target,
             coef,
             opposite: coef.iter().map(|coef| -coef).collect(),
-            effects: effects.unwrap_or_default(),
+            effects: self.effects(target),
             cancels: terms > MOST_CANCELLATION * optimum.left.sqrt(),
         }
     }
@@ -106,17 +106,13 @@ impl LevelledRows {
         self.levels.iter().map(|levels| effect(effects, levels[i])).sum()
     }
 
-    fn subtract_effects(&self, effects: &[f64], values: &mut [f64]) {
+    /// Adds to each row's value `sign` times the effects of its levels.
+    pub fn add_effects(&self, sign: f64, effects: &[f64], values: &mut [f64]) {
         for levels in &self.levels {
             for (value, &level) in values.iter_mut().zip(levels) {
-                *value -= effects.get(level as usize).unwrap_or(&f64::NAN);
+                *value += sign * effects.get(level as usize).unwrap_or(&f64::NAN);
             }
         }
-    }
-
-    /// Takes from `values` the eliminated levels' part of the predictions.
-    pub fn subtract_levels(&self, predictor: &Predictor, values: &mut [f64]) {
-        self.subtract_effects(predictor.effects.rounded(), values);
     }
 
     pub fn dummies(&self, i: usize) -> impl Iterator<Item = (usize, f64)> + Clone {
@@ -194,10 +190,7 @@ impl<'a> Design<'a> {
         if span.levels.is_empty() {
             first.fill(1.0);
         } else {
-            span.subtract_effects(&covariance.baseline.pulls, first);
-            for pull in first.iter_mut() {
-                *pull = -*pull;
-            }
+            span.add_effects(1.0, &covariance.baseline.pulls, first);
         }
         let origin = &centre.hi[..x.columns()];
         x.read(span.rows.clone(), 0, origin, ColumnsMut { values: columns, stride });
@@ -217,7 +210,7 @@ impl<'a> Design<'a> {
             }
             covariance
                 .elimination()
-                .inspect(|own| span.subtract_effects(&own.effects[j].hi, column));
+                .inspect(|own| span.add_effects(-1.0, &own.effects[j].hi, column));
         }
         Ok(Array2::from_shape_vec((self.size(), stride), values).expect("it was sized so"))
     }
@@ -264,7 +257,7 @@ impl<'a> Design<'a> {
         for residual in &mut residuals {
             *residual -= low;
         }
-        span.subtract_levels(predictor, &mut residuals);
+        span.add_effects(-1.0, effects.rounded(), &mut residuals);
         residuals
     }
 

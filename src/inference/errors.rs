@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use faer::{Mat, MatRef};
 
-use super::contrasts::{Contrasts, LevelWhitening, singly};
+use super::combinations::{Combinations, LevelWhitening, singly};
 use super::covariance::{Covariance, Entries};
 use super::level_products::LevelProducts;
 use super::meat::{Meat, terms_of};
@@ -61,9 +61,9 @@ impl<'a> Inference<'a> {
         workers: &Workers,
     ) -> Result<Vec<f64>> {
         let errors = self.errors("the errors", target, false, workers)?;
-        let contrasts = errors.combined(singly(entries), workers)?;
-        let inflations = errors.inflations(&contrasts, workers)?;
-        Ok(contrasts
+        let combinations = errors.combined(singly(entries), workers)?;
+        let inflations = errors.inflations(&combinations, workers)?;
+        Ok(combinations
             .unit_errors
             .iter()
             .zip(inflations)
@@ -207,7 +207,7 @@ impl<'a> Errors<'a> {
         self.levels.as_ref().map(|(inverse, places)| LevelWhitening { inverse, places })
     }
 
-    pub fn combined(&self, combinations: Vec<Entries>, workers: &Workers) -> Result<Contrasts> {
+    pub fn combined(&self, combinations: Vec<Entries>, workers: &Workers) -> Result<Combinations> {
         self.covariance.combined(combinations, self.levels(), workers)
     }
 
@@ -261,9 +261,9 @@ impl<'a> Errors<'a> {
     }
 
     /// Each combination's error over its classical one, or NaN if the rows can't tell.
-    pub fn inflations(&self, contrasts: &Contrasts, workers: &Workers) -> Result<Vec<f64>> {
-        let Contrasts { combinations, unit_errors, directions } = contrasts;
-        let combination = |j: usize| (combinations[j].clone(), unit_errors[j].powi(2));
+    pub fn inflations(&self, combinations: &Combinations, workers: &Workers) -> Result<Vec<f64>> {
+        let Combinations { weights, unit_errors, directions } = combinations;
+        let combination = |j: usize| (weights[j].clone(), unit_errors[j].powi(2));
         Ok(self
             .ratios(directions.as_ref(), combination, workers)?
             .into_iter()
@@ -283,12 +283,16 @@ impl<'a> Errors<'a> {
     }
 
     /// That of some combinations, each in units of its classical error.
-    pub fn among_coefficients(&self, contrasts: &Contrasts, workers: &Workers) -> Result<Mat<f64>> {
-        let Contrasts { combinations, unit_errors, directions } = contrasts;
+    pub fn among_coefficients(
+        &self,
+        combinations: &Combinations,
+        workers: &Workers,
+    ) -> Result<Mat<f64>> {
+        let Combinations { weights, unit_errors, directions } = combinations;
         let mut among = self.among(directions.as_ref(), workers)?;
         for jump in self.jumps() {
-            let step = |j: usize| terms_of(jump, &combinations[j]).sum::<f64>() / unit_errors[j];
-            let steps = Mat::from_fn(combinations.len(), 1, |j, _| step(j));
+            let step = |j: usize| terms_of(jump, &weights[j]).sum::<f64>() / unit_errors[j];
+            let steps = Mat::from_fn(weights.len(), 1, |j, _| step(j));
             among += &steps * steps.transpose();
         }
         Ok(among)

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use super::covariance::{Covariance, Entries};
 use super::errors::Inference;
+use super::names::{Named, Names};
 use super::restrictions::{Restriction, independent};
-use super::terms::{Named, Names, Term};
-use super::wald::{Wald, combined};
+use super::terms::Term;
+use super::wald::{Wald, value_of};
 use crate::error::{Error, Result};
 use crate::kernels::{Workers, two_sided_p};
 
@@ -89,11 +90,11 @@ impl Inference<'_> {
             return Ok(Estimate { coef: 0.0, std_err: 0.0, t: f64::NAN, p: f64::NAN });
         }
         let errors = self.errors(WHAT, target, with_levels, workers)?;
-        let value = combined(&covariance.line(target), &combination).hi;
-        let contrasts = errors.combined(vec![combination], workers)?;
-        let unit_error = contrasts.unit_errors[0];
+        let value = value_of(&covariance.line(target), &combination).hi;
+        let combinations = errors.combined(vec![combination], workers)?;
+        let unit_error = combinations.unit_errors[0];
         let coef = if unit_error.is_nan() { f64::NAN } else { value };
-        let inflation = errors.inflations(&contrasts, workers)?[0];
+        let inflation = errors.inflations(&combinations, workers)?[0];
         let t = errors.t(coef / unit_error, inflation);
         let p = two_sided_p(t, errors.df as f64);
         Ok(Estimate { coef, std_err: unit_error * errors.sigma * inflation, t, p })

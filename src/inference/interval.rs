@@ -10,6 +10,7 @@ use crate::error::{Error, Result};
 use crate::kernels::{TwoWordVec, Workers};
 use crate::settings::{Cov, Reading};
 use crate::solve::Line;
+use crate::table::listing;
 use crate::table::{Slot, Table, WeightExtremes};
 
 const WHAT: &str = "predict_interval";
@@ -178,8 +179,11 @@ impl Inference<'_> {
             covariance.require_weights(weights, expected)?;
         } else if self.settings.cov != Cov::Classical {
             if covariance.elimination().is_some() && !covariance.lists_levels {
-                let reason = "the effects of so many levels have only classical errors; refit with \
-                              cov=\"classical\", or ask for kind=\"prediction\"";
+                let reason = format!(
+                    "the levels of {} are absorbed, so their effects have only classical errors; \
+                     refit with cov=\"classical\", or ask for kind=\"prediction\"",
+                    listing(self.absorbed().map(|name| name.to_string()))
+                );
                 return Err(Error::unavailable(WHAT, reason));
             }
             errors = self.errors(WHAT, target, true, workers)?;
@@ -208,9 +212,7 @@ impl Inference<'_> {
             let mut values = vec![at_origin; rows.len()];
             x.add_row_sums(rows.clone(), origin, predictor.coef.rounded(), &mut values);
             x.check_predictions(rows.clone(), &values, reading.missing)?;
-            negate(&mut values);
-            span.subtract_levels(&predictor, &mut values);
-            negate(&mut values);
+            span.add_effects(1.0, predictor.effects.rounded(), &mut values);
             let Predicted { values, leverages, whitened } =
                 errors.predicted(&design, &span, values, workers)?;
             let combination = |i: usize| {
@@ -229,20 +231,14 @@ impl Inference<'_> {
             }
             let mut precisions = vec![1.0; rows.len()];
             weights.inspect(|weights| weights.read_column(rows.clone(), 0, 0.0, &mut precisions));
-            for (i, bounds) in out.chunks_mut(2).enumerate() {
+            for (i, bounds) in out.as_chunks_mut().0.iter_mut().enumerate() {
                 let own_noise =
                     if kind == IntervalKind::Prediction { unit / precisions[i].abs() } else { 0.0 };
                 let of_mean = if leverages[i] == 0.0 { 0.0 } else { leverages[i] * ratios[i] };
                 let margin = reach * (of_mean + own_noise).sqrt();
-                bounds.copy_from_slice(&[values[i] - margin, values[i] + margin]);
+                *bounds = [values[i] - margin, values[i] + margin];
             }
             Ok(())
         })
-    }
-}
-
-fn negate(values: &mut [f64]) {
-    for value in values {
-        *value = -*value;
     }
 }

@@ -6,6 +6,7 @@ use faer::Mat;
 
 use super::covariance::{Covariance, Entries};
 use super::level_products::LevelProducts;
+use super::level_scores::LevelScores;
 use super::totals::Totals;
 use super::wald::Wald;
 use crate::error::Result;
@@ -59,48 +60,46 @@ pub enum Cause {
     Unsaved,
 }
 
+/// The products of listed levels cost the square of their number, so they wait until they are read.
+#[derive(Default)]
 pub struct LevelMeat {
-    /// For each target, what is summed already.
-    summed: Vec<LevelProducts>,
-    /// Clusters' totals, each with its weight. Their products cost the square of their levels, so they
-    /// wait until they are read.
-    waiting: Vec<(f64, Totals)>,
+    /// A weight, and the rows' own sums for each target, if there are any.
+    of_rows: (f64, Vec<LevelScores>),
+    /// Clusters' totals, each with its weight.
+    of_clusters: Vec<(f64, Totals)>,
     all: OnceLock<Vec<LevelProducts>>,
 }
 
 impl From<Vec<LevelProducts>> for LevelMeat {
-    fn from(summed: Vec<LevelProducts>) -> Self {
-        Self { summed, waiting: Vec::new(), all: OnceLock::new() }
+    fn from(all: Vec<LevelProducts>) -> Self {
+        Self { all: all.into(), ..Self::default() }
     }
 }
 
 impl LevelMeat {
-    /// The products of the totals, less those `of_lone_cells` if there are any.
-    pub(super) fn of_totals(
-        waiting: Vec<(f64, Totals)>,
-        of_lone_cells: Vec<LevelProducts>,
-    ) -> Self {
-        Self { waiting, ..of_lone_cells.into() }
+    pub(super) fn new(of_rows: (f64, Vec<LevelScores>), of_clusters: Vec<(f64, Totals)>) -> Self {
+        Self { of_rows, of_clusters, all: OnceLock::new() }
     }
 
     /// For each target.
     pub fn products(&self, covariance: &Covariance, workers: &Workers) -> Result<&[LevelProducts]> {
-        if self.waiting.is_empty() {
-            return Ok(&self.summed);
-        }
         if let Some(all) = self.all.get() {
             return Ok(all);
         }
         let levels = covariance.state().levels.count();
+        let (weight, scores) = &self.of_rows;
         let of_target = |target: usize| {
             let mut products = LevelProducts::zeros(1 + covariance.gram().size(), levels)?;
-            self.summed.get(target).inspect(|lone| products.add_scaled(-1.0, lone));
-            for (sign, totals) in &self.waiting {
-                totals.add_level_products(target, levels, *sign, &mut products, workers)?;
+            if let Some(scores) = scores.get(target) {
+                scores.add_level_products(*weight, &mut products, workers)?;
+            }
+            for (weight, totals) in &self.of_clusters {
+                totals.add_level_products(target, levels, *weight, &mut products, workers)?;
             }
             Ok(products)
         };
-        let all = (0..self.waiting[0].1.targets).map(of_target).collect::<Result<_>>()?;
+        let targets = self.of_clusters.first().map_or(scores.len(), |(_, totals)| totals.targets);
+        let all = (0..targets).map(of_target).collect::<Result<_>>()?;
         Ok(self.all.get_or_init(|| all))
     }
 }

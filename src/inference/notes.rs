@@ -4,8 +4,7 @@ use super::covariance::Covariance;
 use super::errors::{Errors, Inference};
 use super::meat::{Cause, Meat, Panel};
 use crate::settings::Cov;
-use crate::state::Census;
-use crate::state::Column;
+use crate::state::{Census, Column};
 use crate::table::{Label, listing};
 
 /// With fewer, tests reject too often (Cameron and Miller 2015).
@@ -210,16 +209,21 @@ impl Inference<'_> {
         notes
     }
 
+    /// The eliminated categories whose levels have no errors.
+    pub(super) fn absorbed(&self) -> impl Iterator<Item = impl ToString> {
+        let Self { covariance, coding, .. } = self;
+        let unlisted = covariance.roles().eliminated.iter().filter(|_| !covariance.lists_levels);
+        unlisted.map(|&category| coding.schema.category_label(category))
+    }
+
     fn level_notes(&self) -> Vec<String> {
         let covariance = self.covariance;
         let Some(network) = covariance.elimination().map(|own| &own.network) else {
             return Vec::new();
         };
-        let unlisted = covariance.roles().eliminated.iter().filter(|_| !covariance.lists_levels);
         let spare = network.spare_levels().len();
         let notes = [
-            about(
-                unlisted.map(|&category| self.coding.schema.category_label(category)),
+            about(self.absorbed(),
                 "The levels of {} are absorbed. Their effects are in coef_, and have no errors.",
             ),
             (spare > 0).then(|| format!(

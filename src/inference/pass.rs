@@ -235,8 +235,8 @@ fn meat_of(
     let mut clusterings = None;
     let mut nesting = None;
     let mut panel = None;
-    let (mut products, levels) = match sums {
-        PassSums::Own(OwnProducts { kept, levels }) => (kept, levels),
+    let OwnProducts { kept: mut products, levels, .. } = match sums {
+        PassSums::Own(sums) => sums.completed(covariance, workers)?,
         PassSums::Serial(serial) => {
             let sums;
             (sums, nesting) = serial.finish(calendar.unwrap_or(&Calendar::default()), workers)?;
@@ -246,13 +246,13 @@ fn meat_of(
                     lags: lags_of(calendar, inference)?,
                 });
             }
-            (sums.kept, sums.levels)
+            sums.completed(covariance, workers)?
         }
         PassSums::Clustered(own) => {
             let targets = own.sums.of_cells.targets;
             clusterings = Some(own);
             crate::error::require_memory(targets * (64 + size_of::<TwoWord>() * size * size))?;
-            (vec![Triangle::zeros(size, size); targets], Vec::new())
+            vec![Triangle::zeros(size, size); targets].into()
         }
         PassSums::Dated(_) | PassSums::Audited(_) => return Err(mixed_sums()),
     };
@@ -261,7 +261,7 @@ fn meat_of(
     }
     let eliminated = covariance.roles().eliminated.clone();
     let mut meat = Meat::new(eliminated, products, covariance.parameters());
-    meat.levels = (!levels.is_empty()).then(|| levels.into());
+    meat.levels = (!levels.is_empty()).then(|| LevelMeat::new((1.0, levels), Vec::new()));
     meat.panel = panel;
     if let Some((mut nesting, panel)) = nesting.zip(panel) {
         nesting.settle()?;
@@ -334,7 +334,8 @@ fn add_clusters(
     if covariance.has_listed_levels() {
         let totals = totals.into_iter().map(|own| (weight, own));
         let lone = lone_cells.map(|lone| lone.levels).unwrap_or_default();
-        meat.levels = Some(LevelMeat::of_totals(totals.chain([(-1.0, of_cells)]).collect(), lone));
+        meat.levels =
+            Some(LevelMeat::new((-1.0, lone), totals.chain([(-1.0, of_cells)]).collect()));
     }
     Ok(suspects)
 }
@@ -452,7 +453,7 @@ impl ErrorSums {
     pub fn add(&mut self, next: &Self, workers: &Workers) -> Result<()> {
         self.tally.add(&next.tally);
         match (&mut self.sums, &next.sums) {
-            (PassSums::Own(ours), PassSums::Own(theirs)) => ours.add(theirs),
+            (PassSums::Own(ours), PassSums::Own(theirs)) => ours.add(theirs, workers)?,
             (PassSums::Dated(ours), PassSums::Dated(theirs)) => ours.add(theirs)?,
             (PassSums::Serial(ours), PassSums::Serial(theirs)) => ours.add(theirs, workers)?,
             (PassSums::Clustered(ours), PassSums::Clustered(theirs)) => ours.add(theirs)?,

@@ -2,30 +2,93 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::level_products::LevelProducts;
-use super::score_rows::ScoreRows;
+use super::covariance::Covariance;
+use super::design::Design;
+use super::level_scores::{LevelScores, LevelTerms, Neighbours, Split};
 use super::scores::{Chunk, Scores};
 use crate::error::{Result, require_memory, zeros};
-use crate::kernels::{Triangle, TwoWord, TwoWordVec, Workers};
+use crate::kernels::{Triangle, TwoWord, TwoWordVec, Workers, vectorised};
 use crate::state::{State, raw_products};
 use crate::table::{Rows, Storage, Table};
+
+/// Setting up a chunk's products and adding them costs as much as some hundreds of rows.
+pub const FEWEST_ROWS: usize = 1024;
 
 /// One for each set of factors.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct OwnProducts {
     pub kept: Vec<Triangle>,
-    /// Empty unless there are listed levels.
-    pub levels: Vec<LevelProducts>,
+    /// Empty unless the `split` sums some categories.
+    pub levels: Vec<LevelScores>,
+    pub split: Split,
+}
+
+/// What some rows add, for one set of factors.
+pub struct Terms {
+    pub products: Triangle,
+    pub of_levels: Vec<LevelTerms>,
+}
+
+impl From<Vec<Triangle>> for OwnProducts {
+    fn from(kept: Vec<Triangle>) -> Self {
+        Self { kept, levels: Vec::new(), split: Split::default() }
+    }
 }
 
 impl OwnProducts {
-    pub fn add(&mut self, other: &Self) {
+    /// For so many sets of factors. Listed levels are summed only `with_levels`.
+    pub fn zeros(
+        design: &Design,
+        sets: usize,
+        with_levels: bool,
+        workers: &Workers,
+    ) -> Result<Self> {
+        let split = Split::new(design, sets, with_levels);
+        let by_level = if split.categories > 0 { sets } else { 0 };
+        Ok(Self {
+            kept: no_products(design, sets, workers)?,
+            levels: (0..by_level).map(|_| LevelScores::zeros(design)).collect::<Result<_>>()?,
+            split,
+        })
+    }
+
+    /// There are terms for each set, or none at all.
+    pub fn add_terms(&mut self, all: Vec<Terms>, workers: &Workers) -> Result<()> {
+        for (set, Terms { products, of_levels }) in all.into_iter().enumerate() {
+            self.kept[set].add(&products);
+            for terms in of_levels {
+                self.levels[set].add_terms(terms, self.split.listed, workers)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn add(&mut self, other: &Self, workers: &Workers) -> Result<()> {
         add_products(&mut self.kept, &other.kept);
         self.levels
             .iter_mut()
             .zip(&other.levels)
-            .for_each(|(ours, theirs)| ours.add_scaled(1.0, theirs));
+            .try_for_each(|(ours, theirs)| ours.add(theirs, workers))
     }
+
+    /// Once all the rows are in, gives the dummies their products, and keeps only the sums of listed levels.
+    pub fn completed(mut self, covariance: &Covariance, workers: &Workers) -> Result<Self> {
+        for (products, scores) in self.kept.iter_mut().zip(&self.levels) {
+            self.split.complete(products, scores, covariance, workers)?;
+        }
+        if self.split.listed == 0 {
+            self.levels.clear();
+        }
+        Ok(self)
+    }
+}
+
+/// Zeros for so many sets of factors, if there is the memory for every thread to have its own too.
+fn no_products(design: &Design, sets: usize, workers: &Workers) -> Result<Vec<Triangle>> {
+    let size = design.size();
+    let bytes = size_of::<Triangle>() + size_of::<TwoWord>() * Triangle::entries(size, size);
+    require_memory(bytes.saturating_mul((sets + 2) * (2 + 2 * workers.threads())))?;
+    Ok(vec![Triangle::zeros(size, size); sets])
 }
 
 pub fn add_products(totals: &mut [Triangle], terms: &[Triangle]) {
@@ -44,14 +107,6 @@ pub fn moved(products: &Triangle, from: &TwoWordVec, to: &TwoWordVec) -> Triangl
 }
 
 impl Scores<'_> {
-    /// Zeros for so many sets of factors, if there is the memory for every thread to have its own too.
-    pub fn no_products(&self, sets: usize, workers: &Workers) -> Result<Vec<Triangle>> {
-        let size = self.design.size();
-        let bytes = size_of::<Triangle>() + size_of::<TwoWord>() * Triangle::entries(size, size);
-        require_memory(bytes.saturating_mul((sets + 2) * (2 + 2 * workers.threads())))?;
-        Ok(vec![Triangle::zeros(size, size); sets])
-    }
-
     /// `prepare` leaves in each chunk the sets of factors to use.
     pub fn own_products(
         &self,
@@ -60,40 +115,70 @@ impl Scores<'_> {
         prepare: impl Fn(&mut Chunk) + Sync,
         workers: &Workers,
     ) -> Result<OwnProducts> {
-        /// Setting up a chunk's products and adding them costs as much as some hundreds of rows.
-        const FEWEST_ROWS: usize = 1024;
-
         let covariance = self.design.covariance;
         let x = self.design.x();
         let has_zeros = x.encoding.is_some() || matches!(x.storage, Storage::Sparse(_));
         if has_zeros && covariance.elimination().is_none() {
             let kept = self.products_as_states(sets, prepare, workers)?;
-            return Ok(OwnProducts { kept, levels: Vec::new() });
+            return Ok(kept.into());
         }
         let is_exact = !covariance.is_well_conditioned();
-        let mut total = OwnProducts {
-            kept: self.no_products(sets, workers)?,
-            levels: LevelProducts::for_listed(self.design, if with_levels { sets } else { 0 })?,
-        };
-        let has_levels = !total.levels.is_empty();
+        let mut total = OwnProducts::zeros(self.design, sets, with_levels, workers)?;
+        let split = total.split.clone();
         let of_chunk = |mut chunk: Chunk| {
             prepare(&mut chunk);
-            let products = self.with_each_factor(&chunk, |_, scores| {
-                raw_products(scores.t(), is_exact, &workers.serial())
-            })?;
-            Ok((products, has_levels.then(|| ScoreRows::of(self.design, &chunk)).transpose()?))
-        };
-        let add = |(products, rows): (Vec<Triangle>, Option<ScoreRows>)| {
-            add_products(&mut total.kept, &products);
-            for (set, levels) in total.levels.iter_mut().enumerate() {
-                rows.iter()
-                    .flat_map(ScoreRows::iter)
-                    .for_each(|row| levels.add_square(row, set, 1.0));
+            let serial = workers.serial();
+            if split.categories > 0 {
+                return self.terms_by_row(chunk, &split, is_exact, &serial);
             }
-            Ok(())
+            self.with_each_factor(&chunk, |_, scores| {
+                Ok(Terms {
+                    products: raw_products(scores.t(), is_exact, &serial)?,
+                    of_levels: Vec::new(),
+                })
+            })
         };
+        let add = |terms| total.add_terms(terms, &workers.serial());
         self.pass(FEWEST_ROWS / self.targets(), of_chunk, add, workers)?;
         Ok(total)
+    }
+
+    /// A chunk's terms for each set of factors, where they are also summed by level.
+    fn terms_by_row(
+        &self,
+        chunk: Chunk,
+        split: &Split,
+        is_exact: bool,
+        workers: &Workers,
+    ) -> Result<Vec<Terms>> {
+        let size = self.design.size();
+        let levels = split.levels(self.design, &chunk.span)?;
+        let centred = self.design.centred_by_row(&chunk.span)?;
+        require_memory(size_of_val(&centred[..]) * chunk.factors.len())?;
+        let copies = std::iter::repeat_n(centred, chunk.factors.len());
+        let of_set = |(mut scores, factors): (Vec<f64>, Vec<f64>)| {
+            vectorised(
+                #[inline(always)]
+                || {
+                    for (row, &factor) in scores.chunks_exact_mut(size).zip(&factors) {
+                        for x in row {
+                            *x = if factor == 0.0 { 0.0 } else { *x * factor };
+                        }
+                    }
+                },
+            );
+            let products = split.products(&scores, size, is_exact, workers)?;
+            let rows = Neighbours {
+                sign: 1.0,
+                lags: 0,
+                first: 0,
+                times: Vec::new(),
+                factors,
+                levels: levels.clone(),
+            };
+            Ok(Terms { products, of_levels: vec![LevelTerms { rows, smoothed: scores }] })
+        };
+        copies.zip(chunk.factors).map(of_set).collect()
     }
 
     /// They are also the state of the rows, weighted by their squared factors. That builds no zeros.
@@ -118,7 +203,7 @@ impl Scores<'_> {
         self.pass(self.design.x().chunk_rows() / sets, prepared, keep, workers)?;
         let y = self.rows.y.of_columns(&[0])?;
         let is_exact = !covariance.is_well_conditioned();
-        let mut totals = self.no_products(sets, &workers.serial())?;
+        let mut totals = no_products(self.design, sets, &workers.serial())?;
         for (products, mut factors) in totals.iter_mut().zip(all) {
             let unit = factors.iter().fold(f64::MIN_POSITIVE, |most, own| own.abs().max(most));
             for factor in &mut factors {

@@ -1,8 +1,11 @@
-//! The parts of each row's score side by side, for sums that take the rows singly or in pairs.
+//! The parts of each row's score side by side, for sums over time.
+
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
 use super::design::Design;
+use super::level_scores::Split;
 use super::scores::Chunk;
 use crate::error::{Result, reserve};
 
@@ -19,36 +22,25 @@ pub struct ScoreRow<'a> {
     pub centred: &'a [f64],
     /// One for each set.
     pub factors: &'a [f64],
-    levels: &'a [f64],
-}
-
-impl ScoreRow<'_> {
-    /// Those that are listed.
-    #[allow(clippy::cast_possible_truncation, clippy::cast_sign_loss)] // They were levels.
-    pub fn levels(&self) -> impl Iterator<Item = usize> {
-        self.levels.iter().map(|&level| level as usize)
-    }
 }
 
 impl ScoreRows {
-    pub fn none(design: &Design, sets: usize) -> Self {
-        let covariance = design.covariance;
-        let listed = if covariance.lists_levels { covariance.roles().eliminated.len() } else { 0 };
+    pub fn none(design: &Design, sets: usize, split: &Split) -> Self {
         let size = design.size();
-        Self { size, sets, width: size + sets + listed, values: Vec::new() }
+        Self { size, sets, width: size + sets + split.categories, values: Vec::new() }
     }
 
     /// The chunk's rows that count.
-    pub fn of(design: &Design, chunk: &Chunk) -> Result<Self> {
-        let mut rows = Self::none(design, chunk.factors.len());
-        let listed = &chunk.span.levels[..rows.width - rows.size - rows.sets];
+    pub fn of(design: &Design, chunk: &Chunk, split: &Split) -> Result<Self> {
+        let mut rows = Self::none(design, chunk.factors.len(), split);
+        let levels = split.levels(design, &chunk.span)?;
         let centred = design.centred_by_row(&chunk.span)?;
         reserve(&mut rows.values, rows.width * chunk.weights.len())?;
         for (i, centred) in centred.chunks_exact(rows.size).enumerate() {
             if chunk.weights[i] > 0.0 {
                 rows.values.extend_from_slice(centred);
                 rows.values.extend(chunk.factors.iter().map(|factors| factors[i]));
-                rows.values.extend(listed.iter().map(|levels| f64::from(levels[i])));
+                rows.values.extend(levels.iter().map(|levels| f64::from(levels[i])));
             }
         }
         Ok(rows)
@@ -57,12 +49,15 @@ impl ScoreRows {
     #[inline]
     pub fn row(&self, i: usize) -> ScoreRow<'_> {
         let (centred, rest) = self.values[i * self.width..][..self.width].split_at(self.size);
-        let (factors, levels) = rest.split_at(self.sets);
-        ScoreRow { centred, factors, levels }
+        ScoreRow { centred, factors: &rest[..self.sets] }
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = ScoreRow<'_>> {
-        (0..self.values.len() / self.width).map(|i| self.row(i))
+    /// Some rows' levels, in each category that is summed.
+    #[allow(clippy::cast_possible_truncation, clippy::cast_sign_loss)] // They were levels.
+    pub fn levels(&self, rows: Range<usize>) -> Vec<Vec<u32>> {
+        let column =
+            |at: usize| rows.clone().map(|i| self.values[i * self.width + at] as u32).collect();
+        (self.size + self.sets..self.width).map(column).collect()
     }
 
     pub fn picked(&self, rows: &[usize]) -> Result<Self> {

@@ -9,14 +9,14 @@ use foldhash::fast::RandomState;
 use serde::{Deserialize, Serialize};
 
 use super::calendar::Calendar;
-use super::level_products::LevelProducts;
+use super::level_scores::Split;
 use super::nesting::Nesting;
-use super::products::{OwnProducts, add_products};
+use super::products::{FEWEST_ROWS, OwnProducts, Terms};
 use super::score_rows::ScoreRows;
 use super::scores::{Chunk, Scores};
 use super::timeline::{Stamp, Timeline};
 use crate::error::Result;
-use crate::kernels::{Triangle, Workers};
+use crate::kernels::Workers;
 use crate::table::{Batch, NO_KEY};
 
 /// The rows of each series, if their order stands for their times.
@@ -47,28 +47,30 @@ struct Run {
 
 /// What comes of closing all the rows of a timeline that can be.
 struct Closed {
-    /// The rows as they were, and each target's terms that the closed ones are in, if there are any.
-    done: Option<(Timeline, Vec<Triangle>)>,
+    /// Each target's terms that the closed rows are in, if there are any.
+    terms: Vec<Terms>,
     open: Timeline,
     repeat: Option<Stamp>,
 }
 
 impl Closed {
-    fn of(mut all: Timeline, workers: &Workers) -> Result<Self> {
+    fn of(mut all: Timeline, split: &Split, workers: &Workers) -> Result<Self> {
         all.sort(workers)?;
         if let repeat @ Some(_) = all.repeat() {
-            return Ok(Self { done: None, open: all.picked(&[])?, repeat });
+            return Ok(Self { terms: Vec::new(), open: all.picked(&[])?, repeat });
         }
         let Some(open) = all.ends()? else {
-            return Ok(Self { done: None, open: all, repeat: None });
+            return Ok(Self { terms: Vec::new(), open: all, repeat: None });
         };
         let of_target = |target| {
-            let mut products = all.products(target, workers)?;
-            products.subtract(&open.products(target, workers)?);
-            Ok(products)
+            let mut terms = all.terms(target, 1.0, split, workers)?;
+            let left = open.terms(target, -1.0, split, workers)?;
+            terms.products.subtract(&left.products);
+            terms.of_levels.extend(left.of_levels);
+            Ok(terms)
         };
-        let products = (0..all.rows.sets).map(of_target).collect::<Result<_>>()?;
-        Ok(Self { done: Some((all, products)), open, repeat: None })
+        let terms = (0..all.rows.sets).map(of_target).collect::<Result<_>>()?;
+        Ok(Self { terms, open, repeat: None })
     }
 }
 
@@ -105,12 +107,11 @@ impl Serial {
         let timeline = |stamps, rows| Timeline { lags: lags as u64, is_exact, stamps, rows };
         let has_nesting = calendar.is_panel() && !design.categories.is_empty();
         let times = if batch.times.is_some() { calendar.count_times() } else { 1 };
+        let summed = OwnProducts::zeros(design, targets, true, workers)?;
+        let split = summed.split.clone();
         let mut total = Self {
-            summed: OwnProducts {
-                kept: scores.no_products(targets, workers)?,
-                levels: LevelProducts::for_listed(design, targets)?,
-            },
-            open: timeline(Vec::new(), ScoreRows::none(design, targets)),
+            summed,
+            open: timeline(Vec::new(), ScoreRows::none(design, targets, &split)),
             stayed: 0,
             repeat: None,
             lengths: HashMap::default(),
@@ -131,12 +132,12 @@ impl Serial {
             let counted = series.iter().zip(&ranks).filter(|&(&series, _)| series != NO_KEY);
             let stamps =
                 counted.map(|(&series, &time)| Stamp { series, time: time.into(), skipped: 0 });
-            let all = timeline(stamps.collect(), ScoreRows::of(design, &chunk)?);
+            let all = timeline(stamps.collect(), ScoreRows::of(design, &chunk, &split)?);
             let levels = if has_nesting { design.all_levels(chunk.span)? } else { Vec::new() };
             if batch.times.is_none() {
                 ranks.iter_mut().filter(|rank| **rank != NO_KEY).for_each(|rank| *rank = 0);
             }
-            let closed = Closed::of(all, &workers.serial())?;
+            let closed = Closed::of(all, &split, &workers.serial())?;
             Ok(Run { closed, lengths, levels, ranks, fitted: chunk.fitted })
         };
         let add = |Run { closed, lengths, levels, ranks, fitted }| {
@@ -147,18 +148,14 @@ impl Serial {
             let lengths = lengths.into_iter().map(|(series, rows)| (series, rows.into()));
             total.append(&open, lengths, &workers.serial())
         };
-        scores.pass(CHUNK_LAGS * lags, of_chunk, add, workers)?;
+        scores.pass((CHUNK_LAGS * lags).max(FEWEST_ROWS / targets), of_chunk, add, workers)?;
         Ok(total)
     }
 
     /// Adds the closed rows' terms, and returns the open rows.
     fn take(&mut self, closed: Closed, workers: &Workers) -> Result<Timeline> {
         self.repeat = self.repeat.or(closed.repeat);
-        if let Some((all, products)) = closed.done {
-            add_products(&mut self.summed.kept, &products);
-            all.add_level_products(1.0, &mut self.summed.levels, workers)?;
-            closed.open.add_level_products(-1.0, &mut self.summed.levels, workers)?;
-        }
+        self.summed.add_terms(closed.terms, workers)?;
         Ok(closed.open)
     }
 
@@ -178,7 +175,8 @@ impl Serial {
         // Waiting until they have doubled keeps the cost in proportion to the rows.
         if self.open.stamps.len() > FEWEST.max(2 * self.stayed) {
             let none = self.open.picked(&[])?;
-            let closed = Closed::of(std::mem::replace(&mut self.open, none), workers)?;
+            let closed =
+                Closed::of(std::mem::replace(&mut self.open, none), &self.summed.split, workers)?;
             self.open = self.take(closed, workers)?;
             self.stayed = self.open.stamps.len();
         }
@@ -187,7 +185,7 @@ impl Serial {
 
     /// Adds the rows that come next.
     pub fn add(&mut self, next: &Self, workers: &Workers) -> Result<()> {
-        self.summed.add(&next.summed);
+        self.summed.add(&next.summed, workers)?;
         self.repeat = self.repeat.or(next.repeat);
         if let Some((ours, theirs)) = self.nesting.as_mut().zip(next.nesting.as_ref()) {
             ours.add(theirs, &[(0..NO_KEY).take(self.times).collect()])?;
@@ -206,11 +204,9 @@ impl Serial {
         if let Some(Stamp { series, time, .. }) = self.repeat.or(self.open.repeat()) {
             return Err(calendar.repeat(series, time));
         }
-        for (target, products) in self.summed.kept.iter_mut().enumerate() {
-            products.add(&self.open.products(target, workers)?);
-        }
-        self.open.add_level_products(1.0, &mut self.summed.levels, workers)?;
-
+        let of_target = |target| self.open.terms(target, 1.0, &self.summed.split, workers);
+        let terms = (0..self.open.rows.sets).map(of_target).collect::<Result<_>>()?;
+        self.summed.add_terms(terms, workers)?;
         Ok((self.summed, self.nesting))
     }
 }

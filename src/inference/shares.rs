@@ -22,9 +22,11 @@ const LEAST_LEAD: f64 = 0.25;
 /// ...and any other keeps more than this share of the variance that lay within it.
 const SUSPECT_SHARE: f64 = 1.0 / 3.0;
 
-/// Of each kept coefficient's classical variance.
+/// Of some kept coefficients' classical variances.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Shares {
+    /// Their places among all the coefficients.
+    places: Vec<usize>,
     /// For each way.
     of_clusters: Vec<Totals>,
     of_levels: Totals,
@@ -56,26 +58,37 @@ impl Votes {
 
 /// What the shares are worked out from.
 pub struct Pulls {
-    /// Takes a centred row to its pull on each coefficient of the basis, in units of that one's error.
-    /// Rows of zeros pad it to whole vectors. It has no rows if no category crosses.
+    /// Those of the coefficients that may have errors. There are none if no eliminated category crosses.
+    places: Vec<usize>,
+    /// Takes a centred row to its pull on each of those, in units of that one's error. Rows of zeros pad it
+    /// to whole vectors.
     matrix: Mat<f64>,
     /// For each eliminated category, whether some level of it may lie in several clusters.
     pub may_cross: Vec<bool>,
 }
 
 impl Pulls {
-    pub fn new(design: &Design, may_cross: Vec<bool>) -> Self {
-        let inverse = &design.covariance.inverse;
-        let rank = if may_cross.contains(&true) { inverse.rank() } else { 0 };
+    /// It is known of every category whether it `may_cross`. If not, its levels have no errors.
+    pub fn new(design: &Design, may_cross: &[bool]) -> Self {
+        let Covariance { inverse, reduction, .. } = design.covariance;
+        let of_members: Vec<_> =
+            design.covariance.members().iter().map(|own| may_cross[own.category]).collect();
+        let place_of = |at: usize| reduction.kept[inverse.basis[at]];
+        let may_have_error = |&at: &usize| {
+            reduction.roles.layout.category_at(place_of(at)).is_none_or(|own| may_cross[own])
+        };
+        let rank = if of_members.contains(&true) { inverse.rank() } else { 0 };
+        let watched: Vec<_> = (0..rank).filter(may_have_error).collect();
+
         let root = inverse.root.subcols(0, rank);
         let covariance = root.transpose() * root;
-        let mut matrix = Mat::zeros(rank.next_multiple_of(4), design.size());
-        for (place, &j) in inverse.basis.iter().enumerate() {
-            for i in 0..rank {
-                matrix[(i, 1 + j)] = covariance[(i, place)] / covariance[(i, i)].sqrt();
+        let mut matrix = Mat::zeros(watched.len().next_multiple_of(4), design.size());
+        for (at, &j) in inverse.basis.iter().enumerate() {
+            for (row, &i) in watched.iter().enumerate() {
+                matrix[(row, 1 + j)] = covariance[(i, at)] / covariance[(i, i)].sqrt();
             }
         }
-        Self { matrix, may_cross }
+        Self { places: watched.into_iter().map(place_of).collect(), matrix, may_cross: of_members }
     }
 }
 
@@ -86,6 +99,7 @@ impl Shares {
         let levels = if size > 0 { covariance.state().levels.count() } else { 0 };
         let no_votes = |_| Ok(Votes { leaders: zeros(levels)?, leads: zeros(levels)? });
         Ok(Self {
+            places: pulls.places.clone(),
             of_clusters: clusters
                 .iter()
                 .map(|&count| Totals::zeros(count, 1, size))
@@ -151,7 +165,7 @@ impl Shares {
     ) -> Vec<usize> {
         let members = covariance.members().iter();
         let crossing: Vec<_> = members.filter(|member| !membership.nests(&member.levels)).collect();
-        if crossing.is_empty() || covariance.inverse.rank() == 0 {
+        if crossing.is_empty() || self.places.is_empty() {
             return Vec::new();
         }
         let weights = &covariance.state().levels.weights.hi;
@@ -162,9 +176,8 @@ impl Shares {
                 shares.add_to(leaders[level] as usize, self.of_levels.of(level, 0));
             }
         }
-        let has_error =
-            |&j: &usize| meat.hides(&[(1 + covariance.reduction.kept[j], 1.0)]).is_none();
-        let have_errors: Vec<_> = covariance.inverse.basis.iter().map(has_error).collect();
+        let has_error = |&place: &usize| meat.hides(&[(1 + place, 1.0)]).is_none();
+        let have_errors: Vec<_> = self.places.iter().map(has_error).collect();
         let is_suspect = |&cluster: &usize| {
             let mut shares = shares.of(cluster, 0).iter().zip(&have_errors);
             shares.any(|(&share, &has_error)| has_error && share > SUSPECT_SHARE)

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use ndarray::{Array1, Array2};
 
-use super::contrasts::{Contrasts, singly};
+use super::combinations::{Combinations, singly};
 use super::covariance::Covariance;
 use super::errors::{Errors, Inference};
 use super::notes::Omissions;
@@ -197,13 +197,13 @@ impl Errors<'_> {
     ) -> Result<Vec<usize>> {
         let covariance = self.covariance;
         let wanted: Vec<_> = (0..entries.len()).filter(|&i| is_wanted(entries[i])).collect();
-        let contrasts =
+        let combinations =
             self.combined(wanted.iter().map(|&i| vec![(entries[i], 1.0)]).collect(), workers)?;
-        let inflations = self.inflations(&contrasts, workers)?;
+        let inflations = self.inflations(&combinations, workers)?;
         let spans_constant = covariance.spans_constant();
         let mut lost = Vec::new();
         for ((&i, unit_error), inflation) in
-            wanted.iter().zip(contrasts.unit_errors).zip(inflations)
+            wanted.iter().zip(combinations.unit_errors).zip(inflations)
         {
             let z = summary.coef[i] / unit_error;
             summary.std_err[i] = unit_error * self.sigma * inflation;
@@ -309,10 +309,10 @@ impl Inference<'_> {
     /// The covariance of the summary's coefficients.
     pub fn coef_covariance(&self, target: usize, workers: &Workers) -> Result<Array2<f64>> {
         let errors = self.errors(WHAT, target, true, workers)?;
-        let contrasts = errors.combined(singly(&self.covariance.entries()), workers)?;
-        let inflations = errors.inflations(&contrasts, workers)?;
-        let among = errors.among_coefficients(&contrasts, workers)?;
-        let Contrasts { unit_errors, .. } = contrasts;
+        let combinations = errors.combined(singly(&self.covariance.entries()), workers)?;
+        let inflations = errors.inflations(&combinations, workers)?;
+        let among = errors.among_coefficients(&combinations, workers)?;
+        let Combinations { unit_errors, .. } = combinations;
         let scale = |j: usize| unit_errors[j] * errors.sigma + 0.0 * inflations[j];
         let mut matrix = zero_array((unit_errors.len(), unit_errors.len()))?;
         for ((i, j), entry) in matrix.indexed_iter_mut() {

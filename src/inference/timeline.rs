@@ -5,14 +5,13 @@
 
 use std::ops::Range;
 
-use ndarray::ArrayView2;
 use serde::{Deserialize, Serialize};
 
-use super::level_products::LevelProducts;
+use super::level_scores::{LevelTerms, Neighbours, Split};
+use super::products::Terms;
 use super::score_rows::ScoreRows;
-use crate::error::{Result, require_memory, reserve};
-use crate::kernels::{Triangle, Workers, chunks};
-use crate::state::raw_products;
+use crate::error::{Result, require_memory, reserve, zeros};
+use crate::kernels::{Triangle, Workers, chunks, vectorised};
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Stamp {
@@ -112,89 +111,132 @@ impl Timeline {
         Ok(Some(ends))
     }
 
-    /// The sum over every two rows of their scores' product, under Bartlett's weights.
-    pub fn products(&self, target: usize, workers: &Workers) -> Result<Triangle> {
+    /// The sum over every two rows of their scores' product, under Bartlett's weights. The terms by
+    /// level get a `sign`.
+    pub fn terms(
+        &self,
+        target: usize,
+        sign: f64,
+        split: &Split,
+        workers: &Workers,
+    ) -> Result<Terms> {
         /// A job's rows outweigh its products, and its first window.
         const FEWEST_ROWS: usize = 4096;
 
         let size = self.rows.size;
         let job = FEWEST_ROWS.max(usize::try_from(self.lags).unwrap_or(usize::MAX));
-        let of_job = |rows| {
-            let windows = self.windows(rows, target)?;
-            let shape = (windows.len() / size, size);
-            let windows = ArrayView2::from_shape(shape, &windows).expect("it was sized so");
-            raw_products(windows, self.is_exact, &workers.serial())
+        let of_job = |rows: Range<usize>| {
+            let earlier = &self.stamps[..rows.start];
+            let start =
+                earlier.partition_point(|own| !self.stamps[rows.start].reaches(own, self.lags));
+            let mut smoothed =
+                zeros(if split.categories > 0 { (rows.end - start) * size } else { 0 })?;
+            let mut windows = Vec::new();
+            reserve(&mut windows, (rows.len() + rows.end - start) * size)?;
+            vectorised(
+                #[inline(always)]
+                || self.slide(start, rows.clone(), target, sign, &mut windows, &mut smoothed),
+            );
+            let products = split.products(&windows, size, self.is_exact, &workers.serial())?;
+            let of_levels = (split.categories > 0)
+                .then(|| LevelTerms { rows: self.neighbours(start, rows, target, sign), smoothed });
+            Ok((products, of_levels))
         };
-        let mut products = Triangle::zeros(size, size);
-        workers.fold(chunks(self.stamps.len(), job), of_job, |own| products.add(&own))?;
-        Ok(products)
+        let mut terms = Terms { products: Triangle::zeros(size, size), of_levels: Vec::new() };
+        workers.fold(chunks(self.stamps.len(), job), of_job, |(products, of_levels)| {
+            terms.products.add(&products);
+            terms.of_levels.extend(of_levels);
+        })?;
+        Ok(terms)
     }
 
-    /// The totals of the windows whose last row is one of these. Windows that hold the same rows are
-    /// one, scaled so that its product counts for them all.
-    fn windows(&self, rows: Range<usize>, target: usize) -> Result<Vec<f64>> {
+    /// Writes the totals of the windows whose last row is among the `rows`, which reach back to `start`.
+    /// Windows that hold the same rows are one, scaled so that its product counts for them all.
+    ///
+    /// Unless `smoothed` is empty, each row from `start` on gets there `sign` times its share of those that hold it.
+    #[inline(always)]
+    fn slide(
+        &self,
+        start: usize,
+        rows: Range<usize>,
+        target: usize,
+        sign: f64,
+        windows: &mut Vec<f64>,
+        smoothed: &mut [f64],
+    ) {
         let Self { stamps, lags, .. } = self;
-        let add = |total: &mut [f64], i: usize, sign: f64| {
-            let row = self.rows.row(i);
-            let factor = sign * row.factors[target];
-            total.iter_mut().zip(row.centred).for_each(|(sum, x)| *sum += factor * x);
-        };
+        let size = self.rows.size;
         let length = (lags + 1) as f64;
-        let mut windows = Vec::new();
-        let mut total = vec![0.0; self.rows.size];
-        let mut first =
-            stamps[..rows.start].partition_point(|own| !stamps[rows.start].reaches(own, *lags));
-        (first..rows.start).for_each(|i| add(&mut total, i, 1.0));
-        reserve(&mut windows, (rows.len() + rows.end - first) * total.len())?;
-        for last in rows {
-            add(&mut total, last, 1.0);
+        let mut total = vec![0.0; size];
+        // The windows so far. A row's own are what this gains between its arrival and its departure.
+        let mut passed = vec![0.0; if smoothed.is_empty() { 0 } else { size }];
+        let kept = passed.len();
+        let mut first = start;
+        for last in start..rows.end {
+            let row = self.rows.row(last);
+            add_scaled(&mut total, row.factors[target], row.centred);
+            add_scaled(&mut smoothed[(last - start) * kept..], -sign, &passed);
+            if last < rows.start {
+                continue;
+            }
             let next = stamps.get(last + 1).filter(|next| next.reaches(&stamps[last], *lags));
             let end = next.map_or(stamps[last].time + lags + 1, |next| next.time);
             let mut now = stamps[last].time;
             while now < end {
                 let departure = stamps[first].time + lags + 1;
                 let until = end.min(departure);
-                let scale = ((until - now) as f64 / length).sqrt();
+                let share = (until - now) as f64 / length;
+                let scale = share.sqrt();
                 windows.extend(total.iter().map(|sum| sum * scale));
+                add_scaled(&mut passed, share, &total);
                 now = until;
                 if now == departure {
-                    add(&mut total, first, -1.0);
+                    let row = self.rows.row(first);
+                    add_scaled(&mut total, -row.factors[target], row.centred);
+                    add_scaled(&mut smoothed[(first - start) * kept..], sign, &passed);
                     first += 1;
                 }
             }
             if next.is_none() {
                 // One series' rounding is not left to the next.
                 total.fill(0.0);
+                passed.fill(0.0);
             }
         }
-        Ok(windows)
+        for i in first..rows.end {
+            add_scaled(&mut smoothed[(i - start) * kept..], sign, &passed);
+        }
     }
 
-    /// Adds `sign` times the same sum, for each target's listed levels.
-    pub fn add_level_products(
-        &self,
-        sign: f64,
-        levels: &mut [LevelProducts],
-        workers: &Workers,
-    ) -> Result<()> {
-        /// Each costs a few nanoseconds for each column.
-        const PAIRS_BETWEEN_CHECKS: u64 = 1 << 14;
-
-        let mut pairs = 0;
-        for (target, products) in levels.iter_mut().enumerate() {
-            for (i, stamp) in self.stamps.iter().enumerate() {
-                products.add_square(self.rows.row(i), target, sign);
-                for j in (0..i).rev().take_while(|&j| stamp.reaches(&self.stamps[j], self.lags)) {
-                    let lag = stamp.time - self.stamps[j].time;
-                    let weight = 1.0 - lag as f64 / (self.lags + 1) as f64;
-                    products.add_pair([self.rows.row(i), self.rows.row(j)], target, sign * weight);
-                    pairs += 1;
-                    if pairs % PAIRS_BETWEEN_CHECKS == 0 {
-                        workers.check()?;
-                    }
-                }
-            }
+    /// The `rows`, after those from `start` on.
+    fn neighbours(&self, start: usize, rows: Range<usize>, target: usize, sign: f64) -> Neighbours {
+        let lags = self.lags;
+        let all = start..rows.end;
+        let mut times = vec![0];
+        for pair in self.stamps[all.clone()].windows(2) {
+            let step = if pair[1].reaches(&pair[0], lags) {
+                pair[1].time - pair[0].time
+            } else {
+                lags + 1
+            };
+            times.push(times[times.len() - 1] + step);
         }
-        Ok(())
+        let factors = all.clone().map(|i| self.rows.row(i).factors[target]).collect();
+        Neighbours {
+            sign,
+            lags,
+            first: rows.start - start,
+            times,
+            factors,
+            levels: self.rows.levels(all),
+        }
+    }
+}
+
+/// Over the shorter of the two.
+#[inline(always)]
+fn add_scaled(sums: &mut [f64], factor: f64, terms: &[f64]) {
+    for (sum, term) in sums.iter_mut().zip(terms) {
+        *sum += factor * term;
     }
 }

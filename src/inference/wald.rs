@@ -23,7 +23,7 @@ impl Wald {
 }
 
 /// A combination of a line's coefficients, with the intercept at 0.
-pub fn combined(line: &Line, weights: &[(usize, f64)]) -> TwoWord {
+pub fn value_of(line: &Line, weights: &[(usize, f64)]) -> TwoWord {
     let coef = |entry: usize| entry.checked_sub(1).map_or(line.intercept, |j| line.coef.get(j));
     weights.iter().map(|&(entry, weight)| coef(entry) * weight).sum()
 }
@@ -83,20 +83,21 @@ impl Errors<'_> {
     ) -> Result<f64> {
         let line = self.covariance.line(self.target);
         let gaps: Vec<_> =
-            restrictions.iter().map(|own| (combined(&line, &own.weights) - own.value).hi).collect();
-        let contrasts =
+            restrictions.iter().map(|own| (value_of(&line, &own.weights) - own.value).hi).collect();
+        let combinations =
             self.combined(restrictions.into_iter().map(|own| own.weights).collect(), workers)?;
-        let inflations = self.inflations(&contrasts, workers)?;
-        if inflations.is_empty() || dot(&inflations, &contrasts.unit_errors).is_nan() {
+        let inflations = self.inflations(&combinations, workers)?;
+        if inflations.is_empty() || dot(&inflations, &combinations.unit_errors).is_nan() {
             return Ok(f64::NAN);
         }
-        let mut estimates = Mat::from_fn(gaps.len(), 1, |j, _| gaps[j] / contrasts.unit_errors[j]);
+        let mut estimates =
+            Mat::from_fn(gaps.len(), 1, |j, _| gaps[j] / combinations.unit_errors[j]);
         if !self.jumps().is_empty() {
-            let among = self.among_coefficients(&contrasts, workers)?;
+            let among = self.among_coefficients(&combinations, workers)?;
             return self.statistic(estimates.col_as_slice(0), given, Some(among), workers);
         }
-        // Nearly parallel contrasts would lose twice the digits in their products.
-        let directions = contrasts.directions;
+        // Nearly parallel combinations would lose twice the digits in their products.
+        let directions = combinations.directions;
         let work = 4 * directions.nrows() * directions.ncols().pow(2);
         let (orthonormal, estimates) = workers.opaque(work, move || {
             let qr = directions.qr();

@@ -100,12 +100,13 @@ impl Scatter<'_> {
 /// Adds each of the `rows`, times its factor, to the sums at `stride` times its slot, in float64.
 /// A slot past the end is skipped.
 pub fn add_to_slots(sums: &mut [f64], stride: usize, slots: &[u32], factors: &[f64], rows: &[f64]) {
+    let ahead = slots_to_fetch(slots, stride);
     with_size(
         rows.len() / slots.len(),
         #[inline(always)]
         |size| {
             for (i, row) in rows.chunks_exact(size).enumerate() {
-                fetch_slot(sums, stride, slots, i + AHEAD);
+                fetch_slot(sums, stride, ahead.get(i));
                 let start = slots[i] as usize * stride;
                 if let Some(sums) = sums.get_mut(start..start + size) {
                     add_row(sums, factors[i], row);
@@ -117,12 +118,13 @@ pub fn add_to_slots(sums: &mut [f64], stride: usize, slots: &[u32], factors: &[f
 
 /// Adds to each of the `rows` the row of the `table` at its slot. A slot past the end is skipped.
 pub fn add_from_slots(rows: &mut [f64], slots: &[u32], table: &[f64]) {
+    let ahead = slots_to_fetch(slots, rows.len() / slots.len());
     with_size(
         rows.len() / slots.len(),
         #[inline(always)]
         |size| {
             for (i, row) in rows.chunks_exact_mut(size).enumerate() {
-                fetch_slot(table, size, slots, i + AHEAD);
+                fetch_slot(table, size, ahead.get(i));
                 let start = slots[i] as usize * size;
                 if let Some(terms) = table.get(start..start + size) {
                     add_row(row, 1.0, terms);
@@ -196,10 +198,21 @@ fn with_size(size: usize, mut loops: impl FnMut(usize)) {
     );
 }
 
-/// Fetches the start of the row at one of the slots, unless the table is in cache anyway.
+/// For each row, the slot to fetch meanwhile. There are none if the slots lie close together, as sorted ones do.
+fn slots_to_fetch(slots: &[u32], stride: usize) -> &[u32] {
+    let widen = |(least, most): (u32, u32), &slot: &u32| (least.min(slot), most.max(slot));
+    let (least, most) = vectorised(
+        #[inline(always)]
+        || slots.iter().fold((u32::MAX, 0), widen),
+    );
+    let is_cached = most.saturating_sub(least) as usize * stride <= CACHED;
+    slots.get(AHEAD..).filter(|_| !is_cached).unwrap_or_default()
+}
+
+/// Fetches the start of a slot's row.
 #[inline(always)]
-fn fetch_slot(table: &[f64], stride: usize, slots: &[u32], at: usize) {
-    if let Some(&slot) = slots.get(at).filter(|_| table.len() > CACHED) {
+fn fetch_slot(table: &[f64], stride: usize, slot: Option<&u32>) {
+    if let Some(&slot) = slot {
         let row = table.as_ptr().addr().wrapping_add(8 * stride * slot as usize);
         (0..8 * stride.min(32) + 56)
             .step_by(64)

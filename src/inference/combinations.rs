@@ -11,9 +11,9 @@ use crate::kernels::{TwoWord, Workers};
 use crate::solve::Inverse;
 use crate::state::Column;
 
-pub struct Contrasts {
+pub struct Combinations {
     /// With the intercept at 0, and the other coefficients at one more than their places.
-    pub combinations: Vec<Entries>,
+    pub weights: Vec<Entries>,
     /// Each one's classical error for a sigma of 1, or NaN if it is not identified.
     pub unit_errors: Vec<f64>,
     /// A column of length 1 for each that is.
@@ -104,7 +104,7 @@ impl Covariance {
         combinations: Vec<Entries>,
         levels: Option<LevelWhitening>,
         workers: &Workers,
-    ) -> Result<Contrasts> {
+    ) -> Result<Combinations> {
         let rank = self.inverse.rank();
         let parts: Vec<_> = combinations.iter().map(|own| self.parts_of(own)).collect();
         let has_levels = combinations.iter().flatten().any(|own| self.is_eliminated(own.0));
@@ -158,7 +158,7 @@ impl Covariance {
                 out.fill(0.0);
             }
         }
-        Ok(Contrasts { combinations, unit_errors, directions })
+        Ok(Combinations { weights: combinations, unit_errors, directions })
     }
 
     fn parts_of(&self, combination: &[(usize, f64)]) -> Parts {
