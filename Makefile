@@ -6,6 +6,9 @@ BIN := $(VENV)/bin
 OLDEST_PYTHON ?= python3.10
 NEWEST_PYTHON ?= python3.13
 
+# Messages name the crates' files, whose paths would otherwise be those of this machine.
+export RUSTFLAGS += --remap-path-prefix=$(or $(CARGO_HOME),$(HOME)/.cargo)=cargo
+
 # Two processes, whose references don't fight over BLAS's threads.
 PYTEST := -m pytest --numprocesses 2
 test test-paths test-oldest test-newest: export OPENBLAS_NUM_THREADS = 1
@@ -16,10 +19,10 @@ INPUT_TESTS := $(call tests,dask_rows dates exact_labels fill formula_faults fra
 	lookalikes meta_estimators new_rows sklearn streams_of_levels text values versions wide_frames)
 # Every file is numeric unless it is named here.
 NOT_NUMERIC := $(INPUT_TESTS) $(call tests,code_map compatibility concurrency dask docs memory_limit \
-	messages plot progress settings vector_paths)
+	messages notices plot progress settings vector_paths)
 NUMERIC_TESTS := $(filter-out $(NOT_NUMERIC),$(wildcard tests/test_*.py))
 
-.PHONY: demo test test-paths test-oldest test-newest lint bench develop
+.PHONY: demo test test-paths test-oldest test-newest lint bench develop wheel notices
 # The targets share one environment, which two pips must not write at once.
 .NOTPARALLEL:
 
@@ -59,6 +62,17 @@ lint: $(VENV)/lint.installed develop
 # For example: make bench ARGS="fit sweep --write"
 bench: $(VENV)/bench.installed develop
 	$(BIN)/python -m benchmarks $(ARGS)
+
+wheel: | $(BIN)/pip
+	rm -rf dist
+	$(BIN)/python -m pip wheel --quiet --no-deps --wheel-dir dist .
+	$(BIN)/python .ci/check-wheel dist/*.whl
+
+# It needs: cargo install cargo-about --features cli
+notices:
+	cargo fetch --locked
+	cargo about generate --frozen --fail --features python --config .ci/notices/about.toml \
+		--output-file THIRD-PARTY-NOTICES.txt .ci/notices/about.hbs
 
 develop: $(VENV)/build.installed
 	VIRTUAL_ENV="$(abspath $(VENV))" $(BIN)/maturin develop --release --locked

@@ -1,6 +1,7 @@
 """Threads, processes and Ctrl-C."""
 
 import sys
+import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 
 import joblib
@@ -48,6 +49,32 @@ def test_the_number_of_threads_changes_no_bit(rng, n, p, condition, weak, settin
     for data in [(X, y), (np.asfortranarray(X), y, rng.random(n))]:
         results = {bits(Regressor(n_jobs=k, **settings), *data) for k in [1, 2, 7]}
         assert len(results) == 1
+
+
+@pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="needs free threading")
+def test_a_free_threaded_python_stays_so(run_python):
+    script = """
+    import sys
+
+    Regressor().fit(X, y)
+    print(sys._is_gil_enabled())
+    """
+    assert run_python(SCRIPT_START + script) == "False"
+
+
+def test_threads_feed_and_read_one_stream(rng):
+    X = rng.normal(size=(8000, 3))
+    y = X @ [1, 2, 3] + rng.normal(size=8000)
+    model = Regressor()
+
+    def feed(rows):
+        model.partial_fit(X[rows], y[rows])
+        return model.summary().n_samples
+
+    with ThreadPoolExecutor(8) as pool:
+        counts = list(pool.map(feed, np.split(np.arange(8000), 400)))
+    assert max(counts) == model.n_samples_seen_ == 8000
+    assert_exact(model, X, y)
 
 
 def test_python_threads_fit_at_once(rng):

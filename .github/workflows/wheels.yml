@@ -11,7 +11,8 @@ permissions:
   contents: read
 
 jobs:
-  # Each abi3 wheel is built and tested on its own architecture.
+  # Each wheel is built and tested on its own architecture. One abi3 wheel serves every Python but the
+  # free-threaded ones, which have no stable ABI before 3.15.
   wheel:
     runs-on: ${{ matrix.runner }}
     strategy:
@@ -25,6 +26,9 @@ jobs:
           - { runner: macos-15-intel, target: x86_64-apple-darwin }
           - { runner: macos-15, target: aarch64-apple-darwin }
           - { runner: windows-2025, target: x86_64-pc-windows-msvc }
+          - { runner: ubuntu-24.04, target: x86_64-unknown-linux-gnu, libc: "2014", free: 3.14t }
+          - { runner: ubuntu-24.04-arm, target: aarch64-unknown-linux-gnu, libc: "2014", free: 3.14t }
+          - { runner: macos-15, target: aarch64-apple-darwin, free: 3.14t }
     defaults:
       run:
         shell: bash
@@ -34,15 +38,26 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.13"
+          python-version: ${{ matrix.free || '3.13' }}
+      # The second path is that of the container which builds for Linux.
+      - name: Keep the build's paths out of the wheel
+        run: |
+          cargo_home=$(python -c 'import pathlib; print(pathlib.Path.home() / ".cargo")')
+          echo "RUSTFLAGS=--remap-path-prefix=$cargo_home=cargo --remap-path-prefix=/root/.cargo=cargo" >> "$GITHUB_ENV"
       - uses: PyO3/maturin-action@v1
         with:
           maturin-version: v1.17.3
           target: ${{ matrix.target }}
           manylinux: ${{ matrix.libc || 'auto' }}
-          args: --release --locked --out dist
+          args: --release --locked --out dist ${{ matrix.free && format('--interpreter {0}', matrix.free) || '' }}
+      - run: python .ci/check-wheel dist/*.whl
+      - name: Test the free-threaded wheel
+        if: matrix.free
+        run: |
+          python -m pip install --requirement requirements/free-threaded.txt dist/*.whl
+          python -m pytest tests/test_concurrency.py
       - name: Test the wheel
-        if: matrix.libc != 'musllinux_1_2'
+        if: matrix.libc != 'musllinux_1_2' && !matrix.free
         run: |
           python -m pip install --requirement requirements/test.txt dist/*.whl
           python -m pytest
@@ -52,7 +67,7 @@ jobs:
         run: docker run --rm --volume "$PWD:/io" --workdir /io python:3.13-alpine .ci/check-install dist/*.whl
       - uses: actions/upload-artifact@v6
         with:
-          name: dist-${{ matrix.target }}
+          name: dist-${{ matrix.target }}${{ matrix.free }}
           path: dist
 
   sdist:
