@@ -40,11 +40,19 @@ def text(report: Report) -> str:
     return "\n".join([*_wrapped(report.title, _WIDTH), "", *lines, "", *footer])
 
 
+def _escaped(text: str) -> str:
+    # Notebooks typeset what lies between two dollar signs, unless tags part them.
+    return html.escape(text).replace("$", "<span>$</span>")
+
+
+def lines_markup(lines: list[str]) -> str:
+    body = "\n".join(map(_escaped, lines))
+    return f'<pre class="tex2jax_ignore mathjax_ignore" style="white-space:pre-wrap">{body}</pre>'
+
+
 def markup(report: Report) -> str:
     def tag(name: str, text: str, align: str = "right") -> str:
-        # Notebooks typeset what lies between two dollar signs, unless tags part them.
-        escaped = html.escape(text).replace("$", "<span>$</span>")
-        return f'<{name} style="text-align:{align}">{escaped}</{name}>'
+        return f'<{name} style="text-align:{align}">{_escaped(text)}</{name}>'
 
     title = report.title and tag("p", report.title, "left")
     head = "".join(tag("th", heading) for heading in report.headings)

@@ -8,11 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradfit import _core
+from gradfit._equation import DIGITS, MOST_TERMS, equations
 from gradfit._errors import DivergenceError, NotFittedError, UnsolvedDivergenceError
 from gradfit._estimator.protocol import Estimator, not_fitted
 from gradfit._folds import Path
 from gradfit._inputs import Floats
+from gradfit._printing import lines_markup
 from gradfit._progress import Reporter
+
+_MOST_EQUATIONS_SHOWN = 10
 
 
 class Learned(Estimator):
@@ -106,6 +110,42 @@ class Learned(Estimator):
         if not self._learned().is_named:
             raise AttributeError("feature_names_in_ exists only after a fit on named columns")
         return np.array(self._learned().feature_names, dtype=object)
+
+    def equation(
+        self,
+        digits: int = DIGITS,
+        *,
+        target: int | str | None = None,
+        max_terms: int | None = MOST_TERMS,
+    ) -> str:
+        """Return the fit as text, such as ``score = 3.206·hours + 13.71``.
+
+        A coefficient of exactly 0 is left out.
+
+        Parameters
+        ----------
+        digits : int
+            The significant digits of each number.
+        target : int or str, optional
+            By default there is a line for each target, or for each of a list of quantiles.
+        max_terms : int or None
+            With more coefficients, the largest categories shrink to ``firm[…]``, and then the
+            last coefficients to their count. None writes them all.
+        """
+        core = self._answer()
+        targets = range(core.targets) if target is None else [core.pick_target(target)]
+        return "\n".join(equations(core, targets, digits, max_terms))
+
+    def _repr_html_(self) -> str | None:
+        try:
+            core = self._answer()
+        except Exception:  # Whatever keeps it from an answer, a notebook can still show `repr`.
+            return None
+        shown = min(core.targets, _MOST_EQUATIONS_SHOWN)
+        lines = equations(core, range(shown), DIGITS, MOST_TERMS)
+        if shown < core.targets:
+            lines.append(f"… ({core.targets - shown:,} more)")
+        return lines_markup([repr(self), *lines])
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._fitted is not None

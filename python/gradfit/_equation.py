@@ -1,0 +1,103 @@
+"""Writes a fit as an equation."""
+
+import re
+from collections.abc import Sequence
+from numbers import Integral
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gradfit import _core
+from gradfit._inputs import Floats
+from gradfit._printing import format_number, printable
+
+DIGITS = 4
+MOST_TERMS = 20
+_NO_FAMILY = -1
+
+
+def equations(
+    core: _core.Regressor, targets: Sequence[int], digits: int, max_terms: int | None
+) -> list[str]:
+    _check_count("digits", digits)
+    if max_terms is not None:
+        _check_count("max_terms", max_terms)
+    names = core.coef_names
+    coef = core.coef.reshape(core.targets, len(names))
+    intercepts = np.atleast_1d(core.intercept)
+    left_sides = core.target_names
+    limit = max_terms or len(names)
+    families = _Families(names, core.term_names if len(names) > limit else [])
+
+    lines = []
+    for target in targets:
+        written, rest = families.shorten(coef[target], limit)
+        parts = [_product(coef[target, j], names[j], digits) for j in written]
+        lines.append(_line(left_sides[target], parts + rest, intercepts[target], digits))
+    return lines
+
+
+def equation_of(left: str, names: Sequence[str], line: Floats) -> str:
+    """For a moment of a descent. The `line` has the coefficients, and then the intercept."""
+    pairs = zip(line[:-1], names, strict=True)
+    return _line(left, [_product(w, name, DIGITS) for w, name in pairs if w], line[-1], DIGITS)
+
+
+def _product(coef: float, name: str, digits: int) -> str:
+    return f"{_signed(coef, digits)}·{name}"
+
+
+def _signed(value: float, digits: int) -> str:
+    return f"{'-' if value < 0 else '+'} {format_number(abs(value), digits)}"
+
+
+def _line(left: str, parts: list[str], intercept: float, digits: int) -> str:
+    if intercept or not parts:
+        parts = [*parts, _signed(intercept, digits)]
+    right = " ".join(parts)
+    sign = "-" if right[0] == "-" else ""
+    return printable(f"{left} = {sign}{right[2:]}")
+
+
+def _check_count(argument: str, value: object) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
+        raise ValueError(f"{argument} must be a whole number of at least 1, got {value!r:.60}")
+
+
+class _Families:
+    """The coefficients that share a term and differ in their brackets, as a category's do."""
+
+    def __init__(self, names: list[str], terms: list[str]) -> None:
+        plain = set(terms).intersection(names)
+        # The longest come first, since g[a]:h[b] also reads as a level of g.
+        self.terms = sorted(set(terms) - plain, key=lambda term: (-len(term), term))
+        self.of_coef = np.full(len(names), _NO_FAMILY)
+        if self.terms:
+            pattern = re.compile("|".join(map(self._pattern, self.terms)), re.DOTALL)
+            for j, name in enumerate(names):
+                if name not in plain and (found := pattern.fullmatch(name)) and found.lastindex:
+                    self.of_coef[j] = found.lastindex - 1
+
+    @staticmethod
+    def _pattern(term: str) -> str:
+        factors = (re.escape(factor) + r"(?:\[.*\])?" for factor in term.split(":"))
+        return f"({':'.join(factors)})"
+
+    def shorten(self, coef: Floats, limit: int) -> tuple[NDArray[np.intp], list[str]]:
+        """Return the coefficients to write out, and the parts that stand for the others."""
+        written = np.flatnonzero(coef)
+        members = self.of_coef[written]
+        sizes = np.bincount(members[members != _NO_FAMILY])
+        count = len(written)
+        folded: list[int] = []
+        for family in np.argsort(-sizes, kind="stable"):
+            if count > limit and sizes[family] > 1 and len(folded) < limit:
+                folded.append(family)
+                count -= sizes[family] - 1
+        written = written[~np.isin(members, folded)]
+        folded.sort(key=lambda family: np.argmax(members == family))
+        rest = [f"+ {self.terms[family]}[…]" for family in folded]
+        room = limit - len(folded)
+        if len(written) > room:
+            rest.append(f"+ … ({len(written) - room:,} more)")
+        return written[:room], rest
