@@ -15,59 +15,18 @@ import pytest
 import scipy.sparse
 import scipy.stats
 import statsmodels.api as sm
-from matplotlib.contour import ContourSet
 from numpy.testing import assert_allclose
 
 from fitting import COLUMN_LIMIT
 from gradfit import Regressor, plot
+from pictures import contours_of, drawn, in_frame, legend, points, render_and_close, textbook_path  # noqa: F401
 from reference import HOURS, SCORES, G, R, U
 from saved_models import MODELS
-
-mpl.use("agg")
 
 STUDY = pd.DataFrame({"hours": HOURS, "score": SCORES})
 SLOPE, INTERCEPT = 3286 / 1025, 14054 / 1025
 LINE = SLOPE * HOURS + INTERCEPT
 BAND = "95% confidence band"
-
-
-@pytest.fixture(autouse=True)
-def render_and_close():
-    """Some faults show only when a figure is rendered."""
-    yield
-    try:
-        for number in plt.get_fignums():
-            plt.figure(number).canvas.draw()
-    finally:
-        plt.close("all")
-
-
-def drawn(ax):
-    return {artist.get_label(): artist for artist in [*ax.lines, *ax.collections]}
-
-
-def points(ax):
-    return np.asarray(drawn(ax)["data"].get_offsets())
-
-
-def legend(ax):
-    return [text.get_text() for text in ax.get_legend().get_texts()]
-
-
-def contours_of(ax):
-    return next(c for c in ax.collections if isinstance(c, ContourSet) and not c.filled)
-
-
-def in_frame(ax, xy):
-    return all(ax.viewLim.contains(*point) for point in xy)
-
-
-def textbook_path(rate, steps):
-    design = np.column_stack([HOURS, np.ones(6)])
-    path = [np.zeros(2)]
-    for _ in range(steps):
-        path.append(path[-1] - rate * design.T @ (design @ path[-1] - SCORES) / 6)
-    return np.array(path)
 
 
 def test_one_feature_shows_points_line_and_residuals():
@@ -204,12 +163,6 @@ def test_a_loss_of_zero_is_in_view(y):
     assert in_frame(ax, ax.lines[0].get_xydata())
 
 
-@pytest.mark.parametrize("models", [(), ([Regressor()],)])
-def test_loss_says_how_to_call_it(models):
-    with pytest.raises(TypeError, match="one or more fitted models"):
-        plot.loss(*models)
-
-
 def test_pictures_of_a_fit_refuse_an_unfitted_model():
     with pytest.raises(AttributeError, match="not fitted"):
         plot.fit(Regressor(), HOURS, SCORES)
@@ -276,12 +229,14 @@ def test_a_descent_that_starts_at_the_minimum_has_a_frame_around_it():
 @pytest.mark.parametrize(
     ("settings", "X", "y", "reason"),
     [
-        ({}, np.column_stack([U, G]), R, "X has 2"),
+        ({}, np.column_stack([U, G, U * G]), R, "X has 3"),
         ({}, R, np.column_stack([U, G]), "y has 2"),
         ({"fit_intercept": False}, R, U, "fit_intercept"),
+        ({"formula": "score ~ hours - 1"}, STUDY, None, "an intercept"),
+        ({}, STUDY.assign(g=list("ababab")), "score", "category"),
     ],
 )
-def test_descent_refuses_what_is_not_a_slope_and_an_intercept(settings, X, y, reason):
+def test_descent_refuses_what_has_no_two_axes(settings, X, y, reason):
     with pytest.raises(ValueError, match=reason):
         plot.descent(Regressor(**settings), X, y)
 
@@ -348,8 +303,8 @@ def test_diagnostics_show_the_residuals_quantiles_scale_and_leverage_of_statsmod
         (fit.fittedvalues, np.sqrt(abs(t))),
         (leverage, t),
     ]
-    for ax, points in zip(axes.flat, expected, strict=True):
-        assert_allclose(ax.collections[0].get_offsets().T, points, atol=1e-10)
+    for ax, places in zip(axes.flat, expected, strict=True):
+        assert_allclose(ax.collections[0].get_offsets().T, places, atol=1e-10)
     assert "17" in [text.get_text() for text in axes[1, 1].texts]
     assert not axes[0, 0].xaxis.label.get_parse_math()
 

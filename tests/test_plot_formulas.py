@@ -41,5 +41,5 @@ def test_the_descent_ends_at_the_terms_own_slope():
     minimum = next(line for line in ax.lines if line.get_label() == "minimum")
     assert_allclose(minimum.get_xydata()[0], np.polyfit(np.sqrt(FRAME.x), LOG_Y, 1))
     assert ax.get_xlabel() == "slope for sqrt(x)"
-    with pytest.raises(ValueError, match="X has 2"):
-        plot.descent(Regressor("y ~ poly(x, 2)"), FRAME)
+    with pytest.raises(ValueError, match="X has 3"):
+        plot.descent(Regressor("y ~ poly(x, 3)"), FRAME)

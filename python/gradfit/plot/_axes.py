@@ -1,12 +1,23 @@
 """What all the pictures share."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap, to_rgba_array
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.legend import Legend
 
+from gradfit._inputs import Floats
+
 MOST_POINTS = 2_000  # More would merge into a blot.
 CATEGORY = "text or categories"
+_MOST_IN_FULL_SIZE = 4  # Entries of a legend.
+# The density starts well clear of white, so that a lone outlier shows.
+_DENSITY = LinearSegmentedColormap.from_list("density", ["#a6cbe8", "#08306b"])
 
 
 def labelled(ax: Axes | None, x_label: str, y_label: str, height: float | None = None) -> Axes:
@@ -30,3 +41,30 @@ def keep_as_text(legend: Legend) -> None:
     """Its labels hold names and settings, whose dollar signs are no mathematics."""
     for text in legend.get_texts():
         text.set(parse_math=False, usetex=False)
+
+
+def add_legend(ax: Axes, artists: Sequence[Artist], **options: Any) -> None:
+    size = "small" if len(artists) > _MOST_IN_FULL_SIZE else None
+    # matplotlib would drop a label that begins with an underscore, so they are set afterwards.
+    legend = ax.legend(artists, ["-"] * len(artists), **{"fontsize": size, **options})
+    for text, artist in zip(legend.get_texts(), artists, strict=True):
+        text.set_text(str(artist.get_label()))
+    keep_as_text(legend)
+
+
+def colours(count: int) -> Floats:
+    """Return so many different colours: the style's own, if it has enough."""
+    own = plt.rcParams["axes.prop_cycle"].by_key().get("color", [])
+    if count <= len(own):
+        return np.asarray(to_rgba_array(own[:count]))
+    return np.asarray(plt.get_cmap("turbo")(np.linspace(0, 1, count)))
+
+
+def draw_points(ax: Axes, x: Floats, y: Floats, colour: Floats | None = None) -> Artist:
+    """Return what stands for them in a legend. Too many are drawn as a density, in one colour."""
+    if len(x) <= MOST_POINTS:
+        size = min(30, 250 / len(x) ** 0.5)
+        return ax.scatter(x, y, s=size, c=colour, linewidths=0, zorder=2.1, label="data")
+    ax.hexbin(x, y, gridsize=(80, 36), bins="log", mincnt=1, cmap=_DENSITY, linewidths=0.2)
+    label = f"{len(x):,} rows (darker is denser)"
+    return ax.plot([], [], "h", color=_DENSITY(0.6), label=label)[0]

@@ -1,0 +1,82 @@
+"""The loss, step by step."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from gradfit._inputs import Floats
+from gradfit._regressor import Regressor
+from gradfit.plot._axes import add_legend, colours, labelled
+from gradfit.plot._models import read_call, step_names
+from gradfit.plot._thinning import count_in_view, diverges, outline
+
+_MOST_LINEAR_STEPS = 100  # With more, a linear axis would hide the early ones.
+_MOST_HEADROOM = 1e4
+
+
+def loss(*models: Any, X: Any = None, y: Any = None, ax: Axes | None = None) -> Axes:
+    """Draw the loss after each step, on a log scale.
+
+    Above 100 steps, the steps are on a log scale too. The legend gives the settings in which
+    the models differ; ``ax.legend(["one", "another"])`` replaces it.
+
+    Parameters
+    ----------
+    *models : Regressor, or a list or dict of them
+        A dict's keys go in the legend.
+    X, y : optional
+        They may follow the models by position. With them each descent is run afresh, so the models
+        need not be fitted. One that diverges is drawn until its loss has grown a hundredfold.
+    ax : Axes, optional
+        As in `fit`.
+    """
+    call = read_call("plot.loss", models, X, y)
+    histories = [_history(model, call.X, call.y) for model in call.models]
+    ax = labelled(ax, step_names(call.models), "loss")
+    palette = colours(len(ax.lines) + len(histories))[len(ax.lines) :]
+    lines = []
+    for model, name, history, colour in zip(
+        call.models, call.names, histories, palette, strict=True
+    ):
+        style: dict[str, Any] = {"marker": ".", "label": name}
+        count = len(history)
+        if diverges(history):
+            style = {"marker": "^", "label": f"{name} (diverges)" if name else "diverges"}
+            count = count_in_view(history)
+        steps = outline(history[:count])
+        layer = 2 if model.solver == "sgd" else 3  # Its noise would cover the other lines.
+        lines += ax.plot(steps, history[steps], color=colour, markevery=[-1], zorder=layer, **style)
+    _scale(ax, np.concatenate([line.get_xydata() for line in lines]))
+    # One wild step must not flatten the other lines.
+    ceiling = _MOST_HEADROOM * max(own[0] if diverges(own) else own.max() for own in histories)
+    if len(lines) > 1 and 0 < ceiling < ax.get_ylim()[1] and any(map(diverges, histories)):
+        ax.set_ylim(min(map(np.min, histories)) / 2, ceiling)
+    if len(lines) > 1 or call.names[0] or diverges(histories[0]):
+        add_legend(ax, lines, loc="best")
+    return ax
+
+
+def _history(model: Regressor, X: Any, y: Any) -> Floats:
+    if X is not None:
+        return np.fromiter((step.loss for step in model.iter_steps(X, y)), np.float64)
+    try:
+        return model.loss_history_
+    except AttributeError as error:
+        raise type(error)(f"{error}. Or pass the rows, as in plot.loss(model, X, y)") from None
+
+
+def _scale(ax: Axes, points: Floats) -> None:
+    steps, losses = points.T
+    if losses.min() > 0:
+        ax.set_yscale("log")
+    else:  # A perfect fit reaches 0, which has no logarithm.
+        decade = np.floor(np.log10(losses[losses > 0].min(initial=1)))
+        ax.set_yscale("symlog", linthresh=10**decade)
+    if steps.max() > _MOST_LINEAR_STEPS:
+        ax.set_xscale("symlog", linthresh=1, linscale=0.4)
+    else:
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    ax.autoscale_view()
+    ax.set_xlim(left=0, auto=None)

@@ -1,0 +1,142 @@
+"""A model's loss over two parameters: a slope and the intercept, or two slopes.
+
+A *line* is the coefficients and then the intercept, so its first two entries are its *point*.
+"""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gradfit import _core
+from gradfit._formula import has_intercept
+from gradfit._inputs import Floats, Table, check_labels, read_batch
+from gradfit._regressor import Regressor
+from gradfit.plot._axes import CATEGORY
+
+# A column with so small a share of its own repeats the other one.
+_DEPENDENT = 1e-12
+# A step at this rate is lost in rounding.
+_STANDSTILL = 1e-300
+
+
+class Valley:
+    def __init__(self, picture: str, model: Regressor, X: Any, y: Any) -> None:
+        self.model = model
+        self.core = _core.Regressor(vars(model))
+        if self.core.needs_splits:
+            self.batch = model._read(X, y, None, self.core)
+        else:
+            self.batch = read_batch(X, y, None, model._fitted or self.core)
+        check_labels(vars(model), self.core, self.batch)
+        table = self.batch.x
+        if self.batch.formula is None:
+            _check_counts(picture, model, table.shape[1], self.batch.y.shape[1])
+        if any(table.kind(j) == CATEGORY for j in range(table.shape[1])):
+            raise ValueError(
+                f"{picture} needs features with slopes, but X has a category; use plot.loss"
+            )
+        self.optimum = _core.optimum(self.core, self.batch)
+        self.names = self.optimum.coef_names
+        _check_counts(picture, model, len(self.names), self.optimum.targets)
+        self.best = np.append(self.optimum.coef, self.optimum.intercept)
+        if table.labels is None and len(self.names) == 1:
+            self.names = ["x"]
+        self.y_name = self.optimum.target_names[0] if self.batch.y.labels else "y"
+
+    @property
+    def axis_labels(self) -> list[str]:
+        return [*(f"slope for {name}" for name in self.names), f"intercept for {self.y_name}"][:2]
+
+    def losses(self, lines: Floats) -> Floats:
+        return _core.losses(self.optimum, self.batch, np.ascontiguousarray(lines))
+
+    def heights(self, points: Floats) -> Floats:
+        """Over two slopes, the intercept keeps the mean residual as it is at the minimum.
+
+        For squared loss, that is the best intercept for those slopes.
+        """
+        if len(self.names) == 1:
+            return self.losses(points)
+        intercepts = self.best[2] - (points - self.best[:2]) @ self._means
+        return self.losses(np.column_stack([points, intercepts]))
+
+    def features(self, table: Table) -> Floats:
+        """Return the columns that the slopes multiply, which a formula may have computed."""
+        columns = np.empty((len(self.names), table.shape[0]))
+        for unit, column in zip(self._units, columns, strict=True):
+            unit.predict(vars(self.model), table, column)
+        return columns.T
+
+    @cached_property
+    def shape(self) -> Floats:
+        """The triangle R for which the squared loss rises by |R (point - best)|²."""
+        columns = self._complete
+        if len(self.names) == 1:
+            columns = np.column_stack([columns, np.ones(len(columns))])
+        else:
+            columns = columns - self._means
+        shape = np.zeros((2, 2))
+        shape[: len(columns)] = np.linalg.qr(columns, mode="r") / len(columns) ** 0.5
+        for j, norm in enumerate(np.hypot(*shape)):
+            if abs(shape[j, j]) <= _DEPENDENT * norm:
+                shape[j, j] = norm or 1
+        return shape
+
+    def limits(self, j: int) -> tuple[float, float]:
+        """Return the least and the most that `positive` and `bounds` allow a slope."""
+        bounds = self.model.bounds
+        pairs: list[Any] = [(0, None)] if self.model.positive else []
+        if isinstance(bounds, Mapping):
+            name = self.optimum.coef_names[j]
+            terms = self.optimum.term_names
+            keys = {name}
+            if not name.endswith("[missing]"):  # A term's bounds leave its gaps' indicator free.
+                keys.add(terms[min(j, len(terms) - 1)])
+                keys.update([] if self.batch.x.labels else [str(j)])
+            pairs += [pair for key, pair in bounds.items() if str(key) in keys]
+        elif bounds is not None:
+            pairs.append(bounds)
+        least = max((low for low, _ in pairs if low is not None), default=-np.inf)
+        most = min((high for _, high in pairs if high is not None), default=np.inf)
+        return least, most
+
+    @cached_property
+    def _units(self) -> list[_core.Regressor]:
+        """For each feature, a fit that stays at a slope of 1 for it, and so predicts its values."""
+        settings = {
+            name: getattr(self.model, name) for name in ("formula", "missing", "fit_intercept")
+        }
+        settings |= {"learning_rate": _STANDSTILL, "max_iter": 1, "tol": None}
+        return [
+            _core.Regressor(settings | {"init": (slopes, 0.0)}).fit(self.batch, None)
+            for slopes in np.eye(len(self.names))
+        ]
+
+    @cached_property
+    def _complete(self) -> Floats:
+        columns = self.features(self.batch.x)
+        _, y = _core.drawn_columns(self.optimum, self.batch, 0)
+        return np.asarray(columns[~np.isnan(columns.sum(axis=1) + y)])
+
+    @property
+    def _means(self) -> Floats:
+        return self._complete.mean(axis=0) if _has_intercept(self.model) else np.zeros(2)
+
+
+def _has_intercept(model: Regressor) -> bool:
+    return model.fit_intercept and (model.formula is None or has_intercept(model.formula))
+
+
+def _check_counts(picture: str, model: Regressor, features: int, targets: int) -> None:
+    if features not in (1, 2) or targets != 1:
+        raise ValueError(
+            f"{picture} draws one or two features and one target, but X has {features} and y has "
+            f"{targets}; pass fewer columns, or use plot.loss"
+        )
+    if features == 1 and not _has_intercept(model):
+        raise ValueError(
+            f"{picture} needs a second feature or an intercept (fit_intercept=True) for its second "
+            "axis; or use plot.loss"
+        )
