@@ -39,6 +39,8 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: ${{ matrix.free || '3.13' }}
+      - name: Make the README's links work in the package's description
+        run: python .ci/pin-links README.md
       # The second path is that of the container which builds for Linux.
       - name: Keep the build's paths out of the wheel
         run: |
@@ -79,6 +81,8 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.10"
+      - name: Make the README's links work in the package's description
+        run: python .ci/pin-links README.md
       - uses: PyO3/maturin-action@v1
         with:
           maturin-version: v1.17.3
