@@ -216,6 +216,14 @@ def test_a_diverging_loss_is_drawn_until_it_has_grown_a_hundredfold(rate):
     assert ax.get_ylim()[1] <= 1e4 * wild[0] * 1.001
 
 
+def test_a_fitted_models_noise_is_not_taken_for_divergence():
+    best = np.polyfit(HOURS, SCORES, 1)
+    model = stepper(0.003, 5, solver="sgd", batch_size=1, init=(best[0], best[1]))
+    fits = (model.set_params(random_state=seed).fit(HOURS, SCORES) for seed in range(100))
+    noisy = next(own for own in fits if own.loss_history_[-1] > 2 * own.loss_history_[0])
+    assert plot.loss(noisy).get_legend() is None
+
+
 def frames_of(movie):
     """Play it, and give each frame's fit, path and titles."""
     left, right = movie.figure.axes[:2]

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.patheffects import withStroke
 
 from gradfit._inputs import Floats, Table
 from gradfit._regressor import Regressor
@@ -112,6 +113,9 @@ def _draw_curves(
                 shade = {"color": style["color"], "alpha": 0.12, "linewidth": 0}
                 bands.append(ax.fill_between(along, *band, label="95% confidence band", **shade))
 
+    if count > 1 and len(x) > MOST_POINTS:  # A colour alone would sink into the density.
+        for line in lines:
+            line.set_path_effects([withStroke(linewidth=3, foreground="white")])
     if count > _MOST_NAMED:
         lines = [*ax.plot([], [], "0.5", label=f"{count} lines, by level or quantile")]
     if count == 1 and len(x) <= MOST_POINTS:

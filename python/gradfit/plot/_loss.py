@@ -13,7 +13,7 @@ from gradfit.plot._models import read_call, step_names
 from gradfit.plot._thinning import count_in_view, diverges, outline
 
 _MOST_LINEAR_STEPS = 100  # With more, a linear axis would hide the early ones.
-_MOST_HEADROOM = 1e4
+_MOST_HEADROOM = 1e4  # Above the start. One wild step must not flatten the other lines.
 
 
 def loss(*models: Any, X: Any = None, y: Any = None, ax: Axes | None = None) -> Axes:
@@ -34,26 +34,25 @@ def loss(*models: Any, X: Any = None, y: Any = None, ax: Axes | None = None) -> 
     """
     call = read_call("plot.loss", models, X, y)
     histories = [_history(model, call.X, call.y) for model in call.models]
+    # `fit` refuses a rate that diverges, so a fitted model's loss has risen only by noise.
+    is_wild = [call.X is not None and diverges(history) for history in histories]
     ax = labelled(ax, step_names(call.models), "loss")
     palette = colours(len(ax.lines) + len(histories))[len(ax.lines) :]
     lines = []
-    for model, name, history, colour in zip(
-        call.models, call.names, histories, palette, strict=True
-    ):
-        style: dict[str, Any] = {"marker": ".", "label": name}
-        count = len(history)
-        if diverges(history):
-            style = {"marker": "^", "label": f"{name} (diverges)" if name else "diverges"}
-            count = count_in_view(history)
-        steps = outline(history[:count])
-        layer = 2 if model.solver == "sgd" else 3  # Its noise would cover the other lines.
-        lines += ax.plot(steps, history[steps], color=colour, markevery=[-1], zorder=layer, **style)
+    for j, history in enumerate(histories):
+        name = call.names[j]
+        steps = outline(history[: count_in_view(history)] if is_wild[j] else history)
+        (line,) = ax.plot(steps, history[steps], ".-", color=palette[j], markevery=[-1], label=name)
+        line.set_zorder(2 if call.models[j].solver == "sgd" else 3)  # Noise would cover the others.
+        if is_wild[j]:
+            line.set(marker="^", label=f"{name} (diverges)" if name else "diverges")
+        lines.append(line)
     _scale(ax, np.concatenate([line.get_xydata() for line in lines]))
-    # One wild step must not flatten the other lines.
-    ceiling = _MOST_HEADROOM * max(own[0] if diverges(own) else own.max() for own in histories)
-    if len(lines) > 1 and 0 < ceiling < ax.get_ylim()[1] and any(map(diverges, histories)):
+
+    ceiling = _MOST_HEADROOM * max(history[0] for history in histories)
+    if any(is_wild) and not all(is_wild) and 0 < ceiling < ax.get_ylim()[1]:
         ax.set_ylim(min(map(np.min, histories)) / 2, ceiling)
-    if len(lines) > 1 or call.names[0] or diverges(histories[0]):
+    if call.names[0] or any(is_wild):
         add_legend(ax, lines, loc="best")
     return ax
 
