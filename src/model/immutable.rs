@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use super::calibration::Calibration;
+use super::conformal::Calibration;
 use crate::design::{Coding, Expanded, Schema};
 use crate::error::{Error, NAME_BYTES, Result, require_memory};
 use crate::fitting::{Fit, Learned};

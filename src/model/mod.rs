@@ -1,6 +1,7 @@
 //! The model: its settings, what it has learned, and everything that can be asked of it.
 
 mod calibration;
+mod conformal;
 mod contributions;
 mod immutable;
 mod linkage;
@@ -9,7 +10,7 @@ mod report;
 mod steps;
 mod stream;
 
-pub use calibration::Calibration;
+pub use conformal::Calibration;
 pub use immutable::Model;
 pub use predict::Metrics;
 pub use report::Interval;
