@@ -312,14 +312,26 @@ def test_errors_beside_many_levels_that_come_and_go(formula):
     _, errors, sigma, df = by_numpy(X, frame.y, d)
     model = Regressor(formula, halflife=300).fit(frame)
     summary = model.summary()
-    # With two categories, the degrees of freedom are only near the trace's.
-    tolerance = 0.005 if "item" in ids else 1e-9
-    assert_allclose([summary.sigma, summary.df_resid], [sigma, round(df)], tolerance)
+    assert_allclose([summary.sigma, summary.df_resid], [sigma, round(df)], 1e-9)
     assert len(summary.names) == (X.shape[1] if "|" not in formula else 2)
     assert_allclose(summary.std_err / summary.sigma, errors[: len(summary.names)] / sigma, 1e-8)
     reach = 2 * stats.t.ppf(0.975, summary.df_resid) * summary.sigma
     widths = np.diff(model.predict_interval(frame, kind="confidence"))[:, 0]
     assert_allclose(widths, reach * np.sqrt(variances(X, X, d)), rtol=1e-7)
+
+
+@pytest.mark.parametrize("halflife", [70, 100])
+@pytest.mark.parametrize("effects", ["g + h", "g + h + k"])
+def test_sigma_beside_crossed_levels_of_few_rows_each(halflife, effects):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.integers([300, 100, 5], size=(1500, 3)), columns=list("ghk"))
+    frame["x"], frame["y"] = rng.normal(size=(2, 1500))
+    dummies = pd.get_dummies(frame[effects.split(" + ")].astype(str), drop_first=True)
+    X = np.c_[np.ones(1500), frame.x, dummies].astype(float)
+    _, errors, sigma, df = by_numpy(X, frame.y, decays(frame, halflife))
+    summary = Regressor(f"y ~ x | {effects}", halflife=halflife).fit(frame).summary()
+    assert_allclose([summary.sigma, summary.df_resid], [sigma, round(df)], 1e-7)
+    assert_allclose(summary.std_err, errors[:2], 1e-7)
 
 
 def test_every_target_has_the_errors_of_its_own_fit():

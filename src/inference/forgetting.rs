@@ -8,8 +8,10 @@ use super::covariance::{Covariance, Entries};
 use super::errors::whitened;
 use super::level_products::LevelProducts;
 use super::meat::Meat;
+use crate::error::Error;
 use crate::error::{Result, require_memory};
 use crate::kernels::{Triangle, TwoWord, TwoWordVec, Workers};
+use crate::solve::{MOST_DENSE, Network};
 use crate::state::{LevelSums, Link, Memory};
 
 /// The products of a centred row's entries under the squared decays, with any eliminated effects out.
@@ -84,6 +86,37 @@ impl Middle {
 }
 
 impl Covariance {
+    /// The eliminated levels' part of the sandwich's trace.
+    fn trace_of_levels(
+        &self,
+        network: &Network,
+        memory: &Memory,
+        workers: &Workers,
+    ) -> Result<f64> {
+        /// Rounding may move the degrees of freedom by this much.
+        const MOST_ROUNDING: f64 = 0.01;
+        let refusal = |cause: String| {
+            let reason = format!("{cause}; drop a category, or change halflife");
+            Error::unavailable("the errors under halflife", reason)
+        };
+        let leverage = self.level_leverage(workers)?.ok_or_else(|| {
+            refusal(format!(
+                "the categories other than the largest have over {MOST_DENSE} levels between them"
+            ))
+        })?;
+        let unit = memory.unit(self.state());
+        let mut trace = 0.0;
+        let mut size = 0.0;
+        leverage.visit_total(network, &memory.squared.levels, |term| {
+            trace += unit * term;
+            size += unit * term.abs();
+        });
+        if f64::EPSILON * size <= MOST_ROUNDING {
+            return Ok(trace);
+        }
+        Err(refusal("some levels are linked only by rows that have all but faded".into()))
+    }
+
     /// Takes the rows as ones that have aged, and returns the middle of every target's sandwich.
     ///
     /// The residual degrees of freedom are the effective rows, less the sandwich's trace. So a level
@@ -95,15 +128,7 @@ impl Covariance {
         let mut trace: f64 = sandwich.diagonal().column_vector().iter().skip(1).sum();
         trace += match self.elimination() {
             None => sandwich[(0, 0)],
-            Some(elimination) => {
-                // This is exact for one category. With more, the levels are taken to count alike towards the rank.
-                let levels = self.members().iter().flat_map(|own| own.levels.clone());
-                let ratio = |level: usize| {
-                    memory.squared.levels.weights.hi[level] / self.state().levels.weights.hi[level]
-                };
-                let count = levels.clone().count() as f64;
-                unit * levels.map(ratio).sum::<f64>() * elimination.network.rank as f64 / count
-            }
+            Some(own) => self.trace_of_levels(&own.network, &memory, workers)?,
         };
 
         let levels = self

@@ -108,6 +108,9 @@ impl Inference<'_> {
                 "clustered two ways, {first} and {second} clusters, with the factor {factor} and the \
                  smaller G, as in fixest"
             ),
+            _ if self.covariance.memory.is_some() => {
+                "those of the fading weights, under steady noise".into()
+            }
             _ => "classical".into(),
         }
     }

@@ -100,16 +100,40 @@ impl Leverage {
         entries.map(|(place, entry)| self.inverse[(place, row)] * entry).sum()
     }
 
+    /// The inverse times the shares of a level of the largest category, at one place.
+    fn pull(&self, network: &Network, largest: usize, place: usize) -> f64 {
+        let first = (largest - network.members[0].levels.start) * self.inverse.nrows();
+        match self.pulls.get(first + place) {
+            Some(&pull) => pull,
+            None => self.row_times(place, self.shares(&network.state.levels, largest)),
+        }
+    }
+
+    /// Visits the terms of the sum of all the rows' leverages, each times its weight in `other` sums of the same rows.
+    pub fn visit_total(&self, network: &Network, other: &LevelSums, mut add: impl FnMut(f64)) {
+        let links_of = |level: usize| {
+            let all = other.links.of(level).map(|link| (self.places[link.partner], link.weight.hi));
+            all.filter(|&(place, _)| place != NOWHERE)
+        };
+        for level in network.members[0].levels.clone() {
+            add(other.weights.hi[level] * self.of_largest[level]);
+            links_of(level)
+                .for_each(|(place, weight)| add(-2.0 * weight * self.pull(network, level, place)));
+        }
+        for (level, &own) in self.places.iter().enumerate().filter(|&(_, &own)| own != NOWHERE) {
+            add(other.weights.hi[level] * self.inverse[(own, own)]);
+            links_of(level)
+                .for_each(|(place, weight)| add(2.0 * weight * self.inverse[(place, own)]));
+        }
+    }
+
     /// The row's levels must be in the order of the network's members.
     pub fn of(&self, network: &Network, mut levels: impl Iterator<Item = usize> + Clone) -> f64 {
         let Some(largest) = levels.next() else { return 0.0 };
         let own = levels.map(|level| (self.places[level], 1.0)).filter(|own| own.0 != NOWHERE);
-        let first = (largest - network.members[0].levels.start) * self.inverse.nrows();
-        let pull = |place: usize| match self.pulls.get(first + place) {
-            Some(&pull) => pull,
-            None => self.row_times(place, self.shares(&network.state.levels, largest)),
+        let term = |(place, _)| {
+            self.row_times(place, own.clone()) - 2.0 * self.pull(network, largest, place)
         };
-        let term = |(place, _)| self.row_times(place, own.clone()) - 2.0 * pull(place);
         self.of_largest[largest] + own.clone().map(term).sum::<f64>()
     }
 }
