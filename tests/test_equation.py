@@ -126,3 +126,13 @@ def test_a_pipeline_shows_it_as_any_other_step():
     pipeline = make_pipeline(StandardScaler(), Regressor(alpha=2))
     assert "Regressor(alpha=2)" in estimator_html_repr(pipeline)
     assert "Regressor(alpha=2)" in estimator_html_repr(pipeline.fit(HOURS[:, None], SCORES))
+
+
+@pytest.mark.parametrize(("offset", "degree"), [(0, 5), (1940, 3)])
+def test_terms_that_cancel_get_the_digits_to_give_the_fit(offset, degree):
+    study = STUDY.assign(hours=STUDY.hours + offset)
+    terms = " + ".join(f"I(hours**{power})" for power in range(1, degree + 1))
+    right = Regressor(f"score ~ {terms}").fit(study).equation().split(" = ")[1]
+    found = eval(right.replace("·", "*"), {"I": np.asarray, "hours": study.hours.astype(float)})
+    expected = np.polyval(np.polyfit(HOURS, SCORES, degree), HOURS)
+    assert abs(found - expected).max() < 1

@@ -91,3 +91,19 @@ def test_many_levels_go_unnamed_and_too_many_undrawn(rng, levels, lines, x_label
     assert sum(len(line.get_xdata()) > 0 for line in ax.lines) == lines
     assert len(legend(ax)) <= 2
     assert ax.get_xlabel() == x_label
+
+
+@pytest.mark.parametrize("dtype", [bool, int])
+def test_a_flag_is_drawn_as_two_levels(dtype):
+    table = FRAME.assign(g=(G == "a").astype(dtype))
+    ax = plot.fit(Regressor("y ~ x * g").fit(table), table)
+    for flag in (0, 1):
+        own = table.g == flag
+        x, y = drawn(ax)[f"g = {flag}"].get_data()
+        assert_allclose(y, np.polyval(np.polyfit(X[own], Y[own], 1), x), atol=1e-9)
+
+
+def test_no_two_quantiles_of_a_level_look_alike():
+    model = Regressor("y ~ x + g", loss="quantile", quantile=[0.1, 0.25, 0.5, 0.75, 0.9])
+    lines = plot.fit(model.fit(FRAME), FRAME).lines
+    assert len({str((own.get_color(), own._unscaled_dash_pattern)) for own in lines}) == 15

@@ -288,3 +288,27 @@ def test_an_animation_that_nothing_holds_still_plays_in_its_window():
 def test_a_bad_count_of_frames_or_rate_is_named(option):
     with pytest.raises(ValueError, match=next(iter(option))):
         plot.animate(Regressor(), HOURS, SCORES, **option)
+
+
+@pytest.mark.parametrize(("rate", "is_wild"), [(0.0077, False), (0.00772, True), (1e300, True)])
+def test_a_descent_is_called_diverging_from_the_limit_of_its_rate_on(rate, is_wild):
+    model = stepper(rate, cov="cluster")
+    assert ("diverging" in legend(plot.descent(model, HOURS, SCORES))[0]) == is_wild
+    assert (plot.loss(model, HOURS, SCORES).lines[0].get_label() == "diverges") == is_wild
+
+
+@pytest.mark.parametrize("X", [HOURS, TWO])
+def test_weights_count_as_repeated_rows(X):
+    counts = np.array([5, 1, 0, 2, 1, 3])
+    rows = np.repeat(np.arange(6), counts)
+    for draw in (plot.descent, plot.loss):
+        weighted = draw(stepper(0.001), X, SCORES, sample_weight=counts)
+        repeated = draw(stepper(0.001), X[rows], SCORES[rows])
+        assert_allclose(weighted.axis(), repeated.axis())
+        for ours, theirs in zip(weighted.lines, repeated.lines, strict=True):
+            assert_allclose(ours.get_xydata(), theirs.get_xydata())
+
+
+def test_a_halflife_is_refused_in_the_picture_s_name():
+    with pytest.raises(ValueError, match=r"plot\.descent can't follow.*sample_weight"):
+        plot.descent(Regressor(halflife=3), HOURS, SCORES)

@@ -11,15 +11,17 @@ from gradfit import _core
 from gradfit._inputs import Floats
 from gradfit._printing import format_number, printable
 
-DIGITS = 4
+_DIGITS = 4
+_MOST_DIGITS = 17  # They tell any two floats apart.
 MOST_TERMS = 20
 _NO_FAMILY = -1
 
 
 def equations(
-    core: _core.Regressor, targets: Sequence[int], digits: int, max_terms: int | None
+    core: _core.Regressor, targets: Sequence[int], digits: int | None, max_terms: int | None
 ) -> list[str]:
-    _check_count("digits", digits)
+    if digits is not None:
+        _check_count("digits", digits)
     if max_terms is not None:
         _check_count("max_terms", max_terms)
     names = core.coef_names
@@ -29,18 +31,22 @@ def equations(
     limit = max_terms or len(names)
     families = _Families(names, core.term_names if len(names) > limit else [])
 
+    # Terms that cancel, as a polynomial's do, need as many more digits as they lose.
+    needed = np.minimum(_DIGITS + np.log10(core.cancellation()), _MOST_DIGITS).astype(int)
+
     lines = []
     for target in targets:
+        shown = digits or needed[target]
         written, rest = families.shorten(coef[target], limit)
-        parts = [_product(coef[target, j], names[j], digits) for j in written]
-        lines.append(_line(left_sides[target], parts + rest, intercepts[target], digits))
+        parts = [_product(coef[target, j], names[j], shown) for j in written]
+        lines.append(_line(left_sides[target], parts + rest, intercepts[target], shown))
     return lines
 
 
 def equation_of(left: str, names: Sequence[str], line: Floats) -> str:
     """For a moment of a descent. The `line` has the coefficients, and then the intercept."""
     pairs = zip(line[:-1], names, strict=True)
-    return _line(left, [_product(w, name, DIGITS) for w, name in pairs if w], line[-1], DIGITS)
+    return _line(left, [_product(w, name, _DIGITS) for w, name in pairs if w], line[-1], _DIGITS)
 
 
 def _product(coef: float, name: str, digits: int) -> str:

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ndarray::ArrayViewMut2;
+use ndarray::{ArrayView1, ArrayViewMut2};
 
 use super::immutable::Model;
 use super::predict::Predictor;
@@ -28,6 +28,21 @@ struct Terms<'a> {
 }
 
 impl Model {
+    /// For each target, how many times the terms of its mean prediction outweigh that prediction, or else
+    /// the residuals. Rounding the coefficients costs as much more.
+    pub fn cancellation(&self, observer: &dyn Observer) -> Result<Vec<f64>> {
+        let fit = self.answer(observer)?;
+        // Some files of earlier releases have no means.
+        let means = self.column_means("equation", observer).unwrap_or_default();
+        let residual = fit.losses.last().map_or(0.0, |loss| loss.sqrt());
+        let of_target = |(coef, &intercept): (ArrayView1<f64>, &f64)| {
+            let terms = coef.iter().zip(&*means).map(|(coef, mean)| coef * mean).chain([intercept]);
+            let size: f64 = terms.clone().map(f64::abs).sum();
+            (size / terms.sum::<f64>().abs().max(residual)).max(1.0)
+        };
+        Ok(fit.coef.rows().into_iter().zip(&fit.intercept).map(of_target).collect())
+    }
+
     /// Writes a value for each row, target and term.
     pub fn contributions(
         &self,

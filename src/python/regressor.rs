@@ -158,6 +158,10 @@ impl Regressor {
         })
     }
 
+    fn cancellation(&self, py: Python) -> PyResult<Vec<f64>> {
+        detached(py, None, |watcher| self.0.cancellation(watcher))
+    }
+
     fn check_many(&self, method: &str) -> PyResult<()> {
         Ok(self.0.settings().check_for_many(if method == "fit_rolling" {
             "fit_rolling"

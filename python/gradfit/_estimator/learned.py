@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradfit import _core
-from gradfit._equation import DIGITS, MOST_TERMS, equations
+from gradfit._equation import MOST_TERMS, equations
 from gradfit._errors import DivergenceError, NotFittedError, UnsolvedDivergenceError
 from gradfit._estimator.protocol import Estimator, not_fitted
 from gradfit._folds import Path
@@ -113,7 +113,7 @@ class Learned(Estimator):
 
     def equation(
         self,
-        digits: int = DIGITS,
+        digits: int | None = None,
         *,
         target: int | str | None = None,
         max_terms: int | None = MOST_TERMS,
@@ -124,8 +124,8 @@ class Learned(Estimator):
 
         Parameters
         ----------
-        digits : int
-            The significant digits of each number.
+        digits : int, optional
+            The significant digits of each number. By default 4, and more if the terms cancel.
         target : int or str, optional
             By default there is a line for each target, or for each of a list of quantiles.
         max_terms : int or None
@@ -142,7 +142,7 @@ class Learned(Estimator):
         except Exception:  # Whatever keeps it from an answer, a notebook can still show `repr`.
             return None
         shown = min(core.targets, _MOST_EQUATIONS_SHOWN)
-        lines = equations(core, range(shown), DIGITS, MOST_TERMS)
+        lines = equations(core, range(shown), None, MOST_TERMS)
         if shown < core.targets:
             lines.append(f"… ({core.targets - shown:,} more)")
         return lines_markup([repr(self), *lines])

@@ -23,7 +23,13 @@ _TITLE: dict[str, Any] = {"loc": "left", "fontsize": "medium", "parse_math": Fal
 
 
 def animate(
-    model: Any, *more: Any, X: Any = None, y: Any = None, frames: int = 50, fps: float = 8
+    model: Any,
+    *more: Any,
+    X: Any = None,
+    y: Any = None,
+    sample_weight: Any = None,
+    frames: int = 50,
+    fps: float = 8,
 ) -> FuncAnimation:
     """Show the fit settling on the data, beside its point descending the contours of the loss.
 
@@ -32,7 +38,7 @@ def animate(
 
     Parameters
     ----------
-    model, *more, X, y
+    model, *more, X, y, sample_weight
         As in `descent`.
     frames : int
         The most frames. A longer descent shows its first steps one by one, and then ever fewer.
@@ -43,7 +49,7 @@ def animate(
         raise ValueError(f"frames must be a whole number of at least 2, got {frames!r:.60}")
     if not isinstance(fps, Real) or not 0 < fps <= 100:
         raise ValueError(f"fps must be a number above 0 and at most 100, got {fps!r:.60}")
-    call = read_call("plot.animate", (model, *more), X, y)
+    call = read_call("plot.animate", (model, *more), X, y, sample_weight)
     tracks = tracks_of("plot.animate", call)
     valley = tracks[0].valley
     times = _times(tracks, frames)

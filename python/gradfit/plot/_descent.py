@@ -20,7 +20,14 @@ _MOST_BOLD_BATCHES = 200
 _ABOVE: dict[str, Any] = {"xytext": (0, 5), "textcoords": "offset points", "ha": "center"}
 
 
-def descent(model: Any, *more: Any, X: Any = None, y: Any = None, ax: Axes | None = None) -> Axes:
+def descent(
+    model: Any,
+    *more: Any,
+    X: Any = None,
+    y: Any = None,
+    sample_weight: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
     """Draw the contours of the loss, and the path that each model's descent takes.
 
     The axes are the slope and the intercept, or else two features' slopes. The contours are then
@@ -33,13 +40,14 @@ def descent(model: Any, *more: Any, X: Any = None, y: Any = None, ax: Axes | Non
     model, *more : Regressor, or a list or dict of them
         They need not be fitted. A dict's keys go in the legend. The contours and the constraints
         are the first one's, and a model with another minimum has a star of its own.
-    X, y
-        One or two features and one target, as `Regressor.score` takes them. They may follow the
-        models by position.
+    X, y, sample_weight
+        One or two features and one target, as `Regressor.score` takes them. X and y may follow
+        the models by position.
     ax : Axes, optional
         As in `fit`. If it has an earlier descent, the paths are added to that.
     """
-    tracks = tracks_of("plot.descent", read_call("plot.descent", (model, *more), X, y))
+    call = read_call("plot.descent", (model, *more), X, y, sample_weight)
+    tracks = tracks_of("plot.descent", call)
     ax = labelled(ax, tracks[0].valley.axis_labels[0], tracks[0].valley.axis_labels[1])
     for track, line in zip(tracks, draw_tracks(ax, tracks), strict=True):
         if track.diverges:  # The path runs back and forth over itself, so number its last steps.
@@ -63,6 +71,8 @@ def draw_tracks(ax: Axes, tracks: list[Track]) -> list[Line2D]:
     corners = frame(valley, np.vstack([*points, minima, *(own.get_xydata() for own in earlier)]))
     is_apart = (abs(minima - minima[0]) > _SAME_PLACE * np.ptp(corners, axis=0)).any(axis=1)
     loss_name = "first model's loss" if is_apart.any() else "loss"
+    if valley.hides_intercept:
+        loss_name += ", at the best intercept,"
     constraints = draw_valley(ax, valley, corners, loss_name)
 
     palette = list(colours(len(earlier) + len(tracks)))

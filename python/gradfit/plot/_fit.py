@@ -16,7 +16,6 @@ from gradfit.plot._rows import Abscissa, Rows, predict, read_rows
 _MOST_NAMED = 24  # A longer legend would cover the picture.
 _LEGEND_ROWS = 12
 _MOST_BANDS = 10
-_DASHES = ("-", "--", ":", "-.")
 
 
 def fit(
@@ -55,7 +54,7 @@ def fit(
         rows = rows._replace(y_name=rows.y_name.rpartition(" at ")[0])
 
     abscissa = Abscissa.of(rows)
-    groups = abscissa and groups_of(abscissa.rows, core.coef_names)
+    groups = abscissa and groups_of(abscissa, core.coef_names)
     if abscissa and groups:
         ax = abscissa.labelled(ax, rows.y_name)
         shown = _draw_curves(ax, model, abscissa, groups, names)
@@ -103,7 +102,7 @@ def _draw_curves(
         for rank, (target, name) in enumerate(names.items()):
             style: dict[str, Any] = {"color": "k"}
             if len(groups) > 1:
-                style = {"color": palette[place], "linestyle": _DASHES[rank % len(_DASHES)]}
+                style = {"color": palette[place], "linestyle": _dashes(rank)}
             elif len(names) > 1:
                 style = {"color": palette[rank + 1]}
             label = ", ".join(filter(None, [group.label, name])) or "fit"
@@ -124,6 +123,11 @@ def _draw_curves(
     # Points in their lines' colours need no entry of their own.
     is_explained = len(groups) > 1 and len(x) <= MOST_POINTS
     return ([] if is_explained else [points]) + lines + bands[:1]
+
+
+def _dashes(rank: int) -> Any:
+    """A solid line, a dashed one, and then ever more dots between the dashes."""
+    return (0, (5, 2, *(1, 2) * (rank - 1))) if rank else "-"
 
 
 def _band(model: Regressor, table: Table, target: int) -> Floats | None:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from gradfit._printing import printable
 from gradfit.plot._axes import CATEGORY
-from gradfit.plot._rows import Rows
+from gradfit.plot._rows import Abscissa
 
 _MOST_GROUPS = 200  # More lines would hide the data.
 
@@ -20,21 +20,23 @@ class Group(NamedTuple):
     members: NDArray[np.intp]
 
 
-def groups_of(rows: Rows, coef_names: list[str]) -> list[Group] | None:
+def groups_of(abscissa: Abscissa, coef_names: list[str]) -> list[Group] | None:
     """Return them in the order of their coefficients, or None if they are too many to draw."""
+    rows = abscissa.rows
     table = rows.table
     group_of_row = np.zeros(len(rows.places), np.intp)
     categories = {}
-    for j, field in enumerate((table.fields or [])[: rows.predictors]):
-        if field and field.kind == CATEGORY:
-            codes = table.column(j)[rows.places]
-            # A gap's code is -1 or NaN, and two codes may have one name.
-            texts = ["missing" if text is None else text for text in [*field.levels, None]]
-            levels, level_of_code = np.unique(texts, return_inverse=True)
-            level_of_row = level_of_code[np.fmax(codes, -1).astype(np.intp)]
-            crossed = group_of_row * len(levels) + level_of_row
-            group_of_row = np.unique(crossed, return_inverse=True)[1]
-            categories[j] = (codes, levels, level_of_row)
+    for j in sorted(set(range(rows.predictors)) - {abscissa.column}):
+        codes = table.column(j)[rows.places]
+        field = table.fields[j] if table.fields else None
+        names = field.levels if field and field.kind == CATEGORY else ["0", "1"]
+        # A gap's code is -1 or NaN, and two codes may have one name.
+        texts = ["missing" if text is None else text for text in [*names, None]]
+        levels, level_of_code = np.unique(texts, return_inverse=True)
+        level_of_row = level_of_code[np.fmax(codes, -1).astype(np.intp)]
+        crossed = group_of_row * len(levels) + level_of_row
+        group_of_row = np.unique(crossed, return_inverse=True)[1]
+        categories[j] = (codes, levels, level_of_row)
     count = group_of_row.max() + 1
     if count > _MOST_GROUPS:
         return None

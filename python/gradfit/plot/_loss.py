@@ -6,17 +6,20 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from gradfit import _core
 from gradfit._inputs import Floats
 from gradfit._regressor import Regressor
 from gradfit.plot._axes import add_legend, colours, labelled
-from gradfit.plot._models import read_call, step_names
-from gradfit.plot._thinning import count_in_view, diverges, outline
+from gradfit.plot._models import Call, diverges, read_call, step_names
+from gradfit.plot._thinning import count_in_view, outline
 
 _MOST_LINEAR_STEPS = 100  # With more, a linear axis would hide the early ones.
 _MOST_HEADROOM = 1e4  # Above the start. One wild step must not flatten the other lines.
 
 
-def loss(*models: Any, X: Any = None, y: Any = None, ax: Axes | None = None) -> Axes:
+def loss(
+    *models: Any, X: Any = None, y: Any = None, sample_weight: Any = None, ax: Axes | None = None
+) -> Axes:
     """Draw the loss after each step, on a log scale.
 
     Above 100 steps, the steps are on a log scale too. The legend gives the settings in which
@@ -29,13 +32,13 @@ def loss(*models: Any, X: Any = None, y: Any = None, ax: Axes | None = None) -> 
     X, y : optional
         They may follow the models by position. With them each descent is run afresh, so the models
         need not be fitted. One that diverges is drawn until its loss has grown a hundredfold.
+    sample_weight : optional
+        Goes with X and y.
     ax : Axes, optional
         As in `fit`.
     """
-    call = read_call("plot.loss", models, X, y)
-    histories = [_history(model, call.X, call.y) for model in call.models]
-    # `fit` refuses a rate that diverges, so a fitted model's loss has risen only by noise.
-    is_wild = [call.X is not None and diverges(history) for history in histories]
+    call = read_call("plot.loss", models, X, y, sample_weight)
+    histories, is_wild = zip(*(_history(model, call) for model in call.models), strict=True)
     ax = labelled(ax, step_names(call.models), "loss")
     palette = colours(len(ax.lines) + len(histories))[len(ax.lines) :]
     lines = []
@@ -57,11 +60,15 @@ def loss(*models: Any, X: Any = None, y: Any = None, ax: Axes | None = None) -> 
     return ax
 
 
-def _history(model: Regressor, X: Any, y: Any) -> Floats:
-    if X is not None:
-        return np.fromiter((step.loss for step in model.iter_steps(X, y)), np.float64)
+def _history(model: Regressor, call: Call) -> tuple[Floats, bool]:
+    """Return the losses, and whether the descent diverges."""
+    if call.X is not None:
+        core = _core.Regressor(vars(model))
+        batch = model._read(call.X, call.y, call.sample_weight, core)
+        losses = (loss for _, _, _, loss, _ in _core.Steps(core, batch))
+        return np.fromiter(losses, np.float64), diverges(model, batch)
     try:
-        return model.loss_history_
+        return model.loss_history_, False
     except AttributeError as error:
         raise type(error)(f"{error}. Or pass the rows, as in plot.loss(model, X, y)") from None
 

@@ -3,6 +3,9 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from gradfit import _core
+from gradfit._errors import DivergenceError
+from gradfit._inputs import Batch
 from gradfit._printing import printable
 from gradfit._regressor import Regressor
 
@@ -14,9 +17,10 @@ class Call(NamedTuple):
     names: list[str]
     X: Any
     y: Any
+    sample_weight: Any
 
 
-def read_call(picture: str, arguments: tuple[Any, ...], X: Any, y: Any) -> Call:
+def read_call(picture: str, arguments: tuple[Any, ...], X: Any, y: Any, sample_weight: Any) -> Call:
     """The models come one by one, as a list or as a dict. X and y may follow them."""
     rest = list(arguments)
     models = []
@@ -36,7 +40,22 @@ def read_call(picture: str, arguments: tuple[Any, ...], X: Any, y: Any) -> Call:
             f"{picture}(one, another, X, y); got {given:.200}"
         )
     pairs = zip(keys, _differences(models), strict=True)
-    return Call(models, [own if key is None else printable(str(key)) for key, own in pairs], X, y)
+    names = [own if key is None else printable(str(key)) for key, own in pairs]
+    if halflives := [own.halflife for own in models if X is not None and own.halflife is not None]:
+        raise ValueError(
+            f"{picture} can't follow the rows' ages, which halflife={halflives[0]!r} needs; leave "
+            "halflife out, and pass weights that halve as sample_weight"
+        )
+    return Call(models, names, X, y, sample_weight)
+
+
+def diverges(model: Regressor, batch: Batch) -> bool:
+    """Whether `fit` refuses the rate on these rows."""
+    try:
+        _core.Regressor(vars(model) | {"cov": "classical", "lags": None}).fit(batch, None)
+    except DivergenceError:
+        return True
+    return False
 
 
 def step_name(model: Regressor) -> str:

@@ -65,6 +65,11 @@ class Abscissa:
     def of(cls, rows: Rows) -> "Abscissa | None":
         table = rows.table
         numeric = [j for j in range(rows.predictors) if table.kind(j) != CATEGORY]
+        # In a dense frame, a column of booleans or of 0 and 1 is drawn as two levels.
+        if len(numeric) > 1 and table.labels and not isinstance(table.values, tuple):
+            numeric = [
+                j for j in numeric if not np.isin(table.column(j)[rows.places], (0, 1)).all()
+            ]
         if len(numeric) != 1:
             return None
         # A formula may read the column as a category too, which has no values in between.

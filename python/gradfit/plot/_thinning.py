@@ -9,7 +9,6 @@ from gradfit._inputs import Floats
 from gradfit.plot._axes import MOST_POINTS
 
 _MOST_GROWTH_DRAWN = 100  # Beyond it, a diverging descent would dwarf the rest of the picture.
-_MOST_GROWTH_BY_NOISE = 2  # SGD's noise alone can raise the loss a little.
 
 
 def outline(*series: Floats) -> NDArray[np.intp]:
@@ -23,10 +22,6 @@ def outline(*series: Floats) -> NDArray[np.intp]:
         for values in series:
             steps |= {start + values[start:stop].argmin(), start + values[start:stop].argmax()}
     return np.array(sorted(steps))
-
-
-def diverges(losses: Floats) -> bool:
-    return not losses[-1] <= _MOST_GROWTH_BY_NOISE * losses[0]
 
 
 def count_in_view(losses: Floats) -> int:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from gradfit import _core
-from gradfit.plot._models import Call, step_name
-from gradfit.plot._thinning import count_in_view, diverges, outline
+from gradfit.plot._models import Call, diverges, step_name
+from gradfit.plot._thinning import count_in_view, outline
 from gradfit.plot._valley import Valley
 
 
@@ -26,7 +26,7 @@ class Track:
         batches = np.flatnonzero(batches_done)
         drawn = np.union1d(outline(*lines.T[:2]), np.arange(batches.max(initial=-1) + 1))
 
-        self.diverges = diverges(valley.losses(lines[[0, -1]]))
+        self.diverges = diverges(valley.model, valley.batch)
         if self.diverges:
             drawn = drawn[: count_in_view(valley.losses(lines[drawn]))]
         self.drawn = drawn
@@ -44,7 +44,7 @@ class Track:
 def tracks_of(picture: str, call: Call) -> list[Track]:
     if call.X is None:
         raise TypeError(f"{picture} needs the rows too, as in {picture}(model, X, y)")
-    valleys = [Valley(picture, model, call.X, call.y) for model in call.models]
+    valleys = [Valley(picture, model, call) for model in call.models]
     first = valleys[0]
     for other in valleys[1:]:
         if (other.names, other.y_name) != (first.names, first.y_name):

@@ -14,6 +14,7 @@ from gradfit._formula import has_intercept
 from gradfit._inputs import Floats, Table, check_labels, read_batch
 from gradfit._regressor import Regressor
 from gradfit.plot._axes import CATEGORY
+from gradfit.plot._models import Call
 
 # A column with so small a share of its own repeats the other one.
 _DEPENDENT = 1e-12
@@ -22,13 +23,13 @@ _STANDSTILL = 1e-300
 
 
 class Valley:
-    def __init__(self, picture: str, model: Regressor, X: Any, y: Any) -> None:
+    def __init__(self, picture: str, model: Regressor, call: Call) -> None:
         self.model = model
         self.core = _core.Regressor(vars(model))
         if self.core.needs_splits:
-            self.batch = model._read(X, y, None, self.core)
+            self.batch = model._read(call.X, call.y, call.sample_weight, self.core)
         else:
-            self.batch = read_batch(X, y, None, model._fitted or self.core)
+            self.batch = read_batch(call.X, call.y, call.sample_weight, model._fitted or self.core)
         check_labels(vars(model), self.core, self.batch)
         table = self.batch.x
         if self.batch.formula is None:
@@ -48,6 +49,11 @@ class Valley:
     @property
     def axis_labels(self) -> list[str]:
         return [*(f"slope for {name}" for name in self.names), f"intercept for {self.y_name}"][:2]
+
+    @property
+    def hides_intercept(self) -> bool:
+        """If so, a path may climb the contours while its intercept is still far from the best."""
+        return len(self.names) == 2 and _has_intercept(self.model)
 
     def losses(self, lines: Floats) -> Floats:
         return _core.losses(self.optimum, self.batch, np.ascontiguousarray(lines))
@@ -72,13 +78,13 @@ class Valley:
     @cached_property
     def shape(self) -> Floats:
         """The triangle R for which the squared loss rises by |R (point - best)|²."""
-        columns = self._complete
+        columns, shares = self._complete
         if len(self.names) == 1:
             columns = np.column_stack([columns, np.ones(len(columns))])
         else:
             columns = columns - self._means
         shape = np.zeros((2, 2))
-        shape[: len(columns)] = np.linalg.qr(columns, mode="r") / len(columns) ** 0.5
+        shape[: len(columns)] = np.linalg.qr(columns * np.sqrt(shares)[:, None], mode="r")
         for j, norm in enumerate(np.hypot(*shape)):
             if abs(shape[j, j]) <= _DEPENDENT * norm:
                 shape[j, j] = norm or 1
@@ -115,14 +121,18 @@ class Valley:
         ]
 
     @cached_property
-    def _complete(self) -> Floats:
+    def _complete(self) -> tuple[Floats, Floats]:
+        """The features of the rows that count, and those rows' shares of the weight."""
         columns = self.features(self.batch.x)
         _, y = _core.drawn_columns(self.optimum, self.batch, 0)
-        return np.asarray(columns[~np.isnan(columns.sum(axis=1) + y)])
+        weights = np.ones(len(y)) if self.batch.weights is None else self.batch.weights.column(0)
+        counts = (weights > 0) & ~np.isnan(columns.sum(axis=1) + y)
+        return columns[counts], weights[counts] / weights[counts].sum()
 
     @property
     def _means(self) -> Floats:
-        return self._complete.mean(axis=0) if _has_intercept(self.model) else np.zeros(2)
+        columns, shares = self._complete
+        return shares @ columns if _has_intercept(self.model) else np.zeros(2)
 
 
 def _has_intercept(model: Regressor) -> bool:
