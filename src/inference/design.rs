@@ -2,15 +2,11 @@
 
 use std::ops::Range;
 
-use faer::{Mat, MatRef};
-use ndarray::Array2;
-
 use super::covariance::{Covariance, Entries};
 use crate::design::Coding;
-use crate::error::{Result, zeros};
-use crate::kernels::{ColumnsMut, TwoWord, TwoWordVec, Workers, chunks, vectorised};
+use crate::error::Result;
+use crate::kernels::{TwoWord, TwoWordVec, Workers, chunks};
 use crate::settings::Unseen;
-use crate::solve::Elimination;
 use crate::table::{Indicators, Rows, Table};
 
 /// Where a residual's terms are this many times its size, float64 leaves it under 11 digits.
@@ -102,7 +98,7 @@ fn effect(effects: &TwoWordVec, level: u32) -> TwoWord {
 }
 
 impl LevelledRows {
-    fn effects_of_row(&self, effects: &TwoWordVec, i: usize) -> TwoWord {
+    pub fn effects_of_row(&self, effects: &TwoWordVec, i: usize) -> TwoWord {
         self.levels.iter().map(|levels| effect(effects, levels[i])).sum()
     }
 
@@ -179,59 +175,6 @@ impl<'a> Design<'a> {
         Ok(LevelledRows { levels: levels.collect::<Result<_>>()?, rows })
     }
 
-    /// `[1, x - centre]` less the effects, with a column for each row. With eliminated levels, the
-    /// row's pull on the baseline takes the place of the 1.
-    pub fn centred(&self, span: &LevelledRows, centre: &TwoWordVec) -> Result<Array2<f64>> {
-        let Self { covariance, .. } = self;
-        let x = self.x();
-        let stride = span.rows.len();
-        let mut values = zeros(self.size() * stride)?;
-        let (first, columns) = values.split_at_mut(stride);
-        if span.levels.is_empty() {
-            first.fill(1.0);
-        } else {
-            span.add_effects(1.0, &covariance.baseline.pulls, first);
-        }
-        let origin = &centre.hi[..x.columns()];
-        x.read(span.rows.clone(), 0, origin, ColumnsMut { values: columns, stride });
-        for (j, column) in columns.chunks_mut(stride.max(1)).enumerate() {
-            if let Some(own) = covariance.elimination().filter(|own| own.cancels[j]) {
-                self.centre_exactly(span, j, centre, own, column.iter_mut());
-                continue;
-            }
-            // Unless the column has a large offset, this is below its values' own rounding.
-            let low = centre.lo[j];
-            let norm = covariance.gram().norm(j).min(covariance.squares[j].sqrt());
-            if low.abs() * covariance.gram().weight.hi.sqrt() > f64::EPSILON * norm {
-                vectorised(
-                    #[inline(always)]
-                    || column.iter_mut().for_each(|x| *x -= low),
-                );
-            }
-            covariance
-                .elimination()
-                .inspect(|own| span.add_effects(-1.0, &own.effects[j].hi, column));
-        }
-        Ok(Array2::from_shape_vec((self.size(), stride), values).expect("it was sized so"))
-    }
-
-    /// Writes one column in two words, but for its gaps.
-    pub(super) fn centre_exactly<'v>(
-        &self,
-        span: &LevelledRows,
-        j: usize,
-        centre: &TwoWordVec,
-        elimination: &Elimination,
-        column: impl Iterator<Item = &'v mut f64>,
-    ) {
-        let mut exact = TwoWordVec::default();
-        self.x().read_exactly(span.rows.clone(), j, &mut exact);
-        for (i, out) in column.enumerate().filter(|(_, out)| !out.is_nan()) {
-            *out =
-                (exact.get(i) - centre.get(j) - span.effects_of_row(&elimination.effects[j], i)).hi;
-        }
-    }
-
     /// They mean nothing in the rows that have a gap.
     pub fn residuals(&self, predictor: &Predictor, y: &Table, span: &LevelledRows) -> Vec<f64> {
         let Predictor { target, coef, opposite, effects, cancels } = predictor;
@@ -270,61 +213,6 @@ impl<'a> Design<'a> {
             return Ok(vec![unit; range.len()]);
         }
         Ok(rows.screen(range)?.into_iter().map(|weight| weight * unit).collect())
-    }
-
-    /// The whitened rows, and the kept columns' part of their leverages for a weight of 1. That is
-    /// NaN for a row whose prediction the data can't identify.
-    pub fn whitened(&self, span: &LevelledRows) -> Result<(Mat<f64>, Vec<f64>)> {
-        let Self { covariance, .. } = self;
-        let centre = &covariance.gram().centre;
-        let centred = self.centred(span, centre)?;
-        let values = centred.as_slice().unwrap_or_default();
-        let by_column = MatRef::from_row_major_slice(values, centred.nrows(), centred.ncols());
-        let whitened = covariance.whitened_rows(by_column);
-        let leverage = |i: usize| {
-            let entry = |j: usize| {
-                let x = centred[(1 + j, i)];
-                // An exact entry is still rounded on its way to a step.
-                [x, self.x().precision(j).epsilon.max(f64::EPSILON) * (x + centre.hi[j]).abs()]
-            };
-            let square = whitened.col_as_slice(i)[1..].iter().map(|z| z * z).sum();
-            if covariance.is_estimable(square, entry) { square } else { f64::NAN }
-        };
-        let leverages = (0..span.rows.len()).map(leverage).collect();
-        Ok((whitened, leverages))
-    }
-
-    /// The constant's or the eliminated levels' part of a row's leverage. Among many levels it
-    /// costs a solve.
-    #[inline]
-    pub fn level_leverage(&self, span: &LevelledRows, i: usize, workers: &Workers) -> Result<f64> {
-        let Self { covariance, .. } = self;
-        let Some(elimination) = covariance.elimination() else {
-            return Ok(covariance.baseline.unit_error.powi(2));
-        };
-        let is_known = span.dummies(i).all(|(level, _)| level < covariance.state().levels.count());
-        if !(is_known && covariance.are_estimable(span.dummies(i))) {
-            return Ok(f64::NAN);
-        }
-        match covariance.level_leverage(workers)? {
-            Some(leverage) => {
-                Ok(leverage.of(&elimination.network, span.dummies(i).map(|own| own.0)))
-            }
-            None => elimination.network.leverage_of(&span.dummies(i).collect::<Vec<_>>(), workers),
-        }
-    }
-
-    /// The whitened rows, and their leverages for a weight of 1.
-    pub fn leverages(
-        &self,
-        span: &LevelledRows,
-        workers: &Workers,
-    ) -> Result<(Mat<f64>, Vec<f64>)> {
-        let (whitened, mut leverages) = self.whitened(span)?;
-        for (i, leverage) in leverages.iter_mut().enumerate() {
-            *leverage += self.level_leverage(span, i, workers)?;
-        }
-        Ok((whitened, leverages))
     }
 
     /// A row's level in every category. The row must count.

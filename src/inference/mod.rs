@@ -3,8 +3,8 @@
 //! Classical errors come from the factored system alone, in `covariance.rs`. The others read the rows
 //! again: `pass.rs` says what to sum, `meat.rs` is what a model keeps, and `errors.rs` makes the sandwich.
 
-mod by_row;
 mod calendar;
+mod centred;
 mod clusters;
 mod combinations;
 mod confined;
@@ -18,6 +18,7 @@ mod interval;
 mod leave_out;
 mod level_products;
 mod level_scores;
+mod leverage;
 mod linearised;
 mod meat;
 mod names;

@@ -2,6 +2,8 @@
 //!
 //! As in fixest, a row that is alone in a level doesn't count, nor then one that this leaves alone.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 use super::covariance::Covariance;
@@ -15,7 +17,8 @@ const MANY: u32 = NO_KEY - 1;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Nesting {
-    categories: usize,
+    /// Their levels.
+    categories: Vec<Range<usize>>,
     pub ways: Vec<Membership>,
     /// The rows that have no residual, and so may not count: each one's levels, and then its clusters.
     pending: Vec<u32>,
@@ -83,7 +86,7 @@ impl Membership {
         self.of_levels[level] == MANY
     }
 
-    pub fn nests(&self, levels: &std::ops::Range<usize>) -> bool {
+    pub fn nests(&self, levels: &Range<usize>) -> bool {
         !self.of_levels[levels.clone()].contains(&MANY)
     }
 }
@@ -94,7 +97,7 @@ impl Nesting {
         let levels = &covariance.state().levels;
         let ways =
             clusters.map(|count| Membership::new(covariance, count)).collect::<Result<_>>()?;
-        Ok(Self { categories: levels.categories.len(), ways, pending: Vec::new(), singletons: 0 })
+        Ok(Self { categories: levels.categories.clone(), ways, pending: Vec::new(), singletons: 0 })
     }
 
     /// Takes some rows' levels by category and clusters by way. The `pending` ones are in order.
@@ -120,7 +123,12 @@ impl Nesting {
                 }
             }
             let of_levels = &mut way.of_levels[..];
-            for levels in levels {
+            for (levels, all) in levels.iter().zip(&self.categories) {
+                // A few rows show this of a small category, and then the rest can show nothing.
+                if all.len() < levels.len() && of_levels[all.clone()].iter().all(|&own| own == MANY)
+                {
+                    continue;
+                }
                 for (&level, &cluster) in levels.iter().zip(&clusters) {
                     if let Some(known) = of_levels.get_mut(level as usize) {
                         meet(known, cluster);
@@ -144,8 +152,8 @@ impl Nesting {
             }
         }
         reserve(&mut self.pending, other.pending.len())?;
-        for row in other.pending.chunks_exact(self.categories + places.len()) {
-            let (levels, clusters) = row.split_at(self.categories);
+        for row in other.pending.chunks_exact(self.categories.len() + places.len()) {
+            let (levels, clusters) = row.split_at(self.categories.len());
             self.pending.extend(levels);
             self.pending.extend(clusters.iter().zip(places).map(|(&own, all)| all[own as usize]));
         }
@@ -155,12 +163,13 @@ impl Nesting {
     /// Once all the rows are in, takes out the singletons until none is left, and counts the others.
     pub fn settle(&mut self) -> Result<()> {
         let pending = std::mem::take(&mut self.pending);
-        let rows: Vec<_> = pending.chunks_exact(self.categories + self.ways.len()).collect();
+        let rows: Vec<_> = pending.chunks_exact(self.categories.len() + self.ways.len()).collect();
         let known = &self.ways[0].of_levels;
         // With one row left in a level, the sum of its rows' numbers is that row's.
         let mut counts = zeros::<usize>(known.len())?;
         let mut numbers = zeros::<usize>(known.len())?;
-        let levels_of = |row: usize| rows[row][..self.categories].iter().map(|&own| own as usize);
+        let levels_of =
+            |row: usize| rows[row][..self.categories.len()].iter().map(|&own| own as usize);
         for row in 0..rows.len() {
             for level in levels_of(row) {
                 counts[level] += 1;
@@ -183,7 +192,7 @@ impl Nesting {
             }
         }
         for (row, _) in rows.iter().zip(is_singleton).filter(|&(_, is_singleton)| !is_singleton) {
-            let (levels, clusters) = row.split_at(self.categories);
+            let (levels, clusters) = row.split_at(self.categories.len());
             for (way, &cluster) in self.ways.iter_mut().zip(clusters) {
                 way.has_rows[cluster as usize] = true;
                 for &level in levels {
@@ -202,14 +211,15 @@ impl Nesting {
         let all = covariance.parameters().saturating_sub(singletons);
         let is_nested =
             |category: usize| self.ways.iter().any(|way| way.nests(&levels.categories[category]));
-        if !(0..self.categories).any(is_nested) {
+        if !(0..self.categories.len()).any(is_nested) {
             return Ok(all);
         }
         let sets = &covariance.reduction.sets;
         let is_redundant = |category: usize| {
             sets.iter().any(|own| own.categories[1] == category && own.is_nested())
         };
-        let counted = (0..self.categories).filter(|&own| !is_nested(own) && !is_redundant(own));
+        let counted =
+            (0..self.categories.len()).filter(|&own| !is_nested(own) && !is_redundant(own));
         let with_rows = |category: usize| {
             let own = &self.ways[0].of_levels[levels.categories[category].clone()];
             own.iter().filter(|&&cluster| cluster != NO_KEY).count()

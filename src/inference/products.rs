@@ -1,5 +1,6 @@
 //! The products of each row's score with itself, for errors that are robust to heteroskedasticity.
 
+use ndarray::ArrayView2;
 use serde::{Deserialize, Serialize};
 
 use super::covariance::Covariance;
@@ -129,21 +130,43 @@ impl Scores<'_> {
             prepare(&mut chunk);
             let serial = workers.serial();
             if split.categories > 0 {
-                return self.terms_by_row(chunk, &split, is_exact, &serial);
+                self.terms_by_row(chunk, &split, is_exact, &serial)
+            } else {
+                self.terms_by_column(&chunk, is_exact, &serial)
             }
-            self.with_each_factor(&chunk, |_, scores| {
-                Ok(Terms {
-                    products: raw_products(scores.t(), is_exact, &serial)?,
-                    of_levels: Vec::new(),
-                })
-            })
         };
         let add = |terms| total.add_terms(terms, &workers.serial());
         self.pass(FEWEST_ROWS / self.targets(), of_chunk, add, workers)?;
         Ok(total)
     }
 
-    /// A chunk's terms for each set of factors, where they are also summed by level.
+    /// A chunk's terms for each set of factors.
+    fn terms_by_column(
+        &self,
+        chunk: &Chunk,
+        is_exact: bool,
+        workers: &Workers,
+    ) -> Result<Vec<Terms>> {
+        let centred = self.design.centred_by_column(&chunk.span, &self.design.covariance.means)?;
+        let of_set = |(mut scores, factors): (Vec<f64>, &Vec<f64>)| {
+            vectorised(
+                #[inline(always)]
+                || {
+                    for column in scores.chunks_exact_mut(factors.len()) {
+                        for (x, &factor) in column.iter_mut().zip(factors) {
+                            *x = if factor == 0.0 { 0.0 } else { *x * factor };
+                        }
+                    }
+                },
+            );
+            let scores = ArrayView2::from_shape((self.design.size(), factors.len()), &scores);
+            let products = raw_products(scores.expect("it was sized so").t(), is_exact, workers)?;
+            Ok(Terms { products, of_levels: Vec::new() })
+        };
+        std::iter::repeat_n(centred, chunk.factors.len()).zip(&chunk.factors).map(of_set).collect()
+    }
+
+    /// The same where they are also summed by level.
     fn terms_by_row(
         &self,
         chunk: Chunk,
@@ -153,7 +176,7 @@ impl Scores<'_> {
     ) -> Result<Vec<Terms>> {
         let size = self.design.size();
         let levels = split.levels(self.design, &chunk.span)?;
-        let centred = self.design.centred_by_row(&chunk.span)?;
+        let centred = self.design.centred_by_row(&chunk.span, &self.design.covariance.means)?;
         require_memory(size_of_val(&centred[..]) * chunk.factors.len())?;
         let copies = std::iter::repeat_n(centred, chunk.factors.len());
         let of_set = |(mut scores, factors): (Vec<f64>, Vec<f64>)| {

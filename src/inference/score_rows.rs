@@ -34,7 +34,7 @@ impl ScoreRows {
     pub fn of(design: &Design, chunk: &Chunk, split: &Split) -> Result<Self> {
         let mut rows = Self::none(design, chunk.factors.len(), split);
         let levels = split.levels(design, &chunk.span)?;
-        let centred = design.centred_by_row(&chunk.span)?;
+        let centred = design.centred_by_row(&chunk.span, &design.covariance.means)?;
         reserve(&mut rows.values, rows.width * chunk.weights.len())?;
         for (i, centred) in centred.chunks_exact(rows.size).enumerate() {
             if chunk.weights[i] > 0.0 {

@@ -5,8 +5,6 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use ndarray::Array2;
-
 use super::design::{Design, LevelledRows, Predictor};
 use super::tally::Tally;
 use crate::error::{Result, require_memory};
@@ -273,31 +271,5 @@ impl<'a> Scores<'a> {
             }
         }
         Ok(found)
-    }
-
-    /// Visits the chunk's centred rows times each set of its factors, with a column for each row.
-    pub fn with_each_factor<T>(
-        &self,
-        chunk: &Chunk,
-        mut visit: impl FnMut(usize, Array2<f64>) -> Result<T>,
-    ) -> Result<Vec<T>> {
-        let mut centred = self.design.centred(&chunk.span, &self.design.covariance.means)?;
-        let of_set = |(index, factors): (usize, &Vec<f64>)| {
-            let is_last = index + 1 == chunk.factors.len();
-            let mut scores = if is_last { std::mem::take(&mut centred) } else { centred.clone() };
-            let columns = scores.as_slice_mut().unwrap_or_default().chunks_exact_mut(factors.len());
-            vectorised(
-                #[inline(always)]
-                || {
-                    for column in columns {
-                        for (x, &factor) in column.iter_mut().zip(factors) {
-                            *x = if factor == 0.0 { 0.0 } else { *x * factor };
-                        }
-                    }
-                },
-            );
-            visit(index, scores)
-        };
-        chunk.factors.iter().enumerate().map(of_set).collect()
     }
 }

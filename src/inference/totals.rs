@@ -92,7 +92,7 @@ impl Design<'_> {
         if !may_cross.contains(&true) && self.covariance.has_modest_effects() {
             return Ok(Values { in_place: Some((self, span.rows.clone())), ..Values::default() });
         }
-        let mut values = Values::from(self.centred_by_row(span)?);
+        let mut values = Values::from(self.centred_by_row(span, &self.covariance.means)?);
         let crossing = span.levels.iter().zip(may_cross).filter(|own| *own.1);
         for (levels, _) in crossing.filter(|_| self.covariance.lists_levels) {
             values.entries.extend((0..).zip(levels).map(|(i, &level)| (i, level, 1.0)));
@@ -194,7 +194,7 @@ impl Totals {
             if let Some((design, rows)) = &values.in_place {
                 design.x().visit_entries(
                     rows.clone(),
-                    &design.origin_of_entries(),
+                    &design.origin_of_entries(&design.covariance.means),
                     move |i, j, x| {
                         if let Some(sum) = own.get_mut(clusters[i] as usize * stride + 1 + j) {
                             *sum += factors[i] * x;

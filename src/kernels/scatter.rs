@@ -139,7 +139,7 @@ pub fn add_from_slots(rows: &mut [f64], slots: &[u32], table: &[f64]) {
 pub fn squared_products(matrix: MatRef<f64>, rows: &[f64], out: &mut [f64]) {
     let (height, width) = matrix.shape();
     let square = |x: f64| if x.is_nan() { 0.0 } else { x * x };
-    if height > 8 {
+    if height > 8 || width > 16 {
         let count = out.len() / height;
         let products = MatMut::from_column_major_slice_mut(out, height, count);
         matmul(

@@ -115,10 +115,14 @@ impl<'a> Table<'a> {
                 for category in categories.iter().filter(|own| !own.columns.is_empty()) {
                     let first = category.columns.start;
                     let is_filled = &is_filled[category.columns.clone()];
-                    category.visit(rows.clone(), |i, slot| {
-                        if is_filled.get(slot) == Some(&false) {
-                            visit(i, first + slot, 1.0);
-                        }
+                    category.visit(rows.clone(), |i, slot| match is_filled.get(slot) {
+                        Some(false) => visit(i, first + slot, 1.0),
+                        None if slot > is_filled.len() => category.entries(slot, |j, x| {
+                            if !is_filled[j] {
+                                visit(i, first + j, x);
+                            }
+                        }),
+                        _ => {}
                     });
                 }
             }
