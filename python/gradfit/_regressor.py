@@ -233,9 +233,7 @@ class Regressor(Learned):
                 core.solve(vars(self), reporter)
                 add_errors(core, arguments, reporter)
             else:
-                core = core.fit(
-                    self._read(X, y, sample_weight, core, groups=groups, on=on), reporter
-                )
+                core = core.fit(self._read(X, y, sample_weight, core, groups, on), reporter)
             reporter.finish(core.n_iter)
         core.warn_of_shortcomings()
         self._hold(core, is_unread=False)
@@ -453,10 +451,16 @@ class Regressor(Learned):
         vars(self).update({name: value for name, value in state.items() if name != "_fitted"})
 
     def _read(
-        self, X: Any, y: Any, sample_weight: Any, core: _core.Regressor, **labels: Any
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        core: _core.Regressor,
+        groups: Any = None,
+        on: Any = None,
     ) -> Batch:
         """Read and check all the rows of a fit, before any work."""
-        batch = read_batch(X, y, sample_weight, core, **labels)
+        batch = read_batch(X, y, sample_weight, core, groups=groups, on=on)
         check_labels(vars(self), core, batch)
         return with_splits(batch, self.cv, self.missing != "raise") if core.needs_splits else batch
 

@@ -1,6 +1,7 @@
 //! What one of Python's own values is: a number, text, a date, a duration or a gap.
 
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyFloat, PyInt, PyString};
 
 use super::errors::InputTypeError;
@@ -23,6 +24,8 @@ pub enum Value {
 
 impl Value {
     pub fn of(value: &Bound<PyAny>) -> PyResult<Self> {
+        static DESCRIBED: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+
         if let Ok(float) = value.cast::<PyFloat>() {
             return Ok(if float.value().is_nan() {
                 Self::Gap
@@ -49,8 +52,9 @@ impl Value {
             return Ok(Self::Gap);
         }
         // The rarer types are easier told apart in Python.
-        let described =
-            value.py().import("gradfit._inputs.scalars")?.call_method1("described", (value,))?;
+        let described = DESCRIBED
+            .import(value.py(), "gradfit._inputs.scalars", "described")?
+            .call1((value,))?;
         let (kind, plain): (String, Bound<PyAny>) = described.extract()?;
         Ok(match kind.as_str() {
             "plain" => Self::of(&plain)?,

@@ -12,6 +12,8 @@ from gradfit._inputs.scalars import is_time
 
 # A longer list for `groups` or `by` is labels, one for each row, and not a list of columns.
 MOST_PARTS = 8
+# The abstract class is slow to ask, and most mappings are dicts.
+MAPPINGS = (dict, Mapping)
 _LIBRARIES = {"pandas", "polars", "pyarrow", "scipy", "dask", "narwhals", "_duckdb", "duckdb"}
 # The names under which pandas and Dask store a frame's row labels in a file.
 _STORED_INDEX = {"__null_dask_index__", *(f"__index_level_{level}__" for level in range(100))}
@@ -35,6 +37,8 @@ def without_stored_index(labels: Iterable[Any]) -> list[Any]:
 
 def column_names(value: Any) -> list[str] | None:
     """Return the names, if `value` names columns of X."""
+    if value is None or type(value) is np.ndarray:
+        return None
     if isinstance(value, str):
         return [value]
     is_list = isinstance(value, (list, tuple)) or type(value).__name__ == "Index"
@@ -56,7 +60,7 @@ def _is_column(value: Any) -> bool:
 
 def is_record(data: Any) -> bool:
     return (
-        isinstance(data, Mapping)
+        isinstance(data, MAPPINGS)
         and not hasattr(data, "tocoo")
         and not (data and all(map(_is_column, data.values())))
     )

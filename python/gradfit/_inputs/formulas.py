@@ -24,9 +24,9 @@ def formula_for(
 
 def _positions(source: Source, names: list[str]) -> list[int]:
     labels = list(map(str, source.labels or ()))
-    known = set(labels)
-    if (absent := next((name for name in names if name not in known), None)) is None:
+    if set(labels).issuperset(names):
         return _core.positions_of(names, source.labels or [], "the formula")
+    absent = next(name for name in names if name not in labels)
     folded = {label.lower(): label for label in labels}
     nearest = get_close_matches(absent.lower(), folded, 1, 0)
     hint = f" The nearest name is {folded[nearest[0]]!r}." if nearest else ""

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from gradfit import _core
 from gradfit._errors import InputTypeError
 from gradfit._inputs.arrays import Column, as_array, column_of
-from gradfit._inputs.containers import is_lazy, is_record, library_of, without_stored_index
+from gradfit._inputs.containers import MAPPINGS, is_lazy, is_record, library_of, without_stored_index
 from gradfit._inputs.indexes import check_indexes
 from gradfit._inputs.scalars import is_time
 from gradfit._inputs.sparse import matrix_table
@@ -101,9 +101,10 @@ class ColumnDict(Source):
 
 
 def _are_records(rows: Sequence[Any]) -> bool:
-    if not (rows and isinstance(rows[0], Mapping)):
+    if not (rows and isinstance(rows[0], MAPPINGS)):
         return False
-    return all(issubclass(kind, Mapping) for kind in set(map(type, rows)))
+    others = set(map(type, rows)) - {dict}
+    return not others or all(issubclass(kind, Mapping) for kind in others)
 
 
 def _refuse(data: Any, argument: str) -> None:
@@ -149,10 +150,10 @@ def open_source(data: Any, argument: str, *, by_column: bool = False) -> Table |
         return array_table(data, argument)
     if isinstance(data, Table):
         return data
-    if isinstance(data, Mapping) and not hasattr(data, "tocoo"):  # A DOK matrix is a dict.
-        return Records([data], argument) if is_record(data) else ColumnDict(data, argument)
     if isinstance(data, (list, tuple)) and _are_records(data):
         return Records(data, argument)
+    if isinstance(data, MAPPINGS) and not hasattr(data, "tocoo"):  # A DOK matrix is a dict.
+        return Records([data], argument) if is_record(data) else ColumnDict(data, argument)
     _refuse(data, argument)
     # formulaic wraps its matrices, and patsy's are arrays.
     design = getattr(data, "design_info", None) if isinstance(data, np.ndarray) else None

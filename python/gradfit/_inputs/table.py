@@ -58,6 +58,8 @@ class Table:
 
     def _locate(self, j: int) -> tuple[int, int]:
         """Return the entry of a list of values that has a column, and its place there."""
+        if len(self.values) == self.shape[1]:
+            return j, 0
         for piece, chunks in enumerate(self.values):
             width = chunks[0].shape[1] if chunks[0].ndim == 2 else 1
             if j < width:

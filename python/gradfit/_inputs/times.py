@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gradfit import _core
-from gradfit._inputs.arrays import column_of
+from gradfit._inputs.arrays import Column, column_of
 from gradfit._inputs.table import Table
 
 # Before Python 3.11, `fromisoformat` takes no Z. It never keeps nanoseconds.
@@ -42,15 +42,15 @@ class _Duration(dt.timedelta):
 def _date(text: str) -> dt.datetime | None:
     if not (found := _DATE.fullmatch(text)):
         return None
-    *fields, fraction, offset = found.groups()
-    microsecond, nanosecond = divmod(int((fraction or "").ljust(9, "0")), 1000)
+    *fields, fraction, offset = found.groups("0")
+    microsecond, nanosecond = divmod(int(fraction.ljust(9, "0")), 1000)
     zone = None
     try:
-        if offset:
+        if offset != "0":
             digits = offset[1:].replace(":", "").ljust(4, "0")
             ahead = dt.timedelta(hours=int(digits[:2]), minutes=int(digits[2:]))
             zone = dt.timezone(-ahead if offset[0] == "-" else ahead)
-        year, month, day, hour, minute, second = (int(field or 0) for field in fields)
+        year, month, day, hour, minute, second = map(int, fields)
         instant = _Instant(year, month, day, hour, minute, second, microsecond, zone)
     except ValueError:
         return None
@@ -117,4 +117,4 @@ def _read_times(table: Table, core: _core.Regressor) -> None:
                 f"As text they must be ISO 8601, such as {_EXAMPLES[kind]}, and a gap is None"
             )
         column = column_of(times, label)
-        table.replace(j, column._replace(chunks=[column.chunks[0][codes]]))
+        table.replace(j, Column([column.chunks[0][codes]], column.field))
