@@ -129,14 +129,6 @@ impl Dictionary {
         Some(code as usize)
             .filter(|&place| code >= 0.0 && matches!(self.entries.get(place), Some(Some(_))))
     }
-
-    /// Marks the entries that the codes use, and says whether none is missing.
-    pub fn mark(&self, codes: &[f64], is_used: &mut [bool]) -> bool {
-        #[allow(clippy::cast_possible_truncation, clippy::cast_sign_loss)]
-        let mut mark = |code: f64| is_used.get_mut(code as u32 as usize).map(|used| *used = true);
-        codes.iter().all(|&code| code >= 0.0 && mark(code).is_some())
-            && self.entries.iter().zip(is_used).all(|(entry, used)| entry.is_some() || !*used)
-    }
 }
 
 /// A number as a level. 3 is the same one whether it comes as an integer or as a float.

@@ -21,13 +21,6 @@ impl<'a> KeyReader<'a> {
         /// For each name, with its place in the table.
         const NAME_BYTES: usize = 64;
         let entries = labels.dictionary().map_or(&[][..], |dictionary| &dictionary.entries);
-        let is_full = labels.dictionary().is_some_and(|dictionary| dictionary.is_full);
-        let mut is_used = vec![is_full; entries.len()];
-        if !is_full {
-            labels.visit_labels(0, 0..labels.rows(), |_, entry| {
-                entry.inspect(|&entry| is_used[entry] = true);
-            });
-        }
         let count = entries.len().min(labels.rows());
         require_memory(NAME_BYTES * count)?;
         let mut names = IndexSet::default();
@@ -38,7 +31,7 @@ impl<'a> KeyReader<'a> {
             }
             _ => NO_KEY,
         };
-        let places = entries.iter().zip(is_used).map(place).collect();
+        let places = entries.iter().zip(labels.used_entries()).map(place).collect();
         Ok(Self { labels, names, places })
     }
 

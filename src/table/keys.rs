@@ -5,6 +5,7 @@ use std::ops::Range;
 use foldhash::HashMap;
 
 use super::codes::Codes;
+use super::indicators::CodeColumns;
 use super::{Dictionary, Field, IndexSet, Levels, NO_KEY, Name, Table};
 use crate::error::{Error, Result, zeros};
 use crate::kernels::{Workers, chunks};
@@ -35,17 +36,40 @@ impl Table<'_> {
         const RUN: usize = 256;
 
         let dictionary = self.fields.get(column).and_then(Field::dictionary);
-        let entries = dictionary.map_or(0, |own| own.entries.len());
-        let mut codes = [0.0; RUN];
+        let count = dictionary.map_or(0, |own| u32::try_from(own.entries.len()).unwrap_or(NO_KEY));
+        let mut places = [0; RUN];
         for start in rows.clone().step_by(RUN) {
-            let codes = &mut codes[..RUN.min(rows.end - start)];
-            self.read_column(start..start + codes.len(), column, 0.0, codes);
-            for (row, &code) in (start..).zip(&*codes) {
-                #[allow(clippy::cast_possible_truncation, clippy::cast_sign_loss)]
-                let place = code as u32 as usize;
-                visit(row, (code >= 0.0 && place < entries).then_some(place));
+            let places = &mut places[..RUN.min(rows.end - start)];
+            self.read_places(start, column, count, places);
+            for (row, &place) in (start..).zip(&*places) {
+                visit(row, (place < count).then_some(place as usize));
             }
         }
+    }
+
+    /// Whether some row of a table of labels has each entry of its dictionary.
+    pub(super) fn used_entries(&self) -> Vec<bool> {
+        let Some(dictionary) = self.dictionary() else { return Vec::new() };
+        let mut is_used = vec![dictionary.is_full; dictionary.entries.len()];
+        if !dictionary.is_full {
+            self.mark_used(0, 0..self.rows(), &mut is_used);
+        }
+        is_used
+    }
+
+    /// Marks the entries that some rows of a column have, and says whether each row has one.
+    pub(super) fn mark_used(
+        &self,
+        column: usize,
+        rows: Range<usize>,
+        is_used: &mut [bool],
+    ) -> bool {
+        let mut is_complete = true;
+        self.visit_labels(column, rows, |_, entry| match entry {
+            Some(entry) => is_used[entry] = true,
+            None => is_complete = false,
+        });
+        is_complete
     }
 
     /// A row's label, unless it lacks one.
@@ -79,13 +103,7 @@ impl Table<'_> {
         let mut places = Vec::new();
         let mut count = 0;
         if let Some(dictionary) = self.dictionary() {
-            let mut is_used = vec![dictionary.is_full; dictionary.entries.len()];
-            if !dictionary.is_full {
-                self.visit_labels(0, 0..self.rows(), |_, entry| {
-                    entry.inspect(|&entry| is_used[entry] = true);
-                });
-            }
-            let levels = Levels::of(dictionary, &is_used);
+            let levels = Levels::of(dictionary, &self.used_entries());
             let mut find = levels.finder();
             let place = |entry: &Option<Name>| u32::try_from(find(entry.as_deref()?)?).ok();
             places = dictionary.entries.iter().map(place).collect();

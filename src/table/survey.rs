@@ -95,10 +95,11 @@ impl Rows<'_> {
     /// `None` if a row lacks a level.
     fn usage_if_complete(&self, range: Range<usize>) -> Option<Usage> {
         let mut usage = self.uniform_usage(false);
-        let mut codes = vec![0.0; range.len()];
+
         for ((j, dictionary), is_used) in self.x.dictionaries().zip(&mut usage) {
-            self.x.read_column(range.clone(), j, 0.0, &mut codes);
-            if !dictionary.mark(&codes, is_used) {
+            let is_complete = self.x.mark_used(j, range.clone(), is_used);
+            let mut entries = dictionary.entries.iter().zip(&*is_used);
+            if !is_complete || entries.any(|(entry, &is_used)| is_used && entry.is_none()) {
                 return None;
             }
         }
