@@ -28,6 +28,7 @@ pub mod many;
 mod model;
 mod objective;
 mod observer;
+mod plan;
 #[cfg(feature = "python")]
 mod python;
 pub mod saved;

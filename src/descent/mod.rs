@@ -31,6 +31,5 @@ pub use rule::{Rules, Solvable, for_targets};
 pub use rules::{GivenRate, rules};
 pub use start::starting_points;
 pub use stopping::{StopReason, Stopping};
-pub use subproblem::MOST_GATHERED;
 pub use uniqueness::unidentified;
 pub use wide::{Refined, SmallerSide};

@@ -7,6 +7,7 @@ use crate::error::Result;
 use crate::objective::{
     Context, FinePoint, FromMoments, Objective, Penalty, Point, Position, Source, SquaredRows,
 };
+use crate::plan::{path_keeps_moments, path_pivots};
 
 /// A ridge's path runs from this many times all the curvature, where next to nothing is fitted,
 /// to this share of any column's own, where next to nothing is shrunk.
@@ -22,11 +23,6 @@ const JUST_ABOVE: f64 = 1.0 + 1e-13;
 const FAINT_CORRELATION: f64 = 0.02;
 const MILD_SHRINKAGE: f64 = 0.1;
 
-/// An elastic net's factor changes with alpha. With a larger support than this, building it again
-/// by pivots is the slower way.
-const MOST_REPIVOTED: usize = 128;
-/// With a larger support than this, a wide table's moments are not worth keeping.
-const MOST_SUPPORT: usize = 1024;
 /// A working set has at least this many columns to spare, so that it serves several alphas.
 const FEWEST_SPARE: usize = 128;
 /// Only rounding could keep one alpha's working set changing for longer.
@@ -139,7 +135,7 @@ impl Walk for OnMoments {
         let mut have_arrived = true;
         for (target, (line, basis)) in lines.iter_mut().zip(&mut self.bases).enumerate() {
             let support = Penalty::support(line.coef.rounded()).count();
-            if suits_pivots && (is_lasso || support <= MOST_REPIVOTED) {
+            if suits_pivots && path_pivots(support, !is_lasso) {
                 let mut coef = line.coef.rounded().to_vec();
                 objective.penalty.confine(&mut coef, objective.step_scales.coefs());
                 let known = basis.take().filter(|_| is_lasso);
@@ -235,7 +231,8 @@ impl Leg<'_> {
 
     fn room(&self, at: &Position<SquaredRows>) -> Option<usize> {
         let support = Penalty::support(at.point.coefs()).count();
-        (support <= MOST_SUPPORT && self.rounds < MOST_ROUNDS).then_some(FEWEST_SPARE + support / 2)
+        (path_keeps_moments(support) && self.rounds < MOST_ROUNDS)
+            .then_some(FEWEST_SPARE + support / 2)
     }
 }
 

@@ -10,18 +10,16 @@ use super::l1::project;
 use super::minimise::{Accuracy, Solution, improve};
 use super::relaxation::Relaxation;
 use super::rule::{Gradient, Rule};
-use super::subproblem::MOST_GATHERED;
 use crate::error::Result;
 use crate::objective::{
     Context, Coordinates, FinePoint, FromRows, NEAR, Objective, Point, Position, Profile,
     RobustLoss, RowWeights, Squared,
 };
+use crate::plan::reweights_on_state;
 use crate::solve::Roles;
 use crate::state::Layout;
 use crate::table::{Rows, Table};
 
-/// Up to this many columns, or twice the rows, a step's moments cost less than passes would.
-const FEW_COLUMNS: usize = 256;
 /// From this distance on, each step's least-squares fit is exact. One that stops early can miss a
 /// weak direction, and its length then says nothing of the distance.
 const CLOSE: f64 = 1e-4;
@@ -145,7 +143,7 @@ impl Reweighted {
         let fit_intercept = objective.coordinates.fit_intercept;
         let roles =
             Roles { layout: Layout::of(x), eliminated: self.eliminated.clone(), fit_intercept };
-        let is_wide = roles.kept().len() > (2 * rows.len()).clamp(FEW_COLUMNS, MOST_GATHERED);
+        let is_wide = !reweights_on_state(rows.len(), roles.kept().len());
         if is_wide && objective.penalty.total().is_none() {
             return fit_on_rows(objective, line, accuracy, cx);
         }

@@ -2,23 +2,12 @@
 
 use super::minimise::{Accuracy, Solution, improve};
 use crate::error::Result;
-use crate::kernels::Workers;
 use crate::objective::{Context, FinePoint, Objective, Penalty, SquaredRows};
 use crate::solve::Gram;
 use crate::state::Moments;
 use crate::table::{Rows, Table};
 
-/// A step may gather the moments of this many columns. They take 64 MB in two words, and their
-/// factor takes seconds.
-pub const MOST_GATHERED: usize = 2048;
-
-/// `None` if every weight has underflowed.
-fn gather(rows: &Rows, fit_intercept: bool, workers: &Workers) -> Result<Option<Gram>> {
-    let gathered = Moments::gather(rows, fit_intercept, workers)?;
-    Ok(gathered.map(|moments| Gram::of(&moments, fit_intercept)))
-}
-
-/// Of some of an objective's columns, and one of its targets.
+/// Of some of an objective's columns, and one of its targets. `None` if every weight has underflowed.
 pub fn gather_columns(
     objective: &Objective<SquaredRows>,
     columns: &[usize],
@@ -28,7 +17,9 @@ pub fn gather_columns(
     let x = cx.rows()?.x.of_columns(columns)?;
     let y = cx.rows()?.y.of_columns(&[target])?;
     let weights = Table::from(&objective.source.weights.values[..]);
-    gather(&Rows::screened(&x, &y, &weights), objective.coordinates.fit_intercept, cx.workers)
+    let fit_intercept = objective.coordinates.fit_intercept;
+    let gathered = Moments::gather(&Rows::screened(&x, &y, &weights), fit_intercept, cx.workers)?;
+    Ok(gathered.map(|moments| Gram::of(&moments, fit_intercept)))
 }
 
 /// The penalty balances a mean over `total_weight`, which the moments' own weight may differ from.

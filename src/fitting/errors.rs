@@ -5,11 +5,11 @@ use std::sync::Arc;
 use super::answer::FARTHEST;
 use super::findings::FactoredSystem;
 use super::learned::Learned;
-use super::plan::Plan;
 use crate::error::{Error, Result};
 use crate::inference::{Covariance, ErrorPass, ErrorSums, Inference, Next};
 use crate::kernels::Workers;
 use crate::observer::Observer;
+use crate::plan::Plan;
 use crate::settings::{Loss, Settings};
 use crate::table::Batch;
 

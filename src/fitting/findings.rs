@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use ndarray::Array1;
 
-use super::plan::Plan;
 use super::redundancy::Redundancy;
 use crate::design::Coding;
 use crate::error::Result;
 use crate::kernels::Workers;
 use crate::objective::{Profile, RowWeights};
+use crate::plan::Plan;
 use crate::solve::{Factor, Factored, Reduction, System};
 use crate::state::{Column, ConnectedSets, Kept, State, check_magnitude};
 use crate::table::Rows;

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::learned::Learned;
-use super::plan::Plan;
 use crate::design::{Coding, Schema};
 use crate::error::Result;
 use crate::kernels::Workers;
+use crate::plan::Plan;
 use crate::settings::{Halflife, Settings};
 use crate::state::{Aged, Decayed, Memory, State};
 use crate::table::{Batch, Rows, Table};

@@ -4,13 +4,13 @@ use std::sync::{Arc, OnceLock};
 
 use super::answer::Fit;
 use super::findings::FactoredSystem;
-use super::plan::{MOST_COLUMNS, Method, Plan};
 use crate::design::{Coding, Schema};
 use crate::error::{Error, Result};
 use crate::inference::{Covariance, Meat};
 use crate::instruments::Stages;
 use crate::kernels::Workers;
 use crate::observer::{Observer, workers};
+use crate::plan::{MOST_COLUMNS, Method, Plan};
 use crate::select::Folds;
 use crate::settings::{Loss, Settings};
 use crate::state::{Kept, Memory, State};

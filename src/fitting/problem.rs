@@ -3,8 +3,6 @@
 use std::sync::Arc;
 
 use super::findings::{FactoredSystem, Findings, check_magnitudes, rank_of};
-use super::plan::MOST_COLUMNS;
-use super::plan::{Method, Plan};
 use super::redundancy::Redundancy;
 use super::run::{AnyRun, EliminatedLevels, Problem};
 use crate::descent::Banded;
@@ -19,6 +17,7 @@ use crate::objective::{
     Context, Coordinates, FromMoments, FromRows, Huber, Objective, Penalty, Profile, RowWeights,
     Squared, SquaredRows,
 };
+use crate::plan::{MOST_COLUMNS, Method, Plan};
 use crate::settings::{Loss, Settings, Solver};
 use crate::solve::Roles;
 use crate::solve::{Factor, Gram, Reduction, System};

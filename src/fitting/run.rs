@@ -227,7 +227,7 @@ impl<S: Solvable> Run<S> {
     }
 
     pub fn into_fit(self, stop_reason: StopReason, cx: Context) -> Result<Fit> {
-        let Step { coef, intercept, .. } = self.snapshot();
+        let (coef, intercept) = lines_of(&self.descent, self.levels.as_ref());
         let (unidentified, rank) = self.ambiguity(cx)?;
         let anchor = self.findings.has_long_values.then(|| self.anchor());
         let wanted = self.descent.positions().filter(|_| self.needs_r2);
@@ -288,22 +288,35 @@ fn width_of<S: Source>(descent: &Descent<S>, levels: Option<&EliminatedLevels>) 
     levels.map_or(descent.objective.features(), |levels| levels.reduction.roles.layout.width)
 }
 
-fn snapshot_of<S: Source>(descent: &Descent<S>, levels: Option<&EliminatedLevels>) -> Step {
+/// The coefficients and the intercept of each target.
+fn lines_of<S: Source>(
+    descent: &Descent<S>,
+    levels: Option<&EliminatedLevels>,
+) -> (Array2<f64>, Array1<f64>) {
     let targets = descent.positions().count();
-    let width = width_of(descent, levels);
+    let mut coef = Array2::zeros((targets, width_of(descent, levels)));
+    let mut intercept = Array1::zeros(targets);
+    for at in descent.positions() {
+        let line = line_of(descent, levels, at);
+        coef.row_mut(at.target).assign(&aview1(line.coef.rounded()));
+        intercept[at.target] = line.intercept.hi;
+    }
+    (coef, intercept)
+}
+
+fn snapshot_of<S: Source>(descent: &Descent<S>, levels: Option<&EliminatedLevels>) -> Step {
+    let (coef, intercept) = lines_of(descent, levels);
+    let (targets, width) = coef.dim();
     let mut step = Step {
         iteration: descent.iteration(),
-        coef: Array2::zeros((targets, width)),
-        intercept: Array1::zeros(targets),
+        coef,
+        intercept,
         loss: descent.loss(),
         gradient: Array2::zeros((targets, width + 1)),
     };
     let reduction = levels.filter(|levels| levels.are_left_out).map(|levels| &levels.reduction);
     let place_of = |j: usize| reduction.map_or(j, |own| own.kept.get(j).copied().unwrap_or(width));
     for at in descent.positions() {
-        let line = line_of(descent, levels, at);
-        step.coef.row_mut(at.target).assign(&aview1(line.coef.rounded()));
-        step.intercept[at.target] = line.intercept.hi;
         let mut gradient = step.gradient.row_mut(at.target);
         for (j, slope) in descent.objective.line_gradient(at).enumerate() {
             gradient[place_of(j)] = slope;

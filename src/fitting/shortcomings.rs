@@ -1,13 +1,14 @@
 //! What to tell the user of an answer, with the remedy that suits the settings.
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 
 use super::answer::Fit;
 use super::learned::Learned;
-use super::plan::Plan;
 use super::redundancy::Redundancy;
 use crate::descent::StopReason;
 use crate::design::Coding;
+use crate::plan::Plan;
 use crate::settings::Loss;
 use crate::settings::{Settings, Solver, Tolerance};
 use crate::solve::Roles;
@@ -71,7 +72,7 @@ fn of_rank(learned: &Learned, fit: &Fit, rank: usize) -> Option<Warning> {
     let Redundancy { features: redundant, lacks_rows, has_constant, .. } = &fit.redundancy;
     // A bound may settle a column that the data leave open.
     let to_drop = redundant.iter().filter(|own| !lacks_rows && places.binary_search(own).is_ok());
-    let terms = schema.term_names();
+    let terms = LazyCell::new(|| schema.term_names());
     let dropped: BTreeSet<_> = to_drop.map(|&place| coding.term(place).feature).collect();
     // An interaction must stay for its other combinations of levels.
     let fitted = (0..schema.features.count - schema.spares())

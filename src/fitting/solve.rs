@@ -3,13 +3,13 @@
 use super::answer::Fit;
 use super::findings::rank_of;
 use super::learned::Learned;
-use super::plan::Plan;
 use super::problem::{AnyProblem, Brief};
 use crate::design::{Coding, Schema, check_shape};
 use crate::error::{Error, Result};
 use crate::kernels::Workers;
 use crate::objective::Context;
 use crate::observer::Observer;
+use crate::plan::Plan;
 use crate::select::{Folds, Path, TrialRows, Trials};
 use crate::settings::Settings;
 

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use super::learned::Learned;
-use super::plan::Plan;
 use crate::design::{Coding, Schema};
 use crate::error::{Error, Result};
 use crate::inference::Covariance;
 use crate::instruments::Stages;
 use crate::kernels::Workers;
 use crate::observer::Observer;
+use crate::plan::Plan;
 use crate::settings::Settings;
 use crate::state::State;
 use crate::table::{Batch, Rows};

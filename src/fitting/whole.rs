@@ -3,7 +3,6 @@
 use std::sync::{Arc, OnceLock};
 
 use super::learned::Learned;
-use super::plan::{Method, Plan};
 use super::problem::Brief;
 use super::solve::find_path;
 use crate::design::{Coding, Expanded, Schema, whole_schema};
@@ -11,6 +10,7 @@ use crate::error::Result;
 use crate::kernels::Workers;
 use crate::objective::{Context, RowWeights};
 use crate::observer::Observer;
+use crate::plan::{Method, Plan};
 use crate::select::{Folds, TrialRows};
 use crate::settings::{Settings, Solver};
 use crate::state::State;

@@ -4,11 +4,11 @@ use std::sync::OnceLock;
 
 use super::answer::Fit;
 use super::learned::Learned;
-use super::plan::{Method, Plan};
 use crate::design::{Coding, Schema};
 use crate::error::{Result, zeros};
 use crate::inference::{Fitted, Linearised, Meat};
 use crate::kernels::Workers;
+use crate::plan::{Method, Plan};
 use crate::settings::{Cov, Loss, Settings};
 use crate::state::State;
 use crate::table::{Batch, Columns, Rows, Table};

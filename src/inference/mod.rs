@@ -54,5 +54,5 @@ pub use meat::{Cause, Meat, Panel};
 pub use outline::Outline;
 pub use pass::{ErrorPass, ErrorSums, Next};
 pub use summary::{Folded, Sargan, Summary};
-pub use terms::{MOST_SHOWN_LEVELS, Term};
+pub use terms::Term;
 pub use wald::Wald;

@@ -9,11 +9,12 @@ use super::combinations::{Combinations, singly};
 use super::covariance::Covariance;
 use super::errors::{Errors, Inference};
 use super::notes::Omissions;
-use super::terms::{MOST_PRINTED_LEVELS, MOST_SHOWN_LEVELS, Term};
+use super::terms::{MOST_PRINTED_LEVELS, Term};
 use super::wald::Wald;
 use crate::design::{Coding, Schema};
 use crate::error::{Result, zero_array};
 use crate::kernels::{Workers, f_tail, two_sided_p};
+use crate::plan::MOST_SHOWN_LEVELS;
 use crate::state::Census;
 use crate::table::Levels;
 

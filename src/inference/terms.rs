@@ -1,10 +1,9 @@
 //! The coefficients by term.
 
 use crate::design::Coding;
+use crate::plan::MOST_SHOWN_LEVELS;
 use crate::settings::Settings;
 
-/// Without a formula, a category with more levels is taken for effects.
-pub const MOST_SHOWN_LEVELS: usize = 20;
 /// With more, not even a formula's category is printed.
 pub const MOST_PRINTED_LEVELS: usize = 2048;
 

@@ -49,8 +49,8 @@ impl Errors<'_> {
                 return Ok(f64::NAN);
             }
             // Only a factor that chooses its own order can be trusted with the rank.
-            let mut pivoted = RoundedCholesky::default();
-            pivoted.load(&all, |i, j| among[(i, j)], LEAST_PIVOT, workers)?;
+            let pivoted =
+                RoundedCholesky::pivoted(&all, |i, j| among[(i, j)], LEAST_PIVOT, workers)?;
             match workers.opaque(count.pow(3), move || among.llt(Side::Lower))? {
                 Ok(factor) if pivoted.basis.len() == count => {
                     factor.L().solve_lower_triangular_in_place(scaled.as_mut());

@@ -2,6 +2,7 @@
 
 use crate::error::Result;
 use crate::inference::Covariance;
+use crate::kernels::TwoWordMatrix;
 use crate::kernels::{TwoWord, TwoWordVec, Workers};
 use crate::solve::{Factored, Gram};
 use crate::state::{Shear, State};
@@ -67,13 +68,14 @@ fn of_fits(
     let size = shared + endogenous;
     let columns = || (0..shared).chain(gram.size()..gram.size() + fits);
     let mut small = Gram {
+        features: TwoWordMatrix::zeros(size, size),
+        targets: TwoWordMatrix::zeros(fits - endogenous, size),
         target_squares: (size..shared + fits).map(|j| product(j, j)).collect(),
         centre: columns().map(|j| gram.centre.get(j)).collect(),
         rounding: columns().map(|j| gram.rounding[j]).collect(),
         ..gram.of_columns(&[], 0)
     };
-    small.features.reshape(size, size);
-    small.targets.reshape(fits - endogenous, size);
+
     for i in 0..shared + fits {
         workers.check()?;
         let mut row = match i.checked_sub(size) {

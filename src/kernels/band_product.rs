@@ -125,8 +125,7 @@ mod tests {
         let size = 37;
         let mut random = fastrand::Rng::with_seed(0);
         let mut draw = || random.i64(-(1 << 44)..1 << 44) as f64;
-        let mut matrix = TwoWordMatrix::default();
-        matrix.reshape(size, size);
+        let mut matrix = TwoWordMatrix::zeros(size, size);
         for i in 0..size {
             (0..size).for_each(|j| matrix.set(i, j, draw().into()));
             matrix.set(i, i, 2f64.powi(44).into());

@@ -14,20 +14,9 @@ pub struct TwoWordMatrix {
 }
 
 impl TwoWordMatrix {
-    /// Takes a new shape, in the memory that it has if that is enough. The entries are then
-    /// arbitrary until they are written, and pages that never are cost nothing.
-    pub fn reshape(&mut self, rows: usize, columns: usize) {
-        if self.values.len() < 2 * rows * columns {
-            self.values = vec![0.0; 2 * rows * columns];
-        }
-        self.rows = rows;
-        self.columns = columns;
-    }
-
-    pub fn copy_from(&mut self, other: &Self) {
-        self.reshape(other.rows, other.columns);
-        let len = 2 * other.rows * other.columns;
-        self.values[..len].copy_from_slice(&other.values[..len]);
+    /// Pages that are never written cost nothing.
+    pub fn zeros(rows: usize, columns: usize) -> Self {
+        Self { values: vec![0.0; 2 * rows * columns], rows, columns }
     }
 
     pub fn rows(&self) -> usize {
@@ -78,26 +67,27 @@ impl TwoWordMatrix {
         }
     }
 
-    /// Becomes the products among a triangle's leading columns.
-    pub fn mirror(&mut self, triangle: &Triangle) {
+    /// The products among a triangle's leading columns.
+    pub fn mirrored(triangle: &Triangle) -> Self {
         /// Mirroring this many rows at once writes runs long enough to be fetched ahead.
         const BAND: usize = 128;
         let size = triangle.leading();
-        self.reshape(size, size);
+        let mut matrix = Self::zeros(size, size);
         for top in (0..size).step_by(BAND) {
             let bottom = size.min(top + BAND);
             let mut band = [&[][..]; BAND];
             for i in top..bottom {
                 band[i - top] = triangle.row(i);
-                self.row_mut(i).assign(triangle.row(i).iter().copied());
+                matrix.row_mut(i).assign(triangle.row(i).iter().copied());
             }
             for j in 0..bottom {
-                let mut row = self.row_mut(j);
+                let mut row = matrix.row_mut(j);
                 for (i, values) in (top..bottom).zip(band).filter(|&(i, _)| i > j) {
                     row.set(i, values[j]);
                 }
             }
         }
+        matrix
     }
 
     /// This matrix must be symmetric, so that a sparse vector can pick out rows for columns.

@@ -14,17 +14,29 @@ pub struct UpdatedCholesky {
 }
 
 impl UpdatedCholesky {
-    /// Adds a column with these products with the others and itself, if the others leave this
-    /// share of it unexplained.
-    pub fn push(&mut self, mut products: Vec<f64>, square: f64, least_share: f64) -> bool {
-        self.solve_lower(&mut products);
-        let unexplained = square - dot(&products, &products);
-        let is_independent = unexplained > least_share * square;
-        if is_independent {
-            products.push(unexplained.sqrt());
-            self.rows.push(products);
+    /// Adds columns in turn, for as long as those before leave this share of each unexplained, and
+    /// returns how many. Each is its products with those before it, and then with itself.
+    pub fn extend(&mut self, mut columns: Vec<Vec<f64>>, least_share: f64) -> usize {
+        let before = self.rows.len();
+        // They share each reading of a band, since a large factor is not in cache.
+        let shared = before / BAND * BAND;
+        for top in (0..shared).step_by(BAND) {
+            for column in &mut columns {
+                self.solve_band(top, column);
+            }
         }
-        is_independent
+        for mut column in columns {
+            let size = self.rows.len();
+            (shared..size).step_by(BAND).for_each(|top| self.solve_band(top, &mut column));
+            let unexplained = column[size] - dot(&column[..size], &column);
+            let is_independent = unexplained > least_share * column[size];
+            if !is_independent {
+                break;
+            }
+            column[size] = unexplained.sqrt();
+            self.rows.push(column);
+        }
+        self.rows.len() - before
     }
 
     /// Givens rotations make the later rows a triangle again.
@@ -48,20 +60,19 @@ impl UpdatedCholesky {
         self.rows.iter().map(|row| row[row.len() - 1].powi(2) / dot(row, row)).fold(1.0, f64::min)
     }
 
-    /// Within a band, the long products don't wait for each other.
-    fn solve_lower(&self, b: &mut [f64]) {
-        for (top, band) in (0..).step_by(BAND).zip(self.rows.chunks(BAND)) {
-            let rows = std::array::from_fn(|i| &band[i.min(band.len() - 1)][..top]);
-            let explained = SimdPath::active().run(BandDots { rows, vector: &b[..top] });
-            for (i, row) in (top..).zip(band) {
-                b[i] = (top..i).fold(b[i] - explained[i - top], |rest, j| rest - row[j] * b[j])
-                    / row[i];
-            }
+    /// Forward substitution for the band from row `top` on, whose long products don't wait for each other.
+    fn solve_band(&self, top: usize, b: &mut [f64]) {
+        let band = &self.rows[top..self.rows.len().min(top + BAND)];
+        let rows = std::array::from_fn(|i| &band[i.min(band.len() - 1)][..top]);
+        let explained = SimdPath::active().run(BandDots { rows, vector: &b[..top] });
+        for (i, row) in (top..).zip(band) {
+            b[i] =
+                (top..i).fold(b[i] - explained[i - top], |rest, j| rest - row[j] * b[j]) / row[i];
         }
     }
 
     pub fn solve(&self, b: &mut [f64]) {
-        self.solve_lower(b);
+        (0..self.rows.len()).step_by(BAND).for_each(|top| self.solve_band(top, b));
         for (number, band) in self.rows.chunks(BAND).enumerate().rev() {
             let top = number * BAND;
             let mut terms = [(0.0, &[][..]); BAND];
@@ -142,15 +153,11 @@ mod tests {
     #[test]
     fn a_column_that_came_and_went_leaves_no_trace() {
         let mut factor = UpdatedCholesky::default();
-        assert!(
-            factor.push(vec![], 9.0, 0.0)
-                && factor.push(vec![1.0], 4.0, 0.0)
-                && factor.push(vec![2.0, 2.0], 5.0, 0.0)
-        );
+        assert_eq!(factor.extend(vec![vec![9.0], vec![1.0, 4.0], vec![2.0, 2.0, 5.0]], 0.0), 3);
         factor.remove(0);
         let mut b = [8.0, 12.0];
         factor.solve(&mut b);
         assert!((b[0] - 1.0).abs() + (b[1] - 2.0).abs() < 1e-14);
-        assert!(!factor.push(vec![4.0, 2.0], 4.0, 1e-12));
+        assert_eq!(factor.extend(vec![vec![4.0, 2.0, 4.0]], 1e-12), 0);
     }
 }

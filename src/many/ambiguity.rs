@@ -5,7 +5,7 @@
 //!
 //! A fit that fills gaps with its own means also predicts by another line than the one that it reports.
 
-use super::columns::Columns;
+use super::columns::SharedColumns;
 use crate::inference::Covariance;
 use crate::kernels::dot;
 use crate::state::Shear;
@@ -40,7 +40,7 @@ impl<'a> Ambiguity<'a> {
         coef: &[f64],
         anchor: &[f64],
         column_of: &[usize],
-        columns: &Columns,
+        columns: &SharedColumns,
     ) -> Vec<f64> {
         let mut coef = coef.to_vec();
         let mut null = vec![0.0; columns.width];
@@ -78,7 +78,7 @@ impl<'a> Ambiguity<'a> {
     }
 
     /// Turns the `floats` for a state that was sheared into those for the columns before that.
-    pub fn unshear(floats: &mut [f64], shears: &[Shear], columns: &Columns) {
+    pub fn unshear(floats: &mut [f64], shears: &[Shear], columns: &SharedColumns) {
         let numbers: Vec<_> = columns.in_state().map(|own| own.column).collect();
         for line in floats.chunks_exact_mut(columns.width) {
             for &Shear { column, source, factor } in shears.iter().rev() {

@@ -8,7 +8,7 @@ use std::ops::Range;
 use crate::design::{Coding, Schema};
 use crate::settings::Settings;
 
-pub struct Columns {
+pub struct SharedColumns {
     /// Of the numbers, all the levels and the spares.
     pub width: usize,
     pub numbers: Vec<Number>,
@@ -42,7 +42,7 @@ pub struct Category {
     pub has_gap_level: bool,
 }
 
-impl Columns {
+impl SharedColumns {
     pub fn new(schema: &Schema, settings: &Settings) -> Self {
         let coded = Coding::new(schema, settings).layout();
         let mut placements = schema.categories().zip(&coded.categories).peekable();

@@ -2,7 +2,7 @@
 
 use ndarray::{Array2, Array3};
 
-use super::columns::Columns;
+use super::columns::SharedColumns;
 use super::solved::{Flaw, Solved};
 use super::survey::Survey;
 use crate::design::{Coding, Schema};
@@ -77,7 +77,7 @@ impl Fits {
         &mut self,
         target: usize,
         solved: &Solved,
-        columns: &Columns,
+        columns: &SharedColumns,
         place_of: impl Fn(usize) -> usize,
     ) {
         let (_, targets, coefs) = self.coef.dim();

@@ -7,10 +7,10 @@ use foldhash::HashMap;
 use ndarray::{ArrayView3, ArrayViewMut2};
 
 use super::ambiguity::Ambiguity;
-use super::columns::{Columns, Number};
+use super::columns::{Number, SharedColumns};
 use super::fits::Fits;
 use super::general::General;
-use super::lines::NewRows;
+use super::lines::RowsToPredict;
 use super::queue::{MOST_SIDE_BY_SIDE, Queue};
 use super::solved::{Flaw, Solved};
 use super::survey::{Survey, group_keys};
@@ -149,7 +149,7 @@ impl GroupLines<'_> {
         observer: &dyn Observer,
     ) -> Result<()> {
         let (count, targets, coefs) = self.coef.dim();
-        let columns = &Columns::new(self.schema, self.settings);
+        let columns = &SharedColumns::new(self.schema, self.settings);
         if coefs != columns.of_coefs.len()
             || self.anchors.dim() != (count, targets, columns.width + 1)
         {
@@ -172,7 +172,7 @@ impl GroupLines<'_> {
         }
         by.iter().try_for_each(|labels| x.check_length("by", labels))?;
         let (keys, groups) = self.groups_of(by, reading, workers)?;
-        let new = &NewRows::new(x, self.schema, columns, reading.unseen);
+        let new = &RowsToPredict::new(x, self.schema, columns, reading.unseen);
         workers.for_each(x.chunks_of(out, targets), |(rows, out)| {
             out.fill(f64::NAN);
             let rows: Vec<_> = rows.collect();
@@ -205,7 +205,7 @@ impl GroupLines<'_> {
         })
     }
 
-    fn ambiguity(&self, group: usize, target: usize, columns: &Columns) -> Option<&[f64]> {
+    fn ambiguity(&self, group: usize, target: usize, columns: &SharedColumns) -> Option<&[f64]> {
         let count = self.ambiguous.get(group * self.coef.dim().1 + target)?;
         self.ambiguities.chunks_exact(Ambiguity::floats(columns.width)).nth(count.checked_sub(1)?)
     }

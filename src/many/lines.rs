@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::ambiguity::{Ambiguity, MOST_CHANGE};
-use super::columns::{Columns, Number};
+use super::columns::{Number, SharedColumns};
 use super::solved::LACKING;
 use crate::design::{Coding, Schema};
 use crate::kernels::ColumnsMut;
@@ -14,16 +14,16 @@ use crate::table::{Indicators, Slot, Table};
 const BLOCK_VALUES: usize = 1 << 11;
 
 /// A table of rows to predict.
-pub struct NewRows<'a> {
+pub struct RowsToPredict<'a> {
     x: &'a Table<'a>,
-    columns: &'a Columns,
+    columns: &'a SharedColumns,
     categories: Vec<Indicators<'a>>,
     unseen: Unseen,
 }
 
 /// Some of them, by feature and in two words.
 pub struct Loaded<'a> {
-    of: &'a NewRows<'a>,
+    of: &'a RowsToPredict<'a>,
     rows: &'a [usize],
     high: Vec<f64>,
     low: Vec<f64>,
@@ -31,8 +31,13 @@ pub struct Loaded<'a> {
     slots: Vec<usize>,
 }
 
-impl<'a> NewRows<'a> {
-    pub fn new(x: &'a Table<'a>, schema: &Schema, columns: &'a Columns, unseen: Unseen) -> Self {
+impl<'a> RowsToPredict<'a> {
+    pub fn new(
+        x: &'a Table<'a>,
+        schema: &Schema,
+        columns: &'a SharedColumns,
+        unseen: Unseen,
+    ) -> Self {
         let categories = Coding::of_every_level(schema).by_level(x, Unseen::Raise);
         Self { x, columns, categories, unseen }
     }
@@ -67,7 +72,7 @@ impl Loaded<'_> {
         slope: impl Fn(&Number) -> f64,
         ambiguity: Option<&[f64]>,
     ) -> f64 {
-        let NewRows { columns, unseen, .. } = self.of;
+        let RowsToPredict { columns, unseen, .. } = self.of;
         let mut rise = match ambiguity.map(Ambiguity::view) {
             None => self.rise(i, anchor, columns.numbers.iter(), slope),
             Some(own) if self.is_decided(i, anchor, own) => {

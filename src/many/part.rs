@@ -3,7 +3,7 @@
 use ndarray::Array1;
 
 use super::ambiguity::Ambiguity;
-use super::columns::{Columns, Number};
+use super::columns::{Number, SharedColumns};
 use super::solved::Draft;
 use crate::design::Coding;
 use crate::error::Result;
@@ -19,7 +19,7 @@ pub struct Part<'a> {
     fit: &'a Fit,
     state: &'a State,
     coding: Coding<'a>,
-    all: &'a Columns,
+    all: &'a SharedColumns,
     /// For each of its own coefficients.
     column_of: Vec<usize>,
     has_errors: bool,
@@ -32,7 +32,7 @@ pub struct Part<'a> {
 }
 
 /// `means` are those of a state's numbers.
-pub fn anchor_at(means: &Array1<TwoWord>, all: &Columns, anchor: &mut [f64]) {
+pub fn anchor_at(means: &Array1<TwoWord>, all: &SharedColumns, anchor: &mut [f64]) {
     for (number, mean) in all.in_state().zip(means) {
         anchor[number.column] = if all.has_intercept { mean.hi } else { 0.0 };
     }
@@ -44,7 +44,7 @@ impl<'a> Part<'a> {
         learned: &'a Learned,
         fit: &'a Fit,
         present: &[usize],
-        all: &'a Columns,
+        all: &'a SharedColumns,
         workers: &Workers,
     ) -> Result<Self> {
         let coding = learned.coding();

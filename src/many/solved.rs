@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::ambiguity::Ambiguity;
-use super::columns::Columns;
+use super::columns::SharedColumns;
 use crate::error::{Result, reserve};
 
 /// In an anchor, the effect of a level that the fit has no row of. NaN is one that its rows can't tell.
@@ -65,7 +65,7 @@ impl Draft<'_> {
 
 impl Solved {
     /// There will be about so many `fits`.
-    pub fn new(columns: &Columns, fits: usize) -> Result<Self> {
+    pub fn new(columns: &SharedColumns, fits: usize) -> Result<Self> {
         let mut solved = Self {
             size: columns.width + 1,
             heads: Vec::new(),
@@ -128,7 +128,7 @@ impl Solved {
 
     /// Makes each level's coefficient mean the same in every fit. If it `needs_rows`, a fit with
     /// fewer than its own levels' parameters is forgotten.
-    pub fn settle(&mut self, columns: &Columns, needs_rows: bool) {
+    pub fn settle(&mut self, columns: &SharedColumns, needs_rows: bool) {
         if columns.categories.is_empty() {
             return;
         }

@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
-use super::columns::Columns;
+use super::columns::SharedColumns;
 use crate::design::refuse_constrained_levels;
 use crate::design::{Expanded, Schema, refuse_instruments, whole_schema};
 use crate::error::{Error, NAME_BYTES, Result, require_memory, zeros};
-use crate::fitting::MOST_COLUMNS;
 use crate::kernels::Workers;
 use crate::observer::{Observer, workers};
+use crate::plan::MOST_COLUMNS;
 use crate::settings::{Missing, Settings};
 use crate::state::{Census, Clock};
 use crate::table::{Batch, NO_KEY, Rows, Table, missing_label, sorted_keys};
@@ -21,7 +21,7 @@ pub struct Survey<'a> {
     pub what: &'static str,
     pub rows: Rows<'a>,
     pub schema: Schema,
-    pub columns: Columns,
+    pub columns: SharedColumns,
     pub counts: Vec<bool>,
     /// Each row's group, or none at all without `by`.
     pub keys: Vec<u32>,
@@ -83,7 +83,7 @@ impl<'a> Survey<'a> {
         if !counts.contains(&true) {
             return Err(batch.emptiness_with(&batch.groups_as("by")));
         }
-        let columns = Columns::new(&schema, settings);
+        let columns = SharedColumns::new(&schema, settings);
         Ok(Self { settings, what, rows, schema, columns, counts, keys, groups, clock: None })
     }
 

@@ -11,16 +11,16 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::columns::Number;
 use super::fits::Fits;
 use super::general::General;
-use super::lines::NewRows;
+use super::lines::RowsToPredict;
 use super::queue::{MOST_SIDE_BY_SIDE, Queue};
 use super::solved::Solved;
 use super::survey::Survey;
 use crate::design::Expanded;
 use crate::design::require_parts;
 use crate::error::{Error, Result, require_memory, reserve};
-use crate::fitting::MOST_COLUMNS;
 use crate::kernels::{ColumnsMut, TwoWord, TwoWordVec, Workers, chunks};
 use crate::observer::{Observer, workers};
+use crate::plan::MOST_COLUMNS;
 use crate::settings::{Missing, Settings, Unseen};
 use crate::state::{Clock, Moments, Partition, Reader, Running};
 use crate::table::{Batch, Table};
@@ -298,7 +298,7 @@ pub fn fit_rolling(
         if is_running { (2 * most_summed.unwrap_or(0)).min(spans.len() / 8) } else { 0 };
     let job_rows = (JOB_VALUES / size).max(outweighing);
 
-    let new = &NewRows::new(&batch.x, &survey.schema, columns, rolling.unseen);
+    let new = &RowsToPredict::new(&batch.x, &survey.schema, columns, rolling.unseen);
     General::for_each_target(&survey, order, workers, |target, general| {
         let of_job = |job: Range<usize>| {
             let mut solved = Solved::new(columns, job.len())?;
@@ -339,7 +339,7 @@ struct Forecast {
 
 impl Windows {
     /// For the row after each solved window.
-    fn forecasts(&self, solved: &Solved, new: &NewRows, y: &Table) -> Vec<Forecast> {
+    fn forecasts(&self, solved: &Solved, new: &RowsToPredict, y: &Table) -> Vec<Forecast> {
         let mut forecasts = Vec::with_capacity(solved.len());
         let mut indexes = Vec::new();
         let mut rows = Vec::new();

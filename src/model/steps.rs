@@ -5,11 +5,12 @@ use ndarray::{Array1, Array2, ArrayView1, ArrayView2, s};
 use super::immutable::Model;
 use crate::design::{Coding, Expanded, Schema, refuse_instruments, whole_schema};
 use crate::error::{Result, reserve};
-use crate::fitting::{AnyProblem, AnyRun, Brief, Plan};
+use crate::fitting::{AnyProblem, AnyRun, Brief};
 use crate::kernels::Workers;
 use crate::objective::{Context, FinePoint};
 use crate::observer::Unobserved;
 use crate::observer::{Observer, Step, workers};
+use crate::plan::Plan;
 use crate::settings::{Cov, Settings, Solver};
 use crate::table::{Batch, Rows};
 

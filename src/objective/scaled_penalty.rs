@@ -6,12 +6,10 @@ use super::row_weights::RowWeights;
 use crate::design::Coding;
 use crate::error::{Error, Result};
 use crate::kernels::Workers;
+use crate::plan::MOST_COLUMNS;
 use crate::settings::Settings;
 use crate::state::{Column, Moments};
 use crate::table::Rows;
-
-/// A fit with a sum gathers the moments of all its columns, and these are the most that it can.
-const MOST_SUMMED: usize = 2048;
 
 /// A constant column is scaled by its value, so that its unit doesn't matter either.
 fn scale(spread: f64, mean: f64) -> f64 {
@@ -52,9 +50,9 @@ impl Penalty {
         weights: &RowWeights,
         workers: &Workers,
     ) -> Result<Self> {
-        if settings.sum_to.is_some() && coding.width() > MOST_SUMMED {
+        if settings.sum_to.is_some() && coding.width() > MOST_COLUMNS {
             let reason = format!(
-                "it needs the products of all the columns, and X makes {}, where the most is {MOST_SUMMED}; use fewer, or set \
+                "it needs the products of all the columns, and X makes {}, where the most is {MOST_COLUMNS}; use fewer, or set \
        sum_to=None. Levels count only under an L1 penalty, or with a solver or a learning_rate other than \"auto\"",
                 coding.width()
             );

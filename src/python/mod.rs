@@ -58,7 +58,7 @@ mod core_module {
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 
     #[pymodule_export]
-    const MOST_FEATURES: usize = crate::fitting::MOST_COLUMNS;
+    const MOST_FEATURES: usize = crate::plan::MOST_COLUMNS;
 
     /// The vector instructions in use.
     #[pyfunction]

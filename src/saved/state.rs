@@ -14,8 +14,8 @@ use std::ops::Range;
 use super::floats::{Reader, Writer, require};
 use super::header;
 use crate::error::Result;
-use crate::fitting::MOST_COLUMNS;
 use crate::kernels::Triangle;
+use crate::plan::MOST_COLUMNS;
 use crate::state::{LevelSums, Link, Links, Moments, State, owns};
 
 /// The columns of a state.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ndarray::Array1;
 
 use super::folds::Folds;
-use crate::descent::{MOST_GATHERED, OnLevels, OnMoments, OnRows, Walk};
+use crate::descent::{OnLevels, OnMoments, OnRows, Walk};
 use crate::design::Coding;
 use crate::error::{Error, Result};
 use crate::kernels::Workers;
@@ -14,6 +14,7 @@ use crate::objective::{
     Context, Coordinates, FinePoint, FromRows, Objective, Penalty, Profile, Residuals, RowWeights,
     Squared,
 };
+use crate::plan::MOST_COLUMNS;
 use crate::settings::Settings;
 use crate::solve::{Gram, Roles};
 use crate::state::State;
@@ -67,7 +68,7 @@ fn suits_columns(state: &State, width: usize) -> bool {
     /// Along a grid, each level or link costs as much for each number as this many of the width cubed.
     const COST_OF_LEVEL: usize = 20_000;
     let entries = (state.levels.count() + state.levels.links.len()) * state.numbers.columns();
-    width <= MOST_GATHERED && width.pow(3) / COST_OF_LEVEL <= entries
+    width <= MOST_COLUMNS && width.pow(3) / COST_OF_LEVEL <= entries
 }
 
 impl<'a> Trials<'a> {

@@ -14,7 +14,6 @@ const MOST_REFITTED: usize = 32;
 
 /// A pivoted Cholesky factor that sets aside each column that the earlier ones reproduce to
 /// within their rounding. Every choice is made on ratios, so units don't affect the rank.
-#[derive(Default)]
 pub struct TwoWordCholesky {
     /// A row for each slot. The first `rank` are the factor.
     pub(super) lower: TwoWordMatrix,
@@ -23,7 +22,8 @@ pub struct TwoWordCholesky {
     pub(super) most_rank: usize,
     /// The slots from `rank` up to here are undecided. The later ones are set aside.
     pub(super) undecided_end: usize,
-    scratch: Scratch,
+    /// What the last call of `regress` found.
+    weights: TwoWordVec,
 }
 
 #[derive(Clone, Copy)]
@@ -48,33 +48,28 @@ impl Slot {
     }
 }
 
-#[derive(Default)]
-struct Scratch {
-    weights: TwoWordVec,
-    pruned: TwoWordVec,
-    vector: TwoWordVec,
-    kept: Vec<usize>,
-    small_factor: TwoWordMatrix,
-}
-
 impl TwoWordCholesky {
     /// Factors the columns that are clearly independent. The doubtful ones wait for `finish`.
-    pub fn start(&mut self, system: System, workers: &Workers) -> Result<()> {
-        self.slots.clear();
-        self.slots.extend(system.columns().filter(|&j| system.varies(j)).map(|column| Slot {
+    pub fn start(system: System, workers: &Workers) -> Result<Self> {
+        let slot = |column| Slot {
             column,
             norm: system.norm(column),
             unexplained: system.entry(column, column),
             is_doubtful: system.norm(column) <= system.gram.rounding[column].own,
             relation: None,
-        }));
-        let size = self.slots.len();
+        };
+        let slots: Vec<_> = system.columns().filter(|&j| system.varies(j)).map(slot).collect();
+        let size = slots.len();
         let has_ridge = system.ridge.iter().any(|&ridge| ridge > 0.0);
         let rows = usize::try_from(system.gram.rows).unwrap_or(size);
-        self.most_rank = if has_ridge { size } else { size.min(rows) };
-        self.lower.reshape(size, self.most_rank);
-        self.rank = 0;
-        self.undecided_end = size;
+        let most_rank = if has_ridge { size } else { size.min(rows) };
+        let lower = TwoWordMatrix::zeros(size, most_rank);
+        let weights = TwoWordVec::default();
+        let mut factor = Self { lower, slots, rank: 0, most_rank, undecided_end: size, weights };
+        factor.pivot_clear_columns(system, workers).map(|()| factor)
+    }
+
+    fn pivot_clear_columns(&mut self, system: System, workers: &Workers) -> Result<()> {
         let all_noise: f64 = self.slots.iter().map(|s| system.noise(s.column).own / s.norm).sum();
 
         while self.rank < self.most_rank
@@ -99,19 +94,13 @@ impl TwoWordCholesky {
     }
 
     /// Sets aside every column that is still undecided.
-    pub fn finish(
-        &mut self,
-        system: System,
-        found: &mut Dependence,
-        workers: &Workers,
-    ) -> Result<()> {
+    pub fn finish(&mut self, system: System, workers: &Workers) -> Result<Dependence> {
         while self.undecided_end > self.rank {
             workers.check()?;
             let noise = self.regress(self.undecided_end - 1, system);
             self.set_aside(self.undecided_end - 1, noise.own, system);
         }
-        self.write_dependence(system, found);
-        Ok(())
+        Ok(self.dependence(system))
     }
 
     /// Ties go to the first column.
@@ -158,10 +147,10 @@ impl TwoWordCholesky {
         self.rank = rank;
     }
 
-    /// Leaves the weights that best reproduce a slot from the basis in `scratch.weights`, and
+    /// Leaves the weights that best reproduce a slot from the basis in `weights`, and
     /// returns the error that the columns' rounding could leave in that combination.
     pub(super) fn regress(&mut self, slot: usize, system: System) -> Rounding {
-        let weights = &mut self.scratch.weights;
+        let weights = &mut self.weights;
         weights.refill(self.lower.row(slot).head(self.rank).iter());
         self.lower.solve_transposed(weights);
         let terms = weights.rounded().iter().zip(&self.slots);
@@ -176,7 +165,7 @@ impl TwoWordCholesky {
         let error = self.slots[slot].error().hypot(self.prune(column, noise, system));
         self.undecided_end -= 1;
         self.swap(slot, self.undecided_end);
-        self.lower.row_mut(self.undecided_end).assign(self.scratch.weights.iter());
+        self.lower.row_mut(self.undecided_end).assign(self.weights.iter());
         self.slots[self.undecided_end].relation =
             Some((self.rank, Relation { column, error, noise }));
     }
@@ -185,45 +174,45 @@ impl TwoWordCholesky {
     /// would dominate the least-norm answer. A poor basis magnifies that noise, so the widest
     /// cut is tried first, and kept if the relation still holds. Returns the error that it adds.
     fn prune(&mut self, column: usize, noise: f64, system: System) -> f64 {
-        let Scratch { weights, pruned, vector, kept, small_factor, .. } = &mut self.scratch;
+        let weights = &mut self.weights;
         let basis = &self.slots[..self.rank];
         let poorest = basis.iter().map(Slot::independence).fold(1.0, f64::min);
         for cut in [4.0 * noise / poorest, noise, noise / basis.len() as f64] {
-            kept.clear();
-            kept.extend((0..basis.len()).filter(|&i| weights.hi[i].abs() * basis[i].norm > cut));
+            let kept: Vec<_> =
+                (0..basis.len()).filter(|&i| weights.hi[i].abs() * basis[i].norm > cut).collect();
             if kept.len() == basis.len() {
                 break;
             }
+            let mut values: TwoWordVec = kept.iter().map(|&i| weights.get(i)).collect();
             if kept.len() <= MOST_REFITTED {
-                small_factor.reshape(kept.len(), kept.len());
+                let mut small_factor = TwoWordMatrix::zeros(kept.len(), kept.len());
                 for (row, &i) in kept.iter().enumerate() {
                     small_factor
                         .factor_row(row, |j| system.entry(basis[i].column, basis[kept[j]].column));
                 }
-                vector.refill(kept.iter().map(|&i| system.entry(column, basis[i].column)));
-                small_factor.solve_factored(vector);
-            } else {
-                vector.refill(kept.iter().map(|&i| weights.get(i)));
+                values.refill(kept.iter().map(|&i| system.entry(column, basis[i].column)));
+                small_factor.solve_factored(&mut values);
             }
-            pruned.refill_zeros(basis.len());
-            kept.iter().zip(vector.iter()).for_each(|(&i, weight)| pruned.set(i, weight));
+            let mut pruned = TwoWordVec::zeros(basis.len());
+            kept.iter().zip(values.iter()).for_each(|(&i, weight)| pruned.set(i, weight));
 
-            vector.refill_zeros(basis.len());
+            let mut gap = TwoWordVec::zeros(basis.len());
             for i in (0..basis.len()).filter(|&i| weights.get(i) != pruned.get(i)) {
-                vector.add_scaled(weights.get(i) - pruned.get(i), &self.lower.row(i).head(i + 1));
+                gap.add_scaled(weights.get(i) - pruned.get(i), &self.lower.row(i).head(i + 1));
             }
-            let change = vector.dot(vector).hi.sqrt();
+            let change = gap.dot(&gap).hi.sqrt();
             if change <= 2.0 * noise {
-                weights.refill(pruned.iter());
+                *weights = pruned;
                 return change;
             }
         }
         0.0
     }
 
-    fn write_dependence(&self, system: System, found: &mut Dependence) {
+    fn dependence(&self, system: System) -> Dependence {
         let (basis, rest) = self.slots.split_at(self.rank);
-        found.reset(basis.iter().map(|slot| slot.column), system, rest.len());
+        let basis = basis.iter().map(|slot| slot.column).collect();
+        let mut found = Dependence::new(basis, system, rest.len());
         for (i, slot) in (self.rank..self.slots.len()).zip(rest).rev() {
             if slot.norm <= system.gram.rounding[slot.column].own {
                 found.constant.push(slot.column);
@@ -231,6 +220,7 @@ impl TwoWordCholesky {
                 found.push(relation, self.lower.row(i).head(count), slot.norm);
             }
         }
+        found
     }
 }
 
@@ -244,9 +234,8 @@ mod tests {
 
     fn factored(data: &Array2<f64>) -> (TwoWordCholesky, Dependence) {
         let gram = Gram::of(&gather(data.view()), false);
-        let (mut factor, mut found) = <(TwoWordCholesky, _)>::default();
-        factor.start(System::plain(&gram), &workers()).unwrap();
-        factor.finish(System::plain(&gram), &mut found, &workers()).unwrap();
+        let mut factor = TwoWordCholesky::start(System::plain(&gram), &workers()).unwrap();
+        let found = factor.finish(System::plain(&gram), &workers()).unwrap();
         (factor, found)
     }
 

@@ -16,7 +16,6 @@ pub struct Dependence {
     weights: TwoWordMatrix,
     /// The sum of the relations' errors, each relative to its column.
     pub relative_error: f64,
-    pivot_row: TwoWordVec,
 }
 
 /// `column = Σᵢ weights[i] · basis[i]`, up to an error of norm `error`. Rounding alone could
@@ -29,36 +28,22 @@ pub struct Relation {
 }
 
 impl Dependence {
-    /// Starts again from a basis, with room for this many relations.
-    pub(super) fn reset(
-        &mut self,
-        basis: impl Iterator<Item = usize>,
-        system: System,
-        room: usize,
-    ) {
-        self.basis.clear();
-        self.basis.extend(basis);
-        self.constant.clear();
-        self.constant.extend(system.columns().filter(|&j| !system.varies(j)));
-        self.relations.clear();
-        self.weights.reshape(room, self.basis.len());
-        self.relative_error = 0.0;
+    /// With room for this many relations.
+    pub(super) fn new(basis: Vec<usize>, system: System, room: usize) -> Self {
+        Self {
+            constant: system.columns().filter(|&j| !system.varies(j)).collect(),
+            relations: Vec::new(),
+            weights: TwoWordMatrix::zeros(room, basis.len()),
+            relative_error: 0.0,
+            basis,
+        }
     }
 
     /// The weights may be for only the first of the basis. `norm` is that of the column.
     pub(super) fn push(&mut self, relation: Relation, weights: TwoWordSlice, norm: f64) {
-        let padded = weights.iter().chain(std::iter::repeat(TwoWord::ZERO));
-        self.weights.row_mut(self.relations.len()).assign(padded);
+        self.weights.row_mut(self.relations.len()).assign(weights.iter());
         self.relations.push(relation);
         self.relative_error += relation.error / norm;
-    }
-
-    pub(super) fn copy_from(&mut self, other: &Self) {
-        self.basis.clone_from(&other.basis);
-        self.constant.clone_from(&other.constant);
-        self.relations.clone_from(&other.relations);
-        self.weights.copy_from(&other.weights);
-        self.relative_error = other.relative_error;
     }
 
     pub fn rank(&self) -> usize {
@@ -128,11 +113,12 @@ impl Dependence {
 
     /// Swaps the column of one relation with the basis column in `place`, as a simplex pivot does.
     pub fn exchange(&mut self, relation: usize, place: usize) {
-        let Self { weights, pivot_row, .. } = self;
+        let weights = &mut self.weights;
         std::mem::swap(&mut self.relations[relation].column, &mut self.basis[place]);
         let pivot = weights.get(relation, place);
         weights.set(relation, place, -TwoWord::ONE);
-        pivot_row.refill(weights.row(relation).iter().map(|weight| -weight / pivot));
+        let pivot_row: TwoWordVec =
+            weights.row(relation).iter().map(|weight| -weight / pivot).collect();
         weights.row_mut(relation).assign(pivot_row.iter());
         for other in (0..self.relations.len()).filter(|&other| other != relation) {
             let factor = weights.get(other, place);
@@ -141,7 +127,7 @@ impl Dependence {
                 continue;
             }
             row.set(place, TwoWord::ZERO);
-            row.add_scaled(factor, pivot_row);
+            row.add_scaled(factor, &pivot_row);
             for (i, term) in pivot_row.rounded().iter().enumerate() {
                 if row.hi[i].abs() < CANCELLED * (factor.hi * term).abs() {
                     row.set(i, TwoWord::ZERO);

@@ -144,9 +144,7 @@ impl Reduced {
                 lowers.iter().map(|lower| lower[at(rows[a], rows[b])]).sum()
             }
         };
-        let mut factor = RoundedCholesky::default();
-        factor.load(free, entry, least_pivot, workers)?;
-        Ok(factor)
+        RoundedCholesky::pivoted(free, entry, least_pivot, workers)
     }
 
     /// Factors the `free` levels, with the diagonal raised by a share of itself.

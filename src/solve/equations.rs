@@ -213,7 +213,7 @@ impl Equations {
             Strategy::Dense(factor) => {
                 let all: Vec<_> = (0..sums.len()).collect();
                 by_columns(&all, sums, |columns| {
-                    factor.solve_each(columns, all.len(), &mut Vec::new());
+                    factor.solve_each(columns, all.len());
                 });
             }
             Strategy::Sparse(factor) => {

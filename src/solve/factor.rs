@@ -18,40 +18,60 @@ const NOISE_MARGIN: f64 = 16.0;
 /// The share of the fitted values that the least-norm answer may cost.
 const MOST_HARM: f64 = 1e-3;
 
-#[derive(Default)]
 pub struct Factor {
     pub dependence: Dependence,
-    /// Whether `rounded` is the factor in use. Its answers are refined against the two-word matrix.
-    is_rounded: bool,
-    rounded: RoundedCholesky,
-    two_word: TwoWordCholesky,
-    least_norm: LeastNorm,
-    columns: Vec<usize>,
+    lower: Lower,
+    /// `None` if no column was set aside.
+    least_norm: Option<LeastNorm>,
+}
+
+enum Lower {
+    /// Its answers are refined against the two-word matrix.
+    Rounded(RoundedCholesky),
+    TwoWords(TwoWordMatrix),
 }
 
 /// The memory that solves work in, so that one factor can serve many callers.
 #[derive(Clone, Default)]
 pub struct Workspace {
     words: [TwoWordVec; 2],
-    projected: TwoWordVec,
-    floats: [Vec<f64>; 2],
 }
 
-/// Factors a matrix in float64, and says whether refining that factor's answers will give every
-/// digit. `noise` is the sum of the columns' squared relative rounding.
-pub fn is_clear(
-    factor: &mut RoundedCholesky,
+/// A matrix's factor in float64, if refining its answers will give every digit. `noise` is the sum
+/// of the columns' squared relative rounding.
+pub fn clear_factor(
     columns: &[usize],
     entry: impl Fn(usize, usize) -> f64,
     noise: f64,
     workers: &Workers,
-) -> Result<bool> {
-    factor.load(columns, entry, LEAST_EIGENVALUE, workers)?;
-    Ok(factor.basis.len() == columns.len() && stands_clear(factor, noise))
+) -> Result<Option<RoundedCholesky>> {
+    Ok(RoundedCholesky::of_all(columns, entry, workers)?.filter(|own| stands_clear(own, noise)))
 }
 
 fn stands_clear(factor: &RoundedCholesky, noise: f64) -> bool {
     factor.smallest_eigenvalue > LEAST_EIGENVALUE.max(NOISE_MARGIN * noise)
+}
+
+/// A float64 factor serves if the system is large and clearly has no dependence.
+fn rounded_factor(
+    known: Option<RoundedCholesky>,
+    system: System,
+    workers: &Workers,
+) -> Result<Option<RoundedCholesky>> {
+    let size = system.columns().len();
+    let is_short = system.gram.rows <= size as u64 && system.ridge.iter().all(|&r| r == 0.0);
+    if size <= SMALL || is_short {
+        return Ok(None);
+    }
+    let columns: Vec<_> = system.columns().filter(|&j| system.varies(j)).collect();
+    let noise = columns.iter().map(|&j| (system.noise(j).own / system.norm(j)).powi(2)).sum();
+    if let Some(known) = known
+        && known.basis.len() == columns.len()
+        && known.basis.iter().all(|&j| system.varies(j))
+    {
+        return Ok(stands_clear(&known, noise).then_some(known));
+    }
+    clear_factor(&columns, |i, j| system.entry(i, j).hi, noise, workers)
 }
 
 impl Factor {
@@ -65,111 +85,79 @@ impl Factor {
         system: System,
         workers: &Workers,
     ) -> Result<Self> {
-        let is_known = known.is_some();
-        let mut factor = Self { rounded: known.unwrap_or_default(), ..Self::default() };
-        factor.finish_loading(system, is_known, workers)?;
-        Ok(factor)
+        let (dependence, lower) = if let Some(rounded) = rounded_factor(known, system, workers)? {
+            let basis = system.columns().filter(|&j| system.varies(j)).collect();
+            (Dependence::new(basis, system, 0), Lower::Rounded(rounded))
+        } else {
+            let mut factor = TwoWordCholesky::start(system, workers)?;
+            rescue(&mut factor, system, workers)?;
+            (factor.finish(system, workers)?, Lower::TwoWords(factor.lower))
+        };
+        let least_norm = || LeastNorm::of(dependence.clone(), workers);
+        let least_norm = (!dependence.is_empty()).then(least_norm).transpose()?;
+        Ok(Self { dependence, lower, least_norm })
     }
 
-    pub fn load(&mut self, system: System, workers: &Workers) -> Result<()> {
-        self.finish_loading(system, false, workers)
-    }
-
-    fn finish_loading(&mut self, system: System, is_known: bool, workers: &Workers) -> Result<()> {
-        self.is_rounded = self.load_rounded(system, is_known, workers)?;
-        if !self.is_rounded {
-            self.two_word.start(system, workers)?;
-            rescue(&mut self.two_word, system, workers)?;
-            self.two_word.finish(system, &mut self.dependence, workers)?;
-        }
-        if self.dependence.is_empty() {
-            return Ok(());
-        }
-        self.least_norm.load(&self.dependence, workers)
-    }
-
-    /// Tries a float64 factor, which serves if the system is large and clearly has no dependence.
-    fn load_rounded(&mut self, system: System, is_known: bool, workers: &Workers) -> Result<bool> {
-        let size = system.columns().len();
-        let is_short = system.gram.rows <= size as u64 && system.ridge.iter().all(|&r| r == 0.0);
-        if size <= SMALL || is_short {
-            return Ok(false);
-        }
-        let Self { rounded, columns, .. } = self;
-        columns.clear();
-        columns.extend(system.columns().filter(|&j| system.varies(j)));
-        let noise = columns.iter().map(|&j| (system.noise(j).own / system.norm(j)).powi(2)).sum();
-        self.dependence.reset(columns.iter().copied(), system, 0);
-        if is_known
-            && rounded.basis.len() == columns.len()
-            && rounded.basis.iter().all(|&j| system.varies(j))
-        {
-            return Ok(stands_clear(rounded, noise));
-        }
-        is_clear(rounded, columns, |i, j| system.entry(i, j).hi, noise, workers)
+    /// Whether its estimates fall short of two words.
+    pub fn is_rounded(&self) -> bool {
+        matches!(self.lower, Lower::Rounded(_))
     }
 
     /// Replaces each vector by a solution to at least four digits. Like the vector, that has an entry
     /// for every feature. Those outside the basis are 0.
     pub fn estimate_each(&self, band: &mut [TwoWordVec], work: &mut Workspace) {
-        if !self.is_rounded {
-            return band.iter_mut().for_each(|b| self.solve_in_two_words(b, work));
-        }
-        let [sides, scratch] = &mut work.floats;
         let len = band[0].len();
-        sides.clear();
-        for b in &*band {
-            sides.extend(&b.hi);
+        match &self.lower {
+            Lower::Rounded(factor) => {
+                let mut sides = band.iter().map(TwoWordVec::rounded).collect::<Vec<_>>().concat();
+                factor.solve_each(&mut sides, len);
+                for (b, solved) in band.iter_mut().zip(sides.chunks(len)) {
+                    b.hi.copy_from_slice(solved);
+                    b.lo.fill(0.0);
+                }
+            }
+            Lower::TwoWords(lower) => {
+                let basis = &self.dependence.basis;
+                let [solved, _] = &mut work.words;
+                for b in band {
+                    solved.refill(basis.iter().map(|&j| b.get(j)));
+                    lower.solve_factored(solved);
+                    b.refill_zeros(len);
+                    basis.iter().zip(solved.iter()).for_each(|(&j, value)| b.set(j, value));
+                }
+            }
         }
-        self.rounded.solve_each(sides, len, scratch);
-        for (b, solved) in band.iter_mut().zip(sides.chunks(len)) {
-            b.hi.copy_from_slice(solved);
-            b.lo.fill(0.0);
-        }
     }
 
-    fn solve_in_two_words(&self, b: &mut TwoWordVec, work: &mut Workspace) {
-        let basis = &self.dependence.basis;
-        let [solved, _] = &mut work.words;
-        solved.refill(basis.iter().map(|&j| b.get(j)));
-        self.two_word.lower.solve_factored(solved);
-        b.refill_zeros(b.len());
-        basis.iter().zip(solved.iter()).for_each(|(&j, value)| b.set(j, value));
-    }
-
-    /// Whether its estimates fall short of two words.
-    pub fn is_rounded(&self) -> bool {
-        self.is_rounded
-    }
-
-    /// Replaces a vector by its solution in two words. `system` must be the one that was loaded.
+    /// Replaces a vector by its solution in two words. `system` must be the one that was factored.
     pub fn solve(&self, system: System, b: &mut TwoWordVec, work: &mut Workspace) {
-        if !self.is_rounded {
-            return self.solve_in_two_words(b, work);
+        let band = std::slice::from_mut(b);
+        match &self.lower {
+            Lower::Rounded(factor) => _ = refine(system, band, |side| factor.solve(side)),
+            Lower::TwoWords(_) => self.estimate_each(band, work),
         }
-        let [_, scratch] = &mut work.floats;
-        refine(system, std::slice::from_mut(b), |side| self.rounded.solve(side, scratch));
     }
 
-    /// `system` must be the one that was loaded.
+    /// `system` must be the one that was factored.
     pub fn inverse(&self, system: System, workers: &Workers) -> Result<Inverse> {
         /// Above this, an inverse in float64 keeps eleven digits.
         const LEAST_FOR_INVERSE: f64 = 1e-5;
 
         let basis = &self.dependence.basis;
-        if !self.is_rounded {
-            return Inverse::of_two_words(basis.clone(), self.two_word.lower.clone(), workers);
+        match &self.lower {
+            Lower::TwoWords(lower) => Inverse::of_two_words(basis.clone(), lower.clone(), workers),
+            Lower::Rounded(factor) if factor.smallest_eigenvalue > LEAST_FOR_INVERSE => {
+                Inverse::of_rounded(factor, workers)
+            }
+            Lower::Rounded(_) => {
+                let mut lower = TwoWordMatrix::zeros(basis.len(), basis.len());
+                for (i, &column) in basis.iter().enumerate() {
+                    workers.check()?;
+                    lower.factor_row(i, |j| system.entry(column, basis[j]));
+                }
+                Inverse::of_two_words(basis.clone(), lower, workers)
+            }
         }
-        if self.rounded.smallest_eigenvalue > LEAST_FOR_INVERSE {
-            return Inverse::of_rounded(&self.rounded, workers);
-        }
-        let mut lower = TwoWordMatrix::default();
-        lower.reshape(basis.len(), basis.len());
-        for (i, &column) in basis.iter().enumerate() {
-            workers.check()?;
-            lower.factor_row(i, |j| system.entry(column, basis[j]));
-        }
-        Inverse::of_two_words(basis.clone(), lower, workers)
     }
 
     /// Moves the dependent columns' part of `coef` onto the basis.
@@ -193,12 +181,10 @@ impl Factor {
     /// coefficients stay as they are.
     pub fn minimise_norm(&self, system: System, coef: &mut TwoWordVec, work: &mut Workspace) {
         let Dependence { basis, constant, relations, .. } = &self.dependence;
-        if self.dependence.is_empty() {
-            return;
-        }
-        let Workspace { words, projected, .. } = work;
-        projected.refill(coef.iter());
-        self.least_norm.project(projected, words);
+        let Some(least_norm) = &self.least_norm else { return };
+        let words = &mut work.words;
+        let mut projected = coef.clone();
+        least_norm.project(&mut projected, words);
         let errors = relations.iter().map(|relation| (relation.column, relation.error));
         let errors = errors.chain(constant.iter().map(|&j| (j, system.norm(j))));
         let harm: f64 =
@@ -208,7 +194,7 @@ impl Factor {
             |j: usize| (MOST_HARM * system.norm(j)).max(NOISE_MARGIN * system.noise(j).own);
         if harm <= words[0].rounded().iter().zip(basis).map(|(c, &j)| c.abs() * allowance(j)).sum()
         {
-            coef.assign(projected.iter());
+            *coef = projected;
         }
     }
 }

@@ -25,61 +25,59 @@ pub struct Gram {
 
 impl Gram {
     pub fn of(moments: &Moments, is_centred: bool) -> Self {
-        let mut gram = Self::default();
-        gram.load(moments, is_centred);
+        let features = moments.features();
+        let columns = moments.columns();
+        let mut targets = TwoWordMatrix::zeros(columns - features, features);
+        for target in features..columns {
+            targets.row_mut(target - features).assign(moments.products.row(target).iter().copied());
+        }
+        let mut gram = Self {
+            rows: moments.rows,
+            effective_rows: moments.effective_rows(),
+            is_centred,
+            weight: moments.weight,
+            features: TwoWordMatrix::mirrored(&moments.products),
+            targets,
+            target_squares: (features..columns).map(|j| moments.products[(j, j)]).collect(),
+            centre: moments.means.iter().copied().collect(),
+            rounding: (0..columns).map(|j| moments.rounding(j, is_centred)).collect(),
+        };
+        if !is_centred {
+            gram.uncentre();
+        }
         gram
     }
 
-    pub fn load(&mut self, moments: &Moments, is_centred: bool) {
-        let features = moments.features();
-        let columns = moments.columns();
-        let weight = moments.weight;
-        self.rows = moments.rows;
-        self.is_centred = is_centred;
-        self.weight = weight;
-        self.effective_rows = moments.effective_rows();
-        self.features.mirror(&moments.products);
-        self.targets.reshape(columns - features, features);
-        for target in features..columns {
-            self.targets
-                .row_mut(target - features)
-                .assign(moments.products.row(target).iter().copied());
-        }
-        self.target_squares.refill((features..columns).map(|j| moments.products[(j, j)]));
-        self.centre.refill(moments.means.iter().copied());
-        self.rounding.clear();
-        self.rounding.extend((0..columns).map(|j| moments.rounding(j, is_centred)));
-        if is_centred {
-            return;
-        }
-        for (j, &mean) in moments.means.iter().enumerate() {
-            if let Some(target) = j.checked_sub(features) {
-                self.targets.row_mut(target).add_scaled(mean * weight, &self.centre);
-                self.target_squares
-                    .set(target, self.target_squares.get(target) + mean * weight * mean);
+    /// Moves the sums from the means to 0.
+    fn uncentre(&mut self) {
+        for (j, mean) in self.centre.iter().enumerate() {
+            let total = mean * self.weight;
+            if let Some(target) = j.checked_sub(self.size()) {
+                self.targets.row_mut(target).add_scaled(total, &self.centre);
+                self.target_squares.set(target, self.target_squares.get(target) + total * mean);
             } else {
-                self.features.row_mut(j).add_scaled(mean * weight, &self.centre);
+                self.features.row_mut(j).add_scaled(total, &self.centre);
             }
         }
-        self.centre.refill_zeros(columns);
+        self.centre.refill_zeros(self.centre.len());
     }
 
     pub fn of_columns(&self, features: &[usize], target: usize) -> Self {
         let columns = || features.iter().copied().chain([self.size() + target]);
         let mut narrow = Self {
-            features: TwoWordMatrix::default(),
-            targets: TwoWordMatrix::default(),
+            features: TwoWordMatrix::zeros(features.len(), features.len()),
+            targets: TwoWordMatrix::zeros(1, features.len()),
             target_squares: [self.target_squares.get(target)].into_iter().collect(),
             centre: columns().map(|j| self.centre.get(j)).collect(),
             rounding: columns().map(|j| self.rounding[j]).collect(),
             ..*self
         };
-        narrow.features.reshape(features.len(), features.len());
+
         for (place, &i) in features.iter().enumerate() {
             let row = self.features.row(i);
             narrow.features.row_mut(place).assign(features.iter().map(|&j| row.get(j)));
         }
-        narrow.targets.reshape(1, features.len());
+
         narrow.targets.row_mut(0).assign(features.iter().map(|&j| self.targets.get(target, j)));
         narrow
     }

@@ -11,25 +11,22 @@ use crate::kernels::{TwoWord, TwoWordMatrix, TwoWordVec, Workers};
 /// them. Above this, the column and the basis change places.
 const LARGEST_WEIGHT: f64 = 1e3;
 
-#[derive(Default)]
 pub struct LeastNorm {
     dependence: Dependence,
     lower: TwoWordMatrix,
-    transposed: TwoWordMatrix,
 }
 
 impl LeastNorm {
-    pub fn load(&mut self, found: &Dependence, workers: &Workers) -> Result<()> {
-        let Self { dependence, lower, transposed } = self;
-        dependence.copy_from(found);
-        while let Some((relation, place)) = oversized_weight(dependence) {
+    pub fn of(mut dependence: Dependence, workers: &Workers) -> Result<Self> {
+        while let Some((relation, place)) = oversized_weight(&dependence) {
             workers.check()?;
             dependence.exchange(relation, place);
         }
         let rank = dependence.rank();
         let count = dependence.relations.len();
+        let mut transposed = TwoWordMatrix::default();
         if count > rank {
-            transposed.reshape(rank, count);
+            transposed = TwoWordMatrix::zeros(rank, count);
             for place in 0..rank {
                 transposed
                     .row_mut(place)
@@ -37,12 +34,12 @@ impl LeastNorm {
             }
         }
         let vector = |i| if count > rank { transposed.row(i) } else { dependence.weights(i) };
-        lower.reshape(rank.min(count), rank.min(count));
+        let mut lower = TwoWordMatrix::zeros(rank.min(count), rank.min(count));
         for i in 0..rank.min(count) {
             workers.check()?;
             lower.factor_row(i, |j| vector(i).dot(&vector(j)) + f64::from(i == j));
         }
-        Ok(())
+        Ok(Self { dependence, lower })
     }
 
     pub fn project(&self, coef: &mut TwoWordVec, [on_basis, on_rest]: &mut [TwoWordVec; 2]) {

@@ -26,7 +26,7 @@ mod system;
 pub use dependence::Dependence;
 pub use direct::MOST_DENSE;
 pub use elimination::Elimination;
-pub use factor::{Factor, Workspace, is_clear};
+pub use factor::{Factor, Workspace, clear_factor};
 pub use factored::Factored;
 pub use gram::Gram;
 pub use inverse::Inverse;

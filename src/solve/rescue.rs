@@ -39,8 +39,8 @@ pub fn rescue(factor: &mut TwoWordCholesky, system: System, workers: &Workers) -
     if factor.undecided_end == factor.rank || factor.rank == factor.most_rank {
         return Ok(());
     }
-    Selection { factor, whitened: TwoWordMatrix::default(), targets: Vec::new() }
-        .run(system, workers)
+    let whitened = TwoWordMatrix::zeros(system.gram.targets.rows(), factor.slots.len());
+    Selection { factor, whitened, targets: Vec::new() }.run(system, workers)
 }
 
 impl Selection<'_> {
@@ -89,7 +89,7 @@ impl Selection<'_> {
         let vector = &mut TwoWordVec::default();
         let gram = system.gram;
         let basis = &self.factor.slots[..self.factor.rank];
-        whitened.reshape(gram.targets.rows(), self.factor.slots.len());
+
         for (target, total) in gram.target_squares.iter().enumerate() {
             vector.refill(basis.iter().map(|slot| gram.targets.get(target, slot.column)));
             self.factor.lower.solve_lower(vector);

@@ -80,7 +80,7 @@ impl Regression {
             products.extend((0..features).map(|j| moments.products[(column, j)].hi));
         }
         let mut solved = products.clone();
-        factor.solve_each(&mut solved, features, &mut Vec::new());
+        factor.solve_each(&mut solved, features);
         let regression = |(i, &column): (usize, &usize)| {
             let spread = moments.squares(column);
             let coef = solved[i * features..][..features].to_vec();
@@ -118,9 +118,8 @@ fn factor_of(
     standard: Standard,
     workers: &Workers,
 ) -> Result<RoundedCholesky> {
-    let mut factor = RoundedCholesky::default();
-    factor.load(features, |i, j| moments.products[(i, j)].hi, standard.eigenvalue, workers)?;
-    Ok(factor)
+    let entry = |i, j| moments.products[(i, j)].hi;
+    RoundedCholesky::pivoted(features, entry, standard.eigenvalue, workers)
 }
 
 /// The `implied` features are exact sums of others, and are left out.

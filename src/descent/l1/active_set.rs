@@ -19,12 +19,11 @@ use crate::kernels::TwoWordVec;
 use crate::objective::{
     Context, Face, FinePoint, FromMoments, Objective, Penalty, Point, Position,
 };
+use crate::plan::pivots_first;
 
 /// Proximal steps end once the face has held for this many, or after the most.
 const STEADY_STEPS: usize = 20;
 const MOST_STEPS: usize = 300;
-/// On more columns than these, proximal steps come first, since they change many signs at once.
-const MOST_PIVOTED: usize = 256;
 /// No more coefficients than rows end up nonzero, and too many slow the descent to a crawl. So with
 /// this many columns to a row, the first working set has only one column for every few rows.
 const CROWDED: usize = 3;
@@ -187,9 +186,7 @@ impl Rounds<FromMoments> for FaceSearch {
     ) -> Result<Solution> {
         let narrow = objective.roughly_on_columns(columns, target);
         let mut point = narrow.start(line, 0).rounded();
-        // Proximal steps don't settle where the columns can fit the rows exactly.
-        let can_interpolate = self.rows <= columns.len() && !objective.penalty.has_ridge();
-        let suits_pivots = columns.len() <= MOST_PIVOTED || can_interpolate;
+        let suits_pivots = pivots_first(self.rows, columns.len(), objective.penalty.has_ridge());
         if objective.penalty.total().is_some() {
             // Pivots move one coefficient at a time, which a sum doesn't allow.
             proximal_steps(&narrow, &mut point, cx)?;

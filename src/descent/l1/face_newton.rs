@@ -20,8 +20,6 @@ const MOST_NOISE: f64 = 1e-4;
 
 #[derive(Default)]
 pub struct FaceNewton {
-    factor: Factor,
-    work: Workspace,
     /// The equations with the sum as a row, if there is one.
     with_sum: Option<Gram>,
 }
@@ -43,7 +41,7 @@ impl FaceNewton {
 
     /// Returns whether it arrived. If not, at least one more coefficient is now at a kink.
     fn step(
-        &mut self,
+        &self,
         objective: &Objective<FromMoments>,
         at: &mut Position<FromMoments>,
         cx: Context,
@@ -59,9 +57,8 @@ impl FaceNewton {
             columns: Some(&columns),
             ridge: penalty.ridge(),
         };
-        self.factor.load(system, cx.workers)?;
-        if let Some(sparser) = follow_null_directions(&self.factor.dependence, objective, coef, cx)?
-        {
+        let factor = Factor::of(system, cx.workers)?;
+        if let Some(sparser) = follow_null_directions(&factor.dependence, objective, coef, cx)? {
             at.move_to(&source.with_best_bias(sparser, at.target));
             return Ok(false);
         }
@@ -75,9 +72,10 @@ impl FaceNewton {
         // A coefficient that a bound holds away from 0 still predicts.
         let held = || Penalty::support(coef).filter(|&j| penalty.is_at_kink(j, coef[j]));
         held().for_each(|j| goal.add_scaled((-coef[j]).into(), &gram.features.row(j)));
+        let work = &mut Workspace::default();
         let mut solve = |side: &mut TwoWordVec| {
-            self.factor.solve(system, side, &mut self.work);
-            self.factor.minimise_norm(system, side, &mut self.work);
+            factor.solve(system, side, work);
+            factor.minimise_norm(system, side, work);
         };
         solve(&mut goal);
         held().for_each(|j| goal.set(j, coef[j].into()));

@@ -75,7 +75,7 @@ impl<'a> Pivots<'a> {
         order.sort_by(|&a, &b| size(b).total_cmp(&size(a)));
         for j in order {
             workers.check()?;
-            if !self.admit(j) {
+            if self.admit(&[j]) == 0 {
                 self.coef[j] = penalty.clamp(j, 0.0);
             }
         }
@@ -103,7 +103,7 @@ impl<'a> Pivots<'a> {
             came_alone = violators.len() == 1;
 
             self.coef[worst] = Penalty::beside_kink(self.coef[worst], side);
-            while !self.admit(worst) {
+            while self.admit(&[worst]) == 0 {
                 if !self.make_room(worst, side) {
                     return Ok(None);
                 }
@@ -114,31 +114,39 @@ impl<'a> Pivots<'a> {
                     break;
                 }
             }
-            for &(j, side) in &violators[1..] {
-                if !self.admit(j) {
-                    break;
-                }
+            let others: Vec<_> = violators[1..].iter().map(|&(j, _)| j).collect();
+            for &(j, side) in &violators[1..=self.admit(&others)] {
                 self.coef[j] = Penalty::beside_kink(self.coef[j], side);
             }
         }
         Ok(None)
     }
 
+    /// Frees columns in turn, up to the first that depends on the free ones. Returns how many.
+    fn admit(&mut self, columns: &[usize]) -> usize {
+        let Objective { source, penalty, coordinates, .. } = self.objective;
+        let gram = &source.gram;
+        let before = self.free.len();
+        let mut candidates = Vec::new();
+        for &j in columns {
+            let has_room = gram.residual_df(self.free.len()) > 0 || penalty.has_ridge();
+            if !has_room || coordinates.spreads[j] == 0.0 {
+                break;
+            }
+            self.free.push(j);
+            let mut products = self.products(j);
+            products[self.free.len() - 1] += gram.weight.hi * penalty.ridge()[j];
+            candidates.push(products);
+        }
+        let count = self.factor.extend(candidates, LEAST_SHARE);
+        self.free.truncate(before + count);
+        count
+    }
+
+    /// A column's products with the free ones.
     fn products(&self, j: usize) -> Vec<f64> {
         let row = self.objective.source.gram.features.row(j).hi;
         self.free.iter().map(|&i| row[i]).collect()
-    }
-
-    fn admit(&mut self, j: usize) -> bool {
-        let gram = &self.objective.source.gram;
-        let penalty = &self.objective.penalty;
-        let square = gram.features.get(j, j).hi + gram.weight.hi * penalty.ridge()[j];
-        let has_room = gram.residual_df(self.free.len()) > 0 || penalty.has_ridge();
-        let is_admitted = has_room
-            && self.objective.coordinates.spreads[j] > 0.0
-            && self.factor.push(self.products(j), square, LEAST_SHARE);
-        self.free.extend(is_admitted.then_some(j));
-        is_admitted
     }
 
     /// Of the smooth part, times the total weight.

@@ -21,10 +21,8 @@ pub struct ExactBlock {
     pub columns: Vec<usize>,
     gram: Gram,
     ridge: Vec<f64>,
-    /// The places in `columns` of those that the factor is for.
-    free: Option<Vec<usize>>,
-    factor: Factor,
-    work: Workspace,
+    /// Some places in `columns`, and the factor of those.
+    factored: Option<(Vec<usize>, Factor)>,
 }
 
 impl ExactBlock {
@@ -60,28 +58,16 @@ impl ExactBlock {
             objective.penalty.ridge()[j] + damping
         };
         let ridge = columns.iter().map(damped).collect();
-        Ok(Some(Self {
-            columns,
-            gram,
-            ridge,
-            free: None,
-            factor: Factor::default(),
-            work: Workspace::default(),
-        }))
+        Ok(Some(Self { columns, gram, ridge, factored: None }))
     }
 
     pub fn is_well_conditioned(&self, cx: Context) -> Result<bool> {
         let places: Vec<_> = (0..self.columns.len()).filter(|&j| self.gram.norm(j) > 0.0).collect();
         let ridge =
             |i: usize, j: usize| if i == j { self.gram.weight.hi * self.ridge[j] } else { 0.0 };
-        let mut factor = RoundedCholesky::default();
-        factor.load(
-            &places,
-            |i, j| self.gram.features.get(i, j).hi + ridge(i, j),
-            WELL_CONDITIONED,
-            cx.workers,
-        )?;
-        Ok(factor.basis.len() == places.len() && factor.smallest_eigenvalue > WELL_CONDITIONED)
+        let entry = |i, j| self.gram.features.get(i, j).hi + ridge(i, j);
+        let factor = RoundedCholesky::of_all(&places, entry, cx.workers)?;
+        Ok(factor.is_some_and(|own| own.smallest_eigenvalue > WELL_CONDITIONED))
     }
 
     /// Hessian⁻¹ · `slope` within the block's free columns, with an entry for each of `columns`.
@@ -95,16 +81,16 @@ impl ExactBlock {
         let free: Vec<_> =
             (0..self.columns.len()).filter(|&place| is_free(self.columns[place])).collect();
         let system = System { gram: &self.gram, columns: Some(&free), ridge: &self.ridge };
-        if self.free.take().as_ref() != Some(&free) {
-            self.factor.load(system, cx.workers)?;
-        }
+        let known = self.factored.take().filter(|(places, _)| *places == free);
+        let factor = known.map_or_else(|| Factor::of(system, cx.workers), |(_, own)| Ok(own))?;
+        let work = &mut Workspace::default();
         let mut step: TwoWordVec =
             self.columns.iter().map(|&j| slope.get(j) * self.gram.weight).collect();
-        self.factor.solve(system, &mut step, &mut self.work);
+        factor.solve(system, &mut step, work);
         if least_norm {
-            self.factor.minimise_norm(system, &mut step, &mut self.work);
+            factor.minimise_norm(system, &mut step, work);
         }
-        self.free = Some(free);
+        self.factored = Some((free, factor));
         Ok(step)
     }
 }

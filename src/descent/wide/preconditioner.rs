@@ -7,17 +7,13 @@
 use super::row_side::RowSide;
 use crate::error::Result;
 use crate::objective::{Context, Point, SquaredRows, average_scores};
-use crate::table::Storage;
+use crate::plan::has_row_side;
 
 type Objective = crate::objective::Objective<SquaredRows>;
 
 /// The most that the data's curvature may exceed the diagonal: Woodbury's identity cancels
 /// this many digits. A smaller ridge is raised to match, which costs only a few more steps.
 const MOST_CONTRAST: f64 = 1e8;
-/// With more rows, the n×n side takes longer to make than the steps that it saves.
-const MOST_ROWS: usize = 2048;
-/// The n×n side multiplies a sparse table's zeros too. This much takes under a second.
-const MOST_SPARSE_WORK: f64 = 4e10;
 /// Without the n×n side, how far a column's curvature may be from the median's.
 const MOST_IMBALANCE: f64 = 1e3;
 /// A smaller ridge, beside its column's variance, is lost even in two words.
@@ -36,17 +32,14 @@ impl Preconditioner {
     }
 
     pub fn new(objective: &Objective, cx: Context) -> Result<Self> {
-        let rows = cx.rows()?;
         let varying = || objective.coordinates.varying();
         if objective.source.weights.live > varying().count() {
             return Ok(Self::diagonal(objective));
         }
         let (mut diagonal, contrast) = inverse_ridge(objective);
-        let work = (rows.len() as f64).powi(2) * objective.features() as f64;
-        let is_dense = matches!(rows.x.storage, Storage::Dense(_));
-        if rows.len() <= MOST_ROWS && (is_dense || work < MOST_SPARSE_WORK) {
+        if has_row_side(cx.rows()?) {
             varying().for_each(|j| diagonal.coef[j] *= (MOST_CONTRAST / contrast).min(1.0));
-            let row_side = RowSide::new(objective, diagonal.coefs(), true, cx)?;
+            let row_side = RowSide::new(objective, diagonal.coefs(), true, 0.0, cx)?;
             let noise_gain = contrast.clamp(1.0, MOST_CONTRAST).sqrt();
             return Ok(Self { diagonal, row_side, noise_gain });
         }
@@ -72,7 +65,7 @@ impl Preconditioner {
         let mut by_row = Vec::new();
         source.residuals(coordinates, &scaled, None).write(&mut by_row, cx)?;
         by_row.iter_mut().zip(&side.roots).for_each(|(value, root)| *value *= root);
-        side.solve(&mut by_row);
+        side.factor.solve(&mut by_row);
         average_scores(&source.weights, coordinates, &mut scaled, cx, |range, scores| {
             for (i, score) in range.zip(scores) {
                 *score = by_row[i] * side.roots[i] * source.weights.total;

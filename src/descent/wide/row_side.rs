@@ -1,19 +1,10 @@
 //! The n×n side of a table, factored in float64: `A · diagonal · Aᵀ`, where `AᵀA` is the covariance
 //! of X. With a ridge, whose inverse is then the diagonal, the identity is added.
 
-use faer::linalg::solvers::{Llt, Solve};
-use faer::{Mat, MatMut, Side};
-
 use crate::error::{Result, require_memory};
-use crate::kernels::{Block, Cells, Prefetch, Products, Triangle, chunks, dot};
+use crate::kernels::{Block, Cells, Prefetch, Products, RoundedCholesky, Triangle, chunks};
 use crate::objective::{Context, Objective, SquaredRows};
-
-/// Above this eigenvalue of the rows' correlations, each refinement gains at least four digits.
-const LEAST_EIGENVALUE: f64 = 1e-9;
-/// How many times its noise that eigenvalue must be to stand clear of it.
-const NOISE_MARGIN: f64 = 16.0;
-/// This many inverse iterations find it to within a small factor.
-const ITERATIONS: usize = 4;
+use crate::solve::clear_factor;
 
 /// Fewer products than these are not worth a second thread.
 const LEAST_SHARED_WORK: usize = 20_000_000;
@@ -25,68 +16,40 @@ const BYTES_PER_ROW: usize = 8192;
 const MOST_THREADS_COUNTED: usize = 8;
 
 pub struct RowSide {
-    /// Without pivots, which would cost a third of the whole fit on a nearly square table.
-    factor: Llt<f64>,
-    /// The square roots of the matrix's diagonal.
-    norms: Vec<f64>,
+    pub factor: RoundedCholesky,
     /// The square root of each row's share of the weight.
     pub roots: Vec<f64>,
 }
 
 impl RowSide {
-    /// `None` if float64 finds the matrix singular.
+    /// `None` unless refining its answers will give every digit. `noise` is the sum of the columns' mean
+    /// squared rounding, each times its entry of the diagonal.
     pub fn new(
         objective: &Objective<SquaredRows>,
         diagonal: &[f64],
         has_ridge: bool,
+        noise: f64,
         cx: Context,
     ) -> Result<Option<Self>> {
         let weights = &objective.source.weights;
         let roots: Vec<_> =
             weights.values.iter().map(|weight| (weight / weights.total).sqrt()).collect();
-        let mut products = row_products(diagonal, &roots, &objective.coordinates.origin, cx)?;
+        let products = row_products(diagonal, &roots, &objective.coordinates.origin, cx)?;
         let trace: f64 = weights.live_rows().map(|i| products[(i, i)].hi).sum();
         // Centred rows add up to 0. That direction gets an average curvature, and no step.
         let centring = f64::from(objective.coordinates.fit_intercept) * trace / weights.live as f64;
-        let count = roots.len();
-        let mut matrix = Mat::<f64>::zeros(count, count);
-        products.update(|i, j, sum| matrix[(i, j)] = sum.hi + centring * roots[i] * roots[j]);
-        // A row that doesn't count is 0, and gets an equation of its own.
-        for i in (0..count).filter(|&i| has_ridge || weights.values[i] == 0.0) {
-            matrix[(i, i)] += 1.0;
-        }
-        if !(0..count).all(|i| matrix[(i, i)].is_normal()) {
+        let entry = |i: usize, j: usize| {
+            // A row that doesn't count is 0, and gets an equation of its own.
+            let identity = f64::from(i == j && (has_ridge || weights.values[i] == 0.0));
+            products[(i, j)].hi + centring * roots[i] * roots[j] + identity
+        };
+        let rows: Vec<_> = (0..roots.len()).collect();
+        if !rows.iter().all(|&i| entry(i, i).is_normal()) {
             return Ok(None);
         }
-        let norms = (0..count).map(|i| matrix[(i, i)].sqrt()).collect();
-        let factor = cx.workers.opaque(count.pow(3) / 6, move || matrix.llt(Side::Lower).ok())?;
-        Ok(factor.map(|factor| Self { factor, norms, roots }))
-    }
-
-    pub fn solve(&self, by_row: &mut [f64]) {
-        let count = by_row.len();
-        self.factor.solve_in_place(MatMut::from_column_major_slice_mut(by_row, count, 1));
-    }
-
-    /// Whether refining its answers will give every digit. `noise` is the sum of the columns' mean
-    /// squared rounding, each times its entry of the diagonal.
-    pub fn is_clear_of(&self, noise: f64) -> bool {
-        let rows = self.roots.iter().zip(&self.norms);
-        let relative_noise: f64 = rows.map(|(root, norm)| noise * (root / norm).powi(2)).sum();
-        self.smallest_eigenvalue() > LEAST_EIGENVALUE.max(NOISE_MARGIN * relative_noise)
-    }
-
-    /// Of the rows' correlations.
-    fn smallest_eigenvalue(&self) -> f64 {
-        let mut random = fastrand::Rng::with_seed(0);
-        let mut vector: Vec<_> = self.norms.iter().map(|_| random.f64() - 0.5).collect();
-        for _ in 0..ITERATIONS {
-            let length = dot(&vector, &vector).sqrt();
-            vector.iter_mut().zip(&self.norms).for_each(|(entry, norm)| *entry *= norm / length);
-            self.solve(&mut vector);
-            vector.iter_mut().zip(&self.norms).for_each(|(entry, norm)| *entry *= norm);
-        }
-        dot(&vector, &vector).sqrt().recip()
+        let relative_noise = rows.iter().map(|&i| noise * roots[i].powi(2) / entry(i, i)).sum();
+        let factor = clear_factor(&rows, entry, relative_noise, cx.workers)?;
+        Ok(factor.map(|factor| Self { factor, roots }))
     }
 }
 

@@ -8,16 +8,13 @@ use super::preconditioner::Preconditioner;
 use crate::descent::l1::{Rounds, descend_on_working_sets, working_set};
 use crate::descent::minimise::{Accuracy, Solution};
 use crate::descent::rule::{Gradient, Rule};
-use crate::descent::subproblem::{MOST_GATHERED, gather_columns, improve_on_moments};
+use crate::descent::subproblem::{gather_columns, improve_on_moments};
 use crate::error::Result;
 use crate::objective::{Context, Face, FinePoint, NEAR, Penalty, Position, SquaredRows};
+use crate::plan::largest_working_set;
 
 type Objective = crate::objective::Objective<SquaredRows>;
 
-/// Where not all columns could be gathered, conjugate gradients on all of them are cheaper than a
-/// working set beyond this size. They do well with more rows than columns, and take over sooner.
-const LARGEST_SET: usize = 1024;
-const LARGEST_SET_IF_TALL: usize = 256;
 /// With fewer entering columns, a round would not repay its pass over the rows.
 const FEWEST_ENTERING: usize = 32;
 /// A slope from precise residuals is right to this share of their size.
@@ -37,14 +34,6 @@ impl Screened {
     }
 }
 
-fn largest_set(objective: &Objective) -> usize {
-    match objective.features() {
-        ..=MOST_GATHERED => usize::MAX,
-        features if objective.source.weights.live > features => LARGEST_SET_IF_TALL,
-        _ => LARGEST_SET,
-    }
-}
-
 impl Rule<SquaredRows> for Screened {
     fn step(
         &mut self,
@@ -55,7 +44,7 @@ impl Rule<SquaredRows> for Screened {
         if self.is_optimal {
             return Ok(Gradient::Updated);
         }
-        let largest = largest_set(objective);
+        let largest = largest_working_set(objective.source.weights.live, objective.features());
         let support = Penalty::support(at.point.coefs()).count();
         // Going back to working sets loses the conjugate directions, so it waits for a wide margin.
         let stays_on_all = self.on_all_columns.is_some() && 2 * support > largest;

@@ -8,7 +8,7 @@ use super::row_side::RowSide;
 use crate::error::Result;
 use crate::kernels::{RoundedCholesky, TwoWord, TwoWordSlice, TwoWordVec, dot};
 use crate::objective::{Context, FinePoint, Penalty, SquaredRows};
-use crate::solve::is_clear;
+use crate::solve::clear_factor;
 use crate::state::{KeptRows, rough_products};
 
 type Objective = crate::objective::Objective<SquaredRows>;
@@ -33,7 +33,7 @@ pub struct SmallerSide {
 enum Side {
     Columns(RoundedCholesky),
     Rows {
-        factor: RowSide,
+        side: RowSide,
         /// Each column's weight in the norm that is least: 1, or 1 over its ridge.
         scales: Vec<f64>,
     },
@@ -144,12 +144,11 @@ impl SmallerSide {
         match &self.side {
             Side::Columns(factor) => {
                 let mut step = self.gradient(objective, point, residuals);
-                factor.solve(&mut step.coef.hi, &mut Vec::new());
+                factor.solve(&mut step.coef.hi);
                 step.coef.lo.fill(0.0);
                 step
             }
-            Side::Rows { factor, scales } => {
-                let roots = &factor.roots;
+            Side::Rows { side: RowSide { factor, roots }, scales } => {
                 let centre = |values: &mut [f64]| {
                     let mean = f64::from(objective.coordinates.fit_intercept) * dot(values, roots);
                     values.iter_mut().zip(roots).for_each(|(value, root)| *value -= mean * root);
@@ -187,9 +186,7 @@ impl Side {
         let relative_noise =
             |j: usize| noise(objective, rows.precision(j).epsilon, j) / entry(j, j);
         let noise = (0..objective.features()).map(relative_noise).sum();
-        let mut factor = RoundedCholesky::default();
-        let is_sound = is_clear(&mut factor, &columns, entry, noise, cx.workers)?;
-        Ok(is_sound.then_some(Self::Columns(factor)))
+        Ok(clear_factor(&columns, entry, noise, cx.workers)?.map(Self::Columns))
     }
 
     fn of_rows(objective: &Objective, has_ridge: bool, cx: Context) -> Result<Option<Self>> {
@@ -200,9 +197,8 @@ impl Side {
         }
         let scaled_noise = |j: usize| scales[j] * noise(objective, rows.precision(j).epsilon, j);
         let noise = (0..objective.features()).map(scaled_noise).sum();
-        let factor = RowSide::new(objective, &scales, has_ridge, cx)?
-            .filter(|factor| factor.is_clear_of(noise));
-        Ok(factor.map(|factor| Self::Rows { factor, scales }))
+        let side = RowSide::new(objective, &scales, has_ridge, noise, cx)?;
+        Ok(side.map(|side| Self::Rows { side, scales }))
     }
 }
 

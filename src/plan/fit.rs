@@ -1,10 +1,9 @@
-//! Chooses the method of a fit, and holds every threshold of that choice.
+//! Chooses between the state and the rows, and says which categories to eliminate.
 
 use std::ops::RangeInclusive;
 
 use crate::design::{Coding, Schema};
 use crate::error::{Error, Result};
-use crate::inference::MOST_SHOWN_LEVELS;
 use crate::settings::{Cov, Loss, Settings, Solver};
 use crate::solve::Roles;
 use crate::state::State;
@@ -12,6 +11,8 @@ use crate::table::{Rows, Storage, listing};
 
 /// The most columns in the equations of a state. Their moments then take 34 MB.
 pub const MOST_COLUMNS: usize = 2048;
+/// Without a formula, a category with more levels is taken for effects.
+pub const MOST_SHOWN_LEVELS: usize = 20;
 /// A category with more levels is eliminated: as columns, they would cost their number cubed.
 const MOST_KEPT_LEVELS: usize = 100;
 /// Each kept level needs a sum for every eliminated one, so beside many, fewer are kept.
