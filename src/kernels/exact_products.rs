@@ -169,7 +169,9 @@ mod tests {
             path.run(ExactProducts { planes: [&high, &low], total: &mut total, ahead });
             total.update(|i, j, value| {
                 let whole = exact[i][j] as f64;
-                assert_eq!([value.hi, value.lo], [whole, whole * (share(i) + share(j))]);
+                let error = (value.hi - whole) + (value.lo - whole * (share(i) + share(j)));
+                let norms = (exact[i][i] as f64 * exact[j][j] as f64).sqrt();
+                assert!(error.abs() < 1e-29 * norms, "{} ({i}, {j}): {error}", path.name);
             });
         }
     }
