@@ -12,7 +12,13 @@ from numpy.typing import NDArray
 from gradfit import _core
 from gradfit._errors import InputTypeError
 from gradfit._inputs.arrays import Column, as_array, column_of
-from gradfit._inputs.containers import MAPPINGS, is_lazy, is_record, library_of, without_stored_index
+from gradfit._inputs.containers import (
+    MAPPINGS,
+    is_lazy,
+    is_record,
+    library_of,
+    without_stored_index,
+)
 from gradfit._inputs.indexes import check_indexes
 from gradfit._inputs.scalars import is_time
 from gradfit._inputs.sparse import matrix_table
