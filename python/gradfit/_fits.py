@@ -151,7 +151,7 @@ def _fits(settings: dict[str, Any], found: dict[str, Any], **more: Any) -> Fits:
 
 def of_groups(settings: dict[str, Any], X: Any, y: Any, sample_weight: Any, by: Any) -> Fits:
     core = _core.Regressor(settings)
-    core.check_many("fit_groups")
+    core.check_for_groups()
     batch = read_keyed_batch(X, y, sample_weight, core, by=by)
     check_labels(settings, core, batch)
     with Reporter(settings["verbose"], None) as reporter:
@@ -173,7 +173,7 @@ def of_windows(
     min_rows: Any,
 ) -> Fits:
     core = _core.Regressor(settings)
-    core.check_many("fit_rolling")
+    core.check_for_windows()
     batch = read_keyed_batch(X, y, sample_weight, core, by=by, on=on)
     check_labels(settings, core, batch)
     with Reporter(settings["verbose"], None) as reporter:

@@ -71,8 +71,8 @@ class Regressor(Learned):
         A number is the textbook step on the data as given. "auto" descends in standardised
         coordinates at a rate taken from the curvature.
     max_iter : int, optional
-        The most steps. By default 1,000 for "auto" (10,000 for Huber loss or very wide X) and
-        "sgd", and 100,000 for "gd" and "momentum".
+        The most steps. By default 1,000 for "auto" (10,000 for Huber loss or very wide X, and 20
+        for a quantile) and "sgd", and 100,000 for "gd" and "momentum".
     tol : "auto", float or None
         Stop at this relative distance from the optimum, in standardised units. None never stops
         by distance, and doesn't warn at `max_iter`.
@@ -95,7 +95,7 @@ class Regressor(Learned):
         Whether the penalty acts on numeric columns scaled to a standard deviation of 1. "auto" is
         yes if alpha is chosen. The coefficients are in your units either way.
     positive : bool
-        Keep the coefficients at or above 0.
+        Keep the numeric columns' coefficients at or above 0. Levels stay free.
     bounds : (low, high) or dict, optional
         Keep every numeric column's coefficient within a pair, or those that a dict names within
         theirs. None leaves a side open.

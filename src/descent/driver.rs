@@ -5,8 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::rule::{BandRule, Rules};
 use super::stopping::{StopReason, Stopping};
 use crate::error::{Result, reserve};
-use crate::objective::Loss;
-use crate::objective::{Context, Objective, Point, Position, Source};
+use crate::objective::{Context, Loss, Objective, Point, Position, Source};
 
 /// With fewer multiplications in the gradients, a step is over before a thread would start.
 const THREADED_STEP: usize = 1 << 21;

@@ -6,8 +6,7 @@ use super::rule::{Gradient, Rule};
 use crate::error::Result;
 use crate::kernels::{TwoWord, TwoWordVec};
 use crate::objective::{Context, Coordinates, FromMoments, Objective, Position};
-use crate::solve::Factored;
-use crate::solve::Workspace;
+use crate::solve::{Factored, Workspace};
 
 /// A gradient this small beside its terms is their rounding in two words.
 const GRADIENT_ROUNDING: f64 = 1e-29;

@@ -1,8 +1,7 @@
 //! When to stop, and whether the descent had arrived by then.
 
 use crate::objective::NEAR;
-use crate::settings::Loss;
-use crate::settings::{Settings, Solver, Tolerance};
+use crate::settings::{Loss, Settings, Solver, Tolerance};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum StopReason {

@@ -11,8 +11,7 @@ use std::ops::Range;
 use super::rule::Solvable;
 use crate::error::Result;
 use crate::objective::{Context, Objective, Position};
-use crate::solve::Factored;
-use crate::solve::{Dependence, Factor, Gram, LEAST_SIGNAL, System};
+use crate::solve::{Dependence, Factor, Factored, Gram, LEAST_SIGNAL, System};
 
 /// A coefficient this near a kink, beside the others, is off it only to fit y's rounding.
 const NEGLIGIBLE: f64 = 1e-9;

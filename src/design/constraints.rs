@@ -6,8 +6,7 @@ use super::schema::{Kind, Schema};
 use crate::error::{Error, Result};
 use crate::kernels::TwoWord;
 use crate::label::Label;
-use crate::settings::{Bounds, Constraint, Limits};
-use crate::settings::{Settings, Solver};
+use crate::settings::{Bounds, Constraint, Limits, Settings, Solver};
 use crate::table::listing;
 
 impl Constraint {

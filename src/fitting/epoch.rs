@@ -9,14 +9,12 @@ use super::problem::Brief;
 use super::run::{self, FINAL_LOSS, PASSING_LOSS, Problem};
 use crate::descent::{StopReason, Stopping};
 use crate::design::Schema;
-use crate::error::Error;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::objective::{Context, FromMoments, Objective};
 use crate::observer::Observer;
 use crate::settings::Settings;
 use crate::solve::Gram;
-use crate::state::Moments;
-use crate::state::State;
+use crate::state::{Moments, State};
 use crate::table::Rows;
 
 /// `state` includes the `fresh` one, which is that of the rows.

@@ -5,22 +5,18 @@ use std::sync::Arc;
 use super::findings::{FactoredSystem, Findings, check_magnitudes, rank_of};
 use super::redundancy::Redundancy;
 use super::run::{AnyRun, EliminatedLevels, Problem};
-use crate::descent::Banded;
-use crate::descent::{Refined, Reweighted, SmallerSide, for_targets};
+use crate::descent::{Banded, Refined, Reweighted, SmallerSide, for_targets};
 use crate::design::Coding;
-use crate::error::Error;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::instruments::Stages;
 use crate::kernels::{RoundedCholesky, Workers};
-use crate::objective::{self, Check};
 use crate::objective::{
-    Context, Coordinates, FromMoments, FromRows, Huber, Objective, Penalty, Profile, RowWeights,
-    Squared, SquaredRows,
+    self, Check, Context, Coordinates, FromMoments, FromRows, Huber, Objective, Penalty, Profile,
+    RowWeights, Squared, SquaredRows,
 };
 use crate::plan::{MOST_COLUMNS, Method, Plan};
 use crate::settings::{Loss, Settings, Solver};
-use crate::solve::Roles;
-use crate::solve::{Factor, Gram, Reduction, System};
+use crate::solve::{Factor, Gram, Reduction, Roles, System};
 use crate::state::{Kept, KeptRows, State};
 use crate::table::Rows;
 

@@ -13,8 +13,7 @@ use crate::descent::{
 };
 use crate::error::{Error, Result};
 use crate::kernels::{TwoWordVec, Workers};
-use crate::objective::Point;
-use crate::objective::{Context, FinePoint, FromMoments, Loss, Objective, Position, Source};
+use crate::objective::{Context, FinePoint, FromMoments, Loss, Objective, Point, Position, Source};
 use crate::observer::{Observer, Step};
 use crate::settings::{Init, Settings};
 use crate::solve::{Dependence, Line, NullSpace, Reduction};

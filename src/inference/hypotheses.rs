@@ -6,8 +6,9 @@ use super::covariance::{Covariance, Entries};
 use super::errors::Inference;
 use super::names::{Named, Names};
 use super::restrictions::{Restriction, independent};
+use super::statistics::Wald;
 use super::terms::Term;
-use super::wald::{Wald, value_of};
+use super::wald::value_of;
 use crate::error::{Error, Result};
 use crate::kernels::{Workers, two_sided_p};
 

@@ -10,8 +10,7 @@ use crate::error::{Error, Result};
 use crate::kernels::{TwoWordVec, Workers};
 use crate::settings::{Cov, Reading};
 use crate::solve::Line;
-use crate::table::listing;
-use crate::table::{Slot, Table, WeightExtremes};
+use crate::table::{Slot, Table, WeightExtremes, listing};
 
 const WHAT: &str = "predict_interval";
 

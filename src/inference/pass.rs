@@ -16,7 +16,6 @@ use super::design::Design;
 use super::errors::Inference;
 use super::leave_out::{LeftOut, SetAside, state_with};
 use super::meat::{Cause, LevelMeat, Meat, Panel};
-
 use super::products::{OwnProducts, add_products, moved};
 use super::scores::{Chunk, Scores};
 use super::serial::Serial;

@@ -9,8 +9,8 @@ use super::combinations::{Combinations, singly};
 use super::covariance::Covariance;
 use super::errors::{Errors, Inference};
 use super::notes::Omissions;
+use super::statistics::{Sargan, Wald};
 use super::terms::{MOST_PRINTED_LEVELS, Term};
-use super::wald::Wald;
 use crate::design::{Coding, Schema};
 use crate::error::{Result, zero_array};
 use crate::kernels::{Workers, f_tail, two_sided_p};
@@ -68,14 +68,6 @@ pub struct Summary {
     pub folded: Vec<Folded>,
     /// The reason for each NaN, and any cautions.
     pub notes: Vec<String>,
-}
-
-/// The test that the instruments agree with each other. It is NaN unless there are some to spare.
-#[derive(Clone, Copy, Debug)]
-pub struct Sargan {
-    pub statistic: f64,
-    pub df: usize,
-    pub p: f64,
 }
 
 /// A category that a printed table gives one line.

@@ -5,22 +5,8 @@ use faer::{ColRef, Mat, MatRef, Side};
 use super::errors::{Errors, LEAST_RATIO};
 use super::restrictions::Restriction;
 use crate::error::{Result, require_memory};
-use crate::kernels::{RoundedCholesky, TwoWord, Workers, dot, f_tail};
+use crate::kernels::{RoundedCholesky, TwoWord, Workers, dot};
 use crate::solve::Line;
-
-/// `f` and `p` are NaN where the errors of the coefficients are, or are too few to tell them apart.
-#[derive(Clone, Copy, Debug)]
-pub struct Wald {
-    pub f: f64,
-    pub df: (usize, u64),
-    pub p: f64,
-}
-
-impl Wald {
-    pub fn new(f: f64, df: (usize, u64)) -> Self {
-        Self { f, df, p: f_tail(f, df.0 as f64, df.1 as f64) }
-    }
-}
 
 /// A combination of a line's coefficients, with the intercept at 0.
 pub fn value_of(line: &Line, weights: &[(usize, f64)]) -> TwoWord {

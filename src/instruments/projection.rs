@@ -2,8 +2,7 @@
 
 use crate::error::Result;
 use crate::inference::Covariance;
-use crate::kernels::TwoWordMatrix;
-use crate::kernels::{TwoWord, TwoWordVec, Workers};
+use crate::kernels::{TwoWord, TwoWordMatrix, TwoWordVec, Workers};
 use crate::solve::{Factored, Gram};
 use crate::state::{Shear, State};
 

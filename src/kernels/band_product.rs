@@ -5,18 +5,34 @@
 
 use pulp::{Simd, WithSimd};
 
-use super::{TwoWord, TwoWordMatrix, TwoWordVec, dot};
+use super::{SimdPath, TwoWord, TwoWordMatrix, TwoWordVec, dot};
 
 /// The rows whose sums are in registers at once.
 const TILE: usize = 4;
 /// After this many terms the lost parts go back into the sums, before their own rounding shows.
 const RUN: usize = 16;
 
-pub struct BandProduct<'a> {
+impl TwoWordMatrix {
+    /// The same for each vector, given with the place for its product. This matrix must be one of
+    /// cross-products.
+    pub fn times_each<'a>(
+        &'a self,
+        pairs: impl ExactSizeIterator<Item = (&'a TwoWordVec, &'a mut TwoWordVec)>,
+    ) {
+        /// Fewer vectors would leave most lanes empty.
+        const FEWEST: usize = 4;
+        if pairs.len() < FEWEST {
+            return pairs.for_each(|(vector, product)| self.symmetric_times(vector, product));
+        }
+        SimdPath::active().run(BandProduct { matrix: self, pairs: pairs.collect() });
+    }
+}
+
+struct BandProduct<'a> {
     /// No entry may exceed the geometric mean of its two diagonal ones.
-    pub matrix: &'a TwoWordMatrix,
+    matrix: &'a TwoWordMatrix,
     /// Each vector, and where its product goes.
-    pub pairs: Vec<(&'a TwoWordVec, &'a mut TwoWordVec)>,
+    pairs: Vec<(&'a TwoWordVec, &'a mut TwoWordVec)>,
 }
 
 impl WithSimd for BandProduct<'_> {

@@ -2,8 +2,7 @@
 
 use faer::MatRef;
 
-use super::band_product::BandProduct;
-use super::{SimdPath, Triangle, TwoWord, TwoWordSlice, TwoWordVec, TwoWords};
+use super::{Triangle, TwoWord, TwoWordSlice, TwoWordVec, TwoWords};
 
 /// Each row is its high words and then its low ones.
 #[derive(Clone, Debug, Default)]
@@ -98,20 +97,6 @@ impl TwoWordMatrix {
         }
         product.refill_zeros(vector.len());
         nonzero().for_each(|j| product.add_scaled(vector.get(j), &self.row(j)));
-    }
-
-    /// The same for each vector, given with the place for its product. This matrix must be one of
-    /// cross-products.
-    pub fn times_each<'a>(
-        &'a self,
-        pairs: impl ExactSizeIterator<Item = (&'a TwoWordVec, &'a mut TwoWordVec)>,
-    ) {
-        /// Fewer vectors would leave most lanes empty.
-        const FEWEST: usize = 4;
-        if pairs.len() < FEWEST {
-            return pairs.for_each(|(vector, product)| self.symmetric_times(vector, product));
-        }
-        SimdPath::active().run(BandProduct { matrix: self, pairs: pairs.collect() });
     }
 
     /// Extends the Cholesky factor in the rows above `i` by that row of a positive definite matrix.

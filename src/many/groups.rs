@@ -56,7 +56,7 @@ pub fn fit_groups(settings: &Settings, given: &Batch, observer: &dyn Observer) -
             "labels, or the names of one or more columns",
         ));
     }
-    settings.check_for_many(WHAT)?;
+    settings.check_for_groups()?;
     let batch = &Expanded::whole(settings, given, workers)?;
     let mut survey = Survey::new(settings, WHAT, batch, workers)?;
     let groups = survey.groups;

@@ -38,7 +38,7 @@ struct Waiting {
     ridge: Vec<f64>,
     /// The rows of the system that are the identity's: for the levels that the fit lacks, its own
     /// baselines, the numbers that never leave the origin, and the spares. They are in order.
-    pinned: Vec<usize>,
+    left_out: Vec<usize>,
 }
 
 impl Waiting {
@@ -46,7 +46,7 @@ impl Waiting {
         for i in 0..self.origin.len() {
             sandwiches.set_row(lane, i, self.sums.squared_row(i));
         }
-        for j in self.pinned.iter().copied().chain((!has_intercept).then_some(0)) {
+        for j in self.left_out.iter().copied().chain((!has_intercept).then_some(0)) {
             sandwiches.leave_out(lane, j);
         }
     }
@@ -86,7 +86,7 @@ impl<'a> Queue<'a> {
             sums: general.no_sums(),
             origin: vec![0.0; size],
             ridge: alphas.clone(),
-            pinned: Vec::new(),
+            left_out: Vec::new(),
         };
         Self {
             general,
@@ -160,7 +160,7 @@ impl<'a> Queue<'a> {
     /// Without an intercept, the constant's row is the identity's, and the contrast finds whether
     /// the columns span a constant. With one, the contrast is the intercept.
     fn load(&mut self, systems: &mut SideBySide, lane: usize) {
-        let Waiting { sums, origin, ridge, pinned, .. } = &mut self.waiting[lane];
+        let Waiting { sums, origin, ridge, left_out, .. } = &mut self.waiting[lane];
         let Survey { settings, columns, .. } = self.general.survey;
         let size = self.size;
         let has_intercept = columns.has_intercept;
@@ -193,22 +193,22 @@ impl<'a> Queue<'a> {
         for (j, &ridge) in (1..).zip(&*ridge) {
             systems.set(lane, (j, j), sums.get(j, j) + ridge);
         }
-        pinned.clear();
+        left_out.clear();
         if columns.numbers.len() < columns.width || (1..size).any(|j| sums.get(j, j).hi == 0.0) {
-            self.pin(systems, lane);
+            self.leave_out_idle(systems, lane);
         }
     }
 
     #[inline(never)]
-    fn pin(&mut self, systems: &mut SideBySide, lane: usize) {
-        let Waiting { sums, origin, ridge, pinned, .. } = &mut self.waiting[lane];
+    fn leave_out_idle(&mut self, systems: &mut SideBySide, lane: usize) {
+        let Waiting { sums, origin, ridge, left_out, .. } = &mut self.waiting[lane];
         let columns = &self.general.survey.columns;
         let size = self.size;
         for category in &columns.categories {
             let mut needs_baseline = category.has_baseline;
             for j in category.columns.clone().map(|column| 1 + column) {
                 if sums.get(j, j).hi == 0.0 || std::mem::take(&mut needs_baseline) {
-                    pinned.push(j);
+                    left_out.push(j);
                 }
             }
         }
@@ -222,11 +222,11 @@ impl<'a> Queue<'a> {
                 0.0 => ridge.is_empty() || *has_level,
                 value => ridge.is_empty() && SAFE_SQUARES.contains(&value.powi(2)),
             };
-            pinned.extend(is_idle.then_some(j));
+            left_out.extend(is_idle.then_some(j));
         }
-        pinned.extend(columns.spares.iter().map(|own| 1 + own.column));
-        pinned.sort_unstable();
-        for &j in &*pinned {
+        left_out.extend(columns.spares.iter().map(|own| 1 + own.column));
+        left_out.sort_unstable();
+        for &j in &*left_out {
             for i in 0..size + 2 {
                 systems.set(lane, (i.max(j), i.min(j)), f64::from(i == j).into());
             }
@@ -235,7 +235,7 @@ impl<'a> Queue<'a> {
 
     /// Keeps a lane's answer, unless there is any doubt of it.
     fn accept(&self, lane: usize, solved: &mut Solved) -> bool {
-        let (Some(systems), Waiting { fit, sums, origin, ridge, pinned, .. }) =
+        let (Some(systems), Waiting { fit, sums, origin, ridge, left_out, .. }) =
             (&self.systems, &self.waiting[lane])
         else {
             return false;
@@ -248,7 +248,7 @@ impl<'a> Queue<'a> {
         let mut noise = 0.0;
         let root_weight = weight.hi.sqrt();
         let is_in_range = |j: usize| SAFE_SQUARES.contains(&sums.get(j, j).hi);
-        let mut upcoming = &pinned[..];
+        let mut upcoming = &left_out[..];
         for j in 1..size {
             if upcoming.first() == Some(&j) {
                 upcoming = &upcoming[1..];
@@ -284,7 +284,8 @@ impl<'a> Queue<'a> {
         let [by_constant, explained] = [0, 1].map(|part| systems.explained[part].lane(lane));
         let left = (sums.get(size, size) - by_constant - explained).hi;
         let left = if left > NO_RESIDUAL * y_squares { left } else { 0.0 };
-        let mut df = sums.rows as f64 - (size - pinned.len() - usize::from(!has_intercept)) as f64;
+        let mut df =
+            sums.rows as f64 - (size - left_out.len() - usize::from(!has_intercept)) as f64;
         if let Some(own) = &self.sandwiches {
             if own.variances.iter().any(|variance| !variance[lane].is_finite()) {
                 return false;
@@ -326,23 +327,23 @@ impl<'a> Queue<'a> {
         } else {
             (explained.hi + penalty) / (explained.hi + left)
         };
-        if !pinned.is_empty() && self.forget_pinned(lane, out) {
+        if !left_out.is_empty() && self.forget_left_out(lane, out) {
             solved.flag(Flaw::Unidentified);
         }
         true
     }
 
-    /// Makes NaN of what the pinned columns leave open. Returns whether a number is to blame.
+    /// Makes NaN of what the idle columns leave open. Returns whether a number is to blame.
     #[inline(never)]
-    fn forget_pinned(&self, lane: usize, mut out: Draft) -> bool {
-        let Waiting { sums, origin, pinned, .. } = &self.waiting[lane];
+    fn forget_left_out(&self, lane: usize, mut out: Draft) -> bool {
+        let Waiting { sums, origin, left_out, .. } = &self.waiting[lane];
         let Survey { columns, schema, .. } = self.general.survey;
-        for &j in pinned.iter().filter(|&&j| sums.get(j, j).hi == 0.0) {
+        for &j in left_out.iter().filter(|&&j| sums.get(j, j).hi == 0.0) {
             out.forget(j..j + 1);
         }
         let mut has_ones = false;
         let mut is_unidentified = false;
-        for number in columns.numbers.iter().filter(|own| pinned.contains(&(1 + own.column))) {
+        for number in columns.numbers.iter().filter(|own| left_out.contains(&(1 + own.column))) {
             let value = origin[number.column];
             // A constant column could as well have the intercept's part, unless it is meant as one.
             if value == 1.0 && !has_ones && schema.may_be_ones(number.feature) {

@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use super::columns::SharedColumns;
-use crate::design::refuse_constrained_levels;
-use crate::design::{Expanded, Schema, refuse_instruments, whole_schema};
+use crate::design::{
+    Expanded, Schema, refuse_constrained_levels, refuse_instruments, whole_schema,
+};
 use crate::error::{Error, NAME_BYTES, Result, require_memory, zeros};
 use crate::kernels::Workers;
 use crate::observer::{Observer, workers};

@@ -15,8 +15,7 @@ use super::lines::RowsToPredict;
 use super::queue::{MOST_SIDE_BY_SIDE, Queue};
 use super::solved::Solved;
 use super::survey::Survey;
-use crate::design::Expanded;
-use crate::design::require_parts;
+use crate::design::{Expanded, require_parts};
 use crate::error::{Error, Result, require_memory, reserve};
 use crate::kernels::{ColumnsMut, TwoWord, TwoWordVec, Workers, chunks};
 use crate::observer::{Observer, workers};
@@ -261,7 +260,7 @@ pub fn fit_rolling(
     let min_rows = rolling.check()?;
     settings.halflife.map_or(Ok(()), |own| own.check_times(rolling.on.is_some()))?;
     let dates = rolling.dates(&given.x, settings.missing, workers)?;
-    settings.check_for_many(WHAT)?;
+    settings.check_for_windows()?;
     // Knots from all the rows would let later ones into a window.
     given.formula.as_deref().map_or(Ok(()), |own| require_parts(WHAT, own))?;
     let batch = &Expanded::whole(settings, given, workers)?;

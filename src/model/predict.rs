@@ -2,7 +2,8 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use ndarray::ArrayViewMut2;
 
@@ -14,8 +15,7 @@ use crate::fitting::Fit;
 use crate::kernels::contiguous;
 use crate::observer::{Observer, workers};
 use crate::settings::{Missing, Reading};
-use crate::table::Columns;
-use crate::table::{Batch, Rows, Table, column_label};
+use crate::table::{Batch, Columns, Rows, Table, column_label};
 use crate::warning::Warning;
 
 /// Each is averaged over the targets, and is NaN if a row that counts has no prediction.

@@ -12,8 +12,7 @@ use crate::observer::{Observer, Unobserved};
 use crate::plan::{MOST_COLUMNS, Plan};
 use crate::select::Folds;
 use crate::settings::{Cov, Halflife, Missing, Settings, Solver};
-use crate::state::Memory;
-use crate::state::{Backlog, Census, Kept, Part, State};
+use crate::state::{Backlog, Census, Kept, Memory, Part, State};
 use crate::table::{Batch, Columns, Dialect, Evidence, Extras, Rows, Stage};
 
 fn plan_for(what: &'static str, settings: &Settings, schema: &Schema) -> Result<Plan> {

@@ -3,8 +3,7 @@
 //! The ridge term is smooth, and solvers add it to the curvature. The rest is linear between its
 //! *kinks*, of which a bound is one. Solvers ask where those lie, and never look inside.
 
-use crate::settings::Settings;
-use crate::settings::{Constraint, Limits};
+use crate::settings::{Constraint, Limits, Settings};
 use crate::solve::Gram;
 use crate::state::Rounding;
 

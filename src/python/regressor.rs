@@ -12,13 +12,12 @@ use super::fields::PyField;
 use super::formula::PyFormula;
 use super::settings;
 use super::watcher::{Reporter, detached};
-use crate::Kind;
-use crate::design::Expanded;
-use crate::design::whole_schema;
+use crate::design::{Expanded, whole_schema};
 use crate::fitting::Learned;
-use crate::table::IndexSet;
-use crate::table::Rows;
-use crate::{Columns, Dialect, Extras, Field, Fit, Label, Model, Schema, Stage, Unobserved, saved};
+use crate::table::{IndexSet, Rows};
+use crate::{
+    Columns, Dialect, Extras, Field, Fit, Kind, Label, Model, Schema, Stage, Unobserved, saved,
+};
 
 #[pyclass(frozen, module = "gradfit._core")]
 pub struct Regressor(pub Model);
@@ -158,16 +157,16 @@ impl Regressor {
         })
     }
 
-    fn cancellation(&self, py: Python) -> PyResult<Vec<f64>> {
-        detached(py, None, |watcher| self.0.cancellation(watcher))
+    fn check_for_groups(&self) -> PyResult<()> {
+        Ok(self.0.settings().check_for_groups()?)
     }
 
-    fn check_many(&self, method: &str) -> PyResult<()> {
-        Ok(self.0.settings().check_for_many(if method == "fit_rolling" {
-            "fit_rolling"
-        } else {
-            "fit_groups"
-        })?)
+    fn check_for_windows(&self) -> PyResult<()> {
+        Ok(self.0.settings().check_for_windows()?)
+    }
+
+    fn cancellation(&self, py: Python) -> PyResult<Vec<f64>> {
+        detached(py, None, |watcher| self.0.cancellation(watcher))
     }
 
     fn check_groups(&self, ways: usize, has_times: bool) -> PyResult<()> {

@@ -6,9 +6,10 @@ use super::header;
 use crate::descent::StopReason;
 use crate::design::{Coding, Kind, Schema};
 use crate::kernels::TwoWord;
-use crate::settings::Quantiles;
-use crate::settings::{Bounds, Limits};
-use crate::settings::{Choice, Cov, Halflife, Init, Loss, Missing, Settings, Solver, Tolerance};
+use crate::settings::{
+    Bounds, Choice, Cov, Halflife, Init, Limits, Loss, Missing, Quantiles, Settings, Solver,
+    Tolerance,
+};
 use crate::state::{Ages, Census, Decays};
 use crate::table::{Columns, Gaps, Label, Levels, Order};
 

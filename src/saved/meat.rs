@@ -8,8 +8,7 @@
 use super::floats::{Reader, Writer, require};
 use super::header;
 use crate::error::Result;
-use crate::inference::Wald;
-use crate::inference::{Cause, LevelProducts, Meat, Panel};
+use crate::inference::{Cause, LevelProducts, Meat, Panel, Wald};
 use crate::kernels::Triangle;
 use crate::solve::Roles;
 

@@ -70,13 +70,20 @@ impl Settings {
         })
     }
 
+    pub(crate) fn check_for_groups(&self) -> Result<()> {
+        const WHAT: &str = "fit_groups";
+        let reason = "it takes no halflife; call fit_rolling with by, whose last row in each group has \
+                      that group's fit";
+        self.halflife
+            .map_or_else(|| self.check_for_many(WHAT), |_| Err(Error::unavailable(WHAT, reason)))
+    }
+
+    pub(crate) fn check_for_windows(&self) -> Result<()> {
+        self.check_for_many("fit_rolling")
+    }
+
     /// Refuses `what`, which keeps only a state for each group or window.
-    pub(crate) fn check_for_many(&self, what: &'static str) -> Result<()> {
-        if self.halflife.is_some() && what == "fit_groups" {
-            let reason = "it takes no halflife; call fit_rolling with by, whose last row in each group has \
-                          that group's fit";
-            return Err(Error::unavailable(what, reason));
-        }
+    fn check_for_many(&self, what: &'static str) -> Result<()> {
         let clashes = [
             ("solver", self.solver == Solver::Sgd),
             ("loss", self.loss != Loss::Squared),

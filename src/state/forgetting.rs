@@ -9,12 +9,10 @@ use std::ops::{Add, Range};
 use super::by_level::State;
 use super::gather::SMALLEST_MAGNITUDE;
 use super::sums::Placed;
-use crate::error::Error;
-use crate::error::{Result, reserve, zeros};
+use crate::error::{Error, Result, reserve, zeros};
 use crate::kernels::{TwoWord, TwoWordVec, Workers};
 use crate::settings::Halflife;
-use crate::table::Field;
-use crate::table::{Rows, Table};
+use crate::table::{Field, Rows, Table};
 
 /// A level with less of the weight, about 2⁻⁶⁴, is forgotten. Beside a fainter baseline, two words
 /// would soon not tell the other levels from the intercept.

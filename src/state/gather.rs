@@ -2,13 +2,12 @@
 
 use ndarray::Array1;
 
-use super::Moments;
 use super::by_level::State;
 use super::judge::{Standard, Verdict, judge};
 use super::layout::{Column, Layout};
 use super::links::Links;
 use super::passes::{self, Sums, is_small};
-use super::residuals;
+use super::{Moments, residuals};
 use crate::error::{Error, Result, require_memory};
 use crate::kernels::{RoundedCholesky, Triangle, TwoWord, Workers, vectorised};
 use crate::table::{Rows, Sample, Storage};

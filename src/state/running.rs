@@ -6,7 +6,6 @@ use super::forgetting::{Ages, Clock, Decays, Memory};
 use super::gather::centred;
 use super::passes::Sums;
 use super::{Layout, LevelSums, Link, Links, Moments, State, check_magnitude, owned_pairs};
-
 use crate::error::Result;
 use crate::kernels::{Block, Lanes, Triangle, TwoWord, TwoWordVec, vectorised};
 use crate::table::Rows;

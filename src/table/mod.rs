@@ -28,7 +28,6 @@ mod survey;
 mod view;
 mod weights;
 
-pub use crate::label::Label;
 pub use batch::{Batch, Split};
 pub use codes::{Codes, IndexSet, NO_KEY};
 pub use computed::{Assembly, Compute, Selection};
@@ -50,3 +49,5 @@ pub use sample::Sample;
 pub use sparse::{Compressed, Indexes, Sparse};
 pub use view::{Encoding, Storage, Table};
 pub use weights::WeightExtremes;
+
+pub use crate::label::Label;

@@ -4,8 +4,7 @@ use std::ops::Range;
 
 use super::lookalikes::may_need_converting;
 use super::{Levels, Rows};
-use crate::error::reserve;
-use crate::error::{NAME_BYTES, Result, require_memory, zeros};
+use crate::error::{NAME_BYTES, Result, require_memory, reserve, zeros};
 use crate::kernels::Workers;
 
 /// For each category, whether each entry of its dictionary is in use.

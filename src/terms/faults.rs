@@ -10,7 +10,6 @@ use crate::error::{Error, Result};
 use crate::formula::{Function, Literal, Operation, Operator, Side, Variable};
 use crate::kernels::Workers;
 use crate::label::Label;
-
 use crate::table::{Field, Selection, Table, listing};
 
 fn quoted(name: &str) -> Label {

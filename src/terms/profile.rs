@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use super::inputs::{Inputs, Weigh};
 use crate::error::Result;
-use crate::formula::Formula;
-use crate::formula::Variable;
+use crate::formula::{Formula, Variable};
 use crate::kernels::Workers;
 use crate::table::{GAP_LEVEL, Levels, Selection};
 
