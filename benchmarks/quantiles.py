@@ -14,7 +14,7 @@ from .bounds import bounded
 from .data import problem
 from .forgetting import exponential_windows
 from .real import complete_rows
-from .report import Report, count, shape
+from .report import Report, shape
 from .work import Case, report
 
 NEARLY = 1e-4
@@ -71,7 +71,7 @@ def real_medians(bench: Bench) -> Iterator[Case]:
     for table, y, numbers, categories in TIED:
         frame = complete_rows(bench, table, y, f"{numbers} {categories}".split())
         frame = frame.head(3000) if bench.smoke else frame
-        yield tied(f"a median, `{table}`, {count(len(frame))} rows", frame, categories.split())
+        yield tied(f"a median, `{table}`, {len(frame):,} rows", frame, categories.split())
 
 
 def run(bench: Bench) -> Report:

@@ -55,6 +55,11 @@ impl Model {
         self.learned()?.answer(observer)
     }
 
+    /// Like `answer`, but a rate that diverges gives way to the `current` settings' descent.
+    pub fn answer_or_retry(&self, current: &Settings, observer: &dyn Observer) -> Result<&Fit> {
+        self.learned()?.answer_or_retry(current, observer)
+    }
+
     /// Of X, centred if there is an intercept. `None` for a table too wide for a state.
     pub fn rank(&self, observer: &dyn Observer) -> Result<Option<usize>> {
         self.learned()?.rank(observer)

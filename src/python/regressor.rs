@@ -112,7 +112,7 @@ impl Regressor {
             if self.0.ready_answer().is_none() {
                 self.0.vet(&settings, Stage::Read, Dialect::default())?;
             }
-            self.0.learned()?.answer_or_retry(&settings, watcher).map(drop)
+            self.0.answer_or_retry(&settings, watcher).map(drop)
         })
     }
 
