@@ -136,3 +136,11 @@ def test_terms_that_cancel_get_the_digits_to_give_the_fit(offset, degree):
     found = eval(right.replace("·", "*"), {"I": np.asarray, "hours": study.hours.astype(float)})
     expected = np.polyval(np.polyfit(HOURS, SCORES, degree), HOURS)
     assert abs(found - expected).max() < 1
+
+
+def test_centred_columns_that_nearly_repeat_get_their_digits():
+    a, gap = np.random.default_rng(0).normal(size=(2, 50))
+    columns = {"a": a - a.mean(), "b": a - a.mean() + 1e-4 * (gap - gap.mean())}
+    y = 12345.678 * (columns["a"] - columns["b"]) + columns["a"] / 3
+    right = Regressor().fit(pd.DataFrame(columns), y).equation().split(" = ")[1]
+    assert abs(eval(right.replace("·", "*"), columns) - y).max() < 0.01 * y.std()

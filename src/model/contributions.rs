@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ndarray::{ArrayView1, ArrayViewMut2};
+use ndarray::ArrayViewMut2;
 
 use super::immutable::Model;
 use super::predict::Predictor;
@@ -11,6 +11,7 @@ use crate::error::Result;
 use crate::kernels::{ColumnsMut, contiguous, dot};
 use crate::observer::{Observer, workers};
 use crate::settings::Reading;
+use crate::state::Kept;
 use crate::table::{Slot, Table};
 
 /// The numbers are read so many at a time, which stay in cache.
@@ -28,19 +29,26 @@ struct Terms<'a> {
 }
 
 impl Model {
-    /// For each target, how many times the terms of its mean prediction outweigh that prediction, or else
-    /// the residuals. Rounding the coefficients costs as much more.
+    /// For each target, how many times the terms of a prediction outweigh y. Rounding the coefficients
+    /// costs as much more. Without a state, it goes by the mean prediction and the residuals.
     pub fn cancellation(&self, observer: &dyn Observer) -> Result<Vec<f64>> {
         let fit = self.answer(observer)?;
+        let state = self.learned()?.kept.as_ref().and_then(Kept::ready);
         // Some files of earlier releases have no means.
         let means = self.column_means("equation", observer).unwrap_or_default();
+        let layout = self.coding()?.layout();
+        let sizes = state.map_or_else(|| means.to_vec(), |own| own.spreads(&layout, false));
         let residual = fit.losses.last().map_or(0.0, |loss| loss.sqrt());
-        let of_target = |(coef, &intercept): (ArrayView1<f64>, &f64)| {
-            let terms = coef.iter().zip(&*means).map(|(coef, mean)| coef * mean).chain([intercept]);
-            let size: f64 = terms.clone().map(f64::abs).sum();
-            (size / terms.sum::<f64>().abs().max(residual)).max(1.0)
+        let of_target = |(target, &intercept): (usize, &f64)| {
+            let coef = fit.coef.row(target);
+            let terms = coef.iter().zip(&sizes).map(|(coef, size)| coef * size).chain([intercept]);
+            let y = match state {
+                Some(own) => own.numbers.root_mean_square(own.numbers.features() + target),
+                None => terms.clone().sum::<f64>().abs().max(residual),
+            };
+            (terms.map(f64::abs).sum::<f64>() / y).max(1.0)
         };
-        Ok(fit.coef.rows().into_iter().zip(&fit.intercept).map(of_target).collect())
+        Ok(fit.intercept.iter().enumerate().map(of_target).collect())
     }
 
     /// Writes a value for each row, target and term.
