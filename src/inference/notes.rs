@@ -109,7 +109,7 @@ impl Inference<'_> {
                  smaller G, as in fixest"
             ),
             _ if self.covariance.memory.is_some() => {
-                "those of the fading weights, under steady noise".into()
+                "classical for fading weights: a sandwich under steady noise".into()
             }
             _ => "classical".into(),
         }
