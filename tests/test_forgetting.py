@@ -24,7 +24,7 @@ def drifting(rows, seed=0):
     columns = {"a": a, "b": b + 50, "g": np.array(list("pqr"))[g]}
     columns["y"] = a * np.linspace(1, 3, rows) - b + g + noise
     columns["w"] = rng.uniform(0.2, 5, rows)
-    return pd.DataFrame(columns | {"day": np.datetime64("2020-01-01", "ns") + hours})
+    return pd.DataFrame(columns | {"day": np.datetime64("2020-01-01", "us") + hours})
 
 
 def decays(frame, halflife):
