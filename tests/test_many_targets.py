@@ -36,8 +36,10 @@ def test_threads_share_the_targets_and_change_no_bit(settings, peer, rng):
     Y[:, 5] = 3
     one, several = (Regressor(**settings, n_jobs=n).fit(X, Y) for n in (1, 3))
     assert one.converged_
-    assert_allclose(one.coef_, peer.fit(X, Y).coef_, atol=1e-9)
-    assert_allclose(one.intercept_, peer.intercept_, atol=1e-9)
+    # scikit-learn 1.7 warns of a constant target, whose coefficients are 0.
+    expected = np.insert(peer.fit(X, np.delete(Y, 5, axis=1)).coef_, 5, 0, axis=0)
+    assert_allclose(one.coef_, expected, atol=1e-9)
+    assert_allclose(one.intercept_, np.insert(peer.intercept_, 5, 3), atol=1e-9)
     assert_array_equal(one.coef_, several.coef_)
     assert_array_equal(one.loss_history_, several.loss_history_)
 
