@@ -236,3 +236,8 @@ def test_a_target_of_words_is_not_sent_to_a_cast(container):
 )
 def test_polars_widest_integers_are_read(dtype):
     assert Regressor().fit(pl.DataFrame({"u": U}).cast(dtype), 2 * U).coef_ == [2]
+
+
+def test_a_dict_s_column_can_t_be_a_frame_of_several(frame):
+    with raises_naming("'both'", "one column"):
+        Regressor().fit({"both": frame(a=[1, 2, 4], b=[3, 1, 2])}, [1, 2, 3])

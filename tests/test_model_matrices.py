@@ -75,3 +75,12 @@ def test_without_a_constant_the_table_says_that_it_is_uncentred():
     table = Regressor(fit_intercept=False).fit(DATA[["x", "z"]], DATA.y).summary()
     assert_same_table(table, sm.OLS(DATA.y, DATA[["x", "z"]]).fit())
     assert "uncentred" in str(table)
+
+
+def test_on_names_any_column_of_a_model_matrix(rng):
+    data = {"x": rng.normal(size=60), "t": rng.permutation(60), "y": rng.normal(size=60)}
+    model = Regressor(cov="HAC", lags=3).fit(patsy.dmatrix("0 + x + t", data), data["y"], on="t")
+    order = np.argsort(data["t"])
+    peer = sm.OLS(data["y"][order], sm.add_constant(data["x"][order]))
+    options = {"maxlags": 3, "use_correction": True}
+    assert_allclose(model.summary().std_err, peer.fit(cov_type="HAC", cov_kwds=options).bse)

@@ -280,3 +280,8 @@ def test_bad_arguments_are_named(arguments, words):
     X, y, _ = noisy()
     with raises_naming(*words):
         Regressor().fit_rolling(X, y, **arguments)
+
+
+def test_text_for_on_is_refused_with_the_way_to_dates():
+    with raises_naming("on", "to_datetime"):
+        Regressor().fit_rolling([1, 2, 3], [2, 4, 7], "3d", on=np.array(["a", "b", "c"], object))

@@ -198,9 +198,7 @@ def read_keyed_batch(
     by = parts_of(by, source)
     on = parts_of(on, source)
     columns = open_labels(source, by, "by")
-    dates = [own.source.table([own.position]) for own in open_labels(source, on, "on")]
-    if len(dates) > 1:
-        raise ValueError(f"on must be one column of dates, got {len(dates)}")
+    times = read_times(source, on)
     named = [part for part in by + on if isinstance(part, str)]
     hidden_columns(named, core, source.labels or [])  # Refuses ambiguous positions.
     if core.formula_text is None:
@@ -209,7 +207,7 @@ def read_keyed_batch(
         core = _core.Regressor({"categorical": listed})
     batch = _read_rows(source, y, sample_weight, core, named, exact=False)
     keys = [column.table() for column in columns]
-    return batch._replace(groups=keys, group_columns=columns, dates=dates[0] if dates else None)
+    return batch._replace(groups=keys, group_columns=columns, dates=times)
 
 
 def read_keys(X: Any, by: Any, known: list[NDArray[Any]]) -> tuple[list[Table], list[Table]]:

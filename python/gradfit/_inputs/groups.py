@@ -83,24 +83,26 @@ def open_labels(source: Table | Source, parts: list[Any], argument: str) -> list
 
 
 def read_times(source: Table | Source, parts: list[Any]) -> Table | None:
-    """Read the `on` of a fit, as numbers, dates or durations."""
+    """Read `on`, as numbers, dates or durations."""
     if not parts:
         return None
     column, *others = open_labels(source, parts, "on")
     if others:
         raise ValueError(f"on must be one column of times, got {1 + len(others)}")
-    own = column.source
+    own, position = column
     if type(own) is not Source:
-        times = own.table([column.position])
+        times = own.table([position])
         if times.kind(0) in _TIMES:
             return times
         # A categorical dtype may hold years or dates.
         own = Source(column.values_at(np.arange(source.shape[0])), "on")
+        position = 0
     try:
-        return own.table([0])
+        return own.table([position])
     except InputTypeError as error:
+        first = own.values_at(position, np.arange(1)).item()
         raise InputTypeError(
-            f"on holds text or other objects, such as {own.values_at(0, np.arange(1)).item()!r}, "
+            f"on holds text or other objects, such as {first!r}, "
             "but must be numbers or dates, whose order is known; convert it, as with "
             "pd.to_datetime, or pass the codes of an ordered category"
         ) from error

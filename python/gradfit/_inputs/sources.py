@@ -96,6 +96,10 @@ class ColumnDict(Source):
         values = self._data[j]
         label = self.describe(j)
         if library_of(values) and isinstance(own := open_source(values, label), Source):
+            if own.shape[1] != 1:
+                raise ValueError(
+                    f"{label} must be one column, got shape {own.shape}; give each its own key"
+                )
             return own.column(0, is_category)
         if getattr(values, "ndim", 1) != 1:
             raise ValueError(f"{label} must have one dimension, got shape {values.shape}")
