@@ -58,7 +58,7 @@ pub use settings::{
     Tolerance, Unseen,
 };
 pub use table::{
-    Batch, Columns, Compressed, Dense, Dialect, Dictionary, Extras, Field, Form, Indexes, Label,
-    Levels, Provenance, Sparse, Split, Stage, Table, check_order, days, level_of, positions_of,
+    Batch, Columns, Compressed, Dense, Dictionary, Extras, Field, Form, Indexes, Label, Levels,
+    Provenance, Sparse, Split, Stage, Table, check_order, days, level_of, positions_of,
 };
 pub use warning::Warning;

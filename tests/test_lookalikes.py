@@ -58,12 +58,13 @@ def refusal(X, y):
 
 
 def mended(X, y):
-    """Run the line that the refusal offers, which is for pandas unless X is of polars."""
+    """Make the call that the refusal offers, in pandas unless X is of polars."""
     message = refusal(X, y)
-    names = {"X": X.to_pandas() if isinstance(X, pa.Table) else X, "pd": pd, "pl": pl}
-    (line,) = re.findall(r"it with: (.*)", message)
-    exec(line, names)
-    return names["X"], message
+    X = X.to_pandas() if isinstance(X, pa.Table) else X
+    (calls,) = re.findall(r"as with (.*) in pandas or (.*) in polars", message)
+    is_polars = isinstance(X, pl.DataFrame)
+    column = eval(calls[is_polars].replace("...", "'%d/%m/%Y'"), {"X": X, "pd": pd, "pl": pl})
+    return X.with_columns(column) if is_polars else X.assign(**{column.name: column}), message
 
 
 @pytest.mark.parametrize("spelling", NUMERALS)
@@ -73,7 +74,7 @@ def test_numbers_as_text_are_refused(frame, spelling):
     assert mentions(message, "numbers")
     assert "1 of its 13 rows" in message
     # The lenient cast would lose every amount that has a unit or a separator.
-    assert ("it with: " in message) == (spelling == "plain")
+    assert ("as with" in message) == (spelling == "plain")
 
 
 def test_plain_numerals_are_converted_by_the_line_that_is_offered(frame):
@@ -106,9 +107,7 @@ def test_dates_as_text_are_refused(frame, spelling):
 def test_dates_fit_once_they_are_parsed_as_advised(library):
     X = library.DataFrame({"sold": list(TIMES.strftime("%d/%m/%Y"))})
     days = 37 * np.arange(12)
-    call = refusal(X, days).partition("as with ")[2].replace("...", "'%d/%m/%Y'")
-    parsed = eval(call, {"X": X, "pd": pd, "pl": pl})
-    X = X.assign(sold=parsed) if library is pd else X.with_columns(parsed)
+    X, _ = mended(X, days)
     assert Regressor().fit(X, days).coef_ == pytest.approx([1])
 
 
@@ -124,7 +123,7 @@ def test_dates_fit_once_they_are_parsed_as_advised(library):
 def test_numerals_with_separators_get_no_line_that_could_misread_them(frame, text):
     message = refusal(frame(price=text), np.arange(4))
     assert mentions(message, "numbers")
-    assert not re.search("it with: |missing", message)
+    assert not re.search("as with|missing", message)
 
 
 @pytest.mark.parametrize(

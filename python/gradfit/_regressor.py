@@ -229,7 +229,7 @@ class Regressor(Learned):
                 core.require_some_row_kept()
                 if not core.rows_seen:
                     raise ValueError("X is empty, or no row is complete and of positive weight")
-                self._check_stream(core, X, is_whole=True)
+                self._check_stream(core, is_whole=True)
                 core.solve(vars(self), reporter)
                 add_errors(core, arguments, reporter)
             else:
@@ -260,7 +260,7 @@ class Regressor(Learned):
                 batch = read_batch(X, y, sample_weight, known, exact=True, on=on)
                 grown = core.partial_fit(earlier, batch, reporter) or known
             if grown.rows_seen > known.rows_seen:
-                self._check_stream(grown, X)
+                self._check_stream(grown)
                 self._hold(grown, is_unread=True)
             elif not grown.rows_seen:
                 self._unfitted = grown
@@ -471,9 +471,9 @@ class Regressor(Learned):
         X = as_record(X, core)
         return read_features([X] if is_one_row(X, core) else X, core, sample_weight, self.missing)
 
-    def _check_stream(self, core: _core.Regressor, X: Any = None, is_whole: bool = False) -> None:
+    def _check_stream(self, core: _core.Regressor, *, is_whole: bool = False) -> None:
         """Check rows that came in parts, before they are kept or solved."""
-        core.vet(is_whole, library_of(X))
+        core.vet(is_whole)
         check_labels(vars(self), core)
 
     def _to_bytes(self, core: _core.Regressor | None, **replaced: Any) -> bytes:

@@ -27,7 +27,7 @@ pub fn whole_schema(
         return Err(batch.emptiness());
     }
     let evidence = Evidence { rows: count.unwrap_or(rows.len() as u64), stage: Stage::Whole };
-    schema.vet(settings, evidence, batch.x.dialect)?;
+    schema.vet(settings, evidence)?;
     check_shape(settings, &schema, true)?;
     Ok(schema)
 }

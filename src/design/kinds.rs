@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::kernels::Workers;
 use crate::settings::Settings;
 use crate::table::{
-    Batch, Dialect, Dictionary, Evidence, Field, Name, Rows, Table, check_zones, listing, vet,
+    Batch, Dictionary, Evidence, Field, Name, Rows, Table, check_zones, listing, vet,
 };
 use crate::warning::Warning;
 
@@ -254,7 +254,7 @@ impl Schema {
     }
 
     /// Refuses the columns that only look like categories.
-    pub fn vet(&self, settings: &Settings, evidence: Evidence, dialect: Dialect) -> Result<()> {
+    pub fn vet(&self, settings: &Settings, evidence: Evidence) -> Result<()> {
         let inputs = self.inputs();
         let listed = inputs.features.positions(&settings.categorical).unwrap_or_default();
         let is_written =
@@ -262,7 +262,7 @@ impl Schema {
         let categories =
             || inputs.categories().filter_map(|(j, _)| Some((j, self.levels_of_input(j)?)));
         let doubtful = categories().filter(|&(j, _)| !listed.contains(&j) && !is_written(j));
-        vet(doubtful.map(|(j, levels)| (inputs.feature_label(j), levels)), evidence, dialect)?;
+        vet(doubtful.map(|(j, levels)| (inputs.feature_label(j), levels)), evidence)?;
         for (j, levels) in categories() {
             let numeral = levels.has_numbers.then(|| levels.padded_numeral()).flatten();
             let flag = levels.has_flags.then(|| levels.spelled_flag()).flatten();

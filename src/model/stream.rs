@@ -13,7 +13,7 @@ use crate::plan::{MOST_COLUMNS, Plan};
 use crate::select::Folds;
 use crate::settings::{Cov, Halflife, Missing, Settings, Solver};
 use crate::state::{Backlog, Census, Kept, Memory, Part, State};
-use crate::table::{Batch, Columns, Dialect, Evidence, Extras, Rows, Stage};
+use crate::table::{Batch, Columns, Evidence, Extras, Rows, Stage};
 
 fn plan_for(what: &'static str, settings: &Settings, schema: &Schema) -> Result<Plan> {
     let plan = Plan::new(settings, schema);
@@ -163,9 +163,9 @@ impl Model {
     }
 
     /// Refuses the columns that only look like categories, but for those that `settings` insist on.
-    pub fn vet(&self, settings: &Settings, stage: Stage, dialect: Dialect) -> Result<()> {
+    pub fn vet(&self, settings: &Settings, stage: Stage) -> Result<()> {
         let evidence = Evidence { rows: self.rows_seen(), stage };
-        self.schema().map_or(Ok(()), |schema| schema.vet(settings, evidence, dialect))
+        self.schema().map_or(Ok(()), |schema| schema.vet(settings, evidence))
     }
 
     /// A model that has seen the rows of both, which must have the same settings.

@@ -12,9 +12,7 @@ use super::fields::PyField;
 use super::formula::PyFormula;
 use super::watcher::{Reporter, Watcher, detached};
 use crate::kernels::{Cell, Workers};
-use crate::{
-    Batch, Compressed, Dense, Dialect, Field, Indexes, Label, Observer, Sparse, Split, Table,
-};
+use crate::{Batch, Compressed, Dense, Field, Indexes, Label, Observer, Sparse, Split, Table};
 
 /// A borrowed array of one or two dimensions, of any number type.
 trait Piece {
@@ -91,7 +89,6 @@ pub struct BorrowedTable<'py> {
     flat: bool,
     fields: Vec<Field>,
     zones: Vec<Option<bool>>,
-    dialect: Dialect,
 }
 
 impl<'py> FromPyObject<'_, 'py> for BorrowedTable<'py> {
@@ -116,14 +113,7 @@ impl<'py> FromPyObject<'_, 'py> for BorrowedTable<'py> {
         let labels = table.getattr(intern!(py, "labels"))?.extract()?;
         let flat = table.getattr(intern!(py, "flat"))?.extract()?;
         let fields = table.getattr(intern!(py, "fields"))?;
-        let mut read = Self {
-            arrays,
-            labels,
-            flat,
-            fields: Vec::new(),
-            zones: Vec::new(),
-            dialect: Dialect::default(),
-        };
+        let mut read = Self { arrays, labels, flat, fields: Vec::new(), zones: Vec::new() };
         if !fields.is_none() {
             let fields: Vec<Option<Bound<PyField>>> = fields.extract()?;
             read.fields = fields
@@ -133,14 +123,9 @@ impl<'py> FromPyObject<'_, 'py> for BorrowedTable<'py> {
                 })
                 .collect();
             read.zones = fields.iter().map(|field| field.as_ref()?.get().has_zone).collect();
-            read.dialect = dialect(&table.getattr(intern!(py, "library"))?.extract::<String>()?);
         }
         Ok(read)
     }
-}
-
-pub fn dialect(library: &str) -> Dialect {
-    if library == "polars" { Dialect::Polars } else { Dialect::Pandas }
 }
 
 impl BorrowedTable<'_> {
@@ -167,7 +152,6 @@ impl BorrowedTable<'_> {
             }
         };
         table.fields.clone_from(&self.fields);
-        table.dialect = self.dialect;
         table.zones.clone_from(&self.zones);
         if ![0, table.columns()].contains(&table.fields.len()) {
             return Err(PyValueError::new_err("expected a field for each column"));

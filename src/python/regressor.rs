@@ -7,7 +7,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict};
 
-use super::arrays::{BorrowedBatch, BorrowedTable, dialect};
+use super::arrays::{BorrowedBatch, BorrowedTable};
 use super::fields::PyField;
 use super::formula::PyFormula;
 use super::settings;
@@ -15,9 +15,7 @@ use super::watcher::{Reporter, detached};
 use crate::design::{Expanded, whole_schema};
 use crate::fitting::Learned;
 use crate::table::{IndexSet, Rows};
-use crate::{
-    Columns, Dialect, Extras, Field, Fit, Kind, Label, Model, Schema, Stage, Unobserved, saved,
-};
+use crate::{Columns, Extras, Field, Fit, Kind, Label, Model, Schema, Stage, Unobserved, saved};
 
 #[pyclass(frozen, module = "gradfit._core")]
 pub struct Regressor(pub Model);
@@ -110,7 +108,7 @@ impl Regressor {
         let settings = settings::parse(current).unwrap_or_else(|_| self.0.settings().clone());
         detached(current.py(), reporter, |watcher| {
             if self.0.ready_answer().is_none() {
-                self.0.vet(&settings, Stage::Read, Dialect::default())?;
+                self.0.vet(&settings, Stage::Read)?;
             }
             self.0.answer_or_retry(&settings, watcher).map(drop)
         })
@@ -192,9 +190,9 @@ impl Regressor {
         Ok(self.0.categories_among(&Columns { count, labels })?)
     }
 
-    fn vet(&self, is_whole: bool, library: &str) -> PyResult<()> {
+    fn vet(&self, is_whole: bool) -> PyResult<()> {
         let stage = if is_whole { Stage::Whole } else { Stage::Growing };
-        Ok(self.0.vet(self.0.settings(), stage, dialect(library))?)
+        Ok(self.0.vet(self.0.settings(), stage)?)
     }
 
     /// The features' fields, with this model's names for their levels.

@@ -128,13 +128,7 @@ impl<'a> Assembly<'a> {
     pub fn finish(mut self, labels: Option<Vec<Label>>) -> Result<Table<'a>> {
         self.flush();
         let Self { source, dense, fields, .. } = self;
-        Ok(Table {
-            labels,
-            fields,
-            dialect: source.dialect,
-            given: Some(source),
-            ..dense.try_into()?
-        })
+        Ok(Table { labels, fields, given: Some(source), ..dense.try_into()? })
     }
 }
 

@@ -15,14 +15,6 @@ const FEWEST_SPELLED: usize = 5;
 /// The spelling of a longer list of levels is judged from this many.
 const SAMPLE: usize = 5000;
 
-/// The library that advice is written for.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Dialect {
-    #[default]
-    Pandas,
-    Polars,
-}
-
 /// How much of the data has been seen.
 #[derive(Clone, Copy)]
 pub struct Evidence {
@@ -43,12 +35,11 @@ pub enum Stage {
 pub fn vet<'a>(
     columns: impl Iterator<Item = (Label, &'a Levels)>,
     evidence: Evidence,
-    dialect: Dialect,
 ) -> Result<()> {
     let mut names = Vec::new();
     let mut lines = Vec::new();
     for (label, levels) in columns {
-        let fault = spelled_values(&label, levels, evidence.stage, dialect);
+        let fault = spelled_values(&label, levels, evidence.stage);
         if let Some(fault) = fault.or_else(|| row_labels(levels, evidence)) {
             names.push(label.to_string());
             lines.push(format!("\n- {label} {fault}"));
@@ -80,12 +71,7 @@ fn row_labels(levels: &Levels, Evidence { rows, stage }: Evidence) -> Option<Str
     })
 }
 
-fn spelled_values(
-    label: &Label,
-    levels: &Levels,
-    stage: Stage,
-    dialect: Dialect,
-) -> Option<String> {
+fn spelled_values(label: &Label, levels: &Levels, stage: Stage) -> Option<String> {
     if !levels.is_text || levels.spelled_lead.is_some_and(|lead| lead <= 0) {
         return None;
     }
@@ -99,32 +85,25 @@ fn spelled_values(
     };
     if let Some(example) = example_if_most(is_date) {
         let cost = cost_of_converting(label, levels, is_date);
-        let call = match dialect {
-            Dialect::Pandas => format!("pd.to_datetime(X[{label}], format=...)"),
-            Dialect::Polars => format!("pl.col({label}).str.to_datetime(format=...)"),
-        };
         return Some(format!(
-            "holds dates as text, such as {example:?}.{cost} Parse it in the format that it has, as with {call}"
+            "holds dates as text, such as {example:?}.{cost} Parse it in the format that it has, \
+             as with pd.to_datetime(X[{label}], format=...) in pandas or \
+             pl.col({label}).str.to_datetime(format=...) in polars"
         ));
     }
     let example = example_if_most(is_numeral)?;
     let cost = cost_of_converting(label, levels, is_numeral);
     // A lenient cast would lose the ornate ones too, so it is offered only where there are none.
     let is_ornate = |name: &&Name| name.parse::<f64>().is_err() && is_numeral(name);
-    let remedy = match (names.iter().find(is_ornate), dialect) {
-        (Some(ornate), _) => format!(
-            "Write those such as {ornate:?} with only digits, a minus and a decimal point, and cast it to floats"
+    let remedy = match names.iter().find(is_ornate) {
+        Some(ornate) => format!(
+            "Write those such as {ornate:?} with only digits, a minus and a decimal point, and \
+             cast it to floats"
         ),
-        (None, Dialect::Pandas) => {
-            format!(
-                "With X as a pandas frame, convert it with: X[{label}] = pd.to_numeric(X[{label}], errors='coerce')"
-            )
-        }
-        (None, Dialect::Polars) => {
-            format!(
-                "Convert it with: X = X.with_columns(pl.col({label}).cast(pl.Float64, strict=False))"
-            )
-        }
+        None => format!(
+            "Convert it, as with pd.to_numeric(X[{label}], errors='coerce') in pandas or \
+             pl.col({label}).cast(pl.Float64, strict=False) in polars"
+        ),
     };
     Some(format!("holds numbers as text, such as {example:?}.{cost} {remedy}"))
 }

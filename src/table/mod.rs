@@ -39,7 +39,7 @@ pub use key_reader::KeyReader;
 pub use keys::{Keys, key_names, missing_label, sorted_keys};
 pub use labels::{Columns, Extras, check_order, column_label, listing, positions_of};
 pub use levels::Levels;
-pub use lookalikes::{Dialect, Evidence, Stage, vet};
+pub use lookalikes::{Evidence, Stage, vet};
 pub use name_map::{Name, NameMap};
 pub use names::GAP_LEVEL;
 pub use order::Order;

@@ -7,7 +7,7 @@ use ndarray::ArrayView2;
 use super::indicators::CodeColumns;
 use super::labels::name_or_number;
 use super::sparse::MOST_TABLE_COLUMNS;
-use super::{Columns, Dense, Dialect, Dictionary, Field, Indicators, Label, Sparse};
+use super::{Columns, Dense, Dictionary, Field, Indicators, Label, Sparse};
 use crate::error::{Error, Result, zeros};
 use crate::kernels::{Cell, ColumnsMut, Precision, Prefetch, Term, Workers, chunks};
 
@@ -25,7 +25,6 @@ pub struct Table<'a> {
     pub fields: Vec<Field>,
     /// Whether each field's dates have a time zone. `None` for one without dates.
     pub zones: Vec<Option<bool>>,
-    pub dialect: Dialect,
     /// The caller's own table, if this one is computed from that.
     pub(super) given: Option<&'a Table<'a>>,
     /// So many of its last columns get no coefficient.
@@ -67,7 +66,6 @@ impl<'a> Table<'a> {
             flat: false,
             fields: Vec::new(),
             zones: Vec::new(),
-            dialect: Dialect::default(),
             given: None,
             spares: 0,
             encoding: None,
@@ -348,7 +346,6 @@ impl Table<'_> {
             flat: self.flat,
             fields: self.fields.clone(),
             zones: self.zones.clone(),
-            dialect: self.dialect,
             ..self.of_columns(&(0..self.columns()).collect::<Vec<_>>())?
         })
     }

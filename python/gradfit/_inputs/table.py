@@ -22,7 +22,7 @@ class Table:
     `flat` says that it came with one dimension, and `fields` what the columns stand for.
     """
 
-    __slots__ = ("fields", "flat", "labels", "library", "shape", "values")
+    __slots__ = ("fields", "flat", "labels", "shape", "values")
 
     def __init__(
         self, values: Any, shape: tuple[int, int], flat: bool, labels: list[Any] | None = None
@@ -32,7 +32,6 @@ class Table:
         self.flat = flat
         self.labels = labels
         self.fields: list[_core.Field | None] | None = None
-        self.library = ""
 
     def kind(self, j: int) -> str:
         field = self.fields[j] if self.fields else None
@@ -71,7 +70,6 @@ class Table:
 class Source:
     """Columns that are converted only when asked for. This one holds an array."""
 
-    library = ""
     # Whether the order of a category's levels matters, as it does not for a prediction.
     needs_order = True
     # The threads that may code its text.
@@ -92,7 +90,6 @@ class Source:
         table = Table(None, (self.shape[0], len(positions)), self.flat, labels)
         table.values, fields = self._read(positions, categories, dense)
         table.fields = fields if any(fields) else None
-        table.library = "" if self.flat else self.library
         return table
 
     def values_at(self, j: int, rows: NDArray[np.intp]) -> NDArray[Any]:
