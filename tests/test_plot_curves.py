@@ -107,3 +107,9 @@ def test_no_two_quantiles_of_a_level_look_alike():
     model = Regressor("y ~ x + g", loss="quantile", quantile=[0.1, 0.25, 0.5, 0.75, 0.9])
     lines = plot.fit(model.fit(FRAME), FRAME).lines
     assert len({str((own.get_color(), own._unscaled_dash_pattern)) for own in lines}) == 15
+
+
+def test_a_level_called_missing_has_another_line_than_the_gaps():
+    table = FRAME.assign(g=["a", "missing", None] * 30)
+    ax = plot.fit(Regressor(missing="fill").fit(table, "y"), table, "y")
+    assert legend(ax)[:3] == ["g = a", "g = missing", "g = (missing)"]

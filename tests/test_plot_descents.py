@@ -309,6 +309,28 @@ def test_weights_count_as_repeated_rows(X):
             assert_allclose(ours.get_xydata(), theirs.get_xydata())
 
 
-def test_a_halflife_is_refused_in_the_picture_s_name():
-    with pytest.raises(ValueError, match=r"plot\.descent can't follow.*sample_weight"):
-        plot.descent(Regressor(halflife=3), HOURS, SCORES)
+@pytest.mark.parametrize("picture", [plot.descent, plot.loss])
+@pytest.mark.parametrize("halflife", [3, "3d"])
+def test_a_halflife_is_refused_by_a_picture_that_runs_the_descent(picture, halflife):
+    with pytest.raises(ValueError, match=r"plot.*can't follow.*sample_weight"):
+        picture(Regressor(halflife=halflife), HOURS, SCORES)
+
+
+def test_the_indicator_of_gaps_is_not_shaded_since_positive_leaves_it_free(rng):
+    x = np.where(np.arange(40) % 4, rng.normal(size=40), np.nan)
+    model = Regressor(missing="fill", positive=True)
+    ax = plot.descent(model, x, np.nan_to_num(x, nan=-5))
+    assert ax.get_ylim()[0] < -4
+    assert len(ax.patches) == 1
+
+
+def test_unseeded_mini_batches_are_judged_by_the_draws_that_are_drawn():
+    # At this rate, only some orders of the rows end far above the start.
+    x = np.array([0.1, -0.1, 0.2, -0.2, 0.1, 3])
+    model = Regressor(solver="sgd", learning_rate=0.6, batch_size=1, max_iter=1, tol=None)
+    ax = plot.loss([model] * 40, x, [1, -1, 1, -1, 0, 2])
+    ax.get_legend().remove()  # It would not fit.
+    are_wild = ["diverges" in line.get_label() for line in ax.lines]
+    assert are_wild == [line.get_ydata()[-1] > 4 * line.get_ydata()[0] for line in ax.lines]
+    assert any(are_wild)
+    assert not all(are_wild)

@@ -1,6 +1,5 @@
 """Writes a fit as an equation."""
 
-import re
 from collections.abc import Sequence
 from numbers import Integral
 
@@ -29,7 +28,6 @@ def equations(
     intercepts = np.atleast_1d(core.intercept)
     left_sides = core.target_names
     limit = max_terms or len(names)
-    families = _Families(names, core.term_names if len(names) > limit else [])
 
     # Terms that cancel, as a polynomial's do, need as many more digits as they lose.
     needed = np.minimum(_DIGITS + np.log10(core.cancellation()), _MOST_DIGITS).astype(int)
@@ -37,7 +35,7 @@ def equations(
     lines = []
     for target in targets:
         shown = digits or needed[target]
-        written, rest = families.shorten(coef[target], limit)
+        written, rest = _shortened(coef[target], core, limit)
         parts = [_product(coef[target, j], names[j], shown) for j in written]
         lines.append(_line(left_sides[target], parts + rest, intercepts[target], shown))
     return lines
@@ -70,40 +68,28 @@ def _check_count(argument: str, value: object) -> None:
         raise ValueError(f"{argument} must be a whole number of at least 1, got {value!r:.60}")
 
 
-class _Families:
-    """The coefficients that share a term and differ in their brackets, as a category's do."""
+def _shortened(
+    coef: Floats, core: _core.Regressor, limit: int
+) -> tuple[NDArray[np.intp], list[str]]:
+    """Return the coefficients to write out, and the parts that stand for the others.
 
-    def __init__(self, names: list[str], terms: list[str]) -> None:
-        plain = set(terms).intersection(names)
-        # The longest come first, since g[a]:h[b] also reads as a level of g.
-        self.terms = sorted(set(terms) - plain, key=lambda term: (-len(term), term))
-        self.of_coef = np.full(len(names), _NO_FAMILY)
-        if self.terms:
-            pattern = re.compile("|".join(map(self._pattern, self.terms)), re.DOTALL)
-            for j, name in enumerate(names):
-                if name not in plain and (found := pattern.fullmatch(name)) and found.lastindex:
-                    self.of_coef[j] = found.lastindex - 1
-
-    @staticmethod
-    def _pattern(term: str) -> str:
-        factors = (re.escape(factor) + r"(?:\[.*\])?" for factor in term.split(":"))
-        return f"({':'.join(factors)})"
-
-    def shorten(self, coef: Floats, limit: int) -> tuple[NDArray[np.intp], list[str]]:
-        """Return the coefficients to write out, and the parts that stand for the others."""
-        written = np.flatnonzero(coef)
-        members = self.of_coef[written]
-        sizes = np.bincount(members[members != _NO_FAMILY])
-        count = len(written)
-        folded: list[int] = []
-        for family in np.argsort(-sizes, kind="stable"):
-            if count > limit and sizes[family] > 1 and len(folded) < limit:
-                folded.append(family)
-                count -= sizes[family] - 1
-        written = written[~np.isin(members, folded)]
-        folded.sort(key=lambda family: np.argmax(members == family))
-        rest = [f"+ {self.terms[family]}[…]" for family in folded]
-        room = limit - len(folded)
-        if len(written) > room:
-            rest.append(f"+ … ({len(written) - room:,} more)")
-        return written[:room], rest
+    A family is a term's coefficients that differ in their brackets, as a category's do.
+    """
+    written = np.flatnonzero(coef)
+    count = len(written)
+    if count <= limit:
+        return written, []
+    members = np.array([_NO_FAMILY if own is None else own for own in core.families])[written]
+    sizes = np.bincount(members[members != _NO_FAMILY])
+    folded: list[int] = []
+    for family in np.argsort(-sizes, kind="stable"):
+        if count > limit and sizes[family] > 1 and len(folded) < limit:
+            folded.append(family)
+            count -= sizes[family] - 1
+    written = written[~np.isin(members, folded)]
+    terms = core.term_names
+    rest = [f"+ {terms[family]}[…]" for family in sorted(folded)]
+    room = limit - len(folded)
+    if len(written) > room:
+        rest.append(f"+ … ({len(written) - room:,} more)")
+    return written[:room], rest

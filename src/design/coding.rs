@@ -11,6 +11,7 @@ use crate::error::Result;
 use crate::settings::{Settings, Unseen};
 use crate::state::{Column, Layout, State};
 use crate::table::{Field, GAP_LEVEL, IndexSet, Indicators, Label, Levels, Name, Slot, Table};
+use crate::terms::Expansion;
 
 /// A message names so many of a category's levels, and counts any more.
 const MOST_NAMED_LEVELS: usize = 3;
@@ -133,6 +134,14 @@ impl<'s> Coding<'s> {
         let Term { feature, level } = self.term(place);
         level.is_some()
             || self.schema.expansion().is_some_and(|own| own.features[feature].is_dummy())
+    }
+
+    /// The term of a coefficient that is one of its levels, or one of its spline's functions.
+    pub fn family(&self, place: usize) -> Option<usize> {
+        let Term { feature, level } = self.term(place);
+        let is_member = |own: &Expansion| own.has_level(feature) || own.has_spline(feature);
+        let has_family = level.is_some() || self.schema.expansion().is_some_and(is_member);
+        has_family.then(|| self.schema.term_of(feature))
     }
 
     /// Whether it is an effect's or a gap's. Nobody asked for its value, so it may well be redundant.

@@ -60,6 +60,9 @@ pub trait AnyRun: Send + Sync {
     fn keep_trail(&mut self, length: usize);
     /// Those after the `first` few.
     fn trail(&self, first: usize) -> Vec<FinePoint>;
+    /// Whether `finish` would have refused the rate, had it taken the steps so far.
+    fn has_diverged(&self) -> bool;
+
     /// Runs to the end, and refuses a rate that diverges.
     fn finish(self: Box<Self>, cx: Context, observer: &dyn Observer) -> Result<Fit>;
     /// The first target's loss for a line.
@@ -366,6 +369,15 @@ impl<S: Solvable> AnyRun for Run<S> {
         let line =
             |point: &Point| self.descent.objective.line(&Position::new(0, point.clone()), true);
         self.descent.position().trail[first..].iter().map(line).collect()
+    }
+
+    fn has_diverged(&self) -> bool {
+        let losses = &self.descent.losses;
+        let verdict = self.guard(losses[0]).and_then(|check| {
+            losses.iter().try_for_each(|&loss| check(loss, PASSING_LOSS))?;
+            check(self.descent.loss(), FINAL_LOSS)
+        });
+        matches!(verdict, Err(Error::Divergence { .. }))
     }
 
     fn finish(mut self: Box<Self>, cx: Context, observer: &dyn Observer) -> Result<Fit> {

@@ -11,7 +11,9 @@ use crate::objective::{Context, FinePoint};
 use crate::observer::{Observer, Step, Unobserved, workers};
 use crate::plan::Plan;
 use crate::settings::{Cov, Settings, Solver};
-use crate::table::{Batch, Rows};
+use crate::table::{Batch, Rows, Table};
+
+const WHAT: &str = "iter_steps, or a plot that runs the descent,";
 
 /// A descent that is paused between steps. It borrows no data, so each call takes the batch again.
 pub struct Steps {
@@ -41,7 +43,7 @@ impl Model {
     /// Starts a descent as `fit` would, but lets it diverge.
     pub fn steps(&self, batch: &Batch, observer: &dyn Observer) -> Result<Steps> {
         let settings = &self.settings;
-        self.settings.refuse_halflife("iter_steps")?;
+        settings.refuse_halflife(WHAT)?;
         if settings.choice.is_some() {
             let chosen = self.optimum(batch, observer)?.learned()?.settled(observer)?;
             return Self::new(chosen.descending_as(settings))?.steps(batch, observer);
@@ -50,7 +52,7 @@ impl Model {
         let batch = &Expanded::whole(settings, batch, workers)?;
         let rows = Rows::new(batch, settings.missing, workers)?;
         let schema = whole_schema(settings, batch, batch.origin.clone(), &rows, workers)?;
-        refuse_instruments("iter_steps", &schema)?;
+        refuse_instruments(WHAT, &schema)?;
         let run =
             with_problem(settings, &schema, batch, workers, |own, cx| own.start(settings, cx))?;
         Ok(Steps { settings: Settings::clone(settings), schema, run, has_begun: false })
@@ -58,21 +60,28 @@ impl Model {
 
     /// The fit at the lowest point of this model's loss, however its own descent would fare.
     pub fn optimum(&self, batch: &Batch, observer: &dyn Observer) -> Result<Self> {
+        self.settings.refuse_halflife(WHAT)?;
         let settings = self.settings.descending_as(&Settings::default());
         Self::new(Settings { cov: Cov::Classical, lags: None, ..settings })?.fit(batch, observer)
     }
 
-    /// The only feature, if there is one, and a target as the fit sees them, which a formula may have computed.
-    pub fn drawn_columns(
+    /// A target as the fit sees it, which a formula may have computed.
+    pub fn target_values(
         &self,
         batch: &Batch,
         target: usize,
         observer: &dyn Observer,
-    ) -> Result<[Vec<f64>; 2]> {
+    ) -> Result<Vec<f64>> {
+        let batch = self.expanded(batch, self.settings.reading(), &Unobserved)?;
+        batch.y.copy_column(target, &self.workers(observer)?)
+    }
+
+    /// Likewise each feature that has a coefficient, for an X without categories.
+    pub fn feature_values(&self, x: &Table, observer: &dyn Observer) -> Result<Vec<Vec<f64>>> {
         let workers = &self.workers(observer)?;
-        let Batch { x, y, .. } = &*self.expanded(batch, self.settings.reading(), &Unobserved)?;
-        let first = if x.columns() == 1 { x.copy_column(0, workers)? } else { Vec::new() };
-        Ok([first, y.copy_column(target, workers)?])
+        let computed = self.features(x, self.settings.reading(), &Unobserved)?;
+        let x = computed.as_ref().unwrap_or(x);
+        (0..x.columns() - x.spares).map(|j| x.copy_column(j, workers)).collect()
     }
 
     /// The first target's loss on a batch for each row of `lines`: coefficients, then the intercept.
@@ -107,6 +116,11 @@ impl Steps {
     /// Whether a step reads the batch. Most descents run on the state alone.
     pub fn needs_rows(&self) -> bool {
         self.run.reads_rows() || self.settings.solver == Solver::Sgd
+    }
+
+    /// Whether `fit` would refuse the rate after the steps so far.
+    pub fn has_diverged(&self) -> bool {
+        self.run.has_diverged()
     }
 
     /// Up to `count` more steps, beginning with the start. They end where the descent stops or

@@ -47,7 +47,7 @@ mod core_module {
     #[pymodule_export]
     use super::serving::{calibrate, contributions, without_state};
     #[pymodule_export]
-    use super::steps::{Steps, drawn_columns, losses, optimum};
+    use super::steps::{Steps, feature_values, limits, losses, optimum, target_values};
     #[pymodule_export]
     use super::texts::text_codes;
     #[pymodule_export]

@@ -14,7 +14,7 @@ use super::settings;
 use super::watcher::{Reporter, detached};
 use crate::design::{Expanded, whole_schema};
 use crate::fitting::Learned;
-use crate::table::{IndexSet, Rows};
+use crate::table::{GAP_LEVEL, IndexSet, Levels, Name, Rows};
 use crate::{Columns, Extras, Field, Fit, Kind, Label, Model, Schema, Stage, Unobserved, saved};
 
 #[pyclass(frozen, module = "gradfit._core")]
@@ -213,6 +213,12 @@ impl Regressor {
         Ok(fields)
     }
 
+    /// The levels of one of X's columns in their order, as far as they are kept. A gap is none.
+    fn levels_of(&self, input: usize) -> Vec<&str> {
+        let names = self.schema().levels_of_input(input).map_or(&[][..], Levels::names);
+        names.iter().map(Name::as_str).filter(|&name| name != GAP_LEVEL).collect()
+    }
+
     fn pick_target(&self, target: &Bound<PyAny>) -> PyResult<usize> {
         Ok(self.schema().pick(&settings::target(target))?)
     }
@@ -312,6 +318,13 @@ impl Regressor {
     #[getter]
     fn coef_names(&self) -> PyResult<Vec<String>> {
         Ok(self.0.coef_names()?)
+    }
+
+    /// For each coefficient, its `Coding::family`.
+    #[getter]
+    fn families(&self) -> PyResult<Vec<Option<usize>>> {
+        let coding = self.0.learned()?.coding();
+        Ok((0..coding.width()).map(|place| coding.family(place)).collect())
     }
 
     #[getter]

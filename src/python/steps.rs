@@ -3,7 +3,7 @@
 use numpy::{IntoPyArray, PyArray1, PyArray2, PyReadonlyArray2};
 use pyo3::prelude::*;
 
-use super::arrays::BorrowedBatch;
+use super::arrays::{BorrowedBatch, BorrowedTable};
 use super::regressor::Regressor;
 use super::watcher::detached;
 use crate::{Batch, Observer, Result, Step};
@@ -66,6 +66,11 @@ impl Steps {
         ))
     }
 
+    #[getter]
+    fn has_diverged(&self) -> bool {
+        self.descent.has_diverged()
+    }
+
     fn path<'py>(&mut self, py: Python<'py>) -> PyResult<Bound<'py, PyArray2<f64>>> {
         Ok(self.run(py, crate::Steps::path)?.into_pyarray(py))
     }
@@ -90,13 +95,31 @@ pub fn losses<'py>(
 }
 
 #[pyfunction]
-pub fn drawn_columns<'py>(
+pub fn target_values<'py>(
     py: Python<'py>,
     model: &Regressor,
     batch: BorrowedBatch,
     target: usize,
-) -> PyResult<[Bound<'py, PyArray1<f64>>; 2]> {
-    let columns =
-        batch.run(py, None, |batch, watcher| model.0.drawn_columns(batch, target, watcher))?;
-    Ok(columns.map(|column| column.into_pyarray(py)))
+) -> PyResult<Bound<'py, PyArray1<f64>>> {
+    let values =
+        batch.run(py, None, |batch, watcher| model.0.target_values(batch, target, watcher))?;
+    Ok(values.into_pyarray(py))
+}
+
+#[pyfunction]
+pub fn feature_values<'py>(
+    py: Python<'py>,
+    model: &Regressor,
+    x: BorrowedTable,
+) -> PyResult<Vec<Bound<'py, PyArray1<f64>>>> {
+    let x = x.view(py)?;
+    let columns = detached(py, None, |watcher| model.0.feature_values(&x, watcher))?;
+    Ok(columns.into_iter().map(|column| column.into_pyarray(py)).collect())
+}
+
+/// The least and the most that each feature's coefficient may be.
+#[pyfunction]
+pub fn limits(model: &Regressor) -> Vec<(f64, f64)> {
+    let constraints = model.schema().constraints(model.0.settings());
+    constraints.iter().map(|own| (own.limits.low, own.limits.high)).collect()
 }

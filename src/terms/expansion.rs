@@ -318,6 +318,12 @@ impl Expansion {
         self.features[feature].parts().iter().any(|own| matches!(own.factor, Factor::Levels(_)))
     }
 
+    pub fn has_spline(&self, feature: usize) -> bool {
+        let is_spline =
+            |own: &Part| matches!(own.factor, Factor::Basis(j) if self.splines[j].is_some());
+        self.features[feature].parts().iter().any(is_spline)
+    }
+
     /// Whether later rows can bring more products, with a new level or gap.
     pub fn may_grow(&self) -> bool {
         self.profiles.can_fill || (0..self.features.len()).any(|j| self.has_level(j))

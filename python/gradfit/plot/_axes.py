@@ -1,6 +1,6 @@
 """What all the pictures share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -9,7 +9,6 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, to_rgba_array
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
-from matplotlib.legend import Legend
 
 from gradfit._inputs import Floats
 
@@ -37,19 +36,16 @@ def mark_dates(ax: Axes) -> None:
     ax.xaxis.set_major_formatter(ConciseDateFormatter(ticks))  # type: ignore[no-untyped-call]
 
 
-def keep_as_text(legend: Legend) -> None:
-    """Its labels hold names and settings, whose dollar signs are no mathematics."""
-    for text in legend.get_texts():
-        text.set(parse_math=False, usetex=False)
-
-
-def add_legend(ax: Axes, artists: Sequence[Artist], **options: Any) -> None:
+def add_legend(
+    ax: Axes, artists: Sequence[Artist], labels: Iterable[str] | None = None, **options: Any
+) -> None:
+    """By default the labels are the artists' own. Their dollar signs are no mathematics."""
     size = "small" if len(artists) > _MOST_IN_FULL_SIZE else None
     # matplotlib would drop a label that begins with an underscore, so they are set afterwards.
     legend = ax.legend(artists, ["-"] * len(artists), **{"fontsize": size, **options})
-    for text, artist in zip(legend.get_texts(), artists, strict=True):
-        text.set_text(str(artist.get_label()))
-    keep_as_text(legend)
+    labels = labels or (str(artist.get_label()) for artist in artists)
+    for text, label in zip(legend.get_texts(), labels, strict=True):
+        text.set(text=label, parse_math=False, usetex=False)
 
 
 def colours(count: int) -> Floats:

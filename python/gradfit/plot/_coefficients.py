@@ -14,7 +14,7 @@ from gradfit._compare import summaries_of
 from gradfit._inputs import Floats
 from gradfit._printing import printable
 from gradfit._summary import Summary, Term
-from gradfit.plot._axes import keep_as_text, labelled, mark_dates
+from gradfit.plot._axes import add_legend, labelled, mark_dates
 
 _MOST_NAMES = 200  # More could not be read.
 _LONGEST_NAME = 44  # A longer one would crowd out the picture.
@@ -86,14 +86,8 @@ def coefficients(
         ax = labelled(ax, title, "", max(height, 2.6))
         handles = _draw_by_name(ax, labels, list(points.values()))
     if len(summaries) > 1:
-        # matplotlib would leave out a label that starts with an underscore.
-        blanks = ["."] * len(handles)
-        legend = ax.legend(
-            handles, blanks, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=4, frameon=False
-        )
-        for text, label in zip(legend.get_texts(), points, strict=True):
-            text.set_text(_shortened(label))
-        keep_as_text(legend)
+        above = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": 4, "frameon": False}
+        add_legend(ax, handles, map(_shortened, points), fontsize=None, **above)
     return ax
 
 

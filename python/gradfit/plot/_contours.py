@@ -7,6 +7,7 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.contour import ContourSet
 from matplotlib.ticker import MaxNLocator
 
+from gradfit import _core
 from gradfit._inputs import Floats
 from gradfit.plot._valley import Valley
 
@@ -80,9 +81,8 @@ def _rings(valley: Valley, corners: Floats, detail: int) -> Floats:
 
 def _draw_constraints(ax: Axes, valley: Valley, corners: Floats) -> list[Artist]:
     drawn: list[Artist] = []
-    for j in range(len(valley.names)):
+    for j, (least, most) in enumerate(_core.limits(valley.optimum)):
         shade = ax.axhspan if j else ax.axvspan
-        least, most = valley.limits(j)
         for start, stop in ((corners[0, j], least), (most, corners[1, j])):
             if start < stop:
                 drawn.append(shade(start, stop, color="0.85", zorder=2, label="not allowed"))

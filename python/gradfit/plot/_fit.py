@@ -54,7 +54,7 @@ def fit(
         rows = rows._replace(y_name=rows.y_name.rpartition(" at ")[0])
 
     abscissa = Abscissa.of(rows)
-    groups = abscissa and groups_of(abscissa, core.coef_names)
+    groups = abscissa and groups_of(abscissa, core)
     if abscissa and groups:
         ax = abscissa.labelled(ax, rows.y_name)
         shown = _draw_curves(ax, model, abscissa, groups, names)

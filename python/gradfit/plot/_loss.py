@@ -10,7 +10,7 @@ from gradfit import _core
 from gradfit._inputs import Floats
 from gradfit._regressor import Regressor
 from gradfit.plot._axes import add_legend, colours, labelled
-from gradfit.plot._models import Call, diverges, read_call, step_names
+from gradfit.plot._models import Call, read_call, step_names
 from gradfit.plot._thinning import count_in_view, outline
 
 _MOST_LINEAR_STEPS = 100  # With more, a linear axis would hide the early ones.
@@ -65,8 +65,9 @@ def _history(model: Regressor, call: Call) -> tuple[Floats, bool]:
     if call.X is not None:
         core = _core.Regressor(vars(model))
         batch = model._read(call.X, call.y, call.sample_weight, core)
-        losses = (loss for _, _, _, loss, _ in _core.Steps(core, batch))
-        return np.fromiter(losses, np.float64), diverges(model, batch)
+        steps = _core.Steps(core, batch)
+        losses = np.fromiter((loss for _, _, _, loss, _ in steps), np.float64)
+        return losses, steps.has_diverged
     try:
         return model.loss_history_, False
     except AttributeError as error:

@@ -3,9 +3,6 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from gradfit import _core
-from gradfit._errors import DivergenceError
-from gradfit._inputs import Batch
 from gradfit._printing import printable
 from gradfit._regressor import Regressor
 
@@ -41,21 +38,7 @@ def read_call(picture: str, arguments: tuple[Any, ...], X: Any, y: Any, sample_w
         )
     pairs = zip(keys, _differences(models), strict=True)
     names = [own if key is None else printable(str(key)) for key, own in pairs]
-    if halflives := [own.halflife for own in models if X is not None and own.halflife is not None]:
-        raise ValueError(
-            f"{picture} can't follow the rows' ages, which halflife={halflives[0]!r} needs; leave "
-            "halflife out, and pass weights that halve as sample_weight"
-        )
     return Call(models, names, X, y, sample_weight)
-
-
-def diverges(model: Regressor, batch: Batch) -> bool:
-    """Whether `fit` refuses the rate on these rows."""
-    try:
-        _core.Regressor(vars(model) | {"cov": "classical", "lags": None}).fit(batch, None)
-    except DivergenceError:
-        return True
-    return False
 
 
 def step_name(model: Regressor) -> str:

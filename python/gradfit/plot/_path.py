@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from gradfit._regressor import Regressor
-from gradfit.plot._axes import MOST_POINTS, keep_as_text, labelled
+from gradfit.plot._axes import MOST_POINTS, add_legend, labelled
 
 _MOST_NAMED = 10  # matplotlib has ten colours.
 
@@ -45,6 +45,6 @@ def path(model: Regressor, *, target: int | str | None = None, ax: Axes | None =
     lines += errors.plot(alphas, mean, "k:", linewidth=2)
     errors.set(xscale="log", ylabel="cross-validated MSE")
     labels = [*model.coef_names_[order[:_MOST_NAMED]], f"chosen: {chosen:.3g}", "MSE ± its error"]
-    legend = ax.legend(lines, labels, loc="upper center", bbox_to_anchor=(0.5, -0.15), ncols=3)
-    keep_as_text(legend)
+    below = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.15), "ncols": 3}
+    add_legend(ax, lines, labels, fontsize=None, **below)
     return ax

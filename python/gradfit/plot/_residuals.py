@@ -76,7 +76,7 @@ def diagnostics(
         values.reshape(len(values), -1)[rows, index]
         for values in (found.residual, found.studentized, found.cooks_distance)
     )
-    fitted = _core.drawn_columns(core, batch, index)[1][rows] - residual
+    fitted = _core.target_values(core, batch, index)[rows] - residual
     name = f"fitted {core.target_names[index]}"
     axes: NDArray[Any] = plt.figure(figsize=(9, 7), layout="constrained").subplots(2, 2)
     for ax, title, x_label, x, y_label, heights in (

@@ -34,7 +34,7 @@ def read_rows(model: Regressor, X: Any, y: Any, target: int | str | None) -> Row
     batch = read_batch(X, y, None, core)
     index = core.pick_target(target)
     model.mse(batch.x, batch.y)  # Refuses what `score` refuses, in the same words.
-    _, actual = _core.drawn_columns(core, batch, index)
+    actual = _core.target_values(core, batch, index)
     predicted = predict(model, batch.x)[:, index]
     places = np.flatnonzero(~np.isnan(actual - predicted))
     labels = None if batch.formula or core.lists_quantiles else batch.y.labels

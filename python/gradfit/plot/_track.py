@@ -3,7 +3,7 @@
 import numpy as np
 
 from gradfit import _core
-from gradfit.plot._models import Call, diverges, step_name
+from gradfit.plot._models import Call, step_name
 from gradfit.plot._thinning import count_in_view, outline
 from gradfit.plot._valley import Valley
 
@@ -17,7 +17,8 @@ class Track:
     def __init__(self, valley: Valley, name: str) -> None:
         self.valley = valley
         self.name = name
-        path = _core.Steps(valley.core, valley.batch).path()
+        descent = _core.Steps(valley.core, valley.batch)
+        path = descent.path()
         steps = path[:, 0].astype(np.intp)
         lines = path[:, 1:]
         batches_done = np.arange(len(steps)) - np.searchsorted(steps, steps)
@@ -26,7 +27,7 @@ class Track:
         batches = np.flatnonzero(batches_done)
         drawn = np.union1d(outline(*lines.T[:2]), np.arange(batches.max(initial=-1) + 1))
 
-        self.diverges = diverges(valley.model, valley.batch)
+        self.diverges = descent.has_diverged
         if self.diverges:
             drawn = drawn[: count_in_view(valley.losses(lines[drawn]))]
         self.drawn = drawn

@@ -3,9 +3,7 @@
 A *line* is the coefficients and then the intercept, so its first two entries are its *point*.
 """
 
-from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -18,8 +16,6 @@ from gradfit.plot._models import Call
 
 # A column with so small a share of its own repeats the other one.
 _DEPENDENT = 1e-12
-# A step at this rate is lost in rounding.
-_STANDSTILL = 1e-300
 
 
 class Valley:
@@ -70,10 +66,7 @@ class Valley:
 
     def features(self, table: Table) -> Floats:
         """Return the columns that the slopes multiply, which a formula may have computed."""
-        columns = np.empty((len(self.names), table.shape[0]))
-        for unit, column in zip(self._units, columns, strict=True):
-            unit.predict(vars(self.model), table, column)
-        return columns.T
+        return np.column_stack(_core.feature_values(self.optimum, table))
 
     @cached_property
     def shape(self) -> Floats:
@@ -90,41 +83,11 @@ class Valley:
                 shape[j, j] = norm or 1
         return shape
 
-    def limits(self, j: int) -> tuple[float, float]:
-        """Return the least and the most that `positive` and `bounds` allow a slope."""
-        bounds = self.model.bounds
-        pairs: list[Any] = [(0, None)] if self.model.positive else []
-        if isinstance(bounds, Mapping):
-            name = self.optimum.coef_names[j]
-            terms = self.optimum.term_names
-            keys = {name}
-            if not name.endswith("[missing]"):  # A term's bounds leave its gaps' indicator free.
-                keys.add(terms[min(j, len(terms) - 1)])
-                keys.update([] if self.batch.x.labels else [str(j)])
-            pairs += [pair for key, pair in bounds.items() if str(key) in keys]
-        elif bounds is not None:
-            pairs.append(bounds)
-        least = max((low for low, _ in pairs if low is not None), default=-np.inf)
-        most = min((high for _, high in pairs if high is not None), default=np.inf)
-        return least, most
-
-    @cached_property
-    def _units(self) -> list[_core.Regressor]:
-        """For each feature, a fit that stays at a slope of 1 for it, and so predicts its values."""
-        settings = {
-            name: getattr(self.model, name) for name in ("formula", "missing", "fit_intercept")
-        }
-        settings |= {"learning_rate": _STANDSTILL, "max_iter": 1, "tol": None}
-        return [
-            _core.Regressor(settings | {"init": (slopes, 0.0)}).fit(self.batch, None)
-            for slopes in np.eye(len(self.names))
-        ]
-
     @cached_property
     def _complete(self) -> tuple[Floats, Floats]:
         """The features of the rows that count, and those rows' shares of the weight."""
         columns = self.features(self.batch.x)
-        _, y = _core.drawn_columns(self.optimum, self.batch, 0)
+        y = _core.target_values(self.optimum, self.batch, 0)
         weights = np.ones(len(y)) if self.batch.weights is None else self.batch.weights.column(0)
         counts = (weights > 0) & ~np.isnan(columns.sum(axis=1) + y)
         return columns[counts], weights[counts] / weights[counts].sum()
