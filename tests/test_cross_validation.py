@@ -279,3 +279,12 @@ def test_a_fit_without_errors_still_has_a_summary(settings, columns):
     assert summary.r2 == pytest.approx(model.score(X, y, weights), rel=1e-8)
     assert f"{np.count_nonzero(model.coef_):,} nonzero" in str(summary)
     assert "classical errors" in summary.notes[0]
+
+
+@pytest.mark.parametrize("settings", [{}, {"l1_ratio": 1}, {"positive": True}], ids=str)
+def test_an_intercept_alone_has_a_flat_path(settings):
+    y = np.array([1.0, 2, 4, 8, 16, 5])
+    model = Regressor("y ~ 1", alpha="cv", cv=KFold(2), **settings).fit({"y": y})
+    assert model.intercept_ == pytest.approx(6)
+    errors = [np.mean((y[:3] - y[3:].mean()) ** 2), np.mean((y[3:] - y[:3].mean()) ** 2)]
+    assert_allclose(model.path_.mse, [errors] * len(model.path_.alphas), 1e-12)

@@ -69,7 +69,7 @@ impl Span {
     fn of<S: Source>(unit: &Objective<S>, is_short: bool, cx: Context) -> Result<Self> {
         let Objective { penalty, coordinates, .. } = unit;
         let variance = |j: usize| coordinates.spreads[j].powi(2);
-        if penalty.threshold(0) == 0.0 {
+        if (0..unit.features()).all(|j| penalty.threshold(j) == 0.0) {
             return Ok(Self::of_ridge(
                 coordinates.varying().map(|j| variance(j) / penalty.ridge()[j]),
             ));
