@@ -34,10 +34,11 @@ impl Model {
     pub fn cancellation(&self, observer: &dyn Observer) -> Result<Vec<f64>> {
         let fit = self.answer(observer)?;
         let state = self.learned()?.kept.as_ref().and_then(Kept::ready);
-        // Some files of earlier releases have no means.
-        let means = self.column_means("equation", observer).unwrap_or_default();
-        let layout = self.coding()?.layout();
-        let sizes = state.map_or_else(|| means.to_vec(), |own| own.spreads(&layout, false));
+        let sizes = match state {
+            Some(own) => own.spreads(&self.coding()?.layout(), false),
+            // Some files of earlier releases have no means either.
+            None => fit.means.iter().flatten().copied().collect(),
+        };
         let residual = fit.losses.last().map_or(0.0, |loss| loss.sqrt());
         let of_target = |(target, &intercept): (usize, &f64)| {
             let coef = fit.coef.row(target);
