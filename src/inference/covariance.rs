@@ -48,6 +48,13 @@ pub struct Covariance {
     level_leverage: OnceLock<Option<Leverage>>,
     level_inverse: OnceLock<Inverse>,
     pub(super) taken_by_levels: OnceLock<Vec<f64>>,
+    pub(super) whitened_middle: OnceLock<WhitenedMiddle>,
+}
+
+/// Under a `memory`'s squared decays, the whitened entries' products with each other, and with each level.
+pub(super) struct WhitenedMiddle {
+    pub among: Mat<f64>,
+    pub across: Mat<f64>,
 }
 
 /// The prediction at the centre for every eliminated category's first level. It is independent of
@@ -105,6 +112,7 @@ impl Covariance {
             level_leverage: OnceLock::new(),
             level_inverse: OnceLock::new(),
             taken_by_levels: OnceLock::new(),
+            whitened_middle: OnceLock::new(),
             reduction,
             factored,
         })

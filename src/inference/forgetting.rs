@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use faer::{ColRef, Mat};
 
-use super::covariance::{Covariance, Entries};
+use super::covariance::{Covariance, Entries, WhitenedMiddle};
 use super::errors::whitened;
 use super::level_products::LevelProducts;
 use super::meat::Meat;
@@ -28,16 +28,9 @@ impl Middle {
         let size = 1 + columns.len();
         // An entry is its column's step from the mean here, plus an offset, less some effects.
         let constant = TwoWord::from(f64::from(covariance.elimination().is_none()));
-        let offset = |i: usize| {
-            i.checked_sub(1)
-                .map_or(constant, |j| moments.means[j] - covariance.gram().centre.get(j))
-        };
-        let mut products = Triangle::zeros(size, size);
-        products.update(|i, j, product| {
-            let centred = if j > 0 { moments.products[(i - 1, j - 1)] } else { TwoWord::ZERO };
-            *product = centred + moments.weight * offset(i) * offset(j);
-        });
-
+        let centre = &covariance.gram().centre;
+        let offsets = moments.offsets_from(constant, centre);
+        let mut products = moments.products_about(constant, centre);
         let mut by_level = Vec::new();
         if let Some(elimination) = covariance.elimination() {
             let levels = &squared.levels;
@@ -51,7 +44,7 @@ impl Middle {
                     || TwoWordVec::zeros(levels.count()),
                     |j| sums[j].clone().into_owned(),
                 );
-                own.add_scaled(offset(i), &levels.weights);
+                own.add_scaled(offsets[i], &levels.weights);
                 for j in 0..=i {
                     products[(i, j)] -= own.dot(effects(j));
                 }
@@ -117,9 +110,6 @@ impl Covariance {
     }
 
     /// Takes the rows as ones that have aged, and returns the middle of every target's sandwich.
-    ///
-    /// The residual degrees of freedom are the effective rows, less the sandwich's trace. So a level
-    /// that has stopped costs less than one.
     pub fn remember(&mut self, memory: Arc<Memory>, workers: &Workers) -> Result<Meat> {
         let middle = Middle::new(self, &memory, workers)?;
         let unit = memory.unit(self.state());
@@ -138,7 +128,7 @@ impl Covariance {
         meat.levels = levels.map(|own| vec![own].into());
         meat.sandwiches[0][0] = sandwich.into();
 
-        self.exact_df = memory.ages.decays.effective_rows() - trace;
+        self.exact_df = memory.ages.decays.residual_df(trace);
         #[allow(clippy::cast_possible_truncation, clippy::cast_sign_loss)] // It saturates at 0.
         let rounded = self.exact_df.round() as u64;
         self.df_resid = rounded.min(self.df_resid);
@@ -152,9 +142,8 @@ pub(super) struct AgedLevels<'a> {
     covariance: &'a Covariance,
     squared: &'a LevelSums,
     unit: f64,
-    /// The whitened entries' products with each other, and with each level.
-    among: Mat<f64>,
-    across: Mat<f64>,
+    among: &'a Mat<f64>,
+    across: &'a Mat<f64>,
 }
 
 impl<'a> AgedLevels<'a> {
@@ -165,17 +154,19 @@ impl<'a> AgedLevels<'a> {
         else {
             return Ok(None);
         };
-        let Middle { products, by_level } = Middle::new(covariance, memory, workers)?;
         let squared = &memory.squared.levels;
-        let across =
-            Mat::from_fn(by_level.len(), squared.count(), |i, level| by_level[i].hi[level]);
-        Ok(Some(Self {
-            covariance,
-            squared,
-            unit: memory.unit(covariance.state()),
-            among: whitened(covariance, &products, workers)?,
-            across: covariance.whitened_rows(across.as_ref()),
-        }))
+        let WhitenedMiddle { among, across } = if let Some(known) = covariance.whitened_middle.get()
+        {
+            known
+        } else {
+            let Middle { products, by_level } = Middle::new(covariance, memory, workers)?;
+            let across =
+                Mat::from_fn(by_level.len(), squared.count(), |i, level| by_level[i].hi[level]);
+            let across = covariance.whitened_rows(across.as_ref());
+            let among = whitened(covariance, &products, workers)?;
+            covariance.whitened_middle.get_or_init(|| WhitenedMiddle { among, across })
+        };
+        Ok(Some(Self { covariance, squared, unit: memory.unit(covariance.state()), among, across }))
     }
 
     /// For a sigma of 1, and a row with these levels and whitened entries. Several categories cost a solve.

@@ -237,14 +237,8 @@ impl Scores<'_> {
             let Some(gathered) = State::gather(&rows, false, is_exact, workers)? else { continue };
             let moments =
                 gathered.state.select(&covariance.roles().layout, &covariance.reduction.kept)?;
-            let offset = |j: usize| match j.checked_sub(1) {
-                Some(j) => moments.means[j] - covariance.means.get(j),
-                None => TwoWord::ONE,
-            };
-            products.update(|i, j, product| {
-                let centred = if j > 0 { moments.products[(i - 1, j - 1)] } else { TwoWord::ZERO };
-                *product = (centred + moments.weight * offset(i) * offset(j)) * unit * unit;
-            });
+            *products = moments.products_about(TwoWord::ONE, &covariance.means);
+            products.update(|_, _, product| *product = *product * unit * unit);
         }
         Ok(totals)
     }

@@ -290,7 +290,7 @@ impl<'a> Queue<'a> {
             if own.variances.iter().any(|variance| !variance[lane].is_finite()) {
                 return false;
             }
-            df = (sums.decays.total - own.trace[lane]) / sums.decays.typical();
+            df = sums.decays.residual_df(own.trace[lane] / sums.decays.typical());
         }
         let sigma = if df >= 0.5 && ridge.is_empty() { (left / df).sqrt() } else { f64::NAN };
 

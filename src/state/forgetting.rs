@@ -46,6 +46,13 @@ impl Decays {
         self.total / self.typical()
     }
 
+    /// The effective rows, less the `trace` of a fit's sandwich, with the typical decay as 1. So a
+    /// level that has stopped costs less than one.
+    #[inline]
+    pub fn residual_df(self, trace: f64) -> f64 {
+        self.effective_rows() - trace
+    }
+
     /// The decay that counts as one row.
     pub fn typical(self) -> f64 {
         self.squares / self.total

@@ -76,6 +76,24 @@ impl Moments {
         self.variance(column).sqrt().hypot(self.means[column].hi)
     }
 
+    /// The products of `[constant, x − centre]`, for the features.
+    pub fn products_about(&self, constant: TwoWord, centre: &TwoWordVec) -> Triangle {
+        let size = 1 + self.features();
+        let offsets = self.offsets_from(constant, centre);
+        let mut products = Triangle::zeros(size, size);
+        products.update(|i, j, product| {
+            let centred = if j > 0 { self.products[(i - 1, j - 1)] } else { TwoWord::ZERO };
+            *product = centred + self.weight * offsets[i] * offsets[j];
+        });
+        products
+    }
+
+    /// The means of those columns.
+    pub fn offsets_from(&self, constant: TwoWord, centre: &TwoWordVec) -> Vec<TwoWord> {
+        let steps = self.means.iter().zip(centre.iter()).map(|(&mean, centre)| mean - centre);
+        [constant].into_iter().chain(steps).collect()
+    }
+
     /// The products of one column with every feature.
     pub(super) fn products_with_features(&self, column: usize) -> TwoWordVec {
         (0..self.features()).map(|j| self.products[(column, j)]).collect()
