@@ -2,7 +2,7 @@
 
 import io
 import pickle
-from functools import reduce
+from functools import partial, reduce
 
 import dask.dataframe as dd
 import numpy as np
@@ -166,6 +166,46 @@ def test_each_fold_learns_its_own_means(cv):
                 make_pipeline(*steps), X, KNOWN.y, cv=[split], scoring="neg_mean_squared_error"
             )
             assert error == pytest.approx(-score[0], rel=1e-8)
+
+
+def assert_folds_fill_alone(model, X, y, features, splits, rel):
+    """`features` makes the model's columns from X once its gaps are filled."""
+    for fold, (train, test) in enumerate(splits):
+        filled = SimpleImputer().fit(X[train]).transform(X)
+        columns = np.column_stack([features(filled), np.isnan(X[:, np.isnan(X).any(axis=0)])])
+        for alpha, errors in list(zip(model.path_.alphas, model.path_.mse, strict=True))[::11]:
+            ridge = Ridge(alpha * len(train), solver="svd").fit(columns[train], y[train])
+            error = np.mean((ridge.predict(columns[test]) - y[test]) ** 2)
+            assert errors[fold] == pytest.approx(error, rel=rel)
+
+
+@pytest.mark.parametrize("cv", [KFold(4), ShuffleSplit(3, test_size=0.3, random_state=0)], ids=str)
+def test_each_fold_fills_a_call_of_two_columns_with_its_own_means(cv):
+    frame = KNOWN.assign(z=KNOWN.z - 1e6)
+    settings = {"missing": "fill", "alpha": "cv", "cv": cv, "standardize": False}
+    model = Regressor("y ~ x + I(x * z)", **settings).fit(frame)
+    X = frame[["x", "z"]].to_numpy()
+    features = partial(np.cumprod, axis=1)
+    assert_folds_fill_alone(model, X, frame.y.to_numpy(), features, cv.split(X), 1e-8)
+
+
+def test_dealt_folds_fill_a_call_as_they_fill_the_same_product():
+    frame = KNOWN.assign(z=KNOWN.z - 1e6)
+    call, product = (
+        Regressor(formula, missing="fill", alpha="cv").fit(frame).path_
+        for formula in ["y ~ a + x + z + I(x * z)", "y ~ a + x + z + x:z"]
+    )
+    assert_allclose(call.mse, product.mse, 1e-8)
+
+
+def test_each_fold_of_a_wide_table_learns_its_own_means():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(30, 2100))
+    X[:, :2] = 40 * np.sort(X[:, :2], axis=0)
+    y = X[:, 0] + rng.normal(size=30)
+    X[::4, 0] = X[1::5, 1] = np.nan
+    model = Regressor(missing="fill", alpha="cv", cv=KFold(3), standardize=False).fit(X, y)
+    assert_folds_fill_alone(model, X, y, lambda filled: filled, KFold(3).split(X), 1e-6)
 
 
 def test_folds_stream():

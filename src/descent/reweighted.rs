@@ -3,8 +3,6 @@
 //! Squared loss with the working weights and response lies above the loss and touches it at θ, so
 //! its minimiser is a safe next point, and the way there tells how far the optimum is.
 
-use std::sync::Arc;
-
 use super::eliminating::improve_on_state;
 use super::l1::project;
 use super::minimise::{Accuracy, Solution, improve};
@@ -12,8 +10,7 @@ use super::relaxation::Relaxation;
 use super::rule::{Gradient, Rule};
 use crate::error::Result;
 use crate::objective::{
-    Context, Coordinates, FinePoint, FromRows, NEAR, Objective, Point, Position, Profile,
-    RobustLoss, RowWeights, Squared,
+    Context, FinePoint, FromRows, NEAR, Objective, Point, Position, RobustLoss, RowWeights,
 };
 use crate::plan::reweights_on_state;
 use crate::solve::Roles;
@@ -193,16 +190,12 @@ fn fit_on_rows<L>(
     accuracy: Accuracy,
     cx: Context,
 ) -> Result<Solution> {
-    let rows = cx.rows()?;
-    let weights = RowWeights::new(rows, cx.workers)?;
+    let weights = RowWeights::new(cx.rows()?, cx.workers)?;
     if weights.total == 0.0 {
         return Ok(Solution::unmoved(line));
     }
-    let profile =
-        Profile::of_rows(rows, &weights, objective.coordinates.fit_intercept, cx.workers)?;
     let penalty = objective.penalty.scaled(objective.source.weights.total / weights.total);
-    let source = FromRows { weights: Arc::new(weights), loss: Squared };
-    let reweighted = Objective::new(source, Coordinates::new(profile, true), penalty, None);
+    let reweighted = Objective::on_rows(weights, objective.coordinates.fit_intercept, penalty, cx)?;
     improve(reweighted, line, accuracy, cx)
 }
 
@@ -242,9 +235,11 @@ impl<L: RobustLoss> Rule<FromRows<L>> for WithReweighting<L> {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
     use super::*;
     use crate::descent::minimise::minimise;
-    use crate::objective::{Loss, Penalty, Residuals};
+    use crate::objective::{Coordinates, Loss, Penalty, Profile, Residuals, Squared};
     use crate::settings::Settings;
     use crate::testing::{plane, with_rows, workers};
 

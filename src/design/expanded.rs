@@ -122,6 +122,22 @@ impl<'a> Expanded<'a> {
         })
     }
 
+    /// The same rows, with their gaps filled by the means under other weights. `None` if they have none.
+    pub fn refilled(
+        &self,
+        settings: &Settings,
+        weights: &[f64],
+        workers: &Workers,
+    ) -> Result<Option<Self>> {
+        let Some(origin) = self.origin.as_deref().filter(|own| own.expansion.has_gaps()) else {
+            return Ok(None);
+        };
+        let profiles = origin.expansion.profiles.with_means_of(&self.given.x, weights, workers)?;
+        let mut origin = origin.clone();
+        Arc::make_mut(&mut origin.expansion).profiles = profiles;
+        Self::again(Some(origin.into()), settings, self.given, workers).map(Some)
+    }
+
     /// Rows for a model that has these columns, checked against them.
     pub fn like(
         schema: &Schema,

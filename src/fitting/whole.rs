@@ -15,6 +15,7 @@ use crate::select::{Folds, TrialRows};
 use crate::settings::{Settings, Solver};
 use crate::state::State;
 use crate::table::{Batch, Rows, Split};
+use crate::terms::Expansion;
 
 impl Learned {
     /// Of a batch that is all the rows, with its answer and its errors.
@@ -74,7 +75,7 @@ fn learn(
 fn learn_by_folds(
     settings: &Arc<Settings>,
     schema: Schema,
-    batch: &Batch,
+    batch: &Expanded,
     rows: &Rows,
     observer: &dyn Observer,
     workers: &Workers,
@@ -85,27 +86,29 @@ fn learn_by_folds(
     let design = Coding::new(&schema, settings).encode_own(&batch.x)?;
     let coded = &rows.with_x(design.as_ref());
     let find = |sample: TrialRows| find_path(settings, &schema, sample, workers);
-    let path = match (plan.method, partition) {
-        (Method::OnRows, partition) => {
-            let dealt =
-                partition.map(|own| own.parts().map(Split::holding_out).collect::<Vec<_>>());
-            let splits = dealt.as_ref().unwrap_or(&batch.splits);
-            find(TrialRows::Wide { splits, rows: coded, whole: &RowWeights::new(coded, workers)? })?
+    let has_state = plan.method == Method::OnState;
+    let keeps_folds = has_state && schema.expansion().is_none_or(Expansion::can_refill);
+    let path = if let Some(partition) = partition.as_ref().filter(|_| keeps_folds) {
+        folds.gather(coded, partition, &plan.roles, workers)?;
+        if settings.solver != Solver::Sgd {
+            return Learned::of_folds(settings, schema, folds)?.ok_or_else(|| batch.emptiness());
         }
-        (Method::OnState, Some(partition)) => {
-            folds.gather(coded, &partition, &plan.roles, workers)?;
-            if settings.solver != Solver::Sgd {
-                return Learned::of_folds(settings, schema, folds)?
-                    .ok_or_else(|| batch.emptiness());
-            }
-            let whole = &folds.merged()?.ok_or_else(|| batch.emptiness())?.into();
-            find(TrialRows::of_folds(&folds, whole, workers)?)?
+        let whole = &folds.merged()?.ok_or_else(|| batch.emptiness())?.into();
+        find(TrialRows::of_folds(&folds, whole, workers)?)?
+    } else {
+        let dealt = partition.map(|own| own.parts().map(Split::holding_out).collect::<Vec<_>>());
+        let mut whole: Option<Arc<State>> = None;
+        if has_state {
+            let state = plan.roles.gather_part(coded, workers)?;
+            whole = Some(state.ok_or_else(|| batch.emptiness())?.into());
         }
-        (Method::OnState, None) => {
-            let whole: Option<State> = plan.roles.gather_part(coded, workers)?;
-            let whole = &whole.ok_or_else(|| batch.emptiness())?.into();
-            find(TrialRows::Splits { splits: &batch.splits, rows: coded, whole })?
-        }
+        find(TrialRows::Splits {
+            splits: dealt.as_ref().unwrap_or(&batch.splits),
+            batch,
+            rows: coded,
+            weights: &RowWeights::new(coded, workers)?,
+            whole: whole.as_ref(),
+        })?
     };
     let chosen = &settings.at(path.alpha()).into();
     let mut learned = learn(chosen, schema, batch, rows, observer, workers)?;

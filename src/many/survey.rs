@@ -95,7 +95,7 @@ impl<'a> Survey<'a> {
 
     /// What knows the gaps among the numbers, if there are any to fill.
     pub fn filling(&self) -> Option<&Expansion> {
-        self.schema.expansion().filter(|own| own.profiles.inputs.iter().any(|input| input.has_gaps))
+        self.schema.expansion().filter(|own| own.has_gaps())
     }
 
     /// The rows of a window that are summed.

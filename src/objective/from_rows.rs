@@ -5,7 +5,10 @@ use std::sync::Arc;
 use super::context::Context;
 use super::coordinates::Coordinates;
 use super::loss::{Loss, Squared};
+use super::penalised::Objective;
+use super::penalty::Penalty;
 use super::point::Point;
+use super::profile::Profile;
 use super::residuals::Residuals;
 use super::row_weights::RowWeights;
 use super::source::{Position, Source};
@@ -59,5 +62,19 @@ impl<L: Loss> Source for FromRows<L> {
         cx: Context,
     ) -> Result<()> {
         self.residuals(coordinates, direction, None).sweep_squares(out, cx).map(drop)
+    }
+}
+
+impl Objective<SquaredRows> {
+    /// In standardised coordinates. Some row must have a positive weight.
+    pub fn on_rows(
+        weights: RowWeights,
+        fit_intercept: bool,
+        penalty: Penalty,
+        cx: Context,
+    ) -> Result<Self> {
+        let profile = Profile::of_rows(cx.rows()?, &weights, fit_intercept, cx.workers)?;
+        let source = FromRows { weights: weights.into(), loss: Squared };
+        Ok(Self::new(source, Coordinates::new(profile, true), penalty, None))
     }
 }

@@ -6,6 +6,7 @@ use crate::error::Result;
 use crate::kernels::Workers;
 use crate::table::Rows;
 
+#[derive(Clone)]
 pub struct RowWeights {
     /// 0 for the rows that don't count.
     pub values: Vec<f64>,

@@ -50,8 +50,8 @@ fn lowest(stops: &[Stop]) -> usize {
 impl Path {
     pub(crate) fn find(trials: &Trials, workers: &Workers) -> Result<Self> {
         let settings = trials.settings;
-        let Span { top, bottom, opening } =
-            trials.walk(None, workers)?.span(trials.is_short(), trials.context(workers))?;
+        let Span { top, bottom, opening } = trials
+            .with_context(None, workers, |cx| trials.walk(None, cx)?.span(trials.is_short(), cx))?;
         let ratio = (bottom.ln() - top.ln()) / f64::from(GRID - 1);
         let grid = |places: std::ops::Range<i32>| -> Vec<f64> {
             places.map(|place| top * (ratio * f64::from(place)).exp()).collect()

@@ -7,12 +7,11 @@ use ndarray::Array1;
 
 use super::folds::Folds;
 use crate::descent::{OnLevels, OnMoments, OnRows, Walk};
-use crate::design::Coding;
+use crate::design::{Coding, Expanded};
 use crate::error::{Error, Result};
 use crate::kernels::Workers;
 use crate::objective::{
-    Context, Coordinates, FinePoint, FromRows, Objective, Penalty, Profile, Residuals, RowWeights,
-    Squared,
+    Context, Coordinates, FinePoint, Objective, Penalty, Profile, Residuals, RowWeights,
 };
 use crate::plan::MOST_COLUMNS;
 use crate::settings::Settings;
@@ -21,23 +20,18 @@ use crate::state::State;
 use crate::table::{Rows, Split};
 use crate::terms::Expansion;
 
-/// The rows have a column for each coefficient.
 pub enum TrialRows<'a> {
-    /// `training` has each fold's complement.
-    Parts {
-        folds: &'a Folds,
-        training: Vec<Option<Arc<State>>>,
-        whole: &'a Arc<State>,
-    },
+    /// Each fold has a state, and `training` has its complement's.
+    Parts { folds: &'a Folds, training: Vec<Option<Arc<State>>>, whole: &'a Arc<State> },
+    /// Each fold reads the rows again.
     Splits {
         splits: &'a [Split],
+        batch: &'a Expanded<'a>,
+        /// The batch's, with a column for each coefficient.
         rows: &'a Rows<'a>,
-        whole: &'a Arc<State>,
-    },
-    Wide {
-        splits: &'a [Split],
-        rows: &'a Rows<'a>,
-        whole: &'a RowWeights,
+        weights: &'a RowWeights,
+        /// `None` if the plan has no state.
+        whole: Option<&'a Arc<State>>,
     },
 }
 
@@ -45,6 +39,13 @@ impl<'a> TrialRows<'a> {
     pub fn of_folds(folds: &'a Folds, whole: &'a Arc<State>, workers: &Workers) -> Result<Self> {
         let training = folds.complements(workers)?.into_iter().map(|own| own.map(Arc::new));
         Ok(Self::Parts { folds, training: training.collect(), whole })
+    }
+
+    fn whole(&self) -> Option<&'a Arc<State>> {
+        match *self {
+            Self::Parts { whole, .. } => Some(whole),
+            Self::Splits { whole, .. } => whole,
+        }
     }
 }
 
@@ -79,7 +80,7 @@ impl<'a> Trials<'a> {
         mut roles: Roles,
         sample: TrialRows<'a>,
     ) -> Self {
-        if let TrialRows::Parts { whole, .. } | TrialRows::Splits { whole, .. } = sample
+        if let Some(whole) = sample.whole()
             && !roles.eliminated.is_empty()
         {
             // A level that stayed as a column would cost a solve for the others at every alpha.
@@ -92,7 +93,7 @@ impl<'a> Trials<'a> {
     pub fn folds(&self) -> usize {
         match self.sample {
             TrialRows::Parts { folds, .. } => folds.parts.len(),
-            TrialRows::Splits { splits, .. } | TrialRows::Wide { splits, .. } => splits.len(),
+            TrialRows::Splits { splits, .. } => splits.len(),
         }
     }
 
@@ -107,8 +108,8 @@ impl<'a> Trials<'a> {
 
     fn rows(&self) -> u64 {
         match self.sample {
-            TrialRows::Parts { whole, .. } | TrialRows::Splits { whole, .. } => whole.numbers.rows,
-            TrialRows::Wide { whole, .. } => whole.live as u64,
+            TrialRows::Parts { whole, .. } => whole.numbers.rows,
+            TrialRows::Splits { weights, .. } => weights.live as u64,
         }
     }
 
@@ -120,20 +121,37 @@ impl<'a> Trials<'a> {
     pub fn spreads(&self, workers: &Workers) -> Result<Array1<f64>> {
         let is_centred = self.settings.fit_intercept;
         let mut spreads = match self.sample {
-            TrialRows::Parts { whole, .. } | TrialRows::Splits { whole, .. } => {
+            TrialRows::Parts { whole, .. } | TrialRows::Splits { whole: Some(whole), .. } => {
                 whole.spreads(&self.roles.layout, is_centred)
             }
-            TrialRows::Wide { rows, whole, .. } => {
-                Profile::of_rows(rows, whole, is_centred, workers)?.spreads
+            TrialRows::Splits { rows, weights, .. } => {
+                Profile::of_rows(rows, weights, is_centred, workers)?.spreads
             }
         };
         spreads.truncate(self.width());
         Ok(spreads.into())
     }
 
-    pub fn context<'w>(&'w self, workers: &'w Workers<'w>) -> Context<'w> {
-        let rows = if let TrialRows::Wide { rows, .. } = self.sample { Some(rows) } else { None };
-        Context { rows, workers }
+    /// Hands `work` what a fold draws on. The gaps in any rows hold its own training means.
+    /// Without a fold, they hold those of all the rows.
+    pub fn with_context<T>(
+        &self,
+        fold: Option<usize>,
+        workers: &Workers,
+        work: impl FnOnce(Context) -> Result<T>,
+    ) -> Result<T> {
+        let TrialRows::Splits { splits, batch, rows, weights, .. } = self.sample else {
+            return work(Context { rows: None, workers });
+        };
+        let mut refilled = None;
+        if let Some(fold) = fold.filter(|_| self.filling().is_some()) {
+            let training = weights.part(&splits[fold].training(rows.len()));
+            let training = training.ok_or_else(|| self.empty(fold))?;
+            refilled = batch.refilled(self.settings, &training.values, workers)?;
+        }
+        let x = refilled.as_ref().map(|own| &own.x);
+        let encoded = x.map(|x| self.coding.encode_own(x)).transpose()?.flatten();
+        work(Context { rows: Some(&rows.with_x(encoded.as_ref().or(x))), workers })
     }
 
     fn empty(&self, fold: usize) -> Error {
@@ -159,81 +177,82 @@ impl<'a> Trials<'a> {
         Ok(Box::new(OnMoments::new(Objective::unfactored(gram, unit))))
     }
 
-    /// A fold's training rows, with their gaps filled as those of all the rows are.
-    fn training(&self, fold: usize, workers: &Workers) -> Result<Arc<State>> {
-        let state = match &self.sample {
-            TrialRows::Parts { training, .. } => training[fold].clone(),
-            TrialRows::Splits { splits, rows, .. } | TrialRows::Wide { splits, rows, .. } => {
-                let picked = splits[fold].training(rows.len());
-                self.roles.gather_part(&rows.part(&picked), workers)?.map(Arc::new)
-            }
-        };
-        state.ok_or_else(|| self.empty(fold))
+    fn walk_on_rows(&self, weights: RowWeights, cx: Context) -> Result<Box<dyn Walk>> {
+        let unit = Penalty::on_rows(self.settings, self.coding, cx.rows()?, &weights, cx.workers)?;
+        Ok(Box::new(OnRows::new(Objective::on_rows(
+            weights,
+            self.settings.fit_intercept,
+            unit,
+            cx,
+        )?)))
     }
 
     /// The expansion, if the rows had gaps that it filled.
     fn filling(&self) -> Option<&Expansion> {
-        self.coding
-            .schema
-            .expansion()
-            .filter(|own| own.profiles.inputs.iter().any(|own| own.has_gaps))
+        self.coding.schema.expansion().filter(|own| own.has_gaps())
     }
 
-    /// Without a fold, on all the rows.
-    pub fn walk(&self, fold: Option<usize>, workers: &Workers) -> Result<Box<dyn Walk>> {
-        let Self { settings, coding, .. } = *self;
-        let empty = || self.empty(fold.unwrap_or(0));
-        match (&self.sample, fold) {
-            (TrialRows::Parts { whole, .. } | TrialRows::Splits { whole, .. }, None) => {
-                self.walk_on(Arc::clone(whole))
-            }
-            (TrialRows::Parts { .. } | TrialRows::Splits { .. }, Some(fold)) => {
-                let mut state = self.training(fold, workers)?;
+    /// Without a fold, on all the rows. The context is the fold's own.
+    pub fn walk(&self, fold: Option<usize>, cx: Context) -> Result<Box<dyn Walk>> {
+        let Some(fold) = fold else {
+            return match self.sample {
+                TrialRows::Parts { whole, .. } | TrialRows::Splits { whole: Some(whole), .. } => {
+                    self.walk_on(whole.clone())
+                }
+                TrialRows::Splits { weights, .. } => self.walk_on_rows(weights.clone(), cx),
+            };
+        };
+        let empty = || self.empty(fold);
+        match &self.sample {
+            TrialRows::Parts { training, .. } => {
+                let mut state = training[fold].clone().ok_or_else(empty)?;
                 if let Some(shears) = self.filling().map(|own| own.refill_within(&state)) {
                     Arc::make_mut(&mut state).shear(&shears);
                 }
                 self.walk_on(state)
             }
-            (TrialRows::Wide { splits, rows, whole }, _) => {
-                let picked = match fold {
-                    Some(fold) => splits[fold].training(rows.len()),
-                    None => (0..rows.len()).collect(),
-                };
-                let weights = Arc::new(whole.part(&picked).ok_or_else(empty)?);
-                let profile = Profile::of_rows(rows, &weights, settings.fit_intercept, workers)?;
-                let unit = Penalty::on_rows(settings, coding, rows, &weights, workers)?;
-                let source = FromRows { weights, loss: Squared };
-                let objective = Objective::new(source, Coordinates::new(profile, true), unit, None);
-                Ok(Box::new(OnRows::new(objective)))
+            TrialRows::Splits { splits, rows, weights, whole, .. } => {
+                let picked = splits[fold].training(rows.len());
+                if whole.is_none() {
+                    return self.walk_on_rows(weights.part(&picked).ok_or_else(empty)?, cx);
+                }
+                let state = self.roles.gather_part(&cx.rows()?.part(&picked), cx.workers)?;
+                self.walk_on(state.ok_or_else(empty)?.into())
             }
         }
     }
 
-    fn test_on(&self, state: &State, fold: usize, workers: &Workers) -> Result<Test<'_>> {
-        let mut state = Cow::Borrowed(state);
-        if let Some(expansion) = self.filling() {
-            state.to_mut().shear(&expansion.refill_within(&*self.training(fold, workers)?));
-        }
+    fn test_on(&self, state: Cow<State>) -> Result<Test<'_>> {
         if self.roles.eliminated.is_empty() {
             return Ok(Test::Moments(Box::new(self.gram_of(&state, true)?)));
         }
         Ok(Test::Levels(Box::new(state.into_owned()), &self.roles))
     }
 
-    pub fn test(&self, fold: usize, workers: &Workers) -> Result<Test<'_>> {
+    /// The context is the fold's own.
+    pub fn test(&self, fold: usize, cx: Context) -> Result<Test<'_>> {
         let empty = || self.empty(fold);
         match &self.sample {
-            TrialRows::Parts { folds, .. } => {
-                self.test_on(folds.parts[fold].as_ref().ok_or_else(empty)?, fold, workers)
+            TrialRows::Parts { folds, training, .. } => {
+                let mut state = Cow::Borrowed(folds.parts[fold].as_ref().ok_or_else(empty)?);
+                if let Some((expansion, training)) = self.filling().zip(training[fold].as_ref()) {
+                    state.to_mut().shear(&expansion.refill_within(training));
+                }
+                self.test_on(state)
             }
-            TrialRows::Splits { splits, rows, .. } => {
-                let state = self.roles.gather_part(&rows.part(&splits[fold].test), workers)?;
-                self.test_on(&state.ok_or_else(empty)?, fold, workers)
+            TrialRows::Splits { splits, whole: Some(_), .. } => {
+                let state =
+                    self.roles.gather_part(&cx.rows()?.part(&splits[fold].test), cx.workers)?;
+                self.test_on(Cow::Owned(state.ok_or_else(empty)?))
             }
-            TrialRows::Wide { splits, rows, whole } => {
-                let weights = whole.part(&splits[fold].test).ok_or_else(empty)?;
-                let profile =
-                    Profile::of_rows(rows, &weights, self.settings.fit_intercept, workers)?;
+            TrialRows::Splits { splits, weights, .. } => {
+                let weights = weights.part(&splits[fold].test).ok_or_else(empty)?;
+                let profile = Profile::of_rows(
+                    cx.rows()?,
+                    &weights,
+                    self.settings.fit_intercept,
+                    cx.workers,
+                )?;
                 Ok(Test::Rows(weights, Coordinates::new(profile, true)))
             }
         }

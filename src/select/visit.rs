@@ -77,8 +77,8 @@ impl Walker {
     }
 
     fn follow(&mut self, trials: &Trials, alphas: &[f64], cx: Context) -> Result<Found> {
-        let mut walk = trials.walk(self.fold, cx.workers)?;
-        let test = self.fold.map(|fold| trials.test(fold, cx.workers)).transpose()?;
+        let mut walk = trials.walk(self.fold, cx)?;
+        let test = self.fold.map(|fold| trials.test(fold, cx)).transpose()?;
         if let (None, Some(unit)) = (&self.spectrum, walk.quadratic()) {
             self.spectrum = Spectrum::new(unit, cx.workers)?;
         }
@@ -169,8 +169,9 @@ pub fn visit(
     let stop = |&alpha: &f64| Stop { alpha, errors: Vec::new(), has_arrived: true };
     let stops = alphas.iter().map(stop).collect();
     let mut stretch = Stretch { stops, coef: Vec::new(), intercepts: Vec::new() };
-    let cx = trials.context(workers);
-    let follow = |walker: &mut Walker| walker.follow(trials, alphas, cx);
+    let follow = |walker: &mut Walker| {
+        trials.with_context(walker.fold, workers, |cx| walker.follow(trials, alphas, cx))
+    };
     workers.fold(walkers.iter_mut(), follow, |found| {
         for place in found.shortfalls {
             stretch.stops[place].has_arrived = false;

@@ -154,14 +154,27 @@ impl Expansion {
         }
     }
 
+    /// Whether some column of numbers had a gap to fill.
+    pub fn has_gaps(&self) -> bool {
+        self.profiles.inputs.iter().any(|own| own.has_gaps)
+    }
+
+    /// The first product that no shear can bring to other means.
+    fn stuck_feature(&self) -> Option<&Feature> {
+        self.features.iter().find(|feature| {
+            let inputs = self.filled_inputs(feature);
+            inputs.into_iter().any(|input| self.in_gaps_of(feature.parts(), input).is_none())
+        })
+    }
+
+    /// Whether a state of these features can take other means without its rows.
+    pub fn can_refill(&self) -> bool {
+        self.stuck_feature().is_none()
+    }
+
     /// Refuses `what`, whose parts fill their gaps with their own means, if some product can't follow those.
     pub fn require_refilling(&self, what: &'static str) -> Result<()> {
-        let is_stuck = |feature: &&Feature| {
-            self.filled_inputs(feature)
-                .into_iter()
-                .any(|input| self.in_gaps_of(feature.parts(), input).is_none())
-        };
-        let Some(feature) = self.features.iter().find(is_stuck) else { return Ok(()) };
+        let Some(feature) = self.stuck_feature() else { return Ok(()) };
         let reason = format!(
             "the term {} can't follow the means that fill each fit's gaps. Write a product of columns as a:b, or set missing=\"drop\"",
             self.term_label(feature)

@@ -7,6 +7,7 @@ use super::inputs::{Inputs, Weigh};
 use crate::error::Result;
 use crate::formula::{Formula, Variable};
 use crate::kernels::Workers;
+use crate::table::Table;
 use crate::table::{GAP_LEVEL, Levels, Selection};
 
 /// Stands for the mean of a column that has no value yet. Logs and roots take it.
@@ -207,6 +208,28 @@ impl Profiles {
         let pairs = self.inputs.iter().zip(&other.inputs);
         let inputs = pairs.map(|pair| Profile::joined(pair.into(), shares)).collect();
         Self { inputs, can_fill: self.can_fill, weight, weight_exponent }
+    }
+
+    /// With the means that the same inputs have under other weights. A column that those leave no
+    /// value keeps its mean.
+    pub fn with_means_of(&self, x: &Table, weights: &[f64], workers: &Workers) -> Result<Self> {
+        let given = Inputs::unfilled(x);
+        let gapped: Vec<_> = (0..self.inputs.len()).filter(|&j| self.inputs[j].has_gaps).collect();
+        let in_chunk = |range: Range<usize>| {
+            let weights = &weights[range.clone()];
+            let rows = &Selection::Run(range);
+            let of_input = |&j: &usize| Sums::of_numbers(&given.numbers(j, rows), weights).numbers;
+            Ok(gapped.iter().map(of_input).collect::<Vec<_>>())
+        };
+        let mut totals = vec![Profile::BLANK; gapped.len()];
+        workers.fold(x.chunks(), in_chunk, |parts| {
+            totals.iter_mut().zip(&parts).for_each(|(total, part)| total.add_numbers(part));
+        })?;
+        let mut profiles = self.clone();
+        for (&j, total) in gapped.iter().zip(totals).filter(|(_, total)| total.observed > 0.0) {
+            profiles.inputs[j].mean = total.mean;
+        }
+        Ok(profiles)
     }
 
     pub fn means(&self) -> Vec<f64> {
