@@ -208,6 +208,11 @@ def test_each_fold_of_a_wide_table_learns_its_own_means():
     assert_folds_fill_alone(model, X, y, lambda filled: filled, KFold(3).split(X), 1e-6)
 
 
+def test_folds_of_a_stream_refuse_a_call_that_cannot_follow_their_means():
+    with raises_naming("I(x * z)", "a:b"):
+        Regressor("y ~ I(x * z)", missing="fill", alpha="cv").partial_fit(KNOWN)
+
+
 def test_folds_stream():
     whole = Regressor(missing="fill", alpha="cv").fit(GAPS, "y")
     parts = (GAPS[start : start + 70] for start in range(0, 400, 70))

@@ -16,6 +16,9 @@ use crate::state::{Backlog, Census, Kept, Memory, Part, State};
 use crate::table::{Batch, Columns, Evidence, Extras, Rows, Stage};
 
 fn plan_for(what: &'static str, settings: &Settings, schema: &Schema) -> Result<Plan> {
+    if let Some(expansion) = schema.expansion().filter(|_| settings.choice.is_some()) {
+        expansion.require_refilling(what)?;
+    }
     let plan = Plan::new(settings, schema);
     plan.require_state(what, ", or call fit on all the rows at once", schema).map(|()| plan)
 }
