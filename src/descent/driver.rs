@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::rule::{BandRule, Rules};
+use super::rule::{JointRule, Rules};
 use super::stopping::{StopReason, Stopping};
 use crate::error::{Result, reserve};
 use crate::objective::{Context, Loss, Objective, Point, Position, Source};
@@ -18,10 +18,10 @@ pub struct Descent<S: Source> {
     pub losses: Vec<f64>,
 }
 
-/// The way down of a band of targets. Tracks share the loop but nothing else.
+/// The way down of the targets that share a rule. Tracks share the loop but nothing else.
 struct Track<S: Source> {
-    band: Vec<Position<S>>,
-    rule: Box<dyn BandRule<S>>,
+    positions: Vec<Position<S>>,
+    rule: Box<dyn JointRule<S>>,
     distance: f64,
 }
 
@@ -43,10 +43,10 @@ impl<S: Source> Descent<S> {
     /// Step, take the new gradient, judge it, record.
     pub fn step(&mut self, cx: Context) -> Result<()> {
         let Self { objective, tracks, stopping, .. } = self;
-        each_track(objective, tracks, cx, |Track { band, rule, distance }, cx| {
+        each_track(objective, tracks, cx, |Track { positions, rule, distance }, cx| {
             if !stopping.is_close(*distance) {
-                rule.step(objective, band, cx)?;
-                *distance = rule.distance(objective, band, cx)?;
+                rule.step(objective, positions, cx)?;
+                *distance = rule.distance(objective, positions, cx)?;
             }
             Ok(())
         })?;
@@ -94,10 +94,10 @@ impl<S: Source> Descent<S> {
         stopping: Stopping,
         cx: Context,
     ) -> Result<Self> {
-        let mut positions = (first..).zip(starts).map(|(target, at)| Position::new(target, at));
-        let track = |rule: Box<dyn BandRule<S>>| {
-            let band = positions.by_ref().take(rule.targets()).collect();
-            Track { band, rule, distance: f64::MAX }
+        let mut remaining = (first..).zip(starts).map(|(target, at)| Position::new(target, at));
+        let track = |rule: Box<dyn JointRule<S>>| {
+            let positions = remaining.by_ref().take(rule.targets()).collect();
+            Track { positions, rule, distance: f64::MAX }
         };
         let mut tracks: Vec<_> = rules.into_iter().map(track).collect();
         each_track(&objective, &mut tracks, cx, |track, cx| track.measure(&objective, cx))?;
@@ -108,7 +108,7 @@ impl<S: Source> Descent<S> {
 
     /// Counts as a step: a share of the way to another descent in the same coordinates.
     pub fn move_towards(&mut self, other: &Self, share: f64, cx: Context) -> Result<()> {
-        let positions = self.tracks.iter_mut().flat_map(|track| &mut track.band);
+        let positions = self.tracks.iter_mut().flat_map(|track| &mut track.positions);
         for (at, there) in positions.zip(other.positions()) {
             at.rounded()
                 .combine(&there.point, |here, there| there + (1.0 - share) * (here - there));
@@ -136,29 +136,29 @@ impl<S: Source> Descent<S> {
     }
 
     pub fn positions(&self) -> impl Iterator<Item = &Position<S>> {
-        self.tracks.iter().flat_map(|track| &track.band)
+        self.tracks.iter().flat_map(|track| &track.positions)
     }
 
     /// Has the first target keep so many points of its trail.
     pub fn keep_trail(&mut self, length: usize) {
-        self.tracks[0].band[0].trail_length = length;
+        self.tracks[0].positions[0].trail_length = length;
     }
 
     fn targets(&self) -> usize {
-        self.tracks.iter().map(|track| track.band.len()).sum()
+        self.tracks.iter().map(|track| track.positions.len()).sum()
     }
 
     /// That of the first target.
     pub fn position(&self) -> &Position<S> {
-        &self.tracks[0].band[0]
+        &self.tracks[0].positions[0]
     }
 }
 
 impl<S: Source> Track<S> {
     /// For points that no step has led to.
     fn measure(&mut self, objective: &Objective<S>, cx: Context) -> Result<()> {
-        self.band.iter_mut().try_for_each(|at| objective.evaluate(at, cx))?;
-        self.distance = self.rule.distance(objective, &mut self.band, cx)?;
+        self.positions.iter_mut().try_for_each(|at| objective.evaluate(at, cx))?;
+        self.distance = self.rule.distance(objective, &mut self.positions, cx)?;
         Ok(())
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::minimise::{Accuracy, Solution, minimise};
-use super::path::{Span, Walk};
+use super::path::{AlphaRange, PathSolver};
 use super::subproblem::improve_on_moments;
 use crate::error::Result;
 use crate::objective::{Context, FinePoint, Objective, Penalty};
@@ -24,7 +24,7 @@ pub fn improve_on_state(
 ) -> Result<Solution> {
     let pose = |state: &State| {
         let penalty = penalty.scaled(total_weight / state.numbers.weight.hi);
-        Ok((roles.clone(), penalty.ridge().to_vec()))
+        Ok((roles.clone(), penalty.curvature().to_vec()))
     };
     let Some((reduction, gram, _)) = Reduction::of_rows(rows, roles, pose, cx.workers)? else {
         return Ok(Solution::unmoved(line));
@@ -45,21 +45,27 @@ pub struct OnLevels {
     pub unit: Penalty,
 }
 
-impl Walk for OnLevels {
-    fn span(&self, _: bool, _: Context) -> Result<Span> {
+impl PathSolver for OnLevels {
+    fn alpha_range(&self, _: bool, _: Context) -> Result<AlphaRange> {
         let Self { state, roles, unit } = self;
         let curvature = |(place, ridge): (usize, &f64)| {
             let column = roles.layout.column(place);
             let offset = if roles.fit_intercept { 0.0 } else { state.mean(column).hi };
             (state.squares(column) / state.numbers.weight.hi + offset * offset) / ridge
         };
-        Ok(Span::of_ridge(unit.ridge().iter().enumerate().map(curvature).filter(|&own| own > 0.0)))
+        Ok(AlphaRange::of_ridge(
+            unit.curvature().iter().enumerate().map(curvature).filter(|&own| own > 0.0),
+        ))
     }
 
     fn advance(&mut self, alpha: f64, lines: &mut [FinePoint], cx: Context) -> Result<bool> {
         let penalty = self.unit.scaled(alpha);
-        let (reduction, gram) =
-            Reduction::new(self.state.clone(), self.roles.clone(), penalty.ridge(), cx.workers)?;
+        let (reduction, gram) = Reduction::new(
+            self.state.clone(),
+            self.roles.clone(),
+            penalty.curvature(),
+            cx.workers,
+        )?;
         let penalty = penalty.of_columns(&reduction.kept);
         let objective = Objective::on_moments(gram, penalty, true, None, cx.workers)?;
         let mut have_arrived = true;

@@ -24,7 +24,7 @@ mod wide;
 
 pub use driver::Descent;
 pub use eliminating::OnLevels;
-pub use path::{OnMoments, OnRows, Span, Walk};
+pub use path::{AlphaRange, OnMoments, OnRows, PathSolver};
 pub use quantile::Banded;
 pub use reweighted::Reweighted;
 pub use rule::{Rules, Solvable, for_targets};

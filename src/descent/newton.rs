@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use super::newton_distance::NewtonDistance;
-use super::rule::BandRule;
+use super::rule::JointRule;
 use crate::error::Result;
 use crate::kernels::TwoWord;
 use crate::objective::{Context, FinePoint, FromMoments, Objective, Position};
@@ -25,14 +25,14 @@ impl Newton {
     fn advance(
         &mut self,
         objective: &Objective<FromMoments>,
-        band: &mut [Position<FromMoments>],
+        positions: &mut [Position<FromMoments>],
     ) -> bool {
         // The gradient is in centred coordinates. There the bias has a curvature of 1, and none in
         // common with the coefficients.
-        self.distance.find_steps(objective, band);
+        self.distance.find_steps(objective, positions);
         let NewtonDistance { hessian, work, steps, .. } = &mut self.distance;
         let mut is_last = true;
-        for (step, at) in steps.iter().zip(band) {
+        for (step, at) in steps.iter().zip(positions) {
             // The cache holds the coefficients in two words, and lends them to spare a copy.
             let coef = std::mem::take(&mut at.cache.coef);
             let mut point = objective.source.centred(FinePoint { coef, bias: at.fine_bias() });
@@ -49,7 +49,7 @@ impl Newton {
     }
 }
 
-impl BandRule<FromMoments> for Newton {
+impl JointRule<FromMoments> for Newton {
     fn targets(&self) -> usize {
         self.distance.steps.len()
     }
@@ -57,20 +57,20 @@ impl BandRule<FromMoments> for Newton {
     fn step(
         &mut self,
         objective: &Objective<FromMoments>,
-        band: &mut [Position<FromMoments>],
+        positions: &mut [Position<FromMoments>],
         _: Context,
     ) -> Result<()> {
         for _ in 0..MOST_REFINEMENTS {
-            let is_last = self.advance(objective, band);
+            let is_last = self.advance(objective, positions);
             if !self.distance.hessian.factor.is_rounded() {
-                objective.evaluate_each(band);
+                objective.evaluate_each(positions);
                 break;
             }
             if is_last {
-                objective.evaluate_after(&self.distance.steps, band);
+                objective.evaluate_after(&self.distance.steps, positions);
                 break;
             }
-            objective.evaluate_each(band);
+            objective.evaluate_each(positions);
         }
         Ok(())
     }
@@ -78,10 +78,10 @@ impl BandRule<FromMoments> for Newton {
     fn distance(
         &mut self,
         objective: &Objective<FromMoments>,
-        band: &mut [Position<FromMoments>],
+        positions: &mut [Position<FromMoments>],
         _: Context,
     ) -> Result<f64> {
-        Ok(self.distance.measure(objective, band))
+        Ok(self.distance.measure(objective, positions))
     }
 }
 

@@ -24,17 +24,17 @@ const APPROACH: f64 = 100.0;
 
 pub struct NewtonDistance {
     pub hessian: Arc<Factored>,
-    /// Newton's own steps work in these too. There is a step for each target of the band.
+    /// Newton's own steps work in these too. There is a step for each target.
     pub work: Workspace,
     pub steps: Vec<TwoWordVec>,
     /// Whether `steps` are those from the present points, which measuring may have found.
     has_steps: bool,
-    bearings: Vec<Bearing>,
+    iterates: Vec<Iterate>,
 }
 
 /// Where one target stands.
 #[derive(Clone, Default)]
-struct Bearing {
+struct Iterate {
     /// Where the last Newton step would have landed, with dependent columns folded into the others
     /// so that equally good answers are one point.
     optimum: TwoWordVec,
@@ -63,7 +63,7 @@ impl NewtonDistance {
             work: Workspace::default(),
             steps: vec![TwoWordVec::default(); targets],
             has_steps: false,
-            bearings: vec![Bearing::default(); targets],
+            iterates: vec![Iterate::default(); targets],
         }
     }
 
@@ -71,12 +71,12 @@ impl NewtonDistance {
     pub fn find_steps(
         &mut self,
         objective: &Objective<FromMoments>,
-        band: &[Position<FromMoments>],
+        positions: &[Position<FromMoments>],
     ) {
         if std::mem::take(&mut self.has_steps) {
             return;
         }
-        for (slopes, at) in self.steps.iter_mut().zip(band) {
+        for (slopes, at) in self.steps.iter_mut().zip(positions) {
             objective.centred_slopes(at, slopes);
         }
         self.hessian.factor.estimate_each(&mut self.steps, &mut self.work);
@@ -87,27 +87,28 @@ impl NewtonDistance {
     pub fn measure(
         &mut self,
         objective: &Objective<FromMoments>,
-        band: &[Position<FromMoments>],
+        positions: &[Position<FromMoments>],
     ) -> f64 {
         self.has_steps = false;
-        if !band.iter().all(|at| at.loss.is_finite()) {
+        if !positions.iter().all(|at| at.loss.is_finite()) {
             return f64::MAX;
         }
         let coordinates = &objective.coordinates;
-        for ((bearing, slopes), at) in self.bearings.iter_mut().zip(&mut self.steps).zip(band) {
+        for ((iterate, slopes), at) in self.iterates.iter_mut().zip(&mut self.steps).zip(positions)
+        {
             objective.centred_slopes(at, slopes);
-            bearing.error = BackwardError::new(&self.hessian, at, slopes.rounded());
-            bearing.folded.copy_from(&at.cache.coef);
-            self.hessian.factor.fold(&mut bearing.folded, &mut self.work);
-            let pairs = bearing.folded.iter().zip(bearing.optimum.iter()).zip(&coordinates.spreads);
+            iterate.error = BackwardError::new(&self.hessian, at, slopes.rounded());
+            iterate.folded.copy_from(&at.cache.coef);
+            self.hessian.factor.fold(&mut iterate.folded, &mut self.work);
+            let pairs = iterate.folded.iter().zip(iterate.optimum.iter()).zip(&coordinates.spreads);
             let squares = pairs.map(|((here, there), spread)| ((here - there).hi * spread).powi(2));
-            bearing.gap = squares.sum::<f64>().sqrt();
+            iterate.gap = squares.sum::<f64>().sqrt();
         }
-        if self.bearings.iter().any(|own| own.gap * APPROACH <= own.step_norm) {
+        if self.iterates.iter().any(|own| own.gap * APPROACH <= own.step_norm) {
             self.locate_optima(coordinates);
         }
         let distances =
-            self.bearings.iter().zip(band).map(|(own, at)| own.distance(coordinates, at));
+            self.iterates.iter().zip(positions).map(|(own, at)| own.distance(coordinates, at));
         let distance = distances.fold(0.0, f64::max);
         let uncertainty = (UNCERTAINTY_MARGIN * self.hessian.factor.dependence.relative_error)
             .min(MOST_UNCERTAINTY);
@@ -116,25 +117,25 @@ impl NewtonDistance {
 
     /// Turns the slopes into Newton's steps.
     fn locate_optima(&mut self, coordinates: &Coordinates) {
-        let is_here = |own: &Bearing| own.error.on_basis <= GRADIENT_ROUNDING;
-        self.has_steps = !self.bearings.iter().any(is_here);
-        if !self.bearings.iter().all(is_here) {
+        let is_here = |own: &Iterate| own.error.on_basis <= GRADIENT_ROUNDING;
+        self.has_steps = !self.iterates.iter().any(is_here);
+        if !self.iterates.iter().all(is_here) {
             self.hessian.factor.estimate_each(&mut self.steps, &mut self.work);
         }
-        for (bearing, step) in self.bearings.iter_mut().zip(&mut self.steps) {
-            if is_here(bearing) {
-                step.refill_zeros(bearing.folded.len());
+        for (iterate, step) in self.iterates.iter_mut().zip(&mut self.steps) {
+            if is_here(iterate) {
+                step.refill_zeros(iterate.folded.len());
             }
-            bearing.optimum.copy_from(&bearing.folded);
-            bearing.optimum.add_scaled(-TwoWord::ONE, step);
-            bearing.step_norm = coordinates.norm(step.rounded());
-            bearing.optimum_norm = coordinates.norm(bearing.optimum.rounded());
-            bearing.gap = bearing.step_norm;
+            iterate.optimum.copy_from(&iterate.folded);
+            iterate.optimum.add_scaled(-TwoWord::ONE, step);
+            iterate.step_norm = coordinates.norm(step.rounded());
+            iterate.optimum_norm = coordinates.norm(iterate.optimum.rounded());
+            iterate.gap = iterate.step_norm;
         }
     }
 }
 
-impl Bearing {
+impl Iterate {
     /// The largest float if it is unknown.
     fn distance(&self, coordinates: &Coordinates, at: &Position<FromMoments>) -> f64 {
         let of_bias =

@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::objective::{
     Context, FinePoint, FromMoments, Objective, Penalty, Point, Position, Source, SquaredRows,
 };
-use crate::plan::{path_keeps_moments, path_pivots};
+use crate::plan::{path_pivots, room_on_path};
 
 /// A ridge's path runs from this many times all the curvature, where next to nothing is fitted,
 /// to this share of any column's own, where next to nothing is shrunk.
@@ -23,15 +23,13 @@ const JUST_ABOVE: f64 = 1.0 + 1e-13;
 const FAINT_CORRELATION: f64 = 0.02;
 const MILD_SHRINKAGE: f64 = 0.1;
 
-/// A working set has at least this many columns to spare, so that it serves several alphas.
-const FEWEST_SPARE: usize = 128;
 /// Only rounding could keep one alpha's working set changing for longer.
 const MOST_ROUNDS: usize = 30;
 /// A violation below this share of y's size is the rounding of a pass in float64.
 const LEAST_VIOLATION: f64 = 1e-12;
 
-pub trait Walk {
-    fn span(&self, is_short: bool, cx: Context) -> Result<Span>;
+pub trait PathSolver {
+    fn alpha_range(&self, is_short: bool, cx: Context) -> Result<AlphaRange>;
 
     /// Moves each target's line to its optimum, and says whether all arrived.
     fn advance(&mut self, alpha: f64, lines: &mut [FinePoint], cx: Context) -> Result<bool>;
@@ -43,7 +41,7 @@ pub trait Walk {
 }
 
 /// The alphas that are worth a look.
-pub struct Span {
+pub struct AlphaRange {
     pub top: f64,
     pub bottom: f64,
     /// Above this, the penalty may still shut out a column that matters.
@@ -54,7 +52,7 @@ fn or_one(alpha: f64) -> f64 {
     if alpha.is_normal() { alpha } else { 1.0 }
 }
 
-impl Span {
+impl AlphaRange {
     /// Each curvature is a column's variance over its ridge at an alpha of 1.
     pub(super) fn of_ridge(curvatures: impl Iterator<Item = f64>) -> Self {
         let curvatures: Vec<_> = curvatures.collect();
@@ -71,7 +69,7 @@ impl Span {
         let variance = |j: usize| coordinates.spreads[j].powi(2);
         if (0..unit.features()).all(|j| penalty.threshold(j) == 0.0) {
             return Ok(Self::of_ridge(
-                coordinates.varying().map(|j| variance(j) / penalty.ridge()[j]),
+                coordinates.varying().map(|j| variance(j) / penalty.curvature()[j]),
             ));
         }
         let mut first_entry = 0.0f64;
@@ -81,18 +79,13 @@ impl Span {
             let mut at = Position::new(target, Point::zeros(unit.features()));
             penalty.confine(at.point.coefs_mut(), unit.step_scales.coefs());
             unit.source.evaluate(coordinates, &mut at, cx)?;
-            let entry = |j: usize| {
-                let slope = at.gradient.coef[j];
-                // Within a sum, a coefficient may have to give way to another.
-                let pull = if penalty.is_summed(j) { slope.abs() } else { penalty.pull(j, slope) };
-                pull / penalty.threshold(j)
-            };
+            let entry = |j: usize| penalty.entry_factor(j, at.gradient.coef[j]);
             first_entry = coordinates.varying().map(entry).fold(first_entry, f64::max);
             size = size.max(coordinates.target_size(target));
         }
         let opening = |j: usize| {
             let entry = FAINT_CORRELATION * coordinates.spreads[j] * size / penalty.threshold(j);
-            entry.min(MILD_SHRINKAGE * variance(j) / penalty.ridge()[j])
+            entry.min(MILD_SHRINKAGE * variance(j) / penalty.curvature()[j])
         };
         let top = or_one(first_entry * JUST_ABOVE);
         Ok(Self {
@@ -115,30 +108,30 @@ impl OnMoments {
     }
 }
 
-impl Walk for OnMoments {
+impl PathSolver for OnMoments {
     fn quadratic(&self) -> Option<&Objective<FromMoments>> {
         self.unit.penalty.is_smooth().then_some(&self.unit)
     }
 
-    fn span(&self, is_short: bool, cx: Context) -> Result<Span> {
-        Span::of(&self.unit, is_short, cx)
+    fn alpha_range(&self, is_short: bool, cx: Context) -> Result<AlphaRange> {
+        AlphaRange::of(&self.unit, is_short, cx)
     }
 
     fn advance(&mut self, alpha: f64, lines: &mut [FinePoint], cx: Context) -> Result<bool> {
         let mut objective = self.unit.with_penalty(self.unit.penalty.scaled(alpha));
         let is_smooth = objective.penalty.is_smooth();
-        let is_lasso = !objective.penalty.has_ridge();
-        let suits_pivots = !is_smooth && objective.penalty.total().is_none();
+        let has_curvature = objective.penalty.has_curvature();
+        let suits_pivots = !is_smooth && objective.penalty.is_separable();
         if is_smooth {
             objective.factor(None, cx.workers)?;
         }
         let mut have_arrived = true;
         for (target, (line, basis)) in lines.iter_mut().zip(&mut self.bases).enumerate() {
             let support = Penalty::support(line.coef.rounded()).count();
-            if suits_pivots && path_pivots(support, !is_lasso) {
+            if suits_pivots && path_pivots(support, has_curvature) {
                 let mut coef = line.coef.rounded().to_vec();
                 objective.penalty.confine(&mut coef, objective.step_scales.coefs());
-                let known = basis.take().filter(|_| is_lasso);
+                let known = basis.take().filter(|_| !has_curvature);
                 *basis = Pivots::run(&objective, target, &mut coef, known, cx.workers)?;
                 let point = objective.source.with_best_bias(coef.into_iter().collect(), target);
                 *line = objective.coordinates.line(point, target);
@@ -154,7 +147,7 @@ impl Walk for OnMoments {
     }
 }
 
-/// Walks on the moments of a working set, for as long as no other column would enter.
+/// Solves on the moments of a working set, for as long as no other column would enter.
 pub struct OnRows {
     unit: Objective<SquaredRows>,
     /// For each target.
@@ -163,7 +156,7 @@ pub struct OnRows {
 
 struct WorkingMoments {
     columns: Vec<usize>,
-    walk: OnMoments,
+    solver: OnMoments,
 }
 
 impl OnRows {
@@ -172,9 +165,9 @@ impl OnRows {
     }
 }
 
-impl Walk for OnRows {
-    fn span(&self, is_short: bool, cx: Context) -> Result<Span> {
-        Span::of(&self.unit, is_short, cx)
+impl PathSolver for OnRows {
+    fn alpha_range(&self, is_short: bool, cx: Context) -> Result<AlphaRange> {
+        AlphaRange::of(&self.unit, is_short, cx)
     }
 
     fn advance(&mut self, alpha: f64, lines: &mut [FinePoint], cx: Context) -> Result<bool> {
@@ -183,9 +176,10 @@ impl Walk for OnRows {
         let mut have_arrived = true;
         for (target, (line, gathered)) in lines.iter_mut().zip(&mut self.gathered).enumerate() {
             if !objective.penalty.is_smooth() {
-                let mut leg = Leg { unit, alpha, gathered, rounds: 0, has_arrived: false };
-                leg.run(&objective, target, line, cx)?;
-                if leg.has_arrived {
+                let mut rounds =
+                    PathRounds { unit, alpha, gathered, rounds: 0, has_arrived: false };
+                rounds.run(&objective, target, line, cx)?;
+                if rounds.has_arrived {
                     continue;
                 }
                 *gathered = None;
@@ -199,7 +193,7 @@ impl Walk for OnRows {
 }
 
 /// One target's way to the next alpha, on working sets.
-struct Leg<'a> {
+struct PathRounds<'a> {
     unit: &'a Objective<SquaredRows>,
     alpha: f64,
     gathered: &'a mut Option<WorkingMoments>,
@@ -207,7 +201,7 @@ struct Leg<'a> {
     has_arrived: bool,
 }
 
-impl Leg<'_> {
+impl PathRounds<'_> {
     fn run(
         &mut self,
         objective: &Objective<SquaredRows>,
@@ -231,12 +225,11 @@ impl Leg<'_> {
 
     fn room(&self, at: &Position<SquaredRows>) -> Option<usize> {
         let support = Penalty::support(at.point.coefs()).count();
-        (path_keeps_moments(support) && self.rounds < MOST_ROUNDS)
-            .then_some(FEWEST_SPARE + support / 2)
+        room_on_path(support).filter(|_| self.rounds < MOST_ROUNDS)
     }
 }
 
-impl Rounds<SquaredRows> for Leg<'_> {
+impl Rounds<SquaredRows> for PathRounds<'_> {
     fn solve(
         &mut self,
         _: &Objective<SquaredRows>,
@@ -249,13 +242,13 @@ impl Rounds<SquaredRows> for Leg<'_> {
         if self.gathered.as_ref().is_none_or(|gathered| gathered.columns != columns) {
             *self.gathered = gather_columns(self.unit, columns, target, cx)?.map(|gram| {
                 let unit = Objective::unfactored(gram, self.unit.penalty.of_columns(columns));
-                WorkingMoments { columns: columns.to_vec(), walk: OnMoments::new(unit) }
+                WorkingMoments { columns: columns.to_vec(), solver: OnMoments::new(unit) }
             });
         }
-        let Some(WorkingMoments { walk, .. }) = self.gathered else {
+        let Some(WorkingMoments { solver, .. }) = self.gathered else {
             return Ok(Solution::unmoved(line));
         };
-        let is_optimal = walk.advance(self.alpha, std::slice::from_mut(&mut line), cx)?;
+        let is_optimal = solver.advance(self.alpha, std::slice::from_mut(&mut line), cx)?;
         Ok(Solution { line, is_optimal })
     }
 

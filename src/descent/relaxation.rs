@@ -6,7 +6,7 @@
 use crate::objective::Point;
 
 /// A smaller share would leave the next steps too alike to tell anything by.
-const LEAST_SHARE: f64 = 0.01;
+const LEAST_RELAXATION: f64 = 0.01;
 /// Steps are extrapolated where they and their changes follow one line to within this cosine.
 const ALIGNED: f64 = 0.99;
 /// The first extrapolation's length in steps, and the factor by which the next may be longer or
@@ -47,7 +47,7 @@ impl Relaxation {
         if best.abs() > REACH && alignment > ALIGNED {
             self.extrapolate(step, best.abs())
         } else if best > 0.0 {
-            best.clamp(LEAST_SHARE, most)
+            best.clamp(LEAST_RELAXATION, most)
         } else {
             1.0
         }

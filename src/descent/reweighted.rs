@@ -141,7 +141,7 @@ impl Reweighted {
         let roles =
             Roles { layout: Layout::of(x), eliminated: self.eliminated.clone(), fit_intercept };
         let is_wide = !reweights_on_state(rows.len(), roles.kept().len());
-        if is_wide && objective.penalty.total().is_none() {
+        if is_wide && objective.penalty.is_separable() {
             return fit_on_rows(objective, line, accuracy, cx);
         }
         improve_on_state(&rows, &roles, &objective.penalty, weights.total, line, accuracy, cx)

@@ -31,16 +31,16 @@ pub enum Gradient {
     Updated,
 }
 
-/// How the loop moves a band of targets. Most rules take one, and those that take several share
+/// How the loop moves some targets together. Most rules take one, and those that take several share
 /// each reading of a matrix among them.
-pub trait BandRule<S: Source>: Send + Sync {
+pub trait JointRule<S: Source>: Send + Sync {
     fn targets(&self) -> usize;
 
     /// Leaves the gradients and the losses up to date.
     fn step(
         &mut self,
         objective: &Objective<S>,
-        band: &mut [Position<S>],
+        positions: &mut [Position<S>],
         cx: Context,
     ) -> Result<()>;
 
@@ -48,14 +48,14 @@ pub trait BandRule<S: Source>: Send + Sync {
     fn distance(
         &mut self,
         objective: &Objective<S>,
-        band: &mut [Position<S>],
+        positions: &mut [Position<S>],
         cx: Context,
     ) -> Result<f64>;
 }
 
 pub struct OneTarget<S: Source>(pub Box<dyn Rule<S>>);
 
-impl<S: Source> BandRule<S> for OneTarget<S> {
+impl<S: Source> JointRule<S> for OneTarget<S> {
     fn targets(&self) -> usize {
         1
     }
@@ -63,11 +63,11 @@ impl<S: Source> BandRule<S> for OneTarget<S> {
     fn step(
         &mut self,
         objective: &Objective<S>,
-        band: &mut [Position<S>],
+        positions: &mut [Position<S>],
         cx: Context,
     ) -> Result<()> {
-        match self.0.step(objective, &mut band[0], cx)? {
-            Gradient::Stale => objective.evaluate(&mut band[0], cx),
+        match self.0.step(objective, &mut positions[0], cx)? {
+            Gradient::Stale => objective.evaluate(&mut positions[0], cx),
             Gradient::Updated => Ok(()),
         }
     }
@@ -75,15 +75,15 @@ impl<S: Source> BandRule<S> for OneTarget<S> {
     fn distance(
         &mut self,
         objective: &Objective<S>,
-        band: &mut [Position<S>],
+        positions: &mut [Position<S>],
         cx: Context,
     ) -> Result<f64> {
-        self.0.distance(objective, &mut band[0], cx)
+        self.0.distance(objective, &mut positions[0], cx)
     }
 }
 
 /// Between them they take every target, in order.
-pub type Rules<S> = Vec<Box<dyn BandRule<S>>>;
+pub type Rules<S> = Vec<Box<dyn JointRule<S>>>;
 
 pub fn for_targets<S: Source, R: Rule<S> + 'static>(
     targets: usize,

@@ -136,15 +136,12 @@ impl<S: Source> Rule<S> for Stochastic {
             // The safe rate is that of a full batch, so a short last one must not count for more.
             let count = if anchor.is_some() { sampler.batch_size } else { size };
             let per_weight = sampler.weights.live as f64 / (count as f64 * sampler.weights.total);
-            for (j, (origin, ridge)) in
-                sampler.batch_origin.iter().zip(objective.penalty.ridge()).enumerate()
-            {
-                let from_anchor = anchor
-                    .as_ref()
-                    .map_or(0.0, |anchor| at.gradient.coef[j] - ridge * anchor.coef[j]);
-                gradient.coef[j] = (gradient.coef[j] - origin * gradient.bias) * per_weight
-                    + ridge * at.point.coef[j]
-                    + from_anchor;
+            for (j, origin) in sampler.batch_origin.iter().enumerate() {
+                let of_penalty = |point: &Point| objective.penalty.smooth_slope(j, point.coef[j]);
+                let of_batch = (gradient.coef[j] - origin * gradient.bias) * per_weight;
+                let of_all_rows =
+                    anchor.as_ref().map_or(0.0, |anchor| at.gradient.coef[j] - of_penalty(anchor));
+                gradient.coef[j] = of_batch + of_penalty(&at.point) + of_all_rows;
             }
             gradient.bias =
                 gradient.bias * per_weight + if anchor.is_some() { at.gradient.bias } else { 0.0 };

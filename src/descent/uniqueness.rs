@@ -106,19 +106,13 @@ fn unidentified_with_kinks<S: Solvable>(
         if of_free.is_empty() && of_free.rank() < all.rank() {
             let side = |place: usize| {
                 let j = columns[place];
-                (place >= free.len()).then(|| exit(objective, at, j).0)
+                let exit = || objective.penalty.exit(j, at.point.coef[j], at.gradient.coef[j]);
+                (place >= free.len()).then(|| exit().side)
             };
             places = in_feasible_relations(&all, side);
         }
     }
     Ok(places.into_iter().map(|place| columns[place]).collect())
-}
-
-/// The easier way off a coefficient's nearest kink, as `Penalty::exit` gives it.
-fn exit<S: Solvable>(objective: &Objective<S>, at: &Position<S>, column: usize) -> (f64, f64) {
-    let coef = at.point.coef[column];
-    let kink = objective.penalty.nearest_kink(column, coef).unwrap_or(coef);
-    objective.penalty.exit(column, kink, at.gradient.coef[column])
 }
 
 /// The constant columns, and those of each relation along which, one way or the other, every
@@ -162,7 +156,7 @@ impl Unsettled {
             kink.is_none_or(|kink| (coef[j] - kink).abs() * spreads[j] > negligible)
         };
         let is_degenerate = |j: usize| {
-            let (_, rise) = exit(objective, at, j);
+            let rise = penalty.exit(j, coef[j], at.gradient.coef[j]).slope;
             match penalty.threshold(j) {
                 0.0 if spreads[j] == 0.0 => rise.is_finite(),
                 0.0 => rise <= NO_SLOPE.max(gradient) * unit * spreads[j],
@@ -171,7 +165,7 @@ impl Unsettled {
         };
         let can_move = |j: usize| is_off_kinks(j) || is_degenerate(j);
         let has_ridge = |j: usize| {
-            penalty.ridge()[j].sqrt() > FAINTEST_RIDGE * spreads[j].hypot(coordinates.origin[j])
+            penalty.curvature()[j].sqrt() > FAINTEST_RIDGE * spreads[j].hypot(coordinates.origin[j])
         };
         let references: Vec<_> = shiftable
             .iter()

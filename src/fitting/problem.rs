@@ -48,7 +48,7 @@ impl Brief<'_> {
         let roles = self.plan.roles_for(state);
         let (reduction, gram) = match stages {
             Some(stages) => stages.reduction(roles, self.coding, self.workers)?,
-            None => Reduction::new(state.clone(), roles, penalty.ridge(), self.workers)?,
+            None => Reduction::new(state.clone(), roles, penalty.curvature(), self.workers)?,
         };
         self.on_reduction(reduction, gram, penalty, None)
     }
@@ -101,7 +101,7 @@ impl Brief<'_> {
         let pose = |state: &State| {
             check_magnitudes(state, coding)?;
             let own = penalty.insert(Penalty::on_moments(settings, coding, &state.numbers));
-            let ridge = if plan.roles.eliminated.is_empty() { &[] } else { own.ridge() };
+            let ridge = if plan.roles.eliminated.is_empty() { &[] } else { own.curvature() };
             Ok((plan.roles_for(state), ridge.to_vec()))
         };
         let gathered = Reduction::of_rows(rows, &plan.roles, pose, workers)?;

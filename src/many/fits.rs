@@ -3,6 +3,7 @@
 use ndarray::{Array2, Array3};
 
 use super::columns::SharedColumns;
+use super::forecasts::Forecasts;
 use super::solved::{Flaw, Solved};
 use super::survey::Survey;
 use crate::design::{Coding, Schema};
@@ -54,7 +55,8 @@ impl Fits {
                 remedy: "drop the largest category, add it to by, or pass fewer rows at a time",
             });
         }
-        let [groups, windows] = if are_groups { [count, 0] } else { [0, count] };
+        let groups = if are_groups { count } else { 0 };
+        let windows = count - groups;
         Ok(Self {
             coef: zero_array((count, targets, coefs))?,
             intercept: zero_array((count, targets))?,
@@ -112,6 +114,14 @@ impl Fits {
             if head.flaws != 0 {
                 self.flaws[fit] |= head.flaws;
             }
+        }
+    }
+
+    pub(super) fn write_forecasts(&mut self, target: usize, forecasts: &Forecasts) {
+        let Forecasts { rows, predicted, actual } = forecasts;
+        for ((&row, &predicted), actual) in rows.iter().zip(predicted).zip(actual) {
+            self.predicted[(row, target)] = predicted;
+            self.residual[(row, target)] = actual - predicted;
         }
     }
 

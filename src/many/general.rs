@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ndarray::{Array1, Axis};
 
 use super::ambiguity::Ambiguity;
-use super::part::{Part, anchor_at};
+use super::single::{SingleFit, anchor_at};
 use super::solved::{Flaw, Solved};
 use super::survey::Survey;
 use crate::design::{Coding, Schema};
@@ -65,7 +65,7 @@ impl<'a> General<'a> {
             let y = y.of_column(target)?;
             let rows = survey.rows.with_x(design.as_ref()).counted(order, &y);
             let summed = rows.with_x(wider.as_ref().or(whole.as_ref()));
-            work(target, &General::new(survey, target, [&rows, &summed], workers))?;
+            work(target, &General::new(survey, target, &rows, &summed, workers))?;
         }
         Ok(())
     }
@@ -73,7 +73,8 @@ impl<'a> General<'a> {
     fn new(
         survey: &'a Survey<'a>,
         target: usize,
-        [rows, summed]: [&'a Rows<'a>; 2],
+        rows: &'a Rows<'a>,
+        summed: &'a Rows<'a>,
         workers: &'a Workers<'a>,
     ) -> Self {
         let mut settings = Settings { n_jobs: Some(1), ..survey.settings.clone() };
@@ -159,20 +160,20 @@ impl<'a> General<'a> {
         refill.as_ref().inspect(|(shears, _)| state.shear(shears));
         let learned = self.learn(state, memory)?;
         let fit = learned.answer(&Within(self.workers)).map_err(for_one_of_many)?;
-        let part = Part::new(&learned, fit, &present, all, self.workers)?;
+        let single = SingleFit::new(&learned, fit, &present, all, self.workers)?;
 
         let mut out = solved.push(id, learned.rows);
-        part.write_line(&present, &mut out);
+        single.write_line(&present, &mut out);
         let mut ambiguity = None;
-        if part.identified.contains(&false) || refill.is_some() {
-            let floats = ambiguity.insert(part.ambiguity(&out));
+        if single.identified.contains(&false) || refill.is_some() {
+            let floats = ambiguity.insert(single.ambiguity(&out));
             if let Some((shears, means)) = &refill {
                 Ambiguity::unshear(floats, shears, all);
                 anchor_at(means, all, out.anchor);
             }
         }
-        part.write_errors(&mut out, self.workers)?;
-        let is_unidentified = part.forget_unidentified(&mut out);
+        single.write_errors(&mut out, self.workers)?;
+        let is_unidentified = single.forget_unidentified(&mut out);
         ambiguity.map_or(Ok(()), |own| solved.leave_open(own))?;
         if is_unidentified {
             solved.flag(Flaw::Unidentified);

@@ -11,20 +11,19 @@ use super::columns::{Number, SharedColumns};
 use super::fits::Fits;
 use super::general::General;
 use super::lines::RowsToPredict;
-use super::queue::{MOST_SIDE_BY_SIDE, Queue};
+use super::queue::Queue;
 use super::solved::{Flaw, Solved};
 use super::survey::{Survey, group_keys};
 use crate::design::{Expanded, Schema};
 use crate::error::{Error, NAME_BYTES, Result, require_memory, zeros};
 use crate::kernels::Workers;
 use crate::observer::{Observer, workers};
+use crate::plan::group_by_sums;
 use crate::settings::{Missing, Reading, Settings, Unseen};
 use crate::state::{Moments, Partition, Reader};
 use crate::table::{Batch, Label, NO_KEY, Name, Table, key_names, missing_label};
 
 const WHAT: &str = "fit_groups";
-/// With more products than this, a group is quicker by a pass of its own.
-const MOST_RUNNING: usize = 1 << 18;
 /// The rows that are worth a job.
 const JOB_ROWS: usize = 1 << 15;
 
@@ -107,9 +106,7 @@ pub fn fit_groups(settings: &Settings, given: &Batch, observer: &dyn Observer) -
 fn solve(general: &General, groups: Range<usize>, starts: &[usize]) -> Result<Solved> {
     let General { survey, summed: rows, workers, .. } = *general;
     let mut solved = Solved::new(&survey.columns, groups.len())?;
-    let products = (rows.columns() + 1).pow(2);
-    let has_many_levels =
-        !survey.columns.categories.is_empty() && rows.features() > MOST_SIDE_BY_SIDE;
+    let has_levels = !survey.columns.categories.is_empty();
     let mut running = None;
     for group in groups {
         let own = starts[group]..starts[group + 1];
@@ -118,7 +115,7 @@ fn solve(general: &General, groups: Range<usize>, starts: &[usize]) -> Result<So
             solved.flag(Flaw::Unidentified);
             continue;
         }
-        if has_many_levels || own.len() * products > MOST_RUNNING {
+        if !group_by_sums(own.len(), rows.features(), has_levels) {
             general.gather(group, own, &mut solved)?;
             continue;
         }
@@ -176,33 +173,38 @@ impl GroupLines<'_> {
         workers.for_each(x.chunks_of(out, targets), |(rows, out)| {
             out.fill(f64::NAN);
             let rows: Vec<_> = rows.collect();
-            for block in new.blocks(rows.len()) {
-                let loaded = new.load(&rows[block.clone()]);
-                let outs = out[block.start * targets..].chunks_mut(targets);
-                for (i, (&row, out)) in rows[block].iter().zip(outs).enumerate() {
-                    let Some(&Some(group)) = groups.get(keys[row] as usize) else { continue };
-                    for (target, out) in out.iter_mut().enumerate() {
-                        let slope = |own: &Number| self.coef[(group, target, own.place)];
-                        *out = loaded.predict(i, self.anchor(group, target), slope, self.ambiguity(group, target, columns));
-                    }
-                    if out[0].is_finite() || x.inspect_row("X", row, reading.missing != Missing::Raise)? {
-                        continue;
-                    }
-                    let feature = loaded.new_level(i, self.anchor(group, 0));
-                    if let Some(feature) = feature.filter(|_| reading.unseen == Unseen::Raise) {
-                        return Err(Error::Mismatch(format!(
-                            "X's column {} has the level {:?} at row {row}, which the group {} never \
-                             had; correct it, or fit with unseen=\"mean\" for the group's average \
-                             effect, or with unseen=\"nan\"",
-                            self.schema.feature_label(feature),
-                            x.label_at(row, feature).unwrap_or_default(),
-                            describe(key_names(self.keys, group)),
-                        )));
-                    }
+            new.for_each(&rows, |place, values| {
+                let row = rows[place];
+                let out = &mut out[place * targets..][..targets];
+                let Some(&Some(group)) = groups.get(keys[row] as usize) else { return Ok(()) };
+                for (target, out) in out.iter_mut().enumerate() {
+                    let slope = |own: &Number| self.coef[(group, target, own.place)];
+                    let ambiguity = self.ambiguity(group, target, columns);
+                    *out = values.predict(self.anchor(group, target), slope, ambiguity);
                 }
-            }
-            Ok(())
+                if out[0].is_finite()
+                    || x.inspect_row("X", row, reading.missing != Missing::Raise)?
+                {
+                    return Ok(());
+                }
+                match values.new_level(self.anchor(group, 0)) {
+                    Some(feature) if reading.unseen == Unseen::Raise => {
+                        Err(self.unseen_level(x, row, feature, group))
+                    }
+                    _ => Ok(()),
+                }
+            })
         })
+    }
+
+    fn unseen_level(&self, x: &Table, row: usize, feature: usize, group: usize) -> Error {
+        Error::Mismatch(format!(
+            "X's column {} has the level {:?} at row {row}, which the group {} never had; correct it, \
+             or fit with unseen=\"mean\" for the group's average effect, or with unseen=\"nan\"",
+            self.schema.feature_label(feature),
+            x.label_at(row, feature).unwrap_or_default(),
+            describe(key_names(self.keys, group)),
+        ))
     }
 
     fn ambiguity(&self, group: usize, target: usize, columns: &SharedColumns) -> Option<&[f64]> {

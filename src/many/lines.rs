@@ -1,11 +1,10 @@
 //! Predicts rows, each by a line of its own.
 
-use std::ops::Range;
-
 use super::ambiguity::{Ambiguity, MOST_CHANGE};
 use super::columns::{Number, SharedColumns};
 use super::solved::LACKING;
 use crate::design::{Coding, Schema};
+use crate::error::Result;
 use crate::kernels::ColumnsMut;
 use crate::settings::Unseen;
 use crate::table::{Indicators, Slot, Table};
@@ -21,10 +20,11 @@ pub struct RowsToPredict<'a> {
     unseen: Unseen,
 }
 
-/// Some of them, by feature and in two words.
-pub struct Loaded<'a> {
+/// One of them, in a block that is laid out by feature and in two words.
+pub struct Row<'a> {
     of: &'a RowsToPredict<'a>,
-    rows: &'a [usize],
+    place: usize,
+    stride: usize,
     high: Vec<f64>,
     low: Vec<f64>,
     /// By category.
@@ -42,13 +42,24 @@ impl<'a> RowsToPredict<'a> {
         Self { x, columns, categories, unseen }
     }
 
-    /// Splits so many rows into the runs to load at once.
-    pub fn blocks(&self, rows: usize) -> impl Iterator<Item = Range<usize>> + use<> {
+    /// Hands `visit` each of some rows, with its place among them.
+    pub fn for_each(
+        &self,
+        rows: &[usize],
+        mut visit: impl FnMut(usize, &Row) -> Result<()>,
+    ) -> Result<()> {
         let step = BLOCK_VALUES.div_ceil(self.x.columns());
-        (0..rows).step_by(step).map(move |start| start..rows.min(start + step))
+        for (first, block) in (0..).step_by(step).zip(rows.chunks(step)) {
+            let mut row = self.load(block);
+            for place in 0..block.len() {
+                row.place = place;
+                visit(first + place, &row)?;
+            }
+        }
+        Ok(())
     }
 
-    pub fn load(&'a self, rows: &'a [usize]) -> Loaded<'a> {
+    fn load(&self, rows: &[usize]) -> Row<'_> {
         let stride = rows.len();
         let features = self.x.columns();
         let mut high = vec![0.0; stride * features];
@@ -58,30 +69,29 @@ impl<'a> RowsToPredict<'a> {
             self.x.read_low_words(rows.iter().copied(), j, high, low);
         }
         let slots = self.categories.iter().flat_map(|own| rows.iter().map(|&row| own.slot_of(row)));
-        Loaded { of: self, rows, high, low, slots: slots.collect() }
+        Row { of: self, place: 0, stride, high, low, slots: slots.collect() }
     }
 }
 
-impl Loaded<'_> {
-    /// The prediction for one of these rows, from a settled anchor.
+impl Row<'_> {
+    /// Its prediction, from a settled anchor.
     #[inline]
     pub fn predict(
         &self,
-        i: usize,
         anchor: &[f64],
         slope: impl Fn(&Number) -> f64,
         ambiguity: Option<&[f64]>,
     ) -> f64 {
         let RowsToPredict { columns, unseen, .. } = self.of;
         let mut rise = match ambiguity.map(Ambiguity::view) {
-            None => self.rise(i, anchor, columns.numbers.iter(), slope),
-            Some(own) if self.is_decided(i, anchor, own) => {
-                self.rise(i, anchor, columns.in_state(), |number| own.coef[number.column])
+            None => self.rise(anchor, columns.numbers.iter(), slope),
+            Some(own) if self.is_decided(anchor, own) => {
+                self.rise(anchor, columns.in_state(), |number| own.coef[number.column])
             }
             Some(_) => f64::NAN,
         };
         for category in 0..columns.categories.len() {
-            rise += match self.effect(i, category, anchor) {
+            rise += match self.effect(category, anchor) {
                 LACKING if *unseen == Unseen::Mean => 0.0,
                 LACKING => f64::NAN,
                 effect => effect,
@@ -94,14 +104,13 @@ impl Loaded<'_> {
     #[inline]
     fn rise<'n>(
         &self,
-        i: usize,
         anchor: &[f64],
         numbers: impl Iterator<Item = &'n Number>,
         slope: impl Fn(&Number) -> f64,
     ) -> f64 {
         let mut rise = 0.0;
         for number in numbers {
-            let at = number.feature * self.rows.len() + i;
+            let at = number.feature * self.stride + self.place;
             let step = self.high[at] - anchor[number.column] + self.low[at];
             // A column that was constant has no coefficient, and needs none at that value.
             if step != 0.0 {
@@ -112,31 +121,26 @@ impl Loaded<'_> {
     }
 
     /// Whether all the lines that fit equally well agree on a row.
-    fn is_decided(
-        &self,
-        i: usize,
-        anchor: &[f64],
-        Ambiguity { null, at_anchor, .. }: Ambiguity,
-    ) -> bool {
+    fn is_decided(&self, anchor: &[f64], Ambiguity { null, at_anchor, .. }: Ambiguity) -> bool {
         let categories = 0..self.of.categories.len();
-        let known = categories.filter(|&category| self.effect(i, category, anchor) != LACKING);
-        let effects: f64 = known.map(|category| self.effect(i, category, null)).sum();
+        let known = categories.filter(|&category| self.effect(category, anchor) != LACKING);
+        let effects: f64 = known.map(|category| self.effect(category, null)).sum();
         (at_anchor
             + effects
-            + self.rise(i, anchor, self.of.columns.in_state(), |number| null[number.column]))
+            + self.rise(anchor, self.of.columns.in_state(), |number| null[number.column]))
         .abs()
             <= MOST_CHANGE
     }
 
     /// The first feature in which a row has a level that the line's own rows lacked.
-    pub fn new_level(&self, i: usize, anchor: &[f64]) -> Option<usize> {
+    pub fn new_level(&self, anchor: &[f64]) -> Option<usize> {
         let categories = &self.of.columns.categories;
-        let category = (0..categories.len()).find(|&own| self.effect(i, own, anchor) == LACKING)?;
+        let category = (0..categories.len()).find(|&own| self.effect(own, anchor) == LACKING)?;
         Some(categories[category].feature)
     }
 
-    fn effect(&self, i: usize, category: usize, anchor: &[f64]) -> f64 {
-        let slot = self.slots[category * self.rows.len() + i];
+    fn effect(&self, category: usize, anchor: &[f64]) -> f64 {
+        let slot = self.slots[category * self.stride + self.place];
         let effects = &anchor[self.of.columns.categories[category].columns.clone()];
         let own = &self.of.categories[category];
         match effects.get(slot) {

@@ -2,16 +2,20 @@
 
 mod ambiguity;
 mod columns;
+mod extents;
 mod fits;
+mod forecasts;
 mod general;
 mod groups;
 mod lines;
-mod part;
 mod queue;
+mod single;
+mod sliding;
 mod solved;
 mod survey;
 mod windows;
 
+pub use extents::{Rolling, Window};
 pub use fits::Fits;
 pub use groups::{GroupLines, fit_groups};
-pub use windows::{Rolling, Window, fit_rolling};
+pub use windows::fit_rolling;

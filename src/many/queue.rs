@@ -10,15 +10,16 @@ use crate::design::Coding;
 use crate::error::Result;
 use crate::inference::NO_RESIDUAL;
 use crate::objective::Penalty;
+use crate::plan::solves_side_by_side;
 use crate::solve::{SYSTEMS, Sandwiches, SideBySide};
 use crate::state::Running;
 
-/// With more features, a system is long enough to be worth a solver of its own.
-pub const MOST_SIDE_BY_SIDE: usize = 160;
 /// Leaves the errors ten digits.
 const MOST_CONDITION: f64 = 1e6;
 /// The columns are independent if their rounding, times their unit errors, adds up to less than 1.
 const MOST_NOISE: f64 = 0.1;
+/// Fewer residual degrees of freedom round to none, and leave no errors.
+const LEAST_DF: f64 = 0.5;
 /// Smaller systems are solved too quickly to be worth a look for an interrupt.
 const MOST_UNCHECKED: usize = 16;
 /// A column whose centred squares are at most this share of its squares may be a constant.
@@ -74,11 +75,11 @@ impl<'a> Queue<'a> {
     pub fn new(general: &'a General<'a>, keeps_anchors: bool) -> Self {
         let General { survey, summed: rows, .. } = *general;
         let size = rows.columns();
-        let is_quick = rows.features() <= MOST_SIDE_BY_SIDE && survey.is_least_squares();
+        let is_quick = solves_side_by_side(rows.features()) && survey.is_least_squares();
         let mut alphas = Vec::new();
         if is_quick && survey.settings.is_penalised() {
             let by_column = Coding::of_every_level(&survey.schema).expand(survey.settings);
-            alphas = Penalty::new(&by_column, size - 1).ridge().to_vec();
+            alphas = Penalty::new(&by_column, size - 1).curvature().to_vec();
         }
         let waiting = |_| Waiting {
             fit: 0,
@@ -233,20 +234,14 @@ impl<'a> Queue<'a> {
         }
     }
 
-    /// Keeps a lane's answer, unless there is any doubt of it.
-    fn accept(&self, lane: usize, solved: &mut Solved) -> bool {
-        let (Some(systems), Waiting { fit, sums, origin, ridge, left_out, .. }) =
-            (&self.systems, &self.waiting[lane])
-        else {
-            return false;
-        };
-        let columns = &self.general.survey.columns;
+    /// Whether a lane's columns are clearly independent, and its sums have kept their digits.
+    #[inline]
+    fn is_clear(&self, systems: &SideBySide, lane: usize) -> bool {
+        let Waiting { sums, origin, ridge, left_out, .. } = &self.waiting[lane];
         let size = self.size;
-        let has_intercept = columns.has_intercept;
-        let weight = sums.get(0, 0);
         let mut condition = 0.0;
         let mut noise = 0.0;
-        let root_weight = weight.hi.sqrt();
+        let root_weight = sums.get(0, 0).hi.sqrt();
         let is_in_range = |j: usize| SAFE_SQUARES.contains(&sums.get(j, j).hi);
         let mut upcoming = &left_out[..];
         for j in 1..size {
@@ -264,6 +259,18 @@ impl<'a> Queue<'a> {
             };
             noise += error * self.epsilons[j - 1] * (norm + origin[j - 1].abs() * root_weight);
         }
+        let is_y_in_range = is_in_range(size) || sums.get(size, size).hi == 0.0;
+        condition <= MOST_CONDITION && noise <= MOST_NOISE && is_y_in_range
+    }
+
+    /// Keeps a lane's answer, unless there is any doubt of it.
+    fn accept(&self, lane: usize, solved: &mut Solved) -> bool {
+        let Some(systems) = &self.systems else { return false };
+        let Waiting { fit, sums, origin, ridge, left_out, .. } = &self.waiting[lane];
+        let columns = &self.general.survey.columns;
+        let size = self.size;
+        let has_intercept = columns.has_intercept;
+        let weight = sums.get(0, 0);
         let [contrast, variance] = [0, 1].map(|part| systems.contrast[part].lane(lane));
         let unspanned = if has_intercept || !ridge.is_empty() {
             1.0
@@ -272,10 +279,7 @@ impl<'a> Queue<'a> {
         };
         let spans_constant = unspanned < DOUBTFUL_UNSPANNED.start;
         let y_squares = sums.get(size, size).hi;
-        let is_clear = condition <= MOST_CONDITION && noise <= MOST_NOISE;
-        let is_y_in_range = is_in_range(size) || y_squares == 0.0;
-        if !is_clear
-            || !is_y_in_range
+        if !self.is_clear(systems, lane)
             || DOUBTFUL_UNSPANNED.contains(&unspanned)
             || (spans_constant && sums.squares(size) <= LEAST_VARIATION * y_squares)
         {
@@ -292,7 +296,7 @@ impl<'a> Queue<'a> {
             }
             df = sums.decays.residual_df(own.trace[lane] / sums.decays.typical());
         }
-        let sigma = if df >= 0.5 && ridge.is_empty() { (left / df).sqrt() } else { f64::NAN };
+        let sigma = if df >= LEAST_DF && ridge.is_empty() { (left / df).sqrt() } else { f64::NAN };
 
         let out = solved.push(*fit, sums.rows);
         for j in 1..size {

@@ -36,7 +36,7 @@ pub struct Solved {
     ambiguities: Vec<Vec<f64>>,
 }
 
-pub struct Estimate<Values, Value> {
+pub struct Record<Values, Value> {
     /// These two have the intercept first. A fit's own first level stands in as its baseline, with 0.
     pub coef: Values,
     pub std_err: Values,
@@ -46,13 +46,13 @@ pub struct Estimate<Values, Value> {
     pub r2: Value,
 }
 
-pub type Draft<'a> = Estimate<&'a mut [f64], &'a mut f64>;
+pub type Draft<'a> = Record<&'a mut [f64], &'a mut f64>;
 
 fn draft(values: &mut [f64], size: usize) -> Draft<'_> {
     let (coef, rest) = values.split_at_mut(size);
     let (std_err, rest) = rest.split_at_mut(size);
     let (anchor, rest) = rest.split_at_mut(size);
-    Estimate { coef, std_err, anchor, r2: &mut rest[0] }
+    Record { coef, std_err, anchor, r2: &mut rest[0] }
 }
 
 impl Draft<'_> {
@@ -87,12 +87,12 @@ impl Solved {
     }
 
     #[inline(always)]
-    pub fn get(&self, index: usize) -> (Head, Estimate<&[f64], &f64>) {
+    pub fn get(&self, index: usize) -> (Head, Record<&[f64], &f64>) {
         let values = &self.values[index * self.stride()..][..self.stride()];
         let (coef, rest) = values.split_at(self.size);
         let (std_err, rest) = rest.split_at(self.size);
         let (anchor, rest) = rest.split_at(self.size);
-        (self.heads[index], Estimate { coef, std_err, anchor, r2: &rest[0] })
+        (self.heads[index], Record { coef, std_err, anchor, r2: &rest[0] })
     }
 
     /// Adds a fit that is all NaN, to be filled in.

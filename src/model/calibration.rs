@@ -34,7 +34,7 @@ impl Model {
         let mut all = vec![Vec::new(); self.learned()?.schema.targets.count];
         all.iter_mut().try_for_each(|own| reserve(own, batch.x.rows()))?;
         let keep = |target: usize, sizes: Vec<f64>| all[target].extend(sizes);
-        let unit = self.compare(batch, reading, observer, sizes, keep)?.sqrt();
+        let unit = self.tally_errors(batch, reading, observer, sizes, keep)?.sqrt();
 
         let rows = all[0].len();
         if rows == 0 {
@@ -91,7 +91,8 @@ impl Model {
         &self,
         calibration: &Calibration,
         NewRows { x, weights, reading }: NewRows,
-        (coverage, target): (f64, usize),
+        coverage: f64,
+        target: usize,
         mut out: ArrayViewMut2<f64>,
         observer: &dyn Observer,
     ) -> Result<()> {
@@ -119,10 +120,8 @@ impl Model {
         let pairs = out.rows_mut().into_iter().zip(predicted.column(target));
         for (row, (mut bounds, value)) in pairs.enumerate() {
             let margin = precisions.get(row).map_or(margin, |weight| margin / weight.abs().sqrt());
-            bounds
-                .iter_mut()
-                .zip([-margin, margin])
-                .for_each(|(bound, step)| *bound = value + step);
+            bounds[0] = value - margin;
+            bounds[1] = value + margin;
         }
         Ok(())
     }

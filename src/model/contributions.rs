@@ -17,11 +17,17 @@ use crate::table::{Slot, Table};
 /// The numbers are read so many at a time, which stay in cache.
 const BLOCK_VALUES: usize = 1 << 13;
 
+/// A coefficient that is no level's.
+struct Slope {
+    place: usize,
+    feature: usize,
+    term: usize,
+}
+
 struct Terms<'a> {
     predictor: Predictor<'a>,
     coding: Coding<'a>,
-    /// The place, the feature and the term of each coefficient that is no level's.
-    numbers: Vec<[usize; 3]>,
+    numbers: Vec<Slope>,
     /// The features' means, with 0 for a category.
     origin: Vec<f64>,
     /// For each category, and each target.
@@ -75,7 +81,7 @@ impl Model {
         let mut origin = vec![0.0; x.columns()];
         for place in layout.places_without(&categories) {
             let feature = coding.term(place).feature;
-            numbers.push([place, feature, schema.term_of(feature)]);
+            numbers.push(Slope { place, feature, term: schema.term_of(feature) });
             origin[feature] = means[place];
         }
         let mean_effects = layout.categories.iter().map(|own| {
@@ -117,7 +123,7 @@ impl Terms<'_> {
             let own = start..rows.end.min(start + stride);
             source.read(own.clone(), 0, &self.origin, ColumnsMut { values: &mut block, stride });
             for (target, coef) in fit.coef.rows().into_iter().enumerate() {
-                for &[place, feature, term] in &self.numbers {
+                for &Slope { place, feature, term } in &self.numbers {
                     let out =
                         out[self.at(start - rows.start, target, term)..].iter_mut().step_by(step);
                     for (out, x) in out.zip(&block[feature * stride..][..own.len()]) {

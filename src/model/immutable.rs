@@ -8,10 +8,10 @@ use super::conformal::Calibration;
 use crate::design::{Coding, Expanded, Schema};
 use crate::error::{Error, NAME_BYTES, Result, require_memory};
 use crate::fitting::{Fit, Learned};
-use crate::kernels::{TwoWordVec, Workers};
+use crate::kernels::Workers;
 use crate::observer::{Observer, workers};
 use crate::settings::{Missing, Settings};
-use crate::state::{Census, LevelSums, Links, Moments, State};
+use crate::state::{Census, State};
 use crate::table::{Batch, Columns};
 
 pub struct Model {
@@ -68,23 +68,9 @@ impl Model {
     /// One that knows these columns and nothing else, so that new rows can be matched to them.
     pub fn with_columns(&self, schema: Schema) -> Result<Self> {
         let layout = Coding::new(&schema, &self.settings).layout();
-        let categories: Vec<_> = layout.categories.iter().map(|own| own.levels.clone()).collect();
-        let numbers =
-            Moments::blank(schema.features.count - categories.len(), schema.targets.count);
-        let mut levels = LevelSums::default();
-        if !categories.is_empty() {
-            levels = LevelSums {
-                categories,
-                weights: (0..layout.levels()).map(|_| 1.0).collect(),
-                sums: vec![TwoWordVec::zeros(layout.levels()); numbers.columns()],
-                links: Links::new(layout.levels(), [].into_iter())?,
-            };
-        }
-        Ok(self.having(Learned::unsolved(
-            &self.settings,
-            schema,
-            Arc::new(State { numbers, levels }),
-        )))
+        let numbers = schema.features.count - layout.categories.len();
+        let state = State::blank(&layout, numbers, schema.targets.count)?;
+        Ok(self.having(Learned::unsolved(&self.settings, schema, state.into())))
     }
 
     /// The same answer and calibration, without any sums of the rows.

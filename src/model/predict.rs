@@ -121,7 +121,7 @@ impl Model {
     }
 
     /// The same for each feature.
-    fn means(&self, observer: &dyn Observer) -> Result<Vec<f64>> {
+    fn feature_means(&self, observer: &dyn Observer) -> Result<Vec<f64>> {
         let coding = self.coding()?;
         let means = self.column_means("missing=\"fill\"", observer)?;
         let mean = |j: usize| means.get(coding.place_of(j)).copied().unwrap_or(0.0);
@@ -141,7 +141,7 @@ impl Model {
             schema.to_mut().targets = Columns { count: 1, ..Columns::of(&batch.y) };
         }
         let workers = &workers(reading, observer)?;
-        Expanded::like(&schema, &|| self.means(observer), batch, reading, warn, workers)?
+        Expanded::like(&schema, &|| self.feature_means(observer), batch, reading, warn, workers)?
             .by_quantile(&self.settings)
     }
 
@@ -155,7 +155,7 @@ impl Model {
         let warn = &|warning| observer.warn(warning);
         self.learned()?.schema.features_of(
             x,
-            &|| self.means(observer),
+            &|| self.feature_means(observer),
             reading,
             warn,
             &workers(reading, observer)?,
@@ -221,7 +221,7 @@ impl Model {
 
     /// Holds a batch's targets against their predictions, a chunk at a time. `tally` takes those two
     /// and the weights, and `keep` a target with its tally. Returns the unit that the weights are in.
-    pub(super) fn compare<T: Send>(
+    pub(super) fn tally_errors<T: Send>(
         &self,
         given: &Batch,
         reading: Reading,
@@ -287,7 +287,7 @@ impl Model {
     ) -> Result<Metrics> {
         let targets = self.learned()?.schema.targets.count;
         let mut totals = vec![TargetSums::default(); targets];
-        self.compare(given, reading, observer, TargetSums::of, |target, own| {
+        self.tally_errors(given, reading, observer, TargetSums::of, |target, own| {
             totals[target].add(own);
         })?;
         let has_overflowed =

@@ -142,7 +142,8 @@ impl Model {
                 return self.calibrated_intervals(
                     calibration,
                     rows,
-                    (coverage, target),
+                    coverage,
+                    target,
                     out,
                     observer,
                 );
@@ -153,7 +154,8 @@ impl Model {
             }
         }
         let workers = &workers(rows.reading, observer)?;
-        let (inference, target) = self.inference_of("predict_interval", &chosen, observer)?;
+        let (inference, target) =
+            self.learned()?.inference_of("predict_interval", target, observer)?;
         let features = self.features(rows.x, rows.reading, observer)?;
         let rows = NewRows { x: features.as_ref().unwrap_or(rows.x), ..rows };
         let out = self

@@ -12,7 +12,7 @@ use crate::observer::{Observer, Unobserved};
 use crate::plan::{MOST_COLUMNS, Plan};
 use crate::select::Folds;
 use crate::settings::{Cov, Halflife, Missing, Settings, Solver};
-use crate::state::{Backlog, Census, Kept, Memory, Part, State};
+use crate::state::{Backlog, BatchState, Census, Kept, Memory, State};
 use crate::table::{Batch, Columns, Evidence, Extras, Rows, Stage};
 
 fn plan_for(what: &'static str, settings: &Settings, schema: &Schema) -> Result<Plan> {
@@ -36,7 +36,7 @@ fn backlog_of(kept: &Kept, schema: &Schema, workers: &Workers) -> Result<Arc<Bac
     if let Kept::Batches(backlog) = kept {
         return Ok(backlog.clone());
     }
-    let first = Part { state: kept.state(workers)?.clone(), levels: schema.shared_levels() };
+    let first = BatchState { state: kept.state(workers)?.clone(), levels: schema.shared_levels() };
     Ok(Backlog::new(first).into())
 }
 
@@ -122,7 +122,7 @@ impl Model {
                 return Ok(None);
             };
             let count = before.saturating_add(state.numbers.rows);
-            let part = Part { state: state.into(), levels: own.shared_levels() };
+            let part = BatchState { state: state.into(), levels: own.shared_levels() };
             let backlog =
                 backlog_of(kept, known, workers)?.with(part, schema.shared_levels(), workers)?;
             return Ok(Some(Learned::new(
@@ -211,8 +211,10 @@ impl Model {
 
     fn sum_with(&self, other: &Self, observer: &dyn Observer) -> Result<Learned> {
         const WHAT: &str = "merge";
-        let [first, second] = [self.learned()?, other.learned()?];
-        let [ours, theirs] = [&first.schema, &second.schema];
+        let first = self.learned()?;
+        let second = other.learned()?;
+        let ours = &first.schema;
+        let theirs = &second.schema;
         let orders = self.orders_in(other, observer)?;
         let orders = orders.as_ref();
         require_room(&self.settings, ours, theirs)?;
@@ -220,7 +222,8 @@ impl Model {
             ours.merged(theirs, &|j| orders.map_or(j, |own| own.features[j]), &self.settings)?;
         plan_for(WHAT, &self.settings, &schema)?;
         if self.settings.choice.is_some() {
-            let [first, second] = [first.folds(&self.settings)?, second.folds(&self.settings)?];
+            let first = first.folds(&self.settings)?;
+            let second = second.folds(&self.settings)?;
             first.require_ungrouped(WHAT)?;
             second.require_ungrouped(WHAT)?;
             let mut folds = first.without_rows();

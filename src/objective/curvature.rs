@@ -20,7 +20,7 @@ impl<S: Source> Objective<S> {
         // The diagonal's sum bounds the eigenvalue; dividing by it keeps squares from overflowing.
         let coordinates = &self.coordinates;
         let mut trace = self.step_scales.bias;
-        for (j, ridge) in self.penalty.ridge().iter().enumerate() {
+        for (j, ridge) in self.penalty.curvature().iter().enumerate() {
             trace += self.step_scales.coef[j]
                 * (coordinates.spreads[j].powi(2) + coordinates.offsets[j].powi(2) + ridge);
         }
@@ -69,7 +69,7 @@ impl<S: Source> Objective<S> {
 
     /// A bound below the Hessian's eigenvalues in standardised units, from the ridge term alone.
     pub fn least_curvature(&self) -> f64 {
-        let ridge = self.penalty.ridge();
+        let ridge = self.penalty.curvature();
         let share = |j: usize| ridge[j] / (self.coordinates.spreads[j].powi(2) + ridge[j]);
         self.coordinates.varying().map(share).fold(1.0, f64::min)
     }

@@ -34,7 +34,7 @@ impl<S: Source> Objective<S> {
         let coordinates = &self.coordinates;
         let slopes = coordinates.varying().map(|j| {
             let slope = at.gradient.coef[j] - coordinates.offsets[j] * at.gradient.bias;
-            let curvature = coordinates.spreads[j].powi(2) + self.penalty.ridge()[j];
+            let curvature = coordinates.spreads[j].powi(2) + self.penalty.curvature()[j];
             self.penalty.least_subgradient(j, at.point.coef[j], slope) / curvature.sqrt()
         });
         let target_size = coordinates.target_size(at.target);

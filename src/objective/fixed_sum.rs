@@ -2,7 +2,7 @@
 //! coefficient. With it, the optimality conditions and the proximal step go column by column again.
 
 use super::penalty::Penalty;
-use crate::kernels::TwoWord;
+use crate::kernels::{TwoWord, TwoWordVec};
 use crate::solve::Gram;
 
 /// A sum that misses by less than this share of its terms has only their rounding.
@@ -34,12 +34,30 @@ fn root(rising: impl Fn(f64) -> f64) -> f64 {
 impl Penalty {
     /// The multiplier that comes closest to meeting the optimality conditions, with each column's
     /// squared violation weighed by its scale.
-    pub fn multiplier(&self, coef: &[f64], slopes: &[f64], scales: &[f64]) -> f64 {
+    pub(super) fn multiplier(&self, coef: &[f64], slopes: &[f64], scales: &[f64]) -> f64 {
         root(|multiplier| {
             let violation =
                 |j: usize| scales[j] * self.least_subgradient(j, coef[j], slopes[j] + multiplier);
             self.summed().map(violation).sum()
         })
+    }
+
+    /// The slopes with that multiplier, from their `sums` over rows of this `weight`. It may all but
+    /// cancel them, so it is taken off in two words, and then so is what its rounding left.
+    pub fn slopes_within_sum(
+        &self,
+        coef: &[f64],
+        mut sums: TwoWordVec,
+        weight: f64,
+        scales: &[f64],
+    ) -> Vec<f64> {
+        let rounded =
+            |sums: &TwoWordVec| sums.hi.iter().map(|sum| sum / weight).collect::<Vec<_>>();
+        for _ in 0..2 {
+            let multiplier = self.multiplier(coef, &rounded(&sums), scales);
+            self.summed().for_each(|j| sums.set(j, sums.get(j) + multiplier * weight));
+        }
+        rounded(&sums)
     }
 
     /// Moves each coefficient to `stepped(column, coef, multiplier)`, which falls as the multiplier
@@ -58,7 +76,7 @@ impl Penalty {
     }
 
     /// How far from their sum the coefficients may be by rounding alone.
-    pub fn sum_rounding(&self, coef: &[f64]) -> f64 {
+    fn sum_rounding(&self, coef: &[f64]) -> f64 {
         SUM_ROUNDING * self.summed().map(|j| coef[j].abs()).sum::<f64>()
     }
 
@@ -81,6 +99,36 @@ impl Penalty {
                     self.clamp(j, coef - scales[j] * multiplier)
                 });
             }
+        }
+    }
+
+    /// Moves a face's optimum to the best point on it that has the sum. A multiplier pulls on all the
+    /// summed columns alike, so the way there is the solution for a side of ones.
+    pub fn meet_sum(
+        &self,
+        free: &[usize],
+        goal: &mut TwoWordVec,
+        solve: impl FnOnce(&mut TwoWordVec),
+    ) {
+        let Some(total) = self.total() else { return };
+        let mut ones = TwoWordVec::zeros(goal.len());
+        let movable: Vec<_> = free.iter().copied().filter(|&j| self.is_summed(j)).collect();
+        for &j in &movable {
+            ones.hi[j] = 1.0;
+        }
+        solve(&mut ones);
+
+        let sum = |coef: &TwoWordVec| self.summed().map(|j| coef.get(j)).sum::<TwoWord>();
+        let gain = sum(&ones);
+        if gain.hi > 0.0 {
+            goal.add_scaled((TwoWord::from(total) - sum(goal)) / gain, &ones);
+        }
+        // Where the others' bounds add up to the total, their rounding is all that is left for the last.
+        if let [last] = movable[..]
+            && let Some(kink) = self.nearest_kink(last, goal.hi[last])
+            && (goal.hi[last] - kink).abs() <= self.sum_rounding(goal.rounded())
+        {
+            goal.set(last, kink.into());
         }
     }
 

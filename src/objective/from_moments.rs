@@ -69,8 +69,8 @@ impl FromMoments {
     }
 
     /// Works in two words, because near a good fit the loss is a small difference of large sums.
-    fn evaluate_each(&self, band: &mut [Position<Self>]) {
-        let pairs = band.iter_mut().map(|at| {
+    fn evaluate_each(&self, positions: &mut [Position<Self>]) {
+        let pairs = positions.iter_mut().map(|at| {
             let Cache { coef, residual_products, .. } = &mut at.cache;
             at.point.coefs().clone_into(&mut coef.hi);
             at.low_words.coefs().clone_into(&mut coef.lo);
@@ -81,7 +81,7 @@ impl FromMoments {
         } else {
             self.gram.features.times_each(pairs);
         }
-        for at in band {
+        for at in positions {
             at.cache.residual_products.add_scaled(-TwoWord::ONE, &self.gram.targets.row(at.target));
             self.complete(at);
         }
@@ -173,7 +173,7 @@ impl Objective<FromMoments> {
     /// in float64.
     pub fn factor(&mut self, known: Option<RoundedCholesky>, workers: &Workers) -> Result<()> {
         let columns = (!self.penalty.is_smooth()).then(|| self.uncovered());
-        let ridge = self.penalty.ridge().to_vec();
+        let ridge = self.penalty.curvature().to_vec();
         let factored = Factored::new(self.source.gram.clone(), columns, ridge, known, workers)?;
         let coordinates = &mut self.coordinates;
         let constant = factored.factor.dependence.constant.iter();
@@ -215,30 +215,25 @@ impl Objective<FromMoments> {
     /// total weight, as the Hessian is.
     pub fn centred_slopes(&self, at: &Position<FromMoments>, slopes: &mut TwoWordVec) {
         let Cache { coef, residual_products, .. } = &at.cache;
-        let weight = self.source.gram.weight;
         slopes.copy_from(residual_products);
-        for (j, &ridge) in self.penalty.ridge().iter().enumerate() {
-            if ridge > 0.0 {
-                slopes.set(j, slopes.get(j) + weight * ridge * coef.get(j));
-            }
-        }
+        self.penalty.add_smooth_slopes(coef, self.source.gram.weight, slopes);
     }
 
     /// Like `evaluate`, with one reading of the matrix for them all.
-    pub fn evaluate_each(&self, band: &mut [Position<FromMoments>]) {
-        self.source.evaluate_each(band);
-        for at in band {
+    pub fn evaluate_each(&self, positions: &mut [Position<FromMoments>]) {
+        self.source.evaluate_each(positions);
+        for at in positions {
             self.add_penalty(at);
         }
     }
 
     /// The same once these `steps` have been taken from the cache's coefficients. They must be so
     /// slight that float64 is enough for their own products.
-    pub fn evaluate_after(&self, steps: &[TwoWordVec], band: &mut [Position<FromMoments>]) {
+    pub fn evaluate_after(&self, steps: &[TwoWordVec], positions: &mut [Position<FromMoments>]) {
         let backwards = Mat::from_fn(self.features(), steps.len(), |j, i| -steps[i].hi[j]);
         // The matrix is symmetric, and its transpose lies in the order that faer reads.
         let changes = self.source.gram.features.rounded().transpose() * backwards;
-        for (i, at) in band.iter_mut().enumerate() {
+        for (i, at) in positions.iter_mut().enumerate() {
             at.cache.residual_products.add_floats(changes.col_as_slice(i));
             self.source.complete(at);
             self.add_penalty(at);

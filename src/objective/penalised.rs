@@ -29,10 +29,10 @@ impl<S: Source> Objective<S> {
         penalty: Penalty,
         factored: Option<Arc<Factored>>,
     ) -> Self {
-        if penalty.total().is_some() {
+        if !penalty.is_separable() {
             penalty.spread_summed_constants(&mut coordinates.spreads);
         }
-        let step_scales = coordinates.step_scales(penalty.ridge());
+        let step_scales = coordinates.step_scales(penalty.curvature());
         Self { source, coordinates, penalty, step_scales, factored }
     }
 
@@ -90,7 +90,7 @@ impl<S: Source> Objective<S> {
 
     /// With a sum's multiplier in the gradient, each column's optimality can be judged alone.
     pub fn add_multiplier(&self, at: &mut Position<S>) {
-        if self.penalty.total().is_some() {
+        if !self.penalty.is_separable() {
             let multiplier = self.penalty.multiplier(
                 at.point.coefs(),
                 at.gradient.coefs(),
@@ -109,9 +109,9 @@ impl<S: Source> Objective<S> {
 
     /// Adds the ridge term to a gradient, and holds the bias still if there is no intercept.
     fn complete(&self, point: &Point, gradient: &mut Point) {
-        let terms = self.penalty.ridge().iter().zip(point.coefs());
-        for (slope, (ridge, coef)) in gradient.coefs_mut().iter_mut().zip(terms) {
-            *slope += ridge * coef;
+        let terms = self.penalty.curvature().iter().zip(point.coefs());
+        for (slope, (curvature, coef)) in gradient.coefs_mut().iter_mut().zip(terms) {
+            *slope += curvature * coef;
         }
         if !self.coordinates.fit_intercept {
             gradient.bias = 0.0;

@@ -1,8 +1,9 @@
 //! `Σ l1[j]·|w[j]| + ½·l2[j]·w[j]²`, within each coefficient's bounds and perhaps at a given sum.
 //!
-//! The ridge term is smooth, and solvers add it to the curvature. The rest is linear between its
-//! *kinks*, of which a bound is one. Solvers ask where those lie, and never look inside.
+//! The ridge term is the *smooth* part, and solvers ask for its slope and its curvature. The rest is
+//! linear between its *kinks*, of which a bound is one. Solvers ask where those lie, and for its prox.
 
+use crate::kernels::{TwoWord, TwoWordVec};
 use crate::settings::{Constraint, Limits, Settings};
 use crate::solve::Gram;
 use crate::state::Rounding;
@@ -20,6 +21,13 @@ pub struct Penalty {
 /// squared loss with its penalty is a quadratic.
 #[derive(PartialEq, Eq, Hash)]
 pub struct Face(Vec<i8>);
+
+pub struct Exit {
+    /// 1 or −1.
+    pub side: f64,
+    /// The objective's, that way.
+    pub slope: f64,
+}
 
 impl Penalty {
     /// On numeric columns that have no names.
@@ -89,21 +97,38 @@ impl Penalty {
         terms.map(|((w, l1), l2)| 2.0 * l1 * w.abs() + l2 * w * w).sum()
     }
 
-    /// What it adds to each column's curvature.
-    pub fn ridge(&self) -> &[f64] {
+    /// What it adds to the Hessian, which is a diagonal.
+    pub fn curvature(&self) -> &[f64] {
         &self.l2
     }
 
-    pub fn has_ridge(&self) -> bool {
+    pub fn has_curvature(&self) -> bool {
         self.l2.iter().any(|&l2| l2 > 0.0)
+    }
+
+    #[inline]
+    pub fn smooth_slope(&self, column: usize, coef: f64) -> f64 {
+        self.l2[column] * coef
+    }
+
+    /// Adds those slopes in two words, each times a `weight`.
+    pub fn add_smooth_slopes(&self, coef: &TwoWordVec, weight: TwoWord, slopes: &mut TwoWordVec) {
+        for (j, &l2) in self.l2.iter().enumerate().filter(|&(_, &l2)| l2 > 0.0) {
+            slopes.set(j, slopes.get(j) + weight * l2 * coef.get(j));
+        }
     }
 
     fn limits(&self, column: usize) -> Limits {
         self.constraints[column].limits
     }
 
-    pub fn total(&self) -> Option<f64> {
+    pub(super) fn total(&self) -> Option<f64> {
         self.total
+    }
+
+    /// Whether each coefficient can move by itself, as none can within a sum.
+    pub fn is_separable(&self) -> bool {
+        self.total.is_none()
     }
 
     pub fn is_summed(&self, column: usize) -> bool {
@@ -145,7 +170,7 @@ impl Penalty {
 
     /// Whether it is a ridge term and no more.
     pub fn is_smooth(&self) -> bool {
-        self.total.is_none() && !self.has_kinks()
+        self.is_separable() && !self.has_kinks()
     }
 
     pub fn nearest_kink(&self, column: usize, coef: f64) -> Option<f64> {
@@ -232,17 +257,18 @@ impl Penalty {
         ]
     }
 
-    /// The easier side on which to leave a kink, as 1 or −1, and the objective's slope that way.
-    pub fn exit(&self, column: usize, kink: f64, slope: f64) -> (f64, f64) {
+    /// The easier way off a coefficient's nearest kink, given the smooth part's slope.
+    pub fn exit(&self, column: usize, coef: f64, slope: f64) -> Exit {
+        let kink = self.nearest_kink(column, coef).unwrap_or(coef);
         let [below, above] = self.slopes_beside(column, kink);
         let down = -(slope + below);
         let up = slope + above;
-        if up <= down { (1.0, up) } else { (-1.0, down) }
+        if up <= down { Exit { side: 1.0, slope: up } } else { Exit { side: -1.0, slope: down } }
     }
 
     /// How hard the smooth part's slope pulls a coefficient away from the value nearest 0 that it
     /// may take. It is negative if it presses against a bound.
-    pub fn pull(&self, column: usize, slope: f64) -> f64 {
+    fn pull(&self, column: usize, slope: f64) -> f64 {
         let Limits { low, high } = self.limits(column);
         let up = if high > low.max(0.0) { -slope } else { f64::NEG_INFINITY };
         let down = if low < high.min(0.0) { slope } else { f64::NEG_INFINITY };
@@ -252,6 +278,18 @@ impl Penalty {
     /// The pull that it takes to move it.
     pub fn threshold(&self, column: usize) -> f64 {
         self.l1[column]
+    }
+
+    /// How much harder than that a slope pulls. The columns with the most are the first to enter.
+    pub fn excess_pull(&self, column: usize, slope: f64) -> f64 {
+        self.pull(column, slope) - self.threshold(column)
+    }
+
+    /// The multiple of this penalty below which a slope moves a coefficient that has a threshold.
+    pub fn entry_factor(&self, column: usize, slope: f64) -> f64 {
+        // Within a sum, a coefficient may have to give way to another.
+        let pull = if self.is_summed(column) { slope.abs() } else { self.pull(column, slope) };
+        pull / self.threshold(column)
     }
 
     /// The proximal step: where a coefficient that a step of this size took to `value` ends up.

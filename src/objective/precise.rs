@@ -31,19 +31,11 @@ impl Objective<SquaredRows> {
         } else {
             self.sweep_precisely(point, target, exact, cx)?
         };
-        self.add_ridge(point, &mut gradient);
+        self.penalty.add_smooth_slopes(&point.coef, TwoWord::ONE, &mut gradient.coef);
         if !self.coordinates.fit_intercept {
             gradient.bias = TwoWord::ZERO;
         }
         Ok((loss + self.penalty.doubled(point.coef.rounded()), gradient))
-    }
-
-    pub fn add_ridge(&self, point: &FinePoint, gradient: &mut FinePoint) {
-        for (j, &ridge) in self.penalty.ridge().iter().enumerate() {
-            if ridge > 0.0 {
-                gradient.coef.set(j, gradient.coef.get(j) + point.coef.get(j) * ridge);
-            }
-        }
     }
 
     fn sweep_precisely(

@@ -1,10 +1,14 @@
-//! The choice of a method, with its thresholds: for a whole fit, and for the steps of its descent.
+//! The choice of a method, with its thresholds: for a whole fit, for its parts, and for the steps of its descent.
 
 mod fit;
+mod parts;
 mod steps;
 
 pub use fit::{MOST_COLUMNS, MOST_SHOWN_LEVELS, Method, Plan};
+pub use parts::{
+    are_folds_thin, group_by_sums, path_keeps_levels, solves_side_by_side, windows_by_sums,
+};
 pub use steps::{
-    has_row_side, largest_working_set, path_keeps_moments, path_pivots, pivots_first,
-    reweights_on_state,
+    BlockSchedule, band_pays, first_room_on_moments, has_row_side, is_support_growing, path_pivots,
+    pivots_first, reweights_on_state, room_on_path, room_on_rows,
 };

@@ -1,32 +1,24 @@
 //! A model as bytes, and from bytes, which may be damaged.
 
-use std::collections::HashMap;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use super::floats::{Reader, Writer, damaged, require};
 use super::header::{self, Header};
-use super::migrate::{self, OldColumns};
-use super::state::Shape;
-use super::{answer, meat, origin, state};
-use crate::design::{Schema, check_shape};
+use super::{answer, learned, origin};
+use crate::design::Schema;
 use crate::error::{Error, NAME_BYTES, Result, require_memory};
-use crate::fitting::{Learned, working_settings};
-use crate::kernels::Workers;
 use crate::model::Model;
 use crate::observer::Observer;
-use crate::plan::Plan;
-use crate::select::{Dealer, Folds};
-use crate::settings::Settings;
-use crate::state::{Kept, Memory, State};
 use crate::table::Columns;
 
 const MAGIC: &[u8; 8] = b"\x89GRADFIT";
 const VERSION: u32 = 3;
-/// The magic, the version, the file's length and the header's length.
-const PREFIX: usize = 8 + 4 + 8 + 8;
+/// Where the version, the file's length and the header's length stand, and where those end.
+const VERSION_AT: usize = MAGIC.len();
+const LENGTH_AT: usize = VERSION_AT + size_of::<u32>();
+const HEADER_LENGTH_AT: usize = LENGTH_AT + size_of::<u64>();
+const PREFIX: usize = HEADER_LENGTH_AT + size_of::<u64>();
 const CHECKSUM: usize = 4;
-/// More than any stream could see, and few enough that counts can be added.
-const MOST_ROWS: u64 = 1 << 60;
 
 /// The `attachment` is whatever the caller keeps beside the model.
 pub fn to_bytes(model: &Model, attachment: &str, observer: &dyn Observer) -> Result<Vec<u8>> {
@@ -50,7 +42,7 @@ pub fn to_bytes(model: &Model, attachment: &str, observer: &dyn Observer) -> Res
     };
     let mut floats = Writer::default();
     if let Some(learned) = &model.learned {
-        write_learned(learned, &mut header, &mut floats, observer)?;
+        learned::write(learned, &mut header, &mut floats, observer)?;
     }
     if let Some(own) = &model.calibration {
         header.calibration = Some(answer::write_calibration(own, &mut floats)?);
@@ -79,55 +71,6 @@ fn header_bytes(schema: &Schema) -> usize {
     2 * of_levels + NAME_BYTES * labels.iter().sum::<usize>()
 }
 
-fn write_learned(
-    learned: &Learned,
-    header: &mut Header,
-    out: &mut Writer,
-    observer: &dyn Observer,
-) -> Result<()> {
-    let workers = &learned.workers(observer)?;
-    if let Some(kept) = &learned.kept {
-        header.state = Some(state::write(kept.state(workers)?, out)?);
-    }
-    if let Some(folds) = &learned.folds {
-        let mut write = |part: &State| Ok((part.numbers.rows, state::write(part, out)?));
-        let parts = folds.parts.iter().map(|part| part.as_ref().map(&mut write).transpose());
-        header.folds = parts.collect::<Result<_>>()?;
-        header.deal = (folds.dealer.seed, folds.dealer.groups.is_some());
-    }
-    if let Some(fit) = learned.fit.get() {
-        header.fit = Some(answer::write(fit, learned.kept.is_none(), out)?);
-        header.losses = fit.losses.len();
-    }
-    header.meat = write_meat(learned, out, workers)?;
-    for working in &learned.working {
-        let mut write = |own: &Learned| {
-            let state = state::write(own.state("save", workers)?, out)?;
-            Ok((state, write_meat(own, out, workers)?))
-        };
-        header.working.push(working.as_ref().map(&mut write).transpose()?);
-    }
-    if let Some(Memory { ages, squared }) = learned.memory.as_deref() {
-        header.memory = Some(((*ages).into(), state::write(squared, out)?));
-    }
-    Ok(())
-}
-
-fn write_meat(
-    learned: &Learned,
-    out: &mut Writer,
-    workers: &Workers,
-) -> Result<Option<header::Meat>> {
-    let Some(own) = learned.meat.get().filter(|_| learned.settings.needs_error_pass()) else {
-        return Ok(None);
-    };
-    let mut levels = &[][..];
-    if let Some(listed) = &own.levels {
-        levels = listed.products(learned.covariance("save", workers)?, workers)?;
-    }
-    meat::write(own, levels, out).map(Some)
-}
-
 fn field<const N: usize>(bytes: &[u8], offset: usize) -> Option<[u8; N]> {
     bytes.get(offset..)?.first_chunk().copied()
 }
@@ -139,8 +82,9 @@ pub fn check_prefix(bytes: &[u8], size: u64) -> Result<u32> {
     if !MAGIC.starts_with(&bytes[..bytes.len().min(MAGIC.len())]) {
         return refuse("the file is not a gradfit model, or its start is damaged".into());
     }
-    let version = field(bytes, 8).map(u32::from_le_bytes);
-    let Some((version, length)) = version.zip(field(bytes, 12).map(u64::from_le_bytes)) else {
+    let version = field(bytes, VERSION_AT).map(u32::from_le_bytes);
+    let Some((version, length)) = version.zip(field(bytes, LENGTH_AT).map(u64::from_le_bytes))
+    else {
         return refuse(format!("the file is cut off after {size} bytes"));
     };
     if version > VERSION {
@@ -164,7 +108,7 @@ pub fn from_bytes(bytes: &[u8]) -> Result<(Model, String)> {
     let (body, checksum) = bytes.split_at(bytes.len() - CHECKSUM);
     require(crc32fast::hash(body).to_le_bytes() == checksum, "its checksum is wrong")?;
     let header_length =
-        field(body, 20).and_then(|own| usize::try_from(u64::from_le_bytes(own)).ok());
+        field(body, HEADER_LENGTH_AT).and_then(|own| usize::try_from(u64::from_le_bytes(own)).ok());
     let parts = header_length.and_then(|length| body[PREFIX..].split_at_checked(length));
     let (header, floats) = parts.ok_or_else(|| damaged("its header is too long"))?;
     // A name takes many times its bytes, and the numbers are copied as they are arranged.
@@ -181,7 +125,7 @@ pub fn from_bytes(bytes: &[u8]) -> Result<(Model, String)> {
     if let Some(schema) = schema {
         let calibration = header.calibration.take();
         let targets = schema.targets.count;
-        let learned = read_learned(header, version, schema, &model.settings, &mut floats)?;
+        let learned = learned::read(header, version, schema, &model.settings, &mut floats)?;
         model.learned = Some(Arc::new(learned));
         if let Some(saved) = calibration {
             model.calibration =
@@ -212,113 +156,4 @@ fn check_schema(schema: &Schema, floats: usize) -> Result<()> {
     // Even a category with one level has a name, and each target an intercept.
     let numbers = schema.features.count - schema.spares() - schema.categories().count();
     require(numbers.max(1).saturating_mul(schema.targets.count) <= floats, "its shape")
-}
-
-fn read_learned(
-    header: Header,
-    version: u32,
-    schema: Schema,
-    settings: &Arc<Settings>,
-    floats: &mut Reader,
-) -> Result<Learned> {
-    check_shape(settings, &schema, false).map_err(damaged)?;
-    let listed = settings.quantiles.listed();
-    require(listed.is_none_or(|all| all.len() == schema.targets.count), "its quantiles")?;
-    require(header.rows <= MOST_ROWS, "its count of rows")?;
-    let Plan { mut roles, lists_levels, .. } = Plan::new(settings, &schema);
-    let categories: Vec<_> = roles.layout.categories.iter().map(|own| own.levels.clone()).collect();
-    let targets = schema.targets.count;
-    let shape = &Shape { numbers: schema.features.count - categories.len(), targets, categories };
-    let old = (version < 3).then(|| OldColumns::new(&schema, shape));
-    let mut read_state = |rows: u64, saved| match (&old, header.links) {
-        (None, _) => state::read(saved, rows, shape, floats),
-        (Some(old), None) => old.read_products(saved, rows, floats),
-        (Some(_), Some(_)) => {
-            Ok(state::read_moments(saved, rows, shape.numbers, targets, floats)?.into())
-        }
-    };
-    let mut state = header.state.map(|saved| read_state(header.rows, saved)).transpose()?;
-    let read_fold = |fold: Option<_>| fold.map(|(rows, saved)| read_state(rows, saved)).transpose();
-    let parts: Vec<_> = header.folds.into_iter().map(read_fold).collect::<Result<_>>()?;
-    let dealt: u128 = parts.iter().flatten().map(|part| u128::from(part.numbers.rows)).sum();
-    require(
-        dealt == 0 || (dealt == u128::from(header.rows) && header.links.is_none()),
-        "its folds' rows",
-    )?;
-    let read_fit = |saved| answer::read(saved, header.losses, &schema, roles.layout.width, floats);
-    let mut fit = header.fit.map(read_fit).transpose()?;
-    require(state.is_some() || fit.is_some(), "it has neither a state nor a fit")?;
-    if let Some(state) = &mut state {
-        if let Some((old, links)) = old.as_ref().zip(header.links) {
-            state.levels = old.read_sums(&state.numbers, links, floats)?;
-        }
-        require(state.levels.weights.hi.iter().all(|&weight| weight > 0.0), "its levels' weights")?;
-        if let Some(fit) = &mut fit {
-            fit.sets = state.levels.connected_sets();
-            let spreads = || state.spreads(&roles.layout, roles.fit_intercept).into();
-            fit.path.as_mut().map(|path| path.spreads.get_or_insert_with(spreads));
-        }
-    }
-    fit.iter().try_for_each(|fit| answer::check_sets(&fit.sets, &roles.layout))?;
-
-    let mut meat = None;
-    if let Some(saved) = header.meat {
-        require(state.is_some() && settings.needs_error_pass(), "its errors")?;
-        roles.eliminated = match old.as_ref().filter(|_| header.links.is_some()) {
-            Some(old) => old.eliminated(&roles),
-            None => saved.eliminated.clone(),
-        };
-        let meat = meat.insert(meat::read(saved, &roles, lists_levels, targets, floats)?);
-        old.map_or(Ok(()), |_| migrate::meat(meat, &roles.kept()))?;
-    }
-    let count = header.working.len();
-    require(count == 0 || (count == targets && fit.is_some() && state.is_none()), "its errors")?;
-    let mut working = Vec::new();
-    for (target, saved) in header.working.into_iter().enumerate() {
-        let read = |saved| read_working(saved, target, header.rows, &schema, settings, floats);
-        working.push(saved.map(read).transpose()?);
-    }
-    let forgets = settings.halflife.is_some() && state.is_some();
-    require(header.memory.is_some() == forgets, "its rows' ages")?;
-    let mut memory = None;
-    if let Some((ages, saved)) = header.memory {
-        memory = Some(Memory {
-            ages: ages.into(),
-            squared: state::read(saved, header.rows, shape, floats)?,
-        });
-    }
-    let dealer = Dealer { seed: header.deal.0, groups: header.deal.1.then(HashMap::new) };
-    let mut learned =
-        Learned::new(settings, schema, header.rows, state.map(|own| Kept::State(own.into())), fit);
-    learned.folds = (dealt > 0).then(|| Arc::new(Folds { parts, dealer }));
-    learned.working = working;
-    learned.memory = memory.map(Arc::new);
-    learned.meat = meat.map_or_else(OnceLock::new, OnceLock::from);
-    Ok(learned)
-}
-
-fn read_working(
-    (state, meat): (header::State, Option<header::Meat>),
-    target: usize,
-    rows: u64,
-    schema: &Schema,
-    settings: &Settings,
-    floats: &mut Reader,
-) -> Result<Learned> {
-    let plain = working_settings(settings);
-    require(
-        plain.bars_errors().is_none() && meat.is_some() == plain.needs_error_pass(),
-        "its errors",
-    )?;
-    let Plan { mut roles, lists_levels, .. } = Plan::new(&plain, schema);
-    let categories: Vec<_> = roles.layout.categories.iter().map(|own| own.levels.clone()).collect();
-    let shape =
-        &Shape { numbers: schema.features.count - categories.len(), targets: 1, categories };
-    let state = state::read(state, rows, shape, floats)?;
-    require(state.levels.weights.hi.iter().all(|&weight| weight > 0.0), "its levels' weights")?;
-    let read = |saved: header::Meat| {
-        roles.eliminated.clone_from(&saved.eliminated);
-        meat::read(saved, &roles, lists_levels, 1, floats)
-    };
-    Ok(Learned::working_fit(settings, schema, target, state, meat.map(read).transpose()?))
 }

@@ -5,6 +5,9 @@ use ndarray::{Array, Array1, Dimension, IntoDimension};
 use crate::error::{Error, Result, reserve};
 use crate::kernels::{TwoWord, TwoWordVec};
 
+/// The powers of 2 that a unit of weight may have, which are those of a float64.
+pub const EXPONENTS: std::ops::Range<i32> = -1024..1024;
+
 pub fn damaged(detail: impl std::fmt::Display) -> Error {
     Error::Unreadable(format!(
         "the file is damaged ({detail}); restore it from a copy, or fit again"

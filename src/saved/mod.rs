@@ -25,6 +25,7 @@ mod convert;
 mod file;
 mod floats;
 mod header;
+mod learned;
 mod meat;
 mod migrate;
 mod origin;

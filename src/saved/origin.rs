@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::floats::{damaged, require};
+use super::floats::{EXPONENTS, damaged, require};
 use super::header;
 use crate::design::{Kind, Origin, Schema};
 use crate::error::Result;
@@ -47,7 +47,7 @@ pub fn read(saved: header::Origin, schema: &Schema, settings: &Settings) -> Resu
         && formula
             .as_ref()
             .is_none_or(|own| own.is_well_formed() && own.right.inputs.len() == count);
-    let has_weight = weight >= 0.0 && (-1024..1024).contains(&weight_exponent);
+    let has_weight = weight >= 0.0 && EXPONENTS.contains(&weight_exponent);
     require(
         has_shape && has_weight && formula.is_some() == settings.formula.is_some(),
         "its formula",

@@ -11,18 +11,26 @@
 
 use std::ops::Range;
 
-use super::floats::{Reader, Writer, require};
+use super::floats::{EXPONENTS, Reader, Writer, require};
 use super::header;
+use crate::design::Schema;
 use crate::error::Result;
 use crate::kernels::Triangle;
 use crate::plan::MOST_COLUMNS;
-use crate::state::{LevelSums, Link, Links, Moments, State, owns};
+use crate::state::{Layout, LevelSums, Link, Links, Moments, State, owns};
 
 /// The columns of a state.
 pub struct Shape {
     pub numbers: usize,
     pub targets: usize,
     pub categories: Vec<Range<usize>>,
+}
+
+impl Shape {
+    pub fn new(schema: &Schema, layout: &Layout, targets: usize) -> Self {
+        let numbers = schema.features.count - layout.categories.len();
+        Self { numbers, targets, categories: layout.level_ranges() }
+    }
 }
 
 pub fn write(State { numbers, levels }: &State, out: &mut Writer) -> Result<header::State> {
@@ -73,7 +81,7 @@ pub fn read_moments(
         features <= MOST_COLUMNS && epsilons.len() == columns && nonzero.len() == columns;
     require(has_shape, "its state's shape")?;
     let weight = floats.take_two_words(1)?[0];
-    let has_weight = rows > 0 && weight.hi > 0.0 && (-1024..1024).contains(&weight_exponent);
+    let has_weight = rows > 0 && weight.hi > 0.0 && EXPONENTS.contains(&weight_exponent);
     require(has_weight, "its state's weight")?;
     let means = floats.take_two_words(columns)?.into();
     let values = floats.take_two_words(Triangle::entries(features, columns))?;

@@ -5,10 +5,11 @@ use std::collections::HashMap;
 
 use crate::error::{Error, Result, require_memory, zeros};
 use crate::kernels::Workers;
+use crate::plan::are_folds_thin;
 use crate::settings::Settings;
 use crate::solve::Roles;
 use crate::state::{Moments, Partition, State};
-use crate::table::{Batch, Keys, Name, Rows, Sample, Split, Storage};
+use crate::table::{Batch, Keys, Name, Rows, Sample, Split};
 
 /// A splitter's test sets are gathered as parts if there are no more than these.
 const MOST_PARTS: usize = 32;
@@ -56,19 +57,6 @@ fn partition_of(splits: &[Split], rows: usize) -> Result<Option<Partition>> {
     (!parts.contains(&usize::MAX))
         .then(|| Partition::new(rows, splits.len(), |row| parts[row]))
         .transpose()
-}
-
-/// Whether each fold has too few rows to pass for accurate alone, and their complements have enough.
-fn are_thin(rows: &Rows, partition: &Partition, roles: &Roles) -> bool {
-    /// With fewer columns, summing so few rows in two words takes no time worth saving.
-    const FEWEST_COLUMNS: usize = 64;
-    let width = roles.layout.width;
-    let largest = partition.parts().map(<[usize]>::len).max().unwrap_or(0);
-    width >= FEWEST_COLUMNS
-        && rows.x.encoding.is_none()
-        && matches!(rows.x.storage, Storage::Dense(_))
-        && largest <= 2 * width
-        && rows.len() - largest > 2 * width
 }
 
 impl Folds {
@@ -168,7 +156,7 @@ impl Folds {
             rows.features() - roles.layout.categories.iter().map(|c| c.coefs.len()).sum::<usize>();
         let each = 16 * (numbers + roles.layout.levels()) * (numbers + rows.y.columns() + 1) + 512;
         require_memory(partition.parts().len().saturating_mul(each))?;
-        if are_thin(rows, partition, roles) {
+        if are_folds_thin(rows, partition, roles.layout.width) {
             let gather = |part| Moments::gather_rounded(&rows.part(part), workers);
             workers
                 .fold(partition.parts(), gather, |part| self.parts.push(part.map(State::from)))?;

@@ -2,9 +2,9 @@
 
 mod folds;
 mod path;
+mod segment;
 mod spectrum;
 mod trials;
-mod visit;
 
 pub use folds::{Dealer, Folds};
 pub use path::Path;

@@ -59,7 +59,7 @@ impl Spectrum {
         let size = gram.size();
         let targets = unit.coordinates.targets();
         require_memory(4 * Self::bytes(size, targets))?;
-        let unit = unit.penalty.ridge().to_vec();
+        let unit = unit.penalty.curvature().to_vec();
         let norms: Vec<_> = (0..size).map(|j| gram.norm(j)).collect();
         let columns: Vec<_> = (0..size).filter(|&j| norms[j] > 0.0).collect();
         let root = |j: usize| gram.weight.hi.sqrt() * unit[j].sqrt();

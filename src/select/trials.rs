@@ -6,14 +6,14 @@ use std::sync::Arc;
 use ndarray::Array1;
 
 use super::folds::Folds;
-use crate::descent::{OnLevels, OnMoments, OnRows, Walk};
+use crate::descent::{OnLevels, OnMoments, OnRows, PathSolver};
 use crate::design::{Coding, Expanded};
 use crate::error::{Error, Result};
 use crate::kernels::Workers;
 use crate::objective::{
     Context, Coordinates, FinePoint, Objective, Penalty, Profile, Residuals, RowWeights,
 };
-use crate::plan::MOST_COLUMNS;
+use crate::plan::path_keeps_levels;
 use crate::settings::Settings;
 use crate::solve::{Gram, Roles};
 use crate::state::State;
@@ -63,15 +63,6 @@ pub enum Test<'a> {
     Rows(RowWeights, Coordinates),
 }
 
-/// Whether a ridge's path is quicker from a spectrum of all the columns than by eliminating the
-/// levels anew at each alpha.
-fn suits_columns(state: &State, width: usize) -> bool {
-    /// Along a grid, each level or link costs as much for each number as this many of the width cubed.
-    const COST_OF_LEVEL: usize = 20_000;
-    let entries = (state.levels.count() + state.levels.links.len()) * state.numbers.columns();
-    width <= MOST_COLUMNS && width.pow(3) / COST_OF_LEVEL <= entries
-}
-
 impl<'a> Trials<'a> {
     /// `roles` are those of a single fit.
     pub fn new(
@@ -84,7 +75,8 @@ impl<'a> Trials<'a> {
             && !roles.eliminated.is_empty()
         {
             // A level that stayed as a column would cost a solve for the others at every alpha.
-            let as_columns = !settings.is_constrained() && suits_columns(whole, roles.layout.width);
+            let as_columns =
+                !settings.is_constrained() && path_keeps_levels(whole, roles.layout.width);
             roles.eliminated = (0..roles.layout.categories.len()).filter(|_| !as_columns).collect();
         }
         Self { settings, coding, roles, sample }
@@ -168,7 +160,7 @@ impl<'a> Trials<'a> {
         Ok(Gram::of(&*state.select(&self.roles.layout, &self.roles.kept())?, is_centred))
     }
 
-    fn walk_on(&self, state: Arc<State>) -> Result<Box<dyn Walk>> {
+    fn solver_on(&self, state: Arc<State>) -> Result<Box<dyn PathSolver>> {
         let unit = Penalty::on_moments(self.settings, self.coding, &state.numbers);
         if !self.roles.eliminated.is_empty() {
             return Ok(Box::new(OnLevels { state, roles: self.roles.clone(), unit }));
@@ -177,7 +169,7 @@ impl<'a> Trials<'a> {
         Ok(Box::new(OnMoments::new(Objective::unfactored(gram, unit))))
     }
 
-    fn walk_on_rows(&self, weights: RowWeights, cx: Context) -> Result<Box<dyn Walk>> {
+    fn solver_on_rows(&self, weights: RowWeights, cx: Context) -> Result<Box<dyn PathSolver>> {
         let unit = Penalty::on_rows(self.settings, self.coding, cx.rows()?, &weights, cx.workers)?;
         Ok(Box::new(OnRows::new(Objective::on_rows(
             weights,
@@ -193,13 +185,13 @@ impl<'a> Trials<'a> {
     }
 
     /// Without a fold, on all the rows. The context is the fold's own.
-    pub fn walk(&self, fold: Option<usize>, cx: Context) -> Result<Box<dyn Walk>> {
+    pub fn solver(&self, fold: Option<usize>, cx: Context) -> Result<Box<dyn PathSolver>> {
         let Some(fold) = fold else {
             return match self.sample {
                 TrialRows::Parts { whole, .. } | TrialRows::Splits { whole: Some(whole), .. } => {
-                    self.walk_on(whole.clone())
+                    self.solver_on(whole.clone())
                 }
-                TrialRows::Splits { weights, .. } => self.walk_on_rows(weights.clone(), cx),
+                TrialRows::Splits { weights, .. } => self.solver_on_rows(weights.clone(), cx),
             };
         };
         let empty = || self.empty(fold);
@@ -209,15 +201,15 @@ impl<'a> Trials<'a> {
                 if let Some(shears) = self.filling().map(|own| own.refill_within(&state)) {
                     Arc::make_mut(&mut state).shear(&shears);
                 }
-                self.walk_on(state)
+                self.solver_on(state)
             }
             TrialRows::Splits { splits, rows, weights, whole, .. } => {
                 let picked = splits[fold].training(rows.len());
                 if whole.is_none() {
-                    return self.walk_on_rows(weights.part(&picked).ok_or_else(empty)?, cx);
+                    return self.solver_on_rows(weights.part(&picked).ok_or_else(empty)?, cx);
                 }
                 let state = self.roles.gather_part(&cx.rows()?.part(&picked), cx.workers)?;
-                self.walk_on(state.ok_or_else(empty)?.into())
+                self.solver_on(state.ok_or_else(empty)?.into())
             }
         }
     }

@@ -20,7 +20,7 @@ const MOST_WAITING: usize = 4;
 const FREE_BYTES: usize = 1 << 20;
 
 /// A state, and the levels of each of its categories.
-pub struct Part {
+pub struct BatchState {
     pub state: Arc<State>,
     pub levels: Vec<Arc<Levels>>,
 }
@@ -29,13 +29,13 @@ pub struct Backlog {
     /// Those of all the parts.
     levels: Vec<Arc<Levels>>,
     /// Emptied once they are added up.
-    parts: Mutex<Pile<Part>>,
+    parts: Mutex<Pile<BatchState>>,
     /// The bytes that more batches may take.
     room: usize,
     sum: OnceLock<Arc<State>>,
 }
 
-impl Part {
+impl BatchState {
     fn bytes(&self) -> usize {
         /// For the heads of its vectors.
         const OVERHEAD: usize = 2048;
@@ -49,7 +49,7 @@ impl Part {
 
 impl Backlog {
     /// With no batch yet.
-    pub fn new(first: Part) -> Self {
+    pub fn new(first: BatchState) -> Self {
         Self {
             levels: first.levels.clone(),
             room: MOST_WAITING * first.bytes() + FREE_BYTES,
@@ -59,10 +59,15 @@ impl Backlog {
     }
 
     /// With one more batch. `levels` are those of both.
-    pub fn with(&self, batch: Part, levels: Vec<Arc<Levels>>, workers: &Workers) -> Result<Self> {
+    pub fn with(
+        &self,
+        batch: BatchState,
+        levels: Vec<Arc<Levels>>,
+        workers: &Workers,
+    ) -> Result<Self> {
         let parts = self.parts();
         if let Some(sum) = self.sum.get() {
-            let first = Part { state: sum.clone(), levels: self.levels.clone() };
+            let first = BatchState { state: sum.clone(), levels: self.levels.clone() };
             return Self::new(first).with(batch, levels, workers);
         }
         let room = self.room.saturating_sub(batch.bytes());
@@ -74,7 +79,7 @@ impl Backlog {
     }
 
     /// These are whole only if there is still no sum afterwards.
-    fn parts(&self) -> Pile<Part> {
+    fn parts(&self) -> Pile<BatchState> {
         self.parts.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
@@ -104,7 +109,7 @@ impl Backlog {
         Ok(sum)
     }
 
-    fn placed<'a>(&self, part: &'a Part, categories: &[Range<usize>]) -> Result<Placed<'a>> {
+    fn placed<'a>(&self, part: &'a BatchState, categories: &[Range<usize>]) -> Result<Placed<'a>> {
         let mut places = Vec::new();
         reserve(&mut places, part.state.levels.count())?;
         for ((own, all), span) in part.levels.iter().zip(&self.levels).zip(categories) {

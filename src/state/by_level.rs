@@ -58,10 +58,7 @@ impl LevelSums {
             .zip(effects.iter())
             .map(|(weight, effect)| weight * effect)
             .collect();
-        for (owner, Link { partner, weight }) in self.links.iter() {
-            sums.set(owner, sums.get(owner) + weight * effects.get(partner));
-            sums.set(partner, sums.get(partner) + weight * effects.get(owner));
-        }
+        self.links.add_times(effects, &mut sums);
         sums
     }
 
@@ -72,6 +69,21 @@ impl LevelSums {
 }
 
 impl State {
+    /// One that only holds the place of these columns.
+    pub fn blank(layout: &Layout, numbers: usize, targets: usize) -> Result<Self> {
+        let numbers = Moments::blank(numbers, targets);
+        if layout.categories.is_empty() {
+            return Ok(numbers.into());
+        }
+        let levels = LevelSums {
+            categories: layout.level_ranges(),
+            weights: (0..layout.levels()).map(|_| 1.0).collect(),
+            sums: vec![TwoWordVec::zeros(layout.levels()); numbers.columns()],
+            links: Links::new(layout.levels(), [].into_iter())?,
+        };
+        Ok(Self { numbers, levels })
+    }
+
     pub fn targets(&self) -> usize {
         self.numbers.columns() - self.numbers.features()
     }

@@ -9,6 +9,9 @@ use crate::settings::{Cov, Missing, Settings};
 use crate::table::{Batch, Gaps, Rows, Table};
 use crate::warning::Warning;
 
+/// So many weights are worth a job.
+const CHUNK_ROWS: usize = 1 << 16;
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Census {
     /// The rows that had a missing value, and a weight other than 0.
@@ -29,6 +32,7 @@ const FEW_DROPPED: u64 = 5;
 /// The sum of the positive values' logarithms. A product of mantissas is far quicker than they are.
 fn log_sum(values: &[f64]) -> f64 {
     const MANTISSA: u64 = (1 << 52) - 1;
+    /// The product of so many mantissas can't overflow.
     const RUN: usize = 512;
 
     let of_run = |run: &[f64]| {
@@ -91,7 +95,7 @@ impl Census {
                 }
                 Ok((zeros, log_sum(&weights)))
             };
-            workers.fold(chunks(table.rows(), 1 << 16), of_chunk, |(zeros, sum)| {
+            workers.fold(chunks(table.rows(), CHUNK_ROWS), of_chunk, |(zeros, sum)| {
                 left_out = left_out.saturating_sub(zeros);
                 log_weights += sum;
             })?;

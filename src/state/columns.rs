@@ -4,7 +4,7 @@ use super::by_level::{LevelSums, State};
 use super::layout::{Column, Layout};
 use super::links::Link;
 use crate::error::{Result, require_memory};
-use crate::kernels::{TwoWord, TwoWordVec, vectorised};
+use crate::kernels::{TwoWord, TwoWordVec};
 
 /// Adds a multiple of a feature to another of the state's numbers.
 #[derive(Clone, Copy)]
@@ -103,20 +103,7 @@ impl State {
         }
         let own = effects.iter().zip(levels.weights.iter());
         let mut sums: TwoWordVec = own.map(|(effect, weight)| (effect - mean) * weight).collect();
-        vectorised(
-            #[inline(always)]
-            || {
-                for owner in 0..levels.count() {
-                    for Link { partner, weight } in levels.links.of(owner) {
-                        sums.set(owner, sums.get(owner).plus_product(weight, effects.get(partner)));
-                        sums.set(
-                            partner,
-                            sums.get(partner).plus_product(weight, effects.get(owner)),
-                        );
-                    }
-                }
-            },
-        );
+        levels.links.add_times(effects, &mut sums);
         levels.sums[column] = sums;
         for (j, sums) in levels.sums.iter().enumerate() {
             numbers.products[(column, j)] = effects.dot(sums);

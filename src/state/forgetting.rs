@@ -109,6 +109,24 @@ pub struct Decayed {
     shift: i32,
 }
 
+/// An earlier state ages by whole powers of 4, which only change its unit and round nothing.
+/// The new rows are made heavier by the `factor` that this leaves.
+struct Rescaling {
+    shift: i32,
+    factor: f64,
+    log_scale: f64,
+}
+
+impl Rescaling {
+    /// The state owes so many `halvings`, and the new weights are in units of 2 to the power `unit`.
+    fn new(halvings: f64, unit: f64) -> Self {
+        let owed = halvings + unit;
+        let shift = 2.0 * (owed / 2.0).ceil();
+        #[allow(clippy::cast_possible_truncation)] // It is whole, and saturates.
+        Self { shift: shift as i32, factor: (owed - shift).exp2(), log_scale: owed - shift - unit }
+    }
+}
+
 impl Ages {
     /// Once so many more rows have come, whether they count or not.
     #[must_use]
@@ -149,12 +167,8 @@ impl Aged {
         let most = f64::from(MOST_HALVINGS);
         let elapsed = halvings(earlier.newest, newest, halflife).min(4.0 * most);
         let unit = f64::from(rows.weight_exponent);
-        // An earlier state ages by whole powers of 4, which only change its unit and round nothing.
-        // The new rows are made heavier by what that leaves.
-        let owed = [0, 1].map(|own| earlier.log_scales[own] + (1 + own) as f64 * elapsed + unit);
-        let shifts = owed.map(|owed| 2.0 * (owed / 2.0).ceil());
-        let scales = [0, 1].map(|own| (owed[own] - shifts[own]).exp2());
-
+        let once = Rescaling::new(earlier.log_scales[0] + elapsed, unit);
+        let twice = Rescaling::new(earlier.log_scales[1] + 2.0 * elapsed, unit);
         let least = (-most).exp2();
         let mut decays = earlier.decays.times((-elapsed).exp2());
         let mut squared = zeros(rows.len())?;
@@ -163,8 +177,8 @@ impl Aged {
             for ((row, weight), squared) in range.zip(weights).zip(squared) {
                 if *weight > 0.0 {
                     let decay = halvings(newest, time(row), halflife).max(-most).exp2();
-                    *squared = (*weight * scales[1] * decay * decay).max(least);
-                    *weight = (*weight * scales[0] * decay).max(least);
+                    *squared = (*weight * twice.factor * decay * decay).max(least);
+                    *weight = (*weight * once.factor * decay).max(least);
                     decays = decays + Decays::of(decay);
                 }
             }
@@ -175,13 +189,11 @@ impl Aged {
         workers.fold(jobs, age, |own| decays = decays + own)?;
 
         let is_weighted = earlier.is_weighted || rows.is_weighted();
-        let log_scales = [0, 1].map(|own| owed[own] - shifts[own] - unit);
-        #[allow(clippy::cast_possible_truncation)] // They are whole, and saturate.
-        let shifts = shifts.map(|shift| shift as i32);
+        let log_scales = [once.log_scale, twice.log_scale];
         Ok(Some(Self {
             ages: Ages { decays, newest, log_scales, is_weighted, has_dates },
-            once: Decayed { weights, shift: shifts[0] },
-            twice: Decayed { weights: squared, shift: shifts[1] },
+            once: Decayed { weights, shift: once.shift },
+            twice: Decayed { weights: squared, shift: twice.shift },
         }))
     }
 }

@@ -219,8 +219,11 @@ fn sum_accurately(
 }
 
 fn suits_float64(rows: &Rows) -> bool {
+    /// With more features, two words are dear enough to try float64 on a squarer table.
+    const MANY_FEATURES: usize = 256;
     // Nearly square tables are seldom well conditioned, and small ones not worth the gamble.
-    let spare_rows = if rows.features() > 256 { rows.features() / 4 } else { rows.features() };
+    let spare_rows =
+        if rows.features() > MANY_FEATURES { rows.features() / 4 } else { rows.features() };
     !is_small(rows) && rows.len() > rows.features() + spare_rows
 }
 
@@ -234,6 +237,7 @@ fn about_the_means(
     pass: &Pass,
     workers: &Workers,
 ) -> Result<Option<Moments>> {
+    /// A second pass is nearly always about the means.
     const MOST_PASSES: usize = 4;
     /// A mean this small beside the origin may be only its rounding, as where all the heavy rows are 0.
     const CANCELLED: f64 = 1e-12;

@@ -14,6 +14,9 @@ const LEAST_EIGENVALUE: f64 = 1e-4;
 const LEAST_RESIDUAL: f64 = 1e-6;
 /// The least eigenvalue times the standardised coefficients' norm, for ten digits of that norm.
 const LEAST_SIGNAL: f64 = 4e-6;
+/// Rounding errors mostly cancel, but those of repeated values all lean the same way.
+const LEAST_EIGENVALUE_WITH_REPEATS: f64 = 10.0 * LEAST_EIGENVALUE;
+const LEAST_SIGNAL_WITH_REPEATS: f64 = 100.0 * LEAST_SIGNAL;
 /// A smaller share of a column's variance can't be measured from sums in float64.
 const LEAST_MEASURABLE: f64 = 1e-12;
 
@@ -26,14 +29,10 @@ pub struct Standard {
 }
 
 impl Standard {
-    /// Rounding errors mostly cancel, but those of repeated values all lean the same way.
     pub fn new(has_repeats: bool, fit_intercept: bool) -> Self {
-        let (eigenvalue, signal) = if has_repeats { (10.0, 100.0) } else { (1.0, 1.0) };
-        Self {
-            eigenvalue: eigenvalue * LEAST_EIGENVALUE,
-            signal: signal * LEAST_SIGNAL,
-            fit_intercept,
-        }
+        let eigenvalue = if has_repeats { LEAST_EIGENVALUE_WITH_REPEATS } else { LEAST_EIGENVALUE };
+        let signal = if has_repeats { LEAST_SIGNAL_WITH_REPEATS } else { LEAST_SIGNAL };
+        Self { eigenvalue, signal, fit_intercept }
     }
 }
 

@@ -65,6 +65,11 @@ impl Layout {
         self.categories.last().map_or(0, |category| category.levels.end)
     }
 
+    /// Those of each category.
+    pub fn level_ranges(&self) -> Vec<Range<usize>> {
+        self.categories.iter().map(|own| own.levels.clone()).collect()
+    }
+
     pub fn category_at(&self, place: usize) -> Option<usize> {
         let before = self.categories.partition_point(|category| category.coefs.end <= place);
         self.categories.get(before).filter(|own| own.coefs.contains(&place)).map(|_| before)

@@ -15,7 +15,10 @@ use crate::kernels::{
 };
 use crate::table::{Indicators, Rows};
 
+/// So many rows stay in cache while each category reads them.
 const BLOCK_ROWS: usize = 256;
+/// A table is usually cut into so many chunks, for the threads to share.
+const CHUNKS: usize = 8;
 
 /// A chunk is long enough to outweigh its own sums, and short enough for an interrupt.
 const CHUNK_ROWS: Range<usize> = 1 << 14..1 << 19;
@@ -44,8 +47,9 @@ impl State {
             .filter(|_| known.is_none())
             .partition(|&pair| cells_of(&spans, &[pair]) <= most_cells);
         let unshared = workers.unshared();
-        let pass =
-            || Pass { categories, pairs: &small, rows, origin: &origin, is_exact }.run(&unshared);
+        let pass = || {
+            LevelPass { categories, pairs: &small, rows, origin: &origin, is_exact }.run(&unshared)
+        };
         let sort = || SortedRows::of_pairs(rows, categories, &sorted, workers);
         let (Totals { mut sums, shared }, sorted) =
             if sorted.is_empty() { (pass()?, Vec::new()) } else { workers.join(pass, sort)? };
@@ -72,7 +76,7 @@ fn cells_of(spans: &[Range<usize>], pairs: &[[usize; 2]]) -> usize {
 }
 
 /// Adds each row to its levels' sums, and to a table for each of some `pairs` of categories.
-struct Pass<'a> {
+struct LevelPass<'a> {
     categories: &'a [Indicators<'a>],
     pairs: &'a [[usize; 2]],
     rows: &'a Rows<'a>,
@@ -81,7 +85,7 @@ struct Pass<'a> {
 }
 
 /// A chunk's sums. A category has a slot for each of some levels, and then one for the rows that don't count.
-struct Part {
+struct ChunkSums {
     /// For each category, those levels, counted within it.
     spans: Vec<Range<usize>>,
     /// For each category, and each of its slots, the high and then the low words of
@@ -97,7 +101,7 @@ struct Totals {
     shared: Vec<Vec<TwoWord>>,
 }
 
-impl Pass<'_> {
+impl LevelPass<'_> {
     fn width(&self) -> usize {
         Scatter::width_for(self.rows.columns() + 1)
     }
@@ -122,14 +126,17 @@ impl Pass<'_> {
     /// Whether a large category's rows seem to come in its order, as a panel's do. A chunk then needs
     /// sums for only a few of its levels, which stay in cache.
     fn is_in_order(&self, category: usize) -> bool {
+        /// The first so many rows tell. The sums of fewer levels stay in cache anyway.
         const SAMPLE: usize = 4096;
+        /// Those rows may have this many times their share of the levels.
+        const MOST_SPREAD: usize = 4;
 
         let own = &self.categories[category];
         let samples = self.rows.len() / SAMPLE;
         samples > 1
             && own.columns.len() > SAMPLE
             && !self.pairs.iter().any(|pair| pair.contains(&category))
-            && self.span_of(own, 0..SAMPLE).len() * samples <= 4 * own.columns.len()
+            && self.span_of(own, 0..SAMPLE).len() * samples <= MOST_SPREAD * own.columns.len()
     }
 
     fn run(&self, workers: &Workers) -> Result<Totals> {
@@ -141,7 +148,7 @@ impl Pass<'_> {
         let cells = cells_of(&spans, pairs);
         require_memory(size_of::<TwoWord>() * cells * (1 + 2 * workers.threads()))?;
         let are_in_order: Vec<_> = (0..categories.len()).map(|own| self.is_in_order(own)).collect();
-        let usual = rows.len() / 8;
+        let usual = rows.len() / CHUNKS;
         let for_levels = |(span, &is_in_order): (&Range<usize>, &bool)| {
             (ROWS_PER_LEVEL * span.len()).min(if is_in_order { usual } else { usize::MAX })
         };
@@ -167,7 +174,7 @@ impl Pass<'_> {
         chunk: Range<usize>,
         are_in_order: &[bool],
         workers: &Workers,
-    ) -> Result<Part> {
+    ) -> Result<ChunkSums> {
         let &Self { categories, rows, origin, is_exact, .. } = self;
         let width = self.width();
         let span = |(category, &is_in_order): (&Indicators, &bool)| {
@@ -179,7 +186,7 @@ impl Pass<'_> {
         };
         let spans: Vec<_> = categories.iter().zip(are_in_order).map(span).collect();
         let sums = spans.iter().map(|span| Aligned::zeros(2 * width * (span.len() + 1))).collect();
-        let mut part = Part { spans, sums, shared: self.no_pairs() };
+        let mut part = ChunkSums { spans, sums, shared: self.no_pairs() };
 
         let zeros = vec![0.0; BLOCK_ROWS.max(origin.len())];
         let mut low = Block::new(BLOCK_ROWS, rows.columns() + 1);
@@ -240,7 +247,7 @@ impl Pass<'_> {
 
 impl Totals {
     /// `categories` are their levels, and a part has rows of this `width`.
-    fn add(&mut self, part: &Part, categories: &[Range<usize>], width: usize) {
+    fn add(&mut self, part: &ChunkSums, categories: &[Range<usize>], width: usize) {
         /// So many levels are turned into columns while they are in cache.
         const RUN: usize = 64;
 

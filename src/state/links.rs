@@ -5,7 +5,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Result, require_memory, reserve, zeros};
-use crate::kernels::{CountingSort, TwoWord};
+use crate::kernels::{CountingSort, TwoWord, TwoWordVec, vectorised};
 
 /// Each pair is listed once, under its owner.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -148,6 +148,24 @@ impl Links {
         let mut links = LinksBuilder::new(width, 0)?;
         links.add_owners(0..width, all)?;
         Ok(links.finish())
+    }
+
+    /// Adds to each level's sum its partners' `effects`, each times the weight that they share.
+    pub fn add_times(&self, effects: &TwoWordVec, sums: &mut TwoWordVec) {
+        vectorised(
+            #[inline(always)]
+            || {
+                for owner in 0..sums.len() {
+                    for Link { partner, weight } in self.of(owner) {
+                        sums.set(owner, sums.get(owner).plus_product(weight, effects.get(partner)));
+                        sums.set(
+                            partner,
+                            sums.get(partner).plus_product(weight, effects.get(owner)),
+                        );
+                    }
+                }
+            },
+        );
     }
 
     /// Infinite if there are none.

@@ -23,7 +23,7 @@ mod sets;
 mod sorted_rows;
 mod sums;
 
-pub use backlog::{Backlog, Part};
+pub use backlog::{Backlog, BatchState};
 pub use by_level::{LevelSums, State};
 pub use census::Census;
 pub use columns::Shear;

@@ -2,7 +2,7 @@
 //!
 //! Chunks are fixed by the data's shape and added in order, so threads can't change a bit.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::atomic::Ordering::Relaxed;
 
 use ndarray::{Array1, ArrayView2, Axis};
@@ -13,6 +13,27 @@ use crate::kernels::{
     vectorised,
 };
 use crate::table::{Rows, Sparse, Storage, Table};
+
+/// So many products take about 0.4 ms. Below that, a second thread costs more than it saves.
+const LEAST_SHARED_WORK: usize = 13_000_000;
+/// Reading a value costs about as much as so many products.
+const READING_COST: usize = 10;
+/// The least length of a chunk lies in this range, and grows with the width.
+const LEAST_CHUNK_ROWS: RangeInclusive<usize> = 1024..=8192;
+/// A narrow table's chunk has at most this many values, lest its sums round much.
+const MOST_CHUNK_VALUES: usize = 1 << 19;
+/// Above this width a chunk's sums are dear to set up, so there are half as many chunks.
+const MANY_COLUMNS: usize = 32;
+const CHUNKS: usize = 16;
+/// A chunk with no more columns ends sooner than anyone can notice, and reading the clock isn't free.
+const MOST_UNCHECKED_COLUMNS: usize = 64;
+/// A sparse row can be long, so an interrupt is looked for once in this many.
+const SPARSE_ROWS_BETWEEN_CHECKS: usize = 64;
+/// So many products in two words cost next to nothing. Each row costs as much as a few dozen more.
+const SMALL_WORK: usize = 1 << 18;
+const ROW_COST: usize = 32;
+/// For every so many features a block in two words is shortened, so that no interrupt waits long.
+const FEATURES_PER_SHORTENING: usize = 1024;
 
 pub struct Sums {
     pub rows: usize,
@@ -48,12 +69,14 @@ fn sum_chunks(
 /// long. They are shorter where that would leave threads idle, and never so long as to round much.
 pub fn chunk_rows(rows: &Rows) -> usize {
     let width = rows.columns() + 1;
-    // Below about 0.4 ms of work, a second thread costs more than it saves.
-    if rows.len() < 13_000_000 / (width * (width + 10)) {
+    if rows.len() < LEAST_SHARED_WORK / (width * (width + READING_COST)) {
         return rows.len();
     }
-    let least = (4 * width).min(rows.len().div_ceil(2)).clamp(1024, 8192);
-    rows.len().div_ceil(if width > 32 { 8 } else { 16 }).clamp(least, ((1 << 19) / width).max(8192))
+    let (shortest, longest) = LEAST_CHUNK_ROWS.into_inner();
+    let least = (4 * width).min(rows.len().div_ceil(2)).clamp(shortest, longest);
+    let most = (MOST_CHUNK_VALUES / width).max(longest);
+    let count = if width > MANY_COLUMNS { CHUNKS / 2 } else { CHUNKS };
+    rows.len().div_ceil(count).clamp(least, most)
 }
 
 /// Calls `visit` with each block's first row, the block loaded about `origin`, and the next one's
@@ -70,8 +93,7 @@ pub fn for_blocks(
     let mut ahead = Prefetch::default();
     let mut live = 0;
     for start in chunk.clone().step_by(block_rows) {
-        // A narrow chunk ends sooner than anyone can notice, and reading the clock isn't free.
-        if rows.columns() > 64 {
+        if rows.columns() > MOST_UNCHECKED_COLUMNS {
             workers.check()?;
         }
         let range = start..chunk.end.min(start + block_rows);
@@ -156,14 +178,14 @@ pub fn scale_by_root_weights(block: &mut Block) {
 
 /// Whether two words cost next to nothing.
 pub fn is_small(rows: &Rows) -> bool {
-    rows.len().saturating_mul((rows.columns() + 1).pow(2) + 32) <= 1 << 18
+    rows.len().saturating_mul((rows.columns() + 1).pow(2) + ROW_COST) <= SMALL_WORK
 }
 
 pub fn two_word(rows: &Rows, origin: &[f64], workers: &Workers) -> Result<Sums> {
     let columns = rows.columns() + 1;
     let zeros = vec![0.0; rows.columns()];
-    // The widest blocks are shortened so that an interrupt never waits long for one.
-    let block_rows = ExactProducts::BLOCK_ROWS / (1 + rows.features() / 1024).min(2);
+    let block_rows =
+        ExactProducts::BLOCK_ROWS / (1 + rows.features() / FEATURES_PER_SHORTENING).min(2);
     let chunk_rows = if is_small(rows) { rows.len() } else { chunk_rows(rows) / 4 };
     sum_chunks(rows, chunk_rows.max(block_rows), workers, |chunk| {
         let mut sums = Sums::zeros(rows);
@@ -261,7 +283,7 @@ pub fn sparse(x: &Sparse, rows: &Rows, origin: &[f64], workers: &Workers) -> Res
         let mut scratch = Vec::new();
         let weights = rows.screen(chunk.clone())?;
         for (row, weight) in chunk.zip(weights).filter(|&(_, weight)| weight > 0.0) {
-            if sums.rows.is_multiple_of(64) {
+            if sums.rows.is_multiple_of(SPARSE_ROWS_BETWEEN_CHECKS) {
                 workers.check()?;
             }
             entries.clear();

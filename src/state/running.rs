@@ -216,7 +216,7 @@ impl Running {
             sums
         };
         let sums = numbers.iter().copied().chain([layout.width]).map(about_mean).collect();
-        let categories: Vec<_> = layout.categories.into_iter().map(|own| own.levels).collect();
+        let categories = layout.level_ranges();
         let mut links = Vec::new();
         for [owners, partners] in owned_pairs(&categories) {
             for owner in categories[owners].clone() {

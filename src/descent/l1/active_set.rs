@@ -19,17 +19,11 @@ use crate::kernels::TwoWordVec;
 use crate::objective::{
     Context, Face, FinePoint, FromMoments, Objective, Penalty, Point, Position,
 };
-use crate::plan::pivots_first;
+use crate::plan::{first_room_on_moments, is_support_growing, pivots_first};
 
 /// Proximal steps end once the face has held for this many, or after the most.
 const STEADY_STEPS: usize = 20;
 const MOST_STEPS: usize = 300;
-/// No more coefficients than rows end up nonzero, and too many slow the descent to a crawl. So with
-/// this many columns to a row, the first working set has only one column for every few rows.
-const CROWDED: usize = 3;
-const ROWS_PER_FIRST_COLUMN: usize = 8;
-/// A working set is worth growing while its support gains this many columns.
-const LEAST_GROWTH: usize = 8;
 /// On nearly dependent columns a gradient below this can still be far from the optimum, so a step
 /// doesn't end there unless it is optimal.
 const FAINT_GRADIENT: f64 = 1e-8;
@@ -109,27 +103,15 @@ fn gradient_noise(objective: &Objective<FromMoments>) -> f64 {
     (NOISE_MARGIN * roundings.fold(0.0, f64::max)).max(LEAST_NOISE)
 }
 
-/// The smooth part's slopes, with any multiplier. That may all but cancel them, so it is taken off
-/// in two words, and then so is what its rounding left.
-fn slopes(objective: &Objective<FromMoments>, at: &Position<FromMoments>) -> Vec<f64> {
-    let Objective { source, penalty, step_scales, .. } = objective;
-    let weight = source.gram.weight.hi;
-    let rounded = |sums: &TwoWordVec| sums.hi.iter().map(|sum| sum / weight).collect::<Vec<_>>();
-    let mut sums = TwoWordVec::default();
-    objective.centred_slopes(at, &mut sums);
-    for _ in 0..2 {
-        let multiplier = penalty.multiplier(at.point.coefs(), &rounded(&sums), step_scales.coefs());
-        penalty.summed().for_each(|j| sums.set(j, sums.get(j) + multiplier * weight));
-    }
-    rounded(&sums)
-}
-
 /// The coefficient at a kink that most breaks the optimality conditions, with its violation. Where
 /// the sum would hold it still, the worst of those that would move the other way comes too.
 fn to_release(objective: &Objective<FromMoments>, at: &Position<FromMoments>) -> Vec<(usize, f64)> {
     let penalty = &objective.penalty;
     let coef = at.point.coefs();
-    let slopes = slopes(objective, at);
+    let mut sums = TwoWordVec::default();
+    objective.centred_slopes(at, &mut sums);
+    let weight = objective.source.gram.weight.hi;
+    let slopes = penalty.slopes_within_sum(coef, sums, weight, objective.step_scales.coefs());
     let is_held = |j: usize| penalty.is_at_kink(j, coef[j]);
     let worst_of = |is_wanted: &dyn Fn(usize, f64) -> bool| {
         let held = (0..coef.len()).filter(|&j| is_held(j));
@@ -165,11 +147,7 @@ impl FaceSearch {
         cx: Context,
     ) -> Result<()> {
         let rows = usize::try_from(objective.source.gram.rows).unwrap_or(usize::MAX);
-        let room = if rows > objective.features() / CROWDED {
-            objective.features()
-        } else {
-            rows / ROWS_PER_FIRST_COLUMN + LEAST_GROWTH
-        };
+        let room = first_room_on_moments(rows, objective.features());
         let columns = working_set(objective, at, room);
         descend_on_working_sets(objective, at, columns, &mut Self { rows, room, support: 0 }, cx)
     }
@@ -186,8 +164,9 @@ impl Rounds<FromMoments> for FaceSearch {
     ) -> Result<Solution> {
         let narrow = objective.roughly_on_columns(columns, target);
         let mut point = narrow.start(line, 0).rounded();
-        let suits_pivots = pivots_first(self.rows, columns.len(), objective.penalty.has_ridge());
-        if objective.penalty.total().is_some() {
+        let suits_pivots =
+            pivots_first(self.rows, columns.len(), objective.penalty.has_curvature());
+        if !objective.penalty.is_separable() {
             // Pivots move one coefficient at a time, which a sum doesn't allow.
             proximal_steps(&narrow, &mut point, cx)?;
         } else if suits_pivots || !proximal_steps(&narrow, &mut point, cx)? {
@@ -206,8 +185,9 @@ impl Rounds<FromMoments> for FaceSearch {
         cx: Context,
     ) -> Result<Option<usize>> {
         let support = Penalty::support(at.point.coefs()).count();
-        let is_growing = (self.support + LEAST_GROWTH..self.rows).contains(&support);
-        if !is_growing || columns.len() == objective.features() {
+        if !is_support_growing(self.support, support, self.rows)
+            || columns.len() == objective.features()
+        {
             return Ok(None);
         }
         objective.evaluate(at, cx)?;

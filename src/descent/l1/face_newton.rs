@@ -3,7 +3,7 @@
 
 use super::face::{Breakpoint, first_breakpoint, project};
 use crate::error::Result;
-use crate::kernels::{TwoWord, TwoWordVec};
+use crate::kernels::TwoWordVec;
 use crate::objective::{Context, FromMoments, Objective, Penalty, Position};
 use crate::solve::{Dependence, Factor, Gram, System, Workspace};
 
@@ -55,7 +55,7 @@ impl FaceNewton {
         let system = System {
             gram: self.with_sum.as_ref().unwrap_or(gram),
             columns: Some(&columns),
-            ridge: penalty.ridge(),
+            ridge: penalty.curvature(),
         };
         let factor = Factor::of(system, cx.workers)?;
         if let Some(sparser) = follow_null_directions(&factor.dependence, objective, coef, cx)? {
@@ -79,7 +79,7 @@ impl FaceNewton {
         };
         solve(&mut goal);
         held().for_each(|j| goal.set(j, coef[j].into()));
-        meet_sum(penalty, &columns, &mut goal, solve);
+        penalty.meet_sum(&columns, &mut goal, solve);
 
         let direction = || columns.iter().map(|&j| (j, goal.hi[j] - coef[j]));
         let Some(breakpoint) =
@@ -98,7 +98,7 @@ impl FaceNewton {
         };
         let mut best = try_length(breakpoint.length)?;
         // Its projection onto the face would break a sum.
-        let lengths = TRIAL_LENGTHS.into_iter().filter(|_| penalty.total().is_none());
+        let lengths = TRIAL_LENGTHS.into_iter().filter(|_| penalty.is_separable());
         for length in lengths.filter(|&length| length > breakpoint.length) {
             let trial = try_length(length)?;
             if trial.loss < best.loss {
@@ -107,36 +107,6 @@ impl FaceNewton {
         }
         *at = best;
         Ok(false)
-    }
-}
-
-/// Moves a face's optimum to the best point on it that has the sum. A multiplier pulls on all the
-/// summed columns alike, so the way there is the solution for a side of ones.
-fn meet_sum(
-    penalty: &Penalty,
-    free: &[usize],
-    goal: &mut TwoWordVec,
-    solve: impl FnOnce(&mut TwoWordVec),
-) {
-    let Some(total) = penalty.total() else { return };
-    let mut ones = TwoWordVec::zeros(goal.len());
-    let movable: Vec<_> = free.iter().copied().filter(|&j| penalty.is_summed(j)).collect();
-    for &j in &movable {
-        ones.hi[j] = 1.0;
-    }
-    solve(&mut ones);
-
-    let sum = |coef: &TwoWordVec| penalty.summed().map(|j| coef.get(j)).sum::<TwoWord>();
-    let gain = sum(&ones);
-    if gain.hi > 0.0 {
-        goal.add_scaled((TwoWord::from(total) - sum(goal)) / gain, &ones);
-    }
-    // Where the others' bounds add up to the total, their rounding is all that is left for the last.
-    if let [last] = movable[..]
-        && let Some(kink) = penalty.nearest_kink(last, goal.hi[last])
-        && (goal.hi[last] - kink).abs() <= penalty.sum_rounding(goal.rounded())
-    {
-        goal.set(last, kink.into());
     }
 }
 

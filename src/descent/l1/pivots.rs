@@ -9,9 +9,9 @@ use crate::kernels::{UpdatedCholesky, Workers, add_scaled_rows, dot};
 use crate::objective::{FromMoments, Objective, Penalty};
 
 /// A column with a smaller share of its own is dependent, as far as float64 can tell.
-const LEAST_SHARE: f64 = 1e-11;
+const LEAST_UNEXPLAINED: f64 = 1e-11;
 /// If every column has this share, float64 leaves the coefficients ten digits or more.
-const SOUND_SHARE: f64 = 1e-4;
+const SOUND_UNEXPLAINED: f64 = 1e-4;
 /// A violation below this share of y's size is left to two words.
 const LEAST_VIOLATION: f64 = 1e-13;
 /// For this many free columns, one more violator enters along with the worst.
@@ -20,7 +20,7 @@ const COLUMNS_PER_EXTRA_ENTRY: usize = 48;
 const MOST_PIVOTS_PER_COLUMN: usize = 10;
 const SPARE_PIVOTS: usize = 100;
 /// A bound that lies this many times y's size away stands for none, and a pivot to it could overflow.
-const FARTHEST: f64 = 1e30;
+const FARTHEST_BOUND: f64 = 1e30;
 
 /// What one optimum hands to the search for the next.
 #[derive(Default)]
@@ -62,7 +62,8 @@ impl<'a> Pivots<'a> {
         let is_loose = |&j: &usize| !objective.penalty.is_at_kink(j, pivots.coef[j]);
         let is_complete =
             objective.coordinates.varying().filter(is_loose).count() <= pivots.free.len();
-        let is_sound = slopes.is_some() && is_complete && pivots.factor.least_share() > SOUND_SHARE;
+        let is_sound =
+            slopes.is_some() && is_complete && pivots.factor.least_share() > SOUND_UNEXPLAINED;
         Ok(is_sound.then_some(Basis { free: pivots.free, factor: pivots.factor, slopes }))
     }
 
@@ -129,16 +130,16 @@ impl<'a> Pivots<'a> {
         let before = self.free.len();
         let mut candidates = Vec::new();
         for &j in columns {
-            let has_room = gram.residual_df(self.free.len()) > 0 || penalty.has_ridge();
+            let has_room = gram.residual_df(self.free.len()) > 0 || penalty.has_curvature();
             if !has_room || coordinates.spreads[j] == 0.0 {
                 break;
             }
             self.free.push(j);
             let mut products = self.products(j);
-            products[self.free.len() - 1] += gram.weight.hi * penalty.ridge()[j];
+            products[self.free.len() - 1] += gram.weight.hi * penalty.curvature()[j];
             candidates.push(products);
         }
-        let count = self.factor.extend(candidates, LEAST_SHARE);
+        let count = self.factor.extend(candidates, LEAST_UNEXPLAINED);
         self.free.truncate(before + count);
         count
     }
@@ -157,7 +158,7 @@ impl<'a> Pivots<'a> {
         let mut rows = Vec::with_capacity(self.free.len() + 1);
         for j in Penalty::support(self.coef) {
             rows.push((self.coef[j], gram.features.row(j).hi));
-            slopes[j] += gram.weight.hi * self.objective.penalty.ridge()[j] * self.coef[j];
+            slopes[j] += gram.weight.hi * self.objective.penalty.smooth_slope(j, self.coef[j]);
         }
         add_scaled_rows(&mut slopes, &rows);
         slopes
@@ -166,8 +167,8 @@ impl<'a> Pivots<'a> {
     /// The same for one column.
     fn slope(&self, j: usize) -> f64 {
         let gram = &self.objective.source.gram;
-        let of_ridge = gram.weight.hi * self.objective.penalty.ridge()[j] * self.coef[j];
-        dot(self.coef, gram.features.row(j).hi) - gram.targets.get(self.target, j).hi + of_ridge
+        let of_penalty = gram.weight.hi * self.objective.penalty.smooth_slope(j, self.coef[j]);
+        dot(self.coef, gram.features.row(j).hi) - gram.targets.get(self.target, j).hi + of_penalty
     }
 
     /// The worst first, each with the side that it would move to.
@@ -237,7 +238,7 @@ impl<'a> Pivots<'a> {
 
         let Objective { penalty, coordinates, .. } = self.objective;
         let moves = self.free.iter().copied().zip(direction.iter().copied()).chain([(j, side)]);
-        let reach = FARTHEST * coordinates.target_size(self.target) / coordinates.spreads[j];
+        let reach = FARTHEST_BOUND * coordinates.target_size(self.target) / coordinates.spreads[j];
         let Some(first) =
             first_breakpoint(self.coef, moves, penalty).filter(|first| first.length < reach)
         else {

@@ -61,7 +61,7 @@ pub fn working_set<S: Source>(
     let penalty = &objective.penalty;
     let excess = |j: usize| match objective.step_scales.coef[j] {
         0.0 => f64::NEG_INFINITY,
-        scale => (penalty.pull(j, at.gradient.coef[j]) - penalty.threshold(j)) * scale.sqrt(),
+        scale => penalty.excess_pull(j, at.gradient.coef[j]) * scale.sqrt(),
     };
     let coef = at.point.coefs();
     let others = (0..coef.len()).filter(|&j| !Penalty::is_in_support(coef[j]));

@@ -105,7 +105,7 @@ impl Band {
         picked: &[usize],
         residuals: Vec<f64>,
         weights: &RowWeights,
-        others: &[Mean],
+        others: &[Glob],
     ) -> Result<Self> {
         let stride = picked.len() + others.len();
         let mut values = zeros(stride * x.columns())?;
@@ -122,21 +122,22 @@ impl Band {
     }
 }
 
-/// The rows on one side of the fit, as one.
-pub struct Mean {
+/// The rows on one side of the fit, as their mean. The name is Portnoy and Koenker's.
+pub struct Glob {
     x: Vec<f64>,
     residual: f64,
     weight: f64,
 }
 
-impl Mean {
+impl Glob {
     /// Of the rows that are not `picked`. The overshoots are `ŷ − y`.
     pub fn of_each_side(
         x: &Table,
         origin: &[f64],
         picked: &[usize],
         sides: &[Side],
-        [overshoots, weights]: [&[f64]; 2],
+        overshoots: &[f64],
+        weights: &[f64],
         workers: &Workers,
     ) -> Result<Vec<Self>> {
         let blank = || Self { x: vec![0.0; x.columns()], residual: 0.0, weight: 0.0 };

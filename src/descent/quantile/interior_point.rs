@@ -4,6 +4,7 @@
 //! `v − z`. Newton's steps bring `u·z` and `s·v` to 0, while the duals stay in balance.
 
 use super::weighted::{NewtonSystem, Regressors};
+use crate::descent::minimise::Accuracy;
 use crate::error::{Result, zeros};
 use crate::kernels::{dot, vectorised};
 use crate::objective::{Point, median};
@@ -15,6 +16,11 @@ const DECIDED: f64 = 1e-9;
 const NEAREST: f64 = 1e-9;
 /// Each gains about as many digits as the steps left.
 const POLISHES: usize = 2;
+/// A whole step goes almost all the way to the bounds. One that is cut short keeps well clear of
+/// them: by this many times what it lost, down to the least.
+const RETREAT: f64 = 3.0;
+const LEAST_OF_THE_WAY: f64 = 0.9;
+const MOST_OF_THE_WAY: f64 = 0.999_97;
 
 /// Where a row lies, beside the fit.
 #[derive(Clone, Copy, PartialEq)]
@@ -22,13 +28,6 @@ pub enum Side {
     Above,
     Below,
     On,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Accuracy {
-    Exact,
-    /// Within the error that the rows have as a sample.
-    Rough,
 }
 
 pub struct Optimum {
@@ -82,6 +81,7 @@ fn slope(u: f64, s: f64, quantile: f64) -> f64 {
 }
 
 /// The move that minimises the loss of rows with these residuals, `y − ŷ`, and positive weights.
+/// An inexact one ends within the error that the rows have as a sample.
 pub fn minimise(
     regressors: &Regressors,
     residuals: Vec<f64>,
@@ -100,7 +100,7 @@ pub fn minimise(
         reach: [0.0; 2],
     };
     for _ in 0..MOST_STEPS {
-        if accuracy == Accuracy::Rough && program.is_within_sampling_error() {
+        if accuracy == Accuracy::Inexact && program.is_within_sampling_error() {
             break;
         }
         let Some(system) = program.system()? else { break };
@@ -130,6 +130,7 @@ impl<'a> Program<'a> {
         weights: &'a [f64],
         quantile: f64,
     ) -> Result<Option<Self>> {
+        /// The scale only sets a unit, so a sample does.
         const SAMPLE: usize = 1024;
         let sizes = residuals.iter().filter(|&&own| own != 0.0).map(|own| own.abs());
         let sizes: Vec<_> = sizes.step_by(residuals.len() / SAMPLE + 1).collect();
@@ -200,7 +201,8 @@ impl<'a> Program<'a> {
         let len = self.weights.len();
         let [u, s, z, v] = self.variables.each_ref().map(|own| &own[..len]);
         let least = NEAREST * self.scale;
-        let (weights, curvatures) = (self.weights, &mut self.curvatures[..len]);
+        let weights = self.weights;
+        let curvatures = &mut self.curvatures[..len];
         vectorised(
             #[inline(always)]
             || {
@@ -275,18 +277,21 @@ impl<'a> Program<'a> {
     }
 
     fn advance(&mut self, direction: &Direction) {
-        // A step that is cut short keeps well clear of the bounds, and a whole one almost reaches them.
-        let share =
-            |reach: f64| ((1.0 - 3.0 * (reach - 1.0)).clamp(0.9, 0.999_97) / reach).min(1.0);
+        let share = |reach: f64| {
+            let of_the_way = 1.0 - RETREAT * (reach - 1.0);
+            (of_the_way.clamp(LEAST_OF_THE_WAY, MOST_OF_THE_WAY) / reach).min(1.0)
+        };
         let [dual, primal] = direction.reach.map(share);
         let [u, s, z, v] = &mut self.variables;
         let [du, dz, dv] = &direction.changes;
-        let residuals = (&mut self.residuals, -primal, &direction.predictions);
-        for (values, share, changes) in
-            [(u, dual, du), (s, -dual, du), (z, primal, dz), (v, primal, dv), residuals]
-        {
+        let add = |values: &mut [f64], share: f64, changes: &[f64]| {
             values.iter_mut().zip(changes).for_each(|(own, change)| *own += share * change);
-        }
+        };
+        add(u, dual, du);
+        add(s, -dual, du);
+        add(z, primal, dz);
+        add(v, primal, dv);
+        add(&mut self.residuals, -primal, &direction.predictions);
         self.step.combine(&direction.step, |own, change| own + primal * change);
     }
 

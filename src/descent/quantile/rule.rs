@@ -3,14 +3,16 @@
 
 use ndarray::Array2;
 
-use super::band::{Band, Mean, Sizes, nearest, sample};
-use super::interior_point::{Accuracy, Optimum, Side, minimise};
+use super::band::{Band, Glob, Sizes, nearest, sample};
+use super::interior_point::{Optimum, Side, minimise};
 use super::smoothed::{Curvature, NewtonStep};
 use super::weighted::Regressors;
+use crate::descent::minimise::Accuracy;
 use crate::descent::rule::{Gradient, Rule, Rules, Solvable, for_targets};
 use crate::error::{Result, zeros};
 use crate::kernels::ColumnsMut;
 use crate::objective::{Check, Context, FromRows, Objective, Point, Position};
+use crate::plan::band_pays;
 use crate::solve::Roles;
 use crate::table::Table;
 
@@ -24,7 +26,7 @@ const LEAST_PROGRESS: f64 = 0.5;
 const ROUNDINGS: f64 = 16.0;
 
 /// A row this many typical residuals from the fit stays on its side.
-const FARTHEST: f64 = 1e3;
+const FARTHEST_RESIDUAL: f64 = 1e3;
 
 type Quantiles = Objective<FromRows<Check>>;
 type At = Position<FromRows<Check>>;
@@ -32,8 +34,11 @@ type At = Position<FromRows<Check>>;
 /// What the next step is.
 enum Stage {
     Pilot,
-    /// With the rows that the last one passed.
-    Newton(Option<(Box<Curvature>, f64)>),
+    /// After the first, with its curvature and the rows that the last one passed.
+    Newton {
+        curvature: Option<Box<Curvature>>,
+        rows_passed: f64,
+    },
     Sample,
     /// So many are `done`, of which the first had this `size`.
     Band {
@@ -71,7 +76,7 @@ fn rounding(objective: &Quantiles, at: &At) -> f64 {
 /// Once a step has found the outliers of y, their size can only cost digits.
 fn rein_in(residuals: &mut [f64], objective: &Quantiles, at: &At) {
     let size = |row: usize| Some(at.estimate.residuals[row].abs()).filter(|&own| own > 0.0);
-    let most = FARTHEST * objective.source.weights.rough_median(size).unwrap_or(0.0);
+    let most = FARTHEST_RESIDUAL * objective.source.weights.rough_median(size).unwrap_or(0.0);
     for residual in residuals {
         *residual = residual.clamp(-most, most);
     }
@@ -98,42 +103,32 @@ impl Banded {
         Sizes::new(weights.live, self.roles.layout.width + 1, loss.quantiles[at.target])
     }
 
-    /// Whether two stages of these sizes are better than one of all the rows.
-    fn pays(&self, sizes: [usize; 2], rows: usize, x: &Table) -> bool {
-        let layout = &self.roles.layout;
-        // A band is a copy, with a column for each level.
-        let stored = x.entries().min(rows * (layout.numbers() + layout.categories.len()));
-        let [first, second] = sizes;
-        self.roles.eliminated.is_empty()
-            && first.saturating_add(second) <= rows / 3
-            && 2 * first.max(second) * layout.width <= stored
-            && second > 0
-    }
-
     /// The next of Newton's steps. `None` once they have done what they can, which sets the next stage.
     fn newton(&mut self, objective: &Quantiles, at: &At, cx: Context) -> Result<Option<Point>> {
-        let Stage::Newton(known) = &mut self.stage else { return Ok(None) };
-        let mut known = known.take();
+        let Stage::Newton { ref mut curvature, rows_passed: before } = self.stage else {
+            return Ok(None);
+        };
+        let mut curvature = curvature.take();
         let weights = &objective.source.weights;
         let sizes = self.sizes(objective, at);
-        if known.is_none() {
+        if curvature.is_none() {
             let residuals = &at.estimate.residuals;
             let rows = nearest(residuals, weights, sizes.curvature, 0.0);
             let own = rows.iter().map(|&row| -residuals[row]).collect();
             let near =
                 Band::of(cx.rows()?.x, &objective.coordinates.origin, &rows, own, weights, &[])?;
-            known = self
+            curvature = self
                 .on_copy(&near.x, cx, |regressors| Curvature::of(&near, regressors))?
-                .map(|own| (own.into(), f64::MAX));
+                .map(Box::new);
         }
         self.stage = Stage::Sample;
-        let Some((curvature, before)) = known else { return Ok(None) };
+        let Some(curvature) = curvature else { return Ok(None) };
 
         let NewtonStep { step, rows_passed } =
             curvature.step(&at.gradient, weights.total, cx.workers)?;
         let size = BAND_MARGIN * rows_passed;
         if size > sizes.narrow as f64 && rows_passed <= LEAST_PROGRESS * before {
-            self.stage = Stage::Newton(Some((curvature, rows_passed)));
+            self.stage = Stage::Newton { curvature: Some(curvature), rows_passed };
             return Ok(Some(step));
         }
         if size <= sizes.band as f64 {
@@ -150,14 +145,12 @@ impl Banded {
         let weights = &objective.source.weights;
         let sizes = self.sizes(objective, at);
         let residuals = &at.estimate.residuals;
+        let pays = |first, second| band_pays(first, second, weights.live, x, &self.roles);
         match self.stage {
-            Stage::Pilot
-                if sizes.pilot < sizes.sample
-                    && self.pays([sizes.pilot, sizes.curvature], weights.live, x) =>
-            {
+            Stage::Pilot if sizes.pilot < sizes.sample && pays(sizes.pilot, sizes.curvature) => {
                 Some(sample(weights, sizes.pilot))
             }
-            Stage::Sample if self.pays([sizes.sample, sizes.band], weights.live, x) => {
+            Stage::Sample if pays(sizes.sample, sizes.band) => {
                 self.sides.clear();
                 self.has_sampled = true;
                 Some(sample(weights, sizes.sample))
@@ -265,8 +258,16 @@ impl Banded {
         let is_band = matches!(self.stage, Stage::Band { .. });
         let mut others = Vec::new();
         if is_band {
-            let all = [&at.estimate.residuals[..], &weights.values];
-            others = Mean::of_each_side(x, origin, rows, &self.sides, all, cx.workers)?;
+            let overshoots = &at.estimate.residuals;
+            others = Glob::of_each_side(
+                x,
+                origin,
+                rows,
+                &self.sides,
+                overshoots,
+                &weights.values,
+                cx.workers,
+            )?;
         }
         let Band { x, mut residuals, weights } =
             Band::of(x, origin, rows, residuals, weights, &others)?;
@@ -274,7 +275,7 @@ impl Banded {
             rein_in(&mut residuals, objective, at);
         }
         let accuracy =
-            if let Stage::Pilot = self.stage { Accuracy::Rough } else { Accuracy::Exact };
+            if let Stage::Pilot = self.stage { Accuracy::Inexact } else { Accuracy::Exact };
         self.on_copy(&x, cx, |regressors| {
             minimise(regressors, residuals, &weights, quantile, accuracy)
         })
@@ -325,10 +326,10 @@ impl Rule<FromRows<Check>> for Banded {
         self.imbalance = self.measure(&imbalance, objective);
         self.has_stepped = true;
         self.stage = match self.stage {
-            Stage::Pilot => Stage::Newton(None),
+            Stage::Pilot => Stage::Newton { curvature: None, rows_passed: f64::MAX },
             Stage::Sample => Stage::Band { done: 0, size: self.sizes(objective, at).band },
             Stage::Band { done, size } => Stage::Band { done: done + 1, size },
-            Stage::Newton(_) | Stage::All => Stage::All,
+            Stage::Newton { .. } | Stage::All => Stage::All,
         };
         Ok(Gradient::Stale)
     }
@@ -341,8 +342,12 @@ impl Rule<FromRows<Check>> for Banded {
         let residuals = &at.estimate.residuals;
         let rounding = rounding(objective, at);
         let miss = |row: usize| {
-            let [down, up] = [[0.0, 1.0], [1.0, 0.0], [1.0, 1.0]][self.sides[row] as usize];
-            (up * residuals[row]).max(-down * residuals[row]) - rounding
+            let on_wrong_side = match self.sides[row] {
+                Side::Above => residuals[row],
+                Side::Below => -residuals[row],
+                Side::On => residuals[row].abs(),
+            };
+            on_wrong_side - rounding
         };
         self.misplaced = (0..residuals.len()).filter(|&row| miss(row) > 0.0).collect();
         let worst = self.misplaced.iter().map(|&row| miss(row)).fold(0.0, f64::max);

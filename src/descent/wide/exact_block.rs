@@ -55,7 +55,7 @@ impl ExactBlock {
         let damped = |&j: &usize| {
             let has_slope = objective.penalty.threshold(j) > 0.0;
             let damping = if has_slope { DAMPING * coordinates.spreads[j].powi(2) } else { 0.0 };
-            objective.penalty.ridge()[j] + damping
+            objective.penalty.curvature()[j] + damping
         };
         let ridge = columns.iter().map(damped).collect();
         Ok(Some(Self { columns, gram, ridge, factored: None }))

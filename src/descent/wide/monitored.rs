@@ -12,6 +12,7 @@ use super::preconditioner::Preconditioner;
 use crate::descent::rule::{Gradient, Rule};
 use crate::error::Result;
 use crate::objective::{Context, NEAR, Position, SquaredRows};
+use crate::plan::BlockSchedule;
 
 type Objective = crate::objective::Objective<SquaredRows>;
 
@@ -22,19 +23,6 @@ const REFRESH_FALL: f64 = 1e-7;
 const GRADIENT_ROUNDING: f64 = 8.0 * f64::EPSILON;
 /// Coefficients this many times y's size cancel, and their rounding hides the weak directions.
 const CANCELLING: f64 = 1e4;
-/// A block is first tried after this many steps, and again each time that they have grown by this
-/// factor, up to the most times.
-const STEPS_BEFORE_BLOCK: usize = 50;
-const BACKOFF: usize = 4;
-const MOST_BLOCKS: usize = 10;
-/// A smaller block would be no quicker to gather.
-const SMALLEST_BLOCK: usize = 64;
-/// A quadratic's block is factored once, in seconds. With kinks, each face factors it anew.
-const LARGEST_BLOCK: usize = 4096;
-const LARGEST_BLOCK_WITH_KINKS: usize = 256;
-/// The products that a factor, and a gather, work out while a step reads one entry.
-const FACTOR_SPEED: f64 = 10.0;
-const GATHER_SPEED: f64 = 50.0;
 
 pub struct Monitored {
     preconditioner: Arc<Preconditioner>,
@@ -52,9 +40,7 @@ impl Monitored {
             is_fresh: true,
             peak: 0.0,
             last_shortfall: f64::INFINITY,
-            next_block: STEPS_BEFORE_BLOCK,
-            block_size: 0,
-            blocks: 0,
+            blocks: BlockSchedule::default(),
             is_finished: false,
         };
         Self { preconditioner, conjugate: None, monitor }
@@ -104,9 +90,7 @@ struct Monitor {
     peak: f64,
     /// The true gradient when the updated one last claimed to have arrived.
     last_shortfall: f64,
-    next_block: usize,
-    block_size: usize,
-    blocks: usize,
+    blocks: BlockSchedule,
     /// Set at the limit of rounding, where steps would only wander along flat directions.
     is_finished: bool,
 }
@@ -143,7 +127,7 @@ impl Monitor {
         if self.is_finished {
             return Ok(now.distance);
         }
-        let is_slow = self.steps >= self.next_block && !self.has_arrived(&now);
+        let is_slow = self.blocks.is_due(self.steps) && !self.has_arrived(&now);
         let cancels = now.size > CANCELLING && (is_slow || self.has_arrived(&now));
         if (is_slow || cancels) && self.grow_block(conjugate, objective, cancels, cx)? {
             // The descent must not end before the block has had a step.
@@ -212,43 +196,28 @@ impl Monitor {
         cancels: bool,
         cx: Context,
     ) -> Result<bool> {
-        self.next_block = BACKOFF * self.steps.max(STEPS_BEFORE_BLOCK);
+        self.blocks.put_off(self.steps);
         let varying = objective.coordinates.varying().count();
         let is_smooth = objective.penalty.is_smooth();
-        let largest = varying.min(if is_smooth { LARGEST_BLOCK } else { LARGEST_BLOCK_WITH_KINKS });
+
         // On a short table with no ridge, a block would lead away from the answer of least norm.
         let is_short = objective.source.weights.live <= varying;
-        let keeps_least_norm = is_short && is_smooth && objective.least_curvature() == 0.0;
-        if keeps_least_norm
-            || (self.block_size >= largest && !cancels)
-            || self.blocks == MOST_BLOCKS
-        {
+        if is_short && is_smooth && objective.least_curvature() == 0.0 {
             return Ok(false);
         }
-        self.blocks += 1;
-        let size = self.affordable_block(cx)?.max(2 * self.block_size).max(SMALLEST_BLOCK);
-        self.block_size = if 2 * size > largest { largest } else { size };
-
-        let vectors = [&conjugate.point, &conjugate.direction];
-        let Some(block) = ExactBlock::gather(objective, self.block_size, vectors, cx)? else {
+        let Some(size) = self.blocks.grow(self.steps, cx.rows()?.x, varying, is_smooth, cancels)
+        else {
             return Ok(false);
         };
-        if !cancels && self.block_size < varying && block.is_well_conditioned(cx)? {
+        let vectors = [&conjugate.point, &conjugate.direction];
+        let Some(block) = ExactBlock::gather(objective, size, vectors, cx)? else {
+            return Ok(false);
+        };
+        if !cancels && size < varying && block.is_well_conditioned(cx)? {
             return Ok(false);
         }
         conjugate.use_block(block);
         self.last_shortfall = f64::INFINITY;
         Ok(true)
-    }
-
-    /// The size of a block that costs about as much as the steps so far.
-    #[allow(clippy::cast_possible_truncation, clippy::cast_sign_loss)]
-    fn affordable_block(&self, cx: Context) -> Result<usize> {
-        let x = cx.rows()?.x;
-        let spent = self.steps as f64 * x.entries() as f64;
-        let density = x.entries() as f64 / x.rows() as f64 / x.columns() as f64;
-        let to_factor = (FACTOR_SPEED * spent).cbrt();
-        let to_gather = (GATHER_SPEED * spent / x.rows() as f64).sqrt() / density;
-        Ok(to_factor.min(to_gather) as usize)
     }
 }

@@ -13,7 +13,7 @@ type Objective = crate::objective::Objective<SquaredRows>;
 
 /// The most that the data's curvature may exceed the diagonal: Woodbury's identity cancels
 /// this many digits. A smaller ridge is raised to match, which costs only a few more steps.
-const MOST_CONTRAST: f64 = 1e8;
+const MOST_EXCESS: f64 = 1e8;
 /// Without the n×n side, how far a column's curvature may be from the median's.
 const MOST_IMBALANCE: f64 = 1e3;
 /// A smaller ridge, beside its column's variance, is lost even in two words.
@@ -36,11 +36,11 @@ impl Preconditioner {
         if objective.source.weights.live > varying().count() {
             return Ok(Self::diagonal(objective));
         }
-        let (mut diagonal, contrast) = inverse_ridge(objective);
+        let (mut diagonal, excess) = inverse_ridge(objective);
         if has_row_side(cx.rows()?) {
-            varying().for_each(|j| diagonal.coef[j] *= (MOST_CONTRAST / contrast).min(1.0));
+            varying().for_each(|j| diagonal.coef[j] *= (MOST_EXCESS / excess).min(1.0));
             let row_side = RowSide::new(objective, diagonal.coefs(), true, 0.0, cx)?;
-            let noise_gain = contrast.clamp(1.0, MOST_CONTRAST).sqrt();
+            let noise_gain = excess.clamp(1.0, MOST_EXCESS).sqrt();
             return Ok(Self { diagonal, row_side, noise_gain });
         }
         // Brings the median curvature to 1, the bias's, and reins in columns in far-off units.
@@ -82,11 +82,11 @@ impl Preconditioner {
 /// data's curvature exceeds it in all.
 fn inverse_ridge(objective: &Objective) -> (Point, f64) {
     let spreads = &objective.coordinates.spreads;
-    let ridge = objective.penalty.ridge();
+    let ridge = objective.penalty.curvature();
     let total_variance: f64 = spreads.iter().map(|spread| spread * spread).sum();
     let unpenalised = ridge.iter().filter(|&&ridge| ridge == 0.0).count();
     let mut diagonal = objective.step_scales.clone();
-    let mut contrast = 0.0;
+    let mut excess = 0.0;
     for (j, variance) in spreads.iter().map(|spread| spread * spread).enumerate() {
         let stand_in =
             if unpenalised == ridge.len() { total_variance } else { variance * unpenalised as f64 };
@@ -94,10 +94,10 @@ fn inverse_ridge(objective: &Objective) -> (Point, f64) {
             diagonal.coef[j] = if ridge[j] > 0.0 {
                 ridge[j].max(LEAST_RIDGE * variance).recip()
             } else {
-                MOST_CONTRAST / stand_in
+                MOST_EXCESS / stand_in
             };
-            contrast += variance * diagonal.coef[j];
+            excess += variance * diagonal.coef[j];
         }
     }
-    (diagonal, contrast)
+    (diagonal, excess)
 }

@@ -11,12 +11,10 @@ use crate::descent::rule::{Gradient, Rule};
 use crate::descent::subproblem::{gather_columns, improve_on_moments};
 use crate::error::Result;
 use crate::objective::{Context, Face, FinePoint, NEAR, Penalty, Position, SquaredRows};
-use crate::plan::largest_working_set;
+use crate::plan::room_on_rows;
 
 type Objective = crate::objective::Objective<SquaredRows>;
 
-/// With fewer entering columns, a round would not repay its pass over the rows.
-const FEWEST_ENTERING: usize = 32;
 /// A slope from precise residuals is right to this share of their size.
 const SLOPE_ROUNDING: f64 = 16.0 * f64::EPSILON;
 
@@ -44,20 +42,17 @@ impl Rule<SquaredRows> for Screened {
         if self.is_optimal {
             return Ok(Gradient::Updated);
         }
-        let largest = largest_working_set(objective.source.weights.live, objective.features());
         let support = Penalty::support(at.point.coefs()).count();
-        // Going back to working sets loses the conjugate directions, so it waits for a wide margin.
-        let stays_on_all = self.on_all_columns.is_some() && 2 * support > largest;
-        if support + FEWEST_ENTERING > largest || stays_on_all {
+        let was_on_all = self.on_all_columns.is_some();
+        let Some(room) =
+            room_on_rows(objective.source.weights.live, objective.features(), support, was_on_all)
+        else {
             let start = || Monitored::new(Arc::new(Preconditioner::diagonal(objective)), self.tol);
             return self.on_all_columns.get_or_insert_with(start).step(objective, at, cx);
-        }
+        };
         self.on_all_columns = None;
         // Within a sum, the worst violators may all need others to give way.
-        let room = match objective.penalty.total() {
-            Some(_) => objective.features(),
-            None => (2 * support).clamp(FEWEST_ENTERING, largest - support),
-        };
+        let room = if objective.penalty.is_separable() { room } else { objective.features() };
         let columns = working_set(objective, at, room);
         descend_on_working_sets(objective, at, columns, self, cx)?;
         Ok(Gradient::Updated)

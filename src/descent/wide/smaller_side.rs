@@ -15,7 +15,7 @@ type Objective = crate::objective::Objective<SquaredRows>;
 
 /// Float64 centres the rows well enough only within this ratio of weights, and of a column's mean
 /// to its spread.
-const MOST_CONTRAST: f64 = 1e8;
+const MOST_RATIO: f64 = 1e8;
 /// A column with so little part in a random null vector may be one that the data identify.
 const LEAST_NULL_SHARE: f64 = 1e-9;
 /// One projection on the null space leaves the factor's error, and a second takes that out.
@@ -23,14 +23,14 @@ const PROJECTIONS: usize = 2;
 
 pub struct SmallerSide {
     kept: Arc<KeptRows>,
-    side: Side,
+    side: SideFactor,
     /// The low words of any kept column.
     zeros: Vec<f64>,
     has_ridge: bool,
     live_rows: usize,
 }
 
-enum Side {
+enum SideFactor {
     Columns(RoundedCholesky),
     Rows {
         side: RowSide,
@@ -47,13 +47,13 @@ impl SmallerSide {
         }
         let weights = &objective.source.weights;
         let varying = objective.coordinates.varying().count();
-        let has_ridge = objective.penalty.has_ridge();
+        let has_ridge = objective.penalty.has_curvature();
         let has_null_space =
             weights.live < varying + usize::from(objective.coordinates.fit_intercept);
         let side = if has_null_space {
-            Side::of_rows(objective, has_ridge, cx)?
+            SideFactor::of_rows(objective, has_ridge, cx)?
         } else if varying == objective.features() {
-            Side::of_columns(objective, cx)?
+            SideFactor::of_columns(objective, cx)?
         } else {
             None
         };
@@ -66,8 +66,8 @@ impl SmallerSide {
     /// That of X, unless a ridge hides it.
     pub fn rank(&self, fit_intercept: bool) -> Option<usize> {
         (!self.has_ridge).then(|| match &self.side {
-            Side::Columns(factor) => factor.basis.len(),
-            Side::Rows { .. } => self.live_rows - usize::from(fit_intercept),
+            SideFactor::Columns(factor) => factor.basis.len(),
+            SideFactor::Rows { .. } => self.live_rows - usize::from(fit_intercept),
         })
     }
 
@@ -128,7 +128,7 @@ impl SmallerSide {
         let rows = residuals.iter().zip(&weights.values);
         let scores = rows.map(|(residual, &weight)| residual * weight / weights.total).collect();
         let mut gradient = self.sums(objective, &scores);
-        objective.add_ridge(point, &mut gradient);
+        objective.penalty.add_smooth_slopes(&point.coef, TwoWord::ONE, &mut gradient.coef);
         gradient
     }
 
@@ -142,13 +142,13 @@ impl SmallerSide {
         dual: &mut [f64],
     ) -> FinePoint {
         match &self.side {
-            Side::Columns(factor) => {
+            SideFactor::Columns(factor) => {
                 let mut step = self.gradient(objective, point, residuals);
                 factor.solve(&mut step.coef.hi);
                 step.coef.lo.fill(0.0);
                 step
             }
-            Side::Rows { side: RowSide { factor, roots }, scales } => {
+            SideFactor::Rows { side: RowSide { factor, roots }, scales } => {
                 let centre = |values: &mut [f64]| {
                     let mean = f64::from(objective.coordinates.fit_intercept) * dot(values, roots);
                     values.iter_mut().zip(roots).for_each(|(value, root)| *value -= mean * root);
@@ -171,14 +171,14 @@ impl SmallerSide {
     }
 }
 
-impl Side {
+impl SideFactor {
     fn of_columns(objective: &Objective, cx: Context) -> Result<Option<Self>> {
         let rows = cx.rows()?;
         let mut origin = objective.coordinates.origin.clone();
         origin.resize(rows.columns(), 0.0);
         let products = rough_products(rows, &origin, cx.workers)?;
         let total = objective.source.weights.total;
-        let ridge = objective.penalty.ridge();
+        let ridge = objective.penalty.curvature();
         let entry = |i: usize, j: usize| {
             products[(i + 1, j + 1)].hi / total + if i == j { ridge[j] } else { 0.0 }
         };
@@ -193,7 +193,7 @@ impl Side {
         let rows = cx.rows()?;
         let mut scales = vec![0.0; objective.features()];
         for j in objective.coordinates.varying() {
-            scales[j] = if has_ridge { objective.penalty.ridge()[j].recip() } else { 1.0 };
+            scales[j] = if has_ridge { objective.penalty.curvature()[j].recip() } else { 1.0 };
         }
         let scaled_noise = |j: usize| scales[j] * noise(objective, rows.precision(j).epsilon, j);
         let noise = (0..objective.features()).map(scaled_noise).sum();
@@ -206,8 +206,8 @@ fn can_centre(objective: &Objective) -> bool {
     let Objective { source, coordinates, .. } = objective;
     let weights = &source.weights;
     let heaviest = weights.values.iter().copied().fold(0.0, f64::max);
-    let is_near = |j: usize| coordinates.origin[j].abs() <= MOST_CONTRAST * coordinates.spreads[j];
-    weights.live_rows().all(|i| MOST_CONTRAST * weights.values[i] >= heaviest)
+    let is_near = |j: usize| coordinates.origin[j].abs() <= MOST_RATIO * coordinates.spreads[j];
+    weights.live_rows().all(|i| MOST_RATIO * weights.values[i] >= heaviest)
         && coordinates.varying().all(is_near)
 }
 

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::spectrum::Spectrum;
 use super::trials::{Test, Trials};
-use crate::descent::Walk;
+use crate::descent::PathSolver;
 use crate::error::{Result, require_memory, zeros};
 use crate::kernels::Workers;
 use crate::objective::{Context, FinePoint};
@@ -13,28 +13,28 @@ use crate::objective::{Context, FinePoint};
 const MOST_KEPT_BYTES: usize = 1 << 28;
 
 /// What was found at one alpha.
-pub struct Stop {
+pub struct GridPoint {
     pub alpha: f64,
     /// For each fold.
     pub errors: Vec<f64>,
     pub has_arrived: bool,
 }
 
-pub struct Stretch {
-    pub stops: Vec<Stop>,
+pub struct Segment {
+    pub points: Vec<GridPoint>,
     /// On all the rows, for each alpha and then each target.
     pub coef: Vec<f64>,
     pub intercepts: Vec<f64>,
 }
 
 /// Where one fold, or the fit on all the rows, stands between runs of alphas.
-pub struct Walker {
+pub struct FoldPath {
     fold: Option<usize>,
     lines: Vec<FinePoint>,
     spectrum: Option<Spectrum>,
 }
 
-/// What one walker found at each alpha. It has either errors or fits.
+/// What one fold, or the fit on all the rows, found at each alpha. It has either errors or fits.
 #[derive(Default)]
 struct Found {
     errors: Vec<f64>,
@@ -44,24 +44,24 @@ struct Found {
     shortfalls: Vec<usize>,
 }
 
-impl Stretch {
+impl Segment {
     /// `lower` has the next alphas.
     pub fn extend(&mut self, lower: Self) -> Result<()> {
         require_memory(16 * (self.coef.len() + lower.coef.len()))?;
-        self.stops.extend(lower.stops);
+        self.points.extend(lower.points);
         self.coef.extend(lower.coef);
         self.intercepts.extend(lower.intercepts);
         Ok(())
     }
 
     pub fn truncate(&mut self, alphas: usize) {
-        self.coef.truncate(self.coef.len() / self.stops.len() * alphas);
-        self.intercepts.truncate(self.intercepts.len() / self.stops.len() * alphas);
-        self.stops.truncate(alphas);
+        self.coef.truncate(self.coef.len() / self.points.len() * alphas);
+        self.intercepts.truncate(self.intercepts.len() / self.points.len() * alphas);
+        self.points.truncate(alphas);
     }
 }
 
-impl Walker {
+impl FoldPath {
     /// The one for all the rows has the most to do, so it comes first.
     pub fn all(trials: &Trials) -> Result<Vec<Self>> {
         let each = (16 * trials.width() + 128) * trials.targets();
@@ -77,14 +77,14 @@ impl Walker {
     }
 
     fn follow(&mut self, trials: &Trials, alphas: &[f64], cx: Context) -> Result<Found> {
-        let mut walk = trials.walk(self.fold, cx)?;
+        let mut solver = trials.solver(self.fold, cx)?;
         let test = self.fold.map(|fold| trials.test(fold, cx)).transpose()?;
-        if let (None, Some(unit)) = (&self.spectrum, walk.quadratic()) {
+        if let (None, Some(unit)) = (&self.spectrum, solver.quadratic()) {
             self.spectrum = Spectrum::new(unit, cx.workers)?;
         }
         let found = match &test {
-            Some(test) => self.errors(&mut *walk, test, alphas, cx),
-            None => self.fits(&mut *walk, trials.width(), alphas, cx),
+            Some(test) => self.errors(&mut *solver, test, alphas, cx),
+            None => self.fits(&mut *solver, trials.width(), alphas, cx),
         };
         let bytes = Spectrum::bytes(trials.width(), trials.targets());
         if bytes.saturating_mul(trials.folds() + 1) > MOST_KEPT_BYTES {
@@ -94,19 +94,19 @@ impl Walker {
     }
 
     /// Moves the lines to an alpha's optimum, and says whether they arrived.
-    fn advance(&mut self, walk: &mut dyn Walk, alpha: f64, cx: Context) -> Result<bool> {
+    fn advance(&mut self, solver: &mut dyn PathSolver, alpha: f64, cx: Context) -> Result<bool> {
         cx.workers.check()?;
         if let Some(spectrum) = &self.spectrum
             && spectrum.refine(alpha, &mut self.lines, cx.workers)?
         {
             return Ok(true);
         }
-        walk.advance(alpha, &mut self.lines, cx)
+        solver.advance(alpha, &mut self.lines, cx)
     }
 
     fn errors(
         &mut self,
-        walk: &mut dyn Walk,
+        solver: &mut dyn PathSolver,
         test: &Test,
         alphas: &[f64],
         cx: Context,
@@ -117,7 +117,7 @@ impl Walker {
         };
         let mut found = Found::default();
         for (place, (&alpha, known)) in alphas.iter().zip(known).enumerate() {
-            if known.is_none() && !self.advance(walk, alpha, cx)? {
+            if known.is_none() && !self.advance(solver, alpha, cx)? {
                 found.shortfalls.push(place);
             }
             found.errors.push(known.map_or_else(|| test.error(&self.lines, cx), Ok)?);
@@ -128,7 +128,7 @@ impl Walker {
 
     fn fits(
         &mut self,
-        walk: &mut dyn Walk,
+        solver: &mut dyn PathSolver,
         width: usize,
         alphas: &[f64],
         cx: Context,
@@ -148,7 +148,7 @@ impl Walker {
             {
                 continue;
             }
-            if !self.advance(walk, alpha, cx)? {
+            if !self.advance(solver, alpha, cx)? {
                 found.shortfalls.push(place);
             }
             for (target, line) in self.lines.iter().enumerate() {
@@ -160,31 +160,31 @@ impl Walker {
     }
 }
 
-pub fn visit(
+pub fn trace(
     trials: &Trials,
     alphas: &[f64],
-    walkers: &mut [Walker],
+    paths: &mut [FoldPath],
     workers: &Workers,
-) -> Result<Stretch> {
-    let stop = |&alpha: &f64| Stop { alpha, errors: Vec::new(), has_arrived: true };
-    let stops = alphas.iter().map(stop).collect();
-    let mut stretch = Stretch { stops, coef: Vec::new(), intercepts: Vec::new() };
-    let follow = |walker: &mut Walker| {
-        trials.with_context(walker.fold, workers, |cx| walker.follow(trials, alphas, cx))
+) -> Result<Segment> {
+    let point = |&alpha: &f64| GridPoint { alpha, errors: Vec::new(), has_arrived: true };
+    let points = alphas.iter().map(point).collect();
+    let mut segment = Segment { points, coef: Vec::new(), intercepts: Vec::new() };
+    let follow = |path: &mut FoldPath| {
+        trials.with_context(path.fold, workers, |cx| path.follow(trials, alphas, cx))
     };
-    workers.fold(walkers.iter_mut(), follow, |found| {
+    workers.fold(paths.iter_mut(), follow, |found| {
         for place in found.shortfalls {
-            stretch.stops[place].has_arrived = false;
+            segment.points[place].has_arrived = false;
         }
         if found.errors.is_empty() {
-            stretch.coef = found.coef;
-            stretch.intercepts = found.intercepts;
+            segment.coef = found.coef;
+            segment.intercepts = found.intercepts;
         }
-        stretch
-            .stops
+        segment
+            .points
             .iter_mut()
             .zip(found.errors)
-            .for_each(|(stop, error)| stop.errors.push(error));
+            .for_each(|(point, error)| point.errors.push(error));
     })?;
-    Ok(stretch)
+    Ok(segment)
 }

@@ -14,7 +14,7 @@ use crate::settings::Settings;
 use crate::state::State;
 
 /// Its entries are the intercept, and then its own coefficients.
-pub struct Part<'a> {
+pub struct SingleFit<'a> {
     learned: &'a Learned,
     fit: &'a Fit,
     state: &'a State,
@@ -38,7 +38,7 @@ pub fn anchor_at(means: &Array1<TwoWord>, all: &SharedColumns, anchor: &mut [f64
     }
 }
 
-impl<'a> Part<'a> {
+impl<'a> SingleFit<'a> {
     /// `present` are the columns of its levels.
     pub fn new(
         learned: &'a Learned,
