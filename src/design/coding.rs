@@ -10,7 +10,7 @@ use super::schema::Schema;
 use crate::error::Result;
 use crate::settings::{Settings, Unseen};
 use crate::state::{Column, Layout, State};
-use crate::table::{Field, GAP_LEVEL, IndexSet, Indicators, Label, Levels, Name, Slot, Table};
+use crate::table::{GAP_LEVEL, IndexSet, Indicators, Label, Levels, Name, Slot, Table};
 use crate::terms::Expansion;
 
 /// A message names so many of a category's levels, and counts any more.
@@ -270,16 +270,6 @@ fn indicators<'a>(
         (Some(None), Unseen::Mean) => Slot::Mean,
         (Some(None), Unseen::Nan) | (None, _) => Slot::Gap,
     };
-    let entries = match x.fields.get(own.feature) {
-        Some(Field::Codes(dictionary)) => &dictionary.entries[..],
-        _ => &[],
-    };
-    Indicators::new(
-        x,
-        own.feature,
-        own.coefs.clone(),
-        own.skipped(),
-        entries.iter().map(slot),
-        means,
-    )
+    let slots = x.field(own.feature).entries().iter().map(slot);
+    Indicators::new(x, own.feature, own.coefs.clone(), own.skipped(), slots, means)
 }

@@ -81,8 +81,7 @@ impl PyField {
     /// The name that each code stands for, or `None` if that is a missing value.
     #[getter]
     fn levels(&self) -> Vec<Option<&str>> {
-        let Field::Codes(dictionary) = &self.field else { return Vec::new() };
-        dictionary.entries.iter().map(Option::as_deref).collect()
+        self.field.entries().iter().map(Option::as_deref).collect()
     }
 
     #[getter]
@@ -93,7 +92,7 @@ impl PyField {
     /// How many codes there are.
     #[getter]
     fn count(&self) -> usize {
-        self.field.dictionary().map_or(0, |dictionary| dictionary.entries.len())
+        self.field.entries().len()
     }
 
     #[getter]

@@ -9,7 +9,7 @@ use crate::plan::are_folds_thin;
 use crate::settings::Settings;
 use crate::solve::Roles;
 use crate::state::{Moments, Partition, State};
-use crate::table::{Batch, Keys, Name, Rows, Sample, Split};
+use crate::table::{Batch, KeyReader, Name, Rows, Sample, Split, missing_label};
 
 /// A splitter's test sets are gathered as parts if there are no more than these.
 const MOST_PARTS: usize = 32;
@@ -85,6 +85,7 @@ impl Folds {
         mut turns: u64,
         workers: &Workers,
     ) -> Result<Partition> {
+        const ROWS_BETWEEN_CHECKS: usize = 1 << 16;
         let Dealer { seed, groups } = &mut self.dealer;
         if groups.is_some() == batch.groups.is_empty() {
             return Err(groups_would_split("partial_fit"));
@@ -96,19 +97,24 @@ impl Folds {
             workers.fold(rows.chunks(), screen, |own| weights.extend(own))?;
         }
         let counts = |&row: &usize| weights.get(row).is_none_or(|&weight| weight > 0.0);
-        let mut group_turns = None;
-        if let Some((labels, groups)) = batch.groups.first().zip(groups.as_mut()) {
-            let Keys { names, of_rows } = Keys::of(labels, "groups", |row| counts(&row), workers)?;
-            let turn_of = |name: Name| {
-                let next = groups.len() as u64;
-                *groups.entry(name).or_insert(next)
-            };
-            group_turns = Some((names.into_iter().map(turn_of).collect::<Vec<_>>(), of_rows));
-        }
+        let reader = batch.groups.first().map(KeyReader::new).transpose()?;
+        let keys =
+            reader.as_ref().map(|own| own.read(0..rows.len())).transpose()?.unwrap_or_default();
+        let mut turns_of_keys = vec![None; reader.as_ref().map_or(0, |own| own.names.len())];
         let mut parts = zeros(rows.len())?;
         for row in (0..rows.len()).filter(counts) {
-            let turn =
-                group_turns.as_ref().map_or(turns, |(turns, keys)| turns[keys[row] as usize]);
+            if row % ROWS_BETWEEN_CHECKS == 0 {
+                workers.check()?;
+            }
+            let mut turn = turns;
+            if let Some((reader, groups)) = reader.as_ref().zip(groups.as_mut()) {
+                let key = keys[row] as usize;
+                let known =
+                    turns_of_keys.get_mut(key).ok_or_else(|| missing_label("groups", row))?;
+                let next = groups.len() as u64;
+                let enter = || *groups.entry(reader.names[key].clone()).or_insert(next);
+                turn = *known.get_or_insert_with(enter);
+            }
             parts[row] = fold_of(turn, settings.folds(), *seed);
             turns += 1;
         }

@@ -23,6 +23,11 @@ impl Field {
         if let Self::Codes(dictionary) = self { Some(dictionary) } else { None }
     }
 
+    /// Those of its dictionary, if it has one.
+    pub fn entries(&self) -> &[Option<Name>] {
+        self.dictionary().map_or(&[], |dictionary| &dictionary.entries)
+    }
+
     /// Whether a value of this column is missing.
     #[inline]
     pub(super) fn is_gap(&self, value: f64) -> bool {
@@ -125,10 +130,16 @@ impl Dictionary {
     /// The place of the level that a code stands for, unless it is missing.
     #[inline]
     pub fn place(&self, code: f64) -> Option<usize> {
-        #[allow(clippy::cast_possible_truncation, clippy::cast_sign_loss)]
-        Some(code as usize)
-            .filter(|&place| code >= 0.0 && matches!(self.entries.get(place), Some(Some(_))))
+        let place = place_among(self.entries.len(), code);
+        self.entries.get(place)?.as_ref().map(|_| place)
     }
+}
+
+/// The place that a code stands for among so many entries. A gap's is one past the last.
+#[inline]
+#[allow(clippy::cast_possible_truncation, clippy::cast_sign_loss)]
+pub fn place_among(count: usize, code: f64) -> usize {
+    if code >= 0.0 { (code as u32 as usize).min(count) } else { count }
 }
 
 /// A number as a level. 3 is the same one whether it comes as an integer or as a float.

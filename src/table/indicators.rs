@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::fields::place_among;
 use crate::error::{Result, zeros};
 use crate::kernels::{Cells, ColumnsMut, Prefetch, Term, dot, vectorised};
 
@@ -183,10 +184,7 @@ impl<'a> Indicators<'a> {
     pub fn slot_of(&self, row: usize) -> usize {
         let mut code = [0.0];
         self.codes.read_codes(row..row + 1, self.feature, &mut code);
-        let missing = self.slots.len() - 1;
-        #[allow(clippy::cast_possible_truncation, clippy::cast_sign_loss)]
-        let place = if code[0] >= 0.0 { (code[0] as usize).min(missing) } else { missing };
-        self.slots[place] as usize
+        self.slots[place_among(self.slots.len() - 1, code[0])] as usize
     }
 
     /// Visits the entries other than 0 of a row with this slot, counted within the window.

@@ -6,21 +6,55 @@ use foldhash::HashMap;
 
 use super::codes::Codes;
 use super::indicators::CodeColumns;
-use super::{Dictionary, Field, IndexSet, Levels, NO_KEY, Name, Table};
-use crate::error::{Error, Result, zeros};
-use crate::kernels::{Workers, chunks};
+use super::{Dictionary, IndexSet, Levels, NO_KEY, Name, Table};
+use crate::error::{Error, Result, require_memory, zeros};
+use crate::kernels::Workers;
 
-pub struct Keys {
-    /// In the order of their first rows.
+/// Reads the groups of a run of rows at a time, so that it holds nothing for each row.
+pub struct KeyReader<'a> {
+    labels: &'a Table<'a>,
+    /// The labels that occur.
     pub names: IndexSet<Name>,
-    /// Each row's place among those, or `NO_KEY` if it doesn't count.
-    pub of_rows: Vec<u32>,
+    /// For each entry of the dictionary, its place among those, or `NO_KEY`.
+    places: Vec<u32>,
+}
+
+impl<'a> KeyReader<'a> {
+    pub fn new(labels: &'a Table<'a>) -> Result<Self> {
+        /// For each name, with its place in the table.
+        const NAME_BYTES: usize = 64;
+        let entries = labels.field(0).entries();
+        let count = entries.len().min(labels.rows());
+        require_memory(NAME_BYTES * count)?;
+        let mut names = IndexSet::default();
+        names.reserve(count);
+        let place = |(entry, is_used): (&Option<Name>, bool)| match entry {
+            Some(name) if is_used => {
+                u32::try_from(names.insert_full(name.clone()).0).unwrap_or(NO_KEY)
+            }
+            _ => NO_KEY,
+        };
+        let places = entries.iter().zip(labels.used_entries()).map(place).collect();
+        Ok(Self { labels, names, places })
+    }
+
+    /// Each row's place among the names, or `NO_KEY` if it has no label.
+    pub fn read(&self, rows: Range<usize>) -> Result<Vec<u32>> {
+        let mut keys = zeros(rows.len())?;
+        let count = u32::try_from(self.places.len()).unwrap_or(NO_KEY);
+        self.labels.read_places(rows.start, 0, count, &mut keys);
+        let places = &self.places[..];
+        for key in &mut keys {
+            *key = places.get(*key as usize).copied().unwrap_or(NO_KEY);
+        }
+        Ok(keys)
+    }
 }
 
 impl Table<'_> {
     /// That of a table of labels, unless they are all missing.
     pub(crate) fn dictionary(&self) -> Option<&Dictionary> {
-        self.fields.first()?.dictionary()
+        self.field(0).dictionary()
     }
 
     /// Visits each row of a column, with its place in the dictionary if it has one. The entry
@@ -35,8 +69,7 @@ impl Table<'_> {
         /// The codes are read onto the stack, so many at a time.
         const RUN: usize = 256;
 
-        let dictionary = self.fields.get(column).and_then(Field::dictionary);
-        let count = dictionary.map_or(0, |own| u32::try_from(own.entries.len()).unwrap_or(NO_KEY));
+        let count = u32::try_from(self.field(column).entries().len()).unwrap_or(NO_KEY);
         let mut places = [0; RUN];
         for start in rows.clone().step_by(RUN) {
             let places = &mut places[..RUN.min(rows.end - start)];
@@ -48,7 +81,7 @@ impl Table<'_> {
     }
 
     /// Whether some row of a table of labels has each entry of its dictionary.
-    pub(super) fn used_entries(&self) -> Vec<bool> {
+    fn used_entries(&self) -> Vec<bool> {
         let Some(dictionary) = self.dictionary() else { return Vec::new() };
         let mut is_used = vec![dictionary.is_full; dictionary.entries.len()];
         if !dictionary.is_full {
@@ -76,7 +109,7 @@ impl Table<'_> {
     pub(crate) fn label_at(&self, row: usize, column: usize) -> Option<Name> {
         let mut found = None;
         self.visit_labels(column, row..row + 1, |_, entry| found = entry);
-        self.fields.get(column)?.dictionary()?.entries[found?].clone()
+        self.field(column).entries()[found?].clone()
     }
 
     /// How many rows have each level of a column of codes.
@@ -122,46 +155,6 @@ impl Table<'_> {
 
 pub fn missing_label(argument: &'static str, row: usize) -> Error {
     Error::MissingLabel { argument, row, lost: None }
-}
-
-impl Keys {
-    /// Every row that `counts` must have a label. It sorts no names, and so is quicker than `Codes`.
-    pub fn of(
-        labels: &Table,
-        argument: &'static str,
-        counts: impl Fn(usize) -> bool,
-        workers: &Workers,
-    ) -> Result<Self> {
-        const ROWS_BETWEEN_CHECKS: usize = 1 << 16;
-
-        let entries = labels.dictionary().map_or(&[][..], |dictionary| &dictionary.entries);
-        let mut places = vec![NO_KEY; entries.len()];
-        let mut of_rows = zeros(labels.rows())?;
-        let mut names = IndexSet::default();
-        names.reserve(entries.len().min(labels.rows()));
-        for rows in chunks(labels.rows(), ROWS_BETWEEN_CHECKS) {
-            workers.check()?;
-            let mut gap = None;
-            labels.visit_labels(0, rows, |row, entry| {
-                of_rows[row] = entry.map_or(NO_KEY, |entry| places[entry]);
-                if !counts(row) {
-                    of_rows[row] = NO_KEY;
-                } else if of_rows[row] == NO_KEY {
-                    let name = entry.and_then(|entry| entries[entry].clone());
-                    let Some((entry, name)) = entry.zip(name) else {
-                        gap.get_or_insert(row);
-                        return;
-                    };
-                    places[entry] = u32::try_from(names.insert_full(name).0).unwrap_or(NO_KEY);
-                    of_rows[row] = places[entry];
-                }
-            });
-            if let Some(row) = gap {
-                return Err(missing_label(argument, row));
-            }
-        }
-        Ok(Self { names, of_rows })
-    }
 }
 
 /// Each row's place among the sorted combinations of some columns of labels, and how many there

@@ -277,7 +277,7 @@ impl<'a> Rows<'a> {
             out.fill(1.0);
         }
         for labels in self.groups {
-            let entries = labels.dictionary().map_or(&[][..], |dictionary| &dictionary.entries);
+            let entries = labels.field(0).entries();
             let mut drop_gap = |i: usize, entry: Option<usize>| {
                 out[i] =
                     if entry.is_some_and(|entry| entries[entry].is_some()) { out[i] } else { 0.0 };

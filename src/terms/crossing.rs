@@ -23,7 +23,7 @@ impl Crossed {
     #[allow(clippy::cast_possible_truncation, clippy::cast_possible_wrap, clippy::cast_sign_loss)]
     pub fn of(inputs: &Inputs, members: &[usize], workers: &Workers) -> Result<(Self, Dictionary)> {
         let table = inputs.table;
-        let count = |input: usize| 1 + inputs.dictionary(input).map_or(0, |own| own.entries.len());
+        let count = |input: usize| 1 + inputs.gap_code(input);
         let name = |input: usize, code: usize| inputs.level(input, code).map(escaped);
         let mut entries: Vec<_> =
             (0..count(members[0])).map(|code| name(members[0], code)).collect();

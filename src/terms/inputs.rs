@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::error::Result;
 use crate::kernels::{ColumnsMut, vectorised};
-use crate::table::{Compute, Dictionary, GAP_LEVEL, Name, Selection, Table};
+use crate::table::{Compute, Dictionary, GAP_LEVEL, Name, Selection, Table, place_among};
 
 /// Gives the weights of some rows, with 0 for those that don't count.
 pub type Weigh<'a> = &'a (dyn Fn(Range<usize>) -> Result<Vec<f64>> + Sync);
@@ -65,22 +65,24 @@ impl<'a> Inputs<'a> {
         self.table.field(input).dictionary()
     }
 
-    /// Each row's place in a category's dictionary. A gap's is one past the last.
+    /// One past the last place in a category's dictionary.
+    pub(super) fn gap_code(&self, input: usize) -> usize {
+        self.table.field(input).entries().len()
+    }
+
+    /// Each row's place in that, or else the `gap_code`.
     pub(super) fn codes(
         &self,
         input: usize,
         rows: &Selection,
     ) -> impl Iterator<Item = usize> + use<> {
-        let gap = self.dictionary(input).map_or(0, |own| own.entries.len());
-        #[allow(clippy::cast_possible_truncation, clippy::cast_sign_loss)]
-        let place =
-            move |code: f64| if code >= 0.0 { (code as u32 as usize).min(gap) } else { gap };
-        self.given(input, rows).into_iter().map(place)
+        let gap = self.gap_code(input);
+        self.given(input, rows).into_iter().map(move |code| place_among(gap, code))
     }
 
     /// The level that one of those places stands for, unless it is a gap that stays.
     pub(super) fn level(&self, input: usize, code: usize) -> Option<&'a str> {
-        let entry = self.dictionary(input).and_then(|own| own.entries.get(code)?.as_deref());
+        let entry = self.table.field(input).entries().get(code).and_then(Option::as_deref);
         entry.or(self.fills.is_some().then_some(GAP_LEVEL))
     }
 

@@ -38,7 +38,7 @@ impl<'a> Bound<'a> {
                 None if unseen == Unseen::Mean || level == GAP_LEVEL => AVERAGE,
                 None => f64::NAN,
             };
-            let codes = 0..=inputs.dictionary(input).map_or(0, |own| own.entries.len());
+            let codes = 0..=inputs.gap_code(input);
             codes.map(|code| inputs.level(input, code).map_or(f64::NAN, number)).collect()
         };
         let levels = (0..expansion.profiles.inputs.len()).map(of_input).collect();

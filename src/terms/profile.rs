@@ -94,7 +94,7 @@ impl Profile {
 
 impl Sums {
     fn of_levels(inputs: &Inputs, input: usize, rows: &Selection, weights: &[f64]) -> Self {
-        let mut sums = vec![0.0; 1 + inputs.dictionary(input).map_or(0, |own| own.entries.len())];
+        let mut sums = vec![0.0; 1 + inputs.gap_code(input)];
         inputs.codes(input, rows).zip(weights).for_each(|(code, weight)| sums[code] += weight);
         Self { weights: sums, numbers: Profile::BLANK }
     }
