@@ -156,7 +156,9 @@ impl<'s> Coding<'s> {
     pub fn describe(&self, places: &[usize]) -> [Vec<String>; 2] {
         let features = self.schema.feature_names();
         let quoted = |name: String| Label::Name(name).to_string();
-        let [mut columns, mut named, mut counted] = [Vec::new(), Vec::new(), Vec::new()];
+        let mut columns = Vec::new();
+        let mut named = Vec::new();
+        let mut counted = Vec::new();
         for run in places.chunk_by(|&a, &b| self.term(a).feature == self.term(b).feature) {
             let Term { feature, level } = self.term(run[0]);
             let name = quoted(features[feature].clone());

@@ -15,7 +15,7 @@ use crate::table::{
 use crate::warning::Warning;
 
 impl Kind {
-    fn noun(&self) -> &'static str {
+    pub(crate) fn noun(&self) -> &'static str {
         match self {
             Self::Number => "numbers",
             Self::Date => "dates",
@@ -41,13 +41,9 @@ impl Schema {
         let has_codes = fields.iter().any(|field| matches!(field, Field::Codes(_)));
         let (levels, count) = has_codes.then(|| rows.survey(workers)).transpose()?.unzip();
         let mut levels = levels.into_iter().flatten();
-        let kind = |field: &Field| match field {
-            Field::Number | Field::Empty => Kind::Number,
-            Field::Date => Kind::Date,
-            Field::Duration => Kind::Duration,
-            Field::Codes(_) => {
-                levels.next().map_or(Kind::Number, |levels| Kind::Category(Arc::new(levels)))
-            }
+        let kind = |field: &Field| match field.dictionary().and_then(|_| levels.next()) {
+            Some(levels) => Kind::Category(Arc::new(levels)),
+            None => Kind::of(field),
         };
         Ok((
             Self { kinds: fields.iter().map(kind).collect(), origin, ..Self::of(batch) },
@@ -153,30 +149,22 @@ impl Schema {
     fn check_kinds(&self, x: &Table) -> Result<()> {
         let count = if x.fields.is_empty() { self.kinds.len() } else { x.fields.len() };
         for j in 0..count {
-            let now = match (self.kind(j), x.fields.get(j).unwrap_or(&Field::Number)) {
+            match (self.kind(j), x.field(j)) {
                 (_, Field::Empty)
                 | (Kind::Number, Field::Number)
                 | (Kind::Date, Field::Date)
-                | (Kind::Duration, Field::Duration) => continue,
+                | (Kind::Duration, Field::Duration) => {}
                 (Kind::Category(levels), Field::Codes(new)) => {
                     new.check_floats(levels, || format!("X's column {}", self.feature_label(j)))?;
-                    continue;
                 }
-                (Kind::Date | Kind::Duration, Field::Number) if x.labels.is_none() => continue,
-                (_, Field::Number) if x.is_all_missing(j) => continue,
-                (_, Field::Number) => "numbers",
-                (_, Field::Date) => "dates",
-                (_, Field::Duration) => "durations",
-                (_, Field::Codes(new)) => {
-                    return Err(self.changed_kind(
-                        j,
-                        "text or categories",
-                        new.entries.iter().flatten(),
-                        Some(&x.count_levels(j, new)),
-                    ));
+                (Kind::Date | Kind::Duration, Field::Number) if x.labels.is_none() => {}
+                (_, Field::Number) if x.is_all_missing(j) => {}
+                (_, field) => {
+                    let levels = field.entries().iter().flatten();
+                    let row_counts = Some(&x.count_levels(j));
+                    return Err(self.changed_kind(j, Kind::of(field).noun(), levels, row_counts));
                 }
-            };
-            return Err(self.changed_kind(j, now, [].iter(), None));
+            }
         }
         Ok(())
     }

@@ -9,7 +9,7 @@ use super::schema::{Kind, Schema};
 use crate::error::Result;
 use crate::settings::{Init, Settings};
 use crate::state::{Column, Moves, State};
-use crate::table::{GAP_LEVEL, Levels};
+use crate::table::GAP_LEVEL;
 
 /// Where each of our inputs and our targets stands among another model's.
 pub struct Orders {
@@ -30,14 +30,14 @@ impl Schema {
     /// From a state that is padded for the features that are new.
     fn moves(&self, narrower: &Self, places: &[Option<usize>], orders: Option<&Orders>) -> Moves {
         // Each feature's place among the numbers, or that of its first level.
-        let mut counts = [0, 0];
         let mut starts = Vec::new();
+        let mut numbers = 0;
+        let mut next_level = 0;
         for kind in (0..narrower.features.count).map(|j| narrower.kind(j)) {
-            let count = &mut counts[usize::from(matches!(kind, Kind::Category(_)))];
+            let count = if let Kind::Category(_) = kind { &mut next_level } else { &mut numbers };
             starts.push(*count);
             *count += kind.width();
         }
-        let [zeros, mut next_level] = counts;
         let mut moves = Moves {
             numbers: Vec::new(),
             targets: orders
@@ -47,7 +47,8 @@ impl Schema {
         };
         for (j, &from) in places.iter().enumerate() {
             let Kind::Category(ours) = self.kind(j) else {
-                moves.numbers.push(from.map_or(zeros, |from| starts[from]));
+                // A column of zeros follows the numbers.
+                moves.numbers.push(from.map_or(numbers, |from| starts[from]));
                 continue;
             };
             let first = moves.levels.len();
@@ -113,13 +114,7 @@ impl Schema {
             let kept = numbered.filter(|&(level, _)| is_kept(level));
             first += levels.count();
             if kept.clone().count() < levels.count() {
-                let names = kept.map(|(_, name)| name.clone()).collect();
-                let order = levels.order.clone();
-                let mut fewer = Levels::new(names, order, levels.are_numbers, levels.is_text);
-                fewer.has_numbers = levels.has_numbers;
-                fewer.has_flags = levels.has_flags;
-                fewer.are_rounded = levels.are_rounded;
-                *levels = fewer.into();
+                *levels = levels.with_only(kept.map(|(_, name)| name.clone()).collect()).into();
             }
         }
         schema

@@ -27,15 +27,6 @@ fn columns_of(formula: &Formula) -> Columns {
     Columns { count: inputs.len(), labels: Some(names.collect()) }
 }
 
-fn kind_of(field: &Field) -> Kind {
-    match field {
-        Field::Number | Field::Empty => Kind::Number,
-        Field::Date => Kind::Date,
-        Field::Duration => Kind::Duration,
-        Field::Codes(_) => Kind::Category(Levels::unlisted().into()),
-    }
-}
-
 /// Refuses a formula whose columns depend on all the rows.
 pub fn require_parts(what: &'static str, formula: &Formula) -> Result<()> {
     for variable in &formula.right.variables {
@@ -82,7 +73,7 @@ impl Origin {
     ) -> Result<Option<Self>> {
         let x = &given.x;
         let mut schema =
-            Schema { kinds: x.fields.iter().map(kind_of).collect(), ..Schema::of(given) };
+            Schema { kinds: x.fields.iter().map(Kind::of).collect(), ..Schema::of(given) };
         if let Some(formula) = &given.formula {
             check_kinds(&formula.right, x, false)?;
             schema.features = columns_of(formula);
@@ -175,7 +166,7 @@ impl Origin {
 
     /// The inputs, where those that have had only gaps are of the kinds that other rows show.
     pub(super) fn inputs_beside(&self, x: &Table) -> Schema {
-        settled(&self.inputs, &self.expansion.profiles, |j| kind_of(x.field(j)))
+        settled(&self.inputs, &self.expansion.profiles, |j| Kind::of(x.field(j)))
     }
 
     /// With more rows, whose inputs are in the same order.
@@ -260,9 +251,7 @@ impl Schema {
         let Moments { means, weight, weight_exponent, .. } = &state.numbers;
         let mut means = means.iter();
         let profile = |j: usize| match self.kind(j) {
-            Kind::Category(_) => {
-                Profile { levels: Some(Levels::unlisted().into()), ..Profile::BLANK }
-            }
+            Kind::Category(_) => Profile::of_unlisted_levels(),
             _ => Profile {
                 mean: means.next().map_or(0.0, |own| own.hi),
                 observed: 1.0,

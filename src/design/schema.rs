@@ -5,7 +5,10 @@ use std::sync::Arc;
 use super::repeated::suffix;
 use crate::error::{Error, Result};
 use crate::formula::Formula;
-use crate::table::{Batch, Columns, Extras, Label, Levels, column_label, listing};
+use crate::table::{
+    Batch, Columns, Extras, Field, Label, Levels, column_label, from_either_end, label_or_number,
+    listing,
+};
 use crate::terms::Expansion;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -41,6 +44,16 @@ pub enum Kind {
 }
 
 impl Kind {
+    /// That of a column, without a category's levels.
+    pub(crate) fn of(field: &Field) -> Self {
+        match field {
+            Field::Number | Field::Empty => Self::Number,
+            Field::Date => Self::Date,
+            Field::Duration => Self::Duration,
+            Field::Codes(_) => Self::Category(Levels::unlisted().into()),
+        }
+    }
+
     /// Its levels, or 1.
     pub(super) fn width(&self) -> usize {
         if let Self::Category(levels) = self { levels.count() } else { 1 }
@@ -167,8 +180,7 @@ impl Schema {
     }
 
     pub fn feature_label(&self, feature: usize) -> Label {
-        let number = || Label::Number(i64::try_from(feature).unwrap_or(i64::MAX));
-        self.features.labels.as_ref().map_or_else(number, |labels| labels[feature].clone())
+        label_or_number(self.features.labels.as_deref(), feature)
     }
 
     pub fn category_label(&self, category: usize) -> Label {
@@ -226,10 +238,7 @@ impl Schema {
         let count = self.targets.count;
         let index = match target {
             Target::Only => (count == 1).then_some(0),
-            Target::Index(index @ 0..) => usize::try_from(*index).ok(),
-            Target::Index(back) => {
-                isize::try_from(*back).ok().and_then(|back| count.checked_add_signed(back))
-            }
+            Target::Index(index) => from_either_end(*index, count),
             Target::Name(name) => {
                 let names = self.target_names();
                 let end = name.parse().ok().map(suffix);
@@ -239,7 +248,7 @@ impl Schema {
                 names.iter().position(|own| own == name).or_else(quantile)
             }
         };
-        index.filter(|&index| index < count).ok_or_else(|| {
+        index.ok_or_else(|| {
             let given = match target {
                 Target::Only => "None".into(),
                 Target::Index(index) => index.to_string(),
@@ -273,9 +282,8 @@ impl Schema {
 
     /// Each feature of numbers and target that have the same label.
     pub fn namesakes(&self) -> Vec<(usize, usize)> {
-        let (Some(features), Some(targets)) = (&self.features.labels, &self.targets.labels) else {
-            return Vec::new();
-        };
+        let Some(features) = &self.features.labels else { return Vec::new() };
+        let Some(targets) = &self.targets.labels else { return Vec::new() };
         let places: std::collections::HashMap<_, _> = features.iter().zip(0..).collect();
         targets
             .iter()

@@ -6,6 +6,7 @@ use pyo3::prelude::*;
 
 use super::naming::Namer;
 use super::values::Value;
+use crate::design::Kind;
 use crate::error::{NAME_BYTES, require_memory};
 use crate::table::{Codes, Name, check_zones};
 use crate::{Dictionary, Field, Levels, Provenance};
@@ -97,13 +98,7 @@ impl PyField {
 
     #[getter]
     fn kind(&self) -> &'static str {
-        match self.field {
-            Field::Number => "numbers",
-            Field::Date => "dates",
-            Field::Duration => "durations",
-            Field::Codes(_) => "text or categories",
-            Field::Empty => "empty",
-        }
+        if self.field == Field::Empty { "empty" } else { Kind::of(&self.field).noun() }
     }
 }
 

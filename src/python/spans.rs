@@ -3,7 +3,7 @@
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 
-use super::values::duration_in_days;
+use super::values::{NANOSECONDS_PER_DAY, Value};
 use crate::days;
 use crate::kernels::TwoWord;
 
@@ -13,13 +13,12 @@ pub const SPANS: &str = "a timedelta of fixed length, or text such as \"365d\" o
                          length, so give them in days; \"m\" could be minutes or months";
 
 const SECOND: i64 = 1_000_000_000;
-const DAY: i64 = 86_400 * SECOND;
 
 /// Only the units that mean the same to pandas and to polars. To pandas, "MS" is a month's start.
 fn nanoseconds_in(unit: &str) -> Option<i64> {
     Some(match (unit, unit.to_ascii_lowercase().as_str()) {
-        (_, "w" | "week" | "weeks") => 7 * DAY,
-        (_, "d" | "day" | "days") => DAY,
+        (_, "w" | "week" | "weeks") => 7 * NANOSECONDS_PER_DAY,
+        (_, "d" | "day" | "days") => NANOSECONDS_PER_DAY,
         (_, "h" | "hr" | "hrs" | "hour" | "hours") => 3600 * SECOND,
         (_, "min" | "mins" | "minute" | "minutes") => 60 * SECOND,
         (_, "s" | "sec" | "secs" | "second" | "seconds") => SECOND,
@@ -50,12 +49,13 @@ fn parse(text: &str) -> Option<TwoWord> {
         total =
             Some((i128::from(digits) * i128::from(unit) / scale).checked_add(total.unwrap_or(0))?);
     }
-    total.map(|nanoseconds| days(nanoseconds, DAY))
+    total.map(|nanoseconds| days(nanoseconds, NANOSECONDS_PER_DAY))
 }
 
 pub fn span_in_days(value: &Bound<PyAny>) -> Option<TwoWord> {
-    match value.cast::<PyString>() {
-        Ok(text) => parse(text.to_str().ok()?),
-        Err(_) => duration_in_days(value),
+    match Value::of(value).ok()? {
+        Value::Text => parse(value.cast::<PyString>().ok()?.to_str().ok()?),
+        Value::Duration(days) => Some(days),
+        _ => None,
     }
 }

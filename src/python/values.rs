@@ -8,7 +8,7 @@ use super::errors::InputTypeError;
 use crate::days;
 use crate::kernels::TwoWord;
 
-const NANOSECONDS_PER_DAY: i64 = 86_400_000_000_000;
+pub const NANOSECONDS_PER_DAY: i64 = 86_400_000_000_000;
 
 #[derive(Clone, Copy)]
 pub enum Value {
@@ -65,10 +65,6 @@ impl Value {
             _ => Self::Other,
         })
     }
-}
-
-pub fn duration_in_days(value: &Bound<PyAny>) -> Option<TwoWord> {
-    if let Ok(Value::Duration(days)) = Value::of(value) { Some(days) } else { None }
 }
 
 pub fn mixed_zones(owner: &str, value: &Bound<PyAny>) -> PyErr {

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::indicators::{Indicators, Slot};
-use super::labels::name_or_number;
-use super::{Dense, Encoding, Label, Sparse, Storage, Table};
+use super::labels::{label_or_number, name_or_number};
+use super::{Dense, Encoding, Sparse, Storage, Table};
 use crate::error::{Error, Result};
 use crate::kernels::Precision;
 use crate::settings::Missing;
@@ -65,10 +65,7 @@ impl<'a> Table<'a> {
         let fitted = encoding.numbers.iter().map(|&j| encoding.feature_of(j));
         let features: Vec<_> =
             fitted.chain(source.columns() - source.spares..source.columns()).collect();
-        let label = |&j: &usize| match &source.labels {
-            Some(labels) => labels[j].clone(),
-            None => Label::Number(j.try_into().unwrap_or(i64::MAX)),
-        };
+        let label = |&j: &usize| label_or_number(source.labels.as_deref(), j);
         let labels = Some(features.iter().map(label).collect());
         Ok(Some(Table { labels, ..source.of_columns(&features)? }))
     }

@@ -113,17 +113,14 @@ impl Table<'_> {
     }
 
     /// How many rows have each level of a column of codes.
-    pub(crate) fn count_levels(
-        &self,
-        column: usize,
-        dictionary: &Dictionary,
-    ) -> HashMap<Name, u64> {
-        let mut counts = vec![0; dictionary.entries.len()];
+    pub(crate) fn count_levels(&self, column: usize) -> HashMap<Name, u64> {
+        let entries = self.field(column).entries();
+        let mut counts = vec![0; entries.len()];
         self.visit_labels(column, 0..self.rows(), |_, entry| {
             entry.inspect(|&entry| counts[entry] += 1);
         });
         let mut by_name = HashMap::default();
-        for (entry, count) in dictionary.entries.iter().zip(counts) {
+        for (entry, count) in entries.iter().zip(counts) {
             if let Some(name) = entry {
                 *by_name.entry(name.clone()).or_default() += count;
             }

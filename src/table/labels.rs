@@ -18,11 +18,19 @@ pub fn listing(items: impl IntoIterator<Item = impl fmt::Display>) -> String {
     }
 }
 
+pub fn label_or_number(labels: Option<&[Label]>, column: usize) -> Label {
+    let number = || Label::Number(column.try_into().unwrap_or(i64::MAX));
+    labels.and_then(|labels| labels.get(column)).map_or_else(number, Label::clone)
+}
+
 pub(super) fn name_or_number(labels: Option<&[Label]>, column: usize) -> String {
-    match labels.and_then(|labels| labels.get(column)) {
-        Some(label) => format!("column {label}"),
-        None => format!("column {column}"),
-    }
+    format!("column {}", label_or_number(labels, column))
+}
+
+/// The place of an index among so many things. As in Python, a negative one counts from the end.
+pub fn from_either_end(index: i64, count: usize) -> Option<usize> {
+    let start = if index < 0 { count } else { 0 };
+    start.checked_add_signed(index.try_into().ok()?).filter(|&place| place < count)
 }
 
 /// How messages refer to a column of `[X y]`.
@@ -175,10 +183,7 @@ impl Columns {
     pub fn positions(&self, listed: &[Label]) -> Result<Vec<usize>> {
         let position = |label: &Label| {
             let found = match label {
-                Label::Number(index @ 0..) => usize::try_from(*index).ok(),
-                Label::Number(back) => {
-                    isize::try_from(*back).ok().and_then(|back| self.count.checked_add_signed(back))
-                }
+                Label::Number(index) => from_either_end(*index, self.count),
                 Label::Name(name) => {
                     self.labels.iter().flatten().position(|own| own.text() == *name)
                 }

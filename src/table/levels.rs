@@ -104,6 +104,17 @@ impl Levels {
         }
     }
 
+    /// `names` must be some of these, in their order.
+    #[must_use]
+    pub fn with_only(&self, names: Vec<Name>) -> Self {
+        Self {
+            has_numbers: self.has_numbers,
+            has_flags: self.has_flags,
+            are_rounded: self.are_rounded,
+            ..Self::new(names, self.order.clone(), self.are_numbers, self.is_text)
+        }
+    }
+
     /// The levels of both, at the cost of the other's alone.
     #[must_use]
     pub fn joined(&self, other: &Self) -> Self {

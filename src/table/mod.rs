@@ -35,7 +35,10 @@ pub use fields::{Dictionary, Field, Form, Provenance, check_zones, days, level_o
 pub use gaps::Gaps;
 pub use indicators::{Indicators, Slot};
 pub use keys::{KeyReader, key_names, missing_label, sorted_keys};
-pub use labels::{Columns, Extras, check_order, column_label, listing, positions_of};
+pub use labels::{
+    Columns, Extras, check_order, column_label, from_either_end, label_or_number, listing,
+    positions_of,
+};
 pub use levels::Levels;
 pub use lookalikes::{Evidence, Stage, vet};
 pub use name_map::{Name, NameMap};

@@ -60,7 +60,7 @@ impl Rows<'_> {
         for ((j, dictionary), is_used) in self.x.dictionaries().zip(usage) {
             let mut levels = Levels::of(dictionary, &is_used);
             if may_need_converting(&levels) {
-                levels.row_counts = Some(self.x.count_levels(j, dictionary));
+                levels.row_counts = Some(self.x.count_levels(j));
             }
             all.push(levels);
         }

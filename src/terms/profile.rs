@@ -48,6 +48,10 @@ impl Profile {
     pub const BLANK: Self =
         Self { levels: None, shares: Vec::new(), mean: NO_MEAN, observed: 0.0, has_gaps: false };
 
+    pub fn of_unlisted_levels() -> Self {
+        Self { levels: Some(Levels::unlisted().into()), ..Self::BLANK }
+    }
+
     /// Whether it has had only gaps, and so may turn out to be of any kind.
     pub fn is_empty(&self) -> bool {
         self.has_gaps && self.observed == 0.0
@@ -122,7 +126,7 @@ impl Sums {
     /// That of a category, among rows of this `weight`.
     fn into_levels(self, inputs: &Inputs, input: usize, weight: f64) -> Profile {
         if self.weights.is_empty() {
-            return Profile { levels: Some(Levels::unlisted().into()), ..Profile::BLANK };
+            return Profile::of_unlisted_levels();
         }
         let dictionary = inputs.dictionary_with_gap(input);
         let is_used: Vec<_> = self.weights.iter().map(|&own| own > 0.0).collect();

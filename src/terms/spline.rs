@@ -54,7 +54,8 @@ impl Spline {
         };
         let [least, most] =
             values.iter().fold([values.first().copied().unwrap_or(f64::NAN); 2], extremes);
-        let [lower, upper] = [knots.lower.unwrap_or(least), knots.upper.unwrap_or(most)];
+        let lower = knots.lower.unwrap_or(least);
+        let upper = knots.upper.unwrap_or(most);
         if lower > least || upper < most {
             values.retain(|x| (lower..=upper).contains(x));
         }
@@ -101,7 +102,7 @@ impl Spline {
                         // The last step is linear in x, with a third of the functions' slopes.
                         at.iter_mut()
                             .zip(values)
-                            .for_each(|(within, x)| *within += 3.0 * (x - *within));
+                            .for_each(|(within, x)| *within += DEGREE as f64 * (x - *within));
                     }
                     for (i, span) in knots.windows(degree + 2).enumerate() {
                         let reciprocal = |width: f64| if width > 0.0 { width.recip() } else { 0.0 };
