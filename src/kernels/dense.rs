@@ -38,7 +38,9 @@ pub fn product(a: MatRef<f64>, b: MatRef<f64>, workers: &Workers) -> Result<Mat<
 /// pay for reading the matrix, and short enough that an interrupt can wait for it.
 pub fn bands(size: usize, vectors: usize) -> impl ExactSizeIterator<Item = Range<usize>> + Send {
     const ENTRIES: usize = 1 << 25;
-    chunks(vectors, (ENTRIES / size.pow(2).max(1)).clamp(8, 64))
+    const SHORTEST: usize = 8;
+    const LONGEST: usize = 64;
+    chunks(vectors, (ENTRIES / size.pow(2).max(1)).clamp(SHORTEST, LONGEST))
 }
 
 pub struct Eigen {

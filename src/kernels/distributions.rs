@@ -30,8 +30,9 @@ pub fn normal_quantile(share: f64) -> f64 {
 
 /// P(|T| > t).
 pub fn two_sided_p(t: f64, df: f64) -> f64 {
-    if df > 1e6 {
-        // The beta function loses digits here, where Hill's (1970) normal form is off by about 1/df².
+    /// Beyond this the beta function loses digits, and Hill's (1970) normal form is off by only 1/df².
+    const MOST_DF_FOR_BETA: f64 = 1e6;
+    if df > MOST_DF_FOR_BETA {
         return erfc(((df - 0.5) * (t * t / df).ln_1p() / 2.0).sqrt());
     }
     f_tail(t * t, 1.0, df)
@@ -39,9 +40,11 @@ pub fn two_sided_p(t: f64, df: f64) -> f64 {
 
 /// The t for which P(|T| ≤ t) is `level`.
 pub fn critical_t(level: f64, df: f64) -> f64 {
+    /// Above any answer: on one degree of freedom, the last level below 1 has 6e15.
+    const BEYOND_ALL: f64 = 1e20;
     // Positive floats order as their bits do, so this bisection ends on the last digit.
     let mut low = 0;
-    let mut high = 1e20f64.to_bits();
+    let mut high = BEYOND_ALL.to_bits();
     while high - low > 1 {
         let middle = low.midpoint(high);
         if two_sided_p(f64::from_bits(middle), df) > 1.0 - level {

@@ -12,6 +12,9 @@ use super::{Block, Prefetch, SimdPath, Triangle, TwoWord, dot};
 /// Columns that stay in the first-level cache. A multiple of every tile size.
 const BAND: usize = 6;
 
+/// Far more than the rounding of a block's norm, so that the bound on a sum holds.
+const NORM_MARGIN: f64 = 1e-9;
+
 pub struct ExactProducts<'a> {
     /// The high and the low words of the columns.
     pub planes: [&'a Block; 2],
@@ -40,7 +43,7 @@ impl ExactProducts<'_> {
                 high: &S::as_simd_f64s(high.column(j)).0[..steps],
                 low: &S::as_simd_f64s(low.column(j)).0[..steps],
                 has_low_words: low_bits != 0,
-                norm: dot(high.column(j), high.column(j)).sqrt() * (1.0 + 1e-9),
+                norm: dot(high.column(j), high.column(j)).sqrt() * (1.0 + NORM_MARGIN),
             });
         }
         let groups = columns.as_chunks::<T>().0;

@@ -6,12 +6,14 @@
 use std::ops::Range;
 
 pub(super) const LINE_BYTES: usize = 64;
+/// A tick may be due less than a line, so lines are counted in parts.
+const PARTS_PER_LINE: usize = 256;
 
 #[derive(Default)]
 pub struct Prefetch {
     spans: Vec<Range<usize>>,
     current: Range<usize>,
-    /// Lines per tick, and lines due, both in 256ths.
+    /// Lines per tick, and lines due, both in parts.
     pace: usize,
     due: usize,
 }
@@ -31,15 +33,15 @@ impl Prefetch {
     /// Spreads the lines over this many ticks: a burst would fill the miss queue and stall.
     pub fn spread_over(&mut self, ticks: usize) {
         let lines: usize = self.spans.iter().map(|span| span.len().div_ceil(LINE_BYTES)).sum();
-        self.pace = (256 * lines).div_ceil(ticks.max(1));
+        self.pace = (PARTS_PER_LINE * lines).div_ceil(ticks.max(1));
         self.due = 0;
     }
 
     #[inline(always)]
     pub fn tick(&mut self) {
         self.due += self.pace;
-        while self.due >= 256 {
-            self.due -= 256;
+        while self.due >= PARTS_PER_LINE {
+            self.due -= PARTS_PER_LINE;
             if self.current.is_empty() {
                 let Some(span) = self.spans.pop() else { return };
                 self.current = span;

@@ -49,7 +49,8 @@ impl Products {
                 squares: vec![0.0; columns - leading],
             }
         } else {
-            let (size, lanes) = path.run(TileShape);
+            let size = path.run(TileSize);
+            let lanes = path.lanes();
             let corners = Triangle::zeros(leading, columns).tiles(size, BAND);
             let sums = Aligned::zeros(corners.len() * size * size * lanes);
             Sums::Tiled { path, size, lanes, corners, sums }
@@ -132,13 +133,13 @@ const fn tile_size<S: Simd>() -> usize {
     if S::REGISTER_COUNT >= 32 { 4 } else { 3 }
 }
 
-struct TileShape;
+struct TileSize;
 
-impl WithSimd for TileShape {
-    type Output = (usize, usize);
+impl WithSimd for TileSize {
+    type Output = usize;
 
-    fn with_simd<S: Simd>(self, _: S) -> (usize, usize) {
-        (tile_size::<S>(), S::F64_LANES)
+    fn with_simd<S: Simd>(self, _: S) -> usize {
+        tile_size::<S>()
     }
 }
 

@@ -11,8 +11,11 @@ use faer::{Mat, MatMut, MatRef, Par, Spec};
 use super::{Workers, dot};
 use crate::error::{Result, require_memory, zeros};
 
-/// Room for the buffers in which faer packs the operands of a large product.
-const PRODUCT_BYTES: usize = 16 << 20;
+/// Room for the buffers in which faer packs a product's three matrices, or parts of large ones.
+fn product_bytes(size: usize) -> usize {
+    const MOST: usize = 16 << 20;
+    MOST.min(3 * size * size * size_of::<f64>())
+}
 
 pub struct RoundedCholesky {
     /// The columns that were factored, in the order of their pivots.
@@ -83,7 +86,7 @@ impl RoundedCholesky {
                 column[j] = 1.0;
             }
         }
-        require_memory(PRODUCT_BYTES.min(24 * size * size))?;
+        require_memory(product_bytes(size))?;
         let (order, values) = workers.opaque(size.pow(3) / 6, move || {
             let matrix = MatMut::from_column_major_slice_mut(&mut values, stride, size);
             (factor_in_place(matrix.subrows_mut(0, size), least_pivot), values)
@@ -134,7 +137,7 @@ impl RoundedCholesky {
         const BAND: usize = 64;
 
         let rank = self.basis.len();
-        require_memory(8 * rank * rank + PRODUCT_BYTES.min(24 * rank * rank))?;
+        require_memory(size_of::<f64>() * rank * rank + product_bytes(rank))?;
         let mut root = Mat::zeros(rank, rank);
         for (j, norm) in self.norms.iter().enumerate() {
             root[(j, j)] = norm.recip();

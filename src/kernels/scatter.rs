@@ -6,13 +6,17 @@ use faer::linalg::matmul::matmul;
 use faer::{Accum, MatMut, MatRef, Par};
 use pulp::{Simd, WithSimd};
 
-use super::prefetch::fetch_near;
+use super::prefetch::{LINE_BYTES, fetch_near};
+use super::simd::two_sum;
 use super::{Prefetch, SimdPath, vectorised};
 
 /// How many rows ahead a slot's sums are fetched.
 const AHEAD: usize = 12;
 /// Sums larger than this are seldom in cache.
 const CACHED: usize = 1 << 16;
+
+/// The start of a row is fetched, and the hardware follows on from there.
+const MOST_FETCHED_BYTES: usize = 4 * LINE_BYTES;
 
 /// In two words. Every row is `width` values.
 pub struct Scatter<'a> {
@@ -59,7 +63,7 @@ impl Scatter<'_> {
     fn add_rows<S: Simd>(self, simd: S, width: usize, is_exact: bool) {
         let is_cached = self.sums.len() <= CACHED;
         let first = self.sums.as_ptr().addr();
-        let bytes = 16 * width;
+        let bytes = 2 * width * size_of::<f64>();
         let width = width.div_ceil(S::F64_LANES);
         let sums = S::as_mut_simd_f64s(self.sums).0;
         let highs = S::as_simd_f64s(self.terms[0]).0;
@@ -68,8 +72,8 @@ impl Scatter<'_> {
         let rows = self.slots.iter().zip(highs.chunks_exact(width).zip(lows.chunks_exact(width)));
         for (i, (&slot, (high, low))) in rows.enumerate() {
             if let Some(later) = self.slots.get(i + AHEAD).filter(|_| !is_cached) {
-                (0..bytes.min(256))
-                    .step_by(64)
+                (0..bytes.min(MOST_FETCHED_BYTES))
+                    .step_by(LINE_BYTES)
                     .for_each(|line| fetch_near(first + bytes * later + line));
             }
             ahead.tick();
@@ -77,13 +81,7 @@ impl Scatter<'_> {
             for ((sum, errors), (&high, &low)) in
                 sums.iter_mut().zip(errors).zip(high.iter().zip(low))
             {
-                // Knuth's two-sum.
-                let rounded = simd.add_f64s(*sum, high);
-                let added = simd.sub_f64s(rounded, *sum);
-                let error = simd.add_f64s(
-                    simd.sub_f64s(*sum, simd.sub_f64s(rounded, added)),
-                    simd.sub_f64s(high, added),
-                );
+                let (rounded, error) = two_sum(simd, *sum, high);
                 *errors = simd
                     .add_f64s(*errors, if is_exact { simd.add_f64s(error, low) } else { error });
                 *sum = rounded;
@@ -137,9 +135,12 @@ pub fn add_from_slots(rows: &mut [f64], slots: &[u32], table: &[f64]) {
 /// For each of the `rows`, writes the squares of a matrix times it. A NaN becomes 0. The matrix's rows
 /// must be a multiple of 4.
 pub fn squared_products(matrix: MatRef<f64>, rows: &[f64], out: &mut [f64]) {
+    /// A library's product would spend a matrix up to this size in its edge cases.
+    const SMALL_HEIGHT: usize = 8;
+    const SMALL_WIDTH: usize = 16;
     let (height, width) = matrix.shape();
     let square = |x: f64| if x.is_nan() { 0.0 } else { x * x };
-    if height > 8 || width > 16 {
+    if height > SMALL_HEIGHT || width > SMALL_WIDTH {
         let count = out.len() / height;
         let products = MatMut::from_column_major_slice_mut(out, height, count);
         matmul(
@@ -159,7 +160,6 @@ pub fn squared_products(matrix: MatRef<f64>, rows: &[f64], out: &mut [f64]) {
             },
         );
     }
-    // A library's product would spend a small matrix in its edge cases.
     for top in (0..height).step_by(4) {
         let columns: Vec<[f64; 4]> =
             matrix.col_iter().map(|own| from_fn(|i| own[top + i])).collect();
@@ -213,9 +213,11 @@ fn slots_to_fetch(slots: &[u32], stride: usize) -> &[u32] {
 #[inline(always)]
 fn fetch_slot(table: &[f64], stride: usize, slot: Option<&u32>) {
     if let Some(&slot) = slot {
-        let row = table.as_ptr().addr().wrapping_add(8 * stride * slot as usize);
-        (0..8 * stride.min(32) + 56)
-            .step_by(64)
+        let bytes = stride * size_of::<f64>();
+        let row = table.as_ptr().addr().wrapping_add(bytes * slot as usize);
+        // The row may start at the last float of a line.
+        (0..bytes.min(MOST_FETCHED_BYTES) + LINE_BYTES - size_of::<f64>())
+            .step_by(LINE_BYTES)
             .for_each(|line| fetch_near(row.wrapping_add(line)));
     }
 }

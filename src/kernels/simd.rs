@@ -66,3 +66,12 @@ impl SimdPath {
 pub fn vectorised<R>(loops: impl FnOnce() -> R) -> R {
     SimdPath::active().run(loops)
 }
+
+/// Knuth's two-sum in each lane: `a + b`, and what its rounding lost.
+#[inline(always)]
+pub(super) fn two_sum<S: Simd>(simd: S, a: S::f64s, b: S::f64s) -> (S::f64s, S::f64s) {
+    let sum = simd.add_f64s(a, b);
+    let from_b = simd.sub_f64s(sum, a);
+    let from_a = simd.sub_f64s(sum, from_b);
+    (sum, simd.add_f64s(simd.sub_f64s(a, from_a), simd.sub_f64s(b, from_b)))
+}

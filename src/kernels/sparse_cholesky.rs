@@ -22,8 +22,11 @@ impl SparseCholesky {
         most: usize,
         workers: &Workers,
     ) -> Result<Option<Self>> {
-        require_memory(100 * lower.len() + 16 * most)?;
-        workers.opaque(1000 * lower.len(), move || {
+        /// Generous counts for each entry of the matrix: its copies, and the work to order and factor it.
+        const ENTRY_BYTES: usize = 100;
+        const ENTRY_OPERATIONS: usize = 1000;
+        require_memory(ENTRY_BYTES * lower.len() + size_of::<(usize, f64)>() * most)?;
+        workers.opaque(ENTRY_OPERATIONS * lower.len(), move || {
             let entries: Vec<_> =
                 lower.into_iter().map(|(i, j, entry)| Triplet::new(i, j, entry)).collect();
             let matrix = SparseColMat::try_new_from_triplets(size, size, &entries).ok()?;

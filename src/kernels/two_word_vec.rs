@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use pulp::{Simd, WithSimd};
 
+use super::simd::two_sum;
 use super::{SimdPath, TwoWord, vectorised};
 
 /// In a longer run of a dot product, the low words' own rounding would show.
@@ -179,12 +180,7 @@ impl WithSimd for Dot<'_> {
                 let product = simd.mul_f64s(a, b);
                 let rest = simd.mul_add_f64s(a, b, simd.neg_f64s(product));
                 let rest = simd.mul_add_e_f64s(a, b_lo, simd.mul_add_e_f64s(a_lo, b, rest));
-                let sum = simd.add_f64s(hi, product);
-                let taken = simd.sub_f64s(sum, hi);
-                let lost = simd.add_f64s(
-                    simd.sub_f64s(hi, simd.sub_f64s(sum, taken)),
-                    simd.sub_f64s(product, taken),
-                );
+                let (sum, lost) = two_sum(simd, hi, product);
                 hi = sum;
                 lo = simd.add_f64s(lo, simd.add_f64s(rest, lost));
             }

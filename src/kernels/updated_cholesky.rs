@@ -48,8 +48,9 @@ impl UpdatedCholesky {
             let cos = a / a.hypot(b);
             let sin = b / a.hypot(b);
             for row in &mut self.rows[i..] {
-                (row[i], row[i + 1]) =
-                    (cos * row[i] + sin * row[i + 1], cos * row[i + 1] - sin * row[i]);
+                let rotated = cos * row[i] + sin * row[i + 1];
+                row[i + 1] = cos * row[i + 1] - sin * row[i];
+                row[i] = rotated;
             }
             self.rows[i].pop();
         }

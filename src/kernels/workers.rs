@@ -19,6 +19,13 @@ const JOB_BYTES: usize = 3 << 20;
 /// Waking a sleeping core takes about this long, so a shorter wait is spent awake.
 const SPIN: Duration = Duration::from_micros(200);
 
+/// About a tenth of a second, which an interrupt can wait for.
+const MOST_UNWATCHED_OPERATIONS: usize = 200_000_000;
+/// More only cost memory, whatever `n_jobs` asks.
+const MOST_THREADS_PER_CORE: usize = 4;
+/// A thread that ran further ahead of a slow one would pile up results in memory.
+const MOST_UNFOLDED_PER_THREAD: usize = 2;
+
 /// Counted once, because it reads files and takes longer than a small fit.
 static CORES: LazyLock<usize> =
     LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
@@ -102,7 +109,7 @@ impl<'a> Workers<'a> {
             match self.n_jobs.or_else(from_environment) {
                 None => cores,
                 Some(n) if n < 0 => (cores + 1).saturating_sub(count(n)).max(1),
-                Some(n) => count(n).min(4 * cores),
+                Some(n) => count(n).min(MOST_THREADS_PER_CORE * cores),
             }
         })
     }
@@ -137,7 +144,7 @@ impl<'a> Workers<'a> {
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T> {
         self.check()?;
-        if operations < 200_000_000 {
+        if operations < MOST_UNWATCHED_OPERATIONS {
             return Ok(work());
         }
         let (sender, receiver) = mpsc::channel();
@@ -160,12 +167,12 @@ impl<'a> Workers<'a> {
         first: impl Fn() -> Result<A> + Sync,
         second: impl Fn() -> Result<B> + Sync,
     ) -> Result<(A, B)> {
-        let work = |is_first: bool| {
-            Ok(if is_first { (Some(first()?), None) } else { (None, Some(second()?)) })
-        };
         let mut a = None;
         let mut b = None;
-        self.fold([true, false].into_iter(), work, |done| (a, b) = (a.take().or(done.0), done.1))?;
+        let mut run_first = || first().map(|done| a = Some(done));
+        let mut run_second = || second().map(|done| b = Some(done));
+        let jobs: [&mut (dyn FnMut() -> Result<()> + Send); 2] = [&mut run_first, &mut run_second];
+        self.for_each(jobs.into_iter(), |job| job())?;
         a.zip(b).ok_or(Error::Interrupted)
     }
 
@@ -202,10 +209,10 @@ impl<'a> Workers<'a> {
             let mut shared = lock(&queue);
             let mut idle_since = None;
             while shared.outcome.is_ok() && shared.folded < count {
-                // A thread that runs far ahead of a slow one would pile up results in memory.
-                if shared.started < count.min(shared.folded + 2 * threads) {
-                    let (index, Some(job)) = (shared.started, shared.jobs.next()) else { break };
-                    shared.started = index + 1;
+                if shared.started < count.min(shared.folded + MOST_UNFOLDED_PER_THREAD * threads) {
+                    let Some(job) = shared.jobs.next() else { break };
+                    let index = shared.started;
+                    shared.started += 1;
                     idle_since = None;
                     drop(shared);
                     let result = work(job);

@@ -126,12 +126,14 @@ impl<'a> Rows<'a> {
 
     /// A run of the `counted` rows, as if they had come alone.
     pub fn within(&self, range: Range<usize>) -> Self {
+        /// The weights are read onto the stack, so many at a time.
+        const RUN: usize = 512;
         let run = Self { picked: self.picked.map(|picked| &picked[range]), ..*self };
         if !run.is_weighted() {
             return run;
         }
         let mut largest = 0.0f64;
-        let mut buffer = [0.0; 512];
+        let mut buffer = [0.0; RUN];
         for range in chunks(run.len(), buffer.len()) {
             let weights = &mut buffer[..range.len()];
             run.read_weights(range, weights);
