@@ -75,7 +75,7 @@ pub fn refuse_constrained_levels(
 ) -> Result<()> {
     let Some(expansion) = schema.expansion() else { return Ok(()) };
     let fitted = 0..schema.features.count - schema.spares();
-    if !(settings.is_constrained() && fitted.into_iter().any(|j| expansion.has_level(j))) {
+    if !(settings.is_constrained() && fitted.into_iter().any(|j| expansion.has_category(j))) {
         return Ok(());
     }
     let reason = "positive, bounds and sum_to can't go with a term that multiplies by a category here, since a part may \

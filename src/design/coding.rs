@@ -18,10 +18,10 @@ const MOST_NAMED_LEVELS: usize = 3;
 
 pub struct Coding<'a> {
     pub schema: &'a Schema,
-    categories: Vec<Coded<'a>>,
+    categories: Vec<CodedCategory<'a>>,
 }
 
-struct Coded<'a> {
+struct CodedCategory<'a> {
     feature: usize,
     levels: &'a Levels,
     /// Its last levels have these.
@@ -34,7 +34,7 @@ pub struct Term<'a> {
     pub level: Option<&'a str>,
 }
 
-impl Coded<'_> {
+impl CodedCategory<'_> {
     /// How many of its first levels have no coefficient.
     fn skipped(&self) -> usize {
         self.levels.count() - self.coefs.len()
@@ -57,14 +57,14 @@ impl<'s> Coding<'s> {
 
     /// `skipped` takes each category's number and its feature's.
     fn skipping(schema: &'s Schema, mut skipped: impl FnMut(usize, usize) -> usize) -> Self {
-        let mut categories: Vec<Coded> = Vec::new();
+        let mut categories: Vec<CodedCategory> = Vec::new();
         for (category, (feature, levels)) in schema.categories().enumerate() {
             let start = match categories.last() {
                 Some(before) => before.coefs.end + feature - before.feature - 1,
                 None => feature,
             };
             let coefs = start..start + levels.count() - skipped(category, feature);
-            categories.push(Coded { feature, levels, coefs });
+            categories.push(CodedCategory { feature, levels, coefs });
         }
         Self { schema, categories }
     }
@@ -139,7 +139,7 @@ impl<'s> Coding<'s> {
     /// The term of a coefficient that is one of its levels, or one of its spline's functions.
     pub fn family(&self, place: usize) -> Option<usize> {
         let Term { feature, level } = self.term(place);
-        let is_member = |own: &Expansion| own.has_level(feature) || own.has_spline(feature);
+        let is_member = |own: &Expansion| own.has_category(feature) || own.has_spline(feature);
         let has_family = level.is_some() || self.schema.expansion().is_some_and(is_member);
         has_family.then(|| self.schema.term_of(feature))
     }
@@ -180,7 +180,9 @@ impl<'s> Coding<'s> {
     /// Of those whose features are `wanted`.
     pub fn baselines_of_categories(&self, wanted: impl Fn(usize) -> bool) -> Vec<String> {
         let features = self.schema.feature_names();
-        let name = |own: &Coded| self.name_of_level(&features, own.feature, &own.levels.names()[0]);
+        let name = |own: &CodedCategory| {
+            self.name_of_level(&features, own.feature, &own.levels.names()[0])
+        };
         self.categories
             .iter()
             .filter(|own| own.skipped() > 0 && wanted(own.feature))
@@ -235,7 +237,7 @@ impl<'s> Coding<'s> {
         unseen: Unseen,
         means: &'a [f64],
     ) -> Result<Option<Table<'a>>> {
-        let dummies = |own: &Coded| {
+        let dummies = |own: &CodedCategory| {
             let means = means.get(own.coefs.clone()).unwrap_or_default();
             indicators(own, x, unseen, means)
         };
@@ -251,13 +253,14 @@ impl<'s> Coding<'s> {
     /// Each category of X, with the levels numbered as a state's.
     pub fn by_level<'a>(&self, x: &'a Table<'a>, unseen: Unseen) -> Vec<Indicators<'a>> {
         let placed = self.categories.iter().zip(self.layout().categories);
-        let whole = placed.map(|(own, placement)| Coded { coefs: placement.levels, ..*own });
+        let whole =
+            placed.map(|(own, placement)| CodedCategory { coefs: placement.levels, ..*own });
         whole.map(|own| indicators(&own, x, unseen, &[])).collect()
     }
 }
 
 fn indicators<'a>(
-    own: &Coded,
+    own: &CodedCategory,
     x: &'a Table<'a>,
     unseen: Unseen,
     means: &'a [f64],

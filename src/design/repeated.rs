@@ -2,7 +2,7 @@
 
 use crate::error::{Error, Result};
 use crate::kernels::ColumnsMut;
-use crate::table::{Assembly, Columns, Compute, Field, Label, Selection, Table};
+use crate::table::{Columns, Compute, Field, Label, Selection, Table, TableBuilder};
 
 /// How the name of a quantile's target ends. It is rounded, so that 0.1 + 0.2 is 0.3.
 pub fn suffix(quantile: f64) -> String {
@@ -35,7 +35,7 @@ pub fn repeated<'a>(y: Table<'a>, given: &'a Table<'a>, quantiles: &[f64]) -> Re
     let name = if y.labels.is_some() { Columns::of(&y).names('y').remove(0) } else { "y".into() };
     let labels = quantiles.iter().map(|&own| Label::Name(name.clone() + &suffix(own))).collect();
     let precision = y.precision(0);
-    let mut assembly = Assembly::new(given)?;
-    assembly.compute(Repeated(y), &vec![Field::Number; quantiles.len()], precision);
-    assembly.finish(Some(labels))
+    let mut builder = TableBuilder::new(given)?;
+    builder.compute(Repeated(y), &vec![Field::Number; quantiles.len()], precision);
+    builder.finish(Some(labels))
 }

@@ -281,7 +281,7 @@ impl Schema {
     }
 
     /// Each feature of numbers and target that have the same label.
-    pub fn namesakes(&self) -> Vec<(usize, usize)> {
+    pub fn targets_among_features(&self) -> Vec<(usize, usize)> {
         let Some(features) = &self.features.labels else { return Vec::new() };
         let Some(targets) = &self.targets.labels else { return Vec::new() };
         let places: std::collections::HashMap<_, _> = features.iter().zip(0..).collect();

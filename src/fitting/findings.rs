@@ -82,7 +82,13 @@ impl Findings {
         let shiftable = whole.skip(usize::from(!roles.fit_intercept));
         Self {
             rows: numbers.rows,
-            leaks: coding.schema.namesakes().into_iter().filter(is_leak).map(|(j, _)| j).collect(),
+            leaks: coding
+                .schema
+                .targets_among_features()
+                .into_iter()
+                .filter(is_leak)
+                .map(|(j, _)| j)
+                .collect(),
             has_long_values: coding.schema.has_dates() || (0..numbers.features()).any(is_long),
             means: (!layout.categories.is_empty()).then(means),
             sets: reduction.sets.clone(),
@@ -101,7 +107,7 @@ impl Findings {
         workers: &Workers,
     ) -> Result<Self> {
         let mut leaks = Vec::new();
-        for (j, target) in coding.schema.namesakes() {
+        for (j, target) in coding.schema.targets_among_features() {
             let x = rows.x.copy_column(coding.place_of(j), workers)?;
             let y = rows.y.copy_column(target, workers)?;
             leaks.extend(weights.live_rows().all(|i| x[i] == y[i]).then_some(j));

@@ -5,7 +5,7 @@ use crate::error::{Result, zeros};
 use crate::inference::Design;
 use crate::kernels::{ColumnsMut, Precision, Workers};
 use crate::settings::{Settings, Unseen};
-use crate::table::{Assembly, Batch, Compute, Field, Rows, Selection, Table};
+use crate::table::{Batch, Compute, Field, Rows, Selection, Table, TableBuilder};
 
 /// A column, less multiples of the first stage's residuals.
 struct Less<'a> {
@@ -29,20 +29,20 @@ impl Compute for Less<'_> {
 }
 
 impl<'a> Less<'a> {
-    fn add_to(self, assembly: &mut Assembly<'a>) {
+    fn add_to(self, builder: &mut TableBuilder<'a>) {
         let precision = self.table.precision(self.column).or(Precision::of::<f64>());
-        assembly.compute(self, &[Field::Number], precision);
+        builder.compute(self, &[Field::Number], precision);
     }
 }
 
 impl Stages {
     /// From a batch of the model's features.
     pub fn first_rows<'a>(&self, batch: &'a Batch<'a>) -> Result<Batch<'a>> {
-        let mut x = Assembly::new(&batch.x)?;
+        let mut x = TableBuilder::new(&batch.x)?;
         for &j in &self.exogenous {
             x.pass(j, batch.x.field(j).clone());
         }
-        let mut y = Assembly::new(&batch.x)?;
+        let mut y = TableBuilder::new(&batch.x)?;
         for &j in &self.endogenous {
             y.pass(j, Field::Number);
         }
@@ -96,7 +96,7 @@ impl Stages {
         batch: &'a Batch<'a>,
         residuals: &'a [Vec<f64>],
     ) -> Result<Batch<'a>> {
-        let mut x = Assembly::new(&batch.x)?;
+        let mut x = TableBuilder::new(&batch.x)?;
         for column in 0..batch.x.columns() {
             match self.endogenous.binary_search(&column) {
                 Ok(k) => Less { table: &batch.x, column, terms: vec![(1.0, &residuals[k])] }
@@ -106,7 +106,7 @@ impl Stages {
         }
         let mut x = x.finish(batch.x.labels.clone())?;
         x.spares = batch.x.spares;
-        let mut y = Assembly::new(&batch.y)?;
+        let mut y = TableBuilder::new(&batch.y)?;
         for (column, slopes) in self.slopes.iter().enumerate() {
             let terms =
                 slopes.coef.iter().copied().zip(residuals.iter().map(Vec::as_slice)).collect();

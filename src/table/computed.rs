@@ -41,7 +41,7 @@ struct Computed<'a> {
 }
 
 /// A table that grows to the right.
-pub struct Assembly<'a> {
+pub struct TableBuilder<'a> {
     source: &'a Table<'a>,
     stored: &'a Dense<'a>,
     dense: Dense<'a>,
@@ -89,12 +89,12 @@ impl Table<'_> {
             (Selection::Picked(rows), Storage::Dense(dense)) => {
                 dense.of_columns(&[column]).read_picked(rows, &[origin], ColumnsMut::single(out));
             }
-            (Selection::Picked(_), Storage::Sparse(_)) => unreachable!("`Assembly` refuses it"),
+            (Selection::Picked(_), Storage::Sparse(_)) => unreachable!("`TableBuilder` refuses it"),
         }
     }
 }
 
-impl<'a> Assembly<'a> {
+impl<'a> TableBuilder<'a> {
     pub fn new(source: &'a Table<'a>) -> Result<Self> {
         let Storage::Dense(stored) = &source.storage else {
             let reason = "X is sparse; pass X.toarray(), or set missing=\"drop\"";

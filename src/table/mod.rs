@@ -29,7 +29,7 @@ mod weights;
 
 pub use batch::{Batch, Split};
 pub use codes::{Codes, IndexSet, NO_KEY};
-pub use computed::{Assembly, Compute, Selection};
+pub use computed::{Compute, Selection, TableBuilder};
 pub use dense::Dense;
 pub use fields::{Dictionary, Field, Form, Provenance, check_zones, days, level_of, place_among};
 pub use gaps::Gaps;

@@ -34,7 +34,7 @@ pub struct Expansion {
 
 /// The features so far.
 #[derive(Default)]
-struct Listing {
+struct FeatureList {
     fitted: Vec<Feature>,
     spares: Vec<Feature>,
     products: usize,
@@ -49,22 +49,22 @@ impl Expansion {
     ) -> Result<Self> {
         let mut expansion =
             Self { formula, profiles, splines, features: Vec::new(), spares: 0, instruments: 0 };
-        let mut listing = expansion.list_terms(settings)?;
+        let mut list = expansion.list_terms(settings)?;
         if expansion.profiles.can_fill {
-            expansion.list_gaps(&mut listing)?;
+            expansion.list_gaps(&mut list)?;
         }
-        if listing.fitted.is_empty() {
+        if list.fitted.is_empty() {
             // A state has at least one feature.
-            listing.spares.push(Feature {
+            list.spares.push(Feature {
                 term: 0,
                 recipe: Recipe::Product(Vec::new()),
                 is_contrast: false,
             });
         }
         expansion.instruments =
-            listing.fitted.iter().filter(|own| own.term >= expansion.formula.terms.len()).count();
-        expansion.spares = expansion.instruments + listing.spares.len();
-        expansion.features = [listing.fitted, listing.spares].concat();
+            list.fitted.iter().filter(|own| own.term >= expansion.formula.terms.len()).count();
+        expansion.spares = expansion.instruments + list.spares.len();
+        expansion.features = [list.fitted, list.spares].concat();
         Ok(expansion)
     }
 
@@ -89,7 +89,7 @@ impl Expansion {
         spans.collect()
     }
 
-    fn list_terms(&self, settings: &Settings) -> Result<Listing> {
+    fn list_terms(&self, settings: &Settings) -> Result<FeatureList> {
         let terms = &self.formula.terms;
         let mut beside_effects = Spanned::default();
         let mut alone = Spanned::default();
@@ -100,7 +100,7 @@ impl Expansion {
         for term in (0..terms.len()).filter(|&term| terms[term].is_effect) {
             beside_effects.add(&self.spans(term));
         }
-        let mut listing = Listing::default();
+        let mut list = FeatureList::default();
         for (term, own) in self.formula.all_terms() {
             let spans = self.spans(term);
             let mut blocks = beside_effects.add(&spans);
@@ -108,7 +108,7 @@ impl Expansion {
             if own.is_effect || (spans[0].is_category && !self.formula.is_product(term)) {
                 let inputs = self.formula.variables_of(term).filter_map(Variable::column);
                 let recipe = Recipe::Category(inputs.collect());
-                listing.fitted.push(Feature { term, recipe, is_contrast: true });
+                list.fitted.push(Feature { term, recipe, is_contrast: true });
                 continue;
             }
             // A term that the effects absorb keeps its columns, so that a warning names it.
@@ -116,10 +116,10 @@ impl Expansion {
                 blocks = own_blocks;
             }
             for block in blocks {
-                self.list_block(term, &block, settings.alpha_of(term) > 0.0, &mut listing)?;
+                self.list_block(term, &block, settings.alpha_of(term) > 0.0, &mut list)?;
             }
         }
-        Ok(listing)
+        Ok(list)
     }
 
     /// A variable's factor, its count of columns, and the one that its contrasts leave out.
@@ -148,7 +148,7 @@ impl Expansion {
         term: usize,
         block: &[Coded],
         is_penalised: bool,
-        listing: &mut Listing,
+        list: &mut FeatureList,
     ) -> Result<()> {
         let mut cells = vec![(Vec::new(), !(is_penalised && block.contains(&Coded::Absent)))];
         let mut is_contrast = false;
@@ -157,7 +157,7 @@ impl Expansion {
             let (factor, width, reference) = self.factor_of(variable);
             if block.len() > 1 || !matches!(factor, Factor::Numbers(_)) {
                 self.require_room(
-                    listing.products.saturating_add(width.saturating_mul(cells.len())),
+                    list.products.saturating_add(width.saturating_mul(cells.len())),
                     term,
                 )?;
             }
@@ -176,8 +176,8 @@ impl Expansion {
         }
         for (parts, is_fitted) in cells {
             let feature = Feature { term, recipe: Recipe::Product(parts), is_contrast };
-            listing.products += usize::from(feature.column().is_none());
-            if is_fitted { &mut listing.fitted } else { &mut listing.spares }.push(feature);
+            list.products += usize::from(feature.column().is_none());
+            if is_fitted { &mut list.fitted } else { &mut list.spares }.push(feature);
         }
         Ok(())
     }
@@ -229,36 +229,35 @@ impl Expansion {
     }
 
     /// An indicator follows the first term that reads its input.
-    fn list_gaps(&self, listing: &mut Listing) -> Result<()> {
+    fn list_gaps(&self, list: &mut FeatureList) -> Result<()> {
         let product =
             |term, parts| Feature { term, recipe: Recipe::Product(parts), is_contrast: true };
-        let mut listed: HashSet<_> =
-            listing.fitted.iter().map(|own| own.parts().to_vec()).collect();
-        let fitted = std::mem::take(&mut listing.fitted);
+        let mut listed: HashSet<_> = list.fitted.iter().map(|own| own.parts().to_vec()).collect();
+        let fitted = std::mem::take(&mut list.fitted);
         for run in fitted.chunk_by(|a, b| a.term == b.term) {
-            listing.fitted.extend_from_slice(run);
+            list.fitted.extend_from_slice(run);
             let term = run[0].term;
             let inputs = self.formula.variables_of(term).flat_map(Variable::inputs);
             for input in inputs.filter(|&own| self.profiles.inputs[own].levels.is_none()) {
                 let gaps = vec![Factor::Gaps(input).part()];
                 if self.profiles.inputs[input].has_gaps && listed.insert(gaps.clone()) {
-                    listing.fitted.push(product(term, gaps));
+                    list.fitted.push(product(term, gaps));
                 }
                 // A fold finds its own mean in this column.
                 let numbers = vec![Factor::Numbers(input).part()];
                 if listed.insert(numbers.clone()) {
-                    listing.spares.push(product(term, numbers));
+                    list.spares.push(product(term, numbers));
                 }
             }
         }
-        let mut waiting = [&listing.fitted[..], &listing.spares].concat();
+        let mut waiting = [&list.fitted[..], &list.spares].concat();
         while let Some(feature) = waiting.pop() {
             for input in self.filled_inputs(&feature) {
                 let parts = self.in_gaps_of(feature.parts(), input);
                 if let Some(parts) = parts.filter(|own| listed.insert(own.clone())) {
-                    listing.products += 1;
-                    self.require_room(listing.products, feature.term)?;
-                    listing.spares.push(product(feature.term, parts.clone()));
+                    list.products += 1;
+                    self.require_room(list.products, feature.term)?;
+                    list.spares.push(product(feature.term, parts.clone()));
                     waiting.push(product(feature.term, parts));
                 }
             }
@@ -314,7 +313,7 @@ impl Expansion {
     }
 
     /// Whether a feature is a product with a category's level.
-    pub fn has_level(&self, feature: usize) -> bool {
+    pub fn has_category(&self, feature: usize) -> bool {
         self.features[feature].parts().iter().any(|own| matches!(own.factor, Factor::Levels(_)))
     }
 
@@ -326,14 +325,14 @@ impl Expansion {
 
     /// Whether later rows can bring more products, with a new level or gap.
     pub fn may_grow(&self) -> bool {
-        self.profiles.can_fill || (0..self.features.len()).any(|j| self.has_level(j))
+        self.profiles.can_fill || (0..self.features.len()).any(|j| self.has_category(j))
     }
 
     /// For each term, the places of its products with levels among a state's numbers.
     pub fn numbers_with_levels(&self) -> Vec<Vec<usize>> {
         let mut by_term = vec![Vec::new(); self.formula.all_terms().count()];
         let numbers = (0..self.features.len()).filter(|&j| self.crossed_in(j).is_none());
-        for (place, j) in numbers.enumerate().filter(|&(_, j)| self.has_level(j)) {
+        for (place, j) in numbers.enumerate().filter(|&(_, j)| self.has_category(j)) {
             by_term[self.features[j].term].push(place);
         }
         by_term
@@ -346,7 +345,7 @@ impl Expansion {
             .into_iter()
             .enumerate()
             .skip(self.features.len() - self.spares + self.instruments);
-        idle.filter(|&(j, _)| self.has_level(j)).map(|(_, label)| label.text().into()).collect()
+        idle.filter(|&(j, _)| self.has_category(j)).map(|(_, label)| label.text().into()).collect()
     }
 
     /// The levels that a term's products leave out: each by itself, and in its place in the term.

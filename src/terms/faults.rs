@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::feature::Factor;
 use super::inputs::{Inputs, Weigh};
-use super::products::Bound;
+use super::products::Evaluator;
 use super::program::evaluate;
 use crate::error::{Error, Result};
 use crate::formula::{Function, Literal, Operation, Operator, Side, Variable};
@@ -169,7 +169,7 @@ fn undefined(variable: &Variable, side: &Side, inputs: &Inputs, row: usize) -> E
     ))
 }
 
-impl Bound<'_> {
+impl Evaluator<'_> {
     /// Refuses a new level in a product.
     pub fn check_levels(&self, weigh: Weigh, workers: &Workers) -> Result<()> {
         let table = self.inputs.table;

@@ -16,19 +16,19 @@ use crate::table::{Compute, GAP_LEVEL, Selection};
 const AVERAGE: f64 = -1.0;
 
 /// A table's inputs, with their levels numbered as an expansion's.
-pub struct Bound<'a> {
+pub struct Evaluator<'a> {
     pub expansion: Arc<Expansion>,
     pub inputs: Inputs<'a>,
     /// For each code of each category in a product: its level's number, `AVERAGE` or NaN.
     levels: Vec<Vec<f64>>,
 }
 
-pub struct Products<'a> {
-    pub bound: Arc<Bound<'a>>,
+pub struct ProductColumns<'a> {
+    pub evaluator: Arc<Evaluator<'a>>,
     pub features: Range<usize>,
 }
 
-impl<'a> Bound<'a> {
+impl<'a> Evaluator<'a> {
     pub fn new(expansion: Arc<Expansion>, inputs: Inputs<'a>, unseen: Unseen) -> Self {
         let of_input = |input: usize| {
             let levels = expansion.profiles.inputs[input].levels.as_ref();
@@ -85,7 +85,7 @@ pub fn values_of(
     }
 }
 
-impl Products<'_> {
+impl ProductColumns<'_> {
     /// `values` are those of the part's factor.
     #[inline(always)]
     fn multiply(&self, column: &mut [f64], Part { factor, index }: Part, values: &[f64]) {
@@ -94,7 +94,7 @@ impl Products<'_> {
             column.iter_mut().zip(own).for_each(|(x, factor)| *x *= factor);
             return;
         };
-        let share = self.bound.expansion.profiles.inputs[input].shares[index];
+        let share = self.evaluator.expansion.profiles.inputs[input].shares[index];
         let own = index as f64;
         for (x, &level) in column.iter_mut().zip(values) {
             let otherwise = if level == AVERAGE { share } else { 0.0 * level };
@@ -103,14 +103,14 @@ impl Products<'_> {
     }
 }
 
-impl Compute for Products<'_> {
+impl Compute for ProductColumns<'_> {
     fn write(&self, rows: &Selection, first: usize, origin: &[f64], out: ColumnsMut) {
         let features =
-            &self.bound.expansion.features[self.features.start + first..][..origin.len()];
+            &self.evaluator.expansion.features[self.features.start + first..][..origin.len()];
         let mut known: Vec<(Factor, Vec<f64>)> = Vec::new();
         for part in features.iter().flat_map(Feature::parts) {
             if known.iter().all(|(factor, _)| *factor != part.factor) {
-                known.push((part.factor, self.bound.values(part.factor, rows)));
+                known.push((part.factor, self.evaluator.values(part.factor, rows)));
             }
         }
         vectorised(

@@ -7,14 +7,14 @@ use super::expansion::Expansion;
 use super::faults::{check_kinds, check_values};
 use super::feature::{Feature, Recipe};
 use super::inputs::{FilledCodes, FilledNumbers, Inputs, Weigh};
-use super::products::{Bound, Products};
+use super::products::{Evaluator, ProductColumns};
 use super::program::evaluate;
 use crate::error::Result;
 use crate::formula::Formula;
 use crate::kernels::{ColumnsMut, Precision, Workers};
 use crate::label::Label;
 use crate::settings::Unseen;
-use crate::table::{Assembly, Compute, Field, Selection, Table};
+use crate::table::{Compute, Field, Selection, Table, TableBuilder};
 
 /// A variable of the left side.
 struct Target<'a> {
@@ -45,17 +45,17 @@ pub fn targets<'a>(
     let inputs = Inputs::unfilled(given);
     check_kinds(side, given, true)?;
     check_values(side, |_| true, &inputs, weigh, workers)?;
-    let mut assembly = Assembly::new(given)?;
+    let mut builder = TableBuilder::new(given)?;
     for (variable, own) in side.variables.iter().enumerate() {
         if let Some(input) = own.column() {
-            assembly.pass(input, Field::Number);
+            builder.pass(input, Field::Number);
         } else {
             let target = Target { formula: formula.clone(), variable, inputs: inputs.clone() };
-            assembly.compute(target, &[Field::Number], Precision::of::<f64>());
+            builder.compute(target, &[Field::Number], Precision::of::<f64>());
         }
     }
     let labels = side.variables.iter().map(|own| Label::Name(own.name.clone())).collect();
-    let mut table = assembly.finish(Some(labels))?;
+    let mut table = builder.finish(Some(labels))?;
     table.flat = side.variables.len() == 1;
     Ok(Some(table))
 }
@@ -67,20 +67,20 @@ pub fn filled<'a>(
     means: Arc<[f64]>,
     workers: &Workers,
 ) -> Result<Table<'a>> {
-    let mut assembly = Assembly::new(x)?;
+    let mut builder = TableBuilder::new(x)?;
     let inputs = Inputs { table: x, fills: Some(means) };
     for j in 0..x.columns() {
         if is_category(j) {
-            add_category(&mut assembly, &inputs, &[j], workers)?;
+            add_category(&mut builder, &inputs, &[j], workers)?;
         } else {
-            assembly.compute(
+            builder.compute(
                 FilledNumbers(inputs.clone(), j),
                 &[x.field(j).clone()],
                 x.precision(j),
             );
         }
     }
-    assembly.finish(x.labels.clone())
+    builder.finish(x.labels.clone())
 }
 
 impl Expansion {
@@ -93,9 +93,9 @@ impl Expansion {
         weigh: Weigh,
         workers: &Workers,
     ) -> Result<Table<'a>> {
-        let mut assembly = Assembly::new(inputs.table)?;
-        let bound = Arc::new(Bound::new(self.clone(), inputs, unseen));
-        let inputs = &bound.inputs;
+        let mut builder = TableBuilder::new(inputs.table)?;
+        let evaluator = Arc::new(Evaluator::new(self.clone(), inputs, unseen));
+        let inputs = &evaluator.inputs;
         let predictors = self.formula.predictors();
         check_values(
             &self.formula.right,
@@ -105,7 +105,7 @@ impl Expansion {
             workers,
         )?;
         if unseen == Unseen::Raise {
-            bound.check_levels(weigh, workers)?;
+            evaluator.check_levels(weigh, workers)?;
         }
         let is_product =
             |own: &Feature| matches!(own.recipe, Recipe::Product(_)) && own.column().is_none();
@@ -115,32 +115,35 @@ impl Expansion {
         let mut done = 0;
         for run in self.features.chunk_by(are_alike) {
             if let Recipe::Category(members) = &run[0].recipe {
-                add_category(&mut assembly, inputs, members, workers)?;
+                add_category(&mut builder, inputs, members, workers)?;
             } else if let Some(input) = run[0].column() {
                 let may_have_gaps = !is_own || self.profiles.inputs[input].has_gaps;
                 if inputs.fills.is_some() && may_have_gaps {
                     let filled = FilledNumbers(inputs.clone(), input);
-                    assembly.compute(filled, &[Field::Number], inputs.table.precision(input));
+                    builder.compute(filled, &[Field::Number], inputs.table.precision(input));
                 } else {
-                    assembly.pass(input, Field::Number);
+                    builder.pass(input, Field::Number);
                 }
             } else {
                 // A new level's dummies are shares, but only a fit asks how they are rounded.
                 let precision =
                     if run[0].is_dummy() { Precision::of::<u8>() } else { Precision::of::<f64>() };
-                let products = Products { bound: bound.clone(), features: done..done + run.len() };
-                assembly.compute(products, &vec![Field::Number; run.len()], precision);
+                let products = ProductColumns {
+                    evaluator: evaluator.clone(),
+                    features: done..done + run.len(),
+                };
+                builder.compute(products, &vec![Field::Number; run.len()], precision);
             }
             done += run.len();
         }
-        let mut table = assembly.finish(None)?;
+        let mut table = builder.finish(None)?;
         table.spares = self.spares;
         Ok(table)
     }
 }
 
 fn add_category<'a>(
-    assembly: &mut Assembly<'a>,
+    builder: &mut TableBuilder<'a>,
     inputs: &Inputs<'a>,
     members: &[usize],
     workers: &Workers,
@@ -148,16 +151,16 @@ fn add_category<'a>(
     let exact = Precision::of::<u32>();
     let &[input] = members else {
         let (codes, dictionary) = Crossed::of(inputs, members, workers)?;
-        assembly.compute(codes, &[Field::Codes(dictionary.into())], exact);
+        builder.compute(codes, &[Field::Codes(dictionary.into())], exact);
         return Ok(());
     };
     let is_complete =
         inputs.dictionary(input).is_some_and(|own| own.is_full || inputs.fills.is_none());
     if is_complete {
-        assembly.pass(input, inputs.table.field(input).clone());
+        builder.pass(input, inputs.table.field(input).clone());
     } else {
         let field = Field::Codes(inputs.dictionary_with_gap(input).into());
-        assembly.compute(FilledCodes(inputs.clone(), input), &[field], exact);
+        builder.compute(FilledCodes(inputs.clone(), input), &[field], exact);
     }
     Ok(())
 }
