@@ -1,14 +1,13 @@
 //! Refuses the columns that no fit should be tried on, before any work is done.
 
-use std::sync::Arc;
-
 use super::coding::Coding;
 use super::constraints::check_constraints;
-use super::schema::{Origin, Schema};
+use super::expanded::Expanded;
+use super::schema::Schema;
 use crate::error::{Error, Result, require_memory};
 use crate::kernels::Workers;
 use crate::settings::Settings;
-use crate::table::{Batch, Evidence, Rows, Stage};
+use crate::table::{Evidence, Rows, Stage};
 use crate::terms::Expansion;
 
 /// They take 256 MB, and a descent holds several times that.
@@ -17,12 +16,11 @@ const MOST_COEFFICIENTS: usize = 1 << 25;
 /// The columns of a batch that is all the data, if they are fit to use.
 pub fn whole_schema(
     settings: &Settings,
-    batch: &Batch,
-    origin: Option<Arc<Origin>>,
+    batch: &Expanded,
     rows: &Rows,
     workers: &Workers,
 ) -> Result<Schema> {
-    let (schema, count) = Schema::survey(batch, origin, rows, workers)?;
+    let (schema, count) = Schema::survey(batch, rows, workers)?;
     if count == Some(0) {
         return Err(batch.emptiness());
     }
@@ -62,7 +60,7 @@ pub fn check_shape(settings: &Settings, schema: &Schema, is_final: bool) -> Resu
         schema,
         !is_final && schema.expansion().is_some_and(Expansion::may_grow),
     )?;
-    let may_grow = schema.has_categories() || schema.origin.is_some();
+    let may_grow = schema.has_categories() || schema.transform.is_some();
     let coefficients = (is_final || !may_grow).then_some(width);
     settings.check_shape(schema.terms(), coefficients, targets)
 }

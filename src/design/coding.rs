@@ -28,8 +28,8 @@ struct CodedCategory<'a> {
     coefs: Range<usize>,
 }
 
-/// One coefficient's column.
-pub struct Term<'a> {
+/// What one coefficient multiplies.
+pub struct Coefficient<'a> {
     pub feature: usize,
     pub level: Option<&'a str>,
 }
@@ -99,27 +99,31 @@ impl<'s> Coding<'s> {
         }
     }
 
-    pub fn term(&self, place: usize) -> Term<'s> {
+    pub fn coefficient(&self, place: usize) -> Coefficient<'s> {
         let after = self.categories.partition_point(|own| own.coefs.start <= place);
         match after.checked_sub(1).map(|before| &self.categories[before]) {
-            None => Term { feature: place, level: None },
+            None => Coefficient { feature: place, level: None },
             Some(own) if own.coefs.contains(&place) => {
                 let level = &own.levels.names()[own.skipped() + place - own.coefs.start];
-                Term { feature: own.feature, level: Some(level) }
+                Coefficient { feature: own.feature, level: Some(level) }
             }
-            Some(own) => Term { feature: own.feature + 1 + place - own.coefs.end, level: None },
+            Some(own) => {
+                Coefficient { feature: own.feature + 1 + place - own.coefs.end, level: None }
+            }
         }
     }
 
-    pub fn terms(&self) -> impl Iterator<Item = Term<'s>> {
-        (0..self.width()).map(|place| self.term(place))
+    pub fn coefficients(&self) -> impl Iterator<Item = Coefficient<'s>> {
+        (0..self.width()).map(|place| self.coefficient(place))
     }
 
     pub fn names_of(&self, places: &[usize]) -> Vec<String> {
         let features = self.schema.feature_names();
-        let name = |&place: &usize| match self.term(place) {
-            Term { feature, level: Some(level) } => self.name_of_level(&features, feature, level),
-            Term { feature, level: None } => features[feature].clone(),
+        let name = |&place: &usize| match self.coefficient(place) {
+            Coefficient { feature, level: Some(level) } => {
+                self.name_of_level(&features, feature, level)
+            }
+            Coefficient { feature, level: None } => features[feature].clone(),
         };
         places.iter().map(name).collect()
     }
@@ -131,14 +135,14 @@ impl<'s> Coding<'s> {
 
     /// Whether a coefficient is a level's, or that of any other column of 0 and 1 that a formula or a gap makes.
     pub fn is_dummy(&self, place: usize) -> bool {
-        let Term { feature, level } = self.term(place);
+        let Coefficient { feature, level } = self.coefficient(place);
         level.is_some()
             || self.schema.expansion().is_some_and(|own| own.features[feature].is_dummy())
     }
 
     /// The term of a coefficient that is one of its levels, or one of its spline's functions.
     pub fn family(&self, place: usize) -> Option<usize> {
-        let Term { feature, level } = self.term(place);
+        let Coefficient { feature, level } = self.coefficient(place);
         let is_member = |own: &Expansion| own.has_category(feature) || own.has_spline(feature);
         let has_family = level.is_some() || self.schema.expansion().is_some_and(is_member);
         has_family.then(|| self.schema.term_of(feature))
@@ -146,7 +150,7 @@ impl<'s> Coding<'s> {
 
     /// Whether it is an effect's or a gap's. Nobody asked for its value, so it may well be redundant.
     pub fn is_nuisance(&self, place: usize) -> bool {
-        let Term { feature, level } = self.term(place);
+        let Coefficient { feature, level } = self.coefficient(place);
         let marks_gaps = self.schema.expansion().is_some_and(|own| own.marks_gaps(feature));
         self.schema.is_effect(feature) || level == Some(GAP_LEVEL) || marks_gaps
     }
@@ -159,8 +163,10 @@ impl<'s> Coding<'s> {
         let mut columns = Vec::new();
         let mut named = Vec::new();
         let mut counted = Vec::new();
-        for run in places.chunk_by(|&a, &b| self.term(a).feature == self.term(b).feature) {
-            let Term { feature, level } = self.term(run[0]);
+        for run in
+            places.chunk_by(|&a, &b| self.coefficient(a).feature == self.coefficient(b).feature)
+        {
+            let Coefficient { feature, level } = self.coefficient(run[0]);
             let name = quoted(features[feature].clone());
             match level {
                 None => columns.push(name),
@@ -209,21 +215,22 @@ impl<'s> Coding<'s> {
     pub fn is_ones(&self, place: usize, state: &State) -> bool {
         let column = self.layout().column(place);
         matches!(column, Column::Number(_))
-            && self.schema.may_be_ones(self.term(place).feature)
+            && self.schema.may_be_ones(self.coefficient(place).feature)
             && state.mean(column).hi == 1.0
             && state.squares(column) == 0.0
     }
 
     /// The settings with a penalty for each coefficient, where they have one for each term.
     pub fn expand<'a>(&self, settings: &'a Settings) -> Cow<'a, Settings> {
-        if settings.alpha.len() == 1 || (self.categories.is_empty() && self.schema.origin.is_none())
+        if settings.alpha.len() == 1
+            || (self.categories.is_empty() && self.schema.transform.is_none())
         {
             return Cow::Borrowed(settings);
         }
         Cow::Owned(Settings {
             alpha: self
-                .terms()
-                .map(|term| settings.alpha[self.schema.term_of(term.feature)])
+                .coefficients()
+                .map(|own| settings.alpha[self.schema.term_of(own.feature)])
                 .collect(),
             ..settings.clone()
         })

@@ -3,9 +3,9 @@
 use std::ops::{Deref, Range};
 use std::sync::Arc;
 
-use super::origin::{IN_PARTS, require_parts};
 use super::repeated::repeated;
-use super::schema::{Kind, Origin, Schema};
+use super::schema::{Kind, Schema, Transform};
+use super::transform::{IN_PARTS, require_parts};
 use crate::error::{Error, Result};
 use crate::kernels::Workers;
 use crate::settings::{Missing, Reading, Settings, Unseen};
@@ -19,7 +19,7 @@ pub type Means<'a> = &'a dyn Fn() -> Result<Vec<f64>>;
 pub struct Expanded<'a> {
     given: &'a Batch<'a>,
     made: Option<Batch<'a>>,
-    pub origin: Option<Arc<Origin>>,
+    pub transform: Option<Arc<Transform>>,
 }
 
 impl<'a> Deref for Expanded<'a> {
@@ -49,7 +49,7 @@ fn own_reading(settings: &Settings) -> Reading {
 
 impl<'a> Expanded<'a> {
     fn unchanged(given: &'a Batch<'a>) -> Self {
-        Self { given, made: None, origin: None }
+        Self { given, made: None, transform: None }
     }
 
     /// A batch that is all the rows of a fit.
@@ -62,10 +62,10 @@ impl<'a> Expanded<'a> {
     /// With a target for each quantile of a list.
     pub fn by_quantile(self, settings: &Settings) -> Result<Self> {
         let Some(quantiles) = settings.quantiles.listed() else { return Ok(self) };
-        let Self { given, made, origin } = self;
+        let Self { given, made, transform } = self;
         let made = made.map_or_else(|| given.with_tables(given.x.view()?, None), Ok)?;
         let made = Batch { y: repeated(made.y, &given.y, quantiles)?, ..made };
-        Ok(Self { given, made: Some(made), origin })
+        Ok(Self { given, made: Some(made), transform })
     }
 
     /// A batch that follows any `known` rows. `None` if none of its own counts.
@@ -76,7 +76,7 @@ impl<'a> Expanded<'a> {
         warn: &dyn Fn(Warning),
         workers: &Workers,
     ) -> Result<Option<Self>> {
-        let earlier = known.and_then(|known| known.origin.as_deref());
+        let earlier = known.and_then(|known| known.transform.as_deref());
         match (earlier, known) {
             (Some(earlier), _) => earlier.inputs_beside(&given.x).check(given, warn)?,
             (None, Some(known)) => known.check(given, warn)?,
@@ -94,30 +94,32 @@ impl<'a> Expanded<'a> {
     fn learn(
         settings: &Settings,
         given: &'a Batch<'a>,
-        earlier: Option<&Origin>,
+        earlier: Option<&Transform>,
         workers: &Workers,
     ) -> Result<Option<Self>> {
         if given.formula.is_none() && settings.missing != Missing::Fill {
             return Ok(Some(Self::unchanged(given)));
         }
         with_rows(given, settings.missing, workers, |rows| {
-            let Some(origin) = Origin::learn(settings, given, earlier, rows, workers)? else {
+            let Some(transform) = Transform::learn(settings, given, earlier, rows, workers)? else {
                 return Ok(None);
             };
-            Self::new(given, origin.into(), own_reading(settings), true, rows, workers).map(Some)
+            Self::new(given, transform.into(), own_reading(settings), true, rows, workers).map(Some)
         })
     }
 
-    /// The rows that an origin was learned from.
+    /// The rows that a transform was learned from.
     pub fn again(
-        origin: Option<Arc<Origin>>,
+        transform: Option<Arc<Transform>>,
         settings: &Settings,
         given: &'a Batch<'a>,
         workers: &Workers,
     ) -> Result<Self> {
-        let Some(origin) = origin else { return Self::unchanged(given).by_quantile(settings) };
+        let Some(transform) = transform else {
+            return Self::unchanged(given).by_quantile(settings);
+        };
         with_rows(given, settings.missing, workers, |rows| {
-            Self::new(given, origin, own_reading(settings), true, rows, workers)?
+            Self::new(given, transform, own_reading(settings), true, rows, workers)?
                 .by_quantile(settings)
         })
     }
@@ -129,13 +131,15 @@ impl<'a> Expanded<'a> {
         weights: &[f64],
         workers: &Workers,
     ) -> Result<Option<Self>> {
-        let Some(origin) = self.origin.as_deref().filter(|own| own.expansion.has_gaps()) else {
+        let Some(transform) = self.transform.as_deref().filter(|own| own.expansion.has_gaps())
+        else {
             return Ok(None);
         };
-        let profiles = origin.expansion.profiles.with_means_of(&self.given.x, weights, workers)?;
-        let mut origin = origin.clone();
-        Arc::make_mut(&mut origin.expansion).profiles = profiles;
-        Self::again(Some(origin.into()), settings, self.given, workers).map(Some)
+        let profiles =
+            transform.expansion.profiles.with_means_of(&self.given.x, weights, workers)?;
+        let mut transform = transform.clone();
+        Arc::make_mut(&mut transform.expansion).profiles = profiles;
+        Self::again(Some(transform.into()), settings, self.given, workers).map(Some)
     }
 
     /// Rows for a model that has these columns, checked against them.
@@ -149,41 +153,41 @@ impl<'a> Expanded<'a> {
     ) -> Result<Self> {
         schema.inputs().check(given, warn)?;
         schema.inputs().check_levels(&given.x)?;
-        let Some(origin) = schema.origin_for(reading)? else {
+        let Some(transform) = schema.transform_for(reading)? else {
             let x = schema.filled(&given.x, means, reading, workers)?;
             let made = x.map(|x| given.with_tables(x, None)).transpose()?;
             return Ok(Self { made, ..Self::unchanged(given) });
         };
         let expanded = with_rows(given, reading.missing, workers, |rows| {
-            Self::new(given, origin.clone(), reading, false, rows, workers)
+            Self::new(given, transform.clone(), reading, false, rows, workers)
         })?;
         schema.check_levels(&expanded.x).map(|()| expanded)
     }
 
     fn new(
         given: &'a Batch<'a>,
-        origin: Arc<Origin>,
+        transform: Arc<Transform>,
         reading: Reading,
         is_own: bool,
         rows: &Rows,
         workers: &Workers,
     ) -> Result<Self> {
         let weigh = &|range| rows.screen_with_levels(range);
-        let x = origin.features(&given.x, reading, is_own, weigh, workers)?;
-        let y = targets(&origin.expansion.formula, &given.y, weigh, workers)?;
-        Ok(Self { given, made: Some(given.with_tables(x, y)?), origin: Some(origin) })
+        let x = transform.features(&given.x, reading, is_own, weigh, workers)?;
+        let y = targets(&transform.expansion.formula, &given.y, weigh, workers)?;
+        Ok(Self { given, made: Some(given.with_tables(x, y)?), transform: Some(transform) })
     }
 }
 
 impl Schema {
-    fn origin_for(&self, reading: Reading) -> Result<Option<&Arc<Origin>>> {
+    fn transform_for(&self, reading: Reading) -> Result<Option<&Arc<Transform>>> {
         let lacks_means = self.expansion().is_some_and(|own| !own.profiles.can_fill);
         if reading.missing == Missing::Fill && lacks_means {
             let reason =
                 "this formula was fitted without it, and so has no means to fill with; fit again";
             return Err(Error::unavailable("missing=\"fill\"", reason));
         }
-        Ok(self.origin.as_ref())
+        Ok(self.transform.as_ref())
     }
 
     /// `None` unless gaps are to be filled.
@@ -211,16 +215,16 @@ impl Schema {
         warn: &dyn Fn(Warning),
         workers: &Workers,
     ) -> Result<Option<Table<'a>>> {
-        let Some(origin) = self.origin_for(reading)? else {
+        let Some(transform) = self.transform_for(reading)? else {
             return self.filled(x, means, reading, workers);
         };
-        origin.inputs.check_features(x, warn)?;
-        origin.inputs.check_levels(x)?;
+        transform.inputs.check_features(x, warn)?;
+        transform.inputs.check_levels(x)?;
         let rows = Rows::of_features(x, reading.missing);
         let weigh = &|range: Range<usize>| match reading.missing {
             Missing::Fill => Ok(vec![1.0; range.len()]),
             _ => rows.screen_with_levels(range),
         };
-        origin.features(x, reading, false, weigh, workers).map(Some)
+        transform.features(x, reading, false, weigh, workers).map(Some)
     }
 }

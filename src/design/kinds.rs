@@ -5,7 +5,8 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use ndarray::ArrayViewMut2;
 
-use super::schema::{Kind, Origin, Schema};
+use super::expanded::Expanded;
+use super::schema::{Kind, Schema};
 use crate::error::{Error, Result};
 use crate::kernels::Workers;
 use crate::settings::Settings;
@@ -28,12 +29,7 @@ impl Kind {
 impl Schema {
     /// A batch's columns with the levels of its rows that count, and, if it has categories, how
     /// many rows those are.
-    pub fn survey(
-        batch: &Batch,
-        origin: Option<Arc<Origin>>,
-        rows: &Rows,
-        workers: &Workers,
-    ) -> Result<(Self, Option<u64>)> {
+    pub fn survey(batch: &Expanded, rows: &Rows, workers: &Workers) -> Result<(Self, Option<u64>)> {
         if batch.x.columns() == 0 {
             return Err(Error::Empty { argument: "X", what: "feature", shape: batch.x.shape() });
         }
@@ -45,10 +41,9 @@ impl Schema {
             Some(levels) => Kind::Category(Arc::new(levels)),
             None => Kind::of(field),
         };
-        Ok((
-            Self { kinds: fields.iter().map(kind).collect(), origin, ..Self::of(batch) },
-            count.map(|count| count as u64),
-        ))
+        let kinds = fields.iter().map(kind).collect();
+        let schema = Self { kinds, transform: batch.transform.clone(), ..Self::of(batch) };
+        Ok((schema, count.map(|count| count as u64)))
     }
 
     /// What a summary must say of the units of dates and durations.

@@ -6,13 +6,13 @@ mod constraints;
 mod expanded;
 mod kinds;
 mod moves;
-mod origin;
 mod repeated;
 mod schema;
+mod transform;
 
 pub use checks::{check_shape, refuse_constrained_levels, refuse_instruments, whole_schema};
 pub use coding::Coding;
 pub use expanded::Expanded;
 pub use moves::Orders;
-pub use origin::require_parts;
-pub use schema::{Kind, Origin, Schema, Target};
+pub use schema::{Kind, Schema, Target, Transform};
+pub use transform::require_parts;

@@ -22,13 +22,13 @@ pub struct Schema {
     /// Whether y was 1-D, and so predictions are.
     pub flat_target: bool,
     /// `None` if the features are the caller's own columns.
-    pub origin: Option<Arc<Origin>>,
+    pub transform: Option<Arc<Transform>>,
 }
 
 /// How the features come from the caller's columns: by a formula, or with their gaps filled. It and
-/// `Schema` hold each other, so it is declared here. All that it does is in `origin.rs`.
+/// `Schema` hold each other, so it is declared here. All that it does is in `transform.rs`.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Origin {
+pub struct Transform {
     pub inputs: Schema,
     pub expansion: Arc<Expansion>,
     /// Whether the formula is the user's, and not just a term for each column.
@@ -78,7 +78,7 @@ impl Schema {
             zones: batch.x.zones.clone(),
             targets: Columns::of(&batch.y),
             flat_target: batch.y.flat,
-            origin: None,
+            transform: None,
         }
     }
 
@@ -89,22 +89,22 @@ impl Schema {
             kinds: Vec::new(),
             zones: Vec::new(),
             flat_target: self.flat_target,
-            origin: self.origin.clone(),
+            transform: self.transform.clone(),
         }
     }
 
     /// The caller's own columns.
     pub fn inputs(&self) -> &Self {
-        self.origin.as_ref().map_or(self, |origin| &origin.inputs)
+        self.transform.as_ref().map_or(self, |transform| &transform.inputs)
     }
 
     pub fn expansion(&self) -> Option<&Expansion> {
-        self.origin.as_ref().map(|origin| &*origin.expansion)
+        self.transform.as_ref().map(|transform| &*transform.expansion)
     }
 
     /// The user's own.
     pub fn formula(&self) -> Option<&Formula> {
-        self.origin.as_ref()?.formula().map(|own| &**own)
+        self.transform.as_ref()?.formula().map(|own| &**own)
     }
 
     pub fn is_instrumented(&self) -> bool {

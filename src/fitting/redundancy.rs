@@ -38,7 +38,9 @@ impl Redundancy {
         let turn = |j: usize| (std::cmp::Reverse(levels(reduction.kept[j])), j);
         let places: Vec<_> =
             dependence.redundant(turn).into_iter().map(|j| reduction.kept[j]).collect();
-        for run in places.chunk_by(|&a, &b| coding.term(a).feature == coding.term(b).feature) {
+        for run in
+            places.chunk_by(|&a, &b| coding.coefficient(a).feature == coding.coefficient(b).feature)
+        {
             if category_at(run[0]).is_none_or(|own| own.coefs.len() == run.len()) {
                 found.features.push(run[0]);
             } else {

@@ -72,7 +72,7 @@ fn of_rank(learned: &Learned, fit: &Fit, rank: usize) -> Option<Warning> {
     // A bound may settle a column that the data leave open.
     let to_drop = redundant.iter().filter(|own| !lacks_rows && places.binary_search(own).is_ok());
     let terms = LazyCell::new(|| schema.term_names());
-    let dropped: BTreeSet<_> = to_drop.map(|&place| coding.term(place).feature).collect();
+    let dropped: BTreeSet<_> = to_drop.map(|&place| coding.coefficient(place).feature).collect();
     // An interaction must stay for its other combinations of levels.
     let fitted = (0..schema.features.count - schema.spares())
         .filter(|&j| !coding.is_nuisance(coding.place_of(j).min(coding.width() - 1)));
@@ -105,7 +105,7 @@ fn of_rank(learned: &Learned, fit: &Fit, rank: usize) -> Option<Warning> {
 /// Whether the kept columns' only fault is that some levels repeat others.
 fn is_only_among_levels(coding: &Coding, fit: &Fit) -> bool {
     let Redundancy { features, levels, .. } = &fit.redundancy;
-    let is_level = |&place: &usize| coding.term(place).level.is_some();
+    let is_level = |&place: &usize| coding.coefficient(place).level.is_some();
     features.is_empty() && !levels.is_empty() && fit.unidentified.iter().all(is_level)
 }
 
@@ -118,8 +118,9 @@ fn of_links(learned: &Learned, fit: &Fit) -> Option<Warning> {
     let coding = learned.coding();
     let Roles { layout, eliminated, .. } = Plan::new(settings, schema).roles;
     // A penalty that is too faint to settle its levels is a fault of another kind.
-    let is_free =
-        |&place: &usize| settings.alpha_of(schema.term_of(coding.term(place).feature)) == 0.0;
+    let is_free = |&place: &usize| {
+        settings.alpha_of(schema.term_of(coding.coefficient(place).feature)) == 0.0
+    };
     let kept: Vec<_> = fit.redundancy.levels.iter().copied().filter(is_free).collect();
     let mut categories: BTreeSet<_> = eliminated.iter().copied().collect();
     let mut places = Vec::new();

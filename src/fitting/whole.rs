@@ -26,7 +26,7 @@ impl Learned {
         workers: &Workers,
     ) -> Result<Self> {
         let rows = &Rows::new(batch, settings.missing, workers)?;
-        let schema = whole_schema(settings, batch, batch.origin.clone(), rows, workers)?;
+        let schema = whole_schema(settings, batch, rows, workers)?;
         let mut learned = if let Some(halflife) = settings.halflife {
             let learned =
                 Self::forgetting(settings, halflife, &schema, batch, rows, None, workers)?;

@@ -24,7 +24,7 @@ impl Term {
     fn levels(&self, coding: &Coding) -> Option<Vec<(String, Option<usize>)>> {
         let schema = coding.schema;
         let levels_of = |&entry: &usize| -> Vec<(&Levels, &str)> {
-            let column = coding.term(entry - 1);
+            let column = coding.coefficient(entry - 1);
             if let (Kind::Category(levels), Some(level)) =
                 (schema.kind(column.feature), column.level)
             {

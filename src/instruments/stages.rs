@@ -112,11 +112,13 @@ impl Stages {
     ) -> Result<(Reduction, Gram)> {
         let kept = self.first.gram().size();
         let mut exogenous = 0..kept;
-        let in_first =
-            |place: usize| match self.endogenous.binary_search(&coding.term(place).feature) {
-                Ok(k) => Some(kept + k),
-                Err(_) => exogenous.next(),
-            };
+        let in_first = |place: usize| match self
+            .endogenous
+            .binary_search(&coding.coefficient(place).feature)
+        {
+            Ok(k) => Some(kept + k),
+            Err(_) => exogenous.next(),
+        };
         let targets = (0..self.slopes.len()).map(|target| kept + self.endogenous.len() + target);
         let alike: Vec<_> = roles.kept().into_iter().filter_map(in_first).chain(targets).collect();
         let found =

@@ -198,7 +198,7 @@ fn identify(
     if settings.bars_errors().is_some() {
         for (place, is_identified) in entries[1..].iter_mut().enumerate() {
             *is_identified |= if covariance.roles().is_eliminated(place) {
-                settings.alpha_of(coding.schema.term_of(coding.term(place).feature)) > 0.0
+                settings.alpha_of(coding.schema.term_of(coding.coefficient(place).feature)) > 0.0
             } else {
                 fit.unidentified.binary_search(&place).is_err()
             };

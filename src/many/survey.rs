@@ -63,7 +63,7 @@ impl<'a> Survey<'a> {
                 remedy: "use fewer",
             });
         }
-        let schema = whole_schema(settings, batch, batch.origin.clone(), &rows, workers)?;
+        let schema = whole_schema(settings, batch, &rows, workers)?;
         refuse_instruments(what, &schema)?;
         refuse_constrained_levels(what, settings, &schema)?;
         schema.expansion().map_or(Ok(()), |own| own.require_refilling(what))?;

@@ -80,7 +80,7 @@ impl Model {
         let mut numbers = Vec::new();
         let mut origin = vec![0.0; x.columns()];
         for place in layout.places_without(&categories) {
-            let feature = coding.term(place).feature;
+            let feature = coding.coefficient(place).feature;
             numbers.push(Slope { place, feature, term: schema.term_of(feature) });
             origin[feature] = means[place];
         }

@@ -51,7 +51,7 @@ impl Model {
         let workers = &self.workers(observer)?;
         let batch = &Expanded::whole(settings, batch, workers)?;
         let rows = Rows::new(batch, settings.missing, workers)?;
-        let schema = whole_schema(settings, batch, batch.origin.clone(), &rows, workers)?;
+        let schema = whole_schema(settings, batch, &rows, workers)?;
         refuse_instruments(WHAT, &schema)?;
         let run =
             with_problem(settings, &schema, batch, workers, |own, cx| own.start(settings, cx))?;
@@ -134,7 +134,7 @@ impl Steps {
     ) -> Result<()> {
         let workers = workers(self.settings.reading(), observer)?;
         let again =
-            |batch| Expanded::again(self.schema.origin.clone(), &self.settings, batch, &workers);
+            |batch| Expanded::again(self.schema.transform.clone(), &self.settings, batch, &workers);
         let batch = batch.map(again).transpose()?;
         let batch = batch.as_deref();
         let rows =

@@ -92,7 +92,7 @@ impl Model {
             return Ok(None);
         };
         let rows = Rows::new(batch, settings.missing, workers)?;
-        let (own, count) = Schema::survey(batch, batch.origin.clone(), &rows, workers)?;
+        let (own, count) = Schema::survey(batch, &rows, workers)?;
         if count == Some(0) {
             return Ok(None);
         }

@@ -23,7 +23,8 @@ impl Penalty {
             return penalty;
         }
         let of_features = coding.schema.constraints(settings);
-        penalty.with_constraints(coding.terms().map(|term| of_features[term.feature]).collect())
+        penalty
+            .with_constraints(coding.coefficients().map(|own| of_features[own.feature]).collect())
     }
 
     /// `numbers` are the moments of the features that are no categories.

@@ -90,13 +90,8 @@ impl Regressor {
         let schema = batch.run(py, None, |batch, watcher| {
             let workers = self.0.workers(watcher)?;
             let batch = &Expanded::whole(settings, batch, &workers)?;
-            whole_schema(
-                settings,
-                batch,
-                batch.origin.clone(),
-                &Rows::new(batch, settings.missing, &workers)?,
-                &workers,
-            )
+            let rows = Rows::new(batch, settings.missing, &workers)?;
+            whole_schema(settings, batch, &rows, &workers)
         })?;
         Ok(Self(self.0.having(Learned::new(&self.0.settings, schema, 0, None, None))))
     }
@@ -258,7 +253,7 @@ impl Regressor {
     /// That of the rows so far.
     #[getter]
     fn formula(&self) -> Option<PyFormula> {
-        self.schema().origin.as_ref()?.formula().cloned().map(PyFormula)
+        self.schema().transform.as_ref()?.formula().cloned().map(PyFormula)
     }
 
     #[getter]

@@ -234,7 +234,7 @@ impl From<header::Kind> for Kind {
 }
 
 impl From<Schema> for header::Schema {
-    fn from(Schema { features, kinds, zones, targets, flat_target, origin }: Schema) -> Self {
+    fn from(Schema { features, kinds, zones, targets, flat_target, transform }: Schema) -> Self {
         Self {
             features: features.count,
             targets: targets.count,
@@ -243,7 +243,7 @@ impl From<Schema> for header::Schema {
             kinds: each(kinds),
             zones,
             flat_target,
-            origin: origin.map(|own| super::origin::write(&own).into()),
+            transform: transform.map(|own| super::transform::write(&own).into()),
         }
     }
 }
@@ -256,7 +256,7 @@ impl From<header::Schema> for Schema {
             kinds: each(saved.kinds),
             zones: saved.zones.into_iter().take(saved.features).collect(),
             flat_target: saved.flat_target,
-            origin: None,
+            transform: None,
         }
     }
 }

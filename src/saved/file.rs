@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::floats::{Reader, Writer, damaged, require};
 use super::header::{self, Header};
-use super::{answer, learned, origin};
+use super::{answer, learned, transform};
 use crate::design::Schema;
 use crate::error::{Error, NAME_BYTES, Result, require_memory};
 use crate::model::Model;
@@ -137,11 +137,12 @@ pub fn from_bytes(bytes: &[u8]) -> Result<(Model, String)> {
 }
 
 fn read_schema(mut saved: header::Schema, settings: &header::Settings) -> Result<Schema> {
-    let origin = saved.origin.take();
-    require(origin.is_some() || settings.formula.is_none(), "its formula")?;
+    let transform = saved.transform.take();
+    require(transform.is_some() || settings.formula.is_none(), "its formula")?;
     let mut schema = Schema::from(saved);
-    if let Some(origin) = origin {
-        schema.origin = Some(origin::read(*origin, &schema, &settings.clone().revive(None))?);
+    if let Some(transform) = transform {
+        schema.transform =
+            Some(transform::read(*transform, &schema, &settings.clone().revive(None))?);
     }
     Ok(schema)
 }

@@ -276,11 +276,11 @@ pub struct Schema {
     pub zones: Vec<Option<bool>>,
     /// Since version 3: with a formula or filled gaps.
     #[serde(default)]
-    pub origin: Option<Box<Origin>>,
+    pub transform: Option<Box<Transform>>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Origin {
+pub struct Transform {
     /// The caller's own columns. Only the categories in products list their levels.
     pub inputs: Schema,
     /// Its inputs, its variables as postfix programs, and its terms.

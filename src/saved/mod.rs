@@ -28,7 +28,7 @@ mod header;
 mod learned;
 mod meat;
 mod migrate;
-mod origin;
 mod state;
+mod transform;
 
 pub use file::{check_prefix, from_bytes, to_bytes};

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::schema::{Kind, Origin, Schema};
+use super::schema::{Kind, Schema, Transform};
 use crate::error::{Error, Result};
 use crate::formula::{Basis, Formula};
 use crate::kernels::Workers;
@@ -42,7 +42,7 @@ pub fn require_parts(what: &'static str, formula: &Formula) -> Result<()> {
     Ok(())
 }
 
-impl Origin {
+impl Transform {
     /// Without a formula, each of the `inputs` is a term. Their levels are the profiles'.
     pub fn new(
         mut inputs: Schema,
@@ -211,13 +211,13 @@ fn settled(inputs: &Schema, profiles: &Profiles, elsewhere: impl Fn(usize) -> Ki
 }
 
 impl Schema {
-    /// The same rows with the features of an origin that has seen them, and perhaps more. Its input
+    /// The same rows with the features of a transform that has seen them, and perhaps more. Its input
     /// j is this one's `order(j)`.
-    fn under(&self, origin: &Arc<Origin>, order: &dyn Fn(usize) -> usize) -> Result<Self> {
-        let Some(own) = &self.origin else { return Ok(self.clone()) };
-        let expansion = &origin.expansion;
+    fn under(&self, transform: &Arc<Transform>, order: &dyn Fn(usize) -> usize) -> Result<Self> {
+        let Some(own) = &self.transform else { return Ok(self.clone()) };
+        let expansion = &transform.expansion;
         let kind = |(j, place): (usize, Option<usize>)| match (expansion.crossed_in(j), place) {
-            (None, _) if origin.is_date(&expansion.features[j]) => Kind::Date,
+            (None, _) if transform.is_date(&expansion.features[j]) => Kind::Date,
             (None, _) => Kind::Number,
             (Some(_), Some(place)) => self.kind(place).clone(),
             (Some(_), None) => Kind::Category(Levels::of_gaps().into()),
@@ -229,7 +229,7 @@ impl Schema {
             zones: Vec::new(),
             targets: self.targets.clone(),
             flat_target: self.flat_target,
-            origin: Some(origin.clone()),
+            transform: Some(transform.clone()),
         })
     }
 
@@ -238,12 +238,15 @@ impl Schema {
     pub fn recoded(&self, before: &Settings, settings: &Settings) -> Result<Self> {
         let has_changed =
             before.alpha != settings.alpha || before.fit_intercept != settings.fit_intercept;
-        let Some(origin) = self.origin.as_ref().filter(|_| has_changed) else {
+        let Some(transform) = self.transform.as_ref().filter(|_| has_changed) else {
             return Ok(self.clone());
         };
-        let origin =
-            origin.with(origin.inputs.clone(), origin.expansion.profiles.clone(), settings)?;
-        self.under(&origin.into(), &|j| j)
+        let transform = transform.with(
+            transform.inputs.clone(),
+            transform.expansion.profiles.clone(),
+            settings,
+        )?;
+        self.under(&transform.into(), &|j| j)
     }
 
     /// The caller's own columns, made ready to have gaps filled in rows that follow those of a `state`.
@@ -265,8 +268,9 @@ impl Schema {
             weight: weight.hi,
             weight_exponent: *weight_exponent,
         };
-        let origin = Arc::new(Origin::new(self.clone(), None, profiles, Vec::new(), settings)?);
-        Self { origin: Some(origin.clone()), ..self.clone() }.under(&origin, &|j| j)
+        let transform =
+            Arc::new(Transform::new(self.clone(), None, profiles, Vec::new(), settings)?);
+        Self { transform: Some(transform.clone()), ..self.clone() }.under(&transform, &|j| j)
     }
 
     /// The columns of two models, where input j is the other's `order(j)`.
@@ -276,17 +280,17 @@ impl Schema {
         order: &dyn Fn(usize) -> usize,
         settings: &Settings,
     ) -> Result<Self> {
-        let Some((ours, theirs)) = self.origin.as_ref().zip(other.origin.as_ref()) else {
+        let Some((ours, theirs)) = self.transform.as_ref().zip(other.transform.as_ref()) else {
             return self.joined(other, order);
         };
-        let origin = &ours.joined(theirs, order, settings)?.into();
-        self.under(origin, &|j| j)?.joined(&other.under(origin, order)?, |j| j)
+        let transform = &ours.joined(theirs, order, settings)?.into();
+        self.under(transform, &|j| j)?.joined(&other.under(transform, order)?, |j| j)
     }
 
-    /// The columns of earlier rows and of a `batch`, whose origin has seen them all.
+    /// The columns of earlier rows and of a `batch`, whose transform has seen them all.
     pub fn grown(&self, batch: &Self) -> Result<Self> {
-        match &batch.origin {
-            Some(origin) => self.under(origin, &|j| j)?.joined(batch, |j| j),
+        match &batch.transform {
+            Some(transform) => self.under(transform, &|j| j)?.joined(batch, |j| j),
             None => self.joined(batch, |j| j),
         }
     }

@@ -4,28 +4,28 @@ use std::sync::Arc;
 
 use super::floats::{EXPONENTS, damaged, require};
 use super::header;
-use crate::design::{Kind, Origin, Schema};
+use crate::design::{Kind, Schema, Transform};
 use crate::error::Result;
 use crate::formula::{Basis, Formula};
 use crate::settings::Settings;
 use crate::terms::{Profile, Profiles, Spline};
 
-pub fn write(origin: &Origin) -> header::Origin {
-    let Profiles { ref inputs, can_fill, weight, weight_exponent } = origin.expansion.profiles;
+pub fn write(transform: &Transform) -> header::Transform {
+    let Profiles { ref inputs, can_fill, weight, weight_exponent } = transform.expansion.profiles;
     let profile = |own: &Profile| header::Profile {
         shares: own.shares.clone(),
         mean: own.mean,
         observed: own.observed,
         has_gaps: own.has_gaps,
     };
-    header::Origin {
-        inputs: origin.inputs.clone().into(),
-        formula: origin.formula().map(|own| Formula::clone(own)),
+    header::Transform {
+        inputs: transform.inputs.clone().into(),
+        formula: transform.formula().map(|own| Formula::clone(own)),
         profiles: inputs.iter().map(profile).collect(),
         can_fill,
         weight,
         weight_exponent,
-        breaks: origin
+        breaks: transform
             .expansion
             .splines
             .iter()
@@ -36,8 +36,12 @@ pub fn write(origin: &Origin) -> header::Origin {
 }
 
 /// That of a schema which has none yet.
-pub fn read(saved: header::Origin, schema: &Schema, settings: &Settings) -> Result<Arc<Origin>> {
-    let header::Origin { inputs, formula, profiles, can_fill, weight, weight_exponent, breaks } =
+pub fn read(
+    saved: header::Transform,
+    schema: &Schema,
+    settings: &Settings,
+) -> Result<Arc<Transform>> {
+    let header::Transform { inputs, formula, profiles, can_fill, weight, weight_exponent, breaks } =
         saved;
     let inputs = Schema::from(inputs);
     let count = inputs.features.count;
@@ -66,9 +70,9 @@ pub fn read(saved: header::Origin, schema: &Schema, settings: &Settings) -> Resu
     let profiles = Profiles { inputs: profiles, can_fill, weight, weight_exponent };
     let splines =
         formula.as_ref().map_or(Ok(Vec::new()), |formula| read_splines(formula, &breaks))?;
-    let origin =
-        Origin::new(inputs, formula.map(Arc::new), profiles, splines, settings).map_err(damaged)?;
-    let expansion = &origin.expansion;
+    let transform = Transform::new(inputs, formula.map(Arc::new), profiles, splines, settings)
+        .map_err(damaged)?;
+    let expansion = &transform.expansion;
     let agrees =
         |j: usize| expansion.crossed_in(j).is_some() == matches!(schema.kind(j), Kind::Category(_));
     let features = expansion.features.len();
@@ -76,7 +80,7 @@ pub fn read(saved: header::Origin, schema: &Schema, settings: &Settings) -> Resu
         features == schema.features.count && (0..features).all(agrees),
         "its formula's columns",
     )?;
-    Ok(origin.into())
+    Ok(transform.into())
 }
 
 fn read_splines(formula: &Formula, breaks: &[Vec<f64>]) -> Result<Vec<Option<Spline>>> {
