@@ -80,6 +80,11 @@ impl Penalty {
         SUM_ROUNDING * self.summed().map(|j| coef[j].abs()).sum::<f64>()
     }
 
+    /// Whether a coefficient can leave its kink only as another leaves its own, for the sum's sake.
+    pub fn needs_partner(&self, column: usize, coef: &[f64]) -> bool {
+        self.is_summed(column) && self.summed().all(|j| self.is_at_kink(j, coef[j]))
+    }
+
     pub fn meets_sum(&self, coef: &[f64]) -> bool {
         self.total().is_none_or(|total| {
             let sum: TwoWord = self.summed().map(|j| TwoWord::from(coef[j])).sum();

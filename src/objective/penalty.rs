@@ -135,7 +135,7 @@ impl Penalty {
         self.constraints[column].is_summed
     }
 
-    pub fn summed(&self) -> impl Iterator<Item = usize> {
+    pub(super) fn summed(&self) -> impl Iterator<Item = usize> {
         (0..self.l1.len()).filter(|&j| self.is_summed(j))
     }
 

@@ -1,9 +1,12 @@
 //! A point of the descent, or a gradient or a direction there.
 
+use std::ops::Range;
+
 use ndarray::{Array1, ArrayView1};
 
-use crate::kernels::{TwoWord, TwoWordVec, contiguous, dot};
+use crate::kernels::{Term, TwoWord, TwoWordVec, contiguous, dot};
 use crate::solve::Line;
+use crate::table::Table;
 
 /// The coefficients in the user's units, and the *bias*: the prediction at the coordinates' origin.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -15,6 +18,14 @@ pub struct Point {
 impl Point {
     pub fn zeros(features: usize) -> Self {
         Self { coef: Array1::zeros(features), bias: 0.0 }
+    }
+
+    /// `Σᵢ scores[i] · [x − origin, 1]`, over some rows.
+    pub fn of_scores(x: &Table, rows: Range<usize>, origin: &[f64], scores: &[f64]) -> Self {
+        Self {
+            coef: x.column_sums(rows, origin, scores, Term::Plain).into(),
+            bias: scores.iter().sum(),
+        }
     }
 
     pub fn coefs(&self) -> &[f64] {

@@ -7,7 +7,6 @@ use super::coordinates::Coordinates;
 use super::point::Point;
 use super::row_weights::RowWeights;
 use crate::error::{Result, zeros};
-use crate::kernels::Term;
 use crate::table::Rows;
 
 /// `ŷ − y` at one point, worked out as it is read.
@@ -95,8 +94,7 @@ pub fn average_scores(
     let sum_chunk = |range: Range<usize>| {
         let mut factors = vec![0.0; range.len()];
         let loss = scores(range.clone(), &mut factors);
-        let sums = rows.x.column_sums(range, &coordinates.origin, &factors, Term::Plain);
-        Ok((loss, Point { coef: sums.into(), bias: factors.iter().sum() }))
+        Ok((loss, Point::of_scores(rows.x, range, &coordinates.origin, &factors)))
     };
     let mut total_loss = 0.0;
     let mut total = Point::zeros(rows.features());

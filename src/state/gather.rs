@@ -221,9 +221,13 @@ fn sum_accurately(
 fn suits_float64(rows: &Rows) -> bool {
     /// With more features, two words are dear enough to try float64 on a squarer table.
     const MANY_FEATURES: usize = 256;
+    const FEATURES_PER_SPARE_ROW: usize = 4;
     // Nearly square tables are seldom well conditioned, and small ones not worth the gamble.
-    let spare_rows =
-        if rows.features() > MANY_FEATURES { rows.features() / 4 } else { rows.features() };
+    let spare_rows = if rows.features() > MANY_FEATURES {
+        rows.features() / FEATURES_PER_SPARE_ROW
+    } else {
+        rows.features()
+    };
     !is_small(rows) && rows.len() > rows.features() + spare_rows
 }
 

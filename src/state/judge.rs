@@ -19,6 +19,10 @@ const LEAST_EIGENVALUE_WITH_REPEATS: f64 = 10.0 * LEAST_EIGENVALUE;
 const LEAST_SIGNAL_WITH_REPEATS: f64 = 100.0 * LEAST_SIGNAL;
 /// A smaller share of a column's variance can't be measured from sums in float64.
 const LEAST_MEASURABLE: f64 = 1e-12;
+/// So many columns may cancel, and one more for every few features. Beyond that, a pass in two
+/// words is the cheaper.
+const FREE_FITS: usize = 2;
+const FEATURES_PER_FIT: usize = 4;
 
 /// What a batch's moments must show to be trusted.
 #[derive(Clone, Copy)]
@@ -140,8 +144,7 @@ pub fn judge(
     let is_full_rank = factor.basis.len() == features.len();
     let dependent = features.iter().copied().filter(|j| !is_full_rank && !factor.basis.contains(j));
     let targets = (moments.features()..moments.columns()).filter(varies);
-    // With more columns that cancel than this, a pass in two words is the cheaper.
-    let most_fits = 2 + moments.features() / 4;
+    let most_fits = FREE_FITS + moments.features() / FEATURES_PER_FIT;
     if features.len() - factor.basis.len() > most_fits {
         return Ok(Verdict::Inaccurate);
     }

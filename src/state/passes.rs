@@ -20,6 +20,11 @@ const LEAST_SHARED_WORK: usize = 13_000_000;
 const READING_COST: usize = 10;
 /// The least length of a chunk lies in this range, and grows with the width.
 const LEAST_CHUNK_ROWS: RangeInclusive<usize> = 1024..=8192;
+const LEAST_ROWS_PER_COLUMN: usize = 4;
+/// A row in two words costs several in float64, so its chunks are this many times shorter.
+const TWO_WORD_SHORTENING: usize = 4;
+/// A sparse chunk has a row for every so many of its sums, to repay setting those up.
+const SUMS_PER_SPARSE_ROW: usize = 16;
 /// A narrow table's chunk has at most this many values, lest its sums round much.
 const MOST_CHUNK_VALUES: usize = 1 << 19;
 /// Above this width a chunk's sums are dear to set up, so there are half as many chunks.
@@ -73,7 +78,8 @@ pub fn chunk_rows(rows: &Rows) -> usize {
         return rows.len();
     }
     let (shortest, longest) = LEAST_CHUNK_ROWS.into_inner();
-    let least = (4 * width).min(rows.len().div_ceil(2)).clamp(shortest, longest);
+    let least =
+        (LEAST_ROWS_PER_COLUMN * width).min(rows.len().div_ceil(2)).clamp(shortest, longest);
     let most = (MOST_CHUNK_VALUES / width).max(longest);
     let count = if width > MANY_COLUMNS { CHUNKS / 2 } else { CHUNKS };
     rows.len().div_ceil(count).clamp(least, most)
@@ -186,7 +192,8 @@ pub fn two_word(rows: &Rows, origin: &[f64], workers: &Workers) -> Result<Sums> 
     let zeros = vec![0.0; rows.columns()];
     let block_rows =
         ExactProducts::BLOCK_ROWS / (1 + rows.features() / FEATURES_PER_SHORTENING).min(2);
-    let chunk_rows = if is_small(rows) { rows.len() } else { chunk_rows(rows) / 4 };
+    let chunk_rows =
+        if is_small(rows) { rows.len() } else { chunk_rows(rows) / TWO_WORD_SHORTENING };
     sum_chunks(rows, chunk_rows.max(block_rows), workers, |chunk| {
         let mut sums = Sums::zeros(rows);
         let mut low = Block::new(block_rows.min(chunk.len()), columns);
@@ -275,7 +282,7 @@ pub fn sparse(x: &Sparse, rows: &Rows, origin: &[f64], workers: &Workers) -> Res
     let filled: Vec<_> =
         (0..rows.columns()).filter(|&j| j >= features || origin[j] != 0.0).collect();
     let has_low_words = filled.iter().any(|&j| rows.precision(j).two_words_from.is_finite());
-    let chunk_rows = rows.x.chunk_rows().max(features * features / 16);
+    let chunk_rows = rows.x.chunk_rows().max(features * features / SUMS_PER_SPARSE_ROW);
     sum_chunks(rows, chunk_rows, workers, |chunk| {
         let mut sums = Sums::zeros(rows);
         let mut values = vec![0.0; rows.columns()];

@@ -125,7 +125,7 @@ fn to_release(objective: &Objective<FromMoments>, at: &Position<FromMoments>) ->
         return Vec::new();
     };
     let mut released = vec![(column, worst)];
-    if penalty.is_summed(column) && penalty.summed().all(is_held) {
+    if penalty.needs_partner(column, coef) {
         released.extend(worst_of(&|j, violation| {
             penalty.is_summed(j) && violation * worst.signum() < 0.0
         }));

@@ -42,6 +42,8 @@ impl Sizes {
         const BAND_COST: usize = 150;
         /// A band's width, in standard errors of the sample's fit.
         const WIDTH: f64 = 7.0;
+        /// A band this share of the sample's size costs little beside that.
+        const LEAST_OF_SAMPLE: f64 = 0.25;
 
         let variance = quantile * (1.0 - quantile);
         let sample = (rows as f64 * parameters as f64).powf(2.0 / 3.0);
@@ -51,7 +53,7 @@ impl Sizes {
             curvature: (CURVATURE * parameters).min((variance * rows as f64) as usize),
             narrow: (LEAST_BAND * parameters).max(rows / BAND_COST),
             sample: sample.ceil() as usize,
-            band: (WIDTH * error * rows as f64).max(sample / 4.0).ceil() as usize,
+            band: (WIDTH * error * rows as f64).max(LEAST_OF_SAMPLE * sample).ceil() as usize,
         }
     }
 }

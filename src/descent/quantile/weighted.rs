@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::error::{Result, zeros};
-use crate::kernels::{Term, TwoWord, Workers};
+use crate::kernels::{TwoWord, Workers};
 use crate::objective::Point;
 use crate::solve::{Factored, Line, Reduction, Roles};
 use crate::table::{Rows, Table};
@@ -83,9 +83,7 @@ impl Regressors<'_> {
         let scattered = self.picked.map(|_| self.scattered(scores, 1.0)).transpose()?;
         let scores = scattered.as_deref().unwrap_or(scores);
         let of_chunk = |rows: std::ops::Range<usize>| {
-            let scores = &scores[rows.clone()];
-            let coef = self.x.column_sums(rows, self.origin, scores, Term::Plain).into();
-            Ok(Point { coef, bias: scores.iter().sum() })
+            Ok(Point::of_scores(self.x, rows.clone(), self.origin, &scores[rows]))
         };
         let mut total = Point::zeros(self.x.columns());
         self.workers.fold(self.x.chunks(), of_chunk, |own| total.combine(&own, |a, b| a + b))?;
