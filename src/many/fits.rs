@@ -3,7 +3,7 @@
 use ndarray::{Array2, Array3};
 
 use super::columns::SharedColumns;
-use super::forecasts::Forecasts;
+use super::forecasts::Forecast;
 use super::solved::{Flaw, Solved};
 use super::survey::Survey;
 use crate::design::{Coding, Schema};
@@ -117,11 +117,10 @@ impl Fits {
         }
     }
 
-    pub(super) fn write_forecasts(&mut self, target: usize, forecasts: &Forecasts) {
-        let Forecasts { rows, predicted, actual } = forecasts;
-        for ((&row, &predicted), actual) in rows.iter().zip(predicted).zip(actual) {
+    pub(super) fn write_forecasts(&mut self, target: usize, forecasts: &[Forecast]) {
+        for &Forecast { row, predicted, residual } in forecasts {
             self.predicted[(row, target)] = predicted;
-            self.residual[(row, target)] = actual - predicted;
+            self.residual[(row, target)] = residual;
         }
     }
 

@@ -4,32 +4,44 @@ use super::columns::Number;
 use super::extents::Extent;
 use super::lines::RowsToPredict;
 use super::solved::Solved;
-use crate::error::Result;
+use crate::error::{Result, reserve};
 use crate::kernels::ColumnsMut;
 use crate::table::Table;
 
-pub struct Forecasts {
-    pub rows: Vec<usize>,
-    pub predicted: Vec<f64>,
-    pub actual: Vec<f64>,
+/// So many windows are taken at a time, so that only the result grows with a job.
+const BLOCK_WINDOWS: usize = 1024;
+
+pub struct Forecast {
+    pub row: usize,
+    pub predicted: f64,
+    pub residual: f64,
 }
 
-impl Forecasts {
-    /// For the row after each solved window. That may be the first of another group, which the caller blanks.
-    pub fn of(solved: &Solved, extents: &[Extent], new: &RowsToPredict, y: &Table) -> Result<Self> {
-        let next_row = |index: usize| Some((index, extents.get(solved.get(index).0.fit + 1)?.row));
-        let (indexes, rows): (Vec<_>, Vec<_>) = (0..solved.len()).filter_map(next_row).unzip();
-        let mut predicted = vec![0.0; rows.len()];
-        new.for_each(&rows, |place, row| {
+/// For the row after each solved window. That may be the first of another group, which the caller blanks.
+pub fn forecasts(
+    solved: &Solved,
+    extents: &[Extent],
+    new: &RowsToPredict,
+    y: &Table,
+) -> Result<Vec<Forecast>> {
+    let mut all = Vec::new();
+    reserve(&mut all, solved.len())?;
+    let next_row = |index: usize| Some((index, extents.get(solved.get(index).0.fit + 1)?.row));
+    for first in (0..solved.len()).step_by(BLOCK_WINDOWS) {
+        let block = first..solved.len().min(first + BLOCK_WINDOWS);
+        let (indexes, rows): (Vec<_>, Vec<_>) = block.filter_map(next_row).unzip();
+        if rows.is_empty() {
+            continue;
+        }
+        let mut actual = vec![0.0; rows.len()];
+        y.read_picked(&rows, &[0.0], ColumnsMut::single(&mut actual));
+        new.for_each(&rows, |place, values| {
             let (head, line) = solved.get(indexes[place]);
             let slope = |own: &Number| line.coef[1 + own.column];
-            predicted[place] = row.predict(line.anchor, slope, solved.ambiguity(head));
+            let predicted = values.predict(line.anchor, slope, solved.ambiguity(head));
+            all.push(Forecast { row: rows[place], predicted, residual: actual[place] - predicted });
             Ok(())
         })?;
-        let mut actual = vec![0.0; rows.len()];
-        if !rows.is_empty() {
-            y.read_picked(&rows, &[0.0], ColumnsMut::single(&mut actual));
-        }
-        Ok(Self { rows, predicted, actual })
     }
+    Ok(all)
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::extents::{Extent, Rolling, Windows};
 use super::fits::Fits;
-use super::forecasts::Forecasts;
+use super::forecasts::forecasts;
 use super::general::General;
 use super::lines::RowsToPredict;
 use super::sliding::solve_by_sums;
@@ -73,7 +73,7 @@ pub fn fit_rolling(
             let solve = if by_sums { solve_by_sums } else { solve_by_passes };
             solve(general, extents, job, least, &mut solved)?;
             solved.settle(columns, min_rows.is_none());
-            let forecasts = Forecasts::of(&solved, extents, new, general.summed.y)?;
+            let forecasts = forecasts(&solved, extents, new, general.summed.y)?;
             Ok((solved, forecasts))
         };
         workers.fold(chunks(extents.len(), job_rows), of_job, |(solved, forecasts)| {
