@@ -100,7 +100,12 @@ impl Folds {
         let reader = batch.groups.first().map(KeyReader::new).transpose()?;
         let keys =
             reader.as_ref().map(|own| own.read(0..rows.len())).transpose()?.unwrap_or_default();
-        let mut turns_of_keys = vec![None; reader.as_ref().map_or(0, |own| own.names.len())];
+        let count = reader.as_ref().map_or(0, |own| own.names.len());
+        if let Some(groups) = groups {
+            // Growing step by step would hash every name again.
+            groups.reserve(count.saturating_sub(groups.len()));
+        }
+        let mut turns_of_keys = vec![None; count];
         let mut parts = zeros(rows.len())?;
         for row in (0..rows.len()).filter(counts) {
             if row % ROWS_BETWEEN_CHECKS == 0 {
