@@ -86,6 +86,8 @@ def format_in_full(value: float, digits: int) -> str:
 
 
 def printable(text: str) -> str:
+    if text.isprintable():
+        return text
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
@@ -99,6 +101,5 @@ def _wrapped(text: str, width: int) -> list[str]:
     # Most lines fit, and wrapping them would take as long as a small fit.
     if len(text) <= width and text.isascii() and text.isprintable():
         return [text.rstrip()]
-    return textwrap.wrap(printable(text), width if _width(text) == len(text) else width // 2) or [
-        ""
-    ]
+    characters = width if _width(text) == len(text) else width // 2
+    return textwrap.wrap(printable(text), characters, break_on_hyphens=False) or [""]

@@ -216,6 +216,9 @@ def _is_plain(native: Any, library: str) -> bool:
 
 
 def _is_integer(native: Any, library: str) -> bool:
+    if library == "pandas" and native.dtype == np.float64:  # As ids are that once had gaps.
+        values = native.to_numpy()
+        return bool((values == np.floor(values)).all())
     if library == "pandas":
         return isinstance(native.dtype, np.dtype) and native.dtype.kind == "i"
     return (
