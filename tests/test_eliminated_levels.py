@@ -260,3 +260,16 @@ def test_beside_large_effects_every_other_level_has_its_error(workers, cov):
         expected = book.cov(cov, parameters=parameters)
     assert_allclose(summary.coef[1:121], book.coef, atol=1e-9)
     assert_allclose(summary.std_err[1:121], np.sqrt(np.diag(expected)), rtol=1e-8)
+
+
+@pytest.mark.parametrize("columns", [1, 3, 4, 8, 11, 15, 16, 23, 24, 37])
+@pytest.mark.parametrize("effects", [["year"], ["worker", "year"]], ids=str)
+def test_clustered_errors_at_each_width_of_a_row(rows, rng, columns, effects):
+    """Rows are summed a few vectors at a time, so each of these widths ends in its own way."""
+    numbers = pd.DataFrame(rng.normal(size=(len(rows), columns))).add_prefix("x")
+    model = Regressor(categorical=effects, cov="cluster")
+    summary = model.fit(numbers.join(rows[effects]), rows.y, groups=rows["first"]).summary()
+    dummies = [indicators(rows[name])[:, 1:].toarray() for name in effects]
+    book = Textbook.of(np.column_stack([np.ones(len(rows)), numbers, *dummies]), rows.y)
+    expected = book.cov("cluster", groups=[rows["first"]])
+    assert_allclose(summary.std_err, np.diag(expected) ** 0.5, rtol=1e-9)

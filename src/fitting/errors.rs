@@ -10,7 +10,8 @@ use crate::inference::{Covariance, ErrorPass, ErrorSums, Inference, Next};
 use crate::kernels::Workers;
 use crate::observer::Observer;
 use crate::plan::Plan;
-use crate::settings::{Loss, Settings};
+use crate::settings::Loss;
+use crate::solve::Roles;
 use crate::table::Batch;
 
 impl Learned {
@@ -22,18 +23,18 @@ impl Learned {
         if self.kept.is_none() {
             Plan::new(&self.settings, &self.schema).require_state(what, "", &self.schema)?;
         }
-        let mut plan = Plan::new(&self.settings.descending_as(&Settings::default()), &self.schema);
-        if plan.roles.eliminated.len() > 1 {
-            plan.roles = plan.roles_for(self.state_to_solve(what, workers)?);
-        }
-        self.meat.get().inspect(|meat| plan.roles.eliminated.clone_from(&meat.eliminated));
-        let is_same =
-            |own: &&FactoredSystem| own.reduction.roles.eliminated == plan.roles.eliminated;
+        let plan = Plan::for_errors(&self.settings, &self.schema);
+        let roles = match self.meat.get() {
+            // Sums that were saved are of the columns that their own release kept.
+            Some(meat) => Roles { eliminated: meat.eliminated.clone(), ..plan.roles },
+            None => plan.roles_for(self.state_to_solve(what, workers)?),
+        };
+        let is_same = |own: &&FactoredSystem| own.reduction.roles.eliminated == roles.eliminated;
         let mut covariance = if let Some(own) = self.system.get().filter(is_same).cloned() {
             Covariance::new(own.reduction, own.factored, plan.lists_levels, workers)?
         } else {
             let state = Arc::clone(self.state_to_solve(what, workers)?);
-            Covariance::of_state(state, plan.roles, plan.lists_levels, workers)?
+            Covariance::of_state(state, roles, plan.lists_levels, workers)?
         };
         if let Some(memory) = &self.memory {
             drop(self.meat.set(covariance.remember(memory.clone(), workers)?));

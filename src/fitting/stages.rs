@@ -57,9 +57,8 @@ impl Learned {
             return Ok(None);
         };
         if stages.get().is_none() {
-            let settings = &self.settings.descending_as(&Settings::default());
             let covariance_of = |first: &Schema, state: Arc<State>| {
-                let plan = Plan::new(settings, first);
+                let plan = Plan::for_errors(&self.settings, first);
                 plan.require_state("the first stage", "", first)?;
                 let roles = plan.roles_for(&state);
                 Covariance::of_state(state, roles, false, workers)

@@ -1,24 +1,25 @@
 //! A centred row is `[1, x - centre]`, less any effects. With those, its pull on the baseline takes the
 //! place of the 1.
 
-use ndarray::ArrayView2;
+use std::iter::once;
 
 use super::covariance::Covariance;
 use super::design::{Design, LevelledRows};
 use crate::error::{Result, zeros};
-use crate::kernels::{Cells, ColumnsMut, TwoWordVec, add_from_slots, vectorised};
+use crate::kernels::Prefetch;
+use crate::kernels::{ColumnRun, ColumnsMut, PaddedRows, TwoWordVec, chunks, vectorised};
 use crate::solve::Elimination;
 
 impl Covariance {
     /// For each level, what it adds to the entries of a centred row.
-    pub(super) fn taken_by_levels(&self) -> Result<&[f64]> {
+    pub(super) fn taken_by_levels(&self) -> Result<&PaddedRows> {
         if let Some(table) = self.taken_by_levels.get() {
             return Ok(table);
         }
-        let size = 1 + self.gram().size();
-        let mut table = zeros(size * self.state().levels.count())?;
+        let mut table = PaddedRows::zeros(self.baseline.pulls.len(), 1 + self.gram().size())?;
         let effects = self.elimination().map_or(&[][..], |own| &own.effects);
-        for (level, (row, &pull)) in table.chunks_mut(size).zip(&self.baseline.pulls).enumerate() {
+        for (level, &pull) in self.baseline.pulls.iter().enumerate() {
+            let row = table.row_mut(level);
             row[0] = pull;
             row[1..].iter_mut().zip(effects).for_each(|(entry, own)| *entry = -own.hi[level]);
         }
@@ -69,36 +70,51 @@ impl Design<'_> {
 
     /// One row after another. A level's effects are then side by side, and a dummy costs only its 1.
     /// A row that lacks an eliminated level means nothing.
-    pub fn centred_by_row(&self, span: &LevelledRows, centre: &TwoWordVec) -> Result<Vec<f64>> {
-        let size = self.size();
+    pub fn centred_by_row(&self, span: &LevelledRows, centre: &TwoWordVec) -> Result<PaddedRows> {
         let count = span.rows.len();
-        if self.categories.is_empty() {
-            let columns = self.centred_by_column(span, centre)?;
-            let columns = ArrayView2::from_shape((size, count), &columns).expect("it was sized so");
-            let mut by_row = zeros(size * count)?;
-            columns.read(
-                0..size,
-                0,
-                &vec![0.0; count],
-                ColumnsMut { values: &mut by_row, stride: size },
-            );
-            return Ok(by_row);
-        }
-        let origin = self.origin_of_entries(centre);
+        let x = self.x();
+        let categories = || {
+            x.encoding.iter().flat_map(|own| &own.categories).filter(|own| !own.columns.is_empty())
+        };
+        let ends = categories().map(|own| own.columns.start).chain([x.columns()]);
+        let starts = once(0).chain(categories().map(|own| own.columns.end));
+        let numbers: Vec<_> = starts.zip(ends).map(|(start, end)| start..end).collect();
         let constant = f64::from(span.levels.is_empty());
-        let rest = origin.iter().zip(centre.iter()).map(|(&origin, centre)| (-centre + origin).hi);
-        let mut by_row = [constant].into_iter().chain(rest).collect::<Vec<_>>().repeat(count);
-        for levels in &span.levels {
-            add_from_slots(&mut by_row, levels, self.covariance.taken_by_levels()?);
+        let rest = self
+            .origin_of_entries(centre)
+            .into_iter()
+            .zip(centre.iter())
+            .map(|(origin, centre)| (-centre + origin).hi);
+        let varying = numbers.iter().cloned().flatten().map(|j| 1 + j);
+        let mut run = ColumnRun::new(&once(constant).chain(rest).collect::<Vec<_>>(), varying)?;
+        let mut by_row = PaddedRows::zeros(count, self.size())?;
+        let mut ahead = Prefetch::default();
+        for part in chunks(count, ColumnRun::ROWS) {
+            let rows = span.rows.start + part.start..span.rows.start + part.end;
+            for columns in numbers.iter().filter(|own| !own.is_empty()) {
+                x.read(
+                    rows.clone(),
+                    columns.start,
+                    &centre.hi[columns.clone()],
+                    run.columns_from(1 + columns.start),
+                );
+            }
+            // The next span's rows come from memory meanwhile.
+            ahead.clear();
+            self.source.prefetch(
+                x.rows().min(rows.start + count)..x.rows().min(rows.end + count),
+                &mut ahead,
+            );
+            by_row.write(part, &run, &span.levels, self.covariance.taken_by_levels()?, &mut ahead);
         }
-        let entries = &mut by_row[..];
-        self.x().visit_entries(span.rows.clone(), &origin, move |i, j, x| {
-            entries[i * size + 1 + j] += x;
-        });
-
+        for category in categories() {
+            let ColumnsMut { values, stride } = by_row.transposed_at(0, 1 + category.columns.start);
+            category.visit_entries(span.rows.clone(), move |i, j, x| values[i * stride + j] += x);
+        }
         if let Some(own) = self.covariance.elimination() {
-            for j in (0..size - 1).filter(|&j| own.cancels[j]) {
-                self.centre_exactly(span, j, centre, own, by_row[1 + j..].iter_mut().step_by(size));
+            for j in (0..self.x().columns()).filter(|&j| own.cancels[j]) {
+                let ColumnsMut { values, stride } = by_row.transposed_at(0, 1 + j);
+                self.centre_exactly(span, j, centre, own, values.iter_mut().step_by(stride));
             }
         }
         Ok(by_row)

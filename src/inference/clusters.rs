@@ -176,7 +176,7 @@ impl Clusterings {
         } else {
             vec![true; design.categories.len()]
         };
-        let pulls = Pulls::new(design, &may_cross);
+        let pulls = Pulls::new(design, &may_cross)?;
         let no_sums = || ClusterSums::new(design, &pulls, &counts, cells.len());
         let add_rows = |sums: &mut ClusterSums, chunk: Chunk| {
             let rows = chunk.span.rows.clone();

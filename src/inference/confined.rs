@@ -53,8 +53,13 @@ pub fn may_have_more(
     let nullity = values.iter().filter(|&&value| value <= NULL * largest).count();
     let levels = &covariance.state().levels;
     let mut counts = vec![0; levels.categories.len()];
-    if covariance.elimination().is_none() {
+    // Nested effects may have absorbed those levels. Where any effects cross the clusters, `Shares` is on watch.
+    let members = covariance.members();
+    if members.is_empty() || members.iter().any(|own| !membership.nests(&own.levels)) {
         membership.confined_levels().for_each(|level| counts[levels.category_of(level)] += 1);
+    }
+    for member in members {
+        counts[member.category] = 0;
     }
     Ok(nullity > counts.into_iter().max().unwrap_or(0))
 }

@@ -8,6 +8,7 @@ use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, MatRef, Par};
 
 use crate::error::{Error, Result, require_memory};
+use crate::kernels::PaddedRows;
 use crate::kernels::{TwoWord, TwoWordVec, Workers};
 use crate::solve::{
     Dependence, Elimination, Factored, Gram, Inverse, LEAST_SIGNAL, Leverage, Line, MOST_DENSE,
@@ -47,7 +48,7 @@ pub struct Covariance {
     optima: Vec<OnceLock<Optimum>>,
     level_leverage: OnceLock<Option<Leverage>>,
     level_inverse: OnceLock<Inverse>,
-    pub(super) taken_by_levels: OnceLock<Vec<f64>>,
+    pub(super) taken_by_levels: OnceLock<PaddedRows>,
     pub(super) whitened_middle: OnceLock<WhitenedMiddle>,
 }
 

@@ -12,7 +12,7 @@ use crate::table::{Indicators, Rows, Table};
 /// Where a residual's terms are this many times its size, float64 leaves it under 11 digits.
 const MOST_CANCELLATION: f64 = 1e5;
 /// The values of a chunk of rows, which then stay in the second-level cache.
-const CHUNK_ENTRIES: usize = 1 << 15;
+const CHUNK_ENTRIES: usize = 1 << 14;
 /// A chunk's products cost the square of its width, which so many rows outweigh.
 const MOST_LEAST_ROWS: usize = 1024;
 

@@ -4,15 +4,15 @@
 //! neighbours'. A dummy, even with the effects out, depends on the row's levels alone. So its
 //! products follow from each level's sum of the smoothed scores.
 
-use faer::MatRef;
-use ndarray::ArrayView2;
+use ndarray::{Array2, ArrayView2};
 use serde::{Deserialize, Serialize};
 
 use super::covariance::Covariance;
 use super::design::{Design, LevelledRows};
 use super::level_products::LevelProducts;
-use crate::error::{Result, zeros};
-use crate::kernels::{Triangle, TwoWord, Workers, add_to_slots, product};
+use crate::error::Result;
+use crate::kernels::{PaddedRows, Triangle, TwoWord, Workers, product};
+use crate::plan::sums_scores_by_level;
 use crate::state::{Column, raw_products};
 
 /// Which of the scores' products come from sums by level.
@@ -44,15 +44,14 @@ pub struct Neighbours {
 pub struct LevelTerms {
     pub rows: Neighbours,
     /// By row, and times the sign.
-    pub smoothed: Vec<f64>,
+    pub smoothed: PaddedRows,
 }
 
 /// For one set of factors.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct LevelScores {
-    size: usize,
     /// For each level, its rows' smoothed scores times their factors.
-    sums: Vec<f64>,
+    sums: PaddedRows,
     /// The products of listed levels with each other are seldom read. So their rows wait, for as long
     /// as they take less memory than those would.
     waiting: Vec<Neighbours>,
@@ -63,13 +62,6 @@ pub struct LevelScores {
 impl Split {
     /// For so many sets of factors. Listed levels are summed only `with_levels`.
     pub fn new(design: &Design, sets: usize, with_levels: bool) -> Self {
-        /// Summing by one category takes as long as so many more columns in a dense product.
-        const COLUMNS_PER_CATEGORY: usize = 14;
-        /// Each level then costs what a few rows would have.
-        const ROWS_PER_LEVEL: u64 = 4;
-        /// Every batch has its own, and so many take 32 MB.
-        const MOST_SUMS: usize = 1 << 22;
-
         let covariance = design.covariance;
         let Some(elimination) = covariance.elimination() else { return Self::default() };
         let listed =
@@ -81,10 +73,8 @@ impl Split {
         let dummies: Vec<_> =
             covariance.reduction.columns().enumerate().filter_map(as_dummy).collect();
         let categories = design.categories.len();
-        let levels = covariance.state().levels.count();
-        let is_quicker = dummies.len() > COLUMNS_PER_CATEGORY * categories
-            && covariance.state().numbers.rows >= ROWS_PER_LEVEL * levels as u64
-            && sets * levels * design.size() <= MOST_SUMS;
+        let is_quicker =
+            sums_scores_by_level(dummies.len(), covariance.state(), sets * design.size());
         if is_quicker && covariance.is_well_conditioned() {
             return Self { categories, listed, dummies };
         }
@@ -107,28 +97,22 @@ impl Split {
         self.dummies.binary_search_by_key(&entry, |own| own.0).ok().map(|at| self.dummies[at].1)
     }
 
-    /// The products of rows of `size` entries, with 0 for those of the dummies.
+    /// The products of some rows, with 0 for those of the dummies.
     pub fn products(
         &self,
-        rows: &[f64],
-        size: usize,
+        rows: ArrayView2<f64>,
         is_exact: bool,
         workers: &Workers,
     ) -> Result<Triangle> {
-        let of_rows = |values: &[f64], size: usize| {
-            let view = ArrayView2::from_shape((values.len() / size, size), values);
-            raw_products(view.expect("it was sized so"), is_exact, workers)
-        };
         if self.dummies.is_empty() {
-            return of_rows(rows, size);
+            return raw_products(rows, is_exact, workers);
         }
+        let size = rows.ncols();
         let others: Vec<_> = (0..size).filter(|&entry| self.level_at(entry).is_none()).collect();
-        let mut values = Vec::with_capacity(rows.len() / size * others.len());
-        for row in rows.chunks_exact(size) {
-            values.extend(others.iter().map(|&entry| row[entry]));
-        }
+        let values =
+            Array2::from_shape_fn((rows.nrows(), others.len()), |(i, j)| rows[(i, others[j])]);
         let mut all = Triangle::zeros(size, size);
-        of_rows(&values, others.len())?
+        raw_products(values.view(), is_exact, workers)?
             .update(|i, j, product| all[(others[i], others[j])] = *product);
         Ok(all)
     }
@@ -145,12 +129,11 @@ impl Split {
             return Ok(());
         }
         let levels = &covariance.state().levels;
-        let by_level = |values| MatRef::from_row_major_slice(values, levels.count(), scores.size);
-        let sums = by_level(&scores.sums);
+        let sums = scores.sums.matrix();
         let of_effects =
-            product(by_level(covariance.taken_by_levels()?).transpose(), sums, workers)?;
+            product(covariance.taken_by_levels()?.matrix().transpose(), sums, workers)?;
         let total = |j: usize| levels.categories[0].clone().map(|level| sums[(level, j)]).sum();
-        let totals: Vec<f64> = (0..scores.size).map(total).collect();
+        let totals: Vec<f64> = (0..sums.ncols()).map(total).collect();
         for &(i, level) in &self.dummies {
             for (j, &total) in totals.iter().enumerate() {
                 let own = TwoWord::sum_of(sums[(level, j)], of_effects[(i, j)]);
@@ -207,20 +190,15 @@ impl Neighbours {
 
 impl LevelScores {
     pub fn zeros(design: &Design) -> Result<Self> {
-        let size = design.size();
-        let sums = zeros(size * design.covariance.state().levels.count())?;
-        Ok(Self { size, sums, waiting: Vec::new(), waiting_rows: 0, pairs: None })
-    }
-
-    fn count(&self) -> usize {
-        self.sums.len() / self.size
+        let sums = PaddedRows::zeros(design.covariance.state().levels.count(), design.size())?;
+        Ok(Self { sums, waiting: Vec::new(), waiting_rows: 0, pairs: None })
     }
 
     /// The first few categories are `listed`.
     pub fn add_terms(&mut self, terms: LevelTerms, listed: usize, workers: &Workers) -> Result<()> {
         let LevelTerms { mut rows, smoothed } = terms;
         for levels in &rows.levels {
-            add_to_slots(&mut self.sums, self.size, levels, &rows.factors, &smoothed);
+            self.sums.add_to_slots([1, 0], levels, &rows.factors, &smoothed);
         }
         rows.levels.truncate(listed);
         if listed > 0 { self.keep(rows, workers) } else { Ok(()) }
@@ -230,20 +208,20 @@ impl LevelScores {
         /// A row's time, factor and levels take about so many.
         const FLOATS_PER_ROW: usize = 3;
 
-        let count = self.count();
+        let count = self.sums.count();
         self.waiting_rows += rows.factors.len();
         self.waiting.push(rows);
         if self.pairs.is_none()
-            && FLOATS_PER_ROW * self.waiting_rows > LevelProducts::entries(self.size, count)
+            && FLOATS_PER_ROW * self.waiting_rows > LevelProducts::entries(self.sums.width(), count)
         {
-            self.pairs = Some(LevelProducts::zeros(self.size, count)?);
+            self.pairs = Some(LevelProducts::zeros(self.sums.width(), count)?);
         }
         let Some(pairs) = &mut self.pairs else { return Ok(()) };
         self.waiting.drain(..).try_for_each(|rows| rows.add_pairs(1.0, count, pairs, workers))
     }
 
     pub fn add(&mut self, other: &Self, workers: &Workers) -> Result<()> {
-        self.sums.iter_mut().zip(&other.sums).for_each(|(sum, term)| *sum += term);
+        self.sums.add(&other.sums);
         match (&mut self.pairs, &other.pairs) {
             (Some(ours), Some(theirs)) => ours.add_scaled(1.0, theirs),
             (None, theirs) => self.pairs.clone_from(theirs),
@@ -259,12 +237,12 @@ impl LevelScores {
         products: &mut LevelProducts,
         workers: &Workers,
     ) -> Result<()> {
-        for (level, sums) in self.sums.chunks_exact(self.size).enumerate() {
-            products.add_to_kept(level, weight, sums);
+        for level in 0..self.sums.count() {
+            products.add_to_kept(level, weight, self.sums.row(level));
         }
         self.pairs.as_ref().inspect(|pairs| products.add_scaled(weight, pairs));
         self.waiting
             .iter()
-            .try_for_each(|rows| rows.add_pairs(weight, self.count(), products, workers))
+            .try_for_each(|rows| rows.add_pairs(weight, self.sums.count(), products, workers))
     }
 }

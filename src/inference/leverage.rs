@@ -14,13 +14,14 @@ impl Design<'_> {
         let centre = &covariance.gram().centre;
         let size = self.size();
         let count = span.rows.len();
-        let values;
+        let by_column;
+        let by_row;
         let centred = if self.categories.is_empty() {
-            values = self.centred_by_column(span, centre)?;
-            MatRef::from_row_major_slice(&values, size, count)
+            by_column = self.centred_by_column(span, centre)?;
+            MatRef::from_row_major_slice(&by_column, size, count)
         } else {
-            values = self.centred_by_row(span, centre)?;
-            MatRef::from_column_major_slice(&values, size, count)
+            by_row = self.centred_by_row(span, centre)?;
+            by_row.matrix().transpose()
         };
         let whitened = covariance.whitened_rows(centred);
         let leverage = |i: usize| {

@@ -3,6 +3,7 @@
 //! Classical errors come from the factored system alone, in `covariance.rs`. The others read the rows
 //! again: `pass.rs` says what to sum, `meat.rs` is what a model keeps, and `errors.rs` makes the sandwich.
 
+mod audit;
 mod calendar;
 mod centred;
 mod clusters;

@@ -2,6 +2,7 @@
 //!
 //! As in fixest, a row that is alone in a level doesn't count, nor then one that this leaves alone.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
@@ -113,13 +114,14 @@ impl Nesting {
             self.pending.extend(clusters.iter().map(|own| own[i]));
         }
         for (way, clusters) in self.ways.iter_mut().zip(clusters) {
-            let mut clusters = clusters.clone();
+            let mut clusters = Cow::from(clusters);
             for &i in pending {
-                clusters[i] = NO_KEY;
+                clusters.to_mut()[i] = NO_KEY;
             }
-            for &cluster in &clusters {
-                if let Some(has_rows) = way.has_rows.get_mut(cluster as usize) {
-                    *has_rows = true;
+            let has_rows = &mut way.has_rows[..];
+            for &cluster in &*clusters {
+                if let Some(own) = has_rows.get_mut(cluster as usize) {
+                    *own = true;
                 }
             }
             let of_levels = &mut way.of_levels[..];
@@ -129,7 +131,7 @@ impl Nesting {
                 {
                     continue;
                 }
-                for (&level, &cluster) in levels.iter().zip(&clusters) {
+                for (&level, &cluster) in levels.iter().zip(&*clusters) {
                     if let Some(known) = of_levels.get_mut(level as usize) {
                         meet(known, cluster);
                     }

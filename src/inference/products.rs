@@ -8,6 +8,7 @@ use super::design::Design;
 use super::level_scores::{LevelScores, LevelTerms, Neighbours, Split};
 use super::scores::{Chunk, Scores};
 use crate::error::{Result, require_memory, zeros};
+use crate::kernels::PaddedRows;
 use crate::kernels::{Triangle, TwoWord, TwoWordVec, Workers, vectorised};
 use crate::state::{State, raw_products};
 use crate::table::{Rows, Storage, Table};
@@ -98,13 +99,22 @@ pub fn add_products(totals: &mut [Triangle], terms: &[Triangle]) {
 
 /// The products of scores about one origin, as they would be about another.
 pub fn moved(products: &Triangle, from: &TwoWordVec, to: &TwoWordVec) -> Triangle {
-    let step = |j: usize| j.checked_sub(1).map_or(TwoWord::ZERO, |j| from.get(j) - to.get(j));
+    let steps = (0..products.columns() - 1).map(|j| from.get(j) - to.get(j));
+    let steps: Vec<_> = [TwoWord::ZERO].into_iter().chain(steps).collect();
     let mut moved = products.clone();
-    moved.update(|i, j, product| {
-        *product +=
-            step(i) * (products[(j, 0)] + step(j) * products[(0, 0)]) + step(j) * products[(i, 0)];
-    });
+    moved.update(
+        #[inline(always)]
+        |i, j, product| {
+            *product += steps[i] * (products[(j, 0)] + steps[j] * products[(0, 0)])
+                + steps[j] * products[(i, 0)];
+        },
+    );
     moved
+}
+
+/// From products about the means.
+pub fn about_the_centre(products: &Triangle, covariance: &Covariance) -> Triangle {
+    moved(products, &covariance.means, &covariance.gram().centre)
 }
 
 impl Scores<'_> {
@@ -174,23 +184,13 @@ impl Scores<'_> {
         is_exact: bool,
         workers: &Workers,
     ) -> Result<Vec<Terms>> {
-        let size = self.design.size();
         let levels = split.levels(self.design, &chunk.span)?;
         let centred = self.design.centred_by_row(&chunk.span, &self.design.covariance.means)?;
-        require_memory(size_of_val(&centred[..]) * chunk.factors.len())?;
+        require_memory(size_of::<f64>() * centred.view().len() * chunk.factors.len())?;
         let copies = std::iter::repeat_n(centred, chunk.factors.len());
-        let of_set = |(mut scores, factors): (Vec<f64>, Vec<f64>)| {
-            vectorised(
-                #[inline(always)]
-                || {
-                    for (row, &factor) in scores.chunks_exact_mut(size).zip(&factors) {
-                        for x in row {
-                            *x = if factor == 0.0 { 0.0 } else { *x * factor };
-                        }
-                    }
-                },
-            );
-            let products = split.products(&scores, size, is_exact, workers)?;
+        let of_set = |(mut scores, factors): (PaddedRows, Vec<f64>)| {
+            scores.scale(&factors);
+            let products = split.products(scores.view(), is_exact, workers)?;
             let rows = Neighbours {
                 sign: 1.0,
                 lags: 0,

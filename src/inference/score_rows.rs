@@ -36,9 +36,9 @@ impl ScoreRows {
         let levels = split.levels(design, &chunk.span)?;
         let centred = design.centred_by_row(&chunk.span, &design.covariance.means)?;
         reserve(&mut rows.values, rows.width * chunk.weights.len())?;
-        for (i, centred) in centred.chunks_exact(rows.size).enumerate() {
+        for i in 0..centred.count() {
             if chunk.weights[i] > 0.0 {
-                rows.values.extend_from_slice(centred);
+                rows.values.extend_from_slice(centred.row(i));
                 rows.values.extend(chunk.factors.iter().map(|factors| factors[i]));
                 rows.values.extend(levels.iter().map(|levels| f64::from(levels[i])));
             }

@@ -5,13 +5,14 @@
 
 use std::ops::Range;
 
+use ndarray::ArrayView2;
 use serde::{Deserialize, Serialize};
 
 use super::level_scores::{LevelTerms, Neighbours, Split};
 use super::products::Terms;
 use super::score_rows::ScoreRows;
-use crate::error::{Result, require_memory, reserve, zeros};
-use crate::kernels::{Triangle, Workers, chunks, vectorised};
+use crate::error::{Result, require_memory, reserve};
+use crate::kernels::{PaddedRows, Triangle, Workers, chunks, vectorised};
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Stamp {
@@ -130,14 +131,19 @@ impl Timeline {
             let start =
                 earlier.partition_point(|own| !self.stamps[rows.start].reaches(own, self.lags));
             let mut smoothed =
-                zeros(if split.categories > 0 { (rows.end - start) * size } else { 0 })?;
+                PaddedRows::zeros(rows.end - start, if split.categories > 0 { size } else { 0 })?;
             let mut windows = Vec::new();
             reserve(&mut windows, (rows.len() + rows.end - start) * size)?;
             vectorised(
                 #[inline(always)]
                 || self.slide(start, rows.clone(), target, sign, &mut windows, &mut smoothed),
             );
-            let products = split.products(&windows, size, self.is_exact, &workers.serial())?;
+            let windows = ArrayView2::from_shape((windows.len() / size, size), &windows);
+            let products = split.products(
+                windows.expect("it was sized so"),
+                self.is_exact,
+                &workers.serial(),
+            )?;
             let of_levels = (split.categories > 0)
                 .then(|| LevelTerms { rows: self.neighbours(start, rows, target, sign), smoothed });
             Ok((products, of_levels))
@@ -153,7 +159,7 @@ impl Timeline {
     /// Writes the totals of the windows whose last row is among the `rows`, which reach back to `start`.
     /// Windows that hold the same rows are one, scaled so that its product counts for them all.
     ///
-    /// Unless `smoothed` is empty, each row from `start` on gets there `sign` times its share of those that hold it.
+    /// Unless `smoothed` has no width, each row from `start` on gets there `sign` times its share of those that hold it.
     #[inline(always)]
     fn slide(
         &self,
@@ -162,20 +168,19 @@ impl Timeline {
         target: usize,
         sign: f64,
         windows: &mut Vec<f64>,
-        smoothed: &mut [f64],
+        smoothed: &mut PaddedRows,
     ) {
         let Self { stamps, lags, .. } = self;
         let size = self.rows.size;
         let length = (lags + 1) as f64;
         let mut total = vec![0.0; size];
         // The windows so far. A row's own are what this gains between its arrival and its departure.
-        let mut passed = vec![0.0; if smoothed.is_empty() { 0 } else { size }];
-        let kept = passed.len();
+        let mut passed = vec![0.0; smoothed.width()];
         let mut first = start;
         for last in start..rows.end {
             let row = self.rows.row(last);
             add_scaled(&mut total, row.factors[target], row.centred);
-            add_scaled(&mut smoothed[(last - start) * kept..], -sign, &passed);
+            add_scaled(smoothed.row_mut(last - start), -sign, &passed);
             if last < rows.start {
                 continue;
             }
@@ -193,7 +198,7 @@ impl Timeline {
                 if now == departure {
                     let row = self.rows.row(first);
                     add_scaled(&mut total, -row.factors[target], row.centred);
-                    add_scaled(&mut smoothed[(first - start) * kept..], sign, &passed);
+                    add_scaled(smoothed.row_mut(first - start), sign, &passed);
                     first += 1;
                 }
             }
@@ -204,7 +209,7 @@ impl Timeline {
             }
         }
         for i in first..rows.end {
-            add_scaled(&mut smoothed[(i - start) * kept..], sign, &passed);
+            add_scaled(smoothed.row_mut(i - start), sign, &passed);
         }
     }
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use foldhash::fast::RandomState;
-use ndarray::{ArrayView2, Axis};
+use ndarray::{Axis, Slice};
 use serde::{Deserialize, Serialize};
 
 use super::covariance::Covariance;
@@ -12,24 +12,21 @@ use super::design::{Design, LevelledRows};
 use super::level_products::LevelProducts;
 use super::products::moved;
 use crate::error::{Error, Result, require_memory, reserve, zeros};
-use crate::kernels::{Triangle, TwoWordVec, Workers, add_to_slots};
+use crate::kernels::ColumnsMut;
+use crate::kernels::{PaddedRows, Triangle, Workers};
+use crate::plan::{adds_by_entry, keeps_sparse_totals};
 use crate::state::{Moments, raw_products};
-use crate::table::{NO_KEY, Rows, Sparse, Storage, Table};
-
-/// With more columns than these, totals that are mostly zeros are kept by entry.
-const MOST_DENSE_COLUMNS: usize = 128;
-/// Dummies make them mostly zeros if they multiply X's columns by this.
-const SPARSE_GROWTH: usize = 16;
+use crate::table::{NO_KEY, Rows, Sparse, Table};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Totals {
     pub clusters: usize,
     pub targets: usize,
-    /// The entries of a centred row, or 0 if those are among the sparse ones.
-    size: usize,
-    /// By cluster and then by target, about the means.
-    dense: Vec<f64>,
-    /// By `key`. They are of the listed levels beside dense totals, and else about `sparse_origin`.
+    /// What the columns are measured from. It is empty if that is their means.
+    origin: Vec<f64>,
+    /// By cluster and then by target. They have no width if they are among the sparse ones.
+    dense: PaddedRows,
+    /// By `key`. Beside dense totals, they are of the listed levels.
     sparse: HashMap<u64, f64, RandomState>,
     /// More of those, in order. They are seldom read, so hashing waits until there are many.
     recent: Vec<(u64, f64)>,
@@ -40,7 +37,7 @@ pub struct Totals {
 /// The columns of a chunk's rows, in whichever forms add up soonest.
 #[derive(Default)]
 pub struct Values<'a> {
-    pub by_row: Vec<f64>,
+    pub by_row: PaddedRows,
     /// The same rows in place, with the effects still in.
     in_place: Option<(&'a Design<'a>, Range<usize>)>,
     /// Each has its row in the chunk and its column.
@@ -68,12 +65,14 @@ fn sparse_origin(covariance: &Covariance) -> Vec<f64> {
 }
 
 impl Design<'_> {
+    /// Whether the rows are so many zeros that their entries are added one by one.
+    fn has_sparse_rows(&self) -> bool {
+        self.covariance.elimination().is_none() && adds_by_entry(self.source, self.x().columns())
+    }
+
     fn has_sparse_totals(&self) -> bool {
-        let columns = self.x().columns();
-        let is_sparse = matches!(self.source.storage, Storage::Sparse(_));
-        columns > MOST_DENSE_COLUMNS
-            && self.covariance.elimination().is_none()
-            && (is_sparse || columns > SPARSE_GROWTH * self.source.columns())
+        self.covariance.elimination().is_none()
+            && keeps_sparse_totals(self.source, self.x().columns())
     }
 
     /// `may_cross` says of each eliminated category whether its levels may lie in several clusters. If
@@ -89,7 +88,9 @@ impl Design<'_> {
             });
             return Ok(Values { entries, ..Values::default() });
         }
-        if !may_cross.contains(&true) && self.covariance.has_modest_effects() {
+        if self.has_sparse_rows()
+            || (!may_cross.contains(&true) && self.covariance.has_modest_effects())
+        {
             return Ok(Values { in_place: Some((self, span.rows.clone())), ..Values::default() });
         }
         let mut values = Values::from(self.centred_by_row(span, &self.covariance.means)?);
@@ -116,8 +117,8 @@ impl Covariance {
     }
 }
 
-impl From<Vec<f64>> for Values<'_> {
-    fn from(by_row: Vec<f64>) -> Self {
+impl From<PaddedRows> for Values<'_> {
+    fn from(by_row: PaddedRows) -> Self {
         Self { by_row, ..Self::default() }
     }
 }
@@ -125,15 +126,17 @@ impl From<Vec<f64>> for Values<'_> {
 impl Totals {
     pub fn for_scores(design: &Design, clusters: usize) -> Result<Self> {
         let size = if design.has_sparse_totals() { 0 } else { design.size() };
-        Self::zeros(clusters, design.targets, size)
+        let is_sparse = size == 0 || design.has_sparse_rows();
+        let origin = if is_sparse { sparse_origin(design.covariance) } else { Vec::new() };
+        Ok(Self { origin, ..Self::zeros(clusters, design.targets, size)? })
     }
 
     pub fn zeros(clusters: usize, targets: usize, size: usize) -> Result<Self> {
-        let dense = zeros(clusters.saturating_mul(targets * size))?;
+        let dense = PaddedRows::zeros(clusters.saturating_mul(targets), size)?;
         Ok(Self {
             clusters,
             targets,
-            size,
+            origin: Vec::new(),
             dense,
             sparse: HashMap::default(),
             recent: Vec::new(),
@@ -143,12 +146,7 @@ impl Totals {
 
     /// The dense ones.
     pub fn of(&self, cluster: usize, target: usize) -> &[f64] {
-        &self.dense[(cluster * self.targets + target) * self.size..][..self.size]
-    }
-
-    pub fn add_to(&mut self, cluster: usize, terms: &[f64]) {
-        let sums = &mut self.dense[cluster * self.targets * self.size..];
-        sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term);
+        self.dense.row(cluster * self.targets + target)
     }
 
     /// Makes room for so many more recent terms.
@@ -189,20 +187,25 @@ impl Totals {
         factors: &[Vec<f64>],
     ) -> Result<()> {
         for (target, factors) in factors.iter().map(Vec::as_slice).enumerate() {
-            let stride = self.targets * self.size;
-            let own = self.dense.get_mut(target * self.size..).unwrap_or_default();
             if let Some((design, rows)) = &values.in_place {
-                design.x().visit_entries(
-                    rows.clone(),
-                    &design.origin_of_entries(&design.covariance.means),
-                    move |i, j, x| {
-                        if let Some(sum) = own.get_mut(clusters[i] as usize * stride + 1 + j) {
-                            *sum += factors[i] * x;
+                let ColumnsMut { values: sums, stride } = self.dense.transposed_at(target, 0);
+                let stride = self.targets * stride;
+                let mut origin = design.origin_of_entries(&design.covariance.means);
+                if !self.origin.is_empty() {
+                    origin.clone_from(&self.origin);
+                    for (&cluster, factor) in clusters.iter().zip(factors) {
+                        if let Some(sum) = sums.get_mut(cluster as usize * stride) {
+                            *sum += factor;
                         }
-                    },
-                );
-            } else if !own.is_empty() {
-                add_to_slots(own, stride, clusters, factors, &values.by_row);
+                    }
+                }
+                design.x().visit_entries(rows.clone(), &origin, move |i, j, x| {
+                    if let Some(sum) = sums.get_mut(clusters[i] as usize * stride + 1 + j) {
+                        *sum += factors[i] * x;
+                    }
+                });
+            } else {
+                self.dense.add_to_slots([self.targets, target], clusters, factors, &values.by_row);
             }
             self.reserve_recent(values.entries.len())?;
             for &(i, j, x) in &values.entries {
@@ -236,18 +239,23 @@ impl Totals {
 
     /// Adds each of the other's clusters to the one at its place here.
     pub fn add(&mut self, other: &Self, places: &[u32]) -> Result<()> {
-        if self.size != other.size {
+        if self.dense.width() != other.dense.width() {
             let reason = "some batches of X are sparse and some dense; make them all one kind";
             return Err(Error::Mismatch(reason.into()));
         }
-        let width = self.targets * self.size;
+
         self.clusters =
             places.iter().fold(self.clusters, |count, &place| count.max(place as usize + 1));
-        let more = self.clusters * width - self.dense.len();
-        reserve(&mut self.dense, more)?;
-        self.dense.resize(self.clusters * width, 0.0);
-        for (&place, terms) in places.iter().zip(other.dense.chunks_exact(width.max(1))) {
-            self.add_to(place as usize, terms);
+        self.dense.lengthen(self.clusters * self.targets)?;
+        for (cluster, &place) in places.iter().enumerate().take(other.clusters) {
+            for target in 0..self.targets {
+                self.dense.add_row(
+                    place as usize * self.targets + target,
+                    1.0,
+                    &other.dense,
+                    cluster * self.targets + target,
+                );
+            }
         }
         self.reserve_recent(other.sparse.len() + other.recent.len() + other.latest.len())?;
         self.recent.extend(other.sparse_terms().map(|(theirs, term)| {
@@ -264,7 +272,10 @@ impl Totals {
             totals.add(other, &(0..NO_KEY).skip(delay).take(other.clusters).collect::<Vec<_>>())
         };
         let copy = |totals: &Self| {
-            let mut copy = Self::zeros(0, self.targets, self.size)?;
+            let mut copy = Self {
+                origin: self.origin.clone(),
+                ..Self::zeros(0, self.targets, self.dense.width())?
+            };
             add_later(&mut copy, totals, 0).map(|()| copy)
         };
         // Each binary digit of the length doubles the windows, and a 1 lengthens them by one more.
@@ -305,12 +316,25 @@ impl Totals {
         covariance: &Covariance,
         workers: &Workers,
     ) -> Result<Triangle> {
+        let products = self.products_about_origin(target, covariance, workers)?;
+        if self.origin.is_empty() {
+            return Ok(products);
+        }
+        Ok(moved(&products, &self.origin.iter().copied().collect(), &covariance.means))
+    }
+
+    fn products_about_origin(
+        &self,
+        target: usize,
+        covariance: &Covariance,
+        workers: &Workers,
+    ) -> Result<Triangle> {
         let size = 1 + covariance.gram().size();
         require_memory(Moments::working_bytes(size, size, workers.threads()))?;
-        if self.size > 0 {
-            let shape = (self.clusters, self.targets * size);
-            let sums = ArrayView2::from_shape(shape, &self.dense).expect("it was sized so");
-            let own = sums.slice_axis(Axis(1), (target * size..(target + 1) * size).into());
+        if self.dense.width() > 0 {
+            let of_target =
+                Slice::from(target.min(self.dense.count())..).step_by(self.targets.cast_signed());
+            let own = self.dense.view().slice_axis_move(Axis(0), of_target);
             return raw_products(own, !covariance.is_well_conditioned(), workers);
         }
         let totals = Table::from(self.sparse_rows(target, size, workers)?);
@@ -323,8 +347,7 @@ impl Totals {
                     moments.products[(i, j)] + moments.weight * moments.means[i] * moments.means[j];
             });
         }
-        let origin: TwoWordVec = sparse_origin(covariance).into_iter().collect();
-        Ok(moved(&products, &origin, &covariance.means))
+        Ok(products)
     }
 
     /// Adds `sign` times the products of one target's totals that involve so many listed levels.

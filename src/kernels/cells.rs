@@ -65,22 +65,17 @@ impl<T: Cell> Cells for ArrayView2<'_, T> {
     fn read(&self, rows: Range<usize>, first: usize, origin: &[f64], mut out: ColumnsMut) {
         let view = part(&part(self, 0, rows), 1, first..first + origin.len());
         #[cfg(target_arch = "x86_64")]
-        let done = super::transpose::read_squares(view, origin, &mut out);
-        #[cfg(not(target_arch = "x86_64"))]
-        let done = 0;
-        if done == view.nrows() {
+        if super::transpose::read_squares(view, origin, &mut out) {
             return;
         }
-        let rest = view.split_at(Axis(0), done).1;
-        let mut out = out.at(done, 0);
         vectorised(
             #[inline(always)]
-            || match (rest.to_slice(), origin.len()) {
+            || match (view.to_slice(), origin.len()) {
                 (Some(values), 2) => read_narrow::<T, 2>(values, origin, &mut out),
                 (Some(values), 3) => read_narrow::<T, 3>(values, origin, &mut out),
                 _ => {
                     for (j, &origin) in origin.iter().enumerate() {
-                        zip_line(rest.column(j), out.at(0, j).values, |out, x| {
+                        zip_line(view.column(j), out.at(0, j).values, |out, x| {
                             *out = x.minus(origin);
                         });
                     }

@@ -16,27 +16,22 @@ use super::{Cell, ColumnsMut, SimdPath};
 
 const SIDE: usize = 4;
 
-/// Writes `view[i, j] - origin[j]` for as many leading rows as it can, and returns how many.
-pub fn read_squares<T: Cell>(view: ArrayView2<T>, origin: &[f64], out: &mut ColumnsMut) -> usize {
-    let rows = view.nrows() / SIDE * SIDE;
+/// Writes `view[i, j] - origin[j]` if it can, and says whether it did.
+pub fn read_squares<T: Cell>(view: ArrayView2<T>, origin: &[f64], out: &mut ColumnsMut) -> bool {
+    let rows = view.nrows();
     let width = view.ncols();
-    if rows == 0 || width < SIDE || view.strides()[1] != 1 || !SimdPath::active().has_avx2() {
-        return 0;
+    if rows < SIDE || width < SIDE || view.strides()[1] != 1 || !SimdPath::active().has_avx2() {
+        return false;
     }
     assert!(origin.len() == width && out.values.len() >= (width - 1) * out.stride + rows);
     // SAFETY: the machine has AVX2, the rows are contiguous, and the sizes were checked above.
-    unsafe { transpose(view, rows, origin, out) };
-    rows
+    unsafe { transpose(view, origin, out) };
+    true
 }
 
 #[target_feature(enable = "avx2")]
-unsafe fn transpose<T: Cell>(
-    view: ArrayView2<T>,
-    rows: usize,
-    origin: &[f64],
-    out: &mut ColumnsMut,
-) {
-    let width = view.ncols();
+unsafe fn transpose<T: Cell>(view: ArrayView2<T>, origin: &[f64], out: &mut ColumnsMut) {
+    let (rows, width) = view.dim();
     let row_stride = view.strides()[0];
     let stride = out.stride;
     let source = view.as_ptr();
@@ -47,6 +42,7 @@ unsafe fn transpose<T: Cell>(
             // The last square overlaps the one before it, in place of a scalar tail.
             let j = j.min(width - SIDE);
             for i in (top..rows.min(top + 8 * SIDE)).step_by(SIDE) {
+                let i = i.min(rows - SIDE);
                 // SAFETY: i + SIDE <= rows and j + SIDE <= width, so each square is within the
                 // view, the origin and the output.
                 unsafe {

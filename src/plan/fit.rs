@@ -74,6 +74,11 @@ impl Plan {
         Self { method: Method::OnRows, roles, lists_levels, is_narrow }
     }
 
+    /// That of the exact optimum, which errors describe whichever solver the settings name.
+    pub fn for_errors(settings: &Settings, schema: &Schema) -> Self {
+        Self::new(&settings.descending_as(&Settings::default()), schema)
+    }
+
     /// The roles by which to judge a state's accuracy: any instruments count as columns too.
     pub fn roles_to_gather(&self, schema: &Schema) -> Roles {
         let mut roles = self.roles.clone();

@@ -1,9 +1,11 @@
-//! The choice of a method, with its thresholds: for a whole fit, for its parts, and for the steps of its descent.
+//! The choice of a method, with its thresholds: for a whole fit, its parts, its descent's steps and its errors.
 
+mod errors;
 mod fit;
 mod parts;
 mod steps;
 
+pub use errors::{adds_by_entry, keeps_sparse_totals, sums_scores_by_level};
 pub use fit::{MOST_COLUMNS, MOST_SHOWN_LEVELS, Method, Plan};
 pub use parts::{
     are_folds_thin, group_by_sums, path_keeps_levels, solves_side_by_side, windows_by_sums,

@@ -168,6 +168,12 @@ impl<'a> Indicators<'a> {
         );
     }
 
+    /// Visits each `(row within rows, dummy, value)`, but for the zeros.
+    #[inline(always)]
+    pub fn visit_entries(&self, rows: Range<usize>, mut visit: impl FnMut(usize, usize, f64)) {
+        self.visit(rows, |i, slot| self.entries(slot, |j, x| visit(i, j, x)));
+    }
+
     /// The column of each row's level, or `u32::MAX` if it has none.
     #[allow(clippy::cast_possible_truncation)] // No table has 2³² levels.
     pub fn columns_of_rows(&self, rows: Range<usize>) -> Result<Vec<u32>> {
