@@ -172,3 +172,23 @@ def test_one_light_row_between_two_blocks_is_fitted_or_refused(rng, sizes, weigh
         return
     assert model.rank_ == 1 + levels - 2 * len(sizes) + 2
     assert model.predict(frame[:1]) == pytest.approx(frame.y[0], abs=1e-8)
+
+
+@pytest.mark.parametrize("small", [(3,), (12,), (7, 2), (30, 9)], ids=str)
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_small_effects_beside_workers_who_seldom_move(rng, small, is_weighted):
+    """Their entries are formed at once, and only the movers are left to the solver."""
+    worker = rng.integers(400, size=6000)
+    firm = np.where(rng.random(6000) < 0.05, rng.integers(120, size=6000), worker % 120)
+    ids = [worker, firm, *(rng.integers(levels, size=6000) for levels in small)]
+    frame = pd.DataFrame({f"g{j}": codes for j, codes in enumerate(ids)})
+    formula = f"y ~ x | {' + '.join(frame)}"
+    frame = frame.assign(x=rng.normal(size=6000), y=sum(map(np.sin, ids)) + rng.normal(size=6000))
+    weights = rng.uniform(0.1, 3, 6000) if is_weighted else None
+    model = Regressor(formula).fit(frame, sample_weight=weights)
+
+    design = np.column_stack([frame.x, dummies(ids).toarray()])
+    roots = np.ones(6000) if weights is None else weights**0.5
+    coef, _, rank, _ = np.linalg.lstsq(design * roots[:, None], frame.y * roots, rcond=1e-10)
+    assert model.summary().df_resid == 6000 - rank
+    assert_allclose(model.predict(frame), design @ coef, atol=1e-10)

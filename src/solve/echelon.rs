@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::reduced::{BAND, Band, plus};
+use super::ties::{BAND, Band, plus};
 use crate::error::{Result, reserve};
 
 /// The entries of a vector other than 0, with their places.

@@ -8,7 +8,7 @@ use std::borrow::Cow;
 use super::gram::Gram;
 use super::iterative::{CORRECTION, FULL, too_weak};
 use super::network::Network;
-use super::reduced::BAND;
+use super::ties::BAND;
 use crate::error::Result;
 use crate::kernels::{TwoWord, TwoWordVec, TwoWords, Workers, dot};
 use crate::state::{Moments, RESOLUTION, State};

@@ -8,7 +8,8 @@ use std::array::from_fn;
 use super::direct::MOST_DENSE;
 use super::echelon::{Echelon, NullVector};
 use super::iterative::{FULL, Iterative, LEAST_PART, Probe};
-use super::reduced::{BAND, Band, Reduced, plus, scaled};
+use super::reduced::Reduced;
+use super::ties::{BAND, Band, plus, scaled};
 use crate::error::{Result, require_memory};
 use crate::kernels::{RoundedCholesky, SparseCholesky, Workers};
 

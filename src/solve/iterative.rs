@@ -6,7 +6,8 @@
 use std::array::from_fn;
 
 use super::echelon::Echelon;
-use super::reduced::{BAND, Band, Reduced, plus, scaled};
+use super::reduced::Reduced;
+use super::ties::{BAND, Band, plus, scaled};
 use crate::error::{Error, Result};
 use crate::kernels::Workers;
 

@@ -41,8 +41,7 @@ impl Network {
         require_memory(32 * root.nrows().pow(2))?;
         let inverse = workers.opaque(root.nrows().pow(3), move || root.transpose() * &root)?;
         let largest = self.members[0].levels.clone();
-        let is_dense =
-            inverse.nrows() * largest.len() <= MOST_PULLS_PER_TIE * reduced.ties.places.len();
+        let is_dense = inverse.nrows() * largest.len() <= MOST_PULLS_PER_TIE * levels.links.len();
         let mut pulls = zeros(if is_dense { inverse.nrows() * largest.len() } else { 0 })?;
         let mut leverage =
             Leverage { places, inverse, of_largest: vec![0.0; levels.count()], pulls: Vec::new() };

@@ -1,5 +1,6 @@
 //! The factored curvature: rank, solves and the inverse.
 
+mod border;
 mod cholesky;
 mod dependence;
 mod direct;
@@ -22,6 +23,7 @@ mod refinement;
 mod rescue;
 mod side_by_side;
 mod system;
+mod ties;
 
 pub use dependence::Dependence;
 pub use direct::MOST_DENSE;

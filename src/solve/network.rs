@@ -11,7 +11,8 @@ use super::direct::MOST_DENSE;
 use super::echelon::NullVector;
 use super::equations::{Equations, Strategy};
 use super::iterative::{FULL, too_weak};
-use super::reduced::{BAND, Band, MANY_TIES, Reduced};
+use super::reduced::Reduced;
+use super::ties::{BAND, Band, parts_for};
 use crate::error::{Result, require_memory, reserve};
 use crate::kernels::{Lanes, TwoWord, TwoWordVec, Workers, vectorised};
 use crate::state::{ConnectedSets, Link, State, owns};
@@ -193,7 +194,7 @@ impl Network {
         let given = self.dense(held);
         let others = self.equations.null_vectors(banded(&[&given], self.rest()), workers)?;
         let mut effects =
-            self.effects(vec![[0.0; BAND]; self.largest().len()], &others, 1).remove(0);
+            self.effects(vec![[0.0; BAND]; self.largest().len()], &others, 1, workers)?.remove(0);
         for &(level, effect) in held {
             effects[level] = effect;
         }
@@ -230,21 +231,27 @@ impl Network {
         require_memory(3 * size_of::<Band>() * self.state.levels.count())?;
         let of_largest = banded(columns, self.largest());
         let mut others = banded(columns, self.rest());
-        self.equations.reduced.reduce(&of_largest, &mut others);
+        self.equations.reduced.reduce(&of_largest, &mut others, workers)?;
         self.equations.solve(&mut others, tolerance, workers)?;
-        Ok(self.effects(of_largest, &others, columns.len()))
+        self.effects(of_largest, &others, columns.len(), workers)
     }
 
     /// Every level's, in so many columns, from the largest category's sums and the others' effects.
-    fn effects(&self, mut of_largest: Vec<Band>, others: &[Band], columns: usize) -> Vec<Vec<f64>> {
-        self.equations.reduced.substitute(others, &mut of_largest);
+    fn effects(
+        &self,
+        mut of_largest: Vec<Band>,
+        others: &[Band],
+        columns: usize,
+        workers: &Workers,
+    ) -> Result<Vec<Vec<f64>>> {
+        self.equations.reduced.substitute(others, &mut of_largest, workers)?;
         let column = |j: usize| {
             let mut effects = vec![0.0; self.state.levels.count()];
             self.largest().zip(&of_largest).for_each(|(level, own)| effects[level] = own[j]);
             self.rest().zip(others).for_each(|(level, own)| effects[level] = own[j]);
             effects
         };
-        (0..columns).map(column).collect()
+        Ok((0..columns).map(column).collect())
     }
 
     /// A 1 for each category's first level, in order.
@@ -278,7 +285,7 @@ impl Network {
         let levels = &self.state.levels;
         let places = &self.equations.reduced.places;
         let others = banded(effects, self.rest());
-        let parts = if levels.links.len() > MANY_TIES { 2 } else { 1 };
+        let parts = parts_for(levels.links.len());
         let share_of = |member: &Member, part: usize| {
             let bound = |done: usize| member.levels.start + member.levels.len() * done / parts;
             bound(part)..bound(part + 1)

@@ -3,23 +3,16 @@
 //! This is the Schur complement `A - Cᵀ D⁻¹ C`. Only the eliminated levels that meet more than one
 //! other level leave anything off its diagonal: in a panel of workers and firms, the workers who move.
 
-use std::array::from_fn;
 use std::ops::Range;
 
-use crate::error::{Result, reserve};
+use super::border::{Border, Eliminated};
+use super::ties::{BAND, Band, Ties, parts_for, plus, scaled};
+use crate::error::Result;
 use crate::kernels::{Aligned, Workers, vectorised};
 use crate::state::LevelSums;
 
-/// The columns that share one pass over the links.
-pub const BAND: usize = 4;
-/// One level's value in each of those columns.
-pub type Band = [f64; BAND];
-
 /// A share of a level's weight below this is what two words have rounded.
 const ROUNDING: f64 = 1e-26;
-/// A pass over so many ties outweighs starting a thread for half of them.
-pub const MANY_TIES: usize = 1 << 16;
-
 /// The levels that remain are numbered by their places.
 pub struct Reduced {
     /// For each of the state's levels. It is `size` for those that don't remain.
@@ -29,96 +22,17 @@ pub struct Reduced {
     gross: Vec<f64>,
     /// For each eliminated level, one over its weight and its ridge, or 0 if it has neither.
     pub units: Vec<f64>,
-    /// Those of each eliminated level.
+    /// Those of each eliminated level, but for the border's.
     pub ties: Ties,
+    border: Border,
+    /// The eliminated levels that have several `ties`.
     pub movers: Vec<usize>,
-    /// Those of each level that remains, with the smaller categories.
+    /// The entries that are known already: the links among the levels that remain, and the `Border`.
     pub links: Ties,
     /// The ties that one product reads.
     pub work: usize,
-}
-
-/// For each of some levels, the places that it meets and the weight that it shares with them.
-#[derive(Default)]
-pub struct Ties {
-    pub starts: Vec<usize>,
-    pub places: Vec<u32>,
-    pub shared: Vec<f64>,
-}
-
-impl Ties {
-    #[allow(clippy::cast_possible_truncation)] // No table has 2³² levels.
-    fn new(
-        owners: impl Iterator<Item = usize> + Clone,
-        levels: &LevelSums,
-        places: &[usize],
-        size: usize,
-    ) -> Result<Self> {
-        let mut ties = Self { starts: vec![0], ..Self::default() };
-        let most = owners.clone().map(|owner| levels.links.rounded(owner).len()).sum();
-        reserve(&mut ties.places, most)?;
-        reserve(&mut ties.shared, most)?;
-        for owner in owners {
-            let Self { starts, places: own, shared } = &mut ties;
-            let links = levels.links.rounded(owner);
-            let remains = |&(partner, _): &(usize, f64)| places[partner] < size;
-            if links.clone().all(|link| remains(&link)) {
-                own.extend(links.clone().map(|(partner, _)| places[partner] as u32));
-                shared.extend(links.map(|(_, weight)| weight));
-            } else if size > 0 {
-                for (partner, weight) in links.filter(remains) {
-                    own.push(places[partner] as u32);
-                    shared.push(weight);
-                }
-            }
-            starts.push(own.len());
-        }
-        Ok(ties)
-    }
-
-    #[inline(always)]
-    pub fn of(&self, owner: usize) -> impl ExactSizeIterator<Item = (usize, f64)> + Clone {
-        self.after(owner, 0)
-    }
-
-    /// The same without the first `skipped`.
-    #[inline(always)]
-    pub fn after(
-        &self,
-        owner: usize,
-        skipped: usize,
-    ) -> impl ExactSizeIterator<Item = (usize, f64)> + Clone {
-        let span = self.starts[owner] + skipped..self.starts[owner + 1];
-        let pairs = self.places[span.clone()].iter().zip(&self.shared[span]);
-        pairs.map(|(&place, &shared)| (place as usize, shared))
-    }
-
-    /// The sum of an owner's ties, each times its place's value.
-    #[inline(always)]
-    fn gather(&self, owner: usize, values: &[Band]) -> Band {
-        let mut sum = [0.0; BAND];
-        for (place, shared) in self.of(owner) {
-            sum = plus(sum, shared, values[place]);
-        }
-        sum
-    }
-
-    #[inline(always)]
-    fn scatter(&self, owner: usize, value: Band, sums: &mut [Band]) {
-        for (place, shared) in self.of(owner) {
-            sums[place] = plus(sums[place], shared, value);
-        }
-    }
-}
-
-#[inline(always)]
-pub fn plus(sum: Band, factor: f64, term: Band) -> Band {
-    from_fn(|j| sum[j] + factor * term[j])
-}
-
-#[inline(always)]
-pub fn scaled(factor: f64, value: Band) -> Band {
-    from_fn(|j| factor * value[j])
+    /// Those of a pass over all the ties.
+    parts: usize,
 }
 
 /// Adds an eliminated level's ties to each place's diagonal entry, and to its gross one. A tie adds
@@ -129,22 +43,32 @@ fn add_to_diagonal(
     level: usize,
     levels: &LevelSums,
     places: &[usize],
+    border: usize,
     ridge: f64,
     unit: f64,
 ) {
-    let remains = |&(partner, _): &(usize, f64)| places[partner] < entries.len();
-    let is_mover = levels.links.rounded(level).filter(remains).nth(1).is_some();
-    if !is_mover && ridge == 0.0 {
+    let has_several = |end: usize| {
+        levels.links.rounded(level).filter(|&(partner, _)| places[partner] < end).nth(1).is_some()
+    };
+    if ridge == 0.0 && !has_several(entries.len()) {
         return;
     }
+    let moves_end = if border > 0 && has_several(border) { border } else { 0 };
     let weight = levels.weights.get(level);
     for link in levels.links.of(level) {
-        let Some([diagonal, gross]) = entries.get_mut(places[link.partner]) else { continue };
+        let place = places[link.partner];
+        let Some([diagonal, gross]) = entries.get_mut(place) else { continue };
         let elsewhere = ((weight.hi - link.weight.hi) + (weight.lo - link.weight.lo)) * unit;
         let elsewhere = if elsewhere > ROUNDING { elsewhere } else { 0.0 };
         let left = link.weight.hi * (elsewhere + ridge * unit);
         *diagonal += left;
-        *gross += if is_mover { link.weight.hi } else { left };
+        *gross += if place < moves_end { link.weight.hi } else { left };
+    }
+}
+
+fn add(sums: &mut [Band], terms: &Aligned) {
+    for (sum, &term) in sums.iter_mut().zip(terms.get().as_chunks().0) {
+        *sum = plus(*sum, 1.0, term);
     }
 }
 
@@ -166,29 +90,37 @@ impl Reduced {
             pivot => pivot.recip(),
         };
         let units: Vec<_> = largest.clone().map(unit).collect();
+        let counts: Vec<_> = categories[1..].iter().map(|(own, _)| own.len()).collect();
+        let first_small = Border::start(&counts, largest.len(), levels.links.len());
         let tie = || {
             Ok((
-                Ties::new(largest.clone(), levels, &places, size)?,
+                Ties::new(largest.clone(), levels, &places, first_small)?,
                 Ties::new(rest.clone(), levels, &places, size)?,
             ))
         };
         let weigh = || {
             let mut entries: Vec<_> = ridges.clone().map(|ridge| [ridge; 2]).collect();
             for (level, &unit) in largest.clone().zip(&units).filter(|_| size > 0) {
-                add_to_diagonal(&mut entries, level, levels, &places, ridge, unit);
+                add_to_diagonal(&mut entries, level, levels, &places, first_small, ridge, unit);
             }
             Ok(entries)
         };
-        let ((ties, links), entries) = if levels.links.len() > MANY_TIES {
-            workers.join(tie, weigh)?
-        } else {
-            (tie()?, weigh()?)
+        let parts = parts_for(levels.links.len());
+        let ((ties, links), entries) =
+            if parts > 1 { workers.join(tie, weigh)? } else { (tie()?, weigh()?) };
+        let eliminated = Eliminated {
+            levels: largest,
+            links: &levels.links,
+            places: &places,
+            units: &units,
+            ties: &ties,
         };
+        let (border, links) = Border::new(first_small..size, &eliminated, links, parts, workers)?;
         let movers: Vec<_> = (0..units.len()).filter(|&owner| ties.of(owner).len() > 1).collect();
         let of_movers: usize = movers.iter().map(|&mover| ties.of(mover).len()).sum();
-        let work = of_movers + links.places.len() + size;
+        let work = of_movers + links.len() + size;
         let (diagonal, gross) = entries.into_iter().map(<(f64, f64)>::from).unzip();
-        Ok(Self { places, diagonal, gross, units, ties, movers, links, work })
+        Ok(Self { places, diagonal, gross, units, ties, border, movers, links, work, parts })
     }
 
     /// The number of levels that remain.
@@ -196,41 +128,69 @@ impl Reduced {
         self.diagonal.len()
     }
 
+    /// The eliminated levels of each part.
+    fn owners_per_part(&self) -> usize {
+        self.units.len().div_ceil(self.parts).max(1)
+    }
+
     /// Takes from the other levels' sums what the eliminated ones' own means account for.
-    pub fn reduce(&self, of_largest: &[Band], sums: &mut [Band]) {
-        vectorised(
-            #[inline(always)]
-            || {
-                for (owner, (&own, unit)) in of_largest.iter().zip(&self.units).enumerate() {
-                    if own != [0.0; BAND] {
-                        self.ties.scatter(owner, scaled(-unit, own), sums);
+    pub fn reduce(&self, of_largest: &[Band], sums: &mut [Band], workers: &Workers) -> Result<()> {
+        let step = self.owners_per_part();
+        let of_part = |(part, of_largest): (usize, &[Band])| {
+            let mut taken = Aligned::zeros(BAND * self.size());
+            let sums = &mut taken.get_mut().as_chunks_mut().0[..self.size()];
+            vectorised(
+                #[inline(always)]
+                || {
+                    for (owner, &own) in
+                        (part * step..).zip(of_largest).filter(|(_, own)| **own != [0.0; BAND])
+                    {
+                        let mean = scaled(-self.units[owner], own);
+                        self.ties.scatter(owner, mean, sums);
+                        self.border.scatter(owner, mean, sums);
                     }
-                }
-            },
-        );
+                },
+            );
+            Ok(taken)
+        };
+        workers.fold(of_largest.chunks(step).enumerate(), of_part, |taken| add(sums, &taken))
     }
 
     /// Turns the eliminated levels' sums into their effects, given those of the others.
-    pub fn substitute(&self, effects: &[Band], of_largest: &mut [Band]) {
-        vectorised(
-            #[inline(always)]
-            || {
-                for (owner, (own, &unit)) in of_largest.iter_mut().zip(&self.units).enumerate() {
-                    *own = scaled(unit, plus(*own, -1.0, self.ties.gather(owner, effects)));
-                }
-            },
-        );
+    pub fn substitute(
+        &self,
+        effects: &[Band],
+        of_largest: &mut [Band],
+        workers: &Workers,
+    ) -> Result<()> {
+        let step = self.owners_per_part();
+        workers.for_each(of_largest.chunks_mut(step).enumerate(), |(part, of_largest)| {
+            vectorised(
+                #[inline(always)]
+                || {
+                    for (owner, own) in (part * step..).zip(of_largest) {
+                        let shared = plus(
+                            self.ties.gather(owner, effects),
+                            1.0,
+                            self.border.gather(owner, effects),
+                        );
+                        *own = scaled(self.units[owner], plus(*own, -1.0, shared));
+                    }
+                },
+            );
+            Ok(())
+        })
     }
 
     pub fn times(&self, x: &[Band], workers: &Workers) -> Result<Vec<Band>> {
-        let parts = if self.work > MANY_TIES { 2 } else { 1 };
+        let parts = parts_for(self.work);
         let mut product: Vec<_> =
             self.gross.iter().zip(x).map(|(&own, &x)| scaled(own, x)).collect();
-        let add = |terms: Aligned| {
-            let pairs = product.iter_mut().zip(terms.get().as_chunks().0);
-            pairs.for_each(|(sum, &term)| *sum = plus(*sum, 1.0, term));
-        };
-        workers.fold(0..parts, |part| Ok(self.part_of_product(x, part, parts)), add)?;
+        workers.fold(
+            0..parts,
+            |part| Ok(self.part_of_product(x, part, parts)),
+            |terms| add(&mut product, &terms),
+        )?;
         Ok(product)
     }
 
@@ -242,7 +202,7 @@ impl Reduced {
         let x = &copy.get().as_chunks().0[..x.len()];
         // The parts have equal shares of the ties, which a few levels may hold most of.
         let [start, end] = [part, part + 1].map(|done| {
-            let ties = self.ties.places.len() * done / parts;
+            let ties = self.ties.len() * done / parts;
             self.movers.partition_point(|&mover| self.ties.starts[mover] < ties)
         });
         let sums = product.get_mut().as_chunks_mut().0;

@@ -9,7 +9,7 @@ use super::factored::Factored;
 use super::gram::Gram;
 use super::iterative::FULL;
 use super::network::Network;
-use super::reduced::MANY_TIES;
+use super::ties::parts_for;
 use crate::error::{Result, require_memory};
 use crate::kernels::{TwoWord, TwoWordVec, Workers};
 use crate::state::{Column, ConnectedSets, Layout, LevelSums, Moments, State};
@@ -116,7 +116,7 @@ impl Reduction {
         let connect = || Network::new(first.clone(), members.clone(), &self.sets, unknown, workers);
         let sum = || Ok((first.moments_of(&columns)?, first.sums_by_level(&columns)?));
         let (network, (mut totals, mut sums)) =
-            if has_dummies && first.levels.links.len() > MANY_TIES {
+            if has_dummies && parts_for(first.levels.links.len()) > 1 {
                 workers.join(connect, sum)?
             } else {
                 (connect()?, sum()?)

@@ -1,0 +1,197 @@
+//! The small categories of the reduced equations. Their ties are dense, and their entries are formed once.
+//!
+//! A worker who stays at one firm still meets every year. With the years' entries known, only the workers
+//! who change firms cost a step anything.
+
+use std::ops::Range;
+
+use super::ties::{BAND, Band, Ties, plus};
+use crate::error::{Result, reserve};
+use crate::kernels::{PaddedRows, Triangle, Workers, vectorised};
+use crate::state::{Links, raw_products};
+
+/// Forming the entries costs each eliminated level the square of this many places...
+const MOST_PLACES: usize = 256;
+/// ...which stays within the square of its ties, as a dense product is so much the quicker.
+const MOST_PLACES_PER_TIE: usize = 6;
+/// So many eliminated levels share one dense product.
+const BLOCK: usize = 1024;
+
+pub struct Border {
+    /// The small categories' places, which are the last.
+    places: Range<usize>,
+    /// For each block of eliminated levels, the weight that each shares with those.
+    blocks: Vec<PaddedRows>,
+}
+
+/// What some eliminated levels take from the border's entries.
+struct Taken {
+    /// For each earlier place, those with the border's.
+    across: PaddedRows,
+    among: Triangle,
+}
+
+/// The eliminated levels, before the border has their ties.
+pub struct Eliminated<'a> {
+    pub levels: Range<usize>,
+    pub links: &'a Links,
+    /// Those of the state's levels.
+    pub places: &'a [usize],
+    /// One over each one's weight, and its ties with the places before the border.
+    pub units: &'a [f64],
+    pub ties: &'a Ties,
+}
+
+impl Border {
+    /// The first of its places. The categories that remain have these `counts` of levels, which fall, and so many
+    /// eliminated levels have so many `ties`.
+    pub fn start(counts: &[usize], eliminated: usize, ties: usize) -> usize {
+        let size: usize = counts.iter().sum();
+        // Nor may there be more entries than the ties that they replace.
+        let most =
+            MOST_PLACES.min(MOST_PLACES_PER_TIE * ties / eliminated.max(1)).min(ties / size.max(1));
+        let mut width = 0;
+        for &levels in counts.iter().rev() {
+            if width + levels > most {
+                break;
+            }
+            width += levels;
+        }
+        size - width
+    }
+
+    /// Also returns the `links` among the places, with its entries added. The work is in so many `parts`.
+    pub fn new(
+        places: Range<usize>,
+        eliminated: &Eliminated,
+        links: Ties,
+        parts: usize,
+        workers: &Workers,
+    ) -> Result<(Self, Ties)> {
+        let mut border = Self { places: places.clone(), blocks: Vec::new() };
+        if places.is_empty() {
+            return Ok((border, links));
+        }
+        let count = eliminated.levels.len();
+        let blocks = count.div_ceil(BLOCK);
+        let of_part = |part: usize| {
+            let mut taken = Taken::zeros(&places)?;
+            let mut own = Vec::new();
+            for block in blocks * part / parts..blocks * (part + 1) / parts {
+                workers.check()?;
+                let owners = block * BLOCK..count.min((block + 1) * BLOCK);
+                own.push(eliminated.block(owners.clone(), &places)?);
+                taken.add_block(&own[own.len() - 1], owners, eliminated, &workers.serial())?;
+            }
+            Ok((own, taken))
+        };
+        let mut total = Taken::zeros(&places)?;
+        workers.fold(0..parts, of_part, |(own, taken)| {
+            border.blocks.extend(own);
+            total.across.add(&taken.across);
+            total.among.add(&taken.among);
+        })?;
+        Ok((border, total.taken_from(&links)?))
+    }
+
+    /// The weight that an eliminated level shares with each of its places.
+    #[inline(always)]
+    fn of(&self, owner: usize) -> &[f64] {
+        self.blocks.get(owner / BLOCK).map_or(&[], |block| block.row(owner % BLOCK))
+    }
+
+    /// As `Ties::gather` does.
+    #[inline(always)]
+    pub fn gather(&self, owner: usize, values: &[Band]) -> Band {
+        let terms = self.of(owner).iter().zip(&values[self.places.start..]);
+        terms.fold([0.0; BAND], |sum, (&shared, &value)| plus(sum, shared, value))
+    }
+
+    #[inline(always)]
+    pub fn scatter(&self, owner: usize, value: Band, sums: &mut [Band]) {
+        for (sum, &shared) in sums[self.places.start..].iter_mut().zip(self.of(owner)) {
+            *sum = plus(*sum, shared, value);
+        }
+    }
+}
+
+impl Eliminated<'_> {
+    /// The weight that some of them share with these places.
+    fn block(&self, owners: Range<usize>, border: &Range<usize>) -> Result<PaddedRows> {
+        let mut block = PaddedRows::zeros(owners.len(), border.len())?;
+        for (i, owner) in owners.enumerate() {
+            let row = block.row_mut(i);
+            for (partner, weight) in self.links.rounded(self.levels.start + owner) {
+                if let Some(shared) = row.get_mut(self.places[partner].wrapping_sub(border.start)) {
+                    *shared = weight;
+                }
+            }
+        }
+        Ok(block)
+    }
+}
+
+impl Taken {
+    fn zeros(border: &Range<usize>) -> Result<Self> {
+        let width = border.len();
+        Ok(Self {
+            across: PaddedRows::zeros(border.start, width)?,
+            among: Triangle::zeros(width, width),
+        })
+    }
+
+    fn add_block(
+        &mut self,
+        block: &PaddedRows,
+        owners: Range<usize>,
+        eliminated: &Eliminated,
+        workers: &Workers,
+    ) -> Result<()> {
+        let units = &eliminated.units[owners.clone()];
+        vectorised(
+            #[inline(always)]
+            || {
+                for (i, (owner, unit)) in owners.zip(units).enumerate() {
+                    for (place, shared) in eliminated.ties.of(owner) {
+                        self.across.add_row(place, shared * unit, block, i);
+                    }
+                }
+            },
+        );
+        let mut scaled = block.clone();
+        scaled.scale(&units.iter().map(|unit| unit.sqrt()).collect::<Vec<_>>());
+        self.among.add(&raw_products(scaled.view(), false, workers)?);
+        Ok(())
+    }
+
+    /// What is left of some `links`, each of which is under the earlier of its places.
+    #[allow(clippy::cast_possible_truncation)] // No table has 2³² levels.
+    fn taken_from(&self, links: &Ties) -> Result<Ties> {
+        let start = self.across.count();
+        let width = self.across.width();
+        let mut all = Ties::none();
+        reserve(&mut all.places, links.len() + (start + width) * width)?;
+        reserve(&mut all.shared, links.len() + (start + width) * width)?;
+        let mut entries = vec![0.0; width];
+        for owner in 0..start + width {
+            for (other, entry) in entries.iter_mut().enumerate() {
+                *entry = match owner.checked_sub(start) {
+                    None => -self.across.row(owner)[other],
+                    Some(own) if other > own => -self.among[(other, own)].hi,
+                    Some(_) => 0.0,
+                };
+            }
+            for (place, shared) in links.of(owner) {
+                match place.checked_sub(start) {
+                    Some(other) => entries[other] += shared,
+                    None => all.push(place as u32, shared),
+                }
+            }
+            for (place, &entry) in (start..).zip(&entries).filter(|&(_, &entry)| entry != 0.0) {
+                all.push(place as u32, entry);
+            }
+            all.starts.push(all.len());
+        }
+        Ok(all)
+    }
+}
