@@ -45,16 +45,17 @@ impl WithSimd for BandProduct<'_> {
         let zero = simd.splat_f64s(0.0);
         let norms: Vec<_> = (0..size).map(|j| self.matrix.get(j, j).hi.max(0.0).sqrt()).collect();
         let groups = self.pairs.len().div_ceil(lanes);
-        let mut packed = vec![[zero; 2]; groups * size];
+        // The words lie apart, so that low ones of 0 take no room in the cache.
+        let mut packed = [(); 2].map(|()| vec![zero; groups * size]);
         let mut bounds = vec![zero; groups];
         let mut sizes = Vec::new();
         let has_low_words = self.pairs.iter().any(|(own, _)| own.lo.iter().any(|&lo| lo != 0.0));
         for (place, (vector, product)) in self.pairs.iter_mut().enumerate() {
-            let group = &mut packed[place / lanes * size..][..size];
-            let entries = bytemuck::cast_slice_mut::<_, f64>(group).chunks_exact_mut(2 * lanes);
-            for (entry, value) in entries.zip(vector.iter()) {
-                entry[place % lanes] = value.hi;
-                entry[lanes + place % lanes] = value.lo;
+            for (plane, words) in packed.iter_mut().zip([&vector.hi, &vector.lo]) {
+                let group = bytemuck::cast_slice_mut::<_, f64>(&mut plane[place / lanes * size..]);
+                for (entry, &word) in group.chunks_exact_mut(lanes).zip(words) {
+                    entry[place % lanes] = word;
+                }
             }
             sizes.clear();
             sizes.extend(vector.hi.iter().map(|value| value.abs()));
@@ -68,7 +69,7 @@ impl WithSimd for BandProduct<'_> {
                 for (bias, row) in biases.iter_mut().zip(rows) {
                     *bias = simd.mul_f64s(bounds[group], simd.splat_f64s(3.0 * norms[row]));
                 }
-                let vectors = &packed[group * size..][..size];
+                let vectors = packed.each_ref().map(|plane| &plane[group * size..][..size]);
                 let sums = if has_low_words {
                     tile::<S, true>(simd, self.matrix, rows, vectors, biases)
                 } else {
@@ -91,31 +92,33 @@ fn tile<S: Simd, const HAS_LOW_WORDS: bool>(
     simd: S,
     matrix: &TwoWordMatrix,
     rows: [usize; TILE],
-    vectors: &[[S::f64s; 2]],
+    [vectors, low_vectors]: [&[S::f64s]; 2],
     biases: [S::f64s; TILE],
 ) -> [[S::f64s; 2]; TILE] {
-    let rows = rows.map(|row| matrix.row(row));
+    let size = vectors.len();
+    let low_vectors = &low_vectors[..size];
+    let mut highs = [&[][..]; TILE];
+    let mut lows = highs;
+    for i in 0..TILE {
+        highs[i] = &matrix.row(rows[i]).hi[..size];
+        lows[i] = &matrix.row(rows[i]).lo[..size];
+    }
     let mut sums = biases;
     let mut lost = [simd.splat_f64s(0.0); TILE];
-    for (run, vectors) in vectors.chunks(RUN).enumerate() {
-        let mut highs = [&[][..]; TILE];
-        let mut lows = highs;
+    for (j, &x) in vectors.iter().enumerate() {
         for i in 0..TILE {
-            highs[i] = &rows[i].hi[run * RUN..][..vectors.len()];
-            lows[i] = &rows[i].lo[run * RUN..][..vectors.len()];
-        }
-        for (j, &[x, x_low]) in vectors.iter().enumerate() {
-            for i in 0..TILE {
-                let entry = simd.splat_f64s(highs[i][j]);
-                let sum = simd.mul_add_f64s(entry, x, sums[i]);
-                let mut rest = simd.mul_add_f64s(entry, x, simd.sub_f64s(sums[i], sum));
-                if HAS_LOW_WORDS {
-                    rest = simd.mul_add_e_f64s(entry, x_low, rest);
-                }
-                rest = simd.mul_add_e_f64s(simd.splat_f64s(lows[i][j]), x, rest);
-                sums[i] = sum;
-                lost[i] = simd.add_f64s(lost[i], rest);
+            let entry = simd.splat_f64s(highs[i][j]);
+            let sum = simd.mul_add_f64s(entry, x, sums[i]);
+            let mut rest = simd.mul_add_f64s(entry, x, simd.sub_f64s(sums[i], sum));
+            if HAS_LOW_WORDS {
+                rest = simd.mul_add_e_f64s(entry, low_vectors[j], rest);
             }
+            rest = simd.mul_add_e_f64s(simd.splat_f64s(lows[i][j]), x, rest);
+            sums[i] = sum;
+            lost[i] = simd.add_f64s(lost[i], rest);
+        }
+        if j % RUN < RUN - 1 {
+            continue;
         }
         for i in 0..TILE {
             let sum = simd.add_f64s(sums[i], lost[i]);
