@@ -51,8 +51,14 @@ impl State {
             LevelPass { categories, pairs: &small, rows, origin: &origin, is_exact }.run(&unshared)
         };
         let sort = || SortedRows::of_pairs(rows, categories, &sorted, workers);
-        let (Totals { mut sums, shared }, sorted) =
-            if sorted.is_empty() { (pass()?, Vec::new()) } else { workers.join(pass, sort)? };
+        let (Totals { mut sums, shared }, sorted) = if sorted.is_empty() {
+            (pass()?, Vec::new())
+        } else if rows.len() < CHUNK_ROWS.start {
+            // So short a sort can't repay a thread.
+            (pass()?, sort()?)
+        } else {
+            workers.join(pass, sort)?
+        };
         let links = known
             .map_or_else(|| links_of(&spans, &small, &shared, &sorted, workers), Links::copied)?;
         drop(sorted);

@@ -93,15 +93,15 @@ impl LinksBuilder {
         let Links { starts, partners, highs, lows } = &mut self.links;
         let met = &self.met[..std::mem::take(&mut self.count)];
         let shared = &mut self.shared[..];
-        highs.extend(met.iter().enumerate().map(|(i, &partner)| {
+        for &partner in met {
             let weight = std::mem::take(&mut shared[partner as usize]);
             if weight.lo != 0.0 {
-                lows.resize(partners.len() + i, 0.0);
+                lows.resize(highs.len(), 0.0);
                 lows.push(weight.lo);
             }
-            weight.hi
-        }));
-        partners.extend_from_slice(met);
+            highs.push(weight.hi);
+            partners.push(partner);
+        }
         starts.push(partners.len());
     }
 

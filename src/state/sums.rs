@@ -6,7 +6,7 @@ use super::Moments;
 use super::by_level::{LevelSums, State};
 use super::links::{Link, Links, LinksBuilder, owned_pairs, owns};
 use crate::error::{Result, require_memory, reserve, zeros};
-use crate::kernels::{TwoWord, TwoWordVec, Workers};
+use crate::kernels::{TwoWord, TwoWordVec, Workers, vectorised};
 
 /// Where each part of a wider or reordered state stands in the one that it comes from.
 pub struct Moves {
@@ -29,18 +29,20 @@ impl Placed<'_> {
         2f64.powi(self.state.numbers.weight_exponent - sum.weight_exponent)
     }
 
-    /// Appends the links of some of the sum's `owners`. Of two levels, that of lower rank owns theirs.
+    /// Appends the links of its `next` levels, as far as the sum's level `end`. Of two levels, that of
+    /// lower rank owns theirs.
     fn push_links(
         &self,
-        owners: &Range<usize>,
+        next: &mut usize,
+        end: usize,
         ranks: &[usize],
         unit: f64,
         out: &mut Vec<(usize, Link)>,
     ) -> Result<()> {
-        // Where the places are out of order, `owners` has them all, and so this finds them all.
-        let [start, end] =
-            [owners.start, owners.end].map(|at| self.places.partition_point(|&place| place < at));
-        for level in start..end {
+        // Where the places are out of order, `end` is past them all, and so this finds them all.
+        let start = *next;
+        *next += self.places[start..].iter().take_while(|&&place| place < end).count();
+        for level in start..*next {
             let links = self.state.levels.links.of(level);
             reserve(out, links.len())?;
             for link in links {
@@ -50,12 +52,6 @@ impl Placed<'_> {
             }
         }
         Ok(())
-    }
-
-    fn add_to(&self, totals: &mut TwoWordVec, values: &TwoWordVec) {
-        for (&place, value) in self.places.iter().zip(values.iter()) {
-            totals.set(place, totals.get(place) + value);
-        }
     }
 }
 
@@ -138,36 +134,38 @@ fn sums_of(
     count: usize,
     workers: &Workers,
 ) -> Result<LevelSums> {
-    // A column at a time, so that its totals stay in cache.
-    let mut weights = TwoWordVec::zeros(count);
-    for part in parts {
-        let levels = &part.state.levels;
-        let mut own = TwoWordVec::zeros(levels.count());
-        own.add_scaled(part.unit(numbers).into(), &levels.weights);
-        part.add_to(&mut weights, &own);
-    }
-    let mut sums = vec![TwoWordVec::zeros(count); numbers.columns()];
-    for (j, totals) in sums.iter_mut().enumerate() {
+    // A column at a time, so that its totals stay in cache. `None` stands for the weights.
+    let total = |column: Option<usize>| {
+        let mut totals = zeros::<TwoWord>(count)?;
+        let mut own = TwoWordVec::default();
         for part in parts {
             workers.check()?;
-            let levels = &part.state.levels;
+            let LevelSums { weights, sums, .. } = &part.state.levels;
             let unit = part.unit(numbers);
-            let mut own = TwoWordVec::zeros(levels.count());
-            own.add_scaled(unit.into(), &levels.sums[j]);
-            own.add_scaled(
-                (part.state.numbers.means[j] - numbers.means[j]) * unit,
-                &levels.weights,
+            let shift = |j: usize| (part.state.numbers.means[j] - numbers.means[j]) * unit;
+            let shift = column.map_or(TwoWord::ZERO, shift);
+            let pairs = column.map_or(weights, |j| &sums[j]).iter().zip(weights.iter());
+            own.refill_zeros(weights.len());
+            let about_means =
+                |(value, weight): (TwoWord, TwoWord)| value.scaled(unit) + shift * weight;
+            vectorised(
+                #[inline(always)]
+                || own.assign(pairs.map(about_means)),
             );
-            part.add_to(totals, &own);
+            for (&place, value) in part.places.iter().zip(own.iter()) {
+                totals[place] += value;
+            }
         }
-    }
-    Ok(LevelSums { weights, sums, ..LevelSums::default() })
+        Ok(totals.into_iter().collect())
+    };
+    let sums = (0..numbers.columns()).map(|j| total(Some(j))).collect::<Result<_>>()?;
+    Ok(LevelSums { weights: total(None)?, sums, ..LevelSums::default() })
 }
 
 /// A link changes owners where its other category has become the larger.
 fn links_of(parts: &[Placed], numbers: &Moments, categories: &[Range<usize>]) -> Result<Links> {
     /// Where the parts keep their order, so many owners' links are sorted at a time.
-    const OWNERS_IN_CACHE: usize = 1024;
+    const OWNERS_IN_CACHE: usize = 4096;
 
     // For each level, how many categories own their links with its own.
     let mut ranks = Vec::new();
@@ -184,11 +182,12 @@ fn links_of(parts: &[Placed], numbers: &Moments, categories: &[Range<usize>]) ->
     let mut all =
         LinksBuilder::new(count, parts.iter().map(|part| part.state.levels.links.len()).sum())?;
     let mut links = Vec::new();
+    let mut next_levels = vec![0; parts.len()];
     for first in (0..count).step_by(run) {
         let owners = first..count.min(first + run);
         links.clear();
-        for part in parts {
-            part.push_links(&owners, &ranks, part.unit(numbers), &mut links)?;
+        for (part, next) in parts.iter().zip(&mut next_levels) {
+            part.push_links(next, owners.end, &ranks, part.unit(numbers), &mut links)?;
         }
         all.add_owners(owners, links.iter().copied())?;
     }
