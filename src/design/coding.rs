@@ -272,16 +272,21 @@ fn indicators<'a>(
     unseen: Unseen,
     means: &'a [f64],
 ) -> Indicators<'a> {
+    let of_level =
+        |level: usize| level.checked_sub(own.skipped()).map_or(Slot::Baseline, Slot::Column);
+    let field = x.field(own.feature);
+    if field.dictionary().is_some_and(|dictionary| own.levels.are_entries_of(dictionary)) {
+        let slots = (0..own.levels.count()).map(of_level);
+        return Indicators::new(x, own.feature, own.coefs.clone(), own.skipped(), slots, means);
+    }
     let mut find = own.levels.finder();
     let slot = |entry: &Option<Name>| match (entry.as_deref().map(&mut find), unseen) {
-        (Some(Some(level)), _) => {
-            level.checked_sub(own.skipped()).map_or(Slot::Baseline, Slot::Column)
-        }
+        (Some(Some(level)), _) => of_level(level),
         (Some(None), _) if entry.as_deref() == Some(GAP_LEVEL) => Slot::Mean,
         (Some(None), Unseen::Raise) => Slot::Unseen,
         (Some(None), Unseen::Mean) => Slot::Mean,
         (Some(None), Unseen::Nan) | (None, _) => Slot::Gap,
     };
-    let slots = x.field(own.feature).entries().iter().map(slot);
+    let slots = field.entries().iter().map(slot);
     Indicators::new(x, own.feature, own.coefs.clone(), own.skipped(), slots, means)
 }

@@ -1,6 +1,5 @@
 //! What a column's numbers stand for, as Python holds it.
 
-use compact_str::ToCompactString;
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 
@@ -119,7 +118,8 @@ pub fn integer_codes(
     let values = values.as_slice()?;
     let (codes, levels) = py.detach(|| Codes::of_integers(values))?;
     require_memory(size_of::<Name>() * levels.len())?;
-    let entries = levels.iter().map(|level| Some(level.to_compact_string())).collect();
+    let mut digits = itoa::Buffer::new();
+    let entries = levels.iter().map(|&level| Some(Name::new(digits.format(level)))).collect();
     let dictionary = Dictionary {
         entries,
         has_numbers: true,

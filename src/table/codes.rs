@@ -100,10 +100,16 @@ fn code_by_bits(values: &[i64], least: i64, most: i64, codes: &mut [u32]) -> Res
         count += word.count_ones();
     }
     let mut levels = zeros(count as usize)?;
-    for (code, &x) in codes.iter_mut().zip(values) {
-        *code = before[word_of(x)] + (words[word_of(x)] & (bit_of(x) - 1)).count_ones();
-        levels[*code as usize] = x;
-    }
+    // The baseline CPU has no instruction that counts bits.
+    vectorised(
+        #[inline(always)]
+        || {
+            for (code, &x) in codes.iter_mut().zip(values) {
+                *code = before[word_of(x)] + (words[word_of(x)] & (bit_of(x) - 1)).count_ones();
+                levels[*code as usize] = x;
+            }
+        },
+    );
     Ok(levels)
 }
 

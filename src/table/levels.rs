@@ -1,6 +1,6 @@
 //! The levels of a category that a model has met, in order.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use foldhash::HashMap;
 
@@ -16,6 +16,8 @@ const MOST_COUNTED_LEVELS: usize = 10_000;
 #[allow(clippy::struct_excessive_bools)] // Each holds with or without the others.
 pub struct Levels {
     names: Arc<Names>,
+    /// The one whose entries they are, if any.
+    pub(super) dictionary: Weak<Dictionary>,
     /// For text that was joined, the `spelled_lead` of all the names.
     pub(super) spelled_lead: Option<i64>,
     has_longer_text: OnceLock<bool>,
@@ -45,6 +47,7 @@ impl Levels {
     pub fn new(names: Vec<Name>, order: Order, are_numbers: bool, is_text: bool) -> Self {
         Self {
             names: Names::new(names).into(),
+            dictionary: Weak::new(),
             spelled_lead: None,
             has_longer_text: OnceLock::new(),
             row_counts: None,
@@ -92,7 +95,8 @@ impl Levels {
             .filter_map(|(entry, &is_used)| entry.as_ref().filter(|_| is_used));
         let names = if dictionary.is_sorted {
             let mut names = Vec::with_capacity(is_used.iter().filter(|&&is_used| is_used).count());
-            names.extend(used.cloned());
+            // `extend` would pass each through an `Option`, whose odd bytes stall the copy.
+            used.for_each(|name| names.push(name.clone()));
             names
         } else {
             arranged(used, order, *are_numbers)
@@ -136,6 +140,7 @@ impl Levels {
         });
         Self {
             names,
+            dictionary: Weak::new(),
             spelled_lead: lead.map(|lead| lead + spelled_lead(&new)),
             has_longer_text: has_longer_text.into(),
             row_counts,
@@ -164,9 +169,9 @@ impl Levels {
     }
 
     pub(super) fn has_longer_text(&self) -> bool {
-        *self
-            .has_longer_text
-            .get_or_init(|| self.names().iter().any(|name| name.ends_with(AS_TEXT)))
+        *self.has_longer_text.get_or_init(|| {
+            !self.are_numbers && self.names().iter().any(|name| name.ends_with(AS_TEXT))
+        })
     }
 
     /// Whether numbers can't stand for these levels.
@@ -188,6 +193,11 @@ impl Levels {
 
     pub fn places(&self) -> &NameMap {
         self.names.places.get_or_init(|| NameMap::of(self.names().iter(), self.count()))
+    }
+
+    /// Whether these are a dictionary's own entries, one for one.
+    pub fn are_entries_of(&self, dictionary: &Dictionary) -> bool {
+        std::ptr::eq(self.dictionary.as_ptr(), dictionary)
     }
 
     /// Finds the places of names, soonest if they come in order.

@@ -1,9 +1,23 @@
 //! A number for each name. Names are compared in full, so two never share one.
 
+use std::array::from_fn;
+use std::hash::BuildHasher;
+
 use foldhash::HashMap;
+use foldhash::quality::RandomState;
 
 /// A level. Short ones take no memory of their own, which counts when there are a million.
 pub type Name = compact_str::CompactString;
+
+/// A short name's bytes, and then its length.
+type Key = (u64, u64);
+/// No short name's.
+const LONG: Key = (0, u64::MAX);
+/// A slot that holds no name's number.
+const EMPTY: u32 = u32::MAX;
+
+/// In a fuller table, more lookups take branches that can't be predicted.
+const SLOTS_PER_NAME: usize = 4;
 
 /// A name up to this long fits in two words with its length. Those are compared without a call or
 /// a pointer to follow, so that the cache misses of many lookups overlap.
@@ -39,33 +53,50 @@ fn head(bytes: &[u8]) -> u128 {
 
 #[inline(always)]
 #[allow(clippy::cast_possible_truncation)]
-fn packed(window: &[u8], len: usize) -> Option<(u64, u64)> {
+fn packed(window: &[u8], len: usize) -> Option<Key> {
     let key = MASKS.get(len)? & head(window) | (len as u128) << (8 * LONGEST_PACKED);
     Some((key as u64, (key >> 64) as u64))
 }
 
 #[derive(Debug, Default)]
 pub struct NameMap {
-    short: HashMap<(u64, u64), u32>,
+    /// Each name's, by its number.
+    keys: Vec<Key>,
+    /// The numbers of the short names, by linear probing. A library's table would hide the steps
+    /// of a lookup, which `get_each` takes for many names at once.
+    slots: Vec<u32>,
+    hasher: RandomState,
     long: HashMap<Box<[u8]>, u32>,
 }
 
+#[allow(clippy::cast_possible_truncation)] // No table has 2³² levels.
 impl NameMap {
     pub fn with_room(count: usize) -> Self {
-        let mut map = Self::default();
-        map.short.reserve(count);
-        map
+        let slots = vec![EMPTY; SLOTS_PER_NAME * count];
+        Self { keys: Vec::with_capacity(count), slots, ..Self::default() }
     }
 
     /// Numbers so many distinct names in their order.
     pub fn of<'a>(names: impl Iterator<Item = &'a Name>, count: usize) -> Self {
         let mut map = Self::with_room(count);
-        names.for_each(|name| _ = map.add(name));
+        names.for_each(|name| map.push(name));
+        map.place_from(0);
         map
     }
 
     pub fn count(&self) -> usize {
-        self.short.len() + self.long.len()
+        self.keys.len()
+    }
+
+    /// The slot where the search for a key starts.
+    #[inline(always)]
+    fn home(&self, key: Key) -> usize {
+        ((u128::from(self.hasher.hash_one(key)) * self.slots.len() as u128) >> 64) as usize
+    }
+
+    #[inline(always)]
+    fn after(&self, slot: usize) -> usize {
+        if slot + 1 < self.slots.len() { slot + 1 } else { 0 }
     }
 
     #[inline(always)]
@@ -73,27 +104,20 @@ impl NameMap {
         self.get_first(name.as_bytes(), name.len())
     }
 
-    /// Visits each name with its number. Packing them first leaves a loop so short that many of its
-    /// cache misses overlap.
+    /// Visits each name with its number. Each step is a loop so short that many of its cache misses
+    /// overlap, and most names are in the first slot.
     pub fn get_each<'a>(&self, names: &'a [Name], mut visit: impl FnMut(&'a Name, Option<usize>)) {
         const RUN: usize = 64;
-
         for run in names.chunks(RUN) {
-            let mut keys = [None; RUN];
+            let mut keys = [LONG; RUN];
             for (key, name) in keys.iter_mut().zip(run) {
-                *key = packed(name.as_bytes(), name.len());
+                *key = packed(name.as_bytes(), name.len()).unwrap_or(LONG);
             }
-            let mut numbers = [None; RUN];
-            for (number, key) in numbers.iter_mut().zip(&keys) {
-                *number = key.and_then(|key| self.short.get(&key).copied());
-            }
-            for (name, number) in run.iter().zip(numbers) {
-                visit(
-                    name,
-                    number
-                        .or_else(|| self.long.get(name.as_bytes()).copied())
-                        .map(|own| own as usize),
-                );
+            let homes = keys.map(|key| self.home(key));
+            let numbers = homes.map(|home| *self.slots.get(home).unwrap_or(&EMPTY) as usize);
+            let are_found: [_; RUN] = from_fn(|i| self.keys.get(numbers[i]) == Some(&keys[i]));
+            for ((name, number), is_found) in run.iter().zip(numbers).zip(are_found) {
+                visit(name, if is_found { Some(number) } else { self.get(name) });
             }
         }
     }
@@ -101,22 +125,50 @@ impl NameMap {
     /// For the name that is the first `len` bytes of a `window`. It is quickest if that runs on.
     #[inline(always)]
     pub fn get_first(&self, window: &[u8], len: usize) -> Option<usize> {
-        let found = match packed(window, len) {
-            Some(key) => self.short.get(&key),
-            None => self.long.get(&window[..len]),
+        let Some(key) = packed(window, len) else {
+            return self.long.get(&window[..len]).map(|&number| number as usize);
         };
-        found.map(|&number| number as usize)
+        let mut slot = self.home(key);
+        loop {
+            let number = *self.slots.get(slot)? as usize;
+            if *self.keys.get(number)? == key {
+                return Some(number);
+            }
+            slot = self.after(slot);
+        }
     }
 
     /// Gives a new name the next number.
-    #[allow(clippy::cast_possible_truncation)] // No table has 2³² levels.
     pub fn add(&mut self, name: &str) -> usize {
         let number = self.count();
-        match packed(name.as_bytes(), name.len()) {
-            Some(key) => self.short.insert(key, number as u32),
-            None => self.long.insert(name.as_bytes().into(), number as u32),
-        };
+        self.push(name);
+        if SLOTS_PER_NAME * self.count() <= self.slots.len() {
+            self.place_from(number);
+        } else {
+            self.slots = vec![EMPTY; 2 * SLOTS_PER_NAME * self.count()];
+            self.place_from(0);
+        }
         number
+    }
+
+    /// Leaves a short name to be placed.
+    #[inline(always)]
+    fn push(&mut self, name: &str) {
+        let key = packed(name.as_bytes(), name.len());
+        if key.is_none() {
+            self.long.insert(name.as_bytes().into(), self.count() as u32);
+        }
+        self.keys.push(key.unwrap_or(LONG));
+    }
+
+    fn place_from(&mut self, first: usize) {
+        for number in (first..self.keys.len()).filter(|&number| self.keys[number] != LONG) {
+            let mut slot = self.home(self.keys[number]);
+            while self.slots[slot] != EMPTY {
+                slot = self.after(slot);
+            }
+            self.slots[slot] = number as u32;
+        }
     }
 }
 
@@ -134,5 +186,19 @@ mod tests {
                 assert_eq!(map.get_first(&text.as_bytes()[..end], len), Some(len));
             }
         }
+    }
+
+    #[test]
+    fn a_table_keeps_every_number_as_it_grows() {
+        let name = |i: usize| Name::from(format!("{i:0width$}", width = i % 20));
+        let names: Vec<_> = (0..3000).map(name).collect();
+        let mut map = NameMap::of(names[..30].iter(), 30);
+        for (number, name) in names.iter().enumerate().take(2000).skip(30) {
+            assert_eq!(map.add(name), number);
+        }
+        let mut found = Vec::new();
+        map.get_each(&names, |_, number| found.push(number));
+        assert!(found.into_iter().eq((0..3000).map(|i| (i < 2000).then_some(i))));
+        assert_eq!(NameMap::default().get(""), None);
     }
 }

@@ -1,9 +1,10 @@
 //! Passes that find which rows count, and which levels those have.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::lookalikes::may_need_converting;
-use super::{Levels, Rows};
+use super::{Field, Levels, Rows};
 use crate::error::{NAME_BYTES, Result, require_memory, reserve, zeros};
 use crate::kernels::Workers;
 
@@ -59,6 +60,12 @@ impl Rows<'_> {
         let mut all = Vec::new();
         for ((j, dictionary), is_used) in self.x.dictionaries().zip(usage) {
             let mut levels = Levels::of(dictionary, &is_used);
+            if let Field::Codes(shared) = self.x.field(j)
+                && dictionary.is_sorted
+                && levels.count() == dictionary.entries.len()
+            {
+                levels.dictionary = Arc::downgrade(shared);
+            }
             if may_need_converting(&levels) {
                 levels.row_counts = Some(self.x.count_levels(j));
             }
