@@ -37,6 +37,7 @@ def bits(model, X, y, weights=None):
         (50_001, 10, 1e8, None, {}),
         (5001, 100, 1, None, {}),
         (3001, 200, 1, None, {}),
+        (1001, 500, 1, None, {}),
         (1001, 150, 1e8, None, {}),
         (1001, 150, 3, None, {"solver": "momentum"}),
         (50_001, 10, 1, None, {"solver": "sgd", "random_state": 0, "max_iter": 2, "tol": None}),

@@ -3,10 +3,12 @@
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::cholesky::llt::factor as llt;
 use faer::linalg::cholesky::llt_pivoting::factor::{cholesky_in_place, cholesky_in_place_scratch};
+use faer::linalg::matmul::triangular::BlockStructure::{Rectangular, TriangularLower};
+use faer::linalg::matmul::{matmul, triangular};
 use faer::linalg::triangular_solve::{
     solve_lower_triangular_in_place, solve_upper_triangular_in_place,
 };
-use faer::{Mat, MatMut, MatRef, Par, Spec};
+use faer::{Accum, Mat, MatMut, MatRef, Par, Spec};
 
 use super::{Workers, dot};
 use crate::error::{Result, require_memory, zeros};
@@ -87,10 +89,15 @@ impl RoundedCholesky {
             }
         }
         require_memory(product_bytes(size))?;
-        let (order, values) = workers.opaque(size.pow(3) / 6, move || {
-            let matrix = MatMut::from_column_major_slice_mut(&mut values, stride, size);
-            (factor_in_place(matrix.subrows_mut(0, size), least_pivot), values)
-        })?;
+        let order;
+        (order, values) = if let Some(least) = least_pivot {
+            workers.opaque(size.pow(3) / 6, move || {
+                (factor_with_pivots(square(&mut values, size), least), values)
+            })?
+        } else {
+            let rank = if factor_by_bands(square(&mut values, size), workers)? { size } else { 0 };
+            ((0..rank).collect(), values)
+        };
         let basis = order.iter().map(|&i| columns[i]).collect();
         let norms = order.iter().map(|&i| norms[i]).collect();
         let mut factor = Self { basis, norms, values, stride, smallest_eigenvalue: 0.0 };
@@ -172,30 +179,75 @@ impl RoundedCholesky {
     }
 }
 
-/// Returns the columns that were factored, in order. Without pivots, that is all of them or none.
-fn factor_in_place(mut matrix: MatMut<f64>, least_pivot: Option<f64>) -> Vec<usize> {
+fn square(values: &mut [f64], size: usize) -> MatMut<'_, f64> {
+    let stride = values.len() / size.max(1);
+    MatMut::from_column_major_slice_mut(values, stride, size).subrows_mut(0, size)
+}
+
+/// Returns the columns that were factored, in order.
+fn factor_with_pivots(mut matrix: MatMut<f64>, least: f64) -> Vec<usize> {
     let size = matrix.nrows();
-    let for_pivots = cholesky_in_place_scratch::<usize, f64>(size, Par::Seq, Spec::default());
-    let for_plain = llt::cholesky_in_place_scratch::<f64>(size, Par::Seq, Spec::default());
-    let mut scratch = MemBuffer::new(for_pivots.or(for_plain));
+    let mut scratch =
+        MemBuffer::new(cholesky_in_place_scratch::<usize, f64>(size, Par::Seq, Spec::default()));
     let stack = MemStack::new(&mut scratch);
     let mut order: Vec<_> = (0..size).collect();
-    let rank = if let Some(least) = least_pivot {
-        let inverse = &mut vec![0; size];
-        let factored = cholesky_in_place(
-            matrix.as_mut(),
-            &mut order,
-            inverse,
-            Par::Seq,
-            stack,
-            Spec::default(),
-        )
-        .map_or(0, |(info, _)| info.rank);
-        (0..factored).take_while(|&i| matrix[(i, i)].powi(2) >= least).count()
-    } else {
-        let plain = llt::LltRegularization::default();
-        llt::cholesky_in_place(matrix, plain, Par::Seq, stack, Spec::default()).map_or(0, |_| size)
-    };
-    order.truncate(rank);
+    let inverse = &mut vec![0; size];
+    let factored =
+        cholesky_in_place(matrix.as_mut(), &mut order, inverse, Par::Seq, stack, Spec::default())
+            .map_or(0, |(info, _)| info.rank);
+    order.truncate((0..factored).take_while(|&i| matrix[(i, i)].powi(2) >= least).count());
     order
+}
+
+/// Says whether the matrix is positive definite. Each step finishes some columns, and takes them
+/// out of the diagonal below. Threads share its rows in bands that no count of threads changes.
+fn factor_by_bands(mut matrix: MatMut<f64>, workers: &Workers) -> Result<bool> {
+    const BAND: usize = 144;
+    let size = matrix.nrows();
+    let mut scratch = MemBuffer::new(llt::cholesky_in_place_scratch::<f64>(
+        size.min(BAND),
+        Par::Seq,
+        Spec::default(),
+    ));
+    for first in (0..size).step_by(BAND) {
+        let width = BAND.min(size - first);
+        let (mut top, below) =
+            matrix.as_mut().subrows_mut(first, size - first).split_at_row_mut(width);
+        let corner = top.as_mut().subcols_mut(first, width);
+        let plain = llt::LltRegularization::default();
+        let stack = MemStack::new(&mut scratch);
+        if llt::cholesky_in_place(corner, plain, Par::Seq, stack, Spec::default()).is_err() {
+            return Ok(false);
+        }
+        let (earlier, corner) = top.as_ref().subcols(0, first + width).split_at_col(first);
+        let mut bands = Vec::new();
+        let mut rest = below;
+        while rest.nrows() > 0 {
+            let height = BAND.min(rest.nrows());
+            let band;
+            (band, rest) = rest.split_at_row_mut(height);
+            bands.push(band);
+        }
+        workers.for_each(bands.into_iter().enumerate(), |(place, band)| {
+            let height = band.nrows();
+            let (left, right) = band.split_at_col_mut(first);
+            let (mut own, right) = right.split_at_col_mut(width);
+            matmul(own.as_mut(), Accum::Add, left, earlier.transpose(), -1.0, Par::Seq);
+            solve_lower_triangular_in_place(corner, own.as_mut().transpose_mut(), Par::Seq);
+            let diagonal = right.subcols_mut(place * BAND, height);
+            triangular::matmul(
+                diagonal,
+                TriangularLower,
+                Accum::Add,
+                &own,
+                Rectangular,
+                own.as_ref().transpose(),
+                Rectangular,
+                -1.0,
+                Par::Seq,
+            );
+            Ok(())
+        })?;
+    }
+    Ok(true)
 }
