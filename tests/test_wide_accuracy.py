@@ -43,14 +43,24 @@ def test_powers_of_the_year_beside_many_dummies_get_the_exact_answer(rng, groups
     [{"alpha": 1e-9}, {"alpha": 1e-4, "l1_ratio": 1}, {"positive": True}, {"loss": "huber"}],
     ids=str,
 )
-def test_empty_columns_that_cross_the_limit_change_no_answer(rng, settings):
-    X, y, _, _ = panel(rng, 400, rows=6000)
+@pytest.mark.parametrize("seed", [0, 1, 5, 6])
+def test_empty_columns_that_cross_the_limit_change_no_answer(seed, settings):
+    X, y, _, _ = panel(np.random.default_rng(seed), 400, rows=6000)
     X = X @ sparse.diags_array(np.r_[-1, 1, -1, np.ones(400)])  # The best signs are positive.
     below = Regressor(**settings).fit(X, y)
     above = Regressor(**settings).fit(sparse.hstack([X, sparse.csr_array((6000, 2000))]), y)
     assert above.converged_
     assert_allclose(above.coef_[:4], below.coef_[:4], rtol=1e-5)
     assert above.loss_history_[-1] == pytest.approx(below.loss_history_[-1], rel=1e-5)
+
+
+@pytest.mark.parametrize("effect", [1e3, 1e5])
+def test_powers_of_the_year_are_found_where_the_dummies_explain_nearly_all(rng, effect):
+    X, _, t, group = panel(rng, 2100)
+    y = effect * np.sin(group) + rng.normal(size=len(t))
+    centred = np.column_stack([within(t**k, group) for k in range(1, 5)])
+    expected = np.linalg.lstsq(centred, within(y, group))[0][3]
+    assert Regressor().fit(X, y).coef_[3] == pytest.approx(expected, rel=1e-5)
 
 
 def test_a_weak_direction_is_found_among_dense_columns(rng):

@@ -19,6 +19,9 @@ type Objective = crate::objective::Objective<SquaredRows>;
 /// The shares of a step that the projected search tries.
 const TRIAL_LENGTHS: [f64; 3] = [1.0, 0.3, 0.1];
 
+/// Columns that have so small a share of the largest curvature may also have one that no gradient can show.
+const FLAT: f64 = 1e-8;
+
 pub struct Conjugate {
     preconditioner: Arc<Preconditioner>,
     block: Option<ExactBlock>,
@@ -34,6 +37,8 @@ pub struct Conjugate {
     previous_square: f64,
     /// The largest that a step has met, in standardised units.
     pub largest_curvature: f64,
+    /// One along which a step met almost none, before there was a block.
+    pub flat_direction: Option<FinePoint>,
 }
 
 /// The squared norms of the gradient's two parts, in standardised units.
@@ -55,6 +60,7 @@ impl Conjugate {
             direction: FinePoint::zeros(at.point.coef.len()),
             previous_square: f64::INFINITY,
             largest_curvature: 1.0,
+            flat_direction: None,
         }
     }
 
@@ -223,6 +229,9 @@ impl Conjugate {
             direction.iter().zip(objective.step_scales.iter()).filter(|&(_, scale)| scale > 0.0);
         let square: f64 = moving.map(|(change, scale)| change * change / scale).sum();
         self.largest_curvature = self.largest_curvature.max(curvature / square);
+        if self.block.is_none() && curvature / square < FLAT * self.largest_curvature {
+            self.flat_direction = Some(self.direction.clone());
+        }
     }
 
     fn moved(&self, objective: &Objective, length: f64, blocker: Option<Breakpoint>) -> FinePoint {

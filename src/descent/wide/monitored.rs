@@ -22,7 +22,7 @@ const REFRESH_FALL: f64 = 1e-7;
 /// The rounding of a gradient from the rows, per unit of curvature and of the terms' size.
 const GRADIENT_ROUNDING: f64 = 8.0 * f64::EPSILON;
 /// Coefficients this many times y's size cancel, and their rounding hides the weak directions.
-const CANCELLING: f64 = 1e4;
+const CANCELLING: f64 = 100.0;
 
 pub struct Monitored {
     preconditioner: Arc<Preconditioner>,
@@ -128,7 +128,9 @@ impl Monitor {
             return Ok(now.distance);
         }
         let is_slow = self.blocks.is_due(self.steps) && !self.has_arrived(&now);
-        let cancels = now.size > CANCELLING && (is_slow || self.has_arrived(&now));
+        let may_hide_more = now.is_rounding && conjugate.flat_direction.is_some();
+        let cancels =
+            may_hide_more || (now.size > CANCELLING && (is_slow || self.has_arrived(&now)));
         if (is_slow || cancels) && self.grow_block(conjugate, objective, cancels, cx)? {
             // The descent must not end before the block has had a step.
             let unfinished = NEAR.max(2.0 * self.tol);
@@ -209,7 +211,8 @@ impl Monitor {
         else {
             return Ok(false);
         };
-        let vectors = [&conjugate.point, &conjugate.direction];
+        let flat_direction = conjugate.flat_direction.take();
+        let vectors = [&conjugate.point, flat_direction.as_ref().unwrap_or(&conjugate.direction)];
         let Some(block) = ExactBlock::gather(objective, size, vectors, cx)? else {
             return Ok(false);
         };
