@@ -113,7 +113,7 @@ fn state_of(rows: &[&Row], like: &State) -> Result<Option<State>> {
         }
     }
     let links = Links::new(weights.len(), links.iter().copied())?;
-    Ok(Some(State { numbers, levels: LevelSums { categories, weights, sums, links } }))
+    Ok(Some(State { numbers, levels: LevelSums::new(categories, weights, sums, links) }))
 }
 
 impl SetAside {

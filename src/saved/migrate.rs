@@ -83,12 +83,9 @@ impl<'a> OldColumns<'a> {
             }
         }
         let columns = self.numbers.iter().copied().chain(self.width()..self.width() + targets);
-        let levels = LevelSums {
-            categories: categories.clone(),
-            sums: columns.map(|i| of_levels(&|j| moments.products[(i, j)])).collect(),
-            links: Links::new(weights.len(), links.iter().copied())?,
-            weights,
-        };
+        let sums = columns.map(|i| of_levels(&|j| moments.products[(i, j)])).collect();
+        let links = Links::new(weights.len(), links.iter().copied())?;
+        let levels = LevelSums::new(categories.clone(), weights, sums, links);
         Ok(State { numbers, levels })
     }
 
@@ -108,7 +105,7 @@ impl<'a> OldColumns<'a> {
         let weights = vector()?;
         let sums = (0..numbers.columns()).map(|_| vector()).collect::<Result<_>>()?;
         let links = read_links(links, &categories, |j| self.levels.binary_search(&j).ok(), floats)?;
-        Ok(LevelSums { categories, weights, sums, links })
+        Ok(LevelSums::new(categories, weights, sums, links))
     }
 
     /// The categories whose effects a state of sums had out of its scores.

@@ -37,7 +37,7 @@ pub fn write(State { numbers, levels }: &State, out: &mut Writer) -> Result<head
     out.put_two_words([&numbers.weight])?;
     out.put_two_words(&numbers.means)?;
     out.put_two_words(&numbers.products.values)?;
-    for vector in [&levels.weights].into_iter().chain(&levels.sums) {
+    for vector in [&levels.weights].into_iter().chain(levels.sums.iter().map(AsRef::as_ref)) {
         out.put(vector.hi.iter().chain(&vector.lo))?;
     }
     for (owner, Link { partner, weight }) in levels.links.iter() {
@@ -62,10 +62,7 @@ pub fn read(saved: header::State, rows: u64, shape: &Shape, floats: &mut Reader)
     let weights = floats.take_planes(count)?;
     let sums = (0..numbers.columns()).map(|_| floats.take_planes(count)).collect::<Result<_>>()?;
     let links = read_links(links, &shape.categories, Some, floats)?;
-    Ok(State {
-        numbers,
-        levels: LevelSums { categories: shape.categories.clone(), weights, sums, links },
-    })
+    Ok(State { numbers, levels: LevelSums::new(shape.categories.clone(), weights, sums, links) })
 }
 
 pub fn read_moments(

@@ -4,6 +4,7 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -20,14 +21,15 @@ pub struct State {
     pub levels: LevelSums,
 }
 
-/// The vectors have an entry for each level. Without categories there are none.
+/// The vectors have an entry for each level. Without categories there are none. States that
+/// differ in a few columns, as the stages of an instrumented fit do, share the others.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct LevelSums {
     pub categories: Vec<Range<usize>>,
     pub weights: TwoWordVec,
     /// For each column of the numbers, `Σ weight · (value - mean)`.
-    pub sums: Vec<TwoWordVec>,
-    pub links: Links,
+    pub sums: Vec<Arc<TwoWordVec>>,
+    pub links: Arc<Links>,
 }
 
 impl From<Moments> for State {
@@ -37,6 +39,20 @@ impl From<Moments> for State {
 }
 
 impl LevelSums {
+    pub fn new(
+        categories: Vec<Range<usize>>,
+        weights: TwoWordVec,
+        sums: Vec<TwoWordVec>,
+        links: impl Into<Arc<Links>>,
+    ) -> Self {
+        Self {
+            categories,
+            weights,
+            sums: sums.into_iter().map(Arc::new).collect(),
+            links: links.into(),
+        }
+    }
+
     /// A generous bound on the memory to gather the sums of so many levels and columns, and solve them.
     pub fn working_bytes(levels: usize, columns: usize) -> usize {
         levels.saturating_mul(96 * (columns + 8))
@@ -78,8 +94,8 @@ impl State {
         let levels = LevelSums {
             categories: layout.level_ranges(),
             weights: (0..layout.levels()).map(|_| 1.0).collect(),
-            sums: vec![TwoWordVec::zeros(layout.levels()); numbers.columns()],
-            links: Links::new(layout.levels(), [].into_iter())?,
+            sums: vec![TwoWordVec::zeros(layout.levels()).into(); numbers.columns()],
+            links: Links::new(layout.levels(), [].into_iter())?.into(),
         };
         Ok(Self { numbers, levels })
     }
@@ -183,10 +199,11 @@ impl State {
         require_memory(LevelSums::working_bytes(levels.count(), columns.len() + self.targets()))?;
         let mut of_dummies = self.sums_of_dummies(&dummies_among(columns))?.into_iter();
         let of_column = |column: &Column| match *column {
-            Column::Number(j) => Cow::Borrowed(&levels.sums[j]),
+            Column::Number(j) => Cow::Borrowed(&*levels.sums[j]),
             Column::Level(_) => Cow::Owned(of_dummies.next().unwrap_or_default()),
         };
-        let of_targets = levels.sums[self.numbers.features()..].iter().map(Cow::Borrowed);
+        let of_targets =
+            levels.sums[self.numbers.features()..].iter().map(|own| Cow::Borrowed(&**own));
         Ok(columns.iter().map(of_column).chain(of_targets).collect())
     }
 
@@ -250,7 +267,7 @@ impl State {
             constant += factor * numbers.means[i];
             squares +=
                 factor * terms.iter().map(|&(j, c)| c * numbers.products[(i, j)]).sum::<TwoWord>();
-            levels.sums.get(i).inspect(|sums| squares += factor * effects.dot(sums) * 2.0);
+            levels.sums.get(i).inspect(|sums| squares += factor * effects.dot(&**sums) * 2.0);
         }
         for (level, effect) in effects.iter().enumerate() {
             let shared = levels.links.of(level).map(|link| link.weight * effects.get(link.partner));

@@ -1,8 +1,9 @@
 //! Changes the columns of a state that no longer has their rows.
 
+use std::sync::Arc;
+
 use super::by_level::{LevelSums, State};
 use super::layout::{Column, Layout};
-use super::links::Link;
 use crate::error::{Result, require_memory};
 use crate::kernels::{TwoWord, TwoWordVec};
 
@@ -17,20 +18,19 @@ pub struct Shear {
 impl State {
     pub fn copied(&self) -> Result<Self> {
         require_memory(LevelSums::working_bytes(self.levels.count(), self.numbers.columns()))?;
-        require_memory(size_of::<Link>() * self.levels.links.len())?;
+
         Ok(self.clone())
     }
 
-    /// With its numbers in another order, of which the first few are `features`. None may come
-    /// twice, and `None` is a column of zeros.
+    /// With its numbers in another order, of which the first few are `features`. `None` is a column of zeros.
     #[must_use]
     pub fn rearranged(mut self, order: &[Option<usize>], features: usize) -> Self {
         self.numbers = self.numbers.picked(order, features);
         let count = self.levels.count();
-        let mut sums = std::mem::take(&mut self.levels.sums);
-        let take = |from: &Option<usize>| match from.and_then(|j| sums.get_mut(j)) {
-            Some(own) => std::mem::take(own),
-            None => TwoWordVec::zeros(count),
+        let sums = &self.levels.sums;
+        let take = |from: &Option<usize>| match from.and_then(|j| sums.get(j)) {
+            Some(own) => own.clone(),
+            None => TwoWordVec::zeros(count).into(),
         };
         if count > 0 {
             self.levels.sums = order.iter().map(take).collect();
@@ -61,7 +61,7 @@ impl State {
         numbers.means[column] += added;
         numbers.nonzero[column] = numbers.root_mean_square(column) > 0.0;
         if let Ok([sums, theirs]) = self.levels.sums.get_disjoint_mut([column, source]) {
-            sums.add_scaled(factor, theirs);
+            Arc::make_mut(sums).add_scaled(factor, &**theirs);
         }
     }
 
@@ -104,9 +104,9 @@ impl State {
         let own = effects.iter().zip(levels.weights.iter());
         let mut sums: TwoWordVec = own.map(|(effect, weight)| (effect - mean) * weight).collect();
         levels.links.add_times(effects, &mut sums);
-        levels.sums[column] = sums;
+        levels.sums[column] = sums.into();
         for (j, sums) in levels.sums.iter().enumerate() {
-            numbers.products[(column, j)] = effects.dot(sums);
+            numbers.products[(column, j)] = effects.dot(&**sums);
         }
     }
 }

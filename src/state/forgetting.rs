@@ -272,7 +272,7 @@ impl Memory {
                 }
             });
             if let Some(sums) = levels.sums.get_mut(column) {
-                *sums = TwoWordVec::zeros(sums.len());
+                *sums = TwoWordVec::zeros(sums.len()).into();
             }
         }
     }

@@ -1,5 +1,7 @@
 //! Gathers a batch's moments by the cheapest route that keeps ten digits of the answer.
 
+use std::sync::Arc;
+
 use ndarray::Array1;
 
 use super::by_level::State;
@@ -68,7 +70,7 @@ impl State {
     }
 
     fn gather_with(
-        links: Option<&Links>,
+        links: Option<&Arc<Links>>,
         rows: &Rows,
         fit_intercept: bool,
         is_exact: bool,

@@ -3,6 +3,7 @@
 //! The levels' sums are always added in two words, so that a category's dummies add up to 1 exactly.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::Moments;
 use super::by_level::{LevelSums, State};
@@ -34,7 +35,7 @@ impl State {
         mut numbers: Moments,
         rows: &Rows,
         categories: &[Indicators],
-        known: Option<&Links>,
+        known: Option<&Arc<Links>>,
         is_exact: bool,
         workers: &Workers,
     ) -> Result<Self> {
@@ -59,8 +60,10 @@ impl State {
         } else {
             workers.join(pass, sort)?
         };
-        let links = known
-            .map_or_else(|| links_of(&spans, &small, &shared, &sorted, workers), Links::copied)?;
+        let links = match known {
+            Some(links) => links.clone(),
+            None => links_of(&spans, &small, &shared, &sorted, workers)?.into(),
+        };
         drop(sorted);
         let weights = sums.remove(0);
         // The totals must be those of the levels, to the last digit.
@@ -72,7 +75,7 @@ impl State {
             sums.add_scaled(-offset, &weights);
             *mean = offset + mean.hi;
         }
-        Ok(Self { numbers, levels: LevelSums { categories: spans, weights, sums, links } })
+        Ok(Self { numbers, levels: LevelSums::new(spans, weights, sums, links) })
     }
 }
 

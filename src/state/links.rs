@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Result, require_memory, reserve, zeros};
+use crate::error::{Result, reserve, zeros};
 use crate::kernels::{CountingSort, TwoWord, TwoWordVec, vectorised};
 
 /// Each pair is listed once, under its owner.
@@ -171,11 +171,6 @@ impl Links {
     /// Infinite if there are none.
     pub fn lightest(&self) -> f64 {
         self.highs.iter().copied().fold(f64::INFINITY, f64::min)
-    }
-
-    pub fn copied(&self) -> Result<Self> {
-        require_memory(size_of::<Link>() * self.len() + size_of_val(&self.starts[..]))?;
-        Ok(self.clone())
     }
 
     /// An owner's partners, and their weights in float64.

@@ -1,5 +1,7 @@
 //! Gives a state the columns that only later rows bring to light.
 
+use std::sync::Arc;
+
 use super::by_level::State;
 use super::links::{Link, Links};
 use crate::error::Result;
@@ -21,16 +23,16 @@ impl State {
         };
         levels.categories.extend((before..count).map(|level| level..level + 1));
         levels.weights = longer(&levels.weights, numbers.weight);
-        levels.sums.resize(numbers.columns(), TwoWordVec::default());
+        levels.sums.resize(numbers.columns(), Arc::default());
         for sums in &mut levels.sums {
-            *sums = longer(sums, TwoWord::ZERO);
+            *sums = longer(sums, TwoWord::ZERO).into();
         }
         let weights = &levels.weights;
         let with_earlier = |partner| {
             (0..partner).map(move |owner| (owner, Link { partner, weight: weights.get(owner) }))
         };
         let links = self.levels.links.iter().chain((before..count).flat_map(with_earlier));
-        levels.links = Links::new(count, links)?;
+        levels.links = Links::new(count, links)?.into();
         Ok(Self { numbers, levels })
     }
 }

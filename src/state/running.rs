@@ -15,6 +15,9 @@ const BLOCK_ROWS: usize = 128;
 /// The blocks that a reader keeps.
 const SLOTS: usize = 8;
 
+/// Centring a column may cancel this much of its squares for each row.
+const MOST_CANCELLATION: f64 = 1e4;
+
 type Quad = Lanes<LANES>;
 
 /// The products of `[1, X - origin, y - origin]` for one target, in two words.
@@ -101,6 +104,9 @@ impl Running {
 
     /// Becomes the rows of both, which must have one origin.
     pub fn join(&mut self, first: &Self, second: &Self) {
+        if first.rows == 0 {
+            return self.copy_from(second);
+        }
         if first.weight_exponent != second.weight_exponent {
             return self.join_across_units(first, second);
         }
@@ -157,13 +163,15 @@ impl Running {
     /// Whether centring a column would cancel many digits, as it does about a light row that lies far out.
     #[inline(always)]
     pub fn is_far_from_origin(&self, j: usize) -> bool {
-        const MOST_CANCELLATION: f64 = 1e4;
-        // Most columns are cleared in float64, which is far quicker.
-        let total = self.get(j, 0).hi;
         let squares = self.get(j, j).hi;
-        let may_be_far =
-            total * total >= (1.0 - 1.0 / MOST_CANCELLATION) * squares * self.get(0, 0).hi;
-        may_be_far && squares > MOST_CANCELLATION * self.rows as f64 * self.squares(j)
+        Self::may_be_far(self.get(0, 0).hi, self.get(j, 0).hi, squares)
+            && squares > MOST_CANCELLATION * self.rows as f64 * self.squares(j)
+    }
+
+    /// Most columns are cleared of that in float64, from their `total` and their `squares`.
+    #[inline(always)]
+    pub fn may_be_far(weight: f64, total: f64, squares: f64) -> bool {
+        total * total >= (1.0 - 1.0 / MOST_CANCELLATION) * squares * weight
     }
 
     /// Of every column, dummies included.
@@ -230,7 +238,7 @@ impl Running {
         let numbers: Vec<_> = numbers.into_iter().map(Some).collect();
         Ok(State {
             numbers: moments.widened(&numbers, &[0]),
-            levels: LevelSums { categories, weights, sums, links },
+            levels: LevelSums::new(categories, weights, sums, links),
         })
     }
 }

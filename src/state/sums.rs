@@ -73,7 +73,7 @@ impl State {
             || links_of(parts, &numbers, &categories),
             || sums_of(parts, &numbers, count, workers),
         )?;
-        Ok(Self { numbers, levels: LevelSums { categories, links, ..levels } })
+        Ok(Self { numbers, levels: LevelSums { categories, links: links.into(), ..levels } })
     }
 
     /// Adds the rows of `other`, which must have the same columns.
@@ -117,12 +117,10 @@ impl State {
         for (place, from) in moves.levels.iter().enumerate() {
             from.inspect(|&level| places[level] = place);
         }
-        let levels = LevelSums {
-            categories: moves.categories.clone(),
-            weights: pick(&self.levels.weights),
-            sums: columns.map(|j| pick(&self.levels.sums[j])).collect(),
-            links: links_of(&[Placed { state: self, places }], &numbers, &moves.categories)?,
-        };
+        let sums = columns.map(|j| pick(&self.levels.sums[j])).collect();
+        let links = links_of(&[Placed { state: self, places }], &numbers, &moves.categories)?;
+        let levels =
+            LevelSums::new(moves.categories.clone(), pick(&self.levels.weights), sums, links);
         Ok(Self { numbers, levels })
     }
 }
@@ -144,7 +142,7 @@ fn sums_of(
             let unit = part.unit(numbers);
             let shift = |j: usize| (part.state.numbers.means[j] - numbers.means[j]) * unit;
             let shift = column.map_or(TwoWord::ZERO, shift);
-            let pairs = column.map_or(weights, |j| &sums[j]).iter().zip(weights.iter());
+            let pairs = column.map_or(weights, |j| &*sums[j]).iter().zip(weights.iter());
             own.refill_zeros(weights.len());
             let about_means =
                 |(value, weight): (TwoWord, TwoWord)| value.scaled(unit) + shift * weight;
@@ -159,7 +157,7 @@ fn sums_of(
         Ok(totals.into_iter().collect())
     };
     let sums = (0..numbers.columns()).map(|j| total(Some(j))).collect::<Result<_>>()?;
-    Ok(LevelSums { weights: total(None)?, sums, ..LevelSums::default() })
+    Ok(LevelSums::new(Vec::new(), total(None)?, sums, Links::default()))
 }
 
 /// A link changes owners where its other category has become the larger.
