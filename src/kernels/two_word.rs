@@ -57,6 +57,16 @@ impl TwoWord {
         Self { hi: self.hi * power_of_two, lo: self.lo * power_of_two }
     }
 
+    /// One over the square root, by a correction to that in float64.
+    #[inline(always)]
+    #[must_use]
+    pub fn inverse_sqrt(self) -> Self {
+        let rough = self.hi.sqrt().recip();
+        let one = self * rough * rough;
+        let error = (1.0 - one.hi) - one.lo;
+        Self::ordered_sum(rough, rough * error * (0.5 + 0.375 * error))
+    }
+
     /// The square root, and 0 for 0.
     #[inline(always)]
     pub fn sqrt(self) -> Self {

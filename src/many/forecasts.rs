@@ -8,9 +8,6 @@ use crate::error::{Result, reserve};
 use crate::kernels::ColumnsMut;
 use crate::table::Table;
 
-/// So many windows are taken at a time, so that only the result grows with a job.
-const BLOCK_WINDOWS: usize = 1024;
-
 pub struct Forecast {
     pub row: usize,
     pub predicted: f64,
@@ -27,21 +24,18 @@ pub fn forecasts(
     let mut all = Vec::new();
     reserve(&mut all, solved.len())?;
     let next_row = |index: usize| Some((index, extents.get(solved.get(index).0.fit + 1)?.row));
-    for first in (0..solved.len()).step_by(BLOCK_WINDOWS) {
-        let block = first..solved.len().min(first + BLOCK_WINDOWS);
-        let (indexes, rows): (Vec<_>, Vec<_>) = block.filter_map(next_row).unzip();
-        if rows.is_empty() {
-            continue;
-        }
-        let mut actual = vec![0.0; rows.len()];
-        y.read_picked(&rows, &[0.0], ColumnsMut::single(&mut actual));
-        new.for_each(&rows, |place, values| {
-            let (head, line) = solved.get(indexes[place]);
-            let slope = |own: &Number| line.coef[1 + own.column];
-            let predicted = values.predict(line.anchor, slope, solved.ambiguity(head));
-            all.push(Forecast { row: rows[place], predicted, residual: actual[place] - predicted });
-            Ok(())
-        })?;
+    let (indexes, rows): (Vec<_>, Vec<_>) = (0..solved.len()).filter_map(next_row).unzip();
+    if rows.is_empty() {
+        return Ok(all);
     }
+    let mut actual = vec![0.0; rows.len()];
+    y.read_picked(&rows, &[0.0], ColumnsMut::single(&mut actual));
+    new.for_each(&rows, |place, values| {
+        let (head, line) = solved.get(indexes[place]);
+        let slope = |own: &Number| line.coef[1 + own.column];
+        let predicted = values.predict(line.anchor, slope, solved.ambiguity(head));
+        all.push(Forecast { row: rows[place], predicted, residual: actual[place] - predicted });
+        Ok(())
+    })?;
     Ok(all)
 }

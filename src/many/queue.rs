@@ -1,5 +1,6 @@
 //! Turns sums into estimates: side by side where that leaves no doubt, and else by the general solver.
 
+use std::array::from_fn;
 use std::ops::Range;
 
 use super::columns::Number;
@@ -9,9 +10,10 @@ use super::survey::Survey;
 use crate::design::Coding;
 use crate::error::Result;
 use crate::inference::NO_RESIDUAL;
+use crate::kernels::{Lanes, vectorised};
 use crate::objective::Penalty;
 use crate::plan::solves_side_by_side;
-use crate::solve::{SYSTEMS, Sandwiches, SideBySide};
+use crate::solve::{Floats, SYSTEMS, Sandwiches, SideBySide};
 use crate::state::Running;
 
 /// Leaves the errors ten digits.
@@ -42,15 +44,24 @@ struct Waiting {
     left_out: Vec<usize>,
 }
 
-impl Waiting {
-    fn load_middle(&self, sandwiches: &mut Sandwiches, lane: usize, has_intercept: bool) {
-        for i in 0..self.origin.len() {
-            sandwiches.set_row(lane, i, self.sums.squared_row(i));
-        }
-        for j in self.left_out.iter().copied().chain((!has_intercept).then_some(0)) {
-            sandwiches.leave_out(lane, j);
-        }
+/// What the waiting fits' sums say of one of `[1, X, y]`, in float64.
+#[derive(Clone, Copy, Default)]
+struct Column {
+    total: Floats,
+    squares: Floats,
+    /// The step from its origin.
+    to_zero: Floats,
+    /// 1, or 0 where it is left out.
+    counts: Floats,
+}
+
+#[inline(always)]
+fn roots(mut values: Floats) -> Floats {
+    for own in &mut values {
+        *own = own.sqrt();
     }
+    // Seen through, they would be taken one at a time.
+    std::hint::black_box(values)
 }
 
 pub struct Queue<'a> {
@@ -63,6 +74,9 @@ pub struct Queue<'a> {
     waiting: Vec<Waiting>,
     count: usize,
     systems: Option<SideBySide>,
+    columns: Vec<Column>,
+    /// Whether each system's columns are clearly independent, and its sums have kept their digits.
+    are_clear: [bool; SYSTEMS],
     /// For the errors of windows that forget.
     sandwiches: Option<Sandwiches>,
     /// Whether the anchors move from the origin, which is one of the rows and so must not be kept.
@@ -95,6 +109,8 @@ impl<'a> Queue<'a> {
             epsilons: (0..size - 1).map(|j| rows.precision(j).epsilon).collect(),
             waiting: (0..if is_quick { SYSTEMS } else { 1 }).map(waiting).collect(),
             count: 0,
+            columns: vec![Column::default(); size + 1],
+            are_clear: [false; SYSTEMS],
             systems: is_quick.then(|| SideBySide::new(size)),
             anchors_at_means: keeps_anchors && survey.columns.has_intercept,
             sandwiches: (is_quick && alphas.is_empty() && survey.clock.is_some())
@@ -126,27 +142,34 @@ impl<'a> Queue<'a> {
     pub fn flush(&mut self, solved: &mut Solved) -> Result<()> {
         let General { survey, summed: rows, workers, .. } = *self.general;
         let count = std::mem::take(&mut self.count);
+        let mut may_be_far = [(rows.is_weighted() || survey.clock.is_some())
+            && survey.columns.has_intercept; SYSTEMS];
         if let Some(mut systems) = self.systems.take() {
-            (0..count).for_each(|lane| self.load(&mut systems, lane));
+            self.load(&mut systems);
+            (0..count).for_each(|lane| self.amend(&mut systems, lane));
             systems.solve();
             if let Some(sandwiches) = &mut self.sandwiches {
-                for (lane, own) in self.waiting[..count].iter().enumerate() {
-                    own.load_middle(sandwiches, lane, survey.columns.has_intercept);
-                }
                 sandwiches.solve(&systems);
             }
+            vectorised(
+                #[inline(always)]
+                || {
+                    self.are_clear = self.judge(&systems);
+                    if may_be_far[0] {
+                        may_be_far = self.may_be_far();
+                    }
+                },
+            );
             if self.size > MOST_UNCHECKED {
                 workers.check()?;
             }
             self.systems = Some(systems);
         }
-        let may_be_far =
-            (rows.is_weighted() || survey.clock.is_some()) && survey.columns.has_intercept;
         for (lane, Waiting { fit, span, sums, origin, .. }) in
             self.waiting[..count].iter().enumerate()
         {
             let is_far = |own: &Number| sums.is_far_from_origin(1 + own.column);
-            if may_be_far
+            if may_be_far[lane]
                 && (survey.columns.numbers.iter().any(is_far) || sums.is_far_from_origin(self.size))
             {
                 self.has_strayed = true;
@@ -160,25 +183,54 @@ impl<'a> Queue<'a> {
 
     /// Without an intercept, the constant's row is the identity's, and the contrast finds whether
     /// the columns span a constant. With one, the contrast is the intercept.
-    fn load(&mut self, systems: &mut SideBySide, lane: usize) {
+    fn load(&mut self, systems: &mut SideBySide) {
+        let has_intercept = self.general.survey.columns.has_intercept;
+        let size = self.size;
+        let waiting = &self.waiting[..SYSTEMS];
+        vectorised(
+            #[inline(always)]
+            || {
+                for (i, column) in self.columns.iter_mut().enumerate() {
+                    let mut rows = [&[][..]; SYSTEMS];
+                    let mut opposite = Lanes::ZERO;
+                    for (lane, own) in waiting.iter().enumerate() {
+                        rows[lane] = own.sums.row(i);
+                        opposite.hi[lane] =
+                            own.origin.get(i.wrapping_sub(1)).map_or(0.0, |origin| -origin);
+                    }
+                    column.squares = systems.set_rows(i, rows);
+                    column.to_zero = opposite.hi;
+                    column.counts = [1.0; SYSTEMS];
+                    for (total, row) in column.total.iter_mut().zip(rows) {
+                        *total = row[0].hi[0];
+                    }
+                    let unit = Lanes { hi: [f64::from(i == 0); SYSTEMS], ..Lanes::ZERO };
+                    let contrast = if has_intercept {
+                        if i == 0 { unit } else { opposite }
+                    } else {
+                        let total = std::mem::replace(systems.entry_mut(i, 0), unit);
+                        if i == 0 { Lanes::ZERO } else { total }
+                    };
+                    if i == size {
+                        break;
+                    }
+                    *systems.entry_mut(size + 1, i) = contrast;
+                    if let Some(sandwiches) = &mut self.sandwiches {
+                        for (row, own) in rows.iter_mut().zip(waiting) {
+                            *row = own.sums.squared_row(i);
+                        }
+                        sandwiches.set_rows(i, rows);
+                    }
+                }
+            },
+        );
+    }
+
+    /// Adds one system's penalty, and takes out its idle columns.
+    fn amend(&mut self, systems: &mut SideBySide, lane: usize) {
         let Waiting { sums, origin, ridge, left_out, .. } = &mut self.waiting[lane];
         let Survey { settings, columns, .. } = self.general.survey;
         let size = self.size;
-        let has_intercept = columns.has_intercept;
-        for i in 0..=size {
-            systems.set_row(lane, i, sums.row(i));
-            if !has_intercept {
-                systems.set(lane, (i, 0), f64::from(i == 0).into());
-            }
-        }
-        systems.set(lane, (size + 1, 0), f64::from(has_intercept).into());
-        for j in 1..size {
-            systems.set(
-                lane,
-                (size + 1, j),
-                if has_intercept { (-origin[j - 1]).into() } else { sums.get(j, 0) },
-            );
-        }
         for (ridge, alpha) in ridge.iter_mut().zip(&self.alphas) {
             *ridge = alpha * sums.get(0, 0).hi;
         }
@@ -195,7 +247,12 @@ impl<'a> Queue<'a> {
             systems.set(lane, (j, j), sums.get(j, j) + ridge);
         }
         left_out.clear();
-        if columns.numbers.len() < columns.width || (1..size).any(|j| sums.get(j, j).hi == 0.0) {
+        if let Some(sandwiches) = self.sandwiches.as_mut().filter(|_| !columns.has_intercept) {
+            sandwiches.leave_out(lane, 0);
+        }
+        if columns.numbers.len() < columns.width
+            || self.columns[1..size].iter().any(|own| own.squares[lane] == 0.0)
+        {
             self.leave_out_idle(systems, lane);
         }
     }
@@ -228,39 +285,62 @@ impl<'a> Queue<'a> {
         left_out.extend(columns.spares.iter().map(|own| 1 + own.column));
         left_out.sort_unstable();
         for &j in &*left_out {
+            self.columns[j].counts[lane] = 0.0;
+            if let Some(sandwiches) = &mut self.sandwiches {
+                sandwiches.leave_out(lane, j);
+            }
             for i in 0..size + 2 {
                 systems.set(lane, (i.max(j), i.min(j)), f64::from(i == j).into());
             }
         }
     }
 
-    /// Whether a lane's columns are clearly independent, and its sums have kept their digits.
-    #[inline]
-    fn is_clear(&self, systems: &SideBySide, lane: usize) -> bool {
-        let Waiting { sums, origin, ridge, left_out, .. } = &self.waiting[lane];
-        let size = self.size;
-        let mut condition = 0.0;
-        let mut noise = 0.0;
-        let root_weight = sums.get(0, 0).hi.sqrt();
-        let is_in_range = |j: usize| SAFE_SQUARES.contains(&sums.get(j, j).hi);
-        let mut upcoming = &left_out[..];
-        for j in 1..size {
-            if upcoming.first() == Some(&j) {
-                upcoming = &upcoming[1..];
-                continue;
+    /// Which of the solved systems are clear.
+    #[inline(always)]
+    fn judge(&self, systems: &SideBySide) -> [bool; SYSTEMS] {
+        let root_weights = roots(self.columns[0].total);
+        let mut condition = [0.0; SYSTEMS];
+        let mut noise = [0.0; SYSTEMS];
+        for j in 1..self.size {
+            let Column { squares, to_zero, counts, .. } = &self.columns[j];
+            let epsilon = self.epsilons[j - 1];
+            let errors = &systems.unit_errors[j];
+            let norms = roots(*squares);
+            for lane in 0..SYSTEMS {
+                let error = errors[lane] * counts[lane];
+                condition[lane] += error * norms[lane];
+                noise[lane] +=
+                    error * epsilon * (norms[lane] + to_zero[lane].abs() * root_weights[lane]);
             }
-
-            let norm = sums.get(j, j).hi.sqrt();
-            let error = systems.unit_errors[j][lane];
-            condition += if is_in_range(j) || (norm == 0.0 && !ridge.is_empty()) {
-                error * norm
-            } else {
-                f64::NAN
-            };
-            noise += error * self.epsilons[j - 1] * (norm + origin[j - 1].abs() * root_weight);
+            if squares.iter().fold(false, |any, own| any | !SAFE_SQUARES.contains(own)) {
+                for lane in (0..SYSTEMS).filter(|&lane| counts[lane] > 0.0) {
+                    // A penalty settles a column of zeros.
+                    let is_settled = squares[lane] == 0.0 && !self.alphas.is_empty();
+                    if !is_settled && !SAFE_SQUARES.contains(&squares[lane]) {
+                        condition[lane] = f64::NAN;
+                    }
+                }
+            }
         }
-        let is_y_in_range = is_in_range(size) || sums.get(size, size).hi == 0.0;
-        condition <= MOST_CONDITION && noise <= MOST_NOISE && is_y_in_range
+        from_fn(|lane| {
+            let of_y = self.columns[self.size].squares[lane];
+            condition[lane] <= MOST_CONDITION
+                && noise[lane] <= MOST_NOISE
+                && (SAFE_SQUARES.contains(&of_y) || of_y == 0.0)
+        })
+    }
+
+    /// Whether each system has some column that may be far from its origin.
+    #[inline(always)]
+    fn may_be_far(&self) -> [bool; SYSTEMS] {
+        let weights = self.columns[0].total;
+        let mut verdicts = [false; SYSTEMS];
+        for Column { total, squares, .. } in &self.columns[1..] {
+            for (lane, verdict) in verdicts.iter_mut().enumerate() {
+                *verdict |= Running::may_be_far(weights[lane], total[lane], squares[lane]);
+            }
+        }
+        verdicts
     }
 
     /// Keeps a lane's answer, unless there is any doubt of it.
@@ -279,7 +359,7 @@ impl<'a> Queue<'a> {
         };
         let spans_constant = unspanned < DOUBTFUL_UNSPANNED.start;
         let y_squares = sums.get(size, size).hi;
-        if !self.is_clear(systems, lane)
+        if !self.are_clear[lane]
             || DOUBTFUL_UNSPANNED.contains(&unspanned)
             || (spans_constant && sums.squares(size) <= LEAST_VARIATION * y_squares)
         {
@@ -291,7 +371,7 @@ impl<'a> Queue<'a> {
         let mut df =
             sums.rows as f64 - (size - left_out.len() - usize::from(!has_intercept)) as f64;
         if let Some(own) = &self.sandwiches {
-            if own.variances.iter().any(|variance| !variance[lane].is_finite()) {
+            if own.unit_errors.iter().any(|error| !error[lane].is_finite()) {
                 return false;
             }
             df = sums.decays.residual_df(own.trace[lane] / sums.decays.typical());
@@ -299,19 +379,23 @@ impl<'a> Queue<'a> {
         let sigma = if df >= LEAST_DF && ridge.is_empty() { (left / df).sqrt() } else { f64::NAN };
 
         let out = solved.push(*fit, sums.rows);
-        for j in 1..size {
-            out.coef[j] = systems.coef[j].hi[lane];
-            out.std_err[j] = sigma * systems.unit_errors[j][lane];
+        let (unit, unit_errors, of_contrast) = match &self.sandwiches {
+            Some(own) => (
+                sigma / sums.decays.typical().sqrt(),
+                &own.unit_errors,
+                own.unit_errors[size][lane],
+            ),
+            None => (sigma, &systems.unit_errors, variance.hi.sqrt()),
+        };
+        let solution = systems.coef.iter().zip(unit_errors);
+        for ((coef, std_err), (own, unit_error)) in
+            out.coef.iter_mut().zip(&mut *out.std_err).zip(solution)
+        {
+            *coef = own.hi[lane];
+            *std_err = unit * unit_error[lane];
         }
         out.coef[0] = if has_intercept { (contrast + origin[size - 1]).hi } else { 0.0 };
-        out.std_err[0] = sigma * variance.hi.sqrt();
-        if let Some(Sandwiches { variances, .. }) = &self.sandwiches {
-            let unit = sigma / sums.decays.typical().sqrt();
-            out.std_err[0] = unit * variances[size][lane].sqrt();
-            for (error, variance) in out.std_err.iter_mut().zip(variances).skip(1) {
-                *error = unit * variance[lane].sqrt();
-            }
-        }
+        out.std_err[0] = unit * of_contrast;
         out.anchor.copy_from_slice(origin);
         let mut rise = systems.coef[0].hi[lane];
         let mut move_to_mean = |j: usize| {

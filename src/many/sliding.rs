@@ -14,11 +14,17 @@ use super::queue::Queue;
 use super::solved::Solved;
 use crate::error::{Result, require_memory};
 use crate::kernels::Workers;
+use crate::solve::SYSTEMS;
 use crate::state::{Reader, Running};
 
 /// Each is at most a few milliseconds' work, after which an interrupt is looked for.
 const WINDOWS_BETWEEN_CHECKS: usize = 256;
+/// With those that wait in the queue.
+pub const MOST_UNDELIVERED: usize = WINDOWS_BETWEEN_CHECKS + SYSTEMS;
 const BYTES_BETWEEN_CHECKS: usize = 1 << 24;
+
+/// Takes the windows that are solved so far, while they are still in cache.
+pub type Deliver<'a> = dyn Fn(&mut Solved) -> Result<()> + 'a;
 
 /// Solves the windows of a `job` that have the `least` rows.
 pub fn solve_by_sums(
@@ -27,6 +33,7 @@ pub fn solve_by_sums(
     job: Range<usize>,
     least: usize,
     solved: &mut Solved,
+    deliver: &Deliver,
 ) -> Result<()> {
     let General { survey, summed: rows, workers, .. } = *general;
     let mut reader = Reader::new(rows);
@@ -39,6 +46,7 @@ pub fn solve_by_sums(
         if (window + 1).is_multiple_of(WINDOWS_BETWEEN_CHECKS) {
             workers.rows_read.fetch_add(WINDOWS_BETWEEN_CHECKS, Relaxed);
             workers.check()?;
+            deliver(solved)?;
         }
         if span.len() < least {
             solved.push(window, span.len() as u64);
@@ -56,8 +64,8 @@ pub fn solve_by_sums(
             reader.clock = survey.clock.as_ref().map(|clock| (clock, end - 1));
             let first = survey.remembered(span).start;
             let starts = first..end.min(last_start.max(first) + 1);
-            after.clear();
-            add(starts.end..end, &mut after, &mut reader, workers)?;
+            // The last start is in every window until the next pivot, so it is summed with the later rows.
+            end = starts.end - 1;
             before.restart(starts, &mut after, &mut reader, workers)?;
             after.clear();
         }
@@ -73,7 +81,7 @@ pub fn solve_by_sums(
     queue.flush(solved)
 }
 
-/// The sums from each row up to the pivot. Only every so many are kept, and those between are summed
+/// The sums from each start up to the last. Only every so many are kept, and those between are summed
 /// again when their turn comes, so the memory is in the root of the window.
 #[derive(Default)]
 struct Suffixes {
@@ -91,7 +99,7 @@ impl Suffixes {
     /// Where they all fit in this much memory, they are all kept.
     const CACHED_BYTES: usize = 1 << 20;
 
-    /// `sums` are those from the end of `starts` to the pivot.
+    /// `sums` is only room to work in.
     fn restart(
         &mut self,
         starts: Range<usize>,
@@ -99,6 +107,7 @@ impl Suffixes {
         reader: &mut Reader,
         workers: &Workers,
     ) -> Result<()> {
+        sums.clear();
         self.stride =
             starts.len().isqrt().max(Self::CACHED_BYTES / sums.bytes()).min(starts.len()).max(1);
         let strides = starts.len().div_ceil(self.stride);
@@ -112,7 +121,7 @@ impl Suffixes {
             self.marks[stride].copy_from(sums);
             if stride > 0 {
                 let first = starts.start + stride * self.stride;
-                add(first..starts.end.min(first + self.stride), sums, reader, workers)?;
+                add(first..(starts.end - 1).min(first + self.stride), sums, reader, workers)?;
             }
         }
         self.starts = starts;
@@ -124,7 +133,7 @@ impl Suffixes {
         let stride = (start - self.starts.start) / self.stride;
         let first = self.starts.start + stride * self.stride;
         if std::mem::replace(&mut self.in_use, stride) != stride {
-            let count = self.stride.min(self.starts.end - first);
+            let count = self.stride.min(self.starts.end - 1 - first);
             self.near[count].copy_from(&self.marks[stride]);
             for i in (0..count).rev() {
                 let (own, later) = self.near.split_at_mut(i + 1);

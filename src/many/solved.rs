@@ -104,6 +104,12 @@ impl Solved {
         draft(&mut self.values[start..], self.size)
     }
 
+    pub fn clear(&mut self) {
+        self.heads.clear();
+        self.values.clear();
+        self.ambiguities.clear();
+    }
+
     /// Marks the last fit.
     pub fn flag(&mut self, flaw: Flaw) {
         if let Some(head) = self.heads.last_mut() {

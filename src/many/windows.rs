@@ -1,13 +1,14 @@
 //! A fit for the window that ends at each row.
 
 use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
 
 use super::extents::{Extent, Rolling, Windows};
 use super::fits::Fits;
 use super::forecasts::forecasts;
 use super::general::General;
 use super::lines::RowsToPredict;
-use super::sliding::solve_by_sums;
+use super::sliding::{MOST_UNDELIVERED, solve_by_sums};
 use super::solved::Solved;
 use super::survey::Survey;
 use crate::design::{Expanded, require_parts};
@@ -23,6 +24,8 @@ use crate::warning::Warning;
 const WHAT: &str = "fit_rolling";
 /// The values that are worth a job.
 const JOB_VALUES: usize = 1 << 16;
+/// A job has this many times the rows that it sums to start with.
+const JOB_PER_START: usize = 4;
 /// However long the windows are, there are this many jobs for the threads to share.
 const FEWEST_JOBS: usize = 8;
 
@@ -68,17 +71,27 @@ pub fn fit_rolling(
     }
     let new = &RowsToPredict::new(&batch.x, &survey.schema, columns, rolling.unseen);
     General::for_each_target(&survey, order, workers, |target, general| {
-        let of_job = |job: Range<usize>| {
-            let mut solved = Solved::new(columns, job.len())?;
-            let solve = if by_sums { solve_by_sums } else { solve_by_passes };
-            solve(general, extents, job, least, &mut solved)?;
+        let shared = Mutex::new(&mut fits);
+        let deliver = |solved: &mut Solved| {
             solved.settle(columns, min_rows.is_none());
-            let forecasts = forecasts(&solved, extents, new, general.summed.y)?;
-            Ok((solved, forecasts))
-        };
-        workers.fold(chunks(extents.len(), job_rows), of_job, |(solved, forecasts)| {
-            fits.write(target, &solved, columns, |window| extents[window].row);
+            let forecasts = forecasts(solved, extents, new, general.summed.y)?;
+            let mut fits = shared.lock().unwrap_or_else(PoisonError::into_inner);
+            fits.write(target, solved, columns, |window| extents[window].row);
             fits.write_forecasts(target, &forecasts);
+            solved.clear();
+            Ok(())
+        };
+        workers.for_each(chunks(extents.len(), job_rows), |job| {
+            let solved = &mut Solved::new(
+                columns,
+                if by_sums { job.len().min(MOST_UNDELIVERED) } else { job.len() },
+            )?;
+            if by_sums {
+                solve_by_sums(general, extents, job, least, solved, &deliver)?;
+            } else {
+                solve_by_passes(general, extents, job, least, solved)?;
+            }
+            deliver(solved)
         })
     })?;
     for &first in &windows.firsts {
@@ -100,7 +113,7 @@ fn rows_to_repay_a_start(survey: &Survey, extents: &[Extent]) -> usize {
     // Finding a window's horizon takes a search, so a sample does.
     let stride = if survey.clock.is_some() { extents.len().isqrt().max(1) } else { 1 };
     let summed = extents.iter().step_by(stride).map(|own| survey.remembered(&own.span).len());
-    (2 * summed.max().unwrap_or(0)).min(extents.len() / FEWEST_JOBS)
+    (JOB_PER_START * summed.max().unwrap_or(0)).min(extents.len() / FEWEST_JOBS)
 }
 
 fn solve_by_passes(

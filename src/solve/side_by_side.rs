@@ -8,7 +8,7 @@ use crate::kernels::{Lanes, TwoWord, vectorised};
 
 pub const SYSTEMS: usize = 8;
 type Entry = Lanes<SYSTEMS>;
-type Floats = [f64; SYSTEMS];
+pub type Floats = [f64; SYSTEMS];
 
 /// Each entry has a lane for every system.
 pub struct SideBySide {
@@ -32,8 +32,8 @@ pub struct Sandwiches {
     /// B's lower triangle, in rows of the systems' size.
     middle: Vec<Floats>,
     solution: Vec<Floats>,
-    /// Of each coefficient, and then of the contrast. NaN where float64 has cost too many digits.
-    pub variances: Vec<Floats>,
+    /// The roots of those of each coefficient, and then of the contrast. NaN where float64 has cost too many digits.
+    pub unit_errors: Vec<Floats>,
     /// That of `A⁻¹B`.
     pub trace: Floats,
 }
@@ -46,26 +46,70 @@ fn plus_product(sum: Floats, a: Floats, b: Floats) -> Floats {
     )
 }
 
+/// Visits the entries of the systems' rows, up to this many.
+#[inline(always)]
+fn transpose<const N: usize>(
+    rows: &[&[Lanes<N>]; SYSTEMS],
+    count: usize,
+    mut visit: impl FnMut(usize, Entry),
+) {
+    for run in 0..count.div_ceil(N) {
+        let mut runs = [&rows[0][run]; SYSTEMS];
+        for (own, row) in runs.iter_mut().zip(rows) {
+            *own = &row[run];
+        }
+        for j in 0..N {
+            if N * run + j < count {
+                visit(
+                    N * run + j,
+                    Entry::from_fn(
+                        #[inline(always)]
+                        |system| runs[system].lane(j),
+                    ),
+                );
+            }
+        }
+    }
+}
+
+/// With a constant size, the short loops unroll.
+#[inline(always)]
+fn with_size(size: usize, mut loops: impl FnMut(usize)) {
+    vectorised(
+        #[inline(always)]
+        || match size {
+            2 => loops(2),
+            3 => loops(3),
+            4 => loops(4),
+            5 => loops(5),
+            6 => loops(6),
+            _ => loops(size),
+        },
+    );
+}
+
 impl Sandwiches {
     pub fn new(size: usize) -> Self {
         let zeros = |count| vec![[0.0; SYSTEMS]; count];
         Self {
             middle: zeros(size * size),
             solution: zeros(size),
-            variances: zeros(size + 1),
+            unit_errors: zeros(size + 1),
             trace: [0.0; SYSTEMS],
         }
     }
 
-    /// Fills as much of B's row as there are entries, with their high words.
+    /// Fills each B's row `i`, with the high words of the entries up to the diagonal.
     #[inline(always)]
-    pub fn set_row<const N: usize>(&mut self, system: usize, i: usize, entries: &[Lanes<N>]) {
+    pub fn set_rows<const N: usize>(&mut self, i: usize, entries: [&[Lanes<N>]; SYSTEMS]) {
         let size = self.solution.len();
-        for (row, entries) in self.middle[i * size..][..size].chunks_mut(N).zip(entries) {
-            for (entry, value) in row.iter_mut().zip(entries.hi) {
-                entry[system % SYSTEMS] = value;
-            }
-        }
+        let row = &mut self.middle[i * size..][..=i];
+        transpose(
+            &entries,
+            i + 1,
+            #[inline(always)]
+            |j, entry| row[j] = entry.hi,
+        );
     }
 
     /// For a column that the system has as a row of the identity's.
@@ -76,43 +120,51 @@ impl Sandwiches {
     /// The `systems` must be solved.
     pub fn solve(&mut self, systems: &SideBySide) {
         let SideBySide { size, root, rows, .. } = systems;
-        let size = *size;
         self.trace = [0.0; SYSTEMS];
-        vectorised(
+        with_size(
+            *size,
             #[inline(always)]
-            || {
+            |size| {
                 for j in 0..size {
                     self.solve_for(
+                        size,
                         root,
                         j,
                         #[inline(always)]
                         |k| root[j * size + k],
                     );
-                    for (i, &entry) in self.solution.iter().enumerate() {
+                    for (i, &entry) in self.solution[..size].iter().enumerate() {
                         self.trace = plus_product(
                             self.trace,
                             entry,
                             self.middle[i.max(j) * size + i.min(j)],
                         );
                     }
-                    self.variances[j] = self.variance();
+                    self.unit_errors[j] = self.unit_error(size);
                 }
                 self.solve_for(
+                    size,
                     root,
                     0,
                     #[inline(always)]
                     |k| rows[(size + 1) * size + k].hi,
                 );
-                self.variances[size] = self.variance();
+                self.unit_errors[size] = self.unit_error(size);
             },
         );
     }
 
     /// Takes a whitened vector, which is 0 before its `first` entry, back to the coefficients.
     #[inline(always)]
-    fn solve_for(&mut self, root: &[Floats], first: usize, whitened: impl Fn(usize) -> Floats) {
-        let size = self.solution.len();
-        for (i, entry) in self.solution.iter_mut().enumerate() {
+    fn solve_for(
+        &mut self,
+        size: usize,
+        root: &[Floats],
+        first: usize,
+        whitened: impl Fn(usize) -> Floats,
+    ) {
+        let root = &root[..size * size];
+        for (i, entry) in self.solution[..size].iter_mut().enumerate() {
             let mut sum = [0.0; SYSTEMS];
             for k in i.max(first)..size {
                 sum = plus_product(sum, root[i * size + k], whitened(k));
@@ -122,17 +174,18 @@ impl Sandwiches {
     }
 
     #[inline(always)]
-    fn variance(&self) -> Floats {
+    fn unit_error(&self, size: usize) -> Floats {
         /// A sum that keeps this share of its diagonal terms has about nine digits.
         const LEAST_SHARE: f64 = 1e-6;
-        let size = self.solution.len();
+        let middle = &self.middle[..size * size];
+        let solution = &self.solution[..size];
         let zeros = [0.0; SYSTEMS];
         let mut diagonal = zeros;
         let mut below = zeros;
-        for (i, &own) in self.solution.iter().enumerate() {
-            let row = &self.middle[i * size..][..=i];
+        for (i, &own) in solution.iter().enumerate() {
+            let row = &middle[i * size..][..=i];
             let mut sum = zeros;
-            for (&entry, &other) in row[..i].iter().zip(&self.solution) {
+            for (&entry, &other) in row[..i].iter().zip(solution) {
                 sum = plus_product(sum, entry, other);
             }
             below = plus_product(below, own, sum);
@@ -143,7 +196,7 @@ impl Sandwiches {
             #[inline(always)]
             |lane| {
                 if variance[lane] >= LEAST_SHARE * diagonal[lane] {
-                    variance[lane]
+                    variance[lane].sqrt()
                 } else {
                     f64::NAN
                 }
@@ -188,62 +241,82 @@ impl SideBySide {
         self.rows[i * self.size + j].set(system, entry);
     }
 
-    /// Fills as much of a row as there are entries.
+    /// Fills each system's row `i` from its entries up to the diagonal, and returns the last of those.
     #[inline(always)]
-    pub fn set_row<const N: usize>(&mut self, system: usize, i: usize, entries: &[Lanes<N>]) {
-        let system = system % SYSTEMS;
-        for (row, entries) in self.rows[i * self.size..][..self.size].chunks_mut(N).zip(entries) {
-            for (j, entry) in row.iter_mut().enumerate().take(N) {
-                entry.hi[system] = entries.hi[j];
-                entry.lo[system] = entries.lo[j];
-            }
-        }
+    pub fn set_rows<const N: usize>(
+        &mut self,
+        i: usize,
+        entries: [&[Lanes<N>]; SYSTEMS],
+    ) -> Floats {
+        let row = &mut self.rows[i * self.size..][..self.size];
+        let mut last = [0.0; SYSTEMS];
+        transpose(
+            &entries,
+            i + 1,
+            #[inline(always)]
+            |j, entry| {
+                last = entry.hi;
+                if let Some(own) = row.get_mut(j) {
+                    *own = entry;
+                }
+            },
+        );
+        last
+    }
+
+    #[inline(always)]
+    pub fn entry_mut(&mut self, i: usize, j: usize) -> &mut Entry {
+        &mut self.rows[i * self.size + j]
     }
 
     pub fn solve(&mut self) {
-        vectorised(
+        with_size(
+            self.size,
             #[inline(always)]
-            || {
-                self.factor();
-                self.substitute();
-                self.invert();
+            |size| {
+                self.factor(size);
+                self.substitute(size);
+                self.invert(size);
             },
         );
     }
 
     #[inline(always)]
-    fn factor(&mut self) {
-        let size = self.size;
-        let rows = &mut self.rows[..];
+    fn factor(&mut self, size: usize) {
+        let rows = &mut self.rows[..(size + 2) * size];
+        // Each column is taken out of all the later ones at once, so that no product waits for another.
         for j in 0..size {
-            for i in j..size + 2 {
-                let mut rest = rows[i * size + j];
-                for k in 0..j {
-                    rest = less_product(rest, &rows[i * size + k], &rows[j * size + k]);
+            let pivot = rows[j * size + j];
+            let inverse = Entry::from_fn(
+                #[inline(always)]
+                |lane| pivot.lane(lane).inverse_sqrt(),
+            );
+            rows[j * size + j] = inverse;
+            for i in j + 1..size + 2 {
+                rows[i * size + j] = rows[i * size + j] * inverse;
+            }
+            for k in j + 1..size {
+                let factor = rows[k * size + j];
+                for i in k..size + 2 {
+                    rows[i * size + k] =
+                        less_product(rows[i * size + k], &rows[i * size + j], &factor);
                 }
-                rows[i * size + j] = if i == j {
-                    Entry::from_fn(
-                        #[inline(always)]
-                        |lane| TwoWord::ONE / rest.lane(lane).sqrt(),
-                    )
-                } else {
-                    rest * rows[j * size + j]
-                };
             }
         }
     }
 
     #[inline(always)]
-    fn substitute(&mut self) {
-        let size = self.size;
-        let (lower, whitened) = self.rows.split_at(self.size * self.size);
+    fn substitute(&mut self, size: usize) {
+        let coef = &mut self.coef[..size];
+        let (lower, whitened) = self.rows[..(size + 2) * size].split_at(size * size);
         let (target, contrast) = whitened.split_at(size);
-        for j in (0..size).rev() {
-            let mut rest = target[j];
-            for i in j + 1..size {
-                rest = less_product(rest, &lower[i * size + j], &self.coef[i]);
+        coef.copy_from_slice(target);
+        for i in (0..size).rev() {
+            let known = coef[i] * lower[i * size + i];
+            coef[i] = known;
+            for j in (0..i).rev() {
+                coef[j] = less_product(coef[j], &lower[i * size + j], &known);
             }
-            self.coef[j] = rest * lower[j * size + j];
         }
         self.explained = [target[0] * target[0], dot(&target[1..], &target[1..])];
         self.contrast = [dot(contrast, target), dot(contrast, contrast)];
@@ -251,8 +324,7 @@ impl SideBySide {
 
     /// In float64, which costs the digits of the columns' condition number, and not of its square.
     #[inline(always)]
-    fn invert(&mut self) {
-        let size = self.size;
+    fn invert(&mut self, size: usize) {
         for j in 0..size {
             let mut squares = [0.0; SYSTEMS];
             let column = &mut self.root[j * size..][..size];
