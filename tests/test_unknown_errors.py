@@ -137,3 +137,29 @@ def test_a_treated_cluster_that_is_large_only_in_its_own_region_has_no_error(rng
     with pytest.warns(RankWarning):
         model.fit(pd.concat([treated, elsewhere]), "y", groups="f")
     assert np.isnan(model.summary().std_err[1])
+
+
+@pytest.mark.parametrize("periods", [10, 21, 101, 120])
+@pytest.mark.parametrize("effects", ["", " | state + time"])
+@pytest.mark.parametrize("quantile", [0.5, 0.3])
+def test_a_quantile_has_no_error_for_one_treated_cluster(rng, periods, effects, quantile):
+    """Its scores don't add up to 0 within that cluster, as a least-squares fit's do."""
+    state, time = np.divmod(np.arange(30 * periods), periods)
+    frame = pd.DataFrame({"state": state, "time": time, "d": (state == 0) & (time >= periods // 2)})
+    frame[["x", "y"]] = rng.normal(size=(len(frame), 2))
+    model = Regressor("y ~ d + x" + effects, loss="quantile", quantile=quantile, cov="cluster")
+    errors = model.fit(frame, groups="state").summary().std_err
+    assert_array_equal(np.isnan(errors[1:3]), [True, False])
+
+
+@pytest.mark.parametrize("periods", [10, 120])
+@pytest.mark.parametrize("apart", [1e-3, 0.02, 0.05, 1])
+def test_a_sum_of_coefficients_that_one_cluster_decides_has_no_error(rng, periods, apart):
+    state, time = np.divmod(np.arange(30 * periods), periods)
+    treated = (state == 0) & (time >= periods // 2)
+    z, noise = rng.normal(size=(2, len(state)))
+    columns = {"a": treated / 2 + apart * z, "b": treated / 2 - apart * z, "y": treated + noise}
+    frame = pd.DataFrame({"state": state, "time": time, **columns})
+    model = Regressor("y ~ a + b | state + time", cov="cluster").fit(frame, groups="state")
+    assert np.isnan(model.summary().estimate({"a": 1, "b": 1}).std_err)
+    assert model.summary().estimate({"a": 1, "b": -1}).std_err > 0

@@ -174,9 +174,12 @@ fn each_track<S: Source>(
     if !S::READS_ROWS && operations >= THREADED_STEP {
         return cx.workers.for_each(tracks.iter_mut(), |track| work(track, cx));
     }
-    if S::Loss::HAS_SERIAL_STEPS && tracks.len() > 1 {
-        let serial = Context { workers: &cx.workers.serial(), ..cx };
-        return cx.workers.for_each(tracks.iter_mut(), |track| work(track, serial));
+    if S::Loss::HAS_SERIAL_STEPS {
+        return cx.workers.fold_long(
+            tracks.iter_mut(),
+            |track, workers| work(track, Context { workers, ..cx }),
+            drop,
+        );
     }
     tracks.iter_mut().try_for_each(|track| cx.workers.check().and_then(|()| work(track, cx)))
 }

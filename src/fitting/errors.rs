@@ -109,8 +109,13 @@ impl Learned {
     }
 
     /// Runs every pass that the errors need, on the batch that was learned from.
-    pub(super) fn read_errors(&self, batch: &Batch, workers: &Workers) -> Result<()> {
-        let mut next = self.settings.needs_error_pass().then(|| self.first_error_pass());
+    pub(super) fn read_errors(
+        &self,
+        first: ErrorPass,
+        batch: &Batch,
+        workers: &Workers,
+    ) -> Result<()> {
+        let mut next = self.settings.needs_error_pass().then_some(first);
         while let Some(pass) = next {
             let sums = self.error_sums(&pass, batch, true, workers)?;
             next = self.finish_error_pass(pass, sums, workers)?;

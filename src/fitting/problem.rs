@@ -156,7 +156,8 @@ impl Brief<'_> {
         let quantiles =
             (0..rows.y.columns()).map(|target| self.settings.quantiles.of_target(target)).collect();
         let loss = |weights: &_, coordinates: &mut Coordinates| {
-            coordinates.centre_on_medians(rows, weights, self.workers).map(|_| Check { quantiles })
+            coordinates.centre_on_medians(rows, weights);
+            Ok(Check { quantiles })
         };
         let steps = for_targets(rows.y.columns(), || Banded::new(roles.clone(), basis.clone()));
         Ok(Problem { rules: Some(steps), ..self.with_loss(rows, squared, penalty, loss)? })

@@ -39,7 +39,7 @@ impl Learned {
             learn(settings, schema, batch, rows, observer, workers)?
         };
         learned.working = learned.working_fits(batch, learned.answer(observer)?, workers)?;
-        learned.read_errors(batch, workers)?;
+        learned.read_errors(learned.first_error_pass(), batch, workers)?;
         Ok(learned)
     }
 }

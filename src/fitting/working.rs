@@ -6,7 +6,7 @@ use super::answer::Fit;
 use super::learned::Learned;
 use crate::design::{Coding, Schema};
 use crate::error::{Result, zeros};
-use crate::inference::{Fitted, Linearised, Meat};
+use crate::inference::{ErrorPass, Fitted, Linearised, Meat};
 use crate::kernels::Workers;
 use crate::plan::{Method, Plan};
 use crate::settings::{Cov, Loss, Settings};
@@ -66,6 +66,7 @@ impl Maker<'_> {
             residuals: self.residuals(target, workers)?,
             weights: &self.weights,
             is_classical: settings.cov == Cov::Classical,
+            workers,
             // Several eliminated categories can't take weights that are more uneven.
             least_curvature: if self.plan.roles.eliminated.len() > 1 { 1e-6 } else { 1e-13 },
         };
@@ -83,28 +84,30 @@ impl Maker<'_> {
         else {
             return Ok(None);
         };
-        let no_target: Vec<f64> = zeros(weights.len())?;
-        let [no_target, residuals, weights] =
-            [&no_target, &residuals, &weights].map(|own| Table::from(&own[..]));
+        let no_target = zeros(weights.len())?;
+        let no_target = Table::of_bytes(&no_target);
+        let [residuals, weights] = [&residuals, &weights].map(|own| Table::from(&own[..]));
         let gathered = self
             .plan
             .roles
             .gather_part(&Rows::screened(self.rows.x, &no_target, &weights), workers)?;
         let Some(mut state) = gathered else { return Ok(None) };
+        let y = state.numbers.features();
+        state.numbers.epsilons[y] = f64::EPSILON;
         // The rows are read for the residuals alone, about a fit of 0.
         let mut meat = None;
         if working_settings(settings).needs_error_pass() {
             let mut noise = state.copied()?;
             noise.add_noise(squares);
             let noise = Learned::working_fit(settings, schema, target, noise, None);
-            noise.read_errors(&self.batch.reweighted(residuals, weights)?, workers)?;
+            let first = ErrorPass::of_working_fit(settings.loss == Loss::Quantile);
+            noise.read_errors(first, &self.batch.reweighted(residuals, weights)?, workers)?;
             meat = noise.meat.into_inner();
             if let Some(own) = meat.as_mut().filter(|_| settings.cov == Cov::Classical) {
                 own.parameters = 0;
             }
         }
         let coef = fit.coef.row(target).iter().copied().collect();
-        let y = state.numbers.features();
         state.set_predictions(
             y,
             &self.plan.roles.layout,
@@ -161,11 +164,12 @@ impl Learned {
             rows,
             weights: rows.screen_again(workers)?,
         };
-        let targets = schema.targets.count;
-        let serial = workers.serial();
-        let own = if targets > 1 { &serial } else { workers };
         let mut all = Vec::new();
-        workers.fold(0..targets, |target| maker.working(target, own), |own| all.push(own))?;
+        workers.fold_long(
+            0..schema.targets.count,
+            |target, workers| maker.working(target, workers),
+            |own| all.push(own),
+        )?;
         Ok(all)
     }
 

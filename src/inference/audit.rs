@@ -8,15 +8,13 @@ use super::covariance::Covariance;
 use super::errors::Inference;
 use super::leave_out::{LeftOut, SetAside, state_with};
 use super::meat::{Cause, Meat};
-use super::products::add_products;
+use super::products::{about_the_centre, add_products};
 use super::scores::{Chunk, Scores};
 use crate::error::{Result, zeros};
 use crate::kernels::{Triangle, TwoWord, Workers};
 use crate::settings::Cov;
 use crate::state::State;
 use crate::table::{Batch, KeyReader, Name, Table};
-
-use super::products::about_the_centre;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Audit {

@@ -6,8 +6,7 @@ use std::iter::once;
 use super::covariance::Covariance;
 use super::design::{Design, LevelledRows};
 use crate::error::{Result, zeros};
-use crate::kernels::Prefetch;
-use crate::kernels::{ColumnRun, ColumnsMut, PaddedRows, TwoWordVec, chunks, vectorised};
+use crate::kernels::{ColumnRun, ColumnsMut, PaddedRows, Prefetch, TwoWordVec, chunks, vectorised};
 use crate::solve::Elimination;
 
 impl Covariance {

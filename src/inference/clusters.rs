@@ -144,7 +144,13 @@ fn places_in<Key: std::hash::Hash + Eq>(
 }
 
 impl Clusterings {
-    pub fn of(scores: &Scores, groups: &[Table], workers: &Workers) -> Result<Self> {
+    /// If the scores' sum `is_unbalanced`, even a level within one cluster adds to its total.
+    pub fn of(
+        scores: &Scores,
+        groups: &[Table],
+        is_unbalanced: bool,
+        workers: &Workers,
+    ) -> Result<Self> {
         let design = scores.design;
 
         let readers = groups.iter().map(KeyReader::new).collect::<Result<Vec<_>>>()?;
@@ -171,11 +177,12 @@ impl Clusterings {
             .transpose()?;
 
         let counts: Vec<_> = readers.iter().map(|reader| reader.names.len()).collect();
-        let may_cross = if scores.is_whole && design.covariance.elimination().is_some() {
-            find_crossing(design, &readers, workers)?
-        } else {
-            vec![true; design.categories.len()]
-        };
+        let may_cross =
+            if scores.is_whole && !is_unbalanced && design.covariance.elimination().is_some() {
+                find_crossing(design, &readers, workers)?
+            } else {
+                vec![true; design.categories.len()]
+            };
         let pulls = Pulls::new(design, &may_cross)?;
         let no_sums = || ClusterSums::new(design, &pulls, &counts, cells.len());
         let add_rows = |sums: &mut ClusterSums, chunk: Chunk| {

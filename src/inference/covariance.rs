@@ -8,8 +8,7 @@ use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, MatRef, Par};
 
 use crate::error::{Error, Result, require_memory};
-use crate::kernels::PaddedRows;
-use crate::kernels::{TwoWord, TwoWordVec, Workers};
+use crate::kernels::{PaddedRows, TwoWord, TwoWordVec, Workers};
 use crate::solve::{
     Dependence, Elimination, Factored, Gram, Inverse, LEAST_SIGNAL, Leverage, Line, MOST_DENSE,
     Member, Reduction, Roles,

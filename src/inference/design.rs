@@ -12,7 +12,7 @@ use crate::table::{Indicators, Rows, Table};
 /// Where a residual's terms are this many times its size, float64 leaves it under 11 digits.
 const MOST_CANCELLATION: f64 = 1e5;
 /// The values of a chunk of rows, which then stay in the second-level cache.
-const CHUNK_ENTRIES: usize = 1 << 14;
+const CHUNK_ENTRIES: usize = 1 << 15;
 /// A chunk's products cost the square of its width, which so many rows outweigh.
 const MOST_LEAST_ROWS: usize = 1024;
 
@@ -195,7 +195,10 @@ impl<'a> Design<'a> {
         }
         let mut residuals = vec![0.0; span.rows.len()];
         y.read_column(rows(), *target, at_centre.hi, &mut residuals);
-        x.add_row_sums(rows(), &centre.hi[..x.columns()], opposite.rounded(), &mut residuals);
+        // A working fit has no coefficients.
+        if coef.rounded().iter().any(|&own| own != 0.0) {
+            x.add_row_sums(rows(), &centre.hi[..x.columns()], opposite.rounded(), &mut residuals);
+        }
         let low = at_centre.lo - crate::kernels::dot(coef.rounded(), &centre.lo[..x.columns()]);
         for residual in &mut residuals {
             *residual -= low;

@@ -3,11 +3,15 @@
 //! That *working* fit's weights are the loss's curvature, and its weighted residuals are the loss's
 //! slopes. So it has the same sandwich (Huber 1967), and every error and test can be read from it.
 
+use std::array::from_fn;
 use std::f64::consts::TAU;
+use std::ops::Range;
 
 use crate::error::{Result, zeros};
-use crate::kernels::{dot, normal_quantile};
+use crate::kernels::{Workers, chunks, dot, normal_quantile, order_statistics};
 use crate::objective::TUNING;
+
+const CHUNK_ROWS: usize = 1 << 15;
 
 /// The rows of a working fit.
 pub struct Linearised {
@@ -26,6 +30,7 @@ pub struct Fitted<'a> {
     pub is_classical: bool,
     /// A row without curvature gets this much, so that it still has a slope.
     pub least_curvature: f64,
+    pub workers: &'a Workers<'a>,
 }
 
 impl Fitted<'_> {
@@ -34,21 +39,31 @@ impl Fitted<'_> {
     }
 
     /// `of_row` turns a row's weight and residual into its working weight and its score.
-    fn linearised(mut self, of_row: impl Fn(f64, f64) -> [f64; 2]) -> Result<Option<Linearised>> {
+    fn linearised(
+        mut self,
+        of_row: impl Fn(f64, f64) -> [f64; 2] + Sync,
+    ) -> Result<Option<Linearised>> {
         let mut weights = zeros(self.weights.len())?;
-        let [mut rows, mut squares, mut total] = [0.0; 3];
-        for ((residual, working), &weight) in
-            self.residuals.iter_mut().zip(&mut weights).zip(self.weights)
-        {
-            if weight > 0.0 {
-                let [curvature, score] = of_row(weight, *residual);
-                *working = curvature.max(f64::MIN_POSITIVE);
-                *residual = score / *working;
-                rows += 1.0;
-                squares += score * score;
-                total += *working;
+        let of_chunk = |((residuals, working), weights): ((&mut [f64], &mut [f64]), &[f64])| {
+            let [mut rows, mut squares, mut total] = [0.0; 3];
+            for ((residual, working), &weight) in residuals.iter_mut().zip(working).zip(weights) {
+                if weight > 0.0 {
+                    let [curvature, score] = of_row(weight, *residual);
+                    *working = curvature.max(f64::MIN_POSITIVE);
+                    *residual = score / *working;
+                    rows += 1.0;
+                    squares += score * score;
+                    total += *working;
+                }
             }
-        }
+            Ok([rows, squares, total])
+        };
+        let jobs = self.residuals.chunks_mut(CHUNK_ROWS).zip(weights.chunks_mut(CHUNK_ROWS));
+        let mut sums = [0.0; 3];
+        self.workers.fold(jobs.zip(self.weights.chunks(CHUNK_ROWS)), of_chunk, |own| {
+            sums = from_fn(|j| sums[j] + own[j]);
+        })?;
+        let [rows, squares, total] = sums;
         let squares = rows * squares / total;
         Ok(squares.is_normal().then_some(Linearised {
             weights,
@@ -102,16 +117,17 @@ impl Fitted<'_> {
     /// Powell's (1991) kernel estimate of the residuals' density. Classical errors are those of quantreg's
     /// `se = "ker"`, where each score has its expected square.
     pub fn quantile(self, quantile: f64, parameters: usize) -> Result<Option<Linearised>> {
-        let width = bandwidth(
-            self.live_rows().map(|i| self.weights[i] * self.residuals[i]).collect(),
-            quantile,
-        );
+        let width = self.bandwidth(quantile)?;
         let Self { is_classical, least_curvature, .. } = self;
         let usual_slope = (quantile * (1.0 - quantile)).sqrt();
         let slope_on_fit =
             if is_classical { usual_slope } else { self.slope_on_fit(quantile, parameters) };
+        let least_exponent = least_curvature.ln();
+        let unit = width.recip();
         self.linearised(|weight, residual| {
-            let density = (-0.5 * (weight * residual / width).powi(2)).exp().max(least_curvature);
+            let exponent = -0.5 * (weight * residual * unit).powi(2);
+            // Most rows lie beyond the kernel's reach, and are spared the exponential.
+            let density = if exponent > least_exponent { exponent.exp() } else { least_curvature };
             let slope =
                 if residual == 0.0 { slope_on_fit } else { quantile - f64::from(residual < 0.0) };
             [
@@ -120,33 +136,54 @@ impl Fitted<'_> {
             ]
         })
     }
-}
 
-/// Hall and Sheather's (1988) span of quantiles, in the residuals' units.
-fn bandwidth(mut residuals: Vec<f64>, quantile: f64) -> f64 {
-    /// The interquartile range of a standard normal variable, as quantreg rounds it.
-    const NORMAL_RANGE: f64 = 1.34;
-    let rows = residuals.len() as f64;
-    let z = normal_quantile(quantile);
-    let shape = 1.5 * (-z * z).exp() / TAU / (2.0 * z * z + 1.0);
-    let mut span = (normal_quantile(0.975).powi(2) * shape / rows).cbrt();
-    while span > quantile.min(1.0 - quantile) {
-        span /= 2.0;
+    /// Hall and Sheather's (1988) span of quantiles, in the weighted residuals' units.
+    fn bandwidth(&self, quantile: f64) -> Result<f64> {
+        /// The interquartile range of a standard normal variable, as quantreg rounds it.
+        const NORMAL_RANGE: f64 = 1.34;
+        let live = self.weights.iter().filter(|&&weight| weight > 0.0).count();
+        let rows = live as f64;
+        let z = normal_quantile(quantile);
+        let shape = 1.5 * (-z * z).exp() / TAU / (2.0 * z * z + 1.0);
+        let mut span = (normal_quantile(0.975).powi(2) * shape / rows).cbrt();
+        while span > quantile.min(1.0 - quantile) {
+            span /= 2.0;
+        }
+        let range = self.quartile(3, live)? - self.quartile(1, live)?;
+        let mean = dot(self.weights, &self.residuals) / rows;
+        let of_chunk = |rows: Range<usize>| {
+            let mut values = vec![0.0; rows.len()];
+            self.write_weighted(rows, mean, &mut values);
+            for value in &mut values {
+                *value -= mean;
+            }
+            Ok(dot(&values, &values))
+        };
+        let mut squares = 0.0;
+        self.workers
+            .fold(chunks(self.weights.len(), CHUNK_ROWS), of_chunk, |own| squares += own)?;
+        let deviation = (squares / (rows - 1.0)).sqrt();
+        Ok((normal_quantile(quantile + span) - normal_quantile(quantile - span))
+            * deviation.min(range / NORMAL_RANGE))
     }
-    let range = quartile(&mut residuals, 3) - quartile(&mut residuals, 1);
-    let mean = residuals.iter().sum::<f64>() / rows;
-    for residual in &mut residuals {
-        *residual -= mean;
-    }
-    let deviation = (dot(&residuals, &residuals) / (rows - 1.0)).sqrt();
-    (normal_quantile(quantile + span) - normal_quantile(quantile - span))
-        * deviation.min(range / NORMAL_RANGE)
-}
 
-/// As R's `quantile` interpolates it.
-fn quartile(values: &mut [f64], which: usize) -> f64 {
-    let place = which * (values.len() - 1);
-    let (_, &mut lower, above) = values.select_nth_unstable_by(place / 4, f64::total_cmp);
-    let upper = above.iter().copied().reduce(f64::min).unwrap_or(lower);
-    lower + (upper - lower) * (place % 4) as f64 / 4.0
+    /// The weighted residuals of some rows, with a `filler` for those that don't count.
+    fn write_weighted(&self, rows: Range<usize>, filler: f64, out: &mut [f64]) {
+        let rows = self.weights[rows.clone()].iter().zip(&self.residuals[rows]);
+        for (out, (&weight, residual)) in out.iter_mut().zip(rows) {
+            *out = if weight > 0.0 { weight * residual } else { filler };
+        }
+    }
+
+    /// Of those in the `live` rows, as R's `quantile` interpolates it.
+    fn quartile(&self, which: usize, live: usize) -> Result<f64> {
+        let place = which * (live - 1);
+        let write = |rows, out: &mut [f64]| self.write_weighted(rows, f64::INFINITY, out);
+        let [lower, upper] = order_statistics(self.weights.len(), place / 4, write, self.workers)?;
+        Ok(if place.is_multiple_of(4) {
+            lower
+        } else {
+            lower + (upper - lower) * (place % 4) as f64 / 4.0
+        })
+    }
 }

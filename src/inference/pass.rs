@@ -16,8 +16,7 @@ use super::covariance::Covariance;
 use super::design::Design;
 use super::errors::Inference;
 use super::meat::{Cause, LevelMeat, Meat, Panel};
-use super::products::OwnProducts;
-use super::products::about_the_centre;
+use super::products::{OwnProducts, about_the_centre};
 use super::scores::Scores;
 use super::serial::Serial;
 use super::tally::Tally;
@@ -36,6 +35,8 @@ pub struct ErrorPass {
     pub is_second_stage: bool,
     /// So many of the first targets get errors, unless they all do.
     targets: Option<usize>,
+    /// Whether the scores may not add up to 0 along each column, as a quantile's don't.
+    is_unbalanced: bool,
     calendar: Option<Box<Calendar>>,
     audit: Option<Audit>,
     #[serde(skip)]
@@ -67,6 +68,10 @@ enum PassSums {
 impl ErrorPass {
     pub fn of_first(targets: Option<usize>) -> Self {
         Self { targets, ..Self::default() }
+    }
+
+    pub fn of_working_fit(is_unbalanced: bool) -> Self {
+        Self { is_unbalanced, ..Self::default() }
     }
 
     pub fn of_second_stage() -> Self {
@@ -115,9 +120,12 @@ impl ErrorPass {
             (Some(audit), _) => PassSums::Audited(Box::new(
                 audit.over(&scores, batch, clusters, inference, workers)?,
             )),
-            (None, Cov::Cluster | Cov::Dk) => {
-                PassSums::Clustered(Box::new(Clusterings::of(&scores, clusters, workers)?))
-            }
+            (None, Cov::Cluster | Cov::Dk) => PassSums::Clustered(Box::new(Clusterings::of(
+                &scores,
+                clusters,
+                self.is_unbalanced,
+                workers,
+            )?)),
             (None, Cov::Hac) => {
                 let lags = lags_of(calendar, inference)?;
                 PassSums::Serial(Box::new(Serial::of(&scores, batch, calendar, lags, workers)?))
@@ -165,6 +173,7 @@ impl ErrorPass {
                     let all = add_clusters(
                         *clusterings,
                         lags,
+                        self.is_unbalanced,
                         &mut meat,
                         &mut next,
                         covariance,
@@ -252,6 +261,7 @@ fn meat_of(
 fn add_clusters(
     clusterings: Clusterings,
     lags: Option<usize>,
+    is_unbalanced: bool,
     meat: &mut Meat,
     audit: &mut Audit,
     covariance: &Covariance,
@@ -283,7 +293,8 @@ fn add_clusters(
             if Some(target) != noisy {
                 continue;
             }
-            if confined::may_have_more(&products, membership, covariance, workers)? {
+            if is_unbalanced || confined::may_have_more(&products, membership, covariance, workers)?
+            {
                 audit.marks.push(Marks::new(index, &way.clusters));
             }
             let own = shares.suspects(index, membership, meat, covariance);

@@ -8,8 +8,7 @@ use super::design::Design;
 use super::level_scores::{LevelScores, LevelTerms, Neighbours, Split};
 use super::scores::{Chunk, Scores};
 use crate::error::{Result, require_memory, zeros};
-use crate::kernels::PaddedRows;
-use crate::kernels::{Triangle, TwoWord, TwoWordVec, Workers, vectorised};
+use crate::kernels::{PaddedRows, Triangle, TwoWord, TwoWordVec, Workers, vectorised};
 use crate::state::{State, raw_products};
 use crate::table::{Rows, Storage, Table};
 

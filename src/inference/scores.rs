@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use super::design::{Design, LevelledRows, Predictor};
 use super::tally::Tally;
 use crate::error::{Result, require_memory};
-use crate::kernels::{Term, Workers, chunks, dot, vectorised};
+use crate::kernels::{Summand, Workers, chunks, dot, vectorised};
 use crate::table::Rows;
 
 /// Within this of 1, float64 leaves one less a leverage under eleven digits.
@@ -101,7 +101,8 @@ impl<'a> Scores<'a> {
             .max(for_width)
             .max(FEWEST_ROWS)
             .max(self.rows.len().div_ceil(MOST_PARTS));
-        let chunk_rows = self.design.chunk_rows();
+        // The sums and the next chunk take their share of the cache too.
+        let chunk_rows = self.design.chunk_rows().div_ceil(2);
         let of_part = |part: Range<usize>, tally: &mut Tally| {
             let mut sums = no_sums()?;
             for start in part.clone().step_by(chunk_rows) {
@@ -230,7 +231,7 @@ impl<'a> Scores<'a> {
             let weighted: Vec<_> =
                 residuals.iter().zip(&chunk.weights).map(|(e, w)| e * w).collect();
             sums.push(dot(&weighted, residuals));
-            sums.extend(x.column_sums(chunk.span.rows.clone(), origin, &weighted, Term::Plain));
+            sums.extend(x.column_sums(chunk.span.rows.clone(), origin, &weighted, Summand::Plain));
         }
         sums
     }

@@ -22,6 +22,10 @@ const LEAST_LEAD: f64 = 0.25;
 /// ...and any other keeps more than this share of the variance that lay within it.
 const SUSPECT_SHARE: f64 = 1.0 / 3.0;
 
+/// A number whose variance the others inflate by more has its own squares watched too. Its coefficient's variance
+/// is mostly that of their differences, and can hide a sum that lies within one cluster.
+const MOST_INFLATION: f64 = 1.05;
+
 /// Of some kept coefficients' classical variances.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Shares {
@@ -56,7 +60,7 @@ impl Vote {
 
 /// What the shares are worked out from.
 pub struct Pulls {
-    /// Those of the coefficients that may have errors. There are none if no eliminated category crosses.
+    /// Those of the coefficients that may have errors, and then of the inflated numbers. There are none if no eliminated category crosses.
     places: Vec<usize>,
     /// A centred row times this is its pull on each of those, in units of that one's error.
     matrix: PaddedRows,
@@ -79,17 +83,21 @@ impl Pulls {
 
         let root = inverse.root.subcols(0, rank);
         let covariance = root.transpose() * root;
-        let mut matrix = PaddedRows::zeros(design.size(), watched.len())?;
+        let norm = |at: usize| design.covariance.gram().norm(inverse.basis[at]);
+        let is_inflated = |&at: &usize| covariance[(at, at)] * norm(at).powi(2) > MOST_INFLATION;
+        let is_number = |&at: &usize| reduction.roles.layout.category_at(place_of(at)).is_none();
+        let inflated: Vec<_> = (0..rank).filter(is_number).filter(is_inflated).collect();
+        let mut matrix = PaddedRows::zeros(design.size(), watched.len() + inflated.len())?;
         for (at, &j) in inverse.basis.iter().enumerate() {
             for (pull, &i) in matrix.row_mut(1 + j).iter_mut().zip(&watched) {
                 *pull = covariance[(i, at)] / covariance[(i, i)].sqrt();
             }
         }
-        Ok(Self {
-            places: watched.into_iter().map(place_of).collect(),
-            matrix,
-            may_cross: of_members,
-        })
+        for (column, &at) in (watched.len()..).zip(&inflated) {
+            matrix.row_mut(1 + inverse.basis[at])[column] = norm(at).recip();
+        }
+        let places = watched.into_iter().chain(inflated).map(place_of).collect();
+        Ok(Self { places, matrix, may_cross: of_members })
     }
 }
 

@@ -6,7 +6,7 @@ use std::ops::Range;
 use ndarray::{ArrayView2, Axis};
 
 use super::cell::{is_row_major, zip_line};
-use super::{Cell, ColumnsMut, Prefetch, Term, TwoWord, sums, vectorised};
+use super::{Cell, ColumnsMut, Prefetch, Summand, TwoWord, sums, vectorised};
 
 /// A rectangle of numbers with its dtype erased. Each `origin` has an entry per column.
 pub trait Cells: Send + Sync {
@@ -28,7 +28,7 @@ pub trait Cells: Send + Sync {
         rows: Range<usize>,
         origin: &[f64],
         factors: &[f64],
-        term: Term,
+        term: Summand,
         out: &mut [f64],
     );
 
@@ -106,7 +106,7 @@ impl<T: Cell> Cells for ArrayView2<'_, T> {
         rows: Range<usize>,
         origin: &[f64],
         factors: &[f64],
-        term: Term,
+        term: Summand,
         out: &mut [f64],
     ) {
         let view = part(self, 0, rows);
@@ -114,9 +114,13 @@ impl<T: Cell> Cells for ArrayView2<'_, T> {
             #[inline(always)]
             || match term {
                 // Spelled out so that each loop is compiled for its own term.
-                Term::Plain => sums::add_column_sums(view, origin, factors, Term::Plain, out),
-                Term::Square => sums::add_column_sums(view, origin, factors, Term::Square, out),
-                Term::Absolute => sums::add_column_sums(view, origin, factors, Term::Absolute, out),
+                Summand::Plain => sums::add_column_sums(view, origin, factors, Summand::Plain, out),
+                Summand::Square => {
+                    sums::add_column_sums(view, origin, factors, Summand::Square, out);
+                }
+                Summand::Absolute => {
+                    sums::add_column_sums(view, origin, factors, Summand::Absolute, out);
+                }
             },
         );
     }

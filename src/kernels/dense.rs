@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use faer::linalg::matmul::matmul;
+use faer::linalg::matmul::triangular::BlockStructure::{TriangularLower, TriangularUpper};
+use faer::linalg::matmul::{matmul, triangular};
 use faer::{Accum, Mat, MatMut, MatRef, Par, Side};
 
 use super::{Workers, chunks};
@@ -59,4 +60,26 @@ impl Eigen {
             Some(Self { values, vectors: eigen.U().to_owned() })
         })
     }
+}
+
+/// `LᵀL` for a lower triangle, in a sixth of a full product's work.
+pub fn gram_of_lower(lower: &Mat<f64>) -> Mat<f64> {
+    let mut gram = Mat::zeros(lower.ncols(), lower.ncols());
+    triangular::matmul(
+        &mut gram,
+        TriangularLower,
+        Accum::Replace,
+        lower.transpose(),
+        TriangularUpper,
+        lower,
+        TriangularLower,
+        1.0,
+        Par::Seq,
+    );
+    for j in 0..gram.ncols() {
+        for i in 0..j {
+            gram[(i, j)] = gram[(j, i)];
+        }
+    }
+    gram
 }

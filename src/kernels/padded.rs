@@ -254,13 +254,13 @@ fn fetch<const N: usize>(table: &[Vector], stride: usize, slot: Option<&u32>) {
 }
 
 #[inline(always)]
-fn strip<const N: usize>(vectors: &[Vector], start: usize) -> Option<&[Vector; N]> {
-    vectors.get(start..start + N)?.try_into().ok()
+fn strip<const N: usize>(vectors: &[Vector], start: usize) -> &[Vector; N] {
+    &vectors[start..start + N].as_chunks().0[0]
 }
 
 #[inline(always)]
-fn strip_mut<const N: usize>(vectors: &mut [Vector], start: usize) -> Option<&mut [Vector; N]> {
-    vectors.get_mut(start..start + N)?.try_into().ok()
+fn strip_mut<const N: usize>(vectors: &mut [Vector], start: usize) -> &mut [Vector; N] {
+    &mut vectors[start..start + N].as_chunks_mut().0[0]
 }
 
 #[inline(always)]
@@ -275,7 +275,7 @@ fn plus<const N: usize>(mut sums: [Vector; N], factor: f64, terms: [Vector; N]) 
 fn scale<const N: usize>(first: usize, rows: &mut PaddedRows, factors: &[f64]) {
     let len = rows.vectors_per_row();
     for (row, &factor) in rows.vectors.chunks_exact_mut(len).zip(factors) {
-        let Some(own) = strip_mut::<N>(row, first) else { return };
+        let own = strip_mut::<N>(row, first);
         *own =
             if factor == 0.0 { [Vector::ZERO; N] } else { plus([Vector::ZERO; N], factor, *own) };
     }
@@ -296,9 +296,11 @@ fn add_to_slots<const N: usize>(
     for (i, (&slot, &factor)) in slots.iter().zip(factors).enumerate() {
         let row;
         (row, rest) = rest.split_at(len);
-        let Some(&row) = strip::<N>(row, first) else { return };
+        let row = *strip::<N>(row, first);
         fetch::<N>(sums, stride, slots.get(i + AHEAD));
-        if let Some(sum) = strip_mut(sums, slot as usize * stride) {
+        let start = slot as usize * stride;
+        if start + N <= sums.len() {
+            let sum = strip_mut(sums, start);
             *sum = plus(*sum, factor, row);
         }
     }
@@ -317,12 +319,12 @@ fn write<const N: usize>(
     let len = out.vectors_per_row();
     let places = &run.places.as_chunks::<LANES>().0[first..];
     let columns: [_; N] = from_fn(|vector| places[vector].map(|place| &run.columns[place]));
-    let Some(&constant) = strip::<N>(&run.constant.vectors, first) else { return };
+    let constant = *strip::<N>(&run.constant.vectors, first);
     let table = table.vectors.get(first..).unwrap_or_default();
     let out = &mut out.vectors[rows.start * len..rows.end * len];
     let mut own_ahead = std::mem::take(ahead);
     for (i, out) in (0..ColumnRun::ROWS).zip(out.chunks_exact_mut(len)) {
-        let Some(out) = strip_mut::<N>(out, first) else { break };
+        let out = strip_mut::<N>(out, first);
         own_ahead.tick();
         let mut row = constant;
         for (vector, [a, b, c, d]) in row.iter_mut().zip(&columns) {
@@ -330,8 +332,9 @@ fn write<const N: usize>(
         }
         for slots in slots {
             fetch::<N>(table, len, slots.get(rows.start + i + AHEAD));
-            if let Some(&terms) = strip(table, slots[rows.start + i] as usize * len) {
-                row = plus(row, 1.0, terms);
+            let start = slots[rows.start + i] as usize * len;
+            if start + N <= table.len() {
+                row = plus(row, 1.0, *strip(table, start));
             }
         }
         *out = row;
@@ -348,10 +351,10 @@ fn squared_products<const N: usize>(
 ) {
     let len = matrix.vectors_per_row();
     let strips: Vec<[Vector; N]> =
-        matrix.vectors.chunks_exact(len).filter_map(|row| strip(row, first).copied()).collect();
+        matrix.vectors.chunks_exact(len).map(|row| *strip(row, first)).collect();
     let rows = cast_slice::<_, f64>(&rows.vectors).chunks_exact(rows.stride());
     for (row, out) in rows.zip(out.vectors.chunks_exact_mut(len)) {
-        let Some(out) = strip_mut::<N>(out, first) else { return };
+        let out = strip_mut::<N>(out, first);
         let mut sums = [Vector::ZERO; N];
         for (&terms, &x) in strips.iter().zip(row) {
             sums = plus(sums, x, terms);
@@ -367,7 +370,7 @@ fn raise_to_maxima<const N: usize>(first: usize, rows: &PaddedRows, maxima: &mut
     // Unlike `f64::max`, this is one instruction.
     let larger = |a: f64, b: f64| if b > a { b } else { a };
     for (row, maximum) in rows.vectors.chunks_exact(rows.vectors_per_row()).zip(maxima) {
-        let Some(row) = strip::<N>(row, first) else { return };
+        let row = strip::<N>(row, first);
         let mut lanes = [*maximum; LANES];
         for Vector(entries) in row {
             for (lane, &entry) in lanes.iter_mut().zip(entries) {

@@ -12,16 +12,20 @@ use super::prefetch::fetch;
 const LANES: usize = 4;
 const LINES: usize = 4;
 const AHEAD_BYTES: usize = 2048;
+/// A row of at most so many values would spend its time in the ends of the loops along it.
+const MOST_SHORT: usize = 12;
+/// So many such rows stay in the first-level cache.
+const SHORT_RUN: usize = 128;
 
 /// What a column sum adds up, given an entry's distance from the origin.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Term {
+pub enum Summand {
     Plain,
     Square,
     Absolute,
 }
 
-impl Term {
+impl Summand {
     #[inline(always)]
     pub fn of(self, value: f64) -> f64 {
         match self {
@@ -30,6 +34,81 @@ impl Term {
             Self::Absolute => value.abs(),
         }
     }
+}
+
+/// In partial sums, so that no term waits for the one before.
+pub fn sum(values: &[f64]) -> f64 {
+    let (runs, rest) = values.as_chunks::<{ LINES * LANES }>();
+    let add =
+        |sums: [f64; LINES * LANES], run: &[f64; LINES * LANES]| from_fn(|j| sums[j] + run[j]);
+    runs.iter().fold([0.0; LINES * LANES], add).iter().chain(rest).sum()
+}
+
+/// `add_column_sums` for short rows: a vector of columns at a time, over a run of rows that stays in cache.
+#[inline(always)]
+fn add_short_column_sums<T: Cell>(
+    values: &[T],
+    origin: &[f64],
+    factors: &[f64],
+    term: Summand,
+    out: &mut [f64],
+) {
+    let width = origin.len();
+    for (values, factors) in values.chunks(SHORT_RUN * width).zip(factors.chunks(SHORT_RUN)) {
+        for first in (0..width).step_by(LANES) {
+            // The last vector overlaps the one before, in place of a scalar tail.
+            let start = first.min(width - LANES);
+            let origin: [f64; LANES] = from_fn(|j| origin[start + j]);
+            let plain = |j: usize, x: T, factor: f64| term.of(x.minus(origin[j])) * factor;
+            let mut sums = short_column_sums(values, width, start, factors, plain);
+            // A row whose factor is 0 may hold NaN.
+            if sums.iter().any(|sum| sum.is_nan()) {
+                sums = short_column_sums(values, width, start, factors, |j, x, factor| {
+                    unless_zero(factor, plain(j, x, factor))
+                });
+            }
+            for j in first - start..LANES {
+                out[start + j] += sums[j];
+            }
+        }
+    }
+}
+
+/// The sums of a `term` over the vector of columns from `start` on.
+#[inline(always)]
+fn short_column_sums<T: Cell>(
+    values: &[T],
+    width: usize,
+    start: usize,
+    factors: &[f64],
+    term: impl Fn(usize, T, f64) -> f64,
+) -> [f64; LANES] {
+    let add = |sums: &mut [f64; LANES], row: &[T], factor: f64| {
+        let row = &row[start..start + LANES];
+        for j in 0..LANES {
+            sums[j] += term(j, row[j], factor);
+        }
+    };
+    let mut even = [0.0; LANES];
+    let mut odd = [0.0; LANES];
+    let (pairs, last) = factors.as_chunks::<2>();
+    for (rows, &[a, b]) in values.chunks_exact(2 * width).zip(pairs) {
+        fetch(rows.as_ptr().addr().wrapping_add(size_of_val(values) + 2 * size_of::<T>() * start));
+        let (upper, lower) = rows.split_at(width);
+        add(&mut even, upper, a);
+        add(&mut odd, lower, b);
+    }
+    if let &[factor] = last {
+        add(&mut even, &values[values.len() - width..], factor);
+    }
+    let [even, odd] = std::hint::black_box([even, odd]);
+    from_fn(|j| even[j] + odd[j])
+}
+
+/// A product, or 0 if its factor is. A mask vectorises, where a choice between the two might become a branch.
+#[inline(always)]
+fn unless_zero(factor: f64, product: f64) -> f64 {
+    f64::from_bits(product.to_bits() & u64::from(factor != 0.0).wrapping_neg())
 }
 
 #[inline(always)]
@@ -173,10 +252,13 @@ pub(super) fn add_column_sums<T: Cell>(
     view: ArrayView2<T>,
     origin: &[f64],
     factors: &[f64],
-    term: Term,
+    term: Summand,
     out: &mut [f64],
 ) {
     let factors = &factors[..view.nrows()];
+    if let Some(values) = view.to_slice().filter(|_| (LANES..=MOST_SHORT).contains(&view.ncols())) {
+        return add_short_column_sums(values, &origin[..view.ncols()], factors, term, out);
+    }
     if is_row_major(&view) {
         let term = |_, x: T, origin| term.of(x.minus(origin));
         for (first, group) in (0..).step_by(LINES).zip(factors.chunks(LINES)) {
@@ -200,11 +282,8 @@ pub(super) fn add_column_sums<T: Cell>(
         }
         return;
     }
-    let weighted = |x: T, origin: f64, factor: f64| {
-        let product = term.of(x.minus(origin)) * factor;
-        // A mask vectorises, where a choice between the two might become a branch.
-        f64::from_bits(product.to_bits() & u64::from(factor != 0.0).wrapping_neg())
-    };
+    let weighted =
+        |x: T, origin: f64, factor: f64| unless_zero(factor, term.of(x.minus(origin)) * factor);
     let (grouped, ahead) = grouped_columns(&view);
     for first in (0..grouped).step_by(LINES) {
         let origin: [f64; LINES] = from_fn(|j| origin[first + j]);

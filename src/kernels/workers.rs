@@ -176,6 +176,19 @@ impl<'a> Workers<'a> {
         a.zip(b).ok_or(Error::Interrupted)
     }
 
+    /// `fold` for long jobs that have passes of their own. Each gets one thread, but a last one that would run alone gets them all.
+    pub fn fold_long<Job: Send, T: Send>(
+        &self,
+        mut jobs: impl ExactSizeIterator<Item = Job> + DoubleEndedIterator + Send,
+        work: impl Fn(Job, &Workers) -> Result<T> + Sync,
+        mut fold: impl FnMut(T) + Send,
+    ) -> Result<()> {
+        let last = if jobs.len() % self.threads() == 1 { jobs.next_back() } else { None };
+        let serial = self.serial();
+        self.fold(jobs, |job| work(job, &serial), &mut fold)?;
+        last.map_or(Ok(()), |job| work(job, self).map(fold))
+    }
+
     pub fn for_each<Job>(
         &self,
         jobs: impl ExactSizeIterator<Item = Job> + Send,

@@ -3,8 +3,9 @@
 use super::context::Context;
 use super::loss::Loss;
 use super::point::Point;
-use super::residuals::{Residuals, average_scores};
+use super::residuals::Residuals;
 use crate::error::Result;
+use crate::kernels::{dot, vectorised};
 
 #[derive(Clone)]
 pub struct Check {
@@ -19,6 +20,11 @@ pub struct Estimate {
     quantile: f64,
 }
 
+#[inline(always)]
+fn slope(residual: f64, quantile: f64) -> f64 {
+    if residual > 0.0 { 1.0 - quantile } else { -quantile }
+}
+
 impl Loss for Check {
     type Estimate = Estimate;
     const HAS_SERIAL_STEPS: bool = true;
@@ -30,23 +36,24 @@ impl Loss for Check {
         gradient: &mut Point,
         cx: Context,
     ) -> Result<f64> {
-        let Residuals { weights, coordinates, target, .. } = residuals;
-
-        estimate.quantile = self.quantiles[target.unwrap_or(0)];
-        residuals.write(&mut estimate.residuals, cx)?;
-        average_scores(weights, coordinates, gradient, cx, |range, scores| {
-            let rows = estimate.residuals[range.clone()].iter().zip(&weights.values[range]);
-            let mut sum = 0.0;
-            for ((&residual, weight), score) in rows.zip(scores) {
-                *score = weight * self.psi(estimate, 0, residual);
-                sum += *score * residual;
-            }
-            2.0 * sum
+        let quantile = self.quantiles[residuals.target.unwrap_or(0)];
+        estimate.quantile = quantile;
+        residuals.write_and_score(&mut estimate.residuals, gradient, cx, |range, own, scores| {
+            let rows = own.iter().zip(&residuals.weights.values[range]);
+            vectorised(
+                #[inline(always)]
+                || {
+                    for ((&residual, weight), score) in rows.zip(&mut *scores) {
+                        *score = weight * slope(residual, quantile);
+                    }
+                },
+            );
+            2.0 * dot(scores, own)
         })
     }
 
     #[inline]
     fn psi(&self, estimate: &Estimate, _row: usize, residual: f64) -> f64 {
-        f64::from(residual > 0.0) - estimate.quantile
+        slope(residual, estimate.quantile)
     }
 }

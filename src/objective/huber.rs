@@ -1,16 +1,16 @@
 //! Huber's loss, with the scale that R's `MASS::rlm` uses: the median absolute residual.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::context::Context;
 use super::coordinates::Coordinates;
 use super::loss::{Loss, RobustLoss};
-use super::medians::median;
 use super::point::Point;
 use super::residuals::{Residuals, average_scores};
 use super::row_weights::RowWeights;
 use crate::error::Result;
-use crate::kernels::Workers;
+use crate::kernels::{Workers, order_statistics};
 use crate::table::Rows;
 
 /// Where the loss turns linear, in scales: 95% efficient on normal noise.
@@ -46,8 +46,7 @@ impl Huber {
         let root_weights = rows.x.map_rows(workers, |i| weights.values[i].sqrt())?;
         let typical_root = weights.rough_median(|i| Some(root_weights[i])).unwrap_or(1.0);
         let floor = |size: f64| (f64::EPSILON * size * typical_root).max(f64::MIN_POSITIVE);
-        let floors =
-            coordinates.centre_on_medians(rows, weights, workers)?.into_iter().map(floor).collect();
+        let floors = coordinates.centre_on_medians(rows, weights).into_iter().map(floor).collect();
         let root_weights = Arc::new(root_weights);
         let unit = 2f64.powi(rows.weight_exponent / 2);
         Ok(Self { floors, held_scale: None, root_weights, typical_root, unit })
@@ -59,15 +58,15 @@ impl Huber {
     }
 
     fn median_scale(&self, residuals: &[f64], live: usize, cx: Context) -> Result<f64> {
-        /// The operations that finding a median takes for each value.
-        const COST: usize = 50;
-        let size = |i: usize| match self.root_weights[i] {
-            0.0 => f64::INFINITY,
-            root => (root * residuals[i]).abs(),
+        let write = |rows: Range<usize>, sizes: &mut [f64]| {
+            let rows = self.root_weights[rows.clone()].iter().zip(&residuals[rows]);
+            for (size, (&root, residual)) in sizes.iter_mut().zip(rows) {
+                *size = if root == 0.0 { f64::INFINITY } else { (root * residual).abs() };
+            }
         };
-        let sizes = cx.rows()?.x.map_rows(cx.workers, size)?;
-        let median = cx.workers.opaque(COST * sizes.len(), move || median(sizes, live))?;
-        Ok(median.unwrap_or(0.0) / NORMAL_MEDIAN)
+        let [lower, upper] =
+            order_statistics(residuals.len(), live.saturating_sub(1) / 2, write, cx.workers)?;
+        Ok(if live.is_multiple_of(2) { lower.midpoint(upper) } else { lower } / NORMAL_MEDIAN)
     }
 
     /// ψ(r)/r: 1 up to the threshold, and falling beyond it.

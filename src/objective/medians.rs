@@ -2,12 +2,10 @@
 
 use super::coordinates::Coordinates;
 use super::row_weights::RowWeights;
-use crate::error::Result;
-use crate::kernels::Workers;
 use crate::table::Rows;
 
-/// The median of the `count` smallest values.
-pub fn median(mut values: Vec<f64>, count: usize) -> Option<f64> {
+pub fn median(mut values: Vec<f64>) -> Option<f64> {
+    let count = values.len();
     if count == 0 {
         return None;
     }
@@ -29,29 +27,27 @@ impl RowWeights {
             let run = first..self.values.len().min(first + stride);
             run.filter(|&i| self.values[i] > 0.0).find_map(&value)
         };
-        let sample: Vec<_> = (0..self.values.len()).step_by(stride).filter_map(of_run).collect();
-        let count = sample.len();
-        median(sample, count)
+        median((0..self.values.len()).step_by(stride).filter_map(of_run).collect())
     }
 }
 
 impl Coordinates {
     /// Returns each target's typical distance from 0.
-    pub fn centre_on_medians(
-        &mut self,
-        rows: &Rows,
-        weights: &RowWeights,
-        workers: &Workers,
-    ) -> Result<Vec<f64>> {
+    pub fn centre_on_medians(&mut self, rows: &Rows, weights: &RowWeights) -> Vec<f64> {
         let of_target = |target: usize| {
-            let y = rows.y.copy_column(target, workers)?;
-            let typical_distance =
-                |from: f64| weights.rough_median(|i| (y[i] != from).then(|| (y[i] - from).abs()));
-            let centre = weights.rough_median(|i| Some(y[i])).unwrap_or(0.0);
+            let y = |row: usize| {
+                let mut value = [0.0];
+                rows.y.read_column(row..row + 1, target, 0.0, &mut value);
+                value[0]
+            };
+            let typical_distance = |from: f64| {
+                weights.rough_median(|i| Some((y(i) - from).abs()).filter(|&own| own > 0.0))
+            };
+            let centre = weights.rough_median(|i| Some(y(i))).unwrap_or(0.0);
             let size = typical_distance(0.0);
             let deviation = if self.fit_intercept { typical_distance(centre) } else { size };
             self.set_target(target, centre, deviation);
-            Ok(size.unwrap_or(0.0))
+            size.unwrap_or(0.0)
         };
         (0..rows.y.columns()).map(of_target).collect()
     }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use ndarray::{Array1, ArrayView1};
 
-use crate::kernels::{Term, TwoWord, TwoWordVec, contiguous, dot};
+use crate::kernels::{Summand, TwoWord, TwoWordVec, contiguous, dot, sum};
 use crate::solve::Line;
 use crate::table::Table;
 
@@ -22,10 +22,7 @@ impl Point {
 
     /// `Σᵢ scores[i] · [x − origin, 1]`, over some rows.
     pub fn of_scores(x: &Table, rows: Range<usize>, origin: &[f64], scores: &[f64]) -> Self {
-        Self {
-            coef: x.column_sums(rows, origin, scores, Term::Plain).into(),
-            bias: scores.iter().sum(),
-        }
+        Self { coef: x.column_sums(rows, origin, scores, Summand::Plain).into(), bias: sum(scores) }
     }
 
     pub fn coefs(&self) -> &[f64] {

@@ -10,7 +10,7 @@ use super::from_rows::SquaredRows;
 use super::penalised::Objective;
 use super::point::{FinePoint, Point};
 use crate::error::Result;
-use crate::kernels::{Term, TwoWord, TwoWordVec};
+use crate::kernels::{Summand, TwoWord, TwoWordVec};
 
 impl Objective<SquaredRows> {
     /// The loss at a point and the smooth part's gradient. Without a target, the second is the
@@ -66,7 +66,7 @@ impl Objective<SquaredRows> {
             residuals.lo.fill(0.0);
             rows.x.add_row_sums(range.clone(), origin, &others, &mut residuals.hi);
             let loss = weights.weigh(range.clone(), &mut residuals.hi);
-            let sums = rows.x.column_sums(range.clone(), origin, &residuals.hi, Term::Plain);
+            let sums = rows.x.column_sums(range.clone(), origin, &residuals.hi, Summand::Plain);
             let mut sums =
                 FinePoint { coef: sums.into_iter().collect(), bias: residuals.iter().sum() };
             for (&j, sum) in exact.iter().zip(rows.x.exact_column_sums(range, exact, &residuals)) {

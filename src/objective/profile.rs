@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::row_weights::RowWeights;
 use crate::error::Result;
-use crate::kernels::{Term, Workers};
+use crate::kernels::{Summand, Workers};
 use crate::solve::Gram;
 use crate::state::{SMALLEST_MAGNITUDE, check_magnitude};
 use crate::table::Rows;
@@ -63,13 +63,13 @@ impl Profile {
         // Measured from one of the rows, a constant column's mean is exact.
         let mut means = vec![0.0; columns];
         rows.visit(weights.live_rows().next().unwrap_or(0), &mut Vec::new(), |j, x| means[j] = x);
-        let offsets = averages(&means, Term::Plain)?;
+        let offsets = averages(&means, Summand::Plain)?;
         means.iter_mut().zip(offsets).for_each(|(mean, offset)| *mean += offset);
-        let variances = averages(&means, Term::Square)?;
+        let variances = averages(&means, Summand::Square)?;
         let size = |j: usize| variances[j].max(0.0).sqrt().hypot(means[j]);
         let mut absolute = Vec::new();
         if (0..columns).any(|j| size(j) < SMALLEST_MAGNITUDE) {
-            absolute = averages(&vec![0.0; columns], Term::Absolute)?;
+            absolute = averages(&vec![0.0; columns], Summand::Absolute)?;
         }
         for j in (0..columns).filter(|&j| absolute.get(j) != Some(&0.0)) {
             let size = if variances[j].is_nan() { f64::INFINITY } else { size(j) };

@@ -30,22 +30,60 @@ impl Residuals<'_> {
         } else {
             out.fill(self.point.bias);
         }
-        rows.x.add_row_sums(range, &self.coordinates.origin, self.point.coefs(), out);
+        if self.point.coefs().iter().any(|&coef| coef != 0.0) {
+            rows.x.add_row_sums(range, &self.coordinates.origin, self.point.coefs(), out);
+        }
     }
 
     /// Leaves one for each row in `out`. Rows that don't count get 0.
     pub fn write(&self, out: &mut Vec<f64>, cx: Context) -> Result<()> {
         let rows = cx.rows()?;
+        cx.workers.for_each(self.chunks_of(out, rows)?, |(range, out)| {
+            self.write_counted(rows, range, out);
+            Ok(())
+        })
+    }
+
+    /// The same, with `average_scores` of them in the same pass. `scores` also gets a chunk's residuals.
+    pub(super) fn write_and_score(
+        &self,
+        out: &mut Vec<f64>,
+        gradient: &mut Point,
+        cx: Context,
+        scores: impl Fn(Range<usize>, &[f64], &mut [f64]) -> f64 + Sync,
+    ) -> Result<f64> {
+        let rows = cx.rows()?;
+        average(
+            self.chunks_of(out, rows)?,
+            self.weights,
+            self.coordinates,
+            gradient,
+            cx,
+            |range, out, factors| {
+                self.write_counted(rows, range.clone(), out);
+                scores(range, out, factors)
+            },
+        )
+    }
+
+    fn chunks_of<'o>(
+        &self,
+        out: &'o mut Vec<f64>,
+        rows: &Rows,
+    ) -> Result<impl ExactSizeIterator<Item = (Range<usize>, &'o mut [f64])> + Send + use<'o>> {
         if out.len() != self.weights.values.len() {
             *out = zeros(self.weights.values.len())?;
         }
-        cx.workers.for_each(rows.x.chunks_of(out, 1), |(range, out)| {
-            self.write_chunk(rows, range.clone(), out);
+        Ok(rows.x.chunks_of(out, 1))
+    }
+
+    fn write_counted(&self, rows: &Rows, range: Range<usize>, out: &mut [f64]) {
+        self.write_chunk(rows, range.clone(), out);
+        if self.weights.live < self.weights.values.len() {
             for (out, &weight) in out.iter_mut().zip(&self.weights.values[range]) {
                 *out = if weight > 0.0 { *out } else { 0.0 };
             }
-            Ok(())
-        })
+        }
     }
 
     /// It reads only the rows that count, since a test fold has few of them.
@@ -90,15 +128,28 @@ pub fn average_scores(
     cx: Context,
     scores: impl Fn(Range<usize>, &mut [f64]) -> f64 + Sync,
 ) -> Result<f64> {
+    let jobs = cx.rows()?.chunks().map(|range| (range, ()));
+    average(jobs, weights, coordinates, out, cx, |range, (), factors| scores(range, factors))
+}
+
+/// The same where each chunk comes with something of its own.
+fn average<T>(
+    jobs: impl ExactSizeIterator<Item = (Range<usize>, T)> + Send,
+    weights: &RowWeights,
+    coordinates: &Coordinates,
+    out: &mut Point,
+    cx: Context,
+    scores: impl Fn(Range<usize>, T, &mut [f64]) -> f64 + Sync,
+) -> Result<f64> {
     let rows = cx.rows()?;
-    let sum_chunk = |range: Range<usize>| {
+    let sum_chunk = |(range, own): (Range<usize>, T)| {
         let mut factors = vec![0.0; range.len()];
-        let loss = scores(range.clone(), &mut factors);
+        let loss = scores(range.clone(), own, &mut factors);
         Ok((loss, Point::of_scores(rows.x, range, &coordinates.origin, &factors)))
     };
     let mut total_loss = 0.0;
     let mut total = Point::zeros(rows.features());
-    cx.workers.fold(rows.chunks(), sum_chunk, |(loss, sums)| {
+    cx.workers.fold(jobs, sum_chunk, |(loss, sums)| {
         total_loss += loss;
         total.combine(&sums, |total, sum| total + sum);
     })?;

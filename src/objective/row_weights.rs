@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::error::Result;
-use crate::kernels::Workers;
+use crate::kernels::{Workers, sum};
 use crate::table::Rows;
 
 #[derive(Clone)]
@@ -22,7 +22,7 @@ impl RowWeights {
 
     pub fn of_values(values: Vec<f64>) -> Self {
         let live = values.iter().filter(|&&weight| weight > 0.0).count();
-        Self { total: values.iter().sum(), live, values }
+        Self { total: sum(&values), live, values }
     }
 
     /// Of only some rows, each as often as it is picked. `None` if none of them counts.
@@ -34,8 +34,14 @@ impl RowWeights {
         Some(Self::of_values(values)).filter(|part| part.live > 0)
     }
 
+    /// Where all the rows count, this reads no weight.
+    #[inline]
+    pub fn counts(&self, row: usize) -> bool {
+        self.live == self.values.len() || self.values[row] > 0.0
+    }
+
     pub fn live_rows(&self) -> impl Iterator<Item = usize> {
-        (0..self.values.len()).filter(|&i| self.values[i] > 0.0)
+        (0..self.values.len()).filter(|&i| self.counts(i))
     }
 
     /// Multiplies a chunk's residuals by their weights, and returns their weighted squares' sum.

@@ -66,7 +66,7 @@ impl Reduced {
                         later.next().map_or(0.0, |(_, shared)| shared * self.units[mover as usize]);
                     later.for_each(|(column, other)| add(column, -share * other));
                 }
-                self.links.of(row).for_each(|(column, shared)| add(column, shared));
+                self.formed.of(row).for_each(|(column, shared)| add(column, shared));
                 reserve(&mut entries, count)?;
                 for &column in &touched[..count] {
                     is_touched[column] = false;
@@ -129,7 +129,7 @@ impl Reduced {
                 }
             }
             for owner in (part..self.size()).step_by(parts) {
-                self.links
+                self.formed
                     .of(owner)
                     .for_each(|(place, shared)| sums[at(rows[owner], rows[place])] += shared);
             }

@@ -6,7 +6,7 @@ use super::Network;
 use super::direct::MOST_DENSE;
 use super::equations::{Equations, Strategy};
 use crate::error::{Result, require_memory, zeros};
-use crate::kernels::{TwoWord, Workers};
+use crate::kernels::{TwoWord, Workers, gram_of_lower};
 use crate::state::LevelSums;
 
 const NOWHERE: usize = usize::MAX;
@@ -39,7 +39,7 @@ impl Network {
         let levels = &self.state.levels;
         let root = factor.inverse_root(workers)?;
         require_memory(32 * root.nrows().pow(2))?;
-        let inverse = workers.opaque(root.nrows().pow(3), move || root.transpose() * &root)?;
+        let inverse = workers.opaque(root.nrows().pow(3), move || gram_of_lower(&root))?;
         let largest = self.members[0].levels.clone();
         let is_dense = inverse.nrows() * largest.len() <= MOST_PULLS_PER_TIE * levels.links.len();
         let mut pulls = zeros(if is_dense { inverse.nrows() * largest.len() } else { 0 })?;

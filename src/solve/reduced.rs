@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::border::{Border, Eliminated};
-use super::ties::{BAND, Band, Ties, parts_for, plus, scaled};
+use super::ties::{BAND, Band, LEVELS_BETWEEN_CHECKS, Ties, parts_for, plus, scaled};
 use crate::error::Result;
 use crate::kernels::{Aligned, Workers, vectorised};
 use crate::state::LevelSums;
@@ -28,7 +28,7 @@ pub struct Reduced {
     /// The eliminated levels that have several `ties`.
     pub movers: Vec<usize>,
     /// The entries that are known already: the links among the levels that remain, and the `Border`.
-    pub links: Ties,
+    pub formed: Ties,
     /// The ties that one product reads.
     pub work: usize,
     /// Those of a pass over all the ties.
@@ -94,13 +94,16 @@ impl Reduced {
         let first_small = Border::start(&counts, largest.len(), levels.links.len());
         let tie = || {
             Ok((
-                Ties::new(largest.clone(), levels, &places, first_small)?,
-                Ties::new(rest.clone(), levels, &places, size)?,
+                Ties::new(largest.clone(), levels, &places, first_small, workers)?,
+                Ties::new(rest.clone(), levels, &places, size, workers)?,
             ))
         };
         let weigh = || {
             let mut entries: Vec<_> = ridges.clone().map(|ridge| [ridge; 2]).collect();
             for (level, &unit) in largest.clone().zip(&units).filter(|_| size > 0) {
+                if level % LEVELS_BETWEEN_CHECKS == 0 {
+                    workers.check()?;
+                }
                 add_to_diagonal(&mut entries, level, levels, &places, first_small, ridge, unit);
             }
             Ok(entries)
@@ -115,12 +118,12 @@ impl Reduced {
             units: &units,
             ties: &ties,
         };
-        let (border, links) = Border::new(first_small..size, &eliminated, links, parts, workers)?;
+        let (border, formed) = Border::new(first_small..size, &eliminated, links, parts, workers)?;
         let movers: Vec<_> = (0..units.len()).filter(|&owner| ties.of(owner).len() > 1).collect();
         let of_movers: usize = movers.iter().map(|&mover| ties.of(mover).len()).sum();
-        let work = of_movers + links.len() + size;
+        let work = of_movers + formed.len() + size;
         let (diagonal, gross) = entries.into_iter().map(<(f64, f64)>::from).unzip();
-        Ok(Self { places, diagonal, gross, units, ties, border, movers, links, work, parts })
+        Ok(Self { places, diagonal, gross, units, ties, border, movers, formed, work, parts })
     }
 
     /// The number of levels that remain.
@@ -214,8 +217,8 @@ impl Reduced {
                     self.ties.scatter(mover, mean, sums);
                 }
                 for owner in (part..x.len()).step_by(parts) {
-                    sums[owner] = plus(sums[owner], 1.0, self.links.gather(owner, x));
-                    self.links.scatter(owner, x[owner], sums);
+                    sums[owner] = plus(sums[owner], 1.0, self.formed.gather(owner, x));
+                    self.formed.scatter(owner, x[owner], sums);
                 }
             },
         );

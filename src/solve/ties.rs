@@ -3,6 +3,7 @@
 use std::array::from_fn;
 
 use crate::error::{Result, reserve};
+use crate::kernels::Workers;
 use crate::state::LevelSums;
 
 /// The columns that share one pass over the links.
@@ -12,6 +13,8 @@ pub type Band = [f64; BAND];
 
 /// A pass over so many ties outweighs starting a thread for half of them.
 const MANY_TIES: usize = 1 << 16;
+
+pub const LEVELS_BETWEEN_CHECKS: usize = 1 << 12;
 
 /// The parts of a pass over so many ties. They don't depend on the threads, so that no bit does.
 pub fn parts_for(ties: usize) -> usize {
@@ -37,12 +40,16 @@ impl Ties {
         levels: &LevelSums,
         places: &[usize],
         end: usize,
+        workers: &Workers,
     ) -> Result<Self> {
         let mut ties = Self::none();
         let most = owners.clone().map(|owner| levels.links.rounded(owner).len()).sum();
         reserve(&mut ties.places, most)?;
         reserve(&mut ties.shared, most)?;
         for owner in owners {
+            if owner % LEVELS_BETWEEN_CHECKS == 0 {
+                workers.check()?;
+            }
             let links = levels.links.rounded(owner);
             let remains = |&(partner, _): &(usize, f64)| places[partner] < end;
             if links.clone().all(|link| remains(&link)) {

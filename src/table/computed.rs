@@ -9,7 +9,7 @@ use super::dense::Dense;
 use super::fields::Field;
 use super::view::{Storage, Table};
 use crate::error::{Error, Result};
-use crate::kernels::{Cells, ColumnsMut, Precision, Prefetch, Term, chunks};
+use crate::kernels::{Cells, ColumnsMut, Precision, Prefetch, Summand, chunks};
 use crate::label::Label;
 
 /// The rows that are computed at a time, so that what lies between the steps stays in cache.
@@ -182,7 +182,7 @@ impl Cells for Computed<'_> {
         rows: Range<usize>,
         origin: &[f64],
         factors: &[f64],
-        term: Term,
+        term: Summand,
         out: &mut [f64],
     ) {
         let zeros = vec![0.0; origin.len()];

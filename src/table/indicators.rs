@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::fields::place_among;
 use crate::error::{Result, zeros};
-use crate::kernels::{Cells, ColumnsMut, Prefetch, Term, dot, vectorised};
+use crate::kernels::{Cells, ColumnsMut, Prefetch, Summand, dot, vectorised};
 
 /// Codes are read onto the stack, so many at a time.
 const RUN: usize = 256;
@@ -258,7 +258,7 @@ impl Cells for Indicators<'_> {
         rows: Range<usize>,
         origin: &[f64],
         factors: &[f64],
-        term: Term,
+        term: Summand,
         out: &mut [f64],
     ) {
         let mut sums = vec![0.0; self.number(Slot::Unseen) + 1];

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use crate::error::{Error, Result, zeros};
-use crate::kernels::{ColumnsMut, KeyCounts, Term, dot};
+use crate::kernels::{ColumnsMut, KeyCounts, Summand, dot};
 
 /// Keeps the index arrays, and the vectors sized by an otherwise empty matrix, within reason.
 const MOST_ROWS: usize = 1 << 30;
@@ -308,7 +308,7 @@ impl<'a> Sparse<'a> {
         rows: Range<usize>,
         origin: &[f64],
         factors: &[f64],
-        term: Term,
+        term: Summand,
         out: &mut [f64],
     ) {
         let of_zero = |j: usize| if self.is_full(j) { 0.0 } else { term.of(-origin[j]) };
@@ -316,7 +316,7 @@ impl<'a> Sparse<'a> {
         for (j, out) in out.iter_mut().enumerate() {
             *out += total * of_zero(j);
         }
-        let needs_no_origin = term == Term::Plain && self.full.is_empty();
+        let needs_no_origin = term == Summand::Plain && self.full.is_empty();
         for (i, &factor) in rows.zip(factors).filter(|&(_, &factor)| factor != 0.0) {
             if needs_no_origin {
                 self.row(i).for_each(|(j, x)| out[j] += x * factor);

@@ -9,7 +9,7 @@ use super::labels::name_or_number;
 use super::sparse::MOST_TABLE_COLUMNS;
 use super::{Columns, Dense, Dictionary, Field, Indicators, Label, Sparse};
 use crate::error::{Error, Result, zeros};
-use crate::kernels::{Cell, ColumnsMut, Precision, Prefetch, Term, Workers, chunks};
+use crate::kernels::{Cell, ColumnsMut, Precision, Prefetch, Summand, Workers, chunks};
 
 pub enum Storage<'a> {
     Dense(Dense<'a>),
@@ -59,6 +59,11 @@ impl CodeColumns for Table<'_> {
 }
 
 impl<'a> Table<'a> {
+    /// One column. As a target of zeros it costs the least, since no pass must look for underflow in it.
+    pub(crate) fn of_bytes(column: &'a [u8]) -> Self {
+        ndarray::aview1(column).insert_axis(ndarray::Axis(1)).into()
+    }
+
     pub(super) fn of(storage: Storage<'a>) -> Self {
         Self {
             storage,
@@ -291,7 +296,7 @@ impl Table<'_> {
         rows: Range<usize>,
         origin: &[f64],
         factors: &[f64],
-        term: Term,
+        term: Summand,
     ) -> Vec<f64> {
         let mut sums = vec![0.0; self.columns()];
         match &self.storage {

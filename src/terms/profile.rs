@@ -7,8 +7,7 @@ use super::inputs::{Inputs, Weigh};
 use crate::error::Result;
 use crate::formula::{Formula, Variable};
 use crate::kernels::Workers;
-use crate::table::Table;
-use crate::table::{GAP_LEVEL, Levels, Selection};
+use crate::table::{GAP_LEVEL, Levels, Selection, Table};
 
 /// Stands for the mean of a column that has no value yet. Logs and roots take it.
 const NO_MEAN: f64 = 1.0;

@@ -7,7 +7,7 @@ use ndarray::{Array2, ShapeBuilder};
 
 use super::interior_point::Side;
 use crate::error::{Result, zeros};
-use crate::kernels::{ColumnsMut, Term, Workers, dot};
+use crate::kernels::{ColumnsMut, Summand, Workers, dot, positions, sum, vectorised};
 use crate::objective::RowWeights;
 use crate::table::Table;
 
@@ -71,7 +71,7 @@ fn one_in_each(stride: usize, places: usize) -> impl Iterator<Item = usize> {
 /// About `count` of the rows that count.
 pub fn sample(weights: &RowWeights, count: usize) -> Vec<usize> {
     one_in_each(weights.live / count, weights.values.len())
-        .filter(|&row| weights.values[row] > 0.0)
+        .filter(|&row| weights.counts(row))
         .collect()
 }
 
@@ -89,7 +89,9 @@ pub fn nearest(residuals: &[f64], weights: &RowWeights, count: usize, rounding: 
     } else {
         f64::MAX
     };
-    let near = (0..residuals.len()).filter(|&row| size(row) <= reach && weights.values[row] > 0.0);
+    let near =
+        positions(residuals.len(), |run| residuals[run].iter().map(|own| own.abs() <= reach));
+    let near = near.into_iter().filter(|&row| weights.counts(row));
     let (on, off): (Vec<_>, Vec<_>) = near.partition(|&row| size(row) <= rounding);
     // Ties can put far more than was asked for within reach.
     let thinned =
@@ -146,20 +148,28 @@ impl Glob {
         let of_chunk = |rows: std::ops::Range<usize>| {
             let [first, end] =
                 [rows.start, rows.end].map(|own| picked.partition_point(|&row| row < own));
+            let mut factors = vec![0.0; rows.len()];
             Ok([Side::Above, Side::Below, Side::On].map(|side| {
                 let own = sides[rows.clone()].iter().zip(&weights[rows.clone()]);
-                let mut factors: Vec<_> =
-                    own.map(|(&own, &weight)| if own == side { weight } else { 0.0 }).collect();
+
+                vectorised(
+                    #[inline(always)]
+                    || {
+                        for (factor, (&own, &weight)) in factors.iter_mut().zip(own) {
+                            *factor = if own == side { weight } else { 0.0 };
+                        }
+                    },
+                );
                 for row in &picked[first..end] {
                     factors[row - rows.start] = 0.0;
                 }
-                let weight = factors.iter().sum();
+                let weight = sum(&factors);
                 if weight == 0.0 {
                     return blank();
                 }
                 let residual = -dot(&factors, &overshoots[rows.clone()]);
                 Self {
-                    x: x.column_sums(rows.clone(), origin, &factors, Term::Plain),
+                    x: x.column_sums(rows.clone(), origin, &factors, Summand::Plain),
                     residual,
                     weight,
                 }

@@ -24,10 +24,19 @@ const MOST_OF_THE_WAY: f64 = 0.999_97;
 
 /// Where a row lies, beside the fit.
 #[derive(Clone, Copy, PartialEq)]
+#[repr(i8)]
 pub enum Side {
-    Above,
-    Below,
-    On,
+    Above = 1,
+    Below = -1,
+    On = 0,
+}
+
+impl Side {
+    /// How far on the wrong side of the fit a row is, whose `overshoot` is `ŷ − y`.
+    #[inline(always)]
+    pub fn miss(self, overshoot: f64) -> f64 {
+        if self == Self::On { overshoot.abs() } else { f64::from(self as i8) * overshoot }
+    }
 }
 
 pub struct Optimum {
@@ -134,8 +143,7 @@ impl<'a> Program<'a> {
         const SAMPLE: usize = 1024;
         let sizes = residuals.iter().filter(|&&own| own != 0.0).map(|own| own.abs());
         let sizes: Vec<_> = sizes.step_by(residuals.len() / SAMPLE + 1).collect();
-        let count = sizes.len();
-        let Some(scale) = median(sizes, count) else { return Ok(None) };
+        let Some(scale) = median(sizes) else { return Ok(None) };
         let loss = |(&e, weight): (&f64, &f64)| weight * e * (quantile - f64::from(e < 0.0));
         let mean_loss = residuals.iter().zip(weights).map(loss).sum::<f64>() / weights.len() as f64;
         let [mut u, mut s, mut z, mut v, curvatures] = vectors(weights.len())?;
@@ -169,7 +177,7 @@ impl<'a> Program<'a> {
     fn is_within_sampling_error(&self) -> bool {
         let rows = self.weights.len();
         let sizes = self.residuals.iter().zip(self.weights).map(|(e, weight)| weight * e.abs());
-        let typical = median(sizes.collect(), rows).unwrap_or(0.0);
+        let typical = median(sizes.collect()).unwrap_or(0.0);
         let parameters = (self.step.coef.len() + 1) as f64;
         (2 * rows) as f64 * self.gap()
             <= parameters * self.quantile * (1.0 - self.quantile) * typical

@@ -1,6 +1,8 @@
 //! Comes near the optimum by a sample and Newton's steps, and then solves exactly for a band of rows around
 //! the fit. Where that fails, as among ties, it takes a larger sample and band, and at last all the rows.
 
+use std::ops::Range;
+
 use ndarray::Array2;
 
 use super::band::{Band, Glob, Sizes, nearest, sample};
@@ -10,7 +12,7 @@ use super::weighted::Regressors;
 use crate::descent::minimise::Accuracy;
 use crate::descent::rule::{Gradient, Rule, Rules, Solvable, for_targets};
 use crate::error::{Result, zeros};
-use crate::kernels::ColumnsMut;
+use crate::kernels::{ColumnsMut, positions, vectorised};
 use crate::objective::{Check, Context, FromRows, Objective, Point, Position};
 use crate::plan::band_pays;
 use crate::solve::Roles;
@@ -161,7 +163,15 @@ impl Banded {
                     let off = if residual < 0.0 { Side::Above } else { Side::Below };
                     if residual.abs() <= rounding { Side::On } else { off }
                 };
-                self.sides = residuals.iter().map(side).collect();
+                self.sides = vec![Side::On; residuals.len()];
+                vectorised(
+                    #[inline(always)]
+                    || {
+                        for (own, residual) in self.sides.iter_mut().zip(residuals) {
+                            *own = side(residual);
+                        }
+                    },
+                );
                 Some(nearest(residuals, weights, size, rounding))
             }
             // A rare level that the band lacks upsets the whole fit, but its own rows the most.
@@ -341,15 +351,12 @@ impl Rule<FromRows<Check>> for Banded {
         }
         let residuals = &at.estimate.residuals;
         let rounding = rounding(objective, at);
-        let miss = |row: usize| {
-            let on_wrong_side = match self.sides[row] {
-                Side::Above => residuals[row],
-                Side::Below => -residuals[row],
-                Side::On => residuals[row].abs(),
-            };
-            on_wrong_side - rounding
+        let miss = |row: usize| self.sides[row].miss(residuals[row]) - rounding;
+        let is_misplaced = |(side, &residual): (&Side, &f64)| side.miss(residual) > rounding;
+        let in_run = |run: Range<usize>| {
+            self.sides[run.clone()].iter().zip(&residuals[run]).map(is_misplaced)
         };
-        self.misplaced = (0..residuals.len()).filter(|&row| miss(row) > 0.0).collect();
+        self.misplaced = positions(residuals.len(), in_run);
         let worst = self.misplaced.iter().map(|&row| miss(row)).fold(0.0, f64::max);
         let size = |row: usize| Some(residuals[row].abs()).filter(|&own| own > rounding);
         let typical = (worst > 0.0).then(|| objective.source.weights.rough_median(size)).flatten();

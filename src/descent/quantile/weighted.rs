@@ -65,8 +65,9 @@ impl Regressors<'_> {
         let unit = weights.iter().copied().fold(0.0, f64::max);
         let weights = self.scattered(weights, unit)?;
         // With a target of zeros, only the columns decide how accurate the sums must be.
-        let no_target: Vec<f64> = zeros(self.x.rows())?;
-        let [y, weights] = [&no_target, &weights].map(|own| Table::from(&own[..]));
+        let no_target = zeros(self.x.rows())?;
+        let y = Table::of_bytes(&no_target);
+        let weights = Table::from(&weights[..]);
         let rows = Rows::screened(self.x, &y, &weights);
         let pose = |_: &_| Ok((self.roles.clone(), Vec::new()));
         let Some((reduction, gram, _)) = Reduction::of_rows(&rows, self.roles, pose, self.workers)?
