@@ -95,7 +95,10 @@ fn split(
             below += usize::from(value < low);
             kept += 1 - usize::from(value < low) - usize::from(value > high);
         }
-        Ok((below, values[..kept].to_vec()))
+        let mut within = Vec::new();
+        reserve(&mut within, kept)?;
+        within.extend_from_slice(&values[..kept]);
+        Ok((below, within))
     };
     let mut below = 0;
     let mut parts = Vec::new();
