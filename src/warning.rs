@@ -76,9 +76,9 @@ pub enum Warning {
     )]
     UnconvergedFits { count: usize, all: usize, parts: &'static str, first: String },
     #[error(
-        "The descent stopped by {rule} after {steps} step(s), {distance} (tol is {tol:e}). {remedy}."
+        "The descent stopped by {setting} after {steps} step(s), {distance} (tol is {tol:e}). {remedy}."
     )]
-    Convergence { rule: &'static str, steps: usize, distance: String, tol: f64, remedy: String },
+    Convergence { setting: &'static str, steps: usize, distance: String, tol: f64, remedy: String },
 
     #[error(
         "For {count} of the path's values of alpha, a descent stopped short of the optimum, so their \

@@ -42,24 +42,24 @@ pub struct OnLevels {
     pub state: Arc<State>,
     pub roles: Roles,
     /// That of an alpha of 1.
-    pub unit: Penalty,
+    pub base: Penalty,
 }
 
 impl PathSolver for OnLevels {
     fn alpha_range(&self, _: bool, _: Context) -> Result<AlphaRange> {
-        let Self { state, roles, unit } = self;
+        let Self { state, roles, base } = self;
         let curvature = |(place, ridge): (usize, &f64)| {
             let column = roles.layout.column(place);
             let offset = if roles.fit_intercept { 0.0 } else { state.mean(column).hi };
             (state.squares(column) / state.numbers.weight.hi + offset * offset) / ridge
         };
         Ok(AlphaRange::of_ridge(
-            unit.curvature().iter().enumerate().map(curvature).filter(|&own| own > 0.0),
+            base.curvature().iter().enumerate().map(curvature).filter(|&own| own > 0.0),
         ))
     }
 
     fn advance(&mut self, alpha: f64, lines: &mut [FinePoint], cx: Context) -> Result<bool> {
-        let penalty = self.unit.scaled(alpha);
+        let penalty = self.base.scaled(alpha);
         let (reduction, gram) = Reduction::new(
             self.state.clone(),
             self.roles.clone(),

@@ -1,13 +1,13 @@
 //! The optima for a falling sequence of penalties, each found from the one before.
 
-use super::l1::{Basis, Pivots, Rounds, descend_on_working_sets, working_set};
+use super::l1::{Basis, LawsonHanson, Rounds, descend_on_working_sets, working_set};
 use super::minimise::{Solution, minimise};
 use super::subproblem::gather_columns;
 use crate::error::Result;
 use crate::objective::{
     Context, FinePoint, FromMoments, Objective, Penalty, Point, Position, Source, SquaredRows,
 };
-use crate::plan::{path_pivots, room_on_path};
+use crate::plan::{path_exchanges, room_on_path};
 
 /// A ridge's path runs from this many times all the curvature, where next to nothing is fitted,
 /// to this share of any column's own, where next to nothing is shrunk.
@@ -63,11 +63,11 @@ impl AlphaRange {
         }
     }
 
-    /// `unit` has the penalty of an alpha of 1.
-    fn of<S: Source>(unit: &Objective<S>, is_short: bool, cx: Context) -> Result<Self> {
-        let Objective { penalty, coordinates, .. } = unit;
+    /// `base` has the penalty of an alpha of 1.
+    fn of<S: Source>(base: &Objective<S>, is_short: bool, cx: Context) -> Result<Self> {
+        let Objective { penalty, coordinates, .. } = base;
         let variance = |j: usize| coordinates.spreads[j].powi(2);
-        if (0..unit.features()).all(|j| penalty.threshold(j) == 0.0) {
+        if (0..base.features()).all(|j| penalty.threshold(j) == 0.0) {
             return Ok(Self::of_ridge(
                 coordinates.varying().map(|j| variance(j) / penalty.curvature()[j]),
             ));
@@ -76,9 +76,9 @@ impl AlphaRange {
         let mut size = 0.0f64;
         for target in 0..coordinates.targets() {
             // Where the heaviest penalty leaves the coefficients, and the loss's own slopes there.
-            let mut at = Position::new(target, Point::zeros(unit.features()));
-            penalty.confine(at.point.coefs_mut(), unit.step_scales.coefs());
-            unit.source.evaluate(coordinates, &mut at, cx)?;
+            let mut at = Position::new(target, Point::zeros(base.features()));
+            penalty.confine(at.point.coefs_mut(), base.step_scales.coefs());
+            base.source.evaluate(coordinates, &mut at, cx)?;
             let entry = |j: usize| penalty.entry_factor(j, at.gradient.coef[j]);
             first_entry = coordinates.varying().map(entry).fold(first_entry, f64::max);
             size = size.max(coordinates.target_size(target));
@@ -97,42 +97,42 @@ impl AlphaRange {
 }
 
 pub struct OnMoments {
-    unit: Objective<FromMoments>,
+    base: Objective<FromMoments>,
     /// A lasso's curvature doesn't change with alpha, so each target keeps its factor.
     bases: Vec<Option<Basis>>,
 }
 
 impl OnMoments {
-    pub fn new(unit: Objective<FromMoments>) -> Self {
-        Self { bases: (0..unit.coordinates.targets()).map(|_| None).collect(), unit }
+    pub fn new(base: Objective<FromMoments>) -> Self {
+        Self { bases: (0..base.coordinates.targets()).map(|_| None).collect(), base }
     }
 }
 
 impl PathSolver for OnMoments {
     fn quadratic(&self) -> Option<&Objective<FromMoments>> {
-        self.unit.penalty.is_smooth().then_some(&self.unit)
+        self.base.penalty.is_smooth().then_some(&self.base)
     }
 
     fn alpha_range(&self, is_short: bool, cx: Context) -> Result<AlphaRange> {
-        AlphaRange::of(&self.unit, is_short, cx)
+        AlphaRange::of(&self.base, is_short, cx)
     }
 
     fn advance(&mut self, alpha: f64, lines: &mut [FinePoint], cx: Context) -> Result<bool> {
-        let mut objective = self.unit.with_penalty(self.unit.penalty.scaled(alpha));
+        let mut objective = self.base.with_penalty(self.base.penalty.scaled(alpha));
         let is_smooth = objective.penalty.is_smooth();
         let has_curvature = objective.penalty.has_curvature();
-        let suits_pivots = !is_smooth && objective.penalty.is_separable();
+        let suits_exchanges = !is_smooth && objective.penalty.is_separable();
         if is_smooth {
             objective.factor(None, cx.workers)?;
         }
         let mut have_arrived = true;
         for (target, (line, basis)) in lines.iter_mut().zip(&mut self.bases).enumerate() {
             let support = Penalty::support(line.coef.rounded()).count();
-            if suits_pivots && path_pivots(support, has_curvature) {
+            if suits_exchanges && path_exchanges(support, has_curvature) {
                 let mut coef = line.coef.rounded().to_vec();
                 objective.penalty.confine(&mut coef, objective.step_scales.coefs());
                 let known = basis.take().filter(|_| !has_curvature);
-                *basis = Pivots::run(&objective, target, &mut coef, known, cx.workers)?;
+                *basis = LawsonHanson::run(&objective, target, &mut coef, known, cx.workers)?;
                 let point = objective.source.with_best_bias(coef.into_iter().collect(), target);
                 *line = objective.coordinates.line(point, target);
                 if basis.is_some() {
@@ -149,7 +149,7 @@ impl PathSolver for OnMoments {
 
 /// Solves on the moments of a working set, for as long as no other column would enter.
 pub struct OnRows {
-    unit: Objective<SquaredRows>,
+    base: Objective<SquaredRows>,
     /// For each target.
     gathered: Vec<Option<WorkingMoments>>,
 }
@@ -160,24 +160,24 @@ struct WorkingMoments {
 }
 
 impl OnRows {
-    pub fn new(unit: Objective<SquaredRows>) -> Self {
-        Self { gathered: (0..unit.coordinates.targets()).map(|_| None).collect(), unit }
+    pub fn new(base: Objective<SquaredRows>) -> Self {
+        Self { gathered: (0..base.coordinates.targets()).map(|_| None).collect(), base }
     }
 }
 
 impl PathSolver for OnRows {
     fn alpha_range(&self, is_short: bool, cx: Context) -> Result<AlphaRange> {
-        AlphaRange::of(&self.unit, is_short, cx)
+        AlphaRange::of(&self.base, is_short, cx)
     }
 
     fn advance(&mut self, alpha: f64, lines: &mut [FinePoint], cx: Context) -> Result<bool> {
-        let unit = &self.unit;
-        let objective = unit.with_penalty(unit.penalty.scaled(alpha));
+        let base = &self.base;
+        let objective = base.with_penalty(base.penalty.scaled(alpha));
         let mut have_arrived = true;
         for (target, (line, gathered)) in lines.iter_mut().zip(&mut self.gathered).enumerate() {
             if !objective.penalty.is_smooth() {
                 let mut rounds =
-                    PathRounds { unit, alpha, gathered, rounds: 0, has_arrived: false };
+                    PathRounds { base, alpha, gathered, rounds: 0, has_arrived: false };
                 rounds.run(&objective, target, line, cx)?;
                 if rounds.has_arrived {
                     continue;
@@ -194,7 +194,7 @@ impl PathSolver for OnRows {
 
 /// One target's way to the next alpha, on working sets.
 struct PathRounds<'a> {
-    unit: &'a Objective<SquaredRows>,
+    base: &'a Objective<SquaredRows>,
     alpha: f64,
     gathered: &'a mut Option<WorkingMoments>,
     rounds: usize,
@@ -240,9 +240,9 @@ impl Rounds<SquaredRows> for PathRounds<'_> {
     ) -> Result<Solution> {
         self.rounds += 1;
         if self.gathered.as_ref().is_none_or(|gathered| gathered.columns != columns) {
-            *self.gathered = gather_columns(self.unit, columns, target, cx)?.map(|gram| {
-                let unit = Objective::unfactored(gram, self.unit.penalty.of_columns(columns));
-                WorkingMoments { columns: columns.to_vec(), solver: OnMoments::new(unit) }
+            *self.gathered = gather_columns(self.base, columns, target, cx)?.map(|gram| {
+                let base = Objective::unfactored(gram, self.base.penalty.of_columns(columns));
+                WorkingMoments { columns: columns.to_vec(), solver: OnMoments::new(base) }
             });
         }
         let Some(WorkingMoments { solver, .. }) = self.gathered else {

@@ -239,7 +239,7 @@ mod tests {
 
     use super::*;
     use crate::descent::minimise::minimise;
-    use crate::objective::{Coordinates, Loss, Penalty, Profile, Residuals, Squared};
+    use crate::objective::{Coordinates, Loss, Penalty, Residuals, Squared, Standardisation};
     use crate::settings::Settings;
     use crate::testing::{plane, with_rows, workers};
 
@@ -285,10 +285,11 @@ mod tests {
         let workers = workers();
         let solution = with_rows(plane(30, 2).view(), |rows| {
             let weights = Arc::new(RowWeights::new(rows, &workers)?);
-            let profile = Profile::of_rows(rows, &weights, true, &workers)?;
+            let standardisation = Standardisation::of_rows(rows, &weights, true, &workers)?;
             let source = FromRows { weights, loss: Shifted };
             let penalty = Penalty::new(&Settings::default(), 2);
-            let objective = Objective::new(source, Coordinates::new(profile, true), penalty, None);
+            let objective =
+                Objective::new(source, Coordinates::new(standardisation, true), penalty, None);
             let cx = Context { rows: Some(rows), workers: &workers };
             minimise(objective, 0, FinePoint::zeros(2), cx)
         })

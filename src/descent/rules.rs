@@ -152,8 +152,9 @@ impl GivenRate {
         const JUST_BELOW: f64 = 1.0 - 1e-12;
 
         // Rounded down to three digits, so that the rate in the message is itself stable.
-        let unit = 10f64.powf(self.stable_rate.log10().floor() - 2.0);
-        let rounded = format!("{:.2e}", (self.stable_rate * JUST_BELOW / unit).floor() * unit);
+        let last_place = 10f64.powf(self.stable_rate.log10().floor() - 2.0);
+        let rounded =
+            format!("{:.2e}", (self.stable_rate * JUST_BELOW / last_place).floor() * last_place);
         let stable = format!("{:?}", rounded.parse().unwrap_or(self.stable_rate));
         let caveat = if self.rate < self.stable_rate {
             " for a full batch, and less for mini-batches"

@@ -99,9 +99,9 @@ impl<S: Source> Rule<S> for Stochastic {
         // Fisher and Yates's shuffle, done a batch at a time so that it can be interrupted.
         let mut remaining = &mut order[..];
 
-        let anchor = objective.coordinates.standardised.then(|| at.point.clone());
+        let epoch_start = objective.coordinates.standardised.then(|| at.point.clone());
         let bias = |point: &Point| point.bias - dot(&sampler.batch_origin, point.coefs());
-        let anchor_bias = anchor.as_ref().map_or(0.0, bias);
+        let start_bias = epoch_start.as_ref().map_or(0.0, bias);
         let mut entries = Vec::new();
         let mut scratch = Vec::new();
         let mut gradient = Point::zeros(objective.features());
@@ -123,9 +123,11 @@ impl<S: Source> Rule<S> for Stochastic {
                         entries.iter().fold(bias - y[0], |sum, &(j, x)| sum + x * point.coef[j]);
                     objective.source.loss().psi(&at.estimate, row, residual)
                 };
-                let at_anchor = anchor.as_ref().map_or(0.0, |anchor| score_at(anchor, anchor_bias));
+                let at_start = epoch_start
+                    .as_ref()
+                    .map_or(0.0, |epoch_start| score_at(epoch_start, start_bias));
                 let weighted =
-                    sampler.weights.values[row] * (score_at(&at.point, batch_bias) - at_anchor);
+                    sampler.weights.values[row] * (score_at(&at.point, batch_bias) - at_start);
                 for &(j, x) in &entries {
                     gradient.coef[j] += weighted * x;
                 }
@@ -134,17 +136,18 @@ impl<S: Source> Rule<S> for Stochastic {
             remaining = &mut remaining[size..];
 
             // The safe rate is that of a full batch, so a short last one must not count for more.
-            let count = if anchor.is_some() { sampler.batch_size } else { size };
+            let count = if epoch_start.is_some() { sampler.batch_size } else { size };
             let per_weight = sampler.weights.live as f64 / (count as f64 * sampler.weights.total);
             for (j, origin) in sampler.batch_origin.iter().enumerate() {
                 let of_penalty = |point: &Point| objective.penalty.smooth_slope(j, point.coef[j]);
                 let of_batch = (gradient.coef[j] - origin * gradient.bias) * per_weight;
-                let of_all_rows =
-                    anchor.as_ref().map_or(0.0, |anchor| at.gradient.coef[j] - of_penalty(anchor));
+                let of_all_rows = epoch_start
+                    .as_ref()
+                    .map_or(0.0, |epoch_start| at.gradient.coef[j] - of_penalty(epoch_start));
                 gradient.coef[j] = of_batch + of_penalty(&at.point) + of_all_rows;
             }
-            gradient.bias =
-                gradient.bias * per_weight + if anchor.is_some() { at.gradient.bias } else { 0.0 };
+            gradient.bias = gradient.bias * per_weight
+                + if epoch_start.is_some() { at.gradient.bias } else { 0.0 };
             descend(objective, &mut at.point, &gradient, self.rate);
             if at.trail.len() < at.trail_length && !remaining.is_empty() {
                 at.trail.push(at.point.clone());

@@ -149,7 +149,7 @@ impl Unsettled {
         let coef = at.point.coefs();
         let negligible = NEGLIGIBLE * coordinates.norm(coef);
         let gradient = objective.scaled_gradient(at);
-        let unit = coordinates.target_size(at.target);
+        let target_size = coordinates.target_size(at.target);
 
         let is_off_kinks = |j: usize| {
             let kink = penalty.nearest_kink(j, coef[j]);
@@ -159,8 +159,10 @@ impl Unsettled {
             let rise = penalty.exit(j, coef[j], at.gradient.coef[j]).slope;
             match penalty.threshold(j) {
                 0.0 if spreads[j] == 0.0 => rise.is_finite(),
-                0.0 => rise <= NO_SLOPE.max(gradient) * unit * spreads[j],
-                threshold => rise <= threshold * NO_SLOPE + 2.0 * gradient * unit * spreads[j],
+                0.0 => rise <= NO_SLOPE.max(gradient) * target_size * spreads[j],
+                threshold => {
+                    rise <= threshold * NO_SLOPE + 2.0 * gradient * target_size * spreads[j]
+                }
             }
         };
         let can_move = |j: usize| is_off_kinks(j) || is_degenerate(j);

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::answer::Fit;
 use super::findings::Findings;
 use super::learned::Learned;
+use super::optimiser::{self, FINAL_LOSS, PASSING_LOSS, Problem};
 use super::problem::Brief;
-use super::run::{self, FINAL_LOSS, PASSING_LOSS, Problem};
 use crate::descent::{StopReason, Stopping};
 use crate::design::Schema;
 use crate::error::{Error, Result};
@@ -62,7 +62,7 @@ fn one_epoch(
     cx: Context,
 ) -> Result<Fit> {
     // Each batch is shuffled differently, and a seeded stream still repeats.
-    let seed = run::seed(settings)?.wrapping_add(all.findings.rows - fresh.rows);
+    let seed = optimiser::seed(settings)?.wrapping_add(all.findings.rows - fresh.rows);
     let Objective { coordinates, penalty, .. } = &all.objective;
     let source = FromMoments::new(Arc::new(Gram::of(fresh, settings.fit_intercept)), coordinates);
     let objective = Objective::new(source, coordinates.clone(), penalty.clone(), None);

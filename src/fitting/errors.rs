@@ -20,7 +20,7 @@ impl Learned {
         if let Some(covariance) = self.covariance.get() {
             return Ok(covariance);
         }
-        if self.kept.is_none() {
+        if self.retained.is_none() {
             Plan::new(&self.settings, &self.schema).require_state(what, "", &self.schema)?;
         }
         let plan = Plan::for_errors(&self.settings, &self.schema);
@@ -61,7 +61,7 @@ impl Learned {
             return Err(Error::unavailable(what, reason));
         }
         let fit = self.answer(observer)?;
-        if !fit.is_near_optimum() && self.kept.is_some() {
+        if !fit.is_near_optimum() && self.retained.is_some() {
             let reason = format!(
                 "the descent has not converged: it stopped {}, and classical errors hold only within \
                  {FARTHEST:e} of it; refit with the default solver, learning_rate, max_iter and tol",

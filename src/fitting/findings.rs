@@ -9,10 +9,10 @@ use super::redundancy::Redundancy;
 use crate::design::Coding;
 use crate::error::Result;
 use crate::kernels::Workers;
-use crate::objective::{Profile, RowWeights};
+use crate::objective::{RowWeights, Standardisation};
 use crate::plan::Plan;
 use crate::solve::{Factor, Factored, Reduction, System};
-use crate::state::{Column, ConnectedSets, Kept, State, check_magnitude};
+use crate::state::{Column, ConnectedSets, Retained, State, check_magnitude};
 use crate::table::Rows;
 
 #[derive(Clone)]
@@ -27,7 +27,7 @@ pub struct Findings {
     /// Of X, with any eliminated levels.
     pub rank: Option<usize>,
     pub redundancy: Redundancy,
-    pub kept: Option<Kept>,
+    pub retained: Option<Retained>,
     pub system: Option<FactoredSystem>,
     /// The features that are also targets.
     pub leaks: Vec<usize>,
@@ -101,7 +101,7 @@ impl Findings {
     pub fn of_rows(
         rows: &Rows,
         weights: &RowWeights,
-        profile: &Profile,
+        standardisation: &Standardisation,
         has_intercept: bool,
         coding: &Coding,
         workers: &Workers,
@@ -112,14 +112,15 @@ impl Findings {
             let y = rows.y.copy_column(target, workers)?;
             leaks.extend(weights.live_rows().all(|i| x[i] == y[i]).then_some(j));
         }
-        let is_long = |j: usize| is_long_integer(rows.precision(j).epsilon, profile.centres[j]);
+        let is_long =
+            |j: usize| is_long_integer(rows.precision(j).epsilon, standardisation.centres[j]);
         let means = || -> Result<_> {
             let centred = (!has_intercept)
-                .then(|| Profile::of_rows(rows, weights, true, workers))
+                .then(|| Standardisation::of_rows(rows, weights, true, workers))
                 .transpose()?;
             Ok(centred
                 .as_ref()
-                .unwrap_or(profile)
+                .unwrap_or(standardisation)
                 .centres
                 .iter()
                 .copied()

@@ -69,7 +69,7 @@ impl Learned {
                 &self.settings,
                 self.schema.clone(),
                 self.rows,
-                self.kept.clone(),
+                self.retained.clone(),
                 self.fit.get().cloned(),
             )
         })

@@ -13,14 +13,14 @@ use crate::observer::{Observer, workers};
 use crate::plan::{MOST_COLUMNS, Method, Plan};
 use crate::select::Folds;
 use crate::settings::{Loss, Settings};
-use crate::state::{Kept, Memory, State};
+use crate::state::{Memory, Retained, State};
 
 pub struct Learned {
     pub settings: Arc<Settings>,
     pub schema: Schema,
     pub rows: u64,
     /// For squared loss, if the plan has a state.
-    pub kept: Option<Kept>,
+    pub retained: Option<Retained>,
     /// The same rows by fold, if alpha is chosen.
     pub folds: Option<Arc<Folds>>,
     /// With a `halflife`.
@@ -44,14 +44,14 @@ impl Learned {
         settings: &Arc<Settings>,
         schema: Schema,
         rows: u64,
-        kept: Option<Kept>,
+        retained: Option<Retained>,
         fit: Option<Fit>,
     ) -> Self {
         Self {
             settings: settings.clone(),
             schema,
             rows,
-            kept,
+            retained,
             folds: None,
             memory: None,
             fit: fit.map_or_else(OnceLock::new, OnceLock::from),
@@ -65,7 +65,7 @@ impl Learned {
     }
 
     pub fn unsolved(settings: &Arc<Settings>, schema: Schema, state: Arc<State>) -> Self {
-        Self::new(settings, schema, state.numbers.rows, Some(Kept::State(state)), None)
+        Self::new(settings, schema, state.numbers.rows, Some(Retained::State(state)), None)
     }
 
     /// `None` if no row counts.
@@ -90,13 +90,13 @@ impl Learned {
     }
 
     pub fn state(&self, what: &'static str, workers: &Workers) -> Result<&Arc<State>> {
-        self.kept(what)?.state(workers)
+        self.retained(what)?.state(workers)
     }
 
     /// Refuses `what` if the model has kept nothing to go on from.
-    pub fn kept(&self, what: &'static str) -> Result<&Kept> {
-        if let Some(kept) = &self.kept {
-            return Ok(kept);
+    pub fn retained(&self, what: &'static str) -> Result<&Retained> {
+        if let Some(retained) = &self.retained {
+            return Ok(retained);
         }
         let cause = match self.settings.loss {
             loss @ (Loss::Huber | Loss::Quantile) => format!("had loss=\"{}\"", loss.name()),
@@ -124,7 +124,7 @@ impl Learned {
 
     /// The folds of the rows so far, if they suit these settings.
     pub fn folds(&self, settings: &Settings) -> Result<&Arc<Folds>> {
-        self.kept("cross-validation")?;
+        self.retained("cross-validation")?;
         let suits =
             |folds: &&Arc<Folds>| settings.cv.is_none_or(|count| count == folds.parts.len());
         self.folds.as_ref().filter(suits).ok_or_else(|| {

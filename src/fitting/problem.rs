@@ -3,21 +3,21 @@
 use std::sync::Arc;
 
 use super::findings::{FactoredSystem, Findings, check_magnitudes, rank_of};
+use super::optimiser::{AnyOptimiser, EliminatedLevels, Problem};
 use super::redundancy::Redundancy;
-use super::run::{AnyRun, EliminatedLevels, Problem};
-use crate::descent::{Banded, Refined, Reweighted, SmallerSide, for_targets};
+use crate::descent::{Preprocessing, Refined, Reweighted, SmallerSide, for_targets};
 use crate::design::Coding;
 use crate::error::{Error, Result};
 use crate::instruments::Stages;
 use crate::kernels::{RoundedCholesky, Workers};
 use crate::objective::{
-    self, Check, Context, Coordinates, FromMoments, FromRows, Huber, Objective, Penalty, Profile,
-    RowWeights, Squared, SquaredRows,
+    self, Check, Context, Coordinates, FromMoments, FromRows, Huber, Objective, Penalty,
+    RowWeights, Squared, SquaredRows, Standardisation,
 };
 use crate::plan::{MOST_COLUMNS, Method, Plan};
 use crate::settings::{Loss, Settings, Solver};
 use crate::solve::{Factor, Gram, Reduction, Roles, System};
-use crate::state::{Kept, KeptRows, State};
+use crate::state::{Retained, RetainedRows, State};
 use crate::table::Rows;
 
 /// Each pairing of a loss with a source of gradients.
@@ -75,7 +75,7 @@ impl Brief<'_> {
         let is_standardised = settings.learning_rate.is_none();
         let objective = Objective::on_moments(gram, penalty, is_standardised, known, workers)?;
         let reduction = Arc::new(reduction);
-        findings.kept = Some(Kept::State(reduction.state.clone()));
+        findings.retained = Some(Retained::State(reduction.state.clone()));
         if let Some(factored) = &objective.factored {
             findings.redundancy = Redundancy::of(&reduction, factored, coding);
         }
@@ -159,7 +159,8 @@ impl Brief<'_> {
             coordinates.centre_on_medians(rows, weights);
             Ok(Check { quantiles })
         };
-        let steps = for_targets(rows.y.columns(), || Banded::new(roles.clone(), basis.clone()));
+        let steps =
+            for_targets(rows.y.columns(), || Preprocessing::new(roles.clone(), basis.clone()));
         Ok(Problem { rules: Some(steps), ..self.with_loss(rows, squared, penalty, loss)? })
     }
 
@@ -174,7 +175,7 @@ impl Brief<'_> {
         let Self { settings, plan, workers, .. } = *self;
         let Problem { objective: squared, mut findings, levels, .. } = squared;
         // A robust fit keeps no state, so its rank and its means can't wait to be asked for.
-        if let Some(Kept::State(state)) = findings.kept.take() {
+        if let Some(Retained::State(state)) = findings.retained.take() {
             let means = state.numbers.means.iter().take(plan.roles.layout.width);
             findings.means.get_or_insert_with(|| means.map(|mean| mean.hi).collect());
             if findings.rank.is_none() {
@@ -182,14 +183,16 @@ impl Brief<'_> {
             }
         }
         let weights = Arc::new(RowWeights::of_values(rows.screen_again(workers)?));
-        let (profile, factored) = match levels {
-            Some(_) => (Profile::of_rows(rows, &weights, settings.fit_intercept, workers)?, None),
+        let (standardisation, factored) = match levels {
+            Some(_) => {
+                (Standardisation::of_rows(rows, &weights, settings.fit_intercept, workers)?, None)
+            }
             None => (
-                Profile::of_gram(&squared.source.gram),
+                Standardisation::of_gram(&squared.source.gram),
                 Some(squared.factor_of_uncovered(workers)?),
             ),
         };
-        let mut coordinates = Coordinates::new(profile, settings.learning_rate.is_none());
+        let mut coordinates = Coordinates::new(standardisation, settings.learning_rate.is_none());
         let source = FromRows { loss: loss(&weights, &mut coordinates)?, weights };
         let objective = Objective::new(source, coordinates, penalty, factored);
         Ok(Problem {
@@ -206,11 +209,18 @@ impl Brief<'_> {
         if weights.live == 0 {
             return Ok(None);
         }
-        let profile = Profile::of_rows(rows, &weights, settings.fit_intercept, workers)?;
-        let findings =
-            Findings::of_rows(rows, &weights, &profile, settings.fit_intercept, coding, workers)?;
+        let standardisation =
+            Standardisation::of_rows(rows, &weights, settings.fit_intercept, workers)?;
+        let findings = Findings::of_rows(
+            rows,
+            &weights,
+            &standardisation,
+            settings.fit_intercept,
+            coding,
+            workers,
+        )?;
         let penalty = Penalty::on_rows(settings, coding, rows, &weights, workers)?;
-        let mut coordinates = Coordinates::new(profile, settings.learning_rate.is_none());
+        let mut coordinates = Coordinates::new(standardisation, settings.learning_rate.is_none());
         Ok(Some(match settings.loss {
             Loss::Squared => {
                 let source = FromRows { weights, loss: Squared };
@@ -248,16 +258,17 @@ impl Brief<'_> {
             return Ok(None);
         };
         let Problem { objective, findings, rules, .. } = &mut problem;
-        let Some(kept) = (findings.rows > 1).then(|| KeptRows::of(rows)).transpose()?.flatten()
+        let Some(retained) =
+            (findings.rows > 1).then(|| RetainedRows::of(rows)).transpose()?.flatten()
         else {
             return Ok(None);
         };
-        let kept = Arc::new(kept);
+        let retained = Arc::new(retained);
         let has_state = plan.method == Method::OnState;
-        findings.kept = has_state.then(|| Kept::Rows(kept.clone()));
+        findings.retained = has_state.then(|| Retained::Rows(retained.clone()));
         if objective.penalty.is_smooth() {
             let cx = Context { rows: Some(rows), workers };
-            let Some(side) = SmallerSide::new(kept, objective, cx)? else { return Ok(None) };
+            let Some(side) = SmallerSide::new(retained, objective, cx)? else { return Ok(None) };
             findings.rank = side.rank(settings.fit_intercept).filter(|_| has_state);
             let side = Arc::new(side);
             *rules =
@@ -268,8 +279,8 @@ impl Brief<'_> {
 }
 
 impl AnyProblem {
-    pub fn start(self, settings: &Settings, cx: Context) -> Result<Box<dyn AnyRun>> {
-        let seed = super::run::seed(settings)?;
+    pub fn start(self, settings: &Settings, cx: Context) -> Result<Box<dyn AnyOptimiser>> {
+        let seed = super::optimiser::seed(settings)?;
         Ok(match self {
             Self::OnState(problem) => Box::new(problem.start(settings, seed, cx)?),
             Self::OnRows(problem) => Box::new(problem.start(settings, seed, cx)?),

@@ -11,7 +11,7 @@ use crate::design::Coding;
 use crate::plan::Plan;
 use crate::settings::{Loss, Settings, Solver, Tolerance};
 use crate::solve::Roles;
-use crate::state::Kept;
+use crate::state::Retained;
 use crate::table::{IndexSet, Label, Levels, listing};
 use crate::warning::Warning;
 
@@ -42,7 +42,7 @@ pub fn shortcomings(learned: &Learned, fit: &Fit, rank: Option<usize>) -> Vec<Wa
     }
     if fit.fell_short {
         warnings.push(Warning::Convergence {
-            rule: fit.stop_reason.name(),
+            setting: fit.stop_reason.name(),
             steps: fit.losses.len() - 1,
             distance: fit.describe_distance(),
             tol: fit.tol,
@@ -56,7 +56,8 @@ fn of_rank(learned: &Learned, fit: &Fit, rank: usize) -> Option<Warning> {
     let Learned { settings, schema, .. } = learned;
     let coding = learned.coding();
     // The intercept makes a model matrix's own column of ones idle. That is no fault of the data.
-    let state = learned.kept.as_ref().and_then(Kept::ready).filter(|_| settings.fit_intercept);
+    let state =
+        learned.retained.as_ref().and_then(Retained::ready).filter(|_| settings.fit_intercept);
     let mut places = fit.unidentified.iter().copied();
     let ones = state.and_then(|state| places.find(|&place| coding.is_ones(place, state)));
     let places: Vec<_> = fit
@@ -174,16 +175,16 @@ fn rank_remedy(settings: &Settings, columns: &str) -> String {
 }
 
 fn convergence_remedy(settings: &Settings, fit: &Fit) -> String {
-    let rule = fit.stop_reason.name();
+    let setting = fit.stop_reason.name();
     let is_capped = fit.stop_reason == StopReason::Patience || settings.max_iter.is_some();
     match settings.method() {
         Solver::Sgd if settings.learning_rate.is_some() => {
             "At a fixed rate SGD hovers near the optimum: set learning_rate=\"auto\" to arrive, or tol=None to accept that".into()
         }
-        Solver::Auto if matches!(settings.tol, Tolerance::Given(_)) => format!("Raise {rule}, or leave tol at \"auto\""),
-        Solver::Auto if is_capped => format!("Raise {rule}, or leave it at None"),
+        Solver::Auto if matches!(settings.tol, Tolerance::Given(_)) => format!("Raise {setting}, or leave tol at \"auto\""),
+        Solver::Auto if is_capped => format!("Raise {setting}, or leave it at None"),
         Solver::Auto if settings.loss == Loss::Quantile => "Raise max_iter, or drop nearly dependent columns".into(),
 Solver::Auto => "Raise max_iter, or add a ridge penalty with alpha".into(),
-        _ => format!("Raise {rule}, or leave solver and learning_rate at \"auto\""),
+        _ => format!("Raise {setting}, or leave solver and learning_rate at \"auto\""),
     }
 }

@@ -34,10 +34,10 @@ impl Learned {
     /// Of X, centred if there is an intercept. `None` for a table too wide for a state.
     pub fn rank(&self, observer: &dyn Observer) -> Result<Option<usize>> {
         let known = self.answer(observer)?.rank.or(self.rank.get().copied());
-        let (None, Some(kept)) = (known, &self.kept) else { return Ok(known) };
+        let (None, Some(retained)) = (known, &self.retained) else { return Ok(known) };
         let workers = &self.workers(observer)?;
         let plan = &Plan::new(&self.settings, &self.schema);
-        let rank = rank_of(kept.state(workers)?.clone(), plan, workers)?;
+        let rank = rank_of(retained.state(workers)?.clone(), plan, workers)?;
         Ok(Some(*self.rank.get_or_init(|| rank)))
     }
 

@@ -62,13 +62,13 @@ fn learn(
     let rows = &rows.with_x(design.as_ref());
     let problem = Brief { settings, coding, plan, workers }.on_rows(rows)?;
     let cx = Context { rows: Some(rows), workers };
-    let run = problem.ok_or_else(|| batch.emptiness())?.start(settings, cx)?;
-    let findings = run.findings();
+    let optimiser = problem.ok_or_else(|| batch.emptiness())?.start(settings, cx)?;
+    let findings = optimiser.findings();
     let count = findings.rows;
-    let kept = findings.kept.clone();
+    let retained = findings.retained.clone();
     let system = findings.system.clone().map_or_else(OnceLock::new, OnceLock::from);
-    let fit = run.finish(cx, observer)?;
-    Ok(Learned { system, ..Learned::new(settings, schema, count, kept, Some(fit)) })
+    let fit = optimiser.finish(cx, observer)?;
+    Ok(Learned { system, ..Learned::new(settings, schema, count, retained, Some(fit)) })
 }
 
 /// If the folds can be kept, it leaves the answer to be solved from them.

@@ -38,16 +38,16 @@ pub fn two_sided_p(t: f64, df: f64) -> f64 {
     f_tail(t * t, 1.0, df)
 }
 
-/// The t for which P(|T| ≤ t) is `level`.
-pub fn critical_t(level: f64, df: f64) -> f64 {
-    /// Above any answer: on one degree of freedom, the last level below 1 has 6e15.
+/// The t for which P(|T| ≤ t) is `coverage`.
+pub fn critical_t(coverage: f64, df: f64) -> f64 {
+    /// Above any answer: on one degree of freedom, the last coverage below 1 has 6e15.
     const BEYOND_ALL: f64 = 1e20;
     // Positive floats order as their bits do, so this bisection ends on the last digit.
     let mut low = 0;
     let mut high = BEYOND_ALL.to_bits();
     while high - low > 1 {
         let middle = low.midpoint(high);
-        if two_sided_p(f64::from_bits(middle), df) > 1.0 - level {
+        if two_sided_p(f64::from_bits(middle), df) > 1.0 - coverage {
             low = middle;
         } else {
             high = middle;

@@ -48,7 +48,7 @@ impl ExactProducts<'_> {
         }
         let groups = columns.as_chunks::<T>().0;
         let corners = self.total.tiles(T, BAND);
-        self.ahead.spread_over(corners.len());
+        self.ahead.pace_over(corners.len());
         for (first_i, first_j) in corners {
             self.ahead.tick();
             let left = &groups[first_i / T];

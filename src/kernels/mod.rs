@@ -15,7 +15,6 @@ mod huge_pages;
 mod lanes;
 mod narrow;
 mod padded;
-mod panels;
 mod prefetch;
 mod products;
 mod rounded_cholesky;
@@ -23,6 +22,7 @@ mod scatter;
 mod select;
 mod shuffle;
 mod simd;
+mod slivers;
 mod sparse_cholesky;
 mod sums;
 #[cfg(target_arch = "x86_64")]

@@ -117,7 +117,7 @@ impl<const WIDTH: usize> WithSimd for OfWidth<'_, WIDTH> {
         let values = &mut S::as_mut_simd_f64s(narrow.values.get_mut()).0.as_chunks_mut().0[..width];
         let lead = (AHEAD_BYTES / size_of::<f64>() / width).next_multiple_of(step).max(2 * step);
         let mut later = [0; Narrow::WIDTHS.end];
-        ahead.spread_over(rows.len() / step * width.div_ceil(2));
+        ahead.pace_over(rows.len() / step * width.div_ceil(2));
         for start in rows.clone().step_by(Narrow::BLOCK_ROWS) {
             for first in (start..rows.end.min(start + Narrow::BLOCK_ROWS)).step_by(step) {
                 match lines {

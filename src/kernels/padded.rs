@@ -170,7 +170,7 @@ impl PaddedRows {
         table: &Self,
         ahead: &mut Prefetch,
     ) {
-        ahead.spread_over(rows.len() * self.vectors_per_row().div_ceil(STRIP));
+        ahead.pace_over(rows.len() * self.vectors_per_row().div_ceil(STRIP));
         by_strips!(self, write(self, rows.clone(), run, slots, table, ahead));
     }
 

@@ -31,7 +31,7 @@ impl Prefetch {
     }
 
     /// Spreads the lines over this many ticks: a burst would fill the miss queue and stall.
-    pub fn spread_over(&mut self, ticks: usize) {
+    pub fn pace_over(&mut self, ticks: usize) {
         let lines: usize = self.spans.iter().map(|span| span.len().div_ceil(LINE_BYTES)).sum();
         self.pace = (PARTS_PER_LINE * lines).div_ceil(ticks.max(1));
         self.due = 0;

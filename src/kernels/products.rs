@@ -3,10 +3,10 @@
 use pulp::{Simd, WithSimd};
 
 use super::block::Aligned;
-use super::panels::Panels;
+use super::slivers::Slivers;
 use super::{Block, Prefetch, SimdPath, Triangle, vectorised};
 
-/// Above this many leading columns, panels beat tiles of dot products.
+/// Above this many leading columns, slivers beat tiles of dot products.
 const MOST_TILED_COLUMNS: usize = 128;
 /// Columns that stay in the first-level cache. A multiple of every tile size.
 const BAND: usize = 12;
@@ -23,7 +23,7 @@ enum Sums {
     /// Each product keeps a whole vector of partial sums, so a block costs no horizontal adds.
     Tiled { path: SimdPath, size: usize, lanes: usize, corners: Vec<(usize, usize)>, sums: Aligned },
     /// `squares` are those of the trailing columns.
-    Panels { panels: Panels, squares: Vec<f64> },
+    Slivers { slivers: Slivers, squares: Vec<f64> },
 }
 
 impl Products {
@@ -34,7 +34,7 @@ impl Products {
             3..=7 => 192,
             8..=14 => 64,
             15..=MOST_TILED_COLUMNS => 128,
-            _ => Panels::block_rows(SimdPath::active()),
+            _ => Slivers::block_rows(SimdPath::active()),
         }
     }
 
@@ -44,8 +44,8 @@ impl Products {
 
     pub(super) fn on_path(path: SimdPath, leading: usize, columns: usize) -> Self {
         let sums = if leading > MOST_TILED_COLUMNS {
-            Sums::Panels {
-                panels: Panels::new(path, leading, columns),
+            Sums::Slivers {
+                slivers: Slivers::new(path, leading, columns),
                 squares: vec![0.0; columns - leading],
             }
         } else {
@@ -63,8 +63,8 @@ impl Products {
             Sums::Tiled { path, corners, sums, .. } => {
                 path.run(Tiles { block, corners, sums: sums.get_mut(), ahead });
             }
-            Sums::Panels { panels, squares } => {
-                panels.add(block, ahead);
+            Sums::Slivers { slivers, squares } => {
+                slivers.add(block, ahead);
                 for (j, square) in (self.leading..).zip(squares) {
                     *square += dot(block.column(j), block.column(j));
                 }
@@ -85,10 +85,10 @@ impl Products {
                     }
                 }
             }
-            Sums::Panels { panels, squares } => {
+            Sums::Slivers { slivers, squares } => {
                 vectorised(
                     #[inline(always)]
-                    || panels.add_to(total),
+                    || slivers.add_to(total),
                 );
                 for (j, square) in (total.leading()..).zip(squares) {
                     total[(j, j)] += square;
@@ -163,7 +163,7 @@ impl Tiles<'_> {
     #[inline(always)]
     fn run<S: Simd, const T: usize>(self, simd: S) {
         let groups = self.block.rows() / (UNROLL * S::F64_LANES);
-        self.ahead.spread_over(groups * self.corners.len());
+        self.ahead.pace_over(groups * self.corners.len());
         // Moved to the stack so that its cursor can live in registers.
         let mut ahead = std::mem::take(self.ahead);
         let sums = S::as_mut_simd_f64s(self.sums).0.chunks_exact_mut(T * T);

@@ -204,11 +204,11 @@ impl<'a> Queue<'a> {
                     for (total, row) in column.total.iter_mut().zip(rows) {
                         *total = row[0].hi[0];
                     }
-                    let unit = Lanes { hi: [f64::from(i == 0); SYSTEMS], ..Lanes::ZERO };
+                    let identity = Lanes { hi: [f64::from(i == 0); SYSTEMS], ..Lanes::ZERO };
                     let contrast = if has_intercept {
-                        if i == 0 { unit } else { opposite }
+                        if i == 0 { identity } else { opposite }
                     } else {
-                        let total = std::mem::replace(systems.entry_mut(i, 0), unit);
+                        let total = std::mem::replace(systems.entry_mut(i, 0), identity);
                         if i == 0 { Lanes::ZERO } else { total }
                     };
                     if i == size {
@@ -237,10 +237,10 @@ impl<'a> Queue<'a> {
         if !ridge.is_empty() && settings.standardizes() {
             for j in columns.numbers.iter().map(|own| own.column) {
                 // A column that hardly varies is scaled in another way, so NaN sends it on alone.
-                let spread = sums.squares(1 + j);
+                let centred = sums.squares(1 + j);
                 let size = sums.get(1 + j, 1 + j).hi + sums.get(0, 0).hi * origin[j].powi(2);
-                let varies = spread > LEAST_VARIATION * size;
-                ridge[j] = if varies { self.alphas[j] * spread } else { f64::NAN };
+                let varies = centred > LEAST_VARIATION * size;
+                ridge[j] = if varies { self.alphas[j] * centred } else { f64::NAN };
             }
         }
         for (j, &ridge) in (1..).zip(&*ridge) {

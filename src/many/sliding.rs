@@ -1,9 +1,9 @@
 //! The sums of a window as it slides, by two stacks.
 //!
-//! No row is ever subtracted. A window is the rows before a pivot, summed backwards from it, and the
-//! rows from the pivot on. Both are measured from the pivot, which is in the window. When it leaves,
+//! No row is ever subtracted. A window is the rows before a boundary, summed backwards from it, and the
+//! rows from the boundary on. Both are measured from the boundary, which is in the window. When it leaves,
 //! the newest row takes its place. So each row is added about twice, however long the window is.
-//! With a `halflife`, decays and the horizon are measured from the pivot too.
+//! With a `halflife`, decays and the horizon are measured from the boundary too.
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
@@ -52,9 +52,9 @@ pub fn solve_by_sums(
             solved.push(window, span.len() as u64);
             continue;
         }
-        // A pivot that has faded may lie far from the rows that now weigh most, or weigh too little.
-        let is_stale = reader.clock.is_some_and(|(clock, pivot)| {
-            std::mem::take(&mut queue.has_strayed) || clock.outgrows(span.end - 1, pivot)
+        // A boundary that has faded may lie far from the rows that now weigh most, or weigh too little.
+        let is_stale = reader.clock.is_some_and(|(clock, boundary)| {
+            std::mem::take(&mut queue.has_strayed) || clock.outgrows(span.end - 1, boundary)
         });
         if span.start >= before.starts.end || is_stale {
             end = span.end;
@@ -64,7 +64,7 @@ pub fn solve_by_sums(
             reader.clock = survey.clock.as_ref().map(|clock| (clock, end - 1));
             let first = survey.remembered(span).start;
             let starts = first..end.min(last_start.max(first) + 1);
-            // The last start is in every window until the next pivot, so it is summed with the later rows.
+            // The last start is in every window until the next boundary, so it is summed with the later rows.
             end = starts.end - 1;
             before.restart(starts, &mut after, &mut reader, workers)?;
             after.clear();

@@ -11,7 +11,7 @@ use crate::inference::{NewRows, check_coverage};
 use crate::kernels::TwoWordVec;
 use crate::observer::{Observer, workers};
 use crate::settings::{Missing, Reading};
-use crate::state::Kept;
+use crate::state::Retained;
 use crate::table::{Batch, WeightExtremes};
 use crate::warning::Warning;
 
@@ -74,7 +74,8 @@ impl Model {
         /// Far more than the rounding of either sum, and far less than two samples differ by.
         const SAME: f64 = 1e-10;
 
-        let state = self.learned.as_ref().and_then(|own| own.kept.as_ref()).and_then(Kept::ready);
+        let state =
+            self.learned.as_ref().and_then(|own| own.retained.as_ref()).and_then(Retained::ready);
         let state = state.filter(|own| own.numbers.rows == sizes.len() as u64);
         let (Some(state), Some(fit), Ok(coding)) = (state, self.ready_answer(), self.coding())
         else {

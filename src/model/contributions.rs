@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::kernels::{ColumnsMut, contiguous, dot};
 use crate::observer::{Observer, workers};
 use crate::settings::Reading;
-use crate::state::Kept;
+use crate::state::Retained;
 use crate::table::{Slot, Table};
 
 /// The numbers are read so many at a time, which stay in cache.
@@ -39,7 +39,7 @@ impl Model {
     /// costs as much more. Without a state, it goes by the mean prediction and the residuals.
     pub fn cancellation(&self, observer: &dyn Observer) -> Result<Vec<f64>> {
         let fit = self.answer(observer)?;
-        let state = self.learned()?.kept.as_ref().and_then(Kept::ready);
+        let state = self.learned()?.retained.as_ref().and_then(Retained::ready);
         let sizes = match state {
             Some(own) => own.spreads(&self.coding()?.layout(), false),
             // Some files of earlier releases have no means either.

@@ -78,7 +78,7 @@ impl Model {
         let learned = self.learned()?;
         let mut fit =
             Fit { path: None, rank: self.rank(observer)?, ..self.answer(observer)?.clone() };
-        if learned.kept.is_some() {
+        if learned.retained.is_some() {
             fit.means = Some(self.column_means("save", observer)?.into_owned().into());
         }
         let settings = &learned.settled(observer)?.into();

@@ -111,7 +111,7 @@ impl Model {
         if let Some(means) = &self.answer(observer)?.means {
             return Ok(contiguous(means).into());
         }
-        if self.learned()?.kept.is_none() {
+        if self.learned()?.retained.is_none() {
             let reason =
                 "an earlier release saved this model without its columns' means; fit again";
             return Err(Error::unavailable(what, reason));

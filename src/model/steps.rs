@@ -5,7 +5,7 @@ use ndarray::{Array1, Array2, ArrayView1, ArrayView2, s};
 use super::immutable::Model;
 use crate::design::{Coding, Expanded, Schema, refuse_instruments, whole_schema};
 use crate::error::{Result, reserve};
-use crate::fitting::{AnyProblem, AnyRun, Brief};
+use crate::fitting::{AnyOptimiser, AnyProblem, Brief};
 use crate::kernels::Workers;
 use crate::objective::{Context, FinePoint};
 use crate::observer::{Observer, Step, Unobserved, workers};
@@ -19,7 +19,7 @@ const WHAT: &str = "iter_steps, or a plot that runs the descent,";
 pub struct Steps {
     settings: Settings,
     schema: Schema,
-    run: Box<dyn AnyRun>,
+    optimiser: Box<dyn AnyOptimiser>,
     has_begun: bool,
 }
 
@@ -53,9 +53,9 @@ impl Model {
         let rows = Rows::new(batch, settings.missing, workers)?;
         let schema = whole_schema(settings, batch, &rows, workers)?;
         refuse_instruments(WHAT, &schema)?;
-        let run =
+        let optimiser =
             with_problem(settings, &schema, batch, workers, |own, cx| own.start(settings, cx))?;
-        Ok(Steps { settings: Settings::clone(settings), schema, run, has_begun: false })
+        Ok(Steps { settings: Settings::clone(settings), schema, optimiser, has_begun: false })
     }
 
     /// The fit at the lowest point of this model's loss, however its own descent would fare.
@@ -102,10 +102,11 @@ impl Model {
                 robust.objective.source.loss.hold_scale(scales[0]);
             }
             let features = cx.rows()?.features();
-            let run = problem.start(settings, cx)?;
+            let optimiser = problem.start(settings, cx)?;
             let loss_at = |line: ArrayView1<f64>| {
                 workers.check()?;
-                run.loss_at(FinePoint::from_line(line.slice(s![..features]), line[features]), cx)
+                optimiser
+                    .loss_at(FinePoint::from_line(line.slice(s![..features]), line[features]), cx)
             };
             lines.rows().into_iter().map(loss_at).collect()
         })
@@ -115,12 +116,12 @@ impl Model {
 impl Steps {
     /// Whether a step reads the batch. Most descents run on the state alone.
     pub fn needs_rows(&self) -> bool {
-        self.run.reads_rows() || self.settings.solver == Solver::Sgd
+        self.optimiser.reads_rows() || self.settings.solver == Solver::Sgd
     }
 
     /// Whether `fit` would refuse the rate after the steps so far.
     pub fn has_diverged(&self) -> bool {
-        self.run.has_diverged()
+        self.optimiser.has_diverged()
     }
 
     /// Up to `count` more steps, beginning with the start. They end where the descent stops or
@@ -130,7 +131,7 @@ impl Steps {
         count: usize,
         batch: Option<&Batch>,
         observer: &dyn Observer,
-        mut visit: impl FnMut(&dyn AnyRun) -> Result<()>,
+        mut visit: impl FnMut(&dyn AnyOptimiser) -> Result<()>,
     ) -> Result<()> {
         let workers = workers(self.settings.reading(), observer)?;
         let again =
@@ -144,18 +145,18 @@ impl Steps {
         let rows = rows.map(|rows| rows.with_x(design.as_ref()));
         let cx = Context { rows: rows.as_ref(), workers: &workers };
         for _ in 0..count {
-            if std::mem::replace(&mut self.has_begun, true) && !self.run.advance(cx)? {
+            if std::mem::replace(&mut self.has_begun, true) && !self.optimiser.advance(cx)? {
                 break;
             }
-            visit(&*self.run)?;
+            visit(&*self.optimiser)?;
         }
         Ok(())
     }
 
     pub fn next(&mut self, batch: Option<&Batch>, observer: &dyn Observer) -> Result<Option<Step>> {
         let mut next = None;
-        self.advance(1, batch, observer, |run| {
-            next = Some(run.snapshot());
+        self.advance(1, batch, observer, |optimiser| {
+            next = Some(optimiser.snapshot());
             Ok(())
         })?;
         Ok(next)
@@ -163,29 +164,34 @@ impl Steps {
 
     /// The first target's lines from here on: after every step, and after SGD's first mini-batches too. A
     /// row has the count of whole steps so far, the coefficients, and the intercept.
-    pub fn path(&mut self, batch: Option<&Batch>, observer: &dyn Observer) -> Result<Array2<f64>> {
+    pub fn trajectory(
+        &mut self,
+        batch: Option<&Batch>,
+        observer: &dyn Observer,
+    ) -> Result<Array2<f64>> {
         /// More would merge into a blot.
         const MOST_BATCHES: usize = 2000;
-        self.run.keep_trail(MOST_BATCHES);
-        let mut path = Vec::new();
+        self.optimiser.keep_trail(MOST_BATCHES);
+        let mut trajectory = Vec::new();
         let mut batches = 0;
         let mut width = 1;
-        self.advance(usize::MAX, batch, observer, |run| {
-            let Step { iteration, coef, intercept, .. } = run.snapshot();
-            let trail = run.trail(batches);
+        self.advance(usize::MAX, batch, observer, |optimiser| {
+            let Step { iteration, coef, intercept, .. } = optimiser.snapshot();
+            let trail = optimiser.trail(batches);
             batches += trail.len();
             width = coef.ncols() + 2;
-            reserve(&mut path, (trail.len() + 1) * width)?;
+            reserve(&mut trajectory, (trail.len() + 1) * width)?;
             for line in trail {
-                path.push(iteration as f64 - 1.0);
-                path.extend(line.coef.rounded());
-                path.push(line.bias.hi);
+                trajectory.push(iteration as f64 - 1.0);
+                trajectory.extend(line.coef.rounded());
+                trajectory.push(line.bias.hi);
             }
-            path.push(iteration as f64);
-            path.extend(coef.row(0));
-            path.push(intercept[0]);
+            trajectory.push(iteration as f64);
+            trajectory.extend(coef.row(0));
+            trajectory.push(intercept[0]);
             Ok(())
         })?;
-        Ok(Array2::from_shape_vec((path.len() / width, width), path).unwrap_or_default())
+        Ok(Array2::from_shape_vec((trajectory.len() / width, width), trajectory)
+            .unwrap_or_default())
     }
 }

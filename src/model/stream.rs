@@ -12,7 +12,7 @@ use crate::observer::{Observer, Unobserved};
 use crate::plan::{MOST_COLUMNS, Plan};
 use crate::select::Folds;
 use crate::settings::{Cov, Halflife, Missing, Settings, Solver};
-use crate::state::{Backlog, BatchState, Census, Kept, Memory, State};
+use crate::state::{Backlog, BatchState, Census, Memory, Retained, State};
 use crate::table::{Batch, Columns, Evidence, Extras, Rows, Stage};
 
 fn plan_for(what: &'static str, settings: &Settings, schema: &Schema) -> Result<Plan> {
@@ -32,11 +32,12 @@ fn require_room(settings: &Settings, ours: &Schema, theirs: &Schema) -> Result<(
     require_memory(states.saturating_add(NAME_BYTES * (ours.width() + theirs.width())))
 }
 
-fn backlog_of(kept: &Kept, schema: &Schema, workers: &Workers) -> Result<Arc<Backlog>> {
-    if let Kept::Batches(backlog) = kept {
+fn backlog_of(retained: &Retained, schema: &Schema, workers: &Workers) -> Result<Arc<Backlog>> {
+    if let Retained::Batches(backlog) = retained {
         return Ok(backlog.clone());
     }
-    let first = BatchState { state: kept.state(workers)?.clone(), levels: schema.shared_levels() };
+    let first =
+        BatchState { state: retained.state(workers)?.clone(), levels: schema.shared_levels() };
     Ok(Backlog::new(first).into())
 }
 
@@ -84,7 +85,7 @@ impl Model {
         if batch.x.columns() > MOST_COLUMNS {
             plan_for(WHAT, settings, &Schema::of(batch))?;
         }
-        let kept = earlier.map(|earlier| earlier.kept(WHAT)).transpose()?;
+        let retained = earlier.map(|earlier| earlier.retained(WHAT)).transpose()?;
         let known = earlier.map(|earlier| schema_under(earlier, settings, workers)).transpose()?;
         let known = known.as_deref();
         let warn = &|warning| observer.warn(warning);
@@ -111,7 +112,7 @@ impl Model {
 
         // An epoch needs the whole state at once, and folds keep a state each.
         let may_wait = settings.solver != Solver::Sgd && settings.choice.is_none();
-        if let Some((known, kept)) = known.zip(kept)
+        if let Some((known, retained)) = known.zip(retained)
             && may_wait
             && schema.has_categories()
             && schema.has_numbers_of(known)
@@ -123,13 +124,16 @@ impl Model {
             };
             let count = before.saturating_add(state.numbers.rows);
             let part = BatchState { state: state.into(), levels: own.shared_levels() };
-            let backlog =
-                backlog_of(kept, known, workers)?.with(part, schema.shared_levels(), workers)?;
+            let backlog = backlog_of(retained, known, workers)?.with(
+                part,
+                schema.shared_levels(),
+                workers,
+            )?;
             return Ok(Some(Learned::new(
                 settings,
                 schema,
                 count,
-                Some(Kept::Batches(backlog.into())),
+                Some(Retained::Batches(backlog.into())),
                 None,
             )));
         }
@@ -154,15 +158,21 @@ impl Model {
             return Ok(None);
         };
         let fresh = (settings.solver == Solver::Sgd).then(|| state.clone());
-        if let Some((known, kept)) = known.zip(kept) {
-            state.merge(&*schema.widened(kept.state(workers)?, known, None)?)?;
+        if let Some((known, retained)) = known.zip(retained) {
+            state.merge(&*schema.widened(retained.state(workers)?, known, None)?)?;
         }
         let state = Arc::new(state);
         let brief = Brief { settings, coding, plan, workers };
         let epoch =
             |fresh: State| epoch_on(&brief, earlier.zip(known), &state, &fresh, rows, observer);
         let fit = fresh.map(epoch).transpose()?;
-        Ok(Some(Learned::new(settings, schema, state.numbers.rows, Some(Kept::State(state)), fit)))
+        Ok(Some(Learned::new(
+            settings,
+            schema,
+            state.numbers.rows,
+            Some(Retained::State(state)),
+            fit,
+        )))
     }
 
     /// Refuses the columns that only look like categories, but for those that `settings` insist on.
@@ -269,7 +279,7 @@ impl Model {
         plan_for(WHAT, settings, schema)?;
         check_shape(settings, schema, false)?;
         let mut folds = settings.choice.map(|_| other.folds(settings).cloned()).transpose()?;
-        let mut kept = other.kept(WHAT)?.clone();
+        let mut retained = other.retained(WHAT)?.clone();
         let workers = &self.workers(&Unobserved)?;
         let recoded = schema_under(other, settings, workers)?.recoded(&other.settings, settings)?;
         let mut memory = other.memory.clone();
@@ -277,8 +287,8 @@ impl Model {
             if let Some(Memory { squared, .. }) = memory.as_mut().map(Arc::make_mut) {
                 *squared = recoded.widened(squared, schema, None)?.into_owned();
             }
-            kept = Kept::State(
-                recoded.widened(kept.state(workers)?, schema, None)?.into_owned().into(),
+            retained = Retained::State(
+                recoded.widened(retained.state(workers)?, schema, None)?.into_owned().into(),
             );
             if let Some(before) = &mut folds {
                 let mut moved = before.without_rows();
@@ -286,7 +296,7 @@ impl Model {
                 *before = moved.into();
             }
         }
-        let mut learned = Learned::new(settings, recoded, other.rows, Some(kept), None);
+        let mut learned = Learned::new(settings, recoded, other.rows, Some(retained), None);
         learned.folds = folds;
         learned.memory = memory;
         Ok(self.having(learned))

@@ -5,7 +5,7 @@
 //! columns but needs no copy of them.
 
 use super::point::{FinePoint, Point, norm};
-use super::profile::Profile;
+use super::standardisation::Standardisation;
 use crate::kernels::TwoWord;
 
 #[derive(Clone)]
@@ -38,8 +38,8 @@ impl TargetScale {
 }
 
 impl Coordinates {
-    pub fn new(profile: Profile, standardised: bool) -> Self {
-        let Profile { features, fit_intercept, mut centres, mut spreads } = profile;
+    pub fn new(standardisation: Standardisation, standardised: bool) -> Self {
+        let Standardisation { features, fit_intercept, mut centres, mut spreads } = standardisation;
         let of_targets = centres.drain(features..).zip(spreads.drain(features..));
         let targets = of_targets.map(|(centre, spread)| TargetScale::new(centre, spread)).collect();
         let zeros = vec![0.0; features];

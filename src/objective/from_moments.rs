@@ -10,8 +10,8 @@ use super::loss::Squared;
 use super::penalised::Objective;
 use super::penalty::Penalty;
 use super::point::{FinePoint, Point};
-use super::profile::Profile;
 use super::source::{Position, Source};
+use super::standardisation::Standardisation;
 use crate::error::Result;
 use crate::kernels::{RoundedCholesky, TwoWord, TwoWordVec, Workers, dot};
 use crate::solve::{Factored, Gram};
@@ -194,7 +194,7 @@ impl Objective<FromMoments> {
 
     fn of_gram(mut gram: Gram, penalty: Penalty, standardised: bool) -> Self {
         penalty.trust_covered(&mut gram);
-        let coordinates = Coordinates::new(Profile::of_gram(&gram), standardised);
+        let coordinates = Coordinates::new(Standardisation::of_gram(&gram), standardised);
         Self::new(FromMoments::new(Arc::new(gram), &coordinates), coordinates, penalty, None)
     }
 

@@ -8,10 +8,10 @@ use super::loss::{Loss, Squared};
 use super::penalised::Objective;
 use super::penalty::Penalty;
 use super::point::Point;
-use super::profile::Profile;
 use super::residuals::Residuals;
 use super::row_weights::RowWeights;
 use super::source::{Position, Source};
+use super::standardisation::Standardisation;
 use crate::error::Result;
 
 #[derive(Clone)]
@@ -73,8 +73,9 @@ impl Objective<SquaredRows> {
         penalty: Penalty,
         cx: Context,
     ) -> Result<Self> {
-        let profile = Profile::of_rows(cx.rows()?, &weights, fit_intercept, cx.workers)?;
+        let standardisation =
+            Standardisation::of_rows(cx.rows()?, &weights, fit_intercept, cx.workers)?;
         let source = FromRows { weights: weights.into(), loss: Squared };
-        Ok(Self::new(source, Coordinates::new(profile, true), penalty, None))
+        Ok(Self::new(source, Coordinates::new(standardisation, true), penalty, None))
     }
 }

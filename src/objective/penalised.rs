@@ -136,7 +136,7 @@ impl<S: Source> Objective<S> {
     }
 
     /// The line that the user sees, whose bias is the intercept. With `least_norm`, and unless a
-    /// numeric rate or a bound sets the path, dependent columns share their part by least norm.
+    /// numeric rate or a bound decides, dependent columns share their part by least norm.
     pub fn line(&self, at: &Position<S>, least_norm: bool) -> FinePoint {
         let mut point = at.fine_point();
         // A share of the way between two points can round to just outside.

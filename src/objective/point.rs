@@ -44,12 +44,12 @@ impl Point {
 
     /// Sets each entry from itself and the same entry of `other`.
     #[inline]
-    pub fn combine(&mut self, other: &Self, rule: impl Fn(f64, f64) -> f64) {
+    pub fn combine(&mut self, other: &Self, operation: impl Fn(f64, f64) -> f64) {
         self.coefs_mut()
             .iter_mut()
             .zip(other.coefs())
-            .for_each(|(ours, &theirs)| *ours = rule(*ours, theirs));
-        self.bias = rule(self.bias, other.bias);
+            .for_each(|(ours, &theirs)| *ours = operation(*ours, theirs));
+        self.bias = operation(self.bias, other.bias);
     }
 
     pub fn clear(&mut self) {

@@ -1,8 +1,8 @@
 //! The penalty that the settings ask for, on each coefficient in the user's own units.
 
 use super::penalty::Penalty;
-use super::profile::Profile;
 use super::row_weights::RowWeights;
+use super::standardisation::Standardisation;
 use crate::design::Coding;
 use crate::error::{Error, Result};
 use crate::kernels::Workers;
@@ -63,7 +63,8 @@ impl Penalty {
         if !settings.standardizes() {
             return Ok(penalty);
         }
-        let Profile { spreads, centres, .. } = Profile::of_rows(rows, weights, true, workers)?;
+        let Standardisation { spreads, centres, .. } =
+            Standardisation::of_rows(rows, weights, true, workers)?;
         let unit = |j: usize| if coding.is_dummy(j) { 1.0 } else { scale(spreads[j], centres[j]) };
         Ok(penalty.in_units((0..coding.width()).map(unit)))
     }

@@ -11,6 +11,6 @@ pub use parts::{
     are_folds_thin, group_by_sums, path_keeps_levels, solves_side_by_side, windows_by_sums,
 };
 pub use steps::{
-    BlockSchedule, band_pays, first_room_on_moments, has_row_side, is_support_growing, path_pivots,
-    pivots_first, reweights_on_state, room_on_path, room_on_rows,
+    BlockSchedule, exchanges_first, first_room_on_moments, has_row_side, is_support_growing,
+    path_exchanges, reweights_on_state, room_on_path, room_on_rows, slab_pays,
 };

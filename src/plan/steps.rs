@@ -21,14 +21,14 @@ const ROWS_PER_FIRST_COLUMN: usize = 8;
 /// A working set is worth growing while its support gains this many columns.
 const LEAST_GROWTH: usize = 8;
 /// On more columns than these, proximal steps come first, since they change many signs at once.
-const MOST_PIVOTED: usize = 256;
+const MOST_EXCHANGED: usize = 256;
 /// An elastic net's factor changes with alpha. With a larger support than this, building it again
-/// by pivots is the slower way.
-const MOST_REPIVOTED: usize = 128;
+/// by exchanges is the slower way.
+const MOST_EXCHANGED_AGAIN: usize = 128;
 /// The n×n side multiplies a sparse table's zeros too. This much takes under a second.
 const MOST_SPARSE_WORK: f64 = 4e10;
-/// A quantile's two stages are quicker than one on all the rows if they take one row in this many.
-const ROWS_PER_STAGED_ROW: usize = 3;
+/// A quantile's two phases are quicker than one on all the rows if they take one row in this many.
+const ROWS_PER_COPIED_ROW: usize = 3;
 /// An exact block is first tried after this many steps, and again each time that they have grown by this
 /// factor, up to the most times.
 const STEPS_BEFORE_BLOCK: usize = 50;
@@ -84,13 +84,13 @@ pub fn is_support_growing(before: usize, now: usize, rows: usize) -> bool {
 
 /// Whether the search for a face skips the proximal steps. Those don't settle where the columns can
 /// fit the rows exactly.
-pub fn pivots_first(rows: usize, columns: usize, has_ridge: bool) -> bool {
-    columns <= MOST_PIVOTED || (rows <= columns && !has_ridge)
+pub fn exchanges_first(rows: usize, columns: usize, has_ridge: bool) -> bool {
+    columns <= MOST_EXCHANGED || (rows <= columns && !has_ridge)
 }
 
-/// Whether a path goes on to its next alpha by pivots.
-pub fn path_pivots(support: usize, has_ridge: bool) -> bool {
-    !has_ridge || support <= MOST_REPIVOTED
+/// Whether a path goes on to its next alpha by exchanges.
+pub fn path_exchanges(support: usize, has_ridge: bool) -> bool {
+    !has_ridge || support <= MOST_EXCHANGED_AGAIN
 }
 
 /// Whether a wide table's n×n side takes less time to make than the steps that it saves.
@@ -100,13 +100,13 @@ pub fn has_row_side(rows: &Rows) -> bool {
     rows.len() <= MOST_COLUMNS && (is_dense || work < MOST_SPARSE_WORK)
 }
 
-/// Whether a quantile is better found in two stages of these sizes than in one of all the `rows`.
-pub fn band_pays(first: usize, second: usize, rows: usize, x: &Table, roles: &Roles) -> bool {
+/// Whether a quantile is better found in two phases of these sizes than in one of all the `rows`.
+pub fn slab_pays(first: usize, second: usize, rows: usize, x: &Table, roles: &Roles) -> bool {
     let layout = &roles.layout;
-    // A band is a copy, with a column for each level.
+    // A slab is a copy, with a column for each level.
     let stored = x.entries().min(rows * (layout.numbers() + layout.categories.len()));
     roles.eliminated.is_empty()
-        && first.saturating_add(second) <= rows / ROWS_PER_STAGED_ROW
+        && first.saturating_add(second) <= rows / ROWS_PER_COPIED_ROW
         && 2 * first.max(second) * layout.width <= stored
         && second > 0
 }

@@ -71,8 +71,8 @@ impl Steps {
         self.descent.has_diverged()
     }
 
-    fn path<'py>(&mut self, py: Python<'py>) -> PyResult<Bound<'py, PyArray2<f64>>> {
-        Ok(self.run(py, crate::Steps::path)?.into_pyarray(py))
+    fn trajectory<'py>(&mut self, py: Python<'py>) -> PyResult<Bound<'py, PyArray2<f64>>> {
+        Ok(self.run(py, crate::Steps::trajectory)?.into_pyarray(py))
     }
 }
 

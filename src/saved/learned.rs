@@ -16,7 +16,7 @@ use crate::observer::Observer;
 use crate::plan::Plan;
 use crate::select::{Dealer, Folds};
 use crate::settings::Settings;
-use crate::state::{Kept, Memory, State};
+use crate::state::{Memory, Retained, State};
 
 /// More than any stream could see, and few enough that counts can be added.
 const MOST_ROWS: u64 = 1 << 60;
@@ -28,8 +28,8 @@ pub fn write(
     observer: &dyn Observer,
 ) -> Result<()> {
     let workers = &learned.workers(observer)?;
-    if let Some(kept) = &learned.kept {
-        header.state = Some(state::write(kept.state(workers)?, out)?);
+    if let Some(retained) = &learned.retained {
+        header.state = Some(state::write(retained.state(workers)?, out)?);
     }
     if let Some(folds) = &learned.folds {
         let mut write = |part: &State| Ok((part.numbers.rows, state::write(part, out)?));
@@ -38,7 +38,7 @@ pub fn write(
         header.deal = (folds.dealer.seed, folds.dealer.groups.is_some());
     }
     if let Some(fit) = learned.fit.get() {
-        header.fit = Some(answer::write(fit, learned.kept.is_none(), out)?);
+        header.fit = Some(answer::write(fit, learned.retained.is_none(), out)?);
         header.losses = fit.losses.len();
     }
     header.meat = write_meat(learned, out, workers)?;
@@ -143,8 +143,13 @@ pub fn read(
         });
     }
     let dealer = Dealer { seed: header.deal.0, groups: header.deal.1.then(HashMap::new) };
-    let mut learned =
-        Learned::new(settings, schema, header.rows, state.map(|own| Kept::State(own.into())), fit);
+    let mut learned = Learned::new(
+        settings,
+        schema,
+        header.rows,
+        state.map(|own| Retained::State(own.into())),
+        fit,
+    );
     learned.folds = (dealt > 0).then(|| Arc::new(Folds { parts, dealer }));
     learned.working = working;
     learned.memory = memory.map(Arc::new);

@@ -79,8 +79,8 @@ impl FoldPath {
     fn follow(&mut self, trials: &Trials, alphas: &[f64], cx: Context) -> Result<Found> {
         let mut solver = trials.solver(self.fold, cx)?;
         let test = self.fold.map(|fold| trials.test(fold, cx)).transpose()?;
-        if let (None, Some(unit)) = (&self.spectrum, solver.quadratic()) {
-            self.spectrum = Spectrum::new(unit, cx.workers)?;
+        if let (None, Some(base)) = (&self.spectrum, solver.quadratic()) {
+            self.spectrum = Spectrum::new(base, cx.workers)?;
         }
         let found = match &test {
             Some(test) => self.errors(&mut *solver, test, alphas, cx),

@@ -24,7 +24,7 @@ const ERROR_TOLERANCE: f64 = 1e-11;
 pub struct Spectrum {
     gram: Arc<Gram>,
     /// The ridge at an alpha of 1.
-    unit: Vec<f64>,
+    base: Vec<f64>,
     /// D is scaled by this, so that the values are near 1 whatever the columns' units.
     scale: f64,
     /// Rising. There is one for each column that varies, and at least one.
@@ -53,16 +53,16 @@ impl Spectrum {
         (24 * features + 512).saturating_mul(features + targets)
     }
 
-    /// `unit` has the ridge of an alpha of 1. `None` if no column varies, or the numbers overflow.
-    pub fn new(unit: &Objective<FromMoments>, workers: &Workers) -> Result<Option<Self>> {
-        let gram = unit.source.gram.clone();
+    /// `base` has the ridge of an alpha of 1. `None` if no column varies, or the numbers overflow.
+    pub fn new(base: &Objective<FromMoments>, workers: &Workers) -> Result<Option<Self>> {
+        let gram = base.source.gram.clone();
         let size = gram.size();
-        let targets = unit.coordinates.targets();
+        let targets = base.coordinates.targets();
         require_memory(4 * Self::bytes(size, targets))?;
-        let unit = unit.penalty.curvature().to_vec();
+        let base = base.penalty.curvature().to_vec();
         let norms: Vec<_> = (0..size).map(|j| gram.norm(j)).collect();
         let columns: Vec<_> = (0..size).filter(|&j| norms[j] > 0.0).collect();
-        let root = |j: usize| gram.weight.hi.sqrt() * unit[j].sqrt();
+        let root = |j: usize| gram.weight.hi.sqrt() * base[j].sqrt();
         let reach = largest(columns.iter().map(|&j| norms[j] / root(j)));
         let factors: Vec<_> = columns.iter().map(|&j| (root(j) * reach).recip()).collect();
         let scale = reach * reach;
@@ -85,7 +85,7 @@ impl Spectrum {
         }
         let products = Mat::from_fn(size, targets, |j, target| gram.targets.row(target).hi[j]);
         let along = product(vectors.transpose(), products.as_ref(), workers)?;
-        Ok(Some(Self { gram, unit, scale, values: eigen.values, vectors, along, norms, lengths }))
+        Ok(Some(Self { gram, base, scale, values: eigen.values, vectors, along, norms, lengths }))
     }
 
     /// The diagonal of `(Λ + α)⁻¹`, unless the values' rounding is a large part of it.
@@ -186,7 +186,7 @@ impl Spectrum {
     pub fn refine(&self, alpha: f64, lines: &mut [FinePoint], workers: &Workers) -> Result<bool> {
         let Some(inverses) = self.inverses(alpha) else { return Ok(false) };
         let size = self.norms.len();
-        let ridge: Vec<_> = self.unit.iter().map(|unit| unit * alpha).collect();
+        let ridge: Vec<_> = self.base.iter().map(|base| base * alpha).collect();
         let system = System { gram: &self.gram, columns: None, ridge: &ridge };
         let roughly = |sides: &mut [f64]| {
             let count = sides.len() / size;

@@ -11,7 +11,7 @@ use crate::design::{Coding, Expanded};
 use crate::error::{Error, Result};
 use crate::kernels::Workers;
 use crate::objective::{
-    Context, Coordinates, FinePoint, Objective, Penalty, Profile, Residuals, RowWeights,
+    Context, Coordinates, FinePoint, Objective, Penalty, Residuals, RowWeights, Standardisation,
 };
 use crate::plan::path_keeps_levels;
 use crate::settings::Settings;
@@ -117,7 +117,7 @@ impl<'a> Trials<'a> {
                 whole.spreads(&self.roles.layout, is_centred)
             }
             TrialRows::Splits { rows, weights, .. } => {
-                Profile::of_rows(rows, weights, is_centred, workers)?.spreads
+                Standardisation::of_rows(rows, weights, is_centred, workers)?.spreads
             }
         };
         spreads.truncate(self.width());
@@ -161,20 +161,20 @@ impl<'a> Trials<'a> {
     }
 
     fn solver_on(&self, state: Arc<State>) -> Result<Box<dyn PathSolver>> {
-        let unit = Penalty::on_moments(self.settings, self.coding, &state.numbers);
+        let base = Penalty::on_moments(self.settings, self.coding, &state.numbers);
         if !self.roles.eliminated.is_empty() {
-            return Ok(Box::new(OnLevels { state, roles: self.roles.clone(), unit }));
+            return Ok(Box::new(OnLevels { state, roles: self.roles.clone(), base }));
         }
         let gram = self.gram_of(&state, self.settings.fit_intercept)?;
-        Ok(Box::new(OnMoments::new(Objective::unfactored(gram, unit))))
+        Ok(Box::new(OnMoments::new(Objective::unfactored(gram, base))))
     }
 
     fn solver_on_rows(&self, weights: RowWeights, cx: Context) -> Result<Box<dyn PathSolver>> {
-        let unit = Penalty::on_rows(self.settings, self.coding, cx.rows()?, &weights, cx.workers)?;
+        let base = Penalty::on_rows(self.settings, self.coding, cx.rows()?, &weights, cx.workers)?;
         Ok(Box::new(OnRows::new(Objective::on_rows(
             weights,
             self.settings.fit_intercept,
-            unit,
+            base,
             cx,
         )?)))
     }
@@ -239,13 +239,13 @@ impl<'a> Trials<'a> {
             }
             TrialRows::Splits { splits, weights, .. } => {
                 let weights = weights.part(&splits[fold].test).ok_or_else(empty)?;
-                let profile = Profile::of_rows(
+                let standardisation = Standardisation::of_rows(
                     cx.rows()?,
                     &weights,
                     self.settings.fit_intercept,
                     cx.workers,
                 )?;
-                Ok(Test::Rows(weights, Coordinates::new(profile, true)))
+                Ok(Test::Rows(weights, Coordinates::new(standardisation, true)))
             }
         }
     }

@@ -85,11 +85,11 @@ impl Regression {
         let mut solved = products.clone();
         factor.solve_each(&mut solved, features);
         let regression = |(i, &column): (usize, &usize)| {
-            let spread = moments.squares(column);
+            let variation = moments.squares(column);
             let coef = solved[i * features..][..features].to_vec();
             let size: f64 = coef.iter().zip(&squares).map(|(c, squares)| c * (c * squares)).sum();
-            let unexplained = 1.0 - dot(&coef, &products[i * features..][..features]) / spread;
-            Self { column, norm: (size / spread).sqrt(), unexplained, coef }
+            let unexplained = 1.0 - dot(&coef, &products[i * features..][..features]) / variation;
+            Self { column, norm: (size / variation).sqrt(), unexplained, coef }
         };
         columns.iter().enumerate().map(regression).collect()
     }

@@ -217,7 +217,7 @@ impl LevelPass<'_> {
             transpose(high, &mut by_row[0]);
             let range = first..chunk.end.min(first + BLOCK_ROWS);
             let terms = by_row.each_ref().map(Aligned::get);
-            ahead.spread_over(range.len() * categories.len());
+            ahead.pace_over(range.len() * categories.len());
             for (category, run) in slots.chunks_mut(BLOCK_ROWS).enumerate() {
                 let start = part.spans[category].start;
                 let spare = part.spans[category].len();

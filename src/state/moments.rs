@@ -206,10 +206,10 @@ mod tests {
     fn an_offset_costs_no_digits_in_small_or_large_batches() {
         for n in [12usize, 60_000] {
             let moments = gather(ramp(n).view());
-            let spread = ((n.pow(3) - n) / 12) as f64;
+            let variation = ((n.pow(3) - n) / 12) as f64;
             assert_eq!(moments.means[0].hi, 1e9 + (n - 1) as f64 / 2.0);
-            assert!((moments.products[(0, 0)].hi / spread - 1.0).abs() < 1e-15);
-            assert!((moments.products[(1, 0)].hi / spread - 3.0).abs() < 3e-15);
+            assert!((moments.products[(0, 0)].hi / variation - 1.0).abs() < 1e-15);
+            assert!((moments.products[(1, 0)].hi / variation - 3.0).abs() < 3e-15);
         }
     }
 

@@ -49,7 +49,7 @@ mod tests {
                 let gather = |part| Moments::gather(&rows.part(part), true, &workers()).unwrap();
                 partition.parts().map(gather).collect::<Vec<_>>()
             });
-            let spread =
+            let variation =
                 |count: usize, step: usize| (step * step * (count.pow(3) - count) / 12) as f64;
             let [Some(mut all), Some(second), Some(third), None] =
                 <[_; 4]>::try_from(parts).unwrap()
@@ -57,10 +57,10 @@ mod tests {
                 panic!()
             };
             assert_eq!(second.means[0].hi, 1e9 + 1.0 + (n - 3) as f64 / 2.0);
-            assert!((second.squares(0) / spread(n / 3, 3) - 1.0).abs() < 1e-15);
+            assert!((second.squares(0) / variation(n / 3, 3) - 1.0).abs() < 1e-15);
             all.merge(&second);
             all.merge(&third);
-            assert!(all.rows == n as u64 && (all.squares(0) / spread(n, 1) - 1.0).abs() < 1e-15);
+            assert!(all.rows == n as u64 && (all.squares(0) / variation(n, 1) - 1.0).abs() < 1e-15);
         }
     }
 }

@@ -63,7 +63,7 @@ fn replace_by_residuals(
             &zeros,
             workers,
             |_, block, ahead| {
-                ahead.spread_over(fits.len() * features * block.rows() / Block::ROW_MULTIPLE);
+                ahead.pace_over(fits.len() * features * block.rows() / Block::ROW_MULTIPLE);
                 for fit in fits {
                     subtract_fit(block, fit, &mut words, ahead);
                 }

@@ -18,12 +18,12 @@ class Track:
         self.valley = valley
         self.name = name
         descent = _core.Steps(valley.core, valley.batch)
-        path = descent.path()
-        steps = path[:, 0].astype(np.intp)
-        lines = path[:, 1:]
+        trajectory = descent.trajectory()
+        steps = trajectory[:, 0].astype(np.intp)
+        lines = trajectory[:, 1:]
         batches_done = np.arange(len(steps)) - np.searchsorted(steps, steps)
         batches_in_epoch = -(-valley.optimum.rows_seen // valley.model.batch_size)
-        times = path[:, 0] + batches_done / batches_in_epoch
+        times = trajectory[:, 0] + batches_done / batches_in_epoch
         batches = np.flatnonzero(batches_done)
         drawn = np.union1d(outline(*lines.T[:2]), np.arange(batches.max(initial=-1) + 1))
 

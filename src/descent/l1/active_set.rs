@@ -1,13 +1,13 @@
 //! The step for an L1 penalty, bounds or a sum, on moments.
 //!
-//! Pivots or accelerated proximal steps, in float64, find the face that the optimum lies on. There
+//! Exchanges or accelerated proximal steps, in float64, find the face that the optimum lies on. There
 //! the objective is a quadratic again, and Newton's step in two words finishes the job whatever
 //! its conditioning.
 
 use std::collections::HashSet;
 
 use super::face_newton::FaceNewton;
-use super::pivots::Pivots;
+use super::lawson_hanson::LawsonHanson;
 use super::working_set::{Rounds, descend_on_working_sets, working_set};
 use crate::descent::driver::Descent;
 use crate::descent::minimise::Solution;
@@ -19,7 +19,7 @@ use crate::kernels::TwoWordVec;
 use crate::objective::{
     Context, Face, FinePoint, FromMoments, Objective, Penalty, Point, Position,
 };
-use crate::plan::{first_room_on_moments, is_support_growing, pivots_first};
+use crate::plan::{exchanges_first, first_room_on_moments, is_support_growing};
 
 /// Proximal steps end once the face has held for this many, or after the most.
 const STEADY_STEPS: usize = 20;
@@ -164,13 +164,13 @@ impl Rounds<FromMoments> for FaceSearch {
     ) -> Result<Solution> {
         let narrow = objective.roughly_on_columns(columns, target);
         let mut point = narrow.start(line, 0).rounded();
-        let suits_pivots =
-            pivots_first(self.rows, columns.len(), objective.penalty.has_curvature());
+        let suits_exchanges =
+            exchanges_first(self.rows, columns.len(), objective.penalty.has_curvature());
         if !objective.penalty.is_separable() {
-            // Pivots move one coefficient at a time, which a sum doesn't allow.
+            // Exchanges move one coefficient at a time, which a sum doesn't allow.
             proximal_steps(&narrow, &mut point, cx)?;
-        } else if suits_pivots || !proximal_steps(&narrow, &mut point, cx)? {
-            Pivots::run(&narrow, 0, point.coefs_mut(), None, cx.workers)?;
+        } else if suits_exchanges || !proximal_steps(&narrow, &mut point, cx)? {
+            LawsonHanson::run(&narrow, 0, point.coefs_mut(), None, cx.workers)?;
         }
         let point = narrow.source.with_best_bias(point.coefs().iter().copied().collect(), 0);
         Ok(Solution { line: narrow.coordinates.line(point, 0), is_optimal: false })

@@ -3,10 +3,10 @@
 mod active_set;
 mod face;
 mod face_newton;
-mod pivots;
+mod lawson_hanson;
 mod working_set;
 
 pub use active_set::ActiveSet;
 pub use face::{Breakpoint, first_breakpoint, project};
-pub use pivots::{Basis, Pivots};
+pub use lawson_hanson::{Basis, LawsonHanson};
 pub use working_set::{Rounds, descend_on_working_sets, working_set};

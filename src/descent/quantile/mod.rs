@@ -1,9 +1,9 @@
 //! The exact optimum of the check loss, which is that of a linear program.
 
-mod band;
 mod interior_point;
-mod rule;
+mod preprocessing;
+mod slab;
 mod smoothed;
 mod weighted;
 
-pub use rule::Banded;
+pub use preprocessing::Preprocessing;

@@ -1,9 +1,9 @@
-//! Newton's steps from a rough fit, which bring it so near the optimum that a narrow band decides that.
+//! Newton's steps from a rough fit, which bring it so near the optimum that a narrow slab decides that.
 //!
 //! The check loss has no curvature, but its mean over many rows has: the products of the rows near the
 //! fit, over the width that they lie in (Powell 1991).
 
-use super::band::Band;
+use super::slab::Slab;
 use super::weighted::{NewtonSystem, Regressors};
 use crate::error::Result;
 use crate::kernels::{Workers, dot};
@@ -25,7 +25,7 @@ pub struct NewtonStep {
 
 impl Curvature {
     /// `near` has every row within some distance of the fit. `None` if they leave some coefficient open.
-    pub fn of(near: &Band, regressors: &Regressors) -> Result<Option<Self>> {
+    pub fn of(near: &Slab, regressors: &Regressors) -> Result<Option<Self>> {
         let reach = near.residuals.iter().fold(0.0, |most, own| own.abs().max(most));
         let columns = regressors.basis.map_or(regressors.x.columns(), <[usize]>::len);
         let system =

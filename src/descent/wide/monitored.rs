@@ -153,17 +153,17 @@ impl Monitor {
         objective: &Objective,
         cx: Context,
     ) -> Result<Assessment> {
-        let unit = objective.coordinates.target_size(conjugate.target);
+        let target_size = objective.coordinates.target_size(conjugate.target);
         let squares = conjugate.squares(objective, cx)?;
-        let gradient = (squares.within_face + squares.violations).sqrt() / unit;
+        let gradient = (squares.within_face + squares.violations).sqrt() / target_size;
         self.peak = self.peak.max(gradient);
 
         let mut coef = conjugate.point.coef.rounded().to_vec();
         for &j in conjugate.exact_columns() {
             coef[j] = 0.0;
         }
-        let size = objective.coordinates.norm(&coef) / unit;
-        let from_residuals = self.noise_gain * conjugate.loss.sqrt() / unit;
+        let size = objective.coordinates.norm(&coef) / target_size;
+        let from_residuals = self.noise_gain * conjugate.loss.sqrt() / target_size;
         let rounding =
             GRADIENT_ROUNDING * (conjugate.largest_curvature * (1.0 + size) + from_residuals);
         // Curvature below this could not be told from none.

@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::kernels::{RoundedCholesky, TwoWord, TwoWordSlice, TwoWordVec, dot};
 use crate::objective::{Context, FinePoint, Penalty, SquaredRows};
 use crate::solve::clear_factor;
-use crate::state::{KeptRows, rough_products};
+use crate::state::{RetainedRows, rough_products};
 
 type Objective = crate::objective::Objective<SquaredRows>;
 
@@ -22,7 +22,7 @@ const LEAST_NULL_SHARE: f64 = 1e-9;
 const PROJECTIONS: usize = 2;
 
 pub struct SmallerSide {
-    kept: Arc<KeptRows>,
+    retained: Arc<RetainedRows>,
     side: SideFactor,
     /// The low words of any kept column.
     zeros: Vec<f64>,
@@ -41,7 +41,11 @@ enum SideFactor {
 
 impl SmallerSide {
     /// `None` if the rank or the digits are in any doubt. Every column must have a ridge, or none.
-    pub fn new(kept: Arc<KeptRows>, objective: &Objective, cx: Context) -> Result<Option<Self>> {
+    pub fn new(
+        retained: Arc<RetainedRows>,
+        objective: &Objective,
+        cx: Context,
+    ) -> Result<Option<Self>> {
         if !can_centre(objective) {
             return Ok(None);
         }
@@ -59,7 +63,7 @@ impl SmallerSide {
         };
         let Some(side) = side else { return Ok(None) };
         let zeros = vec![0.0; weights.values.len()];
-        let found = Self { kept, side, zeros, has_ridge, live_rows: weights.live };
+        let found = Self { retained, side, zeros, has_ridge, live_rows: weights.live };
         Ok((has_ridge || !has_null_space || found.identifies_none(objective)).then_some(found))
     }
 
@@ -85,7 +89,7 @@ impl SmallerSide {
     }
 
     fn column(&self, j: usize) -> TwoWordSlice<'_> {
-        TwoWordSlice { hi: self.kept.column(j), lo: &self.zeros }
+        TwoWordSlice { hi: self.retained.column(j), lo: &self.zeros }
     }
 
     /// `ŷ − y` for each row. Without a target, `ŷ`.

@@ -1,6 +1,6 @@
 //! Cross-products of many columns, as sums of outer products.
 //!
-//! A panel of columns is copied row by row into the first-level cache, and every later column
+//! A sliver of columns is copied row by row into the first-level cache, and every later column
 //! streams past it. Unlike a library's product, this prefetches the next block as it goes and
 //! keeps its sums in the order that it visits them.
 
@@ -13,22 +13,22 @@ use super::{Block, Cells, ColumnsMut, Prefetch, SimdPath, Triangle};
 /// Rows between two prefetch ticks: one cache line of each streaming column.
 const UNROLL: usize = 8;
 const MOST_ROWS: usize = 256;
-/// Streaming columns that stay in the second-level cache while every panel passes them.
+/// Streaming columns that stay in the second-level cache while every sliver passes them.
 const BAND: usize = 672;
 
-/// The vectors across a panel and the columns in a stream. Their product is the number of sums,
+/// The vectors across a sliver and the columns in a stream. Their product is the number of sums,
 /// which with the operands must leave a register spare, or the compiler spills one.
 const fn tile_shape<S: Simd>() -> (usize, usize) {
     if S::REGISTER_COUNT >= 32 { (3, 8) } else { (2, 6) }
 }
 
-pub(super) struct Panels {
+pub(super) struct Slivers {
     path: SimdPath,
-    /// The width of a panel and of a stream.
+    /// The width of a sliver and of a stream.
     widths: (usize, usize),
     leading: usize,
     columns: usize,
-    panel: Aligned,
+    sliver: Aligned,
     sums: Aligned,
 }
 
@@ -43,9 +43,9 @@ impl WithSimd for Widths {
     }
 }
 
-/// The first column of each panel, with those of the streams that pass it.
+/// The first column of each sliver, with those of the streams that pass it.
 fn schedule(
-    (panel, stream): (usize, usize),
+    (sliver, stream): (usize, usize),
     leading: usize,
     columns: usize,
 ) -> impl Iterator<Item = (usize, impl Iterator<Item = usize>)> {
@@ -54,12 +54,12 @@ fn schedule(
         let streams = move |first: usize| {
             (first + start.saturating_sub(first).next_multiple_of(stream)..end).step_by(stream)
         };
-        (0..leading.min(end)).step_by(panel).map(move |first| (first, streams(first)))
+        (0..leading.min(end)).step_by(sliver).map(move |first| (first, streams(first)))
     })
 }
 
-impl Panels {
-    /// A panel of this many rows fills about half of the first-level cache.
+impl Slivers {
+    /// A sliver of this many rows fills about half of the first-level cache.
     pub fn block_rows(path: SimdPath) -> usize {
         if path.run(Widths).0 > 8 { MOST_ROWS / 2 } else { MOST_ROWS }
     }
@@ -68,14 +68,14 @@ impl Panels {
         let widths = path.run(Widths);
         let tiles: usize =
             schedule(widths, leading, columns).map(|(_, streams)| streams.count()).sum();
-        let panel = Aligned::zeros(MOST_ROWS * widths.0);
+        let sliver = Aligned::zeros(MOST_ROWS * widths.0);
         let sums = Aligned::zeros(tiles * widths.0 * widths.1);
-        Self { path, widths, leading, columns, panel, sums }
+        Self { path, widths, leading, columns, sliver, sums }
     }
 
     /// Adds every column's products with the leading ones.
     pub fn add(&mut self, block: &Block, ahead: &mut Prefetch) {
-        self.path.run(Pass { panels: self, block, ahead });
+        self.path.run(Pass { slivers: self, block, ahead });
     }
 
     #[inline(always)]
@@ -101,7 +101,7 @@ impl Panels {
 }
 
 struct Pass<'a> {
-    panels: &'a mut Panels,
+    slivers: &'a mut Slivers,
     block: &'a Block,
     ahead: &'a mut Prefetch,
 }
@@ -122,7 +122,7 @@ impl WithSimd for Pass<'_> {
 impl Pass<'_> {
     #[inline(always)]
     fn run<S: Simd, const VECTORS: usize, const N: usize>(self, simd: S) {
-        let Panels { widths, leading, columns, panel, sums, .. } = self.panels;
+        let Slivers { widths, leading, columns, sliver, sums, .. } = self.slivers;
         let block = self.block;
         let groups = self.block.rows() / UNROLL;
         let tiles = S::as_mut_simd_f64s(sums.get_mut())
@@ -131,13 +131,13 @@ impl Pass<'_> {
             .0
             .as_chunks_mut::<N>()
             .0;
-        self.ahead.spread_over(tiles.len() * groups);
+        self.ahead.pace_over(tiles.len() * groups);
         let mut tiles = tiles.iter_mut();
         let mut ahead = std::mem::take(self.ahead);
         let zeros = [0.0; MOST_ROWS];
 
         for (first, streams) in schedule(*widths, *leading, *columns) {
-            let packed = ColumnsMut { values: panel.get_mut(), stride: widths.0 };
+            let packed = ColumnsMut { values: sliver.get_mut(), stride: widths.0 };
             block.by_column().read(
                 first..(first + widths.0).min(*columns),
                 0,
@@ -145,7 +145,7 @@ impl Pass<'_> {
                 packed,
             );
             let rows =
-                &S::as_simd_f64s(panel.get()).0.as_chunks::<VECTORS>().0.as_chunks::<UNROLL>().0
+                &S::as_simd_f64s(sliver.get()).0.as_chunks::<VECTORS>().0.as_chunks::<UNROLL>().0
                     [..groups];
             for (i, totals) in streams.zip(&mut tiles) {
                 let mut stream = [&[][..]; N];

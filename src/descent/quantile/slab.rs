@@ -1,4 +1,4 @@
-//! A few rows that stand for all: those near the fit, and the mean of the others on each side of it.
+//! A few rows that stand for all: those in a slab around the fit, and the mean of the others on each side.
 //!
 //! Their loss is nowhere above that of all the rows. So their optimum is the true one if it leaves
 //! each of the others on its side (Portnoy and Koenker 1997).
@@ -11,7 +11,7 @@ use crate::kernels::{ColumnsMut, Summand, Workers, dot, positions, sum, vectoris
 use crate::objective::RowWeights;
 use crate::table::Table;
 
-pub struct Band {
+pub struct Slab {
     /// Measured from the origin.
     pub x: Array2<f64>,
     /// `y − ŷ`.
@@ -19,16 +19,16 @@ pub struct Band {
     pub weights: Vec<f64>,
 }
 
-/// How many rows each stage takes.
+/// How many rows each phase takes.
 pub struct Sizes {
     /// Of a rough fit, and of the curvature around it.
     pub pilot: usize,
     pub curvature: usize,
-    /// A band no wider than this is quicker than another of Newton's steps.
+    /// A slab no wider than this is quicker than another of Newton's steps.
     pub narrow: usize,
-    /// Where those steps fail: of an exact fit, and of the band that its error calls for.
+    /// Where those steps fail: of an exact fit, and of the slab that its error calls for.
     pub sample: usize,
-    pub band: usize,
+    pub slab: usize,
 }
 
 impl Sizes {
@@ -37,12 +37,12 @@ impl Sizes {
         /// For each parameter: the pilot's rows on the thinner side of its fit, and so on.
         const PILOT: f64 = 25.0;
         const CURVATURE: usize = 256;
-        const LEAST_BAND: usize = 48;
-        /// A row in a band costs about as much as so many in a pass.
-        const BAND_COST: usize = 150;
-        /// A band's width, in standard errors of the sample's fit.
+        const LEAST_SLAB: usize = 48;
+        /// A row in a slab costs about as much as so many in a pass.
+        const SLAB_COST: usize = 150;
+        /// A slab's width, in standard errors of the sample's fit.
         const WIDTH: f64 = 7.0;
-        /// A band this share of the sample's size costs little beside that.
+        /// A slab this share of the sample's size costs little beside that.
         const LEAST_OF_SAMPLE: f64 = 0.25;
 
         let variance = quantile * (1.0 - quantile);
@@ -51,9 +51,9 @@ impl Sizes {
         Self {
             pilot: (PILOT * parameters as f64 / variance) as usize,
             curvature: (CURVATURE * parameters).min((variance * rows as f64) as usize),
-            narrow: (LEAST_BAND * parameters).max(rows / BAND_COST),
+            narrow: (LEAST_SLAB * parameters).max(rows / SLAB_COST),
             sample: sample.ceil() as usize,
-            band: (WIDTH * error * rows as f64).max(LEAST_OF_SAMPLE * sample).ceil() as usize,
+            slab: (WIDTH * error * rows as f64).max(LEAST_OF_SAMPLE * sample).ceil() as usize,
         }
     }
 }
@@ -101,7 +101,7 @@ pub fn nearest(residuals: &[f64], weights: &RowWeights, count: usize, rounding: 
     rows
 }
 
-impl Band {
+impl Slab {
     /// Of the `picked` rows, which have these residuals.
     pub fn of(
         x: &Table,
@@ -115,14 +115,14 @@ impl Band {
         let mut values = zeros(stride * x.columns())?;
         x.read_picked(picked, origin, ColumnsMut { values: &mut values, stride });
         let x = Array2::from_shape_vec((stride, x.columns()).f(), values).expect("it was sized so");
-        let mut band =
+        let mut slab =
             Self { x, residuals, weights: picked.iter().map(|&row| weights.values[row]).collect() };
         for (row, mean) in (picked.len()..).zip(others) {
-            band.x.row_mut(row).assign(&ndarray::aview1(&mean.x));
-            band.residuals.push(mean.residual);
-            band.weights.push(mean.weight);
+            slab.x.row_mut(row).assign(&ndarray::aview1(&mean.x));
+            slab.residuals.push(mean.residual);
+            slab.weights.push(mean.weight);
         }
-        Ok(band)
+        Ok(slab)
     }
 }
 

@@ -14,13 +14,13 @@ use crate::table::{Rows, Table};
 
 /// What a model keeps of its rows.
 #[derive(Clone)]
-pub enum Kept {
+pub enum Retained {
     State(Arc<State>),
-    Rows(Arc<KeptRows>),
+    Rows(Arc<RetainedRows>),
     Batches(Arc<Backlog>),
 }
 
-impl Kept {
+impl Retained {
     pub fn state(&self, workers: &Workers) -> Result<&Arc<State>> {
         match self {
             Self::State(state) => Ok(state),
@@ -39,7 +39,7 @@ impl Kept {
     }
 }
 
-pub struct KeptRows {
+pub struct RetainedRows {
     /// `[weight, X, y]`, with zeros in the rows that don't count.
     block: Block,
     rows: usize,
@@ -51,7 +51,7 @@ pub struct KeptRows {
     state: OnceLock<Arc<State>>,
 }
 
-impl KeptRows {
+impl RetainedRows {
     /// `None` if some value has more digits than a float64. Some row must count.
     pub fn of(rows: &Rows) -> Result<Option<Self>> {
         require_memory(8 * (rows.len() + 40) * (rows.columns() + 8))?;

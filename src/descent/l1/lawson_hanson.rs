@@ -16,10 +16,10 @@ const SOUND_UNEXPLAINED: f64 = 1e-4;
 const LEAST_VIOLATION: f64 = 1e-13;
 /// For this many free columns, one more violator enters along with the worst.
 const COLUMNS_PER_EXTRA_ENTRY: usize = 48;
-/// Each column enters once or twice as a rule. Far more pivots mean that rounding has them cycling.
-const MOST_PIVOTS_PER_COLUMN: usize = 10;
-const SPARE_PIVOTS: usize = 100;
-/// A bound that lies this many times y's size away stands for none, and a pivot to it could overflow.
+/// Each column enters once or twice as a rule. Far more exchanges mean that rounding has them cycling.
+const MOST_EXCHANGES_PER_COLUMN: usize = 10;
+const SPARE_EXCHANGES: usize = 100;
+/// A bound that lies this many times y's size away stands for none, and a move to it could overflow.
 const FARTHEST_BOUND: f64 = 1e30;
 
 /// What one optimum hands to the search for the next.
@@ -31,7 +31,7 @@ pub struct Basis {
     slopes: Option<Vec<f64>>,
 }
 
-pub struct Pivots<'a> {
+pub struct LawsonHanson<'a> {
     objective: &'a Objective<FromMoments>,
     target: usize,
     coef: &'a mut [f64],
@@ -39,7 +39,7 @@ pub struct Pivots<'a> {
     factor: UpdatedCholesky,
 }
 
-impl<'a> Pivots<'a> {
+impl<'a> LawsonHanson<'a> {
     /// Improves a target's coefficients, whose basis may be `known`. Returns the new one if they
     /// are now optimal, and so well conditioned that two words would add nothing.
     pub fn run(
@@ -50,21 +50,21 @@ impl<'a> Pivots<'a> {
         workers: &Workers,
     ) -> Result<Option<Basis>> {
         let Basis { free, factor, slopes } = known.unwrap_or_default();
-        let mut pivots = Self { objective, target, coef, free, factor };
+        let mut solver = Self { objective, target, coef, free, factor };
         let slopes = if let Some(slopes) = slopes {
             slopes
         } else {
-            pivots.admit_free_columns(workers)?;
-            pivots.slopes()
+            solver.admit_free_columns(workers)?;
+            solver.slopes()
         };
-        let slopes = pivots.search(slopes, workers)?;
-        // No pivot brings back a dependent column that was left between its kinks.
-        let is_loose = |&j: &usize| !objective.penalty.is_at_kink(j, pivots.coef[j]);
+        let slopes = solver.search(slopes, workers)?;
+        // No exchange brings back a dependent column that was left between its kinks.
+        let is_loose = |&j: &usize| !objective.penalty.is_at_kink(j, solver.coef[j]);
         let is_complete =
-            objective.coordinates.varying().filter(is_loose).count() <= pivots.free.len();
+            objective.coordinates.varying().filter(is_loose).count() <= solver.free.len();
         let is_sound =
-            slopes.is_some() && is_complete && pivots.factor.least_share() > SOUND_UNEXPLAINED;
-        Ok(is_sound.then_some(Basis { free: pivots.free, factor: pivots.factor, slopes }))
+            slopes.is_some() && is_complete && solver.factor.least_share() > SOUND_UNEXPLAINED;
+        Ok(is_sound.then_some(Basis { free: solver.free, factor: solver.factor, slopes }))
     }
 
     /// The largest first. Those that depend on them are dropped.
@@ -87,7 +87,7 @@ impl<'a> Pivots<'a> {
     fn search(&mut self, mut slopes: Vec<f64>, workers: &Workers) -> Result<Option<Vec<f64>>> {
         let mut last_worst = None;
         let mut came_alone = false;
-        for _ in 0..MOST_PIVOTS_PER_COLUMN * self.coef.len() + SPARE_PIVOTS {
+        for _ in 0..MOST_EXCHANGES_PER_COLUMN * self.coef.len() + SPARE_EXCHANGES {
             workers.check()?;
             self.minimise(&slopes);
             slopes = self.slopes();

@@ -14,7 +14,7 @@ use crate::table::Rows;
 const SPARSE_NOISE: f64 = 1e-12;
 
 /// Each vector has an entry for every feature and then for every target.
-pub struct Profile {
+pub struct Standardisation {
     pub features: usize,
     pub fit_intercept: bool,
     /// The means, or 0 without an intercept.
@@ -23,7 +23,7 @@ pub struct Profile {
     pub spreads: Vec<f64>,
 }
 
-impl Profile {
+impl Standardisation {
     pub fn of_gram(gram: &Gram) -> Self {
         let spread = |j: usize| {
             let norm = gram.norm(j);

@@ -1,12 +1,12 @@
-//! Comes near the optimum by a sample and Newton's steps, and then solves exactly for a band of rows around
-//! the fit. Where that fails, as among ties, it takes a larger sample and band, and at last all the rows.
+//! Comes near the optimum by a sample and Newton's steps, and then solves exactly for a slab of rows around
+//! the fit. Where that fails, as among ties, it takes a larger sample and slab, and at last all the rows.
 
 use std::ops::Range;
 
 use ndarray::Array2;
 
-use super::band::{Band, Glob, Sizes, nearest, sample};
 use super::interior_point::{Optimum, Side, minimise};
+use super::slab::{Glob, Sizes, Slab, nearest, sample};
 use super::smoothed::{Curvature, NewtonStep};
 use super::weighted::Regressors;
 use crate::descent::minimise::Accuracy;
@@ -14,14 +14,14 @@ use crate::descent::rule::{Gradient, Rule, Rules, Solvable, for_targets};
 use crate::error::{Result, zeros};
 use crate::kernels::{ColumnsMut, positions, vectorised};
 use crate::objective::{Check, Context, FromRows, Objective, Point, Position};
-use crate::plan::band_pays;
+use crate::plan::slab_pays;
 use crate::solve::Roles;
 use crate::table::Table;
 
-/// After so many bands have misplaced rows, all the rows are the quicker way.
-const MOST_BANDS: usize = 4;
-/// A band has this many times the rows that the next of Newton's steps would pass.
-const BAND_MARGIN: f64 = 4.5;
+/// After so many slabs have misplaced rows, all the rows are the quicker way.
+const MOST_SLABS: usize = 4;
+/// A slab has this many times the rows that the next of Newton's steps would pass.
+const SLAB_MARGIN: f64 = 4.5;
 /// Those steps go on while each is at most this share of the one before.
 const LEAST_PROGRESS: f64 = 0.5;
 /// Residuals round by up to this many times float64's precision of their terms.
@@ -34,7 +34,7 @@ type Quantiles = Objective<FromRows<Check>>;
 type At = Position<FromRows<Check>>;
 
 /// What the next step is.
-enum Stage {
+enum Phase {
     Pilot,
     /// After the first, with its curvature and the rows that the last one passed.
     Newton {
@@ -43,23 +43,23 @@ enum Stage {
     },
     Sample,
     /// So many are `done`, of which the first had this `size`.
-    Band {
+    Slab {
         done: usize,
         size: usize,
     },
     All,
 }
 
-pub struct Banded {
+pub struct Preprocessing {
     roles: Roles,
     /// The kept columns that may move, unless they all may.
     basis: Option<Vec<usize>>,
-    stage: Stage,
+    phase: Phase,
     has_stepped: bool,
     has_sampled: bool,
     has_solved_all: bool,
-    /// The rows of the last band.
-    band: Vec<usize>,
+    /// The rows of the last slab.
+    slab: Vec<usize>,
     /// Where the duals of the last step say that each row lies. A sample's say nothing.
     sides: Vec<Side>,
     /// The rows that lie elsewhere.
@@ -84,16 +84,16 @@ fn rein_in(residuals: &mut [f64], objective: &Quantiles, at: &At) {
     }
 }
 
-impl Banded {
+impl Preprocessing {
     pub fn new(roles: Roles, basis: Option<Vec<usize>>) -> Self {
         Self {
             roles,
             basis,
-            stage: Stage::Pilot,
+            phase: Phase::Pilot,
             has_stepped: false,
             has_sampled: false,
             has_solved_all: false,
-            band: Vec::new(),
+            slab: Vec::new(),
             sides: Vec::new(),
             misplaced: Vec::new(),
             imbalance: 0.0,
@@ -105,9 +105,9 @@ impl Banded {
         Sizes::new(weights.live, self.roles.layout.width + 1, loss.quantiles[at.target])
     }
 
-    /// The next of Newton's steps. `None` once they have done what they can, which sets the next stage.
+    /// The next of Newton's steps. `None` once they have done what they can, which sets the next phase.
     fn newton(&mut self, objective: &Quantiles, at: &At, cx: Context) -> Result<Option<Point>> {
-        let Stage::Newton { ref mut curvature, rows_passed: before } = self.stage else {
+        let Phase::Newton { ref mut curvature, rows_passed: before } = self.phase else {
             return Ok(None);
         };
         let mut curvature = curvature.take();
@@ -118,46 +118,46 @@ impl Banded {
             let rows = nearest(residuals, weights, sizes.curvature, 0.0);
             let own = rows.iter().map(|&row| -residuals[row]).collect();
             let near =
-                Band::of(cx.rows()?.x, &objective.coordinates.origin, &rows, own, weights, &[])?;
+                Slab::of(cx.rows()?.x, &objective.coordinates.origin, &rows, own, weights, &[])?;
             curvature = self
                 .on_copy(&near.x, cx, |regressors| Curvature::of(&near, regressors))?
                 .map(Box::new);
         }
-        self.stage = Stage::Sample;
+        self.phase = Phase::Sample;
         let Some(curvature) = curvature else { return Ok(None) };
 
         let NewtonStep { step, rows_passed } =
             curvature.step(&at.gradient, weights.total, cx.workers)?;
-        let size = BAND_MARGIN * rows_passed;
+        let size = SLAB_MARGIN * rows_passed;
         if size > sizes.narrow as f64 && rows_passed <= LEAST_PROGRESS * before {
-            self.stage = Stage::Newton { curvature: Some(curvature), rows_passed };
+            self.phase = Phase::Newton { curvature: Some(curvature), rows_passed };
             return Ok(Some(step));
         }
-        if size <= sizes.band as f64 {
+        if size <= sizes.slab as f64 {
             #[allow(clippy::cast_possible_truncation, clippy::cast_sign_loss)]
             // It is positive, and small.
             let size = sizes.narrow.max(size as usize);
-            self.stage = Stage::Band { done: 0, size };
+            self.phase = Phase::Slab { done: 0, size };
         }
         Ok(None)
     }
 
-    /// The rows of this step, unless they are all. It leaves a stage that can't go on.
+    /// The rows of this step, unless they are all. It leaves a phase that can't go on.
     fn pick(&mut self, objective: &Quantiles, at: &At, x: &Table) -> Option<Vec<usize>> {
         let weights = &objective.source.weights;
         let sizes = self.sizes(objective, at);
         let residuals = &at.estimate.residuals;
-        let pays = |first, second| band_pays(first, second, weights.live, x, &self.roles);
-        match self.stage {
-            Stage::Pilot if sizes.pilot < sizes.sample && pays(sizes.pilot, sizes.curvature) => {
+        let pays = |first, second| slab_pays(first, second, weights.live, x, &self.roles);
+        match self.phase {
+            Phase::Pilot if sizes.pilot < sizes.sample && pays(sizes.pilot, sizes.curvature) => {
                 Some(sample(weights, sizes.pilot))
             }
-            Stage::Sample if pays(sizes.sample, sizes.band) => {
+            Phase::Sample if pays(sizes.sample, sizes.slab) => {
                 self.sides.clear();
                 self.has_sampled = true;
                 Some(sample(weights, sizes.sample))
             }
-            Stage::Band { done: 0, size } => {
+            Phase::Slab { done: 0, size } => {
                 let rounding = rounding(objective, at);
                 let side = |&residual: &f64| {
                     let off = if residual < 0.0 { Side::Above } else { Side::Below };
@@ -174,8 +174,8 @@ impl Banded {
                 );
                 Some(nearest(residuals, weights, size, rounding))
             }
-            // A rare level that the band lacks upsets the whole fit, but its own rows the most.
-            Stage::Band { done: done @ ..MOST_BANDS, size }
+            // A rare level that the slab lacks upsets the whole fit, but its own rows the most.
+            Phase::Slab { done: done @ ..MOST_SLABS, size }
                 if done == 1 || self.misplaced.len() <= size =>
             {
                 let by_size =
@@ -183,18 +183,18 @@ impl Banded {
                 if self.misplaced.len() > size / 2 {
                     self.misplaced.select_nth_unstable_by(size / 2, by_size);
                 }
-                let mut rows = std::mem::take(&mut self.band);
+                let mut rows = std::mem::take(&mut self.slab);
                 rows.extend(self.misplaced.iter().take(size / 2));
                 rows.sort_unstable();
                 rows.dedup();
                 Some(rows)
             }
-            Stage::Pilot | Stage::Band { .. } if !self.has_sampled => {
-                self.stage = Stage::Sample;
+            Phase::Pilot | Phase::Slab { .. } if !self.has_sampled => {
+                self.phase = Phase::Sample;
                 self.pick(objective, at, x)
             }
             _ => {
-                self.stage = Stage::All;
+                self.phase = Phase::All;
                 None
             }
         }
@@ -209,7 +209,7 @@ impl Banded {
         cx: Context,
     ) -> Result<Vec<f64>> {
         let mut residuals = zeros(rows.len())?;
-        if !self.has_stepped || matches!(self.stage, Stage::Sample) {
+        if !self.has_stepped || matches!(self.phase, Phase::Sample) {
             at.point.clear();
             let origin = [objective.coordinates.target_origin(at.target)];
             cx.rows()?.y.of_columns(&[at.target])?.read_picked(
@@ -223,7 +223,7 @@ impl Banded {
         Ok(residuals)
     }
 
-    /// Works on a band's columns, which are too short to share among threads.
+    /// Works on a slab's columns, which are too short to share among threads.
     fn on_copy<T>(&self, x: &Array2<f64>, cx: Context, work: impl FnOnce(&Regressors) -> T) -> T {
         work(&Regressors {
             x: &x.view().into(),
@@ -247,7 +247,7 @@ impl Banded {
         let x = cx.rows()?.x;
         let origin = &objective.coordinates.origin;
         let mut residuals = self.residuals_of(rows, objective, at, cx)?;
-        if let Stage::All = self.stage {
+        if let Phase::All = self.phase {
             // The first step on all the rows takes them as they are, since one may be an outlier in X too.
             if self.has_solved_all {
                 rein_in(&mut residuals, objective, at);
@@ -265,9 +265,9 @@ impl Banded {
             return minimise(&whole, residuals, &weights, quantile, Accuracy::Exact);
         }
 
-        let is_band = matches!(self.stage, Stage::Band { .. });
+        let is_slab = matches!(self.phase, Phase::Slab { .. });
         let mut others = Vec::new();
-        if is_band {
+        if is_slab {
             let overshoots = &at.estimate.residuals;
             others = Glob::of_each_side(
                 x,
@@ -279,13 +279,13 @@ impl Banded {
                 cx.workers,
             )?;
         }
-        let Band { x, mut residuals, weights } =
-            Band::of(x, origin, rows, residuals, weights, &others)?;
-        if is_band {
+        let Slab { x, mut residuals, weights } =
+            Slab::of(x, origin, rows, residuals, weights, &others)?;
+        if is_slab {
             rein_in(&mut residuals, objective, at);
         }
         let accuracy =
-            if let Stage::Pilot = self.stage { Accuracy::Inexact } else { Accuracy::Exact };
+            if let Phase::Pilot = self.phase { Accuracy::Inexact } else { Accuracy::Exact };
         self.on_copy(&x, cx, |regressors| {
             minimise(regressors, residuals, &weights, quantile, accuracy)
         })
@@ -308,7 +308,7 @@ impl Banded {
     }
 }
 
-impl Rule<FromRows<Check>> for Banded {
+impl Rule<FromRows<Check>> for Preprocessing {
     fn step(&mut self, objective: &Quantiles, at: &mut At, cx: Context) -> Result<Gradient> {
         if let Some(step) = self.newton(objective, at, cx)? {
             at.point.combine(&step, |own, change| own + change);
@@ -332,14 +332,14 @@ impl Rule<FromRows<Check>> for Banded {
         if !self.sides.is_empty() {
             rows.iter().zip(sides).for_each(|(&row, side)| self.sides[row] = side);
         }
-        self.band = if is_all { Vec::new() } else { rows };
+        self.slab = if is_all { Vec::new() } else { rows };
         self.imbalance = self.measure(&imbalance, objective);
         self.has_stepped = true;
-        self.stage = match self.stage {
-            Stage::Pilot => Stage::Newton { curvature: None, rows_passed: f64::MAX },
-            Stage::Sample => Stage::Band { done: 0, size: self.sizes(objective, at).band },
-            Stage::Band { done, size } => Stage::Band { done: done + 1, size },
-            Stage::Newton { .. } | Stage::All => Stage::All,
+        self.phase = match self.phase {
+            Phase::Pilot => Phase::Newton { curvature: None, rows_passed: f64::MAX },
+            Phase::Sample => Phase::Slab { done: 0, size: self.sizes(objective, at).slab },
+            Phase::Slab { done, size } => Phase::Slab { done: done + 1, size },
+            Phase::Newton { .. } | Phase::All => Phase::All,
         };
         Ok(Gradient::Stale)
     }
@@ -367,7 +367,7 @@ impl Rule<FromRows<Check>> for Banded {
 impl Solvable for FromRows<Check> {
     fn automatic(objective: &Quantiles, targets: usize, _: f64, _: Context) -> Result<Rules<Self>> {
         let roles = Roles::plain(objective.features(), objective.coordinates.fit_intercept);
-        Ok(for_targets(targets, || Banded::new(roles.clone(), None)))
+        Ok(for_targets(targets, || Preprocessing::new(roles.clone(), None)))
     }
 
     fn assisted(rule: Box<dyn Rule<Self>>, _: &Quantiles, _: f64) -> Box<dyn Rule<Self>> {

@@ -19,7 +19,7 @@ use crate::settings::{Init, Settings};
 use crate::solve::{Dependence, Line, NullSpace, Reduction};
 use crate::state::Column;
 
-/// How many times its usual loss a sound run may reach on the way, and at its end.
+/// How many times its usual loss a sound descent may reach on the way, and at its end.
 pub const PASSING_LOSS: f64 = 1e12;
 pub const FINAL_LOSS: f64 = 4.0;
 
@@ -41,7 +41,7 @@ pub struct EliminatedLevels {
     unidentified: Vec<usize>,
 }
 
-pub struct Run<S: Source> {
+pub struct Optimiser<S: Source> {
     pub descent: Descent<S>,
     findings: Findings,
     levels: Option<EliminatedLevels>,
@@ -49,8 +49,8 @@ pub struct Run<S: Source> {
     needs_r2: bool,
 }
 
-/// A run with any loss and any source of gradients.
-pub trait AnyRun: Send + Sync {
+/// An optimiser with any loss and any source of gradients.
+pub trait AnyOptimiser: Send + Sync {
     fn findings(&self) -> &Findings;
     fn reads_rows(&self) -> bool;
     fn snapshot(&self) -> Step;
@@ -109,9 +109,9 @@ impl<S: Solvable> Problem<S> {
         Self { objective, rules: None, findings, levels: None }
     }
 
-    pub fn start(self, settings: &Settings, seed: u64, cx: Context) -> Result<Run<S>> {
+    pub fn start(self, settings: &Settings, seed: u64, cx: Context) -> Result<Optimiser<S>> {
         let Self { objective, rules: chosen, findings, levels } = self;
-        let stopping = Stopping::new(settings, S::READS_ROWS && findings.kept.is_none());
+        let stopping = Stopping::new(settings, S::READS_ROWS && findings.retained.is_none());
         let mut random = fastrand::Rng::with_seed(seed);
         let mut init = Cow::Borrowed(&settings.init);
         if let Some(levels) = levels.as_ref().filter(|levels| levels.are_left_out)
@@ -135,11 +135,11 @@ impl<S: Solvable> Problem<S> {
             ));
         }
         let needs_r2 = settings.bars_errors().is_some();
-        Ok(Run { descent, findings, levels, given_rate, needs_r2 })
+        Ok(Optimiser { descent, findings, levels, given_rate, needs_r2 })
     }
 }
 
-impl<S: Solvable> Run<S> {
+impl<S: Solvable> Optimiser<S> {
     /// For batch descent the curvature tells of divergence before the first step. Mini-batches can
     /// also diverge at lower rates, which only the loss shows: this returns the check of a loss
     /// against so many times the larger of the first loss and the targets' own variance.
@@ -196,7 +196,7 @@ impl<S: Solvable> Run<S> {
         let width = width_of(descent, levels.as_ref());
         if let Some(levels) = levels.as_ref().filter(|levels| !levels.are_left_out) {
             ambiguous.extend(&levels.unidentified);
-        } else if findings.rank.map_or(findings.kept.is_some(), |rank| rank < width) {
+        } else if findings.rank.map_or(findings.retained.is_some(), |rank| rank < width) {
             for at in descent.positions() {
                 let (columns, regained) = unidentified(objective, at, &findings.shiftable, cx)?;
                 ambiguous.extend(columns);
@@ -340,7 +340,7 @@ fn snapshot_of<S: Source>(descent: &Descent<S>, levels: Option<&EliminatedLevels
     step
 }
 
-impl<S: Solvable> AnyRun for Run<S> {
+impl<S: Solvable> AnyOptimiser for Optimiser<S> {
     fn findings(&self) -> &Findings {
         &self.findings
     }
