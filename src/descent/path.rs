@@ -67,7 +67,7 @@ impl AlphaRange {
     fn of<S: Source>(base: &Objective<S>, is_short: bool, cx: Context) -> Result<Self> {
         let Objective { penalty, coordinates, .. } = base;
         let variance = |j: usize| coordinates.spreads[j].powi(2);
-        if (0..base.features()).all(|j| penalty.threshold(j) == 0.0) {
+        if !(0..base.features()).any(|j| penalty.has_slope(j)) {
             return Ok(Self::of_ridge(
                 coordinates.varying().map(|j| variance(j) / penalty.curvature()[j]),
             ));
@@ -84,7 +84,8 @@ impl AlphaRange {
             size = size.max(coordinates.target_size(target));
         }
         let opening = |j: usize| {
-            let entry = FAINT_CORRELATION * coordinates.spreads[j] * size / penalty.threshold(j);
+            let entry =
+                penalty.factor_to_hold(j, FAINT_CORRELATION * coordinates.spreads[j] * size);
             entry.min(MILD_SHRINKAGE * variance(j) / penalty.curvature()[j])
         };
         let top = or_one(first_entry * JUST_ABOVE);

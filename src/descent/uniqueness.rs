@@ -15,9 +15,6 @@ use crate::solve::{Dependence, Factor, Factored, Gram, LEAST_SIGNAL, System};
 
 /// A coefficient this near a kink, beside the others, is off it only to fit y's rounding.
 const NEGLIGIBLE: f64 = 1e-9;
-/// A kink holds nothing if the pull is within this share of its threshold, or at a bound, of y's
-/// size. A descent that stopped short is allowed its own gradient too.
-const NO_SLOPE: f64 = 1e-12;
 /// A ridge term settles its column, unless its root is below this share of the column's size.
 /// Two words can't tell that from the noise of a few dozen columns.
 const FAINTEST_RIDGE: f64 = 1e-13;
@@ -106,8 +103,8 @@ fn unidentified_with_kinks<S: Solvable>(
         if of_free.is_empty() && of_free.rank() < all.rank() {
             let side = |place: usize| {
                 let j = columns[place];
-                let exit = || objective.penalty.exit(j, at.point.coef[j], at.gradient.coef[j]);
-                (place >= free.len()).then(|| exit().side)
+                let side = || objective.penalty.exit_side(j, at.point.coef[j], at.gradient.coef[j]);
+                (place >= free.len()).then(side)
             };
             places = in_feasible_relations(&all, side);
         }
@@ -156,14 +153,13 @@ impl Unsettled {
             kink.is_none_or(|kink| (coef[j] - kink).abs() * spreads[j] > negligible)
         };
         let is_degenerate = |j: usize| {
-            let rise = penalty.exit(j, coef[j], at.gradient.coef[j]).slope;
-            match penalty.threshold(j) {
-                0.0 if spreads[j] == 0.0 => rise.is_finite(),
-                0.0 => rise <= NO_SLOPE.max(gradient) * target_size * spreads[j],
-                threshold => {
-                    rise <= threshold * NO_SLOPE + 2.0 * gradient * target_size * spreads[j]
-                }
-            }
+            penalty.is_degenerate(
+                j,
+                coef[j],
+                at.gradient.coef[j],
+                target_size * spreads[j],
+                gradient,
+            )
         };
         let can_move = |j: usize| is_off_kinks(j) || is_degenerate(j);
         let has_ridge = |j: usize| {

@@ -22,11 +22,12 @@ pub struct Penalty {
 #[derive(PartialEq, Eq, Hash)]
 pub struct Face(Vec<i8>);
 
-pub struct Exit {
+/// A way off a kink.
+struct Exit {
     /// 1 or −1.
-    pub side: f64,
+    side: f64,
     /// The objective's, that way.
-    pub slope: f64,
+    slope: f64,
 }
 
 impl Penalty {
@@ -160,6 +161,11 @@ impl Penalty {
             .filter(|kink| kink.is_finite())
     }
 
+    /// Whether it rises between its kinks, even without its ridge term.
+    pub fn has_slope(&self, column: usize) -> bool {
+        self.l1[column] > 0.0
+    }
+
     pub fn has_kink(&self, column: usize) -> bool {
         self.l1[column] > 0.0 || self.limits(column) != Limits::OPEN
     }
@@ -258,12 +264,39 @@ impl Penalty {
     }
 
     /// The easier way off a coefficient's nearest kink, given the smooth part's slope.
-    pub fn exit(&self, column: usize, coef: f64, slope: f64) -> Exit {
+    fn exit(&self, column: usize, coef: f64, slope: f64) -> Exit {
         let kink = self.nearest_kink(column, coef).unwrap_or(coef);
         let [below, above] = self.slopes_beside(column, kink);
         let down = -(slope + below);
         let up = slope + above;
         if up <= down { Exit { side: 1.0, slope: up } } else { Exit { side: -1.0, slope: down } }
+    }
+
+    /// The side that it leads to: 1 or −1.
+    pub fn exit_side(&self, column: usize, coef: f64, slope: f64) -> f64 {
+        self.exit(column, coef, slope).side
+    }
+
+    /// Whether a coefficient could leave its kink at no cost. `size` is that of the loss's slopes along its
+    /// column, and a descent that stopped short may have left the share `shortfall` of that in them.
+    pub fn is_degenerate(
+        &self,
+        column: usize,
+        coef: f64,
+        slope: f64,
+        size: f64,
+        shortfall: f64,
+    ) -> bool {
+        /// The rounding of a slope, as a share of the L1 term's or, at a bound, of the loss's.
+        const ROUNDING: f64 = 1e-12;
+        let rise = self.exit(column, coef, slope).slope;
+        if self.has_slope(column) {
+            rise <= self.l1[column] * ROUNDING + 2.0 * shortfall * size
+        } else if size == 0.0 {
+            rise.is_finite()
+        } else {
+            rise <= ROUNDING.max(shortfall) * size
+        }
     }
 
     /// How hard the smooth part's slope pulls a coefficient away from the value nearest 0 that it
@@ -275,21 +308,21 @@ impl Penalty {
         up.max(down)
     }
 
-    /// The pull that it takes to move it.
-    pub fn threshold(&self, column: usize) -> f64 {
-        self.l1[column]
-    }
-
-    /// How much harder than that a slope pulls. The columns with the most are the first to enter.
+    /// How much harder a slope pulls than the penalty holds. The columns with the most are the first to enter.
     pub fn excess_pull(&self, column: usize, slope: f64) -> f64 {
-        self.pull(column, slope) - self.threshold(column)
+        self.pull(column, slope) - self.l1[column]
     }
 
-    /// The multiple of this penalty below which a slope moves a coefficient that has a threshold.
+    /// The multiple of this penalty that just holds a coefficient against a pull.
+    pub fn factor_to_hold(&self, column: usize, pull: f64) -> f64 {
+        pull / self.l1[column]
+    }
+
+    /// The same for the pull of a slope. Below that multiple, the coefficient moves.
     pub fn entry_factor(&self, column: usize, slope: f64) -> f64 {
         // Within a sum, a coefficient may have to give way to another.
         let pull = if self.is_summed(column) { slope.abs() } else { self.pull(column, slope) };
-        pull / self.threshold(column)
+        self.factor_to_hold(column, pull)
     }
 
     /// The proximal step: where a coefficient that a step of this size took to `value` ends up.

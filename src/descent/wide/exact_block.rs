@@ -53,7 +53,7 @@ impl ExactBlock {
         // The other columns are not judged by their dtypes either.
         gram.rounding.iter_mut().for_each(|rounding| rounding.own = rounding.as_float64);
         let damped = |&j: &usize| {
-            let has_slope = objective.penalty.threshold(j) > 0.0;
+            let has_slope = objective.penalty.has_slope(j);
             let damping = if has_slope { DAMPING * coordinates.spreads[j].powi(2) } else { 0.0 };
             objective.penalty.curvature()[j] + damping
         };
