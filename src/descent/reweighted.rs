@@ -1,6 +1,6 @@
 //! The step for a robust loss: iteratively reweighted least squares.
 //!
-//! Squared loss with the working weights and response lies above the loss and touches it at θ, so
+//! Squared loss with the working weights lies above the loss and touches it at θ, so
 //! its minimiser is a safe next point, and the way there tells how far the optimum is.
 
 use super::eliminating::improve_on_state;
@@ -123,12 +123,7 @@ impl Reweighted {
             let factor = if self.has_begun { loss.working_weight(&at.estimate, i) } else { 1.0 };
             weights.values[i] * factor
         })?;
-        let response =
-            if self.has_begun { loss.working_response(&at.estimate, at.target, cx)? } else { None };
-        let y = match &response {
-            Some(values) => Table::from(&values[..]),
-            None => cx.rows()?.y.of_columns(&[at.target])?,
-        };
+        let y = cx.rows()?.y.of_columns(&[at.target])?;
         let working_weights = Table::from(&working_weights[..]);
         let rows = Rows::screened(x, &y, &working_weights);
         let cx = Context { rows: Some(&rows), ..cx };
@@ -229,74 +224,6 @@ impl<L: RobustLoss> Rule<FromRows<L>> for WithReweighting<L> {
         match self.reweighted.last_length {
             Some(_) => self.reweighted.distance(objective, at, cx),
             None => Ok(objective.gradient_distance(at)),
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::sync::Arc;
-
-    use super::*;
-    use crate::descent::minimise::minimise;
-    use crate::objective::{Coordinates, Loss, Penalty, Residuals, Squared, Standardisation};
-    use crate::settings::Settings;
-    use crate::testing::{plane, with_rows, workers};
-
-    /// Squared loss about y + 5.
-    #[derive(Clone)]
-    struct Shifted;
-
-    impl Loss for Shifted {
-        type Estimate = ();
-
-        fn sweep(&self, at: Residuals, (): &mut (), out: &mut Point, cx: Context) -> Result<f64> {
-            let point = Point { bias: at.point.bias - 5.0, ..at.point.clone() };
-            Squared.sweep(Residuals { point: &point, ..at }, &mut (), out, cx)
-        }
-
-        fn psi(&self, (): &(), _: usize, residual: f64) -> f64 {
-            residual - 5.0
-        }
-    }
-
-    impl RobustLoss for Shifted {
-        fn working_weight(&self, (): &(), _: usize) -> f64 {
-            1.0
-        }
-
-        fn working_response(
-            &self,
-            (): &(),
-            target: usize,
-            cx: Context,
-        ) -> Result<Option<Vec<f64>>> {
-            let y = cx.rows()?.y.copy_column(target, cx.workers)?;
-            Ok(Some(y.iter().map(|y| y + 5.0).collect()))
-        }
-
-        fn rounding(&self, _: usize) -> f64 {
-            0.0
-        }
-    }
-
-    #[test]
-    fn a_loss_with_a_working_response_is_fitted_to_that() {
-        let workers = workers();
-        let solution = with_rows(plane(30, 2).view(), |rows| {
-            let weights = Arc::new(RowWeights::new(rows, &workers)?);
-            let standardisation = Standardisation::of_rows(rows, &weights, true, &workers)?;
-            let source = FromRows { weights, loss: Shifted };
-            let penalty = Penalty::new(&Settings::default(), 2);
-            let objective =
-                Objective::new(source, Coordinates::new(standardisation, true), penalty, None);
-            let cx = Context { rows: Some(rows), workers: &workers };
-            minimise(objective, 0, FinePoint::zeros(2), cx)
-        })
-        .unwrap();
-        assert!(solution.is_optimal);
-        for (found, expected) in solution.line.rounded().iter().zip([1.0, 2.0, 12.0]) {
-            assert!((found - expected).abs() < 1e-12);
         }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::answer::Fit;
 use super::findings::Findings;
 use super::learned::Learned;
-use super::optimiser::{self, FINAL_LOSS, PASSING_LOSS, Problem};
+use super::optimiser::{self, Problem};
 use super::problem::Brief;
 use crate::descent::{StopReason, Stopping};
 use crate::design::Schema;
@@ -68,14 +68,18 @@ fn one_epoch(
     let objective = Objective::new(source, coordinates.clone(), penalty.clone(), None);
 
     let mut judged = all.start(settings, seed, cx)?;
-    let check = judged.guard(previous.map_or(judged.descent.loss(), |fit| fit.losses[0]))?;
+    let guard = judged.guard(previous.map_or(judged.descent.loss(), |fit| fit.losses[0]))?;
     let mut epoch = Problem::new(objective, Findings::default()).start(settings, seed, cx)?.descent;
     epoch.stopping = Stopping::after(1);
     epoch.step(cx)?;
     judged.descent.move_towards(&epoch, share, cx)?;
     // A few rows may pull the line far from the others' without the rate being at fault.
-    let allowance = if epoch.loss() > epoch.losses[0] { FINAL_LOSS } else { PASSING_LOSS };
-    check(judged.descent.loss(), allowance)?;
+    let loss = judged.descent.loss();
+    if epoch.loss() > epoch.losses[0] {
+        guard.check_end(&[loss])?;
+    } else {
+        guard.check_step(loss)?;
+    }
 
     let arrived = judged.descent.stop_reason().filter(|&reason| reason == StopReason::Converged);
     let mut fit = judged.into_fit(arrived.unwrap_or(StopReason::MaxIter), cx)?;

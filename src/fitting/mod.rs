@@ -5,6 +5,7 @@ mod epoch;
 mod errors;
 mod findings;
 mod forgetting;
+mod guard;
 mod learned;
 mod optimiser;
 mod problem;

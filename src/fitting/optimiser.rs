@@ -1,4 +1,4 @@
-//! A descent that the settings have started: its guard against divergence, and its end.
+//! A descent that the settings have started, and its end.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -8,6 +8,7 @@ use ndarray::{Array1, Array2, Axis, aview1};
 
 use super::answer::{Anchor, Fit};
 use super::findings::Findings;
+use super::guard::Guard;
 use crate::descent::{
     Descent, GivenRate, Rules, Solvable, StopReason, Stopping, rules, starting_points, unidentified,
 };
@@ -18,10 +19,6 @@ use crate::observer::{Observer, Step};
 use crate::settings::{Init, Settings};
 use crate::solve::{Dependence, Line, NullSpace, Reduction};
 use crate::state::Column;
-
-/// How many times its usual loss a sound descent may reach on the way, and at its end.
-pub const PASSING_LOSS: f64 = 1e12;
-pub const FINAL_LOSS: f64 = 4.0;
 
 pub struct Problem<S: Source> {
     pub objective: Objective<S>,
@@ -140,24 +137,14 @@ impl<S: Solvable> Problem<S> {
 }
 
 impl<S: Solvable> Optimiser<S> {
-    /// For batch descent the curvature tells of divergence before the first step. Mini-batches can
-    /// also diverge at lower rates, which only the loss shows: this returns the check of a loss
-    /// against so many times the larger of the first loss and the targets' own variance.
-    pub fn guard(&self, first_loss: f64) -> Result<impl Fn(f64, f64) -> Result<()> + use<S>> {
-        let given_rate = self.given_rate;
-        if let Some(given) = given_rate.filter(|given| given.rate >= given.stable_rate) {
-            return Err(given.divergence());
-        }
-        let coordinates = &self.descent.objective.coordinates;
-        let variances = (0..coordinates.targets()).map(|t| coordinates.target_size(t).powi(2));
-        let usual = variances.fold(first_loss, f64::max);
-        Ok(move |loss: f64, allowance: f64| match given_rate {
-            Some(given) if !(0.0..allowance * usual).contains(&loss) => Err(given.divergence()),
-            None if !loss.is_finite() => {
-                Err(Error::Magnitude { column: "X and y".into(), size: "large" })
-            }
-            _ => Ok(()),
-        })
+    pub fn guard(&self, first_loss: f64) -> Result<Guard> {
+        Guard::new(self.given_rate, &self.descent.objective.coordinates, first_loss)
+    }
+
+    /// Refuses the descent, if it has diverged by now.
+    fn check_losses(&self) -> Result<()> {
+        let losses = &self.descent.losses;
+        self.guard(losses[0])?.check_end(losses)
     }
 
     /// The reduction, if the descent has only its kept columns.
@@ -372,22 +359,17 @@ impl<S: Solvable> AnyOptimiser for Optimiser<S> {
     }
 
     fn has_diverged(&self) -> bool {
-        let losses = &self.descent.losses;
-        let verdict = self.guard(losses[0]).and_then(|check| {
-            losses.iter().try_for_each(|&loss| check(loss, PASSING_LOSS))?;
-            check(self.descent.loss(), FINAL_LOSS)
-        });
-        matches!(verdict, Err(Error::Divergence { .. }))
+        matches!(self.check_losses(), Err(Error::Divergence { .. }))
     }
 
     fn finish(mut self: Box<Self>, cx: Context, observer: &dyn Observer) -> Result<Fit> {
-        let check = self.guard(self.descent.loss())?;
+        let guard = self.guard(self.descent.loss())?;
         let levels = self.levels.as_ref();
         let stop_reason = self.descent.run(cx, |descent| {
-            check(descent.loss(), PASSING_LOSS)?;
+            guard.check_step(descent.loss())?;
             observer.step(&|| snapshot_of(descent, levels))
         })?;
-        check(self.descent.loss(), FINAL_LOSS)?;
+        self.check_losses()?;
         self.into_fit(stop_reason, cx)
     }
 

@@ -156,7 +156,7 @@ impl Brief<'_> {
         let quantiles =
             (0..rows.y.columns()).map(|target| self.settings.quantiles.of_target(target)).collect();
         let loss = |weights: &_, coordinates: &mut Coordinates| {
-            coordinates.centre_on_medians(rows, weights);
+            coordinates.centre_on_medians(rows, weights, self.workers)?;
             Ok(Check { quantiles })
         };
         let steps =

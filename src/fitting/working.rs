@@ -13,6 +13,11 @@ use crate::settings::{Cov, Loss, Settings};
 use crate::state::State;
 use crate::table::{Batch, Columns, Rows, Table};
 
+/// The weight in a working fit of a row whose loss has no curvature. It is too light to show in the errors.
+const LEAST_CURVATURE: f64 = 1e-13;
+/// Several eliminated categories can't take weights that are more uneven than this.
+const LEAST_CURVATURE_IF_CROSSED: f64 = 1e-6;
+
 /// A quantile's classical errors are a sandwich too.
 pub fn working_settings(own: &Settings) -> Settings {
     let cov =
@@ -41,6 +46,7 @@ struct Maker<'a> {
 impl Maker<'_> {
     /// `y − ŷ`, with 0 for the rows that don't count, and for those that are only rounding.
     fn residuals(&self, target: usize, workers: &Workers) -> Result<Vec<f64>> {
+        /// That of a prediction, beside y and the intercept. A few dozen terms add up to so much.
         const ROUNDING: f64 = 64.0 * f64::EPSILON;
         let Rows { x, y, .. } = self.rows;
         let origin = vec![0.0; x.columns()];
@@ -62,13 +68,13 @@ impl Maker<'_> {
 
     fn linearised(&self, target: usize, workers: &Workers) -> Result<Option<Linearised>> {
         let Self { settings, fit, .. } = self;
+        let is_crossed = self.plan.roles.eliminated.len() > 1;
         let fitted = Fitted {
             residuals: self.residuals(target, workers)?,
             weights: &self.weights,
             is_classical: settings.cov == Cov::Classical,
             workers,
-            // Several eliminated categories can't take weights that are more uneven.
-            least_curvature: if self.plan.roles.eliminated.len() > 1 { 1e-6 } else { 1e-13 },
+            least_curvature: if is_crossed { LEAST_CURVATURE_IF_CROSSED } else { LEAST_CURVATURE },
         };
         let parameters = fit.rank.unwrap_or(0) + usize::from(settings.fit_intercept);
         let Some(scales) = &fit.scales else {

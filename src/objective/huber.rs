@@ -46,7 +46,8 @@ impl Huber {
         let root_weights = rows.x.map_rows(workers, |i| weights.values[i].sqrt())?;
         let typical_root = weights.rough_median(|i| Some(root_weights[i])).unwrap_or(1.0);
         let floor = |size: f64| (f64::EPSILON * size * typical_root).max(f64::MIN_POSITIVE);
-        let floors = coordinates.centre_on_medians(rows, weights).into_iter().map(floor).collect();
+        let sizes = coordinates.centre_on_medians(rows, weights, workers)?;
+        let floors = sizes.into_iter().map(floor).collect();
         let root_weights = Arc::new(root_weights);
         let unit = 2f64.powi(rows.weight_exponent / 2);
         Ok(Self { floors, held_scale: None, root_weights, typical_root, unit })
@@ -125,10 +126,6 @@ impl RobustLoss for Huber {
     #[inline]
     fn working_weight(&self, estimate: &Estimate, row: usize) -> f64 {
         self.weight(estimate.scale, row, estimate.residuals[row])
-    }
-
-    fn working_response(&self, _: &Estimate, _: usize, _: Context) -> Result<Option<Vec<f64>>> {
-        Ok(None)
     }
 
     fn rounding(&self, target: usize) -> f64 {

@@ -34,19 +34,11 @@ pub trait Loss: Clone + Send + Sync + 'static {
     }
 }
 
-/// A loss that reweighting can minimise. At any point, squared loss with the working weights and
-/// response must lie above it, up to a constant, and touch it there.
+/// A loss that reweighting can minimise. At any point, squared loss with the working weights
+/// must lie above it, up to a constant, and touch it there.
 pub trait RobustLoss: Loss {
     /// What a row's own weight is multiplied by.
     fn working_weight(&self, estimate: &Self::Estimate, row: usize) -> f64;
-
-    /// `None` is the target itself, which then keeps its dtype and needs no copy.
-    fn working_response(
-        &self,
-        estimate: &Self::Estimate,
-        target: usize,
-        cx: Context,
-    ) -> Result<Option<Vec<f64>>>;
 
     /// The rounding of a typical value of a target. A shorter step is no step.
     fn rounding(&self, target: usize) -> f64;

@@ -1,8 +1,12 @@
 //! Measures the targets by medians, where outliers would swamp their means and spreads.
 
+use std::ops::Range;
+
 use super::coordinates::Coordinates;
 use super::row_weights::RowWeights;
-use crate::table::Rows;
+use crate::error::Result;
+use crate::kernels::Workers;
+use crate::table::{Rows, Table};
 
 pub fn median(mut values: Vec<f64>) -> Option<f64> {
     let count = values.len();
@@ -19,35 +23,72 @@ pub fn median(mut values: Vec<f64>) -> Option<f64> {
 }
 
 impl RowWeights {
+    /// A sample takes from each of these the first row that counts and has a value.
+    fn strata(&self) -> impl Iterator<Item = Range<usize>> {
+        /// The median of so many is good to a few percent.
+        const SAMPLE: usize = 1 << 11;
+        let rows = self.values.len();
+        let stride = rows / SAMPLE + 1;
+        (0..rows).step_by(stride).map(move |first| first..rows.min(first + stride))
+    }
+
     /// Of a sample of the rows that count and have a value. It serves only to set a unit.
     pub fn rough_median(&self, value: impl Fn(usize) -> Option<f64>) -> Option<f64> {
-        const SAMPLE: usize = 1 << 11;
-        let stride = self.values.len() / SAMPLE + 1;
-        let of_run = |first: usize| {
-            let run = first..self.values.len().min(first + stride);
-            run.filter(|&i| self.values[i] > 0.0).find_map(&value)
-        };
-        median((0..self.values.len()).step_by(stride).filter_map(of_run).collect())
+        let first_in = |rows: Range<usize>| rows.filter(|&i| self.counts(i)).find_map(&value);
+        median(self.strata().filter_map(first_in).collect())
+    }
+
+    /// The same for values that come from a column's.
+    fn rough_median_of(
+        &self,
+        table: &Table,
+        column: usize,
+        value: impl Fn(f64) -> Option<f64>,
+        workers: &Workers,
+    ) -> Result<Option<f64>> {
+        /// The first row nearly always has one. Until one has, each read is so many times as long...
+        const GROWTH: usize = 16;
+        /// ...up to this many rows, which stay in cache.
+        const LONGEST_READ: usize = 1 << 12;
+        let mut sample = Vec::new();
+        let mut block = Vec::new();
+        for stratum in self.strata() {
+            let mut rows = stratum.start..stratum.start + 1;
+            while !rows.is_empty() {
+                block.resize(rows.len(), 0.0);
+                table.read_column(rows.clone(), column, 0.0, &mut block);
+                let mut counted = rows.clone().zip(&block).filter(|&(i, _)| self.counts(i));
+                if let Some(found) = counted.find_map(|(_, &own)| value(own)) {
+                    sample.push(found);
+                    break;
+                }
+                workers.check()?;
+                let length = (GROWTH * rows.len()).min(LONGEST_READ);
+                rows = rows.end..stratum.end.min(rows.end + length);
+            }
+        }
+        Ok(median(sample))
     }
 }
 
 impl Coordinates {
     /// Returns each target's typical distance from 0.
-    pub fn centre_on_medians(&mut self, rows: &Rows, weights: &RowWeights) -> Vec<f64> {
+    pub fn centre_on_medians(
+        &mut self,
+        rows: &Rows,
+        weights: &RowWeights,
+        workers: &Workers,
+    ) -> Result<Vec<f64>> {
         let of_target = |target: usize| {
-            let y = |row: usize| {
-                let mut value = [0.0];
-                rows.y.read_column(row..row + 1, target, 0.0, &mut value);
-                value[0]
-            };
             let typical_distance = |from: f64| {
-                weights.rough_median(|i| Some((y(i) - from).abs()).filter(|&own| own > 0.0))
+                let distance = |y: f64| Some((y - from).abs()).filter(|&own| own > 0.0);
+                weights.rough_median_of(rows.y, target, distance, workers)
             };
-            let centre = weights.rough_median(|i| Some(y(i))).unwrap_or(0.0);
-            let size = typical_distance(0.0);
-            let deviation = if self.fit_intercept { typical_distance(centre) } else { size };
+            let centre = weights.rough_median_of(rows.y, target, Some, workers)?.unwrap_or(0.0);
+            let size = typical_distance(0.0)?;
+            let deviation = if self.fit_intercept { typical_distance(centre)? } else { size };
             self.set_target(target, centre, deviation);
-            size.unwrap_or(0.0)
+            Ok(size.unwrap_or(0.0))
         };
         (0..rows.y.columns()).map(of_target).collect()
     }
