@@ -13,6 +13,7 @@ mod single;
 mod sliding;
 mod solved;
 mod survey;
+mod systems;
 mod windows;
 
 pub use extents::{Rolling, Window};

@@ -1,86 +1,22 @@
 //! Turns sums into estimates: side by side where that leaves no doubt, and else by the general solver.
 
-use std::array::from_fn;
 use std::ops::Range;
 
 use super::columns::Number;
 use super::general::General;
-use super::solved::{Draft, Flaw, Solved};
-use super::survey::Survey;
-use crate::design::Coding;
+use super::solved::Solved;
+use super::systems::{Systems, Waiting};
 use crate::error::Result;
-use crate::inference::NO_RESIDUAL;
-use crate::kernels::{Lanes, vectorised};
-use crate::objective::Penalty;
 use crate::plan::solves_side_by_side;
-use crate::solve::{Floats, SYSTEMS, Sandwiches, SideBySide};
+use crate::solve::SYSTEMS;
 use crate::state::Running;
-
-/// Leaves the errors ten digits.
-const MOST_CONDITION: f64 = 1e6;
-/// The columns are independent if their rounding, times their unit errors, adds up to less than 1.
-const MOST_NOISE: f64 = 0.1;
-/// Fewer residual degrees of freedom round to none, and leave no errors.
-const LEAST_DF: f64 = 0.5;
-/// Smaller systems are solved too quickly to be worth a look for an interrupt.
-const MOST_UNCHECKED: usize = 16;
-/// A column whose centred squares are at most this share of its squares may be a constant.
-const LEAST_VARIATION: f64 = 1e-20;
-/// Sums of squares in this range have lost no digits to underflow, and their products don't overflow.
-const SAFE_SQUARES: Range<f64> = 1e-200..1e200;
-/// The share of a constant that the columns leave. Below this range it is the rounding of two words,
-/// so they span one. Above it they clearly don't. Within it, their dtypes must decide.
-const DOUBTFUL_UNSPANNED: Range<f64> = 1e-26..1e-8;
-
-struct Waiting {
-    fit: usize,
-    span: Range<usize>,
-    sums: Running,
-    origin: Vec<f64>,
-    /// What the penalty adds to the diagonal.
-    ridge: Vec<f64>,
-    /// The rows of the system that are the identity's: for the levels that the fit lacks, its own
-    /// baselines, the numbers that never leave the origin, and the spares. They are in order.
-    left_out: Vec<usize>,
-}
-
-/// What the waiting fits' sums say of one of `[1, X, y]`, in float64.
-#[derive(Clone, Copy, Default)]
-struct Column {
-    total: Floats,
-    squares: Floats,
-    /// The step from its origin.
-    to_zero: Floats,
-    /// 1, or 0 where it is left out.
-    counts: Floats,
-}
-
-#[inline(always)]
-fn roots(mut values: Floats) -> Floats {
-    for own in &mut values {
-        *own = own.sqrt();
-    }
-    // Seen through, they would be taken one at a time.
-    std::hint::black_box(values)
-}
 
 pub struct Queue<'a> {
     general: &'a General<'a>,
-    /// The columns, and the intercept.
-    size: usize,
-    /// For each column, or none without a penalty.
-    alphas: Vec<f64>,
-    epsilons: Vec<f64>,
     waiting: Vec<Waiting>,
     count: usize,
-    systems: Option<SideBySide>,
-    columns: Vec<Column>,
-    /// Whether each system's columns are clearly independent, and its sums have kept their digits.
-    are_clear: [bool; SYSTEMS],
-    /// For the errors of windows that forget.
-    sandwiches: Option<Sandwiches>,
-    /// Whether the anchors move from the origin, which is one of the rows and so must not be kept.
-    anchors_at_means: bool,
+    /// `None` leaves every fit to the general solver.
+    systems: Option<Systems<'a>>,
     /// Whether some fit has been summed anew, since its origin was far from its rows.
     pub has_strayed: bool,
 }
@@ -88,35 +24,19 @@ pub struct Queue<'a> {
 impl<'a> Queue<'a> {
     pub fn new(general: &'a General<'a>, keeps_anchors: bool) -> Self {
         let General { survey, summed: rows, .. } = *general;
-        let size = rows.columns();
         let is_quick = solves_side_by_side(rows.features()) && survey.is_least_squares();
-        let mut alphas = Vec::new();
-        if is_quick && survey.settings.is_penalised() {
-            let by_column = Coding::of_every_level(&survey.schema).expand(survey.settings);
-            alphas = Penalty::new(&by_column, size - 1).curvature().to_vec();
-        }
         let waiting = |_| Waiting {
             fit: 0,
             span: 0..0,
             sums: general.no_sums(),
-            origin: vec![0.0; size],
-            ridge: alphas.clone(),
-            left_out: Vec::new(),
+            origin: vec![0.0; rows.columns()],
         };
         Self {
             general,
-            size,
-            epsilons: (0..size - 1).map(|j| rows.precision(j).epsilon).collect(),
             waiting: (0..if is_quick { SYSTEMS } else { 1 }).map(waiting).collect(),
             count: 0,
-            columns: vec![Column::default(); size + 1],
-            are_clear: [false; SYSTEMS],
-            systems: is_quick.then(|| SideBySide::new(size)),
-            anchors_at_means: keeps_anchors && survey.columns.has_intercept,
-            sandwiches: (is_quick && alphas.is_empty() && survey.clock.is_some())
-                .then(|| Sandwiches::new(size)),
+            systems: is_quick.then(|| Systems::new(survey, rows, keeps_anchors)),
             has_strayed: false,
-            alphas,
         }
     }
 
@@ -142,305 +62,29 @@ impl<'a> Queue<'a> {
     pub fn flush(&mut self, solved: &mut Solved) -> Result<()> {
         let General { survey, summed: rows, workers, .. } = *self.general;
         let count = std::mem::take(&mut self.count);
-        let mut may_be_far = [(rows.is_weighted() || survey.clock.is_some())
-            && survey.columns.has_intercept; SYSTEMS];
-        if let Some(mut systems) = self.systems.take() {
-            self.load(&mut systems);
-            (0..count).for_each(|lane| self.amend(&mut systems, lane));
-            systems.solve();
-            if let Some(sandwiches) = &mut self.sandwiches {
-                sandwiches.solve(&systems);
-            }
-            vectorised(
-                #[inline(always)]
-                || {
-                    self.are_clear = self.judge(&systems);
-                    if may_be_far[0] {
-                        may_be_far = self.may_be_far();
-                    }
-                },
-            );
-            if self.size > MOST_UNCHECKED {
-                workers.check()?;
-            }
-            self.systems = Some(systems);
-        }
-        for (lane, Waiting { fit, span, sums, origin, .. }) in
-            self.waiting[..count].iter().enumerate()
-        {
-            let is_far = |own: &Number| sums.is_far_from_origin(1 + own.column);
+        let can_stray =
+            (rows.is_weighted() || survey.clock.is_some()) && survey.columns.has_intercept;
+        let may_be_far = match &mut self.systems {
+            Some(systems) => systems.solve(&self.waiting, count, can_stray, workers)?,
+            None => [can_stray; SYSTEMS],
+        };
+        for (lane, own) in self.waiting[..count].iter().enumerate() {
+            let Waiting { fit, span, sums, origin } = own;
+            let is_far = |number: &Number| sums.is_far_from_origin(1 + number.column);
             if may_be_far[lane]
-                && (survey.columns.numbers.iter().any(is_far) || sums.is_far_from_origin(self.size))
+                && (survey.columns.numbers.iter().any(is_far)
+                    || sums.is_far_from_origin(origin.len()))
             {
                 self.has_strayed = true;
                 self.general.gather(*fit, span.clone(), solved)?;
-            } else if !self.accept(lane, solved) {
+            } else if !self
+                .systems
+                .as_ref()
+                .is_some_and(|systems| systems.accept(lane, own, solved))
+            {
                 self.general.solve_sums(*fit, sums, origin, solved)?;
             }
         }
         Ok(())
-    }
-
-    /// Without an intercept, the constant's row is the identity's, and the contrast finds whether
-    /// the columns span a constant. With one, the contrast is the intercept.
-    fn load(&mut self, systems: &mut SideBySide) {
-        let has_intercept = self.general.survey.columns.has_intercept;
-        let size = self.size;
-        let waiting = &self.waiting[..SYSTEMS];
-        vectorised(
-            #[inline(always)]
-            || {
-                for (i, column) in self.columns.iter_mut().enumerate() {
-                    let mut rows = [&[][..]; SYSTEMS];
-                    let mut opposite = Lanes::ZERO;
-                    for (lane, own) in waiting.iter().enumerate() {
-                        rows[lane] = own.sums.row(i);
-                        opposite.hi[lane] =
-                            own.origin.get(i.wrapping_sub(1)).map_or(0.0, |origin| -origin);
-                    }
-                    column.squares = systems.set_rows(i, rows);
-                    column.to_zero = opposite.hi;
-                    column.counts = [1.0; SYSTEMS];
-                    for (total, row) in column.total.iter_mut().zip(rows) {
-                        *total = row[0].hi[0];
-                    }
-                    let identity = Lanes { hi: [f64::from(i == 0); SYSTEMS], ..Lanes::ZERO };
-                    let contrast = if has_intercept {
-                        if i == 0 { identity } else { opposite }
-                    } else {
-                        let total = std::mem::replace(systems.entry_mut(i, 0), identity);
-                        if i == 0 { Lanes::ZERO } else { total }
-                    };
-                    if i == size {
-                        break;
-                    }
-                    *systems.entry_mut(size + 1, i) = contrast;
-                    if let Some(sandwiches) = &mut self.sandwiches {
-                        for (row, own) in rows.iter_mut().zip(waiting) {
-                            *row = own.sums.squared_row(i);
-                        }
-                        sandwiches.set_rows(i, rows);
-                    }
-                }
-            },
-        );
-    }
-
-    /// Adds one system's penalty, and takes out its idle columns.
-    fn amend(&mut self, systems: &mut SideBySide, lane: usize) {
-        let Waiting { sums, origin, ridge, left_out, .. } = &mut self.waiting[lane];
-        let Survey { settings, columns, .. } = self.general.survey;
-        let size = self.size;
-        for (ridge, alpha) in ridge.iter_mut().zip(&self.alphas) {
-            *ridge = alpha * sums.get(0, 0).hi;
-        }
-        if !ridge.is_empty() && settings.standardizes() {
-            for j in columns.numbers.iter().map(|own| own.column) {
-                // A column that hardly varies is scaled in another way, so NaN sends it on alone.
-                let centred = sums.squares(1 + j);
-                let size = sums.get(1 + j, 1 + j).hi + sums.get(0, 0).hi * origin[j].powi(2);
-                let varies = centred > LEAST_VARIATION * size;
-                ridge[j] = if varies { self.alphas[j] * centred } else { f64::NAN };
-            }
-        }
-        for (j, &ridge) in (1..).zip(&*ridge) {
-            systems.set(lane, (j, j), sums.get(j, j) + ridge);
-        }
-        left_out.clear();
-        if let Some(sandwiches) = self.sandwiches.as_mut().filter(|_| !columns.has_intercept) {
-            sandwiches.leave_out(lane, 0);
-        }
-        if columns.numbers.len() < columns.width
-            || self.columns[1..size].iter().any(|own| own.squares[lane] == 0.0)
-        {
-            self.leave_out_idle(systems, lane);
-        }
-    }
-
-    #[inline(never)]
-    fn leave_out_idle(&mut self, systems: &mut SideBySide, lane: usize) {
-        let Waiting { sums, origin, ridge, left_out, .. } = &mut self.waiting[lane];
-        let columns = &self.general.survey.columns;
-        let size = self.size;
-        for category in &columns.categories {
-            let mut needs_baseline = category.has_baseline;
-            for j in category.columns.clone().map(|column| 1 + column) {
-                if sums.get(j, j).hi == 0.0 || std::mem::take(&mut needs_baseline) {
-                    left_out.push(j);
-                }
-            }
-        }
-        for Number { column, has_level, .. } in &columns.numbers {
-            let j = 1 + column;
-            if sums.get(j, j).hi != 0.0 || sums.get(j, 0).hi != 0.0 {
-                continue;
-            }
-            // About a smaller origin, a column's steps could be too small to square.
-            let is_idle = match origin[*column] {
-                0.0 => ridge.is_empty() || *has_level,
-                value => ridge.is_empty() && SAFE_SQUARES.contains(&value.powi(2)),
-            };
-            left_out.extend(is_idle.then_some(j));
-        }
-        left_out.extend(columns.spares.iter().map(|own| 1 + own.column));
-        left_out.sort_unstable();
-        for &j in &*left_out {
-            self.columns[j].counts[lane] = 0.0;
-            if let Some(sandwiches) = &mut self.sandwiches {
-                sandwiches.leave_out(lane, j);
-            }
-            for i in 0..size + 2 {
-                systems.set(lane, (i.max(j), i.min(j)), f64::from(i == j).into());
-            }
-        }
-    }
-
-    /// Which of the solved systems are clear.
-    #[inline(always)]
-    fn judge(&self, systems: &SideBySide) -> [bool; SYSTEMS] {
-        let root_weights = roots(self.columns[0].total);
-        let mut condition = [0.0; SYSTEMS];
-        let mut noise = [0.0; SYSTEMS];
-        for j in 1..self.size {
-            let Column { squares, to_zero, counts, .. } = &self.columns[j];
-            let epsilon = self.epsilons[j - 1];
-            let errors = &systems.unit_errors[j];
-            let norms = roots(*squares);
-            for lane in 0..SYSTEMS {
-                let error = errors[lane] * counts[lane];
-                condition[lane] += error * norms[lane];
-                noise[lane] +=
-                    error * epsilon * (norms[lane] + to_zero[lane].abs() * root_weights[lane]);
-            }
-            if squares.iter().fold(false, |any, own| any | !SAFE_SQUARES.contains(own)) {
-                for lane in (0..SYSTEMS).filter(|&lane| counts[lane] > 0.0) {
-                    // A penalty settles a column of zeros.
-                    let is_settled = squares[lane] == 0.0 && !self.alphas.is_empty();
-                    if !is_settled && !SAFE_SQUARES.contains(&squares[lane]) {
-                        condition[lane] = f64::NAN;
-                    }
-                }
-            }
-        }
-        from_fn(|lane| {
-            let of_y = self.columns[self.size].squares[lane];
-            condition[lane] <= MOST_CONDITION
-                && noise[lane] <= MOST_NOISE
-                && (SAFE_SQUARES.contains(&of_y) || of_y == 0.0)
-        })
-    }
-
-    /// Whether each system has some column that may be far from its origin.
-    #[inline(always)]
-    fn may_be_far(&self) -> [bool; SYSTEMS] {
-        let weights = self.columns[0].total;
-        let mut verdicts = [false; SYSTEMS];
-        for Column { total, squares, .. } in &self.columns[1..] {
-            for (lane, verdict) in verdicts.iter_mut().enumerate() {
-                *verdict |= Running::may_be_far(weights[lane], total[lane], squares[lane]);
-            }
-        }
-        verdicts
-    }
-
-    /// Keeps a lane's answer, unless there is any doubt of it.
-    fn accept(&self, lane: usize, solved: &mut Solved) -> bool {
-        let Some(systems) = &self.systems else { return false };
-        let Waiting { fit, sums, origin, ridge, left_out, .. } = &self.waiting[lane];
-        let columns = &self.general.survey.columns;
-        let size = self.size;
-        let has_intercept = columns.has_intercept;
-        let weight = sums.get(0, 0);
-        let [contrast, variance] = [0, 1].map(|part| systems.contrast[part].lane(lane));
-        let unspanned = if has_intercept || !ridge.is_empty() {
-            1.0
-        } else {
-            (weight - variance).hi / weight.hi
-        };
-        let spans_constant = unspanned < DOUBTFUL_UNSPANNED.start;
-        let y_squares = sums.get(size, size).hi;
-        if !self.are_clear[lane]
-            || DOUBTFUL_UNSPANNED.contains(&unspanned)
-            || (spans_constant && sums.squares(size) <= LEAST_VARIATION * y_squares)
-        {
-            return false;
-        }
-        let [by_constant, explained] = [0, 1].map(|part| systems.explained[part].lane(lane));
-        let left = (sums.get(size, size) - by_constant - explained).hi;
-        let left = if left > NO_RESIDUAL * y_squares { left } else { 0.0 };
-        let mut df =
-            sums.rows as f64 - (size - left_out.len() - usize::from(!has_intercept)) as f64;
-        if let Some(own) = &self.sandwiches {
-            if own.unit_errors.iter().any(|error| !error[lane].is_finite()) {
-                return false;
-            }
-            df = sums.decays.residual_df(own.trace[lane] / sums.decays.typical());
-        }
-        let sigma = if df >= LEAST_DF && ridge.is_empty() { (left / df).sqrt() } else { f64::NAN };
-
-        let out = solved.push(*fit, sums.rows);
-        let (unit, unit_errors, of_contrast) = match &self.sandwiches {
-            Some(own) => (
-                sigma / sums.decays.typical().sqrt(),
-                &own.unit_errors,
-                own.unit_errors[size][lane],
-            ),
-            None => (sigma, &systems.unit_errors, variance.hi.sqrt()),
-        };
-        let solution = systems.coef.iter().zip(unit_errors);
-        for ((coef, std_err), (own, unit_error)) in
-            out.coef.iter_mut().zip(&mut *out.std_err).zip(solution)
-        {
-            *coef = own.hi[lane];
-            *std_err = unit * unit_error[lane];
-        }
-        out.coef[0] = if has_intercept { (contrast + origin[size - 1]).hi } else { 0.0 };
-        out.std_err[0] = unit * of_contrast;
-        out.anchor.copy_from_slice(origin);
-        let mut rise = systems.coef[0].hi[lane];
-        let mut move_to_mean = |j: usize| {
-            out.anchor[j] += sums.get(1 + j, 0).hi / weight.hi;
-            rise += (out.anchor[j] - origin[j]) * out.coef[1 + j];
-        };
-        if self.anchors_at_means {
-            (0..size - 1).for_each(move_to_mean);
-        } else if !columns.categories.is_empty() {
-            columns.levels().for_each(&mut move_to_mean);
-        }
-        out.anchor[size - 1] += rise;
-        let penalty: f64 =
-            ridge.iter().zip(&out.coef[1..]).map(|(ridge, coef)| ridge * coef * coef).sum();
-        *out.r2 = if spans_constant {
-            1.0 - left / sums.squares(size)
-        } else {
-            (explained.hi + penalty) / (explained.hi + left)
-        };
-        if !left_out.is_empty() && self.forget_left_out(lane, out) {
-            solved.flag(Flaw::Unidentified);
-        }
-        true
-    }
-
-    /// Makes NaN of what the idle columns leave open. Returns whether a number is to blame.
-    #[inline(never)]
-    fn forget_left_out(&self, lane: usize, mut out: Draft) -> bool {
-        let Waiting { sums, origin, left_out, .. } = &self.waiting[lane];
-        let Survey { columns, schema, .. } = self.general.survey;
-        for &j in left_out.iter().filter(|&&j| sums.get(j, j).hi == 0.0) {
-            out.forget(j..j + 1);
-        }
-        let mut has_ones = false;
-        let mut is_unidentified = false;
-        for number in columns.numbers.iter().filter(|own| left_out.contains(&(1 + own.column))) {
-            let value = origin[number.column];
-            // A constant column could as well have the intercept's part, unless it is meant as one.
-            if value == 1.0 && !has_ones && schema.may_be_ones(number.feature) {
-                has_ones = true;
-                continue;
-            }
-            is_unidentified |= value != 0.0 || !number.has_level;
-            out.forget(0..usize::from(value != 0.0));
-        }
-        is_unidentified
     }
 }
