@@ -50,7 +50,10 @@ pub use inference::{
     ErrorPass, ErrorSums, Folded, Influence, IntervalKind, NewRows, Summary, Wald, critical_t,
 };
 pub use kernels::{Progress, SimdPath};
-pub use model::{Interval, Metrics, Model, Steps};
+pub use model::{
+    Interval, Metrics, Model, Steps, calibrate, contributions, feature_values, losses, optimum,
+    target_values,
+};
 pub use observer::{Observer, Step, Unobserved};
 pub use select::Path;
 pub use settings::{

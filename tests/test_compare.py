@@ -104,6 +104,13 @@ def test_without_a_formula_large_or_listed_categories_are_the_effects(units):
     assert list(table.index[:5]) == ["target", "x", "", "unit effects", "period effects"]
 
 
+def test_columns_that_are_only_named_like_products_keep_their_own_rows(rng):
+    columns = ["a:b", "b:a"]
+    frame = pd.DataFrame(rng.normal(size=(30, 3)), columns=[*columns, "y"])
+    table = compare(*(Regressor().fit(frame[[name]], frame.y) for name in columns))
+    assert (table.loc[columns] != "").to_numpy().tolist() == [[True, False], [False, True]]
+
+
 def test_coefficients_that_share_a_name_each_have_a_row():
     model = Regressor().fit(noisy_frame().rename(columns={"a": "intercept"}), "y")
     found = compare(model).loc["intercept", "(1)"].astype(float)

@@ -29,6 +29,13 @@ def test_each_level_has_its_own_curve_over_its_own_rows_in_their_colour(frame):
         assert (drawn(ax)["data"].get_facecolors()[own] == line.get_color()).all()
 
 
+def test_crossed_levels_keep_their_own_order_in_the_legend():
+    g = pd.Categorical(G, list("cab"), ordered=True)
+    table = FRAME.assign(g=g, k=np.resize([10, 2], len(G)))
+    ax = plot.fit(Regressor("y ~ x | g:k").fit(table), table)
+    assert legend(ax)[:6] == [f"g = {g}, k = {k}" for g in "cab" for k in (2, 10)]
+
+
 def test_two_categories_have_a_line_for_each_pair_that_occurs():
     table = FRAME.assign(k=np.where(G == "a", 7, np.arange(90) % 2))
     ax = plot.fit(Regressor("y ~ x | g:k").fit(table), table)

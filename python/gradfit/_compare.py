@@ -1,6 +1,5 @@
 """Sets several fits side by side."""
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,7 +11,6 @@ from gradfit._regressor import Regressor
 from gradfit._summary import Summary
 
 _DIGITS = 4
-_FACTOR = re.compile(r"(?:\[[^\]]*\]|[^:])+")
 
 
 def summaries_of(models: tuple[Any, ...], what: str) -> dict[str, Summary]:
@@ -60,7 +58,9 @@ def compare(*models: Any) -> Any:
 
     summaries = summaries_of(models, "compare")
     briefs = [summary._brief() for summary in summaries.values()]
-    estimates = [_estimates(summary) for summary in briefs]
+    # One spelling for a:b and b:a.
+    alike = dict(pair for own in briefs for pair in vars(own)["_source"][0].sorted_names)
+    estimates = [_estimates(summary, alike) for summary in briefs]
     rows = [["target", *(summary.target for summary in briefs)]]
     spellings = {key: name for own in estimates[::-1] for key, (name, _, _) in own.items()}
     keys = dict.fromkeys(key for own in estimates for key in own)
@@ -70,7 +70,8 @@ def compare(*models: Any) -> Any:
         if any(errors):
             rows.append(["", *errors])
     effects = [
-        {_factors(term.name): term.name for term in own._terms if term.is_effect} for own in briefs
+        {alike.get(term.name, term.name): term.name for term in own._terms if term.is_effect}
+        for own in briefs
     ]
     for factors in dict.fromkeys(factors for own in effects for factors in own):
         name = next(own[factors] for own in effects if factors in own)
@@ -88,12 +89,9 @@ def compare(*models: Any) -> Any:
     return Comparison([row[1:] for row in rows], index, list(summaries))
 
 
-def _factors(name: str) -> str:
-    """Spell a:b and b:a alike."""
-    return ":".join(sorted(_FACTOR.findall(name)))
-
-
-def _estimates(summary: Summary) -> dict[tuple[str, int], tuple[str, str, str]]:
+def _estimates(
+    summary: Summary, alike: dict[str, str]
+) -> dict[tuple[str, int], tuple[str, str, str]]:
     """Return each name, estimate and error, by its factors and by how many before it have those."""
     in_terms = {j for term in summary._terms for j in term.indexes}
     shown = [j for term in summary._terms if not term.is_effect for j in term.indexes]
@@ -101,7 +99,7 @@ def _estimates(summary: Summary) -> dict[tuple[str, int], tuple[str, str, str]]:
         shown.insert(0, 0)
     cells: dict[tuple[str, int], tuple[str, str, str]] = {}
     for j in shown:
-        name = _factors(summary.names[j])
+        name = alike.get(summary.names[j], summary.names[j])
         repeats = next(count for count in range(len(shown)) if (name, count) not in cells)
         error = f"({format_in_full(summary.std_err[j], _DIGITS)})" if summary.convention else ""
         cells[name, repeats] = (summary.names[j], format_in_full(summary.coef[j], _DIGITS), error)

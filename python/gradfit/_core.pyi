@@ -134,6 +134,7 @@ class Field:
     has_dates: Final[bool]
     kind: Final[str]
     levels: Final[list[str | None]]
+    ordered_levels: Final[list[str]]
 
 @final
 class Formula:
@@ -202,6 +203,7 @@ class Regressor:
     time_columns: Final[list[tuple[int, str]]]
     coef_names: Final[list[str]]
     families: Final[list[int | None]]
+    sorted_names: Final[list[tuple[str, str]]]
     feature_names: Final[list[str]]
     term_names: Final[list[str]]
     formula_text: Final[str | None]

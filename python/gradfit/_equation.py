@@ -28,6 +28,9 @@ def equations(
     intercepts = np.atleast_1d(core.intercept)
     left_sides = core.target_names
     limit = max_terms or len(names)
+    families = core.families if len(names) > limit else []
+    family_of = np.array([_NO_FAMILY if own is None else own for own in families], np.intp)
+    terms = core.term_names
 
     # Terms that cancel, as a polynomial's do, need as many more digits as they lose.
     needed = np.minimum(_DIGITS + np.log10(core.cancellation()), _MOST_DIGITS).astype(int)
@@ -35,7 +38,7 @@ def equations(
     lines = []
     for target in targets:
         shown = digits or needed[target]
-        written, rest = _shortened(coef[target], core, limit)
+        written, rest = _shortened(coef[target], family_of, terms, limit)
         parts = [_product(coef[target, j], names[j], shown) for j in written]
         lines.append(_line(left_sides[target], parts + rest, intercepts[target], shown))
     return lines
@@ -69,7 +72,7 @@ def _check_count(argument: str, value: object) -> None:
 
 
 def _shortened(
-    coef: Floats, core: _core.Regressor, limit: int
+    coef: Floats, family_of: NDArray[np.intp], terms: list[str], limit: int
 ) -> tuple[NDArray[np.intp], list[str]]:
     """Return the coefficients to write out, and the parts that stand for the others.
 
@@ -79,7 +82,7 @@ def _shortened(
     count = len(written)
     if count <= limit:
         return written, []
-    members = np.array([_NO_FAMILY if own is None else own for own in core.families])[written]
+    members = family_of[written]
     sizes = np.bincount(members[members != _NO_FAMILY])
     folded: list[int] = []
     for family in np.argsort(-sizes, kind="stable"):
@@ -87,7 +90,6 @@ def _shortened(
             folded.append(family)
             count -= sizes[family] - 1
     written = written[~np.isin(members, folded)]
-    terms = core.term_names
     rest = [f"+ {terms[family]}[…]" for family in sorted(folded)]
     room = limit - len(folded)
     if len(written) > room:

@@ -11,7 +11,6 @@ use crate::error::Result;
 use crate::kernels::{ColumnsMut, contiguous, dot};
 use crate::observer::{Observer, workers};
 use crate::settings::Reading;
-use crate::state::Retained;
 use crate::table::{Slot, Table};
 
 /// The numbers are read so many at a time, which stay in cache.
@@ -34,77 +33,50 @@ struct Terms<'a> {
     mean_effects: Vec<Vec<f64>>,
 }
 
-impl Model {
-    /// For each target, how many times the terms of a prediction outweigh y. Rounding the coefficients
-    /// costs as much more. Without a state, it goes by the mean prediction and the residuals.
-    pub fn cancellation(&self, observer: &dyn Observer) -> Result<Vec<f64>> {
-        let fit = self.answer(observer)?;
-        let state = self.learned()?.retained.as_ref().and_then(Retained::ready);
-        let sizes = match state {
-            Some(own) => own.spreads(&self.coding()?.layout(), false),
-            // Some files of earlier releases have no means either.
-            None => fit.means.iter().flatten().copied().collect(),
-        };
-        let residual = fit.losses.last().map_or(0.0, |loss| loss.sqrt());
-        let of_target = |(target, &intercept): (usize, &f64)| {
-            let coef = fit.coef.row(target);
-            let terms = coef.iter().zip(&sizes).map(|(coef, size)| coef * size).chain([intercept]);
-            let y = match state {
-                Some(own) => own.numbers.root_mean_square(own.numbers.features() + target),
-                None => terms.clone().sum::<f64>().abs().max(residual),
-            };
-            (terms.map(f64::abs).sum::<f64>() / y).max(1.0)
-        };
-        Ok(fit.intercept.iter().enumerate().map(of_target).collect())
+/// Writes a value for each row, target and term.
+pub fn contributions(
+    model: &Model,
+    x: &Table,
+    reading: Reading,
+    out: ArrayViewMut2<f64>,
+    observer: &dyn Observer,
+) -> Result<()> {
+    let fit = model.answer(observer)?;
+    let means = &model.column_means("contributions", observer)?;
+    let features = model.features(x, reading, observer)?;
+    let x = features.as_ref().unwrap_or(x);
+    let coding = model.coding()?;
+    let schema = coding.schema;
+    let width = schema.targets.count * schema.terms();
+    let out = schema.checked_output(x, out, width, &|warning| observer.warn(warning))?;
+
+    let layout = coding.layout();
+    let categories: Vec<_> = (0..layout.categories.len()).collect();
+    let mut numbers = Vec::new();
+    let mut origin = vec![0.0; x.columns()];
+    for place in layout.places_without(&categories) {
+        let feature = coding.coefficient(place).feature;
+        numbers.push(Slope { place, feature, term: schema.term_of(feature) });
+        origin[feature] = means[place];
     }
+    let mean_effects = layout.categories.iter().map(|own| {
+        let of_target = |coef| dot(&contiguous(coef)[own.coefs.clone()], &means[own.coefs.clone()]);
+        fit.coef.rows().into_iter().map(of_target).collect()
+    });
+    let predictor = model.predictor(fit, x, reading)?;
+    let terms = Terms { predictor, coding, numbers, origin, mean_effects: mean_effects.collect() };
 
-    /// Writes a value for each row, target and term.
-    pub fn contributions(
-        &self,
-        x: &Table,
-        reading: Reading,
-        out: ArrayViewMut2<f64>,
-        observer: &dyn Observer,
-    ) -> Result<()> {
-        let fit = self.answer(observer)?;
-        let means = &self.column_means("contributions", observer)?;
-        let features = self.features(x, reading, observer)?;
-        let x = features.as_ref().unwrap_or(x);
-        let coding = self.coding()?;
-        let schema = coding.schema;
-        let width = schema.targets.count * schema.terms();
-        let out = schema.checked_output(x, out, width, &|warning| observer.warn(warning))?;
-
-        let layout = coding.layout();
-        let categories: Vec<_> = (0..layout.categories.len()).collect();
-        let mut numbers = Vec::new();
-        let mut origin = vec![0.0; x.columns()];
-        for place in layout.places_without(&categories) {
-            let feature = coding.coefficient(place).feature;
-            numbers.push(Slope { place, feature, term: schema.term_of(feature) });
-            origin[feature] = means[place];
-        }
-        let mean_effects = layout.categories.iter().map(|own| {
-            let of_target =
-                |coef| dot(&contiguous(coef)[own.coefs.clone()], &means[own.coefs.clone()]);
-            fit.coef.rows().into_iter().map(of_target).collect()
-        });
-        let predictor = self.predictor(fit, x, reading)?;
-        let terms =
-            Terms { predictor, coding, numbers, origin, mean_effects: mean_effects.collect() };
-
-        workers(reading, observer)?.for_each(x.chunks_of(out, width), |(rows, out)| {
-            // A row is refused just as its prediction would be.
-            let encoded = terms.predictor.x();
-            let check =
-                |values: &[f64]| encoded.check_predictions(rows.clone(), values, reading.missing);
-            terms.predictor.write(rows.clone(), 0, &mut vec![0.0; rows.len()], check)?;
-            out.fill(0.0);
-            terms.add_numbers(rows.clone(), out);
-            terms.add_levels(rows, out);
-            Ok(())
-        })
-    }
+    workers(reading, observer)?.for_each(x.chunks_of(out, width), |(rows, out)| {
+        // A row is refused just as its prediction would be.
+        let encoded = terms.predictor.x();
+        let check =
+            |values: &[f64]| encoded.check_predictions(rows.clone(), values, reading.missing);
+        terms.predictor.write(rows.clone(), 0, &mut vec![0.0; rows.len()], check)?;
+        out.fill(0.0);
+        terms.add_numbers(rows.clone(), out);
+        terms.add_levels(rows, out);
+        Ok(())
+    })
 }
 
 impl Terms<'_> {

@@ -10,8 +10,10 @@ mod report;
 mod steps;
 mod stream;
 
+pub use calibration::calibrate;
 pub use conformal::Calibration;
+pub use contributions::contributions;
 pub use immutable::Model;
 pub use predict::Metrics;
 pub use report::Interval;
-pub use steps::Steps;
+pub use steps::{Steps, feature_values, losses, optimum, target_values};

@@ -2,6 +2,7 @@
 
 use ndarray::{Array2, ArrayViewMut2};
 
+use super::calibration::calibrated_intervals;
 use super::immutable::Model;
 use crate::design::{Target, refuse_instruments};
 use crate::error::{Error, Result};
@@ -12,6 +13,7 @@ use crate::inference::{
 };
 use crate::observer::{Observer, Unobserved, workers};
 use crate::settings::Reading;
+use crate::state::Retained;
 use crate::table::Batch;
 
 #[derive(Clone, Debug)]
@@ -139,7 +141,8 @@ impl Model {
         let target = self.learned()?.schema.pick(&chosen)?;
         if kind == IntervalKind::Prediction {
             if let Some(calibration) = &self.calibration {
-                return self.calibrated_intervals(
+                return calibrated_intervals(
+                    self,
                     calibration,
                     rows,
                     coverage,
@@ -163,6 +166,29 @@ impl Model {
             .schema
             .checked_output(rows.x, out, 2, &|warning| observer.warn(warning))?;
         inference.intervals(rows, kind, coverage, target, out, workers)
+    }
+
+    /// For each target, how many times the terms of a prediction outweigh y. Rounding the coefficients
+    /// costs as much more. Without a state, it goes by the mean prediction and the residuals.
+    pub fn cancellation(&self, observer: &dyn Observer) -> Result<Vec<f64>> {
+        let fit = self.answer(observer)?;
+        let state = self.learned()?.retained.as_ref().and_then(Retained::ready);
+        let sizes = match state {
+            Some(own) => own.spreads(&self.coding()?.layout(), false),
+            // Some files of earlier releases have no means either.
+            None => fit.means.iter().flatten().copied().collect(),
+        };
+        let residual = fit.losses.last().map_or(0.0, |loss| loss.sqrt());
+        let of_target = |(target, &intercept): (usize, &f64)| {
+            let coef = fit.coef.row(target);
+            let terms = coef.iter().zip(&sizes).map(|(coef, size)| coef * size).chain([intercept]);
+            let y = match state {
+                Some(own) => own.numbers.root_mean_square(own.numbers.features() + target),
+                None => terms.clone().sum::<f64>().abs().max(residual),
+            };
+            (terms.map(f64::abs).sum::<f64>() / y).max(1.0)
+        };
+        Ok(fit.intercept.iter().enumerate().map(of_target).collect())
     }
 
     pub fn warn_of_shortcomings(&self, observer: &dyn Observer) -> Result<()> {

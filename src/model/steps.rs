@@ -39,81 +39,78 @@ fn with_problem<T>(
     work(problem.ok_or_else(|| batch.emptiness())?, Context { rows: Some(rows), workers })
 }
 
-impl Model {
+/// The fit at the lowest point of the model's loss, however its own descent would fare.
+pub fn optimum(model: &Model, batch: &Batch, observer: &dyn Observer) -> Result<Model> {
+    model.settings.refuse_halflife(WHAT)?;
+    let settings = model.settings.descending_as(&Settings::default());
+    Model::new(Settings { cov: Cov::Classical, lags: None, ..settings })?.fit(batch, observer)
+}
+
+/// A target as the fit sees it, which a formula may have computed.
+pub fn target_values(
+    model: &Model,
+    batch: &Batch,
+    target: usize,
+    observer: &dyn Observer,
+) -> Result<Vec<f64>> {
+    let batch = model.expanded(batch, model.settings.reading(), &Unobserved)?;
+    batch.y.copy_column(target, &model.workers(observer)?)
+}
+
+/// Likewise each feature that has a coefficient, for an X without categories.
+pub fn feature_values(model: &Model, x: &Table, observer: &dyn Observer) -> Result<Vec<Vec<f64>>> {
+    let workers = &model.workers(observer)?;
+    let computed = model.features(x, model.settings.reading(), &Unobserved)?;
+    let x = computed.as_ref().unwrap_or(x);
+    (0..x.columns() - x.spares).map(|j| x.copy_column(j, workers)).collect()
+}
+
+/// The first target's loss on a batch for each row of `lines`: coefficients, then the intercept.
+/// A robust one is taken at the scale of the model's fit.
+pub fn losses(
+    model: &Model,
+    batch: &Batch,
+    lines: ArrayView2<f64>,
+    observer: &dyn Observer,
+) -> Result<Array1<f64>> {
+    let schema = &model.learned()?.schema;
+    let workers = &model.workers(observer)?;
+    let batch = &model.expanded(batch, model.settings.reading(), observer)?;
+    let settings = &model.learned()?.settled(observer)?;
+    let scales = &model.answer(observer)?.scales;
+    with_problem(settings, schema, batch, workers, |mut problem, cx| {
+        if let (AnyProblem::Robust(robust), Some(scales)) = (&mut problem, scales) {
+            robust.objective.source.loss.hold_scale(scales[0]);
+        }
+        let features = cx.rows()?.features();
+        let optimiser = problem.start(settings, cx)?;
+        let loss_at = |line: ArrayView1<f64>| {
+            workers.check()?;
+            optimiser.loss_at(FinePoint::from_line(line.slice(s![..features]), line[features]), cx)
+        };
+        lines.rows().into_iter().map(loss_at).collect()
+    })
+}
+
+impl Steps {
     /// Starts a descent as `fit` would, but lets it diverge.
-    pub fn steps(&self, batch: &Batch, observer: &dyn Observer) -> Result<Steps> {
-        let settings = &self.settings;
+    pub fn new(model: &Model, batch: &Batch, observer: &dyn Observer) -> Result<Self> {
+        let settings = &model.settings;
         settings.refuse_halflife(WHAT)?;
         if settings.choice.is_some() {
-            let chosen = self.optimum(batch, observer)?.learned()?.settled(observer)?;
-            return Self::new(chosen.descending_as(settings))?.steps(batch, observer);
+            let chosen = optimum(model, batch, observer)?.learned()?.settled(observer)?;
+            return Self::new(&Model::new(chosen.descending_as(settings))?, batch, observer);
         }
-        let workers = &self.workers(observer)?;
+        let workers = &model.workers(observer)?;
         let batch = &Expanded::whole(settings, batch, workers)?;
         let rows = Rows::new(batch, settings.missing, workers)?;
         let schema = whole_schema(settings, batch, &rows, workers)?;
         refuse_instruments(WHAT, &schema)?;
         let optimiser =
             with_problem(settings, &schema, batch, workers, |own, cx| own.start(settings, cx))?;
-        Ok(Steps { settings: Settings::clone(settings), schema, optimiser, has_begun: false })
+        Ok(Self { settings: Settings::clone(settings), schema, optimiser, has_begun: false })
     }
 
-    /// The fit at the lowest point of this model's loss, however its own descent would fare.
-    pub fn optimum(&self, batch: &Batch, observer: &dyn Observer) -> Result<Self> {
-        self.settings.refuse_halflife(WHAT)?;
-        let settings = self.settings.descending_as(&Settings::default());
-        Self::new(Settings { cov: Cov::Classical, lags: None, ..settings })?.fit(batch, observer)
-    }
-
-    /// A target as the fit sees it, which a formula may have computed.
-    pub fn target_values(
-        &self,
-        batch: &Batch,
-        target: usize,
-        observer: &dyn Observer,
-    ) -> Result<Vec<f64>> {
-        let batch = self.expanded(batch, self.settings.reading(), &Unobserved)?;
-        batch.y.copy_column(target, &self.workers(observer)?)
-    }
-
-    /// Likewise each feature that has a coefficient, for an X without categories.
-    pub fn feature_values(&self, x: &Table, observer: &dyn Observer) -> Result<Vec<Vec<f64>>> {
-        let workers = &self.workers(observer)?;
-        let computed = self.features(x, self.settings.reading(), &Unobserved)?;
-        let x = computed.as_ref().unwrap_or(x);
-        (0..x.columns() - x.spares).map(|j| x.copy_column(j, workers)).collect()
-    }
-
-    /// The first target's loss on a batch for each row of `lines`: coefficients, then the intercept.
-    /// A robust one is taken at the scale of this model's fit.
-    pub fn losses(
-        &self,
-        batch: &Batch,
-        lines: ArrayView2<f64>,
-        observer: &dyn Observer,
-    ) -> Result<Array1<f64>> {
-        let schema = &self.learned()?.schema;
-        let workers = &self.workers(observer)?;
-        let batch = &self.expanded(batch, self.settings.reading(), observer)?;
-        let settings = &self.learned()?.settled(observer)?;
-        let scales = &self.answer(observer)?.scales;
-        with_problem(settings, schema, batch, workers, |mut problem, cx| {
-            if let (AnyProblem::Robust(robust), Some(scales)) = (&mut problem, scales) {
-                robust.objective.source.loss.hold_scale(scales[0]);
-            }
-            let features = cx.rows()?.features();
-            let optimiser = problem.start(settings, cx)?;
-            let loss_at = |line: ArrayView1<f64>| {
-                workers.check()?;
-                optimiser
-                    .loss_at(FinePoint::from_line(line.slice(s![..features]), line[features]), cx)
-            };
-            lines.rows().into_iter().map(loss_at).collect()
-        })
-    }
-}
-
-impl Steps {
     /// Whether a step reads the batch. Most descents run on the state alone.
     pub fn needs_rows(&self) -> bool {
         self.optimiser.reads_rows() || self.settings.solver == Solver::Sgd

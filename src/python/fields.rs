@@ -84,6 +84,14 @@ impl PyField {
         self.field.entries().iter().map(Option::as_deref).collect()
     }
 
+    /// Those names, in the order that a model would give them.
+    #[getter]
+    fn ordered_levels(&self) -> Vec<String> {
+        let Some(dictionary) = self.field.dictionary() else { return Vec::new() };
+        let levels = Levels::of(dictionary, &vec![true; dictionary.entries.len()]);
+        levels.names().iter().map(Name::to_string).collect()
+    }
+
     #[getter]
     fn has_dates(&self) -> bool {
         self.has_zone.is_some()

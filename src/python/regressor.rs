@@ -315,6 +315,12 @@ impl Regressor {
         Ok(self.0.coef_names()?)
     }
 
+    /// Those of `Expansion::sorted_names`.
+    #[getter]
+    fn sorted_names(&self) -> Vec<(String, String)> {
+        self.schema().expansion().map(crate::terms::Expansion::sorted_names).unwrap_or_default()
+    }
+
     /// For each coefficient, its `Coding::family`.
     #[getter]
     fn families(&self) -> PyResult<Vec<Option<usize>>> {

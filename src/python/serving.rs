@@ -17,7 +17,9 @@ pub fn calibrate(
 ) -> PyResult<Regressor> {
     let reading = settings::reading(current)?;
     batch
-        .run(current.py(), None, |batch, watcher| model.0.calibrate(batch, reading, watcher))
+        .run(current.py(), None, |batch, watcher| {
+            crate::calibrate(&model.0, batch, reading, watcher)
+        })
         .map(Regressor)
 }
 
@@ -33,7 +35,7 @@ pub fn contributions(
     let reading = settings::reading(current)?;
     let x = x.view(py)?;
     let out = out.as_array_mut();
-    detached(py, None, |watcher| model.0.contributions(&x, reading, out, watcher))
+    detached(py, None, |watcher| crate::contributions(&model.0, &x, reading, out, watcher))
 }
 
 #[pyfunction]

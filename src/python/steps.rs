@@ -43,8 +43,9 @@ impl Steps {
     #[new]
     fn new(py: Python, model: &Regressor, batch: Bound<PyAny>) -> PyResult<Self> {
         let borrowed: BorrowedBatch = batch.extract()?;
-        let (descent, shapes) = borrowed
-            .run(py, None, |batch, watcher| Ok((model.0.steps(batch, watcher)?, batch.shapes())))?;
+        let (descent, shapes) = borrowed.run(py, None, |batch, watcher| {
+            Ok((crate::Steps::new(&model.0, batch, watcher)?, batch.shapes()))
+        })?;
         Ok(Self { descent, batch: batch.unbind(), shapes })
     }
 
@@ -78,7 +79,7 @@ impl Steps {
 
 #[pyfunction]
 pub fn optimum(py: Python, model: &Regressor, batch: BorrowedBatch) -> PyResult<Regressor> {
-    batch.run(py, None, |batch, watcher| model.0.optimum(batch, watcher)).map(Regressor)
+    batch.run(py, None, |batch, watcher| crate::optimum(&model.0, batch, watcher)).map(Regressor)
 }
 
 #[pyfunction]
@@ -90,7 +91,7 @@ pub fn losses<'py>(
 ) -> PyResult<Bound<'py, PyArray1<f64>>> {
     let lines = lines.as_array();
     Ok(batch
-        .run(py, None, |batch, watcher| model.0.losses(batch, lines, watcher))?
+        .run(py, None, |batch, watcher| crate::losses(&model.0, batch, lines, watcher))?
         .into_pyarray(py))
 }
 
@@ -101,8 +102,8 @@ pub fn target_values<'py>(
     batch: BorrowedBatch,
     target: usize,
 ) -> PyResult<Bound<'py, PyArray1<f64>>> {
-    let values =
-        batch.run(py, None, |batch, watcher| model.0.target_values(batch, target, watcher))?;
+    let values = batch
+        .run(py, None, |batch, watcher| crate::target_values(&model.0, batch, target, watcher))?;
     Ok(values.into_pyarray(py))
 }
 
@@ -113,7 +114,7 @@ pub fn feature_values<'py>(
     x: BorrowedTable,
 ) -> PyResult<Vec<Bound<'py, PyArray1<f64>>>> {
     let x = x.view(py)?;
-    let columns = detached(py, None, |watcher| model.0.feature_values(&x, watcher))?;
+    let columns = detached(py, None, |watcher| crate::feature_values(&model.0, &x, watcher))?;
     Ok(columns.into_iter().map(|column| column.into_pyarray(py)).collect())
 }
 

@@ -294,6 +294,27 @@ impl Expansion {
         self.features.iter().map(name).map(Label::Name).collect()
     }
 
+    /// The name of each term and feature that is a product, with the same in the order of its factors' names.
+    /// That is alike for `a:b` and `b:a`.
+    pub fn sorted_names(&self) -> Vec<(String, String)> {
+        let sorted = |mut factors: Vec<String>| {
+            factors.sort_unstable();
+            factors.join(":")
+        };
+        let mut names = Vec::new();
+        for (j, term) in
+            self.formula.terms.iter().enumerate().filter(|(_, own)| own.variables.len() > 1)
+        {
+            let factors = self.formula.variables_of(j).map(|own| own.name.clone()).collect();
+            names.push((term.name.clone(), sorted(factors)));
+        }
+        for parts in self.features.iter().map(Feature::parts).filter(|own| own.len() > 1) {
+            let factors: Vec<_> = parts.iter().map(|&own| self.name_of(own)).collect();
+            names.push((factors.join(":"), sorted(factors)));
+        }
+        names
+    }
+
     /// The inputs of a feature that is a category.
     pub fn crossed_in(&self, feature: usize) -> Option<&[usize]> {
         if let Recipe::Category(inputs) = &self.features[feature].recipe {

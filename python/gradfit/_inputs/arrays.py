@@ -33,13 +33,8 @@ def column_of(values: Any, label: str, is_category: bool = False) -> Column:
     """Read a 1-D array or a list of any kind."""
     kind = values.dtype.kind if isinstance(values, np.ndarray) else "O"
     if is_category and kind in "biufmM" and not np.ma.is_masked(values):
-        with np.errstate(invalid="ignore"):
-            integers = np.require(values, np.int64, ["C", "A", "E"]) if kind in "iuf" else None
-        # A long float may be a rounded integer, so the core must see it as a float.
-        is_long = kind == "f" and float(abs(values).max(initial=0)) >= _LONG
-        if integers is not None and not is_long and (kind == "i" or (integers == values).all()):
-            places, dictionary = _core.integer_codes(integers)
-            return Column([places], dictionary)
+        if whole := coded_integers(values):
+            return whole
         levels, codes = np.unique(np.asarray(values), return_inverse=True)
         return Column([codes], _core.Field("unordered", list(levels)))
     if kind in "mM":
@@ -54,6 +49,22 @@ def column_of(values: Any, label: str, is_category: bool = False) -> Column:
         )
         return Column([array[:, 0]], field)
     return Column([numeric_array(values, label)])
+
+
+def coded_integers(values: NDArray[Any]) -> Column | None:
+    """Read an array of labels, if they are whole numbers. Ids that once had gaps are floats."""
+    kind = values.dtype.kind
+    if kind not in "iuf":
+        return None
+    with np.errstate(invalid="ignore"):
+        integers = np.require(values, np.int64, ["C", "A", "E"])
+    if kind != "i" and not (integers == values).all():
+        return None
+    # A long float may be a rounded integer, so the core must see it as a float.
+    if kind == "f" and max(int(integers.max(initial=0)), -int(integers.min(initial=0))) >= _LONG:
+        return None
+    codes, field = _core.integer_codes(integers)
+    return Column([codes], field)
 
 
 def coded_objects(values: NDArray[Any], label: str, *, is_text: bool) -> Column:

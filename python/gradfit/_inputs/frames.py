@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from gradfit import _core
 from gradfit._errors import InputTypeError
-from gradfit._inputs.arrays import Column, column_of, numeric_array, with_gaps
+from gradfit._inputs.arrays import Column, coded_integers, column_of, numeric_array, with_gaps
 from gradfit._inputs.blocks import block_of, dtypes_of
 from gradfit._inputs.categories import (
     categories,
@@ -127,10 +127,11 @@ class Frame(Source):
             return (
                 self._gaps() if is_empty else of_polars_codes(native, own_dtype, self.needs_order)
             )
-        if not is_category and _is_plain(native, self.library):
-            return _numbers(native, label)
-        if is_category and _is_integer(native, self.library):
-            return column_of(native.to_numpy(), label, True)
+        if _is_plain(native, self.library):
+            if not is_category:
+                return _numbers(native, label)
+            if whole := coded_integers(native.to_numpy()):
+                return whole
         if self.library == "pandas" and len(getattr(own_dtype, "categories", ())):
             return categories(native, "declared", label, self.needs_order)
         if self.library == "pandas" and getattr(own_dtype, "storage", "") == "pyarrow":
@@ -212,18 +213,10 @@ def _is_plain(native: Any, library: str) -> bool:
     """Spot the common columns without narwhals, which takes 0.1 ms to inspect each."""
     if library == "pandas":
         return isinstance(native.dtype, np.dtype) and native.dtype.kind in "fiub"
-    return library == "polars" and native.dtype.is_float() and not native.null_count()
-
-
-def _is_integer(native: Any, library: str) -> bool:
-    if library == "pandas" and native.dtype == np.float64:  # As ids are that once had gaps.
-        values = native.to_numpy()
-        return bool((values == np.floor(values)).all())
-    if library == "pandas":
-        return isinstance(native.dtype, np.dtype) and native.dtype.kind == "i"
-    return (
-        library == "polars" and str(native.dtype) in ("Int32", "Int64") and not native.null_count()
-    )
+    if library == "polars":
+        is_number = native.dtype.is_float() or str(native.dtype) in ("Int32", "Int64")
+        return is_number and not native.null_count()
+    return str(native.type) in ("double", "float", "int32", "int64") and not native.null_count
 
 
 def _is_sparse(dtype: Any) -> bool:

@@ -31,8 +31,12 @@ def groups_of(abscissa: Abscissa, core: _core.Regressor) -> list[Group] | None:
         codes = table.column(j)[rows.places]
         field = table.fields[j] if table.fields else None
         # A gap's code is -1 or NaN, and two codes may have one name.
-        names = [*(field.levels if field and field.kind == CATEGORY else ["0", "1"]), None]
-        given = sorted(name for name in names if name is not None)
+        if field and field.kind == CATEGORY:
+            names = [*field.levels, None]
+            given = field.ordered_levels  # A model keeps no levels of a column that is crossed.
+        else:
+            given = ["0", "1"]
+            names = [*given, None]
         levels = list(dict.fromkeys([*core.levels_of(j), *given, None]))
         places = {level: place for place, level in enumerate(levels)}
         level_of_code = np.array([places[name] for name in names])
