@@ -4,11 +4,11 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 
 use crate::error::{Error, Result, require_memory, zeros};
-use crate::kernels::Workers;
+use crate::kernels::{TwoWord, Workers};
 use crate::plan::are_folds_thin;
 use crate::settings::Settings;
 use crate::solve::Roles;
-use crate::state::{Moments, Partition, State};
+use crate::state::{Link, Moments, Partition, State};
 use crate::table::{Batch, KeyReader, Name, Rows, Sample, Split, missing_label};
 
 /// A splitter's test sets are gathered as parts if there are no more than these.
@@ -165,7 +165,7 @@ impl Folds {
     ) -> Result<()> {
         let numbers =
             rows.features() - roles.layout.categories.iter().map(|c| c.coefs.len()).sum::<usize>();
-        let each = 16 * (numbers + roles.layout.levels()) * (numbers + rows.y.columns() + 1) + 512;
+        let each = bytes_for(numbers + roles.layout.levels(), numbers + rows.y.columns());
         require_memory(partition.parts().len().saturating_mul(each))?;
         if are_folds_thin(rows, partition, roles.layout.width) {
             let gather = |part| Moments::gather_rounded(&rows.part(part), workers);
@@ -251,6 +251,13 @@ impl Folds {
 
 fn bytes_of(state: &State) -> usize {
     let State { numbers, levels } = state;
-    let sums = (numbers.features() + levels.count()) * (numbers.columns() + 1);
-    16 * sums + 24 * levels.links.len() + 512
+    bytes_for(numbers.features() + levels.count(), numbers.columns())
+        + size_of::<Link>() * levels.links.len()
+}
+
+/// Of a state without links, in which each of so many `features` and levels has a sum with each of the `columns`.
+fn bytes_for(features: usize, columns: usize) -> usize {
+    /// For the heads of its vectors.
+    const OVERHEAD: usize = 512;
+    size_of::<TwoWord>() * features * (columns + 1) + OVERHEAD
 }

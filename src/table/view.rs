@@ -368,10 +368,13 @@ impl Table<'_> {
     }
 
     pub(crate) fn is_all_missing(&self, column: usize) -> bool {
-        (0..self.rows()).all(|row| {
-            let mut value = [0.0];
-            self.read_column(row..row + 1, column, 0.0, &mut value);
-            value[0].is_nan()
+        /// The values are read onto the stack, so many at a time.
+        const RUN: usize = 256;
+        let mut values = [0.0; RUN];
+        chunks(self.rows(), RUN).all(|rows| {
+            let values = &mut values[..rows.len()];
+            self.read_column(rows, column, 0.0, values);
+            values.iter().all(|value| value.is_nan())
         })
     }
 
