@@ -108,6 +108,35 @@ def test_the_table_is_the_textbooks(cov, rest, firms):
     assert summary.sargan == pytest.approx((statistic, df, stats.chi2.sf(statistic, df)), rel=1e-8)
 
 
+@pytest.mark.parametrize("rest", ["", "| firm"])
+def test_an_instrument_within_one_cluster_leaves_an_error_only_beside_another(rest):
+    frame = MARKET.assign(local=MARKET.z * (MARKET.town == 0))
+    alone = fitted(f"y ~ x + [price ~ local] {rest}", frame, "cluster").summary()
+    assert np.isnan(alone.to_frame().std_err["price"])
+
+    summary = fitted(f"y ~ x + [price ~ local + tax] {rest}", frame, "cluster").summary()
+    terms = rest.replace("| firm", "+ C(firm)")
+    y, X = matrices(f"y ~ x + price {terms}", frame)
+    _, Z = matrices(f"y ~ x + local + tax {terms}", frame)
+    fits = Z.to_numpy() @ np.linalg.lstsq(Z, X)[0]
+    residuals = y - X.to_numpy() @ np.linalg.lstsq(fits, y)[0]
+    variances = np.diag(sandwich(fits, residuals, np.ones(len(y)), frame, "cluster"))
+    expected = np.sqrt(variances[X.columns.get_loc("price")])
+    assert summary.to_frame().std_err["price"] == pytest.approx(expected, rel=1e-8)
+
+
+def test_a_control_within_one_cluster_has_no_error_beside_instruments():
+    frame = MARKET.assign(local=MARKET.x * (MARKET.town == 0))
+    errors = (
+        fitted("y ~ [price ~ z + tax] + local | firm", frame, "cluster")
+        .summary()
+        .to_frame()
+        .std_err
+    )
+    assert np.isnan(errors["local"])
+    assert errors["price"] > 0
+
+
 def test_card_has_rs_figures():
     frame = pd.read_csv(data_path("tables/card.csv"))
     formula = "lwage ~ [educ ~ nearc2 + nearc4] + exper + expersq + black + smsa + south"

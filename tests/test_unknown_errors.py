@@ -163,3 +163,16 @@ def test_a_sum_of_coefficients_that_one_cluster_decides_has_no_error(rng, period
     model = Regressor("y ~ a + b | state + time", cov="cluster").fit(frame, groups="state")
     assert np.isnan(model.summary().estimate({"a": 1, "b": 1}).std_err)
     assert model.summary().estimate({"a": 1, "b": -1}).std_err > 0
+
+
+def test_a_sum_of_unrelated_columns_that_one_of_many_clusters_decides_has_no_error(rng):
+    state, time = np.divmod(np.arange(2000 * 10), 10)
+    X = rng.normal(size=(len(state), 8))
+    X -= X.mean(axis=1, keepdims=True)
+    X[state == 0] += rng.normal(size=(10, 1)) * 16  # That leaves the columns nearly uncorrelated.
+    frame = pd.DataFrame(X, columns=list("abcdefgh"))
+    frame = frame.assign(state=state, time=time, y=rng.normal(size=len(state)))
+    formula = "y ~ a + b + c + d + e + f + g + h | state + time"
+    summary = Regressor(formula, cov="cluster").fit(frame, groups="state").summary()
+    assert np.isnan(summary.estimate(dict.fromkeys("abcdefgh", 1)).std_err)
+    assert summary.estimate({"a": 1, "b": -1}).std_err > 0

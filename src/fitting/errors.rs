@@ -123,10 +123,6 @@ impl Learned {
         Ok(())
     }
 
-    pub fn first_error_pass(&self) -> ErrorPass {
-        ErrorPass::of_first(self.stages.get().map(|own| own.count_endogenous()))
-    }
-
     /// A pass's sums over a batch of the features, which `is_whole` if it is the one that was learned from.
     pub fn error_sums(
         &self,
@@ -147,9 +143,10 @@ impl Learned {
     }
 
     fn inference_for(&self, pass: &ErrorPass, workers: &Workers) -> Result<Inference<'_>> {
+        let inference = self.inference_at_optimum("cov", workers)?;
         match self.stages("cov", workers)?.filter(|_| !pass.is_second_stage) {
-            Some(stages) => Ok(stages.first_inference(&self.settings)),
-            None => self.inference_at_optimum("cov", workers),
+            Some(stages) => Ok(stages.first_inference_beside(&inference)),
+            None => Ok(inference),
         }
     }
 
@@ -168,8 +165,11 @@ impl Learned {
         };
         if let Some(stages) = self.stages("cov", workers)? {
             if !is_second_stage {
+                let second = self.inference_at_optimum("cov", workers)?;
+                let derived = stages.derivation(&second).and_then(|own| own.meat(&meat));
                 drop(stages.first_meat.set(meat));
-                return Ok(Some(ErrorPass::of_second_stage()));
+                let Some(derived) = derived else { return Ok(Some(ErrorPass::of_second_stage())) };
+                meat = derived;
             }
             meat.first_stage = stages.first_tests(&self.settings, workers)?;
         }

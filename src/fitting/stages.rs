@@ -60,7 +60,12 @@ impl Learned {
             let covariance_of = |first: &Schema, state: Arc<State>| {
                 let plan = Plan::for_errors(&self.settings, first);
                 plan.require_state("the first stage", "", first)?;
-                let roles = plan.roles_for(&state);
+                let mut roles = plan.roles_for(&state);
+                // Stages that eliminate the same categories share their solves and their pass for errors.
+                if roles.fit_intercept {
+                    roles.eliminated =
+                        Plan::for_errors(&self.settings, schema).roles_for(&state).eliminated;
+                }
                 Covariance::of_state(state, roles, false, workers)
             };
             let state = self.state(what, workers)?;

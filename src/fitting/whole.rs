@@ -7,6 +7,7 @@ use super::problem::Brief;
 use super::solve::find_path;
 use crate::design::{Coding, Expanded, Schema, whole_schema};
 use crate::error::Result;
+use crate::inference::ErrorPass;
 use crate::kernels::Workers;
 use crate::objective::{Context, RowWeights};
 use crate::observer::Observer;
@@ -39,7 +40,7 @@ impl Learned {
             learn(settings, schema, batch, rows, observer, workers)?
         };
         learned.working = learned.working_fits(batch, learned.answer(observer)?, workers)?;
-        learned.read_errors(learned.first_error_pass(), batch, workers)?;
+        learned.read_errors(ErrorPass::default(), batch, workers)?;
         Ok(learned)
     }
 }

@@ -114,12 +114,10 @@ impl Maker<'_> {
             }
         }
         let coef = fit.coef.row(target).iter().copied().collect();
+        let intercept = fit.intercept[target].into();
         state.set_predictions(
             y,
-            &self.plan.roles.layout,
-            |j| j,
-            &coef,
-            fit.intercept[target].into(),
+            state.predictions(&self.plan.roles.layout, |j| j, &coef, intercept),
         );
         state.add_noise(squares);
         Ok(Some(Learned::working_fit(settings, schema, target, state, meat)))

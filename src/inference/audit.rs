@@ -25,7 +25,7 @@ pub struct Audit {
     pub left_out: Vec<Suspects>,
 }
 
-/// Each is a way and one of its clusters. They are left out together, and singly only if that loses a column.
+/// Each is a way and one of its clusters. They are left out together, and by halves if that loses a column.
 pub type Suspects = Vec<(usize, Name)>;
 
 /// What an `Audit` asked for, part by part.
@@ -120,8 +120,10 @@ impl Audit {
             match (&left_out[..], without) {
                 ([_], Some(fit)) => meat.hide_unidentified(Cause::Cluster, &fit, covariance),
                 (_, Some(fit)) if fit.inverse.rank() >= covariance.inverse.rank() => {}
-                (all, _) => suspects
-                    .extend(all.iter().filter(|_| all.len() > 1).map(|own| vec![own.clone()])),
+                (all, _) if all.len() > 1 => {
+                    suspects.extend(all.chunks(all.len().div_ceil(2)).map(<[_]>::to_vec));
+                }
+                _ => {}
             }
         }
         Ok(suspects)

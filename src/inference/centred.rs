@@ -70,6 +70,16 @@ impl Design<'_> {
     /// One row after another. A level's effects are then side by side, and a dummy costs only its 1.
     /// A row that lacks an eliminated level means nothing.
     pub fn centred_by_row(&self, span: &LevelledRows, centre: &TwoWordVec) -> Result<PaddedRows> {
+        self.centred_into(PaddedRows::default(), span, centre)
+    }
+
+    /// The same in the memory of earlier rows, which then needs no clearing.
+    pub fn centred_into(
+        &self,
+        mut by_row: PaddedRows,
+        span: &LevelledRows,
+        centre: &TwoWordVec,
+    ) -> Result<PaddedRows> {
         let count = span.rows.len();
         let x = self.x();
         let categories = || {
@@ -86,7 +96,7 @@ impl Design<'_> {
             .map(|(origin, centre)| (-centre + origin).hi);
         let varying = numbers.iter().cloned().flatten().map(|j| 1 + j);
         let mut run = ColumnRun::new(&once(constant).chain(rest).collect::<Vec<_>>(), varying)?;
-        let mut by_row = PaddedRows::zeros(count, self.size())?;
+        by_row.reshape(count, self.size())?;
         let mut ahead = Prefetch::default();
         for part in chunks(count, ColumnRun::ROWS) {
             let rows = span.rows.start + part.start..span.rows.start + part.end;

@@ -11,7 +11,7 @@ use super::scores::{Chunk, Scores};
 use super::shares::{Pulls, Shares};
 use super::totals::Totals;
 use crate::error::{Result, require_memory, zeros};
-use crate::kernels::Workers;
+use crate::kernels::{PaddedRows, Workers};
 use crate::table::{IndexSet, KeyReader, NO_KEY, Name, Table, missing_label};
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -38,6 +38,9 @@ pub struct ClusterSums {
     pub of_cells: Totals,
     pub shares: Shares,
     pub nesting: Nesting,
+    /// The last chunk's rows, for the next to write over.
+    #[serde(skip)]
+    spare: PaddedRows,
 }
 
 /// The cluster of each of some rows, or `NO_KEY` if its weight is 0. No weights are all 1.
@@ -50,6 +53,24 @@ fn clusters_of(reader: &KeyReader, rows: Range<usize>, weights: &[f64]) -> Resul
         |&i: &usize| keys[i] == NO_KEY && weights.get(i).is_none_or(|&weight| weight > 0.0);
     let gap = keys.contains(&NO_KEY).then(|| (0..keys.len()).find(is_gap)).flatten();
     gap.map_or(Ok(keys), |i| Err(missing_label("groups", rows.start + i)))
+}
+
+/// About the share of the rows that the largest cluster of any way has.
+fn largest_share(readers: &[KeyReader], rows: usize) -> Result<f64> {
+    /// So many short runs are read, from all over the table.
+    const RUNS: usize = 128;
+    const RUN: usize = 8;
+    let mut largest = 0.0f64;
+    for reader in readers {
+        let mut keys = Vec::new();
+        for start in (0..rows).step_by(rows.div_ceil(RUNS).max(RUN)) {
+            keys.extend(reader.read(start..rows.min(start + RUN))?);
+        }
+        keys.sort_unstable();
+        let most = keys.chunk_by(u32::eq).map(<[u32]>::len).max().unwrap_or(0);
+        largest = largest.max(most as f64 / keys.len() as f64);
+    }
+    Ok(largest)
 }
 
 /// Numbers the cells. If these are all the rows, those alone in their cells get `NO_KEY`.
@@ -90,6 +111,7 @@ impl ClusterSums {
             of_cells: Totals::for_scores(design, cells)?,
             shares: Shares::new(design.covariance, pulls, clusters)?,
             nesting: Nesting::new(design.covariance, clusters.iter().copied())?,
+            spare: PaddedRows::default(),
         })
     }
 
@@ -102,7 +124,8 @@ impl ClusterSums {
         design: &Design,
         pulls: &Pulls,
     ) -> Result<()> {
-        let values = design.values(&chunk.span, &pulls.may_cross)?;
+        let values =
+            design.values(&chunk.span, &pulls.may_cross, std::mem::take(&mut self.spare))?;
         for (totals, clusters) in self.totals.iter_mut().zip(clusters) {
             totals.add_rows(clusters, &values, &chunk.factors)?;
         }
@@ -110,6 +133,7 @@ impl ClusterSums {
             self.of_cells.add_rows(cells, &values, &chunk.factors)?;
         }
         self.shares.add_rows(&chunk, clusters, &values, pulls)?;
+        self.spare = values.by_row;
         let first = chunk.span.rows.start;
         let levels = design.all_levels(chunk.span)?;
         if levels.len() < 2 {
@@ -183,7 +207,10 @@ impl Clusterings {
             } else {
                 vec![true; design.categories.len()]
             };
-        let pulls = Pulls::new(design, &may_cross)?;
+        // Batches can't tell how large a cluster is.
+        let is_watched = scores.is_whole && !design.categories.is_empty();
+        let largest = if is_watched { largest_share(&readers, scores.rows.len())? } else { 1.0 };
+        let pulls = Pulls::new(design, &may_cross, largest)?;
         let no_sums = || ClusterSums::new(design, &pulls, &counts, cells.len());
         let add_rows = |sums: &mut ClusterSums, chunk: Chunk| {
             let rows = chunk.span.rows.clone();

@@ -74,6 +74,8 @@ pub struct Optimum {
     /// The sums of squares that the kept columns explain, and that they leave.
     pub explained: f64,
     pub left: f64,
+    /// Empty unless it is imposed. Its residuals then lack these multiples of the first targets'.
+    pub less: Vec<f64>,
     effects: OnceLock<TwoWordVec>,
 }
 
@@ -226,14 +228,34 @@ impl Covariance {
     }
 
     pub fn optimum(&self, target: usize) -> &Optimum {
-        self.optima[target].get_or_init(|| {
-            let total = self.gram().target_squares.get(target);
-            let products = self.gram().targets.row(target).iter().collect();
-            let (coef, left) = self.factored.regress(&products, total);
-            let explained = coef.dot(&products).hi;
-            let left = if left.hi > NO_RESIDUAL * total.hi { left.hi } else { 0.0 };
-            Optimum { coef, explained, left, effects: OnceLock::new() }
-        })
+        self.optima[target].get_or_init(|| self.regressed(target))
+    }
+
+    /// The same, but not kept.
+    pub fn regressed(&self, target: usize) -> Optimum {
+        let total = self.gram().target_squares.get(target);
+        let products = self.gram().targets.row(target).iter().collect();
+        let (coef, left) = self.factored.regress(&products, total);
+        let explained = coef.dot(&products).hi;
+        let left = if left.hi > NO_RESIDUAL * total.hi { left.hi } else { 0.0 };
+        Optimum { coef, explained, left, less: Vec::new(), effects: OnceLock::new() }
+    }
+
+    /// Has a target that is still unread stand for another fit, which leaves so much.
+    pub(super) fn impose(&self, target: usize, coef: TwoWordVec, less: &[f64], left: f64) {
+        let less = less.to_vec();
+        drop(self.optima[target].set(Optimum {
+            coef,
+            explained: f64::NAN,
+            left,
+            less,
+            effects: OnceLock::new(),
+        }));
+    }
+
+    /// Those that are not imposed, whose residuals are orthogonal to the columns.
+    pub(super) fn optimal_targets(&self) -> impl Iterator<Item = usize> {
+        (0..self.optima.len()).filter(|&target| self.optimum(target).less.is_empty())
     }
 
     /// Those of the eliminated levels, in a target's exact fit.

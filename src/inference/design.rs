@@ -19,8 +19,6 @@ const MOST_LEAST_ROWS: usize = 1024;
 pub struct Design<'a> {
     pub covariance: &'a Covariance,
     pub source: &'a Table<'a>,
-    /// So many of the first targets are read.
-    pub targets: usize,
     kept: Option<Table<'a>>,
     /// Of every category, with their levels numbered as the state's.
     pub categories: Vec<Indicators<'a>>,
@@ -127,7 +125,7 @@ impl<'a> Design<'a> {
         Ok(Self {
             covariance,
             source: x,
-            targets: covariance.state().targets(),
+
             kept: kept.encode(x, unseen, covariance.means.rounded())?,
             categories: coding.by_level(x, unseen),
         })

@@ -10,6 +10,7 @@ mod clusters;
 mod combinations;
 mod confined;
 mod covariance;
+mod derived;
 mod design;
 mod errors;
 mod forgetting;
@@ -43,6 +44,7 @@ mod totals;
 mod wald;
 
 pub use covariance::{Covariance, NO_RESIDUAL, Optimum};
+pub use derived::{Derivation, Source};
 pub use design::Design;
 pub use errors::Inference;
 #[cfg(feature = "python")]

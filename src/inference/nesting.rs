@@ -3,6 +3,7 @@
 //! As in fixest, a row that is alone in a level doesn't count, nor then one that this leaves alone.
 
 use std::borrow::Cow;
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
@@ -38,12 +39,13 @@ pub struct Membership {
 
 /// Notes a row of a level. Returns whether that shows it to lie in several clusters.
 #[inline]
+#[allow(clippy::needless_bitwise_bool)]
 fn meet(known: &mut u32, cluster: u32) -> bool {
-    if cluster == NO_KEY || cluster == *known {
-        return false;
-    }
-    *known = if *known == NO_KEY { cluster } else { MANY };
-    *known == MANY
+    // No branch could be predicted here.
+    let is_news = (cluster != NO_KEY) & (cluster != *known);
+    let with_cluster = select_unpredictable(*known == NO_KEY, cluster, MANY);
+    *known = select_unpredictable(is_news, with_cluster, *known);
+    is_news & (*known == MANY)
 }
 
 /// For each category, whether a level of it lies in two clusters of some way. The first rows

@@ -31,10 +31,8 @@ const MOST_LEFT_OUT: usize = 16;
 /// Other machines need only what it asks of the rows.
 #[derive(Default, Serialize, Deserialize)]
 pub struct ErrorPass {
-    /// With instruments, all of the first stage's passes come before the second's.
+    /// With instruments, the first stage's passes mostly serve the second too. If not, its own come after them.
     pub is_second_stage: bool,
-    /// So many of the first targets get errors, unless they all do.
-    targets: Option<usize>,
     /// Whether the scores may not add up to 0 along each column, as a quantile's don't.
     is_unbalanced: bool,
     calendar: Option<Box<Calendar>>,
@@ -66,10 +64,6 @@ enum PassSums {
 }
 
 impl ErrorPass {
-    pub fn of_first(targets: Option<usize>) -> Self {
-        Self { targets, ..Self::default() }
-    }
-
     pub fn of_working_fit(is_unbalanced: bool) -> Self {
         Self { is_unbalanced, ..Self::default() }
     }
@@ -92,9 +86,7 @@ impl ErrorPass {
         if is_jackknife {
             covariance.require_leverage("cov=\"HC3\"", workers)?;
         }
-        let mut design = Design::new(covariance, coding, &batch.x, Unseen::Nan)?;
-        design.targets = self.targets.unwrap_or(design.targets);
-        let design = &design;
+        let design = &Design::new(covariance, coding, &batch.x, Unseen::Nan)?;
         let rows = &Rows::new(batch, settings.missing, workers)?.with_x(Some(design.x()));
         let has_labels = batch.times.is_some() || !batch.groups.is_empty();
         let needs_calendar =
@@ -268,7 +260,7 @@ fn add_clusters(
     workers: &Workers,
 ) -> Result<Suspects> {
     let Clusterings { ways, lone_cells, sums, .. } = clusterings;
-    let ClusterSums { mut totals, of_cells, shares, mut nesting } = sums;
+    let ClusterSums { mut totals, of_cells, shares, mut nesting, .. } = sums;
     nesting.settle()?;
     meat.clusters = nesting.ways.iter().map(super::nesting::Membership::clusters).collect();
     meat.clustered_by =
@@ -276,7 +268,8 @@ fn add_clusters(
     meat.singletons = nesting.singletons;
     meat.parameters = nesting.parameters(covariance, workers)?;
     let has_noise = |&target: &usize| covariance.sigma(target) > 0.0;
-    let noisy = (0..meat.products.len()).filter(has_noise).min_by_key(|&t| covariance.is_exact(t));
+    let noisy =
+        covariance.optimal_targets().filter(has_noise).min_by_key(|&t| covariance.is_exact(t));
     let noisy = noisy.filter(|_| meat.clusters.iter().all(|&count| count > 1));
     for membership in &nesting.ways {
         meat.hide_levels(Cause::Cluster, membership.confined_levels(), covariance);

@@ -54,7 +54,7 @@ impl<'a> Scores<'a> {
         is_whole: bool,
     ) -> Result<Self> {
         let covariance = design.covariance;
-        let targets = design.targets;
+        let targets = covariance.state().targets();
         require_memory(targets * 16 * (covariance.state().levels.count() + 4 * design.size()))?;
         let predictors = (0..targets).map(|target| covariance.predictor(target)).collect();
         Ok(Self { design, rows, predictors, is_jackknife, is_whole, tally: OnceLock::new() })
@@ -171,7 +171,7 @@ impl<'a> Scores<'a> {
         if !self.is_whole {
             tally.sums = self.fingerprint(&chunk);
         }
-        if (0..self.targets()).any(|target| design.covariance.sigma(target) > 0.0) {
+        if design.covariance.optimal_targets().any(|target| design.covariance.sigma(target) > 0.0) {
             let is_fitted = |&i: &usize| largest[i] <= NO_RESIDUAL;
             chunk.fitted = (0..largest.len()).filter(is_fitted).filter(counts).collect();
         }
@@ -204,6 +204,12 @@ impl<'a> Scores<'a> {
             let sigma = self.design.covariance.sigma(target);
             let unit = if sigma > 0.0 { sigma.recip() } else { 0.0 };
             let mut residuals = self.design.residuals(predictor, self.rows.y, &chunk.span);
+            let less = &self.design.covariance.optimum(target).less;
+            for (factor, earlier) in less.iter().zip(&chunk.residuals) {
+                residuals.iter_mut().zip(earlier).for_each(|(own, theirs)| *own -= factor * theirs);
+            }
+            // An imposed fit's residual need not be 0 where the leverage is 1.
+            let telling = if less.is_empty() { unit } else { 0.0 };
             let mut factors = vec![0.0; residuals.len()];
             let rows = residuals.iter_mut().zip(&chunk.weights).zip(&mut factors).zip(&mut largest);
             vectorised(
@@ -212,7 +218,7 @@ impl<'a> Scores<'a> {
                     for (((residual, &weight), factor), largest) in rows {
                         *residual = if weight > 0.0 { *residual } else { 0.0 };
                         *factor = weight * (*residual * unit);
-                        *largest = largest.max(*factor * (*residual * unit));
+                        *largest = largest.max(*factor * (*residual * telling));
                     }
                 },
             );

@@ -14,7 +14,7 @@ use super::nesting::Membership;
 use super::scores::Chunk;
 use super::totals::{Totals, Values};
 use crate::error::{Result, zeros};
-use crate::kernels::PaddedRows;
+use crate::kernels::{PaddedRows, fetch_slot_ahead};
 use crate::table::NO_KEY;
 
 /// A cluster with over five eighths of a level's weight leads the vote by this share of it...
@@ -58,19 +58,27 @@ impl Vote {
     }
 }
 
+enum Gauge {
+    /// A centred row times this is its pull on each coefficient, in units of that one's error.
+    Each(PaddedRows),
+    /// The row's squares times these add up to at least its share of any combination's variance. That one
+    /// number stands for every coefficient, and costs no product with a matrix.
+    Bound(PaddedRows),
+}
+
 /// What the shares are worked out from.
 pub struct Pulls {
     /// Those of the coefficients that may have errors, and then of the inflated numbers. There are none if no eliminated category crosses.
     places: Vec<usize>,
-    /// A centred row times this is its pull on each of those, in units of that one's error.
-    matrix: PaddedRows,
+    gauge: Gauge,
     /// For each eliminated category, whether some level of it may lie in several clusters.
     pub may_cross: Vec<bool>,
 }
 
 impl Pulls {
     /// It is known of every category whether it `may_cross`. If not, its levels have no errors.
-    pub fn new(design: &Design, may_cross: &[bool]) -> Result<Self> {
+    /// The `largest` cluster has about this share of the rows.
+    pub fn new(design: &Design, may_cross: &[bool], largest: f64) -> Result<Self> {
         let Covariance { inverse, reduction, .. } = design.covariance;
         let of_members: Vec<_> =
             design.covariance.members().iter().map(|own| may_cross[own.category]).collect();
@@ -86,6 +94,23 @@ impl Pulls {
         let norm = |at: usize| design.covariance.gram().norm(inverse.basis[at]);
         let is_inflated = |&at: &usize| covariance[(at, at)] * norm(at).powi(2) > MOST_INFLATION;
         let is_number = |&at: &usize| reduction.roles.layout.category_at(place_of(at)).is_none();
+        // A matrix is no larger than the diagonal of its rows' absolute sums (Gershgorin).
+        let bound = |at: usize| {
+            (0..rank).map(|i| covariance[(i, at)].abs() * norm(i) * norm(at)).sum::<f64>()
+        };
+        let total: f64 = (0..rank).map(bound).sum();
+        if rank > 0 && (0..rank).all(|at| is_number(&at)) && total * largest <= SUSPECT_SHARE / 2.0
+        {
+            let mut scales = PaddedRows::zeros(1, design.size())?;
+            for (at, &j) in inverse.basis.iter().enumerate() {
+                scales.row_mut(0)[1 + j] = bound(at) / norm(at).powi(2);
+            }
+            return Ok(Self {
+                places: vec![place_of(0)],
+                gauge: Gauge::Bound(scales),
+                may_cross: of_members,
+            });
+        }
         let inflated: Vec<_> = (0..rank).filter(is_number).filter(is_inflated).collect();
         let mut matrix = PaddedRows::zeros(design.size(), watched.len() + inflated.len())?;
         for (at, &j) in inverse.basis.iter().enumerate() {
@@ -97,8 +122,16 @@ impl Pulls {
             matrix.row_mut(1 + inverse.basis[at])[column] = norm(at).recip();
         }
         let places = watched.into_iter().chain(inflated).map(place_of).collect();
-        Ok(Self { places, matrix, may_cross: of_members })
+        Ok(Self { places, gauge: Gauge::Each(matrix), may_cross: of_members })
     }
+}
+
+fn weighted(mut shares: Vec<f64>, weights: &[f64]) -> Vec<f64> {
+    for (share, &weight) in shares.iter_mut().zip(weights) {
+        // A row that doesn't count may hold anything.
+        *share = if weight > 0.0 { *share * weight } else { 0.0 };
+    }
+    shares
 }
 
 impl Shares {
@@ -128,21 +161,28 @@ impl Shares {
         if self.places.is_empty() {
             return Ok(());
         }
-        let squares = Values::from(values.by_row.squared_products(&pulls.matrix)?);
-        let mut largest = squares.by_row.maxima();
-        for (share, &weight) in largest.iter_mut().zip(&chunk.weights) {
-            // A row that doesn't count may hold anything.
-            *share = if weight > 0.0 { *share * weight } else { 0.0 };
-        }
-        let weights = std::slice::from_ref(&chunk.weights);
-        for (shares, clusters) in self.of_clusters.iter_mut().zip(clusters) {
-            shares.add_rows(clusters, &squares, weights)?;
-        }
+        let ways = self.of_clusters.iter_mut().zip(clusters);
+        let largest = match &pulls.gauge {
+            Gauge::Each(matrix) => {
+                let squares = Values::from(values.by_row.squared_products(matrix)?);
+                for (shares, clusters) in ways {
+                    shares.add_rows(clusters, &squares, std::slice::from_ref(&chunk.weights))?;
+                }
+                weighted(squares.by_row.maxima(), &chunk.weights)
+            }
+            Gauge::Bound(scales) => {
+                let bounds = weighted(values.by_row.scaled_squares(scales), &chunk.weights);
+                ways.for_each(|(shares, clusters)| shares.add_numbers(clusters, &bounds));
+                bounds
+            }
+        };
         for (levels, _) in chunk.span.levels.iter().zip(&pulls.may_cross).filter(|own| *own.1) {
             for (votes, clusters) in self.votes.iter_mut().zip(clusters) {
                 let votes = &mut votes[..];
                 let rows = clusters.iter().zip(&chunk.weights).zip(&largest);
-                for (&level, ((&leader, &lead), &share)) in levels.iter().zip(rows) {
+                for (i, (&level, ((&leader, &lead), &share))) in levels.iter().zip(rows).enumerate()
+                {
+                    fetch_slot_ahead(votes, levels, i);
                     if let Some(vote) = votes.get_mut(level as usize) {
                         vote.add(Vote { leader, lead, share });
                     }

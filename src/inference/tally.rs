@@ -46,10 +46,11 @@ impl Tally {
             let norm = covariance.optimum(target).left.sqrt();
             let terms = covariance.over_terms(target, |j| covariance.total_norm(j));
             let tolerance = RESIDUAL_ROUNDING * norm + TERM_ROUNDING * terms;
+            let is_imposed = !covariance.optimum(target).less.is_empty();
             let is_orthogonal =
                 |&j: &usize| sums[1 + j].abs() <= tolerance * covariance.total_norm(j);
             (sums[0].sqrt() - norm).abs() <= tolerance
-                && covariance.inverse.basis.iter().all(is_orthogonal)
+                && (is_imposed || covariance.inverse.basis.iter().all(is_orthogonal))
         };
         let have_values = targets.chunks(1 + covariance.gram().size()).enumerate().all(agrees);
         (!have_values).then(|| "their values or weights are not the fit's".into())

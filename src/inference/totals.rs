@@ -77,7 +77,12 @@ impl Design<'_> {
     /// `may_cross` says of each eliminated category whether its levels may lie in several clusters. If
     /// not, their residuals add up to 0 in each, so neither they nor their effects add to a total.
     #[allow(clippy::cast_possible_truncation)] // Neither a chunk's rows nor its columns reach 2³².
-    pub fn values(&self, span: &LevelledRows, may_cross: &[bool]) -> Result<Values<'_>> {
+    pub fn values(
+        &self,
+        span: &LevelledRows,
+        may_cross: &[bool],
+        spare: PaddedRows,
+    ) -> Result<Values<'_>> {
         let count = span.rows.len();
         if self.has_sparse_totals() {
             let mut entries: Vec<_> = (0..count).map(|i| (i as u32, 0, 1.0)).collect();
@@ -92,7 +97,7 @@ impl Design<'_> {
         {
             return Ok(Values { in_place: Some((self, span.rows.clone())), ..Values::default() });
         }
-        let mut values = Values::from(self.centred_by_row(span, &self.covariance.means)?);
+        let mut values = Values::from(self.centred_into(spare, span, &self.covariance.means)?);
         let crossing = span.levels.iter().zip(may_cross).filter(|own| *own.1);
         for (levels, _) in crossing.filter(|_| self.covariance.lists_levels) {
             values.entries.extend((0..).zip(levels).map(|(i, &level)| (i, level, 1.0)));
@@ -127,7 +132,7 @@ impl Totals {
         let size = if design.has_sparse_totals() { 0 } else { design.size() };
         let is_sparse = size == 0 || design.has_sparse_rows();
         let origin = if is_sparse { sparse_origin(design.covariance) } else { Vec::new() };
-        Ok(Self { origin, ..Self::zeros(clusters, design.targets, size)? })
+        Ok(Self { origin, ..Self::zeros(clusters, design.covariance.state().targets(), size)? })
     }
 
     pub fn zeros(clusters: usize, targets: usize, size: usize) -> Result<Self> {
@@ -219,6 +224,16 @@ impl Totals {
             }
         }
         Ok(())
+    }
+
+    /// Adds a number for each row to the first column.
+    pub fn add_numbers(&mut self, clusters: &[u32], numbers: &[f64]) {
+        let ColumnsMut { values: sums, stride } = self.dense.transposed_at(0, 0);
+        for (&cluster, number) in clusters.iter().zip(numbers) {
+            if let Some(sum) = sums.get_mut(cluster as usize * stride) {
+                *sum += number;
+            }
+        }
     }
 
     /// There must be room for one more recent term.

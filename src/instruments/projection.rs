@@ -50,7 +50,8 @@ fn of_fits(
 ) -> Result<Gram> {
     let gram = first.gram();
     let fits = gram.target_squares.len();
-    let coef = |fit: usize| &first.optimum(fit).coef;
+    let optima: Vec<_> = (0..fits).map(|fit| first.regressed(fit)).collect();
+    let coef = |fit: usize| &optima[fit].coef;
     let mut misses = vec![TwoWordVec::default(); fits];
     for (fit, miss) in misses.iter_mut().enumerate() {
         workers.check()?;
@@ -93,6 +94,7 @@ pub fn projected(
     regressors: &[usize],
     outcomes: &[usize],
     slopes: &[Slopes],
+    workers: &Workers,
 ) -> Result<State> {
     let features = state.numbers.features();
     let fitted = features..features + outcomes.len();
@@ -106,9 +108,17 @@ pub fn projected(
     let layout = &first.roles().layout;
     let mut order: Vec<_> =
         (0..features).chain(fitted.end..wider.numbers.columns()).map(Some).collect();
-    for (k, (column, &outcome)) in fitted.clone().zip(outcomes).enumerate() {
+    let of_outcome = |k: usize| {
         let line = first.line(k);
-        wider.set_predictions(column, layout, |j| regressors[j], &line.coef, line.intercept);
+        Ok(state.predictions(layout, |j| regressors[j], &line.coef, line.intercept))
+    };
+    let mut all = Vec::new();
+    let serial = workers.serial();
+    let workers = if state.levels.are_few() { &serial } else { workers };
+    workers.fold(0..outcomes.len(), of_outcome, |own| all.push(own))?;
+    for (k, (column, predictions)) in fitted.clone().zip(all).enumerate() {
+        let outcome = outcomes[k];
+        wider.set_predictions(column, predictions);
         let mut shears = Vec::new();
         for (target, own) in (fitted.end..).zip(slopes) {
             let slope = TwoWord::from(own.coef[k]);

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use super::projection::{Slopes, projected};
 use crate::design::{Coding, Kind, Schema};
 use crate::error::{Error, Result};
-use crate::inference::{Covariance, Inference, Meat};
+use crate::inference::{Covariance, Derivation, Inference, Meat, Source};
 use crate::kernels::Workers;
 use crate::settings::Settings;
 use crate::solve::{Gram, Reduction, Roles};
@@ -88,7 +88,7 @@ impl Stages {
                  the instruments are left to move. Add instruments, or drop a column"
             ))
         })?;
-        let second = projected(state, &first, &regressors, &outcomes, &slopes)?.into();
+        let second = projected(state, &first, &regressors, &outcomes, &slopes, workers)?.into();
         let first_meat = OnceLock::new();
         Ok(Self {
             schema: first_schema,
@@ -102,6 +102,43 @@ impl Stages {
         })
     }
 
+    /// Where each of the second stage's kept columns stands in the first. `None` unless the two have the
+    /// same dummies.
+    fn sources(&self, roles: &Roles, coding: &Coding) -> Option<Vec<Source>> {
+        let dummies = |roles: &Roles| -> Vec<usize> {
+            roles.layout.categories.iter().map(|own| own.coefs.len()).collect()
+        };
+        let first = self.first.roles();
+        if roles.eliminated != first.eliminated || dummies(roles) != dummies(first) {
+            return None;
+        }
+        let mut exogenous = 0..self.first.gram().size();
+        let source = |place: usize| match self
+            .endogenous
+            .binary_search(&coding.coefficient(place).feature)
+        {
+            Ok(k) => Some(Source::Fitted(k)),
+            Err(_) => exogenous.next().map(Source::Column),
+        };
+        roles.kept().into_iter().map(source).collect()
+    }
+
+    /// The second stage as the first one's pass for errors can serve it, if it can.
+    pub fn derivation<'a>(&'a self, second: &Inference<'a>) -> Option<Derivation<'a>> {
+        let sources = self.sources(second.covariance.roles(), &second.coding)?;
+        Some(Derivation { base: &self.first, derived: second.covariance, sources })
+    }
+
+    /// The first stage, whose last targets then have the second one's residuals if its pass can serve that.
+    pub fn first_inference_beside<'a>(&'a self, second: &Inference<'a>) -> Inference<'a> {
+        if let Some(derivation) = self.derivation(second) {
+            for (target, slopes) in self.slopes.iter().enumerate() {
+                derivation.impose(target, &slopes.coef);
+            }
+        }
+        self.first_inference(second.settings)
+    }
+
     /// The second stage's equations. The levels explain as much of a fitted column as of the column itself,
     /// so their effects are known from the first stage.
     pub fn reduction(
@@ -110,17 +147,16 @@ impl Stages {
         coding: &Coding,
         workers: &Workers,
     ) -> Result<(Reduction, Gram)> {
+        let Some(sources) = self.sources(&roles, coding) else {
+            return Reduction::new(self.second.clone(), roles, &[], workers);
+        };
         let kept = self.first.gram().size();
-        let mut exogenous = 0..kept;
-        let in_first = |place: usize| match self
-            .endogenous
-            .binary_search(&coding.coefficient(place).feature)
-        {
-            Ok(k) => Some(kept + k),
-            Err(_) => exogenous.next(),
+        let in_first = |source: Source| match source {
+            Source::Column(j) => j,
+            Source::Fitted(k) => kept + k,
         };
         let targets = (0..self.slopes.len()).map(|target| kept + self.endogenous.len() + target);
-        let alike: Vec<_> = roles.kept().into_iter().filter_map(in_first).chain(targets).collect();
+        let alike: Vec<_> = sources.into_iter().map(in_first).chain(targets).collect();
         let found =
             self.first.reduction.of_alike(self.second.clone(), roles.clone(), &alike, workers)?;
         found.map_or_else(|| Reduction::new(self.second.clone(), roles, &[], workers), Ok)
@@ -129,11 +165,6 @@ impl Stages {
     /// Whether levels are eliminated, and sums in float64 are enough for what they leave.
     pub fn is_well_conditioned(&self) -> bool {
         self.first.elimination().is_some_and(|own| own.is_well_conditioned)
-    }
-
-    /// The first stage's other targets need no errors.
-    pub fn count_endogenous(&self) -> usize {
-        self.endogenous.len()
     }
 
     pub fn first_inference<'a>(&'a self, settings: &'a Settings) -> Inference<'a> {

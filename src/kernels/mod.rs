@@ -7,6 +7,7 @@ mod block;
 mod cell;
 mod cells;
 mod counting_sort;
+mod crew;
 mod dense;
 mod distributions;
 mod exact_products;
@@ -45,8 +46,8 @@ pub use distributions::{chi_squared_tail, critical_t, f_tail, normal_quantile, t
 pub use exact_products::ExactProducts;
 pub use lanes::Lanes;
 pub use narrow::{Lines, Narrow};
-pub use padded::{ColumnRun, PaddedRows};
-pub use prefetch::Prefetch;
+pub use padded::{ColumnRun, PaddedRows, plus};
+pub use prefetch::{Prefetch, fetch_slot_ahead};
 pub use products::{Products, dot};
 pub use rounded_cholesky::RoundedCholesky;
 pub use scatter::Scatter;

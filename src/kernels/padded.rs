@@ -12,8 +12,7 @@ use faer::{Accum, MatMut, MatRef, Par};
 use ndarray::{ArrayView2, Axis};
 use serde::{Deserialize, Serialize};
 
-use super::prefetch::fetch_near;
-use super::scatter::AHEAD;
+use super::prefetch::{AHEAD, fetch_near};
 use super::{ColumnsMut, Prefetch, vectorised};
 use crate::error::{Result, reserve, zeros};
 
@@ -56,11 +55,17 @@ impl Vector {
 
     #[inline(always)]
     fn plus(self, factor: f64, term: Self) -> Self {
-        Self(from_fn(
-            #[inline(always)]
-            |lane| self.0[lane] + factor * term.0[lane],
-        ))
+        Self(plus(self.0, factor, term.0))
     }
+}
+
+/// `sum + factor · term`, in each lane.
+#[inline(always)]
+pub fn plus(sum: [f64; LANES], factor: f64, term: [f64; LANES]) -> [f64; LANES] {
+    from_fn(
+        #[inline(always)]
+        |lane| sum[lane] + factor * term[lane],
+    )
 }
 
 impl PaddedRows {
@@ -68,10 +73,16 @@ impl PaddedRows {
         Ok(Self { count, width, vectors: zeros(count.saturating_mul(width.div_ceil(LANES)))? })
     }
 
+    /// Takes another shape in the same memory. Every row must then be written.
+    pub fn reshape(&mut self, count: usize, width: usize) -> Result<()> {
+        self.width = width;
+        self.lengthen(count)
+    }
+
     /// Adds rows of zeros, up to this count.
     pub fn lengthen(&mut self, count: usize) -> Result<()> {
         let len = count * self.vectors_per_row();
-        let more = len - self.vectors.len();
+        let more = len.saturating_sub(self.vectors.len());
         reserve(&mut self.vectors, more)?;
         self.vectors.resize(len, Vector::ZERO);
         self.count = count;
@@ -160,6 +171,17 @@ impl PaddedRows {
         by_strips!(rows, add_to_slots(sums, step * len, slots, factors, rows));
     }
 
+    /// The same where row i has the slots and factors from `starts[i]` up to `starts[i + 1]`.
+    pub fn add_to_several(
+        &mut self,
+        starts: &[usize],
+        slots: &[u32],
+        factors: &[f64],
+        rows: &Self,
+    ) {
+        by_strips!(rows, add_to_several(self, starts, slots, factors, rows));
+    }
+
     /// Writes some rows: those of a `run`, plus the row of the `table` at each of their slots. A slot past the end
     /// is skipped.
     pub fn write(
@@ -192,6 +214,13 @@ impl PaddedRows {
             *x *= *x;
         }
         Ok(out)
+    }
+
+    /// Each row's sum of its squared entries, each times its entry in the one row of `scales`.
+    pub fn scaled_squares(&self, scales: &Self) -> Vec<f64> {
+        let mut sums = vec![0.0; self.count];
+        by_strips!(self, add_scaled_squares(self, scales, &mut sums));
+        sums
     }
 
     /// Each row's largest entry, and at least 0.
@@ -264,7 +293,11 @@ fn strip_mut<const N: usize>(vectors: &mut [Vector], start: usize) -> &mut [Vect
 }
 
 #[inline(always)]
-fn plus<const N: usize>(mut sums: [Vector; N], factor: f64, terms: [Vector; N]) -> [Vector; N] {
+fn strip_plus<const N: usize>(
+    mut sums: [Vector; N],
+    factor: f64,
+    terms: [Vector; N],
+) -> [Vector; N] {
     for (sum, term) in sums.iter_mut().zip(terms) {
         *sum = sum.plus(factor, term);
     }
@@ -276,8 +309,11 @@ fn scale<const N: usize>(first: usize, rows: &mut PaddedRows, factors: &[f64]) {
     let len = rows.vectors_per_row();
     for (row, &factor) in rows.vectors.chunks_exact_mut(len).zip(factors) {
         let own = strip_mut::<N>(row, first);
-        *own =
-            if factor == 0.0 { [Vector::ZERO; N] } else { plus([Vector::ZERO; N], factor, *own) };
+        *own = if factor == 0.0 {
+            [Vector::ZERO; N]
+        } else {
+            strip_plus([Vector::ZERO; N], factor, *own)
+        };
     }
 }
 
@@ -301,8 +337,48 @@ fn add_to_slots<const N: usize>(
         let start = slot as usize * stride;
         if start + N <= sums.len() {
             let sum = strip_mut(sums, start);
-            *sum = plus(*sum, factor, row);
+            *sum = strip_plus(*sum, factor, row);
         }
+    }
+}
+
+#[inline(always)]
+fn add_to_several<const N: usize>(
+    first: usize,
+    sums: &mut PaddedRows,
+    starts: &[usize],
+    slots: &[u32],
+    factors: &[f64],
+    rows: &PaddedRows,
+) {
+    let len = rows.vectors_per_row();
+    let sums = sums.vectors.get_mut(first..).unwrap_or_default();
+    for (row, span) in rows.vectors.chunks_exact(len).zip(starts.windows(2)) {
+        let row = *strip::<N>(row, first);
+        for at in span[0]..span[1] {
+            fetch::<N>(sums, len, slots.get(at + AHEAD));
+            let sum = strip_mut(sums, slots[at] as usize * len);
+            *sum = strip_plus(*sum, factors[at], row);
+        }
+    }
+}
+
+#[inline(always)]
+fn add_scaled_squares<const N: usize>(
+    first: usize,
+    rows: &PaddedRows,
+    scales: &PaddedRows,
+    sums: &mut [f64],
+) {
+    let scales = *strip::<N>(&scales.vectors, first);
+    for (row, sum) in rows.vectors.chunks_exact(rows.vectors_per_row()).zip(sums) {
+        let mut lanes = [0.0; LANES];
+        for (Vector(entries), Vector(scales)) in strip::<N>(row, first).iter().zip(scales) {
+            for lane in 0..LANES {
+                lanes[lane] += entries[lane] * entries[lane] * scales[lane];
+            }
+        }
+        *sum += (lanes[0] + lanes[2]) + (lanes[1] + lanes[3]);
     }
 }
 
@@ -334,7 +410,7 @@ fn write<const N: usize>(
             fetch::<N>(table, len, slots.get(rows.start + i + AHEAD));
             let start = slots[rows.start + i] as usize * len;
             if start + N <= table.len() {
-                row = plus(row, 1.0, *strip(table, start));
+                row = strip_plus(row, 1.0, *strip(table, start));
             }
         }
         *out = row;
@@ -357,7 +433,7 @@ fn squared_products<const N: usize>(
         let out = strip_mut::<N>(out, first);
         let mut sums = [Vector::ZERO; N];
         for (&terms, &x) in strips.iter().zip(row) {
-            sums = plus(sums, x, terms);
+            sums = strip_plus(sums, x, terms);
         }
         for (out, Vector(sum)) in out.iter_mut().zip(sums) {
             *out = Vector([sum[0] * sum[0], sum[1] * sum[1], sum[2] * sum[2], sum[3] * sum[3]]);

@@ -52,6 +52,17 @@ impl Prefetch {
     }
 }
 
+/// How many rows ahead a slot is fetched.
+pub(super) const AHEAD: usize = 12;
+
+/// Fetches the entry of a table that a row some way after row `i` will need.
+#[inline(always)]
+pub fn fetch_slot_ahead<T>(table: &[T], slots: &[u32], i: usize) {
+    if let Some(&slot) = slots.get(i + AHEAD) {
+        fetch_near(table.as_ptr().wrapping_add(slot as usize).addr());
+    }
+}
+
 /// Into the second-level cache.
 #[inline(always)]
 pub(super) fn fetch(address: usize) {

@@ -2,12 +2,10 @@
 
 use pulp::{Simd, WithSimd};
 
-use super::prefetch::{LINE_BYTES, fetch_near};
+use super::prefetch::{AHEAD, LINE_BYTES, fetch_near};
 use super::simd::two_sum;
 use super::{Prefetch, SimdPath};
 
-/// How many rows ahead a slot's sums are fetched.
-pub(super) const AHEAD: usize = 12;
 /// Sums larger than this are seldom in cache.
 const CACHED: usize = 1 << 16;
 

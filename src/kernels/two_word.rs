@@ -44,10 +44,18 @@ impl TwoWord {
     #[inline(always)]
     #[must_use]
     pub fn plus_product(self, a: Self, b: Self) -> Self {
+        let sum = self.plus_product_loosely(a, b);
+        Self::ordered_sum(sum.hi, sum.lo)
+    }
+
+    /// The same, but the words may overlap. A short sum of these need not wait for each term's last steps.
+    #[inline(always)]
+    #[must_use]
+    pub fn plus_product_loosely(self, a: Self, b: Self) -> Self {
         let product = Self::product_of(a.hi, b.hi);
         let sum = Self::sum_of(self.hi, product.hi);
         let low = a.hi.mul_add(b.lo, a.lo.mul_add(b.hi, product.lo));
-        Self::ordered_sum(sum.hi, sum.lo + (self.lo + low))
+        Self { hi: sum.hi, lo: sum.lo + (self.lo + low) }
     }
 
     /// Times a power of two, which needs no rounding.

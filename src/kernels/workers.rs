@@ -1,24 +1,19 @@
 //! Runs chunks of work on several threads, with results that don't depend on how many.
-//!
-//! Threads live for one pass. That costs some tens of microseconds each, and leaves no pool to
-//! hang in a forked child or to be shared between callers.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Condvar, LazyLock, Mutex, MutexGuard, OnceLock, PoisonError, mpsc};
+use std::sync::{Condvar, LazyLock, Mutex, OnceLock, PoisonError, mpsc};
 use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
+use super::crew::{Crew, SPIN, lock};
 use crate::error::{Error, Result, require_memory};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(40);
 /// Room for the buffers of one chunk, which would abort the process if they couldn't be had.
 const JOB_BYTES: usize = 3 << 20;
-/// Waking a sleeping core takes about this long, so a shorter wait is spent awake.
-const SPIN: Duration = Duration::from_micros(200);
-
 /// About a tenth of a second, which an interrupt can wait for.
 const MOST_UNWATCHED_OPERATIONS: usize = 200_000_000;
 /// More only cost memory, whatever `n_jobs` asks.
@@ -40,8 +35,8 @@ pub struct Progress {
 pub struct Workers<'a> {
     n_jobs: Option<i64>,
     threads: OnceLock<usize>,
-    /// The threads at work beside the caller. A pass within a job gets only those that are idle.
-    helpers: AtomicUsize,
+    /// A pass within a job gets only the threads that are idle.
+    crew: Crew,
     /// Asked now and then, on the calling thread alone, whether to go on.
     poll: Box<dyn Fn(Progress) -> Result<()> + Sync + 'a>,
     caller: ThreadId,
@@ -69,16 +64,12 @@ struct Queue<Jobs, T, Fold> {
     outcome: Result<()>,
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl<'a> Workers<'a> {
     pub fn new(n_jobs: Option<i64>, poll: impl Fn(Progress) -> Result<()> + Sync + 'a) -> Self {
         Self {
             n_jobs,
             threads: OnceLock::new(),
-            helpers: AtomicUsize::new(0),
+            crew: Crew::default(),
             poll: Box::new(poll),
             caller: thread::current().id(),
             last_poll: Mutex::new(Instant::now()),
@@ -116,7 +107,7 @@ impl<'a> Workers<'a> {
 
     /// With the one that asks.
     fn idle_threads(&self) -> usize {
-        self.threads().saturating_sub(self.helpers.load(Relaxed)).max(1)
+        self.threads().saturating_sub(self.crew.busy()).max(1)
     }
 
     /// Fails once the job has been interrupted. Long loops call this every few milliseconds.
@@ -174,6 +165,16 @@ impl<'a> Workers<'a> {
         let jobs: [&mut (dyn FnMut() -> Result<()> + Send); 2] = [&mut run_first, &mut run_second];
         self.for_each(jobs.into_iter(), |job| job())?;
         a.zip(b).ok_or(Error::Interrupted)
+    }
+
+    /// `join`, unless the work is too short to repay a thread.
+    pub fn join_if<A: Send, B: Send>(
+        &self,
+        is_long: bool,
+        first: impl Fn() -> Result<A> + Sync,
+        second: impl Fn() -> Result<B> + Sync,
+    ) -> Result<(A, B)> {
+        if is_long { self.join(first, second) } else { Ok((first()?, second()?)) }
     }
 
     /// `fold` for long jobs that have passes of their own. Each gets one thread, but a last one that would run alone gets them all.
@@ -249,18 +250,8 @@ impl<'a> Workers<'a> {
                 }
             }
         };
-        thread::scope(|scope| {
-            for _ in 1..threads {
-                let helper = Helper::new(&self.helpers);
-                let help = || {
-                    serve(false);
-                    drop(helper);
-                };
-                // If the system refuses a thread, the others do its share.
-                drop(thread::Builder::new().spawn_scoped(scope, help));
-            }
-            serve(true);
-        });
+        // If the system refuses a thread, the others do its share.
+        self.crew.run(threads - 1, &|| serve(false), &|| serve(true));
         if self.interrupted.load(Relaxed) {
             return Err(Error::Interrupted);
         }
@@ -277,22 +268,6 @@ impl<Jobs, T, Fold: FnMut(T)> Queue<Jobs, T, Fold> {
             self.outcome = result.map(&mut self.fold);
             self.folded += 1;
         }
-    }
-}
-
-/// Counts a thread as busy for as long as it lives.
-struct Helper<'a>(&'a AtomicUsize);
-
-impl<'a> Helper<'a> {
-    fn new(count: &'a AtomicUsize) -> Self {
-        count.fetch_add(1, Relaxed);
-        Self(count)
-    }
-}
-
-impl Drop for Helper<'_> {
-    fn drop(&mut self) {
-        self.0.fetch_sub(1, Relaxed);
     }
 }
 

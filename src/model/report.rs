@@ -6,7 +6,7 @@ use super::calibration::calibrated_intervals;
 use super::immutable::Model;
 use crate::design::{Target, refuse_instruments};
 use crate::error::{Error, Result};
-use crate::fitting::{Learned, shortcomings};
+use crate::fitting::shortcomings;
 use crate::inference::{
     ErrorPass, ErrorSums, Estimate, Hypothesis, Inference, Influence, IntervalKind, NewRows,
     Outline, Summary, Wald, Weights,
@@ -26,8 +26,7 @@ pub struct Interval {
 impl Model {
     /// `None` if the errors need no pass over the rows.
     pub fn first_error_pass(&self) -> Option<ErrorPass> {
-        let first = || self.learned.as_deref().map(Learned::first_error_pass).unwrap_or_default();
-        self.settings.needs_error_pass().then(first)
+        self.settings.needs_error_pass().then(ErrorPass::default)
     }
 
     /// A pass's sums over some of the rows.

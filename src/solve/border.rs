@@ -5,9 +5,9 @@
 
 use std::ops::Range;
 
-use super::ties::{BAND, Band, Ties, plus};
+use super::ties::{BAND, Band, Ties};
 use crate::error::{Result, reserve};
-use crate::kernels::{PaddedRows, Triangle, Workers, vectorised};
+use crate::kernels::{PaddedRows, Triangle, Workers, plus};
 use crate::state::{Links, raw_products};
 
 /// Forming the entries costs each eliminated level the square of this many places...
@@ -148,19 +148,13 @@ impl Taken {
         workers: &Workers,
     ) -> Result<()> {
         let units = &eliminated.units[owners.clone()];
-        vectorised(
-            #[inline(always)]
-            || {
-                for (i, (owner, unit)) in owners.zip(units).enumerate() {
-                    for (place, shared) in eliminated.ties.of(owner) {
-                        self.across.add_row(place, shared * unit, block, i);
-                    }
-                }
-            },
-        );
+        let Ties { starts, places, shared } = eliminated.ties;
         let mut scaled = block.clone();
-        scaled.scale(&units.iter().map(|unit| unit.sqrt()).collect::<Vec<_>>());
+        let roots: Vec<_> = units.iter().map(|unit| unit.sqrt()).collect();
+        scaled.scale(&roots);
         self.among.add(&raw_products(scaled.view(), false, workers)?);
+        scaled.scale(&roots);
+        self.across.add_to_several(&starts[owners.start..=owners.end], places, shared, &scaled);
         Ok(())
     }
 

@@ -135,14 +135,13 @@ impl Reduced {
             }
             Ok(lower)
         };
-        let mut lowers = Vec::new();
-        workers.fold(0..parts, of_part, |lower| lowers.push(lower))?;
+        let mut lower = Vec::new();
+        workers.fold(0..parts, of_part, |mut part| {
+            part.iter_mut().zip(&lower).for_each(|(sum, term)| *sum += term);
+            lower = part;
+        })?;
         let entry = |a: usize, b: usize| {
-            if a == b {
-                self.diagonal[a]
-            } else {
-                lowers.iter().map(|lower| lower[at(rows[a], rows[b])]).sum()
-            }
+            if a == b { self.diagonal[a] } else { lower[at(rows[a], rows[b])] }
         };
         RoundedCholesky::pivoted(free, entry, least_pivot, workers)
     }

@@ -3,8 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::ties::{BAND, Band, plus};
+use super::ties::{BAND, Band};
 use crate::error::{Result, reserve};
+use crate::kernels::plus;
 
 /// The entries of a vector other than 0, with their places.
 pub type NullVector = Vec<(usize, f64)>;

@@ -18,8 +18,6 @@ const LEAST_KEPT_SHARE: f64 = 1e-2;
 /// Effects that cancel each other can have squares this many times what they leave, and cost no more.
 const MOST_EFFECTS: f64 = 1e3;
 const MOST_REFINEMENTS: usize = 6;
-/// With no more levels and links than these, refining takes no time worth saving.
-const SMALL: usize = 4096;
 /// Beside so few levels, this many columns take less time than starting a thread.
 const FEW_COLUMNS: usize = 16;
 
@@ -143,11 +141,6 @@ pub struct Draft {
     pub is_well_conditioned: bool,
 }
 
-/// Few levels and columns take less time than starting a thread.
-fn is_small(state: &State) -> bool {
-    state.levels.count() + state.levels.links.len() <= SMALL
-}
-
 impl Draft {
     /// `totals`, `sums` and `known` are those of the kept columns and the targets. `implied` are the columns
     /// that a whole category's other dummies give.
@@ -160,8 +153,11 @@ impl Draft {
         workers: &Workers,
     ) -> Result<Self> {
         let serial = workers.serial();
-        let workers =
-            if is_small(&network.state) && sums.len() <= FEW_COLUMNS { &serial } else { workers };
+        let workers = if network.state.levels.are_few() && sums.len() <= FEW_COLUMNS {
+            &serial
+        } else {
+            workers
+        };
         let unknown = sums.iter().zip(&known).filter(|(_, known)| matches!(known, Known::Nothing));
         let mut rounded: Vec<_> = unknown.map(|(sums, _)| sums.rounded()).collect();
         let has_room = !rounded.len().is_multiple_of(BAND) && !network.has_ridge();
@@ -182,23 +178,14 @@ impl Draft {
             Known::Rounded(effects) => widened(effects),
             Known::Exact(effects) => effects,
         });
-        let projections: Vec<_> =
-            sums.iter().zip(effects).map(|(sums, own)| Projection::new(sums, own)).collect();
-        // The pairs of dummies are many, and `finish` works them out again if float64 was too little.
-        let is_dummy = |j: usize| matches!(sums[j], Cow::Owned(_));
-        let explained = |i: usize, j: usize| {
-            if is_dummy(i) && is_dummy(j) {
-                rounded_dot(projections[i].effects.rounded(), sums[j].rounded())
-            } else {
-                projections[i].explained_with(&projections[j])
-            }
-        };
+        let effects: Vec<_> = effects.collect();
+        // If float64 is too little, `finish` works these out again.
+        let explained = |i: usize, j: usize| rounded_dot(effects[i].rounded(), sums[j].rounded());
         let within = take_out(totals, explained, &are_exact, resolution(&network.state), workers)?;
         let keeps_enough =
             |j: usize| are_exact[j] || within.squares(j) >= LEAST_KEPT_SHARE * totals.squares(j);
         let is_well_conditioned = (0..totals.columns()).all(keeps_enough)
             && within.are_well_conditioned(implied, true, workers)?;
-        let effects = projections.into_iter().map(|own| own.effects).collect();
         Ok(Self { network, effects, of_baselines, are_exact, within, is_well_conditioned })
     }
 
@@ -215,7 +202,8 @@ impl Draft {
             self;
         let state = &network.state;
         let serial = workers.serial();
-        let workers = if is_small(state) && sums.len() <= FEW_COLUMNS { &serial } else { workers };
+        let workers =
+            if state.levels.are_few() && sums.len() <= FEW_COLUMNS { &serial } else { workers };
         let mut projections: Vec<_> =
             sums.iter().zip(effects).map(|(sums, own)| Projection::new(sums, own)).collect();
         let is_modest = |(j, own): (usize, &Projection)| {
@@ -224,7 +212,7 @@ impl Draft {
             are_exact[j] || squares <= MOST_EFFECTS * within.squares(j)
         };
         let has_digits = is_well_conditioned
-            && !is_small(state)
+            && !state.levels.are_few()
             && !network.has_ridge()
             && projections.iter().enumerate().all(is_modest);
         let resolution = resolution(state);

@@ -9,9 +9,9 @@ use super::direct::MOST_DENSE;
 use super::echelon::{Echelon, NullVector};
 use super::iterative::{FULL, Iterative, LEAST_PART, Probe};
 use super::reduced::Reduced;
-use super::ties::{BAND, Band, plus, scaled};
+use super::ties::{BAND, Band, scaled};
 use crate::error::{Result, require_memory};
-use crate::kernels::{RoundedCholesky, SparseCholesky, Workers};
+use crate::kernels::{RoundedCholesky, SparseCholesky, Workers, plus};
 
 /// A level that keeps less of its weight than this, given the others, depends on them.
 const LEAST_PIVOT: f64 = 1e-9;
@@ -26,7 +26,7 @@ const TIES_PER_TERM: f64 = 2.0;
 
 pub enum Strategy {
     Dense(RoundedCholesky),
-    Sparse(SparseCholesky),
+    Sparse(Box<SparseCholesky>),
     Iterative { is_quick: bool },
 }
 
@@ -103,7 +103,7 @@ impl Equations {
         let mut suits_dense = !is_quick && dense <= FEW_STEPS;
         if !is_quick && !suits_dense && can_form {
             if let Some(factor) = self.sparse_factor(are_all, workers)? {
-                self.strategy = Strategy::Sparse(factor);
+                self.strategy = Strategy::Sparse(factor.into());
                 return Ok(());
             }
             suits_dense =
@@ -143,8 +143,10 @@ impl Equations {
         const RAISED: f64 = 1e-12;
         const ITERATIONS: usize = 3;
         let Some(entries) = self.reduced.sparse_entries(workers)? else { return Ok(None) };
-        let mut may_depend = !are_all;
-        while may_depend {
+        if are_all {
+            return self.reduced.sparse_factor(&entries, &self.free, 0.0, workers);
+        }
+        loop {
             let Some(factor) = self.reduced.sparse_factor(&entries, &self.free, RAISED, workers)?
             else {
                 return Ok(None);
@@ -159,9 +161,11 @@ impl Equations {
                 Ok(point)
             };
             let found = self.dependences(iterate, workers)?;
-            may_depend = self.hold(&found);
+            if !self.hold(&found) {
+                let diagonal = self.free.iter().map(|&place| self.reduced.diagonal[place]);
+                return factor.with_diagonal(diagonal, workers);
+            }
         }
-        self.reduced.sparse_factor(&entries, &self.free, 0.0, workers)
     }
 
     /// Some of the dependences among the free levels, or none if there are none. `project` takes

@@ -7,9 +7,10 @@ use std::array::from_fn;
 
 use super::echelon::Echelon;
 use super::reduced::Reduced;
-use super::ties::{BAND, Band, plus, scaled};
+use super::ties::{BAND, Band, scaled};
 use crate::error::{Error, Result};
 use crate::kernels::Workers;
+use crate::kernels::plus;
 
 /// A solve ends when the residual has fallen by this...
 pub const FULL: f64 = 1e-13;

@@ -309,7 +309,7 @@ impl Network {
                                 let place = places[partner];
                                 let Some(theirs) = of_others.get_mut(place) else { continue };
                                 *theirs = plus_product(*theirs, weight, own);
-                                total = plus_product(total, weight, others[place]);
+                                total = plus_product_loosely(total, weight, others[place]);
                             }
                             of_owners.push((level, total));
                         }
@@ -333,8 +333,16 @@ fn plus_product(sums: Lanes<BAND>, weight: TwoWord, effects: Band) -> Lanes<BAND
 }
 
 #[inline(always)]
+fn plus_product_loosely(sums: Lanes<BAND>, weight: TwoWord, effects: Band) -> Lanes<BAND> {
+    Lanes::from_fn(
+        #[inline(always)]
+        |j| sums.lane(j).plus_product_loosely(weight, effects[j].into()),
+    )
+}
+
+#[inline(always)]
 fn take(sums: &mut [TwoWordVec], level: usize, terms: Lanes<BAND>) {
     for (j, sums) in sums.iter_mut().enumerate() {
-        sums.set(level, sums.get(level) - terms.lane(j));
+        sums.set(level, sums.get(level) - TwoWord::sum_of(terms.hi[j], terms.lo[j]));
     }
 }

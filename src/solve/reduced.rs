@@ -6,9 +6,9 @@
 use std::ops::Range;
 
 use super::border::{Border, Eliminated};
-use super::ties::{BAND, Band, LEVELS_BETWEEN_CHECKS, Ties, parts_for, plus, scaled};
+use super::ties::{BAND, Band, LEVELS_BETWEEN_CHECKS, Ties, parts_for, scaled};
 use crate::error::Result;
-use crate::kernels::{Aligned, Workers, vectorised};
+use crate::kernels::{Aligned, Workers, plus, vectorised};
 use crate::state::LevelSums;
 
 /// A share of a level's weight below this is what two words have rounded.
@@ -109,8 +109,7 @@ impl Reduced {
             Ok(entries)
         };
         let parts = parts_for(levels.links.len());
-        let ((ties, links), entries) =
-            if parts > 1 { workers.join(tie, weigh)? } else { (tie()?, weigh()?) };
+        let ((ties, links), entries) = workers.join_if(parts > 1, tie, weigh)?;
         let eliminated = Eliminated {
             levels: largest,
             links: &levels.links,

@@ -115,13 +115,8 @@ impl Reduction {
         let first = self.state.clone();
         let connect = || Network::new(first.clone(), members.clone(), &self.sets, unknown, workers);
         let sum = || Ok((first.moments_of(&columns)?, first.sums_by_level(&columns)?));
-        let (network, (mut totals, mut sums)) =
-            if has_dummies && parts_for(first.levels.links.len()) > 1 {
-                workers.join(connect, sum)?
-            } else {
-                (connect()?, sum()?)
-            };
-
+        let is_long = has_dummies && parts_for(first.levels.links.len()) > 1;
+        let (network, (mut totals, mut sums)) = workers.join_if(is_long, connect, sum)?;
         let mut draft = Draft::new(network, &totals, &sums, known, &self.implied(), workers)?;
         let second;
         if let Some(rows) = rows.filter(|_| !draft.is_well_conditioned) {
@@ -138,7 +133,7 @@ impl Reduction {
     }
 
     /// Of a state with the same levels, whose kept columns and targets have the effects of some of
-    /// this one's. `None` unless both eliminate the same categories.
+    /// this one's. Both must eliminate the same categories. `None` if that is none.
     pub fn of_alike(
         &self,
         state: Arc<State>,
@@ -146,9 +141,7 @@ impl Reduction {
         alike: &[usize],
         workers: &Workers,
     ) -> Result<Option<(Self, Gram)>> {
-        let Some(known) =
-            self.elimination.as_ref().filter(|_| roles.eliminated == self.roles.eliminated)
-        else {
+        let Some(known) = self.elimination.as_ref() else {
             return Ok(None);
         };
         let mut reduction = Self {

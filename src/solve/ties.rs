@@ -3,7 +3,7 @@
 use std::array::from_fn;
 
 use crate::error::{Result, reserve};
-use crate::kernels::Workers;
+use crate::kernels::{Workers, plus};
 use crate::state::LevelSums;
 
 /// The columns that share one pass over the links.
@@ -108,11 +108,6 @@ impl Ties {
             sums[place] = plus(sums[place], shared, value);
         }
     }
-}
-
-#[inline(always)]
-pub fn plus(sum: Band, factor: f64, term: Band) -> Band {
-    from_fn(|j| sum[j] + factor * term[j])
 }
 
 #[inline(always)]

@@ -62,6 +62,12 @@ impl LevelSums {
         self.weights.len()
     }
 
+    /// Whether work on them takes less time than starting a thread, even in two words.
+    pub fn are_few(&self) -> bool {
+        const MOST_LEVELS_AND_LINKS: usize = 4096;
+        self.count() + self.links.len() <= MOST_LEVELS_AND_LINKS
+    }
+
     pub fn category_of(&self, level: usize) -> usize {
         self.categories.partition_point(|category| category.end <= level)
     }

@@ -15,6 +15,15 @@ pub struct Shear {
     pub factor: TwoWord,
 }
 
+/// A column that a state could have: multiples of its numbers, plus the effects of each row's levels.
+pub struct Predictions {
+    effects: TwoWordVec,
+    slopes: Vec<(usize, TwoWord)>,
+    mean: TwoWord,
+    /// By level.
+    sums: TwoWordVec,
+}
+
 impl State {
     pub fn copied(&self) -> Result<Self> {
         require_memory(LevelSums::working_bytes(self.levels.count(), self.numbers.columns()))?;
@@ -65,25 +74,52 @@ impl State {
         }
     }
 
-    /// Turns a column of zeros into a line's predictions. `numbers` gives the place of each of the layout's.
-    pub fn set_predictions(
-        &mut self,
-        column: usize,
+    /// A line's predictions. `numbers` gives the place of each of the layout's.
+    pub fn predictions(
+        &self,
         layout: &Layout,
         numbers: impl Fn(usize) -> usize,
         coef: &TwoWordVec,
         intercept: TwoWord,
-    ) {
+    ) -> Predictions {
+        let levels = &self.levels;
         let mut effects = TwoWordVec::zeros(layout.levels());
-        let mut shears = Vec::new();
+        let mut slopes = Vec::new();
         for (place, factor) in coef.iter().enumerate() {
             match layout.column(place) {
                 Column::Level(level) => effects.set(level, factor),
-                Column::Number(j) => shears.push(Shear { column, source: numbers(j), factor }),
+                Column::Number(j) => slopes.push((numbers(j), factor)),
             }
         }
-        self.set_effects(column, &effects, intercept);
-        self.shear(&shears);
+        let of_effects = effects.dot(&levels.weights) / self.numbers.weight;
+        let mut mean = intercept + of_effects;
+        let own = effects.iter().zip(levels.weights.iter());
+        let mut sums: TwoWordVec =
+            own.map(|(effect, weight)| (effect - of_effects) * weight).collect();
+        levels.links.add_times(&effects, &mut sums);
+        for &(j, slope) in &slopes {
+            mean += slope * self.numbers.means[j];
+            levels.sums.get(j).inspect(|theirs| sums.add_scaled(slope, &***theirs));
+        }
+        Predictions { effects, slopes, mean, sums }
+    }
+
+    /// Writes them in a column of zeros.
+    pub fn set_predictions(&mut self, column: usize, predictions: Predictions) {
+        let Predictions { effects, slopes, mean, sums } = predictions;
+        let Self { numbers, levels } = self;
+        numbers.means[column] = mean;
+        if let Some(own) = levels.sums.get_mut(column) {
+            *own = sums.into();
+        }
+        // Its square comes last, as it takes the other products.
+        for j in (0..numbers.columns()).filter(|&j| j != column).chain([column]) {
+            let of_effects = levels.sums.get(j).map_or(TwoWord::ZERO, |sums| effects.dot(&**sums));
+            let of_slopes: TwoWord =
+                slopes.iter().map(|&(i, slope)| slope * numbers.products[(i, j)]).sum();
+            numbers.products[(column, j)] = of_effects + of_slopes;
+        }
+        numbers.nonzero[column] = numbers.root_mean_square(column) > 0.0;
     }
 
     /// Gives the first target residuals with this sum of squares, which no column explains any of.
@@ -91,22 +127,5 @@ impl State {
         let y = self.numbers.features();
         self.numbers.products[(y, y)] += TwoWord::from(squares);
         self.numbers.nonzero[y] = true;
-    }
-
-    /// Turns a column of zeros into a constant, plus the effects of each row's levels.
-    fn set_effects(&mut self, column: usize, effects: &TwoWordVec, constant: TwoWord) {
-        let Self { numbers, levels } = self;
-        let mean = effects.dot(&levels.weights) / numbers.weight;
-        numbers.means[column] = constant + mean;
-        if levels.count() == 0 {
-            return;
-        }
-        let own = effects.iter().zip(levels.weights.iter());
-        let mut sums: TwoWordVec = own.map(|(effect, weight)| (effect - mean) * weight).collect();
-        levels.links.add_times(effects, &mut sums);
-        levels.sums[column] = sums.into();
-        for (j, sums) in levels.sums.iter().enumerate() {
-            numbers.products[(column, j)] = effects.dot(&**sums);
-        }
     }
 }

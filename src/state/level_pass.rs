@@ -52,14 +52,8 @@ impl State {
             LevelPass { categories, pairs: &small, rows, origin: &origin, is_exact }.run(&unshared)
         };
         let sort = || SortedRows::of_pairs(rows, categories, &sorted, workers);
-        let (Totals { mut sums, shared }, sorted) = if sorted.is_empty() {
-            (pass()?, Vec::new())
-        } else if rows.len() < CHUNK_ROWS.start {
-            // So short a sort can't repay a thread.
-            (pass()?, sort()?)
-        } else {
-            workers.join(pass, sort)?
-        };
+        let is_long = !sorted.is_empty() && rows.len() >= CHUNK_ROWS.start;
+        let (Totals { mut sums, shared }, sorted) = workers.join_if(is_long, pass, sort)?;
         let links = match known {
             Some(links) => links.clone(),
             None => links_of(&spans, &small, &shared, &sorted, workers)?.into(),
@@ -170,11 +164,15 @@ impl LevelPass<'_> {
         let levels = spans.iter().map(Range::len).sum();
         let sums = (0..=rows.columns()).map(|_| TwoWordVec::zeros(levels)).collect();
         let mut totals = Totals { sums, shared: self.no_pairs() };
-        workers.fold(
-            chunks(rows.len(), chunk_rows),
-            |chunk| self.of_chunk(chunk, &are_in_order, workers),
-            |part| totals.add(&part, &spans, self.width()),
-        )?;
+        // Adding up many levels' sums is work for every thread too, so the chunks go in waves.
+        let all: Vec<_> = chunks(rows.len(), chunk_rows).collect();
+        for wave in all.chunks(2 * workers.threads()) {
+            let mut parts = Vec::new();
+            let of_chunk =
+                |chunk: &Range<usize>| self.of_chunk(chunk.clone(), &are_in_order, workers);
+            workers.fold(wave.iter(), of_chunk, |part| parts.push(part))?;
+            totals.add(&parts, &spans, self.width(), workers)?;
+        }
         Ok(totals)
     }
 
@@ -255,23 +253,55 @@ impl LevelPass<'_> {
 }
 
 impl Totals {
-    /// `categories` are their levels, and a part has rows of this `width`.
-    fn add(&mut self, part: &ChunkSums, categories: &[Range<usize>], width: usize) {
+    /// `categories` are their levels, and the parts have rows of this `width`.
+    fn add(
+        &mut self,
+        parts: &[ChunkSums],
+        categories: &[Range<usize>],
+        width: usize,
+        workers: &Workers,
+    ) -> Result<()> {
+        /// So many of a slot's sums fill a cache line.
+        const COLUMNS: usize = 8;
+        for part in parts {
+            for (cell, &theirs) in
+                self.shared.iter_mut().flatten().zip(part.shared.iter().flatten())
+            {
+                *cell += theirs;
+            }
+        }
+        workers.for_each(self.sums.chunks_mut(COLUMNS).enumerate(), |(done, columns)| {
+            for part in parts {
+                part.add_to(columns, done * COLUMNS, categories, width);
+            }
+            Ok(())
+        })
+    }
+}
+
+impl ChunkSums {
+    /// Adds to the totals of some `columns`, from the `first` on.
+    fn add_to(
+        &self,
+        columns: &mut [TwoWordVec],
+        first: usize,
+        categories: &[Range<usize>],
+        width: usize,
+    ) {
         /// So many levels are turned into columns while they are in cache.
         const RUN: usize = 64;
-
         let mut terms = TwoWordVec::zeros(RUN);
-        for ((levels, span), sums) in categories.iter().zip(&part.spans).zip(&part.sums) {
+        for ((levels, span), sums) in categories.iter().zip(&self.spans).zip(&self.sums) {
             let runs = sums.get()[..2 * width * span.len()].chunks(2 * width * RUN);
-            for (first, run) in (levels.start + span.start..).step_by(RUN).zip(runs) {
+            for (start, run) in (levels.start + span.start..).step_by(RUN).zip(runs) {
                 let count = run.len() / (2 * width);
-                for (j, column) in self.sums.iter_mut().enumerate() {
+                for (j, column) in (first..).zip(&mut *columns) {
                     terms.assign(
                         run.chunks_exact(2 * width)
                             .map(|row| TwoWord { hi: row[j], lo: row[width + j] }),
                     );
                     let totals =
-                        column.hi[first..first + count].iter_mut().zip(&mut column.lo[first..]);
+                        column.hi[start..start + count].iter_mut().zip(&mut column.lo[start..]);
                     vectorised(
                         #[inline(always)]
                         || {
@@ -283,9 +313,6 @@ impl Totals {
                     );
                 }
             }
-        }
-        for (cell, &theirs) in self.shared.iter_mut().flatten().zip(part.shared.iter().flatten()) {
-            *cell += theirs;
         }
     }
 }

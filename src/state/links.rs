@@ -35,74 +35,99 @@ pub fn owned_pairs(spans: &[Range<usize>]) -> impl Iterator<Item = [usize; 2]> {
     pairs.filter(|&[a, b]| owns(&spans[a], &spans[b]))
 }
 
+/// The place of a partner's link among those from `start` up to `len`, which grows if it has none yet.
+#[inline(always)]
+fn place(end: &mut usize, start: usize, len: &mut usize) -> usize {
+    let is_new = *end <= start;
+    *len += usize::from(is_new);
+    *end = std::hint::select_unpredictable(is_new, *len, *end);
+    *end - 1
+}
+
 /// Makes links one owner at a time, in order.
 pub struct LinksBuilder {
+    /// Its partners and high words end in some zeros, as room for the next links.
     links: Links,
-    /// For each level, the weight that it shares with the present owner.
-    shared: Vec<TwoWord>,
-    /// The first `count` are the levels that share any.
-    met: Vec<u32>,
-    count: usize,
+    len: usize,
+    /// For each level, one more than the place of the last link whose partner it is.
+    ends: Vec<usize>,
+    /// The place of the present owner's first link.
+    start: usize,
 }
 
 impl LinksBuilder {
+    /// Room is cleared for so many links at a time, which then stay in cache.
+    const RUN: usize = 1024;
+
     /// For so many levels, and at most so many links. Pages that are left untouched cost nothing.
     pub fn new(levels: usize, most: usize) -> Result<Self> {
         let mut links = Links { starts: vec![0], ..Links::default() };
         reserve(&mut links.starts, levels)?;
-        let mut builder = Self { links, shared: zeros(levels)?, met: zeros(levels + 1)?, count: 0 };
-        builder.make_room(most).map(|()| builder)
+        let mut builder = Self { links, len: 0, ends: zeros(levels)?, start: 0 };
+        builder.reserve(most).map(|()| builder)
     }
 
-    fn make_room(&mut self, more: usize) -> Result<()> {
+    fn reserve(&mut self, more: usize) -> Result<()> {
         let Links { partners, highs, lows, .. } = &mut self.links;
+        let most = self.len + more;
+        let more = most.saturating_sub(highs.len());
         reserve(partners, more)?;
         reserve(highs, more)?;
-        reserve(lows, highs.len() - lows.len() + more)
+        reserve(lows, most - lows.len())
+    }
+
+    #[inline(always)]
+    fn clear_room(&mut self, more: usize) {
+        let Links { partners, highs, .. } = &mut self.links;
+        let least = self.len + more;
+        if highs.len() < least {
+            let len = highs.capacity().min(self.len + Self::RUN).max(least);
+            partners.resize(len, 0);
+            highs.resize(len, 0.0);
+        }
     }
 
     /// Adds a positive weight to the present owner's link with this partner.
     #[inline(always)]
     pub fn add(&mut self, partner: u32, weight: TwoWord) {
-        let shared = &mut self.shared[partner as usize];
-        self.met[self.count] = partner;
-        self.count += usize::from(shared.hi == 0.0);
-        *shared += weight;
+        self.clear_room(1);
+        let Links { partners, highs, lows, .. } = &mut self.links;
+        let at = place(&mut self.ends[partner as usize], self.start, &mut self.len);
+        let sum = TwoWord { hi: highs[at], lo: lows.get(at).copied().unwrap_or(0.0) } + weight;
+        partners[at] = partner;
+        highs[at] = sum.hi;
+        if let Some(low) = lows.get_mut(at) {
+            *low = sum.lo;
+        } else if sum.lo != 0.0 {
+            lows.resize(at, 0.0);
+            lows.push(sum.lo);
+        }
     }
 
     /// The same with a weight of 1 for each, where all the weights are counts.
     #[inline(always)]
-    pub fn count_rows(&mut self, partners: &[u32]) {
-        let met = &mut self.met[..];
-        let all = &mut self.shared[..];
-        let mut count = self.count;
+    pub fn count_rows(&mut self, of_rows: &[u32]) {
         // In a panel most owners have one partner, and each row's sum would wait for the one before.
-        let is_one = partners.iter().all(|&partner| partner == partners[0]);
-        let run = if is_one { partners.len() as f64 } else { 1.0 };
-        for &partner in &partners[..partners.len().min(if is_one { 1 } else { usize::MAX })] {
-            let shared = &mut all[partner as usize].hi;
-            met[count] = partner;
-            count += usize::from(shared.to_bits() == 0);
-            *shared += run;
+        let is_one = of_rows.len() > 1 && of_rows.iter().all(|&partner| partner == of_rows[0]);
+        let rows = if is_one { of_rows.len() as f64 } else { 1.0 };
+        let of_rows = if is_one { &of_rows[..1] } else { of_rows };
+        self.clear_room(of_rows.len());
+        let partners = &mut self.links.partners[..];
+        let highs = &mut self.links.highs[..];
+        let ends = &mut self.ends[..];
+        let Self { start, mut len, .. } = *self;
+        for &partner in of_rows {
+            let at = place(&mut ends[partner as usize], start, &mut len);
+            partners[at] = partner;
+            highs[at] += rows;
         }
-        self.count = count;
+        self.len = len;
     }
 
     #[inline(always)]
     pub fn next_owner(&mut self) {
-        let Links { starts, partners, highs, lows } = &mut self.links;
-        let met = &self.met[..std::mem::take(&mut self.count)];
-        let shared = &mut self.shared[..];
-        for &partner in met {
-            let weight = std::mem::take(&mut shared[partner as usize]);
-            if weight.lo != 0.0 {
-                lows.resize(highs.len(), 0.0);
-                lows.push(weight.lo);
-            }
-            highs.push(weight.hi);
-            partners.push(partner);
-        }
-        starts.push(partners.len());
+        self.start = self.len;
+        self.links.starts.push(self.len);
     }
 
     /// Adds the `owners` that come next, from `all` their links in any order.
@@ -124,7 +149,7 @@ impl LinksBuilder {
                 lows[at] = weight.lo;
             }
         });
-        self.make_room(sort.len)?;
+        self.reserve(sort.len)?;
         for span in sort.into_starts().windows(2) {
             for (&(partner, hi), &lo) in sorted[span[0]..span[1]].iter().zip(&lows[span[0]..]) {
                 self.add(partner, TwoWord { hi, lo });
@@ -135,6 +160,10 @@ impl LinksBuilder {
     }
 
     pub fn finish(mut self) -> Links {
+        let lows = self.links.lows.iter().rposition(|&low| low != 0.0).map_or(0, |last| last + 1);
+        self.links.lows.truncate(lows);
+        self.links.partners.truncate(self.len);
+        self.links.highs.truncate(self.len);
         self.links.partners.shrink_to_fit();
         self.links.highs.shrink_to_fit();
         self.links.lows.shrink_to_fit();
@@ -156,13 +185,13 @@ impl Links {
             #[inline(always)]
             || {
                 for owner in 0..sums.len() {
+                    let effect = effects.get(owner);
+                    let mut sum = sums.get(owner);
                     for Link { partner, weight } in self.of(owner) {
-                        sums.set(owner, sums.get(owner).plus_product(weight, effects.get(partner)));
-                        sums.set(
-                            partner,
-                            sums.get(partner).plus_product(weight, effects.get(owner)),
-                        );
+                        sum = sum.plus_product_loosely(weight, effects.get(partner));
+                        sums.set(partner, sums.get(partner).plus_product(weight, effect));
                     }
+                    sums.set(owner, TwoWord::sum_of(sum.hi, sum.lo));
                 }
             },
         );

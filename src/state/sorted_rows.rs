@@ -41,6 +41,9 @@ impl SortedRows {
         pairs: &[[usize; 2]],
         workers: &Workers,
     ) -> Result<Vec<Self>> {
+        if pairs.is_empty() {
+            return Ok(Vec::new());
+        }
         let weights = rows.screen_unless_plain(workers)?;
         let of_owner = |pairs| Self::new(rows, categories, pairs, &weights, workers);
         pairs.chunk_by(|a, b| a[0] == b[0]).map(of_owner).collect()
