@@ -56,3 +56,18 @@ def test_a_factor_in_float64_gives_whole_answers_to_the_last_bit(targets, init, 
     assert model.n_iter_ == 1
     assert_array_equal(model.coef_, coef)
     assert_array_equal(model.intercept_, intercept)
+
+
+@pytest.mark.parametrize("odd", ["none", "perfect", "unrelated"])
+def test_one_target_that_float64_would_spoil_is_noticed_among_many(odd, rng):
+    half = rng.normal(size=(1000, 20))
+    X = np.vstack([half, half])
+    Y = X @ rng.normal(size=(20, 40)) + rng.normal(size=(2000, 40))
+    noise = np.outer([1, -1], rng.normal(size=1000)).ravel()
+    signal = X @ rng.normal(size=20)
+    Y[:, 33] = {"none": Y[:, 33], "perfect": signal + 1e-9 * noise}.get(odd, 1e-9 * signal + noise)
+    model, (coef, intercept) = Regressor().fit(X, Y), exact_fit(X, Y[:, 33])
+    assert_allclose(model.coef_[33], coef, rtol=1e-11)
+    residuals = Y[:, 33] - X.astype(np.longdouble) @ coef - intercept
+    sigma = np.sqrt(residuals @ residuals / (2000 - 21))
+    assert model.summary(target=33).sigma == pytest.approx(sigma, rel=1e-6, abs=0)

@@ -71,6 +71,20 @@ def assert_path_is_that_of_ridge(path, X, Y, cv):
             assert path.mse[place, fold] == pytest.approx(expected, rel=1e-9)
 
 
+@pytest.mark.parametrize("targets", [1, 2, 3])
+def test_few_targets_on_many_columns_have_the_errors_of_single_fits(targets, rng):
+    X = rng.normal(size=(900, 410)) + rng.normal(size=(900, 1)) + np.arange(900)[:, None] / 500
+    Y = X @ rng.normal(size=(410, targets)) + 10 * rng.normal(size=(900, targets))
+    path = Regressor(alpha="cv", cv=KFold(2), standardize=False).fit(X, Y).path_
+    for fold, (train, test) in enumerate(KFold(2).split(X)):
+        x_mean, y_mean = X[train].mean(axis=0), Y[train].mean(axis=0)
+        left, values, right = np.linalg.svd(X[train] - x_mean, full_matrices=False)
+        along, turned = left.T @ (Y[train] - y_mean), (X[test] - x_mean) @ right.T
+        gains = values / np.add.outer(path.alphas * len(train), values**2)
+        errors = [np.mean((turned * own @ along + y_mean - Y[test]) ** 2) for own in gains]
+        assert_allclose(path.mse[:, fold], errors, rtol=1e-10)
+
+
 @pytest.mark.parametrize("twin", [1, 1e-5], ids=["independent", "nearly dependent"])
 @pytest.mark.parametrize("rows", [50, 400], ids=["short", "thin folds"])
 def test_folds_with_few_rows_for_their_columns_and_many_targets(rows, twin, rng):

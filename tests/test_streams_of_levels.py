@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose
 from fitting import COLUMN_LIMIT
 from gradfit import Regressor
 from panels import panel
+from reference import exact_fit
 
 EFFECTS = ["worker", "firm"]
 
@@ -47,6 +48,45 @@ def test_a_stream_of_new_levels_equals_least_squares_on_dummies(size, as_text):
     names = [name[7:-1] for name in model.coef_names_ if name.startswith("worker")]
     assert names == [str(worker) for worker in sorted(set(frame.worker))[1:]]
     assert_least_squares(model, frame)
+
+
+@pytest.mark.parametrize("offset", [None, 10**9, 2**55])
+@pytest.mark.parametrize("missing", ["raise", "drop"])
+def test_short_and_long_batches_of_every_kind_keep_every_digit(offset, missing, rng):
+    """Short ones wait as rows, unless x has more digits than a float."""
+    a, b, x, noise = (rng.integers(top, size=3000) for top in (25, 12, 1000, 50))
+    frame = pd.DataFrame({"a": a, "x": x, "b": b} if offset else {"a": a, "b": b})
+    y, weights = 1e3 * a + b * b + x + noise, np.ones(3000)
+    model = Regressor(categorical=["a", "b"], missing=missing)
+    edges = np.r_[0:1000:10, 1500:3001:3]
+    for turn, rows in enumerate(map(slice, edges, edges[1:])):
+        batch = frame[rows].assign(x=x[rows] + offset) if offset else frame[rows]
+        if turn % 3:
+            weights[rows] = rng.choice([0, 1, 4.0 ** (turn % 7)], len(batch))
+        if missing == "drop" and turn % 5 == 0:
+            batch, weights[rows.start] = batch.assign(a=[np.nan, *batch.a[1:]]), 0
+        model.partial_fit(batch, y[rows], weights[rows] if turn % 3 else None)
+    dummies = pd.get_dummies(frame, columns=["a", "b"], drop_first=True, dtype=int)
+    coef, intercept = exact_fit(dummies.to_numpy(), y, weights)
+    found = dict(zip(model.coef_names_, model.coef_, strict=True))
+    names = [name.replace("_", "[") + "]" * ("_" in name) for name in dummies]
+    assert_allclose([found[name] for name in names], coef, rtol=1e-14, atol=1e-13)
+    assert model.intercept_ == pytest.approx(intercept - (offset or 0) * coef[0], rel=1e-14)
+    assert model.n_samples_seen_ == np.count_nonzero(weights)
+
+
+@pytest.mark.parametrize("size", [500, 5000])
+def test_levels_keep_their_rows_through_several_sums_and_reads(size, rng):
+    ids = rng.integers(30_000, size=200_000)
+    ids[100_000:120_000] %= 100
+    frame = pd.DataFrame({"id": ids, "y": rng.normal(size=len(ids))})
+    model = Regressor(categorical=["id"], fit_intercept=False)
+    for end in range(size, len(frame) + 1, size):
+        model.partial_fit(frame[end - size : end], "y")
+        if end in (5000, 10_000, len(frame)):
+            means = frame[:end].groupby("id").y.mean()
+            assert list(model.coef_names_) == [f"id[{level}]" for level in means.index]
+            assert_allclose(model.coef_, means, rtol=0, atol=1e-14)
 
 
 def test_copies_of_one_stream_go_their_own_ways():

@@ -65,6 +65,23 @@ def test_each_label_gets_the_mean_of_its_own_rows(container, gaps):
     assert model.n_samples_seen_ == 5 * len(LABELS)
 
 
+@pytest.mark.parametrize("container", ["views", "polars", "parquet"])
+def test_labels_that_come_again_and_again_keep_their_rows(container, rng, tmp_path):
+    """The later labels, and those that share a slot with another, are found all the same."""
+    pool = np.array([None, *LABELS, *(f"label {i:0{i % 9}}" for i in range(400))], object)
+    places = np.r_[rng.integers(200, size=50_000), rng.integers(len(pool), size=50_000)]
+    values = pool[places]
+    y = rng.normal(size=len(values))
+    if container == "parquet":
+        of_polars(list(values)).write_parquet(tmp_path / "rows.parquet")
+        X = pl.read_parquet(tmp_path / "rows.parquet")
+    else:
+        X = CONTAINERS[container](list(values))
+    model = Regressor(fit_intercept=False, missing="drop", categorical=["g"]).fit(X, y)
+    means = {f"g[{pool[own]}]": y[places == own].mean() for own in range(1, len(pool))}
+    assert dict(zip(model.coef_names_, model.coef_, strict=True)) == pytest.approx(means, abs=1e-14)
+
+
 @pytest.mark.parametrize("container", ["shared objects", "large string", "polars"])
 def test_more_labels_than_are_remembered_stay_apart(container):
     ids = np.random.default_rng(1).permutation(80_000) // 2

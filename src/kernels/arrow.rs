@@ -6,6 +6,7 @@
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::mem::zeroed;
+use std::ops::RangeInclusive;
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -188,14 +189,65 @@ impl<'a> TextChunk<'a> {
     }
 
     /// Sets each of `out` from a row's text, from the row `first` on. A null leaves it as it is.
+    /// About so many texts are `distinct`, and `of_text` may be asked only once for each.
     #[inline(always)]
-    pub fn map<T>(&self, first: usize, out: &mut [T], of_text: impl FnMut(Option<Text<'a>>) -> T) {
+    pub fn map<T: Copy>(
+        &self,
+        first: usize,
+        out: &mut [T],
+        distinct: usize,
+        of_text: impl Fn(Option<Text<'a>>) -> T,
+    ) {
+        /// Answers are remembered in a table that has room to spare, and is small beside the rows.
+        const SLOTS_PER_TEXT: RangeInclusive<usize> = 4..=16;
+        const ROWS_PER_SLOT: usize = 8;
+        let slots = (SLOTS_PER_TEXT.end() * distinct).min(out.len() / ROWS_PER_SLOT);
         // Each format gets a loop of its own.
         match self.format {
             Format::Offsets(4) => self.map_as(Format::Offsets(4), first, out, of_text),
             Format::Offsets(_) => self.map_as(Format::Offsets(8), first, out, of_text),
+            Format::Views if slots > SLOTS_PER_TEXT.start() * distinct => {
+                self.map_views(first, out, slots, of_text);
+            }
             Format::Views => self.map_as(Format::Views, first, out, of_text),
         }
+    }
+
+    /// Equal views have equal text, and readers of Parquet give even a long text the same view each time.
+    #[inline(always)]
+    #[allow(clippy::cast_possible_truncation)]
+    fn map_views<T: Copy>(
+        &self,
+        first: usize,
+        out: &mut [T],
+        slots: usize,
+        of_text: impl Fn(Option<Text<'a>>) -> T,
+    ) {
+        /// Knuth's multiplicative hash. A collision only costs a call of `of_text`.
+        const GOLDEN: u64 = 0x9E37_79B9_7F4A_7C15;
+        let first = self.first + first;
+        // A view of nothing but ones has a negative length.
+        let mut recent = vec![([u8::MAX; VIEW_BYTES], of_text(None)); slots];
+        let views = self.index.as_chunks::<VIEW_BYTES>().0.iter().skip(first);
+        for ((place, out), &view) in (first..).zip(out).zip(views) {
+            if !self.is_valid(place) {
+                continue;
+            }
+            let bits = u128::from_ne_bytes(view);
+            let mixed = (bits as u64).wrapping_mul(GOLDEN).rotate_left(32) ^ (bits >> 64) as u64;
+            let slot = ((mixed.wrapping_mul(GOLDEN) >> 32) * slots as u64) >> 32;
+            let (known, answer) = &mut recent[slot as usize];
+            if *known != view {
+                *known = view;
+                *answer = of_text(self.text_at(Format::Views, place));
+            }
+            *out = *answer;
+        }
+    }
+
+    #[inline(always)]
+    fn is_valid(&self, place: usize) -> bool {
+        self.validity.get(place / 8).is_none_or(|bits| bits >> (place % 8) & 1 == 1)
     }
 
     #[inline(always)]
@@ -204,10 +256,10 @@ impl<'a> TextChunk<'a> {
         format: Format,
         first: usize,
         out: &mut [T],
-        mut of_text: impl FnMut(Option<Text<'a>>) -> T,
+        of_text: impl Fn(Option<Text<'a>>) -> T,
     ) {
         for (place, out) in (self.first + first..).zip(out) {
-            if self.validity.get(place / 8).is_none_or(|bits| bits >> (place % 8) & 1 == 1) {
+            if self.is_valid(place) {
                 *out = of_text(self.text_at(format, place));
             }
         }

@@ -7,8 +7,10 @@ use pulp::{Simd, WithSimd};
 
 use super::{SimdPath, TwoWord, TwoWordMatrix, TwoWordVec, dot};
 
-/// The rows whose sums are in registers at once.
-const TILE: usize = 4;
+/// The rows whose sums are in registers at once, and the registers across each. Broadcasting an entry
+/// costs about as much as multiplying by it, so each serves two.
+const TILE: usize = 2;
+const WIDTH: usize = 2;
 /// After this many terms the lost parts go back into the sums, before their own rounding shows.
 const RUN: usize = 16;
 
@@ -41,8 +43,8 @@ impl WithSimd for BandProduct<'_> {
     #[inline(always)]
     fn with_simd<S: Simd>(mut self, simd: S) {
         let size = self.matrix.rows();
-        let lanes = S::F64_LANES;
-        let zero = simd.splat_f64s(0.0);
+        let lanes = WIDTH * S::F64_LANES;
+        let zero = [simd.splat_f64s(0.0); WIDTH];
         let norms: Vec<_> = (0..size).map(|j| self.matrix.get(j, j).hi.max(0.0).sqrt()).collect();
         let groups = self.pairs.len().div_ceil(lanes);
         // The words lie apart, so that low ones of 0 take no room in the cache.
@@ -67,7 +69,9 @@ impl WithSimd for BandProduct<'_> {
             for (group, pairs) in self.pairs.chunks_mut(lanes).enumerate() {
                 let mut biases = [zero; TILE];
                 for (bias, row) in biases.iter_mut().zip(rows) {
-                    *bias = simd.mul_f64s(bounds[group], simd.splat_f64s(3.0 * norms[row]));
+                    for (bias, &bound) in bias.iter_mut().zip(&bounds[group]) {
+                        *bias = simd.mul_f64s(bound, simd.splat_f64s(3.0 * norms[row]));
+                    }
                 }
                 let vectors = packed.each_ref().map(|plane| &plane[group * size..][..size]);
                 let sums = if has_low_words {
@@ -92,9 +96,9 @@ fn tile<S: Simd, const HAS_LOW_WORDS: bool>(
     simd: S,
     matrix: &TwoWordMatrix,
     rows: [usize; TILE],
-    [vectors, low_vectors]: [&[S::f64s]; 2],
-    biases: [S::f64s; TILE],
-) -> [[S::f64s; 2]; TILE] {
+    [vectors, low_vectors]: [&[[S::f64s; WIDTH]]; 2],
+    biases: [[S::f64s; WIDTH]; TILE],
+) -> [[[S::f64s; WIDTH]; 2]; TILE] {
     let size = vectors.len();
     let low_vectors = &low_vectors[..size];
     let mut highs = [&[][..]; TILE];
@@ -104,33 +108,32 @@ fn tile<S: Simd, const HAS_LOW_WORDS: bool>(
         lows[i] = &matrix.row(rows[i]).lo[..size];
     }
     let mut sums = biases;
-    let mut lost = [simd.splat_f64s(0.0); TILE];
-    for (j, &x) in vectors.iter().enumerate() {
-        for i in 0..TILE {
-            let entry = simd.splat_f64s(highs[i][j]);
-            let sum = simd.mul_add_f64s(entry, x, sums[i]);
-            let mut rest = simd.mul_add_f64s(entry, x, simd.sub_f64s(sums[i], sum));
-            if HAS_LOW_WORDS {
-                rest = simd.mul_add_e_f64s(entry, low_vectors[j], rest);
+    let mut lost = [[simd.splat_f64s(0.0); WIDTH]; TILE];
+    for start in (0..size).step_by(RUN) {
+        for j in start..size.min(start + RUN) {
+            for i in 0..TILE {
+                let entry = simd.splat_f64s(highs[i][j]);
+                let low = simd.splat_f64s(lows[i][j]);
+                for (k, &x) in vectors[j].iter().enumerate() {
+                    let sum = simd.mul_add_f64s(entry, x, sums[i][k]);
+                    let mut rest = simd.mul_add_f64s(entry, x, simd.sub_f64s(sums[i][k], sum));
+                    if HAS_LOW_WORDS {
+                        rest = simd.mul_add_e_f64s(entry, low_vectors[j][k], rest);
+                    }
+                    sums[i][k] = sum;
+                    lost[i][k] = simd.add_f64s(lost[i][k], simd.mul_add_e_f64s(low, x, rest));
+                }
             }
-            rest = simd.mul_add_e_f64s(simd.splat_f64s(lows[i][j]), x, rest);
-            sums[i] = sum;
-            lost[i] = simd.add_f64s(lost[i], rest);
         }
-        if j % RUN < RUN - 1 {
-            continue;
-        }
-        for i in 0..TILE {
-            let sum = simd.add_f64s(sums[i], lost[i]);
-            lost[i] = simd.add_f64s(lost[i], simd.sub_f64s(sums[i], sum));
-            sums[i] = sum;
+        for (sum, lost) in sums.as_flattened_mut().iter_mut().zip(lost.as_flattened_mut()) {
+            let before = std::mem::replace(sum, simd.add_f64s(*sum, *lost));
+            *lost = simd.add_f64s(*lost, simd.sub_f64s(before, *sum));
         }
     }
-    let mut words = [[lost[0]; 2]; TILE];
-    for i in 0..TILE {
-        words[i] = [simd.sub_f64s(sums[i], biases[i]), lost[i]];
+    for (sum, &bias) in sums.as_flattened_mut().iter_mut().zip(biases.as_flattened()) {
+        *sum = simd.sub_f64s(*sum, bias);
     }
-    words
+    std::array::from_fn(|i| [sums[i], lost[i]])
 }
 
 #[cfg(test)]

@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use faer::linalg::matmul::triangular::BlockStructure::{TriangularLower, TriangularUpper};
+use faer::linalg::matmul::triangular::BlockStructure::{
+    Rectangular, TriangularLower, TriangularUpper,
+};
 use faer::linalg::matmul::{matmul, triangular};
 use faer::{Accum, Mat, MatMut, MatRef, Par, Side};
 
@@ -32,6 +34,28 @@ pub fn multiply(
 pub fn product(a: MatRef<f64>, b: MatRef<f64>, workers: &Workers) -> Result<Mat<f64>> {
     let mut out = Mat::zeros(a.nrows(), b.ncols());
     multiply(out.as_mut(), a, b, workers)?;
+    Ok(out)
+}
+
+/// The same for the lower triangle of a square `a`, in half the work.
+pub fn lower_product(a: MatRef<f64>, b: MatRef<f64>, workers: &Workers) -> Result<Mat<f64>> {
+    let mut out = Mat::zeros(a.nrows(), b.ncols());
+    for band in chunks(b.ncols(), BAND_OPERATIONS / a.nrows().pow(2).max(1)) {
+        workers.check()?;
+        let out = out.subcols_mut(band.start, band.len());
+        let b = b.subcols(band.start, band.len());
+        triangular::matmul(
+            out,
+            Rectangular,
+            Accum::Replace,
+            a,
+            TriangularLower,
+            b,
+            Rectangular,
+            1.0,
+            Par::Seq,
+        );
+    }
     Ok(out)
 }
 

@@ -59,7 +59,7 @@ pub(super) const AHEAD: usize = 12;
 #[inline(always)]
 pub fn fetch_slot_ahead<T>(table: &[T], slots: &[u32], i: usize) {
     if let Some(&slot) = slots.get(i + AHEAD) {
-        fetch_near(table.as_ptr().wrapping_add(slot as usize).addr());
+        fetch_entry(table, slot as usize);
     }
 }
 
@@ -67,6 +67,12 @@ pub fn fetch_slot_ahead<T>(table: &[T], slots: &[u32], i: usize) {
 #[inline(always)]
 pub(super) fn fetch(address: usize) {
     hint::<2>(address);
+}
+
+/// An entry of a table, which may lie past its end.
+#[inline(always)]
+pub fn fetch_entry<T>(table: &[T], place: usize) {
+    fetch_near(table.as_ptr().wrapping_add(place).addr());
 }
 
 /// Into the first-level cache.

@@ -32,11 +32,14 @@ pub struct RoundedCholesky {
 }
 
 impl RoundedCholesky {
+    /// The smallest eigenvalue is known to well within this factor.
+    pub const EIGENVALUE_MARGIN: f64 = 100.0;
+
     /// Of all the `columns`, or `None` if float64 finds them dependent. Their diagonal entries must
     /// be positive.
     pub fn of_all(
         columns: &[usize],
-        entry: impl Fn(usize, usize) -> f64,
+        entry: impl Fn(usize, usize) -> f64 + Sync,
         workers: &Workers,
     ) -> Result<Option<Self>> {
         let factor = Self::new(columns, &entry, None, workers)?;
@@ -46,18 +49,17 @@ impl RoundedCholesky {
     /// Of as many as keep `least_pivot` of their variance given those before.
     pub fn pivoted(
         columns: &[usize],
-        entry: impl Fn(usize, usize) -> f64,
+        entry: impl Fn(usize, usize) -> f64 + Sync,
         least_pivot: f64,
         workers: &Workers,
     ) -> Result<Self> {
         /// Pivots are found a column at a time, which from this size on takes longer than the rest.
         const LARGE: usize = 128;
-        /// No pivot is below the smallest eigenvalue, which is known to well within this factor.
-        const MARGIN: f64 = 100.0;
+        // No pivot is below the smallest eigenvalue.
 
         if columns.len() >= LARGE
             && let Some(factor) = Self::of_all(columns, &entry, workers)?
-            && factor.smallest_eigenvalue > MARGIN * least_pivot
+            && factor.smallest_eigenvalue > Self::EIGENVALUE_MARGIN * least_pivot
         {
             return Ok(factor);
         }
@@ -66,28 +68,33 @@ impl RoundedCholesky {
 
     fn new(
         columns: &[usize],
-        entry: &impl Fn(usize, usize) -> f64,
+        entry: &(impl Fn(usize, usize) -> f64 + Sync),
         least_pivot: Option<f64>,
         workers: &Workers,
     ) -> Result<Self> {
         /// The entries come by row and are stored by column, so a band fills whole cache lines.
         const BAND: usize = 16;
+        /// Those of one job.
+        const COLUMNS: usize = 128;
 
         let size = columns.len();
         let norms: Vec<_> = columns.iter().map(|&j| entry(j, j).sqrt()).collect();
         // An odd number of cache lines, so that columns don't compete for the same cache sets.
         let stride = (size.div_ceil(8) | 1) * 8;
         let mut values = zeros(size * stride)?;
-        for top in (0..size).step_by(BAND) {
-            workers.check()?;
-            let bottom = size.min(top + BAND);
-            for (j, column) in values.chunks_mut(stride).enumerate().take(bottom) {
-                for i in top.max(j + 1)..bottom {
-                    column[i] = entry(columns[i], columns[j]) / (norms[i] * norms[j]);
+        workers.for_each(values.chunks_mut(COLUMNS * stride).enumerate(), |(job, values)| {
+            let first = job * COLUMNS;
+            for top in (first..size).step_by(BAND) {
+                let bottom = size.min(top + BAND);
+                for (j, column) in (first..bottom).zip(values.chunks_mut(stride)) {
+                    for i in top.max(j + 1)..bottom {
+                        column[i] = entry(columns[i], columns[j]) / (norms[i] * norms[j]);
+                    }
+                    column[j] = 1.0;
                 }
-                column[j] = 1.0;
             }
-        }
+            Ok(())
+        })?;
         require_memory(product_bytes(size))?;
         let order;
         (order, values) = if let Some(least) = least_pivot {
@@ -137,6 +144,16 @@ impl RoundedCholesky {
                 b[j] = solved / norm;
             }
         }
+    }
+
+    /// For each of `count` columns, the squares that the basis explains of it: half the work of a solve.
+    /// `product` gives those of such a column with one of the basis.
+    pub fn explained(&self, count: usize, product: impl Fn(usize, usize) -> f64) -> Vec<f64> {
+        let mut sides = Mat::from_fn(self.basis.len(), count, |i, side| {
+            product(side, self.basis[i]) / self.norms[i]
+        });
+        solve_lower_triangular_in_place(self.lower(), sides.as_mut(), Par::Seq);
+        (0..count).map(|side| dot(sides.col_as_slice(side), sides.col_as_slice(side))).collect()
     }
 
     /// A root R of the basis columns' inverse `RᵀR`, in their order. It is a lower triangle.

@@ -18,6 +18,22 @@ impl Triangle {
         Self { leading, columns, values: vec![TwoWord::ZERO; Self::entries(leading, columns)] }
     }
 
+    /// `fill` is given each row as zeros, which are then still in cache.
+    #[inline(always)]
+    pub fn from_rows(
+        leading: usize,
+        columns: usize,
+        mut fill: impl FnMut(usize, &mut [TwoWord]),
+    ) -> Self {
+        let mut values = Vec::with_capacity(Self::entries(leading, columns));
+        for i in 0..columns {
+            let start = values.len();
+            values.resize(Self::entries(leading, i + 1), TwoWord::ZERO);
+            fill(i, &mut values[start..]);
+        }
+        Self { leading, columns, values }
+    }
+
     /// How many values the first `columns` rows hold.
     #[inline(always)]
     pub fn entries(leading: usize, columns: usize) -> usize {

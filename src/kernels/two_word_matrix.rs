@@ -2,7 +2,8 @@
 
 use faer::MatRef;
 
-use super::{Triangle, TwoWord, TwoWordSlice, TwoWordVec, TwoWords};
+use super::{Triangle, TwoWord, TwoWordSlice, TwoWordVec, TwoWords, Workers};
+use crate::error::Result;
 
 /// Each row is its high words and then its low ones.
 #[derive(Clone, Debug, Default)]
@@ -67,26 +68,33 @@ impl TwoWordMatrix {
     }
 
     /// The products among a triangle's leading columns.
-    pub fn mirrored(triangle: &Triangle) -> Self {
-        /// Mirroring this many rows at once writes runs long enough to be fetched ahead.
+    pub fn mirrored(triangle: &Triangle, workers: &Workers) -> Result<Self> {
+        /// Mirroring squares of this size reads and writes runs long enough to be fetched ahead.
         const BAND: usize = 128;
         let size = triangle.leading();
         let mut matrix = Self::zeros(size, size);
-        for top in (0..size).step_by(BAND) {
-            let bottom = size.min(top + BAND);
-            let mut band = [&[][..]; BAND];
-            for i in top..bottom {
-                band[i - top] = triangle.row(i);
-                matrix.row_mut(i).assign(triangle.row(i).iter().copied());
-            }
-            for j in 0..bottom {
-                let mut row = matrix.row_mut(j);
-                for (i, values) in (top..bottom).zip(band).filter(|&(i, _)| i > j) {
-                    row.set(i, values[j]);
+        workers.for_each(
+            matrix.values.chunks_mut(2 * BAND * size.max(1)).enumerate(),
+            |(job, values)| {
+                let top = job * BAND;
+                let mut band = [&[][..]; BAND];
+                for left in (top..size).step_by(BAND) {
+                    let right = size.min(left + BAND);
+                    (left..right).for_each(|j| band[j - left] = triangle.row(j));
+                    for (i, row) in (top..).zip(values.chunks_mut(2 * size)) {
+                        let (hi, lo) = row.split_at_mut(size);
+                        let first = left.max(i);
+                        let column = band[first - left..right - left].iter().map(|row| row[i]);
+                        TwoWords { hi: &mut hi[first..], lo: &mut lo[first..] }.assign(column);
+                        if left == top {
+                            TwoWords { hi, lo }.assign(triangle.row(i).iter().copied());
+                        }
+                    }
                 }
-            }
-        }
-        matrix
+                Ok(())
+            },
+        )?;
+        Ok(matrix)
     }
 
     /// This matrix must be symmetric, so that a sparse vector can pick out rows for columns.

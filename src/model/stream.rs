@@ -12,7 +12,7 @@ use crate::observer::{Observer, Unobserved};
 use crate::plan::{MOST_COLUMNS, Plan};
 use crate::select::Folds;
 use crate::settings::{Cov, Halflife, Missing, Settings, Solver};
-use crate::state::{Backlog, BatchState, Census, Memory, Retained, State};
+use crate::state::{Backlog, Census, Memory, Retained, State, Waiting};
 use crate::table::{Batch, Columns, Evidence, Extras, Rows, Stage};
 
 fn plan_for(what: &'static str, settings: &Settings, schema: &Schema) -> Result<Plan> {
@@ -36,9 +36,7 @@ fn backlog_of(retained: &Retained, schema: &Schema, workers: &Workers) -> Result
     if let Retained::Batches(backlog) = retained {
         return Ok(backlog.clone());
     }
-    let first =
-        BatchState { state: retained.state(workers)?.clone(), levels: schema.shared_levels() };
-    Ok(Backlog::new(first).into())
+    Ok(Backlog::new(retained.state(workers)?.clone(), schema.shared_levels()).into())
 }
 
 impl Model {
@@ -119,16 +117,11 @@ impl Model {
         {
             let design = Coding::new(&own, settings).encode_own(&batch.x)?;
             let rows = &rows.with_x(design.as_ref());
-            let Some(state) = plan.roles_to_gather(&schema).gather_part(rows, workers)? else {
-                return Ok(None);
-            };
-            let count = before.saturating_add(state.numbers.rows);
-            let part = BatchState { state: state.into(), levels: own.shared_levels() };
-            let backlog = backlog_of(retained, known, workers)?.with(
-                part,
-                schema.shared_levels(),
-                workers,
-            )?;
+            let levels = schema.shared_levels();
+            let gather = || plan.roles_to_gather(&schema).gather_part(rows, workers);
+            let Some(part) = Waiting::of(rows, &levels, gather, workers)? else { return Ok(None) };
+            let count = before.saturating_add(part.numbers().rows);
+            let backlog = backlog_of(retained, known, workers)?.with(part, levels, workers)?;
             return Ok(Some(Learned::new(
                 settings,
                 schema,

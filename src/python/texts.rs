@@ -54,6 +54,7 @@ impl Labels<'_> {
         run.chunk.map(
             run.first,
             run.codes,
+            self.known.count(),
             #[inline(always)]
             |text| self.find(text).unwrap_or(NEW),
         );

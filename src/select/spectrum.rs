@@ -10,7 +10,7 @@ use std::sync::Arc;
 use faer::{Mat, MatMut};
 
 use crate::error::{Result, require_memory};
-use crate::kernels::{Eigen, TwoWordVec, Workers, bands, dot, multiply, product};
+use crate::kernels::{Eigen, TwoWordVec, Workers, bands, dot, lower_product, multiply, product};
 use crate::objective::{FinePoint, FromMoments, Objective};
 use crate::solve::{Gram, System, refine};
 
@@ -41,6 +41,10 @@ pub struct Spectrum {
 
 fn squares(values: &[f64]) -> f64 {
     dot(values, values)
+}
+
+fn column_dots(a: &Mat<f64>, b: &Mat<f64>) -> impl Iterator<Item = f64> {
+    (0..a.ncols()).map(|j| dot(a.col_as_slice(j), b.col_as_slice(j)))
 }
 
 fn largest(values: impl Iterator<Item = f64>) -> f64 {
@@ -97,7 +101,7 @@ impl Spectrum {
     }
 
     /// For each alpha, the mean squared error on other rows, averaged over the targets, if float64
-    /// is enough for it. Their sums must be centred. No alpha's cost grows with the targets.
+    /// is enough for it. Their sums must be centred.
     pub fn errors(
         &self,
         test: &Gram,
@@ -112,37 +116,41 @@ impl Spectrum {
         let centres = test.centre.iter().zip(self.gram.centre.iter());
         let shifts: Vec<_> = centres.map(|(theirs, ours)| (theirs - ours).hi).collect();
         let moved = |sum: f64, i: usize, j: usize| sum + weight * shifts[i] * shifts[j];
-        let turned = |sums: Mat<f64>| product(self.vectors.transpose(), sums.as_ref(), workers);
-        let features = Mat::from_fn(size, size, |i, j| moved(test.features.row(j).hi[i], i, j));
-        let mut quadratic = turned(product(features.as_ref(), self.vectors.as_ref(), workers)?)?;
-        let of_targets = |j, t| moved(test.targets.row(t).hi[j], j, size + t);
-        let held_out = turned(Mat::from_fn(size, targets, of_targets))?;
+        // Their products with each other are this triangle plus its transpose.
+        let half = |i: usize, j: usize| {
+            moved(test.features.row(j).hi[i], i, j) * if i == j { 0.5 } else { 1.0 }
+        };
+        let half =
+            lower_product(Mat::from_fn(size, size, half).as_ref(), self.vectors.as_ref(), workers)?;
+        let of_targets =
+            Mat::from_fn(size, targets, |j, t| moved(test.targets.row(t).hi[j], j, size + t));
+        let held_out = product(self.vectors.transpose(), of_targets.as_ref(), workers)?;
         let constant: f64 =
             (0..targets).map(|t| moved(test.target_squares.hi[t], size + t, size + t)).sum();
 
         // Summed over the targets, the squared error is a quadratic in the inverses.
-        let curvatures: Vec<_> = (0..rank).map(|k| quadratic[(k, k)]).collect();
+        let curvatures: Vec<_> = column_dots(&self.vectors, &half).map(|own| 2.0 * own).collect();
         let steepest = largest(curvatures.iter().copied());
-        let overlaps = product(self.along.as_ref(), self.along.transpose(), workers)?;
         let mut linear = vec![0.0; rank];
+        let mut overlaps = vec![0.0; rank];
         for t in 0..targets {
-            let terms = self.along.col_as_slice(t).iter().zip(held_out.col_as_slice(t));
-            linear.iter_mut().zip(terms).for_each(|(sum, (a, b))| *sum += a * b);
+            for (k, (along, held_out)) in
+                self.along.col_as_slice(t).iter().zip(held_out.col_as_slice(t)).enumerate()
+            {
+                linear[k] += along * held_out;
+                overlaps[k] += along * along;
+            }
         }
-        for k in 0..rank {
-            let entries = quadratic.col_as_slice_mut(k).iter_mut().zip(overlaps.col_as_slice(k));
-            entries.for_each(|(entry, overlap)| *entry *= overlap);
-        }
+
         let all: Vec<_> = alphas.iter().map(|&alpha| self.inverses(alpha)).collect();
         let inverses =
             Mat::from_fn(rank, all.len(), |k, i| all[i].as_ref().map_or(0.0, |own| own[k]));
-        let images = product(quadratic.as_ref(), inverses.as_ref(), workers)?;
+        let quadratics = self.quadratics(&half, &inverses, workers)?;
 
         let error = |(i, inverses): (usize, Option<Vec<f64>>)| {
             let inverses = inverses?;
-            let left =
-                constant - 2.0 * dot(&inverses, &linear) + dot(&inverses, images.col_as_slice(i));
-            let solved: f64 = (0..rank).map(|k| inverses[k] * overlaps[(k, k)] * inverses[k]).sum();
+            let left = constant - 2.0 * dot(&inverses, &linear) + 2.0 * quadratics[i];
+            let solved: f64 = (0..rank).map(|k| inverses[k] * overlaps[k] * inverses[k]).sum();
             let of_sums = f64::EPSILON * (constant + steepest * solved);
             let gain = |k: usize| (curvatures[k] + f64::EPSILON * steepest) * inverses[k].powi(2);
             let of_fits =
@@ -152,6 +160,35 @@ impl Spectrum {
             is_accurate.then(|| left / weight / targets as f64)
         };
         Ok(all.into_iter().enumerate().map(error).collect())
+    }
+
+    /// For each column of `inverses`, `wᵀLw` summed over the targets' coefficients. `half` is `LW`.
+    fn quadratics(
+        &self,
+        half: &Mat<f64>,
+        inverses: &Mat<f64>,
+        workers: &Workers,
+    ) -> Result<Vec<f64>> {
+        let (rank, targets) = self.along.shape();
+        let fits = inverses.ncols() * targets;
+        if 2 * fits < rank {
+            let solved = Mat::from_fn(rank, fits, |k, i| {
+                inverses[(k, i / targets)] * self.along[(k, i % targets)]
+            });
+            let coef = product(self.vectors.as_ref(), solved.as_ref(), workers)?;
+            let images = product(half.as_ref(), solved.as_ref(), workers)?;
+            let terms: Vec<_> = column_dots(&coef, &images).collect();
+            return Ok(terms.chunks(targets).map(|own| own.iter().sum()).collect());
+        }
+        // Summed over the targets first, no alpha's cost grows with them.
+        let mut form = product(self.vectors.transpose(), half.as_ref(), workers)?;
+        let overlaps = product(self.along.as_ref(), self.along.transpose(), workers)?;
+        for k in 0..rank {
+            let entries = form.col_as_slice_mut(k).iter_mut().zip(overlaps.col_as_slice(k));
+            entries.for_each(|(entry, overlap)| *entry *= overlap);
+        }
+        let images = product(form.as_ref(), inverses.as_ref(), workers)?;
+        Ok(column_dots(inverses, &images).collect())
     }
 
     /// Writes each target's coefficients in turn, and its intercept. Says if float64 was enough.

@@ -41,7 +41,7 @@ pub struct Workspace {
 /// of the columns' squared relative rounding.
 pub fn clear_factor(
     columns: &[usize],
-    entry: impl Fn(usize, usize) -> f64,
+    entry: impl Fn(usize, usize) -> f64 + Sync,
     noise: f64,
     workers: &Workers,
 ) -> Result<Option<RoundedCholesky>> {

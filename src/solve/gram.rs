@@ -1,6 +1,7 @@
 //! The normal equations that a set of moments implies, unpacked for multiplying.
 
-use crate::kernels::{TwoWord, TwoWordMatrix, TwoWordVec, dot};
+use crate::error::Result;
+use crate::kernels::{TwoWord, TwoWordMatrix, TwoWordVec, Workers, dot};
 use crate::state::{Moments, Rounding};
 
 /// Weighted sums of products: about the means with an intercept, and about zero without.
@@ -25,6 +26,11 @@ pub struct Gram {
 
 impl Gram {
     pub fn of(moments: &Moments, is_centred: bool) -> Self {
+        let one_thread = Workers::new(Some(1), |_| Ok(()));
+        Self::on_threads(moments, is_centred, &one_thread).expect("nothing interrupts it")
+    }
+
+    pub fn on_threads(moments: &Moments, is_centred: bool, workers: &Workers) -> Result<Self> {
         let features = moments.features();
         let columns = moments.columns();
         let mut targets = TwoWordMatrix::zeros(columns - features, features);
@@ -36,7 +42,7 @@ impl Gram {
             effective_rows: moments.effective_rows(),
             is_centred,
             weight: moments.weight,
-            features: TwoWordMatrix::mirrored(&moments.products),
+            features: TwoWordMatrix::mirrored(&moments.products, workers)?,
             targets,
             target_squares: (features..columns).map(|j| moments.products[(j, j)]).collect(),
             centre: moments.means.iter().copied().collect(),
@@ -45,7 +51,7 @@ impl Gram {
         if !is_centred {
             gram.uncentre();
         }
-        gram
+        Ok(gram)
     }
 
     /// Moves the sums from the means to 0.

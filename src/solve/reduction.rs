@@ -99,7 +99,11 @@ impl Reduction {
             {
                 self.state = Arc::new(self.state.gather_exactly(rows, workers)?);
             }
-            let gram = Gram::of(&*self.state.select(layout, &self.kept)?, *fit_intercept);
+            let gram = Gram::on_threads(
+                &*self.state.select(layout, &self.kept)?,
+                *fit_intercept,
+                workers,
+            )?;
             return Ok((self, gram));
         }
         let with_ridge = |&category: &usize| {

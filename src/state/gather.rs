@@ -127,6 +127,11 @@ impl Moments {
         Ok(gather_numbers(rows, Some(fit_intercept), false, workers)?.map(|own| own.moments))
     }
 
+    /// The same in two words.
+    pub(super) fn gather_exactly(rows: &Rows, workers: &Workers) -> Result<Option<Self>> {
+        Ok(gather_numbers(rows, None, true, workers)?.map(|own| own.moments))
+    }
+
     /// The same in float64, for the caller to judge once it has merged them with others.
     pub fn gather_rounded(rows: &Rows, workers: &Workers) -> Result<Option<Self>> {
         require_memory(Self::working_bytes(rows.features(), rows.columns(), workers.threads()))?;
@@ -279,21 +284,20 @@ pub(super) fn centred(sums: &Sums, origin: &[f64], rows: &Rows) -> Moments {
     let weight = sums.products[(0, 0)];
     let totals: Vec<TwoWord> = (0..rows.columns()).map(|j| sums.products[(j + 1, 0)]).collect();
     let offsets: Vec<TwoWord> = totals.iter().map(|&total| total / weight).collect();
-    let mut products = Triangle::zeros(rows.features(), rows.columns());
-    vectorised(
-        #[inline(always)]
-        || {
-            for (i, &offset) in offsets.iter().enumerate() {
-                let raw = &sums.products.row(i + 1)[1..];
-                let row = products.row_mut(i);
-                let square = row.len() - 1;
+    let products = Triangle::from_rows(rows.features(), rows.columns(), |i, row| {
+        let raw = &sums.products.row(i + 1)[1..];
+        let offset = offsets[i];
+        let square = row.len() - 1;
+        vectorised(
+            #[inline(always)]
+            || {
                 for ((product, &raw), &total) in row.iter_mut().zip(raw).zip(&totals) {
                     *product = raw - offset * total;
                 }
                 row[square] = raw[square] - offset * totals[i];
-            }
-        },
-    );
+            },
+        );
+    });
     Moments {
         rows: sums.rows as u64,
         weighted: rows.is_weighted(),

@@ -4,6 +4,8 @@
 //! the smallest eigenvalue of the correlations. The bound is relative in every direction, so it
 //! survives any merge of batches that each meet it.
 
+use std::ops::Range;
+
 use super::{Moments, RESOLUTION};
 use crate::error::Result;
 use crate::kernels::{RoundedCholesky, TwoWord, Workers, bands, dot};
@@ -37,6 +39,13 @@ impl Standard {
         let eigenvalue = if has_repeats { LEAST_EIGENVALUE_WITH_REPEATS } else { LEAST_EIGENVALUE };
         let signal = if has_repeats { LEAST_SIGNAL_WITH_REPEATS } else { LEAST_SIGNAL };
         Self { eigenvalue, signal, fit_intercept }
+    }
+
+    /// That of a target whose standardised coefficients have this norm.
+    fn signal_of(self, moments: &Moments, column: usize, norm: f64) -> f64 {
+        // Without an intercept, the errors in the features' means are multiplied by y's.
+        let reach = moments.root_mean_square(column) / moments.variance(column).sqrt();
+        norm / if self.fit_intercept { 1.0 } else { reach }
     }
 }
 
@@ -125,6 +134,38 @@ fn factor_of(
     RoundedCholesky::pivoted(features, entry, standard.eigenvalue, workers)
 }
 
+/// Whether many targets meet the standard whatever their coefficients, which take twice as long to find
+/// as the share that they explain. Their squared norm is that share over some eigenvalue.
+fn are_clearly_accurate(
+    moments: &Moments,
+    factor: &RoundedCholesky,
+    targets: &[usize],
+    standard: Standard,
+    workers: &Workers,
+) -> Result<bool> {
+    /// Fewer take no time worth saving.
+    const FEWEST: usize = 16;
+    if targets.len() < FEWEST {
+        return Ok(false);
+    }
+    let least = factor.smallest_eigenvalue / RoundedCholesky::EIGENVALUE_MARGIN;
+    let largest = factor.basis.len() as f64;
+    let is_clear = |(explained, &column): (f64, &usize)| {
+        let share = explained / moments.squares(column);
+        let signal = standard.signal_of(moments, column, (share / largest).sqrt());
+        1.0 - share >= LEAST_RESIDUAL / least
+            && signal * factor.smallest_eigenvalue >= standard.signal
+    };
+    let of_band = |band: Range<usize>| {
+        let band = &targets[band];
+        let explained = factor.explained(band.len(), |i, j| moments.products.row(band[i])[j].hi);
+        Ok(explained.into_iter().zip(band).all(is_clear))
+    };
+    let mut are_clear = true;
+    workers.fold(bands(moments.features(), targets.len()), of_band, |own| are_clear &= own)?;
+    Ok(are_clear)
+}
+
 /// The `implied` features are exact sums of others, and are left out.
 pub fn judge(
     moments: &Moments,
@@ -149,6 +190,9 @@ pub fn judge(
         return Ok(Verdict::Inaccurate);
     }
     let columns: Vec<_> = dependent.chain(targets).collect();
+    if is_full_rank && are_clearly_accurate(moments, &factor, &columns, standard, workers)? {
+        return Ok(Verdict::Accurate(factor));
+    }
     let mut regressions = Vec::new();
     workers.fold(
         bands(moments.features(), columns.len()),
@@ -160,9 +204,7 @@ pub fn judge(
     for regression in regressions {
         let column = regression.column;
         if column >= moments.features() {
-            // Without an intercept, the errors in the features' means are multiplied by y's.
-            let reach = moments.root_mean_square(column) / moments.variance(column).sqrt();
-            let signal = regression.norm / if standard.fit_intercept { 1.0 } else { reach };
+            let signal = standard.signal_of(moments, column, regression.norm);
             if !features.is_empty() && signal * eigenvalue < standard.signal {
                 return Ok(Verdict::Inaccurate);
             }

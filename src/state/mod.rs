@@ -19,11 +19,11 @@ mod retained;
 mod rounding;
 mod running;
 mod sets;
-
+mod short_batch;
 mod sorted_rows;
 mod sums;
 
-pub use backlog::{Backlog, BatchState};
+pub use backlog::{Backlog, Waiting};
 pub use by_level::{LevelSums, State};
 pub use census::Census;
 pub use columns::Shear;

@@ -70,11 +70,17 @@ fn sum_chunks(
     Ok(total.unwrap_or_else(|| Sums::zeros(rows)))
 }
 
+/// Fewer rows in float64 can't repay a second thread.
+fn least_shared_rows(rows: &Rows) -> usize {
+    let width = rows.columns() + 1;
+    LEAST_SHARED_WORK / (width * (width + READING_COST))
+}
+
 /// Setting up a chunk's sums and adding them costs as much as a few hundred rows, so chunks are
 /// long. They are shorter where that would leave threads idle, and never so long as to round much.
 pub fn chunk_rows(rows: &Rows) -> usize {
     let width = rows.columns() + 1;
-    if rows.len() < LEAST_SHARED_WORK / (width * (width + READING_COST)) {
+    if rows.len() < least_shared_rows(rows) {
         return rows.len();
     }
     let (shortest, longest) = LEAST_CHUNK_ROWS.into_inner();
@@ -192,8 +198,11 @@ pub fn two_word(rows: &Rows, origin: &[f64], workers: &Workers) -> Result<Sums> 
     let zeros = vec![0.0; rows.columns()];
     let block_rows =
         ExactProducts::BLOCK_ROWS / (1 + rows.features() / FEATURES_PER_SHORTENING).min(2);
-    let chunk_rows =
-        if is_small(rows) { rows.len() } else { chunk_rows(rows) / TWO_WORD_SHORTENING };
+    let chunk_rows = if rows.len() < least_shared_rows(rows) / TWO_WORD_SHORTENING {
+        rows.len()
+    } else {
+        chunk_rows(rows) / TWO_WORD_SHORTENING
+    };
     sum_chunks(rows, chunk_rows.max(block_rows), workers, |chunk| {
         let mut sums = Sums::zeros(rows);
         let mut low = Block::new(block_rows.min(chunk.len()), columns);

@@ -57,10 +57,7 @@ impl RetainedRows {
         require_memory(8 * (rows.len() + 40) * (rows.columns() + 8))?;
         let mut block = Block::new(rows.len(), rows.columns() + 1);
         rows.load(0..rows.len(), &vec![0.0; rows.columns()], &mut block);
-        let is_long = |j: usize| {
-            let least = rows.precision(j).two_words_from;
-            least.is_finite() && block.column(j + 1).iter().any(|x| x.abs() >= least)
-        };
+        let is_long = |j: usize| rows.has_long_values(j, block.column(j + 1));
         Ok((!(0..rows.columns()).any(is_long)).then(|| Self {
             block,
             rows: rows.len(),

@@ -1,12 +1,13 @@
 //! Adds up states, whose levels may differ.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use super::Moments;
 use super::by_level::{LevelSums, State};
 use super::links::{Link, Links, LinksBuilder, owned_pairs, owns};
-use crate::error::{Result, require_memory, reserve, zeros};
-use crate::kernels::{TwoWord, TwoWordVec, Workers, vectorised};
+use crate::error::{Result, require_memory, zeros};
+use crate::kernels::{CountingSort, TwoWord, TwoWordVec, Workers, vectorised};
 
 /// Where each part of a wider or reordered state stands in the one that it comes from.
 pub struct Moves {
@@ -29,29 +30,27 @@ impl Placed<'_> {
         2f64.powi(self.state.numbers.weight_exponent - sum.weight_exponent)
     }
 
-    /// Appends the links of its `next` levels, as far as the sum's level `end`. Of two levels, that of
-    /// lower rank owns theirs.
-    fn push_links(
-        &self,
-        next: &mut usize,
-        end: usize,
-        ranks: &[usize],
-        unit: f64,
-        out: &mut Vec<(usize, Link)>,
-    ) -> Result<()> {
-        // Where the places are out of order, `end` is past them all, and so this finds them all.
-        let start = *next;
-        *next += self.places[start..].iter().take_while(|&&place| place < end).count();
-        for level in start..*next {
-            let links = self.state.levels.links.of(level);
-            reserve(out, links.len())?;
-            for link in links {
-                let [a, b] = [self.places[level], self.places[link.partner]];
-                let [owner, partner] = if ranks[a] < ranks[b] { [a, b] } else { [b, a] };
-                out.push((owner, Link { partner, weight: link.weight.scaled(unit) }));
-            }
+    /// Its links, under the levels that own them in a sum of these `categories`. A link changes owners
+    /// where its other category has become the larger. Of two levels, that of lower rank owns theirs.
+    fn links(&self, categories: &[Range<usize>], ranks: &[usize]) -> Result<Cow<'_, Links>> {
+        let own = &self.state.levels;
+        let stays = |(ours, theirs): (&Range<usize>, &Range<usize>)| {
+            self.places[ours.clone()].iter().all(|place| theirs.contains(place))
+        };
+        if owned_pairs(&own.categories).eq(owned_pairs(categories))
+            && own.categories.iter().zip(categories).all(stays)
+        {
+            return Ok(Cow::Borrowed(&own.links));
         }
-        Ok(())
+        let rank = |level: usize| ranks[self.places[level]];
+        let turned = own.links.iter().map(|(owner, link)| {
+            if rank(owner) < rank(link.partner) {
+                (owner, link)
+            } else {
+                (link.partner, Link { partner: owner, ..link })
+            }
+        });
+        Links::new(own.count(), turned).map(Cow::Owned)
     }
 }
 
@@ -160,34 +159,38 @@ fn sums_of(
     Ok(LevelSums::new(Vec::new(), total(None)?, sums, Links::default()))
 }
 
-/// A link changes owners where its other category has become the larger.
+#[allow(clippy::cast_possible_truncation)] // No table has 2³² levels.
 fn links_of(parts: &[Placed], numbers: &Moments, categories: &[Range<usize>]) -> Result<Links> {
-    /// Where the parts keep their order, so many owners' links are sorted at a time.
-    const OWNERS_IN_CACHE: usize = 4096;
-
     // For each level, how many categories own their links with its own.
     let mut ranks = Vec::new();
     for own in categories {
         ranks.resize(own.end, categories.iter().filter(|other| owns(other, own)).count());
     }
+    let links: Vec<_> =
+        parts.iter().map(|part| part.links(categories, &ranks)).collect::<Result<_>>()?;
+    let units: Vec<_> = parts.iter().map(|part| part.unit(numbers)).collect();
 
-    let count = ranks.len();
-    let is_in_order = parts.iter().all(|part| {
-        part.places.is_sorted()
-            && owned_pairs(&part.state.levels.categories).eq(owned_pairs(categories))
-    });
-    let run = if is_in_order { OWNERS_IN_CACHE } else { count.max(1) };
-    let mut all =
-        LinksBuilder::new(count, parts.iter().map(|part| part.state.levels.links.len()).sum())?;
-    let mut links = Vec::new();
-    let mut next_levels = vec![0; parts.len()];
-    for first in (0..count).step_by(run) {
-        let owners = first..count.min(first + run);
-        links.clear();
-        for (part, next) in parts.iter().zip(&mut next_levels) {
-            part.push_links(next, owners.end, &ranks, part.unit(numbers), &mut links)?;
+    // The parts' levels, in the order of the sum's.
+    let mut sort =
+        CountingSort::new(ranks.len(), parts.iter().flat_map(|part| &part.places).copied())?;
+    let mut sources = zeros::<(u32, u32)>(sort.len)?;
+    for (part, own) in (0..).zip(parts) {
+        for (level, &place) in (0..).zip(&own.places) {
+            sources[sort.place(place)] = (part, level);
         }
-        all.add_owners(owners, links.iter().copied())?;
+    }
+
+    let mut all = LinksBuilder::new(ranks.len(), links.iter().map(|own| own.len()).sum())?;
+    for span in sort.into_starts().windows(2) {
+        for &(part, level) in &sources[span[0]..span[1]] {
+            let part = part as usize;
+            for link in links[part].of(level as usize) {
+                let mut weight = link.weight.scaled(units[part]);
+                weight.hi = weight.hi.max(f64::MIN_POSITIVE);
+                all.add(parts[part].places[link.partner] as u32, weight);
+            }
+        }
+        all.next_owner();
     }
     Ok(all.finish())
 }

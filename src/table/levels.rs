@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use foldhash::HashMap;
 
 use super::fields::AS_TEXT;
-use super::names::{GAP_LEVEL, Names, arranged};
+use super::names::{Addition, GAP_LEVEL, Names, arranged};
 use super::spelling::spelled_lead;
 use super::{Dictionary, Name, NameMap, Order, Provenance, level_of};
 
@@ -16,6 +16,8 @@ const MOST_COUNTED_LEVELS: usize = 10_000;
 #[allow(clippy::struct_excessive_bools)] // Each holds with or without the others.
 pub struct Levels {
     names: Arc<Names>,
+    /// If they come from `joined`, the serial number of each of the other's levels.
+    pub joined_serials: Arc<[u32]>,
     /// The one whose entries they are, if any.
     pub(super) dictionary: Weak<Dictionary>,
     /// For text that was joined, the `spelled_lead` of all the names.
@@ -47,6 +49,7 @@ impl Levels {
     pub fn new(names: Vec<Name>, order: Order, are_numbers: bool, is_text: bool) -> Self {
         Self {
             names: Names::new(names).into(),
+            joined_serials: Arc::default(),
             dictionary: Weak::new(),
             spelled_lead: None,
             has_longer_text: OnceLock::new(),
@@ -99,7 +102,7 @@ impl Levels {
             used.for_each(|name| names.push(name.clone()));
             names
         } else {
-            arranged(used, order, *are_numbers)
+            arranged(used.map(|name| (name, ())), order, *are_numbers).0
         };
         Self {
             has_numbers: dictionary.has_numbers,
@@ -128,7 +131,7 @@ impl Levels {
         let lead = is_text.then(|| self.spelled_lead.unwrap_or_else(|| spelled_lead(self.names())));
         let has_longer_text = self.has_longer_text() || other.has_longer_text();
         let need_sorting = order != self.order || are_numbers != self.are_numbers;
-        let (names, new) = self.names.with(other.names(), need_sorting);
+        let Addition { all, new, serials } = self.names.with(other.names(), need_sorting);
         let is_counted = self.count() <= MOST_COUNTED_LEVELS;
         let counts = self.row_counts.as_ref().zip(other.row_counts.as_ref());
         let row_counts = counts.filter(|_| is_counted).map(|(ours, theirs)| {
@@ -139,7 +142,8 @@ impl Levels {
             sums
         });
         Self {
-            names,
+            names: all,
+            joined_serials: serials.into(),
             dictionary: Weak::new(),
             spelled_lead: lead.map(|lead| lead + spelled_lead(&new)),
             has_longer_text: has_longer_text.into(),
@@ -189,6 +193,11 @@ impl Levels {
 
     pub fn names(&self) -> &[Name] {
         self.names.sorted(&self.order, self.are_numbers)
+    }
+
+    /// Each level's serial number, which it keeps when these are `joined` by others.
+    pub fn serials(&self) -> Vec<u32> {
+        self.names.serials(&self.order, self.are_numbers)
     }
 
     pub fn places(&self) -> &NameMap {

@@ -1,10 +1,11 @@
 //! A number for each name. Names are compared in full, so two never share one.
 
-use std::array::from_fn;
 use std::hash::BuildHasher;
 
 use foldhash::HashMap;
 use foldhash::quality::RandomState;
+
+use crate::kernels::fetch_entry;
 
 /// A level. Short ones take no memory of their own, which counts when there are a million.
 pub type Name = compact_str::CompactString;
@@ -13,8 +14,6 @@ pub type Name = compact_str::CompactString;
 type Key = (u64, u64);
 /// No short name's.
 const LONG: Key = (0, u64::MAX);
-/// A slot that holds no name's number.
-const EMPTY: u32 = u32::MAX;
 
 /// In a fuller table, more lookups take branches that can't be predicted.
 const SLOTS_PER_NAME: usize = 4;
@@ -71,8 +70,11 @@ pub struct NameMap {
 
 #[allow(clippy::cast_possible_truncation)] // No table has 2³² levels.
 impl NameMap {
+    /// No name's number, and so the mark of an empty slot.
+    pub const ABSENT: u32 = u32::MAX;
+
     pub fn with_room(count: usize) -> Self {
-        let slots = vec![EMPTY; SLOTS_PER_NAME * count];
+        let slots = vec![Self::ABSENT; SLOTS_PER_NAME * count];
         Self { keys: Vec::with_capacity(count), slots, ..Self::default() }
     }
 
@@ -104,22 +106,35 @@ impl NameMap {
         self.get_first(name.as_bytes(), name.len())
     }
 
-    /// Visits each name with its number. Each step is a loop so short that many of its cache misses
-    /// overlap, and most names are in the first slot.
-    pub fn get_each<'a>(&self, names: &'a [Name], mut visit: impl FnMut(&'a Name, Option<usize>)) {
-        const RUN: usize = 64;
-        for run in names.chunks(RUN) {
-            let mut keys = [LONG; RUN];
-            for (key, name) in keys.iter_mut().zip(run) {
-                *key = packed(name.as_bytes(), name.len()).unwrap_or(LONG);
+    /// Each name's number, or `ABSENT`. Many are probed at once, in loops so short that their cache
+    /// misses overlap.
+    pub fn get_each(&self, names: &[Name]) -> Vec<u32> {
+        const RUN: usize = 256;
+        let mut numbers = vec![Self::ABSENT; names.len()];
+        // For each search that goes on: the name's place, its key, and the slot to try.
+        let mut probes = Vec::with_capacity(RUN.min(names.len()));
+        for (names, numbers) in names.chunks(RUN).zip(numbers.chunks_mut(RUN)) {
+            for (place, name) in names.iter().enumerate() {
+                match packed(name.as_bytes(), name.len()) {
+                    Some(key) => probes.push((place, key, self.home(key))),
+                    None => {
+                        numbers[place] = *self.long.get(name.as_bytes()).unwrap_or(&Self::ABSENT);
+                    }
+                }
+                probes.last().inspect(|&&(_, _, slot)| fetch_entry(&self.slots, slot));
             }
-            let homes = keys.map(|key| self.home(key));
-            let numbers = homes.map(|home| *self.slots.get(home).unwrap_or(&EMPTY) as usize);
-            let are_found: [_; RUN] = from_fn(|i| self.keys.get(numbers[i]) == Some(&keys[i]));
-            for ((name, number), is_found) in run.iter().zip(numbers).zip(are_found) {
-                visit(name, if is_found { Some(number) } else { self.get(name) });
+            while !probes.is_empty() {
+                for &(place, _, slot) in &probes {
+                    numbers[place] = *self.slots.get(slot).unwrap_or(&Self::ABSENT);
+                    fetch_entry(&self.keys, numbers[place] as usize);
+                }
+                probes.retain_mut(|(place, key, slot)| {
+                    *slot = self.after(*slot);
+                    self.keys.get(numbers[*place] as usize).is_some_and(|own| own != key)
+                });
             }
         }
+        numbers
     }
 
     /// For the name that is the first `len` bytes of a `window`. It is quickest if that runs on.
@@ -145,7 +160,7 @@ impl NameMap {
         if SLOTS_PER_NAME * self.count() <= self.slots.len() {
             self.place_from(number);
         } else {
-            self.slots = vec![EMPTY; 2 * SLOTS_PER_NAME * self.count()];
+            self.slots = vec![Self::ABSENT; 2 * SLOTS_PER_NAME * self.count()];
             self.place_from(0);
         }
         number
@@ -164,7 +179,7 @@ impl NameMap {
     fn place_from(&mut self, first: usize) {
         for number in (first..self.keys.len()).filter(|&number| self.keys[number] != LONG) {
             let mut slot = self.home(self.keys[number]);
-            while self.slots[slot] != EMPTY {
+            while self.slots[slot] != Self::ABSENT {
                 slot = self.after(slot);
             }
             self.slots[slot] = number as u32;
@@ -196,9 +211,8 @@ mod tests {
         for (number, name) in names.iter().enumerate().take(2000).skip(30) {
             assert_eq!(map.add(name), number);
         }
-        let mut found = Vec::new();
-        map.get_each(&names, |_, number| found.push(number));
-        assert!(found.into_iter().eq((0..3000).map(|i| (i < 2000).then_some(i))));
+        let expected = (0..3000).map(|i| if i < 2000 { i } else { NameMap::ABSENT });
+        assert!(map.get_each(&names).into_iter().eq(expected));
         assert_eq!(NameMap::default().get(""), None);
     }
 }

@@ -230,6 +230,12 @@ impl<'a> Rows<'a> {
         table.precision(place)
     }
 
+    /// Whether float64 may have left something out of these values of a column.
+    pub fn has_long_values(&self, column: usize, rounded: &[f64]) -> bool {
+        let least = self.precision(column).two_words_from;
+        least.is_finite() && rounded.iter().any(|x| x.abs() >= least)
+    }
+
     /// Writes what float64 left out of `rounded`, a column's values from row `first` on.
     pub fn read_low_words(&self, first: usize, column: usize, rounded: &[f64], out: &mut [f64]) {
         let (table, place) = self.locate(column);
