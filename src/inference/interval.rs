@@ -22,22 +22,22 @@ pub enum IntervalKind {
     Confidence,
 }
 
-/// The t for which P(|T| ≤ t) is `level`.
-pub fn critical_t(level: f64, df: f64) -> Result<f64> {
-    check_coverage(level).map(|()| crate::kernels::critical_t(level, df))
+/// The t for which P(|T| ≤ t) is `coverage`.
+pub fn critical_t(coverage: f64, df: f64) -> Result<f64> {
+    check_coverage(coverage).map(|()| crate::kernels::critical_t(coverage, df))
 }
 
-pub fn check_coverage(level: f64) -> Result<()> {
-    if level > 0.0 && level < 0.5 {
-        let coverage = format!("{:.12}", 1.0 - level);
+pub fn check_coverage(coverage: f64) -> Result<()> {
+    if coverage > 0.0 && coverage < 0.5 {
+        let meant = format!("{:.12}", 1.0 - coverage);
         let expected = format!(
-            "the interval's coverage, from 0.5 up to 1 (statsmodels' alpha={level} is level={})",
-            coverage.trim_end_matches('0')
+            "the interval's coverage, from 0.5 up to 1 (statsmodels' alpha={coverage} is level={})",
+            meant.trim_end_matches('0')
         );
-        return Err(Error::setting("level", level, expected));
+        return Err(Error::setting("level", coverage, expected));
     }
-    if !(0.5..1.0).contains(&level) {
-        return Err(Error::setting("level", level, "from 0.5 up to 1, such as 0.95"));
+    if !(0.5..1.0).contains(&coverage) {
+        return Err(Error::setting("level", coverage, "from 0.5 up to 1, such as 0.95"));
     }
     Ok(())
 }

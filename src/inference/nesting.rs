@@ -39,13 +39,12 @@ pub struct Membership {
 
 /// Notes a row of a level. Returns whether that shows it to lie in several clusters.
 #[inline]
-#[allow(clippy::needless_bitwise_bool)]
 fn meet(known: &mut u32, cluster: u32) -> bool {
-    // No branch could be predicted here.
-    let is_news = (cluster != NO_KEY) & (cluster != *known);
-    let with_cluster = select_unpredictable(*known == NO_KEY, cluster, MANY);
-    *known = select_unpredictable(is_news, with_cluster, *known);
-    is_news & (*known == MANY)
+    if cluster == NO_KEY || cluster == *known {
+        return false;
+    }
+    *known = select_unpredictable(*known == NO_KEY, cluster, MANY);
+    *known == MANY
 }
 
 /// For each category, whether a level of it lies in two clusters of some way. The first rows

@@ -10,7 +10,7 @@ use super::{Prefetch, SimdPath};
 const CACHED: usize = 1 << 16;
 
 /// The start of a row is fetched, and the hardware follows on from there.
-const MOST_FETCHED_BYTES: usize = 4 * LINE_BYTES;
+const MOST_FETCHED_BYTES: usize = 6 * LINE_BYTES;
 
 /// In two words. Every row is `width` values.
 pub struct Scatter<'a> {

@@ -8,38 +8,27 @@ use std::ops::Range;
 use super::ties::{BAND, Band, Ties};
 use crate::error::{Result, reserve};
 use crate::kernels::{PaddedRows, Triangle, Workers, plus};
-use crate::state::{Links, raw_products};
+use crate::state::raw_products;
 
 /// Forming the entries costs each eliminated level the square of this many places...
 const MOST_PLACES: usize = 256;
 /// ...which stays within the square of its ties, as a dense product is so much the quicker.
 const MOST_PLACES_PER_TIE: usize = 6;
 /// So many eliminated levels share one dense product.
-const BLOCK: usize = 1024;
+pub const BLOCK: usize = 512;
 
 pub struct Border {
     /// The small categories' places, which are the last.
-    places: Range<usize>,
+    pub places: Range<usize>,
     /// For each block of eliminated levels, the weight that each shares with those.
-    blocks: Vec<PaddedRows>,
+    pub blocks: Vec<PaddedRows>,
 }
 
 /// What some eliminated levels take from the border's entries.
-struct Taken {
+pub struct Taken {
     /// For each earlier place, those with the border's.
     across: PaddedRows,
     among: Triangle,
-}
-
-/// The eliminated levels, before the border has their ties.
-pub struct Eliminated<'a> {
-    pub levels: Range<usize>,
-    pub links: &'a Links,
-    /// Those of the state's levels.
-    pub places: &'a [usize],
-    /// One over each one's weight, and its ties with the places before the border.
-    pub units: &'a [f64],
-    pub ties: &'a Ties,
 }
 
 impl Border {
@@ -58,40 +47,6 @@ impl Border {
             width += levels;
         }
         size - width
-    }
-
-    /// Also returns the `links` among the places, with its entries added. The work is in so many `parts`.
-    pub fn new(
-        places: Range<usize>,
-        eliminated: &Eliminated,
-        links: Ties,
-        parts: usize,
-        workers: &Workers,
-    ) -> Result<(Self, Ties)> {
-        let mut border = Self { places: places.clone(), blocks: Vec::new() };
-        if places.is_empty() {
-            return Ok((border, links));
-        }
-        let count = eliminated.levels.len();
-        let blocks = count.div_ceil(BLOCK);
-        let of_part = |part: usize| {
-            let mut taken = Taken::zeros(&places)?;
-            let mut own = Vec::new();
-            for block in blocks * part / parts..blocks * (part + 1) / parts {
-                workers.check()?;
-                let owners = block * BLOCK..count.min((block + 1) * BLOCK);
-                own.push(eliminated.block(owners.clone(), &places)?);
-                taken.add_block(&own[own.len() - 1], owners, eliminated, &workers.serial())?;
-            }
-            Ok((own, taken))
-        };
-        let mut total = Taken::zeros(&places)?;
-        workers.fold(0..parts, of_part, |(own, taken)| {
-            border.blocks.extend(own);
-            total.across.add(&taken.across);
-            total.among.add(&taken.among);
-        })?;
-        Ok((border, total.taken_from(&links)?))
     }
 
     /// The weight that an eliminated level shares with each of its places.
@@ -115,24 +70,8 @@ impl Border {
     }
 }
 
-impl Eliminated<'_> {
-    /// The weight that some of them share with these places.
-    fn block(&self, owners: Range<usize>, border: &Range<usize>) -> Result<PaddedRows> {
-        let mut block = PaddedRows::zeros(owners.len(), border.len())?;
-        for (i, owner) in owners.enumerate() {
-            let row = block.row_mut(i);
-            for (partner, weight) in self.links.rounded(self.levels.start + owner) {
-                if let Some(shared) = row.get_mut(self.places[partner].wrapping_sub(border.start)) {
-                    *shared = weight;
-                }
-            }
-        }
-        Ok(block)
-    }
-}
-
 impl Taken {
-    fn zeros(border: &Range<usize>) -> Result<Self> {
+    pub fn zeros(border: &Range<usize>) -> Result<Self> {
         let width = border.len();
         Ok(Self {
             across: PaddedRows::zeros(border.start, width)?,
@@ -140,29 +79,39 @@ impl Taken {
         })
     }
 
-    fn add_block(
+    pub fn add(&mut self, other: &Self) {
+        self.across.add(&other.across);
+        self.among.add(&other.among);
+    }
+
+    /// The block's levels have these `units`, and are the last that have `ties`.
+    pub fn add_block(
         &mut self,
         block: &PaddedRows,
-        owners: Range<usize>,
-        eliminated: &Eliminated,
+        units: &[f64],
+        ties: &Ties,
         workers: &Workers,
     ) -> Result<()> {
-        let units = &eliminated.units[owners.clone()];
-        let Ties { starts, places, shared } = eliminated.ties;
         let mut scaled = block.clone();
         let roots: Vec<_> = units.iter().map(|unit| unit.sqrt()).collect();
         scaled.scale(&roots);
         self.among.add(&raw_products(scaled.view(), false, workers)?);
-        scaled.scale(&roots);
-        self.across.add_to_several(&starts[owners.start..=owners.end], places, shared, &scaled);
+        if self.across.count() > 0 {
+            scaled.scale(&roots);
+            let starts = &ties.starts[ties.starts.len() - 1 - units.len()..];
+            self.across.add_to_several(starts, &ties.places, &ties.shared, &scaled);
+        }
         Ok(())
     }
 
     /// What is left of some `links`, each of which is under the earlier of its places.
     #[allow(clippy::cast_possible_truncation)] // No table has 2³² levels.
-    fn taken_from(&self, links: &Ties) -> Result<Ties> {
+    pub fn taken_from(&self, links: Ties) -> Result<Ties> {
         let start = self.across.count();
         let width = self.across.width();
+        if width == 0 {
+            return Ok(links);
+        }
         let mut all = Ties::none();
         reserve(&mut all.places, links.len() + (start + width) * width)?;
         reserve(&mut all.shared, links.len() + (start + width) * width)?;
@@ -184,7 +133,7 @@ impl Taken {
             for (place, &entry) in (start..).zip(&entries).filter(|&(_, &entry)| entry != 0.0) {
                 all.push(place as u32, entry);
             }
-            all.starts.push(all.len());
+            all.next_owner();
         }
         Ok(all)
     }

@@ -5,6 +5,7 @@ mod cholesky;
 mod dependence;
 mod direct;
 mod echelon;
+mod eliminated;
 mod elimination;
 mod equations;
 mod factor;

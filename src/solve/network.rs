@@ -29,6 +29,8 @@ pub struct Network {
     pub(super) equations: Arc<Equations>,
     /// That of the dummies without a ridge.
     pub rank: usize,
+    /// For each category without a ridge, the levels that are held at 0.
+    pub(super) held: Vec<Vec<usize>>,
     /// Whether float64 would lose the effects of light levels beside those of heavy ones.
     pub(super) is_uneven: bool,
 }
@@ -59,6 +61,19 @@ fn null_vectors_of(
         }
     }
     vectors
+}
+
+fn held_levels(member: &Member, equations: &Equations, state: &State) -> Vec<usize> {
+    let Equations { reduced, free, .. } = equations;
+    let mut is_free = vec![false; reduced.size()];
+    for &place in free {
+        is_free[place] = true;
+    }
+    let is_held = |&level: &usize| match is_free.get(reduced.places[level]) {
+        Some(is_free) => !is_free,
+        None => state.levels.weights.hi[level] == 0.0,
+    };
+    member.levels.clone().filter(is_held).collect()
 }
 
 /// Some levels' values in up to `BAND` columns.
@@ -97,8 +112,10 @@ impl Network {
         let equations = Equations::new(reduced, null_vectors, plain.len() <= 2, columns, workers)?;
         let levels: usize = plain.iter().map(|member| member.levels.len()).sum();
         let is_uneven = members.len() > 1 && state.unevenness() > EVEN;
-        let mut network = Self { state, members, equations: equations.into(), rank: 0, is_uneven };
-        network.rank = levels - network.held().iter().map(Vec::len).sum::<usize>();
+        let held: Vec<_> =
+            plain.iter().map(|member| held_levels(member, &equations, &state)).collect();
+        let rank = levels - held.iter().map(Vec::len).sum::<usize>();
+        let network = Self { state, members, equations: equations.into(), rank, held, is_uneven };
         if is_uneven && !network.equations.are_sets_all() {
             network.confirm_rank(workers)?;
         }
@@ -151,24 +168,10 @@ impl Network {
         self.members[1..].iter().flat_map(|member| member.levels.clone())
     }
 
-    /// The levels that are held at 0, for each category without a ridge.
-    pub(super) fn held(&self) -> Vec<Vec<usize>> {
-        let Equations { reduced, free, .. } = &*self.equations;
-        let mut is_free = vec![false; reduced.size()];
-        for &place in free {
-            is_free[place] = true;
-        }
-        let is_held = |&level: &usize| match is_free.get(reduced.places[level]) {
-            Some(is_free) => !is_free,
-            None => self.state.levels.weights.hi[level] == 0.0,
-        };
-        self.without_ridge().map(|own| own.levels.clone().filter(is_held).collect()).collect()
-    }
-
     /// In order, the levels without a ridge that are not held. Their dummies are independent.
     pub fn free_levels(&self) -> Vec<usize> {
         let mut levels = Vec::new();
-        for (member, held) in self.without_ridge().zip(self.held()) {
+        for (member, held) in self.without_ridge().zip(&self.held) {
             levels.extend(member.levels.clone().filter(|level| held.binary_search(level).is_err()));
         }
         levels.sort_unstable();
@@ -177,7 +180,7 @@ impl Network {
 
     /// The levels whose effects are unknown, beyond the one in each category but the constant's.
     pub fn spare_levels(&self) -> Vec<usize> {
-        let mut held = self.held();
+        let mut held = self.held.clone();
         let weights = &self.state.levels.weights.hi;
         let with_rows = |levels: &[usize]| levels.iter().position(|&level| weights[level] > 0.0);
         let with_constant = held.iter().position(|own| with_rows(own).is_none()).unwrap_or(0);

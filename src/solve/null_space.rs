@@ -104,7 +104,7 @@ impl Reduction {
             }
         }
         let held: Vec<_> =
-            network.held().concat().into_iter().map(|level| (level, gaps[level])).collect();
+            network.held.concat().into_iter().map(|level| (level, gaps[level])).collect();
         let effects = network.null_vector(&held, workers)?;
         let effects = TwoWordVec { lo: vec![0.0; effects.len()], hi: effects };
         self.add_effects(&self.roles.eliminated, &effects, line);

@@ -5,14 +5,13 @@
 
 use std::ops::Range;
 
-use super::border::{Border, Eliminated};
-use super::ties::{BAND, Band, LEVELS_BETWEEN_CHECKS, Ties, parts_for, scaled};
+use super::border::Border;
+use super::eliminated::{Contribution, Eliminated};
+use super::ties::{BAND, Band, Ties, parts_for, scaled};
 use crate::error::Result;
 use crate::kernels::{Aligned, Workers, plus, vectorised};
 use crate::state::LevelSums;
 
-/// A share of a level's weight below this is what two words have rounded.
-const ROUNDING: f64 = 1e-26;
 /// The levels that remain are numbered by their places.
 pub struct Reduced {
     /// For each of the state's levels. It is `size` for those that don't remain.
@@ -33,37 +32,6 @@ pub struct Reduced {
     pub work: usize,
     /// Those of a pass over all the ties.
     parts: usize,
-}
-
-/// Adds an eliminated level's ties to each place's diagonal entry, and to its gross one. A tie adds
-/// what the level weighs elsewhere, which two words give without cancelling.
-#[inline]
-fn add_to_diagonal(
-    entries: &mut [[f64; 2]],
-    level: usize,
-    levels: &LevelSums,
-    places: &[usize],
-    border: usize,
-    ridge: f64,
-    unit: f64,
-) {
-    let has_several = |end: usize| {
-        levels.links.rounded(level).filter(|&(partner, _)| places[partner] < end).nth(1).is_some()
-    };
-    if ridge == 0.0 && !has_several(entries.len()) {
-        return;
-    }
-    let moves_end = if border > 0 && has_several(border) { border } else { 0 };
-    let weight = levels.weights.get(level);
-    for link in levels.links.of(level) {
-        let place = places[link.partner];
-        let Some([diagonal, gross]) = entries.get_mut(place) else { continue };
-        let elsewhere = ((weight.hi - link.weight.hi) + (weight.lo - link.weight.lo)) * unit;
-        let elsewhere = if elsewhere > ROUNDING { elsewhere } else { 0.0 };
-        let left = link.weight.hi * (elsewhere + ridge * unit);
-        *diagonal += left;
-        *gross += if place < moves_end { link.weight.hi } else { left };
-    }
 }
 
 fn add(sums: &mut [Band], terms: &Aligned) {
@@ -91,37 +59,38 @@ impl Reduced {
         };
         let units: Vec<_> = largest.clone().map(unit).collect();
         let counts: Vec<_> = categories[1..].iter().map(|(own, _)| own.len()).collect();
-        let first_small = Border::start(&counts, largest.len(), levels.links.len());
-        let tie = || {
-            Ok((
-                Ties::new(largest.clone(), levels, &places, first_small, workers)?,
-                Ties::new(rest.clone(), levels, &places, size, workers)?,
-            ))
-        };
-        let weigh = || {
-            let mut entries: Vec<_> = ridges.clone().map(|ridge| [ridge; 2]).collect();
-            for (level, &unit) in largest.clone().zip(&units).filter(|_| size > 0) {
-                if level % LEVELS_BETWEEN_CHECKS == 0 {
-                    workers.check()?;
-                }
-                add_to_diagonal(&mut entries, level, levels, &places, first_small, ridge, unit);
-            }
-            Ok(entries)
+        let border = Border::start(&counts, largest.len(), levels.links.len())..size;
+        let eliminated = Eliminated {
+            all: levels,
+            levels: largest,
+            ridge,
+            units: &units,
+            places: &places,
+            border: border.clone(),
         };
         let parts = parts_for(levels.links.len());
-        let ((ties, links), entries) = workers.join_if(parts > 1, tie, weigh)?;
-        let eliminated = Eliminated {
-            levels: largest,
-            links: &levels.links,
-            places: &places,
-            units: &units,
-            ties: &ties,
+        let of_part = |part: usize| {
+            let others = rest.clone().take(size * (part + 1) / parts).skip(size * part / parts);
+            Ok((
+                eliminated.contribution(part, parts, workers)?,
+                Ties::new(others, levels, &places, size, workers)?,
+            ))
         };
-        let (border, formed) = Border::new(first_small..size, &eliminated, links, parts, workers)?;
+        let mut done = Vec::new();
+        workers.fold(0..parts, of_part, |part| done.push(part))?;
+        let (mut total, mut links) = done.remove(0);
+        for (contribution, theirs) in done {
+            total.add(contribution)?;
+            links.append(&theirs)?;
+        }
+        let Contribution { ties, blocks, taken, diagonal } = total;
+        let border = Border { places: border, blocks };
+        let formed = taken.taken_from(links)?;
         let movers: Vec<_> = (0..units.len()).filter(|&owner| ties.of(owner).len() > 1).collect();
         let of_movers: usize = movers.iter().map(|&mover| ties.of(mover).len()).sum();
         let work = of_movers + formed.len() + size;
-        let (diagonal, gross) = entries.into_iter().map(<(f64, f64)>::from).unzip();
+        let with_ridge = |([net, gross], ridge): ([f64; 2], f64)| (net + ridge, gross + ridge);
+        let (diagonal, gross) = diagonal.into_iter().zip(ridges).map(with_ridge).unzip();
         Ok(Self { places, diagonal, gross, units, ties, border, movers, formed, work, parts })
     }
 
@@ -191,36 +160,38 @@ impl Reduced {
         workers.fold(
             0..parts,
             |part| Ok(self.part_of_product(x, part, parts)),
-            |terms| add(&mut product, &terms),
+            |places| {
+                for (sum, [_, term]) in
+                    product.iter_mut().zip(places.get().as_chunks().0.as_chunks().0)
+                {
+                    *sum = plus(*sum, 1.0, *term);
+                }
+            },
         )?;
         Ok(product)
     }
 
+    /// Each place's value, and then its terms of the product. Side by side, they share a cache line.
     fn part_of_product(&self, x: &[Band], part: usize, parts: usize) -> Aligned {
-        // Bands that straddle cache lines would cost a fifth of the time.
-        let mut copy = Aligned::zeros(BAND * x.len());
-        let mut product = Aligned::zeros(BAND * x.len());
-        copy.get_mut()[..BAND * x.len()].copy_from_slice(x.as_flattened());
-        let x = &copy.get().as_chunks().0[..x.len()];
+        let mut both = Aligned::zeros(2 * BAND * x.len());
+        let places: &mut [[Band; 2]] = both.get_mut().as_chunks_mut().0.as_chunks_mut().0;
+        places.iter_mut().zip(x).for_each(|([value, _], x)| *value = *x);
         // The parts have equal shares of the ties, which a few levels may hold most of.
         let [start, end] = [part, part + 1].map(|done| {
             let ties = self.ties.len() * done / parts;
             self.movers.partition_point(|&mover| self.ties.starts[mover] < ties)
         });
-        let sums = product.get_mut().as_chunks_mut().0;
         vectorised(
             #[inline(always)]
             || {
                 for &mover in &self.movers[start..end] {
-                    let mean = scaled(-self.units[mover], self.ties.gather(mover, x));
-                    self.ties.scatter(mover, mean, sums);
+                    self.ties.reflect(mover, -self.units[mover], places);
                 }
                 for owner in (part..x.len()).step_by(parts) {
-                    sums[owner] = plus(sums[owner], 1.0, self.formed.gather(owner, x));
-                    self.formed.scatter(owner, x[owner], sums);
+                    self.formed.exchange(owner, places);
                 }
             },
         );
-        product
+        both
     }
 }

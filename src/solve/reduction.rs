@@ -156,7 +156,8 @@ impl Reduction {
             sets: self.sets.clone(),
         };
         let columns: Vec<_> = reduction.columns().collect();
-        let (totals, sums) = (state.moments_of(&columns)?, state.sums_by_level(&columns)?);
+        let totals = state.moments_of(&columns)?;
+        let sums = state.sums_by_level(&columns)?;
         let mut network = known.network.clone();
         network.state = state.clone();
         let plain: Vec<_> = network.without_ridge().map(|own| own.category).collect();
@@ -225,7 +226,8 @@ impl Reduction {
     /// The line whose weighted predictions have these sums: times each column, and by themselves. The
     /// equations must have no ridge.
     pub fn solve(&self, factored: &Factored, sums: &Line, workers: &Workers) -> Result<Line> {
-        let (gram, total) = (&factored.gram, sums.intercept);
+        let gram = &factored.gram;
+        let total = sums.intercept;
         let mut by_level = TwoWordVec::zeros(self.state.levels.count());
         for own in
             self.roles.eliminated.iter().map(|&category| &self.roles.layout.categories[category])

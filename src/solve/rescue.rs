@@ -21,7 +21,7 @@ const FEWEST_DF: f64 = 8.0;
 /// Storing a value leaves at most this share of the rounding that its dtype is allowed.
 const STORAGE_SHARE: f64 = 0.5;
 
-struct Selection<'a> {
+struct ForwardSelection<'a> {
     factor: &'a mut TwoWordCholesky,
     /// For each target, its coordinates along the pivots.
     whitened: TwoWordMatrix,
@@ -40,10 +40,10 @@ pub fn rescue(factor: &mut TwoWordCholesky, system: System, workers: &Workers) -
         return Ok(());
     }
     let whitened = TwoWordMatrix::zeros(system.gram.targets.rows(), factor.slots.len());
-    Selection { factor, whitened, targets: Vec::new() }.run(system, workers)
+    ForwardSelection { factor, whitened, targets: Vec::new() }.run(system, workers)
 }
 
-impl Selection<'_> {
+impl ForwardSelection<'_> {
     fn run(mut self, system: System, workers: &Workers) -> Result<()> {
         let clear = self.factor.rank;
         self.fit_targets(system);

@@ -11,10 +11,10 @@ pub const BAND: usize = 4;
 /// One level's value in each of those columns.
 pub type Band = [f64; BAND];
 
-/// A pass over so many ties outweighs starting a thread for half of them.
-const MANY_TIES: usize = 1 << 16;
+/// A pass over so many ties outweighs handing half of them to another thread.
+const MANY_TIES: usize = 1 << 14;
 
-pub const LEVELS_BETWEEN_CHECKS: usize = 1 << 12;
+const LEVELS_BETWEEN_CHECKS: usize = 1 << 12;
 
 /// The parts of a pass over so many ties. They don't depend on the threads, so that no bit does.
 pub fn parts_for(ties: usize) -> usize {
@@ -33,6 +33,15 @@ impl Ties {
         Self { starts: vec![0], places: Vec::new(), shared: Vec::new() }
     }
 
+    /// None yet, with room for all of some levels' links. Pages that are left untouched cost nothing.
+    pub fn with_room(owners: impl Iterator<Item = usize>, levels: &LevelSums) -> Result<Self> {
+        let mut ties = Self::none();
+        let most = owners.map(|owner| levels.links.rounded(owner).len()).sum();
+        reserve(&mut ties.places, most)?;
+        reserve(&mut ties.shared, most)?;
+        Ok(ties)
+    }
+
     /// Those of some levels, with the places before `end`.
     #[allow(clippy::cast_possible_truncation)] // No table has 2³² levels.
     pub fn new(
@@ -42,27 +51,34 @@ impl Ties {
         end: usize,
         workers: &Workers,
     ) -> Result<Self> {
-        let mut ties = Self::none();
-        let most = owners.clone().map(|owner| levels.links.rounded(owner).len()).sum();
-        reserve(&mut ties.places, most)?;
-        reserve(&mut ties.shared, most)?;
+        let mut ties = Self::with_room(owners.clone(), levels)?;
         for owner in owners {
             if owner % LEVELS_BETWEEN_CHECKS == 0 {
                 workers.check()?;
             }
-            let links = levels.links.rounded(owner);
-            let remains = |&(partner, _): &(usize, f64)| places[partner] < end;
-            if links.clone().all(|link| remains(&link)) {
-                ties.places.extend(links.clone().map(|(partner, _)| places[partner] as u32));
-                ties.shared.extend(links.map(|(_, weight)| weight));
-            } else if end > 0 {
-                links
-                    .filter(remains)
-                    .for_each(|(partner, weight)| ties.push(places[partner] as u32, weight));
+            for (partner, weight) in levels.links.rounded(owner).filter(|link| places[link.0] < end)
+            {
+                ties.push(places[partner] as u32, weight);
             }
-            ties.starts.push(ties.len());
+            ties.next_owner();
         }
         Ok(ties)
+    }
+
+    /// Adds those of the owners that come next.
+    pub fn append(&mut self, next: &Self) -> Result<()> {
+        let before = self.len();
+        reserve(&mut self.places, next.len())?;
+        reserve(&mut self.shared, next.len())?;
+        self.starts.extend(next.starts[1..].iter().map(|start| before + start));
+        self.places.extend_from_slice(&next.places);
+        self.shared.extend_from_slice(&next.shared);
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub fn next_owner(&mut self) {
+        self.starts.push(self.len());
     }
 
     #[inline(always)]
@@ -100,6 +116,31 @@ impl Ties {
             sum = plus(sum, shared, values[place]);
         }
         sum
+    }
+
+    /// `gather`, and then `scatter` of the sum times a `factor`. Each place has its value and then its sum.
+    #[inline(always)]
+    pub fn reflect(&self, owner: usize, factor: f64, places: &mut [[Band; 2]]) {
+        let mut sum = [0.0; BAND];
+        for (place, shared) in self.of(owner) {
+            sum = plus(sum, shared, places[place][0]);
+        }
+        let mean = scaled(factor, sum);
+        for (place, shared) in self.of(owner) {
+            places[place][1] = plus(places[place][1], shared, mean);
+        }
+    }
+
+    /// Adds the terms of an owner's ties, as entries of a symmetric matrix. The places are as in `reflect`.
+    #[inline(always)]
+    pub fn exchange(&self, owner: usize, places: &mut [[Band; 2]]) {
+        let [own, mut sum] = places[owner];
+        for (place, shared) in self.of(owner) {
+            let [value, theirs] = &mut places[place];
+            sum = plus(sum, shared, *value);
+            *theirs = plus(*theirs, shared, own);
+        }
+        places[owner][1] = sum;
     }
 
     #[inline(always)]

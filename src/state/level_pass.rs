@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use super::Moments;
 use super::by_level::{LevelSums, State};
-use super::links::{Links, LinksBuilder, owned_pairs};
+use super::linking::{Linking, cells_of};
+use super::links::{Links, owned_pairs};
 use super::passes::for_blocks;
 use super::sorted_rows::SortedRows;
 use crate::error::{Result, require_memory};
@@ -47,18 +48,19 @@ impl State {
         let (small, sorted): (Vec<_>, Vec<_>) = owned_pairs(&spans)
             .filter(|_| known.is_none())
             .partition(|&pair| cells_of(&spans, &[pair]) <= most_cells);
-        let unshared = workers.unshared();
-        let pass = || {
-            LevelPass { categories, pairs: &small, rows, origin: &origin, is_exact }.run(&unshared)
-        };
-        let sort = || SortedRows::of_pairs(rows, categories, &sorted, workers);
         let is_long = !sorted.is_empty() && rows.len() >= CHUNK_ROWS.start;
-        let (Totals { mut sums, shared }, sorted) = workers.join_if(is_long, pass, sort)?;
-        let links = match known {
-            Some(links) => links.clone(),
-            None => links_of(&spans, &small, &shared, &sorted, workers)?.into(),
+        let unshared = workers.unshared();
+        let level_pass = LevelPass { categories, pairs: &small, rows, origin: &origin, is_exact };
+        let pass = || level_pass.run(if is_long { &unshared } else { workers });
+        let sort = || {
+            let sorted = SortedRows::of_pairs(rows, categories, &sorted, workers)?;
+            known.is_none().then(|| Linking::start(&spans, &small, sorted, workers)).transpose()
         };
-        drop(sorted);
+        let (Totals { mut sums, shared }, linking) = workers.join_if(is_long, pass, sort)?;
+        let links = match linking {
+            Some(linking) => linking.finish(&shared, workers)?.into(),
+            None => known.cloned().unwrap_or_default(),
+        };
         let weights = sums.remove(0);
         // The totals must be those of the levels, to the last digit.
         let ones: TwoWordVec = spans[0].clone().map(|_| 1.0).collect();
@@ -71,11 +73,6 @@ impl State {
         }
         Ok(Self { numbers, levels: LevelSums::new(spans, weights, sums, links) })
     }
-}
-
-fn cells_of(spans: &[Range<usize>], pairs: &[[usize; 2]]) -> usize {
-    let cells = |&[a, b]: &[usize; 2]| (spans[a].len() + 1).saturating_mul(spans[b].len() + 1);
-    pairs.iter().map(cells).fold(0, usize::saturating_add)
 }
 
 /// Adds each row to its levels' sums, and to a table for each of some `pairs` of categories.
@@ -145,6 +142,8 @@ impl LevelPass<'_> {
     fn run(&self, workers: &Workers) -> Result<Totals> {
         /// A chunk with so many rows for each level outweighs its own sums.
         const ROWS_PER_LEVEL: usize = 8;
+        /// Chunks whose sums wait together to be added take about 8 MB.
+        const WAVE_VALUES: usize = 1 << 20;
 
         let Self { categories, pairs, rows, .. } = self;
         let spans: Vec<_> = categories.iter().map(|category| category.columns.clone()).collect();
@@ -166,7 +165,8 @@ impl LevelPass<'_> {
         let mut totals = Totals { sums, shared: self.no_pairs() };
         // Adding up many levels' sums is work for every thread too, so the chunks go in waves.
         let all: Vec<_> = chunks(rows.len(), chunk_rows).collect();
-        for wave in all.chunks(2 * workers.threads()) {
+        let part_values = 2 * (cells + levels * self.width());
+        for wave in all.chunks((WAVE_VALUES / part_values).max(2 * workers.threads())) {
             let mut parts = Vec::new();
             let of_chunk =
                 |chunk: &Range<usize>| self.of_chunk(chunk.clone(), &are_in_order, workers);
@@ -315,38 +315,6 @@ impl ChunkSums {
             }
         }
     }
-}
-
-/// Those in the `tables` of some `pairs` of categories, and those of the `sorted` rows.
-#[allow(clippy::cast_possible_truncation)] // No table has 2³² levels.
-fn links_of(
-    categories: &[Range<usize>],
-    pairs: &[[usize; 2]],
-    tables: &[Vec<TwoWord>],
-    sorted: &[SortedRows],
-    workers: &Workers,
-) -> Result<Links> {
-    let levels = categories.last().map_or(0, |category| category.end);
-    let most = tables.iter().map(Vec::len).chain(sorted.iter().map(SortedRows::links)).sum();
-    let mut links = LinksBuilder::new(levels, most)?;
-    for (category, own) in categories.iter().enumerate() {
-        workers.check()?;
-        let tables: Vec<_> =
-            pairs.iter().zip(tables).filter(|(pair, _)| pair[0] == category).collect();
-        let sorted = sorted.iter().find(|own| own.owner == category);
-        for owner in 0..own.len() {
-            sorted.inspect(|own| own.add_links(owner, &mut links));
-            for (pair, table) in &tables {
-                let partners = categories[pair[1]].clone();
-                let row = &table[owner * (partners.len() + 1)..];
-                for (partner, cell) in partners.zip(row).filter(|(_, cell)| cell.hi > 0.0) {
-                    links.add(partner as u32, TwoWord::sum_of(cell.hi, cell.lo));
-                }
-            }
-            links.next_owner();
-        }
-    }
-    Ok(links.finish())
 }
 
 /// Turns `[weight, values]` into `weight · [1, values - origin]`.

@@ -9,6 +9,7 @@ mod gather;
 mod judge;
 mod layout;
 mod level_pass;
+mod linking;
 mod links;
 mod moments;
 mod padding;
