@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::covariance::{Covariance, Entries};
 use super::errors::Inference;
 use super::names::{Named, Names};
-use super::restrictions::{Restriction, independent};
+use super::restrictions::{Restriction, identified_among, independent};
 use super::statistics::Wald;
 use super::terms::Term;
 use super::wald::value_of;
@@ -44,24 +44,25 @@ impl Subject {
     }
 }
 
-impl Covariance {
-    fn has_levels_among<'a>(&self, combinations: impl IntoIterator<Item = &'a Entries>) -> bool {
-        combinations.into_iter().flatten().any(|&(entry, _)| self.is_eliminated(entry))
-    }
+fn has_levels_among<'a>(
+    covariance: &Covariance,
+    combinations: impl IntoIterator<Item = &'a Entries>,
+) -> bool {
+    combinations.into_iter().flatten().any(|&(entry, _)| covariance.is_eliminated(entry))
+}
 
-    /// The eliminated categories whose coefficients are all among these. `None` if some are partly so.
-    fn whole_categories(&self, entries: &BTreeSet<usize>) -> Option<Vec<usize>> {
-        let mut whole = Vec::new();
-        for &category in &self.roles().eliminated {
-            let coefs = &self.roles().layout.categories[category].coefs;
-            match coefs.clone().filter(|place| entries.contains(&(1 + place))).count() {
-                0 => {}
-                count if count == coefs.len() => whole.push(category),
-                _ => return None,
-            }
+/// The eliminated categories whose coefficients are all among these. `None` if some are partly so.
+fn whole_categories(covariance: &Covariance, entries: &BTreeSet<usize>) -> Option<Vec<usize>> {
+    let mut whole = Vec::new();
+    for &category in &covariance.roles().eliminated {
+        let coefs = &covariance.roles().layout.categories[category].coefs;
+        match coefs.clone().filter(|place| entries.contains(&(1 + place))).count() {
+            0 => {}
+            count if count == coefs.len() => whole.push(category),
+            _ => return None,
         }
-        Some(whole)
     }
+    Some(whole)
 }
 
 fn too_many_levels(what: &'static str) -> Error {
@@ -83,7 +84,7 @@ impl Inference<'_> {
         let covariance = self.covariance;
         let combination =
             Names::new(WHAT, weights.iter().map(|own| &own.0), self).combination(weights)?;
-        let with_levels = covariance.has_levels_among([&combination]);
+        let with_levels = has_levels_among(covariance, [&combination]);
         if with_levels && !covariance.lists_levels && !self.is_classical() {
             return Err(too_many_levels(WHAT));
         }
@@ -156,7 +157,7 @@ impl Inference<'_> {
             independent(entries.into_iter().map(of_entry).chain(combinations).collect(), workers)?;
         if has_term {
             all =
-                covariance.identified_among(&all, workers)?.into_iter().map(|own| own.1).collect();
+                identified_among(covariance, &all, workers)?.into_iter().map(|own| own.1).collect();
         }
         self.wald(all, 0, target, workers)
     }
@@ -207,7 +208,7 @@ impl Inference<'_> {
             && !both.contains(&0)
             && (covariance.roles().fit_intercept || !covariance.lists_levels);
         let categories =
-            covariance.whole_categories(&both).zip(covariance.whole_categories(ignored));
+            whole_categories(covariance, &both).zip(whole_categories(covariance, ignored));
         if let Some((of_both, of_ignored)) = categories.filter(|_| has_levels && can_refit) {
             let smaller = covariance.without(&both, &of_both, workers)?;
             let larger = (!ignored.is_empty())
@@ -226,7 +227,7 @@ impl Inference<'_> {
             return Ok(None);
         }
         let zeros = Restriction::zeros(ignored.iter().chain(tested).copied());
-        let all = covariance.identified_among(&zeros, workers)?;
+        let all = identified_among(covariance, &zeros, workers)?;
         let given = all.partition_point(|own| own.0 < ignored.len());
         self.wald(all.into_iter().map(|own| own.1).collect(), given, target, workers).map(Some)
     }
@@ -239,7 +240,7 @@ impl Inference<'_> {
         target: usize,
         workers: &Workers,
     ) -> Result<Wald> {
-        let with_levels = self.covariance.has_levels_among(all.iter().map(|own| &own.weights));
+        let with_levels = has_levels_among(self.covariance, all.iter().map(|own| &own.weights));
         let errors = self.errors("test", target, with_levels, workers)?;
         let df = (all.len() - given, errors.df);
         Ok(Wald::new(errors.f_of(all, given, workers)?, df))

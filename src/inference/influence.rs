@@ -7,6 +7,7 @@ use ndarray::{Array2, s};
 use super::covariance::Covariance;
 use super::design::Design;
 use super::errors::Inference;
+use super::interval::require_weights;
 use super::leave_out::{LeftOut, Row, SetAside};
 use super::scores::{Chunk, NEAR_ONE, Scores};
 use crate::error::{Error, Result, zero_array, zeros};
@@ -112,7 +113,7 @@ impl Inference<'_> {
     ) -> Result<Influence> {
         let Self { covariance, coding, .. } = self;
         covariance.require_leverage(WHAT, workers)?;
-        covariance.require_weights(batch.weights.as_ref(), "the fit's own after a weighted fit")?;
+        require_weights(covariance, batch.weights.as_ref(), "the fit's own after a weighted fit")?;
         let design = Design::new(covariance, coding, &batch.x, reading.unseen)?;
         let rows = Rows::new(batch, reading.missing, workers)?.with_x(Some(design.x()));
         let scores = Scores::new(&design, &rows, true, false)?;

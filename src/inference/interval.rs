@@ -42,26 +42,29 @@ pub fn check_coverage(coverage: f64) -> Result<()> {
     Ok(())
 }
 
-impl Covariance {
-    /// Refuses to go without weights after a weighted fit.
-    pub fn require_weights(&self, weights: Option<&Table>, expected: &str) -> Result<()> {
-        if self.is_weighted() && weights.is_none() {
-            return Err(Error::setting("sample_weight", format_args!("None"), expected));
-        }
-        Ok(())
+/// Refuses to go without weights after a weighted fit.
+pub fn require_weights(
+    covariance: &Covariance,
+    weights: Option<&Table>,
+    expected: &str,
+) -> Result<()> {
+    if covariance.is_weighted() && weights.is_none() {
+        return Err(Error::setting("sample_weight", format_args!("None"), expected));
     }
+    Ok(())
+}
 
-    /// A point's prediction as a combination of the coefficients.
-    fn combination(&self, point: &Observation) -> Entries {
-        let mut line =
-            self.reduction.scattered(&Line { coef: point.values.clone(), intercept: 1.0.into() });
-        for &(level, entry) in &point.dummies {
-            let own = &self.roles().layout.categories[self.state().levels.category_of(level)];
-            let place = own.coefs.clone().nth_back(own.levels.end - 1 - level);
-            place.inspect(|&place| line.coef.hi[place] = entry);
-        }
-        self.entries_of(&line)
+/// A point's prediction as a combination of the coefficients.
+fn as_combination(covariance: &Covariance, point: &Observation) -> Entries {
+    let mut line =
+        covariance.reduction.scattered(&Line { coef: point.values.clone(), intercept: 1.0.into() });
+    for &(level, entry) in &point.dummies {
+        let own =
+            &covariance.roles().layout.categories[covariance.state().levels.category_of(level)];
+        let place = own.coefs.clone().nth_back(own.levels.end - 1 - level);
+        place.inspect(|&place| line.coef.hi[place] = entry);
     }
+    covariance.entries_of(&line)
 }
 
 impl Design<'_> {
@@ -175,7 +178,7 @@ impl Inference<'_> {
         if kind == IntervalKind::Prediction {
             let expected = "given for the new rows after a weighted fit, since a row's noise depends on \
                             its weight (or ask for kind=\"confidence\")";
-            covariance.require_weights(weights, expected)?;
+            require_weights(covariance, weights, expected)?;
         } else if self.settings.cov != Cov::Classical {
             if covariance.elimination().is_some() && !covariance.lists_levels {
                 let reason = format!(
@@ -215,7 +218,8 @@ impl Inference<'_> {
             let Predicted { values, leverages, whitened } =
                 errors.predicted(&design, &span, values, workers)?;
             let combination = |i: usize| {
-                let entries = design.point(rows.start + i).map(|own| covariance.combination(&own));
+                let entries =
+                    design.point(rows.start + i).map(|own| as_combination(covariance, &own));
                 (entries.unwrap_or_default(), leverages[i])
             };
             let serial = &workers.serial();

@@ -1,8 +1,6 @@
 //! Fits without some rows. They tell a leverage of exactly 1 from one that is only near it, and give
 //! a far row its error and its influence, however far out it lies.
 
-use std::sync::Arc;
-
 use serde::{Deserialize, Serialize};
 
 use super::covariance::Covariance;
@@ -51,13 +49,6 @@ pub fn state_with(
     let rows = Rows::screened(encoded.as_ref().unwrap_or(design.source), y, &weights);
     let fit_intercept = design.covariance.gram().is_centred;
     Ok(State::gather(&rows, fit_intercept, true, workers)?.map(|gathered| gathered.state))
-}
-
-impl Covariance {
-    /// The same fit on other rows.
-    pub fn refit(&self, state: State, workers: &Workers) -> Result<Self> {
-        Self::of_state(Arc::new(state), self.roles().clone(), self.lists_levels, workers)
-    }
 }
 
 impl Row {

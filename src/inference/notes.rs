@@ -24,36 +24,32 @@ fn about(names: impl IntoIterator<Item = impl ToString>, note: &str) -> Option<S
     (!names.is_empty()).then(|| note.replacen("{}", &names, 1))
 }
 
-impl Covariance {
-    /// The places of the float64 columns that the others reproduce to within float32's rounding.
-    fn dependent_in_float32(&self) -> Vec<usize> {
-        /// Below this variance inflation factor, a column is only short of digits for its offset.
-        const LEAST_INFLATION: f64 = 1e6;
+/// The places of the float64 columns that the others reproduce to within float32's rounding.
+fn dependent_in_float32(covariance: &Covariance) -> Vec<usize> {
+    /// Below this variance inflation factor, a column is only short of digits for its offset.
+    const LEAST_INFLATION: f64 = 1e6;
 
-        let Self { inverse, reduction, .. } = self;
-        let numbers = &self.state().numbers;
-        let rounding = |j: usize| match self.roles().layout.column(reduction.kept[j]) {
-            Column::Number(own) if numbers.epsilons[own] == f64::EPSILON => {
-                f64::from(f32::EPSILON) * numbers.root_mean_square(own) * numbers.weight.hi.sqrt()
-            }
-            _ => 0.0,
-        };
-        let is_dependent = |&(place, &j): &(usize, &usize)| {
-            let unit_error = inverse.root_variance(place);
-            if (unit_error * self.total_norm(j)).powi(2) < LEAST_INFLATION {
-                return false;
-            }
-            // The weights of the others that best reproduce it, over the norm of what they leave.
-            let weights = inverse.root.transpose() * inverse.root.col(place) / unit_error;
-            weights.iter().zip(&inverse.basis).map(|(w, &j)| w.abs() * rounding(j)).sum::<f64>()
-                >= 1.0
-        };
-        let basis = inverse.basis.iter().enumerate();
-        let mut places: Vec<_> =
-            basis.filter(is_dependent).map(|(_, &j)| reduction.kept[j]).collect();
-        places.sort_unstable();
-        places
-    }
+    let Covariance { inverse, reduction, .. } = covariance;
+    let numbers = &covariance.state().numbers;
+    let rounding = |j: usize| match covariance.roles().layout.column(reduction.kept[j]) {
+        Column::Number(own) if numbers.epsilons[own] == f64::EPSILON => {
+            f64::from(f32::EPSILON) * numbers.root_mean_square(own) * numbers.weight.hi.sqrt()
+        }
+        _ => 0.0,
+    };
+    let is_dependent = |&(place, &j): &(usize, &usize)| {
+        let unit_error = inverse.root_variance(place);
+        if (unit_error * covariance.total_norm(j)).powi(2) < LEAST_INFLATION {
+            return false;
+        }
+        // The weights of the others that best reproduce it, over the norm of what they leave.
+        let weights = inverse.root.transpose() * inverse.root.col(place) / unit_error;
+        weights.iter().zip(&inverse.basis).map(|(w, &j)| w.abs() * rounding(j)).sum::<f64>() >= 1.0
+    };
+    let basis = inverse.basis.iter().enumerate();
+    let mut places: Vec<_> = basis.filter(is_dependent).map(|(_, &j)| reduction.kept[j]).collect();
+    places.sort_unstable();
+    places
 }
 
 impl Inference<'_> {
@@ -168,7 +164,7 @@ impl Inference<'_> {
             "{} is a column of ones, so the intercept stands for it.",
         ));
         notes.extend(about(
-            self.coding.describe(&covariance.dependent_in_float32()).concat(),
+            self.coding.describe(&dependent_in_float32(covariance)).concat(),
             "The columns {} are linearly dependent but for rounding as coarse as float32's, so their \
              coefficients may fit only that rounding. If they were once float32, drop one of them.",
         ));

@@ -109,43 +109,44 @@ pub fn independent(all: Vec<Restriction>, workers: &Workers) -> Result<Vec<Restr
     Ok(all.into_iter().zip(relations).filter(|own| own.1.is_none()).map(|own| own.0).collect())
 }
 
-impl Covariance {
-    /// A basis for the combinations of some restrictions that the data identify. Each comes with the
-    /// last restriction that is in it, and they are in that order.
-    pub(super) fn identified_among(
-        &self,
-        all: &[Restriction],
-        workers: &Workers,
-    ) -> Result<Vec<(usize, Restriction)>> {
-        let mut nulls: Vec<_> = self.null_lines().map(|line| self.entries_of(&line)).collect();
-        let mut entries = all.iter().flat_map(|own| &own.weights);
-        let has_levels = entries.any(|&(entry, _)| entry == 0 || self.is_eliminated(entry));
-        if let Some(elimination) = self.elimination().filter(|_| has_levels && self.lists_levels) {
-            for level in elimination.network.spare_levels() {
-                let effects = elimination.network.null_vector(&[(level, 1.0)], workers)?;
-                nulls.push(self.entries_of(&self.reduction.null_of_levels(effects)));
+/// A basis for the combinations of some restrictions that the data identify. Each comes with the
+/// last restriction that is in it, and they are in that order.
+pub fn identified_among(
+    covariance: &Covariance,
+    all: &[Restriction],
+    workers: &Workers,
+) -> Result<Vec<(usize, Restriction)>> {
+    let mut nulls: Vec<_> =
+        covariance.null_lines().map(|line| covariance.entries_of(&line)).collect();
+    let mut entries = all.iter().flat_map(|own| &own.weights);
+    let has_levels = entries.any(|&(entry, _)| entry == 0 || covariance.is_eliminated(entry));
+    if let Some(elimination) =
+        covariance.elimination().filter(|_| has_levels && covariance.lists_levels)
+    {
+        for level in elimination.network.spare_levels() {
+            let effects = elimination.network.null_vector(&[(level, 1.0)], workers)?;
+            nulls.push(covariance.entries_of(&covariance.reduction.null_of_levels(effects)));
+        }
+    }
+    let identified = covariance.identified();
+    let steps = |own: &Restriction| {
+        let mut steps = Sum::default();
+        if own.weights.iter().any(|&(entry, _)| !identified[entry]) {
+            for (j, null) in nulls.iter().enumerate() {
+                terms_of(null, &own.weights).for_each(|term| steps.add(1.0, &[(j, term)]));
             }
         }
-        let identified = self.identified();
-        let steps = |own: &Restriction| {
-            let mut steps = Sum::default();
-            if own.weights.iter().any(|&(entry, _)| !identified[entry]) {
-                for (j, null) in nulls.iter().enumerate() {
-                    terms_of(null, &own.weights).for_each(|term| steps.add(1.0, &[(j, term)]));
-                }
-            }
-            steps.entries(NULL_ROUNDING)
-        };
-        let steps: Vec<_> = all.iter().map(steps).collect();
-        let combined = |combination: Entries| {
-            let mut weights = Sum::default();
-            for &(i, factor) in &combination {
-                weights.add(factor, &all[i].weights);
-            }
-            let value = combination.iter().map(|&(i, factor)| factor * all[i].value).sum();
-            Restriction { weights: weights.entries(WEIGHT_ROUNDING), value }
-        };
-        let relations = relations(&steps, NULL_ROUNDING, workers)?.into_iter().enumerate();
-        Ok(relations.filter_map(|(i, relation)| Some((i, combined(relation?)))).collect())
-    }
+        steps.entries(NULL_ROUNDING)
+    };
+    let steps: Vec<_> = all.iter().map(steps).collect();
+    let combined = |combination: Entries| {
+        let mut weights = Sum::default();
+        for &(i, factor) in &combination {
+            weights.add(factor, &all[i].weights);
+        }
+        let value = combination.iter().map(|&(i, factor)| factor * all[i].value).sum();
+        Restriction { weights: weights.entries(WEIGHT_ROUNDING), value }
+    };
+    let relations = relations(&steps, NULL_ROUNDING, workers)?.into_iter().enumerate();
+    Ok(relations.filter_map(|(i, relation)| Some((i, combined(relation?)))).collect())
 }

@@ -94,7 +94,7 @@ impl<'a> Scores<'a> {
         const FEWEST_ROWS: usize = 1 << 13;
         const MOST_PARTS: usize = 8;
         // Wide sums take longer to clear and to add, though not so long as to idle a second thread.
-        let lines = self.design.size().div_ceil(8);
+        let lines = 1 + self.design.size().div_ceil(8);
         let for_width =
             (ROWS_PER_SLOT * slots).saturating_mul(lines).min(self.rows.len().div_ceil(2));
         let part_rows = (ROWS_PER_SLOT * slots)

@@ -1,14 +1,21 @@
-//! Fits of the same rows with fewer coefficients, from the state alone.
+//! Other fits like a given one, from a state alone: with fewer coefficients, or on other rows.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use super::covariance::Covariance;
 use super::terms::Term;
 use crate::error::Result;
 use crate::kernels::Workers;
 use crate::solve::{Factor, Factored, Reduction, Roles, System};
+use crate::state::State;
 
 impl Covariance {
+    /// The same fit on other rows.
+    pub fn refit(&self, state: State, workers: &Workers) -> Result<Self> {
+        Self::of_state(Arc::new(state), self.roles().clone(), self.lists_levels, workers)
+    }
+
     fn submodel(&self, kept: Vec<usize>, roles: Roles, workers: &Workers) -> Result<Self> {
         let (reduction, gram) =
             Reduction::keeping(kept, self.reduction.state.clone(), roles, &[], workers)?;

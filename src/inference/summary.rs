@@ -147,35 +147,33 @@ impl Summary {
     }
 }
 
-impl Covariance {
-    /// Those of a summary's arrays: the intercept at 0, and the coefficients at one more than their places.
-    fn entries(&self) -> Vec<usize> {
-        let intercept = self.roles().fit_intercept.then_some(0);
-        intercept.into_iter().chain(self.listed().into_iter().map(|place| 1 + place)).collect()
-    }
+/// Those of a summary's arrays: the intercept at 0, and the coefficients at one more than their places.
+fn entries_of_summary(covariance: &Covariance) -> Vec<usize> {
+    let intercept = covariance.roles().fit_intercept.then_some(0);
+    intercept.into_iter().chain(covariance.listed().into_iter().map(|place| 1 + place)).collect()
+}
 
-    /// The norm that a variance inflation factor compares a coefficient's own part with.
-    fn norm_for_vif(&self, place: usize, spans_constant: bool) -> f64 {
-        let is_within = self.elimination().is_some() && !self.lists_levels;
-        match self.reduction.kept.binary_search(&place) {
-            Ok(j) if is_within || !spans_constant => self.gram().norm(j),
-            _ => self.state().squares(self.roles().layout.column(place)).sqrt(),
-        }
+/// The norm that a variance inflation factor compares a coefficient's own part with.
+fn norm_for_vif(covariance: &Covariance, place: usize, spans_constant: bool) -> f64 {
+    let is_within = covariance.elimination().is_some() && !covariance.lists_levels;
+    match covariance.reduction.kept.binary_search(&place) {
+        Ok(j) if is_within || !spans_constant => covariance.gram().norm(j),
+        _ => covariance.state().squares(covariance.roles().layout.column(place)).sqrt(),
     }
+}
 
-    /// As R's `logLik`. Decays are no precisions, so a fit that forgets has none.
-    fn log_likelihood(&self, target: usize, census: Option<&Census>) -> f64 {
-        if self.memory.is_some() {
-            return f64::NAN;
-        }
-        let numbers = &self.state().numbers;
-        let n = numbers.rows as f64;
-        let log_weights =
-            if numbers.weighted { census.map_or(f64::NAN, |own| own.log_weights) } else { 0.0 };
-        let log_variance =
-            (self.optimum(target).left / n).ln() + f64::from(numbers.weight_exponent) * LN_2;
-        (log_weights - n * (TAU.ln() + 1.0 + log_variance)) / 2.0
+/// As R's `logLik`. Decays are no precisions, so a fit that forgets has none.
+fn log_likelihood(covariance: &Covariance, target: usize, census: Option<&Census>) -> f64 {
+    if covariance.memory.is_some() {
+        return f64::NAN;
     }
+    let numbers = &covariance.state().numbers;
+    let n = numbers.rows as f64;
+    let log_weights =
+        if numbers.weighted { census.map_or(f64::NAN, |own| own.log_weights) } else { 0.0 };
+    let log_variance =
+        (covariance.optimum(target).left / n).ln() + f64::from(numbers.weight_exponent) * LN_2;
+    (log_weights - n * (TAU.ln() + 1.0 + log_variance)) / 2.0
 }
 
 impl Errors<'_> {
@@ -203,7 +201,7 @@ impl Errors<'_> {
             summary.t[i] = self.t(z, inflation);
             summary.p[i] = two_sided_p(summary.t[i], self.df as f64);
             let norm =
-                entries[i].checked_sub(1).map(|j| covariance.norm_for_vif(j, spans_constant));
+                entries[i].checked_sub(1).map(|j| norm_for_vif(covariance, j, spans_constant));
             let norm = norm.filter(|&norm| norm > 0.0);
             summary.vif[i] = norm.map_or(f64::NAN, |norm| (norm * unit_error).powi(2));
             lost.extend((inflation.is_nan() && !unit_error.is_nan()).then_some(entries[i]));
@@ -222,7 +220,7 @@ impl Inference<'_> {
         workers: &Workers,
     ) -> Result<Summary> {
         let covariance = self.covariance;
-        let entries = covariance.entries();
+        let entries = entries_of_summary(covariance);
         let identified = covariance.identified();
         let line = covariance.line(target);
         let estimate = |&entry: &usize| match entry {
@@ -270,7 +268,7 @@ impl Inference<'_> {
         let numbers = &covariance.state().numbers;
         let df_resid = covariance.exact_df;
         let unexplained = left / (explained + left) * (df_resid + df_model as f64) / df_resid;
-        let log_likelihood = covariance.log_likelihood(target, census);
+        let log_likelihood = log_likelihood(covariance, target, census);
         // R counts sigma as one.
         let parameters = covariance.parameters() as f64 + 1.0;
         Ok(Summary {
@@ -302,7 +300,8 @@ impl Inference<'_> {
     /// The covariance of the summary's coefficients.
     pub fn coef_covariance(&self, target: usize, workers: &Workers) -> Result<Array2<f64>> {
         let errors = self.errors(WHAT, target, true, workers)?;
-        let combinations = errors.combined(singly(&self.covariance.entries()), workers)?;
+        let combinations =
+            errors.combined(singly(&entries_of_summary(self.covariance)), workers)?;
         let inflations = errors.inflations(&combinations, workers)?;
         let among = errors.among_coefficients(&combinations, workers)?;
         let Combinations { unit_errors, .. } = combinations;

@@ -93,7 +93,7 @@ impl Design<'_> {
             return Ok(Values { entries, ..Values::default() });
         }
         if self.has_sparse_rows()
-            || (!may_cross.contains(&true) && self.covariance.has_modest_effects())
+            || (!may_cross.contains(&true) && has_modest_effects(self.covariance))
         {
             return Ok(Values { in_place: Some((self, span.rows.clone())), ..Values::default() });
         }
@@ -106,19 +106,17 @@ impl Design<'_> {
     }
 }
 
-impl Covariance {
-    /// Whether there are effects, and leaving them in the columns would cost a total no digit of note.
-    fn has_modest_effects(&self) -> bool {
-        /// The residuals' own rounding grows with the terms that cancel in them.
-        const MOST_CANCELLATION: f64 = 100.0;
+/// Whether there are effects, and leaving them in the columns would cost a total no digit of note.
+fn has_modest_effects(covariance: &Covariance) -> bool {
+    /// The residuals' own rounding grows with the terms that cancel in them.
+    const MOST_CANCELLATION: f64 = 100.0;
 
-        let is_noisy = |target: usize| {
-            let terms = self.over_terms(target, |j| self.total_norm(j));
-            terms <= MOST_CANCELLATION * self.optimum(target).left.sqrt()
-        };
-        self.elimination().is_some_and(|own| !own.cancels.contains(&true))
-            && (0..self.state().targets()).all(is_noisy)
-    }
+    let is_noisy = |target: usize| {
+        let terms = covariance.over_terms(target, |j| covariance.total_norm(j));
+        terms <= MOST_CANCELLATION * covariance.optimum(target).left.sqrt()
+    };
+    covariance.elimination().is_some_and(|own| !own.cancels.contains(&true))
+        && (0..covariance.state().targets()).all(is_noisy)
 }
 
 impl From<PaddedRows> for Values<'_> {
