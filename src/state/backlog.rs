@@ -13,8 +13,8 @@ use crate::error::{NAME_BYTES, Result, require_memory, reserve, zeros};
 use crate::kernels::{Triangle, TwoWord, Workers};
 use crate::table::{Levels, Name, Pile, Rows};
 
-/// The batches may take this many times the memory of the state, so that rebuilding it is the
-/// smaller part of adding them.
+/// The batches may take this many times the memory of the state and of the levels that they add to it,
+/// so that rebuilding it is the smaller part of adding them.
 const MOST_WAITING: usize = 4;
 /// And this much more, which spares a small state the fixed costs.
 const FREE_BYTES: usize = 1 << 20;
@@ -59,15 +59,19 @@ impl Waiting {
         }
     }
 
+    /// Those of each level in a state.
+    fn level_bytes(&self) -> usize {
+        size_of::<TwoWord>() * (self.numbers().columns() + 1) + size_of::<Name>()
+    }
+
     fn bytes(&self) -> usize {
         /// For the heads of its vectors.
         const OVERHEAD: usize = 2048;
         let numbers = self.numbers();
         let beside = match self {
             Self::State(state, _) => {
-                let levels = &state.levels;
-                let sums = levels.count() * (numbers.columns() + 1) + levels.links.len();
-                size_of::<TwoWord>() * sums + size_of::<Name>() * levels.count()
+                self.level_bytes() * state.levels.count()
+                    + size_of::<TwoWord>() * state.levels.links.len()
             }
             Self::Rows(batch) => batch.bytes(),
         };
@@ -100,7 +104,9 @@ impl Backlog {
         if let Some(sum) = self.sum.get() {
             return Self::new(sum.clone(), self.levels.clone()).with(batch, levels, workers);
         }
-        let room = self.room.saturating_sub(batch.bytes());
+        let new_levels = count(&levels) - count(&self.levels);
+        let room = self.room + MOST_WAITING * batch.level_bytes() * new_levels;
+        let room = room.saturating_sub(batch.bytes());
         let parts = parts.with(batch);
         if room > 0 {
             return Ok(Self { levels, parts: parts.into(), room, sum: OnceLock::new() });
@@ -124,7 +130,7 @@ impl Backlog {
         if let Some(sum) = self.sum.get() {
             return Ok(sum);
         }
-        require_memory(NAME_BYTES * self.levels.iter().map(|own| own.count()).sum::<usize>())?;
+        require_memory(NAME_BYTES * count(&self.levels))?;
         let serials: Vec<_> = self.levels.iter().map(|own| own.serials().into()).collect();
         let sum = sum_of(&parts, &serials, workers)?;
         let sum = self.sum.get_or_init(|| sum.into());
@@ -132,6 +138,10 @@ impl Backlog {
         *self.parts.lock().unwrap_or_else(PoisonError::into_inner) = Pile::EMPTY;
         Ok(sum)
     }
+}
+
+fn count(categories: &[Arc<Levels>]) -> usize {
+    categories.iter().map(|levels| levels.count()).sum()
 }
 
 /// Each category of the sum has its levels in the order of these serial numbers.

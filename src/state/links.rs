@@ -104,6 +104,23 @@ impl LinksBuilder {
         }
     }
 
+    /// The same for several partners. It is quickest if they are new to the owner.
+    #[inline(always)]
+    pub fn extend(&mut self, links: impl ExactSizeIterator<Item = (u32, TwoWord)>) {
+        self.clear_room(links.len());
+        for (partner, weight) in links {
+            let end = &mut self.ends[partner as usize];
+            if *end > self.start || weight.lo != 0.0 {
+                self.add(partner, weight);
+                continue;
+            }
+            self.links.partners[self.len] = partner;
+            self.links.highs[self.len] = weight.hi;
+            self.len += 1;
+            *end = self.len;
+        }
+    }
+
     /// The same with a weight of 1 for each, where all the weights are counts.
     #[inline(always)]
     pub fn count_rows(&mut self, of_rows: &[u32]) {

@@ -184,11 +184,13 @@ fn links_of(parts: &[Placed], numbers: &Moments, categories: &[Range<usize>]) ->
     for span in sort.into_starts().windows(2) {
         for &(part, level) in &sources[span[0]..span[1]] {
             let part = part as usize;
-            for link in links[part].of(level as usize) {
-                let mut weight = link.weight.scaled(units[part]);
+            let places = &parts[part].places[..];
+            let unit = units[part];
+            all.extend(links[part].of(level as usize).map(|link| {
+                let mut weight = link.weight.scaled(unit);
                 weight.hi = weight.hi.max(f64::MIN_POSITIVE);
-                all.add(parts[part].places[link.partner] as u32, weight);
-            }
+                (places[link.partner] as u32, weight)
+            }));
         }
         all.next_owner();
     }
