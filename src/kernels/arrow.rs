@@ -202,11 +202,14 @@ impl<'a> TextChunk<'a> {
         const SLOTS_PER_TEXT: RangeInclusive<usize> = 4..=16;
         const ROWS_PER_SLOT: usize = 8;
         let slots = (SLOTS_PER_TEXT.end() * distinct).min(out.len() / ROWS_PER_SLOT);
+        let end = (self.first + first + out.len()) * VIEW_BYTES;
         // Each format gets a loop of its own.
         match self.format {
             Format::Offsets(4) => self.map_as(Format::Offsets(4), first, out, of_text),
             Format::Offsets(_) => self.map_as(Format::Offsets(8), first, out, of_text),
-            Format::Views if slots > SLOTS_PER_TEXT.start() * distinct => {
+            Format::Views
+                if slots > SLOTS_PER_TEXT.start() * distinct && self.index.len() >= end =>
+            {
                 self.map_views(first, out, slots, of_text);
             }
             Format::Views => self.map_as(Format::Views, first, out, of_text),
@@ -214,7 +217,7 @@ impl<'a> TextChunk<'a> {
     }
 
     /// Equal views have equal text, and readers of Parquet give even a long text the same view each time.
-    #[inline(always)]
+    #[inline(never)]
     #[allow(clippy::cast_possible_truncation)]
     fn map_views<T: Copy>(
         &self,
@@ -228,9 +231,10 @@ impl<'a> TextChunk<'a> {
         let first = self.first + first;
         // A view of nothing but ones has a negative length.
         let mut recent = vec![([u8::MAX; VIEW_BYTES], of_text(None)); slots];
-        let views = self.index.as_chunks::<VIEW_BYTES>().0.iter().skip(first);
-        for ((place, out), &view) in (first..).zip(out).zip(views) {
-            if !self.is_valid(place) {
+        let views = &self.index.as_chunks::<VIEW_BYTES>().0[first..][..out.len()];
+        let has_nulls = self.has_nulls();
+        for (i, (out, &view)) in out.iter_mut().zip(views).enumerate() {
+            if has_nulls && !self.is_valid(first + i) {
                 continue;
             }
             let bits = u128::from_ne_bytes(view);
@@ -239,10 +243,17 @@ impl<'a> TextChunk<'a> {
             let (known, answer) = &mut recent[slot as usize];
             if *known != view {
                 *known = view;
-                *answer = of_text(self.text_at(Format::Views, place));
+                *answer = self.ask(first + i, &of_text);
             }
             *out = *answer;
         }
+    }
+
+    /// Out of line, which leaves the registers to the loop that seldom needs it.
+    #[cold]
+    #[inline(never)]
+    fn ask<T>(&self, place: usize, of_text: &impl Fn(Option<Text<'a>>) -> T) -> T {
+        of_text(self.text_at(Format::Views, place))
     }
 
     #[inline(always)]

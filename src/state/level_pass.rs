@@ -207,7 +207,7 @@ impl LevelPass<'_> {
         for_blocks(rows, chunk.clone(), BLOCK_ROWS, about, workers, |first, high, ahead| {
             if is_exact {
                 rows.read_all_low_words(first, high, &mut low);
-                shift_and_weigh(high, &mut low, origin);
+                shift_and_weigh(high, &mut low, origin, rows.is_plain());
                 transpose(&low, &mut by_row[1]);
             } else if rows.is_weighted() {
                 high.scale_by_first();
@@ -318,13 +318,19 @@ impl ChunkSums {
 }
 
 /// Turns `[weight, values]` into `weight · [1, values - origin]`.
-fn shift_and_weigh(high: &mut Block, low: &mut Block, origin: &[f64]) {
+fn shift_and_weigh(high: &mut Block, low: &mut Block, origin: &[f64], is_plain: bool) {
     vectorised(
         #[inline(always)]
         || {
             let (weights, columns) = high.split_first();
             let (_, low_columns) = low.split_first();
             for ((column, low_column), &origin) in columns.zip(low_columns).zip(origin) {
+                if is_plain && low_column.iter().fold(0, |bits, word| bits | word.to_bits()) == 0 {
+                    for (hi, lo) in column.iter_mut().zip(low_column) {
+                        TwoWord { hi: *hi, lo: *lo } = TwoWord::sum_of(*hi, -origin);
+                    }
+                    continue;
+                }
                 for ((hi, lo), &weight) in column.iter_mut().zip(low_column).zip(&*weights) {
                     TwoWord { hi: *hi, lo: *lo } = (TwoWord::sum_of(*hi, -origin) + *lo) * weight;
                 }
