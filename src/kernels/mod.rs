@@ -13,6 +13,7 @@ mod distributions;
 mod exact_products;
 #[cfg(all(target_os = "linux", feature = "python", not(test)))]
 mod huge_pages;
+mod interleave;
 mod lanes;
 mod narrow;
 mod padded;
@@ -44,7 +45,8 @@ pub use counting_sort::{CountingSort, KeyCounts};
 pub use dense::{Eigen, bands, gram_of_lower, lower_product, multiply, product};
 pub use distributions::{chi_squared_tail, critical_t, f_tail, normal_quantile, two_sided_p};
 pub use exact_products::ExactProducts;
-pub use lanes::Lanes;
+pub use interleave::interleave;
+pub use lanes::{Lanes, Quad, row_start};
 pub use narrow::{Lines, Narrow};
 pub use padded::{ColumnRun, PaddedRows, plus};
 pub use prefetch::{Prefetch, fetch_entry, fetch_slot_ahead};

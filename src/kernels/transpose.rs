@@ -49,25 +49,30 @@ unsafe fn transpose<T: Cell>(view: ArrayView2<T>, origin: &[f64], out: &mut Colu
                     let origin = _mm256_loadu_pd(origin.as_ptr().add(j));
                     let corner = source.offset(i.cast_signed() * row_stride).add(j);
                     let line = |k: isize| load(corner.offset(k * row_stride), origin);
-                    let a = line(0);
-                    let b = line(1);
-                    let c = line(2);
-                    let d = line(3);
-                    let even_top = _mm256_unpacklo_pd(a, b);
-                    let odd_top = _mm256_unpackhi_pd(a, b);
-                    let even_low = _mm256_unpacklo_pd(c, d);
-                    let odd_low = _mm256_unpackhi_pd(c, d);
-                    let store = |k: usize, column| {
+                    let columns = square([line(0), line(1), line(2), line(3)]);
+                    for (k, column) in columns.into_iter().enumerate() {
                         _mm256_storeu_pd(target.add((j + k) * stride + i), column);
-                    };
-                    store(0, _mm256_permute2f128_pd::<0x20>(even_top, even_low));
-                    store(1, _mm256_permute2f128_pd::<0x20>(odd_top, odd_low));
-                    store(2, _mm256_permute2f128_pd::<0x31>(even_top, even_low));
-                    store(3, _mm256_permute2f128_pd::<0x31>(odd_top, odd_low));
+                    }
                 }
             }
         }
     }
+}
+
+/// The columns of four rows.
+#[inline]
+#[target_feature(enable = "avx2")]
+pub(super) fn square([a, b, c, d]: [__m256d; SIDE]) -> [__m256d; SIDE] {
+    let even_top = _mm256_unpacklo_pd(a, b);
+    let odd_top = _mm256_unpackhi_pd(a, b);
+    let even_low = _mm256_unpacklo_pd(c, d);
+    let odd_low = _mm256_unpackhi_pd(c, d);
+    [
+        _mm256_permute2f128_pd::<0x20>(even_top, even_low),
+        _mm256_permute2f128_pd::<0x20>(odd_top, odd_low),
+        _mm256_permute2f128_pd::<0x31>(even_top, even_low),
+        _mm256_permute2f128_pd::<0x31>(odd_top, odd_low),
+    ]
 }
 
 /// Four values from `first` on, which must all be readable, less their origins.

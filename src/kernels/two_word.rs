@@ -52,10 +52,12 @@ impl TwoWord {
     #[inline(always)]
     #[must_use]
     pub fn plus_product_loosely(self, a: Self, b: Self) -> Self {
-        let product = Self::product_of(a.hi, b.hi);
-        let sum = Self::sum_of(self.hi, product.hi);
-        let low = a.hi.mul_add(b.lo, a.lo.mul_add(b.hi, product.lo));
-        Self { hi: sum.hi, lo: sum.lo + (self.lo + low) }
+        let hi = self.hi + a.hi * b.hi;
+        // As in `sum_of`. One fused step finds what the product lost, both by itself and in the sum.
+        let from_product = hi - self.hi;
+        let lost = a.hi.mul_add(b.hi, -from_product);
+        let low = a.hi.mul_add(b.lo, a.lo.mul_add(b.hi, lost));
+        Self { hi, lo: (self.hi - (hi - from_product)) + (self.lo + low) }
     }
 
     /// Times a power of two, which needs no rounding.
@@ -70,8 +72,9 @@ impl TwoWord {
     #[must_use]
     pub fn inverse_sqrt(self) -> Self {
         let rough = self.hi.sqrt().recip();
-        let one = self * rough * rough;
-        let error = (1.0 - one.hi) - one.lo;
+        let root = Self::product_of(self.hi, rough);
+        let low = self.lo.mul_add(rough, root.lo);
+        let error = low.mul_add(-rough, root.hi.mul_add(-rough, 1.0));
         Self::ordered_sum(rough, rough * error * (0.5 + 0.375 * error))
     }
 

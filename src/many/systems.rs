@@ -80,6 +80,10 @@ pub struct Systems<'a> {
     columns: Vec<Column>,
     /// Whether each system's columns are clearly independent, and its sums have kept their digits.
     are_clear: [bool; SYSTEMS],
+    /// Each system's residual squares, what its unit errors are multiplied by, and the contrast's unit error.
+    left: Floats,
+    scales: Floats,
+    of_contrast: Floats,
     /// For the errors of windows that forget.
     sandwiches: Option<Sandwiches>,
     /// Whether the anchors move from the origin, which is one of the rows and so must not be kept.
@@ -103,6 +107,9 @@ impl<'a> Systems<'a> {
             amendments: from_fn(|_| Amendments { ridge: alphas.clone(), left_out: Vec::new() }),
             columns: vec![Column::default(); size + 1],
             are_clear: [false; SYSTEMS],
+            left: [0.0; SYSTEMS],
+            scales: [0.0; SYSTEMS],
+            of_contrast: [0.0; SYSTEMS],
             sandwiches: (alphas.is_empty() && survey.clock.is_some())
                 .then(|| Sandwiches::new(size)),
             anchors_at_means: keeps_anchors && survey.columns.has_intercept,
@@ -134,6 +141,7 @@ impl<'a> Systems<'a> {
             #[inline(always)]
             || {
                 self.are_clear = self.judge();
+                self.measure_noise(waiting);
                 if can_stray { self.may_be_far() } else { [false; SYSTEMS] }
             },
         ))
@@ -145,40 +153,29 @@ impl<'a> Systems<'a> {
         let has_intercept = self.survey.columns.has_intercept;
         let size = self.size;
         let waiting = &waiting[..SYSTEMS];
+        self.equations.load(from_fn(|lane| waiting[lane].sums.triangles().0));
+        if let Some(sandwiches) = &mut self.sandwiches {
+            sandwiches.load(from_fn(|lane| waiting[lane].sums.triangles().1));
+        }
+        for (lane, own) in waiting.iter().enumerate() {
+            for (column, origin) in self.columns[1..].iter_mut().zip(&own.origin) {
+                column.to_zero[lane] = -origin;
+            }
+        }
         vectorised(
             #[inline(always)]
             || {
                 for (i, column) in self.columns.iter_mut().enumerate() {
-                    let mut rows = [&[][..]; SYSTEMS];
-                    let mut opposite = Lanes::ZERO;
-                    for (lane, own) in waiting.iter().enumerate() {
-                        rows[lane] = own.sums.row(i);
-                        opposite.hi[lane] =
-                            own.origin.get(i.wrapping_sub(1)).map_or(0.0, |origin| -origin);
-                    }
-                    column.squares = self.equations.set_rows(i, rows);
-                    column.to_zero = opposite.hi;
+                    column.total = self.equations.entry(i, 0).hi;
+                    column.squares = self.equations.entry(i, i).hi;
                     column.counts = [1.0; SYSTEMS];
-                    for (total, row) in column.total.iter_mut().zip(rows) {
-                        *total = row[0].hi[0];
-                    }
                     let identity = Lanes { hi: [f64::from(i == 0); SYSTEMS], ..Lanes::ZERO };
-                    let contrast = if has_intercept {
-                        if i == 0 { identity } else { opposite }
+                    *self.equations.entry(size + 1, i) = if has_intercept {
+                        if i == 0 { identity } else { Lanes { hi: column.to_zero, ..Lanes::ZERO } }
                     } else {
-                        let total = std::mem::replace(self.equations.entry_mut(i, 0), identity);
+                        let total = std::mem::replace(self.equations.entry(i, 0), identity);
                         if i == 0 { Lanes::ZERO } else { total }
                     };
-                    if i == size {
-                        break;
-                    }
-                    *self.equations.entry_mut(size + 1, i) = contrast;
-                    if let Some(sandwiches) = &mut self.sandwiches {
-                        for (row, own) in rows.iter_mut().zip(waiting) {
-                            *row = own.sums.squared_row(i);
-                        }
-                        sandwiches.set_rows(i, rows);
-                    }
                 }
             },
         );
@@ -202,7 +199,7 @@ impl<'a> Systems<'a> {
             }
         }
         for (j, &ridge) in (1..).zip(&*ridge) {
-            self.equations.set(lane, (j, j), sums.get(j, j) + ridge);
+            self.equations.entry(j, j).set(lane, sums.get(j, j) + ridge);
         }
         left_out.clear();
         if let Some(sandwiches) = self.sandwiches.as_mut().filter(|_| !columns.has_intercept) {
@@ -248,7 +245,7 @@ impl<'a> Systems<'a> {
                 sandwiches.leave_out(lane, j);
             }
             for i in 0..size + 2 {
-                self.equations.set(lane, (i.max(j), i.min(j)), f64::from(i == j).into());
+                self.equations.entry(i.max(j), i.min(j)).set(lane, f64::from(i == j).into());
             }
         }
     }
@@ -280,12 +277,55 @@ impl<'a> Systems<'a> {
                 }
             }
         }
+        for errors in self.sandwiches.iter().flat_map(|own| &own.unit_errors) {
+            for lane in 0..SYSTEMS {
+                // Zero times a value is NaN exactly when the value isn't finite.
+                condition[lane] += 0.0 * errors[lane];
+            }
+        }
         from_fn(|lane| {
             let of_y = self.columns[self.size].squares[lane];
             condition[lane] <= MOST_CONDITION
                 && noise[lane] <= MOST_NOISE
                 && (SAFE_SQUARES.contains(&of_y) || of_y == 0.0)
         })
+    }
+
+    /// Divisions and roots are slow one at a time, so all the lanes' are taken here.
+    #[inline(always)]
+    fn measure_noise(&mut self, waiting: &[Waiting]) {
+        let waiting = &waiting[..SYSTEMS];
+        let y_squares = *self.equations.entry(self.size, self.size);
+        let [by_constant, explained] = self.equations.explained;
+        let left = (y_squares - by_constant - explained).hi;
+        let columns = self.size - usize::from(!self.survey.columns.has_intercept);
+        let mut df = [0.0; SYSTEMS];
+        let mut typical = [1.0; SYSTEMS];
+        if let Some(own) = &self.sandwiches {
+            let decays: [_; SYSTEMS] = from_fn(|lane| waiting[lane].sums.decays);
+            for lane in 0..SYSTEMS {
+                typical[lane] = decays[lane].typical();
+                df[lane] = decays[lane].residual_df(own.trace[lane] / typical[lane]);
+            }
+            self.of_contrast = own.unit_errors[self.size];
+        } else {
+            for lane in 0..SYSTEMS {
+                let parameters = columns - self.amendments[lane].left_out.len();
+                df[lane] = waiting[lane].sums.rows as f64 - parameters as f64;
+            }
+            self.of_contrast = roots(self.equations.contrast[1].hi);
+        }
+        let mut variances = [0.0; SYSTEMS];
+        for lane in 0..SYSTEMS {
+            let is_real = left[lane] > NO_RESIDUAL * y_squares.hi[lane];
+            self.left[lane] = if is_real { left[lane] } else { 0.0 };
+            let has_errors = df[lane] >= LEAST_DF && self.alphas.is_empty();
+            variances[lane] = self.left[lane] / if has_errors { df[lane] } else { f64::NAN };
+        }
+        let [sigmas, units] = [roots(variances), roots(typical)];
+        for lane in 0..SYSTEMS {
+            self.scales[lane] = sigmas[lane] / units[lane];
+        }
     }
 
     /// Whether each system has some column that may be far from its origin.
@@ -327,28 +367,13 @@ impl<'a> Systems<'a> {
         {
             return false;
         }
-        let [by_constant, explained] = [0, 1].map(|part| self.equations.explained[part].lane(lane));
-        let left = (sums.get(size, size) - by_constant - explained).hi;
-        let left = if left > NO_RESIDUAL * y_squares { left } else { 0.0 };
-        let mut df =
-            sums.rows as f64 - (size - left_out.len() - usize::from(!has_intercept)) as f64;
-        if let Some(own) = &self.sandwiches {
-            if own.unit_errors.iter().any(|error| !error[lane].is_finite()) {
-                return false;
-            }
-            df = sums.decays.residual_df(own.trace[lane] / sums.decays.typical());
-        }
-        let sigma = if df >= LEAST_DF && ridge.is_empty() { (left / df).sqrt() } else { f64::NAN };
+        let explained = self.equations.explained[1].lane(lane);
+        let left = self.left[lane];
+        let scale = self.scales[lane];
+        let unit_errors =
+            self.sandwiches.as_ref().map_or(&self.equations.unit_errors, |own| &own.unit_errors);
 
         let out = solved.push(*fit, sums.rows);
-        let mut scale = sigma;
-        let mut unit_errors = &self.equations.unit_errors;
-        let mut of_contrast = variance.hi.sqrt();
-        if let Some(own) = &self.sandwiches {
-            scale /= sums.decays.typical().sqrt();
-            unit_errors = &own.unit_errors;
-            of_contrast = own.unit_errors[size][lane];
-        }
         let solution = self.equations.coef.iter().zip(unit_errors);
         for ((coef, std_err), (own, unit_error)) in
             out.coef.iter_mut().zip(&mut *out.std_err).zip(solution)
@@ -357,7 +382,7 @@ impl<'a> Systems<'a> {
             *std_err = scale * unit_error[lane];
         }
         out.coef[0] = if has_intercept { (contrast + origin[size - 1]).hi } else { 0.0 };
-        out.std_err[0] = scale * of_contrast;
+        out.std_err[0] = scale * self.of_contrast[lane];
         out.anchor.copy_from_slice(origin);
         let mut rise = self.equations.coef[0].hi[lane];
         let mut move_to_mean = |j: usize| {

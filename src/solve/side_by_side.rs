@@ -4,7 +4,7 @@
 
 use std::array::from_fn;
 
-use crate::kernels::{Lanes, TwoWord, vectorised};
+use crate::kernels::{Aligned, Lanes, Quad, interleave, row_start, vectorised};
 
 pub const SYSTEMS: usize = 8;
 type Entry = Lanes<SYSTEMS>;
@@ -13,11 +13,11 @@ pub type Floats = [f64; SYSTEMS];
 /// Each entry has a lane for every system.
 pub struct SideBySide {
     size: usize,
-    /// The matrix's lower triangle by row, and then two more rows: the target's products, and a
+    /// The matrix's padded lower triangle, and then two more rows: the target's products, and a
     /// contrast. Solving leaves the factor, with its diagonal inverted, and those two whitened.
     rows: Vec<Entry>,
     /// The inverse of the factor, by column.
-    root: Vec<Floats>,
+    root: Aligned,
     pub coef: Vec<Entry>,
     /// The square roots of the inverse's diagonal.
     pub unit_errors: Vec<Floats>,
@@ -29,47 +29,27 @@ pub struct SideBySide {
 
 /// The variances `A⁻¹BA⁻¹` of each system's solution, for some B. It is worked in float64.
 pub struct Sandwiches {
-    /// B's lower triangle, in rows of the systems' size.
-    middle: Vec<Floats>,
-    solution: Vec<Floats>,
+    /// B's padded lower triangle. Only the high words are read.
+    middle: Vec<Entry>,
+    solution: Aligned,
     /// The roots of those of each coefficient, and then of the contrast. NaN where float64 has cost too many digits.
     pub unit_errors: Vec<Floats>,
     /// That of `A⁻¹B`.
     pub trace: Floats,
 }
 
+/// Of an entry in a padded triangle.
+#[inline(always)]
+fn place(i: usize, j: usize) -> usize {
+    4 * row_start(i) + j
+}
+
 #[inline(always)]
 fn plus_product(sum: Floats, a: Floats, b: Floats) -> Floats {
     from_fn(
         #[inline(always)]
-        |lane| sum[lane] + a[lane] * b[lane],
+        |lane| a[lane].mul_add(b[lane], sum[lane]),
     )
-}
-
-/// Visits the entries of the systems' rows, up to this many.
-#[inline(always)]
-fn transpose<const N: usize>(
-    rows: &[&[Lanes<N>]; SYSTEMS],
-    count: usize,
-    mut visit: impl FnMut(usize, Entry),
-) {
-    for run in 0..count.div_ceil(N) {
-        let mut runs = [&rows[0][run]; SYSTEMS];
-        for (own, row) in runs.iter_mut().zip(rows) {
-            *own = &row[run];
-        }
-        for j in 0..N {
-            if N * run + j < count {
-                visit(
-                    N * run + j,
-                    Entry::from_fn(
-                        #[inline(always)]
-                        |system| runs[system].lane(j),
-                    ),
-                );
-            }
-        }
-    }
 }
 
 /// With a constant size, the short loops unroll.
@@ -90,119 +70,102 @@ fn with_size(size: usize, mut loops: impl FnMut(usize)) {
 
 impl Sandwiches {
     pub fn new(size: usize) -> Self {
-        let zeros = |count| vec![[0.0; SYSTEMS]; count];
         Self {
-            middle: zeros(size * size),
-            solution: zeros(size),
-            unit_errors: zeros(size + 1),
+            middle: vec![Entry::ZERO; place(size, 0)],
+            solution: Aligned::zeros(size * SYSTEMS),
+            unit_errors: vec![[0.0; SYSTEMS]; size + 1],
             trace: [0.0; SYSTEMS],
         }
     }
 
-    /// Fills each B's row `i`, with the high words of the entries up to the diagonal.
-    #[inline(always)]
-    pub fn set_rows<const N: usize>(&mut self, i: usize, entries: [&[Lanes<N>]; SYSTEMS]) {
-        let size = self.solution.len();
-        let row = &mut self.middle[i * size..][..=i];
-        transpose(
-            &entries,
-            i + 1,
-            #[inline(always)]
-            |j, entry| row[j] = entry.hi,
-        );
+    /// Takes each B from a padded triangle.
+    pub fn load(&mut self, triangles: [&[Quad]; SYSTEMS]) {
+        interleave(triangles, &mut self.middle);
     }
 
     /// For a column that the system has as a row of the identity's.
     pub fn leave_out(&mut self, system: usize, j: usize) {
-        self.middle[j * self.solution.len() + j][system] = 0.0;
+        self.middle[place(j, j)].hi[system] = 0.0;
     }
 
     /// The `systems` must be solved.
     pub fn solve(&mut self, systems: &SideBySide) {
-        let SideBySide { size, root, rows, .. } = systems;
-        self.trace = [0.0; SYSTEMS];
         with_size(
-            *size,
+            systems.size,
             #[inline(always)]
             |size| {
+                let root = &systems.root.get().as_chunks().0[..size * size];
+                let contrast = &systems.rows[place(size + 1, 0)..][..size];
+                let middle = &self.middle[..place(size, 0)];
+                let solution = &mut self.solution.get_mut().as_chunks_mut().0[..size];
+                let mut trace = [0.0; SYSTEMS];
                 for j in 0..size {
-                    self.solve_for(
-                        size,
+                    unwhiten(
                         root,
                         j,
                         #[inline(always)]
                         |k| root[j * size + k],
+                        solution,
                     );
-                    for (i, &entry) in self.solution[..size].iter().enumerate() {
-                        self.trace = plus_product(
-                            self.trace,
-                            entry,
-                            self.middle[i.max(j) * size + i.min(j)],
-                        );
+                    for (i, &entry) in solution.iter().enumerate() {
+                        trace = plus_product(trace, entry, middle[place(i.max(j), i.min(j))].hi);
                     }
-                    self.unit_errors[j] = self.unit_error(size);
+                    self.unit_errors[j] = unit_error(middle, solution);
                 }
-                self.solve_for(
-                    size,
+                unwhiten(
                     root,
                     0,
                     #[inline(always)]
-                    |k| rows[(size + 1) * size + k].hi,
+                    |k| contrast[k].hi,
+                    solution,
                 );
-                self.unit_errors[size] = self.unit_error(size);
+                self.unit_errors[size] = unit_error(middle, solution);
+                self.trace = trace;
             },
         );
     }
+}
 
-    /// Takes a whitened vector, which is 0 before its `first` entry, back to the coefficients.
-    #[inline(always)]
-    fn solve_for(
-        &mut self,
-        size: usize,
-        root: &[Floats],
-        first: usize,
-        whitened: impl Fn(usize) -> Floats,
-    ) {
-        let root = &root[..size * size];
-        for (i, entry) in self.solution[..size].iter_mut().enumerate() {
-            let mut sum = [0.0; SYSTEMS];
-            for k in i.max(first)..size {
-                sum = plus_product(sum, root[i * size + k], whitened(k));
-            }
-            *entry = sum;
+/// Takes a whitened vector, which is 0 before its `first` entry, back to the coefficients.
+#[inline(always)]
+fn unwhiten(root: &[Floats], first: usize, whitened: impl Fn(usize) -> Floats, out: &mut [Floats]) {
+    let size = out.len();
+    for (i, entry) in out.iter_mut().enumerate() {
+        let mut sum = [0.0; SYSTEMS];
+        for k in i.max(first)..size {
+            sum = plus_product(sum, root[i * size + k], whitened(k));
         }
+        *entry = sum;
     }
+}
 
-    #[inline(always)]
-    fn unit_error(&self, size: usize) -> Floats {
-        /// A sum that keeps this share of its diagonal terms has about nine digits.
-        const LEAST_SHARE: f64 = 1e-6;
-        let middle = &self.middle[..size * size];
-        let solution = &self.solution[..size];
-        let zeros = [0.0; SYSTEMS];
-        let mut diagonal = zeros;
-        let mut below = zeros;
-        for (i, &own) in solution.iter().enumerate() {
-            let row = &middle[i * size..][..=i];
-            let mut sum = zeros;
-            for (&entry, &other) in row[..i].iter().zip(solution) {
-                sum = plus_product(sum, entry, other);
-            }
-            below = plus_product(below, own, sum);
-            diagonal = plus_product(diagonal, own, plus_product(zeros, own, row[i]));
+#[inline(always)]
+fn unit_error(middle: &[Entry], solution: &[Floats]) -> Floats {
+    /// A sum that keeps this share of its diagonal terms has about nine digits.
+    const LEAST_SHARE: f64 = 1e-6;
+    let zeros = [0.0; SYSTEMS];
+    let mut diagonal = zeros;
+    let mut below = zeros;
+    for (i, &own) in solution.iter().enumerate() {
+        let row = &middle[place(i, 0)..][..=i];
+        let mut sum = zeros;
+        for (entry, &other) in row[..i].iter().zip(solution) {
+            sum = plus_product(sum, entry.hi, other);
         }
-        let variance = plus_product(diagonal, below, [2.0; SYSTEMS]);
-        from_fn(
-            #[inline(always)]
-            |lane| {
-                if variance[lane] >= LEAST_SHARE * diagonal[lane] {
-                    variance[lane].sqrt()
-                } else {
-                    f64::NAN
-                }
-            },
-        )
+        below = plus_product(below, own, sum);
+        diagonal = plus_product(diagonal, own, plus_product(zeros, own, row[i].hi));
     }
+    let variance = plus_product(diagonal, below, [2.0; SYSTEMS]);
+    from_fn(
+        #[inline(always)]
+        |lane| {
+            if variance[lane] >= LEAST_SHARE * diagonal[lane] {
+                variance[lane].sqrt()
+            } else {
+                f64::NAN
+            }
+        },
+    )
 }
 
 #[inline(always)]
@@ -213,21 +176,12 @@ fn less_product(sum: Entry, a: &Entry, b: &Entry) -> Entry {
     )
 }
 
-#[inline(always)]
-fn dot(a: &[Entry], b: &[Entry]) -> Entry {
-    let mut sum = Entry::ZERO;
-    for (a, b) in a.iter().zip(b) {
-        sum = less_product(sum, a, b);
-    }
-    Entry::ZERO - sum
-}
-
 impl SideBySide {
     pub fn new(size: usize) -> Self {
         Self {
             size,
-            rows: vec![Entry::ZERO; (size + 2) * size],
-            root: vec![[0.0; SYSTEMS]; size * size],
+            rows: vec![Entry::ZERO; place(size + 2, 0)],
+            root: Aligned::zeros(size * size * SYSTEMS),
             coef: vec![Entry::ZERO; size],
             unit_errors: vec![[0.0; SYSTEMS]; size],
             explained: [Entry::ZERO; 2],
@@ -235,38 +189,15 @@ impl SideBySide {
         }
     }
 
-    /// Rows `size` and `size + 1` are the target's and the contrast's.
-    #[inline(always)]
-    pub fn set(&mut self, system: usize, (i, j): (usize, usize), entry: TwoWord) {
-        self.rows[i * self.size + j].set(system, entry);
+    /// Takes each system and its target from a padded triangle.
+    pub fn load(&mut self, triangles: [&[Quad]; SYSTEMS]) {
+        interleave(triangles, &mut self.rows);
     }
 
-    /// Fills each system's row `i` from its entries up to the diagonal, and returns the last of those.
+    /// Rows `size` and `size + 1` are the target's and the contrast's. Solving leaves the target's squares.
     #[inline(always)]
-    pub fn set_rows<const N: usize>(
-        &mut self,
-        i: usize,
-        entries: [&[Lanes<N>]; SYSTEMS],
-    ) -> Floats {
-        let row = &mut self.rows[i * self.size..][..self.size];
-        let mut last = [0.0; SYSTEMS];
-        transpose(
-            &entries,
-            i + 1,
-            #[inline(always)]
-            |j, entry| {
-                last = entry.hi;
-                if let Some(own) = row.get_mut(j) {
-                    *own = entry;
-                }
-            },
-        );
-        last
-    }
-
-    #[inline(always)]
-    pub fn entry_mut(&mut self, i: usize, j: usize) -> &mut Entry {
-        &mut self.rows[i * self.size + j]
+    pub fn entry(&mut self, i: usize, j: usize) -> &mut Entry {
+        &mut self.rows[place(i, j)]
     }
 
     pub fn solve(&mut self) {
@@ -283,23 +214,23 @@ impl SideBySide {
 
     #[inline(always)]
     fn factor(&mut self, size: usize) {
-        let rows = &mut self.rows[..(size + 2) * size];
+        let rows = &mut self.rows[..place(size + 2, 0)];
         // Each column is taken out of all the later ones at once, so that no product waits for another.
         for j in 0..size {
-            let pivot = rows[j * size + j];
+            let pivot = rows[place(j, j)];
             let inverse = Entry::from_fn(
                 #[inline(always)]
                 |lane| pivot.lane(lane).inverse_sqrt(),
             );
-            rows[j * size + j] = inverse;
+            rows[place(j, j)] = inverse;
             for i in j + 1..size + 2 {
-                rows[i * size + j] = rows[i * size + j] * inverse;
+                rows[place(i, j)] = rows[place(i, j)] * inverse;
             }
             for k in j + 1..size {
-                let factor = rows[k * size + j];
+                let factor = rows[place(k, j)];
                 for i in k..size + 2 {
-                    rows[i * size + k] =
-                        less_product(rows[i * size + k], &rows[i * size + j], &factor);
+                    rows[place(i, k)] =
+                        less_product(rows[place(i, k)], &rows[place(i, j)], &factor);
                 }
             }
         }
@@ -308,41 +239,51 @@ impl SideBySide {
     #[inline(always)]
     fn substitute(&mut self, size: usize) {
         let coef = &mut self.coef[..size];
-        let (lower, whitened) = self.rows[..(size + 2) * size].split_at(size * size);
-        let (target, contrast) = whitened.split_at(size);
+        let lower = &self.rows[..place(size, 0)];
+        let target = &self.rows[place(size, 0)..][..size];
+        let contrast = &self.rows[place(size + 1, 0)..][..size];
         coef.copy_from_slice(target);
+        // These sums fill the time in which each coefficient waits for the one before.
+        let [mut explained, mut value, mut variance] = [Entry::ZERO; 3];
         for i in (0..size).rev() {
-            let known = coef[i] * lower[i * size + i];
+            let known = coef[i] * lower[place(i, i)];
             coef[i] = known;
             for j in (0..i).rev() {
-                coef[j] = less_product(coef[j], &lower[i * size + j], &known);
+                coef[j] = less_product(coef[j], &lower[place(i, j)], &known);
             }
+            if i > 0 {
+                explained = less_product(explained, &target[i], &target[i]);
+            }
+            value = less_product(value, &contrast[i], &target[i]);
+            variance = less_product(variance, &contrast[i], &contrast[i]);
         }
-        self.explained = [target[0] * target[0], dot(&target[1..], &target[1..])];
-        self.contrast = [dot(contrast, target), dot(contrast, contrast)];
+        self.explained = [target[0] * target[0], -explained];
+        self.contrast = [-value, -variance];
     }
 
     /// In float64, which costs the digits of the columns' condition number, and not of its square.
     #[inline(always)]
     fn invert(&mut self, size: usize) {
-        for j in 0..size {
-            let mut squares = [0.0; SYSTEMS];
-            let column = &mut self.root[j * size..][..size];
-            for i in j..size {
-                let row = &self.rows[i * size..][..=i];
-                let mut rest = [f64::from(i == j); SYSTEMS];
-                for (entry, known) in row[j..i].iter().zip(&column[j..i]) {
-                    for lane in 0..SYSTEMS {
-                        rest[lane] -= entry.hi[lane] * known[lane];
-                    }
+        let root = &mut self.root.get_mut().as_chunks_mut().0[..size * size];
+        // Row by row, so that no entry waits for the one before.
+        for i in 0..size {
+            let row = &self.rows[place(i, 0)..][..=i];
+            let opposite = (-row[i]).hi;
+            for j in 0..i {
+                let mut sum = [0.0; SYSTEMS];
+                for (entry, &known) in row[j..i].iter().zip(&root[j * size + j..]) {
+                    sum = plus_product(sum, entry.hi, known);
                 }
-                for lane in 0..SYSTEMS {
-                    rest[lane] *= row[i].hi[lane];
-                    squares[lane] += rest[lane] * rest[lane];
-                }
-                column[i] = rest;
+                root[j * size + i] = plus_product([0.0; SYSTEMS], sum, opposite);
             }
-            for (error, square) in self.unit_errors[j].iter_mut().zip(squares) {
+            root[i * size + i] = row[i].hi;
+        }
+        for (j, errors) in self.unit_errors[..size].iter_mut().enumerate() {
+            let mut squares = [0.0; SYSTEMS];
+            for &entry in &root[j * size..][j..size] {
+                squares = plus_product(squares, entry, entry);
+            }
+            for (error, square) in errors.iter_mut().zip(squares) {
                 *error = square.sqrt();
             }
         }

@@ -7,7 +7,7 @@ use super::gather::centred;
 use super::passes::Sums;
 use super::{Layout, LevelSums, Link, Links, Moments, State, check_magnitude, owned_pairs};
 use crate::error::Result;
-use crate::kernels::{Block, Lanes, Triangle, TwoWord, TwoWordVec, vectorised};
+use crate::kernels::{Block, Quad, Triangle, TwoWord, TwoWordVec, row_start, vectorised};
 use crate::table::Rows;
 
 const LANES: usize = 4;
@@ -17,8 +17,6 @@ const SLOTS: usize = 8;
 
 /// Centring a column may cancel this much of its squares for each row.
 const MOST_CANCELLATION: f64 = 1e4;
-
-type Quad = Lanes<LANES>;
 
 /// The products of `[1, X - origin, y - origin]` for one target, in two words.
 ///
@@ -32,15 +30,8 @@ pub struct Running {
     /// The sums are in units of 2 to this power, which follows the heaviest row that they hold.
     weight_exponent: i32,
     /// The lower triangle by row, with each row padded to whole runs. If it forgets, that under the squared
-    /// decays follows.
+    /// decays follows, without y's row, which no error needs.
     sums: Vec<Quad>,
-}
-
-/// Where row `i` of the triangle begins.
-#[inline(always)]
-fn start(i: usize) -> usize {
-    let full = i / LANES;
-    (full + 1) * (LANES * full / 2 + i % LANES)
 }
 
 /// Weights within half this many powers of 2 of each other can share a unit, so it seldom changes.
@@ -63,7 +54,7 @@ impl Running {
             decays: Decays::default(),
             size,
             weight_exponent: 0,
-            sums: vec![Quad::ZERO; start(size) * (1 + usize::from(forgets))],
+            sums: vec![Quad::ZERO; row_start(size) + if forgets { row_start(size - 1) } else { 0 }],
         }
     }
 
@@ -140,19 +131,13 @@ impl Running {
     /// `j` is at most `i`.
     #[inline(always)]
     pub fn get(&self, i: usize, j: usize) -> TwoWord {
-        self.sums[start(i) + j / LANES].lane(j % LANES)
+        self.sums[row_start(i) + j / LANES].lane(j % LANES)
     }
 
-    /// The products of one column with itself and those before it, and then some padding.
+    /// The padded triangle, and that under the squared decays if there is one.
     #[inline(always)]
-    pub fn row(&self, i: usize) -> &[Quad] {
-        &self.sums[start(i)..][..=i / LANES]
-    }
-
-    /// The same under the squared decays.
-    #[inline(always)]
-    pub fn squared_row(&self, i: usize) -> &[Quad] {
-        &self.sums[start(self.size) + start(i)..][..=i / LANES]
+    pub fn triangles(&self) -> (&[Quad], &[Quad]) {
+        self.sums.split_at(row_start(self.size))
     }
 
     /// A column's squared deviations from its mean.
@@ -195,13 +180,14 @@ impl Running {
         let unit = (-(2.0 * self.decays.typical()).log2().ceil()).exp2();
         let state_of = |sums: &[Quad], unit: f64| -> Result<State> {
             let mut own = Self { sums: sums.to_vec(), ..*self };
+            own.sums.resize(row_start(self.size), Quad::ZERO);
             own.scale(unit);
             let mut state = own.state(origin, rows)?;
             state.numbers.weighted = true;
             state.numbers.heaviest = 0.0;
             Ok(state)
         };
-        let (once, twice) = self.sums.split_at(start(self.size));
+        let (once, twice) = self.triangles();
         let ages = Ages { decays: self.decays.times(unit), ..Ages::default() };
         Ok((state_of(once, unit)?, Memory { ages, squared: state_of(twice, unit * unit)? }))
     }
@@ -304,8 +290,9 @@ impl<'a> Reader<'a> {
     }
 
     /// Of X and then y. It starts at 0.
+    #[inline]
     pub fn origin(&self) -> &[f64] {
-        &self.origin.as_flattened()[1..=self.rows.columns()]
+        &self.origin.as_flattened()[1..self.words[0].columns()]
     }
 
     pub fn move_origin_to(&mut self, row: usize) {
@@ -372,7 +359,7 @@ impl<'a> Reader<'a> {
         let runs = centred.len();
         for row in rows {
             let at = self.find(row);
-            let mut weight = self.weights[at] * scale;
+            let weight = self.weights[at] * scale;
             let mut decay = 1.0;
             if let Some((clock, present)) = self.clock {
                 decay = clock.decay(row, present);
@@ -383,19 +370,29 @@ impl<'a> Reader<'a> {
             for run in 0..runs {
                 centred[run] = values[run] - Quad { hi: origin[run], lo: [0.0; LANES] };
             }
-            for sums in all.sums.chunks_exact_mut(start(size)) {
-                weight *= decay;
-                for i in 0..size {
-                    let value = centred[i / LANES].lane(i % LANES);
-                    let factor = if weight == 1.0 { value } else { value * weight };
-                    for (sum, other) in sums[start(i)..][..=i / LANES].iter_mut().zip(&*centred) {
-                        *sum = Quad::from_fn(
-                            #[inline(always)]
-                            |j| sum.lane(j).plus_product(factor, other.lane(j)),
-                        );
-                    }
-                }
+            let (once, twice) = all.sums.split_at_mut(row_start(size));
+            add_products(centred, size, weight * decay, once);
+            if !twice.is_empty() {
+                add_products(centred, size - 1, weight * decay * decay, twice);
             }
+        }
+    }
+}
+
+/// Adds the weighted products of a row's first values to a padded triangle.
+#[inline(always)]
+fn add_products(values: &[Quad], size: usize, weight: f64, sums: &mut [Quad]) {
+    let sums = &mut sums[..row_start(size)];
+    let weights = Quad { hi: [weight; LANES], lo: [0.0; LANES] };
+    for run in 0..size.div_ceil(LANES) {
+        let weighted = if weight == 1.0 { values[run] } else { values[run] * weights };
+        for i in LANES * run..size {
+            let value = values[i / LANES].lane(i % LANES);
+            let sum = &mut sums[row_start(i) + run];
+            *sum = Quad::from_fn(
+                #[inline(always)]
+                |j| sum.lane(j).plus_product(value, weighted.lane(j)),
+            );
         }
     }
 }

@@ -144,6 +144,11 @@ impl<'a> Dense<'a> {
 
     /// Reads every column of some rows.
     pub(super) fn read_picked(&self, picked: &[usize], origin: &[f64], mut out: ColumnsMut) {
+        if let Some(&first) = picked.first()
+            && picked.iter().copied().eq(first..first + picked.len())
+        {
+            return self.read(first..first + picked.len(), 0, &origin[..self.shape().1], out);
+        }
         for Strip { columns, pieces, .. } in &self.strips {
             let mut done = 0;
             while let Some(&first) = picked.get(done) {
