@@ -174,6 +174,29 @@ def test_a_list_of_quantiles_gives_a_row_for_each(tmp_path):
         assert model.summary(0).target.endswith("wage) at 0.9" if formula else "wage at 0.9")
 
 
+def test_a_quantile_has_the_same_bits_in_a_list_whose_others_take_more_steps():
+    X, y = table("uneven noise", 90_000, 0)
+    quantiles = [0.5, 0.001, 0.8]
+    together = Regressor(loss="quantile", quantile=quantiles).fit(X, y)
+    alone = [Regressor(loss="quantile", quantile=own).fit(X, y) for own in quantiles]
+    assert len({model.n_iter_ for model in alone}) > 1
+    assert together.converged_
+    assert_array_equal(together.coef_, [model.coef_ for model in alone])
+    for quantile, model in zip(quantiles, alone, strict=True):
+        assert_allclose(together.summary(quantile).cov, model.summary().cov, 1e-10)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("width", range(1, 14))
+def test_short_rows_of_every_width_may_have_gaps_where_they_dont_count(width, dtype):
+    rng = np.random.default_rng(width)
+    X = rng.normal(size=(603, width)).astype(dtype)
+    y = X.sum(axis=1) + rng.normal(size=len(X))
+    counts = rng.random(len(X)) < 0.9
+    model = Regressor(loss="quantile").fit(np.where(counts[:, None], X, np.nan), y, 1.0 * counts)
+    assert_optimal(model, X[counts], with_ones(X[counts]), y[counts], 0.5)
+
+
 def test_threads_change_no_bit():
     X, y = table("plain", 120_000, 8)
     one, two = (Regressor(loss="quantile", quantile=[0.2, 0.5], n_jobs=n).fit(X, y) for n in (1, 2))

@@ -95,6 +95,16 @@ def test_the_errors_are_the_sandwich_of_the_loss(settings, cov, is_weighted, eff
         assert_allclose(summary.test("x", "z").f, wald, 1e-8)
 
 
+def test_nearly_collinear_columns_cost_a_quantiles_errors_no_digits():
+    # In whole numbers both tables are exact, so each is a change of the other's variables.
+    x, z = (1e7 * FRAME.x).round(), (10 * FRAME.z).round()
+    apart, near = (
+        Regressor(loss="quantile").fit(np.c_[x, second], FRAME.y, FRAME.w).summary()
+        for second in (z, x + z)
+    )
+    assert_allclose(near.std_err[[0, 2]], apart.std_err[[0, 2]], 1e-6)
+
+
 def test_a_confidence_interval_is_the_predictions_own():
     model = Regressor("y ~ x + z", loss="quantile", quantile=[0.2, 0.8]).fit(FRAME)
     estimate = model.summary(0.8).estimate({"intercept": 1, "x": 2, "z": 0.5})

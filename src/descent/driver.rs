@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::rule::{JointRule, Rules};
 use super::stopping::{StopReason, Stopping};
 use crate::error::{Result, reserve};
-use crate::objective::{Context, Loss, Objective, Point, Position, Source};
+use crate::objective::{Context, Objective, Point, Position, Source};
 
 /// With fewer multiplications in the gradients, a step is over before a thread would start.
 const THREADED_STEP: usize = 1 << 21;
@@ -157,7 +157,7 @@ impl<S: Source> Descent<S> {
 impl<S: Source> Track<S> {
     /// For points that no step has led to.
     fn measure(&mut self, objective: &Objective<S>, cx: Context) -> Result<()> {
-        self.positions.iter_mut().try_for_each(|at| objective.evaluate(at, cx))?;
+        self.rule.evaluate(objective, &mut self.positions, cx)?;
         self.distance = self.rule.distance(objective, &mut self.positions, cx)?;
         Ok(())
     }
@@ -173,13 +173,6 @@ fn each_track<S: Source>(
     let operations = objective.features().pow(2).saturating_mul(objective.coordinates.targets());
     if !S::READS_ROWS && operations >= THREADED_STEP {
         return cx.workers.for_each(tracks.iter_mut(), |track| work(track, cx));
-    }
-    if S::Loss::HAS_SERIAL_STEPS {
-        return cx.workers.fold_long(
-            tracks.iter_mut(),
-            |track, workers| work(track, Context { workers, ..cx }),
-            drop,
-        );
     }
     tracks.iter_mut().try_for_each(|track| cx.workers.check().and_then(|()| work(track, cx)))
 }

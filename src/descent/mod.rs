@@ -25,7 +25,7 @@ mod wide;
 pub use driver::Descent;
 pub use eliminating::OnLevels;
 pub use path::{AlphaRange, OnMoments, OnRows, PathSolver};
-pub use quantile::Preprocessing;
+pub use quantile::Lockstep;
 pub use reweighted::Reweighted;
 pub use rule::{Rules, Solvable, for_targets};
 pub use rules::{GivenRate, rules};

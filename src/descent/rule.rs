@@ -36,6 +36,16 @@ pub enum Gradient {
 pub trait JointRule<S: Source>: Send + Sync {
     fn targets(&self) -> usize;
 
+    /// Brings the gradients and the losses up to date at points that no step has led to.
+    fn evaluate(
+        &mut self,
+        objective: &Objective<S>,
+        positions: &mut [Position<S>],
+        cx: Context,
+    ) -> Result<()> {
+        positions.iter_mut().try_for_each(|at| objective.evaluate(at, cx))
+    }
+
     /// Leaves the gradients and the losses up to date.
     fn step(
         &mut self,

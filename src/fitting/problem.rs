@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::findings::{FactoredSystem, Findings, check_magnitudes, rank_of};
 use super::optimiser::{AnyOptimiser, EliminatedLevels, Problem};
 use super::redundancy::Redundancy;
-use crate::descent::{Preprocessing, Refined, Reweighted, SmallerSide, for_targets};
+use crate::descent::{Lockstep, Refined, Reweighted, SmallerSide, Stopping, for_targets};
 use crate::design::Coding;
 use crate::error::{Error, Result};
 use crate::instruments::Stages;
@@ -119,7 +119,7 @@ impl Brief<'_> {
             Loss::Quantile => {
                 let roles = reduction.roles.clone();
                 let squared = self.on_reduction(reduction, gram, penalty.clone(), known)?;
-                AnyProblem::Quantile(self.quantile(rows, squared, roles, penalty)?)
+                AnyProblem::Quantile(self.quantile(rows, squared, &roles, penalty)?)
             }
         }))
     }
@@ -145,7 +145,7 @@ impl Brief<'_> {
         &self,
         rows: &Rows,
         squared: Problem<FromMoments>,
-        roles: Roles,
+        roles: &Roles,
         penalty: Penalty,
     ) -> Result<Problem<FromRows<Check>>> {
         let dependence = squared.objective.factored.as_ref().map(|own| &own.factor.dependence);
@@ -159,8 +159,9 @@ impl Brief<'_> {
             coordinates.centre_on_medians(rows, weights, self.workers)?;
             Ok(Check { quantiles })
         };
-        let steps =
-            for_targets(rows.y.columns(), || Preprocessing::new(roles.clone(), basis.clone()));
+        let stopping = Stopping::new(self.settings, true);
+        let tol = stopping.stops_when_close.then_some(stopping.tol);
+        let steps = Lockstep::rules(rows.y.columns(), roles, basis.as_deref(), tol);
         Ok(Problem { rules: Some(steps), ..self.with_loss(rows, squared, penalty, loss)? })
     }
 

@@ -6,8 +6,9 @@ use super::answer::Fit;
 use super::learned::Learned;
 use crate::design::{Coding, Schema};
 use crate::error::{Result, zeros};
-use crate::inference::{ErrorPass, Fitted, Linearised, Meat};
-use crate::kernels::Workers;
+use crate::inference::{ErrorPass, Fitted, Linearised, Meat, common_meat};
+use crate::kernels::{Workers, vectorised};
+use crate::objective::RowWeights;
 use crate::plan::{Method, Plan};
 use crate::settings::{Cov, Loss, Settings};
 use crate::state::State;
@@ -40,7 +41,9 @@ struct Maker<'a> {
     batch: &'a Batch<'a>,
     /// With a column for each coefficient.
     rows: Rows<'a>,
-    weights: Vec<f64>,
+    weights: RowWeights,
+    /// The state under the squared weights, if classical quantiles may take their errors from it.
+    squared: Option<State>,
 }
 
 impl Maker<'_> {
@@ -51,16 +54,23 @@ impl Maker<'_> {
         let Rows { x, y, .. } = self.rows;
         let origin = vec![0.0; x.columns()];
         let intercept = self.fit.intercept[target].abs();
-        let mut residuals = y.copy_column(target, workers)?;
+        let mut residuals = zeros(x.rows())?;
         workers.for_each(x.chunks_of(&mut residuals, 1), |(rows, out)| {
             let mut predicted = vec![0.0; rows.len()];
             self.fit.predict_into(x, rows.clone(), target, &origin, &mut predicted);
-            for ((y, predicted), &weight) in out.iter_mut().zip(predicted).zip(&self.weights[rows])
-            {
-                let is_real =
-                    weight > 0.0 && (*y - predicted).abs() > ROUNDING * (y.abs() + intercept);
-                *y = if is_real { *y - predicted } else { 0.0 };
-            }
+            y.read_column(rows.clone(), target, 0.0, out);
+            let rows = out.iter_mut().zip(&predicted).zip(&self.weights.values[rows]);
+            vectorised(
+                #[inline(always)]
+                move || {
+                    for ((y, predicted), &weight) in rows {
+                        let residual = *y - predicted;
+                        let least =
+                            if weight > 0.0 { ROUNDING * (y.abs() + intercept) } else { f64::NAN };
+                        *y = if residual.abs() > least { residual } else { 0.0 };
+                    }
+                },
+            );
             Ok(())
         })?;
         Ok(residuals)
@@ -71,7 +81,8 @@ impl Maker<'_> {
         let is_crossed = self.plan.roles.eliminated.len() > 1;
         let fitted = Fitted {
             residuals: self.residuals(target, workers)?,
-            weights: &self.weights,
+            weights: &self.weights.values,
+            live: self.weights.live,
             is_classical: settings.cov == Cov::Classical,
             workers,
             least_curvature: if is_crossed { LEAST_CURVATURE_IF_CROSSED } else { LEAST_CURVATURE },
@@ -83,35 +94,59 @@ impl Maker<'_> {
         fitted.huber(scales[target] / 2f64.powi(self.rows.weight_exponent / 2), parameters)
     }
 
+    /// The state of X alone, under these weights or none.
+    fn gather(&self, weights: Option<&[f64]>, workers: &Workers) -> Result<Option<State>> {
+        let x = self.rows.x;
+        let no_target = zeros(x.rows())?;
+        let no_target = &Table::of_bytes(&no_target);
+        let weights = weights.map(Table::from);
+        let rows = weights
+            .as_ref()
+            .map_or(Rows::plain(x, no_target), |own| Rows::screened(x, no_target, own));
+        self.plan.roles.gather_part(&rows, workers)
+    }
+
+    fn gather_squared(&self, workers: &Workers) -> Result<Option<State>> {
+        if self.rows.is_plain() {
+            return self.gather(None, workers);
+        }
+        let squares = self.rows.x.map_rows(workers, |row| self.weights.values[row].powi(2))?;
+        self.gather(Some(&squares), workers)
+    }
+
+    /// `noise` is the working fit about a line of 0, so that its rows are read for the residuals alone.
+    fn meat(&self, noise: Learned, own: &Linearised, workers: &Workers) -> Result<Option<Meat>> {
+        if let Some((squared, slope)) = self.squared.as_ref().zip(own.common_slope)
+            && let Some(meat) = common_meat(noise.covariance("cov", workers)?, squared, slope)?
+        {
+            return Ok(Some(meat));
+        }
+        let [residuals, weights] = [&own.residuals, &own.weights].map(|own| Table::from(&own[..]));
+        let first = ErrorPass::of_working_fit(self.settings.loss == Loss::Quantile);
+        noise.read_errors(first, &self.batch.reweighted(residuals, weights)?, workers)?;
+        let mut meat = noise.meat.into_inner();
+        if let Some(own) = meat.as_mut().filter(|_| self.settings.cov == Cov::Classical) {
+            own.parameters = 0;
+        }
+        Ok(meat)
+    }
+
     /// `None` if too many residuals are 0 to tell their spread.
     fn working(&self, target: usize, workers: &Workers) -> Result<Option<Learned>> {
         let Self { settings, schema, fit, .. } = *self;
-        let Some(Linearised { weights, residuals, squares }) = self.linearised(target, workers)?
-        else {
-            return Ok(None);
-        };
-        let no_target = zeros(weights.len())?;
-        let no_target = Table::of_bytes(&no_target);
-        let [residuals, weights] = [&residuals, &weights].map(|own| Table::from(&own[..]));
-        let gathered = self
-            .plan
-            .roles
-            .gather_part(&Rows::screened(self.rows.x, &no_target, &weights), workers)?;
-        let Some(mut state) = gathered else { return Ok(None) };
+        let Some(own) = self.linearised(target, workers)? else { return Ok(None) };
+        let Some(mut state) = self.gather(Some(&own.weights), workers)? else { return Ok(None) };
         let y = state.numbers.features();
         state.numbers.epsilons[y] = f64::EPSILON;
-        // The rows are read for the residuals alone, about a fit of 0.
         let mut meat = None;
         if working_settings(settings).needs_error_pass() {
             let mut noise = state.copied()?;
-            noise.add_noise(squares);
-            let noise = Learned::working_fit(settings, schema, target, noise, None);
-            let first = ErrorPass::of_working_fit(settings.loss == Loss::Quantile);
-            noise.read_errors(first, &self.batch.reweighted(residuals, weights)?, workers)?;
-            meat = noise.meat.into_inner();
-            if let Some(own) = meat.as_mut().filter(|_| settings.cov == Cov::Classical) {
-                own.parameters = 0;
-            }
+            noise.add_noise(own.squares);
+            meat = self.meat(
+                Learned::working_fit(settings, schema, target, noise, None),
+                &own,
+                workers,
+            )?;
         }
         let coef = fit.coef.row(target).iter().copied().collect();
         let intercept = fit.intercept[target].into();
@@ -119,7 +154,7 @@ impl Maker<'_> {
             y,
             state.predictions(&self.plan.roles.layout, |j| j, &coef, intercept),
         );
-        state.add_noise(squares);
+        state.add_noise(own.squares);
         Ok(Some(Learned::working_fit(settings, schema, target, state, meat)))
     }
 }
@@ -159,15 +194,20 @@ impl Learned {
         let plan = Plan::new(&working_settings(settings), schema);
         let design = Coding::new(schema, settings).encode_own(&batch.x)?;
         let rows = Rows::new(batch, settings.missing, workers)?.with_x(design.as_ref());
-        let maker = Maker {
+        let mut maker = Maker {
             settings,
             schema,
             plan,
             fit,
             batch,
             rows,
-            weights: rows.screen_again(workers)?,
+            weights: RowWeights::of_values(rows.screen_again(workers)?),
+            squared: None,
         };
+        let is_sandwich = settings.loss == Loss::Quantile && settings.cov == Cov::Classical;
+        if is_sandwich && maker.plan.roles.eliminated.is_empty() {
+            maker.squared = maker.gather_squared(workers)?;
+        }
         let mut all = Vec::new();
         workers.fold_long(
             0..schema.targets.count,

@@ -7,11 +7,16 @@ use std::array::from_fn;
 use std::f64::consts::TAU;
 use std::ops::Range;
 
+use super::covariance::Covariance;
+use super::meat::Meat;
 use crate::error::{Result, zeros};
-use crate::kernels::{Workers, chunks, dot, normal_quantile, order_statistics};
+use crate::kernels::{
+    TwoWord, Workers, chunks, dot, exponential, normal_quantile, order_statistics, sum, vectorised,
+};
 use crate::objective::TUNING;
+use crate::state::State;
 
-const CHUNK_ROWS: usize = 1 << 15;
+const CHUNK_ROWS: usize = 1 << 14;
 
 /// The rows of a working fit.
 pub struct Linearised {
@@ -19,6 +24,23 @@ pub struct Linearised {
     pub residuals: Vec<f64>,
     /// What stands for its residual sum of squares.
     pub squares: f64,
+    /// Each row's score over its own weight, if that is the same in all.
+    pub common_slope: Option<f64>,
+}
+
+/// The meat of scores that are one `slope` times the weights. So it is the state under the `squared` weights,
+/// which every quantile shares. `None` where it takes a pass to take effects out.
+pub fn common_meat(covariance: &Covariance, squared: &State, slope: f64) -> Result<Option<Meat>> {
+    if covariance.elimination().is_some() {
+        return Ok(None);
+    }
+    let columns: Vec<_> = covariance.reduction.columns().collect();
+    let moments = squared.moments_of(&columns)?;
+    let mut products = moments.products_about(TwoWord::ONE, &covariance.gram().centre);
+    let unit = slope / covariance.sigma(0);
+    products.update(|_, _, product| *product = *product * unit * unit);
+    let eliminated = covariance.roles().eliminated.clone();
+    Ok(unit.is_finite().then(|| Meat::new(eliminated, vec![products], 0)))
 }
 
 /// A fit at its optimum.
@@ -26,6 +48,8 @@ pub struct Fitted<'a> {
     /// `y − ŷ`, with 0 for the rows that don't count, and for those that are only rounding.
     pub residuals: Vec<f64>,
     pub weights: &'a [f64],
+    /// How many rows count.
+    pub live: usize,
     /// Whether the errors may assume the loss's own model of the noise.
     pub is_classical: bool,
     /// A row without curvature gets this much, so that it still has a slope.
@@ -38,38 +62,44 @@ impl Fitted<'_> {
         (0..self.weights.len()).filter(|&i| self.weights[i] > 0.0)
     }
 
-    /// `of_row` turns a row's weight and residual into its working weight and its score.
+    /// `of_row` turns a row's weight and residual into its working weight and its score. It must be
+    /// `#[inline(always)]`.
     fn linearised(
         mut self,
-        of_row: impl Fn(f64, f64) -> [f64; 2] + Sync,
+        of_row: impl Fn(f64, f64) -> [f64; 2] + Copy + Sync,
+        common_slope: Option<f64>,
     ) -> Result<Option<Linearised>> {
         let mut weights = zeros(self.weights.len())?;
         let of_chunk = |((residuals, working), weights): ((&mut [f64], &mut [f64]), &[f64])| {
-            let [mut rows, mut squares, mut total] = [0.0; 3];
-            for ((residual, working), &weight) in residuals.iter_mut().zip(working).zip(weights) {
-                if weight > 0.0 {
-                    let [curvature, score] = of_row(weight, *residual);
-                    *working = curvature.max(f64::MIN_POSITIVE);
-                    *residual = score / *working;
-                    rows += 1.0;
-                    squares += score * score;
-                    total += *working;
-                }
-            }
-            Ok([rows, squares, total])
+            let rows = residuals.iter_mut().zip(&mut *working).zip(weights);
+            vectorised(
+                #[inline(always)]
+                move || {
+                    for ((residual, working), &weight) in rows {
+                        let [curvature, score] = of_row(weight, *residual);
+                        *working =
+                            if weight > 0.0 { curvature.max(f64::MIN_POSITIVE) } else { 0.0 };
+                        *residual = if weight > 0.0 { score } else { 0.0 };
+                    }
+                },
+            );
+            let sums = [dot(residuals, residuals), sum(working)];
+            let rows = residuals.iter_mut().zip(&*working);
+            vectorised(
+                #[inline(always)]
+                move || rows.for_each(|(score, working)| *score /= working.max(f64::MIN_POSITIVE)),
+            );
+            Ok(sums)
         };
         let jobs = self.residuals.chunks_mut(CHUNK_ROWS).zip(weights.chunks_mut(CHUNK_ROWS));
-        let mut sums = [0.0; 3];
+        let mut sums = [0.0; 2];
         self.workers.fold(jobs.zip(self.weights.chunks(CHUNK_ROWS)), of_chunk, |own| {
             sums = from_fn(|j| sums[j] + own[j]);
         })?;
-        let [rows, squares, total] = sums;
-        let squares = rows * squares / total;
-        Ok(squares.is_normal().then_some(Linearised {
-            weights,
-            residuals: self.residuals,
-            squares,
-        }))
+        let [squares, total] = sums;
+        let squares = self.live as f64 * squares / total;
+        let residuals = self.residuals;
+        Ok(squares.is_normal().then_some(Linearised { weights, residuals, squares, common_slope }))
     }
 
     /// Classical errors are those of `summary(MASS::rlm(…))`, with Huber's (1981) correction.
@@ -77,11 +107,15 @@ impl Fitted<'_> {
         let threshold = TUNING * scale;
         let least = self.least_curvature;
         if !self.is_classical {
-            return self.linearised(|weight, residual| {
-                let own = weight.sqrt() * residual;
-                let curvature = if own.abs() <= threshold { 1.0 } else { least };
-                [weight * curvature, weight.sqrt() * own.clamp(-threshold, threshold)]
-            });
+            return self.linearised(
+                #[inline(always)]
+                move |weight, residual| {
+                    let own = weight.sqrt() * residual;
+                    let curvature = if own.abs() <= threshold { 1.0 } else { least };
+                    [weight * curvature, weight.sqrt() * own.max(-threshold).min(threshold)]
+                },
+                None,
+            );
         }
         let [mut rows, mut within, mut squares] = [0.0; 3];
         for i in self.live_rows() {
@@ -98,6 +132,7 @@ impl Fitted<'_> {
             weights,
             residuals: self.residuals,
             squares,
+            common_slope: None,
         }))
     }
 
@@ -124,60 +159,72 @@ impl Fitted<'_> {
             if is_classical { usual_slope } else { self.slope_on_fit(quantile, parameters) };
         let least_exponent = least_curvature.ln();
         let unit = width.recip();
-        self.linearised(|weight, residual| {
-            let exponent = -0.5 * (weight * residual * unit).powi(2);
-            // Most rows lie beyond the kernel's reach, and are spared the exponential.
-            let density = if exponent > least_exponent { exponent.exp() } else { least_curvature };
-            let slope =
-                if residual == 0.0 { slope_on_fit } else { quantile - f64::from(residual < 0.0) };
-            [
-                weight * weight * density,
-                weight * if is_classical { usual_slope } else { slope } * width * TAU.sqrt(),
-            ]
-        })
+        let area = width * TAU.sqrt();
+        self.linearised(
+            #[inline(always)]
+            move |weight, residual| {
+                let distance = weight * residual * unit;
+                let density = exponential((-0.5 * distance * distance).max(least_exponent));
+                let slope = if is_classical || residual == 0.0 {
+                    slope_on_fit
+                } else {
+                    quantile - f64::from(residual < 0.0)
+                };
+                [weight * weight * density, weight * slope * area]
+            },
+            is_classical.then_some(usual_slope * area),
+        )
     }
 
     /// Hall and Sheather's (1988) span of quantiles, in the weighted residuals' units.
     fn bandwidth(&self, quantile: f64) -> Result<f64> {
         /// The interquartile range of a standard normal variable, as quantreg rounds it.
         const NORMAL_RANGE: f64 = 1.34;
-        let live = self.weights.iter().filter(|&&weight| weight > 0.0).count();
-        let rows = live as f64;
+        let rows = self.live as f64;
         let z = normal_quantile(quantile);
         let shape = 1.5 * (-z * z).exp() / TAU / (2.0 * z * z + 1.0);
         let mut span = (normal_quantile(0.975).powi(2) * shape / rows).cbrt();
         while span > quantile.min(1.0 - quantile) {
             span /= 2.0;
         }
-        let range = self.quartile(3, live)? - self.quartile(1, live)?;
-        let mean = dot(self.weights, &self.residuals) / rows;
+        let lower = self.quartile(1)?;
+        let upper = self.quartile(3)?;
+        // The quartiles' midpoint is within two deviations of the mean, so squares about it keep their digits.
+        let centre = lower.midpoint(upper);
         let of_chunk = |rows: Range<usize>| {
             let mut values = vec![0.0; rows.len()];
-            self.write_weighted(rows, mean, &mut values);
+            self.write_weighted(rows, centre, &mut values);
             for value in &mut values {
-                *value -= mean;
+                *value -= centre;
             }
-            Ok(dot(&values, &values))
+            Ok([sum(&values), dot(&values, &values)])
         };
-        let mut squares = 0.0;
-        self.workers
-            .fold(chunks(self.weights.len(), CHUNK_ROWS), of_chunk, |own| squares += own)?;
-        let deviation = (squares / (rows - 1.0)).sqrt();
+        let mut sums = [0.0; 2];
+        self.workers.fold(chunks(self.weights.len(), CHUNK_ROWS), of_chunk, |own| {
+            sums = from_fn(|j| sums[j] + own[j]);
+        })?;
+        let [total, squares] = sums;
+        let deviation = ((squares - total * (total / rows)) / (rows - 1.0)).sqrt();
         Ok((normal_quantile(quantile + span) - normal_quantile(quantile - span))
-            * deviation.min(range / NORMAL_RANGE))
+            * deviation.min((upper - lower) / NORMAL_RANGE))
     }
 
     /// The weighted residuals of some rows, with a `filler` for those that don't count.
     fn write_weighted(&self, rows: Range<usize>, filler: f64, out: &mut [f64]) {
         let rows = self.weights[rows.clone()].iter().zip(&self.residuals[rows]);
-        for (out, (&weight, residual)) in out.iter_mut().zip(rows) {
-            *out = if weight > 0.0 { weight * residual } else { filler };
-        }
+        vectorised(
+            #[inline(always)]
+            move || {
+                for (out, (&weight, &residual)) in out.iter_mut().zip(rows) {
+                    *out = if weight > 0.0 { weight * residual } else { filler };
+                }
+            },
+        );
     }
 
-    /// Of those in the `live` rows, as R's `quantile` interpolates it.
-    fn quartile(&self, which: usize, live: usize) -> Result<f64> {
-        let place = which * (live - 1);
+    /// Of those in the rows that count, as R's `quantile` interpolates it.
+    fn quartile(&self, which: usize) -> Result<f64> {
+        let place = which * (self.live - 1);
         let write = |rows, out: &mut [f64]| self.write_weighted(rows, f64::INFINITY, out);
         let [lower, upper] = order_statistics(self.weights.len(), place / 4, write, self.workers)?;
         Ok(if place.is_multiple_of(4) {

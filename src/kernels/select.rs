@@ -17,18 +17,20 @@ pub fn positions<I: Iterator<Item = bool>>(
     len: usize,
     verdicts: impl Fn(Range<usize>) -> I,
 ) -> Vec<usize> {
-    /// So many are tested at once, and looked through only if some pass.
-    const RUN: usize = 32;
+    /// So many are tested at once, each for a bit of a word.
+    const RUN: usize = 64;
     let mut found = Vec::new();
     vectorised(
         #[inline(always)]
         || {
             for first in (0..len).step_by(RUN) {
-                let run = first..len.min(first + RUN);
-                if verdicts(run.clone()).fold(false, |any, passes| any | passes) {
-                    found.extend(
-                        run.clone().zip(verdicts(run)).filter(|own| own.1).map(|own| own.0),
-                    );
+                let mut passed = 0;
+                for (bit, passes) in verdicts(first..len.min(first + RUN)).enumerate() {
+                    passed |= u64::from(passes) << bit;
+                }
+                while passed != 0 {
+                    found.push(first + passed.trailing_zeros() as usize);
+                    passed &= passed - 1;
                 }
             }
         },
@@ -86,18 +88,16 @@ fn split(
     let of_chunk = |range: Range<usize>| {
         let mut values = vec![0.0; range.len()];
         write(range, &mut values);
-        let mut below = 0;
-        let mut kept = 0;
-        // No branch could be predicted here.
-        for i in 0..values.len() {
-            let value = values[i];
-            values[kept] = value;
-            below += usize::from(value < low);
-            kept += 1 - usize::from(value < low) - usize::from(value > high);
-        }
+        let below = vectorised(
+            #[inline(always)]
+            || values.iter().filter(|&&value| value < low).count(),
+        );
+        let is_outside = move |value: f64| value < low || value > high;
+        let kept =
+            positions(values.len(), |run| values[run].iter().map(move |&own| !is_outside(own)));
         let mut within = Vec::new();
-        reserve(&mut within, kept)?;
-        within.extend_from_slice(&values[..kept]);
+        reserve(&mut within, kept.len())?;
+        within.extend(kept.into_iter().map(|place| values[place]));
         Ok((below, within))
     };
     let mut below = 0;

@@ -1,21 +1,21 @@
 //! A view times a vector, from either side. These wait on memory, so several rows or columns are
 //! taken at once, and fetched well ahead.
 
+use std::any::TypeId;
 use std::array::from_fn;
 
 use ndarray::ArrayView2;
 
-use super::Cell;
 use super::cell::{is_row_major, row_slice, zip_line};
 use super::prefetch::fetch;
+use super::{Cell, short_rows};
 
 const LANES: usize = 4;
 const LINES: usize = 4;
 const AHEAD_BYTES: usize = 2048;
-/// A row of at most so many values would spend its time in the ends of the loops along it.
-const MOST_SHORT: usize = 12;
-/// So many such rows stay in the first-level cache.
-const SHORT_RUN: usize = 128;
+/// So many short rows stay in the first-level cache.
+const SHORT_RUN: usize = 256;
+const MOST_SHORT: usize = *short_rows::WIDTHS.end();
 
 /// What a column sum adds up, given an entry's distance from the origin.
 #[derive(Clone, Copy, PartialEq)]
@@ -44,7 +44,18 @@ pub fn sum(values: &[f64]) -> f64 {
     runs.iter().fold([0.0; LINES * LANES], add).iter().chain(rest).sum()
 }
 
-/// `add_column_sums` for short rows: a vector of columns at a time, over a run of rows that stays in cache.
+/// The values of a view, if its rows are short and follow each other.
+#[inline(always)]
+fn short_values<T>(view: ArrayView2<'_, T>) -> Option<&[T]> {
+    view.to_slice().filter(|_| short_rows::WIDTHS.contains(&view.ncols()))
+}
+
+#[inline(always)]
+fn as_floats<T: Cell>(values: &[T]) -> Option<&[f64]> {
+    (TypeId::of::<T>() == TypeId::of::<f64>()).then(|| bytemuck::cast_slice(values))
+}
+
+/// `add_column_sums` for short rows. Unless they are their own terms, those are written out a run at a time.
 #[inline(always)]
 fn add_short_column_sums<T: Cell>(
     values: &[T],
@@ -54,55 +65,47 @@ fn add_short_column_sums<T: Cell>(
     out: &mut [f64],
 ) {
     let width = origin.len();
+    let mut terms = Vec::new();
     for (values, factors) in values.chunks(SHORT_RUN * width).zip(factors.chunks(SHORT_RUN)) {
-        for first in (0..width).step_by(LANES) {
-            // The last vector overlaps the one before, in place of a scalar tail.
-            let start = first.min(width - LANES);
-            let origin: [f64; LANES] = from_fn(|j| origin[start + j]);
-            let plain = |j: usize, x: T, factor: f64| term.of(x.minus(origin[j])) * factor;
-            let mut sums = short_column_sums(values, width, start, factors, plain);
-            // A row whose factor is 0 may hold NaN.
-            if sums.iter().any(|sum| sum.is_nan()) {
-                sums = short_column_sums(values, width, start, factors, |j, x, factor| {
-                    unless_zero(factor, plain(j, x, factor))
-                });
-            }
-            for j in first - start..LANES {
-                out[start + j] += sums[j];
-            }
+        let mut sums = [f64::NAN; MOST_SHORT];
+        let sums = &mut sums[..width];
+        if let Some(floats) = as_floats(values).filter(|_| term == Summand::Plain) {
+            short_rows::write_column_sums(floats, origin, factors, sums);
         }
+        // A row whose factor is 0 may hold NaN.
+        if sums.iter().any(|sum| sum.is_nan()) {
+            terms.resize(values.len(), 0.0);
+            write_terms(values, origin, factors, term, &mut terms);
+            short_rows::write_column_sums(&terms, &[0.0; MOST_SHORT][..width], factors, sums);
+        }
+        out.iter_mut().zip(sums).for_each(|(out, sum)| *out += *sum);
     }
 }
 
-/// The sums of a `term` over the vector of columns from `start` on.
+/// Those of a run of short rows, with zeros for a row whose factor is 0.
 #[inline(always)]
-fn short_column_sums<T: Cell>(
+fn write_terms<T: Cell>(
     values: &[T],
-    width: usize,
-    start: usize,
+    origin: &[f64],
     factors: &[f64],
-    term: impl Fn(usize, T, f64) -> f64,
-) -> [f64; LANES] {
-    let add = |sums: &mut [f64; LANES], row: &[T], factor: f64| {
-        let row = &row[start..start + LANES];
-        for j in 0..LANES {
-            sums[j] += term(j, row[j], factor);
-        }
-    };
-    let mut even = [0.0; LANES];
-    let mut odd = [0.0; LANES];
-    let (pairs, last) = factors.as_chunks::<2>();
-    for (rows, &[a, b]) in values.chunks_exact(2 * width).zip(pairs) {
-        fetch(rows.as_ptr().addr().wrapping_add(size_of_val(values) + 2 * size_of::<T>() * start));
-        let (upper, lower) = rows.split_at(width);
-        add(&mut even, upper, a);
-        add(&mut odd, lower, b);
+    term: Summand,
+    out: &mut [f64],
+) {
+    let width = origin.len();
+    // With the origin repeated down the rows, they make one long loop.
+    out[..width].copy_from_slice(origin);
+    let mut filled = width;
+    while filled < out.len() {
+        out.copy_within(..filled.min(out.len() - filled), filled);
+        filled *= 2;
     }
-    if let &[factor] = last {
-        add(&mut even, &values[values.len() - width..], factor);
+    for (out, x) in out.iter_mut().zip(values) {
+        *out = term.of(x.minus(*out));
     }
-    let [even, odd] = std::hint::black_box([even, odd]);
-    from_fn(|j| even[j] + odd[j])
+    if out.iter().fold(false, |any, own| any | !own.is_finite()) {
+        let rows = out.chunks_exact_mut(width).zip(factors);
+        rows.filter(|&(_, &factor)| factor == 0.0).for_each(|(row, _)| row.fill(0.0));
+    }
 }
 
 /// A product, or 0 if its factor is. A mask vectorises, where a choice between the two might become a branch.
@@ -178,6 +181,9 @@ pub(super) fn add_row_sums<T: Cell>(
     factors: &[f64],
     out: &mut [f64],
 ) {
+    if let Some(values) = short_values(view).and_then(as_floats) {
+        return short_rows::add_row_sums(values, &origin[..view.ncols()], factors, out);
+    }
     if !is_row_major(&view) {
         let (grouped, ahead) = grouped_columns(&view);
         for first in (0..grouped).step_by(LINES) {
@@ -256,7 +262,7 @@ pub(super) fn add_column_sums<T: Cell>(
     out: &mut [f64],
 ) {
     let factors = &factors[..view.nrows()];
-    if let Some(values) = view.to_slice().filter(|_| (LANES..=MOST_SHORT).contains(&view.ncols())) {
+    if let Some(values) = short_values(view) {
         return add_short_column_sums(values, &origin[..view.ncols()], factors, term, out);
     }
     if is_row_major(&view) {

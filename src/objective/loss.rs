@@ -8,8 +8,6 @@ use crate::error::Result;
 pub trait Loss: Clone + Send + Sync + 'static {
     /// What it estimates from the residuals at a point, beside the line.
     type Estimate: Default + Send + Sync;
-    /// Whether most of a step runs on one thread, so that several targets had better share the threads.
-    const HAS_SERIAL_STEPS: bool = false;
 
     /// Writes the gradient of half the mean loss over the rows, and returns that mean.
     fn sweep(

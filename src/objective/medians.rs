@@ -79,6 +79,7 @@ impl Coordinates {
         weights: &RowWeights,
         workers: &Workers,
     ) -> Result<Vec<f64>> {
+        let has_intercept = self.fit_intercept;
         let of_target = |target: usize| {
             let typical_distance = |from: f64| {
                 let distance = |y: f64| Some((y - from).abs()).filter(|&own| own > 0.0);
@@ -86,10 +87,14 @@ impl Coordinates {
             };
             let centre = weights.rough_median_of(rows.y, target, Some, workers)?.unwrap_or(0.0);
             let size = typical_distance(0.0)?;
-            let deviation = if self.fit_intercept { typical_distance(centre)? } else { size };
-            self.set_target(target, centre, deviation);
-            Ok(size.unwrap_or(0.0))
+            let deviation = if has_intercept { typical_distance(centre)? } else { size };
+            Ok((centre, deviation, size))
         };
-        (0..rows.y.columns()).map(of_target).collect()
+        let mut sizes = Vec::new();
+        workers.fold(0..rows.y.columns(), of_target, |(centre, deviation, size)| {
+            self.set_target(sizes.len(), centre, deviation);
+            sizes.push(size.unwrap_or(0.0));
+        })?;
+        Ok(sizes)
     }
 }

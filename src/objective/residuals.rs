@@ -7,6 +7,7 @@ use super::coordinates::Coordinates;
 use super::point::Point;
 use super::row_weights::RowWeights;
 use crate::error::{Result, zeros};
+use crate::kernels::vectorised;
 use crate::table::Rows;
 
 /// `ŷ − y` at one point, worked out as it is read.
@@ -24,9 +25,11 @@ impl Residuals<'_> {
     fn write_chunk(&self, rows: &Rows, range: Range<usize>, out: &mut [f64]) {
         if let Some(target) = self.target {
             rows.y.read_column(range.clone(), target, self.coordinates.target_origin(target), out);
-            for out in out.iter_mut() {
-                *out = self.point.bias - *out;
-            }
+            let bias = self.point.bias;
+            vectorised(
+                #[inline(always)]
+                || out.iter_mut().for_each(move |out| *out = bias - *out),
+            );
         } else {
             out.fill(self.point.bias);
         }
@@ -38,46 +41,21 @@ impl Residuals<'_> {
     /// Leaves one for each row in `out`. Rows that don't count get 0.
     pub fn write(&self, out: &mut Vec<f64>, cx: Context) -> Result<()> {
         let rows = cx.rows()?;
-        cx.workers.for_each(self.chunks_of(out, rows)?, |(range, out)| {
+        self.make_room(out)?;
+        cx.workers.for_each(rows.x.chunks_of(out, 1), |(range, out)| {
             self.write_counted(rows, range, out);
             Ok(())
         })
     }
 
-    /// The same, with `average_scores` of them in the same pass. `scores` also gets a chunk's residuals.
-    pub(super) fn write_and_score(
-        &self,
-        out: &mut Vec<f64>,
-        gradient: &mut Point,
-        cx: Context,
-        scores: impl Fn(Range<usize>, &[f64], &mut [f64]) -> f64 + Sync,
-    ) -> Result<f64> {
-        let rows = cx.rows()?;
-        average(
-            self.chunks_of(out, rows)?,
-            self.weights,
-            self.coordinates,
-            gradient,
-            cx,
-            |range, out, factors| {
-                self.write_counted(rows, range.clone(), out);
-                scores(range, out, factors)
-            },
-        )
-    }
-
-    fn chunks_of<'o>(
-        &self,
-        out: &'o mut Vec<f64>,
-        rows: &Rows,
-    ) -> Result<impl ExactSizeIterator<Item = (Range<usize>, &'o mut [f64])> + Send + use<'o>> {
+    pub(super) fn make_room(&self, out: &mut Vec<f64>) -> Result<()> {
         if out.len() != self.weights.values.len() {
             *out = zeros(self.weights.values.len())?;
         }
-        Ok(rows.x.chunks_of(out, 1))
+        Ok(())
     }
 
-    fn write_counted(&self, rows: &Rows, range: Range<usize>, out: &mut [f64]) {
+    pub(super) fn write_counted(&self, rows: &Rows, range: Range<usize>, out: &mut [f64]) {
         self.write_chunk(rows, range.clone(), out);
         if self.weights.live < self.weights.values.len() {
             for (out, &weight) in out.iter_mut().zip(&self.weights.values[range]) {
@@ -128,28 +106,15 @@ pub fn average_scores(
     cx: Context,
     scores: impl Fn(Range<usize>, &mut [f64]) -> f64 + Sync,
 ) -> Result<f64> {
-    let jobs = cx.rows()?.chunks().map(|range| (range, ()));
-    average(jobs, weights, coordinates, out, cx, |range, (), factors| scores(range, factors))
-}
-
-/// The same where each chunk comes with something of its own.
-fn average<T>(
-    jobs: impl ExactSizeIterator<Item = (Range<usize>, T)> + Send,
-    weights: &RowWeights,
-    coordinates: &Coordinates,
-    out: &mut Point,
-    cx: Context,
-    scores: impl Fn(Range<usize>, T, &mut [f64]) -> f64 + Sync,
-) -> Result<f64> {
     let rows = cx.rows()?;
-    let sum_chunk = |(range, own): (Range<usize>, T)| {
+    let sum_chunk = |range: Range<usize>| {
         let mut factors = vec![0.0; range.len()];
-        let loss = scores(range.clone(), own, &mut factors);
+        let loss = scores(range.clone(), &mut factors);
         Ok((loss, Point::of_scores(rows.x, range, &coordinates.origin, &factors)))
     };
     let mut total_loss = 0.0;
     let mut total = Point::zeros(rows.features());
-    cx.workers.fold(jobs, sum_chunk, |(loss, sums)| {
+    cx.workers.fold(rows.chunks(), sum_chunk, |(loss, sums)| {
         total_loss += loss;
         total.combine(&sums, |total, sum| total + sum);
     })?;

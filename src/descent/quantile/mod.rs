@@ -1,9 +1,10 @@
 //! The exact optimum of the check loss, which is that of a linear program.
 
 mod interior_point;
+mod lockstep;
 mod preprocessing;
 mod slab;
 mod smoothed;
 mod weighted;
 
-pub use preprocessing::Preprocessing;
+pub use lockstep::Lockstep;

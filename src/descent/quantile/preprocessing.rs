@@ -10,7 +10,7 @@ use super::slab::{Glob, Sizes, Slab, nearest, sample};
 use super::smoothed::{Curvature, NewtonStep};
 use super::weighted::Regressors;
 use crate::descent::minimise::Accuracy;
-use crate::descent::rule::{Gradient, Rule, Rules, Solvable, for_targets};
+
 use crate::error::{Result, zeros};
 use crate::kernels::{ColumnsMut, positions, vectorised};
 use crate::objective::{Check, Context, FromRows, Objective, Point, Position};
@@ -30,8 +30,8 @@ const ROUNDINGS: f64 = 16.0;
 /// A row this many typical residuals from the fit stays on its side.
 const FARTHEST_RESIDUAL: f64 = 1e3;
 
-type Quantiles = Objective<FromRows<Check>>;
-type At = Position<FromRows<Check>>;
+pub type Quantiles = Objective<FromRows<Check>>;
+pub type At = Position<FromRows<Check>>;
 
 /// What the next step is.
 enum Phase {
@@ -159,16 +159,14 @@ impl Preprocessing {
             }
             Phase::Slab { done: 0, size } => {
                 let rounding = rounding(objective, at);
-                let side = |&residual: &f64| {
-                    let off = if residual < 0.0 { Side::Above } else { Side::Below };
-                    if residual.abs() <= rounding { Side::On } else { off }
-                };
                 self.sides = vec![Side::On; residuals.len()];
+                let rows = self.sides.iter_mut().zip(residuals);
                 vectorised(
                     #[inline(always)]
-                    || {
-                        for (own, residual) in self.sides.iter_mut().zip(residuals) {
-                            *own = side(residual);
+                    move || {
+                        for (side, &residual) in rows {
+                            let off = if residual < 0.0 { Side::Above } else { Side::Below };
+                            *side = if residual.abs() <= rounding { Side::On } else { off };
                         }
                     },
                 );
@@ -306,13 +304,12 @@ impl Preprocessing {
         let bias = coordinates.fit_intercept.then_some(imbalance.bias);
         slopes.chain(bias).map(f64::abs).fold(0.0, f64::max) / source.weights.total
     }
-}
 
-impl Rule<FromRows<Check>> for Preprocessing {
-    fn step(&mut self, objective: &Quantiles, at: &mut At, cx: Context) -> Result<Gradient> {
+    /// It leaves the residuals and the gradient stale.
+    pub fn step(&mut self, objective: &Quantiles, at: &mut At, cx: Context) -> Result<()> {
         if let Some(step) = self.newton(objective, at, cx)? {
             at.point.combine(&step, |own, change| own + change);
-            return Ok(Gradient::Stale);
+            return Ok(());
         }
         let picked = self.pick(objective, at, cx.rows()?.x);
         let is_all = picked.is_none();
@@ -341,18 +338,18 @@ impl Rule<FromRows<Check>> for Preprocessing {
             Phase::Slab { done, size } => Phase::Slab { done: done + 1, size },
             Phase::Newton { .. } | Phase::All => Phase::All,
         };
-        Ok(Gradient::Stale)
+        Ok(())
     }
 
     /// At the optimum the duals are in balance, and each row lies where they say.
-    fn distance(&mut self, objective: &Quantiles, at: &mut At, _: Context) -> Result<f64> {
+    pub fn distance(&mut self, objective: &Quantiles, at: &At) -> f64 {
         if self.sides.is_empty() {
-            return Ok(f64::MAX);
+            return f64::MAX;
         }
         let residuals = &at.estimate.residuals;
         let rounding = rounding(objective, at);
         let miss = |row: usize| self.sides[row].miss(residuals[row]) - rounding;
-        let is_misplaced = |(side, &residual): (&Side, &f64)| side.miss(residual) > rounding;
+        let is_misplaced = move |(side, &residual): (&Side, &f64)| side.miss(residual) > rounding;
         let in_run = |run: Range<usize>| {
             self.sides[run.clone()].iter().zip(&residuals[run]).map(is_misplaced)
         };
@@ -360,28 +357,6 @@ impl Rule<FromRows<Check>> for Preprocessing {
         let worst = self.misplaced.iter().map(|&row| miss(row)).fold(0.0, f64::max);
         let size = |row: usize| Some(residuals[row].abs()).filter(|&own| own > rounding);
         let typical = (worst > 0.0).then(|| objective.source.weights.rough_median(size)).flatten();
-        Ok(self.imbalance.max(worst / typical.unwrap_or(1.0)))
-    }
-}
-
-impl Solvable for FromRows<Check> {
-    fn automatic(objective: &Quantiles, targets: usize, _: f64, _: Context) -> Result<Rules<Self>> {
-        let roles = Roles::plain(objective.features(), objective.coordinates.fit_intercept);
-        Ok(for_targets(targets, || Preprocessing::new(roles.clone(), None)))
-    }
-
-    fn assisted(rule: Box<dyn Rule<Self>>, _: &Quantiles, _: f64) -> Box<dyn Rule<Self>> {
-        rule
-    }
-
-    fn mean_square(objective: &Quantiles, at: &At, _: Context) -> Result<f64> {
-        let weights = &objective.source.weights;
-        let squares = at
-            .estimate
-            .residuals
-            .iter()
-            .zip(&weights.values)
-            .map(|(own, weight)| weight * own * own);
-        Ok(squares.sum::<f64>() / weights.total)
+        self.imbalance.max(worst / typical.unwrap_or(1.0))
     }
 }

@@ -48,10 +48,11 @@ impl Sizes {
         let variance = quantile * (1.0 - quantile);
         let sample = (rows as f64 * parameters as f64).powf(2.0 / 3.0);
         let error = (variance * parameters as f64 / sample).sqrt();
+        let narrow = (LEAST_SLAB * parameters).max(rows / SLAB_COST);
         Self {
             pilot: (PILOT * parameters as f64 / variance) as usize,
-            curvature: (CURVATURE * parameters).min((variance * rows as f64) as usize),
-            narrow: (LEAST_SLAB * parameters).max(rows / SLAB_COST),
+            curvature: (CURVATURE * parameters).max(narrow).min((variance * rows as f64) as usize),
+            narrow,
             sample: sample.ceil() as usize,
             slab: (WIDTH * error * rows as f64).max(LEAST_OF_SAMPLE * sample).ceil() as usize,
         }
@@ -90,7 +91,7 @@ pub fn nearest(residuals: &[f64], weights: &RowWeights, count: usize, rounding: 
         f64::MAX
     };
     let near =
-        positions(residuals.len(), |run| residuals[run].iter().map(|own| own.abs() <= reach));
+        positions(residuals.len(), |run| residuals[run].iter().map(move |own| own.abs() <= reach));
     let near = near.into_iter().filter(|&row| weights.counts(row));
     let (on, off): (Vec<_>, Vec<_>) = near.partition(|&row| size(row) <= rounding);
     // Ties can put far more than was asked for within reach.
@@ -151,11 +152,11 @@ impl Glob {
             let mut factors = vec![0.0; rows.len()];
             Ok([Side::Above, Side::Below, Side::On].map(|side| {
                 let own = sides[rows.clone()].iter().zip(&weights[rows.clone()]);
-
+                let pairs = factors.iter_mut().zip(own);
                 vectorised(
                     #[inline(always)]
-                    || {
-                        for (factor, (&own, &weight)) in factors.iter_mut().zip(own) {
+                    move || {
+                        for (factor, (&own, &weight)) in pairs {
                             *factor = if own == side { weight } else { 0.0 };
                         }
                     },
