@@ -312,3 +312,11 @@ def test_dates_that_a_formula_or_a_fill_reads_must_be_in_order_too(settings):
         model.fit(frame, y)
     found = model.fit(frame, y, on=frame.day).summary().cov
     assert_same_cov(found, model.fit(frame.sort_values("day"), y).summary().cov)
+
+
+def test_effects_in_one_series_get_a_note_about_panels(rng):
+    firm, year = np.divmod(np.arange(200), 10)
+    frame = pd.DataFrame(rng.normal(size=(200, 2)), columns=["x", "y"]).assign(firm=firm, year=year)
+    model = Regressor("y ~ x | year", cov="HAC", lags=2)
+    assert "one series" in " ".join(model.fit(frame).summary().notes)
+    assert "one series" not in " ".join(model.fit(frame, groups="firm", on="year").summary().notes)

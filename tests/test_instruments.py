@@ -137,6 +137,31 @@ def test_a_control_within_one_cluster_has_no_error_beside_instruments():
     assert errors["price"] > 0
 
 
+@pytest.mark.parametrize("rest", ["", "- 1", "| firm"])
+def test_instruments_that_move_two_columns_alike_are_weak_together(rest):
+    frame = market(firms=150)
+    frame["twin"] = frame.price + np.random.default_rng(1).normal(size=len(frame))
+    summary = Regressor(f"y ~ x + [price + twin ~ z + tax + judge] {rest}").fit(frame).summary()
+    terms = rest.replace("| firm", "+ C(firm)")
+    _, Z = matrices(f"y ~ x + z + tax + judge {terms}", frame)
+    _, X = matrices(f"y ~ x + twin {terms}", frame)
+    excluded = len(set(Z) - set(X))
+    X, Z, price = X.to_numpy(), Z.to_numpy(), frame.price.to_numpy()
+    projection = Z @ np.linalg.pinv(Z)
+    residuals = price - X @ np.linalg.lstsq(projection @ X, price)[0]
+    explained = residuals @ projection @ residuals
+    noise = (residuals @ residuals - explained) / (len(Z) - Z.shape[1])
+    (note,) = (note for note in summary.notes if "weak" in note)
+    assert f"'price' ({explained / (excluded - 1) / noise:.2f})" in note
+    assert "weak" not in str(Regressor(f"{FORMULA} | firm").fit(market(6000)).summary())
+
+
+def test_a_first_stage_without_an_f_says_where_to_see_one():
+    frame = MARKET.assign(judge=MARKET.judge.where(MARKET.index > 0, "lone"))
+    assert 'refit with cov="classical"' in " ".join(fitted(FORMULA, frame, "HC1").summary().notes)
+    assert fitted(FORMULA, frame, "classical").summary().first_stage["price"].f > 10
+
+
 def test_card_has_rs_figures():
     frame = pd.read_csv(data_path("tables/card.csv"))
     formula = "lwage ~ [educ ~ nearc2 + nearc4] + exper + expersq + black + smsa + south"
@@ -234,6 +259,8 @@ def test_several_targets_and_interactions_share_a_first_stage():
         ("y ~ [I(firm % 2) ~ z] | firm", {}, ["'I(firm % 2)'", "absorb"]),
         ("y ~ price + [price ~ z]", {}, ["price", "endogenous"]),
         ("y ~ [price ~ price + z]", {}, ["price", "endogenous"]),
+        ("y ~ [price ~ z] + price:x", {}, ["price:x", "endogenous", "[a + a:g ~ z + z:g]"]),
+        ("y ~ [log(price) ~ z] + I(price**2)", {}, ["I(price ** 2)", "endogenous"]),
         ("y ~ [price ~ z]:x", {}, ["[a:g ~ z:g]"]),
         ("y ~ [price ~ [ads ~ z]]", {}, ["[a:g ~ z:g]"]),
         ("y ~ x | [price ~ z]", {}, ["[a:g ~ z:g]"]),

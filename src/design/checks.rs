@@ -88,6 +88,6 @@ pub fn refuse_instruments(what: &'static str, schema: &Schema) -> Result<()> {
     }
     Err(Error::unavailable(
         what,
-        "the formula has instruments, whose two stages only fit, partial_fit and merge work out",
+        "the formula has instruments; use fit, partial_fit or merge, or take the brackets out",
     ))
 }

@@ -254,8 +254,8 @@ impl Calendar {
             };
             return Err(Error::Mismatch(format!(
                 "cov=\"HAC\" takes the rows to be in time order, but {column} {fault}. Pass each row's \
-                 time as on{remedy}. A column that on names is no feature, so to keep it as one, \
-                 pass its values, or name a copy"
+                 time as on{remedy}. Without a formula, a column that on names is no feature; to \
+                 keep it as one, pass its values"
             )));
         }
         Ok(())

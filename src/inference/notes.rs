@@ -3,6 +3,7 @@
 use super::covariance::Covariance;
 use super::errors::{Errors, Inference};
 use super::meat::{Cause, Meat, Panel};
+use super::terms::Term;
 use crate::settings::Cov;
 use crate::state::{Census, Column};
 use crate::table::{Label, listing};
@@ -295,6 +296,11 @@ impl Inference<'_> {
         }));
         if !meat.clusters.is_empty() && df + 1 < FEW_CLUSTERS {
             notes.push(format!("With only {} clusters, these errors may be too small.", df + 1));
+        }
+        let has_effects =
+            || Term::all(&self.coding, self.settings).iter().any(|term| term.is_effect);
+        if self.settings.cov == Cov::Hac && meat.panel.is_none() && has_effects() {
+            notes.push("These errors take all the rows to be one series. For a panel, refit with each row's series as groups and its time as on.".into());
         }
         if is_by_time && df + 1 < FEW_CLUSTERS {
             notes.push(format!("With only {} times, these errors may be too small.", df + 1));

@@ -105,6 +105,7 @@ impl Pulls {
             for (at, &j) in inverse.basis.iter().enumerate() {
                 scales.row_mut(0)[1 + j] = bound(at) / norm(at).powi(2);
             }
+            // No number is hidden before the audit, so the first can stand for them all.
             return Ok(Self {
                 places: vec![place_of(0)],
                 gauge: Gauge::Bound(scales),

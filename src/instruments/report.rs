@@ -2,7 +2,7 @@
 
 use super::stages::Stages;
 use crate::error::Result;
-use crate::inference::{Inference, Sargan, Summary, Wald};
+use crate::inference::{Covariance, Inference, Sargan, Summary, Wald};
 use crate::kernels::{Workers, chi_squared_tail};
 use crate::settings::Settings;
 use crate::state::State;
@@ -46,14 +46,9 @@ impl Stages {
 
         // R² compares the residuals with y itself, and so may be negative.
         let y = state.numbers.features() + target;
-        let [ours, theirs] = [state, &self.second].map(|own| &own.numbers);
-        let mut excess = ours.products[(y, y)] - theirs.products[(y, y)];
-        if !covariance.spans_constant() {
-            excess +=
-                ours.weight * (ours.means[y] - theirs.means[y]) * (ours.means[y] + theirs.means[y]);
-        }
+        let excess = self.lost(state, (y, y), covariance.spans_constant());
         let of_y =
-            |r2: f64| if left > 0.0 { 1.0 - left / (left / (1.0 - r2) + excess.hi) } else { r2 };
+            |r2: f64| if left > 0.0 { 1.0 - left / (left / (1.0 - r2) + excess) } else { r2 };
         let r2 = of_y(summary.r2);
         if left > 0.0 {
             summary.r2_adj = 1.0 - (1.0 - summary.r2_adj) * (1.0 - r2) / (1.0 - summary.r2);
@@ -67,7 +62,7 @@ impl Stages {
         let untested = summary.first_stage.iter().filter(|(_, test)| test.f.is_nan());
         let untested = listing(untested.map(|(name, _)| Label::Name(name.clone())));
         if !untested.is_empty() {
-            summary.notes.push(format!("The first stage of {untested} has no F: these errors can't test so many instruments at once. So they may be weak; refit with cov=\"HC1\" to see."));
+            summary.notes.push(format!("The first stage of {untested} has no F: these errors can't test its instruments, since the clusters are too few or one row or cluster decides an instrument. So they may be weak; refit with cov=\"classical\" to see."));
         }
         let weak = summary.first_stage.iter().filter(|(_, test)| test.f < WEAK_F);
         let weak = listing(weak.map(|(name, _)| Label::Name(name.clone())));
@@ -75,8 +70,63 @@ impl Stages {
             summary.notes.push(format!(
                 "The instruments are weak for {weak}: the first stage's F is below {WEAK_F}. The estimates \
                  then lean towards least squares, and their errors are too small."
-            ));
+));
+        }
+        if weak.is_empty() && self.endogenous.len() > 1 {
+            let conditional =
+                self.conditional_tests(second, state, df).into_iter().zip(&summary.first_stage);
+            let weak = conditional.filter(|&(f, _)| f < WEAK_F);
+            let weak = listing(
+                weak.map(|(f, (name, _))| format!("{} ({f:.2})", Label::Name(name.clone()))),
+            );
+            summary.notes.extend((!weak.is_empty()).then(|| format!(
+"The instruments are weak together: they hardly move one endogenous column apart from the others. \
+                 The conditional F of Sanderson and Windmeijer is below {WEAK_F} for {weak}, so their errors \
+                 are too small. Add an instrument that moves only one of them."
+)));
         }
         Ok(())
+    }
+
+    /// How much less the product of two numbers is in the second stage than in the model's `state`.
+    fn lost(&self, state: &State, (i, j): (usize, usize), is_centred: bool) -> f64 {
+        let [ours, theirs] = [state, &self.second].map(|own| &own.numbers);
+        let mut lost = ours.products[(i, j)] - theirs.products[(i, j)];
+        if !is_centred {
+            lost +=
+                ours.weight * (ours.means[i] * ours.means[j] - theirs.means[i] * theirs.means[j]);
+        }
+        lost.hi
+    }
+
+    /// For each endogenous column, the classical F of the instruments once the other such columns are allowed for
+    /// (Sanderson and Windmeijer 2016). There are so many `spare` instruments.
+    fn conditional_tests(&self, second: &Inference, state: &State, spare: usize) -> Vec<f64> {
+        let Covariance { inverse, reduction, .. } = second.covariance;
+        let whitened = |&feature: &usize| {
+            let place = second.coding.place_of(feature);
+            let at = inverse.basis.iter().position(|&j| reduction.kept[j] == place)?;
+            Some(inverse.root.col(at))
+        };
+        let Some(columns) = self.endogenous.iter().map(whitened).collect::<Option<Vec<_>>>() else {
+            return Vec::new();
+        };
+        // What the second stage's columns have lost are the products of the first stage's residuals.
+        let is_centred = self.first.gram().is_centred;
+        let of_residuals =
+            |i: usize, j: usize| self.lost(state, (self.outcomes[i], self.outcomes[j]), is_centred);
+        let count = columns.len();
+        let of_column = |k: usize| {
+            let variance = columns[k].squared_norm_l2();
+            // Those of the combination that the other columns' fits leave of this one's.
+            let weights: Vec<f64> =
+                columns.iter().map(|own| own.transpose() * columns[k] / variance).collect();
+            let row = |i: usize| {
+                (0..count).map(|j| weights[i] * of_residuals(i, j) * weights[j]).sum::<f64>()
+            };
+            let noise = (0..count).map(row).sum::<f64>().max(0.0) / self.first.exact_df;
+            (variance * (spare + 1) as f64 * noise).recip()
+        };
+        (0..count).map(of_column).collect()
     }
 }

@@ -22,6 +22,8 @@ pub struct Stages {
     /// Among the model's features: those of the first stage, with the instruments last.
     pub(super) exogenous: Vec<usize>,
     pub(super) endogenous: Vec<usize>,
+    /// The endogenous columns among the state's numbers.
+    pub(super) outcomes: Vec<usize>,
     pub(super) instruments: usize,
     /// For each target.
     pub(super) slopes: Vec<Slopes>,
@@ -96,6 +98,7 @@ impl Stages {
             first_meat,
             exogenous,
             endogenous,
+            outcomes,
             instruments,
             slopes,
             second,

@@ -39,6 +39,8 @@ pub struct Workers<'a> {
     crew: Crew,
     /// Asked now and then, on the calling thread alone, whether to go on.
     poll: Box<dyn Fn(Progress) -> Result<()> + Sync + 'a>,
+    /// Those that this is part of, which are asked in place of `poll`.
+    parent: Option<&'a Self>,
     caller: ThreadId,
     last_poll: Mutex<Instant>,
     interrupted: AtomicBool,
@@ -71,6 +73,7 @@ impl<'a> Workers<'a> {
             threads: OnceLock::new(),
             crew: Crew::default(),
             poll: Box::new(poll),
+            parent: None,
             caller: thread::current().id(),
             last_poll: Mutex::new(Instant::now()),
             interrupted: AtomicBool::new(false),
@@ -81,12 +84,16 @@ impl<'a> Workers<'a> {
 
     /// For work within a job: one thread, which stops when this does.
     pub fn serial(&self) -> Workers<'_> {
-        Workers::new(Some(1), |_| self.check())
+        self.child(1)
     }
 
     /// For a pass that starts beside a shorter job: it has every thread that is idle now, though one is briefly shared.
     pub fn unshared(&self) -> Workers<'_> {
-        Workers::new(i64::try_from(self.idle_threads()).ok(), |_| self.check())
+        self.child(self.idle_threads())
+    }
+
+    fn child(&self, threads: usize) -> Workers<'_> {
+        Workers { parent: Some(self), ..Workers::new(i64::try_from(threads).ok(), |_| Ok(())) }
     }
 
     pub fn threads(&self) -> usize {
@@ -114,6 +121,9 @@ impl<'a> Workers<'a> {
     pub fn check(&self) -> Result<()> {
         if self.interrupted.load(Relaxed) {
             return Err(Error::Interrupted);
+        }
+        if let Some(parent) = self.parent {
+            return parent.check();
         }
         if thread::current().id() != self.caller || lock(&self.last_poll).elapsed() < POLL_INTERVAL
         {
@@ -309,6 +319,21 @@ mod tests {
             stays
         };
         workers.for_each(0..2, job).unwrap();
+    }
+
+    #[test]
+    fn an_interrupt_reaches_a_long_job_on_another_thread() {
+        let workers = Workers::new(Some(2), |_| Err(Error::Interrupted));
+        let caller = thread::current().id();
+        let both_have_started = std::sync::Barrier::new(2);
+        let job = |_, own: &Workers| {
+            both_have_started.wait();
+            while thread::current().id() != caller {
+                own.check()?;
+            }
+            Ok(())
+        };
+        assert_eq!(workers.fold_long(0..2, job, |()| ()), Err(Error::Interrupted));
     }
 
     #[test]

@@ -73,12 +73,30 @@ def _assembled(parts: Parts, names: Names) -> _Parsed:
     for variable in left.variables:
         if variable["name"] in names_on_right:
             raise ValueError(f"{variable['name']} is its target, and so can't explain itself")
+    _check_exogenous(terms, right)
     plain = {"left": left.to_plain(), "right": right.to_plain(), "terms": terms + effects}
     taken = set(left.columns)
     for term in [*effects, *instruments, *(own for own in terms if own["is_endogenous"])]:
-        taken.update(*map(right.columns_in, term["variables"]))
+        taken |= _columns_of(term, right)
     formula = _core.Formula(json.dumps(plain | {"instruments": instruments}))
     return _Parsed(formula, parts, frozenset(taken))
+
+
+def _columns_of(term: dict[str, Any], side: Side) -> set[str]:
+    return {column for variable in term["variables"] for column in side.columns_in(variable)}
+
+
+def _check_exogenous(terms: _Plain, side: Side) -> None:
+    """Refuse a term that is made of an endogenous one, since it shares that one's bias."""
+    for inner in (term for term in terms if term["is_endogenous"]):
+        columns = _columns_of(inner, side)
+        for outer in (term for term in terms if not term["is_endogenous"]):
+            if columns and columns <= _columns_of(outer, side):
+                raise ValueError(
+                    f"{inner['name']} is endogenous, and so is {outer['name']}, which has its "
+                    "columns; put both in the brackets, with more instruments, as in "
+                    "[a + a:g ~ z + z:g]"
+                )
 
 
 def _without_repeats(parts: Parts, terms: _Plain, effects: _Plain, instruments: _Plain) -> Parts:
