@@ -55,8 +55,8 @@ impl RoundedCholesky {
     ) -> Result<Self> {
         /// Pivots are found a column at a time, which from this size on takes longer than the rest.
         const LARGE: usize = 128;
-        // No pivot is below the smallest eigenvalue.
 
+        // No pivot is below the smallest eigenvalue.
         if columns.len() >= LARGE
             && let Some(factor) = Self::of_all(columns, &entry, workers)?
             && factor.smallest_eigenvalue > Self::EIGENVALUE_MARGIN * least_pivot
