@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from gradfit import RankWarning, Regressor
-from linear_program import assert_least_loss, by_program, with_ones
+from linear_program import assert_least_loss, by_program, check_loss, with_ones
 
 
 def assert_optimal(model, X, *problem):
@@ -56,6 +56,28 @@ def test_it_reaches_the_optimum_of_the_linear_program(kind, rows):
         weights = np.exp(np.random.default_rng(seed).normal(0, 2, rows)) if seed % 2 else None
         model = Regressor(loss="quantile", quantile=quantile).fit(X, y, weights)
         assert_optimal(model, X, with_ones(X), y, quantile, weights)
+
+
+@pytest.mark.parametrize("quantile", [0.001, 0.05, 0.5, 0.99])
+@pytest.mark.parametrize("far", [1e5, -1e7])
+def test_a_row_far_out_in_x_alone_leaves_the_optimum_exact(quantile, far):
+    for seed in range(3):
+        X, y = table("plain", 3000, seed)
+        X[0, : 1 + seed] = far
+        model = Regressor(loss="quantile", quantile=quantile).fit(X, y)
+        best = y - with_ones(X) @ by_program(with_ones(X), y, quantile)
+        # The far row's prediction rounds, in both.
+        allowed = check_loss(best, quantile) + 1e-14 * abs(far)
+        assert check_loss(y - model.predict(X), quantile) <= allowed
+        assert model.converged_
+
+
+@pytest.mark.parametrize("halflife", [1, 2, 5, 50])
+def test_weights_may_halve_until_they_underflow(halflife):
+    X, y = table("plain", 3000, 0)
+    weights = 0.5 ** (np.arange(3000) / halflife)
+    model = Regressor(loss="quantile").fit(X, y, weights)
+    assert_optimal(model, X, with_ones(X), y, 0.5, weights)
 
 
 @pytest.mark.parametrize("rows", [50, 20_000])

@@ -51,7 +51,6 @@ impl Check {
         let mut outputs = Vec::new();
         for Sweep { residuals, estimate, gradient } in sweeps {
             estimate.quantile = self.quantiles[residuals.target.unwrap_or(0)];
-
             gradient.clear();
             quantiles.push((residuals, estimate.quantile));
             gradients.push(gradient);

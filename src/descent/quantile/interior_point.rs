@@ -94,10 +94,17 @@ fn slope(u: f64, s: f64, quantile: f64) -> f64 {
 pub fn minimise(
     regressors: &Regressors,
     residuals: Vec<f64>,
-    weights: &[f64],
+    mut weights: Vec<f64>,
     quantile: f64,
     accuracy: Accuracy,
 ) -> Result<Optimum> {
+    /// The method divides by the weights' squares, so none is a smaller share of the heaviest.
+    const LIGHTEST: f64 = 1e-100;
+    let least = LIGHTEST * largest(weights.iter().copied());
+    for weight in &mut weights {
+        *weight = weight.max(least);
+    }
+    let weights = &weights[..];
     let Some(mut program) = Program::new(regressors, residuals, weights, quantile)? else {
         let step = Point::zeros(regressors.x.columns());
         return Ok(Optimum { imbalance: step.clone(), step, sides: vec![Side::On; weights.len()] });

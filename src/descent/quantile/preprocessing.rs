@@ -10,7 +10,6 @@ use super::slab::{Glob, Sizes, Slab, nearest, sample};
 use super::smoothed::{Curvature, NewtonStep};
 use super::weighted::Regressors;
 use crate::descent::minimise::Accuracy;
-
 use crate::error::{Result, zeros};
 use crate::kernels::{ColumnsMut, positions, vectorised};
 use crate::objective::{Check, Context, FromRows, Objective, Point, Position};
@@ -64,7 +63,8 @@ pub struct Preprocessing {
     sides: Vec<Side>,
     /// The rows that lie elsewhere.
     misplaced: Vec<usize>,
-    /// The gradient that those duals give, in standardised units.
+    /// The gradient that those duals give, in standardised units. It is infinite if the last step came up
+    /// against a glob, whose dual is then not that of its rows' side.
     imbalance: f64,
 }
 
@@ -142,6 +142,11 @@ impl Preprocessing {
         Ok(None)
     }
 
+    /// Whether a glob stopped the last step only because it was reined in, as one with an outlier in X can.
+    fn is_held_back(&self) -> bool {
+        self.imbalance.is_infinite() && self.misplaced.is_empty()
+    }
+
     /// The rows of this step, unless they are all. It leaves a phase that can't go on.
     fn pick(&mut self, objective: &Quantiles, at: &At, x: &Table) -> Option<Vec<usize>> {
         let weights = &objective.source.weights;
@@ -174,7 +179,7 @@ impl Preprocessing {
             }
             // A rare level that the slab lacks upsets the whole fit, but its own rows the most.
             Phase::Slab { done: done @ ..MOST_SLABS, size }
-                if done == 1 || self.misplaced.len() <= size =>
+                if (done == 1 || self.misplaced.len() <= size) && !self.is_held_back() =>
             {
                 let by_size =
                     |&a: &usize, &b: &usize| residuals[b].abs().total_cmp(&residuals[a].abs());
@@ -233,18 +238,20 @@ impl Preprocessing {
         })
     }
 
+    /// Also says whether the optimum has come up against a glob.
     fn solve(
         &self,
         rows: &[usize],
         objective: &Quantiles,
         at: &mut At,
         cx: Context,
-    ) -> Result<Optimum> {
+    ) -> Result<(Optimum, bool)> {
         let FromRows { weights, loss } = &objective.source;
         let quantile = loss.quantiles[at.target];
         let x = cx.rows()?.x;
         let origin = &objective.coordinates.origin;
         let mut residuals = self.residuals_of(rows, objective, at, cx)?;
+
         if let Phase::All = self.phase {
             // The first step on all the rows takes them as they are, since one may be an outlier in X too.
             if self.has_solved_all {
@@ -260,7 +267,7 @@ impl Preprocessing {
                 workers: cx.workers,
             };
             let weights: Vec<_> = rows.iter().map(|&row| weights.values[row]).collect();
-            return minimise(&whole, residuals, &weights, quantile, Accuracy::Exact);
+            return Ok((minimise(&whole, residuals, weights, quantile, Accuracy::Exact)?, false));
         }
 
         let is_slab = matches!(self.phase, Phase::Slab { .. });
@@ -284,9 +291,12 @@ impl Preprocessing {
         }
         let accuracy =
             if let Phase::Pilot = self.phase { Accuracy::Inexact } else { Accuracy::Exact };
-        self.on_copy(&x, cx, |regressors| {
-            minimise(regressors, residuals, &weights, quantile, accuracy)
-        })
+        let optimum = self.on_copy(&x, cx, |regressors| {
+            minimise(regressors, residuals, weights, quantile, accuracy)
+        })?;
+        let mut globs = others.iter().zip(&optimum.sides[rows.len()..]);
+        let has_met_glob = globs.any(|(glob, &side)| glob.side != Side::On && glob.side != side);
+        Ok((optimum, has_met_glob))
     }
 
     /// A dependent column is in balance as far as the data's rounding lets it be.
@@ -314,7 +324,8 @@ impl Preprocessing {
         let picked = self.pick(objective, at, cx.rows()?.x);
         let is_all = picked.is_none();
         let rows = picked.unwrap_or_else(|| objective.source.weights.live_rows().collect());
-        let Optimum { step, sides, imbalance } = self.solve(&rows, objective, at, cx)?;
+        let (Optimum { step, sides, imbalance }, has_met_glob) =
+            self.solve(&rows, objective, at, cx)?;
         at.point.combine(&step, |own, change| own + change);
         // Where y is mostly one value, the answer is flat, and not just nearly so.
         let noise = ROUNDINGS * f64::EPSILON * objective.coordinates.target_size(at.target);
@@ -330,7 +341,8 @@ impl Preprocessing {
             rows.iter().zip(sides).for_each(|(&row, side)| self.sides[row] = side);
         }
         self.slab = if is_all { Vec::new() } else { rows };
-        self.imbalance = self.measure(&imbalance, objective);
+        self.imbalance =
+            if has_met_glob { f64::INFINITY } else { self.measure(&imbalance, objective) };
         self.has_stepped = true;
         self.phase = match self.phase {
             Phase::Pilot => Phase::Newton { curvature: None, rows_passed: f64::MAX },
@@ -354,6 +366,7 @@ impl Preprocessing {
             self.sides[run.clone()].iter().zip(&residuals[run]).map(is_misplaced)
         };
         self.misplaced = positions(residuals.len(), in_run);
+
         let worst = self.misplaced.iter().map(|&row| miss(row)).fold(0.0, f64::max);
         let size = |row: usize| Some(residuals[row].abs()).filter(|&own| own > rounding);
         let typical = (worst > 0.0).then(|| objective.source.weights.rough_median(size)).flatten();

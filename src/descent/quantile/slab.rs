@@ -129,6 +129,7 @@ impl Slab {
 
 /// The rows on one side of the fit, as their mean. The name is Portnoy and Koenker's.
 pub struct Glob {
+    pub side: Side,
     x: Vec<f64>,
     residual: f64,
     weight: f64,
@@ -145,12 +146,13 @@ impl Glob {
         weights: &[f64],
         workers: &Workers,
     ) -> Result<Vec<Self>> {
-        let blank = || Self { x: vec![0.0; x.columns()], residual: 0.0, weight: 0.0 };
+        const SIDES: [Side; 3] = [Side::Above, Side::Below, Side::On];
+        let blank = |side| Self { side, x: vec![0.0; x.columns()], residual: 0.0, weight: 0.0 };
         let of_chunk = |rows: std::ops::Range<usize>| {
             let [first, end] =
                 [rows.start, rows.end].map(|own| picked.partition_point(|&row| row < own));
             let mut factors = vec![0.0; rows.len()];
-            Ok([Side::Above, Side::Below, Side::On].map(|side| {
+            Ok(SIDES.map(|side| {
                 let own = sides[rows.clone()].iter().zip(&weights[rows.clone()]);
                 let pairs = factors.iter_mut().zip(own);
                 vectorised(
@@ -166,17 +168,18 @@ impl Glob {
                 }
                 let weight = sum(&factors);
                 if weight == 0.0 {
-                    return blank();
+                    return blank(side);
                 }
                 let residual = -dot(&factors, &overshoots[rows.clone()]);
                 Self {
+                    side,
                     x: x.column_sums(rows.clone(), origin, &factors, Summand::Plain),
                     residual,
                     weight,
                 }
             }))
         };
-        let mut totals = [blank(), blank(), blank()];
+        let mut totals = SIDES.map(blank);
         workers.fold(x.chunks(), of_chunk, |parts| {
             for (total, part) in totals.iter_mut().zip(parts) {
                 total.x.iter_mut().zip(part.x).for_each(|(total, own)| *total += own);
@@ -184,7 +187,8 @@ impl Glob {
                 total.weight += part.weight;
             }
         })?;
-        let mean = |Self { x, residual, weight }| Self {
+        let mean = |Self { side, x, residual, weight }| Self {
+            side,
             x: x.iter().map(|sum| sum / weight).collect(),
             residual: residual / weight,
             weight,
