@@ -95,6 +95,23 @@ def test_the_errors_are_the_sandwich_of_the_loss(settings, cov, is_weighted, eff
         assert_allclose(summary.test("x", "z").f, wald, 1e-8)
 
 
+@pytest.mark.parametrize("cov", ["classical", "HC1"])
+def test_weights_that_halve_give_a_quantile_the_errors_of_its_effective_rows(cov):
+    rng = np.random.default_rng(0)
+
+    def summaries(rows, weights):
+        model = Regressor(loss="quantile", cov=cov)
+        tables = ((rng.normal(size=(rows, 3)), rng.standard_t(4, rows)) for _ in range(100))
+        return [model.fit(X, y, weights).summary() for X, y in tables]
+
+    weights = 0.5 ** (np.arange(1500) / 60)
+    weighted = summaries(1500, weights)
+    plain = summaries(round(weights.sum() ** 2 / (weights @ weights)), None)
+    errors = [np.mean([own.std_err for own in some]) for some in (weighted, plain)]
+    assert errors[0] == pytest.approx(errors[1], rel=0.1)
+    assert np.mean([own.p > 0.05 for own in weighted]) > 0.93
+
+
 def test_nearly_collinear_columns_cost_a_quantiles_errors_no_digits():
     # In whole numbers both tables are exact, so each is a change of the other's variables.
     x, z = (1e7 * FRAME.x).round(), (10 * FRAME.z).round()

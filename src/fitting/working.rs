@@ -6,7 +6,7 @@ use super::answer::Fit;
 use super::learned::Learned;
 use crate::design::{Coding, Schema};
 use crate::error::{Result, zeros};
-use crate::inference::{ErrorPass, Fitted, Linearised, Meat, common_meat};
+use crate::inference::{ErrorPass, Fitted, Heavy, Linearised, Meat, common_meat};
 use crate::kernels::{Workers, vectorised};
 use crate::objective::RowWeights;
 use crate::plan::{Method, Plan};
@@ -42,6 +42,7 @@ struct Maker<'a> {
     /// With a column for each coefficient.
     rows: Rows<'a>,
     weights: RowWeights,
+    heavy: Option<Heavy>,
     /// The state under the squared weights, if classical quantiles may take their errors from it.
     squared: Option<State>,
 }
@@ -83,6 +84,7 @@ impl Maker<'_> {
             residuals: self.residuals(target, workers)?,
             weights: &self.weights.values,
             live: self.weights.live,
+            heavy: self.heavy,
             is_classical: settings.cov == Cov::Classical,
             workers,
             least_curvature: if is_crossed { LEAST_CURVATURE_IF_CROSSED } else { LEAST_CURVATURE },
@@ -194,16 +196,10 @@ impl Learned {
         let plan = Plan::new(&working_settings(settings), schema);
         let design = Coding::new(schema, settings).encode_own(&batch.x)?;
         let rows = Rows::new(batch, settings.missing, workers)?.with_x(design.as_ref());
-        let mut maker = Maker {
-            settings,
-            schema,
-            plan,
-            fit,
-            batch,
-            rows,
-            weights: RowWeights::of_values(rows.screen_again(workers)?),
-            squared: None,
-        };
+        let weights = RowWeights::of_values(rows.screen_again(workers)?);
+        let heavy = rows.is_weighted().then(|| Heavy::of(&weights)).flatten();
+        let mut maker =
+            Maker { settings, schema, plan, fit, batch, rows, weights, heavy, squared: None };
         let is_sandwich = settings.loss == Loss::Quantile && settings.cov == Cov::Classical;
         if is_sandwich && maker.plan.roles.eliminated.is_empty() {
             maker.squared = maker.gather_squared(workers)?;

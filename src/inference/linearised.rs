@@ -13,7 +13,7 @@ use crate::error::{Result, zeros};
 use crate::kernels::{
     TwoWord, Workers, chunks, dot, exponential, normal_quantile, order_statistics, sum, vectorised,
 };
-use crate::objective::TUNING;
+use crate::objective::{RowWeights, TUNING};
 use crate::state::State;
 
 const CHUNK_ROWS: usize = 1 << 14;
@@ -43,6 +43,33 @@ pub fn common_meat(covariance: &Covariance, squared: &State, slope: f64) -> Resu
     Ok(unit.is_finite().then(|| Meat::new(eliminated, vec![products], 0)))
 }
 
+/// The rows that outweigh the others, where the weights are too uneven for quantreg's bandwidth. That follows the
+/// typical row, and so would leave the kernel none of these but those on the fit.
+#[derive(Clone, Copy)]
+pub struct Heavy {
+    least_weight: f64,
+    count: usize,
+    /// As many rows of equal weight would tell as much as all (Kish 1965).
+    effective_rows: f64,
+}
+
+impl Heavy {
+    pub fn of(weights: &RowWeights) -> Option<Self> {
+        /// The weight of the rows that tell the most may be so many times the median...
+        const MOST_UNEVENNESS: f64 = 10.0;
+        /// ...and a row with this share of it is one of them.
+        const LEAST_SHARE: f64 = 0.25;
+        let RowWeights { values, total, .. } = weights;
+        let telling = dot(values, values) / total;
+        if telling <= MOST_UNEVENNESS * weights.rough_median(|row| Some(values[row]))? {
+            return None;
+        }
+        let least_weight = LEAST_SHARE * telling;
+        let count = values.iter().filter(|&&weight| weight >= least_weight).count();
+        Some(Self { least_weight, count, effective_rows: total / telling })
+    }
+}
+
 /// A fit at its optimum.
 pub struct Fitted<'a> {
     /// `y − ŷ`, with 0 for the rows that don't count, and for those that are only rounding.
@@ -50,6 +77,8 @@ pub struct Fitted<'a> {
     pub weights: &'a [f64],
     /// How many rows count.
     pub live: usize,
+    /// If there are such rows, a quantile's kernel takes the residuals without their weights.
+    pub heavy: Option<Heavy>,
     /// Whether the errors may assume the loss's own model of the noise.
     pub is_classical: bool,
     /// A row without curvature gets this much, so that it still has a slope.
@@ -158,32 +187,40 @@ impl Fitted<'_> {
         let slope_on_fit =
             if is_classical { usual_slope } else { self.slope_on_fit(quantile, parameters) };
         let least_exponent = least_curvature.ln();
+        let is_uneven = self.heavy.is_some();
         let unit = width.recip();
         let area = width * TAU.sqrt();
         self.linearised(
             #[inline(always)]
             move |weight, residual| {
-                let distance = weight * residual * unit;
+                let factor = if is_uneven { 1.0 } else { weight };
+                let distance = factor * residual * unit;
                 let density = exponential((-0.5 * distance * distance).max(least_exponent));
                 let slope = if is_classical || residual == 0.0 {
                     slope_on_fit
                 } else {
                     quantile - f64::from(residual < 0.0)
                 };
-                [weight * weight * density, weight * slope * area]
+                [weight * factor * density, weight * slope * area]
             },
             is_classical.then_some(usual_slope * area),
         )
     }
 
-    /// Hall and Sheather's (1988) span of quantiles, in the weighted residuals' units.
+    /// The rows that set the bandwidth.
+    fn count(&self) -> usize {
+        self.heavy.map_or(self.live, |own| own.count)
+    }
+
+    /// Hall and Sheather's (1988) span of quantiles, in the units of the kernel's residuals.
     fn bandwidth(&self, quantile: f64) -> Result<f64> {
         /// The interquartile range of a standard normal variable, as quantreg rounds it.
         const NORMAL_RANGE: f64 = 1.34;
-        let rows = self.live as f64;
+        let rows = self.count() as f64;
+        let effective_rows = self.heavy.map_or(rows, |own| own.effective_rows);
         let z = normal_quantile(quantile);
         let shape = 1.5 * (-z * z).exp() / TAU / (2.0 * z * z + 1.0);
-        let mut span = (normal_quantile(0.975).powi(2) * shape / rows).cbrt();
+        let mut span = (normal_quantile(0.975).powi(2) * shape / effective_rows).cbrt();
         while span > quantile.min(1.0 - quantile) {
             span /= 2.0;
         }
@@ -193,7 +230,7 @@ impl Fitted<'_> {
         let centre = lower.midpoint(upper);
         let of_chunk = |rows: Range<usize>| {
             let mut values = vec![0.0; rows.len()];
-            self.write_weighted(rows, centre, &mut values);
+            self.write_residuals(rows, centre, &mut values);
             for value in &mut values {
                 *value -= centre;
             }
@@ -209,23 +246,26 @@ impl Fitted<'_> {
             * deviation.min((upper - lower) / NORMAL_RANGE))
     }
 
-    /// The weighted residuals of some rows, with a `filler` for those that don't count.
-    fn write_weighted(&self, rows: Range<usize>, filler: f64, out: &mut [f64]) {
+    /// The kernel's residuals of some rows, with a `filler` for those that don't set the bandwidth.
+    fn write_residuals(&self, rows: Range<usize>, filler: f64, out: &mut [f64]) {
         let rows = self.weights[rows.clone()].iter().zip(&self.residuals[rows]);
+        let is_uneven = self.heavy.is_some();
+        let least = self.heavy.map_or(0.0_f64.next_up(), |own| own.least_weight);
         vectorised(
             #[inline(always)]
             move || {
                 for (out, (&weight, &residual)) in out.iter_mut().zip(rows) {
-                    *out = if weight > 0.0 { weight * residual } else { filler };
+                    let factor = if is_uneven { 1.0 } else { weight };
+                    *out = if weight >= least { factor * residual } else { filler };
                 }
             },
         );
     }
 
-    /// Of those in the rows that count, as R's `quantile` interpolates it.
+    /// Of those that set the bandwidth, as R's `quantile` interpolates it.
     fn quartile(&self, which: usize) -> Result<f64> {
-        let place = which * (self.live - 1);
-        let write = |rows, out: &mut [f64]| self.write_weighted(rows, f64::INFINITY, out);
+        let place = which * (self.count() - 1);
+        let write = |rows, out: &mut [f64]| self.write_residuals(rows, f64::INFINITY, out);
         let [lower, upper] = order_statistics(self.weights.len(), place / 4, write, self.workers)?;
         Ok(if place.is_multiple_of(4) {
             lower

@@ -53,7 +53,7 @@ pub use hypotheses::{Estimate, Hypothesis, Weights};
 pub use influence::Influence;
 pub use interval::{IntervalKind, NewRows, check_coverage, critical_t};
 pub use level_products::LevelProducts;
-pub use linearised::{Fitted, Linearised, common_meat};
+pub use linearised::{Fitted, Heavy, Linearised, common_meat};
 pub use meat::{Cause, Meat, Panel};
 pub use outline::Outline;
 pub use pass::{ErrorPass, ErrorSums, Next};

@@ -22,10 +22,16 @@ impl Settings {
             (("alpha", "is chosen on folds, which ignore the rows' order"), self.choice.is_some()),
             (("missing", "fills gaps with means that don't forget"), self.missing == Missing::Fill),
         ];
+        // Huber's weights are precisions, so light rows would shrink its scale.
+        let remedy = if self.loss == Loss::Huber {
+            "fit only the recent rows"
+        } else {
+            "pass weights that halve as sample_weight"
+        };
         refuse(clashes, |(name, cause)| {
             Error::Mismatch(format!(
                 "halflife can't go with this {name}, which {cause}; change {name}, or leave halflife \
-                 out and pass weights that halve as sample_weight"
+                 out and {remedy}"
             ))
         })
     }
