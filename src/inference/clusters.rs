@@ -211,6 +211,10 @@ impl Clusterings {
         let is_watched = scores.is_whole && !design.categories.is_empty();
         let largest = if is_watched { largest_share(&readers, scores.rows.len())? } else { 1.0 };
         let pulls = Pulls::new(design, &may_cross, largest)?;
+        if pulls.may_cross.contains(&true) {
+            // Otherwise each thread would work it out.
+            design.covariance.taken_by_levels()?;
+        }
         let no_sums = || ClusterSums::new(design, &pulls, &counts, cells.len());
         let add_rows = |sums: &mut ClusterSums, chunk: Chunk| {
             let rows = chunk.span.rows.clone();

@@ -111,6 +111,26 @@ impl TwoWordVec {
         Self { hi: vec![0.0; len], lo: vec![0.0; len] }
     }
 
+    /// Adds multiples of several others, a run at a time, so that the sums stay in cache.
+    pub fn add_each(&mut self, terms: &[(TwoWord, &Self)]) {
+        const RUN: usize = 1024;
+        let runs = self.hi.chunks_mut(RUN).zip(self.lo.chunks_mut(RUN));
+        vectorised(
+            #[inline(always)]
+            || {
+                for (first, (highs, lows)) in (0..).step_by(RUN).zip(runs) {
+                    for &(factor, other) in terms {
+                        let other = TwoWords { hi: &other.hi[first..], lo: &other.lo[first..] };
+                        for ((hi, lo), term) in highs.iter_mut().zip(&mut *lows).zip(other.iter()) {
+                            TwoWord { hi: *hi, lo: *lo } =
+                                TwoWord { hi: *hi, lo: *lo }.plus_product(factor, term);
+                        }
+                    }
+                }
+            },
+        );
+    }
+
     /// Adds as many values as the shorter of the two has.
     pub fn add_floats(&mut self, values: &[f64]) {
         vectorised(

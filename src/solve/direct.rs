@@ -115,11 +115,13 @@ impl Reduced {
             let mut unchecked = 0;
             for &mover in self.movers.iter().skip(part).step_by(parts) {
                 ties.clear();
-                ties.extend(self.ties.of(mover).map(|(place, shared)| (rows[place], shared)));
-                for (done, &(a, shared)) in ties.iter().enumerate() {
+                let located =
+                    |(place, shared): (usize, f64)| (rows[place], at(rows[place], 0), shared);
+                ties.extend(self.ties.of(mover).map(located));
+                for (done, &(a, row_of_a, shared)) in ties.iter().enumerate() {
                     let share = shared * self.units[mover];
-                    for &(b, other) in &ties[..done] {
-                        sums[at(a, b)] -= share * other;
+                    for &(b, row_of_b, other) in &ties[..done] {
+                        sums[(row_of_a + b).max(row_of_b + a)] -= share * other;
                     }
                 }
                 unchecked += ties.len().pow(2);

@@ -208,7 +208,8 @@ impl Draft {
             sums.iter().zip(effects).map(|(sums, own)| Projection::new(sums, own)).collect();
         let is_modest = |(j, own): (usize, &Projection)| {
             let levels = own.effects.hi.iter().zip(&state.levels.weights.hi);
-            let squares: f64 = levels.map(|(effect, weight)| weight * effect * effect).sum();
+            let weighted: Vec<_> = levels.map(|(effect, weight)| weight * effect).collect();
+            let squares = dot(&weighted, own.effects.rounded());
             are_exact[j] || squares <= MOST_EFFECTS * within.squares(j)
         };
         let has_digits = is_well_conditioned
@@ -257,9 +258,8 @@ impl Elimination {
             Some(target) => self.effects[coef.len() + target].clone(),
             None => TwoWordVec::zeros(self.network.state.levels.count()),
         };
-        for (coef, own) in coef.iter().zip(&self.effects).filter(|(coef, _)| coef.hi != 0.0) {
-            effects.add_scaled(-coef, own);
-        }
+        let terms = coef.iter().zip(&self.effects).filter(|(coef, _)| coef.hi != 0.0);
+        effects.add_each(&terms.map(|(coef, own)| (-coef, own)).collect::<Vec<_>>());
         effects
     }
 }

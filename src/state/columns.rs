@@ -99,8 +99,9 @@ impl State {
         levels.links.add_times(&effects, &mut sums);
         for &(j, slope) in &slopes {
             mean += slope * self.numbers.means[j];
-            levels.sums.get(j).inspect(|theirs| sums.add_scaled(slope, &***theirs));
         }
+        let terms = slopes.iter().filter_map(|&(j, slope)| Some((slope, &**levels.sums.get(j)?)));
+        sums.add_each(&terms.collect::<Vec<_>>());
         Predictions { effects, slopes, mean, sums }
     }
 
