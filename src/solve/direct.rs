@@ -2,7 +2,7 @@
 
 use super::reduced::Reduced;
 use crate::error::{Result, require_memory, reserve, zeros};
-use crate::kernels::{CountingSort, RoundedCholesky, SparseCholesky, Workers, chunks};
+use crate::kernels::{CountingSort, RoundedCholesky, SparseCholesky, Workers, chunks, fetch_entry};
 
 /// The most levels whose equations are factored as a dense matrix, which then takes 34 MB.
 pub const MOST_DENSE: usize = 2048;
@@ -102,6 +102,8 @@ impl Reduced {
         const MANY_TERMS: f64 = 2e6;
         /// They take a few milliseconds.
         const TERMS_BETWEEN_CHECKS: usize = 1 << 22;
+        /// A term waits for so many others, while its entry is fetched.
+        const DELAY: usize = 32;
 
         // The levels that are not free share a spare row.
         let mut rows = vec![free.len(); self.size()];
@@ -112,6 +114,8 @@ impl Reduced {
             let mut lower = zeros::<f64>(at(free.len(), free.len()) + 1)?;
             let sums = &mut lower[..];
             let mut ties = Vec::new();
+            let mut waiting = [(0, 0.0); DELAY];
+            let mut turn = 0;
             let mut unchecked = 0;
             for &mover in self.movers.iter().skip(part).step_by(parts) {
                 ties.clear();
@@ -121,7 +125,12 @@ impl Reduced {
                 for (done, &(a, row_of_a, shared)) in ties.iter().enumerate() {
                     let share = shared * self.units[mover];
                     for &(b, row_of_b, other) in &ties[..done] {
-                        sums[(row_of_a + b).max(row_of_b + a)] -= share * other;
+                        let entry = (row_of_a + b).max(row_of_b + a);
+                        fetch_entry(sums, entry);
+                        let (earlier, term) =
+                            std::mem::replace(&mut waiting[turn % DELAY], (entry, share * other));
+                        sums[earlier] -= term;
+                        turn += 1;
                     }
                 }
                 unchecked += ties.len().pow(2);
@@ -129,6 +138,9 @@ impl Reduced {
                     unchecked = 0;
                     workers.check()?;
                 }
+            }
+            for (entry, term) in waiting {
+                sums[entry] -= term;
             }
             for owner in (part..self.size()).step_by(parts) {
                 self.formed

@@ -13,7 +13,8 @@ use super::passes::for_blocks;
 use super::sorted_rows::SortedRows;
 use crate::error::{Result, require_memory};
 use crate::kernels::{
-    Aligned, Block, Cells, ColumnsMut, Scatter, TwoWord, TwoWordVec, Workers, chunks, vectorised,
+    Aligned, Block, Cells, ColumnsMut, Scatter, TwoWord, TwoWordVec, TwoWords, Workers, chunks,
+    vectorised,
 };
 use crate::table::{Indicators, Rows};
 
@@ -261,8 +262,8 @@ impl Totals {
         width: usize,
         workers: &Workers,
     ) -> Result<()> {
-        /// So many of a slot's sums fill a cache line.
-        const COLUMNS: usize = 8;
+        /// Those of one job.
+        const LEVELS: usize = 4096;
         for part in parts {
             for (cell, &theirs) in
                 self.shared.iter_mut().flatten().zip(part.shared.iter().flatten())
@@ -270,9 +271,19 @@ impl Totals {
                 *cell += theirs;
             }
         }
-        workers.for_each(self.sums.chunks_mut(COLUMNS).enumerate(), |(done, columns)| {
+        let count = self.sums[0].len();
+        let mut columns: Vec<_> = self
+            .sums
+            .iter_mut()
+            .map(|own| own.hi.chunks_mut(LEVELS).zip(own.lo.chunks_mut(LEVELS)))
+            .collect();
+        let jobs = (0..count).step_by(LEVELS).map(|first| {
+            let own = columns.iter_mut().filter_map(Iterator::next);
+            (first, own.map(|(hi, lo)| TwoWords { hi, lo }).collect::<Vec<_>>())
+        });
+        workers.for_each(jobs, |(first, mut totals)| {
             for part in parts {
-                part.add_to(columns, done * COLUMNS, categories, width);
+                part.add_to(&mut totals, first, categories, width);
             }
             Ok(())
         })
@@ -280,10 +291,10 @@ impl Totals {
 }
 
 impl ChunkSums {
-    /// Adds to the totals of some `columns`, from the `first` on.
+    /// Adds to each column's `totals` of some levels, from the `first` on.
     fn add_to(
         &self,
-        columns: &mut [TwoWordVec],
+        totals: &mut [TwoWords<&mut [f64]>],
         first: usize,
         categories: &[Range<usize>],
         width: usize,
@@ -292,16 +303,19 @@ impl ChunkSums {
         const RUN: usize = 64;
         let mut terms = TwoWordVec::zeros(RUN);
         for ((levels, span), sums) in categories.iter().zip(&self.spans).zip(&self.sums) {
-            let runs = sums.get()[..2 * width * span.len()].chunks(2 * width * RUN);
-            for (start, run) in (levels.start + span.start..).step_by(RUN).zip(runs) {
-                let count = run.len() / (2 * width);
-                for (j, column) in (first..).zip(&mut *columns) {
+            let own_first = levels.start + span.start;
+            let end = (levels.start + span.end).min(first + totals[0].len());
+            for start in (own_first.max(first)..end).step_by(RUN) {
+                let count = RUN.min(end - start);
+                let run = &sums.get()[2 * width * (start - own_first)..][..2 * width * count];
+                for (j, column) in totals.iter_mut().enumerate() {
                     terms.assign(
                         run.chunks_exact(2 * width)
                             .map(|row| TwoWord { hi: row[j], lo: row[width + j] }),
                     );
-                    let totals =
-                        column.hi[start..start + count].iter_mut().zip(&mut column.lo[start..]);
+                    let totals = column.hi[start - first..][..count]
+                        .iter_mut()
+                        .zip(&mut column.lo[start - first..]);
                     vectorised(
                         #[inline(always)]
                         || {
