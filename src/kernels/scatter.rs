@@ -17,7 +17,7 @@ pub struct Scatter<'a> {
     pub width: usize,
     /// For each slot, a row of high words and then one of low words.
     pub sums: &'a mut [f64],
-    pub slots: &'a [usize],
+    pub slots: &'a [u32],
     /// The rows' high words, and their low ones if it `is_exact`.
     pub terms: [&'a [f64]; 2],
     /// Keeps the low words small. Otherwise their own rounding costs a long sum its last few digits.
@@ -28,11 +28,11 @@ pub struct Scatter<'a> {
 impl Scatter<'_> {
     /// Pads a row to whole vectors, and a slot's sums to whole cache lines.
     pub fn width_for(columns: usize) -> usize {
-        columns.next_multiple_of(SimdPath::active().lanes().max(4))
+        columns.next_multiple_of(SimdPath::active().for_rows_of(columns).lanes().max(4))
     }
 
     pub fn run(self) {
-        SimdPath::active().run(self);
+        SimdPath::active().for_rows_of(self.width).run(self);
     }
 }
 
@@ -65,13 +65,13 @@ impl Scatter<'_> {
         let mut ahead = std::mem::take(self.ahead);
         let rows = self.slots.iter().zip(highs.chunks_exact(width).zip(lows.chunks_exact(width)));
         for (i, (&slot, (high, low))) in rows.enumerate() {
-            if let Some(later) = self.slots.get(i + AHEAD).filter(|_| !is_cached) {
+            if let Some(&later) = self.slots.get(i + AHEAD).filter(|_| !is_cached) {
                 (0..bytes.min(MOST_FETCHED_BYTES))
                     .step_by(LINE_BYTES)
-                    .for_each(|line| fetch_near(first + bytes * later + line));
+                    .for_each(|line| fetch_near(first + bytes * later as usize + line));
             }
             ahead.tick();
-            let (sums, errors) = sums[2 * width * slot..][..2 * width].split_at_mut(width);
+            let (sums, errors) = sums[2 * width * slot as usize..][..2 * width].split_at_mut(width);
             for ((sum, errors), (&high, &low)) in
                 sums.iter_mut().zip(errors).zip(high.iter().zip(low))
             {

@@ -42,6 +42,15 @@ impl SimdPath {
         self.arch.dispatch(kernel)
     }
 
+    /// This path, or a narrower one if so few values would leave its vectors half empty.
+    pub(super) fn for_rows_of(self, values: usize) -> Self {
+        match (self.arch, values) {
+            #[cfg(target_arch = "x86_64")]
+            (Arch::V4(simd), ..=4) => Self { name: "avx2", arch: Arch::V3(*simd) },
+            _ => self,
+        }
+    }
+
     pub(super) fn lanes(self) -> usize {
         struct Lanes;
         impl WithSimd for Lanes {

@@ -93,13 +93,13 @@ struct ChunkSums {
     /// `Σ weight · [1, numbers - origin, y - origin]`.
     sums: Vec<Aligned>,
     /// For each pair of categories, the weight that their slots share, by the first one's.
-    shared: Vec<Vec<TwoWord>>,
+    shared: Vec<TwoWordVec>,
 }
 
 struct Totals {
     /// Every level's sums, for each column of `[1, numbers, y]`.
     sums: Vec<TwoWordVec>,
-    shared: Vec<Vec<TwoWord>>,
+    shared: Vec<TwoWordVec>,
 }
 
 impl LevelPass<'_> {
@@ -107,21 +107,37 @@ impl LevelPass<'_> {
         Scatter::width_for(self.rows.columns() + 1)
     }
 
-    fn no_pairs(&self) -> Vec<Vec<TwoWord>> {
+    /// Counts are exact, so they need no low words.
+    fn no_pairs(&self) -> Vec<TwoWordVec> {
         let slots = |category: usize| self.categories[category].columns.len() + 1;
-        self.pairs.iter().map(|&[a, b]| vec![TwoWord::ZERO; slots(a) * slots(b)]).collect()
+        let table = |cells: usize| TwoWords {
+            hi: vec![0.0; cells],
+            lo: vec![0.0; if self.rows.is_weighted() { cells } else { 0 }],
+        };
+        self.pairs.iter().map(|&[a, b]| table(slots(a) * slots(b))).collect()
     }
 
     /// From the least to the greatest of some rows' levels.
     fn span_of(&self, category: &Indicators, rows: Range<usize>) -> Range<usize> {
         let count = category.columns.len();
-        let mut span = count..0;
-        self.rows.visit_slots(category, rows, |_, slot| {
-            if slot < count {
-                span = span.start.min(slot)..span.end.max(slot + 1);
-            }
-        });
-        span.start.min(span.end)..span.end
+        let outside = u32::try_from(count).unwrap_or(u32::MAX);
+        let mut slots = [0; BLOCK_ROWS];
+        let mut least = u32::MAX;
+        let mut end = 0;
+        for first in rows.clone().step_by(BLOCK_ROWS) {
+            let slots = &mut slots[..BLOCK_ROWS.min(rows.end - first)];
+            self.rows.read_slots(category, first, 0..count, slots);
+            vectorised(
+                #[inline(always)]
+                || {
+                    for &slot in &*slots {
+                        least = least.min(slot);
+                        end = end.max(if slot == outside { 0 } else { slot + 1 });
+                    }
+                },
+            );
+        }
+        least.min(end) as usize..end as usize
     }
 
     /// Whether a large category's rows seem to come in its order, as a panel's do. A chunk then needs
@@ -218,14 +234,10 @@ impl LevelPass<'_> {
             let terms = by_row.each_ref().map(Aligned::get);
             ahead.pace_over(range.len() * categories.len());
             for (category, run) in slots.chunks_mut(BLOCK_ROWS).enumerate() {
-                let start = part.spans[category].start;
-                let spare = part.spans[category].len();
-                let out = &mut *run;
-                rows.visit_slots(&categories[category], range.clone(), move |i, slot| {
-                    out[i] = slot.wrapping_sub(start).min(spare);
-                });
+                let slots = &mut run[..range.len()];
+                rows.read_slots(&categories[category], first, part.spans[category].clone(), slots);
                 let sums = part.sums[category].get_mut();
-                Scatter { width, sums, slots: &run[..range.len()], terms, is_exact, ahead }.run();
+                Scatter { width, sums, slots, terms, is_exact, ahead }.run();
             }
             self.add_pairs(&mut part.shared, &slots, &high.column(0)[..range.len()]);
         })?;
@@ -233,20 +245,20 @@ impl LevelPass<'_> {
     }
 
     /// `slots` has a run for each category.
-    fn add_pairs(&self, tables: &mut [Vec<TwoWord>], slots: &[usize], weights: &[f64]) {
-        let is_weighted = self.rows.is_weighted();
+    fn add_pairs(&self, tables: &mut [TwoWordVec], slots: &[u32], weights: &[f64]) {
         for (&[first, second], table) in self.pairs.iter().zip(tables) {
             let stride = self.categories[second].columns.len() + 1;
-            let table = &mut table[..];
             let pairs = slots[first * BLOCK_ROWS..].iter().zip(&slots[second * BLOCK_ROWS..]);
-            for ((&a, &b), &weight) in pairs.zip(weights) {
-                let cell = &mut table[a * stride + b];
-                if is_weighted {
-                    let sum = TwoWord::sum_of(cell.hi, weight);
-                    *cell = TwoWord { hi: sum.hi, lo: cell.lo + sum.lo };
+            let cells = pairs.map(|(&a, &b)| a as usize * stride + b as usize);
+            let highs = &mut table.hi[..];
+            let lows = &mut table.lo[..];
+            for (cell, &weight) in cells.zip(weights) {
+                if lows.is_empty() {
+                    highs[cell] += weight;
                 } else {
-                    // Counts are exact.
-                    cell.hi += weight;
+                    let sum = TwoWord::sum_of(highs[cell], weight);
+                    highs[cell] = sum.hi;
+                    lows[cell] += sum.lo;
                 }
             }
         }
@@ -265,10 +277,12 @@ impl Totals {
         /// Those of one job.
         const LEVELS: usize = 4096;
         for part in parts {
-            for (cell, &theirs) in
-                self.shared.iter_mut().flatten().zip(part.shared.iter().flatten())
-            {
-                *cell += theirs;
+            for (table, theirs) in self.shared.iter_mut().zip(&part.shared) {
+                if theirs.lo.is_empty() {
+                    table.hi.iter_mut().zip(&theirs.hi).for_each(|(count, more)| *count += more);
+                } else {
+                    table.add_scaled(TwoWord::ONE, theirs);
+                }
             }
         }
         let count = self.sums[0].len();

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::links::{Links, LinksBuilder};
 use super::sorted_rows::SortedRows;
 use crate::error::Result;
-use crate::kernels::{TwoWord, Workers};
+use crate::kernels::{TwoWord, TwoWordVec, Workers};
 
 /// Those in the tables of some `pairs` of categories. Each side has a spare slot, for the rows that don't count.
 pub fn cells_of(spans: &[Range<usize>], pairs: &[[usize; 2]]) -> usize {
@@ -41,13 +41,13 @@ impl<'a> Linking<'a> {
         Ok(linking)
     }
 
-    pub fn finish(mut self, tables: &[Vec<TwoWord>], workers: &Workers) -> Result<Links> {
+    pub fn finish(mut self, tables: &[TwoWordVec], workers: &Workers) -> Result<Links> {
         self.link_up_to(self.categories.len(), tables, workers)?;
         Ok(self.links.finish())
     }
 
     #[allow(clippy::cast_possible_truncation)] // No table has 2³² levels.
-    fn link_up_to(&mut self, end: usize, tables: &[Vec<TwoWord>], workers: &Workers) -> Result<()> {
+    fn link_up_to(&mut self, end: usize, tables: &[TwoWordVec], workers: &Workers) -> Result<()> {
         let Self { categories, pairs, sorted, links, done } = self;
         for category in std::mem::replace(done, end)..end {
             workers.check()?;
@@ -58,9 +58,10 @@ impl<'a> Linking<'a> {
                 sorted.inspect(|own| own.add_links(owner, links));
                 for (pair, table) in &tables {
                     let partners = categories[pair[1]].clone();
-                    let row = &table[owner * (partners.len() + 1)..];
-                    for (partner, cell) in partners.zip(row).filter(|(_, cell)| cell.hi > 0.0) {
-                        links.add(partner as u32, TwoWord::sum_of(cell.hi, cell.lo));
+                    let cells = partners.clone().zip(owner * (partners.len() + 1)..);
+                    for (partner, cell) in cells.filter(|&(_, cell)| table.hi[cell] > 0.0) {
+                        let low = table.lo.get(cell).copied().unwrap_or(0.0);
+                        links.add(partner as u32, TwoWord::sum_of(table.hi[cell], low));
                     }
                 }
                 links.next_owner();

@@ -5,7 +5,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use ndarray::{Array2, ArrayView2, s};
+use ndarray::{Array2, ArrayView2, ArrayViewMut1, s};
 
 use super::passes::for_blocks;
 use super::{Moments, State};
@@ -65,12 +65,13 @@ impl ShortBatch {
         }
 
         let mut by_row = Array2::zeros((serials.len(), len));
-        for ((category, serials), mut out) in
-            rows.x.categories_by_level().iter().zip(serials).zip(by_row.rows_mut())
+        let runs = by_row.rows_mut().into_iter().filter_map(ArrayViewMut1::into_slice);
+        for ((category, serials), out) in rows.x.categories_by_level().iter().zip(serials).zip(runs)
         {
-            rows.visit_slots(category, 0..len, |i, slot| {
-                out[i] = *serials.get(slot).unwrap_or(&NO_KEY);
-            });
+            rows.read_slots(category, 0, 0..serials.len(), out);
+            for slot in out {
+                *slot = *serials.get(*slot as usize).unwrap_or(&NO_KEY);
+            }
         }
         let numbers = Moments::gather_exactly(own, workers)?;
         Ok(numbers.map(|numbers| Self { numbers, values, weights, serials: by_row }))

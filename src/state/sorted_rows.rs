@@ -1,5 +1,9 @@
 //! The rows in the order of one category's levels, for links that are too many for a table of them all.
 
+use std::sync::Arc;
+
+use bytemuck::Zeroable;
+
 use super::links::LinksBuilder;
 use crate::error::{Result, zeros};
 use crate::kernels::{CountingSort, Workers};
@@ -13,7 +17,7 @@ pub struct SortedRows {
     /// For each other category, the rows' levels.
     partners: Vec<Vec<u32>>,
     /// Empty if every row counts equally.
-    weights: Vec<f64>,
+    weights: Arc<Vec<f64>>,
 }
 
 /// Each row's place in the order of so many levels, or none if the rows are in order already. Then come
@@ -33,6 +37,14 @@ fn places_in_order(mut levels: Vec<u32>, count: usize) -> Result<(Vec<u32>, Vec<
     Ok((levels, sort.into_starts()))
 }
 
+fn moved<T: Copy + Zeroable>(values: &[T], places: &[u32]) -> Result<Vec<T>> {
+    let mut sorted = zeros(values.len())?;
+    for (&value, &place) in values.iter().zip(places) {
+        sorted[place as usize] = value;
+    }
+    Ok(sorted)
+}
+
 impl SortedRows {
     /// One for each category that comes first in some of these pairs, which must be in order.
     pub fn of_pairs(
@@ -44,7 +56,7 @@ impl SortedRows {
         if pairs.is_empty() {
             return Ok(Vec::new());
         }
-        let weights = rows.screen_unless_plain(workers)?;
+        let weights = Arc::new(rows.screen_unless_plain(workers)?);
         let of_owner = |pairs| Self::new(rows, categories, pairs, &weights, workers);
         pairs.chunk_by(|a, b| a[0] == b[0]).map(of_owner).collect()
     }
@@ -54,37 +66,34 @@ impl SortedRows {
         rows: &Rows,
         categories: &[Indicators],
         pairs: &[[usize; 2]],
-        weights: &[f64],
+        weights: &Arc<Vec<f64>>,
         workers: &Workers,
     ) -> Result<Self> {
         let owner = pairs[0][0];
         // The rows that don't count go last, as a level of their own.
         let spare = categories[owner].columns.len();
         let mut levels = zeros::<u32>(rows.len())?;
-        let out = &mut levels[..];
-        rows.visit_slots(&categories[owner], 0..rows.len(), move |i, slot| {
-            out[i] = slot.min(spare) as u32;
-        });
-        for (level, _) in levels.iter_mut().zip(weights).filter(|&(_, &weight)| weight == 0.0) {
+        rows.read_slots(&categories[owner], 0, 0..spare, &mut levels);
+        for (level, _) in
+            levels.iter_mut().zip(weights.iter()).filter(|&(_, &weight)| weight == 0.0)
+        {
             *level = spare as u32;
         }
         let (places, starts) = places_in_order(levels, spare + 1)?;
-        let place = |i: usize| places.get(i).map_or(i, |&place| place as usize);
         let mut partners = Vec::new();
         for category in pairs.iter().map(|pair| &categories[pair[1]]) {
             workers.check()?;
-            let mut sorted = zeros::<u32>(rows.len())?;
-            let last = category.columns.len() - 1;
-            let first = category.columns.start;
-            let out = &mut sorted[..];
-            rows.visit_slots(category, 0..rows.len(), move |i, slot| {
-                out[place(i)] = (first + slot.min(last)) as u32;
-            });
-            partners.push(sorted);
+            let mut levels = zeros::<u32>(rows.len())?;
+            rows.read_slots(category, 0, 0..category.columns.len() - 1, &mut levels);
+            let first = category.columns.start as u32;
+            for level in &mut levels {
+                *level += first;
+            }
+            partners.push(if places.is_empty() { levels } else { moved(&levels, &places)? });
         }
-        let mut sorted = zeros(weights.len())?;
-        weights.iter().enumerate().for_each(|(i, &weight)| sorted[place(i)] = weight);
-        Ok(Self { owner, starts, partners, weights: sorted })
+        let weights =
+            if places.is_empty() { weights.clone() } else { moved(weights, &places)?.into() };
+        Ok(Self { owner, starts, partners, weights })
     }
 
     /// The most that it can make.

@@ -32,7 +32,7 @@ impl Codes {
         );
         let mut of_rows = zeros(values.len())?;
         let span = most.abs_diff(least);
-        let levels = if span < MOST_SPAN_PER_VALUE * values.len() as u64 {
+        let levels = if span < (MOST_SPAN_PER_VALUE * values.len() as u64).min(NO_KEY.into()) {
             code_by_table(values, least, most, &mut of_rows)?
         } else if span < MOST_BITS_PER_VALUE * values.len() as u64 {
             code_by_bits(values, least, most, &mut of_rows)?
@@ -61,13 +61,28 @@ impl Codes {
     }
 }
 
-#[allow(clippy::cast_possible_truncation)]
+#[allow(clippy::cast_possible_truncation, clippy::cast_sign_loss)]
 fn code_by_table(values: &[i64], least: i64, most: i64, codes: &mut [u32]) -> Result<Vec<i64>> {
-    let offset = |x: i64| x.abs_diff(least) as usize;
-    let mut places = zeros::<u32>(offset(most) + 1)?;
-    for (code, &x) in codes.iter_mut().zip(values) {
-        *code = offset(x) as u32;
-        places[offset(x)] = 1;
+    /// After so many rows, it looks whether every value of the span has come.
+    const RUN: usize = 1 << 13;
+
+    let mut places = zeros::<u32>(most.abs_diff(least) as usize + 1)?;
+    let mut first_absent = 0;
+    for (codes, values) in codes.chunks_mut(RUN).zip(values.chunks(RUN)) {
+        vectorised(
+            #[inline(always)]
+            || {
+                for (code, x) in codes.iter_mut().zip(values) {
+                    *code = x.wrapping_sub(least) as u32;
+                }
+            },
+        );
+        if first_absent < places.len() {
+            for &code in &*codes {
+                places[code as usize] = 1;
+            }
+            first_absent += places[first_absent..].iter().take_while(|&&place| place > 0).count();
+        }
     }
     let mut levels = Vec::new();
     reserve(&mut levels, places.iter().filter(|&&place| place > 0).count())?;
@@ -77,8 +92,8 @@ fn code_by_table(values: &[i64], least: i64, most: i64, codes: &mut [u32]) -> Re
     }
     // Where every value of the span occurs, the offsets are the codes already.
     if levels.len() < places.len() {
-        for (code, &x) in codes.iter_mut().zip(values) {
-            *code = places[offset(x)];
+        for code in codes {
+            *code = places[*code as usize];
         }
     }
     Ok(levels)
@@ -153,6 +168,18 @@ mod tests {
             assert_eq!(codes.of_rows, [2, 0, 2, 1]);
             assert_eq!(levels, [-step, 0, 2 * step]);
         }
+    }
+
+    #[test]
+    fn a_value_that_comes_late_or_never_keeps_the_order() {
+        let mut values: Vec<_> = [-1, 2, 0].into_iter().cycle().take(30_000).collect();
+        let (codes, levels) = Codes::of_integers(&values).unwrap();
+        assert_eq!(codes.of_rows, [0, 2, 1].repeat(10_000));
+        assert_eq!(levels, [-1, 0, 2]);
+        values.push(1);
+        let (codes, levels) = Codes::of_integers(&values).unwrap();
+        assert_eq!(codes.of_rows, [[0, 3, 1].repeat(10_000), vec![2]].concat());
+        assert_eq!(levels, [-1, 0, 1, 2]);
     }
 
     #[test]

@@ -127,7 +127,7 @@ impl<'a> Indicators<'a> {
 
     /// Writes the numbers of the slots of the rows from `first` on.
     #[inline(always)]
-    fn read_slots(&self, first: usize, out: &mut [u32]) {
+    pub(super) fn read_slots(&self, first: usize, out: &mut [u32]) {
         let slots = &self.slots[..];
         let missing = u32::try_from(slots.len() - 1).unwrap_or(u32::MAX);
         self.codes.read_places(first, self.feature, missing, out);

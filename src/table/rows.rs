@@ -157,21 +157,32 @@ impl<'a> Rows<'a> {
         self.drop_missing
     }
 
-    /// Like `Indicators::visit`, for these rows.
-    #[inline(always)]
-    pub fn visit_slots(
+    /// Writes the slots of the rows from `first` on, counted within a `window`. Any outside it get its length.
+    #[allow(clippy::cast_possible_truncation)] // No table has 2³² levels.
+    pub fn read_slots(
         &self,
         category: &Indicators,
-        range: Range<usize>,
-        mut visit: impl FnMut(usize, usize),
+        first: usize,
+        window: Range<usize>,
+        out: &mut [u32],
     ) {
-        match self.picked {
-            Some(picked) => picked[range]
-                .iter()
-                .enumerate()
-                .for_each(|(i, &row)| visit(i, category.slot_of(row))),
-            None => category.visit(range, visit),
-        }
+        let start = window.start as u32;
+        let outside = window.len() as u32;
+        vectorised(
+            #[inline(always)]
+            || {
+                if let Some(picked) = self.picked {
+                    for (slot, &row) in out.iter_mut().zip(&picked[first..]) {
+                        *slot = category.slot_of(row) as u32;
+                    }
+                } else {
+                    category.read_slots(first, out);
+                }
+                for slot in out {
+                    *slot = slot.wrapping_sub(start).min(outside);
+                }
+            },
+        );
     }
 
     pub fn len(&self) -> usize {
@@ -308,9 +319,11 @@ impl<'a> Rows<'a> {
         }
         for category in self.hidden {
             let gap = category.number(Slot::Gap);
-            self.visit_slots(category, range.clone(), |i, slot| {
-                out[i] = if slot < gap { out[i] } else { 0.0 }
-            });
+            let mut slots = vec![0; out.len()];
+            self.read_slots(category, range.start, 0..gap, &mut slots);
+            for (weight, slot) in out.iter_mut().zip(slots) {
+                *weight = if (slot as usize) < gap { *weight } else { 0.0 };
+            }
         }
     }
 
