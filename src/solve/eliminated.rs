@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::border::{BLOCK, Taken};
 use super::ties::Ties;
 use crate::error::{Result, zeros};
-use crate::kernels::{PaddedRows, Workers};
+use crate::kernels::{PaddedRows, Workers, vectorised};
 use crate::state::LevelSums;
 
 pub struct Eliminated<'a> {
@@ -65,9 +65,14 @@ impl Eliminated<'_> {
             workers.check()?;
             let owners = first..end.min(first + BLOCK);
             let mut block = PaddedRows::zeros(owners.len(), self.border.len())?;
-            for (i, owner) in owners.clone().enumerate() {
-                self.add_level(owner, block.row_mut(i), &mut own);
-            }
+            vectorised(
+                #[inline(always)]
+                || {
+                    for (i, owner) in owners.clone().enumerate() {
+                        self.add_level(owner, block.row_mut(i), &mut own);
+                    }
+                },
+            );
             if !self.border.is_empty() {
                 own.taken.add_block(&block, &self.units[owners], &own.ties, &workers.serial())?;
                 own.blocks.push(block);
@@ -76,45 +81,39 @@ impl Eliminated<'_> {
         Ok(own)
     }
 
-    #[inline]
+    /// A link adds to the diagonal what the level weighs elsewhere, which two words give without cancelling.
+    #[inline(always)]
     #[allow(clippy::cast_possible_truncation)] // No table has 2³² levels.
     fn add_level(&self, owner: usize, of_border: &mut [f64], own: &mut Contribution) {
-        let mut ties = 0;
-        let mut in_border = 0;
-        for (partner, weight) in self.all.links.rounded(self.levels.start + owner) {
-            let place = self.places[partner];
-            if place < self.border.start {
-                own.ties.push(place as u32, weight);
-                ties += 1;
-            } else if let Some(shared) = of_border.get_mut(place - self.border.start) {
-                *shared = weight;
-                in_border += 1;
+        /// A share of a level's weight below this is what two words have rounded.
+        const ROUNDING: f64 = 1e-26;
+        let Self { places, ridge, .. } = *self;
+        let border = self.border.start;
+        let level = self.levels.start + owner;
+        let unit = self.units[owner];
+        let weight = self.all.weights.get(level);
+        let links = self.all.links.of(level);
+        let has_several =
+            |end: usize| links.clone().filter(|link| places[link.partner] < end).nth(1).is_some();
+        let is_mover = has_several(border);
+        let is_shared = ridge > 0.0 || is_mover || has_several(self.border.end);
+        let entries = &mut own.diagonal[..];
+        for link in links {
+            let place = places[link.partner];
+            let Some([diagonal, gross]) = entries.get_mut(place) else { continue };
+            let shared = link.weight.hi;
+            let elsewhere = ((weight.hi - shared) + (weight.lo - link.weight.lo)) * unit;
+            let elsewhere = if is_shared && elsewhere > ROUNDING { elsewhere } else { 0.0 };
+            let left = shared * (elsewhere + ridge * unit);
+            *diagonal += left;
+            if place < border {
+                *gross += if is_mover { shared } else { left };
+                own.ties.push(place as u32, shared);
+            } else {
+                *gross += left;
+                of_border[place - border] = shared;
             }
         }
         own.ties.next_owner();
-        if self.ridge > 0.0 || ties + in_border > 1 {
-            self.add_to_diagonal(owner, ties > 1, &mut own.diagonal);
-        }
-    }
-
-    /// A link adds what the level weighs elsewhere, which two words give without cancelling.
-    #[inline]
-    fn add_to_diagonal(&self, owner: usize, is_mover: bool, entries: &mut [[f64; 2]]) {
-        /// A share of a level's weight below this is what two words have rounded.
-        const ROUNDING: f64 = 1e-26;
-        let level = self.levels.start + owner;
-        let unit = self.units[owner];
-        let of_ridge = self.ridge * unit;
-        let moves_end = if is_mover { self.border.start } else { 0 };
-        let weight = self.all.weights.get(level);
-        for link in self.all.links.of(level) {
-            let place = self.places[link.partner];
-            let Some([diagonal, gross]) = entries.get_mut(place) else { continue };
-            let elsewhere = ((weight.hi - link.weight.hi) + (weight.lo - link.weight.lo)) * unit;
-            let elsewhere = if elsewhere > ROUNDING { elsewhere } else { 0.0 };
-            let left = link.weight.hi * (elsewhere + of_ridge);
-            *diagonal += left;
-            *gross += if place < moves_end { link.weight.hi } else { left };
-        }
     }
 }

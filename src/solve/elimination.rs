@@ -84,6 +84,9 @@ fn correct_effects(
     let largest = |values: &[f64]| values.iter().fold(0.0, |most, value| value.abs().max(most));
     let weight = network.state.numbers.weight.hi;
     let tolerance = if network.is_uneven { FULL } else { CORRECTION };
+    // A factor's correction has as many digits as its first answer, where steps stop at their tolerance.
+    let least_fall =
+        if network.is_factored() && !network.is_uneven { CORRECTION.powi(2) } else { CORRECTION };
     let mut has_settled = true;
     let mut left: Vec<_> = band.iter().map(|own| own.sums.clone()).collect();
     let mut steps: Vec<_> = band.iter().map(|own| own.effects.hi.clone()).collect();
@@ -101,7 +104,7 @@ fn correct_effects(
         has_settled = true;
         for (j, step) in steps.iter().enumerate() {
             let gain = dot(step, rounded[j]).abs();
-            let expected = gain * (MARGIN * gain / gains[j]).clamp(CORRECTION, 1.0);
+            let expected = gain * (MARGIN * gain / gains[j]).clamp(least_fall, 1.0);
             is_done &= gain == 0.0 || expected <= NEGLIGIBLE * squares[j];
             gains[j] = gain;
             band[j].effects.add_scaled(TwoWord::ONE, &TwoWords { hi: step, lo: &zeros });

@@ -213,6 +213,10 @@ impl Network {
         (!held.is_empty()).then(|| self.null_vector(&held, workers)).transpose()
     }
 
+    pub fn is_factored(&self) -> bool {
+        !matches!(self.equations.strategy, Strategy::Iterative { .. })
+    }
+
     /// Whether the levels are linked so weakly that their effects need a second solve.
     pub fn is_weak(&self) -> bool {
         let is_long = self.equations.free.len() > MOST_DENSE;

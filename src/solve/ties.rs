@@ -3,7 +3,7 @@
 use std::array::from_fn;
 
 use crate::error::{Result, reserve};
-use crate::kernels::{Workers, plus};
+use crate::kernels::{Workers, fetch_entry, plus};
 use crate::state::LevelSums;
 
 /// The columns that share one pass over the links.
@@ -121,6 +121,12 @@ impl Ties {
     /// `gather`, and then `scatter` of the sum times a `factor`. Each place has its value and then its sum.
     #[inline(always)]
     pub fn reflect(&self, owner: usize, factor: f64, places: &mut [[Band; 2]]) {
+        /// The hardware's own prefetch falls behind among the random reads.
+        const AHEAD: usize = 256;
+        let later = self.starts[owner] + AHEAD;
+        fetch_entry(&self.places, later);
+        fetch_entry(&self.shared, later);
+        fetch_entry(&self.shared, later + 8);
         let mut sum = [0.0; BAND];
         for (place, shared) in self.of(owner) {
             sum = plus(sum, shared, places[place][0]);
