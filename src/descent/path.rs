@@ -1,6 +1,6 @@
 //! The optima for a falling sequence of penalties, each found from the one before.
 
-use super::l1::{Basis, LawsonHanson, Rounds, descend_on_working_sets, working_set};
+use super::l1::{LawsonHanson, PassiveSet, Rounds, descend_on_working_sets, working_set};
 use super::minimise::{Solution, minimise};
 use super::subproblem::gather_columns;
 use crate::error::Result;
@@ -100,12 +100,12 @@ impl AlphaRange {
 pub struct OnMoments {
     base: Objective<FromMoments>,
     /// A lasso's curvature doesn't change with alpha, so each target keeps its factor.
-    bases: Vec<Option<Basis>>,
+    passive_sets: Vec<Option<PassiveSet>>,
 }
 
 impl OnMoments {
     pub fn new(base: Objective<FromMoments>) -> Self {
-        Self { bases: (0..base.coordinates.targets()).map(|_| None).collect(), base }
+        Self { passive_sets: (0..base.coordinates.targets()).map(|_| None).collect(), base }
     }
 }
 
@@ -127,16 +127,16 @@ impl PathSolver for OnMoments {
             objective.factor(None, cx.workers)?;
         }
         let mut have_arrived = true;
-        for (target, (line, basis)) in lines.iter_mut().zip(&mut self.bases).enumerate() {
+        for (target, (line, passive)) in lines.iter_mut().zip(&mut self.passive_sets).enumerate() {
             let support = Penalty::support(line.coef.rounded()).count();
             if suits_exchanges && path_exchanges(support, has_curvature) {
                 let mut coef = line.coef.rounded().to_vec();
                 objective.penalty.confine(&mut coef, objective.step_scales.coefs());
-                let known = basis.take().filter(|_| !has_curvature);
-                *basis = LawsonHanson::run(&objective, target, &mut coef, known, cx.workers)?;
+                let known = passive.take().filter(|_| !has_curvature);
+                *passive = LawsonHanson::run(&objective, target, &mut coef, known, cx.workers)?;
                 let point = objective.source.with_best_bias(coef.into_iter().collect(), target);
                 *line = objective.coordinates.line(point, target);
-                if basis.is_some() {
+                if passive.is_some() {
                     continue;
                 }
             }

@@ -3,7 +3,7 @@
 use super::answer::Fit;
 use super::learned::Learned;
 use crate::error::{NAME_BYTES, Result, require_memory};
-use crate::inference::{Outline, Summary, Term};
+use crate::inference::{Outline, ReportedTerm, Summary};
 use crate::observer::Observer;
 use crate::settings::{Cov, Loss, Quantiles};
 use crate::state::Census;
@@ -61,7 +61,7 @@ impl Learned {
             Some(_) => (0..coding.width()).collect(),
             None => self.inference_of("summary", target, observer)?.0.covariance.listed(),
         };
-        let terms = Term::all(coding, &self.settings).into_iter();
+        let terms = ReportedTerm::all(coding, &self.settings).into_iter();
         Ok(terms.map(|term| term.outline(coding, &listed, self.settings.fit_intercept)).collect())
     }
 

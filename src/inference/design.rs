@@ -40,7 +40,7 @@ pub struct Observation {
 }
 
 /// What it takes to work out one target's residuals.
-pub struct Predictor<'a> {
+pub struct TargetLine<'a> {
     target: usize,
     pub coef: &'a TwoWordVec,
     opposite: TwoWordVec,
@@ -50,12 +50,12 @@ pub struct Predictor<'a> {
 }
 
 impl Covariance {
-    pub fn predictor(&self, target: usize) -> Predictor<'_> {
+    pub fn predictor(&self, target: usize) -> TargetLine<'_> {
         let optimum = self.optimum(target);
         let coef = &optimum.coef;
         let terms = self.over_terms(target, |j| self.total_norm(j));
 
-        Predictor {
+        TargetLine {
             target,
             coef,
             opposite: coef.iter().map(|coef| -coef).collect(),
@@ -174,8 +174,8 @@ impl<'a> Design<'a> {
     }
 
     /// They mean nothing in the rows that have a gap.
-    pub fn residuals(&self, predictor: &Predictor, y: &Table, span: &LevelledRows) -> Vec<f64> {
-        let Predictor { target, coef, opposite, effects, cancels } = predictor;
+    pub fn residuals(&self, predictor: &TargetLine, y: &Table, span: &LevelledRows) -> Vec<f64> {
+        let TargetLine { target, coef, opposite, effects, cancels } = predictor;
         let x = self.x();
         let rows = || span.rows.clone();
         let centre = &self.covariance.gram().centre;

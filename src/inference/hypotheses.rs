@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use super::covariance::{Covariance, Entries};
 use super::errors::Inference;
-use super::names::{Named, Names};
+use super::names::{NameLookup, Named};
 use super::restrictions::{Restriction, identified_among, independent};
 use super::statistics::Wald;
-use super::terms::Term;
+use super::terms::ReportedTerm;
 use super::wald::value_of;
 use crate::error::{Error, Result};
 use crate::kernels::{Workers, two_sided_p};
@@ -83,7 +83,7 @@ impl Inference<'_> {
 
         let covariance = self.covariance;
         let combination =
-            Names::new(WHAT, weights.iter().map(|own| &own.0), self).combination(weights)?;
+            NameLookup::new(WHAT, weights.iter().map(|own| &own.0), self).combination(weights)?;
         let with_levels = has_levels_among(covariance, [&combination]);
         if with_levels && !covariance.lists_levels && !self.is_classical() {
             return Err(too_many_levels(WHAT));
@@ -111,7 +111,8 @@ impl Inference<'_> {
     ) -> Result<Wald> {
         const WHAT: &str = "test";
 
-        let names = Names::new(WHAT, hypotheses.iter().flat_map(|own| own.subject.names()), self);
+        let names =
+            NameLookup::new(WHAT, hypotheses.iter().flat_map(|own| own.subject.names()), self);
         let mut entries = Vec::new();
         let mut combinations = Vec::new();
         let mut has_term = false;
@@ -164,9 +165,9 @@ impl Inference<'_> {
 
     /// Type II tests, as car's `Anova`: each term after all the others, but for those that contain it.
     pub fn anova(&self, target: usize, workers: &Workers) -> Result<Vec<(String, Wald)>> {
-        let terms = Term::all(&self.coding, self.settings);
+        let terms = ReportedTerm::all(&self.coding, self.settings);
         let df = self.errors("anova", target, false, workers)?.df;
-        let of_term = |term: &Term| {
+        let of_term = |term: &ReportedTerm| {
             let relatives = terms.iter().filter(|own| own.contains(term));
             let ignored = relatives.flat_map(|own| own.entries.iter().copied()).collect();
             let test = self.test_zeros(

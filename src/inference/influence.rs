@@ -8,7 +8,7 @@ use super::covariance::Covariance;
 use super::design::Design;
 use super::errors::Inference;
 use super::interval::require_weights;
-use super::leave_out::{LeftOut, Row, SetAside};
+use super::leave_out::{LeftOut, LeftOutRow, SetAside};
 use super::scores::{Chunk, NEAR_ONE, Scores};
 use crate::error::{Error, Result, zero_array, zeros};
 use crate::kernels::Workers;
@@ -81,7 +81,7 @@ impl Influence {
     fn write_far(
         &mut self,
         position: usize,
-        row: &Row,
+        row: &LeftOutRow,
         without: &Covariance,
         whole: &Covariance,
         workers: &Workers,

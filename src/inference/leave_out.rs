@@ -15,11 +15,11 @@ use crate::table::{Name, Rows, Table, key_names};
 #[derive(Clone, Serialize, Deserialize)]
 pub struct SetAside {
     rest: Option<State>,
-    pub rows: Vec<Row>,
+    pub rows: Vec<LeftOutRow>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Row {
+pub struct LeftOutRow {
     pub weight: f64,
     /// Of the numbers and then the targets.
     values: Vec<TwoWord>,
@@ -33,7 +33,7 @@ pub enum LeftOut<'a> {
     /// Each of some rows has a leverage of exactly 1.
     Decisive,
     /// This one has less.
-    Far(usize, &'a Row),
+    Far(usize, &'a LeftOutRow),
 }
 
 /// The state of a design's rows under other weights, which are in the covariance's unit.
@@ -51,7 +51,7 @@ pub fn state_with(
     Ok(State::gather(&rows, fit_intercept, true, workers)?.map(|gathered| gathered.state))
 }
 
-impl Row {
+impl LeftOutRow {
     pub fn point(&self, covariance: &Covariance) -> Observation {
         let value = |column| match column {
             Column::Number(j) => self.values[j],
@@ -71,8 +71,8 @@ impl Row {
 }
 
 /// The state of a few rows, with the columns of `like`.
-fn state_of(rows: &[&Row], like: &State) -> Result<Option<State>> {
-    let alone = |row: &Row| Moments {
+fn state_of(rows: &[&LeftOutRow], like: &State) -> Result<Option<State>> {
+    let alone = |row: &LeftOutRow| Moments {
         weight: row.weight.into(),
         heaviest: row.weight,
         means: row.values.clone().into(),
@@ -131,7 +131,7 @@ impl SetAside {
                 table.read_exactly(row..row + 1, j, &mut exact);
                 exact.get(0)
             };
-            Row {
+            LeftOutRow {
                 weight: std::mem::take(&mut others[row]),
                 values: columns.iter().map(value).collect(),
                 levels: design.levels_of(row).collect(),

@@ -17,7 +17,7 @@ use crate::state::{Column, raw_products};
 
 /// Which of the scores' products come from sums by level.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Split {
+pub struct SummedByLevel {
     /// The number of categories that are summed, with the eliminated ones first.
     pub categories: usize,
     /// How many of those have errors of their own.
@@ -59,7 +59,7 @@ pub struct LevelScores {
     pairs: Option<LevelProducts>,
 }
 
-impl Split {
+impl SummedByLevel {
     /// For so many sets of factors. Listed levels are summed only `with_levels`.
     pub fn new(design: &Design, sets: usize, with_levels: bool) -> Self {
         let covariance = design.covariance;

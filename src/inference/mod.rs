@@ -59,4 +59,4 @@ pub use outline::Outline;
 pub use pass::{ErrorPass, ErrorSums, Next};
 pub use statistics::{Sargan, Wald};
 pub use summary::{Folded, Summary};
-pub use terms::Term;
+pub use terms::ReportedTerm;

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::covariance::Entries;
 use super::errors::Inference;
 use super::restrictions::summed;
-use super::terms::Term;
+use super::terms::ReportedTerm;
 use crate::error::{Error, Result};
 use crate::table::{Label, listing};
 use crate::terms::Expansion;
@@ -15,13 +15,13 @@ pub enum Named<'a> {
     Coefficient(usize),
     /// A level that the others are measured from. Its coefficient is 0.
     Baseline,
-    Term(&'a Term),
+    Term(&'a ReportedTerm),
 }
 
-pub struct Names {
+pub struct NameLookup {
     /// The method that was given them.
     what: &'static str,
-    terms: Vec<Term>,
+    terms: Vec<ReportedTerm>,
     /// With the intercept at 0, if there is one.
     coefficients: Vec<(String, usize)>,
     /// For each name that is wanted, the coefficients that have it.
@@ -29,7 +29,7 @@ pub struct Names {
     baselines: Vec<String>,
 }
 
-impl Names {
+impl NameLookup {
     /// Only the `wanted` names can be found.
     pub fn new<'a>(
         what: &'static str,
@@ -51,7 +51,7 @@ impl Names {
         }
         Self {
             what,
-            terms: Term::all(coding, settings),
+            terms: ReportedTerm::all(coding, settings),
             coefficients,
             entries,
             baselines: [

@@ -3,7 +3,7 @@
 use super::covariance::Covariance;
 use super::errors::{Errors, Inference};
 use super::meat::{Cause, Meat, Panel};
-use super::terms::Term;
+use super::terms::ReportedTerm;
 use crate::settings::Cov;
 use crate::state::{Census, Column};
 use crate::table::{Label, listing};
@@ -298,7 +298,7 @@ impl Inference<'_> {
             notes.push(format!("With only {} clusters, these errors may be too small.", df + 1));
         }
         let has_effects =
-            || Term::all(&self.coding, self.settings).iter().any(|term| term.is_effect);
+            || ReportedTerm::all(&self.coding, self.settings).iter().any(|term| term.is_effect);
         if self.settings.cov == Cov::Hac && meat.panel.is_none() && has_effects() {
             notes.push("These errors take all the rows to be one series. For a panel, refit with each row's series as groups and its time as on.".into());
         }

@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use super::terms::{MOST_PRINTED_LEVELS, Term};
+use super::terms::{MOST_PRINTED_LEVELS, ReportedTerm};
 use crate::design::{Coding, Kind};
 use crate::table::{GAP_LEVEL, Levels, Name};
-use crate::terms::{Factor, Part};
+use crate::terms::{Constituent, Part};
 
 /// What tables and pictures need of a term.
 pub struct Outline {
@@ -18,7 +18,7 @@ pub struct Outline {
     pub levels: Vec<(String, Option<usize>)>,
 }
 
-impl Term {
+impl ReportedTerm {
     /// If it has a coefficient for each level of one category, and that may have an order: the levels, each
     /// with its entry. A reference has none.
     fn levels(&self, coding: &Coding) -> Option<Vec<(String, Option<usize>)>> {
@@ -32,8 +32,8 @@ impl Term {
             }
             let parts =
                 schema.expansion().map_or(&[][..], |own| own.features[column.feature].parts());
-            let dummy = |part: &Part| match part.factor {
-                Factor::Levels(input) => {
+            let dummy = |part: &Part| match part.constituent {
+                Constituent::Levels(input) => {
                     schema.levels_of_input(input).map(|own| (own, &*own.names()[part.index]))
                 }
                 _ => None,

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::covariance::Covariance;
 use super::design::Design;
-use super::level_scores::{LevelScores, LevelTerms, Neighbours, Split};
+use super::level_scores::{LevelScores, LevelTerms, Neighbours, SummedByLevel};
 use super::scores::{Chunk, Scores};
 use crate::error::{Result, require_memory, zeros};
 use crate::kernels::{PaddedRows, Triangle, TwoWord, TwoWordVec, Workers, vectorised};
@@ -21,18 +21,18 @@ pub struct OwnProducts {
     pub kept: Vec<Triangle>,
     /// Empty unless the `split` sums some categories.
     pub levels: Vec<LevelScores>,
-    pub split: Split,
+    pub split: SummedByLevel,
 }
 
 /// What some rows add, for one set of factors.
-pub struct Terms {
+pub struct ScoreProducts {
     pub products: Triangle,
     pub of_levels: Vec<LevelTerms>,
 }
 
 impl From<Vec<Triangle>> for OwnProducts {
     fn from(kept: Vec<Triangle>) -> Self {
-        Self { kept, levels: Vec::new(), split: Split::default() }
+        Self { kept, levels: Vec::new(), split: SummedByLevel::default() }
     }
 }
 
@@ -44,7 +44,7 @@ impl OwnProducts {
         with_levels: bool,
         workers: &Workers,
     ) -> Result<Self> {
-        let split = Split::new(design, sets, with_levels);
+        let split = SummedByLevel::new(design, sets, with_levels);
         let by_level = if split.categories > 0 { sets } else { 0 };
         Ok(Self {
             kept: no_products(design, sets, workers)?,
@@ -54,8 +54,8 @@ impl OwnProducts {
     }
 
     /// There are terms for each set, or none at all.
-    pub fn add_terms(&mut self, all: Vec<Terms>, workers: &Workers) -> Result<()> {
-        for (set, Terms { products, of_levels }) in all.into_iter().enumerate() {
+    pub fn add_terms(&mut self, all: Vec<ScoreProducts>, workers: &Workers) -> Result<()> {
+        for (set, ScoreProducts { products, of_levels }) in all.into_iter().enumerate() {
             self.kept[set].add(&products);
             for terms in of_levels {
                 self.levels[set].add_terms(terms, self.split.listed, workers)?;
@@ -155,7 +155,7 @@ impl Scores<'_> {
         chunk: &Chunk,
         is_exact: bool,
         workers: &Workers,
-    ) -> Result<Vec<Terms>> {
+    ) -> Result<Vec<ScoreProducts>> {
         let centred = self.design.centred_by_column(&chunk.span, &self.design.covariance.means)?;
         let of_set = |(mut scores, factors): (Vec<f64>, &Vec<f64>)| {
             vectorised(
@@ -170,7 +170,7 @@ impl Scores<'_> {
             );
             let scores = ArrayView2::from_shape((self.design.size(), factors.len()), &scores);
             let products = raw_products(scores.expect("it was sized so").t(), is_exact, workers)?;
-            Ok(Terms { products, of_levels: Vec::new() })
+            Ok(ScoreProducts { products, of_levels: Vec::new() })
         };
         std::iter::repeat_n(centred, chunk.factors.len()).zip(&chunk.factors).map(of_set).collect()
     }
@@ -179,10 +179,10 @@ impl Scores<'_> {
     fn terms_by_row(
         &self,
         chunk: Chunk,
-        split: &Split,
+        split: &SummedByLevel,
         is_exact: bool,
         workers: &Workers,
-    ) -> Result<Vec<Terms>> {
+    ) -> Result<Vec<ScoreProducts>> {
         let levels = split.levels(self.design, &chunk.span)?;
         let centred = self.design.centred_by_row(&chunk.span, &self.design.covariance.means)?;
         require_memory(size_of::<f64>() * centred.view().len() * chunk.factors.len())?;
@@ -198,7 +198,7 @@ impl Scores<'_> {
                 factors,
                 levels: levels.clone(),
             };
-            Ok(Terms { products, of_levels: vec![LevelTerms { rows, smoothed: scores }] })
+            Ok(ScoreProducts { products, of_levels: vec![LevelTerms { rows, smoothed: scores }] })
         };
         copies.zip(chunk.factors).map(of_set).collect()
     }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::design::Design;
-use super::level_scores::Split;
+use super::level_scores::SummedByLevel;
 use super::scores::Chunk;
 use crate::error::{Result, reserve};
 
@@ -25,13 +25,13 @@ pub struct ScoreRow<'a> {
 }
 
 impl ScoreRows {
-    pub fn none(design: &Design, sets: usize, split: &Split) -> Self {
+    pub fn none(design: &Design, sets: usize, split: &SummedByLevel) -> Self {
         let size = design.size();
         Self { size, sets, width: size + sets + split.categories, values: Vec::new() }
     }
 
     /// The chunk's rows that count.
-    pub fn of(design: &Design, chunk: &Chunk, split: &Split) -> Result<Self> {
+    pub fn of(design: &Design, chunk: &Chunk, split: &SummedByLevel) -> Result<Self> {
         let mut rows = Self::none(design, chunk.factors.len(), split);
         let levels = split.levels(design, &chunk.span)?;
         let centred = design.centred_by_row(&chunk.span, &design.covariance.means)?;

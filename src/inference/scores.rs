@@ -5,7 +5,7 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use super::design::{Design, LevelledRows, Predictor};
+use super::design::{Design, LevelledRows, TargetLine};
 use super::tally::Tally;
 use crate::error::{Result, require_memory};
 use crate::kernels::{Summand, Workers, chunks, dot, vectorised};
@@ -23,7 +23,7 @@ const HARMLESS_SHARE: f64 = 1e-6;
 pub struct Scores<'a> {
     pub design: &'a Design<'a>,
     pub rows: &'a Rows<'a>,
-    predictors: Vec<Predictor<'a>>,
+    predictors: Vec<TargetLine<'a>>,
     /// Whether each residual is divided by one less its leverage.
     is_jackknife: bool,
     /// Whether these are the rows that the fit itself read.

@@ -9,9 +9,9 @@ use foldhash::fast::RandomState;
 use serde::{Deserialize, Serialize};
 
 use super::calendar::Calendar;
-use super::level_scores::Split;
+use super::level_scores::SummedByLevel;
 use super::nesting::Nesting;
-use super::products::{FEWEST_ROWS, OwnProducts, Terms};
+use super::products::{FEWEST_ROWS, OwnProducts, ScoreProducts};
 use super::score_rows::ScoreRows;
 use super::scores::{Chunk, Scores};
 use super::timeline::{Stamp, Timeline};
@@ -37,7 +37,7 @@ pub struct Serial {
 }
 
 /// What a chunk adds.
-struct Run {
+struct ChunkScores {
     closed: Closed,
     lengths: Lengths,
     levels: Vec<Vec<u32>>,
@@ -48,13 +48,13 @@ struct Run {
 /// What comes of closing all the rows of a timeline that can be.
 struct Closed {
     /// Each target's terms that the closed rows are in, if there are any.
-    terms: Vec<Terms>,
+    terms: Vec<ScoreProducts>,
     open: Timeline,
     repeat: Option<Stamp>,
 }
 
 impl Closed {
-    fn of(mut all: Timeline, split: &Split, workers: &Workers) -> Result<Self> {
+    fn of(mut all: Timeline, split: &SummedByLevel, workers: &Workers) -> Result<Self> {
         all.sort(workers)?;
         if let repeat @ Some(_) = all.repeat() {
             return Ok(Self { terms: Vec::new(), open: all.picked(&[])?, repeat });
@@ -138,9 +138,9 @@ impl Serial {
                 ranks.iter_mut().filter(|rank| **rank != NO_KEY).for_each(|rank| *rank = 0);
             }
             let closed = Closed::of(all, &split, &workers.serial())?;
-            Ok(Run { closed, lengths, levels, ranks, fitted: chunk.fitted })
+            Ok(ChunkScores { closed, lengths, levels, ranks, fitted: chunk.fitted })
         };
-        let add = |Run { closed, lengths, levels, ranks, fitted }| {
+        let add = |ChunkScores { closed, lengths, levels, ranks, fitted }| {
             if let Some(nesting) = &mut total.nesting {
                 nesting.add_rows(&levels, &[ranks], &fitted)?;
             }

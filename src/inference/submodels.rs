@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::covariance::Covariance;
-use super::terms::Term;
+use super::terms::ReportedTerm;
 use crate::error::Result;
 use crate::kernels::Workers;
 use crate::solve::{Factor, Factored, Reduction, Roles, System};
@@ -39,7 +39,7 @@ impl Covariance {
     /// The share that the fit explains of what the effects alone would leave. NaN if there are none.
     pub(super) fn r2_within(
         &self,
-        terms: &[Term],
+        terms: &[ReportedTerm],
         target: usize,
         workers: &Workers,
     ) -> Result<f64> {

@@ -10,7 +10,7 @@ use super::covariance::Covariance;
 use super::errors::{Errors, Inference};
 use super::notes::Omissions;
 use super::statistics::{Sargan, Wald};
-use super::terms::{MOST_PRINTED_LEVELS, Term};
+use super::terms::{MOST_PRINTED_LEVELS, ReportedTerm};
 use crate::design::{Coding, Schema};
 use crate::error::{Result, zero_array};
 use crate::kernels::{Workers, f_tail, two_sided_p};
@@ -280,7 +280,7 @@ impl Inference<'_> {
             r2: explained / (explained + left),
             r2_adj: if covariance.df_resid > 0 { 1.0 - unexplained } else { f64::NAN },
             r2_within: covariance.r2_within(
-                &Term::all(&self.coding, self.settings),
+                &ReportedTerm::all(&self.coding, self.settings),
                 target,
                 workers,
             )?,

@@ -8,7 +8,7 @@ use crate::settings::Settings;
 pub const MOST_PRINTED_LEVELS: usize = 2048;
 
 /// A formula's term, or else one of X's columns.
-pub struct Term {
+pub struct ReportedTerm {
     pub name: String,
 
     /// Those of its coefficients, in order, with the intercept at 0.
@@ -19,7 +19,7 @@ pub struct Term {
     variables: Vec<String>,
 }
 
-impl Term {
+impl ReportedTerm {
     pub fn all(coding: &Coding, settings: &Settings) -> Vec<Self> {
         let schema = coding.schema;
         let formula = schema.formula();

@@ -8,8 +8,8 @@ use std::ops::Range;
 use ndarray::ArrayView2;
 use serde::{Deserialize, Serialize};
 
-use super::level_scores::{LevelTerms, Neighbours, Split};
-use super::products::Terms;
+use super::level_scores::{LevelTerms, Neighbours, SummedByLevel};
+use super::products::ScoreProducts;
 use super::score_rows::ScoreRows;
 use crate::error::{Result, require_memory, reserve};
 use crate::kernels::{PaddedRows, Triangle, Workers, chunks, vectorised};
@@ -118,9 +118,9 @@ impl Timeline {
         &self,
         target: usize,
         sign: f64,
-        split: &Split,
+        split: &SummedByLevel,
         workers: &Workers,
-    ) -> Result<Terms> {
+    ) -> Result<ScoreProducts> {
         /// A job's rows outweigh its products, and its first window.
         const FEWEST_ROWS: usize = 4096;
 
@@ -148,7 +148,8 @@ impl Timeline {
                 .then(|| LevelTerms { rows: self.neighbours(start, rows, target, sign), smoothed });
             Ok((products, of_levels))
         };
-        let mut terms = Terms { products: Triangle::zeros(size, size), of_levels: Vec::new() };
+        let mut terms =
+            ScoreProducts { products: Triangle::zeros(size, size), of_levels: Vec::new() };
         workers.fold(chunks(self.stamps.len(), job), of_job, |(products, of_levels)| {
             terms.products.add(&products);
             terms.of_levels.extend(of_levels);

@@ -39,7 +39,7 @@ impl ExactProducts<'_> {
         let mut columns = Vec::with_capacity(width);
         for j in 0..width {
             let low_bits = low.column(j).iter().fold(0, |bits, word| bits | word.abs().to_bits());
-            columns.push(Column {
+            columns.push(TwoWordColumn {
                 high: &S::as_simd_f64s(high.column(j)).0[..steps],
                 low: &S::as_simd_f64s(low.column(j)).0[..steps],
                 has_low_words: low_bits != 0,
@@ -69,7 +69,7 @@ impl ExactProducts<'_> {
     }
 }
 
-struct Column<'a, S: Simd> {
+struct TwoWordColumn<'a, S: Simd> {
     high: &'a [S::f64s],
     low: &'a [S::f64s],
     has_low_words: bool,
@@ -81,8 +81,8 @@ struct Column<'a, S: Simd> {
 #[allow(clippy::needless_range_loop)] // The step indexes every column at once.
 fn tile<S: Simd, const T: usize, const HAS_LOW_WORDS: bool>(
     simd: S,
-    left: &[Column<S>; T],
-    right: &[Column<S>; T],
+    left: &[TwoWordColumn<S>; T],
+    right: &[TwoWordColumn<S>; T],
 ) -> [[TwoWord; T]; T] {
     let steps = left[0].high.len();
     let [mut a, mut a_low, mut b, mut b_low] = [[&[][..]; T]; 4];

@@ -48,13 +48,13 @@ impl Narrow {
 
     /// Adds some rows less the origin. Their count is a multiple of `Block::ROW_MULTIPLE`.
     pub fn add(&mut self, lines: &Lines, rows: Range<usize>, origin: &[f64]) {
-        Pass { narrow: self, lines, rows, origin, ahead: &mut Prefetch::default() }.run();
+        NarrowKernel { narrow: self, lines, rows, origin, ahead: &mut Prefetch::default() }.run();
     }
 
     /// Adds a block's columns after its first.
     pub fn add_block(&mut self, block: &Block, ahead: &mut Prefetch) {
         let lines = &Lines::Columns((1..block.columns()).map(|j| block.column(j)).collect());
-        Pass {
+        NarrowKernel {
             narrow: self,
             lines,
             rows: 0..block.rows(),
@@ -76,7 +76,7 @@ impl Narrow {
     }
 }
 
-struct Pass<'a> {
+struct NarrowKernel<'a> {
     narrow: &'a mut Narrow,
     lines: &'a Lines<'a>,
     rows: Range<usize>,
@@ -84,7 +84,7 @@ struct Pass<'a> {
     ahead: &'a mut Prefetch,
 }
 
-impl Pass<'_> {
+impl NarrowKernel<'_> {
     /// On few columns, bounds and counters would cost a third of the time, unless the width is a constant.
     fn run(self) {
         macro_rules! one_of {
@@ -100,14 +100,14 @@ impl Pass<'_> {
 }
 
 /// A `WIDTH` of 0 is the one that the pass has at run time.
-struct OfWidth<'a, const WIDTH: usize>(Pass<'a>);
+struct OfWidth<'a, const WIDTH: usize>(NarrowKernel<'a>);
 
 impl<const WIDTH: usize> WithSimd for OfWidth<'_, WIDTH> {
     type Output = ();
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        let Pass { narrow, lines, rows, origin, ahead } = self.0;
+        let NarrowKernel { narrow, lines, rows, origin, ahead } = self.0;
         let step = DEPTH * S::F64_LANES;
         let width = if WIDTH == 0 { narrow.width } else { WIDTH };
         let origin = &origin[..width];
@@ -137,7 +137,7 @@ impl<const WIDTH: usize> WithSimd for OfWidth<'_, WIDTH> {
                         }
                     }
                 }
-                let mut add = Step { simd, origin, later: &later, values, sums, ahead };
+                let mut add = RowGroup { simd, origin, later: &later, values, sums, ahead };
                 if width % 2 == 1 {
                     add.columns::<1>(0);
                 }
@@ -154,7 +154,7 @@ impl<const WIDTH: usize> WithSimd for OfWidth<'_, WIDTH> {
 }
 
 /// The rows that fill `DEPTH` vectors.
-struct Step<'a, S: Simd> {
+struct RowGroup<'a, S: Simd> {
     simd: S,
     origin: &'a [f64],
     /// For each column, an address to fetch from meanwhile.
@@ -164,7 +164,7 @@ struct Step<'a, S: Simd> {
     ahead: &'a mut Prefetch,
 }
 
-impl<S: Simd> Step<'_, S> {
+impl<S: Simd> RowGroup<'_, S> {
     /// Centres `N` columns, and adds their sums and their products with all up to themselves.
     #[inline(always)]
     fn columns<const N: usize>(&mut self, first: usize) {

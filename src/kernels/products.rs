@@ -16,10 +16,10 @@ const UNROLL: usize = 4;
 /// Running sums over blocks.
 pub struct Products {
     leading: usize,
-    sums: Sums,
+    sums: Accumulators,
 }
 
-enum Sums {
+enum Accumulators {
     /// Each product keeps a whole vector of partial sums, so a block costs no horizontal adds.
     Tiled { path: SimdPath, size: usize, lanes: usize, corners: Vec<(usize, usize)>, sums: Aligned },
     /// `squares` are those of the trailing columns.
@@ -44,7 +44,7 @@ impl Products {
 
     pub(super) fn on_path(path: SimdPath, leading: usize, columns: usize) -> Self {
         let sums = if leading > MOST_TILED_COLUMNS {
-            Sums::Slivers {
+            Accumulators::Slivers {
                 slivers: Slivers::new(path, leading, columns),
                 squares: vec![0.0; columns - leading],
             }
@@ -53,17 +53,17 @@ impl Products {
             let lanes = path.lanes();
             let corners = Triangle::zeros(leading, columns).tiles(size, BAND);
             let sums = Aligned::zeros(corners.len() * size * size * lanes);
-            Sums::Tiled { path, size, lanes, corners, sums }
+            Accumulators::Tiled { path, size, lanes, corners, sums }
         };
         Self { leading, sums }
     }
 
     pub fn add(&mut self, block: &Block, ahead: &mut Prefetch) {
         match &mut self.sums {
-            Sums::Tiled { path, corners, sums, .. } => {
+            Accumulators::Tiled { path, corners, sums, .. } => {
                 path.run(Tiles { block, corners, sums: sums.get_mut(), ahead });
             }
-            Sums::Slivers { slivers, squares } => {
+            Accumulators::Slivers { slivers, squares } => {
                 slivers.add(block, ahead);
                 for (j, square) in (self.leading..).zip(squares) {
                     *square += dot(block.column(j), block.column(j));
@@ -74,7 +74,7 @@ impl Products {
 
     pub fn add_to(self, total: &mut Triangle) {
         match self.sums {
-            Sums::Tiled { size, lanes, corners, sums, .. } => {
+            Accumulators::Tiled { size, lanes, corners, sums, .. } => {
                 for (&(i, j), tile) in corners.iter().zip(sums.get().chunks(size * size * lanes)) {
                     for (entry, partial) in tile.chunks(lanes).enumerate() {
                         let i = i + entry / size;
@@ -85,7 +85,7 @@ impl Products {
                     }
                 }
             }
-            Sums::Slivers { slivers, squares } => {
+            Accumulators::Slivers { slivers, squares } => {
                 vectorised(
                     #[inline(always)]
                     || slivers.add_to(total),

@@ -75,7 +75,7 @@ impl Slivers {
 
     /// Adds every column's products with the leading ones.
     pub fn add(&mut self, block: &Block, ahead: &mut Prefetch) {
-        self.path.run(Pass { slivers: self, block, ahead });
+        self.path.run(SliverKernel { slivers: self, block, ahead });
     }
 
     #[inline(always)]
@@ -100,13 +100,13 @@ impl Slivers {
     }
 }
 
-struct Pass<'a> {
+struct SliverKernel<'a> {
     slivers: &'a mut Slivers,
     block: &'a Block,
     ahead: &'a mut Prefetch,
 }
 
-impl WithSimd for Pass<'_> {
+impl WithSimd for SliverKernel<'_> {
     type Output = ();
 
     #[inline(always)]
@@ -119,7 +119,7 @@ impl WithSimd for Pass<'_> {
     }
 }
 
-impl Pass<'_> {
+impl SliverKernel<'_> {
     #[inline(always)]
     fn run<S: Simd, const VECTORS: usize, const N: usize>(self, simd: S) {
         let Slivers { widths, leading, columns, sliver, sums, .. } = self.slivers;

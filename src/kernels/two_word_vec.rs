@@ -65,7 +65,7 @@ impl<Plane: AsRef<[f64]>> TwoWords<Plane> {
         let of_run = |start: usize| {
             let run = start..len.min(start + RUN);
             let [hi, lo, other] = [own.hi, own.lo, highs].map(|words| &words[run.clone()]);
-            SimdPath::active().run(Dot([hi, lo, other, lows(run)]))
+            SimdPath::active().run(TwoWordDot([hi, lo, other, lows(run)]))
         };
         (RUN..len).step_by(RUN).fold(of_run(0), |total, start| total + of_run(start))
     }
@@ -183,9 +183,9 @@ impl<T: Into<TwoWord>> FromIterator<T> for TwoWordVec {
 }
 
 /// The high and low planes of one vector, then of the other.
-struct Dot<'a>([&'a [f64]; 4]);
+struct TwoWordDot<'a>([&'a [f64]; 4]);
 
-impl WithSimd for Dot<'_> {
+impl WithSimd for TwoWordDot<'_> {
     type Output = TwoWord;
 
     #[inline(always)]
@@ -231,7 +231,12 @@ mod tests {
         b.push(big);
         let zeros = vec![0.0; a.len()];
         for path in SimdPath::available() {
-            assert_eq!(path.run(Dot([&a, &zeros, &b, &zeros])).hi, -16206.0, "{}", path.name);
+            assert_eq!(
+                path.run(TwoWordDot([&a, &zeros, &b, &zeros])).hi,
+                -16206.0,
+                "{}",
+                path.name
+            );
         }
     }
 }

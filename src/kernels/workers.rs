@@ -57,7 +57,7 @@ pub fn chunks(len: usize, most: usize) -> impl ExactSizeIterator<Item = Range<us
 }
 
 /// What the threads of one pass share.
-struct Queue<Jobs, T, Fold> {
+struct SharedJobs<Jobs, T, Fold> {
     jobs: Jobs,
     started: usize,
     folded: usize,
@@ -226,7 +226,7 @@ impl<'a> Workers<'a> {
         }
         let waiting = BTreeMap::new();
         let queue =
-            Mutex::new(Queue { jobs, started: 0, folded: 0, waiting, fold, outcome: Ok(()) });
+            Mutex::new(SharedJobs { jobs, started: 0, folded: 0, waiting, fold, outcome: Ok(()) });
         let advanced = Condvar::new();
         let serve = |is_caller: bool| {
             let _guard = StopOnPanic(&self.interrupted);
@@ -269,7 +269,7 @@ impl<'a> Workers<'a> {
     }
 }
 
-impl<Jobs, T, Fold: FnMut(T)> Queue<Jobs, T, Fold> {
+impl<Jobs, T, Fold: FnMut(T)> SharedJobs<Jobs, T, Fold> {
     fn deliver(&mut self, index: usize, result: Result<T>) {
         self.waiting.insert(index, result);
         while self.outcome.is_ok()

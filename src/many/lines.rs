@@ -21,7 +21,7 @@ pub struct RowsToPredict<'a> {
 }
 
 /// One of them, in a block that is laid out by feature and in two words.
-pub struct Row<'a> {
+pub struct RowToPredict<'a> {
     of: &'a RowsToPredict<'a>,
     place: usize,
     stride: usize,
@@ -46,7 +46,7 @@ impl<'a> RowsToPredict<'a> {
     pub fn for_each(
         &self,
         rows: &[usize],
-        mut visit: impl FnMut(usize, &Row) -> Result<()>,
+        mut visit: impl FnMut(usize, &RowToPredict) -> Result<()>,
     ) -> Result<()> {
         let step = BLOCK_VALUES.div_ceil(self.x.columns());
         for (first, block) in (0..).step_by(step).zip(rows.chunks(step)) {
@@ -59,7 +59,7 @@ impl<'a> RowsToPredict<'a> {
         Ok(())
     }
 
-    fn load(&self, rows: &[usize]) -> Row<'_> {
+    fn load(&self, rows: &[usize]) -> RowToPredict<'_> {
         let stride = rows.len();
         let features = self.x.columns();
         let mut high = vec![0.0; stride * features];
@@ -69,11 +69,11 @@ impl<'a> RowsToPredict<'a> {
             self.x.read_low_words(rows.iter().copied(), j, high, low);
         }
         let slots = self.categories.iter().flat_map(|own| rows.iter().map(|&row| own.slot_of(row)));
-        Row { of: self, place: 0, stride, high, low, slots: slots.collect() }
+        RowToPredict { of: self, place: 0, stride, high, low, slots: slots.collect() }
     }
 }
 
-impl Row<'_> {
+impl RowToPredict<'_> {
     /// Its prediction, from a settled anchor.
     #[inline]
     pub fn predict(

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::columns::Number;
 use super::general::General;
 use super::solved::Solved;
-use super::systems::{Systems, Waiting};
+use super::systems::{SummedFit, Systems};
 use crate::error::Result;
 use crate::plan::solves_side_by_side;
 use crate::solve::SYSTEMS;
@@ -13,7 +13,7 @@ use crate::state::Running;
 
 pub struct Queue<'a> {
     general: &'a General<'a>,
-    waiting: Vec<Waiting>,
+    waiting: Vec<SummedFit>,
     count: usize,
     /// `None` leaves every fit to the general solver.
     systems: Option<Systems<'a>>,
@@ -25,7 +25,7 @@ impl<'a> Queue<'a> {
     pub fn new(general: &'a General<'a>, keeps_anchors: bool) -> Self {
         let General { survey, summed: rows, .. } = *general;
         let is_quick = solves_side_by_side(rows.features()) && survey.is_least_squares();
-        let waiting = |_| Waiting {
+        let waiting = |_| SummedFit {
             fit: 0,
             span: 0..0,
             sums: general.no_sums(),
@@ -69,7 +69,7 @@ impl<'a> Queue<'a> {
             None => [can_stray; SYSTEMS],
         };
         for (lane, own) in self.waiting[..count].iter().enumerate() {
-            let Waiting { fit, span, sums, origin } = own;
+            let SummedFit { fit, span, sums, origin } = own;
             let is_far = |number: &Number| sums.is_far_from_origin(1 + number.column);
             if may_be_far[lane]
                 && (survey.columns.numbers.iter().any(is_far)

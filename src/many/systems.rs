@@ -32,7 +32,7 @@ const SAFE_SQUARES: Range<f64> = 1e-200..1e200;
 const DOUBTFUL_UNSPANNED: Range<f64> = 1e-26..1e-8;
 
 /// A fit that has been summed, and waits for its solve.
-pub struct Waiting {
+pub struct SummedFit {
     pub fit: usize,
     pub span: Range<usize>,
     pub sums: Running,
@@ -50,7 +50,7 @@ struct Amendments {
 
 /// What the waiting fits' sums say of one of `[1, X, y]`, in float64.
 #[derive(Clone, Copy, Default)]
-struct Column {
+struct ColumnSums {
     total: Floats,
     squares: Floats,
     /// The step from its origin.
@@ -77,7 +77,7 @@ pub struct Systems<'a> {
     epsilons: Vec<f64>,
     equations: SideBySide,
     amendments: [Amendments; SYSTEMS],
-    columns: Vec<Column>,
+    columns: Vec<ColumnSums>,
     /// Whether each system's columns are clearly independent, and its sums have kept their digits.
     are_clear: [bool; SYSTEMS],
     /// Each system's residual squares, what its unit errors are multiplied by, and the contrast's unit error.
@@ -105,7 +105,7 @@ impl<'a> Systems<'a> {
             epsilons: (0..size - 1).map(|j| rows.precision(j).epsilon).collect(),
             equations: SideBySide::new(size),
             amendments: from_fn(|_| Amendments { ridge: alphas.clone(), left_out: Vec::new() }),
-            columns: vec![Column::default(); size + 1],
+            columns: vec![ColumnSums::default(); size + 1],
             are_clear: [false; SYSTEMS],
             left: [0.0; SYSTEMS],
             scales: [0.0; SYSTEMS],
@@ -121,7 +121,7 @@ impl<'a> Systems<'a> {
     /// which may be far from their origins.
     pub fn solve(
         &mut self,
-        waiting: &[Waiting],
+        waiting: &[SummedFit],
         count: usize,
         can_stray: bool,
         workers: &Workers,
@@ -149,7 +149,7 @@ impl<'a> Systems<'a> {
 
     /// Without an intercept, the constant's row is the identity's, and the contrast finds whether
     /// the columns span a constant. With one, the contrast is the intercept.
-    fn load(&mut self, waiting: &[Waiting]) {
+    fn load(&mut self, waiting: &[SummedFit]) {
         let has_intercept = self.survey.columns.has_intercept;
         let size = self.size;
         let waiting = &waiting[..SYSTEMS];
@@ -182,7 +182,7 @@ impl<'a> Systems<'a> {
     }
 
     /// Adds one system's penalty, and takes out its idle columns.
-    fn amend(&mut self, lane: usize, Waiting { sums, origin, .. }: &Waiting) {
+    fn amend(&mut self, lane: usize, SummedFit { sums, origin, .. }: &SummedFit) {
         let Amendments { ridge, left_out } = &mut self.amendments[lane];
         let Survey { settings, columns, .. } = self.survey;
         let size = self.size;
@@ -257,7 +257,7 @@ impl<'a> Systems<'a> {
         let mut condition = [0.0; SYSTEMS];
         let mut noise = [0.0; SYSTEMS];
         for j in 1..self.size {
-            let Column { squares, to_zero, counts, .. } = &self.columns[j];
+            let ColumnSums { squares, to_zero, counts, .. } = &self.columns[j];
             let epsilon = self.epsilons[j - 1];
             let errors = &self.equations.unit_errors[j];
             let norms = roots(*squares);
@@ -293,7 +293,7 @@ impl<'a> Systems<'a> {
 
     /// Divisions and roots are slow one at a time, so all the lanes' are taken here.
     #[inline(always)]
-    fn measure_noise(&mut self, waiting: &[Waiting]) {
+    fn measure_noise(&mut self, waiting: &[SummedFit]) {
         let waiting = &waiting[..SYSTEMS];
         let y_squares = *self.equations.entry(self.size, self.size);
         let [by_constant, explained] = self.equations.explained;
@@ -333,7 +333,7 @@ impl<'a> Systems<'a> {
     fn may_be_far(&self) -> [bool; SYSTEMS] {
         let weights = self.columns[0].total;
         let mut verdicts = [false; SYSTEMS];
-        for Column { total, squares, .. } in &self.columns[1..] {
+        for ColumnSums { total, squares, .. } in &self.columns[1..] {
             for (lane, verdict) in verdicts.iter_mut().enumerate() {
                 *verdict |= Running::may_be_far(weights[lane], total[lane], squares[lane]);
             }
@@ -345,7 +345,7 @@ impl<'a> Systems<'a> {
     pub fn accept(
         &self,
         lane: usize,
-        Waiting { fit, sums, origin, .. }: &Waiting,
+        SummedFit { fit, sums, origin, .. }: &SummedFit,
         solved: &mut Solved,
     ) -> bool {
         let Amendments { ridge, left_out } = &self.amendments[lane];

@@ -23,7 +23,7 @@ struct Slope {
     term: usize,
 }
 
-struct Terms<'a> {
+struct TermPredictor<'a> {
     predictor: Predictor<'a>,
     coding: Coding<'a>,
     numbers: Vec<Slope>,
@@ -64,7 +64,8 @@ pub fn contributions(
         fit.coef.rows().into_iter().map(of_target).collect()
     });
     let predictor = model.predictor(fit, x, reading)?;
-    let terms = Terms { predictor, coding, numbers, origin, mean_effects: mean_effects.collect() };
+    let terms =
+        TermPredictor { predictor, coding, numbers, origin, mean_effects: mean_effects.collect() };
 
     workers(reading, observer)?.for_each(x.chunks_of(out, width), |(rows, out)| {
         // A row is refused just as its prediction would be.
@@ -79,7 +80,7 @@ pub fn contributions(
     })
 }
 
-impl Terms<'_> {
+impl TermPredictor<'_> {
     /// Where a row's value for a target and a term stands.
     fn at(&self, row: usize, target: usize, term: usize) -> usize {
         let schema = self.coding.schema;

@@ -22,7 +22,7 @@ pub struct Check {
 }
 
 #[derive(Default)]
-pub struct Estimate {
+pub struct CheckResiduals {
     /// `ŷ − y`, with 0 for the rows that don't count.
     pub residuals: Vec<f64>,
     quantile: f64,
@@ -36,7 +36,7 @@ fn slope(residual: f64, quantile: f64) -> f64 {
 /// One quantile's part in a pass.
 struct Sweep<'a> {
     residuals: Residuals<'a>,
-    estimate: &'a mut Estimate,
+    estimate: &'a mut CheckResiduals,
     gradient: &'a mut Point,
 }
 
@@ -138,12 +138,12 @@ impl Objective<FromRows<Check>> {
 }
 
 impl Loss for Check {
-    type Estimate = Estimate;
+    type Estimate = CheckResiduals;
 
     fn sweep(
         &self,
         residuals: Residuals,
-        estimate: &mut Estimate,
+        estimate: &mut CheckResiduals,
         gradient: &mut Point,
         cx: Context,
     ) -> Result<f64> {
@@ -151,7 +151,7 @@ impl Loss for Check {
     }
 
     #[inline]
-    fn psi(&self, estimate: &Estimate, _row: usize, residual: f64) -> f64 {
+    fn psi(&self, estimate: &CheckResiduals, _row: usize, residual: f64) -> f64 {
         slope(residual, estimate.quantile)
     }
 }

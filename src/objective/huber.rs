@@ -30,7 +30,7 @@ pub struct Huber {
 }
 
 #[derive(Default)]
-pub struct Estimate {
+pub struct ScaledResiduals {
     residuals: Vec<f64>,
     scale: f64,
 }
@@ -78,12 +78,12 @@ impl Huber {
 }
 
 impl Loss for Huber {
-    type Estimate = Estimate;
+    type Estimate = ScaledResiduals;
 
     fn sweep(
         &self,
         residuals: Residuals,
-        estimate: &mut Estimate,
+        estimate: &mut ScaledResiduals,
         gradient: &mut Point,
         cx: Context,
     ) -> Result<f64> {
@@ -109,22 +109,22 @@ impl Loss for Huber {
     }
 
     #[inline]
-    fn psi(&self, estimate: &Estimate, row: usize, residual: f64) -> f64 {
+    fn psi(&self, estimate: &ScaledResiduals, row: usize, residual: f64) -> f64 {
         self.weight(estimate.scale, row, residual) * residual
     }
 
-    fn scale(&self, estimate: &Estimate) -> Option<f64> {
+    fn scale(&self, estimate: &ScaledResiduals) -> Option<f64> {
         Some(estimate.scale * self.unit)
     }
 
-    fn typical_residual(&self, estimate: &Estimate) -> Option<f64> {
+    fn typical_residual(&self, estimate: &ScaledResiduals) -> Option<f64> {
         Some(estimate.scale / self.typical_root)
     }
 }
 
 impl RobustLoss for Huber {
     #[inline]
-    fn working_weight(&self, estimate: &Estimate, row: usize) -> f64 {
+    fn working_weight(&self, estimate: &ScaledResiduals, row: usize) -> f64 {
         self.weight(estimate.scale, row, estimate.residuals[row])
     }
 

@@ -10,7 +10,7 @@
 
 use ndarray::ArrayView1;
 
-use super::floats::{Reader, Writer, require};
+use super::floats::{FloatReader, Writer, require};
 use super::header;
 use crate::design::Schema;
 use crate::error::Result;
@@ -66,7 +66,7 @@ pub fn read(
     losses: usize,
     schema: &Schema,
     width: usize,
-    floats: &mut Reader,
+    floats: &mut FloatReader,
 ) -> Result<Fit> {
     let targets = schema.targets.count;
     let are_places =
@@ -128,7 +128,7 @@ fn read_path(
     saved: &header::Path,
     targets: usize,
     width: usize,
-    floats: &mut Reader,
+    floats: &mut FloatReader,
 ) -> Result<Path> {
     let header::Path { alphas, folds, best, unconverged, has_spreads } = *saved;
     require(best < alphas, "its path")?;
@@ -151,7 +151,7 @@ pub fn write_calibration(own: &Calibration, out: &mut Writer) -> Result<header::
 pub fn read_calibration(
     saved: &header::Calibration,
     targets: usize,
-    floats: &mut Reader,
+    floats: &mut FloatReader,
 ) -> Result<Calibration> {
     let errors = floats.take_array((targets, Calibration::kept(saved.rows)))?;
     let are_sizes = |own: ArrayView1<f64>| {

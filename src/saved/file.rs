@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::floats::{Reader, Writer, damaged, require};
+use super::floats::{FloatReader, Writer, damaged, require};
 use super::header::{self, Header};
 use super::{answer, learned, transform};
 use crate::design::Schema;
@@ -115,7 +115,7 @@ pub fn from_bytes(bytes: &[u8]) -> Result<(Model, String)> {
     require_memory(16 * header.len() + 3 * floats.len())?;
     let mut header: Header = serde_json::from_slice(header).map_err(damaged)?;
     let (floats, rest) = floats.as_chunks();
-    let mut floats = Reader(floats);
+    let mut floats = FloatReader(floats);
 
     let schema = header.schema.take().map(|own| read_schema(own, &header.settings)).transpose()?;
     schema.as_ref().map_or(Ok(()), |schema| check_schema(schema, floats.0.len()))?;

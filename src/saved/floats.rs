@@ -19,9 +19,9 @@ pub fn require(holds: bool, detail: &str) -> Result<()> {
 }
 
 /// The numbers that are still to be read.
-pub struct Reader<'a>(pub &'a [[u8; 8]]);
+pub struct FloatReader<'a>(pub &'a [[u8; 8]]);
 
-impl Reader<'_> {
+impl FloatReader<'_> {
     pub fn take(&mut self, count: usize) -> Result<Array1<f64>> {
         let taken = self.0.split_off(..count).ok_or_else(|| damaged("it has too few numbers"))?;
         let values: Array1<_> = taken.iter().copied().map(f64::from_le_bytes).collect();

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
-use super::floats::{Reader, Writer, damaged, require};
+use super::floats::{FloatReader, Writer, damaged, require};
 use super::header::{self, Header};
 use super::migrate::{self, OldColumns};
 use super::state::Shape;
@@ -75,7 +75,7 @@ pub fn read(
     version: u32,
     schema: Schema,
     settings: &Arc<Settings>,
-    floats: &mut Reader,
+    floats: &mut FloatReader,
 ) -> Result<Learned> {
     check_shape(settings, &schema, false).map_err(damaged)?;
     let listed = settings.quantiles.listed();
@@ -163,7 +163,7 @@ fn read_working(
     rows: u64,
     schema: &Schema,
     settings: &Settings,
-    floats: &mut Reader,
+    floats: &mut FloatReader,
 ) -> Result<Learned> {
     let plain = working_settings(settings);
     require(

@@ -5,7 +5,7 @@
 //! Where the plan lists eliminated levels, each target then has, for each level, its dummy's products
 //! with a score and with the dummies up to its own.
 
-use super::floats::{Reader, Writer, require};
+use super::floats::{FloatReader, Writer, require};
 use super::header;
 use crate::error::Result;
 use crate::inference::{Cause, LevelProducts, Meat, Panel, Wald};
@@ -41,7 +41,7 @@ pub fn read(
     roles: &Roles,
     lists_levels: bool,
     targets: usize,
-    floats: &mut Reader,
+    floats: &mut FloatReader,
 ) -> Result<Meat> {
     let Roles { layout, eliminated, .. } = roles;
     let are_categories = eliminated.is_sorted_by(|a, b| a < b)

@@ -6,7 +6,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::floats::{Reader, require};
+use super::floats::{FloatReader, require};
 use super::header;
 use super::state::{Shape, read_links, read_moments};
 use crate::design::{Kind, Schema};
@@ -51,7 +51,7 @@ impl<'a> OldColumns<'a> {
         &self,
         saved: header::State,
         rows: u64,
-        floats: &mut Reader,
+        floats: &mut FloatReader,
     ) -> Result<State> {
         self.state_of(&read_moments(saved, rows, self.width(), self.shape.targets, floats)?)
     }
@@ -94,7 +94,7 @@ impl<'a> OldColumns<'a> {
         &self,
         numbers: &Moments,
         links: usize,
-        floats: &mut Reader,
+        floats: &mut FloatReader,
     ) -> Result<LevelSums> {
         let categories = self.shape.categories.clone();
         require(!categories.is_empty(), "its state's kind")?;

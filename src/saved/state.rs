@@ -11,7 +11,7 @@
 
 use std::ops::Range;
 
-use super::floats::{EXPONENTS, Reader, Writer, require};
+use super::floats::{EXPONENTS, FloatReader, Writer, require};
 use super::header;
 use crate::design::Schema;
 use crate::error::Result;
@@ -53,7 +53,12 @@ pub fn write(State { numbers, levels }: &State, out: &mut Writer) -> Result<head
     })
 }
 
-pub fn read(saved: header::State, rows: u64, shape: &Shape, floats: &mut Reader) -> Result<State> {
+pub fn read(
+    saved: header::State,
+    rows: u64,
+    shape: &Shape,
+    floats: &mut FloatReader,
+) -> Result<State> {
     let links = saved.links;
     let numbers = read_moments(saved, rows, shape.numbers, shape.targets, floats)?;
     let Some(count) = shape.categories.last().map(|levels| levels.end) else {
@@ -70,7 +75,7 @@ pub fn read_moments(
     rows: u64,
     features: usize,
     targets: usize,
-    floats: &mut Reader,
+    floats: &mut FloatReader,
 ) -> Result<Moments> {
     let header::State { weighted, weight_exponent, heaviest, epsilons, nonzero, .. } = saved;
     let columns = features + targets;
@@ -102,7 +107,7 @@ pub fn read_links(
     count: usize,
     categories: &[Range<usize>],
     level: impl Fn(usize) -> Option<usize> + Copy,
-    floats: &mut Reader,
+    floats: &mut FloatReader,
 ) -> Result<Links> {
     let words = floats.take_two_words(count.saturating_mul(2))?;
     #[allow(clippy::cast_possible_truncation, clippy::cast_sign_loss)] // They are checked below.

@@ -17,7 +17,7 @@ const MOST_REFITTED: usize = 32;
 pub struct TwoWordCholesky {
     /// A row for each slot. The first `rank` are the factor.
     pub(super) lower: TwoWordMatrix,
-    pub(super) slots: Vec<Slot>,
+    pub(super) slots: Vec<Candidate>,
     pub(super) rank: usize,
     pub(super) most_rank: usize,
     /// The slots from `rank` up to here are undecided. The later ones are set aside.
@@ -27,7 +27,7 @@ pub struct TwoWordCholesky {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Slot {
+pub(super) struct Candidate {
     pub column: usize,
     norm: f64,
     /// Its squared norm, less what the basis explains.
@@ -38,7 +38,7 @@ pub(super) struct Slot {
     relation: Option<(usize, Relation)>,
 }
 
-impl Slot {
+impl Candidate {
     pub fn error(&self) -> f64 {
         self.unexplained.hi.max(0.0).sqrt()
     }
@@ -51,7 +51,7 @@ impl Slot {
 impl TwoWordCholesky {
     /// Factors the columns that are clearly independent. The doubtful ones wait for `finish`.
     pub fn start(system: System, workers: &Workers) -> Result<Self> {
-        let slot = |column| Slot {
+        let slot = |column| Candidate {
             column,
             norm: system.norm(column),
             unexplained: system.entry(column, column),
@@ -176,7 +176,7 @@ impl TwoWordCholesky {
     fn prune(&mut self, column: usize, noise: f64, system: System) -> f64 {
         let weights = &mut self.weights;
         let basis = &self.slots[..self.rank];
-        let poorest = basis.iter().map(Slot::independence).fold(1.0, f64::min);
+        let poorest = basis.iter().map(Candidate::independence).fold(1.0, f64::min);
         for cut in [4.0 * noise / poorest, noise, noise / basis.len() as f64] {
             let kept: Vec<_> =
                 (0..basis.len()).filter(|&i| weights.hi[i].abs() * basis[i].norm > cut).collect();

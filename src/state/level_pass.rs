@@ -57,7 +57,7 @@ impl State {
             let sorted = SortedRows::of_pairs(rows, categories, &sorted, workers)?;
             known.is_none().then(|| Linking::start(&spans, &small, sorted, workers)).transpose()
         };
-        let (Totals { mut sums, shared }, linking) = workers.join_if(is_long, pass, sort)?;
+        let (LevelTotals { mut sums, shared }, linking) = workers.join_if(is_long, pass, sort)?;
         let links = match linking {
             Some(linking) => linking.finish(&shared, workers)?.into(),
             None => known.cloned().unwrap_or_default(),
@@ -96,7 +96,7 @@ struct ChunkSums {
     shared: Vec<TwoWordVec>,
 }
 
-struct Totals {
+struct LevelTotals {
     /// Every level's sums, for each column of `[1, numbers, y]`.
     sums: Vec<TwoWordVec>,
     shared: Vec<TwoWordVec>,
@@ -156,7 +156,7 @@ impl LevelPass<'_> {
             && self.span_of(own, 0..SAMPLE).len() * samples <= MOST_SPREAD * own.columns.len()
     }
 
-    fn run(&self, workers: &Workers) -> Result<Totals> {
+    fn run(&self, workers: &Workers) -> Result<LevelTotals> {
         /// A chunk with so many rows for each level outweighs its own sums.
         const ROWS_PER_LEVEL: usize = 8;
         /// Chunks whose sums wait together to be added take about 8 MB.
@@ -179,7 +179,7 @@ impl LevelPass<'_> {
 
         let levels = spans.iter().map(Range::len).sum();
         let sums = (0..=rows.columns()).map(|_| TwoWordVec::zeros(levels)).collect();
-        let mut totals = Totals { sums, shared: self.no_pairs() };
+        let mut totals = LevelTotals { sums, shared: self.no_pairs() };
         // Adding up many levels' sums is work for every thread too, so the chunks go in waves.
         let all: Vec<_> = chunks(rows.len(), chunk_rows).collect();
         let part_values = 2 * (cells + levels * self.width());
@@ -265,7 +265,7 @@ impl LevelPass<'_> {
     }
 }
 
-impl Totals {
+impl LevelTotals {
     /// `categories` are their levels, and the parts have rows of this `width`.
     fn add(
         &mut self,

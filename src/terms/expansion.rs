@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::contrasts::{Coded, Span, Spanned};
-use super::feature::{Factor, Feature, Part, Recipe};
+use super::feature::{Constituent, Feature, Part, Recipe};
 use super::profile::Profiles;
 use super::spline::Spline;
 use crate::error::{Error, Result};
@@ -122,14 +122,14 @@ impl Expansion {
         Ok(list)
     }
 
-    /// A variable's factor, its count of columns, and the one that its contrasts leave out.
-    fn factor_of(&self, place: usize) -> (Factor, usize, Option<usize>) {
+    /// A variable's constituent, its count of columns, and the one that its contrasts leave out.
+    fn constituent_of(&self, place: usize) -> (Constituent, usize, Option<usize>) {
         let variable = &self.formula.right.variables[place];
         if let Some(input) = self.category(variable) {
             let levels = self.levels(input);
             let position = |level| levels.iter().position(|own| own == level);
             return (
-                Factor::Levels(input),
+                Constituent::Levels(input),
                 levels.len(),
                 variable.reference().map_or(Some(0), position),
             );
@@ -139,7 +139,7 @@ impl Expansion {
             Basis::Powers(names) => names.len(),
             Basis::Spline(knots) => Spline::width(knots),
         };
-        (variable.column().map_or(Factor::Basis(place), Factor::Numbers), width, None)
+        (variable.column().map_or(Constituent::Basis(place), Constituent::Numbers), width, None)
     }
 
     /// Under a penalty every cell of the whole term has a coefficient, so that no level is special.
@@ -154,8 +154,8 @@ impl Expansion {
         let mut is_contrast = false;
         let variables = self.formula.term(term).variables.iter().zip(block);
         for (&variable, &coded) in variables.filter(|(_, own)| **own != Coded::Absent) {
-            let (factor, width, reference) = self.factor_of(variable);
-            if block.len() > 1 || !matches!(factor, Factor::Numbers(_)) {
+            let (constituent, width, reference) = self.constituent_of(variable);
+            if block.len() > 1 || !matches!(constituent, Constituent::Numbers(_)) {
                 self.require_room(
                     list.products.saturating_add(width.saturating_mul(cells.len())),
                     term,
@@ -168,7 +168,7 @@ impl Expansion {
             let mut longer = Vec::new();
             for index in 0..width {
                 for (parts, is_fitted) in &cells {
-                    let parts = [&parts[..], &[Part { factor, index }]].concat();
+                    let parts = [&parts[..], &[Part { constituent, index }]].concat();
                     longer.push((parts, *is_fitted && left_out != Some(index)));
                 }
             }
@@ -196,17 +196,19 @@ impl Expansion {
 
     /// The inputs of numbers that a part reads.
     pub(super) fn inputs_of(&self, part: Part) -> Vec<usize> {
-        match part.factor {
-            Factor::Numbers(input) => vec![input],
-            Factor::Basis(variable) => self.formula.right.variables[variable].inputs().collect(),
-            Factor::Gaps(_) | Factor::Levels(_) => Vec::new(),
+        match part.constituent {
+            Constituent::Numbers(input) => vec![input],
+            Constituent::Basis(variable) => {
+                self.formula.right.variables[variable].inputs().collect()
+            }
+            Constituent::Gaps(_) | Constituent::Levels(_) => Vec::new(),
         }
     }
 
     /// The column that a product is a multiple of, where an input has a gap. `None` if it has a
     /// part that reads other inputs too.
     pub(super) fn in_gaps_of(&self, parts: &[Part], input: usize) -> Option<Vec<Part>> {
-        let mut rest = vec![Factor::Gaps(input).part()];
+        let mut rest = vec![Constituent::Gaps(input).part()];
         for &part in parts {
             let inputs = self.inputs_of(part);
             if !inputs.contains(&input) {
@@ -239,12 +241,12 @@ impl Expansion {
             let term = run[0].term;
             let inputs = self.formula.variables_of(term).flat_map(Variable::inputs);
             for input in inputs.filter(|&own| self.profiles.inputs[own].levels.is_none()) {
-                let gaps = vec![Factor::Gaps(input).part()];
+                let gaps = vec![Constituent::Gaps(input).part()];
                 if self.profiles.inputs[input].has_gaps && listed.insert(gaps.clone()) {
                     list.fitted.push(product(term, gaps));
                 }
                 // A fold finds its own mean in this column.
-                let numbers = vec![Factor::Numbers(input).part()];
+                let numbers = vec![Constituent::Numbers(input).part()];
                 if listed.insert(numbers.clone()) {
                     list.spares.push(product(term, numbers));
                 }
@@ -265,18 +267,18 @@ impl Expansion {
         Ok(())
     }
 
-    fn name_of(&self, Part { factor, index }: Part) -> String {
+    fn name_of(&self, Part { constituent, index }: Part) -> String {
         let inputs = &self.formula.right.inputs;
-        match factor {
-            Factor::Numbers(input) => inputs[input].name.clone(),
-            Factor::Gaps(input) => format!("{}[missing]", inputs[input].name),
-            Factor::Levels(input) => {
+        match constituent {
+            Constituent::Numbers(input) => inputs[input].name.clone(),
+            Constituent::Gaps(input) => format!("{}[missing]", inputs[input].name),
+            Constituent::Levels(input) => {
                 let name = |levels: &Arc<Levels>| {
                     levels.coefficient_name(&inputs[input].name, &levels.names()[index])
                 };
                 self.profiles.inputs[input].levels.as_ref().map(name).unwrap_or_default()
             }
-            Factor::Basis(variable) => match &self.formula.right.variables[variable] {
+            Constituent::Basis(variable) => match &self.formula.right.variables[variable] {
                 Variable { basis: Basis::Powers(names), .. } => names[index].clone(),
                 Variable { basis: Basis::Spline(_), name, .. } => format!("{name}[{}]", index + 1),
                 Variable { name, .. } => name.clone(),
@@ -326,21 +328,25 @@ impl Expansion {
 
     /// Whether a feature is 0 but where some input has a gap.
     pub fn marks_gaps(&self, feature: usize) -> bool {
-        self.features[feature].parts().iter().any(|&Part { factor, index }| match factor {
-            Factor::Gaps(_) => true,
-            Factor::Levels(input) => self.levels(input)[index] == GAP_LEVEL,
-            Factor::Numbers(_) | Factor::Basis(_) => false,
-        })
+        self.features[feature].parts().iter().any(
+            |&Part { constituent, index }| match constituent {
+                Constituent::Gaps(_) => true,
+                Constituent::Levels(input) => self.levels(input)[index] == GAP_LEVEL,
+                Constituent::Numbers(_) | Constituent::Basis(_) => false,
+            },
+        )
     }
 
     /// Whether a feature is a product with a category's level.
     pub fn has_category(&self, feature: usize) -> bool {
-        self.features[feature].parts().iter().any(|own| matches!(own.factor, Factor::Levels(_)))
+        self.features[feature]
+            .parts()
+            .iter()
+            .any(|own| matches!(own.constituent, Constituent::Levels(_)))
     }
 
     pub fn has_spline(&self, feature: usize) -> bool {
-        let is_spline =
-            |own: &Part| matches!(own.factor, Factor::Basis(j) if self.splines[j].is_some());
+        let is_spline = |own: &Part| matches!(own.constituent, Constituent::Basis(j) if self.splines[j].is_some());
         self.features[feature].parts().iter().any(is_spline)
     }
 
@@ -375,9 +381,9 @@ impl Expansion {
         let fitted = &fitted[fitted.partition_point(|own| own.term < term)..];
         let parts = || fitted.iter().take_while(|own| own.term == term).flat_map(Feature::parts);
         let left_out = |&variable: &usize| {
-            let (factor, _, reference) = self.factor_of(variable);
-            let part = Part { factor, index: reference? };
-            let is_product = parts().any(|own| own.factor == factor);
+            let (constituent, _, reference) = self.constituent_of(variable);
+            let part = Part { constituent, index: reference? };
+            let is_product = parts().any(|own| own.constituent == constituent);
             let name = |&own: &usize| {
                 if own == variable {
                     self.name_of(part)

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::feature::Factor;
+use super::feature::Constituent;
 use super::inputs::{Inputs, Weigh};
 use super::products::Evaluator;
 use super::program::evaluate;
@@ -175,7 +175,7 @@ impl Evaluator<'_> {
         let table = self.inputs.table;
         for input in (0..table.columns()).filter(|&input| self.has_new_level(input)) {
             let in_chunk = |rows: Range<usize>| {
-                let values = self.values(Factor::Levels(input), &Selection::Run(rows.clone()));
+                let values = self.values(Constituent::Levels(input), &Selection::Run(rows.clone()));
                 let fault = first_fault(&values, rows, &self.inputs, weigh)?;
                 fault.map_or(Ok(()), |row| Err(table.unseen_level(row, input)))
             };

@@ -15,16 +15,16 @@ pub enum Recipe {
     Product(Vec<Part>),
 }
 
-/// One of a factor's columns.
+/// One of a constituent's columns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Part {
-    pub factor: Factor,
+    pub constituent: Constituent,
     pub index: usize,
 }
 
 /// Columns that are worked out together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Factor {
+pub enum Constituent {
     /// An input as it is.
     Numbers(usize),
     /// The indicator of an input's gaps.
@@ -35,10 +35,10 @@ pub enum Factor {
     Basis(usize),
 }
 
-impl Factor {
+impl Constituent {
     /// Its first column, which for most is the only one.
     pub fn part(self) -> Part {
-        Part { factor: self, index: 0 }
+        Part { constituent: self, index: 0 }
     }
 }
 
@@ -50,7 +50,7 @@ impl Feature {
 
     /// The input of numbers that it is, if nothing is computed from that.
     pub fn column(&self) -> Option<usize> {
-        if let [Part { factor: Factor::Numbers(input), .. }] = *self.parts() {
+        if let [Part { constituent: Constituent::Numbers(input), .. }] = *self.parts() {
             Some(input)
         } else {
             None
@@ -59,11 +59,15 @@ impl Feature {
 
     /// Whether it is a product with the dummy of some level, or of some gaps.
     pub fn has_level(&self) -> bool {
-        self.parts().iter().any(|part| matches!(part.factor, Factor::Gaps(_) | Factor::Levels(_)))
+        self.parts()
+            .iter()
+            .any(|part| matches!(part.constituent, Constituent::Gaps(_) | Constituent::Levels(_)))
     }
 
     /// Whether it is a category, or holds only 0 and 1 as a level's dummy does.
     pub fn is_dummy(&self) -> bool {
-        self.parts().iter().all(|part| matches!(part.factor, Factor::Gaps(_) | Factor::Levels(_)))
+        self.parts()
+            .iter()
+            .all(|part| matches!(part.constituent, Constituent::Gaps(_) | Constituent::Levels(_)))
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::expansion::Expansion;
-use super::feature::{Factor, Feature, Part, Recipe};
+use super::feature::{Constituent, Feature, Part, Recipe};
 use super::inputs::Inputs;
 use super::products::values_of;
 use crate::error::{Error, Result};
@@ -25,11 +25,11 @@ enum Key<'a> {
 impl Expansion {
     /// `rename` gives each input's place among those of the model that it is matched with.
     fn keys(&self, feature: &Feature, rename: &dyn Fn(usize) -> usize) -> Vec<Key<'_>> {
-        let key = |&Part { factor, index }: &Part| match factor {
-            Factor::Numbers(input) => Key::Numbers(rename(input)),
-            Factor::Gaps(input) => Key::Level(rename(input), GAP_LEVEL),
-            Factor::Levels(input) => Key::Level(rename(input), &self.levels(input)[index]),
-            Factor::Basis(variable) => {
+        let key = |&Part { constituent, index }: &Part| match constituent {
+            Constituent::Numbers(input) => Key::Numbers(rename(input)),
+            Constituent::Gaps(input) => Key::Level(rename(input), GAP_LEVEL),
+            Constituent::Levels(input) => Key::Level(rename(input), &self.levels(input)[index]),
+            Constituent::Basis(variable) => {
                 Key::Basis(&self.formula.right.variables[variable].name, index)
             }
         };
@@ -117,7 +117,8 @@ impl Expansion {
                 let [before, after] = means.each_ref().map(|means| {
                     let inputs = Inputs::unfilled(means);
                     let value = |part: &Part| {
-                        values_of(self, part.factor, &inputs, &Selection::Run(0..1))[part.index]
+                        values_of(self, part.constituent, &inputs, &Selection::Run(0..1))
+                            [part.index]
                     };
                     let own =
                         feature.parts().iter().filter(|&&own| self.inputs_of(own).contains(&input));
@@ -188,8 +189,10 @@ impl Expansion {
         let numbers = &state.numbers;
         let means = self.profiles.means();
         let own_mean = |(input, &mean): (usize, &f64)| {
-            let Some(&gaps) = places.get(&[Factor::Gaps(input).part()][..]) else { return mean };
-            let column = places[&[Factor::Numbers(input).part()][..]];
+            let Some(&gaps) = places.get(&[Constituent::Gaps(input).part()][..]) else {
+                return mean;
+            };
+            let column = places[&[Constituent::Numbers(input).part()][..]];
             let observed = (TwoWord::ONE - numbers.means[gaps]).hi;
             let excess = (numbers.means[column] - mean).hi / observed;
             if observed > f64::EPSILON { mean + excess } else { mean }

@@ -17,7 +17,7 @@ mod tables;
 
 pub use expansion::Expansion;
 pub use faults::check_kinds;
-pub use feature::{Factor, Feature, Part};
+pub use feature::{Constituent, Feature, Part};
 pub use inputs::{Inputs, Weigh};
 pub use profile::{Profile, Profiles};
 pub use spline::Spline;

@@ -1,10 +1,10 @@
-//! Computes a term's columns, as products of its factors' columns.
+//! Computes a term's columns, as products of its constituents' columns.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use super::expansion::Expansion;
-use super::feature::{Factor, Feature, Part};
+use super::feature::{Constituent, Feature, Part};
 use super::inputs::Inputs;
 use super::program::{evaluate, powers};
 use crate::formula::Basis;
@@ -53,28 +53,30 @@ impl<'a> Evaluator<'a> {
         self.levels[input].iter().enumerate().any(is_new)
     }
 
-    /// A factor's columns, one after another. For a category, its levels' numbers.
-    pub fn values(&self, factor: Factor, rows: &Selection) -> Vec<f64> {
-        match factor {
-            Factor::Levels(input) => {
+    /// A constituent's columns, one after another. For a category, its levels' numbers.
+    pub fn values(&self, constituent: Constituent, rows: &Selection) -> Vec<f64> {
+        match constituent {
+            Constituent::Levels(input) => {
                 self.inputs.codes(input, rows).map(|code| self.levels[input][code]).collect()
             }
-            _ => values_of(&self.expansion, factor, &self.inputs, rows),
+            _ => values_of(&self.expansion, constituent, &self.inputs, rows),
         }
     }
 }
 
-/// Those of a factor of numbers, one after another.
+/// Those of a constituent of numbers, one after another.
 pub fn values_of(
     expansion: &Expansion,
-    factor: Factor,
+    constituent: Constituent,
     inputs: &Inputs,
     rows: &Selection,
 ) -> Vec<f64> {
-    let place = match factor {
-        Factor::Numbers(input) | Factor::Levels(input) => return inputs.numbers(input, rows),
-        Factor::Gaps(input) => return inputs.gaps(input, rows),
-        Factor::Basis(variable) => variable,
+    let place = match constituent {
+        Constituent::Numbers(input) | Constituent::Levels(input) => {
+            return inputs.numbers(input, rows);
+        }
+        Constituent::Gaps(input) => return inputs.gaps(input, rows),
+        Constituent::Basis(variable) => variable,
     };
     let variable = &expansion.formula.right.variables[place];
     let values = evaluate(&variable.program, inputs, rows);
@@ -86,10 +88,10 @@ pub fn values_of(
 }
 
 impl ProductColumns<'_> {
-    /// `values` are those of the part's factor.
+    /// `values` are those of the part's constituent.
     #[inline(always)]
-    fn multiply(&self, column: &mut [f64], Part { factor, index }: Part, values: &[f64]) {
-        let Factor::Levels(input) = factor else {
+    fn multiply(&self, column: &mut [f64], Part { constituent, index }: Part, values: &[f64]) {
+        let Constituent::Levels(input) = constituent else {
             let own = &values[index * column.len()..];
             column.iter_mut().zip(own).for_each(|(x, factor)| *x *= factor);
             return;
@@ -107,10 +109,10 @@ impl Compute for ProductColumns<'_> {
     fn write(&self, rows: &Selection, first: usize, origin: &[f64], out: ColumnsMut) {
         let features =
             &self.evaluator.expansion.features[self.features.start + first..][..origin.len()];
-        let mut known: Vec<(Factor, Vec<f64>)> = Vec::new();
+        let mut known: Vec<(Constituent, Vec<f64>)> = Vec::new();
         for part in features.iter().flat_map(Feature::parts) {
-            if known.iter().all(|(factor, _)| *factor != part.factor) {
-                known.push((part.factor, self.evaluator.values(part.factor, rows)));
+            if known.iter().all(|(constituent, _)| *constituent != part.constituent) {
+                known.push((part.constituent, self.evaluator.values(part.constituent, rows)));
             }
         }
         vectorised(
@@ -120,7 +122,8 @@ impl Compute for ProductColumns<'_> {
                     let column = &mut out.values[j * out.stride..][..rows.len()];
                     column.fill(1.0);
                     for &part in feature.parts() {
-                        for (_, values) in known.iter().filter(|(factor, _)| *factor == part.factor)
+                        for (_, values) in
+                            known.iter().filter(|(constituent, _)| *constituent == part.constituent)
                         {
                             self.multiply(column, part, values);
                         }

@@ -36,7 +36,7 @@ pub struct Profile {
 }
 
 /// Of some rows.
-struct Sums {
+struct ProfileSums {
     /// For each of a category's codes, if its levels are listed.
     weights: Vec<f64>,
     /// With `observed` as a weight.
@@ -95,7 +95,7 @@ impl Profile {
     }
 }
 
-impl Sums {
+impl ProfileSums {
     fn of_levels(inputs: &Inputs, input: usize, rows: &Selection, weights: &[f64]) -> Self {
         let mut sums = vec![0.0; 1 + inputs.gap_code(input)];
         inputs.codes(input, rows).zip(weights).for_each(|(code, weight)| sums[code] += weight);
@@ -171,13 +171,13 @@ impl Profiles {
             let rows = &Selection::Run(range);
             let of_input = |&j: &usize| {
                 if is_category[j] {
-                    return Sums::of_levels(inputs, j, rows, &weights);
+                    return ProfileSums::of_levels(inputs, j, rows, &weights);
                 }
-                Sums::of_numbers(&given.numbers(j, rows), &weights)
+                ProfileSums::of_numbers(&given.numbers(j, rows), &weights)
             };
             Ok((weights.iter().sum::<f64>(), read.iter().map(of_input).collect::<Vec<_>>()))
         };
-        let blank = |_| Sums { weights: Vec::new(), numbers: Profile::BLANK };
+        let blank = |_| ProfileSums { weights: Vec::new(), numbers: Profile::BLANK };
         let mut totals: Vec<_> = (0..is_category.len()).map(blank).collect();
         let mut weight = 0.0;
         if !read.is_empty() {
@@ -189,7 +189,7 @@ impl Profiles {
                 return Ok(None);
             }
         }
-        let profile = |(j, sums): (usize, Sums)| {
+        let profile = |(j, sums): (usize, ProfileSums)| {
             if is_category[j] {
                 return sums.into_levels(inputs, j, weight);
             }
@@ -221,7 +221,8 @@ impl Profiles {
         let in_chunk = |range: Range<usize>| {
             let weights = &weights[range.clone()];
             let rows = &Selection::Run(range);
-            let of_input = |&j: &usize| Sums::of_numbers(&given.numbers(j, rows), weights).numbers;
+            let of_input =
+                |&j: &usize| ProfileSums::of_numbers(&given.numbers(j, rows), weights).numbers;
             Ok(gapped.iter().map(of_input).collect::<Vec<_>>())
         };
         let mut totals = vec![Profile::BLANK; gapped.len()];

@@ -17,13 +17,13 @@ use crate::settings::Unseen;
 use crate::table::{Compute, Field, Selection, Table, TableBuilder};
 
 /// A variable of the left side.
-struct Target<'a> {
+struct LeftVariable<'a> {
     formula: Arc<Formula>,
     variable: usize,
     inputs: Inputs<'a>,
 }
 
-impl Compute for Target<'_> {
+impl Compute for LeftVariable<'_> {
     fn write(&self, rows: &Selection, _: usize, origin: &[f64], out: ColumnsMut) {
         let values =
             evaluate(&self.formula.left.variables[self.variable].program, &self.inputs, rows);
@@ -50,7 +50,8 @@ pub fn targets<'a>(
         if let Some(input) = own.column() {
             builder.pass(input, Field::Number);
         } else {
-            let target = Target { formula: formula.clone(), variable, inputs: inputs.clone() };
+            let target =
+                LeftVariable { formula: formula.clone(), variable, inputs: inputs.clone() };
             builder.compute(target, &[Field::Number], Precision::of::<f64>());
         }
     }

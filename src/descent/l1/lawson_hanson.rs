@@ -24,7 +24,7 @@ const FARTHEST_BOUND: f64 = 1e30;
 
 /// What one optimum hands to the search for the next.
 #[derive(Default)]
-pub struct Basis {
+pub struct PassiveSet {
     /// The columns that are off their kinks, in the factor's order.
     free: Vec<usize>,
     factor: UpdatedCholesky,
@@ -40,16 +40,16 @@ pub struct LawsonHanson<'a> {
 }
 
 impl<'a> LawsonHanson<'a> {
-    /// Improves a target's coefficients, whose basis may be `known`. Returns the new one if they
+    /// Improves a target's coefficients, whose passive set may be `known`. Returns the new one if they
     /// are now optimal, and so well conditioned that two words would add nothing.
     pub fn run(
         objective: &'a Objective<FromMoments>,
         target: usize,
         coef: &'a mut [f64],
-        known: Option<Basis>,
+        known: Option<PassiveSet>,
         workers: &Workers,
-    ) -> Result<Option<Basis>> {
-        let Basis { free, factor, slopes } = known.unwrap_or_default();
+    ) -> Result<Option<PassiveSet>> {
+        let PassiveSet { free, factor, slopes } = known.unwrap_or_default();
         let mut solver = Self { objective, target, coef, free, factor };
         let slopes = if let Some(slopes) = slopes {
             slopes
@@ -64,7 +64,7 @@ impl<'a> LawsonHanson<'a> {
             objective.coordinates.varying().filter(is_loose).count() <= solver.free.len();
         let is_sound =
             slopes.is_some() && is_complete && solver.factor.least_share() > SOUND_UNEXPLAINED;
-        Ok(is_sound.then_some(Basis { free: solver.free, factor: solver.factor, slopes }))
+        Ok(is_sound.then_some(PassiveSet { free: solver.free, factor: solver.factor, slopes }))
     }
 
     /// The largest first. Those that depend on them are dropped.

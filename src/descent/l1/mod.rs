@@ -8,5 +8,5 @@ mod working_set;
 
 pub use active_set::ActiveSet;
 pub use face::{Breakpoint, first_breakpoint, project};
-pub use lawson_hanson::{Basis, LawsonHanson};
+pub use lawson_hanson::{LawsonHanson, PassiveSet};
 pub use working_set::{Rounds, descend_on_working_sets, working_set};

@@ -25,13 +25,13 @@ const MOST_OF_THE_WAY: f64 = 0.999_97;
 /// Where a row lies, beside the fit.
 #[derive(Clone, Copy, PartialEq)]
 #[repr(i8)]
-pub enum Side {
+pub enum Sign {
     Above = 1,
     Below = -1,
     On = 0,
 }
 
-impl Side {
+impl Sign {
     /// How far on the wrong side of the fit a row is, whose `overshoot` is `ŷ − y`.
     #[inline(always)]
     pub fn miss(self, overshoot: f64) -> f64 {
@@ -39,9 +39,9 @@ impl Side {
     }
 }
 
-pub struct Optimum {
+pub struct Solution {
     pub step: Point,
-    pub sides: Vec<Side>,
+    pub sides: Vec<Sign>,
     /// The gradient that the duals give, which is 0 if they are in balance.
     pub imbalance: Point,
 }
@@ -97,7 +97,7 @@ pub fn minimise(
     mut weights: Vec<f64>,
     quantile: f64,
     accuracy: Accuracy,
-) -> Result<Optimum> {
+) -> Result<Solution> {
     /// The method divides by the weights' squares, so none is a smaller share of the heaviest.
     const LIGHTEST: f64 = 1e-100;
     let least = LIGHTEST * largest(weights.iter().copied());
@@ -107,7 +107,11 @@ pub fn minimise(
     let weights = &weights[..];
     let Some(mut program) = Program::new(regressors, residuals, weights, quantile)? else {
         let step = Point::zeros(regressors.x.columns());
-        return Ok(Optimum { imbalance: step.clone(), step, sides: vec![Side::On; weights.len()] });
+        return Ok(Solution {
+            imbalance: step.clone(),
+            step,
+            sides: vec![Sign::On; weights.len()],
+        });
     };
     let mut direction = Direction {
         step: Point::default(),
@@ -135,7 +139,7 @@ pub fn minimise(
     let [u, s, ..] = &program.variables;
     let scores: Vec<_> = u.iter().zip(s).map(|(&u, &s)| slope(u, s, quantile)).collect();
     let sides = (0..weights.len()).map(|i| program.side(i)).collect();
-    Ok(Optimum { imbalance: regressors.sums(&scores)?, sides, step: program.step })
+    Ok(Solution { imbalance: regressors.sums(&scores)?, sides, step: program.step })
 }
 
 impl<'a> Program<'a> {
@@ -203,12 +207,12 @@ impl<'a> Program<'a> {
         (0..self.weights.len()).all(|i| self.distances(i).iter().any(|&own| own <= DECIDED))
     }
 
-    fn side(&self, i: usize) -> Side {
+    fn side(&self, i: usize) -> Sign {
         let [u, s, ..] = &self.variables;
         match self.distances(i) {
-            [from_fit, from_bound] if from_fit < from_bound => Side::On,
-            _ if u[i] > s[i] => Side::Above,
-            _ => Side::Below,
+            [from_fit, from_bound] if from_fit < from_bound => Sign::On,
+            _ if u[i] > s[i] => Sign::Above,
+            _ => Sign::Below,
         }
     }
 
@@ -314,7 +318,7 @@ impl<'a> Program<'a> {
     fn polish(&mut self, system: &NewtonSystem, predictions: &mut [f64]) -> Result<()> {
         for _ in 0..POLISHES {
             let score = |i: usize| {
-                if self.side(i) == Side::On { self.curvatures[i] * self.residuals[i] } else { 0.0 }
+                if self.side(i) == Sign::On { self.curvatures[i] * self.residuals[i] } else { 0.0 }
             };
             let scores: Vec<_> = (0..self.weights.len()).map(score).collect();
             let step = self.regressors.solve(system, &scores, predictions)?;

@@ -10,12 +10,12 @@ use crate::objective::{Check, Context, FromRows};
 use crate::solve::Roles;
 
 pub struct Lockstep {
-    members: Vec<Member>,
+    members: Vec<QuantileTrack>,
     /// A quantile that is this near its optimum waits for the others.
     tol: Option<f64>,
 }
 
-struct Member {
+struct QuantileTrack {
     rule: Preprocessing,
     /// From its optimum. `None` once it has moved.
     distance: Option<f64>,
@@ -29,7 +29,7 @@ impl Lockstep {
         basis: Option<&[usize]>,
         tol: Option<f64>,
     ) -> Rules<FromRows<Check>> {
-        let member = |_| Member {
+        let member = |_| QuantileTrack {
             rule: Preprocessing::new(roles.clone(), basis.map(<[usize]>::to_vec)),
             distance: None,
         };
@@ -51,11 +51,11 @@ impl JointRule<FromRows<Check>> for Lockstep {
 
     fn step(&mut self, objective: &Quantiles, positions: &mut [At], cx: Context) -> Result<()> {
         let is_close =
-            |own: &Member| own.distance.zip(self.tol).is_some_and(|(own, tol)| own <= tol);
+            |own: &QuantileTrack| own.distance.zip(self.tol).is_some_and(|(own, tol)| own <= tol);
         let pairs = self.members.iter_mut().zip(positions);
         let mut moving: Vec<_> = pairs.filter(|(member, _)| !is_close(member)).collect();
         // Most of a step runs on one thread, so the quantiles share the threads.
-        let step = |(member, at): &mut (&mut Member, &mut At), workers: &Workers| {
+        let step = |(member, at): &mut (&mut QuantileTrack, &mut At), workers: &Workers| {
             member.distance = None;
             member.rule.step(objective, at, Context { workers, ..cx })
         };
@@ -69,7 +69,7 @@ impl JointRule<FromRows<Check>> for Lockstep {
         positions: &mut [At],
         cx: Context,
     ) -> Result<f64> {
-        let measure = |(Member { rule, distance }, at): (&mut Member, &At)| {
+        let measure = |(QuantileTrack { rule, distance }, at): (&mut QuantileTrack, &At)| {
             Ok(*distance.get_or_insert_with(|| rule.distance(objective, at)))
         };
         let mut farthest = 0.0f64;

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use ndarray::Array2;
 
-use super::interior_point::{Optimum, Side, minimise};
+use super::interior_point::{Sign, Solution, minimise};
 use super::slab::{Glob, Sizes, Slab, nearest, sample};
 use super::smoothed::{Curvature, NewtonStep};
 use super::weighted::Regressors;
@@ -60,7 +60,7 @@ pub struct Preprocessing {
     /// The rows of the last slab.
     slab: Vec<usize>,
     /// Where the duals of the last step say that each row lies. A sample's say nothing.
-    sides: Vec<Side>,
+    sides: Vec<Sign>,
     /// The rows that lie elsewhere.
     misplaced: Vec<usize>,
     /// The gradient that those duals give, in standardised units. It is infinite if the last step came up
@@ -164,14 +164,14 @@ impl Preprocessing {
             }
             Phase::Slab { done: 0, size } => {
                 let rounding = rounding(objective, at);
-                self.sides = vec![Side::On; residuals.len()];
+                self.sides = vec![Sign::On; residuals.len()];
                 let rows = self.sides.iter_mut().zip(residuals);
                 vectorised(
                     #[inline(always)]
                     move || {
                         for (side, &residual) in rows {
-                            let off = if residual < 0.0 { Side::Above } else { Side::Below };
-                            *side = if residual.abs() <= rounding { Side::On } else { off };
+                            let off = if residual < 0.0 { Sign::Above } else { Sign::Below };
+                            *side = if residual.abs() <= rounding { Sign::On } else { off };
                         }
                     },
                 );
@@ -245,7 +245,7 @@ impl Preprocessing {
         objective: &Quantiles,
         at: &mut At,
         cx: Context,
-    ) -> Result<(Optimum, bool)> {
+    ) -> Result<(Solution, bool)> {
         let FromRows { weights, loss } = &objective.source;
         let quantile = loss.quantiles[at.target];
         let x = cx.rows()?.x;
@@ -295,7 +295,7 @@ impl Preprocessing {
             minimise(regressors, residuals, weights, quantile, accuracy)
         })?;
         let mut globs = others.iter().zip(&optimum.sides[rows.len()..]);
-        let has_met_glob = globs.any(|(glob, &side)| glob.side != Side::On && glob.side != side);
+        let has_met_glob = globs.any(|(glob, &side)| glob.side != Sign::On && glob.side != side);
         Ok((optimum, has_met_glob))
     }
 
@@ -324,7 +324,7 @@ impl Preprocessing {
         let picked = self.pick(objective, at, cx.rows()?.x);
         let is_all = picked.is_none();
         let rows = picked.unwrap_or_else(|| objective.source.weights.live_rows().collect());
-        let (Optimum { step, sides, imbalance }, has_met_glob) =
+        let (Solution { step, sides, imbalance }, has_met_glob) =
             self.solve(&rows, objective, at, cx)?;
         at.point.combine(&step, |own, change| own + change);
         // Where y is mostly one value, the answer is flat, and not just nearly so.
@@ -334,7 +334,7 @@ impl Preprocessing {
             *own = if (*own * spread).abs() <= noise { 0.0 } else { *own };
         }
         if is_all {
-            self.sides = vec![Side::On; at.estimate.residuals.len()];
+            self.sides = vec![Sign::On; at.estimate.residuals.len()];
             self.has_solved_all = true;
         }
         if !self.sides.is_empty() {
@@ -361,7 +361,7 @@ impl Preprocessing {
         let residuals = &at.estimate.residuals;
         let rounding = rounding(objective, at);
         let miss = |row: usize| self.sides[row].miss(residuals[row]) - rounding;
-        let is_misplaced = move |(side, &residual): (&Side, &f64)| side.miss(residual) > rounding;
+        let is_misplaced = move |(side, &residual): (&Sign, &f64)| side.miss(residual) > rounding;
         let in_run = |run: Range<usize>| {
             self.sides[run.clone()].iter().zip(&residuals[run]).map(is_misplaced)
         };

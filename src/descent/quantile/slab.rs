@@ -5,7 +5,7 @@
 
 use ndarray::{Array2, ShapeBuilder};
 
-use super::interior_point::Side;
+use super::interior_point::Sign;
 use crate::error::{Result, zeros};
 use crate::kernels::{ColumnsMut, Summand, Workers, dot, positions, sum, vectorised};
 use crate::objective::RowWeights;
@@ -129,7 +129,7 @@ impl Slab {
 
 /// The rows on one side of the fit, as their mean. The name is Portnoy and Koenker's.
 pub struct Glob {
-    pub side: Side,
+    pub side: Sign,
     x: Vec<f64>,
     residual: f64,
     weight: f64,
@@ -141,12 +141,12 @@ impl Glob {
         x: &Table,
         origin: &[f64],
         picked: &[usize],
-        sides: &[Side],
+        sides: &[Sign],
         overshoots: &[f64],
         weights: &[f64],
         workers: &Workers,
     ) -> Result<Vec<Self>> {
-        const SIDES: [Side; 3] = [Side::Above, Side::Below, Side::On];
+        const SIDES: [Sign; 3] = [Sign::Above, Sign::Below, Sign::On];
         let blank = |side| Self { side, x: vec![0.0; x.columns()], residual: 0.0, weight: 0.0 };
         let of_chunk = |rows: std::ops::Range<usize>| {
             let [first, end] =
