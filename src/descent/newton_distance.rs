@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::rule::{Gradient, Rule};
 use crate::error::Result;
-use crate::kernels::{TwoWord, TwoWordVec};
+use crate::kernels::{TwoWord, TwoWordVec, sum_over};
 use crate::objective::{Context, Coordinates, FromMoments, Objective, Position};
 use crate::solve::{Factored, Workspace};
 
@@ -100,9 +100,13 @@ impl NewtonDistance {
             iterate.error = BackwardError::new(&self.hessian, at, slopes.rounded());
             iterate.folded.copy_from(&at.cache.coef);
             self.hessian.factor.fold(&mut iterate.folded, &mut self.work);
-            let pairs = iterate.folded.iter().zip(iterate.optimum.iter()).zip(&coordinates.spreads);
-            let squares = pairs.map(|((here, there), spread)| ((here - there).hi * spread).powi(2));
-            iterate.gap = squares.sum::<f64>().sqrt();
+            let Iterate { folded, optimum, .. } = &iterate;
+            let words =
+                [&optimum.hi[..], &optimum.lo, &folded.hi, &folded.lo, &coordinates.spreads];
+            let squares = sum_over(words, |[there, there_low, here, here_low, spread]| {
+                (((here - there) + (here_low - there_low)) * spread).powi(2)
+            });
+            iterate.gap = squares.sqrt();
         }
         if self.iterates.iter().any(|own| own.gap * APPROACH <= own.step_norm) {
             self.locate_optima(coordinates);
@@ -152,18 +156,21 @@ impl BackwardError {
     fn new(hessian: &Factored, at: &Position<FromMoments>, slopes: &[f64]) -> Self {
         let Factored { gram, norms, factor, .. } = hessian;
         let dependence = &factor.dependence;
-        let terms = at.point.coefs().iter().zip(norms).map(|(coef, norm)| coef.abs() * norm);
-        let size = gram.norm(gram.size() + at.target) + terms.sum::<f64>();
+        let terms = sum_over([at.point.coefs(), norms], |[coef, norm]| coef.abs() * norm);
+        let size = gram.norm(gram.size() + at.target) + terms;
         let beyond =
             |j: usize, excused: f64| (slopes[j].abs() - excused) / norms[j].max(f64::MIN_POSITIVE);
         let residual_norm = (at.loss * gram.weight.hi).sqrt();
         let related = dependence.relations.iter().map(|r| (r.column, r.error + r.noise));
         let constant = dependence.constant.iter().map(|&j| (j, gram.rounding[j].own));
         let on_others = related.chain(constant).map(|(j, error)| beyond(j, error * residual_norm));
-        let on_basis = dependence.basis.iter().map(|&j| beyond(j, 0.0));
+        // A comparison is quicker than a division, which few of the columns then need.
+        let on_basis = dependence.basis.iter().fold(0.0, |most, &j| {
+            if slopes[j].abs() > most * norms[j] { beyond(j, 0.0).max(most) } else { most }
+        });
         let relative = |largest: f64| if largest > 0.0 { largest / size } else { 0.0 };
         Self {
-            on_basis: relative(on_basis.fold(0.0, f64::max)),
+            on_basis: relative(on_basis),
             on_other_columns: relative(on_others.fold(0.0, f64::max)),
         }
     }

@@ -133,15 +133,16 @@ impl RoundedCholesky {
         if self.basis.is_empty() {
             return sides.fill(0.0);
         }
+        let units: Vec<_> = self.norms.iter().map(|norm| norm.recip()).collect();
         let mut scaled = Vec::with_capacity(sides.len());
         for b in sides.chunks(len) {
-            scaled.extend(self.basis.iter().zip(&self.norms).map(|(&j, norm)| b[j] / norm));
+            scaled.extend(self.basis.iter().zip(&units).map(|(&j, unit)| b[j] * unit));
         }
         self.solve_correlations(&mut scaled, sides.len() / len);
         sides.fill(0.0);
         for (b, solved) in sides.chunks_mut(len).zip(scaled.chunks(self.basis.len())) {
-            for ((&j, norm), solved) in self.basis.iter().zip(&self.norms).zip(solved) {
-                b[j] = solved / norm;
+            for ((&j, unit), solved) in self.basis.iter().zip(&units).zip(solved) {
+                b[j] = solved * unit;
             }
         }
     }

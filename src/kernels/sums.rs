@@ -36,12 +36,24 @@ impl Summand {
     }
 }
 
-/// In partial sums, so that no term waits for the one before.
 pub fn sum(values: &[f64]) -> f64 {
-    let (runs, rest) = values.as_chunks::<{ LINES * LANES }>();
-    let add =
-        |sums: [f64; LINES * LANES], run: &[f64; LINES * LANES]| from_fn(|j| sums[j] + run[j]);
-    runs.iter().fold([0.0; LINES * LANES], add).iter().chain(rest).sum()
+    sum_over([values], |[value]| value)
+}
+
+/// Adds up a `term` of some vectors' entries, over the length of the first. Partial sums spare each term
+/// the wait for the one before.
+#[inline(always)]
+pub fn sum_over<const N: usize>(vectors: [&[f64]; N], term: impl Fn([f64; N]) -> f64) -> f64 {
+    const PARTS: usize = LINES * LANES;
+    let len = vectors[0].len();
+    let runs = vectors.map(|vector| vector[..len].as_chunks::<PARTS>().0);
+    let mut parts = [0.0; PARTS];
+    for run in 0..len / PARTS {
+        let entries = runs.map(|own| own[run]);
+        parts = from_fn(|j| parts[j] + term(entries.map(|own| own[j])));
+    }
+    let rest = (len - len % PARTS..len).map(|i| term(vectors.map(|vector| vector[i])));
+    parts.into_iter().chain(rest).sum()
 }
 
 /// The values of a view, if its rows are short and follow each other.

@@ -4,9 +4,9 @@
 //! and scales each step by its column's variance, which is the same as descending on standardised
 //! columns but needs no copy of them.
 
-use super::point::{FinePoint, Point, norm};
+use super::point::{FinePoint, Point};
 use super::standardisation::Standardisation;
-use crate::kernels::TwoWord;
+use crate::kernels::{TwoWord, sum_over};
 
 #[derive(Clone)]
 pub struct Coordinates {
@@ -107,7 +107,7 @@ impl Coordinates {
 
     /// The norm of coefficients in standardised units.
     pub fn norm(&self, coef: &[f64]) -> f64 {
-        norm(coef.iter().zip(&self.spreads).map(|(coef, spread)| coef * spread))
+        sum_over([coef, &self.spreads], |[coef, spread]| (coef * spread).powi(2)).sqrt()
     }
 
     pub(super) fn step_scales(&self, ridge: &[f64]) -> Point {

@@ -2,7 +2,6 @@
 
 use super::loss::Loss;
 use super::penalised::Objective;
-use super::point::norm;
 use super::source::{Position, Source};
 
 /// Counts as near the optimum. The loss is quadratic in the distance, so float64 sees it stop
@@ -41,6 +40,7 @@ impl<S: Source> Objective<S> {
         let typical = self.source.loss().typical_residual(&at.estimate);
         let unit = typical.map_or(target_size, |size| size.min(target_size))
             + CANCELLATION * coordinates.norm(at.point.coefs());
-        norm(slopes.chain([at.gradient.bias])) / unit
+        let squares: f64 = slopes.chain([at.gradient.bias]).map(|slope| slope * slope).sum();
+        squares.sqrt() / unit
     }
 }

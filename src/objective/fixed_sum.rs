@@ -94,6 +94,9 @@ impl Penalty {
 
     /// Brings coefficients within their bounds, and to their sum. Each gives way by its scale.
     pub fn confine(&self, coef: &mut [f64], scales: &[f64]) {
+        if !self.is_constrained() {
+            return;
+        }
         for (j, coef) in coef.iter_mut().enumerate() {
             *coef = self.clamp(j, *coef);
         }

@@ -3,7 +3,7 @@
 //! The ridge term is the *smooth* part, and solvers ask for its slope and its curvature. The rest is
 //! linear between its *kinks*, of which a bound is one. Solvers ask where those lie, and for its prox.
 
-use crate::kernels::{TwoWord, TwoWordVec};
+use crate::kernels::{TwoWord, TwoWordVec, sum_over};
 use crate::settings::{Constraint, Limits, Settings};
 use crate::solve::Gram;
 use crate::state::Rounding;
@@ -12,6 +12,7 @@ use crate::state::Rounding;
 pub struct Penalty {
     l1: Vec<f64>,
     l2: Vec<f64>,
+    /// For each coefficient, or none at all.
     constraints: Vec<Constraint>,
     /// What the summed coefficients add up to.
     total: Option<f64>,
@@ -35,10 +36,11 @@ impl Penalty {
     pub fn new(settings: &Settings, features: usize) -> Self {
         let part =
             |share: f64| settings.alpha.iter().cycle().take(features).map(|a| a * share).collect();
+        let constrained = if settings.is_constrained() { features } else { 0 };
         Self {
             l1: part(settings.l1_ratio),
             l2: part(1.0 - settings.l1_ratio),
-            constraints: vec![Constraint::on_numbers(settings); features],
+            constraints: vec![Constraint::on_numbers(settings); constrained],
             total: settings.sum_to,
         }
     }
@@ -69,7 +71,8 @@ impl Penalty {
     /// A summed coefficient that is left out must be 0.
     pub fn of_columns(&self, columns: &[usize]) -> Self {
         let pick = |values: &[f64]| columns.iter().map(|&j| values[j]).collect();
-        let constraints = columns.iter().map(|&j| self.constraints[j]).collect();
+        let constraints =
+            columns.iter().filter_map(|&j| self.constraints.get(j).copied()).collect();
         Self { l1: pick(&self.l1), l2: pick(&self.l2), constraints, ..*self }
     }
 
@@ -94,8 +97,7 @@ impl Penalty {
 
     /// Twice the penalty, as the loss is twice the objective.
     pub fn doubled(&self, coef: &[f64]) -> f64 {
-        let terms = coef.iter().zip(&self.l1).zip(&self.l2);
-        terms.map(|((w, l1), l2)| 2.0 * l1 * w.abs() + l2 * w * w).sum()
+        sum_over([coef, &self.l1, &self.l2], |[w, l1, l2]| 2.0 * l1 * w.abs() + l2 * w * w)
     }
 
     /// What it adds to the Hessian, which is a diagonal.
@@ -120,7 +122,7 @@ impl Penalty {
     }
 
     fn limits(&self, column: usize) -> Limits {
-        self.constraints[column].limits
+        self.constraints.get(column).map_or(Limits::OPEN, |own| own.limits)
     }
 
     pub(super) fn total(&self) -> Option<f64> {
@@ -133,7 +135,7 @@ impl Penalty {
     }
 
     pub fn is_summed(&self, column: usize) -> bool {
-        self.constraints[column].is_summed
+        self.constraints.get(column).is_some_and(|own| own.is_summed)
     }
 
     pub(super) fn summed(&self) -> impl Iterator<Item = usize> {

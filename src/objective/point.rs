@@ -105,10 +105,6 @@ impl FinePoint {
     }
 }
 
-pub(super) fn norm(values: impl Iterator<Item = f64>) -> f64 {
-    values.map(|value| value * value).sum::<f64>().sqrt()
-}
-
 impl From<&Point> for FinePoint {
     fn from(point: &Point) -> Self {
         Self { coef: point.coefs().iter().copied().collect(), bias: point.bias.into() }

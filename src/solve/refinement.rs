@@ -1,7 +1,7 @@
 //! Solutions in two words from a solver in float64, for a band of right-hand sides at once.
 
 use super::System;
-use crate::kernels::{TwoWordVec, vectorised};
+use crate::kernels::{TwoWordVec, sum_over, vectorised};
 
 /// Each gains at least four digits.
 pub const MOST_REFINEMENTS: usize = 6;
@@ -10,7 +10,7 @@ const LAST_CORRECTION: f64 = 1e-13;
 
 /// Sizes are weighed by the columns' `norms`.
 pub fn is_last_correction(correction: &[f64], solution: &[f64], norms: &[f64]) -> bool {
-    let size = |x: &[f64]| x.iter().zip(norms).map(|(x, norm)| (x * norm).abs()).sum::<f64>();
+    let size = |x: &[f64]| sum_over([x, norms], |[x, norm]| (x * norm).abs());
     size(correction) <= LAST_CORRECTION * size(solution)
 }
 
