@@ -8,7 +8,7 @@ use crate::kernels::{Triangle, TwoWord, TwoWordVec};
 
 /// Where a kept column of the derived fit comes from.
 #[derive(Clone, Copy)]
-pub enum Source {
+pub enum Ancestor {
     /// A kept column of the base.
     Column(usize),
     /// The base's fit to one of its first targets.
@@ -19,7 +19,7 @@ pub enum Source {
 pub struct Derivation<'a> {
     pub base: &'a Covariance,
     pub derived: &'a Covariance,
-    pub sources: Vec<Source>,
+    pub ancestors: Vec<Ancestor>,
 }
 
 impl Derivation<'_> {
@@ -31,10 +31,10 @@ impl Derivation<'_> {
     pub fn impose(&self, target: usize, less: &[f64]) {
         let optimum = self.derived.optimum(target);
         let mut coef = TwoWordVec::zeros(self.base.gram().size());
-        for (&source, own) in self.sources.iter().zip(optimum.coef.iter()) {
-            match source {
-                Source::Column(j) => coef.set(j, coef.get(j) + own),
-                Source::Fitted(k) => coef.add_scaled(own, &self.base.optimum(k).coef),
+        for (&ancestor, own) in self.ancestors.iter().zip(optimum.coef.iter()) {
+            match ancestor {
+                Ancestor::Column(j) => coef.set(j, coef.get(j) + own),
+                Ancestor::Fitted(k) => coef.add_scaled(own, &self.base.optimum(k).coef),
             }
         }
         self.base.impose(self.first_target() + target, coef, less, optimum.left);
@@ -53,8 +53,8 @@ impl Derivation<'_> {
         }
         let mut entries = vec![None; 1 + base.roles().layout.width];
         entries[0] = Some(0);
-        for (&source, &place) in self.sources.iter().zip(&derived.reduction.kept) {
-            if let Source::Column(j) = source {
+        for (&ancestor, &place) in self.ancestors.iter().zip(&derived.reduction.kept) {
+            if let Ancestor::Column(j) = ancestor {
                 entries[1 + base.reduction.kept[j]] = Some(1 + place);
             }
         }
@@ -77,9 +77,9 @@ impl Derivation<'_> {
     /// A centred row of the derived fit, from the base's entries.
     fn row(&self, entry: impl Fn(usize) -> TwoWord) -> Vec<TwoWord> {
         let columns: TwoWordVec = (1..=self.base.gram().size()).map(&entry).collect();
-        let combined = self.sources.iter().map(|&source| match source {
-            Source::Column(j) => columns.get(j),
-            Source::Fitted(k) => self.base.optimum(k).coef.dot(&columns),
+        let combined = self.ancestors.iter().map(|&ancestor| match ancestor {
+            Ancestor::Column(j) => columns.get(j),
+            Ancestor::Fitted(k) => self.base.optimum(k).coef.dot(&columns),
         });
         [entry(0)].into_iter().chain(combined).collect()
     }
@@ -89,7 +89,7 @@ impl Derivation<'_> {
         let ratio = self.derived.exact_df / self.base.exact_df;
         let one_side: Vec<_> =
             (0..of_base.columns()).map(|i| self.row(|j| of_base[(i, j)])).collect();
-        let size = 1 + self.sources.len();
+        let size = 1 + self.ancestors.len();
         let rows: Vec<_> = (0..size).map(|i| self.row(|j| one_side[j][i])).collect();
         let mut products = Triangle::zeros(size, size);
         products.update(|i, j, product| *product = rows[i][j] * ratio);

@@ -44,7 +44,7 @@ mod totals;
 mod wald;
 
 pub use covariance::{Covariance, NO_RESIDUAL, Optimum};
-pub use derived::{Derivation, Source};
+pub use derived::{Ancestor, Derivation};
 pub use design::Design;
 pub use errors::Inference;
 #[cfg(feature = "python")]

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use super::projection::{Slopes, projected};
 use crate::design::{Coding, Kind, Schema};
 use crate::error::{Error, Result};
-use crate::inference::{Covariance, Derivation, Inference, Meat, Source};
+use crate::inference::{Ancestor, Covariance, Derivation, Inference, Meat};
 use crate::kernels::Workers;
 use crate::settings::Settings;
 use crate::solve::{Gram, Reduction, Roles};
@@ -107,7 +107,7 @@ impl Stages {
 
     /// Where each of the second stage's kept columns stands in the first. `None` unless the two have the
     /// same dummies.
-    fn sources(&self, roles: &Roles, coding: &Coding) -> Option<Vec<Source>> {
+    fn ancestors(&self, roles: &Roles, coding: &Coding) -> Option<Vec<Ancestor>> {
         let dummies = |roles: &Roles| -> Vec<usize> {
             roles.layout.categories.iter().map(|own| own.coefs.len()).collect()
         };
@@ -116,20 +116,20 @@ impl Stages {
             return None;
         }
         let mut exogenous = 0..self.first.gram().size();
-        let source = |place: usize| match self
+        let ancestor = |place: usize| match self
             .endogenous
             .binary_search(&coding.coefficient(place).feature)
         {
-            Ok(k) => Some(Source::Fitted(k)),
-            Err(_) => exogenous.next().map(Source::Column),
+            Ok(k) => Some(Ancestor::Fitted(k)),
+            Err(_) => exogenous.next().map(Ancestor::Column),
         };
-        roles.kept().into_iter().map(source).collect()
+        roles.kept().into_iter().map(ancestor).collect()
     }
 
     /// The second stage as the first one's pass for errors can serve it, if it can.
     pub fn derivation<'a>(&'a self, second: &Inference<'a>) -> Option<Derivation<'a>> {
-        let sources = self.sources(second.covariance.roles(), &second.coding)?;
-        Some(Derivation { base: &self.first, derived: second.covariance, sources })
+        let ancestors = self.ancestors(second.covariance.roles(), &second.coding)?;
+        Some(Derivation { base: &self.first, derived: second.covariance, ancestors })
     }
 
     /// The first stage, whose last targets then have the second one's residuals if its pass can serve that.
@@ -150,16 +150,16 @@ impl Stages {
         coding: &Coding,
         workers: &Workers,
     ) -> Result<(Reduction, Gram)> {
-        let Some(sources) = self.sources(&roles, coding) else {
+        let Some(ancestors) = self.ancestors(&roles, coding) else {
             return Reduction::new(self.second.clone(), roles, &[], workers);
         };
         let kept = self.first.gram().size();
-        let in_first = |source: Source| match source {
-            Source::Column(j) => j,
-            Source::Fitted(k) => kept + k,
+        let in_first = |ancestor: Ancestor| match ancestor {
+            Ancestor::Column(j) => j,
+            Ancestor::Fitted(k) => kept + k,
         };
         let targets = (0..self.slopes.len()).map(|target| kept + self.endogenous.len() + target);
-        let alike: Vec<_> = sources.into_iter().map(in_first).chain(targets).collect();
+        let alike: Vec<_> = ancestors.into_iter().map(in_first).chain(targets).collect();
         let found =
             self.first.reduction.of_alike(self.second.clone(), roles.clone(), &alike, workers)?;
         found.map_or_else(|| Reduction::new(self.second.clone(), roles, &[], workers), Ok)

@@ -52,15 +52,15 @@ impl SimdPath {
     }
 
     pub(super) fn lanes(self) -> usize {
-        struct Lanes;
-        impl WithSimd for Lanes {
+        struct Count;
+        impl WithSimd for Count {
             type Output = usize;
 
             fn with_simd<S: Simd>(self, _: S) -> usize {
                 S::F64_LANES
             }
         }
-        self.run(Lanes)
+        self.run(Count)
     }
 
     #[cfg(target_arch = "x86_64")]

@@ -10,7 +10,7 @@ use crate::objective::{Check, Context, FromRows};
 use crate::solve::Roles;
 
 pub struct Lockstep {
-    members: Vec<QuantileTrack>,
+    tracks: Vec<QuantileTrack>,
     /// A quantile that is this near its optimum waits for the others.
     tol: Option<f64>,
 }
@@ -29,22 +29,22 @@ impl Lockstep {
         basis: Option<&[usize]>,
         tol: Option<f64>,
     ) -> Rules<FromRows<Check>> {
-        let member = |_| QuantileTrack {
+        let track = |_| QuantileTrack {
             rule: Preprocessing::new(roles.clone(), basis.map(<[usize]>::to_vec)),
             distance: None,
         };
-        vec![Box::new(Self { members: (0..targets).map(member).collect(), tol })]
+        vec![Box::new(Self { tracks: (0..targets).map(track).collect(), tol })]
     }
 }
 
 impl JointRule<FromRows<Check>> for Lockstep {
     fn targets(&self) -> usize {
-        self.members.len()
+        self.tracks.len()
     }
 
     fn evaluate(&mut self, objective: &Quantiles, positions: &mut [At], cx: Context) -> Result<()> {
-        for member in &mut self.members {
-            member.distance = None;
+        for track in &mut self.tracks {
+            track.distance = None;
         }
         objective.evaluate_together(positions.iter_mut().collect(), cx)
     }
@@ -52,12 +52,12 @@ impl JointRule<FromRows<Check>> for Lockstep {
     fn step(&mut self, objective: &Quantiles, positions: &mut [At], cx: Context) -> Result<()> {
         let is_close =
             |own: &QuantileTrack| own.distance.zip(self.tol).is_some_and(|(own, tol)| own <= tol);
-        let pairs = self.members.iter_mut().zip(positions);
-        let mut moving: Vec<_> = pairs.filter(|(member, _)| !is_close(member)).collect();
+        let pairs = self.tracks.iter_mut().zip(positions);
+        let mut moving: Vec<_> = pairs.filter(|(track, _)| !is_close(track)).collect();
         // Most of a step runs on one thread, so the quantiles share the threads.
-        let step = |(member, at): &mut (&mut QuantileTrack, &mut At), workers: &Workers| {
-            member.distance = None;
-            member.rule.step(objective, at, Context { workers, ..cx })
+        let step = |(track, at): &mut (&mut QuantileTrack, &mut At), workers: &Workers| {
+            track.distance = None;
+            track.rule.step(objective, at, Context { workers, ..cx })
         };
         cx.workers.fold_long(moving.iter_mut(), step, drop)?;
         objective.evaluate_together(moving.into_iter().map(|(_, at)| at).collect(), cx)
@@ -73,7 +73,7 @@ impl JointRule<FromRows<Check>> for Lockstep {
             Ok(*distance.get_or_insert_with(|| rule.distance(objective, at)))
         };
         let mut farthest = 0.0f64;
-        let pairs = self.members.iter_mut().zip(&*positions);
+        let pairs = self.tracks.iter_mut().zip(&*positions);
         cx.workers.fold(pairs, measure, |own| farthest = farthest.max(own.min(f64::MAX)))?;
         Ok(farthest)
     }
