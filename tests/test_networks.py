@@ -155,6 +155,27 @@ def test_uneven_weights_cost_neither_rank_nor_digits(rng, categories, span):
         assert model.coef_[0] == pytest.approx(slope, rel=1e-9)
 
 
+@pytest.mark.parametrize(("firms", "weight"), [(300, 2e-4), (2100, 1e-3), (20_000, 1)])
+def test_huge_effects_along_a_chain_cost_the_slope_no_digit(rng, firms, weight):
+    # Two workers stay at each firm. One more moves to the next, so the effects fit its rows.
+    each = np.arange(firms)
+    firm = np.r_[each.repeat(6), each[:-1], each[1:]]
+    worker = np.r_[np.arange(6 * firms) // 3, np.tile(2 * firms + each[:-1], 2)]
+    x, noise = rng.integers(-9, 10, (2, len(firm)))
+    y = 2 * x + noise
+    stayers = [own[: 6 * firms].reshape(-1, 3) for own in (x, y)]
+    within_x, within_y = (3 * own - own.sum(axis=1, keepdims=True) for own in stayers)
+    frame = {
+        "x": x + np.round(1e9 * firm / firms),
+        "y": y + np.round(1e9 * np.cos(9 * firm / firms)),
+        "worker": worker,
+        "firm": firm,
+    }
+    weights = np.where(worker < 2 * firms, 1, weight)
+    model = Regressor("y ~ x | worker + firm").fit(frame, sample_weight=weights)
+    assert_allclose(model.coef_[0], np.sum(within_x * within_y) / np.sum(within_x**2), 1e-12)
+
+
 @pytest.mark.parametrize("weight", [1e-3, 1e-6, 1e-10, 1e-14])
 @pytest.mark.parametrize("sizes", [(90, 80), (90, 80, 70), (900, 800), (900, 800, 700)])
 def test_one_light_row_between_two_blocks_is_fitted_or_refused(rng, sizes, weight):

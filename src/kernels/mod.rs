@@ -59,7 +59,7 @@ pub use scatter::Scatter;
 pub use select::{order_statistics, positions};
 pub use simd::{SimdPath, vectorised};
 pub use sparse_cholesky::SparseCholesky;
-pub use sums::{Summand, sum, sum_over};
+pub use sums::{Summand, largest_size, sum, sum_over};
 pub use triangle::Triangle;
 pub use two_word::TwoWord;
 pub use two_word_matrix::TwoWordMatrix;

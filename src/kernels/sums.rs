@@ -56,6 +56,11 @@ pub fn sum_over<const N: usize>(vectors: [&[f64]; N], term: impl Fn([f64; N]) ->
     parts.into_iter().chain(rest).sum()
 }
 
+/// The largest absolute value, or 0 if there is none.
+pub fn largest_size(values: &[f64]) -> f64 {
+    values.iter().fold(0.0, |most, value| value.abs().max(most))
+}
+
 /// The values of a view, if its rows are short and follow each other.
 #[inline(always)]
 fn short_values<T>(view: ArrayView2<'_, T>) -> Option<&[T]> {

@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::design::Coding;
 use crate::fitting::Fit;
+use crate::kernels::{dot, largest_size};
 use crate::settings::{Settings, Unseen};
 use crate::state::{ConnectedSets, Layout};
 use crate::table::{Indicators, Slot, Table};
@@ -122,8 +123,8 @@ impl<'a> Linkage<'a> {
             shares.insert(0, (1.0 - shares.iter().sum::<f64>()).max(f64::EPSILON));
             effects.insert(0, 0.0);
         }
-        let mean = crate::kernels::dot(&shares, &effects);
-        let size = effects.iter().fold(0.0, |most, effect| effect.abs().max(most));
+        let mean = dot(&shares, &effects);
+        let size = largest_size(&effects);
         for effect in &mut effects {
             *effect -= mean;
         }

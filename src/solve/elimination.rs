@@ -5,55 +5,30 @@
 
 use std::borrow::Cow;
 
+use super::correction::{Projection, correct_effects};
 use super::gram::Gram;
-use super::iterative::{CORRECTION, FULL, too_weak};
+use super::iterative::FULL;
 use super::network::Network;
 use super::ties::BAND;
 use crate::error::Result;
-use crate::kernels::{TwoWord, TwoWordVec, TwoWords, Workers, dot};
+use crate::kernels::{TwoWord, TwoWordVec, Workers, dot};
 use crate::state::{Moments, RESOLUTION, State};
 
 /// If every column keeps this share of its variance, the effects cost at most two digits.
 const LEAST_KEPT_SHARE: f64 = 1e-2;
 /// Effects that cancel each other can have squares this many times what they leave, and cost no more.
 const MOST_EFFECTS: f64 = 1e3;
-const MOST_REFINEMENTS: usize = 6;
-/// Beside so few levels, this many columns take less time than starting a thread.
-const FEW_COLUMNS: usize = 16;
 
 pub struct Elimination {
     pub network: Network,
     /// For each kept column and then each target, the effects that best reproduce it, less its centre.
     pub effects: Vec<TwoWordVec>,
-
     /// For each kept column, whether float64 would cost digits of what the effects leave of its rows.
     pub cancels: Vec<bool>,
     /// Whether sums in float64 are enough.
     pub is_well_conditioned: bool,
     /// The effects whose sums are 1 at each category's first level, if a band had room for them.
     pub of_baselines: Option<Vec<f64>>,
-}
-
-/// One column's effects so far. Once they are refined, it has their last step, and the sums by
-/// level that were left before that.
-struct Projection<'a> {
-    sums: &'a TwoWordVec,
-    effects: TwoWordVec,
-    step: Vec<f64>,
-    left: TwoWordVec,
-}
-
-impl<'a> Projection<'a> {
-    fn new(sums: &'a TwoWordVec, effects: TwoWordVec) -> Self {
-        Self { sums, effects, step: Vec::new(), left: TwoWordVec::default() }
-    }
-
-    /// The part of two columns' product that the effects account for. With the sums that are left,
-    /// its error is the square of the effects' own.
-    fn explained_with(&self, other: &Self) -> TwoWord {
-        self.effects.dot(other.sums) - dot(&self.step, other.sums.rounded())
-            + other.effects.dot(&self.left)
-    }
 }
 
 /// A product in float64, with so few terms to a sum that it rounds no more than they did.
@@ -67,59 +42,11 @@ fn widened(values: Vec<f64>) -> TwoWordVec {
     TwoWordVec { lo: vec![0.0; values.len()], hi: values }
 }
 
-/// Corrects a band of columns' effects by what they leave of the sums, in two words. It stops once
-/// the next round would explain nothing of note beside the columns' `squares`.
-fn correct_effects(
-    band: &mut [&mut Projection],
-    squares: &[f64],
-    network: &Network,
-    workers: &Workers,
-) -> Result<()> {
-    /// Less of the squares than this is beyond float64's digits of the effects.
-    const NEGLIGIBLE: f64 = (f64::EPSILON / 8.0) * (f64::EPSILON / 8.0);
-    /// Each round gains as many digits as the last, to within this factor.
-    const MARGIN: f64 = 1e6;
-    /// Squares hide the light levels, so among uneven weights a step must also be this small beside the effects.
-    const SETTLED: f64 = 1e-9;
-    let largest = |values: &[f64]| values.iter().fold(0.0, |most, value| value.abs().max(most));
-    let weight = network.state.numbers.weight.hi;
-    let tolerance = if network.is_uneven { FULL } else { CORRECTION };
-    // A factor's correction has as many digits as its first answer, where steps stop at their tolerance.
-    let least_fall =
-        if network.is_factored() && !network.is_uneven { CORRECTION.powi(2) } else { CORRECTION };
-    let mut has_settled = true;
-    let mut left: Vec<_> = band.iter().map(|own| own.sums.clone()).collect();
-    let mut steps: Vec<_> = band.iter().map(|own| own.effects.hi.clone()).collect();
-    let mut gains = squares.to_vec();
-    let zeros = vec![0.0; network.state.levels.count()];
-    for _ in 0..MOST_REFINEMENTS {
-        network.subtract(
-            &steps.iter().map(Vec::as_slice).collect::<Vec<_>>(),
-            &mut left,
-            workers,
-        )?;
-        let rounded: Vec<_> = left.iter().map(TwoWordVec::rounded).collect();
-        steps = network.solve(&rounded, tolerance, workers)?;
-        let mut is_done = true;
-        has_settled = true;
-        for (j, step) in steps.iter().enumerate() {
-            let gain = dot(step, rounded[j]).abs();
-            let expected = gain * (MARGIN * gain / gains[j]).clamp(least_fall, 1.0);
-            is_done &= gain == 0.0 || expected <= NEGLIGIBLE * squares[j];
-            gains[j] = gain;
-            band[j].effects.add_scaled(TwoWord::ONE, &TwoWords { hi: step, lo: &zeros });
-            let size = || largest(band[j].effects.rounded()).max((squares[j] / weight).sqrt());
-            has_settled &= !network.is_uneven || largest(step) <= SETTLED * size();
-        }
-        if is_done && has_settled {
-            break;
-        }
-    }
-    for ((own, left), step) in band.iter_mut().zip(left).zip(steps) {
-        own.left = left;
-        own.step = step;
-    }
-    if has_settled { Ok(()) } else { Err(too_weak()) }
+/// Whether the work on so many columns takes less time than starting a thread.
+fn is_brief(state: &State, columns: usize) -> bool {
+    const FEW_COLUMNS: usize = 16;
+
+    state.levels.are_few() && columns <= FEW_COLUMNS
 }
 
 /// What is known of a column's effects without a solve.
@@ -156,11 +83,7 @@ impl Draft {
         workers: &Workers,
     ) -> Result<Self> {
         let serial = workers.serial();
-        let workers = if network.state.levels.are_few() && sums.len() <= FEW_COLUMNS {
-            &serial
-        } else {
-            workers
-        };
+        let workers = if is_brief(&network.state, sums.len()) { &serial } else { workers };
         let unknown = sums.iter().zip(&known).filter(|(_, known)| matches!(known, Known::Nothing));
         let mut rounded: Vec<_> = unknown.map(|(sums, _)| sums.rounded()).collect();
         let has_room = !rounded.len().is_multiple_of(BAND) && !network.has_ridge();
@@ -205,8 +128,7 @@ impl Draft {
             self;
         let state = &network.state;
         let serial = workers.serial();
-        let workers =
-            if state.levels.are_few() && sums.len() <= FEW_COLUMNS { &serial } else { workers };
+        let workers = if is_brief(state, sums.len()) { &serial } else { workers };
         let mut projections: Vec<_> =
             sums.iter().zip(effects).map(|(sums, own)| Projection::new(sums, own)).collect();
         let is_modest = |(j, own): (usize, &Projection)| {
@@ -238,7 +160,7 @@ impl Draft {
             let effects = widened(network.solve(&[weights.rounded()], FULL, workers)?.remove(0));
             let mut ones = Projection::new(weights, effects);
             correct_effects(&mut [&mut ones], &[totals.weight.hi], &network, workers)?;
-            centre(&mut within, &mut projections, &ones, fit_intercept);
+            centre(&mut within, &mut projections, ones, fit_intercept);
         }
         let cancels = cancelling(&within, totals, is_well_conditioned, workers)?;
         let mut gram = Gram::of(&within, fit_intercept || network.spans_constant());
@@ -249,7 +171,7 @@ impl Draft {
             let own = totals.rounding(j, gram.is_centred);
             *rounding = own.at_least(resolution * totals.squares(j).sqrt());
         }
-        let effects = projections.into_iter().map(|own| own.effects).collect();
+        let effects = projections.into_iter().map(Projection::finish).collect();
         Ok((Elimination { network, effects, cancels, is_well_conditioned, of_baselines }, gram))
     }
 }
@@ -317,16 +239,17 @@ fn take_out(
 fn centre(
     within: &mut Moments,
     projections: &mut [Projection],
-    ones: &Projection,
+    ones: Projection,
     fit_intercept: bool,
 ) {
-    within.weight -= ones.explained_with(ones);
-    let totals: Vec<_> = projections.iter().map(|own| -own.explained_with(ones)).collect();
+    within.weight -= ones.explained_with(&ones);
+    let totals: Vec<_> = projections.iter().map(|own| -own.explained_with(&ones)).collect();
     let offsets: Vec<_> = totals.iter().map(|&total| total / within.weight).collect();
     within.products.update(|i, j, product| *product -= offsets[i] * totals[j]);
+    let of_ones = ones.finish();
     for ((own, mean), &offset) in projections.iter_mut().zip(&mut within.means).zip(&offsets) {
         // Without an intercept the centre is 0, so the effects take up the mean too.
-        own.effects.add_scaled(if fit_intercept { -offset } else { *mean }, &ones.effects);
+        own.effects.add_scaled(if fit_intercept { -offset } else { *mean }, &of_ones);
         *mean += offset;
     }
 }

@@ -2,10 +2,11 @@
 
 mod border;
 mod cholesky;
+mod contribution;
+mod correction;
 mod dependence;
 mod direct;
 mod echelon;
-mod eliminated;
 mod elimination;
 mod equations;
 mod factor;

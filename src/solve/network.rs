@@ -14,7 +14,7 @@ use super::iterative::{FULL, too_weak};
 use super::reduced::Reduced;
 use super::ties::{BAND, Band, parts_for};
 use crate::error::{Result, require_memory, reserve};
-use crate::kernels::{Lanes, TwoWord, TwoWordVec, Workers, vectorised};
+use crate::kernels::{Lanes, TwoWord, TwoWordVec, Workers, largest_size, vectorised};
 use crate::state::{ConnectedSets, Link, State, owns};
 use crate::table::NO_KEY;
 
@@ -128,12 +128,11 @@ impl Network {
         /// They leave less than this share of the weight in a true null vector's sums.
         const ROUNDING: f64 = 1e-26;
         let Some(mut effects) = self.generic_null_vector(workers)? else { return Ok(()) };
-        let largest = |values: &[f64]| values.iter().fold(0.0, |most, value| value.abs().max(most));
-        let allowed = ROUNDING * self.state.numbers.weight.hi * largest(&effects);
+        let allowed = ROUNDING * self.state.numbers.weight.hi * largest_size(&effects);
         let mut left = [TwoWordVec::zeros(effects.len())];
         for _ in 0..=ROUNDS {
             self.subtract(&[&effects], &mut left, workers)?;
-            if largest(left[0].rounded()) <= allowed {
+            if largest_size(left[0].rounded()) <= allowed {
                 return Ok(());
             }
             effects = self.solve(&[left[0].rounded()], FULL, workers)?.remove(0);

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::border::Border;
-use super::eliminated::{Contribution, Eliminated};
+use super::contribution::{Contribution, Eliminated};
 use super::ties::{BAND, Band, Ties, parts_for, scaled};
 use crate::error::Result;
 use crate::kernels::{Aligned, Workers, plus, vectorised};

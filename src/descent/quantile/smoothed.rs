@@ -6,7 +6,7 @@
 use super::slab::Slab;
 use super::weighted::{NewtonSystem, Regressors};
 use crate::error::Result;
-use crate::kernels::{Workers, dot};
+use crate::kernels::{Workers, dot, largest_size};
 use crate::objective::Point;
 
 pub struct Curvature {
@@ -26,7 +26,7 @@ pub struct NewtonStep {
 impl Curvature {
     /// `near` has every row within some distance of the fit. `None` if they leave some coefficient open.
     pub fn of(near: &Slab, regressors: &Regressors) -> Result<Option<Self>> {
-        let reach = near.residuals.iter().fold(0.0, |most, own| own.abs().max(most));
+        let reach = largest_size(&near.residuals);
         let columns = regressors.basis.map_or(regressors.x.columns(), <[usize]>::len);
         let system =
             regressors.weighted(&near.weights)?.filter(|own| own.rank() == columns && reach > 0.0);
