@@ -61,9 +61,9 @@ def test_it_reaches_the_optimum_of_the_linear_program(kind, rows):
 @pytest.mark.parametrize("quantile", [0.001, 0.05, 0.5, 0.99])
 @pytest.mark.parametrize("far", [1e5, -1e7])
 def test_a_row_far_out_in_x_alone_leaves_the_optimum_exact(quantile, far):
-    for seed in range(3):
+    for seed in (0, 1, 2, 44):
         X, y = table("plain", 3000, seed)
-        X[0, : 1 + seed] = far
+        X[0, : 1 + seed % 3] = far
         model = Regressor(loss="quantile", quantile=quantile).fit(X, y)
         best = y - with_ones(X) @ by_program(with_ones(X), y, quantile)
         # The far row's prediction rounds, in both.

@@ -52,7 +52,8 @@ struct Program<'a> {
     quantile: f64,
     /// The size of a typical residual at the start.
     scale: f64,
-    /// `y − ŷ`, after the `step` so far.
+    /// `y − ŷ` at the start, and after the `step` so far.
+    first_residuals: Vec<f64>,
     residuals: Vec<f64>,
     step: Point,
     /// `u`, `s`, `z` and `v`.
@@ -157,7 +158,8 @@ impl<'a> Program<'a> {
         let Some(scale) = median(sizes) else { return Ok(None) };
         let loss = |(&e, weight): (&f64, &f64)| weight * e * (quantile - f64::from(e < 0.0));
         let mean_loss = residuals.iter().zip(weights).map(loss).sum::<f64>() / weights.len() as f64;
-        let [mut u, mut s, mut z, mut v, curvatures] = vectors(weights.len())?;
+        let [mut u, mut s, mut z, mut v, curvatures, mut first_residuals] = vectors(weights.len())?;
+        first_residuals.copy_from_slice(&residuals);
         for (i, &e) in residuals.iter().enumerate() {
             u[i] = (1.0 - quantile) * weights[i];
             s[i] = quantile * weights[i];
@@ -171,6 +173,7 @@ impl<'a> Program<'a> {
             weights,
             quantile,
             scale,
+            first_residuals,
             residuals,
             step,
             variables: [u, s, z, v],
@@ -316,6 +319,11 @@ impl<'a> Program<'a> {
 
     /// Brings the fit right onto the rows that it passes through. They outweigh all the others by now.
     fn polish(&mut self, system: &NewtonSystem, predictions: &mut [f64]) -> Result<()> {
+        // The residuals so far have the rounding of every step, however far it strayed.
+        self.regressors.predict(&self.step, predictions)?;
+        for (i, own) in self.residuals.iter_mut().enumerate() {
+            *own = self.first_residuals[i] - predictions[i];
+        }
         for _ in 0..POLISHES {
             let score = |i: usize| {
                 if self.side(i) == Sign::On { self.curvatures[i] * self.residuals[i] } else { 0.0 }

@@ -94,18 +94,19 @@ impl Regressors<'_> {
     /// The move whose weighted predictions have the sums of these scores. It writes those predictions.
     pub fn solve(&self, system: &NewtonSystem, scores: &[f64], out: &mut [f64]) -> Result<Point> {
         let step = system.solve(&self.sums(scores)?, self.origin, self.workers)?;
-        match self.picked {
-            Some(picked) => {
-                let mut all = zeros(self.x.rows())?;
-                self.predict(&step, &mut all)?;
-                out.iter_mut().zip(picked).for_each(|(out, &row)| *out = all[row]);
-            }
-            None => self.predict(&step, out)?,
-        }
+        self.predict(&step, out)?;
         Ok(step)
     }
 
-    fn predict(&self, step: &Point, out: &mut [f64]) -> Result<()> {
+    pub fn predict(&self, step: &Point, out: &mut [f64]) -> Result<()> {
+        let Some(picked) = self.picked else { return self.predict_all(step, out) };
+        let mut all = zeros(self.x.rows())?;
+        self.predict_all(step, &mut all)?;
+        out.iter_mut().zip(picked).for_each(|(out, &row)| *out = all[row]);
+        Ok(())
+    }
+
+    fn predict_all(&self, step: &Point, out: &mut [f64]) -> Result<()> {
         self.workers.for_each(self.x.chunks_of(out, 1), |(rows, out)| {
             out.fill(step.bias);
             self.x.add_row_sums(rows, self.origin, step.coefs(), out);
