@@ -15,7 +15,7 @@ pub enum Warning {
 
     #[error(
         "{culprits}, so missing=\"drop\" left out {dropped} of the {} rows and kept only {kept}. To keep \
-         more, leave such a column out, or fill in its gaps.",
+         more, fill in the gaps, or leave out a feature that has them.",
         .dropped.saturating_add(*.kept)
     )]
     MostRowsDropped { culprits: String, dropped: u64, kept: u64 },

@@ -23,6 +23,8 @@ MANY = [f"v{j}" for j in range(40)]
         ("y ~ log(x", ["parsed"]),
         ("y ~ I(x +* 2)", ["parsed"]),
         ("y ~ x ~ z", ["parsed"]),
+        ("y ~ 1 | firm | x ~ z", ["parsed", "[a ~ z]"]),
+        ("y ~ x | firm^z", ["parsed", "state:year"]),
         ("y ~ 0", ["neither"]),
         ("y ~ I(x^2)", ["I(x ** 2)"]),
         ("y ~ I(x > 1 & z < 2)", ["brackets"]),

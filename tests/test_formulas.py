@@ -173,6 +173,12 @@ def test_an_effect_stands_for_a_main_effect():
         pd.testing.assert_series_equal(got, expected, rtol=1e-10)
 
 
+def test_a_column_on_both_sides_of_the_bar_is_named_with_the_way_to_write_instruments():
+    with pytest.warns(UserWarning, match=r"has firm on both sides.*\[a ~ z\]"):
+        model = Regressor("y ~ x + firm | a + firm").fit(SURVEY)
+    assert_allclose(model.coef_, Regressor("y ~ x | a + firm").fit(SURVEY).coef_, 1e-12)
+
+
 def test_crossed_levels_that_read_alike_stay_apart():
     frame = {"a": ["p:q", "p"] * 2, "b": ["r", "q:r"] * 2, "y": [1, 5, 3, 7]}
     assert_allclose(Regressor("y ~ 1 | a:b").fit(frame).predict(frame), [2, 6, 2, 6])

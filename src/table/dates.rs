@@ -10,7 +10,8 @@ impl Table<'_> {
         if !matches!(self.fields[..], [Field::Date | Field::Duration | Field::Empty]) {
             let message = "on must be one column of dates or of durations; convert it with \
                  pd.to_datetime, which for numbers needs their unit or format, as in unit=\"s\" or \
-                 format=\"%Y%m%d\"";
+                 format=\"%Y%m%d\". A window or a halflife then follows the dates if it is a span, as in \
+                 \"90d\"; a number counts rows";
             return Err(Error::Mismatch(message.into()));
         }
         let mut dates = TwoWordVec { hi: self.copy_column(0, workers)?, lo: zeros(self.rows())? };

@@ -16,6 +16,11 @@ _MISPLACED_BRACKETS = (
     "brackets with a ~ are added to the other terms, as in y ~ x + [a ~ z] | firm. Write an "
     "interaction inside them, as in [a:g ~ z:g]"
 )
+# What fixest writes after a |, and how it is written here.
+_FIXESTS = {
+    "~": "Instruments go in brackets, as in y ~ x + [a ~ z] | firm",
+    "^": "Effects are crossed as in y ~ x | state:year",
+}
 _ALIAS = re.compile(r"_quoted_(\d+)_")
 
 
@@ -84,7 +89,8 @@ def split(text: str, names: Names, columns: Sequence[str]) -> Parts:
         terms = parser.get_terms(code, context=context)
     except (FormulaParsingError, SyntaxError) as error:
         reason = getattr(error, "msg", str(error)).partition("\n")[0]
-        raise ValueError(f"it can't be parsed: {names.shown(reason)}") from None
+        hints = [hint for sign, hint in _FIXESTS.items() if sign in code.partition("|")[2]]
+        raise ValueError(" ".join(["it can't be parsed:", names.shown(reason), *hints])) from None
     has_left = hasattr(terms, "lhs")
     if has_left and not _check_size(tree.args[0], 0) <= {"+"}:
         raise ValueError("its left side may only list targets; write arithmetic as in I(a - b)")

@@ -8,6 +8,7 @@ from itertools import compress
 from typing import Any, NamedTuple
 
 from gradfit import _core
+from gradfit._errors import warn
 from gradfit._formula.expressions import Side
 from gradfit._formula.syntax import Names, Parts, Terms, split
 
@@ -22,6 +23,8 @@ class _Parsed(NamedTuple):
     parts: Parts
     # The columns of its left side, its effects and its brackets, which a dot leaves out.
     taken: frozenset[str]
+    # The columns that are written by themselves on both sides of the |, and so lose their slopes.
+    doubled: tuple[str, ...] = ()
 
 
 def has_intercept(text: str) -> bool:
@@ -35,6 +38,13 @@ def parse(text: str, columns: Sequence[Any], others: Sequence[str]) -> _core.For
     if parsed.parts.has_dot:
         taken = parsed.taken | set(others)
         parsed = _parsed(text, tuple(name for name in map(str, columns) if name not in taken))
+    if parsed.doubled:
+        warn(
+            f"The formula has {', '.join(parsed.doubled)} on both sides of the |, where a column "
+            "gets an effect for each value and no slope. Write it on one side. If you meant "
+            "instruments, they go in brackets, as in y ~ x + [a ~ z].",
+            UserWarning,
+        )
     return parsed.formula
 
 
@@ -42,13 +52,22 @@ def parse(text: str, columns: Sequence[Any], others: Sequence[str]) -> _core.For
 def _parsed(text: str, columns: tuple[str, ...]) -> _Parsed:
     try:
         names = Names()
-        return _assembled(split(text, names, columns), names)
+        parts = split(text, names, columns)
+        doubled = tuple(map(names.shown, _doubled(parts)))
+        return _assembled(parts, names)._replace(doubled=doubled)
     except ValueError as error:
         raise ValueError(f"formula={text!r:.200} is not valid: {error}") from None
     except (RecursionError, MemoryError):
         raise ValueError(
             f"formula={text!r:.200} is nested too deeply; make a column of a part of it"
         ) from None
+
+
+def _doubled(parts: Parts) -> list[str]:
+    """That is how R's ivreg marks a control. A main effect that a product brings is not counted."""
+    uses = Counter(factor for term in parts.right for factor in term)
+    alone = (term[0] for term in parts.effects if len(term) == 1 and term in parts.right)
+    return [factor.code for factor in alone if factor.kind == "lookup" and uses[factor] == 1]
 
 
 def _assembled(parts: Parts, names: Names) -> _Parsed:
