@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ndarray::{Array2, s};
+use ndarray::{Array2, aview1, s};
 
 use super::covariance::Covariance;
 use super::design::Design;
@@ -11,7 +11,7 @@ use super::interval::require_weights;
 use super::leave_out::{LeftOut, LeftOutRow, SetAside};
 use super::scores::{Chunk, NEAR_ONE, Scores};
 use crate::error::{Error, Result, zero_array, zeros};
-use crate::kernels::Workers;
+use crate::kernels::{Workers, positions, vectorised};
 use crate::settings::Reading;
 use crate::table::{Batch, Rows};
 
@@ -47,22 +47,36 @@ impl Influence {
         for (out, &leverage) in own.leverage.iter_mut().zip(&chunk.leverages) {
             *out = if 1.0 - leverage <= NEAR_ONE { 1.0 } else { leverage };
         }
+        let rows = chunk.weights.len();
+        let weights = &chunk.weights[..rows];
+        let leverages = &own.leverage[..rows];
+        let mut work = [(); 4].map(|()| vec![0.0; rows]);
+        let [shown, studentized, distances, others] = work.each_mut().map(|own| &mut own[..rows]);
         for (target, residuals) in chunk.residuals.iter().enumerate() {
+            let residuals = &residuals[..rows];
             let sigma = covariance.sigma(target);
             let unit = if sigma > 0.0 { sigma.recip() } else { f64::NAN };
-            for (i, (&residual, &weight)) in residuals.iter().zip(&chunk.weights).enumerate() {
-                let leverage = own.leverage[i];
-                let inflation = if leverage < 1.0 { (1.0 - leverage).recip() } else { f64::NAN };
-                let square = (residual * unit).powi(2) * weight * inflation;
-                let of_others = if df > 1.0 { df - square } else { f64::NAN };
-                if of_others <= NEAR_ONE * df {
-                    doubtful.push(i);
-                }
-                own.residual[(i, target)] = if weight > 0.0 { residual } else { f64::NAN };
-                own.studentized[(i, target)] =
-                    (square * (df - 1.0) / of_others).sqrt().copysign(residual);
-                own.cooks_distance[(i, target)] = square * leverage * inflation / parameters;
-            }
+            let all_squares = if df > 1.0 { df } else { f64::NAN };
+            vectorised(
+                #[inline(always)]
+                || {
+                    for i in 0..rows {
+                        let left = if leverages[i] < 1.0 { 1.0 - leverages[i] } else { f64::NAN };
+                        let inflation = left.recip();
+                        let square = (residuals[i] * unit).powi(2) * weights[i] * inflation;
+                        others[i] = all_squares - square;
+                        shown[i] = if weights[i] > 0.0 { residuals[i] } else { f64::NAN };
+                        studentized[i] =
+                            (square * (df - 1.0) / others[i]).sqrt().copysign(residuals[i]);
+                        distances[i] = square * leverages[i] * inflation / parameters;
+                    }
+                },
+            );
+            let is_nearly_all = |of_others: &f64| *of_others <= NEAR_ONE * df;
+            doubtful.extend(positions(rows, |run| others[run].iter().map(is_nearly_all)));
+            own.residual.column_mut(target).assign(&aview1(shown));
+            own.studentized.column_mut(target).assign(&aview1(studentized));
+            own.cooks_distance.column_mut(target).assign(&aview1(distances));
         }
         doubtful.sort_unstable();
         doubtful.dedup();

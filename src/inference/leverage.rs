@@ -4,7 +4,7 @@ use faer::{Mat, MatRef};
 
 use super::design::{Design, LevelledRows};
 use crate::error::Result;
-use crate::kernels::Workers;
+use crate::kernels::{Workers, dot};
 
 impl Design<'_> {
     /// The whitened rows, and the kept columns' part of their leverages for a weight of 1. That is
@@ -30,7 +30,8 @@ impl Design<'_> {
                 // An exact entry is still rounded on its way to a step.
                 [x, self.x().precision(j).epsilon.max(f64::EPSILON) * (x + centre.hi[j]).abs()]
             };
-            let square = whitened.col_as_slice(i)[1..].iter().map(|z| z * z).sum();
+            let slopes = &whitened.col_as_slice(i)[1..];
+            let square = dot(slopes, slopes);
             if covariance.is_estimable(square, entry) { square } else { f64::NAN }
         };
         let leverages = (0..span.rows.len()).map(leverage).collect();

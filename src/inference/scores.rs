@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use super::design::{Design, LevelledRows, TargetLine};
 use super::tally::Tally;
 use crate::error::{Result, require_memory};
-use crate::kernels::{Summand, Workers, chunks, dot, vectorised};
+use crate::kernels::{Summand, Workers, chunks, dot, positions, vectorised};
 use crate::table::Rows;
 
 /// Within this of 1, float64 leaves one less a leverage under eleven digits.
@@ -172,8 +172,9 @@ impl<'a> Scores<'a> {
             tally.sums = self.fingerprint(&chunk);
         }
         if design.covariance.optimal_targets().any(|target| design.covariance.sigma(target) > 0.0) {
-            let is_fitted = |&i: &usize| largest[i] <= NO_RESIDUAL;
-            chunk.fitted = (0..largest.len()).filter(is_fitted).filter(counts).collect();
+            let is_fitted = |square: &f64| *square <= NO_RESIDUAL;
+            let fitted = positions(largest.len(), |run| largest[run].iter().map(is_fitted));
+            chunk.fitted = fitted.into_iter().filter(counts).collect();
         }
         let suspects = if self.is_jackknife {
             self.jackknife(&mut chunk, workers)?
@@ -244,18 +245,24 @@ impl<'a> Scores<'a> {
 
     /// Divides each factor by one less its leverage. Returns the rows that are too near 1 for that.
     fn jackknife(&self, chunk: &mut Chunk, workers: &Workers) -> Result<Vec<usize>> {
-        let mut near_one = Vec::new();
-        chunk.leverages = self.design.leverages(&chunk.span, workers)?.1;
-        for (i, (leverage, &weight)) in chunk.leverages.iter_mut().zip(&chunk.weights).enumerate() {
-            *leverage = if weight > 0.0 { *leverage * weight } else { f64::NAN };
-            let left = 1.0 - *leverage;
-            if left <= NEAR_ONE {
-                near_one.push(i);
-            }
-            for factors in &mut chunk.factors {
-                factors[i] = if left > NEAR_ONE { factors[i] / left } else { 0.0 };
-            }
-        }
+        let mut leverages = self.design.leverages(&chunk.span, workers)?.1;
+        vectorised(
+            #[inline(always)]
+            || {
+                for (leverage, &weight) in leverages.iter_mut().zip(&chunk.weights) {
+                    *leverage = if weight > 0.0 { *leverage * weight } else { f64::NAN };
+                }
+                for factors in &mut chunk.factors {
+                    for (factor, leverage) in factors.iter_mut().zip(&leverages) {
+                        let left = 1.0 - leverage;
+                        *factor = if left > NEAR_ONE { *factor / left } else { 0.0 };
+                    }
+                }
+            },
+        );
+        let is_near_one = |leverage: &f64| 1.0 - leverage <= NEAR_ONE;
+        let near_one = positions(leverages.len(), |run| leverages[run].iter().map(is_near_one));
+        chunk.leverages = leverages;
         Ok(near_one)
     }
 
