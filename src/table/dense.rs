@@ -162,6 +162,15 @@ impl<'a> Dense<'a> {
         }
     }
 
+    /// `out` becomes as long as the row.
+    #[inline(always)]
+    pub(crate) fn read_row(&self, row: usize, out: &mut Vec<f64>) {
+        out.resize(self.shape().1, 0.0);
+        self.visit(row..row + 1, |part| {
+            part.cells.read_row(part.rows.start, &mut out[part.columns])
+        });
+    }
+
     #[inline(always)]
     pub(super) fn visit(&self, rows: Range<usize>, mut visit: impl FnMut(Overlap)) {
         for strip in &self.strips {

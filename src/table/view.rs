@@ -322,10 +322,7 @@ impl Table<'_> {
     ) {
         match &self.storage {
             Storage::Dense(dense) => {
-                scratch.resize(self.columns(), 0.0);
-                dense.visit(row..row + 1, |part| {
-                    part.cells.read_row(part.rows.start, &mut scratch[part.columns]);
-                });
+                dense.read_row(row, scratch);
                 scratch.iter().enumerate().for_each(|(j, &x)| visit(j, x));
             }
             Storage::Sparse(sparse) => sparse.row(row).for_each(|(j, x)| visit(j, x)),
