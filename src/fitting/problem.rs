@@ -66,8 +66,8 @@ impl Brief<'_> {
         let mut findings = Findings::of_state(&reduction, coding);
         if reduction.elimination.is_some() {
             penalty = penalty.of_columns(&reduction.kept);
-        } else if settings.is_penalised() && !penalty.is_smooth() {
-            // At full rank there is one optimum, which is quicker to learn here than from the kinks.
+        } else if settings.is_penalised() && !penalty.is_smooth() && known.is_some() {
+            // At full rank there is one optimum. Without a factor at hand, the kinks tell that sooner.
             let plain = Factor::reusing(known.take(), System::plain(&gram), workers)?;
             findings.rank = Some(plain.dependence.rank());
         }

@@ -12,10 +12,17 @@ use crate::state::{Moments, State};
 use crate::table::Rows;
 
 impl Roles {
-    /// With few rows for the columns, float64 is seldom enough.
+    /// With few rows for the columns, float64 is seldom enough. With many levels as columns, the
+    /// factor that would judge it costs more than two words do.
     fn may_round(&self, rows: &Rows, workers: &Workers) -> Result<bool> {
-        let has_rows = !self.eliminated.is_empty() || rows.len() > 2 * self.layout.width;
-        Ok(has_rows && !self.fails_on_sample(rows, workers)?)
+        /// A row's product in two words takes about as long as so many of that factor's.
+        const COST: f64 = 64.0;
+        let width = self.layout.width;
+        let entries = self.layout.numbers() + self.layout.categories.len() + 1;
+        let in_two_words = COST * rows.len() as f64 * (entries as f64).powi(2);
+        let repays_judging = rows.len() > 2 * width && (width as f64).powi(3) < in_two_words;
+        let is_worth_trying = !self.eliminated.is_empty() || repays_judging;
+        Ok(is_worth_trying && !self.fails_on_sample(rows, workers)?)
     }
 
     /// Beside categories, sums that prove too rough cost two passes. A few of many rows can foresee that.
