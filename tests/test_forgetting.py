@@ -382,6 +382,20 @@ def test_windows_outlive_levels_steps_and_outliers(alpha):
         assert_allclose(fits.predicted[end], expected, rtol=1e-5, atol=1e-5, err_msg=str(end))
 
 
+@pytest.mark.parametrize("weight", [None, "w"])
+def test_windows_keep_their_errors_beside_a_column_that_seldom_steps(weight):
+    frame = drifting(3000)
+    frame["b"] = 1980.0 + (frame.index + 299) // 300
+    fits = Regressor("y ~ a + b", halflife=10).fit_rolling(frame, None, ..., weight, min_rows=20)
+    for end in range(20, 3001):
+        rows = frame[max(end - 1000, 0) : end]
+        year = rows.b.iloc[-1]
+        X = design(rows, "") - [0, 0, year]
+        coef, std_err, *_ = by_numpy(X, rows.y, decays(rows, 10), rows.w if weight else 1)
+        assert_allclose(fits.coef[end - 1], coef[1:], rtol=1e-8, atol=1e-9)
+        assert_allclose(fits.std_err[end - 1, 1:], std_err[1:], rtol=1e-8)
+
+
 def test_windows_go_on_over_a_thousand_halflives_and_a_pause():
     frame = drifting(3000)
     frame.loc[1500:, "day"] += 9000 * DAY

@@ -11,14 +11,19 @@ use crate::plan::solves_side_by_side;
 use crate::solve::SYSTEMS;
 use crate::state::Running;
 
+/// The general solver takes about four times as long as summing so many rows. So where no origin
+/// would end the doubt, trying new ones adds a quarter.
+const ROWS_PER_DOUBT: usize = 64;
+
 pub struct Queue<'a> {
     general: &'a General<'a>,
     waiting: Vec<SummedFit>,
     count: usize,
     /// `None` leaves every fit to the general solver.
     systems: Option<Systems<'a>>,
-    /// Whether some fit has been summed anew, since its origin was far from its rows.
-    pub has_strayed: bool,
+    /// The work that a nearer origin might have spared, in rows summed. It has no bound once a fit
+    /// has been summed anew.
+    pub detours: usize,
 }
 
 impl<'a> Queue<'a> {
@@ -36,7 +41,7 @@ impl<'a> Queue<'a> {
             waiting: (0..if is_quick { SYSTEMS } else { 1 }).map(waiting).collect(),
             count: 0,
             systems: is_quick.then(|| Systems::new(survey, rows, keeps_anchors)),
-            has_strayed: false,
+            detours: 0,
         }
     }
 
@@ -75,15 +80,17 @@ impl<'a> Queue<'a> {
                 && (survey.columns.numbers.iter().any(is_far)
                     || sums.is_far_from_origin(origin.len()))
             {
-                self.has_strayed = true;
+                self.detours = usize::MAX;
                 self.general.gather(*fit, span.clone(), solved)?;
-            } else if !self
-                .systems
-                .as_ref()
-                .is_some_and(|systems| systems.accept(lane, own, solved))
-            {
-                self.general.solve_sums(*fit, sums, origin, solved)?;
+                continue;
             }
+            if let Some(systems) = &self.systems {
+                if systems.accept(lane, own, solved) {
+                    continue;
+                }
+                self.detours = self.detours.saturating_add(ROWS_PER_DOUBT);
+            }
+            self.general.solve_sums(*fit, sums, origin, solved)?;
         }
         Ok(())
     }

@@ -54,9 +54,11 @@ pub fn solve_by_sums(
         }
         // A boundary that has faded may lie far from the rows that now weigh most, or weigh too little.
         let is_stale = reader.clock.is_some_and(|(clock, boundary)| {
-            std::mem::take(&mut queue.has_strayed) || clock.outgrows(span.end - 1, boundary)
+            (queue.detours > 0 && queue.detours >= survey.remembered(span).len())
+                || clock.outgrows(span.end - 1, boundary)
         });
         if span.start >= before.starts.end || is_stale {
+            queue.detours = 0;
             end = span.end;
             if survey.columns.has_intercept {
                 reader.move_origin_to(end - 1);
