@@ -14,6 +14,9 @@ const MOST_STEPS: usize = 250;
 const DECIDED: f64 = 1e-9;
 /// No row weighs more than one this near the fit, or it would magnify the rounding of each step.
 const NEAREST: f64 = 1e-9;
+/// A move of more typical residuals leaves rounding that could pick the wrong rows.
+/// At a quantile τ near 0, the first moves are about 1/τ² long.
+const LONGEST_MOVE: f64 = 1e3;
 /// Each gains about as many digits as the steps left.
 const POLISHES: usize = 2;
 /// A whole step goes almost all the way to the bounds. One that is cut short keeps well clear of
@@ -135,7 +138,7 @@ pub fn minimise(
         if !direction.step.iter().chain(direction.reach).all(f64::is_finite) {
             break;
         }
-        program.advance(&direction);
+        program.advance(&direction)?;
     }
     let [u, s, ..] = &program.variables;
     let scores: Vec<_> = u.iter().zip(s).map(|(&u, &s)| slope(u, s, quantile)).collect();
@@ -298,7 +301,7 @@ impl<'a> Program<'a> {
         gap * (1.0 + change / (2 * u.len()) as f64 / gap).clamp(0.0, 1.0).powi(3)
     }
 
-    fn advance(&mut self, direction: &Direction) {
+    fn advance(&mut self, direction: &Direction) -> Result<()> {
         let share = |reach: f64| {
             let of_the_way = 1.0 - RETREAT * (reach - 1.0);
             (of_the_way.clamp(LEAST_OF_THE_WAY, MOST_OF_THE_WAY) / reach).min(1.0)
@@ -313,17 +316,30 @@ impl<'a> Program<'a> {
         add(s, -dual, du);
         add(z, primal, dz);
         add(v, primal, dv);
-        add(&mut self.residuals, -primal, &direction.predictions);
         self.step.combine(&direction.step, |own, change| own + primal * change);
+        let longest = vectorised(
+            #[inline(always)]
+            || largest(direction.predictions.iter().map(|own| own.abs())),
+        );
+        if primal * longest > LONGEST_MOVE * self.scale {
+            return self.refresh_residuals();
+        }
+        add(&mut self.residuals, -primal, &direction.predictions);
+        Ok(())
+    }
+
+    /// Rids them of the rounding of the moves so far.
+    fn refresh_residuals(&mut self) -> Result<()> {
+        self.regressors.predict(&self.step, &mut self.residuals)?;
+        for (own, first) in self.residuals.iter_mut().zip(&self.first_residuals) {
+            *own = first - *own;
+        }
+        Ok(())
     }
 
     /// Brings the fit right onto the rows that it passes through. They outweigh all the others by now.
     fn polish(&mut self, system: &NewtonSystem, predictions: &mut [f64]) -> Result<()> {
-        // The residuals so far have the rounding of every step, however far it strayed.
-        self.regressors.predict(&self.step, predictions)?;
-        for (i, own) in self.residuals.iter_mut().enumerate() {
-            *own = self.first_residuals[i] - predictions[i];
-        }
+        self.refresh_residuals()?;
         for _ in 0..POLISHES {
             let score = |i: usize| {
                 if self.side(i) == Sign::On { self.curvatures[i] * self.residuals[i] } else { 0.0 }
