@@ -9,6 +9,7 @@ from pathlib import Path
 from . import (
     cliffs,
     errors,
+    everyday,
     fit,
     formulas,
     frames,
@@ -41,6 +42,7 @@ SECTIONS = {
     "quantiles": quantiles.run,
     "errors": errors.run,
     "real": real.run,
+    "everyday": everyday.run,
     "levels": levels.run,
     "targets": targets.run,
     "many": many.run,
