@@ -21,17 +21,15 @@ from gradfit import Regressor
 
 from .bench import Bench
 from .panels import against_fereg
-from .real import complete_rows
+from .real import MISCOUNTED, complete_rows
 from .report import SPEED, Report, duration, ratio, table
 from .work import Case
 
 LAGS = 4
 # Larger tables are timed only as they are.
 MOST_REPEATED_ROWS = 50_000
-# fereg counts redundant levels as parameters, and drops the levels that have one row.
-MISCOUNTED = 5e-2
-# On collinear columns, a peer's lasso stops short, and its sandwich loses digits.
-STOPS_SHORT = 0.1
+# On collinear columns, the peers lose digits.
+ROUGH = 1e-2
 ROUGH_SANDWICH = 1e-4
 SLOW = 0.5
 
@@ -87,7 +85,10 @@ def estimators(X: np.ndarray, y: np.ndarray) -> Iterator[Case]:
     pairs = {
         "least squares": (Regressor(), LinearRegression(tol=1e-12)),
         "ridge": (Regressor(alpha=1 / len(y)), Ridge()),
-        "lasso": (Regressor(alpha=alpha, l1_ratio=1), Lasso(alpha, precompute=True)),
+        "lasso": (
+            Regressor(alpha=alpha, l1_ratio=1),
+            Lasso(alpha, precompute=True, max_iter=10**6),
+        ),
         "non-negative": (Regressor(positive=True), LinearRegression(positive=True)),
     }
 
@@ -97,25 +98,23 @@ def estimators(X: np.ndarray, y: np.ndarray) -> Iterator[Case]:
 
     for work, (ours, theirs) in pairs.items():
         l1 = ours.alpha * ours.l1_ratio
-        yield Case(
-            work, partial(loss, ours, l1), "scikit-learn", partial(loss, theirs, l1), STOPS_SHORT
-        )
+        yield Case(work, partial(loss, ours, l1), "scikit-learn", partial(loss, theirs, l1), ROUGH)
 
 
-def robust_errors(numbers: pd.DataFrame, cov: str) -> Case:
-    """The answers are the median errors, since one row can decide a rare column."""
+def robust_errors(numbers: pd.DataFrame) -> Case:
+    """The answers are the intercept's errors, since a column that one row decides has none."""
     frame = pl.from_pandas(numbers).cast(pl.Float64)
     names = frame.columns[:-1]
-    query = polars_ds.lin_reg_report(*names, target="y", add_bias=True, std_err=cov.lower())
+    query = polars_ds.lin_reg_report(*names, target="y", add_bias=True, std_err="hc1")
 
     def ours() -> np.ndarray:
-        return np.nanmedian(Regressor(cov=cov).fit(frame, "y").summary().std_err, keepdims=True)
+        return Regressor(cov="HC1").fit(frame, "y").summary().std_err[:1]
 
     def theirs() -> np.ndarray:
         report = frame.select(query.alias("report")).unnest("report")
-        return np.nanmedian(report[f"{cov.lower()}_se"].to_numpy(), keepdims=True)
+        return report["hc1_se"].to_numpy()[-1:]
 
-    return Case(cov, ours, "polars-ds", theirs, MISCOUNTED)
+    return Case("HC1", ours, "polars-ds", theirs, ROUGH)
 
 
 def inference(X: np.ndarray, y: np.ndarray) -> Iterator[Case]:
@@ -151,7 +150,7 @@ def jobs(frame: pd.DataFrame, effects: list[str]) -> Iterator[Case]:
     X = np.ascontiguousarray(numbers.drop(columns="y"), float)
     y = frame.y.to_numpy(float)
     yield from estimators(X, y)
-    yield robust_errors(numbers, "HC1")
+    yield robust_errors(numbers)
     yield from inference(X, y)
     if effects:
         yield against_fereg("effects", frame, effects, None, MISCOUNTED)
