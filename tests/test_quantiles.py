@@ -234,6 +234,7 @@ def test_a_fit_that_is_stopped_at_its_sample_has_not_converged():
     ("settings", "word"),
     [
         *[({"quantile": bad}, "quantile") for bad in (0, 1, 50, np.nan, [], [0.1, 0.1], "a")],
+        *[({"quantile": tiny}, "at least 1e-50") for tiny in (1e-120, [0.5, 1e-51])],
         ({"loss": "squared", "quantile": 0.9}, 'loss="quantile"'),
         ({"alpha": 0.1}, "alpha"),
         ({"alpha": "cv"}, "alpha"),
@@ -255,7 +256,7 @@ def test_a_list_takes_one_target_and_a_number_takes_several():
         Regressor(loss="quantile", quantile=[0.2, 0.8]).fit(X, np.c_[y, y])
 
 
-@pytest.mark.parametrize("quantile", [1e-20, 1e-12, 1e-10, 1 - 1e-12])
+@pytest.mark.parametrize("quantile", [1e-50, 1e-20, 1e-12, 1e-10, 1 - 1e-12])
 def test_a_quantile_beyond_every_row_is_that_of_the_last(quantile):
     X, y = table("plain", 200, 0)
     expected = by_program(with_ones(X), y, np.clip(quantile, 1e-4, 1 - 1e-4))

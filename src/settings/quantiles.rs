@@ -2,6 +2,9 @@
 
 use crate::error::{Error, Result};
 
+/// The solver's first moves grow as 1/τ², and its products overflow from about 1e-103.
+const LEAST_QUANTILE: f64 = 1e-50;
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Quantiles {
     /// For every target.
@@ -43,6 +46,12 @@ impl Quantiles {
                 own,
                 "above 0 and below 1, such as 0.9 for the 90th percentile",
             ));
+        }
+        if let Some(own) = all.iter().find(|&&own| own < LEAST_QUANTILE) {
+            let expected = format!(
+                "at least {LEAST_QUANTILE:e}, which is small enough to fit the lowest rows"
+            );
+            return Err(Error::setting("quantile", own, &expected));
         }
         all.sort_unstable_by(f64::total_cmp);
         if all.is_empty() || all.windows(2).any(|pair| pair[0] == pair[1]) {
