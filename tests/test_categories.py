@@ -88,9 +88,10 @@ def test_every_solver_loss_and_penalty_follows_the_path_of_the_dummies(
 
 
 @pytest.mark.parametrize("fit_intercept", [True, False])
-@pytest.mark.parametrize("towns", [2, 3, 4])
+@pytest.mark.parametrize("towns", [2, 3, 4, 500])
 def test_a_lasso_warns_of_dependent_columns_but_not_of_a_full_set_of_levels(towns, fit_intercept):
-    data, settings = shops(towns=towns), {"alpha": 0.001, "fit_intercept": fit_intercept}
+    data = shops(rows=max(400, 10 * towns), towns=towns)
+    settings = {"alpha": 0.001, "fit_intercept": fit_intercept}
     X = data[FEATURES]
     model, D = Regressor(l1_ratio=1, **settings).fit(X, data.y), dummies(X, FEATURES)
     assert optimality_gap(model, D.to_numpy(), data.y.to_numpy()) < 1e-9

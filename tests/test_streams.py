@@ -2,6 +2,7 @@
 
 import _thread
 import pickle
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -238,6 +239,9 @@ def test_an_interrupted_batch_leaves_the_model_exactly_as_it_was(request):
     model = streamed(100, *noisy())
     before = pickle.dumps(model)
     rows = 2_000_000_000
+    # A shell's background job starts with Ctrl-C ignored.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     ctrl_c = threading.Timer(0.2, _thread.interrupt_main)
     ctrl_c.start()
     request.addfinalizer(ctrl_c.cancel)
