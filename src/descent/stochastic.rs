@@ -13,7 +13,7 @@ use crate::kernels::dot;
 use crate::objective::{
     Context, Coordinates, Loss, Objective, Point, Position, RowWeights, Source,
 };
-use crate::table::{Rows, Storage};
+use crate::table::SingleRow;
 
 /// A batch looks for Ctrl-C once in this many rows, which costs nothing beside reading them.
 const ROWS_BETWEEN_CHECKS: usize = 256;
@@ -28,39 +28,6 @@ pub struct Sampler {
     batch_origin: Vec<f64>,
 }
 
-/// One row's stored entries, less their origins.
-#[derive(Default)]
-struct DrawnRow {
-    values: Vec<f64>,
-    /// `None` if it stores them all.
-    columns: Option<Vec<usize>>,
-}
-
-impl DrawnRow {
-    fn entries(&self) -> impl Iterator<Item = (usize, f64)> {
-        let column = |place: usize| self.columns.as_ref().map_or(place, |own| own[place]);
-        self.values.iter().enumerate().map(move |(place, &x)| (column(place), x))
-    }
-
-    #[inline(always)]
-    fn dot(&self, coef: &[f64]) -> f64 {
-        match &self.columns {
-            None => dot(&self.values, coef),
-            Some(columns) => columns.iter().zip(&self.values).map(|(&j, x)| x * coef[j]).sum(),
-        }
-    }
-
-    #[inline(always)]
-    fn add_to(&self, sums: &mut [f64], factor: f64) {
-        match &self.columns {
-            None => sums.iter_mut().zip(&self.values).for_each(|(sum, x)| *sum += factor * x),
-            Some(columns) => {
-                columns.iter().zip(&self.values).for_each(|(&j, x)| sums[j] += factor * x);
-            }
-        }
-    }
-}
-
 impl Sampler {
     pub fn new(coordinates: &Coordinates, batch_size: usize, cx: Context) -> Result<Self> {
         let rows = cx.rows()?;
@@ -72,25 +39,6 @@ impl Sampler {
         Ok(Self { batch_size: batch_size.min(weights.live), weights, entry_origin, batch_origin })
     }
 
-    #[inline(always)]
-    fn read(&self, rows: &Rows, row: usize, out: &mut DrawnRow) {
-        match &rows.x.storage {
-            Storage::Dense(dense) => {
-                dense.read_row(row, &mut out.values);
-                out.values.iter_mut().zip(&self.entry_origin).for_each(|(x, origin)| *x -= origin);
-            }
-            Storage::Sparse(sparse) => {
-                let columns = out.columns.get_or_insert_default();
-                columns.clear();
-                out.values.clear();
-                for (j, x) in sparse.row(row) {
-                    columns.push(j);
-                    out.values.push(x - self.entry_origin[j]);
-                }
-            }
-        }
-    }
-
     /// A rate that no batch can overshoot, given the curvature of all the rows together.
     pub fn safe_rate(&self, step_scales: &Point, curvature: f64, cx: Context) -> Result<f64> {
         let rows = cx.rows()?;
@@ -98,12 +46,12 @@ impl Sampler {
         let origin = &self.batch_origin;
         let of_zeros: f64 = origin.iter().zip(scales).map(|(o, scale)| o * o * scale).sum();
         let steepest_in = |range: std::ops::Range<usize>| {
-            let mut own = DrawnRow::default();
+            let mut x_row = SingleRow::default();
             let mut steepest = 0.0f64;
             for row in range.filter(|&row| self.weights.values[row] > 0.0) {
-                self.read(rows, row, &mut own);
+                x_row.read(rows.x, row, &self.entry_origin);
                 let stored: f64 =
-                    own.entries().map(|(j, x)| x * (x - 2.0 * origin[j]) * scales[j]).sum();
+                    x_row.entries().map(|(j, x)| x * (x - 2.0 * origin[j]) * scales[j]).sum();
                 steepest =
                     steepest.max(self.weights.values[row] * (stored + of_zeros + step_scales.bias));
             }
@@ -142,7 +90,7 @@ impl<S: Source> Rule<S> for Stochastic {
         let epoch_start = objective.coordinates.standardised.then(|| at.point.clone());
         let bias = |point: &Point| point.bias - dot(&sampler.batch_origin, point.coefs());
         let start_bias = epoch_start.as_ref().map_or(0.0, bias);
-        let mut own = DrawnRow::default();
+        let mut x_row = SingleRow::default();
         let mut gradient = Point::zeros(objective.features());
         while !remaining.is_empty() {
             let size = sampler.batch_size.min(remaining.len());
@@ -155,10 +103,10 @@ impl<S: Source> Rule<S> for Stochastic {
                 remaining.swap(drawn, self.random.usize(drawn..remaining.len()));
                 let row = remaining[drawn];
                 let mut y = [0.0];
-                sampler.read(rows, row, &mut own);
+                x_row.read(rows.x, row, &sampler.entry_origin);
                 rows.y.read_column(row..row + 1, at.target, target_origin, &mut y);
                 let score_at = |point: &Point, bias: f64| {
-                    let residual = bias - y[0] + own.dot(point.coefs());
+                    let residual = bias - y[0] + x_row.dot(point.coefs());
                     objective.source.loss().psi(&at.estimate, row, residual)
                 };
                 let at_start = epoch_start
@@ -166,7 +114,7 @@ impl<S: Source> Rule<S> for Stochastic {
                     .map_or(0.0, |epoch_start| score_at(epoch_start, start_bias));
                 let weighted =
                     sampler.weights.values[row] * (score_at(&at.point, batch_bias) - at_start);
-                own.add_to(gradient.coefs_mut(), weighted);
+                x_row.add_to(gradient.coefs_mut(), weighted);
                 gradient.bias += weighted;
             }
             remaining = &mut remaining[size..];

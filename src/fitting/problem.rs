@@ -67,7 +67,8 @@ impl Brief<'_> {
         if reduction.elimination.is_some() {
             penalty = penalty.of_columns(&reduction.kept);
         } else if settings.is_penalised() && !penalty.is_smooth() && known.is_some() {
-            // At full rank there is one optimum. Without a factor at hand, the kinks tell that sooner.
+            // At full rank there is one optimum, which spares `ambiguity` its search among the kinks.
+            // A new factor would cost more than that search.
             let plain = Factor::reusing(known.take(), System::plain(&gram), workers)?;
             findings.rank = Some(plain.dependence.rank());
         }

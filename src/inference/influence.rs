@@ -40,47 +40,59 @@ impl Influence {
     /// That of a chunk's rows, and those among them that only a fit without them can describe: their
     /// leverage is near 1, or their residual is nearly all that the fit leaves.
     fn of(chunk: &Chunk, covariance: &Covariance) -> Result<(Self, Vec<usize>)> {
-        let df = covariance.df_resid as f64;
-        let parameters = covariance.parameters() as f64;
         let mut own = Self::zeros(chunk.weights.len(), chunk.residuals.len())?;
         let mut doubtful = chunk.near_one.clone();
         for (out, &leverage) in own.leverage.iter_mut().zip(&chunk.leverages) {
             *out = if 1.0 - leverage <= NEAR_ONE { 1.0 } else { leverage };
         }
-        let rows = chunk.weights.len();
-        let weights = &chunk.weights[..rows];
-        let leverages = &own.leverage[..rows];
-        let mut work = [(); 4].map(|()| vec![0.0; rows]);
-        let [shown, studentized, distances, others] = work.each_mut().map(|own| &mut own[..rows]);
-        for (target, residuals) in chunk.residuals.iter().enumerate() {
-            let residuals = &residuals[..rows];
-            let sigma = covariance.sigma(target);
-            let unit = if sigma > 0.0 { sigma.recip() } else { f64::NAN };
-            let all_squares = if df > 1.0 { df } else { f64::NAN };
-            vectorised(
-                #[inline(always)]
-                || {
-                    for i in 0..rows {
-                        let left = if leverages[i] < 1.0 { 1.0 - leverages[i] } else { f64::NAN };
-                        let inflation = left.recip();
-                        let square = (residuals[i] * unit).powi(2) * weights[i] * inflation;
-                        others[i] = all_squares - square;
-                        shown[i] = if weights[i] > 0.0 { residuals[i] } else { f64::NAN };
-                        studentized[i] =
-                            (square * (df - 1.0) / others[i]).sqrt().copysign(residuals[i]);
-                        distances[i] = square * leverages[i] * inflation / parameters;
-                    }
-                },
-            );
-            let is_nearly_all = |of_others: &f64| *of_others <= NEAR_ONE * df;
-            doubtful.extend(positions(rows, |run| others[run].iter().map(is_nearly_all)));
-            own.residual.column_mut(target).assign(&aview1(shown));
-            own.studentized.column_mut(target).assign(&aview1(studentized));
-            own.cooks_distance.column_mut(target).assign(&aview1(distances));
+        for target in 0..chunk.residuals.len() {
+            doubtful.extend(own.write_target(chunk, target, covariance));
         }
         doubtful.sort_unstable();
         doubtful.dedup();
         Ok((own, doubtful))
+    }
+
+    /// The leverages must be there. Returns the rows whose residual is nearly all that the fit leaves.
+    fn write_target(
+        &mut self,
+        chunk: &Chunk,
+        target: usize,
+        covariance: &Covariance,
+    ) -> Vec<usize> {
+        let df = covariance.df_resid as f64;
+        let parameters = covariance.parameters() as f64;
+        let sigma = covariance.sigma(target);
+        let unit = if sigma > 0.0 { sigma.recip() } else { f64::NAN };
+        // In units of sigma, the squares add up to `df`. A fit without one row needs more than 1.
+        let total_squares = if df > 1.0 { df } else { f64::NAN };
+        let rows = chunk.weights.len();
+        let leverages = &self.leverage[..rows];
+        let residuals = &chunk.residuals[target][..rows];
+        let mut counted_residuals = vec![0.0; rows];
+        let mut studentized = vec![0.0; rows];
+        let mut distances = vec![0.0; rows];
+        let mut squares_without = vec![0.0; rows];
+        vectorised(
+            #[inline(always)]
+            || {
+                for (i, &weight) in chunk.weights.iter().enumerate() {
+                    let left = if leverages[i] < 1.0 { 1.0 - leverages[i] } else { f64::NAN };
+                    let inflation = left.recip();
+                    let square = (residuals[i] * unit).powi(2) * weight * inflation;
+                    let without = total_squares - square;
+                    squares_without[i] = without;
+                    counted_residuals[i] = if weight > 0.0 { residuals[i] } else { f64::NAN };
+                    studentized[i] = (square * (df - 1.0) / without).sqrt().copysign(residuals[i]);
+                    distances[i] = square * leverages[i] * inflation / parameters;
+                }
+            },
+        );
+        self.residual.column_mut(target).assign(&aview1(&counted_residuals));
+        self.studentized.column_mut(target).assign(&aview1(&studentized));
+        self.cooks_distance.column_mut(target).assign(&aview1(&distances));
+        let is_nearly_none = |squares: &f64| *squares <= NEAR_ONE * df;
+        positions(rows, |run| squares_without[run].iter().map(is_nearly_none))
     }
 
     fn write(&mut self, rows: Range<usize>, part: &Self) {

@@ -11,8 +11,8 @@ use crate::plan::solves_side_by_side;
 use crate::solve::SYSTEMS;
 use crate::state::Running;
 
-/// The general solver takes about four times as long as summing so many rows. So where no origin
-/// would end the doubt, trying new ones adds a quarter.
+/// A quarter of the general solver's time, in rows summed. So if no origin would end the doubt,
+/// the search for one wastes at most that quarter.
 const ROWS_PER_DOUBT: usize = 64;
 
 pub struct Queue<'a> {
@@ -23,7 +23,7 @@ pub struct Queue<'a> {
     systems: Option<Systems<'a>>,
     /// The work that a nearer origin might have spared, in rows summed. It has no bound once a fit
     /// has been summed anew.
-    pub detours: usize,
+    detours: usize,
 }
 
 impl<'a> Queue<'a> {
@@ -43,6 +43,15 @@ impl<'a> Queue<'a> {
             systems: is_quick.then(|| Systems::new(survey, rows, keeps_anchors)),
             detours: 0,
         }
+    }
+
+    /// Whether the detours have cost as much as it would to sum so many `rows` about a new origin.
+    pub fn repays_new_origin(&self, rows: impl FnOnce() -> usize) -> bool {
+        self.detours > 0 && self.detours >= rows()
+    }
+
+    pub fn forget_detours(&mut self) {
+        self.detours = 0;
     }
 
     /// `fill` writes the sums of the rows in `span`, which is not empty. Without an intercept, `origin` is 0.

@@ -52,13 +52,13 @@ pub fn solve_by_sums(
             solved.push(window, span.len() as u64);
             continue;
         }
-        // A boundary that has faded may lie far from the rows that now weigh most, or weigh too little.
+        // A faded boundary may weigh too little, or lie so far from the heavy rows that fits are in doubt.
         let is_stale = reader.clock.is_some_and(|(clock, boundary)| {
-            (queue.detours > 0 && queue.detours >= survey.remembered(span).len())
+            queue.repays_new_origin(|| survey.remembered(span).len())
                 || clock.outgrows(span.end - 1, boundary)
         });
         if span.start >= before.starts.end || is_stale {
-            queue.detours = 0;
+            queue.forget_detours();
             end = span.end;
             if survey.columns.has_intercept {
                 reader.move_origin_to(end - 1);

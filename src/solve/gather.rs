@@ -15,11 +15,11 @@ impl Roles {
     /// With few rows for the columns, float64 is seldom enough. With many levels as columns, the
     /// factor that would judge it costs more than two words do.
     fn may_round(&self, rows: &Rows, workers: &Workers) -> Result<bool> {
-        /// A row's product in two words takes about as long as so many of that factor's.
-        const COST: f64 = 64.0;
+        /// The time of a product in two words, over that of one product in the factor.
+        const TWO_WORD_COST: f64 = 64.0;
         let width = self.layout.width;
         let entries = self.layout.numbers() + self.layout.categories.len() + 1;
-        let in_two_words = COST * rows.len() as f64 * (entries as f64).powi(2);
+        let in_two_words = TWO_WORD_COST * rows.len() as f64 * (entries as f64).powi(2);
         let repays_judging = rows.len() > 2 * width && (width as f64).powi(3) < in_two_words;
         let is_worth_trying = !self.eliminated.is_empty() || repays_judging;
         Ok(is_worth_trying && !self.fails_on_sample(rows, workers)?)

@@ -164,7 +164,7 @@ impl<'a> Dense<'a> {
 
     /// `out` becomes as long as the row.
     #[inline(always)]
-    pub(crate) fn read_row(&self, row: usize, out: &mut Vec<f64>) {
+    pub(super) fn read_row(&self, row: usize, out: &mut Vec<f64>) {
         out.resize(self.shape().1, 0.0);
         self.visit(row..row + 1, |part| {
             part.cells.read_row(part.rows.start, &mut out[part.columns]);
