@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{Receiver, Sender, TryRecvError, channel};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::thread::{self, JoinHandle};
+use std::thread;
 use std::time::{Duration, Instant};
 
 /// Waking a sleeping core takes about this long, so a shorter wait is spent awake.
@@ -22,10 +22,10 @@ pub struct Crew {
     busy: AtomicUsize,
 }
 
+/// Its thread ends once `tasks` is dropped. Waiting for that would add a sixth to a fit of a million rows.
 struct Helper {
     tasks: Sender<Task<'static>>,
     outcomes: Receiver<thread::Result<()>>,
-    thread: JoinHandle<()>,
 }
 
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -54,8 +54,8 @@ impl Helper {
                 drop(outbox.send(catch_unwind(AssertUnwindSafe(task))));
             }
         };
-        let thread = thread::Builder::new().spawn(serve).ok()?;
-        Some(Self { tasks, outcomes, thread })
+        thread::Builder::new().spawn(serve).ok()?;
+        Some(Self { tasks, outcomes })
     }
 }
 
@@ -91,16 +91,6 @@ impl Crew {
         }
         lock(&self.idle).append(&mut helpers);
         outcome.unwrap_or_else(|panic| resume_unwind(panic));
-    }
-}
-
-impl Drop for Crew {
-    fn drop(&mut self) {
-        // Dropping the senders ends the threads, all at once.
-        let threads: Vec<_> = lock(&self.idle).drain(..).map(|helper| helper.thread).collect();
-        for thread in threads {
-            drop(thread.join());
-        }
     }
 }
 

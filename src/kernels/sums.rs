@@ -53,7 +53,9 @@ pub fn sum_over<const N: usize>(vectors: [&[f64]; N], term: impl Fn([f64; N]) ->
         parts = from_fn(|j| parts[j] + term(entries.map(|own| own[j])));
     }
     let rest = (len - len % PARTS..len).map(|i| term(vectors.map(|vector| vector[i])));
-    parts.into_iter().chain(rest).sum()
+    // Adding up empty parts would take a short vector longer than its own terms do.
+    let of_runs = if len < PARTS { 0.0 } else { parts.iter().sum() };
+    rest.fold(of_runs, |total, term| total + term)
 }
 
 /// The largest absolute value, or 0 if there is none.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Condvar, LazyLock, Mutex, OnceLock, PoisonError, mpsc};
 use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
@@ -42,7 +42,9 @@ pub struct Workers<'a> {
     /// Those that this is part of, which are asked in place of `poll`.
     parent: Option<&'a Self>,
     caller: ThreadId,
-    last_poll: Mutex<Instant>,
+    created: Instant,
+    /// In milliseconds since then. It has no lock, since even the smallest step checks.
+    last_poll: AtomicU64,
     interrupted: AtomicBool,
     pub rows_read: AtomicUsize,
     pub steps: AtomicUsize,
@@ -75,7 +77,8 @@ impl<'a> Workers<'a> {
             poll: Box::new(poll),
             parent: None,
             caller: thread::current().id(),
-            last_poll: Mutex::new(Instant::now()),
+            created: Instant::now(),
+            last_poll: AtomicU64::new(0),
             interrupted: AtomicBool::new(false),
             rows_read: AtomicUsize::new(0),
             steps: AtomicUsize::new(0),
@@ -125,15 +128,16 @@ impl<'a> Workers<'a> {
         if let Some(parent) = self.parent {
             return parent.check();
         }
-        if thread::current().id() != self.caller || lock(&self.last_poll).elapsed() < POLL_INTERVAL
-        {
+        let due = Duration::from_millis(self.last_poll.load(Relaxed)) + POLL_INTERVAL;
+        if self.created.elapsed() < due || thread::current().id() != self.caller {
             return Ok(());
         }
         let progress =
             Progress { rows_read: self.rows_read.load(Relaxed), steps: self.steps.load(Relaxed) };
         let outcome = (self.poll)(progress);
         self.interrupted.store(outcome.is_err(), Relaxed);
-        *lock(&self.last_poll) = Instant::now();
+        let now = u64::try_from(self.created.elapsed().as_millis()).unwrap_or(u64::MAX);
+        self.last_poll.store(now, Relaxed);
         outcome
     }
 
