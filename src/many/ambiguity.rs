@@ -34,18 +34,32 @@ impl<'a> Ambiguity<'a> {
         Self { coef, null: &rest[..coef.len()], at_anchor: rest[coef.len()] }
     }
 
-    /// `coef` and the unsettled `anchor` go by column. `column_of` has that of each of the fit's own coefficients.
+    /// All go by column, and the `anchor` is not yet settled.
     pub fn floats_of(
-        covariance: Option<&Covariance>,
         coef: &[f64],
+        null: impl IntoIterator<Item = f64>,
         anchor: &[f64],
-        column_of: &[usize],
         columns: &SharedColumns,
     ) -> Vec<f64> {
-        let mut coef = coef.to_vec();
-        let mut null = vec![0.0; columns.width];
-        let mut at_anchor = 0.0;
-        let Some(covariance) = covariance else { return [coef, null, vec![at_anchor]].concat() };
+        let mut floats = Vec::with_capacity(Self::floats(columns.width));
+        floats.extend(coef);
+        floats.extend(null);
+        let null = &mut floats[columns.width..];
+        // With an intercept the anchor is the mean row, which no such move changes.
+        let at_anchor =
+            if columns.has_intercept { 0.0 } else { dot(null, &anchor[..columns.width]) };
+        for levels in columns.categories.iter().map(|own| own.columns.clone()) {
+            let mean = dot(&null[levels.clone()], &anchor[levels.clone()]);
+            null[levels].iter_mut().for_each(|effect| *effect -= mean);
+        }
+        floats.push(at_anchor);
+        floats
+    }
+
+    /// The move of a fit, by column. `column_of` has that of each of its own coefficients. It makes
+    /// NaN of a constant column's `coef`.
+    pub fn move_of(covariance: &Covariance, coef: &mut [f64], column_of: &[usize]) -> Vec<f64> {
+        let mut null = vec![0.0; coef.len()];
         let roles = covariance.roles();
         let mut spreads = covariance.state().spreads(&roles.layout, roles.fit_intercept);
         for own in &roles.layout.categories {
@@ -66,15 +80,7 @@ impl<'a> Ambiguity<'a> {
                 null[column] += scale * step;
             }
         }
-        // With an intercept the anchor is the mean row, which no such move changes.
-        if !columns.has_intercept {
-            at_anchor = dot(&null, &anchor[..columns.width]);
-        }
-        for levels in columns.categories.iter().map(|own| own.columns.clone()) {
-            let mean = dot(&null[levels.clone()], &anchor[levels.clone()]);
-            null[levels].iter_mut().for_each(|effect| *effect -= mean);
-        }
-        [coef, null, vec![at_anchor]].concat()
+        null
     }
 
     /// Turns the `floats` for a state that was sheared into those for the columns before that.

@@ -9,6 +9,7 @@ mod general;
 mod groups;
 mod lines;
 mod queue;
+mod relations;
 mod single;
 mod sliding;
 mod solved;

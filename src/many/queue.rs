@@ -94,7 +94,7 @@ impl<'a> Queue<'a> {
                 continue;
             }
             if let Some(systems) = &self.systems {
-                if systems.accept(lane, own, solved) {
+                if systems.accept(lane, own, solved)? {
                     continue;
                 }
                 self.detours = self.detours.saturating_add(ROWS_PER_DOUBT);

@@ -110,9 +110,12 @@ impl<'a> SingleFit<'a> {
 
     /// The floats of one, for a line that has been written.
     pub fn ambiguity(&self, out: &Draft) -> Vec<f64> {
-        let covariance = self.covariance.filter(|_| self.identified.contains(&false));
-        let mut floats =
-            Ambiguity::floats_of(covariance, &out.coef[1..], out.anchor, &self.column_of, self.all);
+        let mut coef = out.coef[1..].to_vec();
+        let null = match self.covariance.filter(|_| self.identified.contains(&false)) {
+            Some(covariance) => Ambiguity::move_of(covariance, &mut coef, &self.column_of),
+            None => vec![0.0; coef.len()],
+        };
+        let mut floats = Ambiguity::floats_of(&coef, null, out.anchor, self.all);
         // A gap where these rows had none is only filled.
         let marks_gaps = |own: &&Number| {
             self.coding.schema.expansion().is_some_and(|all| {

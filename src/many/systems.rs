@@ -3,7 +3,9 @@
 use std::array::from_fn;
 use std::ops::Range;
 
+use super::ambiguity::Ambiguity;
 use super::columns::Number;
+use super::relations::{ColumnSums, Relations};
 use super::solved::{Draft, Flaw, Solved};
 use super::survey::Survey;
 use crate::design::Coding;
@@ -11,12 +13,10 @@ use crate::error::Result;
 use crate::inference::NO_RESIDUAL;
 use crate::kernels::{Lanes, Workers, vectorised};
 use crate::objective::Penalty;
-use crate::solve::{Floats, SYSTEMS, Sandwiches, SideBySide};
+use crate::solve::{Floats, MOST_CONDITION, SYSTEMS, SideBySide, UnitErrors, roots};
 use crate::state::Running;
 use crate::table::Rows;
 
-/// Leaves the errors ten digits.
-const MOST_CONDITION: f64 = 1e6;
 /// The columns are independent if their rounding, times their unit errors, adds up to less than 1.
 const MOST_NOISE: f64 = 0.1;
 /// Fewer residual degrees of freedom round to none, and leave no errors.
@@ -48,26 +48,6 @@ struct Amendments {
     left_out: Vec<usize>,
 }
 
-/// What the waiting fits' sums say of one of `[1, X, y]`, in float64.
-#[derive(Clone, Copy, Default)]
-struct ColumnSums {
-    total: Floats,
-    squares: Floats,
-    /// The step from its origin.
-    to_zero: Floats,
-    /// 1, or 0 where it is left out.
-    counts: Floats,
-}
-
-#[inline(always)]
-fn roots(mut values: Floats) -> Floats {
-    for own in &mut values {
-        *own = own.sqrt();
-    }
-    // Seen through, they would be taken one at a time.
-    std::hint::black_box(values)
-}
-
 pub struct Systems<'a> {
     survey: &'a Survey<'a>,
     /// The columns, and the intercept.
@@ -75,17 +55,21 @@ pub struct Systems<'a> {
     /// For each column, or none without a penalty.
     alphas: Vec<f64>,
     epsilons: Vec<f64>,
+    /// For each column: whether anyone asked for its coefficient.
+    are_wanted: Vec<bool>,
     equations: SideBySide,
+    errors: UnitErrors,
+    relations: Relations,
     amendments: [Amendments; SYSTEMS],
     columns: Vec<ColumnSums>,
+    /// Whether some column never leaves its origin in some system.
+    has_still_column: bool,
     /// Whether each system's columns are clearly independent, and its sums have kept their digits.
     are_clear: [bool; SYSTEMS],
     /// Each system's residual squares, what its unit errors are multiplied by, and the contrast's unit error.
     left: Floats,
     scales: Floats,
     of_contrast: Floats,
-    /// For the errors of windows that forget.
-    sandwiches: Option<Sandwiches>,
     /// Whether the anchors move from the origin, which is one of the rows and so must not be kept.
     anchors_at_means: bool,
 }
@@ -94,24 +78,27 @@ impl<'a> Systems<'a> {
     /// For sums of these rows.
     pub fn new(survey: &'a Survey<'a>, rows: &Rows, keeps_anchors: bool) -> Self {
         let size = rows.columns();
+        let coding = Coding::of_every_level(&survey.schema);
         let mut alphas = Vec::new();
         if survey.settings.is_penalised() {
-            let by_column = Coding::of_every_level(&survey.schema).expand(survey.settings);
+            let by_column = coding.expand(survey.settings);
             alphas = Penalty::new(&by_column, size - 1).curvature().to_vec();
         }
         Self {
             survey,
             size,
             epsilons: (0..size - 1).map(|j| rows.precision(j).epsilon).collect(),
+            are_wanted: (0..size - 1).map(|j| !coding.is_nuisance(j)).collect(),
             equations: SideBySide::new(size),
+            errors: UnitErrors::new(size, alphas.is_empty() && survey.clock.is_some()),
+            relations: Relations::new(&survey.columns, rows),
             amendments: from_fn(|_| Amendments { ridge: alphas.clone(), left_out: Vec::new() }),
             columns: vec![ColumnSums::default(); size + 1],
+            has_still_column: false,
             are_clear: [false; SYSTEMS],
             left: [0.0; SYSTEMS],
             scales: [0.0; SYSTEMS],
             of_contrast: [0.0; SYSTEMS],
-            sandwiches: (alphas.is_empty() && survey.clock.is_some())
-                .then(|| Sandwiches::new(size)),
             anchors_at_means: keeps_anchors && survey.columns.has_intercept,
             alphas,
         }
@@ -131,15 +118,14 @@ impl<'a> Systems<'a> {
             self.amend(lane, own);
         }
         self.equations.solve();
-        if let Some(sandwiches) = &mut self.sandwiches {
-            sandwiches.solve(&self.equations);
-        }
+        self.errors.measure(&self.equations, count);
         if self.size > MOST_UNCHECKED {
             workers.check()?;
         }
         Ok(vectorised(
             #[inline(always)]
             || {
+                self.relations.find(&self.equations, &self.errors, &self.columns);
                 self.are_clear = self.judge();
                 self.measure_noise(waiting);
                 if can_stray { self.may_be_far() } else { [false; SYSTEMS] }
@@ -154,7 +140,7 @@ impl<'a> Systems<'a> {
         let size = self.size;
         let waiting = &waiting[..SYSTEMS];
         self.equations.load(from_fn(|lane| waiting[lane].sums.triangles().0));
-        if let Some(sandwiches) = &mut self.sandwiches {
+        if let Some(sandwiches) = &mut self.errors.found.sandwiches {
             sandwiches.load(from_fn(|lane| waiting[lane].sums.triangles().1));
         }
         for (lane, own) in waiting.iter().enumerate() {
@@ -177,6 +163,8 @@ impl<'a> Systems<'a> {
                         if i == 0 { Lanes::ZERO } else { total }
                     };
                 }
+                let squares = self.columns[1..size].iter().flat_map(|own| own.squares);
+                self.has_still_column = squares.fold(false, |any, own| any | (own == 0.0));
             },
         );
     }
@@ -185,7 +173,6 @@ impl<'a> Systems<'a> {
     fn amend(&mut self, lane: usize, SummedFit { sums, origin, .. }: &SummedFit) {
         let Amendments { ridge, left_out } = &mut self.amendments[lane];
         let Survey { settings, columns, .. } = self.survey;
-        let size = self.size;
         for (ridge, alpha) in ridge.iter_mut().zip(&self.alphas) {
             *ridge = alpha * sums.get(0, 0).hi;
         }
@@ -202,12 +189,12 @@ impl<'a> Systems<'a> {
             self.equations.entry(j, j).set(lane, sums.get(j, j) + ridge);
         }
         left_out.clear();
-        if let Some(sandwiches) = self.sandwiches.as_mut().filter(|_| !columns.has_intercept) {
+        if let Some(sandwiches) =
+            self.errors.found.sandwiches.as_mut().filter(|_| !columns.has_intercept)
+        {
             sandwiches.leave_out(lane, 0);
         }
-        if columns.numbers.len() < columns.width
-            || self.columns[1..size].iter().any(|own| own.squares[lane] == 0.0)
-        {
+        if columns.numbers.len() < columns.width || self.has_still_column {
             self.leave_out_idle(lane, sums, origin);
         }
     }
@@ -216,7 +203,6 @@ impl<'a> Systems<'a> {
     fn leave_out_idle(&mut self, lane: usize, sums: &Running, origin: &[f64]) {
         let Amendments { ridge, left_out } = &mut self.amendments[lane];
         let columns = &self.survey.columns;
-        let size = self.size;
         for category in &columns.categories {
             let mut needs_baseline = category.has_baseline;
             for j in category.columns.clone().map(|column| 1 + column) {
@@ -241,12 +227,10 @@ impl<'a> Systems<'a> {
         left_out.sort_unstable();
         for &j in &*left_out {
             self.columns[j].counts[lane] = 0.0;
-            if let Some(sandwiches) = &mut self.sandwiches {
+            if let Some(sandwiches) = &mut self.errors.found.sandwiches {
                 sandwiches.leave_out(lane, j);
             }
-            for i in 0..size + 2 {
-                self.equations.entry(i.max(j), i.min(j)).set(lane, f64::from(i == j).into());
-            }
+            self.equations.leave_out(lane, j, sums.get(j, j).hi == 0.0);
         }
     }
 
@@ -254,16 +238,15 @@ impl<'a> Systems<'a> {
     #[inline(always)]
     fn judge(&self) -> [bool; SYSTEMS] {
         let root_weights = roots(self.columns[0].total);
-        let mut condition = [0.0; SYSTEMS];
+        let mut condition = self.errors.found.condition;
         let mut noise = [0.0; SYSTEMS];
         for j in 1..self.size {
             let ColumnSums { squares, to_zero, counts, .. } = &self.columns[j];
             let epsilon = self.epsilons[j - 1];
-            let errors = &self.equations.unit_errors[j];
-            let norms = roots(*squares);
+            let errors = &self.errors.found.classical[j];
+            let norms = &self.equations.pivots[j].norm;
             for lane in 0..SYSTEMS {
                 let error = errors[lane] * counts[lane];
-                condition[lane] += error * norms[lane];
                 noise[lane] +=
                     error * epsilon * (norms[lane] + to_zero[lane].abs() * root_weights[lane]);
             }
@@ -277,16 +260,12 @@ impl<'a> Systems<'a> {
                 }
             }
         }
-        for errors in self.sandwiches.iter().flat_map(|own| &own.unit_errors) {
-            for lane in 0..SYSTEMS {
-                // Zero times a value is NaN exactly when the value isn't finite.
-                condition[lane] += 0.0 * errors[lane];
-            }
-        }
         from_fn(|lane| {
             let of_y = self.columns[self.size].squares[lane];
             condition[lane] <= MOST_CONDITION
                 && noise[lane] <= MOST_NOISE
+                && self.relations.doubts[lane] == 0.0
+                && (self.relations.counts[lane] == 0.0 || self.alphas.is_empty())
                 && (SAFE_SQUARES.contains(&of_y) || of_y == 0.0)
         })
     }
@@ -301,7 +280,7 @@ impl<'a> Systems<'a> {
         let columns = self.size - usize::from(!self.survey.columns.has_intercept);
         let mut df = [0.0; SYSTEMS];
         let mut typical = [1.0; SYSTEMS];
-        if let Some(own) = &self.sandwiches {
+        if let Some(own) = &self.errors.found.sandwiches {
             let decays: [_; SYSTEMS] = from_fn(|lane| waiting[lane].sums.decays);
             for lane in 0..SYSTEMS {
                 typical[lane] = decays[lane].typical();
@@ -312,6 +291,7 @@ impl<'a> Systems<'a> {
             for lane in 0..SYSTEMS {
                 let parameters = columns - self.amendments[lane].left_out.len();
                 df[lane] = waiting[lane].sums.rows as f64 - parameters as f64;
+                df[lane] += self.relations.counts[lane];
             }
             self.of_contrast = roots(self.equations.contrast[1].hi);
         }
@@ -347,7 +327,7 @@ impl<'a> Systems<'a> {
         lane: usize,
         SummedFit { fit, sums, origin, .. }: &SummedFit,
         solved: &mut Solved,
-    ) -> bool {
+    ) -> Result<bool> {
         let Amendments { ridge, left_out } = &self.amendments[lane];
         let columns = &self.survey.columns;
         let size = self.size;
@@ -365,15 +345,17 @@ impl<'a> Systems<'a> {
             || DOUBTFUL_UNSPANNED.contains(&unspanned)
             || (spans_constant && sums.squares(size) <= LEAST_VARIATION * y_squares)
         {
-            return false;
+            return Ok(false);
         }
         let explained = self.equations.explained[1].lane(lane);
         let left = self.left[lane];
         let scale = self.scales[lane];
+        let found = &self.errors.found;
         let unit_errors =
-            self.sandwiches.as_ref().map_or(&self.equations.unit_errors, |own| &own.unit_errors);
+            found.sandwiches.as_ref().map_or(&found.classical, |own| &own.unit_errors);
+        let is_ambiguous = self.relations.counts[lane] > 0.0;
 
-        let out = solved.push(*fit, sums.rows);
+        let mut out = solved.push(*fit, sums.rows);
         let solution = self.equations.coef.iter().zip(unit_errors);
         for ((coef, std_err), (own, unit_error)) in
             out.coef.iter_mut().zip(&mut *out.std_err).zip(solution)
@@ -389,7 +371,7 @@ impl<'a> Systems<'a> {
             out.anchor[j] += sums.get(1 + j, 0).hi / weight.hi;
             rise += (out.anchor[j] - origin[j]) * out.coef[1 + j];
         };
-        if self.anchors_at_means {
+        if self.anchors_at_means || (is_ambiguous && has_intercept) {
             (0..size - 1).for_each(move_to_mean);
         } else if !columns.categories.is_empty() {
             columns.levels().for_each(&mut move_to_mean);
@@ -402,10 +384,36 @@ impl<'a> Systems<'a> {
         } else {
             (explained.hi + penalty) / (explained.hi + left)
         };
-        if !left_out.is_empty() && self.forget_left_out(left_out, sums, origin, out) {
+        let mut is_unidentified =
+            !left_out.is_empty() && self.forget_left_out(left_out, sums, origin, &mut out);
+        if is_ambiguous {
+            let ambiguity = self.ambiguity(lane, &out);
+            is_unidentified |= self.forget_related(lane, &mut out);
+            solved.leave_open(ambiguity)?;
+        }
+        if is_unidentified {
             solved.flag(Flaw::Unidentified);
         }
-        true
+        Ok(true)
+    }
+
+    /// The floats of one, for a line whose idle columns are forgotten.
+    fn ambiguity(&self, lane: usize, out: &Draft) -> Vec<f64> {
+        let columns = &self.survey.columns;
+        let null = self.relations.null[1..].iter().map(|own| own[lane]);
+        let mut floats = Ambiguity::floats_of(&out.coef[1..], null, out.anchor, columns);
+        columns.spares.iter().for_each(|own| floats[own.column] = 0.0);
+        floats
+    }
+
+    /// Makes NaN of what dependent columns leave open. Returns whether any of it was asked for.
+    fn forget_related(&self, lane: usize, out: &mut Draft) -> bool {
+        let mut is_wanted = false;
+        for j in (0..self.size).filter(|&j| self.relations.null[j][lane] != 0.0) {
+            out.forget(j..j + 1);
+            is_wanted |= j > 0 && self.are_wanted[j - 1];
+        }
+        is_wanted
     }
 
     /// Makes NaN of what the idle columns leave open. Returns whether a number is to blame.
@@ -415,7 +423,7 @@ impl<'a> Systems<'a> {
         left_out: &[usize],
         sums: &Running,
         origin: &[f64],
-        mut out: Draft,
+        out: &mut Draft,
     ) -> bool {
         let Survey { columns, schema, .. } = self.survey;
         for &j in left_out.iter().filter(|&&j| sums.get(j, j).hi == 0.0) {

@@ -40,5 +40,5 @@ pub use null_space::NullSpace;
 pub use reduction::{Line, Reduction, Roles};
 pub use refinement::{MOST_REFINEMENTS, is_last_correction, refine};
 pub use rescue::LEAST_SIGNAL;
-pub use side_by_side::{Floats, SYSTEMS, Sandwiches, SideBySide};
+pub use side_by_side::{Floats, MOST_CONDITION, Pivot, SYSTEMS, SideBySide, UnitErrors, roots};
 pub use system::System;

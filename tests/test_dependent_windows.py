@@ -1,0 +1,122 @@
+"""Groups and windows whose columns are dependent, or nearly so, against rational arithmetic."""
+
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from gradfit import RankWarning, Regressor
+
+pytestmark = pytest.mark.filterwarnings("ignore::gradfit.RankWarning")
+exact = np.vectorize(Fraction, otypes=[object])
+
+
+def swept(products):
+    """A generalised inverse, and a basis of the null space by column (Goodnight 1979)."""
+    table = products.copy()
+    is_kept = np.zeros(len(table), bool)
+    for j in range(len(table)):
+        if pivot := table[j, j]:
+            column = table[:, j].copy()
+            table -= np.outer(column, column) / pivot
+            table[j] = table[:, j] = column / pivot
+            table[j, j] = -1 / pivot
+            is_kept[j] = True
+    null = np.eye(len(table), dtype=int) - table * is_kept[:, None]
+    return -table * np.outer(is_kept, is_kept), null[:, ~is_kept]
+
+
+class ExactFit:
+    """What the rows leave open is NaN."""
+
+    def __init__(self, design, y, weights, decays):
+        design, y, weights, decays = map(exact, (design, y, weights, decays))
+        weighted = design.T * weights * decays
+        inverse, self.null = swept(weighted @ design)
+        self.line = inverse @ (weighted @ y)
+        typical = decays @ decays / decays.sum()
+        sandwich = inverse @ (weighted * decays @ design) / typical
+        df = decays.sum() / typical - sandwich.trace()
+        left = weights * decays @ (y - design @ self.line) ** 2
+        variances = (sandwich * inverse).sum(axis=1) * left / df if df >= 0.5 else np.nan
+        is_open = (self.null != 0).any(axis=1)
+        self.coef = np.where(is_open, np.nan, self.line.astype(float))
+        self.std_err = np.where(is_open, np.nan, np.array(variances, float) ** 0.5)
+
+    def predict(self, row):
+        return np.nan if any(exact(row) @ self.null) else float(exact(row) @ self.line)
+
+
+def drifting(rows, columns, seed):
+    """Whole numbers, in which relations come and go. Some take a part of the intercept."""
+    rng = np.random.default_rng(seed)
+    X = rng.integers(-50, 50, size=(rows, columns)).astype(float)
+    for j in range(1, columns, 2):
+        weights = rng.integers(-2, 3, size=j) * (rng.random(j) < 2 / j)
+        start = rng.integers(-rows // 2, rows // 2)
+        span = slice(max(start, 0), start + rows)
+        X[span, j] = X[span, :j] @ weights + rng.choice([0, 7])
+    y = X @ rng.integers(-3, 4, size=columns) + rng.integers(-20, 20, size=rows)
+    return rng.permutation(X, axis=1) * 2.0 ** rng.integers(-30, 30, size=columns), y
+
+
+def assert_exact(fits, index, own, fit_intercept=True):
+    coef = [fits.intercept[index]] * fit_intercept + list(fits.coef[index])
+    assert_allclose(coef, own.coef, rtol=1e-10)
+    assert_allclose(fits.std_err[index], own.std_err, rtol=1e-9)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("is_weighted", [False, True])
+@pytest.mark.parametrize("columns", [2, 3, 5, 7, 10])
+def test_each_window_identifies_and_predicts_what_its_rows_decide(
+    columns, is_weighted, fit_intercept
+):
+    X, y = drifting(44, columns, seed=columns + 20 * is_weighted)
+    weights = 1.0 + is_weighted * (np.arange(len(y)) % 5)
+    design = np.c_[np.ones(len(y)), X] if fit_intercept else X
+    fits = Regressor(fit_intercept=fit_intercept).fit_rolling(X, y, 16, weights)
+    for end in range(16, len(y)):
+        rows = slice(end - 16, end)
+        own = ExactFit(design[rows], y[rows], weights[rows], np.ones(16))
+        assert_exact(fits, end - 1, own, fit_intercept)
+        assert_allclose(fits.predicted[end], own.predict(design[end]), rtol=1e-10)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_groups_of_any_length_identify_and_predict_what_their_rows_decide(seed):
+    by = np.arange(12).repeat(np.arange(12) + 3)
+    X, y = drifting(len(by), 6, seed)
+    design = np.c_[np.ones(len(y)), X]
+    with pytest.warns(RankWarning):
+        fits = Regressor().fit_groups(X, y, by)
+    for key in range(12):
+        ones = np.ones(key + 3)
+        own = ExactFit(design[by == key], y[by == key], ones, ones)
+        assert_exact(fits, key, own)
+        expected = [own.predict(row) for row in design]
+        assert_allclose(fits.predict(X, [key] * len(y)), expected, rtol=1e-9, atol=1e-9)
+
+
+@pytest.mark.parametrize("halflife", [None, 8])
+@pytest.mark.parametrize("gap", [2.0**-14, 2.0**-24])
+def test_nearly_dependent_columns_keep_their_digits_beside_dependent_ones(gap, halflife):
+    X, y = drifting(30, 6, seed=1)
+    X = np.c_[X, X[:, 0] * (1 + gap * (np.arange(30) % 7))]
+    design = np.c_[np.ones(30), X]
+    fits = Regressor(halflife=halflife).fit_rolling(X, y, None, min_rows=14)
+    for end in range(14, 31):
+        decays = 0.5 ** (np.arange(end)[::-1] / (halflife or np.inf))
+        assert_exact(fits, end - 1, ExactFit(design[:end], y[:end], np.ones(end), decays))
+
+
+def test_a_relation_that_only_faded_rows_break_leaves_right_errors(rng):
+    X = rng.integers(-50, 50, size=(140, 3)).astype(float)
+    X[10:, 2] = X[10:, 0] + X[10:, 1]
+    y = X @ [1, 2, 3] + rng.integers(-20, 20, size=140)
+    design = np.c_[np.ones(140), X]
+    fits = Regressor(halflife=4).fit_rolling(X, y, min_rows=10)
+    for end in range(10, 141):
+        decays = 0.5 ** (np.arange(end)[::-1] / 4)
+        assert_exact(fits, end - 1, ExactFit(design[:end], y[:end], np.ones(end), decays))
