@@ -120,3 +120,12 @@ def test_a_relation_that_only_faded_rows_break_leaves_right_errors(rng):
     for end in range(10, 141):
         decays = 0.5 ** (np.arange(end)[::-1] / 4)
         assert_exact(fits, end - 1, ExactFit(design[:end], y[:end], np.ones(end), decays))
+
+
+@pytest.mark.parametrize("rows", range(20, 44, 3))
+def test_a_relation_that_only_faded_rows_break_leaves_one_fit_right_errors(rows, rng):
+    X = rng.normal(size=(rows, 3))
+    X[8:, 2] = 100 + X[8:, :2] @ [0.3, 0.1]
+    y = X @ [1, 2, 3] + rng.normal(size=rows)
+    own = ExactFit(np.c_[np.ones(rows), X], y, np.ones(rows), 0.5 ** np.arange(rows)[::-1])
+    assert_allclose(Regressor(halflife=1).fit(X, y).summary().std_err, own.std_err, rtol=1e-8)

@@ -352,3 +352,13 @@ def test_without_an_intercept_an_offset_costs_no_digits(kind):
         for shift in (0, 1e11)
     )
     assert_allclose(far.std_err[1], near.std_err[1], rtol=1e-10)
+
+
+def test_without_an_intercept_an_offset_costs_the_leverages_no_digits(rng):
+    x = rng.integers(-300, 300, size=200)
+    y = rng.normal(size=200)
+    X = with_ones(x + 1e11)
+    deviations = x - x.mean()
+    expected = 1 / 200 + deviations**2 / (deviations @ deviations)
+    leverage = Regressor(fit_intercept=False).fit(X, y).influence(X, y).leverage
+    assert_allclose(leverage, expected, rtol=1e-12)

@@ -86,9 +86,9 @@ impl Covariance {
         let levels = &self.baseline.levels;
         let step = |j: usize| self.step_to_zero(j, levels, 1.0);
         let whitened = self.inverse.whiten(step);
-        let entry = |j: usize| [if self.is_constant(j) { 0.0 } else { step(j).hi }, 0.0];
+        let entry = |j: usize| if self.is_constant(j) { 0.0 } else { step(j).hi };
         identified[0] = self.roles().fit_intercept
-            && self.is_estimable(whitened.dot(&whitened).hi, entry)
+            && self.is_estimable(whitened.dot(&whitened).hi, entry, |_| 0.0)
             && self.are_estimable(levels.iter().copied());
         identified
     }
@@ -189,12 +189,11 @@ impl Covariance {
         const ROUNDING: f64 = 8.0 * f64::EPSILON;
 
         let scale = unit_error * self.gram().weight.hi.sqrt();
-        let entry = |j: usize| {
-            [self.step_of(parts, j).hi / scale, ROUNDING * parts.weight_of(j).abs() / scale]
-        };
+        let entry = |j: usize| self.step_of(parts, j).hi / scale;
+        let rounding = |j: usize| ROUNDING * parts.weight_of(j).abs() / scale;
         let largest = parts.dummies.iter().fold(0.0, |most, own| own.1.abs().max(most));
         scale > 0.0
-            && self.is_estimable(0.0, entry)
+            && self.is_estimable(0.0, entry, rounding)
             && self.are_estimable(parts.dummies.iter().map(|&(level, own)| (level, own / largest)))
     }
 

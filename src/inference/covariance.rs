@@ -47,6 +47,7 @@ pub struct Covariance {
     optima: Vec<OnceLock<Optimum>>,
     level_leverage: OnceLock<Option<Leverage>>,
     level_inverse: OnceLock<Inverse>,
+    whitened_means: OnceLock<Vec<f64>>,
     pub(super) taken_by_levels: OnceLock<PaddedRows>,
     pub(super) whitened_middle: OnceLock<WhitenedMiddle>,
 }
@@ -113,6 +114,7 @@ impl Covariance {
             optima: (0..state.targets()).map(|_| OnceLock::new()).collect(),
             level_leverage: OnceLock::new(),
             level_inverse: OnceLock::new(),
+            whitened_means: OnceLock::new(),
             taken_by_levels: OnceLock::new(),
             whitened_middle: OnceLock::new(),
             reduction,
@@ -183,12 +185,17 @@ impl Covariance {
 
     /// Whether products in float64 keep ten digits through the inverse.
     pub fn is_well_conditioned(&self) -> bool {
+        self.keeps_digits_of(1.0)
+    }
+
+    /// The same for a variance that is only this share of the classical one.
+    pub fn keeps_digits_of(&self, share: f64) -> bool {
         const MOST_INFLATION: f64 = 1e5;
 
         let inflation = |(place, &j): (usize, &usize)| {
             (self.inverse.root_variance(place) * self.gram().norm(j)).powi(2)
         };
-        self.inverse.basis.iter().enumerate().map(inflation).sum::<f64>() <= MOST_INFLATION
+        self.inverse.basis.iter().enumerate().map(inflation).sum::<f64>() <= MOST_INFLATION * share
     }
 
     /// The eliminated levels' part of a leverage, if there are any and it can be worked out.
@@ -347,18 +354,23 @@ impl Covariance {
     }
 
     /// Whether the data identify a row's prediction, as far as the kept columns go. `entry` gives its
-    /// distance from the centre in one, and the rounding of that.
+    /// distance from the centre in one, and `rounding` the error of that.
     #[inline]
-    pub fn is_estimable(&self, whitened_square: f64, entry: impl Fn(usize) -> [f64; 2]) -> bool {
+    pub fn is_estimable(
+        &self,
+        whitened_square: f64,
+        entry: impl Fn(usize) -> f64,
+        rounding: impl Fn(usize) -> f64,
+    ) -> bool {
         if self.null_vectors.is_empty() {
             return true;
         }
         // The directions themselves are uncertain, which matters more the farther out the row is.
         let reach = NOISE_MARGIN * (2.0 + (whitened_square * self.gram().weight.hi).sqrt());
         self.null_vectors.iter().all(|(direction, noise)| {
-            let step: f64 = direction.iter().map(|&(j, v)| v * entry(j)[0]).sum();
-            let rounding: f64 = direction.iter().map(|&(j, v)| v.abs() * entry(j)[1]).sum();
-            step.abs() <= reach * noise + rounding
+            let step: f64 = direction.iter().map(|&(j, v)| v * entry(j)).sum();
+            let excess = step.abs() - reach * noise;
+            excess <= 0.0 || excess <= direction.iter().map(|&(j, v)| v.abs() * rounding(j)).sum()
         })
     }
 
@@ -406,14 +418,26 @@ impl Covariance {
 
     /// Whitens each column of `[1, x - centre]`, in float64.
     pub fn whitened_rows(&self, centred: MatRef<f64>) -> Mat<f64> {
+        self.whitened_from(&[], centred)
+    }
+
+    /// The same for `[1, x - means]`. Without an intercept, an offset then costs no digits.
+    pub fn whitened_deviations(&self, deviations: MatRef<f64>) -> Mat<f64> {
+        let centre = &self.gram().centre;
+        let whiten = || self.inverse.whiten(|j| self.means.get(j) - centre.get(j)).hi;
+        self.whitened_from(self.whitened_means.get_or_init(whiten), deviations)
+    }
+
+    fn whitened_from(&self, whitened_origin: &[f64], rows: MatRef<f64>) -> Mat<f64> {
         let Inverse { basis, root, .. } = &self.inverse;
-        let mut whitening = Mat::zeros(1 + basis.len(), centred.nrows());
+        let mut whitening = Mat::zeros(1 + basis.len(), rows.nrows());
         whitening[(0, 0)] = self.whitened_constant();
+        whitening.col_as_slice_mut(0)[1..=whitened_origin.len()].copy_from_slice(whitened_origin);
         for (place, &j) in basis.iter().enumerate() {
             whitening.col_mut(1 + j).subrows_mut(1, basis.len()).copy_from(root.col(place));
         }
-        let mut whitened = Mat::zeros(1 + basis.len(), centred.ncols());
-        matmul(&mut whitened, Accum::Replace, &whitening, centred, 1.0, Par::Seq);
+        let mut whitened = Mat::zeros(1 + basis.len(), rows.ncols());
+        matmul(&mut whitened, Accum::Replace, &whitening, rows, 1.0, Par::Seq);
         whitened
     }
 

@@ -10,7 +10,7 @@ use super::level_products::LevelProducts;
 use super::meat::{Meat, terms_of};
 use crate::design::Coding;
 use crate::error::{Error, Result, require_memory};
-use crate::kernels::{Triangle, TwoWord, TwoWordVec, Workers, chunks};
+use crate::kernels::{Triangle, TwoWord, Workers, chunks};
 use crate::settings::{Cov, Settings};
 use crate::solve::Inverse;
 
@@ -140,32 +140,42 @@ pub fn whitened(
     products: &Triangle,
     workers: &Workers,
 ) -> Result<Mat<f64>> {
-    /// About so many operations make one job.
-    const JOB: usize = 1 << 20;
-
+    if !covariance.is_well_conditioned() {
+        return whitened_in_two_words(covariance, products, workers);
+    }
     let columns = products.columns();
     let size = 1 + covariance.inverse.rank();
     require_memory(48 * columns * columns)?;
-    if covariance.is_well_conditioned() {
-        let whiten = |band: MatRef<f64>| covariance.whitened_rows(band);
-        let matrix = Mat::from_fn(columns, columns, |i, j| products[(i, j)].hi);
-        let one_side = by_bands(matrix.as_ref(), size, whiten, workers)?;
-        return by_bands(one_side.transpose(), size, whiten, workers);
-    }
-    let whiten = |values: &dyn Fn(usize) -> TwoWord| -> TwoWordVec {
-        let slopes = covariance.inverse.whiten(|j| values(1 + j));
-        [values(0) * covariance.whitened_constant()].into_iter().chain(slopes.iter()).collect()
+    let whiten = |band: MatRef<f64>| covariance.whitened_rows(band);
+    let matrix = Mat::from_fn(columns, columns, |i, j| products[(i, j)].hi);
+    let one_side = by_bands(matrix.as_ref(), size, whiten, workers)?;
+    by_bands(one_side.transpose(), size, whiten, workers)
+}
+
+pub fn whitened_in_two_words(
+    covariance: &Covariance,
+    products: &Triangle,
+    workers: &Workers,
+) -> Result<Mat<f64>> {
+    let Covariance { inverse, .. } = covariance;
+    let size = 1 + inverse.rank();
+    require_memory(48 * products.columns().pow(2))?;
+    // The constant's entry of each vector goes last, where it moves no other.
+    let whiten = |count: usize, values: &(dyn Fn(usize, usize) -> TwoWord + Sync)| {
+        let of_band = |band: Range<usize>| {
+            let mut vectors = inverse.whiten_each(band.clone(), |i, j| values(i, 1 + j));
+            for (vector, i) in vectors.iter_mut().zip(band) {
+                vector.push(values(i, 0) * covariance.whitened_constant());
+            }
+            Ok(vectors)
+        };
+        let mut all = Vec::new();
+        workers.fold(chunks(count, Inverse::BAND), of_band, |some| all.extend(some)).map(|()| all)
     };
-    let jobs = |count: usize| chunks(count, 1 + JOB / (size * size));
-    let mut one_side = Vec::new();
-    let first =
-        |job: Range<usize>| Ok(job.map(|i| whiten(&|j| products[(i, j)])).collect::<Vec<_>>());
-    workers.fold(jobs(columns), first, |rows| one_side.extend(rows))?;
-    let mut rows = Vec::new();
-    let second =
-        |job: Range<usize>| Ok(job.map(|i| whiten(&|j| one_side[j].get(i)).hi).collect::<Vec<_>>());
-    workers.fold(jobs(size), second, |some| rows.extend(some))?;
-    Ok(Mat::from_fn(size, size, |i, j| rows[i.max(j)][i.min(j)]))
+    let place = |entry: usize| entry.checked_sub(1).unwrap_or(size - 1);
+    let one_side = whiten(products.columns(), &|i, j| products[(i, j)])?;
+    let rows = whiten(size, &|i, j| one_side[j].get(place(i)))?;
+    Ok(Mat::from_fn(size, size, |i, j| rows[i.max(j)].hi[place(i.min(j))]))
 }
 
 /// Borders the whitened products of the kept columns with those of the listed levels.

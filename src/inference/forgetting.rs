@@ -5,7 +5,7 @@ use std::sync::Arc;
 use faer::{ColRef, Mat};
 
 use super::covariance::{Covariance, Entries, WhitenedMiddle};
-use super::errors::whitened;
+use super::errors::{whitened, whitened_in_two_words};
 use super::level_products::LevelProducts;
 use super::meat::Meat;
 use crate::error::{Error, Result, require_memory};
@@ -77,6 +77,21 @@ impl Middle {
     }
 }
 
+/// Along a direction that only faded rows decide, it is far below the classical variance. So it can
+/// need two words where the columns alone don't.
+fn whitened_middle(
+    covariance: &Covariance,
+    products: &Triangle,
+    workers: &Workers,
+) -> Result<Mat<f64>> {
+    let middle = whitened(covariance, products, workers)?;
+    let least = middle.diagonal().column_vector().iter().skip(1).copied().fold(1.0, f64::min);
+    if covariance.is_well_conditioned() && !covariance.keeps_digits_of(least) {
+        return whitened_in_two_words(covariance, products, workers);
+    }
+    Ok(middle)
+}
+
 impl Covariance {
     /// The eliminated levels' part of the sandwich's trace.
     fn trace_of_levels(
@@ -113,7 +128,7 @@ impl Covariance {
     pub fn remember(&mut self, memory: Arc<Memory>, workers: &Workers) -> Result<Meat> {
         let middle = Middle::new(self, &memory, workers)?;
         let unit = memory.unit(self.state());
-        let sandwich = whitened(self, &middle.products, workers)?;
+        let sandwich = whitened_middle(self, &middle.products, workers)?;
         let mut trace: f64 = sandwich.diagonal().column_vector().iter().skip(1).sum();
         trace += match self.elimination() {
             None => sandwich[(0, 0)],
@@ -163,7 +178,7 @@ impl<'a> AgedLevels<'a> {
             let across =
                 Mat::from_fn(by_level.len(), squared.count(), |i, level| by_level[i].hi[level]);
             let across = covariance.whitened_rows(across.as_ref());
-            let among = whitened(covariance, &products, workers)?;
+            let among = whitened_middle(covariance, &products, workers)?;
             covariance.whitened_middle.get_or_init(|| WhitenedMiddle { among, across })
         };
         Ok(Some(Self { covariance, squared, unit: memory.unit(covariance.state()), among, across }))

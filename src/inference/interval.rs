@@ -128,8 +128,8 @@ impl Errors<'_> {
             if let Some(point) = (!is_known).then(|| design.point(row)).flatten() {
                 let centred = covariance.centred_point(&point);
                 let steps = covariance.inverse.whiten(|j| centred.get(j));
-                let entry = |j: usize| [centred.hi[j], f64::EPSILON * point.values.hi[j].abs()];
-                if covariance.is_estimable(steps.dot(&steps).hi, entry)
+                let rounding = |j: usize| f64::EPSILON * point.values.hi[j].abs();
+                if covariance.is_estimable(steps.dot(&steps).hi, |j| centred.hi[j], rounding)
                     && covariance.are_estimable(point.dummies.iter().copied())
                 {
                     all.values[i] = covariance.prediction_at(&point, self.target).hi;

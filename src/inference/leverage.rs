@@ -11,28 +11,30 @@ impl Design<'_> {
     /// NaN for a row whose prediction the data can't identify.
     pub fn whitened(&self, span: &LevelledRows) -> Result<(Mat<f64>, Vec<f64>)> {
         let Self { covariance, .. } = self;
+        let means = &covariance.means;
         let centre = &covariance.gram().centre;
         let size = self.size();
         let count = span.rows.len();
         let by_column;
         let by_row;
         let centred = if self.categories.is_empty() {
-            by_column = self.centred_by_column(span, centre)?;
+            by_column = self.centred_by_column(span, means)?;
             MatRef::from_row_major_slice(&by_column, size, count)
         } else {
-            by_row = self.centred_by_row(span, centre)?;
+            by_row = self.centred_by_row(span, means)?;
             by_row.matrix().transpose()
         };
-        let whitened = covariance.whitened_rows(centred);
+        let whitened = covariance.whitened_deviations(centred);
         let leverage = |i: usize| {
-            let entry = |j: usize| {
-                let x = centred[(1 + j, i)];
-                // An exact entry is still rounded on its way to a step.
-                [x, self.x().precision(j).epsilon.max(f64::EPSILON) * (x + centre.hi[j]).abs()]
+            let entry = |j: usize| centred[(1 + j, i)] + (means.hi[j] - centre.hi[j]);
+            // An exact entry is still rounded on its way to a step.
+            let rounding = |j: usize| {
+                let size = (entry(j) + centre.hi[j]).abs() + (means.hi[j] - centre.hi[j]).abs();
+                self.x().precision(j).epsilon.max(f64::EPSILON) * size
             };
             let slopes = &whitened.col_as_slice(i)[1..];
             let square = dot(slopes, slopes);
-            if covariance.is_estimable(square, entry) { square } else { f64::NAN }
+            if covariance.is_estimable(square, entry, rounding) { square } else { f64::NAN }
         };
         let leverages = (0..span.rows.len()).map(leverage).collect();
         Ok((whitened, leverages))

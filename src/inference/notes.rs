@@ -38,6 +38,7 @@ fn dependent_in_float32(covariance: &Covariance) -> Vec<usize> {
         }
         _ => 0.0,
     };
+    let roundings: Vec<_> = inverse.basis.iter().map(|&j| rounding(j)).collect();
     let is_dependent = |&(place, &j): &(usize, &usize)| {
         let unit_error = inverse.root_variance(place);
         if (unit_error * covariance.total_norm(j)).powi(2) < LEAST_INFLATION {
@@ -45,7 +46,7 @@ fn dependent_in_float32(covariance: &Covariance) -> Vec<usize> {
         }
         // The weights of the others that best reproduce it, over the norm of what they leave.
         let weights = inverse.root.transpose() * inverse.root.col(place) / unit_error;
-        weights.iter().zip(&inverse.basis).map(|(w, &j)| w.abs() * rounding(j)).sum::<f64>() >= 1.0
+        weights.iter().zip(&roundings).map(|(w, rounding)| w.abs() * rounding).sum::<f64>() >= 1.0
     };
     let basis = inverse.basis.iter().enumerate();
     let mut places: Vec<_> = basis.filter(is_dependent).map(|(_, &j)| reduction.kept[j]).collect();

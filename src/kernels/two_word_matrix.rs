@@ -1,8 +1,10 @@
 //! A matrix of two-word numbers, held by row, and the triangular solves on it.
 
+use std::ops::Range;
+
 use faer::MatRef;
 
-use super::{Triangle, TwoWord, TwoWordSlice, TwoWordVec, TwoWords, Workers};
+use super::{Triangle, TwoWord, TwoWordSlice, TwoWordVec, TwoWords, Workers, vectorised};
 use crate::error::Result;
 
 /// Each row is its high words and then its low ones.
@@ -67,6 +69,39 @@ impl TwoWordMatrix {
         }
     }
 
+    /// Swaps two entries in each of the first rows.
+    pub fn swap_columns(&mut self, a: usize, b: usize, rows: usize) {
+        for plane in self.values.chunks_exact_mut(self.columns).take(2 * rows) {
+            plane.swap(a, b);
+        }
+    }
+
+    /// A step of forward substitution. It takes from some columns of a row the multiples of all the
+    /// rows above, one for each of the `factors`, and divides what is left.
+    pub fn substitute_row(&mut self, columns: Range<usize>, factors: TwoWordSlice, by: TwoWord) {
+        let width = self.columns;
+        let (above, own) = self.values.split_at_mut(2 * width * factors.len());
+        let (hi, lo) = own.split_at_mut(width);
+        let mut row = TwoWords { hi: &mut hi[columns.clone()], lo: &mut lo[columns.clone()] };
+        vectorised(
+            #[inline(always)]
+            || {
+                row.add_multiples(
+                    factors.len(),
+                    #[inline(always)]
+                    |k| {
+                        let (hi, lo) = above[2 * width * k + columns.start..].split_at(width);
+                        (-factors.get(k), TwoWords { hi, lo })
+                    },
+                );
+                let inverse = TwoWord::ONE / by;
+                for (hi, lo) in row.hi.iter_mut().zip(row.lo.iter_mut()) {
+                    TwoWord { hi: *hi, lo: *lo } = TwoWord { hi: *hi, lo: *lo } * inverse;
+                }
+            },
+        );
+    }
+
     /// The products among a triangle's leading columns.
     pub fn mirrored(triangle: &Triangle, workers: &Workers) -> Result<Self> {
         /// Mirroring squares of this size reads and writes runs long enough to be fetched ahead.
@@ -109,27 +144,51 @@ impl TwoWordMatrix {
 
     /// Extends the Cholesky factor in the rows above `i` by that row of a positive definite matrix.
     pub fn factor_row(&mut self, i: usize, entry: impl Fn(usize) -> TwoWord) {
-        for j in 0..=i {
-            let rest = entry(j) - self.row(i).head(j).dot(&self.row(j));
-            self.set(i, j, if j == i { rest.sqrt() } else { rest / self.get(j, j) });
-        }
+        vectorised(
+            #[inline(always)]
+            || {
+                for j in 0..=i {
+                    let rest = entry(j) - self.row(i).head(j).dot(&self.row(j));
+                    self.set(i, j, if j == i { rest.sqrt() } else { rest / self.get(j, j) });
+                }
+            },
+        );
     }
 
     /// Solves `L x = b` in place, for as much of this lower triangle as `b` is long.
     pub fn solve_lower(&self, b: &mut TwoWordVec) {
-        for i in 0..b.len() {
-            b.set(i, (b.get(i) - b.head(i).dot(&self.row(i))) / self.get(i, i));
+        // Elsewhere, each fused multiply-add is a call.
+        vectorised(
+            #[inline(always)]
+            || {
+                for i in 0..b.len() {
+                    b.set(i, (b.get(i) - b.head(i).dot(&self.row(i))) / self.get(i, i));
+                }
+            },
+        );
+    }
+
+    /// The same for each column of `sides`. Their rows are those from `top` on, and all above are 0.
+    pub fn solve_lower_each(&self, top: usize, sides: &mut Self) {
+        for i in top..top + sides.rows {
+            let factors = self.row(i).tail(top);
+            sides.substitute_row(0..sides.columns, factors.head(i - top), self.get(i, i));
         }
     }
 
     /// Solves `Lᵀ x = b` likewise.
     pub fn solve_transposed(&self, b: &mut TwoWordVec) {
-        for i in (0..b.len()).rev() {
-            b.set(i, b.get(i) / self.get(i, i));
-            if i > 0 {
-                b.add_scaled(-b.get(i), &self.row(i).head(i));
-            }
-        }
+        vectorised(
+            #[inline(always)]
+            || {
+                for i in (0..b.len()).rev() {
+                    let known = b.get(i) / self.get(i, i);
+                    b.set(i, known);
+                    let mut rest = TwoWords { hi: &mut b.hi[..i], lo: &mut b.lo[..i] };
+                    rest.add_multiples(1, |_| (-known, self.row(i)));
+                }
+            },
+        );
     }
 
     /// Solves `L Lᵀ x = b` likewise.

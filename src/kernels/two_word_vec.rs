@@ -71,6 +71,14 @@ impl<Plane: AsRef<[f64]>> TwoWords<Plane> {
     }
 }
 
+impl<'a> TwoWordSlice<'a> {
+    /// The entries from `first` on.
+    #[inline(always)]
+    pub fn tail(self, first: usize) -> Self {
+        Self { hi: &self.hi[first..], lo: &self.lo[first..] }
+    }
+}
+
 impl<Plane: AsMut<[f64]>> TwoWords<Plane> {
     #[inline(always)]
     pub fn set(&mut self, i: usize, value: TwoWord) {
@@ -90,6 +98,49 @@ impl<Plane: AsMut<[f64]>> TwoWords<Plane> {
     /// Adds `factor * other` over the shorter of the two.
     pub fn add_scaled(&mut self, factor: TwoWord, other: &TwoWords<impl AsRef<[f64]>>) {
         add_scaled([self.hi.as_mut(), self.lo.as_mut()], factor, other.head(other.len()));
+    }
+
+    /// Adds so many multiples of vectors that are no shorter. Call it within `vectorised`.
+    #[inline(always)]
+    pub fn add_multiples<'a>(
+        &mut self,
+        count: usize,
+        term: impl Fn(usize) -> (TwoWord, TwoWordSlice<'a>),
+    ) {
+        let highs = self.hi.as_mut();
+        let lows = self.lo.as_mut();
+        for first in (0..count / 4).map(|four| 4 * four) {
+            add_terms(
+                highs,
+                lows,
+                [term(first), term(first + 1), term(first + 2), term(first + 3)],
+            );
+        }
+        for last in count / 4 * 4..count {
+            add_terms(highs, lows, [term(last)]);
+        }
+    }
+}
+
+/// A sum stays in its registers for all the terms.
+#[inline(always)]
+fn add_terms<const N: usize>(
+    highs: &mut [f64],
+    lows: &mut [f64],
+    mut terms: [(TwoWord, TwoWordSlice); N],
+) {
+    let len = highs.len();
+    let lows = &mut lows[..len];
+    for (_, vector) in &mut terms {
+        *vector = TwoWords { hi: &vector.hi[..len], lo: &vector.lo[..len] };
+    }
+    for i in 0..len {
+        let mut sum = TwoWord { hi: highs[i], lo: lows[i] };
+        for (factor, vector) in &terms[..N - 1] {
+            sum = sum.plus_product_loosely(*factor, vector.get(i));
+        }
+        let (factor, vector) = &terms[N - 1];
+        TwoWord { hi: highs[i], lo: lows[i] } = sum.plus_product(*factor, vector.get(i));
     }
 }
 
@@ -118,14 +169,12 @@ impl TwoWordVec {
         vectorised(
             #[inline(always)]
             || {
-                for (first, (highs, lows)) in (0..).step_by(RUN).zip(runs) {
-                    for &(factor, other) in terms {
-                        let other = TwoWords { hi: &other.hi[first..], lo: &other.lo[first..] };
-                        for ((hi, lo), term) in highs.iter_mut().zip(&mut *lows).zip(other.iter()) {
-                            TwoWord { hi: *hi, lo: *lo } =
-                                TwoWord { hi: *hi, lo: *lo }.plus_product(factor, term);
-                        }
-                    }
+                for (first, (hi, lo)) in (0..).step_by(RUN).zip(runs) {
+                    TwoWords { hi, lo }.add_multiples(
+                        terms.len(),
+                        #[inline(always)]
+                        |k| (terms[k].0, terms[k].1.head(terms[k].1.len()).tail(first)),
+                    );
                 }
             },
         );
@@ -206,14 +255,15 @@ impl WithSimd for TwoWordDot<'_> {
             }
             total.lo = simd.reduce_sum_f64s(lo);
             for &lane in bytemuck::cast_slice::<_, f64>(&[hi]) {
-                total += lane;
+                let sum = TwoWord::sum_of(total.hi, lane);
+                total = TwoWord { hi: sum.hi, lo: total.lo + sum.lo };
             }
         }
         for i in 0..a_tail.len() {
-            total += TwoWord { hi: a_tail[i], lo: a_lo_tail[i] }
-                * TwoWord { hi: b_tail[i], lo: b_lo_tail[i] };
+            let a = TwoWord { hi: a_tail[i], lo: a_lo_tail[i] };
+            total = total.plus_product_loosely(a, TwoWord { hi: b_tail[i], lo: b_lo_tail[i] });
         }
-        total
+        TwoWord::sum_of(total.hi, total.lo)
     }
 }
 

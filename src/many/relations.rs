@@ -14,6 +14,9 @@ use crate::table::Rows;
 const MOST_LEFT: f64 = 0.5;
 /// And no more than this of the columns themselves, since a very heavy row overstates their rounding.
 const MOST_SHARE_LEFT: f64 = 1e-12;
+/// A column with a smaller share of its relation leaves the others nearly dependent, and their
+/// coefficients would magnify whatever a new row misses it by.
+const LEAST_OWN_SHARE: f64 = 1e-4;
 /// A column has a part if the relation would miss by so many times its rounding without it.
 const LEAST_PART: f64 = 16.0;
 /// Leaving out a term with this share of a relation changes no verdict on a row to predict.
@@ -128,6 +131,7 @@ impl Relations {
     #[inline(always)]
     fn add(&mut self, pivot: &Pivot, weights: &[Floats], errors: &[Floats], of_intercept: &Floats) {
         let columns = &self.columns[..weights.len()];
+        let own = &columns[columns.len() - 1];
         let mut size = Size::default();
         for (weight, Column { size: term, .. }) in weights.iter().zip(columns) {
             for lane in 0..SYSTEMS {
@@ -152,11 +156,12 @@ impl Relations {
         let mut scales = [0.0; SYSTEMS];
         for lane in 0..SYSTEMS {
             let most = (MOST_LEFT * size.as_float64[lane]).min(MOST_SHARE_LEFT * size.norm[lane]);
-            let holds = pivot.squares_left[lane] <= most * most && largest[lane] > 0.0;
+            let holds = pivot.squares_left[lane] <= most * most
+                && own.size.norm[lane] > LEAST_OWN_SHARE * size.norm[lane];
             if pivot.is_aside[lane] > 0.0 {
                 self.counts[lane] += 1.0;
                 self.doubts[lane] += doubts[lane] + f64::from(!holds);
-                scales[lane] = columns[columns.len() - 1].stride / largest[lane];
+                scales[lane] = own.stride / largest[lane];
             }
         }
         for (step, term) in self.null.iter_mut().zip(&self.terms[..=weights.len()]) {

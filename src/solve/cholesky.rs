@@ -11,12 +11,16 @@ use crate::state::Rounding;
 const CLEAR_OF_NOISE: f64 = 1e3;
 /// The most weights that are fitted anew when a relation's noise is taken out.
 const MOST_REFITTED: usize = 32;
+/// A pivot works on whole runs of so many slots, which fill any vector.
+const RUN: usize = 8;
 
 /// A pivoted Cholesky factor that sets aside each column that the earlier ones reproduce to
 /// within their rounding. Every choice is made on ratios, so units don't affect the rank.
 pub struct TwoWordCholesky {
     /// A row for each slot. The first `rank` are the factor.
     pub(super) lower: TwoWordMatrix,
+    /// The same by column, so that a pivot's sums are side by side. Only the undecided slots count.
+    upper: TwoWordMatrix,
     pub(super) slots: Vec<Candidate>,
     pub(super) rank: usize,
     pub(super) most_rank: usize,
@@ -64,8 +68,10 @@ impl TwoWordCholesky {
         let rows = usize::try_from(system.gram.rows).unwrap_or(size);
         let most_rank = if has_ridge { size } else { size.min(rows) };
         let lower = TwoWordMatrix::zeros(size, most_rank);
+        let upper = TwoWordMatrix::zeros(most_rank, size.next_multiple_of(RUN));
         let weights = TwoWordVec::default();
-        let mut factor = Self { lower, slots, rank: 0, most_rank, undecided_end: size, weights };
+        let mut factor =
+            Self { lower, upper, slots, rank: 0, most_rank, undecided_end: size, weights };
         factor.pivot_clear_columns(system, workers).map(|()| factor)
     }
 
@@ -113,6 +119,7 @@ impl TwoWordCholesky {
     fn swap(&mut self, a: usize, b: usize) {
         self.slots.swap(a, b);
         self.lower.swap_rows(a, b, self.rank);
+        self.upper.swap_columns(a, b, self.rank);
     }
 
     /// Adds a slot to the basis, and a column to the factor.
@@ -121,13 +128,18 @@ impl TwoWordCholesky {
         self.swap(slot, rank);
         let column = self.slots[rank].column;
         let root = self.slots[rank].unexplained.sqrt();
+        let later = rank + 1..self.undecided_end;
+        for i in later.clone() {
+            self.upper.set(rank, i, system.entry(column, self.slots[i].column));
+        }
+        let runs = later.start / RUN * RUN..later.end.next_multiple_of(RUN);
+        self.upper.substitute_row(runs, self.lower.row(rank).head(rank), root);
         // Elsewhere, each fused multiply-add is a call.
         vectorised(
             #[inline(always)]
             || {
-                for i in rank + 1..self.undecided_end {
-                    let explained = self.lower.row(i).head(rank).dot(&self.lower.row(rank));
-                    let entry = (system.entry(column, self.slots[i].column) - explained) / root;
+                for i in later {
+                    let entry = self.upper.get(rank, i);
                     self.lower.set(i, rank, entry);
                     self.slots[i].unexplained -= entry * entry;
                 }

@@ -1,9 +1,11 @@
 //! `(XᵀX)⁻¹` on the independent columns, as the root that whitens them.
 
+use std::ops::Range;
+
 use faer::Mat;
 
 use crate::error::Result;
-use crate::kernels::{RoundedCholesky, TwoWord, TwoWordMatrix, TwoWordVec, Workers};
+use crate::kernels::{RoundedCholesky, TwoWord, TwoWordMatrix, TwoWordVec, Workers, chunks};
 
 /// With `XᵀX = LLᵀ`, the inverse is `L⁻ᵀL⁻¹`. Everything is in the order of `basis`.
 pub struct Inverse {
@@ -14,7 +16,15 @@ pub struct Inverse {
     lower: Option<TwoWordMatrix>,
 }
 
+/// Zeros, with so many columns as fill whole vectors.
+fn sides(rows: usize, count: usize) -> TwoWordMatrix {
+    TwoWordMatrix::zeros(rows, count.next_multiple_of(8))
+}
+
 impl Inverse {
+    /// So many vectors are best whitened at once.
+    pub const BAND: usize = 32;
+
     pub(super) fn of_rounded(factor: &RoundedCholesky, workers: &Workers) -> Result<Self> {
         Ok(Self { basis: factor.basis.clone(), root: factor.inverse_root(workers)?, lower: None })
     }
@@ -24,15 +34,16 @@ impl Inverse {
         lower: TwoWordMatrix,
         workers: &Workers,
     ) -> Result<Self> {
-        let mut root = Mat::zeros(basis.len(), basis.len());
-        let mut row = TwoWordVec::default();
-        for i in 0..basis.len() {
+        let rank = basis.len();
+        let mut root = Mat::zeros(rank, rank);
+        for columns in chunks(rank, Self::BAND) {
             workers.check()?;
-            row.refill((0..=i).map(|j| f64::from(j == i)));
-            lower.solve_transposed(&mut row);
-            for (j, &entry) in row.rounded().iter().enumerate() {
-                root[(i, j)] = entry;
-            }
+            let top = columns.start;
+            let mut band = sides(rank - top, columns.len());
+            (0..columns.len()).for_each(|j| band.set(j, j, TwoWord::ONE));
+            lower.solve_lower_each(top, &mut band);
+            let solved = band.rounded().subcols(0, columns.len());
+            root.submatrix_mut(top, top, rank - top, columns.len()).copy_from(solved);
         }
         Ok(Self { basis, root, lower: Some(lower) })
     }
@@ -50,6 +61,24 @@ impl Inverse {
         }
         let product = &self.root * faer::ColRef::from_slice(whitened.rounded());
         product.iter().copied().collect()
+    }
+
+    /// The same for several vectors, whose `values` go by their number and then the column.
+    pub fn whiten_each(
+        &self,
+        numbers: Range<usize>,
+        values: impl Fn(usize, usize) -> TwoWord,
+    ) -> Vec<TwoWordVec> {
+        let Some(lower) = &self.lower else {
+            return numbers.map(|number| self.whiten(|j| values(number, j))).collect();
+        };
+        let mut band = sides(self.rank(), numbers.len());
+        for (place, &j) in self.basis.iter().enumerate() {
+            band.row_mut(place).assign(numbers.clone().map(|number| values(number, j)));
+        }
+        lower.solve_lower_each(0, &mut band);
+        let column = |side: usize| (0..self.rank()).map(|place| band.get(place, side)).collect();
+        (0..numbers.len()).map(column).collect()
     }
 
     /// The square root of a diagonal entry.
