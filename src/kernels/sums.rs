@@ -49,8 +49,10 @@ pub fn sum_over<const N: usize>(vectors: [&[f64]; N], term: impl Fn([f64; N]) ->
     let runs = vectors.map(|vector| vector[..len].as_chunks::<PARTS>().0);
     let mut parts = [0.0; PARTS];
     for run in 0..len / PARTS {
-        let entries = runs.map(|own| own[run]);
-        parts = from_fn(|j| parts[j] + term(entries.map(|own| own[j])));
+        let entries: [_; N] = from_fn(|i| &runs[i][run]);
+        for (j, part) in parts.iter_mut().enumerate() {
+            *part += term(from_fn(|i| entries[i][j]));
+        }
     }
     let rest = (len - len % PARTS..len).map(|i| term(vectors.map(|vector| vector[i])));
     // Adding up empty parts would take a short vector longer than its own terms do.
