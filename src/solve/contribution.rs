@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use super::border::{BLOCK, Taken};
+use super::border::{BLOCK, Border, Taken};
 use super::ties::Ties;
 use crate::error::{Result, zeros};
 use crate::kernels::{PaddedRows, Workers, vectorised};
@@ -21,70 +21,84 @@ pub struct Eliminated<'a> {
     pub border: Range<usize>,
 }
 
-/// What some consecutive eliminated levels give.
-pub struct Contribution {
+/// Some consecutive eliminated levels, which one thread takes in every pass. They are counted from its first.
+pub struct Part {
+    pub owners: Range<usize>,
+    /// Those of each, but for the border's.
     pub ties: Ties,
-    /// For each block of them, the weight that each shares with the border's places.
-    pub blocks: Vec<PaddedRows>,
+    pub border: Border,
+    /// Those that have several `ties`.
+    pub movers: Vec<usize>,
+    /// The sums of those ones' counts of ties, and of the counts' squares.
+    pub work: usize,
+    pub terms: f64,
+}
+
+/// What some eliminated levels add to the other levels' equations.
+pub struct Contribution {
     pub taken: Taken,
     /// For each place, their terms of its diagonal entry, and of its gross one.
     pub diagonal: Vec<[f64; 2]>,
 }
 
 impl Contribution {
-    /// Adds that of the levels that come next.
-    pub fn add(&mut self, next: Self) -> Result<()> {
-        self.blocks.extend(next.blocks);
-        self.taken.add(&next.taken);
-        for (sum, term) in self.diagonal.iter_mut().flatten().zip(next.diagonal.iter().flatten()) {
+    pub fn add(&mut self, other: &Self) {
+        self.taken.add(&other.taken);
+        let terms = other.diagonal.iter().flatten();
+        for (sum, term) in self.diagonal.iter_mut().flatten().zip(terms) {
             *sum += term;
         }
-        self.ties.append(&next.ties)
     }
 }
 
 impl Eliminated<'_> {
-    /// That of one of so many `parts` of them.
-    pub fn contribution(
+    /// One of so many `parts` of them, which have equal shares of the links.
+    pub fn part(
         &self,
         part: usize,
         parts: usize,
         workers: &Workers,
-    ) -> Result<Contribution> {
-        let count = self.levels.len();
-        let [start, end] =
-            [part, part + 1].map(|done| count.min(count.div_ceil(BLOCK) * done / parts * BLOCK));
-        let mut own = Contribution {
-            // The first part has room for the later ones too.
-            ties: Ties::with_room(self.levels.start + start..self.levels.end, self.all)?,
-            blocks: Vec::new(),
-            taken: Taken::zeros(&self.border)?,
-            diagonal: zeros(self.border.end)?,
-        };
-        for first in (start..end).step_by(BLOCK) {
+    ) -> Result<(Part, Contribution)> {
+        let levels = self.all.links.share_of(self.levels.clone(), part, parts);
+        let owners = levels.start - self.levels.start..levels.end - self.levels.start;
+        let mut ties = Ties::with_room(levels, self.all)?;
+        let mut border = Border { places: self.border.clone(), blocks: Vec::new() };
+        let mut taken = Taken::zeros(&self.border)?;
+        let mut diagonal = zeros(self.border.end)?;
+        for first in owners.clone().step_by(BLOCK) {
             workers.check()?;
-            let owners = first..end.min(first + BLOCK);
-            let mut block = PaddedRows::zeros(owners.len(), self.border.len())?;
+            let run = first..owners.end.min(first + BLOCK);
+            let mut block = PaddedRows::zeros(run.len(), self.border.len())?;
             vectorised(
                 #[inline(always)]
                 || {
-                    for (i, owner) in owners.clone().enumerate() {
-                        self.add_level(owner, block.row_mut(i), &mut own);
+                    for (i, owner) in run.clone().enumerate() {
+                        self.add_level(owner, block.row_mut(i), &mut ties, &mut diagonal);
                     }
                 },
             );
             if !self.border.is_empty() {
-                own.taken.add_block(&block, &self.units[owners], &own.ties, &workers.serial())?;
-                own.blocks.push(block);
+                taken.add_block(&block, &self.units[run], &ties, &workers.serial())?;
+                border.blocks.push(block);
             }
         }
-        Ok(own)
+        let movers: Vec<_> = (0..owners.len()).filter(|&own| ties.of(own).len() > 1).collect();
+        let counts = || movers.iter().map(|&mover| ties.of(mover).len());
+        let work = counts().sum();
+        let terms = counts().map(|count| (count as f64).powi(2)).sum();
+        Ok((Part { owners, ties, border, movers, work, terms }, Contribution { taken, diagonal }))
     }
 
     /// A link adds to the diagonal what the level weighs elsewhere, which two words give without cancelling.
     #[inline(always)]
     #[allow(clippy::cast_possible_truncation)] // No table has 2³² levels.
-    fn add_level(&self, owner: usize, of_border: &mut [f64], own: &mut Contribution) {
+    fn add_level(
+        &self,
+        owner: usize,
+        of_border: &mut [f64],
+        ties: &mut Ties,
+        entries: &mut [[f64; 2]],
+    ) {
         /// A share of a level's weight below this is what two words have rounded.
         const ROUNDING: f64 = 1e-26;
         let Self { places, ridge, .. } = *self;
@@ -97,7 +111,6 @@ impl Eliminated<'_> {
             |end: usize| links.clone().filter(|link| places[link.partner] < end).nth(1).is_some();
         let is_mover = has_several(border);
         let is_shared = ridge > 0.0 || is_mover || has_several(self.border.end);
-        let entries = &mut own.diagonal[..];
         for link in links {
             let place = places[link.partner];
             let Some([diagonal, gross]) = entries.get_mut(place) else { continue };
@@ -108,12 +121,12 @@ impl Eliminated<'_> {
             *diagonal += left;
             if place < border {
                 *gross += if is_mover { shared } else { left };
-                own.ties.push(place as u32, shared);
+                ties.push(place as u32, shared);
             } else {
                 *gross += left;
                 of_border[place - border] = shared;
             }
         }
-        own.ties.next_owner();
+        ties.next_owner();
     }
 }

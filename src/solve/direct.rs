@@ -1,8 +1,9 @@
 //! Forms the reduced equations as a dense or a sparse matrix, and factors that.
 
+use super::contribution::Part;
 use super::reduced::Reduced;
 use crate::error::{Result, require_memory, reserve, zeros};
-use crate::kernels::{CountingSort, RoundedCholesky, SparseCholesky, Workers, chunks, fetch_entry};
+use crate::kernels::{KeyCounts, RoundedCholesky, SparseCholesky, Workers, chunks, fetch_entry};
 
 /// The most levels whose equations are factored as a dense matrix, which then takes 34 MB.
 pub const MOST_DENSE: usize = 2048;
@@ -19,20 +20,22 @@ impl Reduced {
     /// ties. Then come where each place's begin.
     #[allow(clippy::cast_possible_truncation)] // No table has 2³² levels.
     fn ties_by_place(&self) -> Result<(Vec<[u32; 2]>, Vec<usize>)> {
-        let met = self.movers.iter().flat_map(|&mover| self.ties.of(mover).map(|(place, _)| place));
-        let mut sort = CountingSort::new(self.size(), met)?;
+        let mut counts = KeyCounts::new(self.size())?;
+        for Part { ties, movers, .. } in &self.parts {
+            for &mover in movers {
+                ties.of(mover).for_each(|(place, _)| counts.add(place));
+            }
+        }
+        let mut sort = counts.into_sort();
         let mut sorted = zeros(sort.len)?;
-        for &mover in &self.movers {
-            for (turn, (place, _)) in (0..).zip(self.ties.of(mover)) {
-                sorted[sort.place(place)] = [mover as u32, turn];
+        for Part { owners, ties, movers, .. } in &self.parts {
+            for &mover in movers {
+                for (turn, (place, _)) in (0..).zip(ties.of(mover)) {
+                    sorted[sort.place(place)] = [(owners.start + mover) as u32, turn];
+                }
             }
         }
         Ok((sorted, sort.into_starts()))
-    }
-
-    /// The terms that forming the matrix adds up.
-    pub fn terms(&self) -> f64 {
-        self.movers.iter().map(|&mover| (self.ties.of(mover).len() as f64).powi(2)).sum()
     }
 
     /// The entries below the diagonal, or `None` unless few enough rows link the levels. Each row is
@@ -61,7 +64,7 @@ impl Reduced {
                 };
                 for &[mover, turn] in &ties[starts[row]..starts[row + 1]] {
                     // Each pair of a mover's ties is met once, from the earlier.
-                    let mut later = self.ties.after(mover as usize, turn as usize);
+                    let mut later = self.ties_after(mover as usize, turn as usize);
                     let share =
                         later.next().map_or(0.0, |(_, shared)| shared * self.units[mover as usize]);
                     later.for_each(|(column, other)| add(column, -share * other));
@@ -109,7 +112,7 @@ impl Reduced {
         let mut rows = vec![free.len(); self.size()];
         free.iter().enumerate().for_each(|(row, &place)| rows[place] = row);
         let at = |a: usize, b: usize| a.max(b) * (a.max(b) + 1) / 2 + a.min(b);
-        let parts = if self.terms() > MANY_TERMS { 2 } else { 1 };
+        let parts = if self.terms > MANY_TERMS { 2 } else { 1 };
         let of_part = |part: usize| {
             let mut lower = zeros::<f64>(at(free.len(), free.len()) + 1)?;
             let sums = &mut lower[..];
@@ -117,11 +120,11 @@ impl Reduced {
             let mut waiting = [(0, 0.0); DELAY];
             let mut turn = 0;
             let mut unchecked = 0;
-            for &mover in self.movers.iter().skip(part).step_by(parts) {
+            for mover in self.movers().skip(part).step_by(parts) {
                 ties.clear();
                 let located =
                     |(place, shared): (usize, f64)| (rows[place], at(rows[place], 0), shared);
-                ties.extend(self.ties.of(mover).map(located));
+                ties.extend(self.ties_of(mover).map(located));
                 for (done, &(a, row_of_a, shared)) in ties.iter().enumerate() {
                     let share = shared * self.units[mover];
                     for &(b, row_of_b, other) in &ties[..done] {

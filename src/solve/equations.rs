@@ -86,7 +86,7 @@ impl Equations {
             return f64::INFINITY;
         }
         let flops = (self.free.len() as f64).powi(3) / 6.0;
-        (flops / FLOPS_PER_TIE + self.reduced.terms() * TIES_PER_TERM)
+        (flops / FLOPS_PER_TIE + self.reduced.terms * TIES_PER_TERM)
             / self.reduced.work.max(1) as f64
     }
 
@@ -95,7 +95,7 @@ impl Equations {
         const MOST_FORMING_STEPS: f64 = 2000.0;
         let dense = self.cost_of_dense() / bands;
         let can_form =
-            self.reduced.terms() * TIES_PER_TERM <= MOST_FORMING_STEPS * self.reduced.work as f64;
+            self.reduced.terms * TIES_PER_TERM <= MOST_FORMING_STEPS * self.reduced.work as f64;
         let probe = || self.iterative().probe(dense.min(FEW_STEPS), !are_all, workers);
         let Probe { is_quick, has_full_rank } =
             (dense > PROBE_STEPS).then(probe).transpose()?.unwrap_or_default();

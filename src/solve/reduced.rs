@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::border::Border;
-use super::contribution::{Contribution, Eliminated};
+use super::contribution::{Contribution, Eliminated, Part};
 use super::ties::{BAND, Band, Ties, parts_for, scaled};
 use crate::error::Result;
 use crate::kernels::{Aligned, Workers, plus, vectorised};
@@ -21,17 +21,13 @@ pub struct Reduced {
     gross: Vec<f64>,
     /// For each eliminated level, one over its weight and its ridge, or 0 if it has neither.
     pub units: Vec<f64>,
-    /// Those of each eliminated level, but for the border's.
-    pub ties: Ties,
-    border: Border,
-    /// The eliminated levels that have several `ties`.
-    pub movers: Vec<usize>,
+    pub parts: Vec<Part>,
     /// The entries that are known already: the links among the levels that remain, and the `Border`.
     pub formed: Ties,
     /// The ties that one product reads.
     pub work: usize,
-    /// Those of a pass over all the ties.
-    parts: usize,
+    /// The terms that forming the matrix adds up.
+    pub terms: f64,
 }
 
 fn add(sums: &mut [Band], terms: &Aligned) {
@@ -66,32 +62,30 @@ impl Reduced {
             ridge,
             units: &units,
             places: &places,
-            border: border.clone(),
+            border,
         };
-        let parts = parts_for(levels.links.len());
+        let count = parts_for(levels.links.len());
         let of_part = |part: usize| {
-            let others = rest.clone().take(size * (part + 1) / parts).skip(size * part / parts);
-            Ok((
-                eliminated.contribution(part, parts, workers)?,
-                Ties::new(others, levels, &places, size, workers)?,
-            ))
+            let others = rest.clone().take(size * (part + 1) / count).skip(size * part / count);
+            let links = Ties::new(others, levels, &places, size, workers)?;
+            Ok((eliminated.part(part, count, workers)?, links))
         };
         let mut done = Vec::new();
-        workers.fold(0..parts, of_part, |part| done.push(part))?;
-        let (mut total, mut links) = done.remove(0);
-        for (contribution, theirs) in done {
-            total.add(contribution)?;
+        workers.fold(0..count, of_part, |part| done.push(part))?;
+        let ((first, mut total), mut links) = done.remove(0);
+        let mut parts = vec![first];
+        for ((part, contribution), theirs) in done {
+            parts.push(part);
+            total.add(&contribution);
             links.append(&theirs)?;
         }
-        let Contribution { ties, blocks, taken, diagonal } = total;
-        let border = Border { places: border, blocks };
+        let Contribution { taken, diagonal } = total;
         let formed = taken.taken_from(links)?;
-        let movers: Vec<_> = (0..units.len()).filter(|&owner| ties.of(owner).len() > 1).collect();
-        let of_movers: usize = movers.iter().map(|&mover| ties.of(mover).len()).sum();
-        let work = of_movers + formed.len() + size;
+        let work = parts.iter().map(|part| part.work).sum::<usize>() + formed.len() + size;
+        let terms = parts.iter().map(|part| part.terms).sum();
         let with_ridge = |([net, gross], ridge): ([f64; 2], f64)| (net + ridge, gross + ridge);
         let (diagonal, gross) = diagonal.into_iter().zip(ridges).map(with_ridge).unzip();
-        Ok(Self { places, diagonal, gross, units, ties, border, movers, formed, work, parts })
+        Ok(Self { places, diagonal, gross, units, parts, formed, work, terms })
     }
 
     /// The number of levels that remain.
@@ -99,53 +93,70 @@ impl Reduced {
         self.diagonal.len()
     }
 
-    /// The eliminated levels of each part.
-    fn owners_per_part(&self) -> usize {
-        self.units.len().div_ceil(self.parts).max(1)
+    /// The eliminated levels that have several ties.
+    pub fn movers(&self) -> impl Iterator<Item = usize> + Clone {
+        self.parts.iter().flat_map(|part| part.movers.iter().map(|own| part.owners.start + own))
+    }
+
+    /// Those of an eliminated level, without the first `skipped`.
+    #[inline(always)]
+    pub fn ties_after(
+        &self,
+        owner: usize,
+        skipped: usize,
+    ) -> impl ExactSizeIterator<Item = (usize, f64)> + Clone {
+        let part = self.parts.iter().find(|part| owner < part.owners.end).expect("they cover all");
+        part.ties.after(owner - part.owners.start, skipped)
+    }
+
+    #[inline(always)]
+    pub fn ties_of(&self, owner: usize) -> impl ExactSizeIterator<Item = (usize, f64)> + Clone {
+        self.ties_after(owner, 0)
     }
 
     /// Takes from the other levels' sums what the eliminated ones' own means account for.
     pub fn reduce(&self, of_largest: &[Band], sums: &mut [Band], workers: &Workers) -> Result<()> {
-        let step = self.owners_per_part();
-        let of_part = |(part, of_largest): (usize, &[Band])| {
+        let of_part = |Part { owners, ties, border, .. }: &Part| {
             let mut taken = Aligned::zeros(BAND * self.size());
             let sums = &mut taken.get_mut().as_chunks_mut().0[..self.size()];
+            let levels = of_largest[owners.clone()].iter().zip(&self.units[owners.clone()]);
             vectorised(
                 #[inline(always)]
                 || {
-                    for (owner, &own) in
-                        (part * step..).zip(of_largest).filter(|(_, own)| **own != [0.0; BAND])
-                    {
-                        let mean = scaled(-self.units[owner], own);
-                        self.ties.scatter(owner, mean, sums);
-                        self.border.scatter(owner, mean, sums);
+                    for (owner, (&own, unit)) in levels.enumerate() {
+                        if own != [0.0; BAND] {
+                            let mean = scaled(-unit, own);
+                            ties.scatter(owner, mean, sums);
+                            border.scatter(owner, mean, sums);
+                        }
                     }
                 },
             );
             Ok(taken)
         };
-        workers.fold(of_largest.chunks(step).enumerate(), of_part, |taken| add(sums, &taken))
+        workers.fold(self.parts.iter(), of_part, |taken| add(sums, &taken))
     }
 
     /// Turns the eliminated levels' sums into their effects, given those of the others.
     pub fn substitute(
         &self,
         effects: &[Band],
-        of_largest: &mut [Band],
+        mut of_largest: &mut [Band],
         workers: &Workers,
     ) -> Result<()> {
-        let step = self.owners_per_part();
-        workers.for_each(of_largest.chunks_mut(step).enumerate(), |(part, of_largest)| {
+        let jobs = self
+            .parts
+            .iter()
+            .map(|part| (part, of_largest.split_off_mut(..part.owners.len()).unwrap_or_default()));
+        workers.for_each(jobs, |(Part { owners, ties, border, .. }, of_part)| {
+            let levels = of_part.iter_mut().zip(&self.units[owners.clone()]);
             vectorised(
                 #[inline(always)]
                 || {
-                    for (owner, own) in (part * step..).zip(of_largest) {
-                        let shared = plus(
-                            self.ties.gather(owner, effects),
-                            1.0,
-                            self.border.gather(owner, effects),
-                        );
-                        *own = scaled(self.units[owner], plus(*own, -1.0, shared));
+                    for (owner, (own, &unit)) in levels.enumerate() {
+                        let of_border = border.gather(owner, effects);
+                        let shared = plus(ties.gather(owner, effects), 1.0, of_border);
+                        *own = scaled(unit, plus(*own, -1.0, shared));
                     }
                 },
             );
@@ -176,16 +187,15 @@ impl Reduced {
         let mut both = Aligned::zeros(2 * BAND * x.len());
         let places: &mut [[Band; 2]] = both.get_mut().as_chunks_mut().0.as_chunks_mut().0;
         places.iter_mut().zip(x).for_each(|([value, _], x)| *value = *x);
-        // The parts have equal shares of the ties, which a few levels may hold most of.
-        let [start, end] = [part, part + 1].map(|done| {
-            let ties = self.ties.len() * done / parts;
-            self.movers.partition_point(|&mover| self.ties.starts[mover] < ties)
-        });
         vectorised(
             #[inline(always)]
             || {
-                for &mover in &self.movers[start..end] {
-                    self.ties.reflect(mover, -self.units[mover], places);
+                for Part { owners, ties, movers, .. } in self.parts.iter().skip(part).step_by(parts)
+                {
+                    let units = &self.units[owners.clone()];
+                    for &mover in movers {
+                        ties.reflect(mover, -units[mover], places);
+                    }
                 }
                 for owner in (part..x.len()).step_by(parts) {
                     self.formed.exchange(owner, places);

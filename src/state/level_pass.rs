@@ -232,6 +232,7 @@ impl LevelPass<'_> {
             transpose(high, &mut by_row[0]);
             let range = first..chunk.end.min(first + BLOCK_ROWS);
             let terms = by_row.each_ref().map(Aligned::get);
+            rows.prefetch_codes_after(categories, &range, ahead);
             ahead.pace_over(range.len() * categories.len());
             for (category, run) in slots.chunks_mut(BLOCK_ROWS).enumerate() {
                 let slots = &mut run[..range.len()];

@@ -214,6 +214,17 @@ impl Links {
         );
     }
 
+    /// One of so many runs of some `owners`, which have about as many links each.
+    pub fn share_of(&self, owners: Range<usize>, part: usize, parts: usize) -> Range<usize> {
+        let starts = &self.starts[owners.start..=owners.end];
+        let links = starts[owners.len()] - starts[0];
+        let bound = |done: usize| {
+            let share = starts[0] + links * done / parts;
+            owners.start + starts.partition_point(|&start| start < share)
+        };
+        bound(part)..if part + 1 == parts { owners.end } else { bound(part + 1) }
+    }
+
     /// Infinite if there are none.
     pub fn lightest(&self) -> f64 {
         self.highs.iter().copied().fold(f64::INFINITY, f64::min)

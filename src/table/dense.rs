@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use ndarray::ArrayView2;
 
-use crate::kernels::{Cell, Cells, ColumnsMut, Precision};
+use crate::kernels::{Cell, Cells, ColumnsMut, Precision, Prefetch};
 
 #[derive(Default)]
 pub struct Dense<'a> {
@@ -86,6 +86,14 @@ impl<'a> Dense<'a> {
             low = part.cells.low_word(part.rows.start, column - part.columns.start);
         });
         low
+    }
+
+    /// Only if it is a view by itself, or its neighbours would come too.
+    pub(super) fn prefetch_column(&self, rows: Range<usize>, column: usize, ahead: &mut Prefetch) {
+        let strip = self.strip_of(column);
+        if strip.columns.len() == 1 {
+            strip.visit(&rows, |part| part.cells.prefetch(part.rows, ahead));
+        }
     }
 
     /// Only a table that has no columns needs one of none.

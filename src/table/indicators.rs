@@ -28,6 +28,8 @@ pub enum Slot {
 pub trait CodeColumns: Sync {
     fn read_codes(&self, rows: Range<usize>, column: usize, out: &mut [f64]);
 
+    fn prefetch_codes(&self, rows: Range<usize>, column: usize, ahead: &mut Prefetch);
+
     /// Writes the codes of the rows from `first` on. Any that is not below `count` becomes `count`.
     fn read_places(&self, first: usize, column: usize, count: u32, out: &mut [u32]) {
         /// A whole number that is added to this becomes the low bits of the sum.
@@ -283,5 +285,7 @@ impl Cells for Indicators<'_> {
         }
     }
 
-    fn prefetch(&self, _: Range<usize>, _: &mut Prefetch) {}
+    fn prefetch(&self, rows: Range<usize>, ahead: &mut Prefetch) {
+        self.codes.prefetch_codes(rows, self.feature, ahead);
+    }
 }

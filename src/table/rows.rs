@@ -6,7 +6,9 @@ use ndarray::Axis;
 
 use super::{Batch, Indicators, Slot, Storage, Table, WeightExtremes, column_label};
 use crate::error::Result;
-use crate::kernels::{Block, ColumnsMut, Lines, Precision, Prefetch, Workers, chunks, vectorised};
+use crate::kernels::{
+    Block, Cells, ColumnsMut, Lines, Precision, Prefetch, Workers, chunks, vectorised,
+};
 use crate::settings::Missing;
 
 /// Twice this is about the largest exponent that a float64 and its reciprocal both have.
@@ -381,6 +383,19 @@ impl<'a> Rows<'a> {
         }
         for table in [Some(self.y), self.weights, Some(self.x)].into_iter().flatten() {
             table.prefetch(next.clone(), ahead);
+        }
+    }
+
+    /// Adds the codes of the same rows.
+    pub fn prefetch_codes_after(
+        &self,
+        categories: &[Indicators],
+        range: &Range<usize>,
+        ahead: &mut Prefetch,
+    ) {
+        let next = range.end..self.len().min(range.end + range.len());
+        if self.picked.is_none() {
+            categories.iter().for_each(|category| category.prefetch(next.clone(), ahead));
         }
     }
 

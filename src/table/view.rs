@@ -56,6 +56,12 @@ impl CodeColumns for Table<'_> {
     fn read_codes(&self, rows: Range<usize>, column: usize, out: &mut [f64]) {
         self.read_column(rows, column, 0.0, out);
     }
+
+    fn prefetch_codes(&self, rows: Range<usize>, column: usize, ahead: &mut Prefetch) {
+        if let Storage::Dense(dense) = &self.storage {
+            dense.prefetch_column(rows, column, ahead);
+        }
+    }
 }
 
 impl<'a> Table<'a> {
