@@ -72,8 +72,6 @@ impl Findings {
             Column::Level(_) => false,
         };
         let is_long = |j: usize| is_long_integer(numbers.epsilons[j], numbers.means[j].hi);
-        let means =
-            || (0..layout.width).map(|place| state.rounded_mean(layout.column(place))).collect();
         let whole = layout.categories.iter().filter(|own| !own.has_baseline());
         let among_kept = |coefs: &Range<usize>| {
             let start = kept.binary_search(&coefs.start).ok()?;
@@ -90,7 +88,7 @@ impl Findings {
                 .map(|(j, _)| j)
                 .collect(),
             has_long_values: coding.schema.has_dates() || (0..numbers.features()).any(is_long),
-            means: (!layout.categories.is_empty()).then(means),
+            means: (!layout.categories.is_empty()).then(|| state.rounded_means(layout).into()),
             sets: reduction.sets.clone(),
             shiftable: shiftable.filter_map(|own| among_kept(&own.coefs)).collect(),
             ..Self::default()

@@ -319,8 +319,8 @@ fn snapshot_of<S: Source>(descent: &Descent<S>, levels: Option<&EliminatedLevels
         for (&place, origin) in kept.iter().zip(&descent.objective.coordinates.origin) {
             gradient[place] -= origin * residual;
         }
-        for place in 0..width {
-            gradient[place] += state.rounded_mean(roles.layout.column(place)) * residual;
+        for (place, mean) in state.rounded_means(&roles.layout).into_iter().enumerate() {
+            gradient[place] += mean * residual;
         }
         gradient[width] = if roles.fit_intercept { residual } else { 0.0 };
     }

@@ -11,7 +11,7 @@ use super::iterative::FULL;
 use super::network::Network;
 use super::ties::parts_for;
 use crate::error::{Result, require_memory};
-use crate::kernels::{TwoWord, TwoWordVec, Workers};
+use crate::kernels::{TwoWord, TwoWordVec, Workers, vectorised};
 use crate::state::{Column, ConnectedSets, Layout, LevelSums, Moments, State};
 use crate::table::Rows;
 
@@ -272,9 +272,18 @@ impl Reduction {
             let baseline =
                 if own.has_baseline() { effects.get(own.levels.start) } else { TwoWord::ZERO };
             line.intercept += baseline;
-            for (place, level) in own.pairs() {
-                line.coef.set(place, line.coef.get(place) + (effects.get(level) - baseline));
-            }
+            let effects = effects.head(own.levels.end).tail(own.levels.end - own.coefs.len());
+            let highs = &mut line.coef.hi[own.coefs.clone()];
+            let lows = &mut line.coef.lo[own.coefs.clone()];
+            vectorised(
+                #[inline(always)]
+                || {
+                    for ((hi, lo), effect) in highs.iter_mut().zip(lows).zip(effects.iter()) {
+                        TwoWord { hi: *hi, lo: *lo } =
+                            TwoWord { hi: *hi, lo: *lo } + (effect - baseline);
+                    }
+                },
+            );
         }
         if let Some(category) = self.stand_in_for_intercept() {
             let constant = std::mem::take(&mut line.intercept);

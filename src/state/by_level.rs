@@ -125,12 +125,20 @@ impl State {
         }
     }
 
-    /// The same in float64, which is quicker for many levels.
-    pub fn rounded_mean(&self, column: Column) -> f64 {
-        match column {
-            Column::Number(j) => self.numbers.means[j].hi,
-            Column::Level(level) => self.levels.weights.hi[level] / self.numbers.weight.hi,
+    /// The same for each coefficient's column in float64, which is quicker for many levels.
+    pub fn rounded_means(&self, layout: &Layout) -> Vec<f64> {
+        let mut means = vec![0.0; layout.width];
+        let categories: Vec<_> = (0..layout.categories.len()).collect();
+        for place in layout.places_without(&categories) {
+            means[place] = self.mean(layout.column(place)).hi;
         }
+        for own in &layout.categories {
+            let weights = &self.levels.weights.hi[own.levels.end - own.coefs.len()..];
+            for (mean, weight) in means[own.coefs.clone()].iter_mut().zip(weights) {
+                *mean = weight / self.numbers.weight.hi;
+            }
+        }
+        means
     }
 
     /// The weighted sum of a column's squared deviations.
