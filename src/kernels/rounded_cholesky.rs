@@ -10,7 +10,7 @@ use faer::linalg::triangular_solve::{
 };
 use faer::{Accum, Mat, MatMut, MatRef, Par, Spec};
 
-use super::{Workers, dot};
+use super::{TwoWord, Workers, dot};
 use crate::error::{Result, require_memory, zeros};
 
 /// Room for the buffers in which faer packs a product's three matrices, or parts of large ones.
@@ -147,12 +147,16 @@ impl RoundedCholesky {
         }
     }
 
-    /// For each of `count` columns, the squares that the basis explains of it: half the work of a solve.
-    /// `product` gives those of such a column with one of the basis.
-    pub fn explained(&self, count: usize, product: impl Fn(usize, usize) -> f64) -> Vec<f64> {
-        let mut sides = Mat::from_fn(self.basis.len(), count, |i, side| {
-            product(side, self.basis[i]) / self.norms[i]
-        });
+    /// For each of some columns, the squares that the basis explains of it: half the work of a solve.
+    /// Each comes as its products with all the columns.
+    pub fn explained(&self, columns: &[&[TwoWord]]) -> Vec<f64> {
+        let count = columns.len();
+        let units: Vec<_> = self.norms.iter().map(|norm| norm.recip()).collect();
+        let mut sides = Mat::zeros(self.basis.len(), count);
+        for (side, products) in columns.iter().enumerate() {
+            let entries = sides.col_as_slice_mut(side).iter_mut().zip(&self.basis);
+            entries.zip(&units).for_each(|((entry, &j), unit)| *entry = products[j].hi * unit);
+        }
         solve_lower_triangular_in_place(self.lower(), sides.as_mut(), Par::Seq);
         (0..count).map(|side| dot(sides.col_as_slice(side), sides.col_as_slice(side))).collect()
     }

@@ -8,7 +8,7 @@ use ndarray::ArrayView2;
 
 use super::cell::{is_row_major, row_slice, zip_line};
 use super::prefetch::fetch;
-use super::{Cell, short_rows};
+use super::{Cell, short_rows, vectorised};
 
 const LANES: usize = 4;
 const LINES: usize = 4;
@@ -47,16 +47,24 @@ pub fn sum_over<const N: usize>(vectors: [&[f64]; N], term: impl Fn([f64; N]) ->
     const PARTS: usize = LINES * LANES;
     let len = vectors[0].len();
     let runs = vectors.map(|vector| vector[..len].as_chunks::<PARTS>().0);
-    let mut parts = [0.0; PARTS];
-    for run in 0..len / PARTS {
-        let entries: [_; N] = from_fn(|i| &runs[i][run]);
-        for (j, part) in parts.iter_mut().enumerate() {
-            *part += term(from_fn(|i| entries[i][j]));
-        }
-    }
+    let add_runs = || {
+        vectorised(
+            #[inline(always)]
+            || {
+                let mut parts = [0.0; PARTS];
+                for run in 0..len / PARTS {
+                    let entries: [_; N] = from_fn(|i| &runs[i][run]);
+                    for (j, part) in parts.iter_mut().enumerate() {
+                        *part += term(from_fn(|i| entries[i][j]));
+                    }
+                }
+                parts.iter().sum()
+            },
+        )
+    };
     let rest = (len - len % PARTS..len).map(|i| term(vectors.map(|vector| vector[i])));
     // Adding up empty parts would take a short vector longer than its own terms do.
-    let of_runs = if len < PARTS { 0.0 } else { parts.iter().sum() };
+    let of_runs = if len < PARTS { 0.0 } else { add_runs() };
     rest.fold(of_runs, |total, term| total + term)
 }
 

@@ -158,7 +158,8 @@ fn are_clearly_accurate(
     };
     let of_band = |band: Range<usize>| {
         let band = &targets[band];
-        let explained = factor.explained(band.len(), |i, j| moments.products.row(band[i])[j].hi);
+        let products: Vec<_> = band.iter().map(|&target| moments.products.row(target)).collect();
+        let explained = factor.explained(&products);
         Ok(explained.into_iter().zip(band).all(is_clear))
     };
     let mut are_clear = true;
