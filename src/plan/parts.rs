@@ -10,8 +10,10 @@ const FEWEST_THIN_COLUMNS: usize = 64;
 const COST_OF_LEVEL: usize = 20_000;
 /// With more columns, a system is long enough to be worth a solver of its own.
 const MOST_SIDE_BY_SIDE: usize = 160;
-/// With more products than this, a group is quicker by a pass of its own.
-const MOST_RUNNING: usize = 1 << 18;
+/// With more values than this, a group is quicker by a pass of its own...
+const MOST_RUNNING: usize = 6000;
+/// ...and so it is with more products, if that pass spares it some dummies.
+const MOST_RUNNING_PRODUCTS: usize = 1 << 18;
 
 /// Whether each fold has too few rows to pass for accurate alone, and their complements have enough.
 pub fn are_folds_thin(rows: &Rows, folds: &Partition, width: usize) -> bool {
@@ -37,7 +39,10 @@ pub fn solves_side_by_side(width: usize) -> bool {
 
 /// Whether a group's rows are added to running sums, where a pass of its own could gather them.
 pub fn group_by_sums(rows: usize, width: usize, has_levels: bool) -> bool {
-    (!has_levels || solves_side_by_side(width)) && rows * (width + 2).pow(2) <= MOST_RUNNING
+    let values = rows * (width + 2);
+    solves_side_by_side(width)
+        && values <= MOST_RUNNING
+        && (!has_levels || values * (width + 2) <= MOST_RUNNING_PRODUCTS)
 }
 
 /// The same for windows. Running sums have a column for each level, where a pass reads only a row's code.
