@@ -1,6 +1,7 @@
 //! A fit for each group, or for each window. Sums only ever grow, so no row outside a fit bears on it.
 
 mod ambiguity;
+mod answers;
 mod columns;
 mod extents;
 mod fits;

@@ -22,8 +22,9 @@ use crate::table::Batch;
 use crate::warning::Warning;
 
 const WHAT: &str = "fit_rolling";
-/// The values that are worth a job.
-const JOB_VALUES: usize = 1 << 16;
+/// The products that are worth a job. Reading a value costs as much as some more.
+const JOB_PRODUCTS: usize = 1 << 19;
+const PRODUCTS_PER_READ: usize = 8;
 /// A job has this many times the rows that it sums to start with.
 const JOB_PER_START: usize = 4;
 /// However long the windows are, there are this many jobs for the threads to share.
@@ -65,7 +66,8 @@ pub fn fit_rolling(
     let by_sums = forgets || windows_by_sums(longest, batch.x.columns(), columns.width, has_levels);
     let summed = 2 + if by_sums { columns.width } else { columns.numbers.len() };
     require_memory(2 * Moments::working_bytes(summed, summed, 1) * workers.threads())?;
-    let mut job_rows = JOB_VALUES / (columns.width + 2);
+    let values = columns.width + 2;
+    let mut job_rows = JOB_PRODUCTS / values / (values + PRODUCTS_PER_READ);
     if by_sums {
         job_rows = job_rows.max(rows_to_repay_a_start(&survey, extents));
     }
@@ -82,6 +84,8 @@ pub fn fit_rolling(
             Ok(())
         };
         workers.for_each(chunks(extents.len(), job_rows), |job| {
+            // Room for the sums is not worth making for windows that are all too short.
+            let by_sums = by_sums && extents[job.clone()].iter().any(|own| own.span.len() >= least);
             let solved = &mut Solved::new(
                 columns,
                 if by_sums { job.len().min(MOST_UNDELIVERED) } else { job.len() },
