@@ -37,6 +37,7 @@ def test_a_short_table_needs_no_memory_for_moments(run_python):
 
 TALL = "X = rng.normal(size=(600_000, 2)); y, by = X[:, 0] + 1, np.arange(600_000) // 5"
 WIDE = "X = rng.normal(size=(1500, 700)); y = rng.normal(size=1500)"
+COLLINEAR = WIDE + "; X[:, 0] = X[:, 1] + 1e-8 * X[:, 0]"
 TARGETS = "X, y = rng.normal(size=(300, 40)), rng.normal(size=(300, 2000))"
 LEVELS = "y = rng.normal(size=10**5); X = {'x': y**2, 'id': [f'a{i // 2}' for i in range(10**5)]}"
 NETWORK = (
@@ -60,6 +61,7 @@ NETWORK = (
         (WIDE, "model.partial_fit(X, y).coef_"),
         (WIDE, "model.summary()"),
         (WIDE, "model.set_params(cov='cluster').fit(X, y, groups=list(np.divmod(range(1500), 9)))"),
+        (COLLINEAR, "model.set_params(cov='HC1').fit(X, y).summary()"),
         (TARGETS, "model.set_params(cov='HC1').fit(X, y).summary(0)"),
         (LEVELS, "model.coef_names_, model.summary()"),
         (LEVELS, "model.influence(X, y)"),
@@ -69,6 +71,7 @@ NETWORK = (
         TALL: "tall",
         WIDE: "wide",
         LEVELS: "levels",
+        COLLINEAR: "collinear",
         TARGETS: "targets",
         NETWORK: "network",
     }.get(code, code[-30:]),

@@ -71,7 +71,7 @@ impl<Plane: AsRef<[f64]>> TwoWords<Plane> {
     }
 }
 
-impl<'a> TwoWordSlice<'a> {
+impl TwoWordSlice<'_> {
     /// The entries from `first` on.
     #[inline(always)]
     pub fn tail(self, first: usize) -> Self {

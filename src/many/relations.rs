@@ -134,10 +134,10 @@ impl Relations {
         let own = &columns[columns.len() - 1];
         let mut size = Size::default();
         for (weight, Column { size: term, .. }) in weights.iter().zip(columns) {
-            for lane in 0..SYSTEMS {
-                size.norm[lane] += weight[lane].abs() * term.norm[lane];
-                size.own[lane] += weight[lane].abs() * term.own[lane];
-                size.as_float64[lane] += weight[lane].abs() * term.as_float64[lane];
+            for (lane, weight) in weight.iter().enumerate() {
+                size.norm[lane] += weight.abs() * term.norm[lane];
+                size.own[lane] += weight.abs() * term.own[lane];
+                size.as_float64[lane] += weight.abs() * term.as_float64[lane];
             }
         }
         let mut doubts = [0.0; SYSTEMS];
@@ -181,8 +181,8 @@ impl Size {
         for lane in 0..SYSTEMS {
             let size = weight[lane].abs();
             let is_part = size > LEAST_PART * self.own[lane] * error[lane];
-            let is_noise = (size <= self.as_float64[lane] * error[lane])
-                & (size * norm[lane] <= NEGLIGIBLE * self.norm[lane]);
+            let is_noise = size <= self.as_float64[lane] * error[lane]
+                && size * norm[lane] <= NEGLIGIBLE * self.norm[lane];
             kept[lane] = if is_part { weight[lane] } else { 0.0 };
             doubts[lane] += if is_part | is_noise { 0.0 } else { 1.0 };
         }

@@ -159,7 +159,7 @@ impl<'a> Systems<'a> {
                     };
                 }
                 let squares = self.columns[1..size].iter().flat_map(|own| own.squares);
-                self.has_still_column = squares.fold(false, |any, own| any | (own == 0.0));
+                self.has_still_column = squares.filter(|&own| own == 0.0).count() > 0;
             },
         );
     }

@@ -395,7 +395,9 @@ impl<'a> Rows<'a> {
     ) {
         let next = range.end..self.len().min(range.end + range.len());
         if self.picked.is_none() {
-            categories.iter().for_each(|category| category.prefetch(next.clone(), ahead));
+            for category in categories {
+                category.prefetch(next.clone(), ahead);
+            }
         }
     }
 

@@ -62,8 +62,8 @@ impl Pivot {
         let mut inverse = black_box(inverse);
         self.norm = roots(squares);
         self.squares_left = left.hi;
-        for lane in 0..SYSTEMS {
-            let is_aside = left.hi[lane] <= squares[lane] * MOST_CONDITION.powi(-2);
+        for (lane, squares) in squares.into_iter().enumerate() {
+            let is_aside = left.hi[lane] <= squares * MOST_CONDITION.powi(-2);
             self.is_aside[lane] = if is_aside { 1.0 } else { 0.0 };
         }
         write_lanes(&mut inverse.hi, [0.0; SYSTEMS], &self.is_aside);

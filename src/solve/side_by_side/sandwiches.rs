@@ -36,17 +36,17 @@ impl Sandwiches {
         self.middle[place(j, j)].set(system, 0.0.into());
     }
 
-    /// `room` is for two vectors.
+    /// `vectors` is room for two.
     #[inline(always)]
     pub(super) fn solve<Number: Precision>(
         &mut self,
         systems: &SideBySide,
         size: usize,
         root: &Root<Number>,
-        room: &mut [Number],
+        vectors: &mut [Number],
         wanted: &Floats,
     ) {
-        let (solution, contrast) = room[..2 * size].split_at_mut(size);
+        let (solution, contrast) = vectors[..2 * size].split_at_mut(size);
         let middle = &self.middle[..place(size.next_multiple_of(PANEL), 0)];
         let mut trace = Number::ZERO;
         for j in 0..size {
