@@ -129,3 +129,46 @@ def test_a_relation_that_only_faded_rows_break_leaves_one_fit_right_errors(rows,
     y = X @ [1, 2, 3] + rng.normal(size=rows)
     own = ExactFit(np.c_[np.ones(rows), X], y, np.ones(rows), 0.5 ** np.arange(rows)[::-1])
     assert_allclose(Regressor(halflife=1).fit(X, y).summary().std_err, own.std_err, rtol=1e-8)
+
+
+def with_a_sum(rng, rows, offset, dtype):
+    a, b, noise = rng.normal(size=(3, rows))
+    return np.c_[a, b, a + b + offset].astype(dtype), a + noise
+
+
+@pytest.mark.filterwarnings("ignore::gradfit.RankWarning")
+@pytest.mark.parametrize("halflife", [None, 1000])
+@pytest.mark.parametrize("unit", [1e-3, 1, 1e3])
+def test_uneven_weights_in_any_unit_let_no_window_fit_float32_rounding(unit, halflife, rng):
+    X, y = with_a_sum(rng, 1500, 0, np.float32)
+    weights = unit * rng.lognormal(sigma=2, size=1500)
+    fits = Regressor(halflife=halflife).fit_rolling(X, y, 30, weights)
+    for end in range(30, 1501, 30):
+        rows = slice(end - 30, end)
+        alone = Regressor(halflife=halflife).fit(X[rows], y[rows], weights[rows])
+        assert np.isnan(fits.coef[end - 1]).all() == (alone.rank_ == 2)
+    assert np.isnan(fits.coef[29:, 0]).mean() > 0.95
+
+
+@pytest.mark.filterwarnings("ignore::gradfit.RankWarning")
+@pytest.mark.parametrize(
+    ("offset", "dtype"), [(0, "f4"), (100, "f4"), (3000, "f4"), (1e10, "f8"), (1e12, "f8")]
+)
+@pytest.mark.parametrize("size", [100, 2000])
+def test_a_row_that_keeps_a_relation_to_its_rounding_is_predicted(size, offset, dtype, rng):
+    X, y = with_a_sum(rng, 4000, offset, dtype)
+    by = np.arange(4000) // size
+    design = np.c_[np.ones(4000), X[:, :2]]
+    lines = [np.linalg.lstsq(design[by == own], y[by == own])[0] for own in np.unique(by)]
+    fits = Regressor().fit_groups(X, y, by)
+    assert_allclose(fits.predict(X, by), (design * np.array(lines)[by]).sum(axis=1), atol=1e-3)
+    assert np.isnan(fits.predict(X + np.array([0, 0, 0.1], dtype), by)).all()
+    assert np.isfinite(Regressor().fit_rolling(X, y, size).predicted[size:]).all()
+
+
+@pytest.mark.filterwarnings("ignore::gradfit.RankWarning")
+@pytest.mark.parametrize("rows", [100, 2000])
+def test_a_row_that_misses_a_relation_by_little_but_more_than_rounding_is_not_predicted(rows, rng):
+    X, y = with_a_sum(rng, rows, 0, float)
+    by = np.zeros(rows)
+    assert np.isnan(Regressor().fit_groups(X, y, by).predict(X + np.array([0, 0, 1e-7]), by)).all()

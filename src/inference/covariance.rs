@@ -80,6 +80,12 @@ pub struct Optimum {
     effects: OnceLock<TwoWordVec>,
 }
 
+/// How many times a null direction's noise a row may step along it. The direction is itself uncertain,
+/// which matters more with the row's squared Mahalanobis distance.
+pub fn null_reach(squared_distance: f64) -> f64 {
+    NOISE_MARGIN * (2.0 + squared_distance.sqrt())
+}
+
 impl Covariance {
     /// With a ridge in `factored`, the coefficients are the ridge's and the errors mean nothing.
     pub fn new(
@@ -365,8 +371,7 @@ impl Covariance {
         if self.null_vectors.is_empty() {
             return true;
         }
-        // The directions themselves are uncertain, which matters more the farther out the row is.
-        let reach = NOISE_MARGIN * (2.0 + (whitened_square * self.gram().weight.hi).sqrt());
+        let reach = null_reach(whitened_square * self.gram().weight.hi);
         self.null_vectors.iter().all(|(direction, noise)| {
             let step: f64 = direction.iter().map(|&(j, v)| v * entry(j)).sum();
             let excess = step.abs() - reach * noise;
@@ -391,6 +396,12 @@ impl Covariance {
         let related = relations.map(|i| reduction.null_of_relation(self.gram(), dependence, i));
         let levels = self.level_null_vector.iter().map(|own| reduction.null_of_levels(own.clone()));
         constant.chain(related).chain(levels)
+    }
+
+    /// For each of those, what the rounding of a typical row gives along it.
+    pub fn null_noises(&self) -> impl Iterator<Item = f64> {
+        let of_levels = self.level_null_vector.iter().map(|_| NULL_ROUNDING);
+        self.null_vectors.iter().map(|&(_, noise)| noise).chain(of_levels)
     }
 
     /// A line's entries other than 0 among the listed coefficients, with the intercept at 0.

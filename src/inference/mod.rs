@@ -43,7 +43,7 @@ mod timeline;
 mod totals;
 mod wald;
 
-pub use covariance::{Covariance, NO_RESIDUAL, Optimum};
+pub use covariance::{Covariance, NO_RESIDUAL, Optimum, null_reach};
 pub use derived::{Ancestor, Derivation};
 pub use design::Design;
 pub use errors::Inference;

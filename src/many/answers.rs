@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::ambiguity::Ambiguity;
+use super::ambiguity::{Ambiguity, Move};
 use super::solved::{Draft, Flaw, Solved};
 use super::survey::Survey;
 use super::systems::{Amendments, LEAST_VARIATION, SummedFit, Systems};
@@ -93,7 +93,8 @@ impl Systems<'_> {
     /// The floats of one, for a line whose idle columns are forgotten.
     fn ambiguity(&self, lane: usize, out: &Draft) -> Vec<f64> {
         let columns = &self.survey.columns;
-        let null = self.relations.null[1..].iter().map(|own| own[lane]);
+        let steps = self.relations.null[1..].iter().map(|own| own[lane]).collect();
+        let null = Move { steps, noise: self.relations.noise[lane] };
         let mut floats = Ambiguity::floats_of(&out.coef[1..], null, out.anchor, columns);
         columns.spares.iter().for_each(|own| floats[own.column] = 0.0);
         floats

@@ -1,6 +1,6 @@
 //! Predicts rows, each by a line of its own.
 
-use super::ambiguity::{Ambiguity, MOST_CHANGE};
+use super::ambiguity::{Ambiguity, SOLVING_ERROR};
 use super::columns::{Number, SharedColumns};
 use super::solved::LACKING;
 use crate::design::{Coding, Schema};
@@ -17,6 +17,8 @@ pub struct RowsToPredict<'a> {
     x: &'a Table<'a>,
     columns: &'a SharedColumns,
     categories: Vec<Indicators<'a>>,
+    /// For each feature. An exact value is still measured from a rounded anchor.
+    epsilons: Vec<f64>,
     unseen: Unseen,
 }
 
@@ -39,7 +41,8 @@ impl<'a> RowsToPredict<'a> {
         unseen: Unseen,
     ) -> Self {
         let categories = Coding::of_every_level(schema).by_level(x, Unseen::Raise);
-        Self { x, columns, categories, unseen }
+        let epsilons = (0..x.columns()).map(|j| x.precision(j).epsilon.max(f64::EPSILON)).collect();
+        Self { x, columns, categories, epsilons, unseen }
     }
 
     /// Hands `visit` each of some rows, with its place among them.
@@ -121,15 +124,20 @@ impl RowToPredict<'_> {
     }
 
     /// Whether all the lines that fit equally well agree on a row.
-    fn is_decided(&self, anchor: &[f64], Ambiguity { null, at_anchor, .. }: Ambiguity) -> bool {
+    fn is_decided(&self, anchor: &[f64], ambiguity: Ambiguity) -> bool {
+        let Ambiguity { null, at_anchor, leeway, .. } = ambiguity;
+        let RowsToPredict { columns, epsilons, .. } = self.of;
         let categories = 0..self.of.categories.len();
         let known = categories.filter(|&category| self.effect(category, anchor) != LACKING);
         let effects: f64 = known.map(|category| self.effect(category, null)).sum();
-        (at_anchor
-            + effects
-            + self.rise(anchor, self.of.columns.in_state(), |number| null[number.column]))
-        .abs()
-            <= MOST_CHANGE
+        let of_numbers = self.rise(anchor, columns.in_state(), |number| null[number.column]);
+        let rounding = |Number { feature, column, .. }: &Number| {
+            let value = self.high[feature * self.stride + self.place];
+            let of_step = SOLVING_ERROR * (value - anchor[*column]).abs();
+            null[*column].abs() * (epsilons[*feature] * value.abs() + of_step)
+        };
+        let excess = (at_anchor + effects + of_numbers).abs() - leeway - SOLVING_ERROR;
+        excess <= 0.0 || excess <= columns.in_state().map(rounding).sum()
     }
 
     /// The first feature in which a row has a level that the line's own rows lacked.

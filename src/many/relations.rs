@@ -5,6 +5,7 @@
 
 use std::array::from_fn;
 
+use super::ambiguity::SOLVING_ERROR;
 use super::columns::SharedColumns;
 use crate::solve::{Floats, Pivot, SYSTEMS, SideBySide, UnitErrors, roots};
 use crate::state::RESOLUTION;
@@ -20,7 +21,7 @@ const LEAST_OWN_SHARE: f64 = 1e-4;
 /// A column has a part if the relation would miss by so many times its rounding without it.
 const LEAST_PART: f64 = 16.0;
 /// Leaving out a term with this share of a relation changes no verdict on a row to predict.
-const NEGLIGIBLE: f64 = 1e-7;
+const NEGLIGIBLE: f64 = SOLVING_ERROR / 10.0;
 
 /// What the waiting fits' sums say of one of `[1, X, y]`, in float64.
 #[derive(Clone, Copy, Default)]
@@ -60,6 +61,8 @@ pub struct Relations {
     pub doubts: Floats,
     /// The move of an `Ambiguity`, with the intercept first. It is 0 for all that is identified.
     pub null: Vec<Floats>,
+    /// What the rounding of a typical row gives along it.
+    pub noise: Floats,
     terms: Vec<Floats>,
 }
 
@@ -79,6 +82,7 @@ impl Relations {
             counts: [0.0; SYSTEMS],
             doubts: [0.0; SYSTEMS],
             null: vec![[0.0; SYSTEMS]; rows.columns()],
+            noise: [0.0; SYSTEMS],
             terms: vec![[0.0; SYSTEMS]; rows.columns()],
         }
     }
@@ -92,6 +96,7 @@ impl Relations {
         }
         self.measure_columns(sums);
         self.null.fill([0.0; SYSTEMS]);
+        self.noise = [0.0; SYSTEMS];
         let of_intercept = roots(equations.contrast[1].hi);
         for (j, pivot) in equations.pivots.iter().enumerate().skip(1) {
             if pivot.is_ever_aside() {
@@ -99,6 +104,8 @@ impl Relations {
                 self.add(pivot, weights, &errors.found.classical[1..], &of_intercept);
             }
         }
+        let root_weights = roots(sums[0].total);
+        self.noise = from_fn(|lane| self.noise[lane] / root_weights[lane]);
     }
 
     #[inline(always)]
@@ -162,6 +169,7 @@ impl Relations {
                 self.counts[lane] += 1.0;
                 self.doubts[lane] += doubts[lane] + f64::from(!holds);
                 scales[lane] = own.stride / largest[lane];
+                self.noise[lane] += scales[lane] * size.own[lane];
             }
         }
         for (step, term) in self.null.iter_mut().zip(&self.terms[..=weights.len()]) {

@@ -2,7 +2,7 @@
 
 use ndarray::Array1;
 
-use super::ambiguity::Ambiguity;
+use super::ambiguity::{Ambiguity, Move};
 use super::columns::{Number, SharedColumns};
 use super::solved::Draft;
 use crate::design::Coding;
@@ -113,7 +113,7 @@ impl<'a> SingleFit<'a> {
         let mut coef = out.coef[1..].to_vec();
         let null = match self.covariance.filter(|_| self.identified.contains(&false)) {
             Some(covariance) => Ambiguity::move_of(covariance, &mut coef, &self.column_of),
-            None => vec![0.0; coef.len()],
+            None => Move::none(coef.len()),
         };
         let mut floats = Ambiguity::floats_of(&coef, null, out.anchor, self.all);
         // A gap where these rows had none is only filled.

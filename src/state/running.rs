@@ -29,6 +29,8 @@ pub struct Running {
     size: usize,
     /// The sums are in units of 2 to this power, which follows the heaviest row that they hold.
     weight_exponent: i32,
+    /// That row's weight in those units, with its decay.
+    heaviest: f64,
     /// The lower triangle by row, with each row padded to whole runs. If it forgets, that under the squared
     /// decays follows, without y's row, which no error needs.
     sums: Vec<Quad>,
@@ -54,6 +56,7 @@ impl Running {
             decays: Decays::default(),
             size,
             weight_exponent: 0,
+            heaviest: 0.0,
             sums: vec![Quad::ZERO; row_start(size) + if forgets { row_start(size - 1) } else { 0 }],
         }
     }
@@ -65,6 +68,7 @@ impl Running {
     pub fn clear(&mut self) {
         self.rows = 0;
         self.decays = Decays::default();
+        self.heaviest = 0.0;
         self.sums.fill(Quad::ZERO);
     }
 
@@ -72,11 +76,13 @@ impl Running {
         self.rows = other.rows;
         self.decays = other.decays;
         self.weight_exponent = other.weight_exponent;
+        self.heaviest = other.heaviest;
         self.sums.copy_from_slice(&other.sums);
     }
 
     /// The `factor` is a power of 2.
     fn scale(&mut self, factor: f64) {
+        self.heaviest *= factor;
         for run in &mut self.sums {
             run.hi.iter_mut().chain(&mut run.lo).for_each(|word| *word *= factor);
         }
@@ -104,6 +110,7 @@ impl Running {
         self.rows = first.rows + second.rows;
         self.decays = first.decays + second.decays;
         self.weight_exponent = first.weight_exponent;
+        self.heaviest = first.heaviest.max(second.heaviest);
         vectorised(
             #[inline(always)]
             || {
@@ -124,6 +131,7 @@ impl Running {
         self.copy_from(lighter);
         self.make_room_for(heavier.weight_exponent);
         self.rows += heavier.rows;
+        self.heaviest = self.heaviest.max(heavier.heaviest);
         self.decays = self.decays + heavier.decays;
         self.sums.iter_mut().zip(&heavier.sums).for_each(|(sum, &term)| *sum = *sum + term);
     }
@@ -164,8 +172,8 @@ impl Running {
         let mut products = Triangle::zeros(self.size - 1, self.size);
         products.update(|i, j, product| *product = self.get(i, j));
         let sums = Sums { rows: usize::try_from(self.rows).unwrap_or(usize::MAX), products };
-        let mut moments =
-            Moments { weight_exponent: self.weight_exponent, ..centred(&sums, origin, rows) };
+        let Self { weight_exponent, heaviest, .. } = *self;
+        let mut moments = Moments { weight_exponent, heaviest, ..centred(&sums, origin, rows) };
         for j in 0..moments.columns() {
             moments.nonzero[j] = moments.root_mean_square(j) != 0.0;
             if !self.get(1 + j, 1 + j).hi.is_finite() {
@@ -184,12 +192,13 @@ impl Running {
             own.scale(unit);
             let mut state = own.state(origin, rows)?;
             state.numbers.weighted = true;
-            state.numbers.heaviest = 0.0;
             Ok(state)
         };
         let (once, twice) = self.triangles();
         let ages = Ages { decays: self.decays.times(unit), ..Ages::default() };
-        Ok((state_of(once, unit)?, Memory { ages, squared: state_of(twice, unit * unit)? }))
+        let mut squared = state_of(twice, unit * unit)?;
+        squared.numbers.heaviest = 0.0;
+        Ok((state_of(once, unit)?, Memory { ages, squared }))
     }
 
     /// Some row must have been added.
@@ -365,6 +374,7 @@ impl<'a> Reader<'a> {
                 decay = clock.decay(row, present);
                 all.decays = all.decays + Decays::of(decay);
             }
+            all.heaviest = all.heaviest.max(weight * decay);
             let values = &self.values[at * runs..][..runs];
             let origin = &self.origin[..runs];
             for run in 0..runs {
