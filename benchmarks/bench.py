@@ -37,9 +37,9 @@ class Bench:
     def let_threads_idle(self) -> None:
         time.sleep(self.seconds(IDLE_SECONDS))
 
-    def time(self, call: Callable[[], object]) -> Timed:
+    def time(self, call: Callable[[], object], seconds: float = 0.4) -> Timed:
         self.let_threads_idle()
-        return best_time(call, self.seconds(0.4))
+        return best_time(call, self.seconds(seconds))
 
     def race(self, *calls: Callable[[], object]) -> list[Timed]:
         """Each call's best over rounds in turn, so that a busy spell can't fall on one alone."""

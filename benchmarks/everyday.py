@@ -22,6 +22,10 @@ from .timing import SLOW_SECONDS
 # Larger tables are timed only as they are.
 MOST_REPEATED_ROWS = 50_000
 SLOW = 0.5
+# There are hundreds of jobs, so each gets two short turns.
+TURN_SECONDS = 0.1
+# A forecast is NaN where its window can't tell. With fewer than this share known, the job fails.
+LEAST_KNOWN = 0.75
 
 
 class Source(NamedTuple):
@@ -72,19 +76,18 @@ class Trial(NamedTuple):
     peer: Entrant
     seconds: float
     distance: float
-    falls_short: bool
+    is_higher: bool
 
 
-def trials(bench: Bench, job: Job) -> Iterator[Trial]:
+def trials(bench: Bench, job: Job, ours: np.ndarray) -> Iterator[Trial]:
     """Each peer's time, and how far its answer is from gradfit's, where that has one."""
-    ours = job.ours.answer(job.ours.call())
     is_known = np.isfinite(ours)
     has_agreed = False
     for peer in job.peers:
         if peer.is_last_resort and has_agreed:
             return
         try:
-            seconds, result = bench.time(peer.call)
+            seconds, result = bench.time(peer.call, TURN_SECONDS)
         except pl.exceptions.ComputeError:  # polars-ds refuses a group of too few rows.
             continue
         gaps = (peer.answer(result) - ours)[is_known]
@@ -94,20 +97,24 @@ def trials(bench: Bench, job: Job) -> Iterator[Trial]:
 
 
 def measure(bench: Bench, job: Job) -> tuple[float | None, list[str]]:
-    """The speed-up over the fastest peer that has the answer, if any has; and a row's cells."""
-    tried = sorted(trials(bench, job), key=lambda trial: trial.seconds)
+    """The speed-up over the fastest library that agrees, if any does; and a row's cells."""
+    ours, result = bench.time(job.ours.call, TURN_SECONDS)
+    answer = job.ours.answer(result)
+    tried = sorted(trials(bench, job, answer), key=lambda trial: trial.seconds)
     fastest = tried[0]
     best = next((trial for trial in tried if trial.distance <= job.tolerance), fastest)
+    ours = min(ours, bench.time(job.ours.call, TURN_SECONDS).seconds)
+    theirs = best.seconds
+    if theirs <= SLOW_SECONDS:
+        theirs = min(theirs, bench.time(best.peer.call, TURN_SECONDS).seconds)
     agrees = best.distance <= job.tolerance
-    rivals = [best.peer.call] if best.seconds <= SLOW_SECONDS else []
-    ours, *again = bench.race(job.ours.call, *rivals)
-    speedup = min(own.seconds for own in (best, *again)) / ours.seconds
-    distance = bench.check(agrees or best.falls_short, f"{best.distance:.0e}")
-    remark = "" if agrees else "The peer stops short."
+    is_right = (agrees or best.is_higher) and np.isfinite(answer).mean() >= LEAST_KNOWN
+    remark = "" if agrees else "The peer's answer is the higher."
     if fastest is not best:
-        remark = f"{ratio(fastest.seconds / ours.seconds)} {fastest.peer.name}, which is wrong."
-    cells = [ratio(speedup), best.peer.name, duration(ours.seconds), distance, remark]
-    return speedup if agrees else None, cells
+        remark = f"{ratio(fastest.seconds / ours)} {fastest.peer.name}, which differs."
+    distance = bench.check(is_right, f"{best.distance:.0e}")
+    cells = [ratio(theirs / ours), best.peer.name, duration(ours), distance, remark]
+    return theirs / ours if agrees and not best.peer.is_last_resort else None, cells
 
 
 def run(bench: Bench) -> Report:
@@ -129,7 +136,7 @@ def run(bench: Bench) -> Report:
         f"{sum(own < 1 for own in speedups.values())} are below 1×, and "
         f"{sum(own < SLOW for own in speedups.values())} below {ratio(SLOW)}. "
         f"The least is {ratio(speedups[worst])} ({worst}). "
-        f"In {len(rows) - len(speedups)} more, no peer reaches the answer"
+        f"In {len(rows) - len(speedups)} more, no library agrees"
     )
     header = ["work", "speed-up", "peer", "gradfit's time", "answers differ by"]
     printed = table([*header, "remark"], rows)

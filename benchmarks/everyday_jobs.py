@@ -42,7 +42,7 @@ class Entrant(NamedTuple):
     call: Call
     # Of the call's result. It is not timed.
     answer: Callable[[Any], np.ndarray] = np.asarray
-    # Whether it is so slow that it runs only if no earlier peer has the answer.
+    # Whether it is a slow loop, which only checks the answer where no library agrees.
     is_last_resort: bool = False
 
 
@@ -51,7 +51,7 @@ class Job(NamedTuple):
     ours: Entrant
     peers: list[Entrant]
     tolerance: float
-    # Whether the answers are losses, so that a peer with a higher one has stopped short.
+    # Whether the answers are losses, so that a peer with a higher one may have stopped short.
     is_minimum: bool = False
 
 
@@ -164,8 +164,7 @@ def inference(X: np.ndarray, y: np.ndarray) -> Iterator[Case]:
     )
 
     def their_influence() -> np.ndarray:
-        influence = sm.OLS(y, design).fit().get_influence()
-        return np.array([influence.hat_matrix_diag, influence.cooks_distance[0]])[0]
+        return sm.OLS(y, design).fit().get_influence().hat_matrix_diag
 
     # statsmodels' fit does the leverages' work, so both are timed with their fits.
     yield Case(
