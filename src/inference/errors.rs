@@ -10,7 +10,7 @@ use super::level_products::LevelProducts;
 use super::meat::{Meat, terms_of};
 use crate::design::Coding;
 use crate::error::{Error, Result, require_memory};
-use crate::kernels::{Triangle, TwoWord, Workers, chunks};
+use crate::kernels::{Triangle, TwoWord, TwoWordVec, Workers, chunks};
 use crate::settings::{Cov, Settings};
 use crate::solve::Inverse;
 
@@ -160,22 +160,21 @@ pub fn whitened_in_two_words(
     let Covariance { inverse, .. } = covariance;
     let size = 1 + inverse.rank();
     require_memory(48 * products.columns().pow(2))?;
-    // The constant's entry of each vector goes last, where it moves no other.
     let whiten = |count: usize, values: &(dyn Fn(usize, usize) -> TwoWord + Sync)| {
+        let with_constant = |(i, slopes): (usize, TwoWordVec)| -> TwoWordVec {
+            let constant = values(i, 0) * covariance.whitened_constant();
+            [constant].into_iter().chain(slopes.iter()).collect()
+        };
         let of_band = |band: Range<usize>| {
-            let mut vectors = inverse.whiten_each(band.clone(), |i, j| values(i, 1 + j));
-            for (vector, i) in vectors.iter_mut().zip(band) {
-                vector.push(values(i, 0) * covariance.whitened_constant());
-            }
-            Ok(vectors)
+            let slopes = inverse.whiten_each(band.clone(), |i, j| values(i, 1 + j));
+            Ok(band.zip(slopes).map(with_constant).collect::<Vec<_>>())
         };
         let mut all = Vec::new();
         workers.fold(chunks(count, Inverse::BAND), of_band, |some| all.extend(some)).map(|()| all)
     };
-    let place = |entry: usize| entry.checked_sub(1).unwrap_or(size - 1);
     let one_side = whiten(products.columns(), &|i, j| products[(i, j)])?;
-    let rows = whiten(size, &|i, j| one_side[j].get(place(i)))?;
-    Ok(Mat::from_fn(size, size, |i, j| rows[i.max(j)].hi[place(i.min(j))]))
+    let rows = whiten(size, &|i, j| one_side[j].get(i))?;
+    Ok(Mat::from_fn(size, size, |i, j| rows[i.max(j)].hi[i.min(j)]))
 }
 
 /// Borders the whitened products of the kept columns with those of the listed levels.

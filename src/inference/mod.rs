@@ -13,6 +13,7 @@ mod covariance;
 mod derived;
 mod design;
 mod errors;
+mod estimable;
 mod forgetting;
 mod hypotheses;
 mod influence;
@@ -43,10 +44,11 @@ mod timeline;
 mod totals;
 mod wald;
 
-pub use covariance::{Covariance, NO_RESIDUAL, Optimum, null_reach};
+pub use covariance::{Covariance, NO_RESIDUAL, Optimum};
 pub use derived::{Ancestor, Derivation};
 pub use design::Design;
 pub use errors::Inference;
+pub use estimable::null_reach;
 #[cfg(feature = "python")]
 pub use hypotheses::Subject;
 pub use hypotheses::{Estimate, Hypothesis, Weights};

@@ -34,10 +34,8 @@ struct Exit {
 impl Penalty {
     /// On numeric columns that have no names.
     pub fn new(settings: &Settings, features: usize) -> Self {
-        let part = |share: f64| match settings.alpha.as_slice() {
-            Some([alpha]) => vec![alpha * share; features],
-            _ => settings.alpha.iter().cycle().take(features).map(|alpha| alpha * share).collect(),
-        };
+        let part =
+            |share: f64| settings.alpha.iter().cycle().take(features).map(|a| a * share).collect();
         let constrained = if settings.is_constrained() { features } else { 0 };
         Self {
             l1: part(settings.l1_ratio),

@@ -272,7 +272,8 @@ impl Reduction {
             let baseline =
                 if own.has_baseline() { effects.get(own.levels.start) } else { TwoWord::ZERO };
             line.intercept += baseline;
-            let effects = effects.head(own.levels.end).tail(own.levels.end - own.coefs.len());
+            let levels = own.levels_with_coefs();
+            let effects = effects.head(levels.end).tail(levels.start);
             let highs = &mut line.coef.hi[own.coefs.clone()];
             let lows = &mut line.coef.lo[own.coefs.clone()];
             vectorised(

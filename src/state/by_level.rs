@@ -133,7 +133,7 @@ impl State {
             means[place] = self.mean(layout.column(place)).hi;
         }
         for own in &layout.categories {
-            let weights = &self.levels.weights.hi[own.levels.end - own.coefs.len()..];
+            let weights = &self.levels.weights.hi[own.levels_with_coefs()];
             for (mean, weight) in means[own.coefs.clone()].iter_mut().zip(weights) {
                 *mean = weight / self.numbers.weight.hi;
             }

@@ -30,9 +30,13 @@ impl Placement {
         self.coefs.len() < self.levels.len()
     }
 
+    pub fn levels_with_coefs(&self) -> Range<usize> {
+        self.levels.end - self.coefs.len()..self.levels.end
+    }
+
     /// Each coefficient's place, with its level.
     pub fn pairs(&self) -> impl Iterator<Item = (usize, usize)> + use<> {
-        self.coefs.clone().zip(self.levels.end - self.coefs.len()..)
+        self.coefs.clone().zip(self.levels_with_coefs())
     }
 }
 
