@@ -1,51 +1,13 @@
 """Groups and windows whose columns are dependent, or nearly so, against rational arithmetic."""
 
-from fractions import Fraction
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from exact_fits import ExactFit, assert_exact
 from gradfit import RankWarning, Regressor
 
 pytestmark = pytest.mark.filterwarnings("ignore::gradfit.RankWarning")
-exact = np.vectorize(Fraction, otypes=[object])
-
-
-def swept(products):
-    """A generalised inverse, and a basis of the null space by column (Goodnight 1979)."""
-    table = products.copy()
-    is_kept = np.zeros(len(table), bool)
-    for j in range(len(table)):
-        if pivot := table[j, j]:
-            column = table[:, j].copy()
-            table -= np.outer(column, column) / pivot
-            table[j] = table[:, j] = column / pivot
-            table[j, j] = -1 / pivot
-            is_kept[j] = True
-    null = np.eye(len(table), dtype=int) - table * is_kept[:, None]
-    return -table * np.outer(is_kept, is_kept), null[:, ~is_kept]
-
-
-class ExactFit:
-    """What the rows leave open is NaN."""
-
-    def __init__(self, design, y, weights, decays):
-        design, y, weights, decays = map(exact, (design, y, weights, decays))
-        weighted = design.T * weights * decays
-        inverse, self.null = swept(weighted @ design)
-        self.line = inverse @ (weighted @ y)
-        typical = decays @ decays / decays.sum()
-        sandwich = inverse @ (weighted * decays @ design) / typical
-        df = decays.sum() / typical - sandwich.trace()
-        left = weights * decays @ (y - design @ self.line) ** 2
-        variances = (sandwich * inverse).sum(axis=1) * left / df if df >= 0.5 else np.nan
-        is_open = (self.null != 0).any(axis=1)
-        self.coef = np.where(is_open, np.nan, self.line.astype(float))
-        self.std_err = np.where(is_open, np.nan, np.array(variances, float) ** 0.5)
-
-    def predict(self, row):
-        return np.nan if any(exact(row) @ self.null) else float(exact(row) @ self.line)
 
 
 def drifting(rows, columns, seed):
@@ -59,12 +21,6 @@ def drifting(rows, columns, seed):
         X[span, j] = X[span, :j] @ weights + rng.choice([0, 7])
     y = X @ rng.integers(-3, 4, size=columns) + rng.integers(-20, 20, size=rows)
     return rng.permutation(X, axis=1) * 2.0 ** rng.integers(-30, 30, size=columns), y
-
-
-def assert_exact(fits, index, own, fit_intercept=True):
-    coef = [fits.intercept[index]] * fit_intercept + list(fits.coef[index])
-    assert_allclose(coef, own.coef, rtol=1e-10)
-    assert_allclose(fits.std_err[index], own.std_err, rtol=1e-9)
 
 
 @pytest.mark.parametrize("fit_intercept", [True, False])

@@ -1,5 +1,6 @@
 //! A cache-sized buffer of rows, held by column. Every layout and dtype is read into one.
 
+use faer::MatRef;
 use ndarray::{ArrayView2, ShapeBuilder};
 
 use super::vectorised;
@@ -113,6 +114,11 @@ impl Block {
             values: &mut self.values.get_mut()[first * self.stride..],
             stride: self.stride,
         }
+    }
+
+    pub fn as_matrix(&self) -> MatRef<'_, f64> {
+        let Self { stride, rows, columns, .. } = *self;
+        MatRef::from_column_major_slice_with_stride(self.values.get(), rows, columns, stride)
     }
 
     /// The transpose: a row for each column.

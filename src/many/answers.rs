@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::ambiguity::{Ambiguity, Move};
 use super::solved::{Draft, Flaw, Solved};
 use super::survey::Survey;
-use super::systems::{Amendments, LEAST_VARIATION, SummedFit, Systems};
+use super::systems::{LEAST_VARIATION, SummedFit, Systems};
 use crate::error::Result;
 use crate::state::Running;
 
@@ -13,42 +13,28 @@ use crate::state::Running;
 /// so they span one. Above it they clearly don't. Within it, their dtypes must decide.
 const DOUBTFUL_UNSPANNED: Range<f64> = 1e-26..1e-8;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Intercept {
+    Fitted,
+    /// It is not asked for, but the columns span a constant.
+    Spanned,
+    None,
+}
+
 impl Systems<'_> {
     /// Keeps a lane's answer, unless there is any doubt of it.
-    pub fn accept(
-        &self,
-        lane: usize,
-        SummedFit { fit, sums, origin, .. }: &SummedFit,
-        solved: &mut Solved,
-    ) -> Result<bool> {
-        let Amendments { ridge, left_out } = &self.amendments[lane];
-        let columns = &self.survey.columns;
+    pub fn accept(&self, lane: usize, summed: &SummedFit, solved: &mut Solved) -> Result<bool> {
+        let SummedFit { fits, sums, origin, .. } = summed;
+        let Some(intercept) = self.verdict(lane, sums) else { return Ok(false) };
         let size = self.size;
-        let has_intercept = columns.has_intercept;
-        let weight = sums.get(0, 0);
-        let [contrast, variance] = [0, 1].map(|part| self.equations.contrast[part].lane(lane));
-        let unspanned = if has_intercept || !ridge.is_empty() {
-            1.0
-        } else {
-            (weight - variance).hi / weight.hi
-        };
-        let spans_constant = unspanned < DOUBTFUL_UNSPANNED.start;
-        let y_squares = sums.get(size, size).hi;
-        if !self.are_clear[lane]
-            || DOUBTFUL_UNSPANNED.contains(&unspanned)
-            || (spans_constant && sums.squares(size) <= LEAST_VARIATION * y_squares)
-        {
-            return Ok(false);
-        }
-        let explained = self.equations.explained[1].lane(lane);
+        let explained = self.equations.explained[1].hi[lane];
         let left = self.left[lane];
         let scale = self.scales[lane];
         let found = &self.errors.found;
         let unit_errors =
             found.sandwiches.as_ref().map_or(&found.classical, |own| &own.unit_errors);
-        let is_ambiguous = self.relations.counts[lane] > 0.0;
 
-        let mut out = solved.push(*fit, sums.rows);
+        let out = solved.push(fits.start, sums.rows);
         let solution = self.equations.coef.iter().zip(unit_errors);
         for ((coef, std_err), (own, unit_error)) in
             out.coef.iter_mut().zip(&mut *out.std_err).zip(solution)
@@ -56,27 +42,77 @@ impl Systems<'_> {
             *coef = own.hi[lane];
             *std_err = scale * unit_error[lane];
         }
-        out.coef[0] = if has_intercept { (contrast + origin[size - 1]).hi } else { 0.0 };
+        let rise = out.coef[0];
+        let at_zero = self.equations.contrast[0].lane(lane) + origin[size - 1];
+        out.coef[0] = if intercept == Intercept::Fitted { at_zero.hi } else { 0.0 };
         out.std_err[0] = scale * self.of_contrast[lane];
+        let ridge = self.amendments[lane].ridge.iter();
+        let penalty: f64 = ridge.zip(&out.coef[1..]).map(|(ridge, coef)| ridge * coef * coef).sum();
+        *out.r2 = if intercept == Intercept::Spanned {
+            1.0 - left / sums.squares(size)
+        } else {
+            (explained + penalty) / (explained + left)
+        };
+        self.finish(lane, summed, rise, |j| sums.get(j, 0).hi / sums.get(0, 0).hi, solved)?;
+        Ok(true)
+    }
+
+    /// `None` if there is any doubt of a lane's answer.
+    #[inline(always)]
+    pub(super) fn verdict(&self, lane: usize, sums: &Running) -> Option<Intercept> {
+        let is_y_constant =
+            || sums.squares(self.size) <= LEAST_VARIATION * sums.get(self.size, self.size).hi;
+        self.intercept(self.unspanned(lane, sums))
+            .filter(|&own| self.are_clear[lane] && !(own == Intercept::Spanned && is_y_constant()))
+    }
+
+    /// The share of a constant that the columns leave, or 1 where that is of no account.
+    #[inline(always)]
+    pub(super) fn unspanned(&self, lane: usize, sums: &Running) -> f64 {
+        if self.survey.columns.has_intercept || !self.amendments[lane].ridge.is_empty() {
+            return 1.0;
+        }
+        let weight = sums.get(0, 0);
+        (weight - self.equations.contrast[1].lane(lane)).hi / weight.hi
+    }
+
+    #[inline(always)]
+    pub(super) fn intercept(&self, unspanned: f64) -> Option<Intercept> {
+        if self.survey.columns.has_intercept {
+            Some(Intercept::Fitted)
+        } else if unspanned < DOUBTFUL_UNSPANNED.start {
+            Some(Intercept::Spanned)
+        } else {
+            (unspanned >= DOUBTFUL_UNSPANNED.end).then_some(Intercept::None)
+        }
+    }
+
+    /// Gives the last fit its anchor, and makes NaN of what it leaves open. Its prediction at the origin is
+    /// a `rise` above y's, and `mean` gives that of each of `[1, X]` about the origin.
+    #[inline(always)]
+    pub(super) fn finish(
+        &self,
+        lane: usize,
+        SummedFit { sums, origin, .. }: &SummedFit,
+        mut rise: f64,
+        mean: impl Fn(usize) -> f64,
+        solved: &mut Solved,
+    ) -> Result<()> {
+        let left_out = &self.amendments[lane].left_out;
+        let columns = &self.survey.columns;
+        let is_ambiguous = self.relations.counts[lane] > 0.0;
+        let mut out = solved.last();
         out.anchor.copy_from_slice(origin);
-        let mut rise = self.equations.coef[0].hi[lane];
         let mut move_to_mean = |j: usize| {
-            out.anchor[j] += sums.get(1 + j, 0).hi / weight.hi;
+            out.anchor[j] += mean(1 + j);
             rise += (out.anchor[j] - origin[j]) * out.coef[1 + j];
         };
-        if self.anchors_at_means || (is_ambiguous && has_intercept) {
-            (0..size - 1).for_each(move_to_mean);
+        if self.anchors_at_means || (is_ambiguous && columns.has_intercept) {
+            (0..self.size - 1).for_each(move_to_mean);
         } else if !columns.categories.is_empty() {
             columns.levels().for_each(&mut move_to_mean);
         }
-        out.anchor[size - 1] += rise;
-        let penalty: f64 =
-            ridge.iter().zip(&out.coef[1..]).map(|(ridge, coef)| ridge * coef * coef).sum();
-        *out.r2 = if spans_constant {
-            1.0 - left / sums.squares(size)
-        } else {
-            (explained.hi + penalty) / (explained.hi + left)
-        };
+        out.anchor[self.size - 1] += rise;
         let mut is_unidentified =
             !left_out.is_empty() && self.forget_left_out(left_out, sums, origin, &mut out);
         if is_ambiguous {
@@ -87,7 +123,7 @@ impl Systems<'_> {
         if is_unidentified {
             solved.flag(Flaw::Unidentified);
         }
-        Ok(true)
+        Ok(())
     }
 
     /// The floats of one, for a line whose idle columns are forgotten.

@@ -14,6 +14,7 @@ use super::lines::RowsToPredict;
 use super::queue::Queue;
 use super::solved::{Flaw, Solved};
 use super::survey::{Survey, group_keys};
+use super::systems::Parts;
 use crate::design::{Expanded, Schema};
 use crate::error::{Error, NAME_BYTES, Result, require_memory, zeros};
 use crate::kernels::Workers;
@@ -120,7 +121,7 @@ fn solve(general: &General, groups: Range<usize>, starts: &[usize]) -> Result<So
             continue;
         }
         let (queue, reader, sums) = running.get_or_insert_with(|| {
-            (Queue::new(general, true), Reader::new(rows), general.no_sums())
+            (Queue::new(general, Parts::Groups), Reader::new(rows), general.no_sums())
         });
         if survey.columns.has_intercept {
             reader.move_origin_to(own.start);
@@ -128,7 +129,13 @@ fn solve(general: &General, groups: Range<usize>, starts: &[usize]) -> Result<So
         workers.rows_read.fetch_add(own.len(), Relaxed);
         sums.clear();
         reader.add(own.clone(), sums);
-        queue.push(group, own, reader.origin(), |queued| queued.copy_from(sums), &mut solved)?;
+        queue.push(
+            group..group + 1,
+            own,
+            reader.origin(),
+            |queued| queued.copy_from(sums),
+            &mut solved,
+        )?;
     }
     running.map_or(Ok(()), |(mut queue, ..)| queue.flush(&mut solved))?;
     solved.settle(&survey.columns, false);

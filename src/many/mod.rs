@@ -2,10 +2,12 @@
 
 mod ambiguity;
 mod answers;
+mod cohorts;
 mod columns;
 mod extents;
 mod fits;
 mod forecasts;
+mod fringe;
 mod general;
 mod groups;
 mod lines;

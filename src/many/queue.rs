@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use super::columns::Number;
+use super::fringe::Fringe;
 use super::general::General;
 use super::solved::Solved;
-use super::systems::{SummedFit, Systems};
+use super::systems::{Parts, SummedFit, Systems};
 use crate::error::Result;
 use crate::plan::solves_side_by_side;
 use crate::solve::SYSTEMS;
@@ -24,14 +25,19 @@ pub struct Queue<'a> {
     /// The work that a nearer origin might have spared, in rows summed. It has no bound once a fit
     /// has been summed anew.
     detours: usize,
+    /// It is there if the sums are of cohorts' cores.
+    fringe: Option<Fringe<'a>>,
+    /// The cohorts that are left without answers, with neighbours joined.
+    pub doubtful: Vec<Range<usize>>,
 }
 
 impl<'a> Queue<'a> {
-    pub fn new(general: &'a General<'a>, keeps_anchors: bool) -> Self {
+    pub fn new(general: &'a General<'a>, parts: Parts) -> Self {
         let General { survey, summed: rows, .. } = *general;
-        let is_quick = solves_side_by_side(rows.features()) && survey.is_least_squares();
+        let is_quick = parts == Parts::Cores
+            || (solves_side_by_side(rows.features()) && survey.is_least_squares());
         let waiting = |_| SummedFit {
-            fit: 0,
+            fits: 0..0,
             span: 0..0,
             sums: general.no_sums(),
             origin: vec![0.0; rows.columns()],
@@ -40,9 +46,15 @@ impl<'a> Queue<'a> {
             general,
             waiting: (0..if is_quick { SYSTEMS } else { 1 }).map(waiting).collect(),
             count: 0,
-            systems: is_quick.then(|| Systems::new(survey, rows, keeps_anchors)),
+            systems: is_quick.then(|| Systems::new(survey, rows, parts)),
             detours: 0,
+            fringe: None,
+            doubtful: Vec::new(),
         }
+    }
+
+    pub fn of_cohorts(general: &'a General<'a>, fringe: Fringe<'a>) -> Self {
+        Self { fringe: Some(fringe), ..Self::new(general, Parts::Cores) }
     }
 
     /// Whether the detours have cost as much as it would to sum so many `rows` about a new origin.
@@ -57,14 +69,14 @@ impl<'a> Queue<'a> {
     /// `fill` writes the sums of the rows in `span`, which is not empty. Without an intercept, `origin` is 0.
     pub fn push(
         &mut self,
-        fit: usize,
+        fits: Range<usize>,
         span: Range<usize>,
         origin: &[f64],
         fill: impl FnOnce(&mut Running),
         solved: &mut Solved,
     ) -> Result<()> {
         let next = &mut self.waiting[self.count];
-        next.fit = fit;
+        next.fits = fits;
         next.span = span;
         next.origin.copy_from_slice(origin);
         fill(&mut next.sums);
@@ -83,14 +95,26 @@ impl<'a> Queue<'a> {
             None => [can_stray; SYSTEMS],
         };
         for (lane, own) in self.waiting[..count].iter().enumerate() {
-            let SummedFit { fit, span, sums, origin } = own;
+            let SummedFit { fits, span, sums, origin } = own;
             let is_far = |number: &Number| sums.is_far_from_origin(1 + number.column);
-            if may_be_far[lane]
+            let has_strayed = may_be_far[lane]
                 && (survey.columns.numbers.iter().any(is_far)
-                    || sums.is_far_from_origin(origin.len()))
+                    || sums.is_far_from_origin(origin.len()));
+            if let (2.., Some(fringe), Some(systems)) =
+                (fits.len(), &mut self.fringe, &self.systems)
             {
+                workers.check()?;
+                if has_strayed || !fringe.accept(systems, lane, own, solved)? {
+                    match self.doubtful.last_mut() {
+                        Some(last) if last.end == fits.start => last.end = fits.end,
+                        _ => self.doubtful.push(fits.clone()),
+                    }
+                }
+                continue;
+            }
+            if has_strayed {
                 self.detours = usize::MAX;
-                self.general.gather(*fit, span.clone(), solved)?;
+                self.general.gather(fits.start, span.clone(), solved)?;
                 continue;
             }
             if let Some(systems) = &self.systems {
@@ -99,7 +123,7 @@ impl<'a> Queue<'a> {
                 }
                 self.detours = self.detours.saturating_add(ROWS_PER_DOUBT);
             }
-            self.general.solve_sums(*fit, sums, origin, solved)?;
+            self.general.solve_sums(fits.start, sums, origin, solved)?;
         }
         Ok(())
     }

@@ -50,6 +50,8 @@ struct Column {
     stride: f64,
     size: Size,
     spread: Floats,
+    /// Where it is set aside, the squares that its relation may yet miss by.
+    slack: Floats,
 }
 
 pub struct Relations {
@@ -75,6 +77,7 @@ impl Relations {
             stride: 1.0 + random.f64(),
             size: Size::default(),
             spread: [1.0; SYSTEMS],
+            slack: [0.0; SYSTEMS],
         };
         Self {
             has_intercept: shared.has_intercept,
@@ -106,6 +109,12 @@ impl Relations {
         }
         let root_weights = roots(sums[0].total);
         self.noise = from_fn(|lane| self.noise[lane] / root_weights[lane]);
+    }
+
+    /// Whether one system's relations still hold with further rows, which have these `misses` of `[1, X]`.
+    pub fn allow(&self, equations: &SideBySide, lane: usize, misses: &[f64]) -> bool {
+        let mut columns = self.columns.iter().zip(&equations.pivots[1..]).zip(&misses[1..]);
+        columns.all(|((own, pivot), &miss)| pivot.is_aside[lane] == 0.0 || miss <= own.slack[lane])
     }
 
     #[inline(always)]
@@ -161,10 +170,12 @@ impl Relations {
             intercept[0] = size.part(&pivot.contrast, of_intercept, &[0.0; SYSTEMS], &mut doubts);
         }
         let mut scales = [0.0; SYSTEMS];
+        let mut slack = [0.0; SYSTEMS];
         for lane in 0..SYSTEMS {
             let most = (MOST_LEFT * size.as_float64[lane]).min(MOST_SHARE_LEFT * size.norm[lane]);
-            let holds = pivot.squares_left[lane] <= most * most
-                && own.size.norm[lane] > LEAST_OWN_SHARE * size.norm[lane];
+            slack[lane] = most * most - pivot.squares_left[lane];
+            let holds =
+                slack[lane] >= 0.0 && own.size.norm[lane] > LEAST_OWN_SHARE * size.norm[lane];
             if pivot.is_aside[lane] > 0.0 {
                 self.counts[lane] += 1.0;
                 self.doubts[lane] += doubts[lane] + f64::from(!holds);
@@ -172,6 +183,7 @@ impl Relations {
                 self.noise[lane] += scales[lane] * size.own[lane];
             }
         }
+        self.columns[weights.len() - 1].slack = slack;
         for (step, term) in self.null.iter_mut().zip(&self.terms[..=weights.len()]) {
             for lane in 0..SYSTEMS {
                 step[lane] += if scales[lane] > 0.0 { scales[lane] * term[lane] } else { 0.0 };

@@ -143,8 +143,18 @@ impl<'a> SingleFit<'a> {
         }
         let (explained, _) = covariance.explained(0, covariance.spans_constant());
         let Optimum { left, .. } = covariance.optimum(0);
-        *out.r2 = explained / (explained + left);
+        let is_undefined = covariance.spans_constant() && self.is_y_constant();
+        *out.r2 = if is_undefined { f64::NAN } else { explained / (explained + left) };
         Ok(())
+    }
+
+    /// Without an intercept, running sums are about 0, and centring them leaves their rounding.
+    fn is_y_constant(&self) -> bool {
+        const ROUNDING: f64 = 1e-29;
+
+        let numbers = &self.state.numbers;
+        let y = numbers.features();
+        !self.all.has_intercept && numbers.variance(y) <= ROUNDING * numbers.means[y].hi.powi(2)
     }
 
     /// That of a descent which stopped short of least squares.

@@ -5,15 +5,19 @@
 //! the newest row takes its place. So each row is added about twice, however long the window is.
 //! With a `halflife`, decays and the horizon are measured from the boundary too.
 
+use std::iter::once;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::cohorts::{Bounds, Cohort, core};
 use super::extents::Extent;
+use super::fringe::Fringe;
 use super::general::General;
 use super::queue::Queue;
 use super::solved::Solved;
+use super::systems::Parts;
 use crate::error::{Result, require_memory};
-use crate::kernels::Workers;
+use crate::kernels::{Block, Workers};
 use crate::solve::SYSTEMS;
 use crate::state::{Reader, Running};
 
@@ -26,7 +30,8 @@ const BYTES_BETWEEN_CHECKS: usize = 1 << 24;
 /// Takes the windows that are solved so far, while they are still in cache.
 pub type Deliver<'a> = dyn Fn(&mut Solved) -> Result<()> + 'a;
 
-/// Solves the windows of a `job` that have the `least` rows.
+/// Solves the windows of a `job` that have the `least` rows: in cohorts, and then one by one where those
+/// leave any doubt.
 pub fn solve_by_sums(
     general: &General,
     extents: &[Extent],
@@ -35,21 +40,46 @@ pub fn solve_by_sums(
     solved: &mut Solved,
     deliver: &Deliver,
 ) -> Result<()> {
+    let mut runs = vec![job];
+    for bounds in [Bounds::new(general.survey, least), Bounds::ALONE] {
+        let cohorts = bounds.split(extents, &runs)?;
+        let mut queue = match cohorts.iter().map(Range::len).max() {
+            None => break,
+            Some(1) => Queue::new(general, Parts::Windows),
+            _ => {
+                Queue::of_cohorts(general, Fringe::new(bounds.most_fringe, general.summed, extents))
+            }
+        };
+        slide(general, extents, &cohorts, least, &mut queue, solved, deliver)?;
+        runs = queue.doubtful;
+    }
+    Ok(())
+}
+
+fn slide(
+    general: &General,
+    extents: &[Extent],
+    cohorts: &[Cohort],
+    least: usize,
+    queue: &mut Queue,
+    solved: &mut Solved,
+    deliver: &Deliver,
+) -> Result<()> {
     let General { survey, summed: rows, workers, .. } = *general;
     let mut reader = Reader::new(rows);
-    let mut queue = Queue::new(general, false);
     let mut before = Suffixes::default();
     let mut after = general.no_sums();
+    let mut boundary = None;
     let mut end = 0;
-    let last_start = extents[job.end - 1].span.start;
-    for (window, Extent { span, .. }) in job.clone().zip(&extents[job]) {
-        if (window + 1).is_multiple_of(WINDOWS_BETWEEN_CHECKS) {
-            workers.rows_read.fetch_add(WINDOWS_BETWEEN_CHECKS, Relaxed);
+    for (place, cohort) in cohorts.iter().enumerate() {
+        if solved.len() >= WINDOWS_BETWEEN_CHECKS {
+            workers.rows_read.fetch_add(solved.len(), Relaxed);
             workers.check()?;
             deliver(solved)?;
         }
-        if span.len() < least {
-            solved.push(window, span.len() as u64);
+        let span = &core(extents, cohort);
+        if cohort.len() == 1 && span.len() < least {
+            solved.push(cohort.start, span.len() as u64);
             continue;
         }
         // A faded boundary may weigh too little, or lie so far from the heavy rows that fits are in doubt.
@@ -57,28 +87,30 @@ pub fn solve_by_sums(
             queue.repays_new_origin(|| survey.remembered(span).len())
                 || clock.outgrows(span.end - 1, boundary)
         });
-        if span.start >= before.starts.end || is_stale {
+        if boundary.is_none_or(|own| own < span.start) || is_stale {
             queue.forget_detours();
-            end = span.end;
+            let newest = *boundary.insert(span.end - 1);
             if survey.columns.has_intercept {
-                reader.move_origin_to(end - 1);
+                reader.move_origin_to(newest);
             }
-            reader.clock = survey.clock.as_ref().map(|clock| (clock, end - 1));
+            reader.clock = survey.clock.as_ref().map(|clock| (clock, newest));
             let first = survey.remembered(span).start;
-            let starts = first..end.min(last_start.max(first) + 1);
+            let start = |own: &Cohort| core(extents, own).start;
+            let later = &cohorts[place..];
+            let later = later[later.partition_point(|own| start(own) <= first)..].iter().map(start);
+            let starts = once(first).chain(later.take_while(|&own| own <= newest));
             // The last start is in every window until the next boundary, so it is summed with the later rows.
-            end = starts.end - 1;
-            before.restart(starts, &mut after, &mut reader, workers)?;
+            end = before.restart(starts, &mut after, &mut reader, workers)?;
             after.clear();
         }
         add(end..span.end, &mut after, &mut reader, workers)?;
         end = span.end;
-        let earlier = before.starting_at(span.start.max(before.starts.start), &mut reader);
+        let earlier = before.starting_at(span.start, &mut reader);
         let fill = |sums: &mut Running| {
             sums.join(earlier, &after);
             sums.rows = span.len() as u64;
         };
-        queue.push(window, span.clone(), reader.origin(), fill, solved)?;
+        queue.push(cohort.clone(), span.clone(), reader.origin(), fill, solved)?;
     }
     queue.flush(solved)
 }
@@ -87,32 +119,37 @@ pub fn solve_by_sums(
 /// again when their turn comes, so the memory is in the root of the window.
 #[derive(Default)]
 struct Suffixes {
-    /// The rows that a window can begin at.
-    starts: Range<usize>,
+    /// The rows that windows begin at.
+    starts: Vec<usize>,
+    /// The place of the one that was last asked for.
+    current: usize,
     stride: usize,
     /// From the end of each stride on.
     marks: Vec<Running>,
-    /// From each row of the stride in use on.
+    /// From each start of the stride in use on.
     near: Vec<Running>,
-    in_use: usize,
+    in_use: Range<usize>,
 }
 
 impl Suffixes {
     /// Where they all fit in this much memory, they are all kept.
     const CACHED_BYTES: usize = 1 << 20;
 
-    /// `sums` is only room to work in.
+    /// Returns the last start. `sums` is only room to work in.
     fn restart(
         &mut self,
-        starts: Range<usize>,
+        starts: impl Iterator<Item = usize>,
         sums: &mut Running,
         reader: &mut Reader,
         workers: &Workers,
-    ) -> Result<()> {
+    ) -> Result<usize> {
+        self.starts.clear();
+        self.starts.extend(starts);
+        self.starts.dedup();
+        let count = self.starts.len();
         sums.clear();
-        self.stride =
-            starts.len().isqrt().max(Self::CACHED_BYTES / sums.bytes()).min(starts.len()).max(1);
-        let strides = starts.len().div_ceil(self.stride);
+        self.stride = count.isqrt().max(Self::CACHED_BYTES / sums.bytes()).min(count);
+        let strides = count.div_ceil(self.stride);
         for (kept, count) in [(&mut self.marks, strides), (&mut self.near, self.stride + 1)] {
             if kept.len() < count {
                 require_memory((count - kept.len()) * sums.bytes())?;
@@ -122,28 +159,34 @@ impl Suffixes {
         for stride in (0..strides).rev() {
             self.marks[stride].copy_from(sums);
             if stride > 0 {
-                let first = starts.start + stride * self.stride;
-                add(first..(starts.end - 1).min(first + self.stride), sums, reader, workers)?;
+                let first = stride * self.stride;
+                let last = (first + self.stride).min(count - 1);
+                add(self.starts[first]..self.starts[last], sums, reader, workers)?;
             }
         }
-        self.starts = starts;
-        self.in_use = usize::MAX;
-        Ok(())
+        self.current = 0;
+        self.in_use = 0..0;
+        Ok(self.starts[count - 1])
     }
 
+    /// No start comes before the one that was last asked for.
     fn starting_at(&mut self, start: usize, reader: &mut Reader) -> &Running {
-        let stride = (start - self.starts.start) / self.stride;
-        let first = self.starts.start + stride * self.stride;
-        if std::mem::replace(&mut self.in_use, stride) != stride {
-            let count = self.stride.min(self.starts.end - 1 - first);
+        while self.starts[self.current] < start {
+            self.current += 1;
+        }
+        if !self.in_use.contains(&self.current) {
+            let stride = self.current / self.stride;
+            let first = stride * self.stride;
+            self.in_use = first..first + self.stride;
+            let count = self.stride.min(self.starts.len() - 1 - first);
             self.near[count].copy_from(&self.marks[stride]);
             for i in (0..count).rev() {
                 let (own, later) = self.near.split_at_mut(i + 1);
                 own[i].copy_from(&later[0]);
-                reader.add(first + i..first + i + 1, &mut own[i]);
+                reader.add(self.starts[first + i]..self.starts[first + i + 1], &mut own[i]);
             }
         }
-        &self.near[start - first]
+        &self.near[self.current - self.in_use.start]
     }
 }
 
@@ -154,7 +197,7 @@ fn add(
     reader: &mut Reader,
     workers: &Workers,
 ) -> Result<()> {
-    let step = BYTES_BETWEEN_CHECKS / sums.bytes() + 1;
+    let step = (BYTES_BETWEEN_CHECKS / sums.bytes() + 1).next_multiple_of(Block::ROW_MULTIPLE);
     for first in rows.clone().step_by(step) {
         if rows.len() > step {
             workers.check()?;

@@ -101,6 +101,12 @@ impl Solved {
         let start = self.values.len();
         self.heads.push(Head { fit, rows, flaws: 0, ambiguity: 0 });
         self.values.resize(start + self.stride(), f64::NAN);
+        self.last()
+    }
+
+    #[inline]
+    pub fn last(&mut self) -> Draft<'_> {
+        let start = self.values.len() - self.stride();
         draft(&mut self.values[start..], self.size)
     }
 

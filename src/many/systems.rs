@@ -24,14 +24,24 @@ const MOST_UNCHECKED: usize = 16;
 /// A column whose centred squares are at most this share of its squares may be a constant.
 pub const LEAST_VARIATION: f64 = 1e-20;
 /// Sums of squares in this range have lost no digits to underflow, and their products don't overflow.
-const SAFE_SQUARES: Range<f64> = 1e-200..1e200;
+pub const SAFE_SQUARES: Range<f64> = 1e-200..1e200;
 
 /// A fit that has been summed, and waits for its solve.
 pub struct SummedFit {
-    pub fit: usize,
+    /// Several are a cohort, and the rest is of its core.
+    pub fits: Range<usize>,
     pub span: Range<usize>,
     pub sums: Running,
     pub origin: Vec<f64>,
+}
+
+/// What the sums are of.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Parts {
+    Groups,
+    Windows,
+    /// Those of cohorts.
+    Cores,
 }
 
 /// How one fit's system differs from its sums.
@@ -61,6 +71,8 @@ pub struct Systems<'a> {
     has_still_column: bool,
     /// Whether each system's columns are clearly independent, and its sums have kept their digits.
     pub(super) are_clear: [bool; SYSTEMS],
+    /// Each system's rounding, times its unit errors.
+    noise: Floats,
     /// Each system's residual squares, what its unit errors are multiplied by, and the contrast's unit error.
     pub(super) left: Floats,
     pub(super) scales: Floats,
@@ -71,7 +83,7 @@ pub struct Systems<'a> {
 
 impl<'a> Systems<'a> {
     /// For sums of these rows.
-    pub fn new(survey: &'a Survey<'a>, rows: &Rows, keeps_anchors: bool) -> Self {
+    pub fn new(survey: &'a Survey<'a>, rows: &Rows, parts: Parts) -> Self {
         let size = rows.columns();
         let coding = Coding::of_every_level(&survey.schema);
         let mut alphas = Vec::new();
@@ -85,16 +97,21 @@ impl<'a> Systems<'a> {
             epsilons: (0..size - 1).map(|j| rows.precision(j).epsilon).collect(),
             are_wanted: (0..size - 1).map(|j| !coding.is_nuisance(j)).collect(),
             equations: SideBySide::new(size),
-            errors: UnitErrors::new(size, alphas.is_empty() && survey.clock.is_some()),
+            errors: UnitErrors::new(
+                size,
+                alphas.is_empty() && survey.clock.is_some(),
+                parts == Parts::Cores,
+            ),
             relations: Relations::new(&survey.columns, rows),
             amendments: from_fn(|_| Amendments { ridge: alphas.clone(), left_out: Vec::new() }),
             columns: vec![ColumnSums::default(); size + 1],
             has_still_column: false,
             are_clear: [false; SYSTEMS],
+            noise: [0.0; SYSTEMS],
             left: [0.0; SYSTEMS],
             scales: [0.0; SYSTEMS],
             of_contrast: [0.0; SYSTEMS],
-            anchors_at_means: keeps_anchors && survey.columns.has_intercept,
+            anchors_at_means: parts == Parts::Groups && survey.columns.has_intercept,
             alphas,
         }
     }
@@ -112,16 +129,16 @@ impl<'a> Systems<'a> {
         for (lane, own) in waiting[..count].iter().enumerate() {
             self.amend(lane, own);
         }
+        let check = || if self.size > MOST_UNCHECKED { workers.check() } else { Ok(()) };
         self.equations.solve();
+        check()?;
         self.errors.measure(&self.equations, count);
-        if self.size > MOST_UNCHECKED {
-            workers.check()?;
-        }
+        check()?;
         Ok(vectorised(
             #[inline(always)]
             || {
                 self.relations.find(&self.equations, &self.errors, &self.columns);
-                self.are_clear = self.judge();
+                self.judge();
                 self.measure_noise(waiting);
                 if can_stray { self.may_be_far() } else { [false; SYSTEMS] }
             },
@@ -229,9 +246,9 @@ impl<'a> Systems<'a> {
         }
     }
 
-    /// Which of the solved systems are clear.
+    /// Finds which of the solved systems are clear.
     #[inline(always)]
-    fn judge(&self) -> [bool; SYSTEMS] {
+    fn judge(&mut self) {
         let root_weights = roots(self.columns[0].total);
         let mut condition = self.errors.found.condition;
         let mut noise = [0.0; SYSTEMS];
@@ -255,14 +272,28 @@ impl<'a> Systems<'a> {
                 }
             }
         }
-        from_fn(|lane| {
+        self.noise = noise;
+        self.are_clear = from_fn(|lane| {
             let of_y = self.columns[self.size].squares[lane];
             condition[lane] <= MOST_CONDITION
                 && noise[lane] <= MOST_NOISE
                 && self.relations.doubts[lane] == 0.0
                 && (self.relations.counts[lane] == 0.0 || self.alphas.is_empty())
                 && (SAFE_SQUARES.contains(&of_y) || of_y == 0.0)
-        })
+        });
+    }
+
+    /// Whether a clear system's columns are still clearly independent, if their squares grow by this factor.
+    pub(super) fn stays_independent(&self, lane: usize, growth: f64) -> bool {
+        self.noise[lane] * growth.sqrt() <= MOST_NOISE
+    }
+
+    /// Those of a system with so many rows, none of which is forgotten.
+    #[inline(always)]
+    pub(super) fn residual_df(&self, lane: usize, rows: u64) -> f64 {
+        let columns = self.size - usize::from(!self.survey.columns.has_intercept);
+        let parameters = columns - self.amendments[lane].left_out.len();
+        rows as f64 - parameters as f64 + self.relations.counts[lane]
     }
 
     /// Divisions and roots are slow one at a time, so all the lanes' are taken here.
@@ -272,7 +303,6 @@ impl<'a> Systems<'a> {
         let y_squares = *self.equations.entry(self.size, self.size);
         let [by_constant, explained] = self.equations.explained;
         let left = (y_squares - by_constant - explained).hi;
-        let columns = self.size - usize::from(!self.survey.columns.has_intercept);
         let mut df = [0.0; SYSTEMS];
         let mut typical = [1.0; SYSTEMS];
         if let Some(own) = &self.errors.found.sandwiches {
@@ -283,11 +313,7 @@ impl<'a> Systems<'a> {
             }
             self.of_contrast = own.unit_errors[self.size];
         } else {
-            for lane in 0..SYSTEMS {
-                let parameters = columns - self.amendments[lane].left_out.len();
-                df[lane] = waiting[lane].sums.rows as f64 - parameters as f64;
-                df[lane] += self.relations.counts[lane];
-            }
+            df = from_fn(|lane| self.residual_df(lane, waiting[lane].sums.rows));
             self.of_contrast = roots(self.equations.contrast[1].hi);
         }
         let mut variances = [0.0; SYSTEMS];

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
+use super::cohorts::Bounds;
 use super::extents::{Extent, Rolling, Windows};
 use super::fits::Fits;
 use super::forecasts::forecasts;
@@ -17,6 +18,7 @@ use crate::kernels::chunks;
 use crate::observer::{Observer, workers};
 use crate::plan::{MOST_COLUMNS, windows_by_sums};
 use crate::settings::Settings;
+use crate::solve::SYSTEMS;
 use crate::state::Moments;
 use crate::table::Batch;
 use crate::warning::Warning;
@@ -70,6 +72,7 @@ pub fn fit_rolling(
     let mut job_rows = JOB_PRODUCTS / values / (values + PRODUCTS_PER_READ);
     if by_sums {
         job_rows = job_rows.max(rows_to_repay_a_start(&survey, extents));
+        job_rows = job_rows.max(SYSTEMS * Bounds::new(&survey, least).most_fringe);
     }
     let new = &RowsToPredict::new(&batch.x, &survey.schema, columns, rolling.unseen);
     General::for_each_target(&survey, order, workers, |target, general| {

@@ -8,7 +8,8 @@ mod steps;
 pub use errors::{adds_by_entry, keeps_sparse_totals, sums_scores_by_level};
 pub use fit::{MOST_COLUMNS, MOST_SHOWN_LEVELS, Method, Plan};
 pub use parts::{
-    are_folds_thin, group_by_sums, path_keeps_levels, solves_side_by_side, windows_by_sums,
+    are_folds_thin, group_by_sums, most_fringe, path_keeps_levels, solves_side_by_side,
+    windows_by_sums,
 };
 pub use steps::{
     BlockSchedule, exchanges_first, first_room_on_moments, has_row_side, is_support_growing,

@@ -1,6 +1,9 @@
 //! The choices for fits on parts of the rows: folds, groups and windows.
 
+use std::ops::RangeInclusive;
+
 use super::fit::MOST_COLUMNS;
+use crate::kernels::Block;
 use crate::state::{Partition, State};
 use crate::table::{Rows, Storage};
 
@@ -10,6 +13,9 @@ const FEWEST_THIN_COLUMNS: usize = 64;
 const COST_OF_LEVEL: usize = 20_000;
 /// With more columns, a system is long enough to be worth a solver of its own.
 const MOST_SIDE_BY_SIDE: usize = 160;
+/// With fewer, a window is as quick to factor as to update. With more, the factors side by side would take
+/// over 100 MB a thread.
+const SHARING_COLUMNS: RangeInclusive<usize> = 14..=512;
 /// With more values than this, a group is quicker by a pass of its own...
 const MOST_RUNNING: usize = 6000;
 /// ...and so it is with more products, if that pass spares it some dummies.
@@ -35,6 +41,13 @@ pub fn path_keeps_levels(state: &State, width: usize) -> bool {
 /// Whether several fits of least squares share a solve. The `width` counts every level.
 pub fn solves_side_by_side(width: usize) -> bool {
     width <= MOST_SIDE_BY_SIDE
+}
+
+/// The most rows that neighbouring windows add to a factor that they share, or 0 if each has its own.
+/// Their number, and the step to the next factor, then just fill whole blocks.
+pub fn most_fringe(width: usize) -> usize {
+    let rows = (width + 1).next_multiple_of(Block::ROW_MULTIPLE);
+    if SHARING_COLUMNS.contains(&width) { rows - 1 } else { 0 }
 }
 
 /// Whether a group's rows are added to running sums, where a pass of its own could gather them.

@@ -40,5 +40,8 @@ pub use null_space::NullSpace;
 pub use reduction::{Line, Reduction, Roles};
 pub use refinement::{MOST_REFINEMENTS, is_last_correction, refine};
 pub use rescue::LEAST_SIGNAL;
-pub use side_by_side::{Floats, MOST_CONDITION, Pivot, SYSTEMS, SideBySide, UnitErrors, roots};
+pub use side_by_side::{
+    Additions, Change, Floats, FurtherRows, MOST_CONDITION, Pivot, SYSTEMS, SideBySide, UnitErrors,
+    roots,
+};
 pub use system::System;

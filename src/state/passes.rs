@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use ndarray::{Array1, ArrayView2, Axis};
 
+use super::scaled::shift_and_scale_in_two_words;
 use crate::error::Result;
 use crate::kernels::{
     Block, ExactProducts, Narrow, Prefetch, Products, SimdPath, Triangle, TwoWord, Workers, chunks,
@@ -213,35 +214,6 @@ pub fn two_word(rows: &Rows, origin: &[f64], workers: &Workers) -> Result<Sums> 
         })?;
         Ok(sums)
     })
-}
-
-/// Turns `[weight, values]` into `√weight · [1, values - origin]`.
-fn shift_and_scale_in_two_words(high: &mut Block, low: &mut Block, origin: &[f64]) {
-    vectorised(
-        #[inline(always)]
-        || {
-            let (roots, columns) = high.split_first();
-            let (low_roots, low_columns) = low.split_first();
-            // Weights of 0 and 1 are their own roots, and the rows that don't count are zeros already.
-            let is_unweighted = roots.iter().filter(|&&own| own * own != own).count() == 0;
-            if is_unweighted {
-                low_roots.fill(0.0);
-            } else {
-                for (hi, lo) in roots.iter_mut().zip(low_roots.iter_mut()) {
-                    TwoWord { hi: *hi, lo: *lo } = TwoWord::from(*hi).sqrt();
-                }
-            }
-            for ((column, low_column), &origin) in columns.zip(low_columns).zip(origin) {
-                if is_unweighted && origin == 0.0 {
-                    continue;
-                }
-                let roots = roots.iter().zip(&*low_roots).map(|(&hi, &lo)| TwoWord { hi, lo });
-                for ((hi, lo), root) in column.iter_mut().zip(low_column).zip(roots) {
-                    TwoWord { hi: *hi, lo: *lo } = (TwoWord::sum_of(*hi, -origin) + *lo) * root;
-                }
-            }
-        },
-    );
 }
 
 /// Which columns have a value other than 0 in a row that counts.

@@ -1,19 +1,14 @@
 //! Sums that grow a row at a time, for parts too small or too many for a pass of their own.
 
-use std::ops::Range;
-
-use super::forgetting::{Ages, Clock, Decays, Memory};
+use super::forgetting::{Ages, Decays, Memory};
 use super::gather::centred;
 use super::passes::Sums;
 use super::{Layout, LevelSums, Link, Links, Moments, State, check_magnitude, owned_pairs};
 use crate::error::Result;
-use crate::kernels::{Block, Quad, Triangle, TwoWord, TwoWordVec, row_start, vectorised};
+use crate::kernels::{Quad, Triangle, TwoWord, TwoWordVec, row_start, vectorised};
 use crate::table::Rows;
 
-const LANES: usize = 4;
-const BLOCK_ROWS: usize = 128;
-/// The blocks that a reader keeps.
-const SLOTS: usize = 8;
+pub(super) const LANES: usize = 4;
 
 /// Centring a column may cancel this much of its squares for each row.
 const MOST_CANCELLATION: f64 = 1e4;
@@ -26,14 +21,14 @@ pub struct Running {
     pub rows: u64,
     /// They stay 0 unless the reader has a clock.
     pub decays: Decays,
-    size: usize,
+    pub(super) size: usize,
     /// The sums are in units of 2 to this power, which follows the heaviest row that they hold.
     weight_exponent: i32,
     /// That row's weight in those units, with its decay.
-    heaviest: f64,
+    pub(super) heaviest: f64,
     /// The lower triangle by row, with each row padded to whole runs. If it forgets, that under the squared
     /// decays follows, without y's row, which no error needs.
-    sums: Vec<Quad>,
+    pub(super) sums: Vec<Quad>,
 }
 
 /// Weights within half this many powers of 2 of each other can share a unit, so it seldom changes.
@@ -97,6 +92,37 @@ impl Running {
             self.scale(2f64.powi(-EXPONENT_STEP));
             self.weight_exponent += EXPONENT_STEP;
         }
+    }
+
+    /// Takes a unit that suits some more rows, and returns the `weight_scale`.
+    pub(super) fn admit(&mut self, weights: &[f64]) -> f64 {
+        self.make_room_for(exponent_for(weights.iter().copied().fold(0.0, f64::max)));
+        self.weight_scale()
+    }
+
+    /// Turns a weight into the units of the sums.
+    pub fn weight_scale(&self) -> f64 {
+        if self.weight_exponent == 0 { 1.0 } else { 2f64.powi(-self.weight_exponent) }
+    }
+
+    /// Adds the products of some rows, in the units of the sums.
+    pub(super) fn add_triangle(&mut self, products: &Triangle) {
+        vectorised(
+            #[inline(always)]
+            || {
+                for i in 0..self.size {
+                    let sums = &mut self.sums[row_start(i)..];
+                    let (fours, rest) = products.row(i).as_chunks::<LANES>();
+                    for (sum, terms) in sums.iter_mut().zip(fours) {
+                        *sum = *sum + Quad::from_fn(|lane| terms[lane]);
+                    }
+                    for (lane, &term) in rest.iter().enumerate() {
+                        let last = &mut sums[fours.len()];
+                        last.set(lane, last.lane(lane) + term);
+                    }
+                }
+            },
+        );
     }
 
     /// Becomes the rows of both, which must have one origin.
@@ -235,174 +261,5 @@ impl Running {
             numbers: moments.widened(&numbers, &[0]),
             levels: LevelSums::new(categories, weights, sums, links),
         })
-    }
-}
-
-/// Reads rows that all count, in any order, and keeps the last few blocks of them.
-pub struct Reader<'a> {
-    rows: &'a Rows<'a>,
-    words: [Block; 2],
-    /// The block that each slot holds.
-    held: [usize; SLOTS],
-    weights: Vec<f64>,
-    /// Each row is `[1, X, y]`, in whole runs.
-    values: Vec<Quad>,
-    /// With a 0 first.
-    origin: Vec<[f64; LANES]>,
-    centred: Vec<Quad>,
-    /// With the row whose decay is 1.
-    pub clock: Option<(&'a Clock, usize)>,
-}
-
-impl<'a> Reader<'a> {
-    pub fn new(rows: &'a Rows<'a>) -> Self {
-        let runs = (rows.columns() + 1).div_ceil(LANES);
-        Self {
-            rows,
-            words: [(); 2].map(|()| Block::new(BLOCK_ROWS, rows.columns() + 1)),
-            held: [usize::MAX; SLOTS],
-            weights: vec![0.0; SLOTS * BLOCK_ROWS],
-            values: vec![Quad::from_fn(|i| f64::from(i == 0).into()); SLOTS * BLOCK_ROWS * runs],
-            origin: vec![[0.0; LANES]; runs],
-            centred: vec![Quad::ZERO; runs],
-            clock: None,
-        }
-    }
-
-    /// Where a row is kept.
-    #[inline(always)]
-    fn find(&mut self, row: usize) -> usize {
-        let block = row / BLOCK_ROWS;
-        if self.held[block % SLOTS] != block {
-            self.load(block);
-        }
-        row % (SLOTS * BLOCK_ROWS)
-    }
-
-    fn load(&mut self, block: usize) {
-        let first = block * BLOCK_ROWS;
-        let runs = self.origin.len();
-        let [high, low] = &mut self.words;
-        let range = first..self.rows.len().min(first + BLOCK_ROWS);
-        self.rows.load(range, &vec![0.0; self.rows.columns()], high);
-        self.rows.read_all_low_words(first, high, low);
-        let values = &mut self.values[block % SLOTS * BLOCK_ROWS * runs..];
-        self.weights[block % SLOTS * BLOCK_ROWS..][..high.rows()].copy_from_slice(high.column(0));
-        for j in 1..high.columns() {
-            for (row, (&hi, &lo)) in
-                values.chunks_exact_mut(runs).zip(high.column(j).iter().zip(low.column(j)))
-            {
-                row[j / LANES].set(j % LANES, TwoWord { hi, lo });
-            }
-        }
-        self.held[block % SLOTS] = block;
-    }
-
-    /// Of X and then y. It starts at 0.
-    #[inline]
-    pub fn origin(&self) -> &[f64] {
-        &self.origin.as_flattened()[1..self.words[0].columns()]
-    }
-
-    pub fn move_origin_to(&mut self, row: usize) {
-        let at = self.find(row) * self.origin.len();
-        self.origin.iter_mut().zip(&self.values[at..]).for_each(|(origin, run)| *origin = run.hi);
-        self.origin[0][0] = 0.0;
-        for category in self.rows.x.encoding.iter().flat_map(|own| &own.categories) {
-            self.origin.as_flattened_mut()[1..][category.columns.clone()].fill(0.0);
-        }
-    }
-
-    /// As it is added, with any decay.
-    pub fn weight_of(&mut self, row: usize) -> f64 {
-        let at = self.find(row);
-        self.weights[at] * self.clock.map_or(1.0, |(clock, present)| clock.decay(row, present))
-    }
-
-    pub fn add(&mut self, mut rows: Range<usize>, sums: &mut Running) {
-        if !self.rows.is_weighted() {
-            return self.add_scaled(rows, 1.0, sums);
-        }
-        while !rows.is_empty() {
-            let in_block = rows.start..rows.end.min((rows.start + 1).next_multiple_of(BLOCK_ROWS));
-            rows.start = in_block.end;
-            let at = self.find(in_block.start);
-            let heaviest = self.weights[at..][..in_block.len()].iter().copied().fold(0.0, f64::max);
-            sums.make_room_for(exponent_for(heaviest));
-            let scale =
-                if sums.weight_exponent == 0 { 1.0 } else { 2f64.powi(-sums.weight_exponent) };
-            self.add_scaled(in_block, scale, sums);
-        }
-    }
-
-    /// `scale` turns a weight into the units of the sums.
-    fn add_scaled(&mut self, rows: Range<usize>, scale: f64, sums: &mut Running) {
-        sums.rows += rows.len() as u64;
-        vectorised(
-            #[inline(always)]
-            || match sums.size {
-                // With a constant size, the loops unroll and a row stays in registers.
-                3 => self.add_rows(rows, scale, 3, &mut [Quad::ZERO; 1], sums),
-                4 => self.add_rows(rows, scale, 4, &mut [Quad::ZERO; 1], sums),
-                5 => self.add_rows(rows, scale, 5, &mut [Quad::ZERO; 2], sums),
-                6 => self.add_rows(rows, scale, 6, &mut [Quad::ZERO; 2], sums),
-                7 => self.add_rows(rows, scale, 7, &mut [Quad::ZERO; 2], sums),
-                size => {
-                    let mut centred = std::mem::take(&mut self.centred);
-                    self.add_rows(rows, scale, size, &mut centred, sums);
-                    self.centred = centred;
-                }
-            },
-        );
-    }
-
-    #[inline(always)]
-    fn add_rows(
-        &mut self,
-        rows: Range<usize>,
-        scale: f64,
-        size: usize,
-        centred: &mut [Quad],
-        all: &mut Running,
-    ) {
-        let runs = centred.len();
-        for row in rows {
-            let at = self.find(row);
-            let weight = self.weights[at] * scale;
-            let mut decay = 1.0;
-            if let Some((clock, present)) = self.clock {
-                decay = clock.decay(row, present);
-                all.decays = all.decays + Decays::of(decay);
-            }
-            all.heaviest = all.heaviest.max(weight * decay);
-            let values = &self.values[at * runs..][..runs];
-            let origin = &self.origin[..runs];
-            for run in 0..runs {
-                centred[run] = values[run] - Quad { hi: origin[run], lo: [0.0; LANES] };
-            }
-            let (once, twice) = all.sums.split_at_mut(row_start(size));
-            add_products(centred, size, weight * decay, once);
-            if !twice.is_empty() {
-                add_products(centred, size - 1, weight * decay * decay, twice);
-            }
-        }
-    }
-}
-
-/// Adds the weighted products of a row's first values to a padded triangle.
-#[inline(always)]
-fn add_products(values: &[Quad], size: usize, weight: f64, sums: &mut [Quad]) {
-    let sums = &mut sums[..row_start(size)];
-    let weights = Quad { hi: [weight; LANES], lo: [0.0; LANES] };
-    for run in 0..size.div_ceil(LANES) {
-        let weighted = if weight == 1.0 { values[run] } else { values[run] * weights };
-        for i in LANES * run..size {
-            let value = values[i / LANES].lane(i % LANES);
-            let sum = &mut sums[row_start(i) + run];
-            *sum = Quad::from_fn(
-                #[inline(always)]
-                |j| sum.lane(j).plus_product(value, weighted.lane(j)),
-            );
-        }
     }
 }

@@ -136,7 +136,7 @@ impl SideBySide {
                     #[inline(always)]
                     |row| rows[at(row)],
                 );
-                let earlier = &rows[place(j, 0)..][..j];
+                let earlier = rows[place(j, 0)..][..j].iter().copied();
                 let left = less_products(entries, panel(rows, top, 0..j), Entry::of, earlier);
                 if let Some(row) = j.checked_sub(top) {
                     rows[at(row)] = pivots[j].take(rows[at(row)].hi, left[row]);

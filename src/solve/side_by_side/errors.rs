@@ -10,7 +10,7 @@ use crate::kernels::vectorised;
 const MOST_ROUNDED_CONDITION: f64 = 1e6;
 
 pub struct UnitErrors {
-    rounded: Room<Rounded>,
+    rounded: Option<Room<Rounded>>,
     exact: Option<Room<Entry>>,
     pub found: Found,
 }
@@ -38,24 +38,29 @@ impl<Number: Precision> Room<Number> {
 }
 
 impl UnitErrors {
-    pub fn new(size: usize, has_sandwiches: bool) -> Self {
+    /// Variances that will be subtracted from `need_every_digit`.
+    pub fn new(size: usize, has_sandwiches: bool, need_every_digit: bool) -> Self {
         let found = Found {
             classical: vec![[0.0; SYSTEMS]; size],
             condition: [0.0; SYSTEMS],
             null_vectors: vec![[0.0; SYSTEMS]; size * size],
             sandwiches: has_sandwiches.then(|| Sandwiches::new(size)),
         };
-        Self { rounded: Room::new(size), exact: None, found }
+        Self { rounded: (!need_every_digit).then(|| Room::new(size)), exact: None, found }
     }
 
     /// Only the first `count` systems matter. No lane's errors depend on another's.
     pub fn measure(&mut self, systems: &SideBySide, count: usize) {
         let Self { rounded, exact, found } = self;
-        with_size(
-            systems.size,
-            #[inline(always)]
-            |size| found.measure(systems, size, rounded, &[1.0; SYSTEMS]),
-        );
+        if let Some(room) = rounded {
+            with_size(
+                systems.size,
+                #[inline(always)]
+                |size| found.measure(systems, size, room, &[1.0; SYSTEMS]),
+            );
+        } else {
+            found.condition = [f64::INFINITY; SYSTEMS];
+        }
         let is_accurate = |condition: &f64| *condition <= MOST_ROUNDED_CONDITION;
         if !found.condition[..count].iter().all(is_accurate) {
             let room = exact.get_or_insert_with(|| Room::new(systems.size));

@@ -129,11 +129,11 @@ pub fn less_products<Stored: Copy, Number: Precision>(
     mut sums: [Number; PANEL],
     rows: [&[Stored]; PANEL],
     read: impl Fn(Stored) -> Number,
-    vector: &[Number],
+    vector: impl Iterator<Item = Number>,
 ) -> [Number; PANEL] {
     let [first, second, third, fourth] = rows;
     let entries = first.iter().zip(second).zip(third).zip(fourth);
-    for ((((&a, &b), &c), &d), &factor) in entries.zip(vector) {
+    for ((((&a, &b), &c), &d), factor) in entries.zip(vector) {
         sums[0] = sums[0].less_product(read(a), factor);
         sums[1] = sums[1].less_product(read(b), factor);
         sums[2] = sums[2].less_product(read(c), factor);

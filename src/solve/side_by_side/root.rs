@@ -44,7 +44,8 @@ impl<Number: Precision> Root<Number> {
                 let above = j.min(top)..top;
                 let rows = panel(lower, top, above.clone());
                 let zeros = [Number::ZERO; PANEL];
-                let mut sums = less_products(zeros, rows, Number::of, &column[above]);
+                let mut sums =
+                    less_products(zeros, rows, Number::of, column[above].iter().copied());
                 each_row(
                     #[inline(always)]
                     |row| {
@@ -84,7 +85,8 @@ impl<Number: Precision> Root<Number> {
                 |j| &self.columns[(left + j) * size..][start..size],
             );
             let zeros = [Number::ZERO; PANEL];
-            let sums = less_products(zeros, columns, |own| own, &whitened[start - first..]);
+            let vector = whitened[start - first..].iter().copied();
+            let sums = less_products(zeros, columns, |own| own, vector);
             each_row(
                 #[inline(always)]
                 |j| {

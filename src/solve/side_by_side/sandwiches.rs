@@ -72,7 +72,8 @@ fn unit_error<Number: Precision>(middle: &[Entry], solution: &[Number]) -> Float
     let mut below = Number::ZERO;
     for top in tops(size) {
         let rows = panel(middle, top, 0..top);
-        let sums = less_products([Number::ZERO; PANEL], rows, Number::of, &solution[..top]);
+        let vector = solution[..top].iter().copied();
+        let sums = less_products([Number::ZERO; PANEL], rows, Number::of, vector);
         let own = panel(middle, top, top..top + PANEL);
         each_row(
             #[inline(always)]
