@@ -30,6 +30,8 @@ pub struct NewtonDistance {
     /// Whether `steps` are those from the present points, which measuring may have found.
     has_steps: bool,
     iterates: Vec<Iterate>,
+    /// One present point at a time, folded as an optimum is.
+    folded: TwoWordVec,
 }
 
 /// Where one target stands.
@@ -41,9 +43,7 @@ struct Iterate {
     /// The standardised norms of that point, and of that step.
     optimum_norm: f64,
     step_norm: f64,
-    /// The present point, folded likewise.
-    folded: TwoWordVec,
-    /// The standardised distance between the two.
+    /// The standardised distance from there to the present point.
     gap: f64,
     error: BackwardError,
 }
@@ -64,6 +64,7 @@ impl NewtonDistance {
             steps: vec![TwoWordVec::default(); targets],
             has_steps: false,
             iterates: vec![Iterate::default(); targets],
+            folded: TwoWordVec::default(),
         }
     }
 
@@ -98,9 +99,9 @@ impl NewtonDistance {
         {
             objective.centred_slopes(at, slopes);
             iterate.error = BackwardError::new(&self.hessian, at, slopes.rounded());
-            iterate.folded.copy_from(&at.cache.coef);
-            self.hessian.factor.fold(&mut iterate.folded, &mut self.work);
-            let Iterate { folded, optimum, .. } = &iterate;
+            self.folded.copy_from(&at.cache.coef);
+            self.hessian.factor.fold(&mut self.folded, &mut self.work);
+            let [optimum, folded] = [&iterate.optimum, &self.folded];
             let words =
                 [&optimum.hi[..], &optimum.lo, &folded.hi, &folded.lo, &coordinates.spreads];
             let squares = sum_over(words, |[there, there_low, here, here_low, spread]| {
@@ -109,7 +110,7 @@ impl NewtonDistance {
             iterate.gap = squares.sqrt();
         }
         if self.iterates.iter().any(|own| own.gap * APPROACH <= own.step_norm) {
-            self.locate_optima(coordinates);
+            self.locate_optima(coordinates, positions);
         }
         let distances =
             self.iterates.iter().zip(positions).map(|(own, at)| own.distance(coordinates, at));
@@ -120,17 +121,18 @@ impl NewtonDistance {
     }
 
     /// Turns the slopes into Newton's steps.
-    fn locate_optima(&mut self, coordinates: &Coordinates) {
+    fn locate_optima(&mut self, coordinates: &Coordinates, positions: &[Position<FromMoments>]) {
         let is_here = |own: &Iterate| own.error.on_basis <= GRADIENT_ROUNDING;
         self.has_steps = !self.iterates.iter().any(is_here);
         if !self.iterates.iter().all(is_here) {
             self.hessian.factor.estimate_each(&mut self.steps, &mut self.work);
         }
-        for (iterate, step) in self.iterates.iter_mut().zip(&mut self.steps) {
+        for ((iterate, step), at) in self.iterates.iter_mut().zip(&mut self.steps).zip(positions) {
             if is_here(iterate) {
-                step.refill_zeros(iterate.folded.len());
+                step.refill_zeros(at.cache.coef.len());
             }
-            iterate.optimum.copy_from(&iterate.folded);
+            iterate.optimum.copy_from(&at.cache.coef);
+            self.hessian.factor.fold(&mut iterate.optimum, &mut self.work);
             iterate.optimum.add_scaled(-TwoWord::ONE, step);
             iterate.step_norm = coordinates.norm(step.rounded());
             iterate.optimum_norm = coordinates.norm(iterate.optimum.rounded());

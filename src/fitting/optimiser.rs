@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use ndarray::{Array1, Array2, Axis, aview1};
+use ndarray::{Array1, Array2, ArrayViewMut2, Axis, aview1};
 
 use super::answer::{Anchor, Fit};
 use super::findings::Findings;
@@ -216,7 +216,7 @@ impl<S: Solvable> Optimiser<S> {
     }
 
     pub fn into_fit(self, stop_reason: StopReason, cx: Context) -> Result<Fit> {
-        let (coef, intercept) = lines_of(&self.descent, self.levels.as_ref());
+        let (coef, intercept) = lines_of(&self.descent, self.levels.as_ref(), cx.workers)?;
         let (unidentified, rank) = self.ambiguity(cx)?;
         let anchor = self.findings.has_long_values.then(|| self.anchor());
         let wanted = self.descent.positions().filter(|_| self.needs_r2);
@@ -281,20 +281,32 @@ fn width_of<S: Source>(descent: &Descent<S>, levels: Option<&EliminatedLevels>) 
 fn lines_of<S: Source>(
     descent: &Descent<S>,
     levels: Option<&EliminatedLevels>,
-) -> (Array2<f64>, Array1<f64>) {
-    let targets = descent.positions().count();
-    let mut coef = Array2::zeros((targets, width_of(descent, levels)));
-    let mut intercept = Array1::zeros(targets);
-    for at in descent.positions() {
-        let line = line_of(descent, levels, at);
-        coef.row_mut(at.target).assign(&aview1(line.coef.rounded()));
-        intercept[at.target] = line.intercept.hi;
-    }
-    (coef, intercept)
+    workers: &Workers,
+) -> Result<(Array2<f64>, Array1<f64>)> {
+    const JOB_COEFS: usize = 1 << 15;
+
+    let positions: Vec<_> = descent.positions().collect();
+    let width = width_of(descent, levels);
+    let mut coef = Array2::zeros((positions.len(), width));
+    let mut intercept = Vec::new();
+    let band = JOB_COEFS.div_ceil(width.max(1));
+    let bands = positions.chunks(band).zip(coef.axis_chunks_iter_mut(Axis(0), band));
+    let fill = |(positions, mut coef): (&[&Position<S>], ArrayViewMut2<f64>)| {
+        let mut intercepts = Vec::new();
+        for (at, mut coef) in positions.iter().zip(coef.rows_mut()) {
+            let line = line_of(descent, levels, at);
+            coef.assign(&aview1(line.coef.rounded()));
+            intercepts.push(line.intercept.hi);
+        }
+        Ok(intercepts)
+    };
+    workers.fold(bands, fill, |own| intercept.extend(own))?;
+    Ok((coef, intercept.into()))
 }
 
 fn snapshot_of<S: Source>(descent: &Descent<S>, levels: Option<&EliminatedLevels>) -> Step {
-    let (coef, intercept) = lines_of(descent, levels);
+    let one_thread = Workers::new(Some(1), |_| Ok(()));
+    let (coef, intercept) = lines_of(descent, levels, &one_thread).expect("nothing interrupts it");
     let (targets, width) = coef.dim();
     let mut step = Step {
         iteration: descent.iteration(),

@@ -18,20 +18,18 @@ impl Triangle {
         Self { leading, columns, values: vec![TwoWord::ZERO; Self::entries(leading, columns)] }
     }
 
-    /// `fill` is given each row as zeros, which are then still in cache.
+    /// Drops the first column, in place. `amend` is given each row that is left, while that is in cache.
     #[inline(always)]
-    pub fn from_rows(
-        leading: usize,
-        columns: usize,
-        mut fill: impl FnMut(usize, &mut [TwoWord]),
-    ) -> Self {
-        let mut values = Vec::with_capacity(Self::entries(leading, columns));
-        for i in 0..columns {
-            let start = values.len();
-            values.resize(Self::entries(leading, i + 1), TwoWord::ZERO);
-            fill(i, &mut values[start..]);
+    pub fn without_first(self, mut amend: impl FnMut(usize, &mut [TwoWord])) -> Self {
+        let mut rest = Self { leading: self.leading - 1, columns: self.columns - 1, ..self };
+        for i in 0..rest.columns {
+            let own =
+                Self::entries(rest.leading + 1, i + 1) + 1..Self::entries(rest.leading + 1, i + 2);
+            rest.values.copy_within(own, Self::entries(rest.leading, i));
+            amend(i, rest.row_mut(i));
         }
-        Self { leading, columns, values }
+        rest.values.truncate(Self::entries(rest.leading, rest.columns));
+        rest
     }
 
     /// How many values the first `columns` rows hold.

@@ -132,6 +132,23 @@ impl TwoWordMatrix {
         Ok(matrix)
     }
 
+    /// A row for each of a triangle's trailing columns: its products with the leading ones.
+    pub fn of_trailing(triangle: &Triangle, workers: &Workers) -> Result<Self> {
+        const JOB_ENTRIES: usize = 1 << 16;
+        let leading = triangle.leading();
+        let mut matrix = Self::zeros(triangle.columns() - leading, leading);
+        let band = JOB_ENTRIES.div_ceil(leading.max(1));
+        let bands = matrix.values.chunks_mut(2 * band * leading.max(1)).enumerate();
+        workers.for_each(bands, |(job, values)| {
+            for (i, row) in (leading + job * band..).zip(values.chunks_mut(2 * leading)) {
+                let (hi, lo) = row.split_at_mut(leading);
+                TwoWords { hi, lo }.assign(triangle.row(i).iter().copied());
+            }
+            Ok(())
+        })?;
+        Ok(matrix)
+    }
+
     /// This matrix must be symmetric, so that a sparse vector can pick out rows for columns.
     pub fn symmetric_times(&self, vector: &TwoWordVec, product: &mut TwoWordVec) {
         let nonzero = || (0..vector.len()).filter(|&j| vector.hi[j] != 0.0);

@@ -33,17 +33,13 @@ impl Gram {
     pub fn on_threads(moments: &Moments, is_centred: bool, workers: &Workers) -> Result<Self> {
         let features = moments.features();
         let columns = moments.columns();
-        let mut targets = TwoWordMatrix::zeros(columns - features, features);
-        for target in features..columns {
-            targets.row_mut(target - features).assign(moments.products.row(target).iter().copied());
-        }
         let mut gram = Self {
             rows: moments.rows,
             effective_rows: moments.effective_rows(),
             is_centred,
             weight: moments.weight,
             features: TwoWordMatrix::mirrored(&moments.products, workers)?,
-            targets,
+            targets: TwoWordMatrix::of_trailing(&moments.products, workers)?,
             target_squares: (features..columns).map(|j| moments.products[(j, j)]).collect(),
             centre: moments.means.iter().copied().collect(),
             rounding: (0..columns).map(|j| moments.rounding(j, is_centred)).collect(),

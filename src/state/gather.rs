@@ -11,7 +11,7 @@ use super::links::Links;
 use super::passes::{self, Sums, is_small};
 use super::{Moments, residuals};
 use crate::error::{Error, Result, require_memory};
-use crate::kernels::{RoundedCholesky, Triangle, TwoWord, Workers, vectorised};
+use crate::kernels::{RoundedCholesky, TwoWord, Workers, vectorised};
 use crate::table::{Rows, Sample, Storage};
 
 /// Within these magnitudes, squares and their low words neither overflow nor underflow.
@@ -264,7 +264,7 @@ fn about_the_means(
             break;
         }
         workers.check()?;
-        let moments = gathered.insert(centred(&sums, origin, rows));
+        let moments = gathered.insert(centred(sums, origin, rows));
         let mut moved = false;
         for (j, origin) in origin.iter_mut().enumerate() {
             let mean = moments.means[j].hi;
@@ -280,21 +280,20 @@ fn about_the_means(
     Ok(gathered)
 }
 
-pub(super) fn centred(sums: &Sums, origin: &[f64], rows: &Rows) -> Moments {
+pub(super) fn centred(sums: Sums, origin: &[f64], rows: &Rows) -> Moments {
     let weight = sums.products[(0, 0)];
     let totals: Vec<TwoWord> = (0..rows.columns()).map(|j| sums.products[(j + 1, 0)]).collect();
     let offsets: Vec<TwoWord> = totals.iter().map(|&total| total / weight).collect();
-    let products = Triangle::from_rows(rows.features(), rows.columns(), |i, row| {
-        let raw = &sums.products.row(i + 1)[1..];
+    let products = sums.products.without_first(|i, row| {
         let offset = offsets[i];
-        let square = row.len() - 1;
+        let (products, square) = row.split_at_mut(row.len() - 1);
         vectorised(
             #[inline(always)]
             || {
-                for ((product, &raw), &total) in row.iter_mut().zip(raw).zip(&totals) {
-                    *product = raw - offset * total;
+                for (product, &total) in products.iter_mut().zip(&totals) {
+                    *product -= offset * total;
                 }
-                row[square] = raw[square] - offset * totals[i];
+                square[0] -= offset * totals[i];
             },
         );
     });

@@ -199,7 +199,7 @@ impl Running {
         products.update(|i, j, product| *product = self.get(i, j));
         let sums = Sums { rows: usize::try_from(self.rows).unwrap_or(usize::MAX), products };
         let Self { weight_exponent, heaviest, .. } = *self;
-        let mut moments = Moments { weight_exponent, heaviest, ..centred(&sums, origin, rows) };
+        let mut moments = Moments { weight_exponent, heaviest, ..centred(sums, origin, rows) };
         for j in 0..moments.columns() {
             moments.nonzero[j] = moments.root_mean_square(j) != 0.0;
             if !self.get(1 + j, 1 + j).hi.is_finite() {
