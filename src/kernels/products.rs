@@ -168,18 +168,12 @@ impl Tiles<'_> {
         let mut ahead = std::mem::take(self.ahead);
         let sums = S::as_mut_simd_f64s(self.sums).0.chunks_exact_mut(T * T);
         for (&(i, j), sums) in self.corners.iter().zip(sums) {
-            let columns = |first: usize| -> [&[[S::f64s; UNROLL]]; T] {
-                let mut columns = [&[][..]; T];
-                for (offset, column) in columns.iter_mut().enumerate() {
-                    let vectors = S::as_simd_f64s(self.block.column(first + offset)).0;
-                    *column = &vectors.as_chunks().0[..groups];
-                }
-                columns
-            };
+            let left = tile_columns::<S, T>(self.block, i, groups);
             let tile = if i == j {
-                tile::<S, T, true>(simd, columns(i), columns(i), groups, &mut ahead)
+                tile::<S, T, true>(simd, left, left, groups, &mut ahead)
             } else {
-                tile::<S, T, false>(simd, columns(i), columns(j), groups, &mut ahead)
+                let right = tile_columns::<S, T>(self.block, j, groups);
+                tile::<S, T, false>(simd, left, right, groups, &mut ahead)
             };
             for (sum, &term) in sums.iter_mut().zip(tile.as_flattened()) {
                 *sum = simd.add_f64s(*sum, term);
@@ -187,6 +181,19 @@ impl Tiles<'_> {
         }
         *self.ahead = ahead;
     }
+}
+
+#[inline(always)]
+fn tile_columns<S: Simd, const T: usize>(
+    block: &Block,
+    first: usize,
+    groups: usize,
+) -> [&[[S::f64s; UNROLL]]; T] {
+    let mut columns = [&[][..]; T];
+    for (j, column) in (first..).zip(&mut columns) {
+        *column = &S::as_simd_f64s(block.column(j)).0.as_chunks().0[..groups];
+    }
+    columns
 }
 
 #[inline(always)]
