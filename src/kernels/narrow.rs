@@ -36,7 +36,8 @@ pub struct Narrow {
 }
 
 impl Narrow {
-    pub const WIDTHS: Range<usize> = 2..50;
+    /// With more columns, tiles are quicker.
+    pub const WIDTHS: Range<usize> = 2..26;
     pub const BLOCK_ROWS: usize = 512;
     /// Whole vectors are loaded from each row, so this many rows must follow those that are added.
     pub const SPARE_ROWS: usize = MOST_LANES;
@@ -91,15 +92,14 @@ impl NarrowKernel<'_> {
             ($($width:literal)*) => {
                 match self.narrow.width {
                     $($width => self.narrow.path.run(OfWidth::<$width>(self)),)*
-                    _ => self.narrow.path.run(OfWidth::<0>(self)),
+                    _ => unreachable!("the callers keep to `WIDTHS`"),
                 }
             };
         }
-        one_of!(2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31 32 33);
+        one_of!(2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25);
     }
 }
 
-/// A `WIDTH` of 0 is the one that the pass has at run time.
 struct OfWidth<'a, const WIDTH: usize>(NarrowKernel<'a>);
 
 impl<const WIDTH: usize> WithSimd for OfWidth<'_, WIDTH> {
@@ -109,7 +109,7 @@ impl<const WIDTH: usize> WithSimd for OfWidth<'_, WIDTH> {
     fn with_simd<S: Simd>(self, simd: S) {
         let NarrowKernel { narrow, lines, rows, origin, ahead } = self.0;
         let step = DEPTH * S::F64_LANES;
-        let width = if WIDTH == 0 { narrow.width } else { WIDTH };
+        let width = WIDTH;
         let origin = &origin[..width];
         let zero = simd.splat_f64s(0.0);
         let [totals, sums] = [&mut narrow.totals, &mut narrow.sums]
