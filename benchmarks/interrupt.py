@@ -48,6 +48,8 @@ def kinds(bench: Bench) -> Iterator[Kind]:
     yield Kind("HC3", *tall, {"cov": "HC3"})
     few = windows(normal(bench.rows(3_000_000) + 10), 10)
     yield Kind("`fit_rolling`", *few, {}, "fit_rolling", (250,))
+    many = windows(normal(bench.rows(100_000) + 2 * columns), 2 * columns)
+    yield Kind("`fit_rolling`, many columns", *many, {}, "fit_rolling", (20 * columns,))
     yield Kind(
         "`fit_groups`", *few, {}, "fit_groups", (np.arange(len(few[1])) % (len(few[1]) // 50),)
     )

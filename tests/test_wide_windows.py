@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.linear_model import Ridge
 
 from exact_fits import ExactFit, assert_exact
 from gradfit import Regressor
@@ -68,12 +69,17 @@ HARDSHIPS = [
 ]
 
 
-@pytest.mark.parametrize(("fit_intercept", "is_weighted"), [(True, False), (False, True)])
-@pytest.mark.parametrize("hardship", HARDSHIPS)
-def test_every_window_equals_rational_arithmetic(hardship, fit_intercept, is_weighted, rng):
+def whole_numbers(hardship, rng):
     X = rng.integers(-50, 50, size=(ROWS, COLUMNS)).astype(float)
     y = X @ rng.integers(-3, 4, size=COLUMNS) + rng.integers(-200, 200, size=ROWS)
     hardship(X, y, rng)
+    return X, y
+
+
+@pytest.mark.parametrize(("fit_intercept", "is_weighted"), [(True, False), (False, True)])
+@pytest.mark.parametrize("hardship", HARDSHIPS)
+def test_every_window_equals_rational_arithmetic(hardship, fit_intercept, is_weighted, rng):
+    X, y = whole_numbers(hardship, rng)
     weights = 1.0 + is_weighted * (np.arange(ROWS) % 5)
     design = np.c_[np.ones(ROWS), X] if fit_intercept else X
     fits = Regressor(fit_intercept=fit_intercept).fit_rolling(X, y, WINDOW, weights)
@@ -88,6 +94,41 @@ def test_every_window_equals_rational_arithmetic(hardship, fit_intercept, is_wei
         centre = np.average(y[rows], weights=weights[rows]) * spans_constant
         total = weights[rows] @ (y[rows] - centre) ** 2
         assert_allclose(fits.r2[end - 1], 1 - float(own.left) / total, atol=1e-12)
+
+
+@pytest.mark.parametrize(("fit_intercept", "window"), [(True, None), (False, WINDOW)])
+@pytest.mark.parametrize("hardship", [close_columns, mild_outliers, lasting_relation, dummies])
+def test_every_window_that_forgets_equals_rational_arithmetic(hardship, fit_intercept, window, rng):
+    X, y = whole_numbers(hardship, rng)
+    X, y, weights = X[:56], y[:56], 1.0 + np.arange(56) % 5
+    # Decays that are powers of 2 keep the fractions short.
+    days = np.arange(56) // 8
+    design = np.c_[np.ones(56), X] if fit_intercept else X
+    model = Regressor(halflife="1d", fit_intercept=fit_intercept)
+    on = np.datetime64("2020-01-01") + days
+    fits = model.fit_rolling(X, y, window, weights, on=on, min_rows=WINDOW)
+    for end in range(WINDOW, 57):
+        rows = slice(end - (window or end), end)
+        own = ExactFit(design[rows], y[rows], weights[rows], 2.0 ** days[rows])
+        assert_exact(fits, end - 1, own, fit_intercept)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_a_ridge_grows_with_the_rows_of_each_window(fit_intercept, rng):
+    X = rng.normal(1, size=(300, 20))
+    y = X.sum(axis=1) + rng.normal(size=300)
+    y[[100, 107, 200]] = np.nan
+    model = Regressor(alpha=0.3, fit_intercept=fit_intercept, missing="drop")
+    fits = model.fit_rolling(X, y, 70, min_rows=40)
+    for end in range(40, 301):
+        rows = [row for row in range(max(end - 70, 0), end) if not np.isnan(y[row])]
+        peer = Ridge(0.3 * len(rows), fit_intercept=fit_intercept).fit(X[rows], y[rows])
+        assert_allclose(fits.coef[end - 1], peer.coef_, rtol=1e-10)
+        assert_allclose(fits.intercept[end - 1], peer.intercept_, rtol=1e-10)
+        left = np.square(y[rows] - peer.predict(X[rows])).sum()
+        total = np.square(y[rows] - fit_intercept * y[rows].mean()).sum()
+        assert_allclose(fits.r2[end - 1], 1 - left / total, rtol=1e-12)
+    assert np.isnan(fits.std_err).all()
 
 
 @pytest.mark.parametrize("is_expanding", [False, True])

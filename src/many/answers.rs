@@ -30,12 +30,9 @@ impl Systems<'_> {
         let explained = self.equations.explained[1].hi[lane];
         let left = self.left[lane];
         let scale = self.scales[lane];
-        let found = &self.errors.found;
-        let unit_errors =
-            found.sandwiches.as_ref().map_or(&found.classical, |own| &own.unit_errors);
 
         let out = solved.push(fits.start, sums.rows);
-        let solution = self.equations.coef.iter().zip(unit_errors);
+        let solution = self.equations.coef.iter().zip(self.errors.found.of_coefs());
         for ((coef, std_err), (own, unit_error)) in
             out.coef.iter_mut().zip(&mut *out.std_err).zip(solution)
         {
@@ -46,15 +43,20 @@ impl Systems<'_> {
         let at_zero = self.equations.contrast[0].lane(lane) + origin[size - 1];
         out.coef[0] = if intercept == Intercept::Fitted { at_zero.hi } else { 0.0 };
         out.std_err[0] = scale * self.of_contrast[lane];
-        let ridge = self.amendments[lane].ridge.iter();
-        let penalty: f64 = ridge.zip(&out.coef[1..]).map(|(ridge, coef)| ridge * coef * coef).sum();
         *out.r2 = if intercept == Intercept::Spanned {
             1.0 - left / sums.squares(size)
         } else {
-            (explained + penalty) / (explained + left)
+            (explained + self.penalty(lane, out.coef)) / (explained + left)
         };
         self.finish(lane, summed, rise, |j| sums.get(j, 0).hi / sums.get(0, 0).hi, solved)?;
         Ok(true)
+    }
+
+    /// What a lane's penalty adds to the residual squares. The intercept comes first.
+    #[inline(always)]
+    pub(super) fn penalty(&self, lane: usize, coef: &[f64]) -> f64 {
+        let ridge = self.amendments[lane].ridge.iter();
+        ridge.zip(&coef[1..]).map(|(ridge, coef)| ridge * coef * coef).sum()
     }
 
     /// `None` if there is any doubt of a lane's answer.

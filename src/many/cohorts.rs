@@ -26,18 +26,27 @@ pub struct Bounds {
     /// A window with fewer rows gets no fit.
     least_rows: usize,
     parameters: usize,
+    /// A penalty grows with a window's rows.
+    needs_one_length: bool,
 }
 
 impl Bounds {
-    pub const ALONE: Self = Self { most_fringe: 0, least_rows: 0, parameters: 0 };
+    pub const ALONE: Self =
+        Self { most_fringe: 0, least_rows: 0, parameters: 0, needs_one_length: false };
 
     pub fn new(survey: &Survey, least_rows: usize) -> Self {
-        // A penalty and a decay change from each window to the next.
-        if !survey.is_least_squares() || survey.settings.is_penalised() || survey.clock.is_some() {
+        let Survey { settings, schema, rows, clock, columns, .. } = survey;
+        let is_penalised = settings.is_penalised();
+        let penalty_varies = settings.standardizes() || rows.is_weighted() || clock.is_some();
+        if !survey.is_least_squares() || (is_penalised && penalty_varies) {
             return Self::ALONE;
         }
-        let width = survey.columns.width;
-        Self { most_fringe: most_fringe(width), least_rows, parameters: width + 1 }
+        Self {
+            most_fringe: most_fringe(settings, schema, columns.width),
+            least_rows,
+            parameters: columns.width + 1,
+            needs_one_length: is_penalised,
+        }
     }
 
     /// Splits each run of windows into the longest cohorts that it can.
@@ -65,5 +74,6 @@ impl Bounds {
             && fringe <= self.most_fringe
             && core >= self.parameters + fringe / 2
             && first.len().min(last.len()) >= self.least_rows
+            && (!self.needs_one_length || first.len() == last.len())
     }
 }

@@ -13,6 +13,7 @@ mod groups;
 mod lines;
 mod queue;
 mod relations;
+mod shared_fit;
 mod single;
 mod sliding;
 mod solved;

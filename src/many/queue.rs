@@ -10,7 +10,7 @@ use super::systems::{Parts, SummedFit, Systems};
 use crate::error::Result;
 use crate::plan::solves_side_by_side;
 use crate::solve::SYSTEMS;
-use crate::state::Running;
+use crate::state::{Reader, Running};
 
 /// A quarter of the general solver's time, in rows summed. So if no origin would end the doubt,
 /// the search for one wastes at most that quarter.
@@ -41,6 +41,8 @@ impl<'a> Queue<'a> {
             span: 0..0,
             sums: general.no_sums(),
             origin: vec![0.0; rows.columns()],
+            present: 0,
+            size_ratio: 1.0,
         };
         Self {
             general,
@@ -66,19 +68,23 @@ impl<'a> Queue<'a> {
         self.detours = 0;
     }
 
-    /// `fill` writes the sums of the rows in `span`, which is not empty. Without an intercept, `origin` is 0.
+    /// `fill` writes the sums of the rows in `span`, which is not empty, as the `reader` measures them.
     pub fn push(
         &mut self,
         fits: Range<usize>,
         span: Range<usize>,
-        origin: &[f64],
+        reader: &Reader,
         fill: impl FnOnce(&mut Running),
         solved: &mut Solved,
     ) -> Result<()> {
         let next = &mut self.waiting[self.count];
+        if let Some(fringe) = &self.fringe {
+            next.size_ratio = fringe.extents[fits.start].span.len() as f64 / span.len() as f64;
+        }
         next.fits = fits;
         next.span = span;
-        next.origin.copy_from_slice(origin);
+        next.origin.copy_from_slice(reader.origin());
+        next.present = reader.clock.map_or(0, |(_, present)| present);
         fill(&mut next.sums);
         self.count += 1;
         if self.count == self.waiting.len() { self.flush(solved) } else { Ok(()) }
@@ -95,7 +101,7 @@ impl<'a> Queue<'a> {
             None => [can_stray; SYSTEMS],
         };
         for (lane, own) in self.waiting[..count].iter().enumerate() {
-            let SummedFit { fits, span, sums, origin } = own;
+            let SummedFit { fits, span, sums, origin, .. } = own;
             let is_far = |number: &Number| sums.is_far_from_origin(1 + number.column);
             let has_strayed = may_be_far[lane]
                 && (survey.columns.numbers.iter().any(is_far)

@@ -143,18 +143,19 @@ impl<'a> SingleFit<'a> {
         }
         let (explained, _) = covariance.explained(0, covariance.spans_constant());
         let Optimum { left, .. } = covariance.optimum(0);
-        let is_undefined = covariance.spans_constant() && self.is_y_constant();
+        let is_undefined = covariance.spans_constant() && self.is_variance_noise();
         *out.r2 = if is_undefined { f64::NAN } else { explained / (explained + left) };
         Ok(())
     }
 
-    /// Without an intercept, running sums are about 0, and centring them leaves their rounding.
-    fn is_y_constant(&self) -> bool {
+    /// Without an intercept, running sums are about 0, and centring a constant leaves their rounding.
+    fn is_variance_noise(&self) -> bool {
         const ROUNDING: f64 = 1e-29;
 
         let numbers = &self.state.numbers;
         let y = numbers.features();
-        !self.all.has_intercept && numbers.variance(y) <= ROUNDING * numbers.means[y].hi.powi(2)
+        let noise = f64::MIN_POSITIVE..=ROUNDING * numbers.means[y].hi.powi(2);
+        !self.all.has_intercept && noise.contains(&numbers.variance(y))
     }
 
     /// That of a descent which stopped short of least squares.

@@ -46,9 +46,7 @@ pub fn solve_by_sums(
         let mut queue = match cohorts.iter().map(Range::len).max() {
             None => break,
             Some(1) => Queue::new(general, Parts::Windows),
-            _ => {
-                Queue::of_cohorts(general, Fringe::new(bounds.most_fringe, general.summed, extents))
-            }
+            _ => Queue::of_cohorts(general, Fringe::new(bounds.most_fringe, general, extents)),
         };
         slide(general, extents, &cohorts, least, &mut queue, solved, deliver)?;
         runs = queue.doubtful;
@@ -110,7 +108,7 @@ fn slide(
             sums.join(earlier, &after);
             sums.rows = span.len() as u64;
         };
-        queue.push(cohort.clone(), span.clone(), reader.origin(), fill, solved)?;
+        queue.push(cohort.clone(), span.clone(), &reader, fill, solved)?;
     }
     queue.flush(solved)
 }

@@ -12,7 +12,7 @@ use crate::inference::NO_RESIDUAL;
 use crate::kernels::{Lanes, Workers, vectorised};
 use crate::objective::Penalty;
 use crate::solve::{Floats, MOST_CONDITION, SYSTEMS, SideBySide, UnitErrors, roots};
-use crate::state::Running;
+use crate::state::{Decays, Running};
 use crate::table::Rows;
 
 /// The columns are independent if their rounding, times their unit errors, adds up to less than 1.
@@ -33,6 +33,10 @@ pub struct SummedFit {
     pub span: Range<usize>,
     pub sums: Running,
     pub origin: Vec<f64>,
+    /// The row whose decay is 1.
+    pub present: usize,
+    /// How many times the rows of the sums the first fit has. A penalty grows with them.
+    pub size_ratio: f64,
 }
 
 /// What the sums are of.
@@ -182,11 +186,11 @@ impl<'a> Systems<'a> {
     }
 
     /// Adds one system's penalty, and takes out its idle columns.
-    fn amend(&mut self, lane: usize, SummedFit { sums, origin, .. }: &SummedFit) {
+    fn amend(&mut self, lane: usize, SummedFit { sums, origin, size_ratio, .. }: &SummedFit) {
         let Amendments { ridge, left_out } = &mut self.amendments[lane];
         let Survey { settings, columns, .. } = self.survey;
         for (ridge, alpha) in ridge.iter_mut().zip(&self.alphas) {
-            *ridge = alpha * sums.get(0, 0).hi;
+            *ridge = alpha * (sums.get(0, 0).hi * size_ratio);
         }
         if !ridge.is_empty() && settings.standardizes() {
             for j in columns.numbers.iter().map(|own| own.column) {
@@ -288,12 +292,25 @@ impl<'a> Systems<'a> {
         self.noise[lane] * growth.sqrt() <= MOST_NOISE
     }
 
-    /// Those of a system with so many rows, none of which is forgotten.
+    /// What turns a fit's residual squares into the factor of its unit variances. NaN if it has no errors.
+    /// The `trace` is that of its sandwich, if it has one.
     #[inline(always)]
-    pub(super) fn residual_df(&self, lane: usize, rows: u64) -> f64 {
+    pub(super) fn divisor(
+        &self,
+        lane: usize,
+        rows: u64,
+        decays: Decays,
+        trace: Option<f64>,
+    ) -> f64 {
         let columns = self.size - usize::from(!self.survey.columns.has_intercept);
         let parameters = columns - self.amendments[lane].left_out.len();
-        rows as f64 - parameters as f64 + self.relations.counts[lane]
+        let mut df = rows as f64 - parameters as f64 + self.relations.counts[lane];
+        let mut typical = 1.0;
+        if let Some(trace) = trace {
+            typical = decays.typical();
+            df = decays.residual_df(trace / typical);
+        }
+        if df >= LEAST_DF && self.alphas.is_empty() { df * typical } else { f64::NAN }
     }
 
     /// Divisions and roots are slow one at a time, so all the lanes' are taken here.
@@ -303,30 +320,19 @@ impl<'a> Systems<'a> {
         let y_squares = *self.equations.entry(self.size, self.size);
         let [by_constant, explained] = self.equations.explained;
         let left = (y_squares - by_constant - explained).hi;
-        let mut df = [0.0; SYSTEMS];
-        let mut typical = [1.0; SYSTEMS];
-        if let Some(own) = &self.errors.found.sandwiches {
-            let decays: [_; SYSTEMS] = from_fn(|lane| waiting[lane].sums.decays);
-            for lane in 0..SYSTEMS {
-                typical[lane] = decays[lane].typical();
-                df[lane] = decays[lane].residual_df(own.trace[lane] / typical[lane]);
-            }
-            self.of_contrast = own.unit_errors[self.size];
-        } else {
-            df = from_fn(|lane| self.residual_df(lane, waiting[lane].sums.rows));
-            self.of_contrast = roots(self.equations.contrast[1].hi);
-        }
+        let sandwiches = self.errors.found.sandwiches.as_ref();
+        self.of_contrast = match sandwiches {
+            Some(own) => own.unit_errors[self.size],
+            None => roots(self.equations.contrast[1].hi),
+        };
         let mut variances = [0.0; SYSTEMS];
-        for lane in 0..SYSTEMS {
+        for (lane, SummedFit { sums, .. }) in waiting.iter().enumerate() {
             let is_real = left[lane] > NO_RESIDUAL * y_squares.hi[lane];
             self.left[lane] = if is_real { left[lane] } else { 0.0 };
-            let has_errors = df[lane] >= LEAST_DF && self.alphas.is_empty();
-            variances[lane] = self.left[lane] / if has_errors { df[lane] } else { f64::NAN };
+            let trace = sandwiches.map(|own| own.trace[lane]);
+            variances[lane] = self.left[lane] / self.divisor(lane, sums.rows, sums.decays, trace);
         }
-        let [sigmas, units] = [roots(variances), roots(typical)];
-        for lane in 0..SYSTEMS {
-            self.scales[lane] = sigmas[lane] / units[lane];
-        }
+        self.scales = roots(variances);
     }
 
     /// Whether each system has some column that may be far from its origin.

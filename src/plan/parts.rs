@@ -2,8 +2,10 @@
 
 use std::ops::RangeInclusive;
 
-use super::fit::MOST_COLUMNS;
+use super::fit::{MOST_COLUMNS, Plan};
+use crate::design::Schema;
 use crate::kernels::Block;
+use crate::settings::Settings;
 use crate::state::{Partition, State};
 use crate::table::{Rows, Storage};
 
@@ -45,9 +47,14 @@ pub fn solves_side_by_side(width: usize) -> bool {
 
 /// The most rows that neighbouring windows add to a factor that they share, or 0 if each has its own.
 /// Their number, and the step to the next factor, then just fill whole blocks.
-pub fn most_fringe(width: usize) -> usize {
-    let rows = (width + 1).next_multiple_of(Block::ROW_MULTIPLE);
-    if SHARING_COLUMNS.contains(&width) { rows - 1 } else { 0 }
+pub fn most_fringe(settings: &Settings, schema: &Schema, width: usize) -> usize {
+    // A window that the general solver takes must have the same errors, and eliminated levels have none.
+    let has_same_errors =
+        || solves_side_by_side(width) || Plan::new(settings, schema).roles.eliminated.is_empty();
+    if !SHARING_COLUMNS.contains(&width) || !has_same_errors() {
+        return 0;
+    }
+    (width + 1).next_multiple_of(Block::ROW_MULTIPLE) - 1
 }
 
 /// Whether a group's rows are added to running sums, where a pass of its own could gather them.

@@ -105,26 +105,6 @@ impl Running {
         if self.weight_exponent == 0 { 1.0 } else { 2f64.powi(-self.weight_exponent) }
     }
 
-    /// Adds the products of some rows, in the units of the sums.
-    pub(super) fn add_triangle(&mut self, products: &Triangle) {
-        vectorised(
-            #[inline(always)]
-            || {
-                for i in 0..self.size {
-                    let sums = &mut self.sums[row_start(i)..];
-                    let (fours, rest) = products.row(i).as_chunks::<LANES>();
-                    for (sum, terms) in sums.iter_mut().zip(fours) {
-                        *sum = *sum + Quad::from_fn(|lane| terms[lane]);
-                    }
-                    for (lane, &term) in rest.iter().enumerate() {
-                        let last = &mut sums[fours.len()];
-                        last.set(lane, last.lane(lane) + term);
-                    }
-                }
-            },
-        );
-    }
-
     /// Becomes the rows of both, which must have one origin.
     pub fn join(&mut self, first: &Self, second: &Self) {
         if first.rows == 0 {

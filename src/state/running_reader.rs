@@ -93,13 +93,15 @@ impl<'a> Reader<'a> {
     /// As it is added, with any decay.
     pub fn weight_of(&mut self, row: usize) -> f64 {
         let at = self.find(row);
-        self.weights[at] * self.clock.map_or(1.0, |(clock, present)| clock.decay(row, present))
+        self.weights[at] * self.decay(row)
+    }
+
+    fn decay(&self, row: usize) -> f64 {
+        self.clock.map_or(1.0, |(clock, present)| clock.decay(row, present))
     }
 
     pub fn add(&mut self, mut rows: Range<usize>, sums: &mut Running) {
-        if self.clock.is_none()
-            && rows.len() >= FEWEST_ROWS_BY_COLUMN
-            && rows.len() * sums.size >= FEWEST_VALUES_BY_COLUMN
+        if rows.len() >= FEWEST_ROWS_BY_COLUMN && rows.len() * sums.size >= FEWEST_VALUES_BY_COLUMN
         {
             return self.add_by_column(rows, sums);
         }
@@ -117,21 +119,34 @@ impl<'a> Reader<'a> {
 
     #[inline(never)]
     fn add_by_column(&mut self, rows: Range<usize>, sums: &mut Running) {
-        let origin = &self.origin.as_flattened()[1..sums.size];
-        let mut total = Triangle::zeros(sums.size, sums.size);
+        let mut products = Triangle::zeros(sums.size, sums.size);
         for first in rows.clone().step_by(BLOCK_ROWS) {
             let own = first..rows.end.min(first + BLOCK_ROWS);
+            let decays: Vec<_> = own.clone().map(|row| self.decay(row)).collect();
             self.by_column.read(self.rows, own.clone());
             let weights = self.by_column.planes()[0].column(0);
             let scale = sums.admit(weights);
             sums.rows += own.len() as u64;
-            sums.heaviest = weights.iter().fold(sums.heaviest, |most, own| most.max(own * scale));
-            self.by_column.shift_and_scale(origin, scale);
-            let planes = self.by_column.planes();
-            ExactProducts { planes, total: &mut total, ahead: &mut Prefetch::default() }.run();
-            sums.add_triangle(&total);
-            total.values.fill(TwoWord::ZERO);
+            for (weight, decay) in weights.iter().zip(&decays) {
+                sums.heaviest = sums.heaviest.max(weight * scale * decay);
+            }
+            self.multiply(decays.iter().map(|decay| scale * decay), &mut products);
+            add_triangle(&products, sums.size, &mut sums.sums);
+            if self.clock.is_some() {
+                sums.decays = decays.iter().fold(sums.decays, |all, &own| all + Decays::of(own));
+                self.by_column.read(self.rows, own);
+                self.multiply(decays.iter().map(|decay| scale * decay * decay), &mut products);
+                add_triangle(&products, sums.size - 1, &mut sums.sums[row_start(sums.size)..]);
+            }
         }
+    }
+
+    /// Writes the products of the rows that were just read by column, with these factors on their weights.
+    fn multiply(&mut self, factors: impl Iterator<Item = f64>, total: &mut Triangle) {
+        self.by_column.shift_and_scale(&self.origin.as_flattened()[1..total.columns()], factors);
+        total.values.fill(TwoWord::ZERO);
+        let planes = self.by_column.planes();
+        ExactProducts { planes, total, ahead: &mut Prefetch::default() }.run();
     }
 
     /// `scale` turns a weight into the units of the sums.
@@ -204,4 +219,26 @@ fn add_products(values: &[Quad], size: usize, weight: f64, sums: &mut [Quad]) {
             );
         }
     }
+}
+
+/// Adds the first rows of some `products` to a padded triangle.
+fn add_triangle(products: &Triangle, size: usize, sums: &mut [Quad]) {
+    vectorised(
+        #[inline(always)]
+        || {
+            for i in 0..size {
+                let sums = &mut sums[row_start(i)..];
+                let (fours, rest) = products.row(i).as_chunks::<LANES>();
+                for (sum, terms) in sums.iter_mut().zip(fours) {
+                    // Seen through, the loop would be vectorised across the runs, with shuffles.
+                    let total = *sum + Quad::from_fn(|lane| terms[lane]);
+                    *std::hint::black_box(sum) = total;
+                }
+                for (lane, &term) in rest.iter().enumerate() {
+                    let last = &mut sums[fours.len()];
+                    last.set(lane, last.lane(lane) + term);
+                }
+            }
+        },
+    );
 }

@@ -29,9 +29,11 @@ impl ScaledRows {
         rows.read_all_low_words(range.start, &self.high, &mut self.low);
     }
 
-    /// Follows a `read`. The `weight_scale` is a power of 2.
-    pub fn shift_and_scale(&mut self, origin: &[f64], weight_scale: f64) {
-        self.high.column_mut(0).iter_mut().for_each(|weight| *weight *= weight_scale);
+    /// Follows a `read`. Each weight is first multiplied by its factor.
+    pub fn shift_and_scale(&mut self, origin: &[f64], factors: impl Iterator<Item = f64>) {
+        for (weight, factor) in self.high.column_mut(0).iter_mut().zip(factors) {
+            *weight *= factor;
+        }
         shift_and_scale_in_two_words(&mut self.high, &mut self.low, origin);
     }
 }

@@ -3,22 +3,29 @@
 //! By Woodbury's identity, adding a row is one step of Gaussian elimination on `I + XA⁻¹Xᵀ`, with the rows'
 //! effects alongside. The ranges are halved again and again, and each half adds the rows that all of its
 //! own hold. So no row is ever taken out. The rows' leverage bounds the condition, and float64 will do.
+//!
+//! A sandwich `A⁻¹BA⁻¹` is the derivative of `(A - εB)⁻¹`. So its changes come from the same steps,
+//! differentiated in ε.
 
 use std::ops::Range;
 
-use faer::linalg::matmul::matmul;
-use faer::{Accum, MatMut, MatRef, Par};
+use faer::reborrow::ReborrowMut;
 
 use super::further::FurtherRows;
+use super::pending::{Pending, subtract_line, subtract_lines};
 use crate::error::Result;
 use crate::kernels::vectorised;
 
-/// Each has an entry for every coefficient, then the contrast, and then the residuals.
+/// Each vector has an entry for every coefficient, then the contrast, and then the residuals.
 #[derive(Default)]
 pub struct Change {
     pub steps: Vec<f64>,
-    /// What the unit variances lose, and the residual squares gain.
+    /// What the classical unit variances lose, and the residual squares gain.
     pub squares: Vec<f64>,
+    /// What a sandwich's variances lose. It is empty without one.
+    pub of_sandwich: Vec<f64>,
+    /// What the trace of `A⁻¹B` loses, after it has gained the rows' decays.
+    pub of_trace: f64,
 }
 
 /// The rows that some ranges hold, and those that they all do.
@@ -33,9 +40,9 @@ struct Overlap {
 struct Stage {
     overlap: Overlap,
     change: Change,
-    /// A line for each row that is still to add: its effects, and then its products with all such rows.
-    lines: Vec<f64>,
-    stride: usize,
+    pending: Pending,
+    /// Its derivative, for a sandwich.
+    slopes: Pending,
 }
 
 #[derive(Default)]
@@ -62,16 +69,17 @@ impl Overlap {
 
 impl Additions {
     /// Neither end of a range comes before that of the one before. The first starts at 0, and ends where
-    /// the last starts. Each is visited in turn, with its place.
+    /// the last starts. Each is visited in turn, with its place. A row's weight in B is that in A times its decay.
     pub fn for_each(
         &mut self,
         rows: &FurtherRows,
+        decays: &[f64],
         ranges: &[Range<usize>],
         mut visit: impl FnMut(usize, &Change) -> Result<()>,
     ) -> Result<()> {
         let depth = 1 + ranges.len().next_power_of_two().ilog2() as usize;
         self.stages.resize_with(depth.max(self.stages.len()), Stage::default);
-        self.stages[0].begin(rows, Overlap::of(ranges));
+        self.stages[0].begin(rows, decays, Overlap::of(ranges));
         halve(&mut self.stages, ranges, 0, &mut visit)
     }
 }
@@ -99,89 +107,90 @@ fn halve(
 }
 
 impl Stage {
-    fn begin(&mut self, rows: &FurtherRows, overlap: Overlap) {
-        let count = overlap.any.len();
-        let effects = rows.effects.columns();
-        self.make_room(count, effects);
+    fn begin(&mut self, rows: &FurtherRows, decays: &[f64], overlap: Overlap) {
+        let whitened = &rows.of_rows.whitened;
+        self.pending.begin(whitened, &rows.of_rows, decays.iter().map(|_| 1.0));
+        let zeros = vec![0.0; self.pending.effects];
+        self.change = Change { steps: zeros.clone(), squares: zeros.clone(), ..Change::default() };
+        if let Some(of_middle) = &rows.of_middle {
+            self.slopes.begin(whitened, of_middle, decays.iter().copied());
+            self.change.of_sandwich = zeros;
+        }
         self.overlap = overlap;
-        for own in [&mut self.change.steps, &mut self.change.squares] {
-            own.clear();
-            own.resize(effects, 0.0);
-        }
-        let lines = MatMut::from_column_major_slice_mut(
-            &mut self.lines[..count * self.stride],
-            self.stride,
-            count,
-        );
-        let (mut own, products) = lines.split_at_row_mut(effects);
-        own.copy_from(rows.effects.as_matrix().subrows(0, count).transpose());
-        let whitened = rows.whitened.as_matrix().subrows(0, count);
-        matmul(products, Accum::Replace, whitened, whitened.transpose(), 1.0, Par::Seq);
-        for i in 0..count {
-            self.lines[i * self.stride + effects + i] += 1.0;
-        }
-    }
-
-    #[inline(always)]
-    fn make_room(&mut self, count: usize, effects: usize) {
-        self.stride = effects + count;
-        self.lines.resize(self.lines.len().max(count * self.stride), 0.0);
     }
 
     /// Becomes the stage of some of the `whole`'s ranges.
     #[inline(always)]
     fn narrow(&mut self, whole: &Self, overlap: Overlap) {
         let Overlap { any, all } = whole.overlap.place(&overlap);
-        let effects = whole.change.steps.len();
-        self.make_room(any.len(), effects);
+        let left = any.len() - all.len();
+        let has_sandwich = !whole.change.of_sandwich.is_empty();
         self.overlap = overlap;
         self.change.steps.clone_from(&whole.change.steps);
         self.change.squares.clone_from(&whole.change.squares);
-        // The rows to add go last, among the lines and within each.
+        self.change.of_sandwich.clone_from(&whole.change.of_sandwich);
+        self.change.of_trace = whole.change.of_trace;
+        // The rows to add go last.
         let order = [any.start..all.start, all.end..any.end, all.clone()];
-        let lines = self.lines.chunks_exact_mut(self.stride);
-        for (row, line) in order.iter().cloned().flatten().zip(lines) {
-            let (own, products) = whole.lines[row * whole.stride..].split_at(effects);
-            let mut at = effects;
-            line[..at].copy_from_slice(own);
-            for part in order.iter().filter(|part| !part.is_empty()) {
-                line[at..][..part.len()].copy_from_slice(&products[part.clone()]);
-                at += part.len();
+        self.pending.pick(&whole.pending, &order);
+        if has_sandwich {
+            self.slopes.pick(&whole.slopes, &order);
+        }
+        for row in left..any.len() {
+            let pivot = self.add(row);
+            if has_sandwich {
+                self.differentiate(row, pivot);
             }
         }
-        self.add_last(all.len(), any.len() - all.len());
+        if left == 0 || all.is_empty() {
+            return;
+        }
+        let (kept, added) = self.pending.matrices(left);
+        subtract_lines(kept, added, added);
+        if has_sandwich {
+            let (mut kept, slopes) = self.slopes.matrices(left);
+            subtract_lines(kept.rb_mut(), slopes, added);
+            subtract_lines(kept, added, slopes);
+        }
     }
 
-    /// Adds so many rows, whose lines follow those that are `left`.
+    /// Adds a row to the solution, and takes its part out of the later lines. Its own line is divided
+    /// by the root of the pivot, which is returned.
     #[inline(always)]
-    fn add_last(&mut self, count: usize, left: usize) {
-        let Self { change: Change { steps, squares }, stride, .. } = self;
-        let stride = *stride;
-        let effects = steps.len();
-        let (kept, added) = self.lines[..(left + count) * stride].split_at_mut(left * stride);
-        for i in 0..count {
-            let (line, later) = added[i * stride..].split_at_mut(stride);
-            let own = effects + left + i;
-            let scale = line[own].sqrt().recip();
-            for entry in line.iter_mut() {
-                *entry *= scale;
-            }
-            let residual = line[effects - 1];
-            for ((step, square), effect) in steps.iter_mut().zip(squares.iter_mut()).zip(&*line) {
-                *step += effect * residual;
-                *square += effect * effect;
-            }
-            for (other, &factor) in later.chunks_exact_mut(stride).zip(&line[own + 1..]) {
-                other.iter_mut().zip(&*line).for_each(|(entry, own)| *entry -= factor * own);
-            }
+    fn add(&mut self, row: usize) -> f64 {
+        let Change { steps, squares, .. } = &mut self.change;
+        let own = steps.len() + row;
+        let (line, later) = self.pending.split_at(row);
+        let pivot = line[own];
+        let scale = pivot.sqrt().recip();
+        for entry in line.iter_mut() {
+            *entry *= scale;
         }
-        if left > 0 && count > 0 {
-            let added = MatRef::from_column_major_slice(added, stride, count);
-            let kept = MatMut::from_column_major_slice_mut(kept, stride, left);
-            let width = effects + left;
-            let factors = added.subrows(effects, left).transpose();
-            let lines = added.subrows(0, width);
-            matmul(kept.subrows_mut(0, width), Accum::Add, lines, factors, -1.0, Par::Seq);
+        let residual = line[steps.len() - 1];
+        for ((step, square), effect) in steps.iter_mut().zip(squares).zip(&*line) {
+            *step += effect * residual;
+            *square += effect * effect;
         }
+        subtract_line(later, line, &line[own + 1..]);
+        pivot
+    }
+
+    /// The derivative of each step of `add`.
+    #[inline(always)]
+    fn differentiate(&mut self, row: usize, pivot: f64) {
+        let own = self.pending.effects + row;
+        let line = self.pending.line(row);
+        let (slopes, later) = self.slopes.split_at(row);
+        let scale = pivot.sqrt().recip();
+        let rate = slopes[own] / pivot;
+        for (slope, entry) in slopes.iter_mut().zip(line) {
+            *slope = *slope * scale - 0.5 * rate * entry;
+        }
+        self.change.of_trace += rate;
+        for ((lost, slope), effect) in self.change.of_sandwich.iter_mut().zip(&*slopes).zip(line) {
+            *lost += 2.0 * effect * slope;
+        }
+        subtract_line(later, slopes, &line[own + 1..]);
+        subtract_line(later, line, &slopes[own + 1..]);
     }
 }

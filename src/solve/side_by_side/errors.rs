@@ -74,6 +74,13 @@ impl UnitErrors {
 }
 
 impl Found {
+    /// The sandwich's if there is one, and else the classical.
+    #[inline(always)]
+    pub fn of_coefs(&self) -> &[Floats] {
+        let size = self.classical.len();
+        self.sandwiches.as_ref().map_or(&self.classical, |own| &own.unit_errors[..size])
+    }
+
     /// A column less its regression on the earlier ones, as a weight for each up to itself.
     #[inline(always)]
     pub fn null_vector(&self, column: usize) -> &[Floats] {

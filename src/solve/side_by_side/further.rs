@@ -1,36 +1,39 @@
 //! Rows that are not in a system's sums, as its solution sees them.
 //!
-//! Here a lane is a row, and the factor is one system's. Both substitutions are in two words, so what
-//! comes out is good to float64 whatever the condition.
+//! Both substitutions are in two words, so what comes out is good to float64 whatever the condition.
 
+use super::bundle::{BUNDLE, Bundle, Entries, OneSystem, ZEROS, negated, read, squares, write};
 use super::equations::SideBySide;
-use super::panels::{Entry, Floats, PANEL, Precision, SYSTEMS, each_row, less_products, place};
+use super::sandwiches::Sandwiches;
 use crate::kernels::{Block, dot, vectorised};
 
-/// The rows that meet the factor together.
-const BUNDLE: usize = PANEL * SYSTEMS;
-const _: () = assert!(Block::ROW_MULTIPLE.is_multiple_of(BUNDLE));
-
 pub struct FurtherRows {
-    /// `L⁻¹x`. Its squares add up to a row's leverage.
-    pub(super) whitened: Block,
-    /// `A⁻¹x`, and then its contrast, and the row's residual.
-    pub(super) effects: Block,
+    /// For each row's x. The last of its effects is its residual.
+    pub(super) of_rows: Solutions,
+    /// For each row's `BA⁻¹x`, if the errors are a sandwich's. Then the last effect is 0.
+    pub(super) of_middle: Option<Solutions>,
     /// For each column, the squares that the earlier ones' regression misses of it.
     pub misses: Vec<f64>,
     /// The same for the contrast, if that holds a constant's products.
     pub constant_missed: f64,
-    bundle: [Vec<Entry>; PANEL],
+}
+
+/// What the factor makes of a vector v for each row.
+pub(super) struct Solutions {
+    /// `L⁻¹v`.
+    pub whitened: Block,
+    /// `A⁻¹v`, then its contrast, and then one more.
+    pub effects: Block,
+    bundle: Bundle,
 }
 
 impl FurtherRows {
-    pub fn new(capacity: usize, size: usize) -> Self {
+    pub fn new(capacity: usize, size: usize, has_sandwiches: bool) -> Self {
         Self {
-            whitened: Block::new(capacity, size),
-            effects: Block::new(capacity, size + 2),
+            of_rows: Solutions::new(capacity, size),
+            of_middle: has_sandwiches.then(|| Solutions::new(capacity, size)),
             misses: vec![0.0; size],
             constant_missed: 0.0,
-            bundle: each_row(|_| vec![Entry::ZERO; size]),
         }
     }
 
@@ -39,157 +42,109 @@ impl FurtherRows {
     pub fn meet(
         &mut self,
         systems: &SideBySide,
+        sandwiches: Option<&Sandwiches>,
         system: usize,
         planes: [&Block; 2],
-        left_out: impl Fn(usize) -> bool,
+        left_out: &[bool],
     ) {
-        let rows = planes[0].rows();
-        self.whitened.resize(rows);
-        self.effects.resize(rows);
+        let factor = OneSystem { triangle: &systems.rows, system };
         self.misses.fill(0.0);
         self.constant_missed = 0.0;
-        let factor = Factor { rows: &systems.rows, system };
+        let rows = planes[0].rows();
         for first in (0..rows).step_by(BUNDLE) {
+            self.of_rows.resize(rows);
             vectorised(
                 #[inline(always)]
-                || {
-                    self.forward(factor, planes, first, &left_out);
-                    self.backward(factor, first);
-                },
+                || self.solve_rows(factor, planes, first, left_out),
+            );
+            let (Some(own), Some(sandwiches)) = (&mut self.of_middle, sandwiches) else { continue };
+            let middle = OneSystem { triangle: &sandwiches.middle, system };
+            own.resize(rows);
+            vectorised(
+                #[inline(always)]
+                || own.solve_product(factor, middle, &self.of_rows.bundle, first, left_out),
             );
         }
     }
 
     /// The sum of the rows' leverages. No variance shrinks by more than 1 plus this, if they are all added.
     pub fn leverage(&self) -> f64 {
-        let columns = (0..self.whitened.columns()).map(|j| self.whitened.column(j));
-        columns.map(|own| dot(own, own)).sum()
+        let whitened = &self.of_rows.whitened;
+        (0..whitened.columns()).map(|j| dot(whitened.column(j), whitened.column(j))).sum()
     }
 
     #[inline(always)]
-    fn forward(
+    fn solve_rows(
         &mut self,
-        factor: Factor,
+        factor: OneSystem,
         planes: [&Block; 2],
         first: usize,
-        left_out: impl Fn(usize) -> bool,
+        left_out: &[bool],
     ) {
-        let size = self.misses.len();
-        for j in 0..size {
-            let values = if left_out(j) { [Entry::ZERO; PANEL] } else { read(planes, j, first) };
-            let left = self.less_regression(&values, factor, j);
-            self.misses[j] += squares(left);
-            let inverse = factor.entry(j, j);
-            let whitened = each_row(
-                #[inline(always)]
-                |part| left[part] * inverse,
-            );
-            self.keep(j, &whitened);
-            write(&mut self.whitened, j, first, whitened);
+        let own = &mut self.of_rows;
+        let size = left_out.len();
+        for (j, miss) in self.misses.iter_mut().enumerate() {
+            let values = if left_out[j] { ZEROS } else { read(planes, j, first) };
+            *miss += squares(&own.whiten(&values, factor, j, first));
         }
-        let residuals = self.less_regression(&read(planes, size, first), factor, size);
-        write(&mut self.effects, size + 1, first, residuals);
-        let constants = if left_out(0) { read(planes, 0, first) } else { [Entry::ZERO; PANEL] };
-        let left = self.less_regression(&constants, factor, size + 1);
-        self.constant_missed += squares(left);
-        write(&mut self.effects, size, first, left.map(|own| -own));
+        let residuals = own.bundle.less_row(&read(planes, size, first), factor, size);
+        write(&mut own.effects, size + 1, first, &residuals);
+        if left_out[0] {
+            let missed = own.bundle.less_row(&read(planes, 0, first), factor, size + 1);
+            self.constant_missed += squares(&missed);
+        }
+        own.unwhiten(factor, first);
+    }
+}
+
+impl Solutions {
+    fn new(capacity: usize, size: usize) -> Self {
+        Self {
+            whitened: Block::new(capacity, size),
+            effects: Block::new(capacity, size + 2),
+            bundle: Bundle::new(size),
+        }
     }
 
+    fn resize(&mut self, rows: usize) {
+        self.whitened.resize(rows);
+        self.effects.resize(rows);
+    }
+
+    /// Takes the vectors' entries `j`, and returns what the earlier ones leave of them.
     #[inline(always)]
-    fn backward(&mut self, factor: Factor, first: usize) {
-        let size = self.misses.len();
+    fn whiten(&mut self, values: &Entries, factor: OneSystem, j: usize, first: usize) -> Entries {
+        let left = self.bundle.less_row(values, factor, j);
+        write(&mut self.whitened, j, first, &self.bundle.settle(&left, factor, j));
+        left
+    }
+
+    /// Leaves the effects in the bundle too.
+    #[inline(always)]
+    fn unwhiten(&mut self, factor: OneSystem, first: usize) {
+        let Self { bundle, effects, .. } = self;
+        let size = bundle.size();
+        write(effects, size, first, &negated(&bundle.less_row(&ZEROS, factor, size + 1)));
         for j in (0..size).rev() {
-            let values = each_row(
-                #[inline(always)]
-                |part| self.bundle[part][j],
-            );
-            let later = each_row(
-                #[inline(always)]
-                |part| &self.bundle[part][j + 1..size],
-            );
-            let column = (j + 1..size).map(
-                #[inline(always)]
-                |i| factor.entry(i, j),
-            );
-            let left = less_products(values, later, Entry::of, column);
-            let inverse = factor.entry(j, j);
-            let solved = each_row(
-                #[inline(always)]
-                |part| left[part] * inverse,
-            );
-            self.keep(j, &solved);
-            write(&mut self.effects, j, first, solved);
+            let left = bundle.less_column(&bundle.get(j), factor, j, j + 1);
+            write(effects, j, first, &bundle.settle(&left, factor, j));
         }
     }
 
-    /// Takes from some values what the whitened columns before row `i` of the factor predict.
+    /// For the symmetric `middle` times some `vectors`.
     #[inline(always)]
-    fn less_regression(&self, values: &[Entry; PANEL], factor: Factor, i: usize) -> [Entry; PANEL] {
-        let count = i.min(self.misses.len());
-        let earlier = each_row(
-            #[inline(always)]
-            |part| &self.bundle[part][..count],
-        );
-        let row = factor.rows[place(i, 0)..][..count].iter().map(
-            #[inline(always)]
-            |own| factor.spread(own),
-        );
-        less_products(*values, earlier, Entry::of, row)
-    }
-
-    #[inline(always)]
-    fn keep(&mut self, j: usize, values: &[Entry; PANEL]) {
-        for (part, &value) in self.bundle.iter_mut().zip(values) {
-            part[j] = value;
+    fn solve_product(
+        &mut self,
+        factor: OneSystem,
+        middle: OneSystem,
+        vectors: &Bundle,
+        first: usize,
+        left_out: &[bool],
+    ) {
+        for (j, &is_left_out) in left_out.iter().enumerate() {
+            let opposite = vectors.less_column(&vectors.less_row(&ZEROS, middle, j), middle, j, j);
+            self.whiten(&if is_left_out { ZEROS } else { negated(&opposite) }, factor, j, first);
         }
+        self.unwhiten(factor, first);
     }
-}
-
-/// One system's, with each entry in every lane.
-#[derive(Clone, Copy)]
-struct Factor<'a> {
-    rows: &'a [Entry],
-    system: usize,
-}
-
-impl Factor<'_> {
-    #[inline(always)]
-    fn spread(self, entry: &Entry) -> Entry {
-        let own = entry.lane(self.system % SYSTEMS);
-        Entry { hi: [own.hi; SYSTEMS], lo: [own.lo; SYSTEMS] }
-    }
-
-    #[inline(always)]
-    fn entry(self, i: usize, j: usize) -> Entry {
-        self.spread(&self.rows[place(i, j)])
-    }
-}
-
-#[inline(always)]
-fn read([high, low]: [&Block; 2], j: usize, first: usize) -> [Entry; PANEL] {
-    let highs: &[Floats] = high.column(j)[first..][..BUNDLE].as_chunks().0;
-    let lows: &[Floats] = low.column(j)[first..][..BUNDLE].as_chunks().0;
-    each_row(
-        #[inline(always)]
-        |part| Entry { hi: highs[part], lo: lows[part] },
-    )
-}
-
-#[inline(always)]
-fn write(block: &mut Block, j: usize, first: usize, values: [Entry; PANEL]) {
-    let out: &mut [Floats] = block.column_mut(j)[first..][..BUNDLE].as_chunks_mut().0;
-    for (out, value) in out.iter_mut().zip(values) {
-        *out = value.rounded();
-    }
-}
-
-#[inline(always)]
-fn squares(values: [Entry; PANEL]) -> f64 {
-    let mut sums = [0.0; SYSTEMS];
-    for value in values {
-        for (sum, own) in sums.iter_mut().zip(value.rounded()) {
-            *sum += own * own;
-        }
-    }
-    sums.iter().sum()
 }

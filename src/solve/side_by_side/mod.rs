@@ -1,10 +1,12 @@
 //! Small normal equations, solved several at once. Each entry has a lane for every system.
 
 mod additions;
+mod bundle;
 mod equations;
 mod errors;
 mod further;
 mod panels;
+mod pending;
 mod root;
 mod sandwiches;
 

@@ -10,7 +10,7 @@ use crate::kernels::{Quad, interleave};
 
 pub struct Sandwiches {
     /// B's padded lower triangle.
-    middle: Vec<Entry>,
+    pub(super) middle: Vec<Entry>,
     /// The roots of those of each coefficient, and then of the contrast. NaN where too many digits cancel.
     pub unit_errors: Vec<Floats>,
     /// That of `A⁻¹B`.
