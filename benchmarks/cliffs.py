@@ -63,6 +63,11 @@ OTHER_SWITCHES = [
     ("spectra kept to made again", Size(5000, 200, folds=250), "folds"),
     ("a path's levels as columns to eliminated", Size(20_000, 5, folds=5, levels=338), "levels"),
 ]
+# A column crosses these.
+WINDOW_SWITCHES = [
+    ("windows alone to together", 100_000, 13),
+    ("windows together to alone", 2000, 512),
+]
 Fits = dict[str, list[Callable[[], Any]]]
 
 
@@ -101,9 +106,23 @@ def folds_and_targets(bench: Bench) -> Iterator[tuple[str, Size, Fits]]:
         yield name, before, fits
 
 
+def windows(bench: Bench) -> Iterator[tuple[str, Size, Fits]]:
+    for name, rows, columns in WINDOW_SWITCHES:
+        n, p = bench.rows(rows), bench.columns(columns)
+        X, y = problem(n, p + 1)
+        fits = {
+            label: [
+                partial(Regressor(**SETTINGS[label]).fit_rolling, side, y, min(20 * p, n // 2))
+                for side in (X[:, :p].copy(), X)
+            ]
+            for label in ("plain", "ridge")
+        }
+        yield name, Size(n, p), fits
+
+
 def run(bench: Bench) -> Report:
     lines, steps = [], {}
-    for name, size, fits in chain(shapes(bench), folds_and_targets(bench)):
+    for name, size, fits in chain(shapes(bench), folds_and_targets(bench), windows(bench)):
         cells = dict.fromkeys(SETTINGS, "")
         for label, sides in fits.items():
             before, after = (best_time(fit, bench.seconds(0.3)).seconds for fit in sides)

@@ -188,6 +188,35 @@ def test_a_new_level_gets_the_mean_effect_of_the_window_before_it(rng):
         assert_allclose(fits.predicted[end], np.r_[X[end], shares] @ line, atol=1e-10)
 
 
+@pytest.mark.parametrize("columns", [1, COLUMNS])
+@pytest.mark.parametrize("gone", ["a", "z"])
+def test_a_level_is_forgotten_by_its_share_of_each_window(gone, columns, rng):
+    frame = pd.DataFrame(rng.normal(size=(1500, columns))).add_prefix("x")
+    level = np.where(np.arange(1500) < 30, gone, rng.choice(list("bcd"), size=1500))
+    y = frame.sum(axis=1) + rng.normal(size=1500)
+    fits = Regressor(halflife=12).fit_rolling(frame.assign(level=pd.Categorical(level)), y)
+    growths = 2 ** (np.arange(1500) / 12)
+    shares = growths[:30].sum() / growths.cumsum()
+    assert_array_equal(np.isnan(fits.coef[100:, -1]), shares[100:] < 5e-20)
+    design = np.c_[frame, pd.get_dummies(level).drop(columns=gone)].astype(float)
+    for end in range(600, 1501):
+        roots = growths[:end, None] ** 0.5
+        line = np.linalg.lstsq((roots * design[:end])[30:], (roots[:, 0] * y[:end])[30:])[0]
+        assert_allclose(fits.coef[end - 1, :columns], line[:columns], rtol=1e-9)
+
+
+def test_each_target_has_its_own_fit_on_any_number_of_threads(rng):
+    X = rng.normal(size=(3000, 20))
+    Y = X @ rng.normal(size=(20, 2)) + rng.normal(size=(3000, 2))
+    alpha = np.arange(20) / 20
+    fits = Regressor(alpha=alpha, n_jobs=2).fit_rolling(X, Y, 80)
+    assert_array_equal(fits.coef, Regressor(alpha=alpha, n_jobs=1).fit_rolling(X, Y, 80).coef)
+    for end in range(80, 3001):
+        own = X[end - 80 : end] - X[end - 80 : end].mean(axis=0)
+        coef = np.linalg.solve(own.T @ own + np.diag(80 * alpha), own.T @ Y[end - 80 : end])
+        assert_allclose(fits.coef[end - 1], coef.T, atol=1e-12)
+
+
 def test_a_perfect_fit_has_errors_of_zero(rng):
     X = rng.integers(-50, 50, size=(200, COLUMNS))
     slopes = np.arange(1, COLUMNS + 1)

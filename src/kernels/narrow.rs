@@ -109,41 +109,40 @@ impl<const WIDTH: usize> WithSimd for OfWidth<'_, WIDTH> {
     fn with_simd<S: Simd>(self, simd: S) {
         let NarrowKernel { narrow, lines, rows, origin, ahead } = self.0;
         let step = DEPTH * S::F64_LANES;
-        let width = WIDTH;
-        let origin = &origin[..width];
+        let origin = &origin[..WIDTH];
         let zero = simd.splat_f64s(0.0);
         let [totals, sums] = [&mut narrow.totals, &mut narrow.sums]
-            .map(|floats| &mut S::as_mut_simd_f64s(floats.get_mut()).0[..width * (width + 3) / 2]);
-        let values = &mut S::as_mut_simd_f64s(narrow.values.get_mut()).0.as_chunks_mut().0[..width];
-        let lead = (AHEAD_BYTES / size_of::<f64>() / width).next_multiple_of(step).max(2 * step);
+            .map(|floats| &mut S::as_mut_simd_f64s(floats.get_mut()).0[..WIDTH * (WIDTH + 3) / 2]);
+        let values = &mut S::as_mut_simd_f64s(narrow.values.get_mut()).0.as_chunks_mut().0[..WIDTH];
+        let lead = (AHEAD_BYTES / size_of::<f64>() / WIDTH).next_multiple_of(step).max(2 * step);
         let mut later = [0; Narrow::WIDTHS.end];
-        ahead.pace_over(rows.len() / step * width.div_ceil(2));
+        ahead.pace_over(rows.len() / step * WIDTH.div_ceil(2));
         for start in rows.clone().step_by(Narrow::BLOCK_ROWS) {
             for first in (start..rows.end.min(start + Narrow::BLOCK_ROWS)).step_by(step) {
                 match lines {
                     Lines::Rows(by_row, last) => {
                         let by_row =
-                            &by_row[first * (width - 1)..][..step * (width - 1) + S::F64_LANES];
-                        transpose(simd, by_row, &mut values[..width - 1]);
-                        for (i, later) in later[..width].iter_mut().enumerate() {
+                            &by_row[first * (WIDTH - 1)..][..step * (WIDTH - 1) + S::F64_LANES];
+                        transpose(simd, by_row, &mut values[..WIDTH - 1]);
+                        for (i, later) in later[..WIDTH].iter_mut().enumerate() {
                             *later =
-                                by_row.as_ptr().wrapping_add(lead * (width - 1) + i * step).addr();
+                                by_row.as_ptr().wrapping_add(lead * (WIDTH - 1) + i * step).addr();
                         }
-                        (values[width - 1], later[width - 1]) = vectors::<S>(last, first, lead);
+                        (values[WIDTH - 1], later[WIDTH - 1]) = vectors::<S>(last, first, lead);
                     }
                     Lines::Columns(columns) => {
-                        for (i, column) in columns[..width].iter().enumerate() {
+                        for (i, column) in columns[..WIDTH].iter().enumerate() {
                             (values[i], later[i]) = vectors::<S>(column, first, lead);
                         }
                     }
                 }
                 let mut add = RowGroup { simd, origin, later: &later, values, sums, ahead };
-                if width % 2 == 1 {
+                if WIDTH % 2 == 1 {
                     add.columns::<1>(0);
                 }
                 // In pairs, each load serves two products.
-                for pair in 0..width / 2 {
-                    add.columns::<2>(width % 2 + 2 * pair);
+                for pair in 0..WIDTH / 2 {
+                    add.columns::<2>(WIDTH % 2 + 2 * pair);
                 }
             }
             for (total, sum) in totals.iter_mut().zip(&mut *sums) {

@@ -10,6 +10,9 @@ use super::survey::Survey;
 use crate::error::{Result, reserve};
 use crate::plan::most_fringe;
 
+/// A core with fewer rows to spare would give the fringe too much leverage.
+const FRINGE_PER_SPARE_ROW: usize = 4;
+
 /// Its windows, among the extents.
 pub type Cohort = Range<usize>;
 
@@ -20,33 +23,37 @@ pub fn core(extents: &[Extent], cohort: &Cohort) -> Range<usize> {
 
 /// What a cohort must keep to.
 #[derive(Clone, Copy)]
-pub struct Bounds {
+pub struct Limits {
     /// With 0, each window is alone.
     pub most_fringe: usize,
     /// A window with fewer rows gets no fit.
-    least_rows: usize,
+    pub least_rows: usize,
     parameters: usize,
     /// A penalty grows with a window's rows.
     needs_one_length: bool,
 }
 
-impl Bounds {
-    pub const ALONE: Self =
-        Self { most_fringe: 0, least_rows: 0, parameters: 0, needs_one_length: false };
-
-    pub fn new(survey: &Survey, least_rows: usize) -> Self {
+impl Limits {
+    pub fn new(survey: &Survey, extents: &[Extent], least_rows: usize) -> Self {
         let Survey { settings, schema, rows, clock, columns, .. } = survey;
         let is_penalised = settings.is_penalised();
         let penalty_varies = settings.standardizes() || rows.is_weighted() || clock.is_some();
-        if !survey.is_least_squares() || (is_penalised && penalty_varies) {
-            return Self::ALONE;
-        }
+        let can_share = survey.is_least_squares() && !(is_penalised && penalty_varies);
+        let full = extents.iter().filter(|own| own.span.len() >= least_rows);
         Self {
-            most_fringe: most_fringe(settings, schema, columns.width),
+            most_fringe: if can_share {
+                most_fringe(settings, schema, columns.width, || full.count())
+            } else {
+                0
+            },
             least_rows,
             parameters: columns.width + 1,
             needs_one_length: is_penalised,
         }
+    }
+
+    pub fn alone(self) -> Self {
+        Self { most_fringe: 0, ..self }
     }
 
     /// Splits each run of windows into the longest cohorts that it can.
@@ -65,14 +72,13 @@ impl Bounds {
         Ok(cohorts)
     }
 
-    /// A core with few rows to spare would give the fringe too much leverage.
     #[inline]
     fn admits(self, first: &Range<usize>, last: &Range<usize>) -> bool {
         let fringe = (last.start - first.start) + (last.end - first.end);
         let core = first.end.saturating_sub(last.start);
         self.most_fringe > 0
             && fringe <= self.most_fringe
-            && core >= self.parameters + fringe / 2
+            && core >= self.parameters + fringe / FRINGE_PER_SPARE_ROW
             && first.len().min(last.len()) >= self.least_rows
             && (!self.needs_one_length || first.len() == last.len())
     }

@@ -13,15 +13,17 @@ use crate::state::ScaledRows;
 
 pub struct Fringe<'a> {
     general: &'a General<'a>,
-    pub extents: &'a [Extent],
+    extents: &'a [Extent],
     /// The rows before the core, and then those after it.
     scaled: ScaledRows,
-    /// Theirs, or 1 without a clock.
+    /// The decay of each, or 1 without a clock.
     decays: Vec<f64>,
     /// Which of them each window holds.
     ranges: Vec<Range<usize>>,
     further: FurtherRows,
     additions: Additions,
+    /// The windows that are left without answers, in runs.
+    pub doubtful: Vec<Range<usize>>,
 }
 
 impl<'a> Fringe<'a> {
@@ -35,6 +37,15 @@ impl<'a> Fringe<'a> {
             ranges: Vec::new(),
             further: FurtherRows::new(capacity, rows.columns(), survey.clock.is_some()),
             additions: Additions::default(),
+            doubtful: Vec::new(),
+        }
+    }
+
+    /// Leaves a cohort's windows to be solved one by one.
+    pub fn put_off(&mut self, windows: &Range<usize>) {
+        match self.doubtful.last_mut() {
+            Some(last) if last.end == windows.start => last.end = windows.end,
+            _ => self.doubtful.push(windows.clone()),
         }
     }
 
@@ -50,10 +61,10 @@ impl<'a> Fringe<'a> {
         self.read(summed);
         let planes = self.scaled.planes();
         let left_out = &systems.amendments[lane].left_out;
-        let wakes = |&j: &usize| {
+        let is_only_in_fringe = |&j: &usize| {
             summed.sums.get(j, j).hi == 0.0 && planes[0].column(j).iter().any(|&own| own != 0.0)
         };
-        if left_out.iter().any(wakes) {
+        if left_out.iter().any(is_only_in_fringe) {
             return Ok(false);
         }
         let mut are_left_out = vec![false; systems.size];
@@ -62,9 +73,9 @@ impl<'a> Fringe<'a> {
             are_left_out[j] = true;
         }
         let sandwiches = systems.errors.found.sandwiches.as_ref();
-        self.further.meet(&systems.equations, sandwiches, lane, planes, &are_left_out);
+        self.further.solve(&systems.equations, sandwiches, lane, planes, &are_left_out);
         let core = SharedFit::new(systems, lane, summed, planes, &self.decays, intercept);
-        if !core.vouches_for(&self.further, intercept) {
+        if !core.stays_clear_with(&self.further, intercept) {
             return Ok(false);
         }
         let ranges = &self.ranges;

@@ -129,7 +129,13 @@ fn solve(general: &General, groups: Range<usize>, starts: &[usize]) -> Result<So
         workers.rows_read.fetch_add(own.len(), Relaxed);
         sums.clear();
         reader.add(own.clone(), sums);
-        queue.push(group..group + 1, own, reader, |queued| queued.copy_from(sums), &mut solved)?;
+        queue.push(
+            group..group + 1,
+            own,
+            reader,
+            |queued| queued.sums.copy_from(sums),
+            &mut solved,
+        )?;
     }
     running.map_or(Ok(()), |(mut queue, ..)| queue.flush(&mut solved))?;
     solved.settle(&survey.columns, false);

@@ -10,7 +10,7 @@ use super::systems::{Parts, SummedFit, Systems};
 use crate::error::Result;
 use crate::plan::solves_side_by_side;
 use crate::solve::SYSTEMS;
-use crate::state::{Reader, Running};
+use crate::state::Reader;
 
 /// A quarter of the general solver's time, in rows summed. So if no origin would end the doubt,
 /// the search for one wastes at most that quarter.
@@ -26,9 +26,7 @@ pub struct Queue<'a> {
     /// has been summed anew.
     detours: usize,
     /// It is there if the sums are of cohorts' cores.
-    fringe: Option<Fringe<'a>>,
-    /// The cohorts that are left without answers, with neighbours joined.
-    pub doubtful: Vec<Range<usize>>,
+    pub fringe: Option<Fringe<'a>>,
 }
 
 impl<'a> Queue<'a> {
@@ -42,7 +40,7 @@ impl<'a> Queue<'a> {
             sums: general.no_sums(),
             origin: vec![0.0; rows.columns()],
             present: 0,
-            size_ratio: 1.0,
+            penalty_factor: 1.0,
         };
         Self {
             general,
@@ -51,7 +49,6 @@ impl<'a> Queue<'a> {
             systems: is_quick.then(|| Systems::new(survey, rows, parts)),
             detours: 0,
             fringe: None,
-            doubtful: Vec::new(),
         }
     }
 
@@ -74,18 +71,15 @@ impl<'a> Queue<'a> {
         fits: Range<usize>,
         span: Range<usize>,
         reader: &Reader,
-        fill: impl FnOnce(&mut Running),
+        fill: impl FnOnce(&mut SummedFit),
         solved: &mut Solved,
     ) -> Result<()> {
         let next = &mut self.waiting[self.count];
-        if let Some(fringe) = &self.fringe {
-            next.size_ratio = fringe.extents[fits.start].span.len() as f64 / span.len() as f64;
-        }
         next.fits = fits;
         next.span = span;
         next.origin.copy_from_slice(reader.origin());
         next.present = reader.clock.map_or(0, |(_, present)| present);
-        fill(&mut next.sums);
+        fill(next);
         self.count += 1;
         if self.count == self.waiting.len() { self.flush(solved) } else { Ok(()) }
     }
@@ -106,15 +100,12 @@ impl<'a> Queue<'a> {
             let has_strayed = may_be_far[lane]
                 && (survey.columns.numbers.iter().any(is_far)
                     || sums.is_far_from_origin(origin.len()));
-            if let (2.., Some(fringe), Some(systems)) =
-                (fits.len(), &mut self.fringe, &self.systems)
+            if fits.len() > 1
+                && let (Some(fringe), Some(systems)) = (&mut self.fringe, &self.systems)
             {
                 workers.check()?;
                 if has_strayed || !fringe.accept(systems, lane, own, solved)? {
-                    match self.doubtful.last_mut() {
-                        Some(last) if last.end == fits.start => last.end = fits.end,
-                        _ => self.doubtful.push(fits.clone()),
-                    }
+                    fringe.put_off(fits);
                 }
                 continue;
             }

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::answers::Intercept;
 use super::solved::Solved;
+use super::survey::Survey;
 use super::systems::{SAFE_SQUARES, SummedFit, Systems};
 use crate::error::Result;
 use crate::inference::NO_RESIDUAL;
@@ -66,17 +67,21 @@ impl<'a> SharedFit<'a> {
     }
 
     /// Whether all that was judged of the core still holds, whichever of these rows are added.
-    pub fn vouches_for(&self, further: &FurtherRows, intercept: Intercept) -> bool {
+    pub fn stays_clear_with(&self, further: &FurtherRows, intercept: Intercept) -> bool {
         let Self { systems, lane, summed, .. } = *self;
         let roots = self.values.column(0);
         let weight = summed.sums.get(0, 0).hi;
-        let growth = 1.0 + further.leverage() + dot(roots, roots) / weight;
+        let most_weight = weight + dot(roots, roots);
+        let growth = further.leverage() + most_weight / weight;
+        let Survey { columns, clock, .. } = systems.survey;
+        let fades = |j: usize| summed.sums.is_faint(1 + j, most_weight);
         let unspanned = systems.unspanned(lane, &summed.sums);
         let farthest = match intercept {
             Intercept::Spanned => unspanned + further.constant_missed / weight,
             Intercept::None | Intercept::Fitted => unspanned / growth,
         };
         growth <= MOST_GROWTH
+            && !(clock.is_some() && columns.levels().any(fades))
             && systems.stays_independent(lane, growth)
             && systems.relations.allow(&systems.equations, lane, &further.misses)
             && systems.intercept(farthest) == Some(intercept)
@@ -135,7 +140,7 @@ impl<'a> SharedFit<'a> {
         let has_intercept = systems.survey.columns.has_intercept;
         out.coef[0] = if has_intercept { self.coef[size] + steps[size] } else { 0.0 };
         out.std_err[0] = error(self.variances[size], lost[size]);
-        *out.r2 = (1.0 - (left - systems.penalty(lane, out.coef)) / y_squares).max(0.0);
+        *out.r2 = (1.0 - (left - systems.penalty(lane, out.coef)) / y_squares).clamp(0.0, 1.0);
         let mean = |j: usize| {
             (sums.get(j, 0).hi + dot(roots, &self.values.column(j)[rows.clone()])) / weight
         };

@@ -9,13 +9,13 @@ use std::iter::once;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::cohorts::{Bounds, Cohort, core};
+use super::cohorts::{Cohort, Limits, core};
 use super::extents::Extent;
 use super::fringe::Fringe;
 use super::general::General;
 use super::queue::Queue;
 use super::solved::Solved;
-use super::systems::Parts;
+use super::systems::{Parts, SummedFit};
 use crate::error::{Result, require_memory};
 use crate::kernels::{Block, Workers};
 use crate::solve::SYSTEMS;
@@ -30,26 +30,29 @@ const BYTES_BETWEEN_CHECKS: usize = 1 << 24;
 /// Takes the windows that are solved so far, while they are still in cache.
 pub type Deliver<'a> = dyn Fn(&mut Solved) -> Result<()> + 'a;
 
-/// Solves the windows of a `job` that have the `least` rows: in cohorts, and then one by one where those
+/// Solves the windows of a `job` that have enough rows: in cohorts, and then one by one where those
 /// leave any doubt.
 pub fn solve_by_sums(
     general: &General,
     extents: &[Extent],
     job: Range<usize>,
-    least: usize,
+    limits: Limits,
     solved: &mut Solved,
     deliver: &Deliver,
 ) -> Result<()> {
-    let mut runs = vec![job];
-    for bounds in [Bounds::new(general.survey, least), Bounds::ALONE] {
-        let cohorts = bounds.split(extents, &runs)?;
-        let mut queue = match cohorts.iter().map(Range::len).max() {
-            None => break,
-            Some(1) => Queue::new(general, Parts::Windows),
-            _ => Queue::of_cohorts(general, Fringe::new(bounds.most_fringe, general, extents)),
+    let mut solve = |runs: &[Range<usize>], limits: Limits| -> Result<Vec<Range<usize>>> {
+        let cohorts = limits.split(extents, runs)?;
+        let mut queue = if cohorts.iter().any(|own| own.len() > 1) {
+            Queue::of_cohorts(general, Fringe::new(limits.most_fringe, general, extents))
+        } else {
+            Queue::new(general, Parts::Windows)
         };
-        slide(general, extents, &cohorts, least, &mut queue, solved, deliver)?;
-        runs = queue.doubtful;
+        slide(general, extents, &cohorts, limits.least_rows, &mut queue, solved, deliver)?;
+        Ok(queue.fringe.map(|own| own.doubtful).unwrap_or_default())
+    };
+    let doubtful = solve(&[job], limits)?;
+    if !doubtful.is_empty() {
+        solve(&doubtful, limits.alone())?;
     }
     Ok(())
 }
@@ -104,9 +107,13 @@ fn slide(
         add(end..span.end, &mut after, &mut reader, workers)?;
         end = span.end;
         let earlier = before.starting_at(span.start, &mut reader);
-        let fill = |sums: &mut Running| {
+        let fill = |SummedFit { sums, penalty_factor, .. }: &mut SummedFit| {
             sums.join(earlier, &after);
             sums.rows = span.len() as u64;
+            *penalty_factor = extents[cohort.start].span.len() as f64 / span.len() as f64;
+            for category in survey.columns.categories.iter().filter(|_| survey.clock.is_some()) {
+                sums.forget_faded(category.columns.start + 1..category.columns.end + 1);
+            }
         };
         queue.push(cohort.clone(), span.clone(), &reader, fill, solved)?;
     }
@@ -203,4 +210,57 @@ fn add(
         reader.add(first..rows.end.min(first + step), sums);
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use ndarray::{Array2, Axis};
+
+    use super::super::survey::Survey;
+    use super::*;
+    use crate::design::Expanded;
+    use crate::settings::Settings;
+    use crate::table::Batch;
+    use crate::testing::{noisy, workers};
+
+    const WINDOW: usize = 100;
+
+    /// The length of each cohort of the full windows of `[X y]`, and the windows that they leave in doubt.
+    fn share(data: &Array2<f64>) -> (Vec<usize>, Vec<usize>) {
+        let (x, y) = data.view().split_at(Axis(1), data.ncols() - 1);
+        let settings = &Settings::default();
+        let workers = &workers();
+        let given = Batch::new(x.into(), y.into(), None).unwrap();
+        let batch = Expanded::whole(settings, &given, workers).unwrap();
+        let survey = Survey::new(settings, "a test", &batch, workers).unwrap();
+        let order: Vec<_> = (0..data.nrows()).collect();
+        let extent = |end: usize| Extent { row: end - 1, span: end - WINDOW..end };
+        let extents: Vec<_> = (WINDOW..=data.nrows()).map(extent).collect();
+        let limits = Limits::new(&survey, &extents, WINDOW);
+        let cohorts = limits.split(&extents, std::slice::from_ref(&(0..extents.len()))).unwrap();
+        let mut doubtful = Vec::new();
+        General::for_each_target(&survey, &order, workers, |_, general| {
+            let mut queue = Queue::of_cohorts(general, Fringe::new(32, general, &extents));
+            let solved = &mut Solved::new(&survey.columns, 0)?;
+            slide(general, &extents, &cohorts, WINDOW, &mut queue, solved, &|_| Ok(()))?;
+            doubtful.extend(queue.fringe.unwrap().doubtful.into_iter().flatten());
+            assert_eq!(solved.len() + doubtful.len(), extents.len());
+            Ok(())
+        })
+        .unwrap();
+        (cohorts.iter().map(Range::len).collect(), doubtful)
+    }
+
+    #[test]
+    fn wide_windows_share_their_factors_and_narrow_ones_do_not() {
+        assert_eq!(share(&noisy(139, 20)), (vec![16, 16, 8], vec![]));
+        assert_eq!(share(&noisy(139, 5)), (vec![1; 40], vec![]));
+    }
+
+    #[test]
+    fn a_spike_puts_off_only_the_cohort_that_has_it_in_its_fringe() {
+        let mut data = noisy(139, 20);
+        data[(120, 3)] = 1e6;
+        assert_eq!(share(&data).1, (16..32).collect::<Vec<_>>());
+    }
 }

@@ -19,8 +19,6 @@ use crate::table::Rows;
 const MOST_NOISE: f64 = 0.1;
 /// Fewer residual degrees of freedom round to none, and leave no errors.
 const LEAST_DF: f64 = 0.5;
-/// Smaller systems are solved too quickly to be worth a look for an interrupt.
-const MOST_UNCHECKED: usize = 16;
 /// A column whose centred squares are at most this share of its squares may be a constant.
 pub const LEAST_VARIATION: f64 = 1e-20;
 /// Sums of squares in this range have lost no digits to underflow, and their products don't overflow.
@@ -35,8 +33,8 @@ pub struct SummedFit {
     pub origin: Vec<f64>,
     /// The row whose decay is 1.
     pub present: usize,
-    /// How many times the rows of the sums the first fit has. A penalty grows with them.
-    pub size_ratio: f64,
+    /// A penalty is for a whole window, so a core's is multiplied by this: the window's rows over its own.
+    pub penalty_factor: f64,
 }
 
 /// What the sums are of.
@@ -44,7 +42,7 @@ pub struct SummedFit {
 pub enum Parts {
     Groups,
     Windows,
-    /// Those of cohorts.
+    /// The rows that all the windows of a cohort hold.
     Cores,
 }
 
@@ -133,11 +131,8 @@ impl<'a> Systems<'a> {
         for (lane, own) in waiting[..count].iter().enumerate() {
             self.amend(lane, own);
         }
-        let check = || if self.size > MOST_UNCHECKED { workers.check() } else { Ok(()) };
-        self.equations.solve();
-        check()?;
-        self.errors.measure(&self.equations, count);
-        check()?;
+        self.equations.solve(workers)?;
+        self.errors.measure(&self.equations, count, workers)?;
         Ok(vectorised(
             #[inline(always)]
             || {
@@ -186,11 +181,11 @@ impl<'a> Systems<'a> {
     }
 
     /// Adds one system's penalty, and takes out its idle columns.
-    fn amend(&mut self, lane: usize, SummedFit { sums, origin, size_ratio, .. }: &SummedFit) {
+    fn amend(&mut self, lane: usize, SummedFit { sums, origin, penalty_factor, .. }: &SummedFit) {
         let Amendments { ridge, left_out } = &mut self.amendments[lane];
         let Survey { settings, columns, .. } = self.survey;
         for (ridge, alpha) in ridge.iter_mut().zip(&self.alphas) {
-            *ridge = alpha * (sums.get(0, 0).hi * size_ratio);
+            *ridge = alpha * (sums.get(0, 0).hi * penalty_factor);
         }
         if !ridge.is_empty() && settings.standardizes() {
             for j in columns.numbers.iter().map(|own| own.column) {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
-use super::cohorts::Bounds;
+use super::cohorts::Limits;
 use super::extents::{Extent, Rolling, Windows};
 use super::fits::Fits;
 use super::forecasts::forecasts;
@@ -69,10 +69,11 @@ pub fn fit_rolling(
     let summed = 2 + if by_sums { columns.width } else { columns.numbers.len() };
     require_memory(2 * Moments::working_bytes(summed, summed, 1) * workers.threads())?;
     let values = columns.width + 2;
+    let limits = Limits::new(&survey, extents, least);
     let mut job_rows = JOB_PRODUCTS / values / (values + PRODUCTS_PER_READ);
     if by_sums {
         job_rows = job_rows.max(rows_to_repay_a_start(&survey, extents));
-        job_rows = job_rows.max(SYSTEMS * Bounds::new(&survey, least).most_fringe);
+        job_rows = job_rows.max(SYSTEMS * limits.most_fringe);
     }
     let new = &RowsToPredict::new(&batch.x, &survey.schema, columns, rolling.unseen);
     General::for_each_target(&survey, order, workers, |target, general| {
@@ -94,7 +95,7 @@ pub fn fit_rolling(
                 if by_sums { job.len().min(MOST_UNDELIVERED) } else { job.len() },
             )?;
             if by_sums {
-                solve_by_sums(general, extents, job, least, solved, &deliver)?;
+                solve_by_sums(general, extents, job, limits, solved, &deliver)?;
             } else {
                 solve_by_passes(general, extents, job, least, solved)?;
             }

@@ -16,8 +16,10 @@ const COST_OF_LEVEL: usize = 20_000;
 /// With more columns, a system is long enough to be worth a solver of its own.
 const MOST_SIDE_BY_SIDE: usize = 160;
 /// With fewer, a window is as quick to factor as to update. With more, the factors side by side would take
-/// over 100 MB a thread.
+/// hundreds of MB a thread.
 const SHARING_COLUMNS: RangeInclusive<usize> = 14..=512;
+/// Fewer wide windows are quicker by the general solver than by one solve side by side.
+const FEWEST_WIDE_WINDOWS: usize = 20;
 /// With more values than this, a group is quicker by a pass of its own...
 const MOST_RUNNING: usize = 6000;
 /// ...and so it is with more products, if that pass spares it some dummies.
@@ -46,15 +48,18 @@ pub fn solves_side_by_side(width: usize) -> bool {
 }
 
 /// The most rows that neighbouring windows add to a factor that they share, or 0 if each has its own.
-/// Their number, and the step to the next factor, then just fill whole blocks.
-pub fn most_fringe(settings: &Settings, schema: &Schema, width: usize) -> usize {
-    // A window that the general solver takes must have the same errors, and eliminated levels have none.
-    let has_same_errors =
-        || solves_side_by_side(width) || Plan::new(settings, schema).roles.eliminated.is_empty();
-    if !SHARING_COLUMNS.contains(&width) || !has_same_errors() {
-        return 0;
-    }
-    (width + 1).next_multiple_of(Block::ROW_MULTIPLE) - 1
+/// It is one short of whole blocks, so that the rows between one factor and the next fill theirs.
+pub fn most_fringe(
+    settings: &Settings,
+    schema: &Schema,
+    width: usize,
+    windows: impl FnOnce() -> usize,
+) -> usize {
+    // Windows in doubt must have the same errors, and the general solver gives eliminated levels none.
+    let keeps_levels = || Plan::new(settings, schema).roles.eliminated.is_empty();
+    let shares = SHARING_COLUMNS.contains(&width)
+        && (solves_side_by_side(width) || (windows() >= FEWEST_WIDE_WINDOWS && keeps_levels()));
+    if shares { (width + 1).next_multiple_of(Block::ROW_MULTIPLE) - 1 } else { 0 }
 }
 
 /// Whether a group's rows are added to running sums, where a pass of its own could gather them.

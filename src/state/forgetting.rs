@@ -16,7 +16,7 @@ use crate::table::{Field, Rows, Table};
 
 /// A level with less of the weight, about 2⁻⁶⁴, is forgotten. Beside a fainter baseline, two words
 /// would soon not tell the other levels from the intercept.
-const FAINT: f64 = 5e-20;
+pub(super) const FAINT: f64 = 5e-20;
 /// A window may leave out the rows that are so many half-lives old, which no sum in two words can see.
 const HORIZON: f64 = 128.0;
 /// A little over two horizons, which is the length of a job of windows.

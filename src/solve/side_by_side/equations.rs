@@ -6,10 +6,11 @@
 use std::hint::black_box;
 
 use super::panels::{
-    Entry, Floats, PANEL, Precision, SYSTEMS, each_row, less_products, panel, place, roots, tops,
-    with_size, write_lanes,
+    Entry, Floats, PANEL, Precision, SYSTEMS, check_before, each_row, less_products, panel, place,
+    roots, tops, with_size, write_lanes,
 };
-use crate::kernels::{Quad, TwoWord, interleave};
+use crate::error::Result;
+use crate::kernels::{Quad, TwoWord, Workers, interleave};
 
 /// Leaves the coefficients about thirteen digits. A column that would exceed it by itself is set aside.
 pub const MOST_CONDITION: f64 = 1e9;
@@ -111,23 +112,25 @@ impl SideBySide {
         self.entry(j, j).set(system, TwoWord::ONE);
     }
 
-    pub fn solve(&mut self) {
+    pub fn solve(&mut self, workers: &Workers) -> Result<()> {
         with_size(
             self.size,
             #[inline(always)]
             |size| {
-                self.factor(size);
+                self.factor(size, workers)?;
                 self.substitute(size);
+                Ok(())
             },
-        );
+        )
     }
 
     /// A panel stays in the first cache while the earlier rows pass by.
     #[inline(always)]
-    fn factor(&mut self, size: usize) {
+    fn factor(&mut self, size: usize, workers: &Workers) -> Result<()> {
         let rows = &mut self.rows[..place((size + 2).next_multiple_of(PANEL), 0)];
         let pivots = &mut self.pivots[..size];
         for top in tops(size + 2) {
+            check_before(top, workers)?;
             let first = place(top, 0);
             let length = top + PANEL;
             for j in 0..size.min(length) {
@@ -155,6 +158,7 @@ impl SideBySide {
                 );
             }
         }
+        Ok(())
     }
 
     #[inline(always)]

@@ -4,7 +4,8 @@ use super::equations::SideBySide;
 use super::panels::{Entry, Floats, Precision, Rounded, SYSTEMS, roots, with_size, write_lanes};
 use super::root::Root;
 use super::sandwiches::Sandwiches;
-use crate::kernels::vectorised;
+use crate::error::Result;
+use crate::kernels::{Workers, vectorised};
 
 /// Leaves errors in float64 ten digits.
 const MOST_ROUNDED_CONDITION: f64 = 1e6;
@@ -50,14 +51,14 @@ impl UnitErrors {
     }
 
     /// Only the first `count` systems matter. No lane's errors depend on another's.
-    pub fn measure(&mut self, systems: &SideBySide, count: usize) {
+    pub fn measure(&mut self, systems: &SideBySide, count: usize, workers: &Workers) -> Result<()> {
         let Self { rounded, exact, found } = self;
         if let Some(room) = rounded {
             with_size(
                 systems.size,
                 #[inline(always)]
-                |size| found.measure(systems, size, room, &[1.0; SYSTEMS]),
-            );
+                |size| found.measure(systems, size, room, &[1.0; SYSTEMS], workers),
+            )?;
         } else {
             found.condition = [f64::INFINITY; SYSTEMS];
         }
@@ -67,9 +68,10 @@ impl UnitErrors {
             let wanted = found.condition.map(|own| f64::from(!is_accurate(&own)));
             vectorised(
                 #[inline(always)]
-                || found.measure(systems, systems.size, room, &wanted),
-            );
+                || found.measure(systems, systems.size, room, &wanted, workers),
+            )?;
         }
+        Ok(())
     }
 }
 
@@ -94,8 +96,9 @@ impl Found {
         size: usize,
         Room { root, vectors }: &mut Room<Number>,
         wanted: &Floats,
-    ) {
-        root.invert(systems, size, &mut self.null_vectors, wanted);
+        workers: &Workers,
+    ) -> Result<()> {
+        root.invert(systems, size, &mut self.null_vectors, wanted, workers)?;
         let mut condition = [0.0; SYSTEMS];
         for (j, pivot) in systems.pivots[..size].iter().enumerate() {
             let mut squares = [0.0; SYSTEMS];
@@ -111,7 +114,7 @@ impl Found {
             }
         }
         if let Some(sandwiches) = &mut self.sandwiches {
-            sandwiches.solve(systems, size, root, vectors, wanted);
+            sandwiches.solve(systems, size, root, vectors, wanted, workers)?;
             for errors in &sandwiches.unit_errors[..=size] {
                 for lane in 0..SYSTEMS {
                     // Zero times a value is NaN exactly when the value isn't finite.
@@ -120,5 +123,6 @@ impl Found {
             }
         }
         write_lanes(&mut self.condition, condition, wanted);
+        Ok(())
     }
 }

@@ -2,6 +2,8 @@
 //!
 //! Both substitutions are in two words, so what comes out is good to float64 whatever the condition.
 
+use std::iter::once;
+
 use super::bundle::{BUNDLE, Bundle, Entries, OneSystem, ZEROS, negated, read, squares, write};
 use super::equations::SideBySide;
 use super::sandwiches::Sandwiches;
@@ -39,7 +41,7 @@ impl FurtherRows {
 
     /// The `planes` are the words of `√weight · [1, x, y]`. The system has the identity's rows for those
     /// that are `left_out`.
-    pub fn meet(
+    pub fn solve(
         &mut self,
         systems: &SideBySide,
         sandwiches: Option<&Sandwiches>,
@@ -51,15 +53,17 @@ impl FurtherRows {
         self.misses.fill(0.0);
         self.constant_missed = 0.0;
         let rows = planes[0].rows();
+        for own in once(&mut self.of_rows).chain(&mut self.of_middle) {
+            own.whitened.resize(rows);
+            own.effects.resize(rows);
+        }
         for first in (0..rows).step_by(BUNDLE) {
-            self.of_rows.resize(rows);
             vectorised(
                 #[inline(always)]
                 || self.solve_rows(factor, planes, first, left_out),
             );
             let (Some(own), Some(sandwiches)) = (&mut self.of_middle, sandwiches) else { continue };
             let middle = OneSystem { triangle: &sandwiches.middle, system };
-            own.resize(rows);
             vectorised(
                 #[inline(always)]
                 || own.solve_product(factor, middle, &self.of_rows.bundle, first, left_out),
@@ -104,11 +108,6 @@ impl Solutions {
             effects: Block::new(capacity, size + 2),
             bundle: Bundle::new(size),
         }
-    }
-
-    fn resize(&mut self, rows: usize) {
-        self.whitened.resize(rows);
-        self.effects.resize(rows);
     }
 
     /// Takes the vectors' entries `j`, and returns what the earlier ones leave of them.

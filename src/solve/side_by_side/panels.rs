@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use crate::kernels::{Lanes, row_start, vectorised};
+use crate::error::Result;
+use crate::kernels::{Lanes, Workers, row_start, vectorised};
 
 pub const SYSTEMS: usize = 8;
 /// So many rows of a padded triangle have one length.
@@ -159,9 +160,16 @@ pub fn write_lanes(out: &mut Floats, values: Floats, wanted: &Floats) {
     }
 }
 
+/// Looks for an interrupt before some rows or columns of a long loop. Small systems never reach one.
+#[inline(always)]
+pub fn check_before(line: usize, workers: &Workers) -> Result<()> {
+    const LINES_BETWEEN_CHECKS: usize = 16;
+    if line > 0 && line.is_multiple_of(LINES_BETWEEN_CHECKS) { workers.check() } else { Ok(()) }
+}
+
 /// With a constant size, the short loops unroll.
 #[inline(always)]
-pub fn with_size(size: usize, mut loops: impl FnMut(usize)) {
+pub fn with_size<T>(size: usize, mut loops: impl FnMut(usize) -> T) -> T {
     vectorised(
         #[inline(always)]
         || match size {
@@ -172,5 +180,5 @@ pub fn with_size(size: usize, mut loops: impl FnMut(usize)) {
             6 => loops(6),
             _ => loops(size),
         },
-    );
+    )
 }

@@ -2,8 +2,11 @@
 
 use super::equations::SideBySide;
 use super::panels::{
-    Floats, PANEL, Precision, each_row, less_products, panel, place, tops, write_lanes,
+    Floats, PANEL, Precision, check_before, each_row, less_products, panel, place, tops,
+    write_lanes,
 };
+use crate::error::Result;
+use crate::kernels::Workers;
 
 pub struct Root<Number> {
     /// By column, and padded with zeros to whole panels.
@@ -30,9 +33,11 @@ impl<Number: Precision> Root<Number> {
         size: usize,
         null_vectors: &mut [Floats],
         wanted: &Floats,
-    ) {
+        workers: &Workers,
+    ) -> Result<()> {
         let lower = &systems.rows[..place(size.next_multiple_of(PANEL), 0)];
         for top in tops(size) {
+            check_before(top, workers)?;
             let end = size.min(top + PANEL);
             let own = panel(lower, top, top..top + PANEL);
             let are_aside = each_row(
@@ -70,6 +75,7 @@ impl<Number: Precision> Root<Number> {
                 );
             }
         }
+        Ok(())
     }
 
     /// Takes a whitened vector back to the coefficients, with the opposite sign. It is given from its

@@ -2,11 +2,12 @@
 
 use super::equations::SideBySide;
 use super::panels::{
-    Entry, Floats, PANEL, Precision, SYSTEMS, each_row, less_products, panel, place, roots, tops,
-    write_lanes,
+    Entry, Floats, PANEL, Precision, SYSTEMS, check_before, each_row, less_products, panel, place,
+    roots, tops, write_lanes,
 };
 use super::root::Root;
-use crate::kernels::{Quad, interleave};
+use crate::error::Result;
+use crate::kernels::{Quad, Workers, interleave};
 
 pub struct Sandwiches {
     /// B's padded lower triangle.
@@ -45,11 +46,13 @@ impl Sandwiches {
         root: &Root<Number>,
         vectors: &mut [Number],
         wanted: &Floats,
-    ) {
+        workers: &Workers,
+    ) -> Result<()> {
         let (solution, contrast) = vectors[..2 * size].split_at_mut(size);
         let middle = &self.middle[..place(size.next_multiple_of(PANEL), 0)];
         let mut trace = Number::ZERO;
         for j in 0..size {
+            check_before(j, workers)?;
             root.unwhiten(root.column(j, size), solution);
             for (i, &entry) in solution.iter().enumerate() {
                 trace = trace.less_product(entry, Number::of(middle[place(i.max(j), i.min(j))]));
@@ -62,6 +65,7 @@ impl Sandwiches {
         }
         root.unwhiten(contrast, solution);
         write_lanes(&mut self.unit_errors[size], unit_error(middle, solution), wanted);
+        Ok(())
     }
 }
 
