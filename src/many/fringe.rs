@@ -73,7 +73,14 @@ impl<'a> Fringe<'a> {
             are_left_out[j] = true;
         }
         let sandwiches = systems.errors.found.sandwiches.as_ref();
-        self.further.solve(&systems.equations, sandwiches, lane, planes, &are_left_out);
+        self.further.solve(
+            &systems.equations,
+            sandwiches,
+            lane,
+            planes,
+            &are_left_out,
+            self.general.workers,
+        )?;
         let core = SharedFit::new(systems, lane, summed, planes, &self.decays, intercept);
         if !core.stays_clear_with(&self.further, intercept) {
             return Ok(false);

@@ -103,7 +103,6 @@ impl<'a> Queue<'a> {
             if fits.len() > 1
                 && let (Some(fringe), Some(systems)) = (&mut self.fringe, &self.systems)
             {
-                workers.check()?;
                 if has_strayed || !fringe.accept(systems, lane, own, solved)? {
                     fringe.put_off(fits);
                 }

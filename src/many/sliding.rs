@@ -97,8 +97,11 @@ fn slide(
             reader.clock = survey.clock.as_ref().map(|clock| (clock, newest));
             let first = survey.remembered(span).start;
             let start = |own: &Cohort| core(extents, own).start;
-            let later = &cohorts[place..];
-            let later = later[later.partition_point(|own| start(own) <= first)..].iter().map(start);
+            let mut later = &cohorts[place..];
+            if first > span.start {
+                later = &later[later.partition_point(|own| start(own) < first)..];
+            }
+            let later = later.iter().map(start);
             let starts = once(first).chain(later.take_while(|&own| own <= newest));
             // The last start is in every window until the next boundary, so it is summed with the later rows.
             end = before.restart(starts, &mut after, &mut reader, workers)?;

@@ -1,9 +1,10 @@
 //! A few dozen vectors that meet one system's matrices together, in two words. Here a lane is a vector.
 
 use std::hint::black_box;
+use std::ops::Range;
 
 use super::panels::{Entry, Floats, PANEL, Precision, SYSTEMS, each_row, less_products, place};
-use crate::kernels::Block;
+use crate::kernels::{Block, TwoWord};
 
 pub const BUNDLE: usize = PANEL * SYSTEMS;
 const _: () = assert!(Block::ROW_MULTIPLE.is_multiple_of(BUNDLE));
@@ -16,24 +17,39 @@ pub struct Bundle {
     parts: [Vec<Entry>; PANEL],
 }
 
-/// One system's part of a padded triangle, with each entry in every lane.
-#[derive(Clone, Copy)]
-pub struct OneSystem<'a> {
-    pub triangle: &'a [Entry],
-    pub system: usize,
+/// One system's part of a padded triangle, mirrored, so that its columns are as quick to read as its rows.
+pub struct OneSystem {
+    size: usize,
+    values: Vec<TwoWord>,
 }
 
-impl OneSystem<'_> {
-    #[inline(always)]
-    fn spread(self, entry: &Entry) -> Entry {
-        let own = entry.lane(self.system % SYSTEMS);
-        Entry { hi: [own.hi; SYSTEMS], lo: [own.lo; SYSTEMS] }
+impl OneSystem {
+    /// The matrix has some `more` rows below its square.
+    pub fn new(size: usize, more: usize) -> Self {
+        Self { size, values: vec![TwoWord::ZERO; (size + more) * size] }
+    }
+
+    pub fn load(&mut self, triangle: &[Entry], system: usize) {
+        let size = self.size;
+        for i in 0..self.values.len() / size {
+            for (j, entry) in triangle[place(i, 0)..][..size.min(i + 1)].iter().enumerate() {
+                self.values[i * size + j] = entry.lane(system);
+                if i < size {
+                    self.values[j * size + i] = entry.lane(system);
+                }
+            }
+        }
     }
 
     #[inline(always)]
-    fn entry(self, i: usize, j: usize) -> Entry {
-        self.spread(&self.triangle[place(i, j)])
+    fn row(&self, i: usize) -> &[TwoWord] {
+        &self.values[i * self.size..][..self.size]
     }
+}
+
+#[inline(always)]
+fn in_every_lane(value: TwoWord) -> Entry {
+    Entry { hi: [value.hi; SYSTEMS], lo: [value.lo; SYSTEMS] }
 }
 
 impl Bundle {
@@ -54,47 +70,28 @@ impl Bundle {
         )
     }
 
-    /// Takes from some values the vectors' products with row `i`, before its diagonal.
+    /// Takes from some values the vectors' products with row `i`, within some `columns`.
     #[inline(always)]
-    pub fn less_row(&self, values: &Entries, matrix: OneSystem, i: usize) -> Entries {
-        let count = i.min(self.size());
-        let earlier = each_row(
-            #[inline(always)]
-            |part| &self.parts[part][..count],
-        );
-        let row = matrix.triangle[place(i, 0)..][..count].iter().map(
-            #[inline(always)]
-            |own| matrix.spread(own),
-        );
-        // Seen through, the lanes would be taken two at a time.
-        black_box(less_products(black_box(*values), earlier, Entry::of, row))
-    }
-
-    /// The same with column `j`, from row `first` down.
-    #[inline(always)]
-    pub fn less_column(
+    pub fn less_row(
         &self,
         values: &Entries,
-        matrix: OneSystem,
-        j: usize,
-        first: usize,
+        matrix: &OneSystem,
+        i: usize,
+        columns: Range<usize>,
     ) -> Entries {
-        let size = self.size();
-        let later = each_row(
+        let vectors = each_row(
             #[inline(always)]
-            |part| &self.parts[part][first..size],
+            |part| &self.parts[part][columns.clone()],
         );
-        let column = (first..size).map(
-            #[inline(always)]
-            |i| matrix.entry(i, j),
-        );
-        black_box(less_products(black_box(*values), later, Entry::of, column))
+        let row = matrix.row(i)[columns].iter().copied().map(in_every_lane);
+        // Seen through, the lanes would be taken two at a time.
+        black_box(less_products(black_box(*values), vectors, Entry::of, row))
     }
 
     /// Ends a step of substitution: entry `j` is what is `left`, over the factor's diagonal entry.
     #[inline(always)]
-    pub fn settle(&mut self, left: &Entries, factor: OneSystem, j: usize) -> Entries {
-        let inverse = factor.entry(j, j);
+    pub fn settle(&mut self, left: &Entries, factor: &OneSystem, j: usize) -> Entries {
+        let inverse = in_every_lane(factor.row(j)[j]);
         each_row(
             #[inline(always)]
             |part| {
