@@ -110,14 +110,9 @@ def windows(bench: Bench) -> Iterator[tuple[str, Size, Fits]]:
     for name, rows, columns in WINDOW_SWITCHES:
         n, p = bench.rows(rows), bench.columns(columns)
         X, y = problem(n, p + 1)
-        fits = {
-            label: [
-                partial(Regressor(**SETTINGS[label]).fit_rolling, side, y, min(20 * p, n // 2))
-                for side in (X[:, :p].copy(), X)
-            ]
-            for label in ("plain", "ridge")
-        }
-        yield name, Size(n, p), fits
+        sides = [X[:, :p].copy(), X]
+        fits = [partial(Regressor().fit_rolling, side, y, min(20 * p, n // 2)) for side in sides]
+        yield name, Size(n, p), {"plain": fits}
 
 
 def run(bench: Bench) -> Report:

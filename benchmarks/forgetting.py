@@ -18,8 +18,8 @@ HALFLIFE = 250
 SETTLED = 40 * HALFLIFE
 
 
-def exponential_windows(bench: Bench) -> Iterator[Case]:
-    X, y = problem(max(bench.rows(1_000_000), 2 * SETTLED), 5)
+def exponential_windows(bench: Bench, rows: int = 1_000_000, columns: int = 5) -> Iterator[Case]:
+    X, y = problem(max(bench.rows(rows), 2 * SETTLED), bench.columns(columns))
     names = [f"x{j}" for j in range(X.shape[1])]
     frame = pl.DataFrame(X, names).with_columns(y=y)
     query = polars_ols.LeastSquares(pl.col("y")).rls(
