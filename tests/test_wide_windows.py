@@ -228,8 +228,8 @@ def test_a_perfect_fit_has_errors_of_zero(rng):
 
 @pytest.mark.parametrize("columns", [2, 20])
 def test_a_constant_y_has_no_r2_where_the_columns_span_a_constant(columns, rng):
-    X = np.c_[rng.normal(size=(400, columns)), np.eye(2)[np.arange(400) % 2]]
-    y, weights = np.full(400, 0.1), rng.random(400)
+    X = np.c_[rng.normal(size=(4000, columns)), np.eye(2)[np.arange(4000) % 2]]
+    y, weights = np.full(4000, 0.1), rng.random(4000)
     model = Regressor(fit_intercept=False)
     assert np.isnan(model.fit_rolling(X, y, 60, weights).r2).all()
-    assert np.isnan(model.fit_groups(X, y, np.arange(400) // 50, weights).r2).all()
+    assert np.isnan(model.fit_groups(X, y, np.arange(4000) // 50, weights).r2).all()

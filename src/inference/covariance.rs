@@ -346,7 +346,8 @@ impl Covariance {
         }
         let squares = self.squares[gram.size() + target];
         let varies = squares > RESOLUTION.powi(2) * gram.target_squares.hi[target];
-        (if varies { (squares - left).max(0.0) } else { 0.0 }, df)
+        // A constant y has no R², even if rounding leaves it a residual.
+        (if varies { (squares - left).max(0.0) } else { f64::NAN }, df)
     }
 
     /// A line's entries other than 0 among the listed coefficients, with the intercept at 0.

@@ -143,19 +143,8 @@ impl<'a> SingleFit<'a> {
         }
         let (explained, _) = covariance.explained(0, covariance.spans_constant());
         let Optimum { left, .. } = covariance.optimum(0);
-        let is_undefined = covariance.spans_constant() && self.is_variance_noise();
-        *out.r2 = if is_undefined { f64::NAN } else { explained / (explained + left) };
+        *out.r2 = explained / (explained + left);
         Ok(())
-    }
-
-    /// Without an intercept, running sums are about 0, and centring a constant leaves their rounding.
-    fn is_variance_noise(&self) -> bool {
-        const ROUNDING: f64 = 1e-29;
-
-        let numbers = &self.state.numbers;
-        let y = numbers.features();
-        let noise = f64::MIN_POSITIVE..=ROUNDING * numbers.means[y].hi.powi(2);
-        !self.all.has_intercept && noise.contains(&numbers.variance(y))
     }
 
     /// That of a descent which stopped short of least squares.
