@@ -118,7 +118,7 @@ pub fn for_blocks(
 }
 
 pub fn float64(rows: &Rows, origin: &[f64], workers: &Workers) -> Result<Sums> {
-    if rows.is_plain() && Narrow::WIDTHS.contains(&rows.columns()) {
+    if rows.is_plain() && Narrow::suits(rows.features(), rows.columns() - rows.features()) {
         return narrow(rows, origin, workers);
     }
     let block_rows = Products::block_rows(rows.features() + 1);
@@ -149,7 +149,8 @@ fn narrow(rows: &Rows, origin: &[f64], workers: &Workers) -> Result<Sums> {
         let mut rest = chunk.clone();
         if let Some(lines) = &lines {
             let end = chunk.end.min(rows.len().saturating_sub(Narrow::SPARE_ROWS));
-            rest.start += end.saturating_sub(chunk.start) / Narrow::BLOCK_ROWS * Narrow::BLOCK_ROWS;
+            rest.start +=
+                end.saturating_sub(chunk.start) / Block::ROW_MULTIPLE * Block::ROW_MULTIPLE;
             products.add(lines, chunk.start..rest.start, origin);
         }
         for_blocks(rows, rest, Narrow::BLOCK_ROWS, origin, workers, |_, block, ahead| {
