@@ -63,10 +63,10 @@ OTHER_SWITCHES = [
     ("spectra kept to made again", Size(5000, 200, folds=250), "folds"),
     ("a path's levels as columns to eliminated", Size(20_000, 5, folds=5, levels=338), "levels"),
 ]
-# A column crosses these.
+# Rows, columns and a window. A column crosses these.
 WINDOW_SWITCHES = [
-    ("windows alone to together", 100_000, 13),
-    ("windows together to alone", 2000, 512),
+    ("windows alone to together", 100_000, 13, 260),
+    ("few windows together to alone", 1062, 511, 1000),
 ]
 Fits = dict[str, list[Callable[[], Any]]]
 
@@ -107,11 +107,11 @@ def folds_and_targets(bench: Bench) -> Iterator[tuple[str, Size, Fits]]:
 
 
 def windows(bench: Bench) -> Iterator[tuple[str, Size, Fits]]:
-    for name, rows, columns in WINDOW_SWITCHES:
+    for name, rows, columns, window in WINDOW_SWITCHES:
         n, p = bench.rows(rows), bench.columns(columns)
         X, y = problem(n, p + 1)
         sides = [X[:, :p].copy(), X]
-        fits = [partial(Regressor().fit_rolling, side, y, min(20 * p, n // 2)) for side in sides]
+        fits = [partial(Regressor().fit_rolling, side, y, min(window, n)) for side in sides]
         yield name, Size(n, p), {"plain": fits}
 
 

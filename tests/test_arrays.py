@@ -48,7 +48,7 @@ LAYOUTS = {
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 @pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize(("n", "p"), [(30, 3), (7001, 1), (3001, 9), (301, 131)])
+@pytest.mark.parametrize(("n", "p"), [(30, 3), (7001, 1), (3001, 9), (2503, 42), (301, 131)])
 def test_every_layout_gives_the_fit_of_a_plain_copy(rng, n, p, layout, dtype):
     data = [rng.uniform(1, 2, shape).astype(dtype) for shape in [(n, p), (n, 2), n]]
     plain = [values.astype(float) for values in data]

@@ -305,8 +305,8 @@ fn lines_of<S: Source>(
 }
 
 fn snapshot_of<S: Source>(descent: &Descent<S>, levels: Option<&EliminatedLevels>) -> Step {
-    let one_thread = Workers::new(Some(1), |_| Ok(()));
-    let (coef, intercept) = lines_of(descent, levels, &one_thread).expect("nothing interrupts it");
+    let (coef, intercept) =
+        lines_of(descent, levels, &Workers::unwatched()).expect("nothing interrupts it");
     let (targets, width) = coef.dim();
     let mut step = Step {
         iteration: descent.iteration(),

@@ -15,18 +15,37 @@ use crate::error::Result;
 const BAND_OPERATIONS: usize = 1 << 29;
 
 /// Overwrites `out` with `a · b`.
-pub fn multiply(
+pub fn multiply(out: MatMut<f64>, a: MatRef<f64>, b: MatRef<f64>, workers: &Workers) -> Result<()> {
+    workers.check()?;
+    by_bands(out, Accum::Replace, 1.0, a, b, workers)
+}
+
+/// Takes `a · b` from `out`. A short product doesn't look for an interrupt.
+pub fn subtract_product(
+    out: MatMut<f64>,
+    a: MatRef<f64>,
+    b: MatRef<f64>,
+    workers: &Workers,
+) -> Result<()> {
+    by_bands(out, Accum::Add, -1.0, a, b, workers)
+}
+
+fn by_bands(
     mut out: MatMut<f64>,
+    accumulation: Accum,
+    factor: f64,
     a: MatRef<f64>,
     b: MatRef<f64>,
     workers: &Workers,
 ) -> Result<()> {
     let band = (BAND_OPERATIONS / (a.nrows() * a.ncols()).max(1)).max(1);
     for first in (0..b.ncols()).step_by(band) {
-        workers.check()?;
+        if first > 0 {
+            workers.check()?;
+        }
         let count = band.min(b.ncols() - first);
         let out = out.as_mut().subcols_mut(first, count);
-        matmul(out, Accum::Replace, a, b.subcols(first, count), 1.0, Par::Seq);
+        matmul(out, accumulation, a, b.subcols(first, count), factor, Par::Seq);
     }
     Ok(())
 }

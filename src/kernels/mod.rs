@@ -44,7 +44,7 @@ pub use block::{Aligned, Block, ColumnsMut};
 pub use cell::{Cell, Precision};
 pub use cells::Cells;
 pub use counting_sort::{CountingSort, KeyCounts};
-pub use dense::{Eigen, bands, gram_of_lower, lower_product, multiply, product};
+pub use dense::{Eigen, bands, gram_of_lower, lower_product, multiply, product, subtract_product};
 pub use distributions::{chi_squared_tail, critical_t, f_tail, normal_quantile, two_sided_p};
 pub use exact_products::ExactProducts;
 pub use exponential::exponential;

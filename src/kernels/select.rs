@@ -138,7 +138,7 @@ mod tests {
 
     #[test]
     fn a_sample_that_misleads_costs_only_time() {
-        let workers = Workers::new(Some(1), |_| Ok(()));
+        let workers = Workers::unwatched();
         let write = |range: Range<usize>, out: &mut [f64]| {
             let is_sampled = range.len() == 1;
             for (i, out) in range.zip(out) {

@@ -9,7 +9,7 @@ use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
 use super::crew::{Crew, SPIN, lock};
-use crate::error::{Error, Result, require_memory};
+use crate::error::{Error, Result, require_memory, reserve};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(40);
 /// Room for the buffers of one chunk, which would abort the process if they couldn't be had.
@@ -85,6 +85,11 @@ impl<'a> Workers<'a> {
         }
     }
 
+    /// One thread, which nothing interrupts.
+    pub fn unwatched() -> Self {
+        Self::new(Some(1), |_| Ok(()))
+    }
+
     /// For work within a job: one thread, which stops when this does.
     pub fn serial(&self) -> Workers<'_> {
         self.child(1)
@@ -139,6 +144,20 @@ impl<'a> Workers<'a> {
         let now = u64::try_from(self.created.elapsed().as_millis()).unwrap_or(u64::MAX);
         self.last_poll.store(now, Relaxed);
         outcome
+    }
+
+    /// `vec![value; len]`, for a length at which first touching the pages takes long.
+    pub fn filled<T: Clone>(&self, value: T, len: usize) -> Result<Vec<T>> {
+        const BYTES_BETWEEN_CHECKS: usize = 1 << 23;
+        let step = BYTES_BETWEEN_CHECKS / size_of::<T>();
+        let mut values = Vec::new();
+        reserve(&mut values, len)?;
+        for end in (step..len).step_by(step) {
+            values.resize(end, value.clone());
+            self.check()?;
+        }
+        values.resize(len, value);
+        Ok(values)
     }
 
     /// Runs about this many operations that can't call `check`. If that is long, they get a thread

@@ -72,23 +72,23 @@ impl<'a> Fringe<'a> {
         for &j in left_out {
             are_left_out[j] = true;
         }
+        let workers = self.general.workers;
         let sandwiches = systems.errors.found.sandwiches.as_ref();
-        self.further.solve(
-            &systems.equations,
-            sandwiches,
-            lane,
-            planes,
-            &are_left_out,
-            self.general.workers,
-        )?;
+        self.further.solve(&systems.equations, sandwiches, lane, planes, &are_left_out, workers)?;
         let core = SharedFit::new(systems, lane, summed, planes, &self.decays, intercept);
         if !core.stays_clear_with(&self.further, intercept) {
             return Ok(false);
         }
         let ranges = &self.ranges;
-        self.additions.for_each(&self.further, &self.decays, ranges, |place, change| {
-            core.write(summed.fits.start + place, ranges[place].clone(), change, solved)
-        })?;
+        self.additions.for_each(
+            &self.further,
+            &self.decays,
+            ranges,
+            workers,
+            |place, change| {
+                core.write(summed.fits.start + place, ranges[place].clone(), change, solved)
+            },
+        )?;
         Ok(true)
     }
 

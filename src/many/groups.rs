@@ -120,9 +120,14 @@ fn solve(general: &General, groups: Range<usize>, starts: &[usize]) -> Result<So
             general.gather(group, own, &mut solved)?;
             continue;
         }
-        let (queue, reader, sums) = running.get_or_insert_with(|| {
-            (Queue::new(general, Parts::Groups), Reader::new(rows), general.no_sums())
-        });
+        let (queue, reader, sums) = match &mut running {
+            Some(own) => own,
+            None => running.insert((
+                Queue::new(general, Parts::Groups)?,
+                Reader::new(rows),
+                general.no_sums(),
+            )),
+        };
         if survey.columns.has_intercept {
             reader.move_origin_to(own.start);
         }

@@ -17,6 +17,7 @@ mod shared_fit;
 mod single;
 mod sliding;
 mod solved;
+mod suffixes;
 mod survey;
 mod systems;
 mod windows;

@@ -30,30 +30,28 @@ pub struct Queue<'a> {
 }
 
 impl<'a> Queue<'a> {
-    pub fn new(general: &'a General<'a>, parts: Parts) -> Self {
-        let General { survey, summed: rows, .. } = *general;
+    pub fn new(general: &'a General<'a>, parts: Parts) -> Result<Self> {
+        let General { survey, summed: rows, workers, .. } = *general;
         let is_quick = parts == Parts::Cores
             || (solves_side_by_side(rows.features()) && survey.is_least_squares());
-        let waiting = |_| SummedFit {
-            fits: 0..0,
-            span: 0..0,
-            sums: general.no_sums(),
-            origin: vec![0.0; rows.columns()],
-            present: 0,
-            penalty_factor: 1.0,
-        };
-        Self {
-            general,
-            waiting: (0..if is_quick { SYSTEMS } else { 1 }).map(waiting).collect(),
-            count: 0,
-            systems: is_quick.then(|| Systems::new(survey, rows, parts)),
-            detours: 0,
-            fringe: None,
+        let mut waiting = Vec::new();
+        for _ in 0..if is_quick { SYSTEMS } else { 1 } {
+            workers.check()?;
+            waiting.push(SummedFit {
+                fits: 0..0,
+                span: 0..0,
+                sums: general.no_sums(),
+                origin: vec![0.0; rows.columns()],
+                present: 0,
+                penalty_factor: 1.0,
+            });
         }
+        let systems = is_quick.then(|| Systems::new(survey, rows, parts, workers)).transpose()?;
+        Ok(Self { general, waiting, count: 0, systems, detours: 0, fringe: None })
     }
 
-    pub fn of_cohorts(general: &'a General<'a>, fringe: Fringe<'a>) -> Self {
-        Self { fringe: Some(fringe), ..Self::new(general, Parts::Cores) }
+    pub fn of_cohorts(general: &'a General<'a>, fringe: Fringe<'a>) -> Result<Self> {
+        Ok(Self { fringe: Some(fringe), ..Self::new(general, Parts::Cores)? })
     }
 
     /// Whether the detours have cost as much as it would to sum so many `rows` about a new origin.

@@ -15,17 +15,16 @@ use super::fringe::Fringe;
 use super::general::General;
 use super::queue::Queue;
 use super::solved::Solved;
+use super::suffixes::{Suffixes, add_rows};
 use super::systems::{Parts, SummedFit};
-use crate::error::{Result, require_memory};
-use crate::kernels::{Block, Workers};
+use crate::error::Result;
 use crate::solve::SYSTEMS;
-use crate::state::{Reader, Running};
+use crate::state::Reader;
 
 /// Each is at most a few milliseconds' work, after which an interrupt is looked for.
 const WINDOWS_BETWEEN_CHECKS: usize = 256;
-/// With those that wait in the queue.
-pub const MOST_UNDELIVERED: usize = WINDOWS_BETWEEN_CHECKS + SYSTEMS;
-const BYTES_BETWEEN_CHECKS: usize = 1 << 24;
+/// With those that wait in the queue. Cohorts bring more.
+pub const USUAL_UNDELIVERED: usize = WINDOWS_BETWEEN_CHECKS + SYSTEMS;
 
 /// Takes the windows that are solved so far, while they are still in cache.
 pub type Deliver<'a> = dyn Fn(&mut Solved) -> Result<()> + 'a;
@@ -43,9 +42,9 @@ pub fn solve_by_sums(
     let mut solve = |runs: &[Range<usize>], limits: Limits| -> Result<Vec<Range<usize>>> {
         let cohorts = limits.split(extents, runs)?;
         let mut queue = if cohorts.iter().any(|own| own.len() > 1) {
-            Queue::of_cohorts(general, Fringe::new(limits.most_fringe, general, extents))
+            Queue::of_cohorts(general, Fringe::new(limits.most_fringe, general, extents))?
         } else {
-            Queue::new(general, Parts::Windows)
+            Queue::new(general, Parts::Windows)?
         };
         slide(general, extents, &cohorts, limits.least_rows, &mut queue, solved, deliver)?;
         Ok(queue.fringe.map(|own| own.doubtful).unwrap_or_default())
@@ -107,7 +106,7 @@ fn slide(
             end = before.restart(starts, &mut after, &mut reader, workers)?;
             after.clear();
         }
-        add(end..span.end, &mut after, &mut reader, workers)?;
+        add_rows(end..span.end, &mut after, &mut reader, workers)?;
         end = span.end;
         let earlier = before.starting_at(span.start, &mut reader);
         let fill = |SummedFit { sums, penalty_factor, .. }: &mut SummedFit| {
@@ -121,98 +120,6 @@ fn slide(
         queue.push(cohort.clone(), span.clone(), &reader, fill, solved)?;
     }
     queue.flush(solved)
-}
-
-/// The sums from each start up to the last. Only every so many are kept, and those between are summed
-/// again when their turn comes, so the memory is in the root of the window.
-#[derive(Default)]
-struct Suffixes {
-    /// The rows that windows begin at.
-    starts: Vec<usize>,
-    /// The place of the one that was last asked for.
-    current: usize,
-    stride: usize,
-    /// From the end of each stride on.
-    marks: Vec<Running>,
-    /// From each start of the stride in use on.
-    near: Vec<Running>,
-    in_use: Range<usize>,
-}
-
-impl Suffixes {
-    /// Where they all fit in this much memory, they are all kept.
-    const CACHED_BYTES: usize = 1 << 20;
-
-    /// Returns the last start. `sums` is only room to work in.
-    fn restart(
-        &mut self,
-        starts: impl Iterator<Item = usize>,
-        sums: &mut Running,
-        reader: &mut Reader,
-        workers: &Workers,
-    ) -> Result<usize> {
-        self.starts.clear();
-        self.starts.extend(starts);
-        self.starts.dedup();
-        let count = self.starts.len();
-        sums.clear();
-        self.stride = count.isqrt().max(Self::CACHED_BYTES / sums.bytes()).min(count);
-        let strides = count.div_ceil(self.stride);
-        for (kept, count) in [(&mut self.marks, strides), (&mut self.near, self.stride + 1)] {
-            if kept.len() < count {
-                require_memory((count - kept.len()) * sums.bytes())?;
-                kept.resize(count, sums.clone());
-            }
-        }
-        for stride in (0..strides).rev() {
-            self.marks[stride].copy_from(sums);
-            if stride > 0 {
-                let first = stride * self.stride;
-                let last = (first + self.stride).min(count - 1);
-                add(self.starts[first]..self.starts[last], sums, reader, workers)?;
-            }
-        }
-        self.current = 0;
-        self.in_use = 0..0;
-        Ok(self.starts[count - 1])
-    }
-
-    /// No start comes before the one that was last asked for.
-    fn starting_at(&mut self, start: usize, reader: &mut Reader) -> &Running {
-        while self.starts[self.current] < start {
-            self.current += 1;
-        }
-        if !self.in_use.contains(&self.current) {
-            let stride = self.current / self.stride;
-            let first = stride * self.stride;
-            self.in_use = first..first + self.stride;
-            let count = self.stride.min(self.starts.len() - 1 - first);
-            self.near[count].copy_from(&self.marks[stride]);
-            for i in (0..count).rev() {
-                let (own, later) = self.near.split_at_mut(i + 1);
-                own[i].copy_from(&later[0]);
-                reader.add(self.starts[first + i]..self.starts[first + i + 1], &mut own[i]);
-            }
-        }
-        &self.near[self.current - self.in_use.start]
-    }
-}
-
-/// Adds many rows, with a look for an interrupt between them.
-fn add(
-    rows: Range<usize>,
-    sums: &mut Running,
-    reader: &mut Reader,
-    workers: &Workers,
-) -> Result<()> {
-    let step = (BYTES_BETWEEN_CHECKS / sums.bytes() + 1).next_multiple_of(Block::ROW_MULTIPLE);
-    for first in rows.clone().step_by(step) {
-        if rows.len() > step {
-            workers.check()?;
-        }
-        reader.add(first..rows.end.min(first + step), sums);
-    }
-    Ok(())
 }
 
 #[cfg(test)]
@@ -243,7 +150,7 @@ mod tests {
         let cohorts = limits.split(&extents, std::slice::from_ref(&(0..extents.len()))).unwrap();
         let mut doubtful = Vec::new();
         General::for_each_target(&survey, &order, workers, |_, general| {
-            let mut queue = Queue::of_cohorts(general, Fringe::new(32, general, &extents));
+            let mut queue = Queue::of_cohorts(general, Fringe::new(32, general, &extents))?;
             let solved = &mut Solved::new(&survey.columns, 0)?;
             slide(general, &extents, &cohorts, WINDOW, &mut queue, solved, &|_| Ok(()))?;
             doubtful.extend(queue.fringe.unwrap().doubtful.into_iter().flatten());

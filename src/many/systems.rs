@@ -85,7 +85,12 @@ pub struct Systems<'a> {
 
 impl<'a> Systems<'a> {
     /// For sums of these rows.
-    pub fn new(survey: &'a Survey<'a>, rows: &Rows, parts: Parts) -> Self {
+    pub fn new(
+        survey: &'a Survey<'a>,
+        rows: &Rows,
+        parts: Parts,
+        workers: &Workers,
+    ) -> Result<Self> {
         let size = rows.columns();
         let coding = Coding::of_every_level(&survey.schema);
         let mut alphas = Vec::new();
@@ -93,17 +98,18 @@ impl<'a> Systems<'a> {
             let by_column = coding.expand(survey.settings);
             alphas = Penalty::new(&by_column, size - 1).curvature().to_vec();
         }
-        Self {
+        Ok(Self {
             survey,
             size,
             epsilons: (0..size - 1).map(|j| rows.precision(j).epsilon).collect(),
             are_wanted: (0..size - 1).map(|j| !coding.is_nuisance(j)).collect(),
-            equations: SideBySide::new(size),
+            equations: SideBySide::new(size, workers)?,
             errors: UnitErrors::new(
                 size,
                 alphas.is_empty() && survey.clock.is_some(),
                 parts == Parts::Cores,
-            ),
+                workers,
+            )?,
             relations: Relations::new(&survey.columns, rows),
             amendments: from_fn(|_| Amendments { ridge: alphas.clone(), left_out: Vec::new() }),
             columns: vec![ColumnSums::default(); size + 1],
@@ -115,7 +121,7 @@ impl<'a> Systems<'a> {
             of_contrast: [0.0; SYSTEMS],
             anchors_at_means: parts == Parts::Groups && survey.columns.has_intercept,
             alphas,
-        }
+        })
     }
 
     /// There is a fit for every lane, of which the first `count` are new. If they `can_stray`, it says

@@ -9,7 +9,7 @@ use super::fits::Fits;
 use super::forecasts::forecasts;
 use super::general::General;
 use super::lines::RowsToPredict;
-use super::sliding::{MOST_UNDELIVERED, solve_by_sums};
+use super::sliding::{USUAL_UNDELIVERED, solve_by_sums};
 use super::solved::Solved;
 use super::survey::Survey;
 use crate::design::{Expanded, require_parts};
@@ -31,6 +31,9 @@ const PRODUCTS_PER_READ: usize = 8;
 const JOB_PER_START: usize = 4;
 /// However long the windows are, there are this many jobs for the threads to share.
 const FEWEST_JOBS: usize = 8;
+/// A job takes as much memory as so many passes of a fit.
+const PASSES_OF_WINDOWS: usize = 2;
+const PASSES_OF_COHORTS: usize = 7;
 
 /// The batch's groups, if any, are the columns of `by`.
 pub fn fit_rolling(
@@ -66,8 +69,6 @@ pub fn fit_rolling(
     }
     let has_levels = !columns.categories.is_empty();
     let by_sums = forgets || windows_by_sums(longest, batch.x.columns(), columns.width, has_levels);
-    let summed = 2 + if by_sums { columns.width } else { columns.numbers.len() };
-    require_memory(2 * Moments::working_bytes(summed, summed, 1) * workers.threads())?;
     let values = columns.width + 2;
     let limits = Limits::new(&survey, extents, least);
     let mut job_rows = JOB_PRODUCTS / values / (values + PRODUCTS_PER_READ);
@@ -75,6 +76,11 @@ pub fn fit_rolling(
         job_rows = job_rows.max(rows_to_repay_a_start(&survey, extents));
         job_rows = job_rows.max(SYSTEMS * limits.most_fringe);
     }
+    let summed = 2 + if by_sums { columns.width } else { columns.numbers.len() };
+    let passes =
+        if by_sums && limits.most_fringe > 0 { PASSES_OF_COHORTS } else { PASSES_OF_WINDOWS };
+    let threads = workers.threads().min(chunks(extents.len(), job_rows).len());
+    require_memory(passes * Moments::working_bytes(summed, summed, 1) * threads)?;
     let new = &RowsToPredict::new(&batch.x, &survey.schema, columns, rolling.unseen);
     General::for_each_target(&survey, order, workers, |target, general| {
         let shared = Mutex::new(&mut fits);
@@ -92,7 +98,7 @@ pub fn fit_rolling(
             let by_sums = by_sums && extents[job.clone()].iter().any(|own| own.span.len() >= least);
             let solved = &mut Solved::new(
                 columns,
-                if by_sums { job.len().min(MOST_UNDELIVERED) } else { job.len() },
+                if by_sums { job.len().min(USUAL_UNDELIVERED) } else { job.len() },
             )?;
             if by_sums {
                 solve_by_sums(general, extents, job, limits, solved, &deliver)?;

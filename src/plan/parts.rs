@@ -15,11 +15,10 @@ const FEWEST_THIN_COLUMNS: usize = 64;
 const COST_OF_LEVEL: usize = 20_000;
 /// With more columns, a system is long enough to be worth a solver of its own.
 const MOST_SIDE_BY_SIDE: usize = 160;
-/// With fewer, a window is as quick to factor as to update. With more, the factors side by side would take
-/// hundreds of MB a thread.
-const SHARING_COLUMNS: RangeInclusive<usize> = 14..=512;
-/// Fewer wide windows are quicker by the general solver than by one solve side by side.
-const FEWEST_WIDE_WINDOWS: usize = 20;
+/// With fewer, a window is as quick to factor as to update. With more, no fit has a factor.
+const SHARING_COLUMNS: RangeInclusive<usize> = 14..=MOST_COLUMNS;
+/// One solve side by side takes as long as the general solver does over a window for every so many columns.
+const COLUMNS_PER_WINDOW: usize = 8;
 /// With more values than this, a group is quicker by a pass of its own...
 const MOST_RUNNING: usize = 6000;
 /// ...and so it is with more products, if that pass spares it some dummies.
@@ -58,7 +57,8 @@ pub fn most_fringe(
     // Windows in doubt must have the same errors, and the general solver gives eliminated levels none.
     let keeps_levels = || Plan::new(settings, schema).roles.eliminated.is_empty();
     let shares = SHARING_COLUMNS.contains(&width)
-        && (solves_side_by_side(width) || (windows() >= FEWEST_WIDE_WINDOWS && keeps_levels()));
+        && (solves_side_by_side(width)
+            || (windows() >= width / COLUMNS_PER_WINDOW && keeps_levels()));
     if shares { (width + 1).next_multiple_of(Block::ROW_MULTIPLE) - 1 } else { 0 }
 }
 

@@ -26,8 +26,7 @@ pub struct Gram {
 
 impl Gram {
     pub fn of(moments: &Moments, is_centred: bool) -> Self {
-        let one_thread = Workers::new(Some(1), |_| Ok(()));
-        Self::on_threads(moments, is_centred, &one_thread).expect("nothing interrupts it")
+        Self::on_threads(moments, is_centred, &Workers::unwatched()).expect("nothing interrupts it")
     }
 
     pub fn on_threads(moments: &Moments, is_centred: bool, workers: &Workers) -> Result<Self> {

@@ -84,8 +84,7 @@ impl State {
         require_memory(LevelSums::working_bytes(self.levels.count(), self.numbers.columns()))?;
         let places = || (0..self.levels.count()).collect();
         let parts = [&*self, other].map(|state| Placed { state, places: places() });
-        let one_thread = Workers::new(Some(1), |_| Ok(()));
-        *self = Self::sum(&parts, self.levels.categories.clone(), &one_thread)?;
+        *self = Self::sum(&parts, self.levels.categories.clone(), &Workers::unwatched())?;
         Ok(())
     }
 

@@ -14,7 +14,10 @@ use faer::reborrow::ReborrowMut;
 use super::further::FurtherRows;
 use super::pending::{Pending, subtract_line, subtract_lines};
 use crate::error::Result;
-use crate::kernels::vectorised;
+use crate::kernels::{Workers, vectorised};
+
+/// Adding so many takes some tens of milliseconds at the most columns.
+const ROWS_BETWEEN_CHECKS: usize = 8;
 
 /// Each vector has an entry for every coefficient, then the contrast, and then the residuals.
 #[derive(Default)]
@@ -75,12 +78,13 @@ impl Additions {
         rows: &FurtherRows,
         decays: &[f64],
         ranges: &[Range<usize>],
+        workers: &Workers,
         mut visit: impl FnMut(usize, &Change) -> Result<()>,
     ) -> Result<()> {
         let depth = 1 + ranges.len().next_power_of_two().ilog2() as usize;
         self.stages.resize_with(depth.max(self.stages.len()), Stage::default);
-        self.stages[0].begin(rows, decays, Overlap::of(ranges));
-        halve(&mut self.stages, ranges, 0, &mut visit)
+        self.stages[0].begin(rows, decays, Overlap::of(ranges), workers)?;
+        halve(&mut self.stages, ranges, 0, workers, &mut visit)
     }
 }
 
@@ -89,6 +93,7 @@ fn halve(
     stages: &mut [Stage],
     ranges: &[Range<usize>],
     before: usize,
+    workers: &Workers,
     visit: &mut impl FnMut(usize, &Change) -> Result<()>,
 ) -> Result<()> {
     let (whole, later) = stages.split_at_mut(1);
@@ -99,29 +104,36 @@ fn halve(
     for (half, before) in [(first, before), (second, before + first.len())] {
         vectorised(
             #[inline(always)]
-            || later[0].narrow(&whole[0], Overlap::of(half)),
-        );
-        halve(later, half, before, visit)?;
+            || later[0].narrow(&whole[0], Overlap::of(half), workers),
+        )?;
+        halve(later, half, before, workers, visit)?;
     }
     Ok(())
 }
 
 impl Stage {
-    fn begin(&mut self, rows: &FurtherRows, decays: &[f64], overlap: Overlap) {
+    fn begin(
+        &mut self,
+        rows: &FurtherRows,
+        decays: &[f64],
+        overlap: Overlap,
+        workers: &Workers,
+    ) -> Result<()> {
         let whitened = &rows.of_rows.whitened;
-        self.pending.begin(whitened, &rows.of_rows, decays.iter().map(|_| 1.0));
+        self.pending.begin(whitened, &rows.of_rows, decays.iter().map(|_| 1.0), workers)?;
         let zeros = vec![0.0; self.pending.effects];
         self.change = Change { steps: zeros.clone(), squares: zeros.clone(), ..Change::default() };
         if let Some(of_middle) = &rows.of_middle {
-            self.slopes.begin(whitened, of_middle, decays.iter().copied());
+            self.slopes.begin(whitened, of_middle, decays.iter().copied(), workers)?;
             self.change.of_sandwich = zeros;
         }
         self.overlap = overlap;
+        Ok(())
     }
 
     /// Becomes the stage of some of the `whole`'s ranges.
     #[inline(always)]
-    fn narrow(&mut self, whole: &Self, overlap: Overlap) {
+    fn narrow(&mut self, whole: &Self, overlap: Overlap, workers: &Workers) -> Result<()> {
         let Overlap { any, all } = whole.overlap.place(&overlap);
         let left = any.len() - all.len();
         let has_sandwich = !whole.change.of_sandwich.is_empty();
@@ -137,32 +149,35 @@ impl Stage {
             self.slopes.pick(&whole.slopes, &order);
         }
         for row in left..any.len() {
-            let pivot = self.add(row);
+            let scale = self.add(row);
             if has_sandwich {
-                self.differentiate(row, pivot);
+                self.differentiate(row, scale);
+            }
+            if (row - left + 1).is_multiple_of(ROWS_BETWEEN_CHECKS) {
+                workers.check()?;
             }
         }
         if left == 0 || all.is_empty() {
-            return;
+            return Ok(());
         }
         let (kept, added) = self.pending.matrices(left);
-        subtract_lines(kept, added, added);
+        subtract_lines(kept, added, added, workers)?;
         if has_sandwich {
             let (mut kept, slopes) = self.slopes.matrices(left);
-            subtract_lines(kept.rb_mut(), slopes, added);
-            subtract_lines(kept, added, slopes);
+            subtract_lines(kept.rb_mut(), slopes, added, workers)?;
+            subtract_lines(kept, added, slopes, workers)?;
         }
+        Ok(())
     }
 
     /// Adds a row to the solution, and takes its part out of the later lines. Its own line is divided
-    /// by the root of the pivot, which is returned.
+    /// by the root of the pivot. Returns that root's inverse.
     #[inline(always)]
     fn add(&mut self, row: usize) -> f64 {
         let Change { steps, squares, .. } = &mut self.change;
         let own = steps.len() + row;
         let (line, later) = self.pending.split_at(row);
-        let pivot = line[own];
-        let scale = pivot.sqrt().recip();
+        let scale = line[own].sqrt().recip();
         for entry in line.iter_mut() {
             *entry *= scale;
         }
@@ -172,17 +187,16 @@ impl Stage {
             *square += effect * effect;
         }
         subtract_line(later, line, &line[own + 1..]);
-        pivot
+        scale
     }
 
     /// The derivative of each step of `add`.
     #[inline(always)]
-    fn differentiate(&mut self, row: usize, pivot: f64) {
+    fn differentiate(&mut self, row: usize, scale: f64) {
         let own = self.pending.effects + row;
         let line = self.pending.line(row);
         let (slopes, later) = self.slopes.split_at(row);
-        let scale = pivot.sqrt().recip();
-        let rate = slopes[own] / pivot;
+        let rate = slopes[own] * scale * scale;
         for (slope, entry) in slopes.iter_mut().zip(line) {
             *slope = *slope * scale - 0.5 * rate * entry;
         }

@@ -82,15 +82,15 @@ fn less_product(sum: Entry, a: &Entry, b: &Entry) -> Entry {
 }
 
 impl SideBySide {
-    pub fn new(size: usize) -> Self {
-        Self {
+    pub fn new(size: usize, workers: &Workers) -> Result<Self> {
+        Ok(Self {
             size,
-            rows: vec![Entry::ZERO; place((size + 2).next_multiple_of(PANEL), 0)],
+            rows: workers.filled(Entry::ZERO, place((size + 2).next_multiple_of(PANEL), 0))?,
             pivots: vec![Pivot::default(); size],
             coef: vec![Entry::ZERO; size],
             explained: [Entry::ZERO; 2],
             contrast: [Entry::ZERO; 2],
-        }
+        })
     }
 
     /// Takes each system and its target from a padded triangle.

@@ -4,7 +4,7 @@ use super::equations::SideBySide;
 use super::panels::{Entry, Floats, Precision, Rounded, SYSTEMS, roots, with_size, write_lanes};
 use super::root::Root;
 use super::sandwiches::Sandwiches;
-use crate::error::Result;
+use crate::error::{Result, zeros};
 use crate::kernels::{Workers, vectorised};
 
 /// Leaves errors in float64 ten digits.
@@ -33,21 +33,27 @@ pub struct Found {
 }
 
 impl<Number: Precision> Room<Number> {
-    fn new(size: usize) -> Self {
-        Self { root: Root::new(size), vectors: vec![Number::ZERO; 2 * size] }
+    fn new(size: usize, workers: &Workers) -> Result<Self> {
+        Ok(Self { root: Root::new(size, workers)?, vectors: vec![Number::ZERO; 2 * size] })
     }
 }
 
 impl UnitErrors {
     /// Variances that will be subtracted from `need_every_digit`.
-    pub fn new(size: usize, has_sandwiches: bool, need_every_digit: bool) -> Self {
+    pub fn new(
+        size: usize,
+        has_sandwiches: bool,
+        need_every_digit: bool,
+        workers: &Workers,
+    ) -> Result<Self> {
         let found = Found {
             classical: vec![[0.0; SYSTEMS]; size],
             condition: [0.0; SYSTEMS],
-            null_vectors: vec![[0.0; SYSTEMS]; size * size],
-            sandwiches: has_sandwiches.then(|| Sandwiches::new(size)),
+            null_vectors: zeros(size * size)?,
+            sandwiches: has_sandwiches.then(|| Sandwiches::new(size, workers)).transpose()?,
         };
-        Self { rounded: (!need_every_digit).then(|| Room::new(size)), exact: None, found }
+        let rounded = (!need_every_digit).then(|| Room::new(size, workers)).transpose()?;
+        Ok(Self { rounded, exact: None, found })
     }
 
     /// Only the first `count` systems matter. No lane's errors depend on another's.
@@ -64,7 +70,10 @@ impl UnitErrors {
         }
         let is_accurate = |condition: &f64| *condition <= MOST_ROUNDED_CONDITION;
         if !found.condition[..count].iter().all(is_accurate) {
-            let room = exact.get_or_insert_with(|| Room::new(systems.size));
+            let room = match exact {
+                Some(room) => room,
+                None => exact.insert(Room::new(systems.size, workers)?),
+            };
             let wanted = found.condition.map(|own| f64::from(!is_accurate(&own)));
             vectorised(
                 #[inline(always)]

@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use faer::linalg::matmul::matmul;
 use faer::reborrow::IntoConst;
-use faer::{Accum, MatMut, MatRef, Par};
+use faer::{MatMut, MatRef};
 
 use super::further::Solutions;
-use crate::kernels::Block;
+use crate::error::Result;
+use crate::kernels::{Block, Workers, multiply, subtract_product};
 
 /// A line for each row: its effects, and then its products with all the rows.
 #[derive(Default)]
@@ -31,7 +31,8 @@ impl Pending {
         whitened: &Block,
         solutions: &Solutions,
         diagonal: impl ExactSizeIterator<Item = f64>,
-    ) {
+        workers: &Workers,
+    ) -> Result<()> {
         let rows = diagonal.len();
         self.make_room(rows, solutions.effects.columns());
         let Self { effects, stride, .. } = *self;
@@ -41,10 +42,11 @@ impl Pending {
         own.copy_from(solutions.effects.as_matrix().subrows(0, rows).transpose());
         let [left, right] =
             [whitened, &solutions.whitened].map(|own| own.as_matrix().subrows(0, rows));
-        matmul(products, Accum::Replace, left, right.transpose(), 1.0, Par::Seq);
+        multiply(products, left, right.transpose(), workers)?;
         for (i, entry) in diagonal.enumerate() {
             self.values[i * stride + effects + i] += entry;
         }
+        Ok(())
     }
 
     /// Becomes some of the `whole`'s rows, in this order among the lines and within each.
@@ -95,7 +97,12 @@ pub fn subtract_line(later: &mut [f64], line: &[f64], factors: &[f64]) {
 
 /// The same for several `lines` at once. The factors are the last entries of some `others`.
 #[inline(always)]
-pub fn subtract_lines(kept: MatMut<f64>, lines: MatRef<f64>, others: MatRef<f64>) {
+pub fn subtract_lines(
+    kept: MatMut<f64>,
+    lines: MatRef<f64>,
+    others: MatRef<f64>,
+    workers: &Workers,
+) -> Result<()> {
     let factors = others.subrows(others.nrows() - kept.ncols(), kept.ncols());
-    matmul(kept, Accum::Add, lines, factors.transpose(), -1.0, Par::Seq);
+    subtract_product(kept, lines, factors.transpose(), workers)
 }

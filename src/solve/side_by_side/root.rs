@@ -14,8 +14,8 @@ pub struct Root<Number> {
 }
 
 impl<Number: Precision> Root<Number> {
-    pub fn new(size: usize) -> Self {
-        Self { columns: vec![Number::ZERO; size.next_multiple_of(PANEL) * size] }
+    pub fn new(size: usize, workers: &Workers) -> Result<Self> {
+        Ok(Self { columns: workers.filled(Number::ZERO, size.next_multiple_of(PANEL) * size)? })
     }
 
     /// From its diagonal entry down.

@@ -19,12 +19,12 @@ pub struct Sandwiches {
 }
 
 impl Sandwiches {
-    pub(super) fn new(size: usize) -> Self {
-        Self {
-            middle: vec![Entry::ZERO; place(size.next_multiple_of(PANEL), 0)],
+    pub(super) fn new(size: usize, workers: &Workers) -> Result<Self> {
+        Ok(Self {
+            middle: workers.filled(Entry::ZERO, place(size.next_multiple_of(PANEL), 0))?,
             unit_errors: vec![[0.0; SYSTEMS]; size + 1],
             trace: [0.0; SYSTEMS],
-        }
+        })
     }
 
     /// Takes each B from a padded triangle.
