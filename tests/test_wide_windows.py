@@ -158,6 +158,14 @@ def test_windows_too_wide_to_solve_side_by_side_alone(rng):
         assert_least_squares(fits, end - 1, *part(slice(end - 230, end), X[:, 1:], y))
 
 
+def test_windows_of_hundreds_of_columns(rng):
+    X = rng.normal(size=(770, 520))
+    y = X.sum(axis=1) + rng.normal(size=770)
+    fits = Regressor().fit_rolling(X, y, 700)
+    for end in range(700, 771):
+        assert_least_squares(fits, end - 1, *part(slice(end - 700, end), X, y))
+
+
 def test_uneven_spans_of_time_within_groups_with_gaps(rng):
     X = rng.normal(size=(700, 16))
     y = X.sum(axis=1) + rng.normal(size=700)
