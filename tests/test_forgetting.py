@@ -479,3 +479,33 @@ def test_a_stopped_column_keeps_the_slope_of_its_own_rows(age):
     weighted = decays(old, 4) * old.b
     expected = weighted @ (old.y - intercept - slope * old.a) / (weighted @ old.b)
     assert_allclose(model.coef_[1], expected, 1e-8)
+
+
+@pytest.mark.filterwarnings("ignore::gradfit.RankWarning")
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("columns", [3, 15])
+@pytest.mark.parametrize("stop", range(300, 1600, 85))
+def test_windows_give_a_stopped_column_its_own_slope_and_then_none(stop, columns, fit_intercept):
+    rng = np.random.default_rng(stop)
+    X = rng.normal(size=(stop + 1500, columns))
+    X[stop:, 0] = 0
+    y = X.sum(axis=1) + rng.normal(size=len(X))
+    fits = Regressor(halflife=5, fit_intercept=fit_intercept).fit_rolling(X, y)
+    slopes = fits.coef[stop:, 0]
+    assert np.isnan(slopes[5 * 95 :]).all()
+    assert np.isfinite(fits.coef[stop:, 1:]).all()
+    weighted = 0.5 ** (np.arange(stop)[::-1] / 5) * X[:stop, 0]
+    for age in range(5 * 50, 5 * 95):
+        others = fits.intercept[stop + age] + X[:stop, 1:] @ fits.coef[stop + age, 1:]
+        expected = weighted @ (y[:stop] - others) / (weighted @ X[:stop, 0])
+        if age < 5 * 70 or not np.isnan(slopes[age]):
+            assert_allclose(slopes[age], expected, rtol=1e-9)
+
+
+def test_an_old_spike_does_not_stop_a_column_in_windows():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(700, 2))
+    X[50, 0] = 1e30
+    y = X @ [2, 3] + rng.normal(size=700)
+    fits = Regressor(halflife=5, fit_intercept=False).fit_rolling(X, y)
+    assert_allclose(fits.coef[400:600, 0], 2, rtol=1e-3)

@@ -92,6 +92,16 @@ impl<'a> General<'a> {
         Running::new(self.summed, self.survey.clock.is_some())
     }
 
+    /// Takes the levels and the numbers that have long stopped out of some sums that forget.
+    pub fn forget_faded(&self, sums: &mut Running) {
+        for category in &self.survey.columns.categories {
+            sums.forget_faded(category.columns.start + 1..category.columns.end + 1);
+        }
+        for number in &self.survey.columns.numbers {
+            sums.forget_if_stopped(number.column + 1);
+        }
+    }
+
     /// Makes a pass of its own over a fit's rows.
     pub fn gather(&self, fit: usize, span: Range<usize>, solved: &mut Solved) -> Result<()> {
         if let Some(clock) = &self.survey.clock {
@@ -122,6 +132,7 @@ impl<'a> General<'a> {
             reader.add(kept.start + rows.start..kept.start + rows.end, &mut sums);
         }
         sums.rows = span.len() as u64;
+        self.forget_faded(&mut sums);
         self.solve_sums(fit, &sums, reader.origin(), solved)
     }
 

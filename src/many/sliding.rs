@@ -113,8 +113,8 @@ fn slide(
             sums.join(earlier, &after);
             sums.rows = span.len() as u64;
             *penalty_factor = extents[cohort.start].span.len() as f64 / span.len() as f64;
-            for category in survey.columns.categories.iter().filter(|_| survey.clock.is_some()) {
-                sums.forget_faded(category.columns.start + 1..category.columns.end + 1);
+            if survey.clock.is_some() {
+                general.forget_faded(sums);
             }
         };
         queue.push(cohort.clone(), span.clone(), &reader, fill, solved)?;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::forgetting::{Ages, Decays, FAINT, Memory};
+use super::forgetting::{Ages, Decays, FAINT, Memory, STOPPED};
 use super::gather::centred;
 use super::passes::Sums;
 use super::{Layout, LevelSums, Link, Links, Moments, State, check_magnitude, owned_pairs};
@@ -175,6 +175,22 @@ impl Running {
         }
     }
 
+    /// Puts a column at its origin, if it has long stayed there. Its coefficient would rest on old rows
+    /// alone, of which the horizon leaves only some.
+    pub fn forget_if_stopped(&mut self, j: usize) {
+        let (once, twice) = self.sums.split_at_mut(row_start(self.size));
+        let entry =
+            |sums: &[Quad], i: usize, j: usize| sums[row_start(i) + j / LANES].hi[j % LANES];
+        let squares = entry(twice, j, j);
+        let weight = entry(twice, 0, 0);
+        let is_old = squares < STOPPED * (weight / entry(once, 0, 0)) * entry(once, j, j);
+        // An old spike also makes the squares old, but recent rows then still give the column a mean.
+        if is_old && entry(twice, j, 0).abs() <= (FAINT * weight).sqrt() * squares.sqrt() {
+            clear_column(once, self.size, j);
+            clear_column(twice, self.size - 1, j);
+        }
+    }
+
     /// A column's squared deviations from its mean.
     pub fn squares(&self, j: usize) -> f64 {
         (self.get(j, j) - self.get(j, 0) * (self.get(j, 0) / self.get(0, 0))).hi
@@ -265,9 +281,20 @@ impl Running {
     }
 }
 
+/// The run and the lane of an entry in a padded triangle.
+fn place(i: usize, j: usize) -> (usize, usize) {
+    (row_start(i.max(j)) + i.min(j) / LANES, i.min(j) % LANES)
+}
+
+fn clear_column(sums: &mut [Quad], size: usize, column: usize) {
+    for j in 0..size {
+        let (run, lane) = place(column, j);
+        sums[run].set(lane, TwoWord::ZERO);
+    }
+}
+
 /// Adds one dummy of a padded triangle to another of its category, and leaves it 0.
 fn merge_levels(sums: &mut [Quad], size: usize, from: usize, into: usize) {
-    let place = |i: usize, j: usize| (row_start(i.max(j)) + i.min(j) / LANES, i.min(j) % LANES);
     for j in (0..size).filter(|&j| j != into) {
         let (run, lane) = place(from, j);
         let product = sums[run].lane(lane);
