@@ -66,7 +66,7 @@ OTHER_SWITCHES = [
 # Rows, columns and a window. A column crosses these.
 WINDOW_SWITCHES = [
     ("windows alone to together", 100_000, 13, 260),
-    ("few windows together to alone", 1062, 511, 1000),
+    ("few windows together to alone", 1019, 503, 1000),
 ]
 Fits = dict[str, list[Callable[[], Any]]]
 

@@ -37,6 +37,7 @@ def test_a_short_table_needs_no_memory_for_moments(run_python):
 
 TALL = "X = rng.normal(size=(600_000, 2)); y, by = X[:, 0] + 1, np.arange(600_000) // 5"
 WIDE = "X = rng.normal(size=(1500, 700)); y = rng.normal(size=1500)"
+WINDOWS = "X = rng.normal(size=(1500, 250)); y = rng.normal(size=1500)"
 COLLINEAR = WIDE + "; X[:, 0] = X[:, 1] + 1e-8 * X[:, 0]"
 TARGETS = "X, y = rng.normal(size=(300, 40)), rng.normal(size=(300, 2000))"
 LEVELS = "y = rng.normal(size=10**5); X = {'x': y**2, 'id': [f'a{i // 2}' for i in range(10**5)]}"
@@ -53,6 +54,8 @@ NETWORK = (
         (TALL, "model.fit_rolling(X, y, 5, by=by)"),
         (TALL + "; fits = Regressor(n_jobs=1).fit_groups(X, y, by)", "fits.predict(X, by)"),
         (TALL, "model.fit_rolling(X, y, None)"),
+        (WINDOWS, "model.fit_rolling(X, y, 400)"),
+        (WINDOWS, "model.set_params(halflife=200).fit_rolling(X, y, 400)"),
         *((rows, "pickle.dumps(model)") for rows in (WIDE, LEVELS)),
         *((rows, "pickle.loads(saved)") for rows in (WIDE, LEVELS)),
         *((rows, "model.merge(model).coef_") for rows in (WIDE, LEVELS)),
@@ -70,6 +73,7 @@ NETWORK = (
     ids=lambda code: {
         TALL: "tall",
         WIDE: "wide",
+        WINDOWS: "windows",
         LEVELS: "levels",
         COLLINEAR: "collinear",
         TARGETS: "targets",

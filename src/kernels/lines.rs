@@ -9,10 +9,16 @@ use super::Prefetch;
 /// The vectors of each column that are taken together.
 pub(super) const DEPTH: usize = 4;
 
+/// The values that are loaded at once from a row.
+pub(super) const LOADED_COLUMNS: usize = 4;
+
 pub enum Lines<'a> {
     Columns(Vec<&'a [f64]>),
     /// All but the last column by row, and then the last.
-    Rows(&'a [f64], &'a [f64]),
+    Rows {
+        by_row: &'a [f64],
+        last: &'a [f64],
+    },
 }
 
 impl Lines<'_> {
@@ -21,9 +27,11 @@ impl Lines<'_> {
         let mut spans = Prefetch::default();
         match self {
             Self::Columns(columns) => {
-                columns.iter().for_each(|column| spans.push(&column[rows.clone()]));
+                for column in columns {
+                    spans.push(&column[rows.clone()]);
+                }
             }
-            Self::Rows(by_row, last) => {
+            Self::Rows { by_row, last } => {
                 spans.push(&by_row[rows.start * (width - 1)..rows.end * (width - 1)]);
                 spans.push(&last[rows]);
             }
@@ -47,10 +55,10 @@ impl Lines<'_> {
                     *out = vectors::<S>(column, row);
                 }
             }
-            Self::Rows(by_row, last) => {
+            Self::Rows { by_row, last } => {
                 let stride = width - 1;
                 let by_row = &by_row[row * stride + first..];
-                let by_row = &by_row[..(DEPTH * S::F64_LANES - 1) * stride + 4];
+                let by_row = &by_row[..(DEPTH * S::F64_LANES - 1) * stride + LOADED_COLUMNS];
                 for k in 0..DEPTH {
                     let columns = four_columns(simd, &by_row[k * S::F64_LANES * stride..], stride);
                     for i in 0..N {
@@ -75,7 +83,7 @@ fn vectors<S: Simd>(column: &[f64], row: usize) -> [S::f64s; DEPTH] {
 #[inline(always)]
 #[allow(unsafe_code)]
 fn four_columns<S: Simd>(simd: S, by_row: &[f64], stride: usize) -> [S::f64s; 4] {
-    let by_row = &by_row[..(S::F64_LANES - 1) * stride + 4];
+    let by_row = &by_row[..(S::F64_LANES - 1) * stride + LOADED_COLUMNS];
     // SAFETY: vectors of 8 and 4 lanes exist only on the paths for AVX-512 and AVX2.
     // The slice holds four values from the start of each lane's row.
     #[cfg(target_arch = "x86_64")]

@@ -29,6 +29,7 @@ mod simd;
 mod slivers;
 mod sparse_cholesky;
 mod sums;
+mod tracks;
 #[cfg(target_arch = "x86_64")]
 mod transpose;
 mod triangle;

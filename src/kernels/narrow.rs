@@ -8,8 +8,8 @@ use std::ops::Range;
 
 use pulp::{Simd, WithSimd};
 
-use super::lines::{DEPTH, Lines};
-use super::prefetch::Tracks;
+use super::lines::{DEPTH, LOADED_COLUMNS, Lines};
+use super::tracks::{StepTracks, tracks};
 use super::{Aligned, Block, Prefetch, SimdPath, Triangle};
 
 /// Of all the columns together.
@@ -30,18 +30,8 @@ pub struct Narrow {
 }
 
 /// The columns that fill half the registers. Each load of another then serves so many products.
-const fn group_size<S: Simd>() -> usize {
-    if S::REGISTER_COUNT >= 32 { 4 } else { 2 }
-}
-
-struct GroupSize;
-
-impl WithSimd for GroupSize {
-    type Output = usize;
-
-    fn with_simd<S: Simd>(self, _: S) -> usize {
-        group_size::<S>()
-    }
+const fn group_size(registers: usize) -> usize {
+    if registers >= 32 { 4 } else { 2 }
 }
 
 /// The first group is the short one, since it has no earlier columns to load.
@@ -53,8 +43,8 @@ impl Narrow {
     /// With more columns, tiles are quicker.
     const WIDTHS: Range<usize> = 2..66;
     pub const BLOCK_ROWS: usize = 512;
-    /// Four values are loaded at once from each row, so this many rows must follow those that are added.
-    pub const SPARE_ROWS: usize = 4;
+    /// A load may reach past its row, so this many rows must follow those that are added.
+    pub const SPARE_ROWS: usize = LOADED_COLUMNS;
 
     pub fn suits(leading: usize, trailing: usize) -> bool {
         /// Their products with each other are wasted.
@@ -64,8 +54,9 @@ impl Narrow {
 
     pub fn new(path: SimdPath, width: usize) -> Self {
         let lanes = path.lanes();
-        let vectors: usize =
-            groups(width, path.run(GroupSize)).map(|group| group.len() * (group.end + 1)).sum();
+        let vectors: usize = groups(width, group_size(path.registers()))
+            .map(|group| group.len() * (group.end + 1))
+            .sum();
         let [totals, sums] = [(); 2].map(|()| Aligned::zeros(vectors * lanes));
         Self { path, width, totals, sums, steps: 0, values: Aligned::zeros(width * DEPTH * lanes) }
     }
@@ -91,7 +82,7 @@ impl Narrow {
         let mut total = Triangle::zeros(leading, self.width + 1);
         total[(0, 0)].hi = rows as f64;
         let mut vectors = self.totals.get().chunks(self.path.lanes());
-        for group in groups(self.width, self.path.run(GroupSize)) {
+        for group in groups(self.width, group_size(self.path.registers())) {
             for j in 0..=group.end {
                 for (i, vector) in (group.start + 1..=group.end).zip(&mut vectors) {
                     if total.holds(i, j) {
@@ -143,7 +134,7 @@ impl NarrowKernel<'_> {
         let whole = width / SIZE;
         // There is a fetch for each column, and for each pair of whole groups.
         let slots = width + whole * whole.saturating_sub(1) / 2;
-        let tracks = ahead.tracks(rows.len(), slots, size_of::<[S::f64s; DEPTH]>());
+        let tracks = tracks(ahead, rows.len(), slots, size_of::<[S::f64s; DEPTH]>());
         let mut tracks = tracks.chunks(slots).cycle();
         for (count, row) in rows.enumerate() {
             let values = S::as_mut_simd_f64s(narrow.values.get_mut()).0.as_chunks_mut().0;
@@ -154,7 +145,10 @@ impl NarrowKernel<'_> {
                 origin: &origin[..width],
                 values: &mut values[..width],
                 sums: S::as_mut_simd_f64s(narrow.sums.get_mut()).0,
-                tracks: Tracks { left: tracks.next().unwrap_or_default(), step: count + lead },
+                tracks: StepTracks {
+                    unfetched: tracks.next().unwrap_or_default(),
+                    step: count + lead,
+                },
             };
             match short {
                 1 => step.add_group::<1>(0),
@@ -172,6 +166,7 @@ impl NarrowKernel<'_> {
             for group in 6..whole {
                 step.add_group::<SIZE>(short + SIZE * group);
             }
+            debug_assert!(step.tracks.unfetched.is_empty(), "a slot was miscounted");
             narrow.steps += 1;
             if narrow.steps.is_multiple_of(STEPS_PER_CARRY) {
                 narrow.carry();
@@ -190,7 +185,7 @@ impl<const WIDTH: usize> WithSimd for OfWidth<'_, WIDTH> {
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
         let width = if WIDTH == ANY_WIDTH { self.0.narrow.width } else { WIDTH };
-        if group_size::<S>() == 4 {
+        if group_size(S::REGISTER_COUNT) == 4 {
             self.0.add::<S, 4>(simd, width);
         } else {
             self.0.add::<S, 2>(simd, width);
@@ -205,9 +200,9 @@ struct Step<'a, S: Simd> {
     row: usize,
     origin: &'a [f64],
     values: &'a mut [[S::f64s; DEPTH]],
-    /// Those of the groups to come.
+    /// Each group takes its own off the front.
     sums: &'a mut [S::f64s],
-    tracks: Tracks<'a>,
+    tracks: StepTracks<'a>,
 }
 
 impl<S: Simd> Step<'_, S> {
@@ -291,7 +286,7 @@ mod tests {
             for path in SimdPath::available() {
                 let mut narrow = Narrow::new(path, width);
                 narrow.add_block(&block, &Prefetch::default());
-                narrow.add(&Lines::Rows(&by_row, &last), 0..ROWS, &origin);
+                narrow.add(&Lines::Rows { by_row: &by_row, last: &last }, 0..ROWS, &origin);
                 narrow.finish(2 * ROWS, width).update(|i, j, value| {
                     let expected = match (i, j) {
                         (0, _) => ROWS as f64,

@@ -38,26 +38,12 @@ impl Prefetch {
         self.due = 0;
     }
 
-    /// For a kernel that can't afford `tick`: in each of its steps, it has `slots` to fetch so many bytes.
-    /// The steps take that many tracks at a time, and start again when there are no more.
-    pub(super) fn tracks(&self, steps: usize, slots: usize, bytes: usize) -> Vec<Track> {
-        let is_scattered = self.spans.len() > slots;
-        let mut tracks = Vec::with_capacity(slots);
-        for span in &self.spans {
-            if is_scattered {
-                tracks.extend(
-                    whole_lines(span).step_by(bytes).map(|first| Track { first, stride: 0 }),
-                );
-            } else {
-                // A step fetches the lines that begin within it.
-                let stride = span.len() / steps.max(1);
-                let firsts =
-                    (span.start + LINE_BYTES - 1..).step_by(bytes).take(stride.div_ceil(bytes));
-                tracks.extend(firsts.map(|first| Track { first, stride }));
-            }
-        }
-        let count = if is_scattered { slots * steps } else { slots };
-        (0..count).filter_map(|i| tracks.get(i * tracks.len() / count).copied()).collect()
+    pub fn is_one_span(&self) -> bool {
+        self.spans.len() == 1
+    }
+
+    pub(super) fn spans(&self) -> &[Range<usize>] {
+        &self.spans
     }
 
     #[inline(always)]
@@ -76,32 +62,8 @@ impl Prefetch {
 }
 
 #[inline(always)]
-fn whole_lines(span: &Range<usize>) -> Range<usize> {
+pub(super) fn whole_lines(span: &Range<usize>) -> Range<usize> {
     span.start / LINE_BYTES * LINE_BYTES..span.end
-}
-
-/// An address to fetch from, which moves on with each step of a kernel.
-#[derive(Clone, Copy)]
-pub(super) struct Track {
-    first: usize,
-    stride: usize,
-}
-
-/// Those that one step has still to fetch.
-pub(super) struct Tracks<'a> {
-    pub left: &'a [Track],
-    pub step: usize,
-}
-
-impl Tracks<'_> {
-    #[inline(always)]
-    pub fn fetch_next(&mut self, bytes: usize) {
-        if let Some(track) = self.left.split_off_first() {
-            for line in (0..bytes).step_by(LINE_BYTES) {
-                fetch_near(track.first + self.step * track.stride + line);
-            }
-        }
-    }
 }
 
 /// How many rows ahead a slot is fetched.

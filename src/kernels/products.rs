@@ -49,7 +49,7 @@ impl Products {
                 squares: vec![0.0; columns - leading],
             }
         } else {
-            let size = path.run(TileSize);
+            let size = tile_size(path.registers());
             let lanes = path.lanes();
             let corners = Triangle::zeros(leading, columns).tiles(size, BAND);
             let sums = Aligned::zeros(corners.len() * size * size * lanes);
@@ -129,18 +129,8 @@ impl WithSimd for Dot<'_> {
 }
 
 /// The side of the largest square tile whose sums and operands fit the registers.
-const fn tile_size<S: Simd>() -> usize {
-    if S::REGISTER_COUNT >= 32 { 4 } else { 3 }
-}
-
-struct TileSize;
-
-impl WithSimd for TileSize {
-    type Output = usize;
-
-    fn with_simd<S: Simd>(self, _: S) -> usize {
-        tile_size::<S>()
-    }
+const fn tile_size(registers: usize) -> usize {
+    if registers >= 32 { 4 } else { 3 }
 }
 
 struct Tiles<'a> {
@@ -155,7 +145,11 @@ impl WithSimd for Tiles<'_> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        if tile_size::<S>() == 4 { self.run::<S, 4>(simd) } else { self.run::<S, 3>(simd) }
+        if tile_size(S::REGISTER_COUNT) == 4 {
+            self.run::<S, 4>(simd)
+        } else {
+            self.run::<S, 3>(simd)
+        }
     }
 }
 

@@ -52,20 +52,31 @@ impl SimdPath {
     }
 
     pub(super) fn lanes(self) -> usize {
-        struct Count;
-        impl WithSimd for Count {
-            type Output = usize;
+        self.run(Measure).lanes
+    }
 
-            fn with_simd<S: Simd>(self, _: S) -> usize {
-                S::F64_LANES
-            }
-        }
-        self.run(Count)
+    pub(super) fn registers(self) -> usize {
+        self.run(Measure).registers
     }
 
     #[cfg(target_arch = "x86_64")]
     pub(super) fn has_avx2(self) -> bool {
         matches!(self.arch, Arch::V3(_) | Arch::V4(_))
+    }
+}
+
+struct Sizes {
+    lanes: usize,
+    registers: usize,
+}
+
+struct Measure;
+
+impl WithSimd for Measure {
+    type Output = Sizes;
+
+    fn with_simd<S: Simd>(self, _: S) -> Sizes {
+        Sizes { lanes: S::F64_LANES, registers: S::REGISTER_COUNT }
     }
 }
 

@@ -52,6 +52,16 @@ impl Limits {
         }
     }
 
+    /// What a job of cohorts needs beyond one of single windows.
+    pub fn working_bytes(self, forgets: bool) -> usize {
+        /// For each pair of columns: eight sums, factors and inverses in two words, and one fringe's solutions.
+        const BYTES_PER_PAIR: usize = 600;
+        /// The second sums, and their sandwiches.
+        const MORE_TO_FORGET: usize = 500;
+        let per_pair = BYTES_PER_PAIR + if forgets { MORE_TO_FORGET } else { 0 };
+        per_pair * self.most_fringe.pow(2)
+    }
+
     pub fn alone(self) -> Self {
         Self { most_fringe: 0, ..self }
     }

@@ -23,7 +23,7 @@ use crate::state::Reader;
 
 /// Each is at most a few milliseconds' work, after which an interrupt is looked for.
 const WINDOWS_BETWEEN_CHECKS: usize = 256;
-/// With those that wait in the queue. Cohorts bring more.
+/// With those that wait in the queue. A cohort may exceed it.
 pub const USUAL_UNDELIVERED: usize = WINDOWS_BETWEEN_CHECKS + SYSTEMS;
 
 /// Takes the windows that are solved so far, while they are still in cache.
@@ -108,7 +108,7 @@ fn slide(
         }
         add_rows(end..span.end, &mut after, &mut reader, workers)?;
         end = span.end;
-        let earlier = before.starting_at(span.start, &mut reader);
+        let earlier = before.starting_at(span.start, &mut reader, workers)?;
         let fill = |SummedFit { sums, penalty_factor, .. }: &mut SummedFit| {
             sums.join(earlier, &after);
             sums.rows = span.len() as u64;

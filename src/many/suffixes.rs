@@ -47,13 +47,12 @@ impl Suffixes {
             require_memory(count.saturating_sub(kept.len()) * sums.bytes())?;
             while kept.len() < count {
                 kept.push(sums.clone());
-                if kept.len().is_multiple_of(BYTES_BETWEEN_CHECKS / sums.bytes() + 1) {
-                    workers.check()?;
-                }
+                check_after(kept.len(), sums, workers)?;
             }
         }
         for stride in (0..strides).rev() {
             self.marks[stride].copy_from(sums);
+            check_after(stride + 1, sums, workers)?;
             if stride > 0 {
                 let first = stride * self.stride;
                 let last = (first + self.stride).min(count - 1);
@@ -66,7 +65,12 @@ impl Suffixes {
     }
 
     /// No start comes before the one that was last asked for.
-    pub fn starting_at(&mut self, start: usize, reader: &mut Reader) -> &Running {
+    pub fn starting_at(
+        &mut self,
+        start: usize,
+        reader: &mut Reader,
+        workers: &Workers,
+    ) -> Result<&Running> {
         while self.starts[self.current] < start {
             self.current += 1;
         }
@@ -79,11 +83,23 @@ impl Suffixes {
             for i in (0..count).rev() {
                 let (own, later) = self.near.split_at_mut(i + 1);
                 own[i].copy_from(&later[0]);
-                reader.add(self.starts[first + i]..self.starts[first + i + 1], &mut own[i]);
+                add_rows(
+                    self.starts[first + i]..self.starts[first + i + 1],
+                    &mut own[i],
+                    reader,
+                    workers,
+                )?;
+                check_after(i + 1, &own[i], workers)?;
             }
         }
-        &self.near[self.current - self.in_use.start]
+        Ok(&self.near[self.current - self.in_use.start])
     }
+}
+
+/// Looks for an interrupt now and then, as a `count` of such sums goes by.
+fn check_after(count: usize, sums: &Running, workers: &Workers) -> Result<()> {
+    let bytes = sums.bytes();
+    if count * bytes % BYTES_BETWEEN_CHECKS < bytes { workers.check() } else { Ok(()) }
 }
 
 /// Adds many rows, with a look for an interrupt between them.
@@ -93,11 +109,13 @@ pub fn add_rows(
     reader: &mut Reader,
     workers: &Workers,
 ) -> Result<()> {
+    if rows.len() * sums.bytes() <= BYTES_BETWEEN_CHECKS {
+        reader.add(rows, sums);
+        return Ok(());
+    }
     let step = (BYTES_BETWEEN_CHECKS / sums.bytes() + 1).next_multiple_of(Block::ROW_MULTIPLE);
     for first in rows.clone().step_by(step) {
-        if rows.len() > step {
-            workers.check()?;
-        }
+        workers.check()?;
         reader.add(first..rows.end.min(first + step), sums);
     }
     Ok(())

@@ -31,9 +31,6 @@ const PRODUCTS_PER_READ: usize = 8;
 const JOB_PER_START: usize = 4;
 /// However long the windows are, there are this many jobs for the threads to share.
 const FEWEST_JOBS: usize = 8;
-/// A job takes as much memory as so many passes of a fit.
-const PASSES_OF_WINDOWS: usize = 2;
-const PASSES_OF_COHORTS: usize = 7;
 
 /// The batch's groups, if any, are the columns of `by`.
 pub fn fit_rolling(
@@ -77,10 +74,11 @@ pub fn fit_rolling(
         job_rows = job_rows.max(SYSTEMS * limits.most_fringe);
     }
     let summed = 2 + if by_sums { columns.width } else { columns.numbers.len() };
-    let passes =
-        if by_sums && limits.most_fringe > 0 { PASSES_OF_COHORTS } else { PASSES_OF_WINDOWS };
-    let threads = workers.threads().min(chunks(extents.len(), job_rows).len());
-    require_memory(passes * Moments::working_bytes(summed, summed, 1) * threads)?;
+    let mut job_bytes = 2 * Moments::working_bytes(summed, summed, 1);
+    if by_sums {
+        job_bytes += limits.working_bytes(forgets);
+    }
+    require_memory(job_bytes * workers.threads().min(chunks(extents.len(), job_rows).len()))?;
     let new = &RowsToPredict::new(&batch.x, &survey.schema, columns, rolling.unseen);
     General::for_each_target(&survey, order, workers, |target, general| {
         let shared = Mutex::new(&mut fits);

@@ -15,10 +15,10 @@ const FEWEST_THIN_COLUMNS: usize = 64;
 const COST_OF_LEVEL: usize = 20_000;
 /// With more columns, a system is long enough to be worth a solver of its own.
 const MOST_SIDE_BY_SIDE: usize = 160;
-/// With fewer, a window is as quick to factor as to update. With more, no fit has a factor.
+/// With fewer, a window is as quick to factor as to update. With more, a table is wide.
 const SHARING_COLUMNS: RangeInclusive<usize> = 14..=MOST_COLUMNS;
-/// One solve side by side takes as long as the general solver does over a window for every so many columns.
-const COLUMNS_PER_WINDOW: usize = 8;
+/// With less than one window for every so many columns, the general solver is quicker than one solve side by side.
+const COLUMNS_PER_WINDOW: usize = 24;
 /// With more values than this, a group is quicker by a pass of its own...
 const MOST_RUNNING: usize = 6000;
 /// ...and so it is with more products, if that pass spares it some dummies.

@@ -68,10 +68,6 @@ impl<'a> Dense<'a> {
         views.collect()
     }
 
-    pub(super) fn is_one_view(&self) -> bool {
-        self.strips.len() == 1
-    }
-
     fn strip_of(&self, column: usize) -> &Strip<'a> {
         &self.strips[self.strips.partition_point(|strip| strip.columns.end <= column)]
     }

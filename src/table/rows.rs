@@ -228,7 +228,9 @@ impl<'a> Rows<'a> {
         });
         match (columns.collect(), &views[..]) {
             (Some(columns), _) => Some(Lines::Columns(columns)),
-            (None, [x, y]) if y.ncols() == 1 => Some(Lines::Rows(x.to_slice()?, y.to_slice()?)),
+            (None, [x, y]) if y.ncols() == 1 => {
+                Some(Lines::Rows { by_row: x.to_slice()?, last: y.to_slice()? })
+            }
             _ => None,
         }
     }
@@ -374,9 +376,10 @@ impl<'a> Rows<'a> {
             return;
         }
         if let Some(picked) = self.picked {
-            if self.features() >= FEWEST_FEATURES_TO_PREFETCH
-                && matches!(self.x.storage, Storage::Dense(ref x) if x.is_one_view())
-            {
+            // A row that lies in pieces costs more to queue than to wait for.
+            let mut of_one_row = Prefetch::default();
+            self.x.prefetch(0..1, &mut of_one_row);
+            if self.features() >= FEWEST_FEATURES_TO_PREFETCH && of_one_row.is_one_span() {
                 picked[next].iter().rev().for_each(|&row| self.x.prefetch(row..row + 1, ahead));
             }
             return;
