@@ -19,7 +19,7 @@ SWITCHES = [
     ("two words to float64", 1489, 10, "row"),
     ("two words to float64", 1250, 1000, "row"),
     ("one thread to several", 49_241, 10, "row"),
-    ("narrow kernel to tiles", 100_000, 64, "column"),
+    ("narrow kernel to tiles", 100_000, 48, "column"),
     ("tiles to slivers", 50_000, 127, "column"),
     ("small to short", 15, 24, "column"),
     ("small to short", 45, 24, "column"),

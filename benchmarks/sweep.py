@@ -13,7 +13,7 @@ from . import limit
 from .bench import Bench
 from .data import normal
 from .layouts import fit
-from .report import Report, count, duration, ratio, table
+from .report import SPEED, Report, count, duration, ratio, table
 from .timing import best_time
 
 ROWS = [100, 1000, 10_000, 100_000, 1_000_000, 10_000_000]
@@ -32,8 +32,8 @@ COLUMNS = [
     24,
     32,
     48,
+    49,
     64,
-    65,
     100,
     127,
     128,
@@ -42,6 +42,8 @@ COLUMNS = [
     500,
     1000,
 ]
+# Here a read and the arithmetic take about as long, so the limit is hardest to meet.
+BALANCED_COLUMNS = range(10, 49)
 MOST_VALUES = 100_000_000
 
 
@@ -53,6 +55,7 @@ def run(bench: Bench) -> Report:
     bench.let_threads_idle()
 
     lines = []
+    multiples = {}
     for columns in sorted(set(map(bench.columns, COLUMNS))):
         times = {}
         for rows in (rows for rows in row_counts if rows * columns <= len(values)):
@@ -65,11 +68,13 @@ def run(bench: Bench) -> Report:
         flat = X.ravel()[: X.size // 2 * 2].reshape(2, -1)
         read, ours = bench.race(partial(np.dot, *flat), partial(fit, X, y))
         here = limit.Limit(flat.nbytes / read.seconds, machine_limit.operations_per_second)
-        multiple = ours.seconds / here.seconds(tallest, columns)
+        multiple = multiples[columns] = ours.seconds / here.seconds(tallest, columns)
         growth = max(after / before for before, after in pairwise(times.values()))
         cells = [duration(times[rows]) if rows in times else "" for rows in row_counts]
         lines.append([f"{columns:,}", ratio(multiple), ratio(growth), *cells])
 
     header = ["columns", "tallest over the limit", "steepest rise"]
     header += [f"{count(rows)} rows" for rows in row_counts]
-    return Report(f"{table(header, lines)}\n\n{machine_limit}")
+    balanced = [multiples[bench.columns(own)] for own in COLUMNS if own in BALANCED_COLUMNS]
+    span = f"{ratio(min(balanced))} to {ratio(max(balanced))}"
+    return Report(f"{table(header, lines)}\n\n{machine_limit}", {(SPEED, "sweep"): span})

@@ -1,10 +1,6 @@
 //! Columns of float64 that a kernel reads in place.
 
-use std::ops::Range;
-
 use pulp::Simd;
-
-use super::Prefetch;
 
 /// The vectors of each column that are taken together.
 pub(super) const DEPTH: usize = 4;
@@ -22,23 +18,6 @@ pub enum Lines<'a> {
 }
 
 impl Lines<'_> {
-    /// Where some rows lie.
-    pub(super) fn spans(&self, rows: Range<usize>, width: usize) -> Prefetch {
-        let mut spans = Prefetch::default();
-        match self {
-            Self::Columns(columns) => {
-                for column in columns {
-                    spans.push(&column[rows.clone()]);
-                }
-            }
-            Self::Rows { by_row, last } => {
-                spans.push(&by_row[rows.start * (width - 1)..rows.end * (width - 1)]);
-                spans.push(&last[rows]);
-            }
-        }
-        spans
-    }
-
     /// `N` of the columns from `first` on, and `DEPTH` vectors of each from `row` on.
     #[inline(always)]
     pub(super) fn load<S: Simd, const N: usize>(

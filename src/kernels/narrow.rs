@@ -9,11 +9,9 @@ use std::ops::Range;
 use pulp::{Simd, WithSimd};
 
 use super::lines::{DEPTH, LOADED_COLUMNS, Lines};
-use super::tracks::{StepTracks, tracks};
+use super::tracks::Track;
 use super::{Aligned, Block, Prefetch, SimdPath, Triangle};
 
-/// Of all the columns together.
-const AHEAD_BYTES: usize = 12288;
 /// Short sums keep the rounding small. Carrying them this often costs a twentieth of the time.
 const STEPS_PER_CARRY: usize = 32;
 
@@ -40,8 +38,8 @@ fn groups(width: usize, size: usize) -> impl Iterator<Item = Range<usize>> {
 }
 
 impl Narrow {
-    /// With more columns, tiles are quicker.
-    const WIDTHS: Range<usize> = 2..66;
+    /// With more columns, reading in place saves little, and tiles are quicker for a block.
+    const WIDTHS: Range<usize> = 2..50;
     pub const BLOCK_ROWS: usize = 512;
     /// A load may reach past its row, so this many rows must follow those that are added.
     pub const SPARE_ROWS: usize = LOADED_COLUMNS;
@@ -63,17 +61,15 @@ impl Narrow {
 
     /// Adds some rows less the origin. Their count is a multiple of `Block::ROW_MULTIPLE`.
     pub fn add(&mut self, lines: &Lines, rows: Range<usize>, origin: &[f64]) {
-        let ahead = &lines.spans(rows.clone(), self.width);
-        let step_bytes = self.width * DEPTH * self.path.lanes() * size_of::<f64>();
-        let lead = AHEAD_BYTES.div_ceil(step_bytes);
-        NarrowKernel { narrow: self, lines, rows, origin, ahead, lead }.run();
+        NarrowKernel { narrow: self, lines, rows, origin, ahead: None }.run();
     }
 
     /// Adds a block's columns after its first.
-    pub fn add_block(&mut self, block: &Block, ahead: &Prefetch) {
+    pub fn add_block(&mut self, block: &Block, ahead: &mut Prefetch) {
         let lines = &Lines::Columns((1..block.columns()).map(|j| block.column(j)).collect());
         let origin = &[0.0; Self::WIDTHS.end];
-        NarrowKernel { narrow: self, lines, rows: 0..block.rows(), origin, ahead, lead: 0 }.run();
+        NarrowKernel { narrow: self, lines, rows: 0..block.rows(), origin, ahead: Some(ahead) }
+            .run();
     }
 
     /// The products of a column of ones and then these columns.
@@ -107,9 +103,8 @@ struct NarrowKernel<'a> {
     lines: &'a Lines<'a>,
     rows: Range<usize>,
     origin: &'a [f64],
-    /// What to fetch meanwhile, and how many steps early.
-    ahead: &'a Prefetch,
-    lead: usize,
+    /// What to fetch meanwhile, if not the later rows of the `lines`.
+    ahead: Option<&'a mut Prefetch>,
 }
 
 impl NarrowKernel<'_> {
@@ -128,15 +123,18 @@ impl NarrowKernel<'_> {
 
     #[inline(always)]
     fn add<S: Simd, const SIZE: usize>(self, simd: S, width: usize) {
-        let Self { narrow, lines, rows, origin, ahead, lead } = self;
+        let Self { narrow, lines, rows, origin, ahead } = self;
         let rows = rows.step_by(DEPTH * S::F64_LANES);
         let short = width % SIZE;
         let whole = width / SIZE;
-        // There is a fetch for each column, and for each pair of whole groups.
-        let slots = width + whole * whole.saturating_sub(1) / 2;
-        let tracks = tracks(ahead, rows.len(), slots, size_of::<[S::f64s; DEPTH]>());
-        let mut tracks = tracks.chunks(slots).cycle();
-        for (count, row) in rows.enumerate() {
+        let pairs = whole * whole.saturating_sub(1) / 2;
+        // A track is fetched for each column, and for each pair of whole groups.
+        let slots = if ahead.is_none() { width + pairs } else { 0 };
+        let tracks = Track::all(lines, width, DEPTH * S::F64_LANES, slots);
+        let mut none = Prefetch::default();
+        let ahead = ahead.unwrap_or(&mut none);
+        ahead.pace_over(rows.len() * (width.div_ceil(SIZE) + pairs));
+        for row in rows {
             let values = S::as_mut_simd_f64s(narrow.values.get_mut()).0.as_chunks_mut().0;
             let mut step = Step {
                 simd,
@@ -145,10 +143,8 @@ impl NarrowKernel<'_> {
                 origin: &origin[..width],
                 values: &mut values[..width],
                 sums: S::as_mut_simd_f64s(narrow.sums.get_mut()).0,
-                tracks: StepTracks {
-                    unfetched: tracks.next().unwrap_or_default(),
-                    step: count + lead,
-                },
+                tracks: &tracks,
+                ahead,
             };
             match short {
                 1 => step.add_group::<1>(0),
@@ -166,7 +162,7 @@ impl NarrowKernel<'_> {
             for group in 6..whole {
                 step.add_group::<SIZE>(short + SIZE * group);
             }
-            debug_assert!(step.tracks.unfetched.is_empty(), "a slot was miscounted");
+            debug_assert!(step.tracks.is_empty(), "a slot was miscounted");
             narrow.steps += 1;
             if narrow.steps.is_multiple_of(STEPS_PER_CARRY) {
                 narrow.carry();
@@ -202,7 +198,8 @@ struct Step<'a, S: Simd> {
     values: &'a mut [[S::f64s; DEPTH]],
     /// Each group takes its own off the front.
     sums: &'a mut [S::f64s],
-    tracks: StepTracks<'a>,
+    tracks: &'a [Track],
+    ahead: &'a mut Prefetch,
 }
 
 impl<S: Simd> Step<'_, S> {
@@ -218,6 +215,7 @@ impl<S: Simd> Step<'_, S> {
         let (earlier, values) = self.values[..first + N].split_at_mut(first);
         let origin = &self.origin[first..][..N];
 
+        self.ahead.tick();
         let mut own = self.lines.load::<S, N>(simd, self.row, first, self.origin.len());
         for i in 0..N {
             for value in &mut own[i] {
@@ -229,7 +227,7 @@ impl<S: Simd> Step<'_, S> {
             with_ones[i] = simd.add_f64s(with_ones[i], sum);
         }
         for j in 0..N {
-            self.tracks.fetch_next(size_of::<[S::f64s; DEPTH]>());
+            fetch_next::<S>(&mut self.tracks, self.row);
             add_products(simd, &mut with_own[j], &own, j, own[j]);
         }
 
@@ -239,11 +237,19 @@ impl<S: Simd> Step<'_, S> {
             add_products(simd, sums, &own, 0, other);
         }
         for (others, sums) in whole.iter().zip(with_whole) {
-            self.tracks.fetch_next(size_of::<[S::f64s; DEPTH]>());
+            self.ahead.tick();
+            fetch_next::<S>(&mut self.tracks, self.row);
             for j in 0..N {
                 add_products(simd, &mut sums[j], &own, 0, others[j]);
             }
         }
+    }
+}
+
+#[inline(always)]
+fn fetch_next<S: Simd>(tracks: &mut &[Track], row: usize) {
+    if let Some(track) = tracks.split_off_first() {
+        track.fetch(row, DEPTH * S::F64_LANES);
     }
 }
 
@@ -285,7 +291,7 @@ mod tests {
             let origin: Vec<_> = (1..=width).map(|j| j as f64).collect();
             for path in SimdPath::available() {
                 let mut narrow = Narrow::new(path, width);
-                narrow.add_block(&block, &Prefetch::default());
+                narrow.add_block(&block, &mut Prefetch::default());
                 narrow.add(&Lines::Rows { by_row: &by_row, last: &last }, 0..ROWS, &origin);
                 narrow.finish(2 * ROWS, width).update(|i, j, value| {
                     let expected = match (i, j) {

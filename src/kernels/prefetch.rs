@@ -27,23 +27,18 @@ impl Prefetch {
     #[inline(always)]
     pub fn push<T>(&mut self, values: &[T]) {
         let span = values.as_ptr_range();
-        self.spans.push(span.start.addr()..span.end.addr());
-    }
-
-    /// Spreads the lines over this many ticks: a burst would fill the miss queue and stall.
-    pub fn pace_over(&mut self, ticks: usize) {
-        let lines: usize =
-            self.spans.iter().map(|span| whole_lines(span).len().div_ceil(LINE_BYTES)).sum();
-        self.pace = (PARTS_PER_LINE * lines).div_ceil(ticks.max(1));
-        self.due = 0;
+        self.spans.push(span.start.addr() / LINE_BYTES * LINE_BYTES..span.end.addr());
     }
 
     pub fn is_one_span(&self) -> bool {
         self.spans.len() == 1
     }
 
-    pub(super) fn spans(&self) -> &[Range<usize>] {
-        &self.spans
+    /// Spreads the lines over this many ticks: a burst would fill the miss queue and stall.
+    pub fn pace_over(&mut self, ticks: usize) {
+        let lines: usize = self.spans.iter().map(|span| span.len().div_ceil(LINE_BYTES)).sum();
+        self.pace = (PARTS_PER_LINE * lines).div_ceil(ticks.max(1));
+        self.due = 0;
     }
 
     #[inline(always)]
@@ -53,17 +48,12 @@ impl Prefetch {
             self.due -= PARTS_PER_LINE;
             if self.current.is_empty() {
                 let Some(span) = self.spans.pop() else { return };
-                self.current = whole_lines(&span);
+                self.current = span;
             }
             fetch(self.current.start);
             self.current.start += LINE_BYTES;
         }
     }
-}
-
-#[inline(always)]
-pub(super) fn whole_lines(span: &Range<usize>) -> Range<usize> {
-    span.start / LINE_BYTES * LINE_BYTES..span.end
 }
 
 /// How many rows ahead a slot is fetched.
