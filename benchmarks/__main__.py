@@ -54,8 +54,8 @@ SECTIONS = {
     "interrupt": interrupt.run,
     "nist": nist.run,
     "rolling": rolling.run,
-    # These are only printed.
     "sweep": sweep.run,
+    # These are only printed.
     "vector-paths": vector_paths.run,
     "plots": plots.run,
 }

@@ -131,8 +131,8 @@ impl NarrowKernel<'_> {
         // A track is fetched for each column, and for each pair of whole groups.
         let slots = if ahead.is_none() { width + pairs } else { 0 };
         let tracks = Track::all(lines, width, DEPTH * S::F64_LANES, slots);
-        let mut none = Prefetch::default();
-        let ahead = ahead.unwrap_or(&mut none);
+        let mut idle = Prefetch::default();
+        let ahead = ahead.unwrap_or(&mut idle);
         ahead.pace_over(rows.len() * (width.div_ceil(SIZE) + pairs));
         for row in rows {
             let values = S::as_mut_simd_f64s(narrow.values.get_mut()).0.as_chunks_mut().0;

@@ -146,9 +146,9 @@ impl WithSimd for Tiles<'_> {
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
         if tile_size(S::REGISTER_COUNT) == 4 {
-            self.run::<S, 4>(simd)
+            self.run::<S, 4>(simd);
         } else {
-            self.run::<S, 3>(simd)
+            self.run::<S, 3>(simd);
         }
     }
 }

@@ -83,12 +83,8 @@ impl Suffixes {
             for i in (0..count).rev() {
                 let (own, later) = self.near.split_at_mut(i + 1);
                 own[i].copy_from(&later[0]);
-                add_rows(
-                    self.starts[first + i]..self.starts[first + i + 1],
-                    &mut own[i],
-                    reader,
-                    workers,
-                )?;
+                let rows = self.starts[first + i]..self.starts[first + i + 1];
+                add_rows(rows, &mut own[i], reader, workers)?;
                 check_after(i + 1, &own[i], workers)?;
             }
         }

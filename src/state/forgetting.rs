@@ -19,7 +19,8 @@ use crate::table::{Field, Rows, Table};
 pub(super) const FAINT: f64 = 5e-20;
 /// A window may leave out the rows that are so many half-lives old, which no sum in two words can see.
 const HORIZON: f64 = 128.0;
-/// Windows forget a column whose rows have a lower mean decay, about 2⁻⁸⁰. Until then, those beyond the horizon cost it no digit.
+/// Windows forget a column whose rows have a lower mean decay, about 2⁻⁸⁰.
+/// Until then, those beyond the horizon cost it no digit.
 pub(super) const STOPPED: f64 = 1e-24;
 /// A little over two horizons, which is the length of a job of windows.
 const MOST_DOUBLINGS: f64 = 260.0;

@@ -376,10 +376,7 @@ impl<'a> Rows<'a> {
             return;
         }
         if let Some(picked) = self.picked {
-            // A row that lies in pieces costs more to queue than to wait for.
-            let mut of_one_row = Prefetch::default();
-            self.x.prefetch(0..1, &mut of_one_row);
-            if self.features() >= FEWEST_FEATURES_TO_PREFETCH && of_one_row.is_one_span() {
+            if self.features() >= FEWEST_FEATURES_TO_PREFETCH && self.x.has_whole_rows() {
                 picked[next].iter().rev().for_each(|&row| self.x.prefetch(row..row + 1, ahead));
             }
             return;

@@ -370,6 +370,13 @@ impl Table<'_> {
         }
     }
 
+    /// Whether each row lies together in memory. One in pieces costs more to queue than to wait for.
+    pub(crate) fn has_whole_rows(&self) -> bool {
+        let mut spans = Prefetch::default();
+        self.prefetch(0..self.rows().min(1), &mut spans);
+        spans.is_one_span()
+    }
+
     pub(crate) fn is_all_missing(&self, column: usize) -> bool {
         /// The values are read onto the stack, so many at a time.
         const RUN: usize = 256;
