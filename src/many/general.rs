@@ -97,9 +97,7 @@ impl<'a> General<'a> {
         for category in &self.survey.columns.categories {
             sums.forget_faded(category.columns.start + 1..category.columns.end + 1);
         }
-        for number in &self.survey.columns.numbers {
-            sums.forget_if_stopped(number.column + 1);
-        }
+        sums.forget_stopped(self.survey.columns.numbers.iter().map(|own| own.column + 1));
     }
 
     /// Makes a pass of its own over a fit's rows.

@@ -175,19 +175,22 @@ impl Running {
         }
     }
 
-    /// Puts a column at its origin, if it has long stayed there. Its coefficient would rest on old rows
-    /// alone, of which the horizon leaves only some.
-    pub fn forget_if_stopped(&mut self, j: usize) {
+    /// Puts each of these columns at its origin, if it has long stayed there. Its coefficient would rest
+    /// on old rows alone, of which the horizon leaves only some.
+    pub fn forget_stopped(&mut self, columns: impl Iterator<Item = usize>) {
         let (once, twice) = self.sums.split_at_mut(row_start(self.size));
         let entry =
             |sums: &[Quad], i: usize, j: usize| sums[row_start(i) + j / LANES].hi[j % LANES];
-        let squares = entry(twice, j, j);
         let weight = entry(twice, 0, 0);
-        let is_old = squares < STOPPED * (weight / entry(once, 0, 0)) * entry(once, j, j);
-        // An old spike also makes the squares old, but recent rows then still give the column a mean.
-        if is_old && entry(twice, j, 0).abs() <= (FAINT * weight).sqrt() * squares.sqrt() {
-            clear_column(once, self.size, j);
-            clear_column(twice, self.size - 1, j);
+        let least_decay = STOPPED * (weight / entry(once, 0, 0));
+        for j in columns {
+            let squares = entry(twice, j, j);
+            let is_old = squares < least_decay * entry(once, j, j);
+            // An old spike also makes the squares old, but recent rows then still give the column a mean.
+            if is_old && entry(twice, j, 0).abs() <= (FAINT * weight).sqrt() * squares.sqrt() {
+                clear_column(once, self.size, j);
+                clear_column(twice, self.size - 1, j);
+            }
         }
     }
 
