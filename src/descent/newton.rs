@@ -8,7 +8,6 @@ use std::sync::Arc;
 use super::newton_distance::NewtonDistance;
 use super::rule::JointRule;
 use crate::error::Result;
-use crate::kernels::TwoWord;
 use crate::objective::{Context, FinePoint, FromMoments, Objective, Position};
 use crate::solve::{Factored, MOST_REFINEMENTS, is_last_correction};
 
@@ -38,7 +37,7 @@ impl Newton {
             let mut point = objective.source.centred(FinePoint { coef, bias: at.fine_bias() });
             // Dependent columns get no step, so their part would otherwise stay where it started.
             hessian.factor.fold(&mut point.coef, work);
-            point.coef.add_scaled(-TwoWord::ONE, step);
+            point.coef.subtract(step);
             point.bias -= at.cache.mean_residual;
             let point = objective.source.uncentred(point);
             at.move_to(&point);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::rule::{Gradient, Rule};
 use crate::error::Result;
-use crate::kernels::{TwoWord, TwoWordVec, sum_over};
+use crate::kernels::{TwoWordVec, sum_over};
 use crate::objective::{Context, Coordinates, FromMoments, Objective, Position};
 use crate::solve::{Factored, Workspace};
 
@@ -30,20 +30,14 @@ pub struct NewtonDistance {
     /// Whether `steps` are those from the present points, which measuring may have found.
     has_steps: bool,
     iterates: Vec<Iterate>,
-    /// One present point at a time, folded as an optimum is.
-    folded: TwoWordVec,
 }
 
-/// Where one target stands.
+/// Where one target stands. Lengths are standardised.
 #[derive(Clone, Default)]
 struct Iterate {
-    /// Where the last Newton step would have landed, with dependent columns folded into the others
-    /// so that equally good answers are one point.
-    optimum: TwoWordVec,
-    /// The standardised norms of that point, and of that step.
+    /// Of the point where the last Newton step would have landed.
     optimum_norm: f64,
-    step_norm: f64,
-    /// The standardised distance from there to the present point.
+    /// From there to the present point.
     gap: f64,
     error: BackwardError,
 }
@@ -64,7 +58,6 @@ impl NewtonDistance {
             steps: vec![TwoWordVec::default(); targets],
             has_steps: false,
             iterates: vec![Iterate::default(); targets],
-            folded: TwoWordVec::default(),
         }
     }
 
@@ -90,34 +83,26 @@ impl NewtonDistance {
         objective: &Objective<FromMoments>,
         positions: &[Position<FromMoments>],
     ) -> f64 {
-        self.has_steps = false;
-        if !positions.iter().all(|at| at.loss.is_finite()) {
+        if !self.find_slopes(objective, positions) {
             return f64::MAX;
         }
-        let coordinates = &objective.coordinates;
+        self.locate_optima(&objective.coordinates, positions);
+        self.farthest(&objective.coordinates, positions)
+    }
+
+    /// Leaves them in `steps`, and says whether every loss is finite.
+    fn find_slopes(
+        &mut self,
+        objective: &Objective<FromMoments>,
+        positions: &[Position<FromMoments>],
+    ) -> bool {
+        self.has_steps = false;
         for ((iterate, slopes), at) in self.iterates.iter_mut().zip(&mut self.steps).zip(positions)
         {
             objective.centred_slopes(at, slopes);
             iterate.error = BackwardError::new(&self.hessian, at, slopes.rounded());
-            self.folded.copy_from(&at.cache.coef);
-            self.hessian.factor.fold(&mut self.folded, &mut self.work);
-            let [optimum, folded] = [&iterate.optimum, &self.folded];
-            let words =
-                [&optimum.hi[..], &optimum.lo, &folded.hi, &folded.lo, &coordinates.spreads];
-            let squares = sum_over(words, |[there, there_low, here, here_low, spread]| {
-                (((here - there) + (here_low - there_low)) * spread).powi(2)
-            });
-            iterate.gap = squares.sqrt();
         }
-        if self.iterates.iter().any(|own| own.gap * APPROACH <= own.step_norm) {
-            self.locate_optima(coordinates, positions);
-        }
-        let distances =
-            self.iterates.iter().zip(positions).map(|(own, at)| own.distance(coordinates, at));
-        let distance = distances.fold(0.0, f64::max);
-        let uncertainty = (UNCERTAINTY_MARGIN * self.hessian.factor.dependence.relative_error)
-            .min(MOST_UNCERTAINTY);
-        if distance <= uncertainty.max(GRADIENT_ROUNDING) { 0.0 } else { distance }
+        positions.iter().all(|at| at.loss.is_finite())
     }
 
     /// Turns the slopes into Newton's steps.
@@ -131,13 +116,19 @@ impl NewtonDistance {
             if is_here(iterate) {
                 step.refill_zeros(at.cache.coef.len());
             }
-            iterate.optimum.copy_from(&at.cache.coef);
-            self.hessian.factor.fold(&mut iterate.optimum, &mut self.work);
-            iterate.optimum.add_scaled(-TwoWord::ONE, step);
-            iterate.step_norm = coordinates.norm(step.rounded());
-            iterate.optimum_norm = coordinates.norm(iterate.optimum.rounded());
-            iterate.gap = iterate.step_norm;
+            let here = self.hessian.factor.folded(&at.cache.coef, &mut self.work);
+            iterate.optimum_norm = coordinates.distance(here, step);
+            iterate.gap = coordinates.norm(step.rounded());
         }
+    }
+
+    fn farthest(&self, coordinates: &Coordinates, positions: &[Position<FromMoments>]) -> f64 {
+        let distances =
+            self.iterates.iter().zip(positions).map(|(own, at)| own.distance(coordinates, at));
+        let distance = distances.fold(0.0, f64::max);
+        let uncertainty = (UNCERTAINTY_MARGIN * self.hessian.factor.dependence.relative_error)
+            .min(MOST_UNCERTAINTY);
+        if distance <= uncertainty.max(GRADIENT_ROUNDING) { 0.0 } else { distance }
     }
 }
 
@@ -180,8 +171,19 @@ impl BackwardError {
 
 /// A gradient rule on a quadratic whose Hessian is factored.
 pub struct WithNewtonDistance {
-    pub rule: Box<dyn Rule<FromMoments>>,
-    pub distance: NewtonDistance,
+    rule: Box<dyn Rule<FromMoments>>,
+    newton: NewtonDistance,
+    /// Where the last Newton step would have landed, with dependent columns folded into the others
+    /// so that equally good answers are one point. Then that step's length.
+    optimum: TwoWordVec,
+    step_norm: f64,
+}
+
+impl WithNewtonDistance {
+    pub fn new(rule: Box<dyn Rule<FromMoments>>, hessian: Arc<Factored>) -> Self {
+        let newton = NewtonDistance::new(hessian, 1);
+        Self { rule, newton, optimum: TwoWordVec::default(), step_norm: 0.0 }
+    }
 }
 
 impl Rule<FromMoments> for WithNewtonDistance {
@@ -200,6 +202,20 @@ impl Rule<FromMoments> for WithNewtonDistance {
         at: &mut Position<FromMoments>,
         _: Context,
     ) -> Result<f64> {
-        Ok(self.distance.measure(objective, std::slice::from_ref(at)))
+        let Self { newton, optimum, step_norm, .. } = self;
+        let coordinates = &objective.coordinates;
+        let positions = std::slice::from_ref(at);
+        if !newton.find_slopes(objective, positions) {
+            return Ok(f64::MAX);
+        }
+        let here = newton.hessian.factor.folded(&at.cache.coef, &mut newton.work);
+        newton.iterates[0].gap = coordinates.distance(optimum, here);
+        if newton.iterates[0].gap * APPROACH <= *step_norm {
+            optimum.copy_from(here);
+            newton.locate_optima(coordinates, positions);
+            optimum.subtract(&newton.steps[0]);
+            *step_norm = newton.iterates[0].gap;
+        }
+        Ok(newton.farthest(coordinates, positions))
     }
 }

@@ -7,7 +7,7 @@ use super::gradient::GradientStep;
 use super::l1::ActiveSet;
 use super::momentum::Momentum;
 use super::newton::Newton;
-use super::newton_distance::{NewtonDistance, WithNewtonDistance};
+use super::newton_distance::WithNewtonDistance;
 use super::reweighted::{Reweighted, WithReweighting};
 use super::rule::{OneTarget, Rule, Rules, Solvable, for_targets};
 use super::stochastic::{Sampler, Stochastic};
@@ -82,7 +82,7 @@ impl Solvable for FromMoments {
         _: f64,
     ) -> Box<dyn Rule<Self>> {
         let Some(hessian) = objective.hessian() else { return rule };
-        Box::new(WithNewtonDistance { rule, distance: NewtonDistance::new(hessian.clone(), 1) })
+        Box::new(WithNewtonDistance::new(rule, hessian.clone()))
     }
 }
 

@@ -11,7 +11,7 @@ use super::meat::{Cause, Meat};
 use super::products::{about_the_centre, add_products};
 use super::scores::{Chunk, Scores};
 use crate::error::{Result, zeros};
-use crate::kernels::{Triangle, TwoWord, Workers};
+use crate::kernels::{Triangle, Workers};
 use crate::settings::Cov;
 use crate::state::State;
 use crate::table::{Batch, KeyReader, Name, Table};
@@ -137,7 +137,7 @@ fn add_jumps(meat: &mut Meat, without: &Covariance, whole: &Covariance) {
         if sigma > 0.0 {
             let mut line = whole.line(target);
             let other = without.line(target);
-            line.coef.add_scaled(-TwoWord::ONE, &other.coef);
+            line.coef.subtract(&other.coef);
             line.intercept -= other.intercept;
             jumps.push(
                 whole.entries_of(&line).into_iter().map(|(j, step)| (j, step / sigma)).collect(),

@@ -48,7 +48,7 @@ impl Middle {
                 for j in 0..=i {
                     products[(i, j)] -= own.dot(effects(j));
                 }
-                own.add_scaled(-TwoWord::ONE, &levels.times(effects(i)));
+                own.subtract(&levels.times(effects(i)));
                 by_level.push(own);
                 for (j, theirs) in by_level.iter().enumerate() {
                     products[(i, j)] -= effects(i).dot(theirs);

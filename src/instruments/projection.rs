@@ -56,7 +56,7 @@ fn of_fits(
     for (fit, miss) in misses.iter_mut().enumerate() {
         workers.check()?;
         gram.features.symmetric_times(coef(fit), miss);
-        miss.add_scaled(-TwoWord::ONE, &gram.targets.row(fit));
+        miss.subtract(&gram.targets.row(fit));
     }
     let product =
         |i: usize, j: usize| match (i.max(j).checked_sub(shared), i.min(j).checked_sub(shared)) {

@@ -5,11 +5,11 @@
 
 use pulp::{Simd, WithSimd};
 
-use super::{SimdPath, TwoWord, TwoWordMatrix, TwoWordVec, dot};
+use super::simd::two_sum;
+use super::{SimdPath, TwoWord, TwoWordMatrix, TwoWordVec, TwoWords, dot};
 
-/// The rows whose sums are in registers at once, and the registers across each. Broadcasting an entry
-/// costs about as much as multiplying by it, so each serves two.
-const TILE: usize = 2;
+/// The registers across each row of a tile. Broadcasting an entry costs about as much as multiplying
+/// by it, so each serves two.
 const WIDTH: usize = 2;
 /// After this many terms the lost parts go back into the sums, before their own rounding shows.
 const RUN: usize = 16;
@@ -41,7 +41,19 @@ impl WithSimd for BandProduct<'_> {
     type Output = ();
 
     #[inline(always)]
-    fn with_simd<S: Simd>(mut self, simd: S) {
+    fn with_simd<S: Simd>(self, simd: S) {
+        if S::REGISTER_COUNT >= 32 {
+            self.run::<S, 4>(simd);
+        } else {
+            self.run::<S, 2>(simd);
+        }
+    }
+}
+
+impl BandProduct<'_> {
+    /// A tile has as many rows as the registers hold, lest each sum wait for its own last term.
+    #[inline(always)]
+    fn run<S: Simd, const TILE: usize>(mut self, simd: S) {
         let size = self.matrix.rows();
         let lanes = WIDTH * S::F64_LANES;
         let zero = [simd.splat_f64s(0.0); WIDTH];
@@ -75,24 +87,26 @@ impl WithSimd for BandProduct<'_> {
                 }
                 let vectors = packed.each_ref().map(|plane| &plane[group * size..][..size]);
                 let sums = if has_low_words {
-                    tile::<S, true>(simd, self.matrix, rows, vectors, biases)
+                    tile::<S, TILE, true>(simd, self.matrix, rows, vectors, biases)
                 } else {
-                    tile::<S, false>(simd, self.matrix, rows, vectors, biases)
+                    tile::<S, TILE, false>(simd, self.matrix, rows, vectors, biases)
                 };
-                for (row, words) in rows.into_iter().zip(&sums) {
-                    let words = bytemuck::cast_slice::<_, f64>(words);
-                    for (lane, (_, product)) in pairs.iter_mut().enumerate() {
-                        product.set(row, TwoWord::sum_of(words[lane], words[lanes + lane]));
-                    }
+                for (lane, (_, product)) in pairs.iter_mut().enumerate() {
+                    let entries = sums.iter().map(|words| {
+                        let words = bytemuck::cast_slice::<_, f64>(words);
+                        TwoWord { hi: words[lane], lo: words[lanes + lane] }
+                    });
+                    TwoWords { hi: &mut product.hi[top..], lo: &mut product.lo[top..] }
+                        .assign(entries);
                 }
             }
         }
     }
 }
 
-/// Each row's products with the vectors, as two terms that add up to them.
+/// Each row's products with the vectors, as high words and low ones.
 #[inline(always)]
-fn tile<S: Simd, const HAS_LOW_WORDS: bool>(
+fn tile<S: Simd, const TILE: usize, const HAS_LOW_WORDS: bool>(
     simd: S,
     matrix: &TwoWordMatrix,
     rows: [usize; TILE],
@@ -130,8 +144,11 @@ fn tile<S: Simd, const HAS_LOW_WORDS: bool>(
             *lost = simd.add_f64s(*lost, simd.sub_f64s(before, *sum));
         }
     }
-    for (sum, &bias) in sums.as_flattened_mut().iter_mut().zip(biases.as_flattened()) {
-        *sum = simd.sub_f64s(*sum, bias);
+    for i in 0..TILE {
+        for k in 0..WIDTH {
+            (sums[i][k], lost[i][k]) =
+                two_sum(simd, simd.sub_f64s(sums[i][k], biases[i][k]), lost[i][k]);
+        }
     }
     std::array::from_fn(|i| [sums[i], lost[i]])
 }

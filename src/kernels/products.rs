@@ -4,7 +4,8 @@ use pulp::{Simd, WithSimd};
 
 use super::block::Aligned;
 use super::slivers::Slivers;
-use super::{Block, Prefetch, SimdPath, Triangle, vectorised};
+use super::{Block, Prefetch, SimdPath, Triangle, Workers};
+use crate::error::Result;
 
 /// Above this many leading columns, slivers beat tiles of dot products.
 const MOST_TILED_COLUMNS: usize = 128;
@@ -72,7 +73,7 @@ impl Products {
         }
     }
 
-    pub fn add_to(self, total: &mut Triangle) {
+    pub fn add_to(self, total: &mut Triangle, workers: &Workers) -> Result<()> {
         match self.sums {
             Accumulators::Tiled { size, lanes, corners, sums, .. } => {
                 for (&(i, j), tile) in corners.iter().zip(sums.get().chunks(size * size * lanes)) {
@@ -86,15 +87,13 @@ impl Products {
                 }
             }
             Accumulators::Slivers { slivers, squares } => {
-                vectorised(
-                    #[inline(always)]
-                    || slivers.add_to(total),
-                );
+                slivers.add_to(total, workers)?;
                 for (j, square) in (total.leading()..).zip(squares) {
                     total[(j, j)] += square;
                 }
             }
         }
+        Ok(())
     }
 }
 
@@ -243,7 +242,7 @@ pub(super) mod tests {
                 products.add(&block, &mut Prefetch::default());
                 products.add(&block, &mut Prefetch::default());
                 let mut total = Triangle::zeros(leading, columns);
-                products.add_to(&mut total);
+                products.add_to(&mut total, &Workers::unwatched()).unwrap();
                 total.update(|i, j, value| {
                     assert_eq!(value.hi, 2.0 * exact[i][j] as f64, "{} ({i}, {j})", path.name);
                 });

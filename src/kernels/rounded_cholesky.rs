@@ -125,23 +125,22 @@ impl RoundedCholesky {
 
     /// Solves in place for the basis columns' entries of `b`, and gives the others 0.
     pub fn solve(&self, b: &mut [f64]) {
-        self.solve_each(b, b.len());
+        self.solve_each([b]);
     }
 
-    /// The same for each run of `len` values. Several read the factor only once.
-    pub fn solve_each(&self, sides: &mut [f64], len: usize) {
-        if self.basis.is_empty() {
-            return sides.fill(0.0);
-        }
+    /// The same for several, which read the factor only once.
+    pub fn solve_each<'a>(&self, sides: impl IntoIterator<Item = &'a mut [f64]>) {
+        let sides: Vec<_> = sides.into_iter().collect();
+        let rank = self.basis.len();
         let units: Vec<_> = self.norms.iter().map(|norm| norm.recip()).collect();
-        let mut scaled = Vec::with_capacity(sides.len());
-        for b in sides.chunks(len) {
+        let mut scaled = Vec::with_capacity(sides.len() * rank);
+        for b in &sides {
             scaled.extend(self.basis.iter().zip(&units).map(|(&j, unit)| b[j] * unit));
         }
-        self.solve_correlations(&mut scaled, sides.len() / len);
-        sides.fill(0.0);
-        for (b, solved) in sides.chunks_mut(len).zip(scaled.chunks(self.basis.len())) {
-            for ((&j, unit), solved) in self.basis.iter().zip(&units).zip(solved) {
+        self.solve_correlations(&mut scaled, sides.len());
+        for (side, b) in sides.into_iter().enumerate() {
+            b.fill(0.0);
+            for ((&j, unit), solved) in self.basis.iter().zip(&units).zip(&scaled[side * rank..]) {
                 b[j] = solved * unit;
             }
         }

@@ -8,7 +8,8 @@ use pulp::{Simd, WithSimd};
 
 use super::block::Aligned;
 use super::prefetch::{LINE_BYTES, fetch};
-use super::{Block, Cells, ColumnsMut, Prefetch, SimdPath, Triangle};
+use super::{Block, Cells, ColumnsMut, Prefetch, SimdPath, Triangle, TwoWord, Workers, vectorised};
+use crate::error::Result;
 
 /// Rows between two prefetch ticks: one cache line of each streaming column.
 const UNROLL: usize = 8;
@@ -78,20 +79,37 @@ impl Slivers {
         self.path.run(SliverKernel { slivers: self, block, ahead });
     }
 
+    pub fn add_to(&self, total: &mut Triangle, workers: &Workers) -> Result<()> {
+        /// Those of one job.
+        const ROWS: usize = 256;
+
+        workers.for_each(total.rows_mut().chunks_mut(ROWS).enumerate(), |(job, rows)| {
+            vectorised(
+                #[inline(always)]
+                || self.add_to_rows(job * ROWS, rows),
+            );
+            Ok(())
+        })
+    }
+
+    /// To some rows of a triangle, from `top` on.
     #[inline(always)]
-    pub fn add_to(&self, total: &mut Triangle) {
+    fn add_to_rows(&self, top: usize, rows: &mut [&mut [TwoWord]]) {
         const ROWS_AHEAD: usize = 12;
 
-        let mut lines = self.sums.get().chunks(self.widths.0);
+        let (sliver, stream) = self.widths;
+        let bottom = top + rows.len();
+        let mut tiles = self.sums.get().chunks(sliver * stream);
         for (first, streams) in schedule(self.widths, self.leading, self.columns) {
-            for (i, line) in streams.flat_map(|i| i..i + self.widths.1).zip(&mut lines) {
-                if i < self.columns {
+            for (start, tile) in streams.zip(&mut tiles) {
+                for i in start.max(top)..bottom.min(start + stream) {
+                    let line = &tile[(i - start) * sliver..][..sliver];
                     // Each line goes to another row, which no hardware would foresee.
-                    let later = total.row((i + ROWS_AHEAD).min(self.columns - 1)).as_ptr().addr();
+                    let later = rows[(i + ROWS_AHEAD).min(bottom - 1) - top].as_ptr().addr();
                     for offset in (0..=2 * size_of_val(line)).step_by(LINE_BYTES) {
-                        fetch(later + 16 * first + offset);
+                        fetch(later + size_of::<TwoWord>() * first + offset);
                     }
-                    let row = total.row_mut(i);
+                    let row = &mut *rows[i - top];
                     let end = row.len().min(self.leading);
                     row[first..end].iter_mut().zip(line).for_each(|(value, &sum)| *value += sum);
                 }

@@ -53,7 +53,9 @@ pub fn sum_over<const N: usize>(vectors: [&[f64]; N], term: impl Fn([f64; N]) ->
             || {
                 let mut parts = [0.0; PARTS];
                 for run in 0..len / PARTS {
-                    let entries = runs.map(|own| &own[run]);
+                    // `map` is not always inlined.
+                    let mut entries = [&[0.0; PARTS]; N];
+                    entries.iter_mut().zip(runs).for_each(|(entry, own)| *entry = &own[run]);
                     for (j, part) in parts.iter_mut().enumerate() {
                         *part += term(from_fn(|i| entries[i][j]));
                     }

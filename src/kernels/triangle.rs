@@ -69,6 +69,12 @@ impl Triangle {
         &mut self.values[span]
     }
 
+    pub fn rows_mut(&mut self) -> Vec<&mut [TwoWord]> {
+        let mut rest = &mut self.values[..];
+        let lens = (0..self.columns).map(|i| i.min(self.leading) + 1);
+        lens.filter_map(|len| rest.split_off_mut(..len)).collect()
+    }
+
     /// Visits each stored product as `(i, j, value)`, with `j <= i`.
     #[inline(always)]
     pub fn update(&mut self, mut visit: impl FnMut(usize, usize, &mut TwoWord)) {

@@ -97,7 +97,33 @@ impl<Plane: AsMut<[f64]>> TwoWords<Plane> {
 
     /// Adds `factor * other` over the shorter of the two.
     pub fn add_scaled(&mut self, factor: TwoWord, other: &TwoWords<impl AsRef<[f64]>>) {
-        add_scaled([self.hi.as_mut(), self.lo.as_mut()], factor, other.head(other.len()));
+        self.add_all(other.iter().map(
+            #[inline(always)]
+            |term| factor * term,
+        ));
+    }
+
+    /// Likewise over the shorter of the two.
+    pub fn subtract(&mut self, other: &TwoWords<impl AsRef<[f64]>>) {
+        self.add_all(other.iter().map(|term| -term));
+    }
+
+    /// Likewise.
+    pub fn add_floats(&mut self, values: &[f64]) {
+        self.add_all(values.iter().copied());
+    }
+
+    #[inline(always)]
+    fn add_all(&mut self, terms: impl Iterator<Item = impl Into<TwoWord>>) {
+        let sums = self.hi.as_mut().iter_mut().zip(self.lo.as_mut());
+        vectorised(
+            #[inline(always)]
+            || {
+                for ((hi, lo), term) in sums.zip(terms) {
+                    TwoWord { hi: *hi, lo: *lo } = TwoWord { hi: *hi, lo: *lo } + term;
+                }
+            },
+        );
     }
 
     /// Adds so many multiples of vectors that are no shorter. Call it within `vectorised`.
@@ -144,19 +170,6 @@ fn add_terms<const N: usize>(
     }
 }
 
-fn add_scaled([highs, lows]: [&mut [f64]; 2], factor: TwoWord, other: TwoWordSlice) {
-    vectorised(
-        #[inline(always)]
-        || {
-            for ((hi, lo), term) in highs.iter_mut().zip(lows).zip(other.iter()) {
-                let sum = TwoWord { hi: *hi, lo: *lo } + factor * term;
-                *hi = sum.hi;
-                *lo = sum.lo;
-            }
-        },
-    );
-}
-
 impl TwoWordVec {
     pub fn zeros(len: usize) -> Self {
         Self { hi: vec![0.0; len], lo: vec![0.0; len] }
@@ -175,18 +188,6 @@ impl TwoWordVec {
                         #[inline(always)]
                         |k| (terms[k].0, terms[k].1.head(terms[k].1.len()).tail(first)),
                     );
-                }
-            },
-        );
-    }
-
-    /// Adds as many values as the shorter of the two has.
-    pub fn add_floats(&mut self, values: &[f64]) {
-        vectorised(
-            #[inline(always)]
-            || {
-                for ((hi, lo), &value) in self.hi.iter_mut().zip(&mut self.lo).zip(values) {
-                    TwoWord { hi: *hi, lo: *lo } = TwoWord { hi: *hi, lo: *lo } + value;
                 }
             },
         );

@@ -223,6 +223,24 @@ impl<'a> Workers<'a> {
         last.map_or(Ok(()), |job| work(job, self).map(fold))
     }
 
+    /// `fold` for results whose folding is a pass of its own. The last few have no job to run beside, so they get every thread.
+    pub fn fold_large<Job, T: Send>(
+        &self,
+        jobs: impl ExactSizeIterator<Item = Job> + Send,
+        work: impl Fn(Job) -> Result<T> + Sync,
+        mut fold: impl FnMut(T, &Workers) -> Result<()> + Send,
+    ) -> Result<()> {
+        let mut early = 0..jobs.len().saturating_sub(self.threads());
+        let mut last = Vec::new();
+        let mut outcome = Ok(());
+        self.fold(jobs, work, |result| match early.next() {
+            Some(_) if outcome.is_ok() => outcome = fold(result, &Workers::unwatched()),
+            Some(_) => (),
+            None => last.push(result),
+        })?;
+        outcome.and_then(|()| last.into_iter().try_for_each(|result| fold(result, self)))
+    }
+
     pub fn for_each<Job>(
         &self,
         jobs: impl ExactSizeIterator<Item = Job> + Send,

@@ -6,7 +6,7 @@
 
 use super::point::{FinePoint, Point};
 use super::standardisation::Standardisation;
-use crate::kernels::{TwoWord, sum_over};
+use crate::kernels::{TwoWord, TwoWordVec, sum_over};
 
 #[derive(Clone)]
 pub struct Coordinates {
@@ -108,6 +108,13 @@ impl Coordinates {
     /// The norm of coefficients in standardised units.
     pub fn norm(&self, coef: &[f64]) -> f64 {
         sum_over([coef, &self.spreads], |[coef, spread]| (coef * spread).powi(2)).sqrt()
+    }
+
+    /// The norm of a difference, which may be far smaller than either. It is 0 if `a` is empty.
+    pub fn distance(&self, a: &TwoWordVec, b: &TwoWordVec) -> f64 {
+        let square =
+            |[a, a_low, b, b_low, spread]: [f64; 5]| (((a - b) + (a_low - b_low)) * spread).powi(2);
+        sum_over([&a.hi, &a.lo, &b.hi, &b.lo, &self.spreads], square).sqrt()
     }
 
     pub(super) fn step_scales(&self, ridge: &[f64]) -> Point {

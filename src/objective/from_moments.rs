@@ -13,7 +13,7 @@ use super::point::{FinePoint, Point};
 use super::source::{Position, Source};
 use super::standardisation::Standardisation;
 use crate::error::Result;
-use crate::kernels::{RoundedCholesky, TwoWord, TwoWordVec, Workers, dot};
+use crate::kernels::{RoundedCholesky, TwoWord, TwoWordVec, Workers, dot, vectorised};
 use crate::solve::{Factored, Gram};
 
 #[derive(Clone)]
@@ -82,7 +82,7 @@ impl FromMoments {
             self.gram.features.times_each(pairs);
         }
         for at in positions {
-            at.cache.residual_products.add_scaled(-TwoWord::ONE, &self.gram.targets.row(at.target));
+            at.cache.residual_products.subtract(&self.gram.targets.row(at.target));
             self.complete(at);
         }
     }
@@ -103,11 +103,16 @@ impl FromMoments {
 
     /// `mean(residual · [x, 1])`, from the centred sums and the mean residual.
     fn uncentre(&self, sums: &TwoWordVec, mean_residual: f64, out: &mut Point) {
-        for ((out, sum), offset) in
-            out.coefs_mut().iter_mut().zip(sums.rounded()).zip(self.offsets.rounded())
-        {
-            *out = sum / self.gram.weight.hi + offset * mean_residual;
-        }
+        let weight = self.gram.weight.hi;
+        let terms = sums.rounded().iter().zip(self.offsets.rounded());
+        vectorised(
+            #[inline(always)]
+            || {
+                for (out, (sum, offset)) in out.coefs_mut().iter_mut().zip(terms) {
+                    *out = sum / weight + offset * mean_residual;
+                }
+            },
+        );
         out.bias = mean_residual;
     }
 }

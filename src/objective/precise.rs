@@ -59,7 +59,7 @@ impl Objective<SquaredRows> {
             if let Some(target) = target {
                 let mut y = TwoWordVec::default();
                 rows.y.read_exactly(range.clone(), target, &mut y);
-                residuals.add_scaled(-TwoWord::ONE, &y);
+                residuals.subtract(&y);
             }
             rows.x.add_exact_row_sums(range.clone(), exact, &point.coef, &mut residuals);
             // The cancellation is over, so one word of each residual is enough.

@@ -3,7 +3,7 @@
 use super::contribution::Part;
 use super::reduced::Reduced;
 use crate::error::{Result, require_memory, reserve, zeros};
-use crate::kernels::{KeyCounts, RoundedCholesky, SparseCholesky, Workers, chunks, fetch_entry};
+use crate::kernels::{CountingSort, RoundedCholesky, SparseCholesky, Workers, chunks, fetch_entry};
 
 /// The most levels whose equations are factored as a dense matrix, which then takes 34 MB.
 pub const MOST_DENSE: usize = 2048;
@@ -15,34 +15,52 @@ const JOB_ROWS: usize = 256;
 /// Below the diagonal: a row, a column and a value. Two at one place add up.
 pub type Triplet = (usize, usize, f64);
 
-impl Reduced {
-    /// For each place in turn, its ties with movers: each as the mover, and its turn among that one's
-    /// ties. Then come where each place's begin.
+/// A part's ties with movers, in the order of their places.
+struct TiesByPlace<'a> {
+    part: &'a Part,
+    /// Each as the mover, and its turn among that one's ties.
+    ties: Vec<[u32; 2]>,
+    starts: Vec<usize>,
+}
+
+impl<'a> TiesByPlace<'a> {
     #[allow(clippy::cast_possible_truncation)] // No table has 2³² levels.
-    fn ties_by_place(&self) -> Result<(Vec<[u32; 2]>, Vec<usize>)> {
-        let mut counts = KeyCounts::new(self.size())?;
-        for Part { ties, movers, .. } in &self.parts {
-            for &mover in movers {
-                ties.of(mover).for_each(|(place, _)| counts.add(place));
+    fn new(part: &'a Part, places: usize) -> Result<Self> {
+        let of_movers = part.movers.iter().flat_map(|&mover| part.ties.of(mover));
+        let mut sort = CountingSort::new(places, of_movers.map(|(place, _)| place))?;
+        let mut ties = zeros(sort.len)?;
+        for &mover in &part.movers {
+            for (turn, (place, _)) in (0..).zip(part.ties.of(mover)) {
+                ties[sort.place(place)] = [mover as u32, turn];
             }
         }
-        let mut sort = counts.into_sort();
-        let mut sorted = zeros(sort.len)?;
-        for Part { owners, ties, movers, .. } in &self.parts {
-            for &mover in movers {
-                for (turn, (place, _)) in (0..).zip(ties.of(mover)) {
-                    sorted[sort.place(place)] = [(owners.start + mover) as u32, turn];
-                }
-            }
-        }
-        Ok((sorted, sort.into_starts()))
+        Ok(Self { part, ties, starts: sort.into_starts() })
     }
 
+    /// Gives `add` the movers' terms of a row, with their columns. `units` are all the eliminated levels'.
+    #[inline(always)]
+    fn add_terms(&self, row: usize, units: &[f64], mut add: impl FnMut(usize, f64)) {
+        let units = &units[self.part.owners.clone()];
+        for &[mover, turn] in &self.ties[self.starts[row]..self.starts[row + 1]] {
+            // Each pair of a mover's ties is met once, from the earlier.
+            let mut later = self.part.ties.after(mover as usize, turn as usize);
+            let share = later.next().map_or(0.0, |(_, shared)| shared * units[mover as usize]);
+            later.for_each(|(column, other)| add(column, -share * other));
+        }
+    }
+}
+
+impl Reduced {
     /// The entries below the diagonal, or `None` unless few enough rows link the levels. Each row is
     /// summed in a dense buffer (Gustavson 1978).
     pub fn sparse_entries(&self, workers: &Workers) -> Result<Option<Vec<Triplet>>> {
         let size = self.size();
-        let (ties, starts) = self.ties_by_place()?;
+        let mut sorted = Vec::new();
+        workers.fold(
+            self.parts.iter(),
+            |part| TiesByPlace::new(part, size),
+            |own| sorted.push(own),
+        )?;
         let of_rows = |rows: std::ops::Range<usize>| {
             let mut sums = zeros::<f64>(size)?;
             let mut touched = zeros::<usize>(size)?;
@@ -62,12 +80,8 @@ impl Reduced {
                     }
                     sums[column] += term;
                 };
-                for &[mover, turn] in &ties[starts[row]..starts[row + 1]] {
-                    // Each pair of a mover's ties is met once, from the earlier.
-                    let mut later = self.ties_after(mover as usize, turn as usize);
-                    let share =
-                        later.next().map_or(0.0, |(_, shared)| shared * self.units[mover as usize]);
-                    later.for_each(|(column, other)| add(column, -share * other));
+                for part in &sorted {
+                    part.add_terms(row, &self.units, &mut add);
                 }
                 self.formed.of(row).for_each(|(column, shared)| add(column, shared));
                 reserve(&mut entries, count)?;

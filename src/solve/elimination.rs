@@ -11,7 +11,7 @@ use super::iterative::FULL;
 use super::network::Network;
 use super::ties::BAND;
 use crate::error::Result;
-use crate::kernels::{TwoWord, TwoWordVec, Workers, dot};
+use crate::kernels::{TwoWord, TwoWordVec, Workers, dot, sum_over};
 use crate::state::{Moments, RESOLUTION, State};
 
 /// If every column keeps this share of its variance, the effects cost at most two digits.
@@ -132,9 +132,8 @@ impl Draft {
         let mut projections: Vec<_> =
             sums.iter().zip(effects).map(|(sums, own)| Projection::new(sums, own)).collect();
         let is_modest = |(j, own): (usize, &Projection)| {
-            let levels = own.effects.hi.iter().zip(&state.levels.weights.hi);
-            let weighted: Vec<_> = levels.map(|(effect, weight)| weight * effect).collect();
-            let squares = dot(&weighted, own.effects.rounded());
+            let levels = [own.effects.rounded(), state.levels.weights.rounded()];
+            let squares = sum_over(levels, |[effect, weight]| weight * effect * effect);
             are_exact[j] || squares <= MOST_EFFECTS * within.squares(j)
         };
         let has_digits = is_well_conditioned

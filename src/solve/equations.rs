@@ -218,7 +218,7 @@ impl Equations {
             Strategy::Dense(factor) => {
                 let all: Vec<_> = (0..sums.len()).collect();
                 by_columns(&all, sums, |columns| {
-                    factor.solve_each(columns, all.len());
+                    factor.solve_each(columns.chunks_mut(all.len().max(1)));
                 });
             }
             Strategy::Sparse(factor) => {

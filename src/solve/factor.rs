@@ -109,10 +109,8 @@ impl Factor {
         let len = band[0].len();
         match &self.lower {
             Lower::Rounded(factor) => {
-                let mut sides = band.iter().map(TwoWordVec::rounded).collect::<Vec<_>>().concat();
-                factor.solve_each(&mut sides, len);
-                for (b, solved) in band.iter_mut().zip(sides.chunks(len)) {
-                    b.hi.copy_from_slice(solved);
+                factor.solve_each(band.iter_mut().map(|b| &mut b.hi[..]));
+                for b in band {
                     b.lo.fill(0.0);
                 }
             }
@@ -162,11 +160,25 @@ impl Factor {
 
     /// Moves the dependent columns' part of `coef` onto the basis.
     pub fn fold(&self, coef: &mut TwoWordVec, work: &mut Workspace) {
+        self.fold_in(coef, &mut work.words[0]);
+    }
+
+    /// The same in a copy, if that would differ.
+    pub fn folded<'a>(&self, coef: &'a TwoWordVec, work: &'a mut Workspace) -> &'a TwoWordVec {
+        if self.dependence.relations.is_empty() {
+            return coef;
+        }
+        let [reduced, copy] = &mut work.words;
+        copy.copy_from(coef);
+        self.fold_in(copy, reduced);
+        copy
+    }
+
+    fn fold_in(&self, coef: &mut TwoWordVec, reduced: &mut TwoWordVec) {
         let Dependence { basis, relations, .. } = &self.dependence;
         if relations.is_empty() {
             return;
         }
-        let [reduced, _] = &mut work.words;
         self.dependence.reduce(|j| coef.get(j), reduced);
         basis.iter().zip(reduced.iter()).for_each(|(&j, value)| coef.set(j, value));
         for relation in relations {

@@ -51,7 +51,7 @@ impl Factored {
         self.factor.solve(system, &mut coef, &mut Workspace::default());
         let mut slopes = TwoWordVec::default();
         system.times(&coef, &mut slopes);
-        slopes.add_scaled(-TwoWord::ONE, products);
+        slopes.subtract(products);
         let left = square - coef.dot(products) + coef.dot(&slopes);
         (coef, left)
     }

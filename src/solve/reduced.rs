@@ -98,20 +98,11 @@ impl Reduced {
         self.parts.iter().flat_map(|part| part.movers.iter().map(|own| part.owners.start + own))
     }
 
-    /// Those of an eliminated level, without the first `skipped`.
-    #[inline(always)]
-    pub fn ties_after(
-        &self,
-        owner: usize,
-        skipped: usize,
-    ) -> impl ExactSizeIterator<Item = (usize, f64)> + Clone {
-        let part = self.parts.iter().find(|part| owner < part.owners.end).expect("they cover all");
-        part.ties.after(owner - part.owners.start, skipped)
-    }
-
+    /// Those of an eliminated level.
     #[inline(always)]
     pub fn ties_of(&self, owner: usize) -> impl ExactSizeIterator<Item = (usize, f64)> + Clone {
-        self.ties_after(owner, 0)
+        let part = self.parts.iter().find(|part| owner < part.owners.end).expect("they cover all");
+        part.ties.of(owner - part.owners.start)
     }
 
     /// Takes from the other levels' sums what the eliminated ones' own means account for.

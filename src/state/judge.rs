@@ -92,7 +92,7 @@ impl Regression {
             products.extend((0..features).map(|j| moments.products[(column, j)].hi));
         }
         let mut solved = products.clone();
-        factor.solve_each(&mut solved, features);
+        factor.solve_each(solved.chunks_mut(features.max(1)));
         let regression = |(i, &column): (usize, &usize)| {
             let variation = moments.squares(column);
             let coef = solved[i * features..][..features].to_vec();

@@ -64,8 +64,8 @@ impl State {
         };
         let weights = sums.remove(0);
         // The totals must be those of the levels, to the last digit.
-        let ones: TwoWordVec = spans[0].clone().map(|_| 1.0).collect();
-        let total = |values: &TwoWordVec| ones.dot(values);
+        let ones = vec![1.0; spans[0].len()];
+        let total = |values: &TwoWordVec| values.dot_floats(&ones);
         numbers.weight = total(&weights);
         for (sums, mean) in sums.iter_mut().zip(&mut numbers.means) {
             let offset = total(sums) / numbers.weight;

@@ -133,11 +133,15 @@ pub fn float64(rows: &Rows, origin: &[f64], workers: &Workers) -> Result<Sums> {
         Ok((live, products))
     };
     let mut total = Sums::zeros(rows);
-    workers.fold(chunks(rows.len(), chunk_rows(rows)), sum_chunk, |(live, products)| {
-        workers.rows_read.fetch_add(live, Relaxed);
-        total.rows += live;
-        products.add_to(&mut total.products);
-    })?;
+    workers.fold_large(
+        chunks(rows.len(), chunk_rows(rows)),
+        sum_chunk,
+        |(live, products), own| {
+            workers.rows_read.fetch_add(live, Relaxed);
+            total.rows += live;
+            products.add_to(&mut total.products, own)
+        },
+    )?;
     Ok(total)
 }
 

@@ -23,17 +23,11 @@ pub struct Codes {
 impl Codes {
     /// Also gives the distinct values, in order.
     pub fn of_integers(values: &[i64]) -> Result<(Self, Vec<i64>)> {
-        let (least, most) = vectorised(
-            #[inline(always)]
-            || {
-                let widen = |(least, most): (i64, i64), &x| (least.min(x), most.max(x));
-                values.iter().fold((i64::MAX, i64::MIN), widen)
-            },
-        );
         let mut of_rows = zeros(values.len())?;
+        let (least, most) = truncate(values, &mut of_rows);
         let span = most.abs_diff(least);
         let levels = if span < (MOST_SPAN_PER_VALUE * values.len() as u64).min(NO_KEY.into()) {
-            code_by_table(values, least, most, &mut of_rows)?
+            code_by_table(least, most, &mut of_rows)?
         } else if span < MOST_BITS_PER_VALUE * values.len() as u64 {
             code_by_bits(values, least, most, &mut of_rows)?
         } else {
@@ -61,21 +55,36 @@ impl Codes {
     }
 }
 
+/// Writes each value's low bits, and returns the least value and the greatest, in one reading.
 #[allow(clippy::cast_possible_truncation, clippy::cast_sign_loss)]
-fn code_by_table(values: &[i64], least: i64, most: i64, codes: &mut [u32]) -> Result<Vec<i64>> {
+fn truncate(values: &[i64], low_bits: &mut [u32]) -> (i64, i64) {
+    vectorised(
+        #[inline(always)]
+        || {
+            let mut least = i64::MAX;
+            let mut most = i64::MIN;
+            for (bits, &x) in low_bits.iter_mut().zip(values) {
+                *bits = x as u32;
+                least = least.min(x);
+                most = most.max(x);
+            }
+            (least, most)
+        },
+    )
+}
+
+/// `codes` come as the values' low bits.
+#[allow(clippy::cast_possible_truncation, clippy::cast_sign_loss)]
+fn code_by_table(least: i64, most: i64, codes: &mut [u32]) -> Result<Vec<i64>> {
     /// After so many rows, it looks whether every value of the span has come.
     const RUN: usize = 1 << 13;
 
     let mut places = zeros::<u32>(most.abs_diff(least) as usize + 1)?;
     let mut first_absent = 0;
-    for (codes, values) in codes.chunks_mut(RUN).zip(values.chunks(RUN)) {
+    for codes in codes.chunks_mut(RUN) {
         vectorised(
             #[inline(always)]
-            || {
-                for (code, x) in codes.iter_mut().zip(values) {
-                    *code = x.wrapping_sub(least) as u32;
-                }
-            },
+            || codes.iter_mut().for_each(|code| *code = code.wrapping_sub(least as u32)),
         );
         if first_absent < places.len() {
             for &code in &*codes {
@@ -180,6 +189,14 @@ mod tests {
         let (codes, levels) = Codes::of_integers(&values).unwrap();
         assert_eq!(codes.of_rows, [[0, 3, 1].repeat(10_000), vec![2]].concat());
         assert_eq!(levels, [-1, 0, 1, 2]);
+    }
+
+    #[test]
+    fn a_span_in_which_the_low_bits_wrap_round_keeps_the_order() {
+        let edge = 1 << 32;
+        let (codes, levels) = Codes::of_integers(&[edge + 1, edge, edge - 2]).unwrap();
+        assert_eq!(codes.of_rows, [2, 1, 0]);
+        assert_eq!(levels, [edge - 2, edge, edge + 1]);
     }
 
     #[test]

@@ -2,7 +2,9 @@
 //! of X. With a ridge, whose inverse is then the diagonal, the identity is added.
 
 use crate::error::{Result, require_memory};
-use crate::kernels::{Block, Cells, Prefetch, Products, RoundedCholesky, Triangle, chunks};
+use crate::kernels::{
+    Block, Cells, Prefetch, Products, RoundedCholesky, Triangle, Workers, chunks,
+};
 use crate::objective::{Context, Objective, SquaredRows};
 use crate::solve::clear_factor;
 
@@ -84,6 +86,7 @@ fn row_products(diagonal: &[f64], roots: &[f64], origin: &[f64], cx: Context) ->
     let features = origin.len();
     let most = (features / 2 + 1).max(LEAST_SHARED_WORK / (count * count)).min(MOST_CHUNK_COLUMNS);
     let mut total = Triangle::zeros(count, count);
-    cx.workers.fold(chunks(features, most), sum_chunk, |products| products.add_to(&mut total))?;
+    let add = |products: Products, workers: &Workers| products.add_to(&mut total, workers);
+    cx.workers.fold_large(chunks(features, most), sum_chunk, add)?;
     Ok(total)
 }

@@ -109,7 +109,7 @@ impl SmallerSide {
             residuals.add_scaled(point.coef.get(j), &self.column(j));
         }
         if let Some(target) = target {
-            residuals.add_scaled(-TwoWord::ONE, &self.column(objective.features() + target));
+            residuals.subtract(&self.column(objective.features() + target));
         }
         residuals
     }
