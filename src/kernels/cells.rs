@@ -42,6 +42,11 @@ pub trait Cells: Send + Sync {
         None
     }
 
+    /// The bits of its values, if they are one run of 32-bit integers, as the codes of labels are.
+    fn as_codes(&self) -> Option<&[u32]> {
+        None
+    }
+
     fn prefetch(&self, rows: Range<usize>, ahead: &mut Prefetch);
 }
 
@@ -130,6 +135,11 @@ impl<T: Cell> Cells for ArrayView2<'_, T> {
         #[allow(unsafe_code)]
         (TypeId::of::<T>() == TypeId::of::<f64>())
             .then(|| unsafe { self.raw_view().cast().deref_into_view() })
+    }
+
+    fn as_codes(&self) -> Option<&[u32]> {
+        let is_code = [TypeId::of::<u32>(), TypeId::of::<i32>()].contains(&TypeId::of::<T>());
+        self.as_slice().filter(|_| is_code && self.ncols() == 1).map(bytemuck::cast_slice)
     }
 
     fn read_row(&self, row: usize, out: &mut [f64]) {

@@ -26,6 +26,9 @@ pub struct Scatter<'a> {
 }
 
 impl Scatter<'_> {
+    /// The rows between two prefetch ticks, which cost as much as adding a narrow row.
+    pub const TICK_ROWS: usize = 8;
+
     /// Pads a row to whole vectors, and a slot's sums to whole cache lines.
     pub fn width_for(columns: usize) -> usize {
         columns.next_multiple_of(SimdPath::active().for_rows_of(columns).lanes().max(4))
@@ -55,36 +58,43 @@ impl WithSimd for Scatter<'_> {
 impl Scatter<'_> {
     #[inline(always)]
     fn add_rows<S: Simd>(self, simd: S, width: usize, is_exact: bool) {
-        let is_cached = self.sums.len() <= CACHED;
-        let first = self.sums.as_ptr().addr();
+        let Self { sums, slots, terms, ahead, .. } = self;
+        let later = if sums.len() <= CACHED { &[] } else { slots.get(AHEAD..).unwrap_or_default() };
+        let first = sums.as_ptr().addr();
         let bytes = 2 * width * size_of::<f64>();
         let width = width.div_ceil(S::F64_LANES);
-        let sums = S::as_mut_simd_f64s(self.sums).0;
-        let highs = S::as_simd_f64s(self.terms[0]).0;
-        let lows = S::as_simd_f64s(self.terms[1]).0;
-        let mut ahead = std::mem::take(self.ahead);
-        let rows = self.slots.iter().zip(highs.chunks_exact(width).zip(lows.chunks_exact(width)));
-        for (i, (&slot, (high, low))) in rows.enumerate() {
-            if let Some(&later) = self.slots.get(i + AHEAD).filter(|_| !is_cached) {
+        let sums = S::as_mut_simd_f64s(sums).0;
+        let [highs, lows] = terms.map(|words| S::as_simd_f64s(words).0);
+        for top in (0..slots.len()).step_by(Self::TICK_ROWS) {
+            ahead.tick();
+            for &slot in later.iter().skip(top).take(Self::TICK_ROWS) {
                 (0..bytes.min(MOST_FETCHED_BYTES))
                     .step_by(LINE_BYTES)
-                    .for_each(|line| fetch_near(first + bytes * later as usize + line));
+                    .for_each(|line| fetch_near(first + bytes * slot as usize + line));
             }
-            ahead.tick();
-            let (sums, errors) = sums[2 * width * slot as usize..][..2 * width].split_at_mut(width);
-            for ((sum, errors), (&high, &low)) in
-                sums.iter_mut().zip(errors).zip(high.iter().zip(low))
-            {
-                let (rounded, error) = two_sum(simd, *sum, high);
-                *errors = simd
-                    .add_f64s(*errors, if is_exact { simd.add_f64s(error, low) } else { error });
-                *sum = rounded;
-                if is_exact {
-                    *sum = simd.add_f64s(rounded, *errors);
-                    *errors = simd.sub_f64s(*errors, simd.sub_f64s(*sum, rounded));
-                }
+            let highs = highs[top * width..].chunks_exact(width);
+            let lows = lows[top * width..].chunks_exact(width);
+            let slots = &slots[top..slots.len().min(top + Self::TICK_ROWS)];
+            for (&slot, (high, low)) in slots.iter().zip(highs.zip(lows)) {
+                let own = &mut sums[2 * width * slot as usize..][..2 * width];
+                add_row(simd, own, high, is_exact.then_some(low));
             }
         }
-        *self.ahead = ahead;
+    }
+}
+
+#[inline(always)]
+fn add_row<S: Simd>(simd: S, sums: &mut [S::f64s], high: &[S::f64s], low: Option<&[S::f64s]>) {
+    let (sums, errors) = sums.split_at_mut(high.len());
+    for (j, (sum, errors)) in sums.iter_mut().zip(errors).enumerate() {
+        let (rounded, error) = two_sum(simd, *sum, high[j]);
+        if let Some(low) = low {
+            let lost = simd.add_f64s(*errors, simd.add_f64s(error, low[j]));
+            *sum = simd.add_f64s(rounded, lost);
+            *errors = simd.sub_f64s(lost, simd.sub_f64s(*sum, rounded));
+        } else {
+            *sum = rounded;
+            *errors = simd.add_f64s(*errors, error);
+        }
     }
 }

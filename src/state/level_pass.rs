@@ -233,7 +233,7 @@ impl LevelPass<'_> {
             let range = first..chunk.end.min(first + BLOCK_ROWS);
             let terms = by_row.each_ref().map(Aligned::get);
             rows.prefetch_codes_after(categories, &range, ahead);
-            ahead.pace_over(range.len() * categories.len());
+            ahead.pace_over(range.len().div_ceil(Scatter::TICK_ROWS) * categories.len());
             for (category, run) in slots.chunks_mut(BLOCK_ROWS).enumerate() {
                 let slots = &mut run[..range.len()];
                 rows.read_slots(&categories[category], first, part.spans[category].clone(), slots);

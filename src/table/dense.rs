@@ -92,6 +92,13 @@ impl<'a> Dense<'a> {
         }
     }
 
+    /// Those of some rows, if one piece holds them as codes.
+    pub(super) fn as_codes(&self, rows: Range<usize>, column: usize) -> Option<&[u32]> {
+        let pieces = &self.strip_of(column).pieces;
+        let (span, cells) = pieces.get(pieces.partition_point(|(own, _)| own.end <= rows.start))?;
+        cells.as_codes()?.get(rows.start - span.start..rows.end - span.start)
+    }
+
     /// Only a table that has no columns needs one of none.
     fn drop_blank(&mut self) {
         self.strips.pop_if(|strip| strip.columns.is_empty());

@@ -28,6 +28,9 @@ pub enum Slot {
 pub trait CodeColumns: Sync {
     fn read_codes(&self, rows: Range<usize>, column: usize, out: &mut [f64]);
 
+    /// The same in place, if they can be had so. A negative one is then huge.
+    fn as_codes(&self, rows: Range<usize>, column: usize) -> Option<&[u32]>;
+
     fn prefetch_codes(&self, rows: Range<usize>, column: usize, ahead: &mut Prefetch);
 
     /// Writes the codes of the rows from `first` on. Any that is not below `count` becomes `count`.
@@ -35,6 +38,12 @@ pub trait CodeColumns: Sync {
         /// A whole number that is added to this becomes the low bits of the sum.
         const SHIFT: f64 = (1u64 << 52) as f64;
 
+        if let Some(codes) = self.as_codes(first..first + out.len(), column) {
+            return vectorised(
+                #[inline(always)]
+                || out.iter_mut().zip(codes).for_each(|(place, &code)| *place = code.min(count)),
+            );
+        }
         let mut codes = [0.0; RUN];
         for (start, out) in (first..).step_by(RUN).zip(out.chunks_mut(RUN)) {
             let codes = &mut codes[..out.len()];

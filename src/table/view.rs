@@ -57,6 +57,11 @@ impl CodeColumns for Table<'_> {
         self.read_column(rows, column, 0.0, out);
     }
 
+    fn as_codes(&self, rows: Range<usize>, column: usize) -> Option<&[u32]> {
+        let Storage::Dense(dense) = &self.storage else { return None };
+        dense.as_codes(rows, column)
+    }
+
     fn prefetch_codes(&self, rows: Range<usize>, column: usize, ahead: &mut Prefetch) {
         if let Storage::Dense(dense) = &self.storage {
             dense.prefetch_column(rows, column, ahead);
