@@ -53,6 +53,7 @@ class Size(NamedTuple):
 
 # The last size before each switch, and the count that crosses it.
 OTHER_SWITCHES = [
+    ("narrow kernel to tiles", Size(100_000, 20, targets=8), "targets"),
     ("targets alone to together", Size(5000, 500, targets=3), "targets"),
     ("one band of targets to two", Size(5000, 500, targets=64), "targets"),
     ("targets on one thread to several", Size(5000, 128, targets=127), "targets"),

@@ -19,8 +19,8 @@ const BAND: usize = 672;
 
 /// The vectors across a sliver and the columns in a stream. Their product is the number of sums,
 /// which with the operands must leave a register spare, or the compiler spills one.
-const fn tile_shape<S: Simd>() -> (usize, usize) {
-    if S::REGISTER_COUNT >= 32 { (3, 8) } else { (2, 6) }
+const fn tile_shape(registers: usize) -> (usize, usize) {
+    if registers >= 32 { (3, 8) } else { (2, 6) }
 }
 
 pub(super) struct Slivers {
@@ -33,15 +33,10 @@ pub(super) struct Slivers {
     sums: Aligned,
 }
 
-struct Widths;
-
-impl WithSimd for Widths {
-    type Output = (usize, usize);
-
-    fn with_simd<S: Simd>(self, _: S) -> (usize, usize) {
-        let (vectors, columns) = tile_shape::<S>();
-        (vectors * S::F64_LANES, columns)
-    }
+/// Those of a sliver and of a stream.
+fn widths(path: SimdPath) -> (usize, usize) {
+    let (vectors, columns) = tile_shape(path.registers());
+    (vectors * path.lanes(), columns)
 }
 
 /// The first column of each sliver, with those of the streams that pass it.
@@ -62,11 +57,11 @@ fn schedule(
 impl Slivers {
     /// A sliver of this many rows fills about half of the first-level cache.
     pub fn block_rows(path: SimdPath) -> usize {
-        if path.run(Widths).0 > 8 { MOST_ROWS / 2 } else { MOST_ROWS }
+        if widths(path).0 > 8 { MOST_ROWS / 2 } else { MOST_ROWS }
     }
 
     pub fn new(path: SimdPath, leading: usize, columns: usize) -> Self {
-        let widths = path.run(Widths);
+        let widths = widths(path);
         let tiles: usize =
             schedule(widths, leading, columns).map(|(_, streams)| streams.count()).sum();
         let sliver = Aligned::zeros(MOST_ROWS * widths.0);
@@ -129,7 +124,7 @@ impl WithSimd for SliverKernel<'_> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        if tile_shape::<S>() == (3, 8) {
+        if tile_shape(S::REGISTER_COUNT) == (3, 8) {
             self.run::<S, 3, 8>(simd);
         } else {
             self.run::<S, 2, 6>(simd);

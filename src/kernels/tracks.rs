@@ -35,8 +35,46 @@ impl Track {
 
     #[inline(always)]
     pub fn fetch(self, row: usize, step: usize) {
-        for line in (0..step * size_of::<f64>()).step_by(LINE_BYTES) {
-            fetch_near(self.first + row * self.row_bytes + line);
+        self.addresses(row, step).for_each(fetch_near);
+    }
+
+    #[inline(always)]
+    fn addresses(self, row: usize, step: usize) -> impl Iterator<Item = usize> {
+        let start = self.first + row * self.row_bytes;
+        (0..step * size_of::<f64>()).step_by(LINE_BYTES).map(move |line| start + line)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[test]
+    fn every_line_after_the_lead_is_fetched_before_it_is_read() {
+        let [rows, step] = [4096, 32];
+        for width in [2, 11, 49] {
+            let values = vec![0.0; rows * width + 1];
+            let (by_row, last) = values[1..].split_at(rows * (width - 1));
+            let columns: Vec<_> = values[1..].chunks(rows).collect();
+            let layouts = [
+                (Lines::Rows { by_row, last }, vec![by_row, last]),
+                (Lines::Columns(columns.clone()), columns),
+            ];
+            for (lines, parts) in layouts {
+                let tracks = Track::all(&lines, width, step, width + 5);
+                let mut fetched = BTreeSet::new();
+                for row in (0..rows).step_by(step) {
+                    for part in parts.iter().filter(|_| row >= rows / 2) {
+                        let read = &part[row * part.len() / rows..][..step * part.len() / rows];
+                        let line = |value: &f64| std::ptr::from_ref(value).addr() / LINE_BYTES;
+                        assert!(read.iter().all(|value| fetched.contains(&line(value))));
+                    }
+                    let addresses = tracks.iter().flat_map(|track| track.addresses(row, step));
+                    fetched.extend(addresses.map(|address| address / LINE_BYTES));
+                }
+            }
         }
     }
 }

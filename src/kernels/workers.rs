@@ -348,6 +348,20 @@ mod tests {
     }
 
     #[test]
+    fn large_results_are_folded_in_order_and_the_last_with_every_thread() {
+        let workers = Workers::new(Some(2), |_| Ok(()));
+        let mut seen = Vec::new();
+        let note = |job, own: &Workers| {
+            seen.push((job, own.threads()));
+            Ok(())
+        };
+        workers.fold_large(0..4, Ok, note).unwrap();
+        assert_eq!(seen, [(0, 1), (1, 1), (2, 2), (3, 2)]);
+        let fail = |job, _: &Workers| if job == 0 { Err(Error::Interrupted) } else { Ok(()) };
+        assert_eq!(workers.fold_large(0..4, Ok, fail), Err(Error::Interrupted));
+    }
+
+    #[test]
     fn a_pass_within_a_job_starts_no_thread_while_all_are_busy() {
         let workers = Workers::new(Some(2), |_| Ok(()));
         let both_are_busy = std::sync::Barrier::new(2);

@@ -7,28 +7,16 @@
 use std::ops::{Add, Range};
 
 use super::by_level::State;
-use super::gather::SMALLEST_MAGNITUDE;
-use super::sums::Placed;
-use crate::error::{Error, Result, reserve, zeros};
-use crate::kernels::{TwoWord, TwoWordVec, Workers};
+use crate::error::{Error, Result, zeros};
+use crate::kernels::{TwoWord, Workers};
 use crate::settings::Halflife;
 use crate::table::{Field, Rows, Table};
 
-/// A level with less of the weight, about 2⁻⁶⁴, is forgotten. Beside a fainter baseline, two words
-/// would soon not tell the other levels from the intercept.
-pub(super) const FAINT: f64 = 5e-20;
-/// A window may leave out the rows that are so many half-lives old, which no sum in two words can see.
-const HORIZON: f64 = 128.0;
-/// Windows forget a column whose rows have a lower mean decay, about 2⁻⁸⁰.
-/// Until then, those beyond the horizon cost it no digit.
-pub(super) const STOPPED: f64 = 1e-24;
-/// A little over two horizons, which is the length of a job of windows.
-const MOST_DOUBLINGS: f64 = 260.0;
 /// No weight or unit halves more often than this, so every row still counts.
 const MOST_HALVINGS: i32 = 1000;
 
 #[inline]
-fn halvings(from: TwoWord, to: TwoWord, halflife: Halflife) -> f64 {
+pub(super) fn halvings(from: TwoWord, to: TwoWord, halflife: Halflife) -> f64 {
     ((to.hi - from.hi) + (to.lo - from.lo)) / halflife.length()
 }
 
@@ -215,107 +203,5 @@ impl Memory {
         let [ours, theirs] = self.ages.log_scales;
         let exponent = self.squared.numbers.weight_exponent - state.numbers.weight_exponent;
         (f64::from(exponent) + ours - theirs).exp2() / self.ages.decays.typical()
-    }
-
-    /// Leaves a faint level no weight. Its rows can't be taken out of the sums, so they go to
-    /// their category's heaviest level, where they are lost in the rounding.
-    pub fn forget_faded(&mut self, state: &mut State, workers: &Workers) -> Result<()> {
-        self.clear_faded_columns(state);
-        let weights = &state.levels.weights.hi;
-        let is_faint = |level: usize| weights[level] < FAINT * state.numbers.weight.hi;
-        if !(0..weights.len()).any(is_faint) {
-            return Ok(());
-        }
-        let mut places = Vec::new();
-        reserve(&mut places, weights.len())?;
-        for levels in &state.levels.categories {
-            let heaviest = levels.clone().max_by(|&a, &b| weights[a].total_cmp(&weights[b]));
-            places.extend(
-                levels.clone().map(|own| heaviest.filter(|_| is_faint(own)).unwrap_or(own)),
-            );
-        }
-        for state in [state, &mut self.squared] {
-            let categories = state.levels.categories.clone();
-            *state = State::sum(&[Placed { state, places: places.clone() }], categories, workers)?;
-        }
-        Ok(())
-    }
-
-    /// A column that has long been 0 becomes a column of zeros, before its squares underflow.
-    fn clear_faded_columns(&mut self, state: &mut State) {
-        /// A mean below this may have lost its digits to underflow.
-        const LEAST_MEAN: f64 = 1e-290;
-        for j in 0..state.numbers.columns() {
-            // Only faint rows can make a mean so small beside the root mean square.
-            let size = state.numbers.root_mean_square(j);
-            let is_faint = state.numbers.means[j].hi.abs() <= LEAST_MEAN.max(FAINT.sqrt() * size);
-            if state.numbers.nonzero[j] && size < SMALLEST_MAGNITUDE && is_faint {
-                self.clear_column(state, j);
-            }
-        }
-    }
-
-    /// Among one term's products with levels, those of a faint level go with it.
-    pub fn forget_faded_among(&mut self, state: &mut State, products: &[usize]) {
-        let squares: Vec<_> =
-            products.iter().map(|&j| state.numbers.root_mean_square(j).powi(2)).collect();
-        let least = FAINT * squares.iter().sum::<f64>();
-        for (&j, _) in products.iter().zip(squares).filter(|&(_, own)| own > 0.0 && own < least) {
-            self.clear_column(state, j);
-        }
-    }
-
-    fn clear_column(&mut self, state: &mut State, column: usize) {
-        for State { numbers, levels } in [state, &mut self.squared] {
-            numbers.nonzero[column] = false;
-            numbers.means[column] = TwoWord::ZERO;
-            numbers.products.update(|a, b, product| {
-                if a == column || b == column {
-                    *product = TwoWord::ZERO;
-                }
-            });
-            if let Some(sums) = levels.sums.get_mut(column) {
-                *sums = TwoWordVec::zeros(sums.len()).into();
-            }
-        }
-    }
-}
-
-/// The times of the rows that windows are made of, which never go back within a group.
-pub struct Clock {
-    halflife: Halflife,
-    times: Vec<TwoWord>,
-}
-
-impl Clock {
-    pub fn new(halflife: Halflife, rows: usize) -> Result<Self> {
-        let mut times = Vec::new();
-        reserve(&mut times, rows)?;
-        Ok(Self { halflife, times })
-    }
-
-    /// Adds a row, which has this `place` in its group.
-    #[inline]
-    pub fn push(&mut self, place: usize, date: impl FnOnce() -> TwoWord) {
-        self.times.push(if self.halflife.is_span() { date() } else { (place as f64).into() });
-    }
-
-    /// The rows of a window that are within the horizon.
-    pub fn remembered(&self, span: Range<usize>) -> Range<usize> {
-        let age = |time: TwoWord| halvings(time, self.times[span.end - 1], self.halflife);
-        let beyond = self.times[span.clone()].partition_point(|&time| age(time) > HORIZON);
-        span.start + beyond..span.end
-    }
-
-    /// That of a row, beside 1 for the `present` one. For a later row it is above 1.
-    #[inline]
-    pub fn decay(&self, row: usize, present: usize) -> f64 {
-        halvings(self.times[present], self.times[row], self.halflife).exp2()
-    }
-
-    /// Whether that decay is so large that sums could overflow.
-    #[inline]
-    pub fn outgrows(&self, row: usize, present: usize) -> bool {
-        halvings(self.times[present], self.times[row], self.halflife) > MOST_DOUBLINGS
     }
 }

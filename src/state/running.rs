@@ -1,8 +1,6 @@
 //! Sums that grow a row at a time, for parts too small or too many for a pass of their own.
 
-use std::ops::Range;
-
-use super::forgetting::{Ages, Decays, FAINT, Memory, STOPPED};
+use super::forgetting::{Ages, Decays, Memory};
 use super::gather::centred;
 use super::passes::Sums;
 use super::{Layout, LevelSums, Link, Links, Moments, State, check_magnitude, owned_pairs};
@@ -156,44 +154,6 @@ impl Running {
         self.sums.split_at(row_start(self.size))
     }
 
-    /// Whether a level, counted in `[1, X]`, has rows but would be forgotten beside this total `weight`.
-    pub fn is_faint(&self, j: usize, weight: f64) -> bool {
-        let own = self.get(j, 0).hi;
-        own > 0.0 && own < FAINT * weight
-    }
-
-    /// Gives the rows of each faint level to the heaviest of these `levels`, as `Memory::forget_faded` does.
-    pub fn forget_faded(&mut self, levels: Range<usize>) {
-        for faint in levels.clone() {
-            if self.is_faint(faint, self.get(0, 0).hi) {
-                let heaviest =
-                    levels.clone().max_by(|&a, &b| self.get(a, 0).hi.total_cmp(&self.get(b, 0).hi));
-                let (once, twice) = self.sums.split_at_mut(row_start(self.size));
-                merge_levels(once, self.size, faint, heaviest.unwrap_or(faint));
-                merge_levels(twice, self.size - 1, faint, heaviest.unwrap_or(faint));
-            }
-        }
-    }
-
-    /// Puts each of these columns at its origin, if it has long stayed there. Its coefficient would rest
-    /// on old rows alone, of which the horizon leaves only some.
-    pub fn forget_stopped(&mut self, columns: impl Iterator<Item = usize>) {
-        let (once, twice) = self.sums.split_at_mut(row_start(self.size));
-        let entry =
-            |sums: &[Quad], i: usize, j: usize| sums[row_start(i) + j / LANES].hi[j % LANES];
-        let weight = entry(twice, 0, 0);
-        let least_decay = STOPPED * (weight / entry(once, 0, 0));
-        for j in columns {
-            let squares = entry(twice, j, j);
-            let is_old = squares < least_decay * entry(once, j, j);
-            // An old spike also makes the squares old, but recent rows then still give the column a mean.
-            if is_old && entry(twice, j, 0).abs() <= (FAINT * weight).sqrt() * squares.sqrt() {
-                clear_column(once, self.size, j);
-                clear_column(twice, self.size - 1, j);
-            }
-        }
-    }
-
     /// A column's squared deviations from its mean.
     pub fn squares(&self, j: usize) -> f64 {
         (self.get(j, j) - self.get(j, 0) * (self.get(j, 0) / self.get(0, 0))).hi
@@ -281,29 +241,5 @@ impl Running {
             numbers: moments.widened(&numbers, &[0]),
             levels: LevelSums::new(categories, weights, sums, links),
         })
-    }
-}
-
-/// The run and the lane of an entry in a padded triangle.
-fn place(i: usize, j: usize) -> (usize, usize) {
-    (row_start(i.max(j)) + i.min(j) / LANES, i.min(j) % LANES)
-}
-
-fn clear_column(sums: &mut [Quad], size: usize, column: usize) {
-    for j in 0..size {
-        let (run, lane) = place(column, j);
-        sums[run].set(lane, TwoWord::ZERO);
-    }
-}
-
-/// Adds one dummy of a padded triangle to another of its category, and leaves it 0.
-fn merge_levels(sums: &mut [Quad], size: usize, from: usize, into: usize) {
-    for j in (0..size).filter(|&j| j != into) {
-        let (run, lane) = place(from, j);
-        let product = sums[run].lane(lane);
-        sums[run].set(lane, TwoWord::ZERO);
-        let (run, lane) = place(into, if j == from { into } else { j });
-        let total = sums[run].lane(lane) + product;
-        sums[run].set(lane, total);
     }
 }

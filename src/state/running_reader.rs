@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use super::forgetting::{Clock, Decays};
+use super::clock::Clock;
+use super::forgetting::Decays;
 use super::running::{LANES, Running};
 use super::scaled::ScaledRows;
 use crate::kernels::{ExactProducts, Prefetch, Quad, Triangle, TwoWord, row_start, vectorised};
