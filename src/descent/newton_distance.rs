@@ -100,7 +100,8 @@ impl NewtonDistance {
         for ((iterate, slopes), at) in self.iterates.iter_mut().zip(&mut self.steps).zip(positions)
         {
             objective.centred_slopes(at, slopes);
-            iterate.error = BackwardError::new(&self.hessian, at, slopes.rounded());
+            iterate.error =
+                BackwardError::new(&self.hessian, &objective.coordinates, at, slopes.rounded());
         }
         positions.iter().all(|at| at.loss.is_finite())
     }
@@ -146,11 +147,18 @@ impl Iterate {
 }
 
 impl BackwardError {
-    fn new(hessian: &Factored, at: &Position<FromMoments>, slopes: &[f64]) -> Self {
+    fn new(
+        hessian: &Factored,
+        coordinates: &Coordinates,
+        at: &Position<FromMoments>,
+        slopes: &[f64],
+    ) -> Self {
         let Factored { gram, norms, factor, .. } = hessian;
         let dependence = &factor.dependence;
         let terms = sum_over([at.point.coefs(), norms], |[coef, norm]| coef.abs() * norm);
-        let size = gram.norm(gram.size() + at.target) + terms;
+        // For a constant target, the terms shrink as fast as the slopes do.
+        let least = LEAST_NORM * coordinates.target_size(at.target) * gram.weight.hi.sqrt();
+        let size = gram.norm(gram.size() + at.target).max(least) + terms;
         let beyond =
             |j: usize, excused: f64| (slopes[j].abs() - excused) / norms[j].max(f64::MIN_POSITIVE);
         let residual_norm = (at.loss * gram.weight.hi).sqrt();
@@ -173,16 +181,19 @@ impl BackwardError {
 pub struct WithNewtonDistance {
     rule: Box<dyn Rule<FromMoments>>,
     newton: NewtonDistance,
-    /// Where the last Newton step would have landed, with dependent columns folded into the others
-    /// so that equally good answers are one point. Then that step's length.
+    last_solve: Option<Landing>,
+}
+
+/// Where a Newton step would have landed.
+struct Landing {
+    /// With dependent columns folded into the others, so that equally good answers are one point.
     optimum: TwoWordVec,
     step_norm: f64,
 }
 
 impl WithNewtonDistance {
     pub fn new(rule: Box<dyn Rule<FromMoments>>, hessian: Arc<Factored>) -> Self {
-        let newton = NewtonDistance::new(hessian, 1);
-        Self { rule, newton, optimum: TwoWordVec::default(), step_norm: 0.0 }
+        Self { rule, newton: NewtonDistance::new(hessian, 1), last_solve: None }
     }
 }
 
@@ -202,19 +213,23 @@ impl Rule<FromMoments> for WithNewtonDistance {
         at: &mut Position<FromMoments>,
         _: Context,
     ) -> Result<f64> {
-        let Self { newton, optimum, step_norm, .. } = self;
+        let Self { newton, last_solve, .. } = self;
         let coordinates = &objective.coordinates;
         let positions = std::slice::from_ref(at);
         if !newton.find_slopes(objective, positions) {
             return Ok(f64::MAX);
         }
         let here = newton.hessian.factor.folded(&at.cache.coef, &mut newton.work);
-        newton.iterates[0].gap = coordinates.distance(optimum, here);
-        if newton.iterates[0].gap * APPROACH <= *step_norm {
-            optimum.copy_from(here);
-            newton.locate_optima(coordinates, positions);
-            optimum.subtract(&newton.steps[0]);
-            *step_norm = newton.iterates[0].gap;
+        let gap = |own: &Landing| (coordinates.distance(here, &own.optimum), own.step_norm);
+        match last_solve.as_ref().map(gap) {
+            Some((gap, step_norm)) if gap * APPROACH > step_norm => newton.iterates[0].gap = gap,
+            _ => {
+                let mut optimum = here.clone();
+                newton.locate_optima(coordinates, positions);
+                optimum.subtract(&newton.steps[0]);
+                let step_norm = coordinates.norm(newton.steps[0].rounded());
+                *last_solve = Some(Landing { optimum, step_norm });
+            }
         }
         Ok(newton.farthest(coordinates, positions))
     }

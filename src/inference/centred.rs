@@ -140,9 +140,9 @@ impl Design<'_> {
     ) {
         let mut exact = TwoWordVec::default();
         self.x().read_exactly(span.rows.clone(), j, &mut exact);
-        for (i, out) in column.enumerate().filter(|(_, out)| !out.is_nan()) {
-            *out =
-                (exact.get(i) - centre.get(j) - span.effects_of_row(&elimination.effects[j], i)).hi;
+        span.subtract_exactly(centre.get(j), &elimination.effects[j], &mut exact);
+        for (out, value) in column.zip(exact.hi).filter(|(out, _)| !out.is_nan()) {
+            *out = value;
         }
     }
 }

@@ -10,8 +10,8 @@ use super::products::OwnProducts;
 use super::scores::{Chunk, Scores};
 use super::shares::{Pulls, Shares};
 use super::totals::Totals;
-use crate::error::{Result, require_memory, zeros};
-use crate::kernels::{PaddedRows, Workers};
+use crate::error::{Result, require_memory, reserve, zeros};
+use crate::kernels::{CountingSort, PaddedRows, Workers};
 use crate::table::{IndexSet, KeyReader, NO_KEY, Name, Table, missing_label};
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -73,31 +73,44 @@ fn largest_share(readers: &[KeyReader], rows: usize) -> Result<f64> {
     Ok(largest)
 }
 
-/// Numbers the cells. If these are all the rows, those alone in their cells get `NO_KEY`.
+/// Numbers the cells of two ways, which have so many `clusters`. If these are all the rows, those alone in
+/// their cells get `NO_KEY`.
+#[allow(clippy::cast_possible_truncation)] // No table in memory has 2³² rows.
 fn cells_of(
-    first: &[u32],
-    second: &[u32],
+    [first, second]: [&[u32]; 2],
+    clusters: &[usize],
     is_whole: bool,
     workers: &Workers,
 ) -> Result<(IndexSet<[u32; 2]>, Vec<u32>)> {
-    let mut sorted = zeros::<u64>(first.len())?;
-    let packed = |row: usize| u64::from(first[row]) << 32 | u64::from(second[row]);
-    sorted.iter_mut().enumerate().for_each(|(row, cell)| *cell = packed(row));
-    let sorted = workers.opaque(100 * first.len(), move || {
-        sorted.sort_unstable();
-        sorted
-    })?;
-    let shared = sorted.chunk_by(u64::eq).filter(|rows| rows.len() > usize::from(is_whole));
-    require_memory(64 * shared.clone().count())?;
-    #[allow(clippy::cast_possible_truncation)] // They are being unpacked.
-    let keys = shared.map(|rows| [(rows[0] >> 32) as u32, rows[0] as u32]);
-    let keys: IndexSet<_> = keys.filter(|key| key[0] != NO_KEY).collect();
-    let mut cells = zeros(first.len())?;
-    for (row, cell) in cells.iter_mut().enumerate() {
-        let place = keys.get_index_of(&[first[row], second[row]]);
-        *cell = place.and_then(|place| u32::try_from(place).ok()).unwrap_or(NO_KEY);
+    const ROWS_BETWEEN_CHECKS: usize = 1 << 18;
+
+    let counted = || (0..first.len()).filter(|&row| first[row] != NO_KEY);
+    let mut sort = CountingSort::new(clusters[0], counted().map(|row| first[row] as usize))?;
+    let mut by_first = zeros::<u32>(sort.len)?;
+    workers.check()?;
+    counted().for_each(|row| by_first[sort.place(first[row] as usize)] = row as u32);
+    // For each cluster of the second way, the first row of the latest cell that it is in.
+    let mut heads = workers.filled(usize::MAX, clusters[1])?;
+    let mut cells = workers.filled(NO_KEY, first.len())?;
+    let mut keys = Vec::new();
+    for rows in by_first.chunks(ROWS_BETWEEN_CHECKS) {
+        workers.check()?;
+        reserve(&mut keys, rows.len())?;
+        for row in rows.iter().map(|&row| row as usize) {
+            let head = &mut heads[second[row] as usize];
+            if first.get(*head) != Some(&first[row]) {
+                *head = row;
+            }
+            if cells[*head] == NO_KEY && (row != *head || !is_whole) {
+                cells[*head] = keys.len() as u32;
+                keys.push([first[row], second[row]]);
+            }
+            cells[row] = cells[*head];
+        }
     }
-    Ok((keys, cells))
+    let mut all = IndexSet::default();
+    places_in(&mut all, keys.into_iter())?;
+    Ok((all, cells))
 }
 
 impl ClusterSums {
@@ -164,6 +177,7 @@ fn places_in<Key: std::hash::Hash + Eq>(
     /// For each key, in the table as it doubles.
     const KEY_BYTES: usize = 64;
     require_memory(KEY_BYTES * keys.len())?;
+    set.reserve(keys.len().saturating_sub(set.len()));
     Ok(keys.map(|key| u32::try_from(set.insert_full(key).0).unwrap_or(NO_KEY)).collect())
 }
 
@@ -178,11 +192,17 @@ impl Clusterings {
         let design = scores.design;
 
         let readers = groups.iter().map(KeyReader::new).collect::<Result<Vec<_>>>()?;
+        let counts: Vec<_> = readers.iter().map(|reader| reader.names.len()).collect();
+        let mut has_lone_cells = false;
         let (cells, cells_of_rows) = match &readers[..] {
             [first, second] => {
                 let weights = scores.rows.screen_unless_plain(workers)?;
-                let of_rows = |reader| clusters_of(reader, 0..scores.rows.len(), &weights);
-                cells_of(&of_rows(first)?, &of_rows(second)?, scores.is_whole, workers)?
+                let first = clusters_of(first, 0..scores.rows.len(), &weights)?;
+                let second = clusters_of(second, 0..scores.rows.len(), &weights)?;
+                let (keys, cells) = cells_of([&first, &second], &counts, scores.is_whole, workers)?;
+                has_lone_cells =
+                    first.iter().zip(&cells).any(|(&own, &cell)| own != NO_KEY && cell == NO_KEY);
+                (keys, cells)
             }
             _ => Default::default(),
         };
@@ -192,7 +212,7 @@ impl Clusterings {
                 rows.filter(|&(_, &cell)| cell != NO_KEY).for_each(|(factor, _)| *factor = 0.0);
             }
         };
-        let lone_cells = (readers.len() > 1 && scores.is_whole)
+        let lone_cells = has_lone_cells
             .then(|| {
                 scores
                     .own_products(scores.targets(), true, only_lone, workers)?
@@ -200,7 +220,6 @@ impl Clusterings {
             })
             .transpose()?;
 
-        let counts: Vec<_> = readers.iter().map(|reader| reader.names.len()).collect();
         let may_cross =
             if scores.is_whole && !is_unbalanced && design.covariance.elimination().is_some() {
                 find_crossing(design, &readers, workers)?

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::covariance::{Covariance, Entries};
 use crate::design::Coding;
 use crate::error::Result;
-use crate::kernels::{TwoWord, TwoWordVec, Workers, chunks};
+use crate::kernels::{TwoWord, TwoWordVec, TwoWords, Workers, chunks};
 use crate::settings::Unseen;
 use crate::table::{Indicators, Rows, Table};
 
@@ -96,8 +96,20 @@ fn effect(effects: &TwoWordVec, level: u32) -> TwoWord {
 }
 
 impl LevelledRows {
-    pub fn effects_of_row(&self, effects: &TwoWordVec, i: usize) -> TwoWord {
-        self.levels.iter().map(|levels| effect(effects, levels[i])).sum()
+    /// Takes from each row's value a `constant` and the effects of its levels, in two words.
+    pub fn subtract_exactly(
+        &self,
+        constant: TwoWord,
+        effects: &TwoWordVec,
+        values: &mut TwoWordVec,
+    ) {
+        let mut terms =
+            TwoWords { hi: vec![constant.hi; values.len()], lo: vec![constant.lo; values.len()] };
+        values.subtract(&terms);
+        for levels in &self.levels {
+            terms.assign(levels.iter().map(|&level| effect(effects, level)));
+            values.subtract(&terms);
+        }
     }
 
     /// Adds to each row's value `sign` times the effects of its levels.
@@ -185,11 +197,8 @@ impl<'a> Design<'a> {
             y.read_exactly(rows(), *target, &mut exact);
             let columns: Vec<_> = (0..x.columns()).collect();
             x.add_exact_row_sums(rows(), &columns, opposite, &mut exact);
-            let at_zero = at_centre - coef.dot(centre);
-            let rest = exact.iter().enumerate();
-            return rest
-                .map(|(i, rest)| (rest - at_zero - span.effects_of_row(effects, i)).hi)
-                .collect();
+            span.subtract_exactly(at_centre - coef.dot(centre), effects, &mut exact);
+            return exact.hi;
         }
         let mut residuals = vec![0.0; span.rows.len()];
         y.read_column(rows(), *target, at_centre.hi, &mut residuals);

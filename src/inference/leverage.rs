@@ -41,9 +41,15 @@ impl Design<'_> {
     }
 
     /// The constant's or the eliminated levels' part of a row's leverage. Among many levels it
-    /// costs a solve.
+    /// costs a solve, or else a table, which pays if the `count` of such rows is large.
     #[inline]
-    pub fn level_leverage(&self, span: &LevelledRows, i: usize, workers: &Workers) -> Result<f64> {
+    pub fn level_leverage(
+        &self,
+        span: &LevelledRows,
+        i: usize,
+        count: usize,
+        workers: &Workers,
+    ) -> Result<f64> {
         let Self { covariance, .. } = self;
         let Some(elimination) = covariance.elimination() else {
             return Ok(covariance.baseline.unit_error.powi(2));
@@ -52,7 +58,8 @@ impl Design<'_> {
         if !(is_known && covariance.are_estimable(span.dummies(i))) {
             return Ok(f64::NAN);
         }
-        match covariance.level_leverage(workers)? {
+        let wants_table = elimination.network.repays_leverage_table(count);
+        match if wants_table { covariance.level_leverage(workers)? } else { None } {
             Some(leverage) => {
                 Ok(leverage.of(&elimination.network, span.dummies(i).map(|own| own.0)))
             }
@@ -68,7 +75,7 @@ impl Design<'_> {
     ) -> Result<(Mat<f64>, Vec<f64>)> {
         let (whitened, mut leverages) = self.whitened(span)?;
         for (i, leverage) in leverages.iter_mut().enumerate() {
-            *leverage += self.level_leverage(span, i, workers)?;
+            *leverage += self.level_leverage(span, i, usize::MAX, workers)?;
         }
         Ok((whitened, leverages))
     }

@@ -268,21 +268,28 @@ impl<'a> Scores<'a> {
 
     /// Among the chunk's suspects, those that have such a leverage and bear on some error.
     fn confirm_near_one(&self, chunk: &Chunk, workers: &Workers) -> Result<Vec<usize>> {
+        /// Setting out to whiten some rows takes as long as whitening so many.
+        const MOST_GAP: usize = 32;
+
         let design = self.design;
         let first = chunk.span.rows.start;
-        let mut found = Vec::new();
-        for run in chunk.near_one.chunk_by(|a, b| a + 1 == *b) {
-            let span = design.span(first + run[0]..first + run[0] + run.len())?;
+        let mut harmful = Vec::new();
+        for run in chunk.near_one.chunk_by(|a, b| b - a <= MOST_GAP) {
+            let span = design.span(first + run[0]..first + run[run.len() - 1] + 1)?;
             let (whitened, leverages) = design.whitened(&span)?;
-            for (at, &i) in run.iter().enumerate() {
-                let weight = chunk.weights[i];
-                let share = weight * (leverages[at] + whitened[(0, at)].powi(2));
-                if share < HARMLESS_SHARE && !design.covariance.has_listed_levels() {
-                    continue;
-                }
-                let leverage = leverages[at] + design.level_leverage(&span, at, workers)?;
-                found.extend((1.0 - weight * leverage <= NEAR_ONE).then_some(i));
+            for &i in run {
+                let at = i - run[0];
+                let share = chunk.weights[i] * (leverages[at] + whitened[(0, at)].powi(2));
+                let is_harmless = share < HARMLESS_SHARE && !design.covariance.has_listed_levels();
+                harmful.extend((!is_harmless).then_some((i, leverages[at])));
             }
+        }
+        // The other chunks are taken to have as many.
+        let count = harmful.len() * self.rows.len().div_ceil(chunk.weights.len().max(1));
+        let mut found = Vec::new();
+        for (i, of_kept) in harmful {
+            let leverage = of_kept + design.level_leverage(&chunk.span, i, count, workers)?;
+            found.extend((1.0 - chunk.weights[i] * leverage <= NEAR_ONE).then_some(i));
         }
         Ok(found)
     }

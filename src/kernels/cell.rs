@@ -2,6 +2,8 @@
 
 use ndarray::{ArrayView1, ArrayView2, Axis};
 
+use super::vectorised;
+
 /// A number type that an array may hold.
 pub trait Cell: bytemuck::Pod + Send + Sync {
     /// The relative error that storing a value in this type may have left.
@@ -36,6 +38,16 @@ pub struct Precision {
 impl Precision {
     pub fn of<T: Cell>() -> Self {
         Self { epsilon: T::EPSILON, two_words_from: T::TWO_WORDS_FROM }
+    }
+
+    /// Whether float64 may have left something out of any of these values.
+    pub fn may_have_rounded(self, values: &[f64]) -> bool {
+        let least = self.two_words_from;
+        least.is_finite()
+            && vectorised(
+                #[inline(always)]
+                || values.iter().fold(false, |any, x| any | (x.abs() >= least)),
+            )
     }
 
     /// For a column with values of both types.

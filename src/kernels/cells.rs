@@ -43,6 +43,7 @@ pub trait Cells: Send + Sync {
     }
 
     /// The bits of its values, if they are one run of 32-bit integers, as the codes of labels are.
+    /// A negative one is then beyond any count of labels.
     fn as_codes(&self) -> Option<&[u32]> {
         None
     }

@@ -75,13 +75,12 @@ impl Slivers {
     }
 
     pub fn add_to(&self, total: &mut Triangle, workers: &Workers) -> Result<()> {
-        /// Those of one job.
-        const ROWS: usize = 256;
+        const ROWS_PER_JOB: usize = 256;
 
-        workers.for_each(total.rows_mut().chunks_mut(ROWS).enumerate(), |(job, rows)| {
+        workers.for_each(total.rows_mut().chunks_mut(ROWS_PER_JOB).enumerate(), |(job, rows)| {
             vectorised(
                 #[inline(always)]
-                || self.add_to_rows(job * ROWS, rows),
+                || self.add_to_rows(job * ROWS_PER_JOB, rows),
             );
             Ok(())
         })

@@ -70,9 +70,10 @@ impl Triangle {
     }
 
     pub fn rows_mut(&mut self) -> Vec<&mut [TwoWord]> {
+        let Self { leading, columns, .. } = *self;
         let mut rest = &mut self.values[..];
-        let lens = (0..self.columns).map(|i| i.min(self.leading) + 1);
-        lens.filter_map(|len| rest.split_off_mut(..len)).collect()
+        let lens = (0..columns).map(|i| Self::entries(leading, i + 1) - Self::entries(leading, i));
+        lens.map(|len| rest.split_off_mut(..len).expect("it holds every row")).collect()
     }
 
     /// Visits each stored product as `(i, j, value)`, with `j <= i`.

@@ -103,12 +103,12 @@ impl<Plane: AsMut<[f64]>> TwoWords<Plane> {
         ));
     }
 
-    /// Likewise over the shorter of the two.
+    /// Subtracts over the shorter of the two.
     pub fn subtract(&mut self, other: &TwoWords<impl AsRef<[f64]>>) {
         self.add_all(other.iter().map(|term| -term));
     }
 
-    /// Likewise.
+    /// Adds over the shorter of the two.
     pub fn add_floats(&mut self, values: &[f64]) {
         self.add_all(values.iter().copied());
     }

@@ -224,21 +224,25 @@ impl<'a> Workers<'a> {
     }
 
     /// `fold` for results whose folding is a pass of its own. The last few have no job to run beside, so they get every thread.
-    pub fn fold_large<Job, T: Send>(
+    pub fn fold_by_passes<Job, T: Send>(
         &self,
         jobs: impl ExactSizeIterator<Item = Job> + Send,
         work: impl Fn(Job) -> Result<T> + Sync,
         mut fold: impl FnMut(T, &Workers) -> Result<()> + Send,
     ) -> Result<()> {
-        let mut early = 0..jobs.len().saturating_sub(self.threads());
+        let mut left = jobs.len();
         let mut last = Vec::new();
         let mut outcome = Ok(());
-        self.fold(jobs, work, |result| match early.next() {
-            Some(_) if outcome.is_ok() => outcome = fold(result, &Workers::unwatched()),
-            Some(_) => (),
-            None => last.push(result),
+        self.fold(jobs, work, |result| {
+            left -= 1;
+            if left < self.threads() {
+                last.push(result);
+            } else if outcome.is_ok() {
+                outcome = fold(result, &Workers::unwatched());
+            }
         })?;
-        outcome.and_then(|()| last.into_iter().try_for_each(|result| fold(result, self)))
+        outcome?;
+        last.into_iter().try_for_each(|result| fold(result, self))
     }
 
     pub fn for_each<Job>(
@@ -355,10 +359,10 @@ mod tests {
             seen.push((job, own.threads()));
             Ok(())
         };
-        workers.fold_large(0..4, Ok, note).unwrap();
+        workers.fold_by_passes(0..4, Ok, note).unwrap();
         assert_eq!(seen, [(0, 1), (1, 1), (2, 2), (3, 2)]);
         let fail = |job, _: &Workers| if job == 0 { Err(Error::Interrupted) } else { Ok(()) };
-        assert_eq!(workers.fold_large(0..4, Ok, fail), Err(Error::Interrupted));
+        assert_eq!(workers.fold_by_passes(0..4, Ok, fail), Err(Error::Interrupted));
     }
 
     #[test]

@@ -110,7 +110,7 @@ impl Coordinates {
         sum_over([coef, &self.spreads], |[coef, spread]| (coef * spread).powi(2)).sqrt()
     }
 
-    /// The norm of a difference, which may be far smaller than either. It is 0 if `a` is empty.
+    /// The norm of a difference, which may be far smaller than either.
     pub fn distance(&self, a: &TwoWordVec, b: &TwoWordVec) -> f64 {
         let square =
             |[a, a_low, b, b_low, spread]: [f64; 5]| (((a - b) + (a_low - b_low)) * spread).powi(2);

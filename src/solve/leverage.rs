@@ -23,6 +23,18 @@ impl Network {
         Ok(dummies.iter().map(|&(level, entry)| entry * effects[level]).sum())
     }
 
+    /// Whether `leverage` takes less time than a solve for each of so many rows.
+    #[inline]
+    pub fn repays_leverage_table(&self, rows: usize) -> bool {
+        /// In the time that a solve takes for each link or level, the table gets so many multiplications.
+        const OF_FACTOR: usize = 300;
+        const OF_STEPS: usize = 3000;
+        let levels = &self.state.levels;
+        let per_entry = if self.is_factored() { OF_FACTOR } else { OF_STEPS };
+        let of_solve = per_entry * (levels.links.len() + levels.count());
+        rows.saturating_mul(of_solve) >= self.equations.free.len().saturating_pow(3)
+    }
+
     /// `None` if the categories other than the largest have too many levels.
     pub fn leverage(&self, workers: &Workers) -> Result<Option<Leverage>> {
         let Equations { reduced, free, strategy, .. } = &*self.equations;

@@ -133,7 +133,7 @@ pub fn float64(rows: &Rows, origin: &[f64], workers: &Workers) -> Result<Sums> {
         Ok((live, products))
     };
     let mut total = Sums::zeros(rows);
-    workers.fold_large(
+    workers.fold_by_passes(
         chunks(rows.len(), chunk_rows(rows)),
         sum_chunk,
         |(live, products), own| {

@@ -8,7 +8,10 @@ use crate::kernels::{Cell, Cells, ColumnsMut, Precision, Prefetch};
 
 #[derive(Default)]
 pub struct Dense<'a> {
+    /// One without columns may be a category's, whose gaps still show in the rows' sums.
     strips: Vec<Strip<'a>>,
+    /// The rows that it has while it has no strips.
+    bare_height: usize,
 }
 
 /// Adjacent columns, as pieces stacked from top to bottom.
@@ -52,7 +55,9 @@ impl<'a> Dense<'a> {
     }
 
     pub(super) fn shape(&self) -> (usize, usize) {
-        self.strips.last().map_or((0, 0), |strip| (strip.height(), strip.columns.end))
+        self.strips
+            .last()
+            .map_or((self.bare_height, 0), |strip| (strip.height(), strip.columns.end))
     }
 
     pub(super) fn heights(&self) -> impl Iterator<Item = usize> {
@@ -99,11 +104,6 @@ impl<'a> Dense<'a> {
         cells.as_codes()?.get(rows.start - span.start..rows.end - span.start)
     }
 
-    /// Only a table that has no columns needs one of none.
-    fn drop_blank(&mut self) {
-        self.strips.pop_if(|strip| strip.columns.is_empty());
-    }
-
     /// A view of some columns.
     pub(super) fn of_columns(&self, columns: &[usize]) -> Dense<'_> {
         let mut view = Dense::default();
@@ -116,7 +116,6 @@ impl<'a> Dense<'a> {
     /// Adds views of another table's columns on the right.
     pub(super) fn push_columns_of(&mut self, other: &'a Dense, mut columns: Range<usize>) {
         while !columns.is_empty() {
-            self.drop_blank();
             let strip = other.strip_of(columns.start);
             let start = self.shape().1;
             let within = columns.start - strip.columns.start
@@ -141,16 +140,13 @@ impl<'a> Dense<'a> {
         (rows, width): (usize, usize),
         precision: Precision,
     ) {
-        self.drop_blank();
         let columns = self.shape().1..self.shape().1 + width;
         self.strips.push(Strip { columns, precision, pieces: vec![(0..rows, cells)] });
     }
 
     /// With rows, but no columns yet.
     pub(super) fn of_height(rows: usize) -> Self {
-        let mut dense = Self::default();
-        dense.push(ArrayView2::<u8>::from_shape((rows, 0), &[]).expect("it has no entries"), false);
-        dense
+        Self { strips: Vec::new(), bare_height: rows }
     }
 
     /// Reads every column of some rows.

@@ -15,12 +15,12 @@ impl Table<'_> {
         out: &mut [f64],
     ) {
         out.fill(0.0);
-        let least = self.precision(column).two_words_from;
+        let precision = self.precision(column);
         if let Storage::Dense(dense) = &self.storage
-            && least.is_finite()
+            && precision.may_have_rounded(rounded)
         {
             for ((row, value), out) in rows.zip(rounded).zip(out) {
-                if *value != 0.0 && value.abs() >= least {
+                if *value != 0.0 && value.abs() >= precision.two_words_from {
                     *out = dense.low_word(row, column);
                 }
             }

@@ -4,6 +4,7 @@ use super::names::value;
 use super::{Name, Order};
 use crate::error::{Error, Result};
 use crate::kernels::TwoWord;
+use crate::kernels::vectorised;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Field {
@@ -32,6 +33,19 @@ impl Field {
     #[inline]
     pub(super) fn is_gap(&self, value: f64) -> bool {
         self.dictionary().map_or(value.is_nan(), |dictionary| dictionary.place(value).is_none())
+    }
+
+    /// Sets the mark of each gap among a column's values.
+    pub(super) fn mark_gaps(&self, values: &[f64], marks: &mut [bool]) {
+        let rows = marks.iter_mut().zip(values);
+        match self.dictionary() {
+            Some(dictionary) if dictionary.is_full => (),
+            Some(_) => rows.for_each(|(mark, &code)| *mark |= self.is_gap(code)),
+            None => vectorised(
+                #[inline(always)]
+                || rows.for_each(|(mark, value)| *mark |= value.is_nan()),
+            ),
+        }
     }
 }
 

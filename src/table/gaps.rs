@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::labels::name_or_number;
 use super::{Batch, Storage, Table, listing};
 use crate::error::{Error, LostRows, Result};
-use crate::kernels::Workers;
+use crate::kernels::{Workers, positions, vectorised};
 
 /// For each column that has any, by the name that messages give it, the rows with a gap there.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -113,23 +113,43 @@ impl<'a> Batch<'a> {
 }
 
 impl Table<'_> {
+    /// Marks the rows that have a gap. It returns false if some may have infinity, which only `inspect_row` names.
+    pub(super) fn mark_gaps(&self, rows: Range<usize>, have_gaps: &mut [bool]) -> bool {
+        if let Some(encoding) = &self.encoding {
+            return encoding.source.mark_gaps(rows, have_gaps);
+        }
+        let Storage::Dense(_) = self.storage else { return false };
+        let mut values = vec![0.0; rows.len()];
+        let mut has_infinity = false;
+        for j in 0..self.columns() {
+            self.read_column(rows.clone(), j, 0.0, &mut values);
+            self.field(j).mark_gaps(&values, have_gaps);
+            has_infinity |= vectorised(
+                #[inline(always)]
+                || values.iter().fold(false, |any, x| any | x.is_infinite()),
+            );
+        }
+        let is_finite = |given: &Table| given.mark_gaps(rows.clone(), &mut vec![false; rows.len()]);
+        !has_infinity && self.given.is_none_or(is_finite)
+    }
+
     /// Visits the offset within `rows` and the column of each gap, but for rows of weight 0.
     fn visit_gaps(&self, rows: Range<usize>, weights: &[f64], mut visit: impl FnMut(usize, usize)) {
-        let mut inspect = |i: usize, j: usize, value: f64| {
-            if weights[i] != 0.0 && self.field(j).is_gap(value) {
-                visit(i, j);
-            }
-        };
         if let Storage::Sparse(sparse) = &self.storage {
-            for (i, row) in rows.enumerate() {
-                sparse.row(row).for_each(|(j, value)| inspect(i, j, value));
+            for (i, row) in rows.enumerate().filter(|&(i, _)| weights[i] != 0.0) {
+                let gaps = sparse.row(row).filter(|&(j, value)| self.field(j).is_gap(value));
+                gaps.for_each(|(j, _)| visit(i, j));
             }
             return;
         }
         let mut values = vec![0.0; rows.len()];
+        let mut are_gaps = vec![false; rows.len()];
         for j in 0..self.columns() {
             self.read_column(rows.clone(), j, 0.0, &mut values);
-            values.iter().enumerate().for_each(|(i, &value)| inspect(i, j, value));
+            are_gaps.fill(false);
+            self.field(j).mark_gaps(&values, &mut are_gaps);
+            let gaps = positions(rows.len(), |run| are_gaps[run].iter().copied());
+            gaps.into_iter().filter(|&i| weights[i] != 0.0).for_each(|i| visit(i, j));
         }
     }
 }

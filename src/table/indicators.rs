@@ -28,7 +28,7 @@ pub enum Slot {
 pub trait CodeColumns: Sync {
     fn read_codes(&self, rows: Range<usize>, column: usize, out: &mut [f64]);
 
-    /// The same in place, if they can be had so. A negative one is then huge.
+    /// Those that `Cells::as_codes` gives in place.
     fn as_codes(&self, rows: Range<usize>, column: usize) -> Option<&[u32]>;
 
     fn prefetch_codes(&self, rows: Range<usize>, column: usize, ahead: &mut Prefetch);

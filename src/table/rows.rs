@@ -7,7 +7,7 @@ use ndarray::Axis;
 use super::{Batch, Indicators, Slot, Storage, Table, WeightExtremes, column_label};
 use crate::error::Result;
 use crate::kernels::{
-    Block, Cells, ColumnsMut, Lines, Precision, Prefetch, Workers, chunks, vectorised,
+    Block, Cells, ColumnsMut, Lines, Precision, Prefetch, Workers, chunks, positions, vectorised,
 };
 use crate::settings::Missing;
 
@@ -247,8 +247,7 @@ impl<'a> Rows<'a> {
 
     /// Whether float64 may have left something out of these values of a column.
     pub fn has_long_values(&self, column: usize, rounded: &[f64]) -> bool {
-        let least = self.precision(column).two_words_from;
-        least.is_finite() && rounded.iter().any(|x| x.abs() >= least)
+        self.precision(column).may_have_rounded(rounded)
     }
 
     /// Writes what float64 left out of `rounded`, a column's values from row `first` on.
@@ -299,7 +298,9 @@ impl<'a> Rows<'a> {
         } else {
             out.fill(1.0);
         }
-        for labels in self.groups {
+        for labels in
+            self.groups.iter().filter(|own| !own.dictionary().is_some_and(|own| own.is_full))
+        {
             let entries = labels.field(0).entries();
             let mut drop_gap = |i: usize, entry: Option<usize>| {
                 out[i] =
@@ -403,6 +404,9 @@ impl<'a> Rows<'a> {
 
     /// The weights of some rows, with 0 for those dropped. A bad value is an error that names it.
     pub fn screen(&self, range: Range<usize>) -> Result<Vec<f64>> {
+        /// Looking into one row takes as long as looking for the gaps of so many, by column.
+        const ROWS_PER_INSPECTION: usize = 32;
+
         let mut weights = vec![0.0; range.len()];
         let mut probes = vec![0.0; range.len()];
         self.read_weights(range.clone(), &mut weights);
@@ -415,10 +419,20 @@ impl<'a> Rows<'a> {
                 table.add_row_sums(range.clone(), &zeros, &zeros, &mut probes);
             }
         }
-        for ((row, weight), _) in
-            range.zip(&mut weights).zip(probes).filter(|(_, probe)| probe.is_nan())
-        {
-            let row = self.position(row);
+        let doubtful =
+            positions(probes.len(), |run| probes[run].iter().map(|probe| probe.is_nan()));
+        let mut have_gaps = vec![false; range.len()];
+        let are_marked = self.drop_missing
+            && self.picked.is_none()
+            && doubtful.len() > range.len() / ROWS_PER_INSPECTION
+            && [self.x, self.y].iter().all(|table| table.mark_gaps(range.clone(), &mut have_gaps));
+        for i in doubtful {
+            let weight = &mut weights[i];
+            if are_marked && have_gaps[i] {
+                *weight = 0.0;
+                continue;
+            }
+            let row = self.position(range.start + i);
             let allow_gaps = self.drop_missing || *weight == 0.0;
             let has_gap = self.x.inspect_row("X", row, allow_gaps)?
                 | self.y.inspect_row("y", row, allow_gaps)?;

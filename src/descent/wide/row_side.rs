@@ -87,6 +87,6 @@ fn row_products(diagonal: &[f64], roots: &[f64], origin: &[f64], cx: Context) ->
     let most = (features / 2 + 1).max(LEAST_SHARED_WORK / (count * count)).min(MOST_CHUNK_COLUMNS);
     let mut total = Triangle::zeros(count, count);
     let add = |products: Products, workers: &Workers| products.add_to(&mut total, workers);
-    cx.workers.fold_large(chunks(features, most), sum_chunk, add)?;
+    cx.workers.fold_by_passes(chunks(features, most), sum_chunk, add)?;
     Ok(total)
 }
