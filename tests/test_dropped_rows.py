@@ -14,7 +14,7 @@ from scipy import sparse
 from checks import mentions, raises_naming
 from fitting import noisy
 from gradfit import RankWarning, Regressor
-from panels import Textbook, with_ones
+from panels import KINDS, Textbook, panel, with_ones
 
 ROWS = 2930
 
@@ -212,3 +212,34 @@ def test_the_advice_to_drop_counts_the_rows_without_a_group():
 def test_a_source_in_parts_that_keeps_no_row_names_the_column_at_fault(lazy):
     with raises_naming("pool", "no rows"):
         Regressor(missing="drop").fit(lazy(with_gaps(kept=0)), "price", "w")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("column", ["worker", "firm"])
+@pytest.mark.parametrize("order", ["worker firm x z", "x worker z firm", "x z firm worker"])
+def test_a_gap_in_an_eliminated_category_drops_its_row_from_the_errors(order, column, kind):
+    frame = panel(workers=300, firms=130, moves=0.8)
+    frame["site"], frame["crew"] = frame.worker // 3, frame.firm // 2
+    frame[column] = frame[column].mask(frame.index % 10 == 0)
+    settings, ways = KINDS[kind]
+    groups = ["site", "crew"][: len(ways)]
+    frame = frame[[*order.split(), "y", *groups]]
+    reports = []
+    for rows in (frame, frame.dropna()):
+        model = Regressor(categorical=["worker", "firm"], missing="drop", **settings)
+        model.fit(rows, "y", groups=groups or None)
+        leverage = model.influence(rows[order.split()], rows.y).leverage
+        reports.append(np.r_[model.summary().std_err, leverage[rows[column].notna()]])
+    assert_allclose(*reports, rtol=1e-8)
+
+
+@pytest.mark.parametrize("column", ["area", "price"])
+@pytest.mark.parametrize("formula", [None, "price ~ log(abs(area)) + pool"])
+def test_infinity_is_refused_among_many_gaps(formula, column):
+    frame = with_gaps(ROWS // 2 + 9)[["area", "pool", "price"]].assign(
+        kind=["a", "b"] * (ROWS // 2)
+    )
+    frame.loc[7, column] = np.inf
+    model = Regressor(formula and f"{formula} + kind", missing="drop")
+    with raises_naming("inf", "row 7"):
+        model.fit(frame, None if formula else "price")

@@ -71,3 +71,14 @@ def test_one_target_that_float64_would_spoil_is_noticed_among_many(odd, rng):
     residuals = Y[:, 33] - X.astype(np.longdouble) @ coef - intercept
     sigma = np.sqrt(residuals @ residuals / (2000 - 21))
     assert model.summary(target=33).sigma == pytest.approx(sigma, rel=1e-6, abs=0)
+
+
+@pytest.mark.parametrize("level", [0, 7])
+def test_a_constant_target_converges_from_a_random_start(level):
+    rng = np.random.default_rng(0)
+    X = (rng.normal(size=(1500, 257)) + 3).cumsum(axis=1) * 10.0 ** rng.integers(-3, 4, 257)
+    Y = X[:, :1] + rng.normal(size=(1500, 130))
+    Y[:, 1] = level
+    model = Regressor(init="random", random_state=1).fit(X, Y)
+    assert model.n_iter_ == 1
+    assert_allclose(model.predict(X)[:, 1], level, atol=1e-12)

@@ -9,7 +9,7 @@ use crate::inference::Covariance;
 use crate::instruments::Stages;
 use crate::kernels::Workers;
 use crate::observer::Observer;
-use crate::plan::Plan;
+use crate::plan::{Plan, stages_try_float64};
 use crate::settings::Settings;
 use crate::state::State;
 use crate::table::{Batch, Rows};
@@ -33,9 +33,13 @@ impl Learned {
             return Ok(Self::unsolved(settings, schema, state.into()));
         }
         // Only the stages can tell whether float64 was enough for what the levels leave.
-        let rough = State::gather(rows, roles.fit_intercept, false, workers)?;
-        let state = Arc::new(rough.ok_or_else(|| batch.emptiness())?.state);
+        let is_exact = !stages_try_float64(rows.len(), roles.layout.width);
+        let gathered = State::gather(rows, roles.fit_intercept, is_exact, workers)?;
+        let state = Arc::new(gathered.ok_or_else(|| batch.emptiness())?.state);
         let trial = Self::unsolved(settings, schema.clone(), state.clone());
+        if is_exact {
+            return Ok(trial);
+        }
         match trial.answer(observer).and_then(|_| trial.has_enough_digits(workers)) {
             Ok(true) => Ok(trial),
             Err(error @ (Error::Interrupted | Error::Memory { .. })) => Err(error),

@@ -28,6 +28,11 @@ pub struct Audit {
 /// Each is a way and one of its clusters. They are left out together, and by halves if that loses a column.
 pub type Suspects = Vec<(usize, Name)>;
 
+/// Into so many sets, of which none is empty.
+pub fn split(suspects: &[(usize, Name)], sets: usize) -> impl Iterator<Item = Suspects> {
+    suspects.chunks(suspects.len().div_ceil(sets).max(1)).map(<[_]>::to_vec)
+}
+
 /// What an `Audit` asked for, part by part.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Audited {
@@ -120,9 +125,7 @@ impl Audit {
             match (&left_out[..], without) {
                 ([_], Some(fit)) => meat.hide_unidentified(Cause::Cluster, &fit, covariance),
                 (_, Some(fit)) if fit.inverse.rank() >= covariance.inverse.rank() => {}
-                (all, _) if all.len() > 1 => {
-                    suspects.extend(all.chunks(all.len().div_ceil(2)).map(<[_]>::to_vec));
-                }
+                (all, _) if all.len() > 1 => suspects.extend(split(all, 2)),
                 _ => {}
             }
         }

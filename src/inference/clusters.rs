@@ -273,3 +273,21 @@ impl Clusterings {
         self.sums.add(&other.sums, &places, &cells)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::workers;
+
+    #[test]
+    fn rows_share_a_cell_only_if_they_share_both_clusters() {
+        const NONE: u32 = NO_KEY;
+        let ways: [&[u32]; 2] = [&[1, 0, NONE, 1, 0, 1, 0], &[0, 0, NONE, 1, 0, 0, 0]];
+        let (keys, cells) = cells_of(ways, &[2, 2], true, &workers()).unwrap();
+        assert_eq!(Vec::from_iter(keys), [[0, 0], [1, 0]]);
+        assert_eq!(cells, [1, 0, NONE, NONE, 0, 1, 0]);
+        let (keys, cells) = cells_of(ways, &[2, 2], false, &workers()).unwrap();
+        assert_eq!(Vec::from_iter(keys), [[0, 0], [1, 0], [1, 1]]);
+        assert_eq!(cells, [1, 0, NONE, 2, 0, 1, 0]);
+    }
+}

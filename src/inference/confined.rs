@@ -86,13 +86,10 @@ impl Marks {
         let of_rows = keys.read(0..scores.rows.len())?;
         let prepare = |chunk: &mut Chunk| {
             let rows = || of_rows[chunk.span.rows.clone()].iter().zip(&chunk.weights);
-            let factors = |power: i32| {
-                let factor = |(&key, &weight): (&u32, &f64)| {
-                    marks.get(key as usize).map_or(0.0, |mark| (weight * mark.powi(power)).sqrt())
-                };
-                rows().map(factor).collect()
-            };
-            chunk.factors = vec![factors(1), factors(2)];
+            let mark = |&key: &u32| marks.get(key as usize).copied().unwrap_or(0.0);
+            let once = rows().map(|(key, weight)| (weight * mark(key)).sqrt()).collect();
+            let twice = rows().map(|(key, weight)| weight.sqrt() * mark(key)).collect();
+            chunk.factors = vec![once, twice];
         };
         Ok(scores
             .own_products(2, false, prepare, workers)?

@@ -8,7 +8,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::audit::{Audit, Audited, Suspects};
+use super::audit::{Audit, Audited, Suspects, split};
 use super::calendar::{Calendar, other_rows};
 use super::clusters::{ClusterSums, Clusterings};
 use super::confined::{self, Marks};
@@ -162,7 +162,7 @@ impl ErrorPass {
                 next.has_rows = tally.near_one > 0 && covariance.df_resid > 0;
                 if let Some(clusterings) = clusterings {
                     let lags = calendar.map(|own| lags_of(own, inference)).transpose()?;
-                    let all = add_clusters(
+                    self.waiting = add_clusters(
                         *clusterings,
                         lags,
                         self.is_unbalanced,
@@ -171,7 +171,6 @@ impl ErrorPass {
                         covariance,
                         workers,
                     )?;
-                    self.waiting.extend((!all.is_empty()).then_some(all));
                 }
                 meat
             }
@@ -249,7 +248,7 @@ fn meat_of(
 }
 
 /// Completes the meat of clustered errors. With `lags`, the clusters are consecutive times. Returns the
-/// clusters to leave out.
+/// sets of clusters to leave out.
 fn add_clusters(
     clusterings: Clusterings,
     lags: Option<usize>,
@@ -258,7 +257,7 @@ fn add_clusters(
     audit: &mut Audit,
     covariance: &Covariance,
     workers: &Workers,
-) -> Result<Suspects> {
+) -> Result<Vec<Suspects>> {
     let Clusterings { ways, lone_cells, sums, .. } = clusterings;
     let ClusterSums { mut totals, of_cells, shares, mut nesting, .. } = sums;
     nesting.settle()?;
@@ -275,6 +274,7 @@ fn add_clusters(
         meat.hide_levels(Cause::Cluster, membership.confined_levels(), covariance);
     }
     let mut suspects = Vec::new();
+    let mut leaves_no_rows = false;
     for (index, (way, membership)) in ways.iter().zip(&nesting.ways).enumerate() {
         let has_effects =
             covariance.state().levels.categories.iter().any(|own| membership.nests(own));
@@ -291,6 +291,7 @@ fn add_clusters(
                 audit.marks.push(Marks::new(index, &way.clusters));
             }
             let own = shares.suspects(index, membership, meat, covariance);
+            leaves_no_rows |= own.len() >= membership.clusters();
             suspects.extend(own.into_iter().map(|cluster| (index, way.clusters[cluster].clone())));
         }
     }
@@ -316,7 +317,8 @@ fn add_clusters(
         meat.levels =
             Some(LevelMeat::new((-1.0, lone), totals.chain([(-1.0, of_cells)]).collect()));
     }
-    Ok(suspects)
+    let sets = if leaves_no_rows { 2 } else { 1 };
+    Ok(split(&suspects, sets).collect())
 }
 
 impl ErrorSums {

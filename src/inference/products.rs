@@ -100,13 +100,13 @@ pub fn add_products(totals: &mut [Triangle], terms: &[Triangle]) {
 pub fn moved(products: &Triangle, from: &TwoWordVec, to: &TwoWordVec) -> Triangle {
     let steps = (0..products.columns() - 1).map(|j| from.get(j) - to.get(j));
     let steps: Vec<_> = [TwoWord::ZERO].into_iter().chain(steps).collect();
+    let totals: Vec<_> = (0..products.columns()).map(|j| products[(j, 0)]).collect();
+    let moved_totals: Vec<_> =
+        totals.iter().zip(&steps).map(|(&total, &step)| total + step * totals[0]).collect();
     let mut moved = products.clone();
     moved.update(
         #[inline(always)]
-        |i, j, product| {
-            *product += steps[i] * (products[(j, 0)] + steps[j] * products[(0, 0)])
-                + steps[j] * products[(i, 0)];
-        },
+        |i, j, product| *product += steps[i] * moved_totals[j] + steps[j] * totals[i],
     );
     moved
 }

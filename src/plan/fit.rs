@@ -196,3 +196,10 @@ fn eliminated(
     let trial = Roles { eliminated: large.collect(), ..roles.clone() };
     if kept_width(&trial) <= MOST_COLUMNS { trial.eliminated } else { smooth.collect() }
 }
+
+/// Whether a fit with instruments and eliminated levels first tries sums in float64. With few rows to a
+/// coefficient, a trial that fails would cost far more than two words do.
+pub fn stages_try_float64(rows: usize, width: usize) -> bool {
+    const FEWEST_ROWS_PER_COEFFICIENT: usize = 4;
+    rows >= FEWEST_ROWS_PER_COEFFICIENT * width
+}

@@ -1,5 +1,6 @@
 //! The levels of a category that a model has met, in order.
 
+use std::hash::BuildHasher;
 use std::sync::{Arc, OnceLock, Weak};
 
 use foldhash::HashMap;
@@ -229,12 +230,15 @@ impl Levels {
 
     /// The groups of levels that differ only in case, in outer spaces or in type.
     pub fn variants(&self) -> Vec<Vec<&Name>> {
-        let mut folded: Vec<_> = self
-            .names()
-            .iter()
-            .filter(|_| !self.are_numbers)
-            .map(|name| (name.strip_suffix(AS_TEXT).unwrap_or(name).trim().to_lowercase(), name))
-            .collect();
+        let fold = |name: &Name| name.strip_suffix(AS_TEXT).unwrap_or(name).trim().to_lowercase();
+        let names = if self.are_numbers { &[] } else { self.names() };
+        // Hashes sort much sooner than text, and few of them repeat.
+        let hasher = foldhash::fast::FixedState::default();
+        let mut hashed: Vec<_> =
+            names.iter().map(|name| (hasher.hash_one(fold(name)), name)).collect();
+        hashed.sort_unstable_by_key(|&(hash, _)| hash);
+        let repeated = hashed.chunk_by(|a, b| a.0 == b.0).filter(|group| group.len() > 1);
+        let mut folded: Vec<_> = repeated.flatten().map(|&(_, name)| (fold(name), name)).collect();
         folded.sort();
         let groups = folded.chunk_by(|a, b| a.0 == b.0).filter(|group| group.len() > 1);
         groups.map(|group| group.iter().map(|&(_, name)| name).collect()).collect()

@@ -422,18 +422,17 @@ impl<'a> Rows<'a> {
         let doubtful =
             positions(probes.len(), |run| probes[run].iter().map(|probe| probe.is_nan()));
         let mut have_gaps = vec![false; range.len()];
-        let are_marked = self.drop_missing
-            && self.picked.is_none()
+        let are_marked = self.picked.is_none()
             && doubtful.len() > range.len() / ROWS_PER_INSPECTION
             && [self.x, self.y].iter().all(|table| table.mark_gaps(range.clone(), &mut have_gaps));
         for i in doubtful {
             let weight = &mut weights[i];
-            if are_marked && have_gaps[i] {
+            let allow_gaps = self.drop_missing || *weight == 0.0;
+            if are_marked && have_gaps[i] && allow_gaps {
                 *weight = 0.0;
                 continue;
             }
             let row = self.position(range.start + i);
-            let allow_gaps = self.drop_missing || *weight == 0.0;
             let has_gap = self.x.inspect_row("X", row, allow_gaps)?
                 | self.y.inspect_row("y", row, allow_gaps)?;
             if has_gap || (*weight > 0.0 && self.x.inspect_levels(row)?) {
