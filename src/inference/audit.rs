@@ -72,7 +72,7 @@ impl Audit {
                 &near_one, &weights, design, coding, batch, clusters, workers,
             )?);
         }
-        for suspects in &self.left_out {
+        let without = |suspects: &Suspects, workers: &Workers| {
             let mut others = zeros(weights.len())?;
             others.copy_from_slice(&weights);
             for (way, keys) in keys.iter().enumerate() {
@@ -84,8 +84,9 @@ impl Audit {
                     *weight = if is_out.get(key as usize) == Some(&true) { 0.0 } else { *weight };
                 }
             }
-            found.states.push(state_with(&others, design, coding, &batch.y, workers)?);
-        }
+            state_with(&others, design, coding, &batch.y, workers)
+        };
+        workers.fold_long(self.left_out.iter(), without, |state| found.states.push(state))?;
         Ok(found)
     }
 
@@ -120,15 +121,19 @@ impl Audit {
                 marks.hide_confined(&products, with_far_rows, meat, covariance, workers)?;
             suspects.extend(doubtful.into_iter().map(|name| vec![(marks.way, name)]));
         }
-        for (left_out, state) in self.left_out.iter().zip(found.states) {
-            let without = state.map(|state| covariance.refit(state, workers)).transpose()?;
-            match (&left_out[..], without) {
+        let refit = |state: Option<State>, workers: &Workers| {
+            state.map(|state| covariance.refit(state, workers)).transpose()
+        };
+        let mut sets = self.left_out.iter();
+        workers.fold_long(found.states.into_iter(), refit, |without| {
+            let left_out = sets.next().map_or(&[][..], Vec::as_slice);
+            match (left_out, without) {
                 ([_], Some(fit)) => meat.hide_unidentified(Cause::Cluster, &fit, covariance),
                 (_, Some(fit)) if fit.inverse.rank() >= covariance.inverse.rank() => {}
                 (all, _) if all.len() > 1 => suspects.extend(split(all, 2)),
                 _ => {}
             }
-        }
+        })?;
         Ok(suspects)
     }
 }
