@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import fereg
 import numpy as np
@@ -40,6 +41,25 @@ def trade(countries: int, years: int) -> pd.DataFrame:
     return frame[seller != buyer].reset_index(drop=True)
 
 
+def printed_slopes(model: Regressor, numbers: Sequence[str]) -> np.ndarray:
+    """Prints the summary. The `numbers` are the model's first columns."""
+    summary = model.summary()
+    str(summary)
+    # Reading `std_err` would work out the levels' errors too, which fereg doesn't give.
+    printed = vars(summary).get("_printed", summary)
+    slopes = slice(1, 1 + len(numbers))
+    return np.append(printed.coef[slopes], printed.std_err[slopes])
+
+
+def slopes_by_fereg(
+    formula: str, frame: pd.DataFrame, options: dict[str, Any], numbers: list[str]
+) -> np.ndarray:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*singleton")
+        fit = fereg.feols(formula, frame, **options)
+    return np.append(fit.coef()[numbers], fit.se()[numbers])
+
+
 def against_fereg(
     work: str,
     frame: pd.DataFrame,
@@ -61,19 +81,10 @@ def against_fereg(
     if as_categorical:
         model, y = Regressor(categorical=list(effects), cov=model.cov), "y"
     options = {"vcov": {"CRV1": groups}} if groups else {"vcov": "iid", "fixef_rm": "none"}
-
-    def ours() -> np.ndarray:
-        summary = quietly(partial(model.fit, frame, y, groups=groups)).summary()
-        str(summary)
-        # Reading `std_err` would work out the levels' errors too, which fereg doesn't give.
-        printed = vars(summary).get("_printed", summary)
-        slopes = slice(1, 1 + len(numbers))
-        return np.append(printed.coef[slopes], printed.std_err[slopes])
-
-    def theirs() -> np.ndarray:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".*singleton")
-            fit = fereg.feols(formula, frame, **options)
-        return np.append(fit.coef()[numbers], fit.se()[numbers])
-
-    return Case(work + ", as `categorical`" * as_categorical, ours, "fereg", theirs, tolerance)
+    return Case(
+        work + ", as `categorical`" * as_categorical,
+        lambda: printed_slopes(quietly(partial(model.fit, frame, y, groups=groups)), numbers),
+        "fereg",
+        partial(slopes_by_fereg, formula, frame, options, numbers),
+        tolerance,
+    )

@@ -234,12 +234,23 @@ def test_a_gap_in_an_eliminated_category_drops_its_row_from_the_errors(order, co
 
 
 @pytest.mark.parametrize("column", ["area", "price"])
+@pytest.mark.parametrize("kept", [ROWS - 9, ROWS // 2 + 9])
 @pytest.mark.parametrize("formula", [None, "price ~ log(abs(area)) + pool"])
-def test_infinity_is_refused_among_many_gaps(formula, column):
-    frame = with_gaps(ROWS // 2 + 9)[["area", "pool", "price"]].assign(
-        kind=["a", "b"] * (ROWS // 2)
-    )
+def test_infinity_is_refused_among_few_gaps_or_many(formula, kept, column):
+    frame = with_gaps(kept)[["area", "pool", "price"]].assign(kind=["a", "b"] * (ROWS // 2))
     frame.loc[7, column] = np.inf
     model = Regressor(formula and f"{formula} + kind", missing="drop")
     with raises_naming("inf", "row 7"):
         model.fit(frame, None if formula else "price")
+
+
+@pytest.mark.parametrize("missing", ["drop", "fill"])
+def test_influence_says_to_leave_out_the_rows_that_had_no_cluster(missing):
+    frame = panel()[["x", "z", "firm", "y"]]
+    frame["firm"] = frame.firm.mask(frame.index % 10 == 0)
+    model = Regressor("y ~ x + z", cov="cluster", missing=missing).fit(frame, groups="firm")
+    with pytest.raises(ValueError, match="Leave out the rows that it dropped for a gap in groups"):
+        model.influence(frame)
+    rows = frame.dropna()
+    expected = Textbook.of(with_ones(rows[["x", "z"]]), rows.y).leverage
+    assert_allclose(model.influence(rows).leverage, expected, rtol=1e-10)

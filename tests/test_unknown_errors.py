@@ -176,3 +176,25 @@ def test_a_sum_of_unrelated_columns_that_one_of_many_clusters_decides_has_no_err
     summary = Regressor(formula, cov="cluster").fit(frame, groups="state").summary()
     assert np.isnan(summary.estimate(dict.fromkeys("abcdefgh", 1)).std_err)
     assert summary.estimate({"a": 1, "b": -1}).std_err > 0
+
+
+@pytest.mark.parametrize("states", [3, 4, 5, 9, 51])
+@pytest.mark.parametrize("formula", ["y ~ treated | state + year", "y ~ treated + year"])
+def test_no_single_treated_cluster_of_a_balanced_panel_has_an_error(formula, states):
+    state, year = np.divmod(np.arange(10 * states), 10)
+    y = np.random.default_rng(0).normal(size=len(state))
+    frame = pd.DataFrame({"state": state, "year": year, "y": y})
+    for chosen in range(states):
+        frame["treated"] = 1.0 * ((state == chosen) & (year >= 5))
+        summary = Regressor(formula, cov="cluster").fit(frame, groups="state").summary()
+        assert np.isnan(summary.std_err[1]), chosen
+
+
+def test_a_column_within_one_cluster_has_no_error_beside_levels_of_few_rows():
+    for seed in range(50):
+        rng = np.random.default_rng(seed)
+        level, cluster = rng.integers(25, size=100), rng.integers(5, size=100)
+        x, y = rng.normal(size=(2, 100))
+        frame = pd.DataFrame({"x": x * (cluster == 0), "level": level, "y": y})
+        model = Regressor("y ~ x + C(level)", cov="cluster").fit(frame, groups=cluster)
+        assert np.isnan(model.summary().std_err[1]), seed

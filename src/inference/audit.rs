@@ -121,18 +121,15 @@ impl Audit {
                 marks.hide_confined(&products, with_far_rows, meat, covariance, workers)?;
             suspects.extend(doubtful.into_iter().map(|name| vec![(marks.way, name)]));
         }
-        let refit = |state: Option<State>, workers: &Workers| {
-            state.map(|state| covariance.refit(state, workers)).transpose()
+        let refit = |(left_out, state): (_, Option<State>), workers: &Workers| {
+            Ok((left_out, state.map(|state| covariance.refit(state, workers)).transpose()?))
         };
-        let mut sets = self.left_out.iter();
-        workers.fold_long(found.states.into_iter(), refit, |without| {
-            let left_out = sets.next().map_or(&[][..], Vec::as_slice);
-            match (left_out, without) {
-                ([_], Some(fit)) => meat.hide_unidentified(Cause::Cluster, &fit, covariance),
-                (_, Some(fit)) if fit.inverse.rank() >= covariance.inverse.rank() => {}
-                (all, _) if all.len() > 1 => suspects.extend(split(all, 2)),
-                _ => {}
-            }
+        let states = self.left_out.iter().map(Vec::as_slice).zip(found.states);
+        workers.fold_long(states, refit, |(left_out, without)| match (left_out, without) {
+            ([_], Some(fit)) => meat.hide_unidentified(Cause::Cluster, &fit, covariance),
+            (_, Some(fit)) if fit.inverse.rank() >= covariance.inverse.rank() => {}
+            (all, _) if all.len() > 1 => suspects.extend(split(all, 2)),
+            _ => {}
         })?;
         Ok(suspects)
     }

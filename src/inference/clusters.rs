@@ -78,7 +78,7 @@ fn largest_share(readers: &[KeyReader], rows: usize) -> Result<f64> {
 #[allow(clippy::cast_possible_truncation)] // No table in memory has 2³² rows.
 fn cells_of(
     [first, second]: [&[u32]; 2],
-    clusters: &[usize],
+    clusters: [usize; 2],
     is_whole: bool,
     workers: &Workers,
 ) -> Result<(IndexSet<[u32; 2]>, Vec<u32>)> {
@@ -199,7 +199,8 @@ impl Clusterings {
                 let weights = scores.rows.screen_unless_plain(workers)?;
                 let first = clusters_of(first, 0..scores.rows.len(), &weights)?;
                 let second = clusters_of(second, 0..scores.rows.len(), &weights)?;
-                let (keys, cells) = cells_of([&first, &second], &counts, scores.is_whole, workers)?;
+                let (keys, cells) =
+                    cells_of([&first, &second], [counts[0], counts[1]], scores.is_whole, workers)?;
                 has_lone_cells =
                     first.iter().zip(&cells).any(|(&own, &cell)| own != NO_KEY && cell == NO_KEY);
                 (keys, cells)
@@ -283,10 +284,10 @@ mod tests {
     fn rows_share_a_cell_only_if_they_share_both_clusters() {
         const NONE: u32 = NO_KEY;
         let ways: [&[u32]; 2] = [&[1, 0, NONE, 1, 0, 1, 0], &[0, 0, NONE, 1, 0, 0, 0]];
-        let (keys, cells) = cells_of(ways, &[2, 2], true, &workers()).unwrap();
+        let (keys, cells) = cells_of(ways, [2, 2], true, &workers()).unwrap();
         assert_eq!(Vec::from_iter(keys), [[0, 0], [1, 0]]);
         assert_eq!(cells, [1, 0, NONE, NONE, 0, 1, 0]);
-        let (keys, cells) = cells_of(ways, &[2, 2], false, &workers()).unwrap();
+        let (keys, cells) = cells_of(ways, [2, 2], false, &workers()).unwrap();
         assert_eq!(Vec::from_iter(keys), [[0, 0], [1, 0], [1, 1]]);
         assert_eq!(cells, [1, 0, NONE, 2, 0, 1, 0]);
     }

@@ -20,7 +20,7 @@ const NO_VARIANCE: f64 = 1e-9;
 /// A coefficient's direction has no more than this along one that doesn't move it.
 const LEAST_COSINE: f64 = 1e-4;
 
-/// Each cluster's number, from 1 up to 2. They are evenly spaced, in a random order.
+/// Each cluster's number, from 1 up to 2. They are well apart, in a random order.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Marks {
     pub way: usize,
@@ -71,8 +71,12 @@ impl Marks {
         Self { way, clusters: names.into_iter().collect() }
     }
 
+    /// Were they evenly spaced, one would be the mean of others. A direction across those clusters would
+    /// then share its eigenvalue, and the two would come out mixed.
     fn of(&self, cluster: &Name) -> f64 {
-        1.0 + self.clusters.get_index_of(cluster).unwrap_or(0) as f64 / self.clusters.len() as f64
+        let place = self.clusters.get_index_of(cluster).unwrap_or(0);
+        let jitter = fastrand::Rng::with_seed(place as u64).f64() / 2.0;
+        1.0 + (place as f64 + jitter) / self.clusters.len() as f64
     }
 
     /// The products of the centred rows, weighted by their marks and by the squares of those.

@@ -12,6 +12,7 @@ use super::leave_out::{LeftOut, LeftOutRow, SetAside};
 use super::scores::{Chunk, NEAR_ONE, Scores};
 use crate::error::{Error, Result, zero_array, zeros};
 use crate::kernels::{Workers, positions, vectorised};
+use crate::settings::Cov;
 use crate::settings::Reading;
 use crate::table::{Batch, Rows};
 
@@ -137,7 +138,7 @@ impl Inference<'_> {
         reading: Reading,
         workers: &Workers,
     ) -> Result<Influence> {
-        let Self { covariance, coding, .. } = self;
+        let Self { covariance, coding, settings, .. } = self;
         covariance.require_leverage(WHAT, workers)?;
         require_weights(covariance, batch.weights.as_ref(), "the fit's own after a weighted fit")?;
         let design = Design::new(covariance, coding, &batch.x, reading.unseen)?;
@@ -156,8 +157,14 @@ impl Inference<'_> {
         };
         scores.pass(0, describe, write, workers)?;
         if let Some(difference) = scores.into_tally().difference(covariance) {
+            let has_labels = settings.cov == Cov::Cluster || settings.cov.is_over_time();
+            let for_gaps = if has_labels && reading.missing.drops_rows() {
+                "Leave out the rows that it dropped for a gap in groups or on. "
+            } else {
+                ""
+            };
             return Err(Error::Mismatch(format!(
-                "X, y and sample_weight must be those of the fit, but {difference}. For new rows, \
+                "X, y and sample_weight must be those of the fit, but {difference}. {for_gaps}For new rows, \
                  use predict_interval"
             )));
         }

@@ -5,6 +5,7 @@ use faer::{Mat, MatRef};
 use super::design::{Design, LevelledRows};
 use crate::error::Result;
 use crate::kernels::{Workers, dot};
+use crate::solve::Leverage;
 
 impl Design<'_> {
     /// The whitened rows, and the kept columns' part of their leverages for a weight of 1. That is
@@ -40,14 +41,14 @@ impl Design<'_> {
         Ok((whitened, leverages))
     }
 
-    /// The constant's or the eliminated levels' part of a row's leverage. Among many levels it
-    /// costs a solve, or else a table, which pays if the `count` of such rows is large.
+    /// The constant's or the eliminated levels' part of a row's leverage. Among many levels it costs
+    /// a solve, unless there is a `table`.
     #[inline]
     pub fn level_leverage(
         &self,
         span: &LevelledRows,
         i: usize,
-        count: usize,
+        table: Option<&Leverage>,
         workers: &Workers,
     ) -> Result<f64> {
         let Self { covariance, .. } = self;
@@ -58,8 +59,7 @@ impl Design<'_> {
         if !(is_known && covariance.are_estimable(span.dummies(i))) {
             return Ok(f64::NAN);
         }
-        let wants_table = elimination.network.repays_leverage_table(count);
-        match if wants_table { covariance.level_leverage(workers)? } else { None } {
+        match table {
             Some(leverage) => {
                 Ok(leverage.of(&elimination.network, span.dummies(i).map(|own| own.0)))
             }
@@ -74,8 +74,9 @@ impl Design<'_> {
         workers: &Workers,
     ) -> Result<(Mat<f64>, Vec<f64>)> {
         let (whitened, mut leverages) = self.whitened(span)?;
+        let table = self.covariance.level_leverage(workers)?;
         for (i, leverage) in leverages.iter_mut().enumerate() {
-            *leverage += self.level_leverage(span, i, usize::MAX, workers)?;
+            *leverage += self.level_leverage(span, i, table, workers)?;
         }
         Ok((whitened, leverages))
     }

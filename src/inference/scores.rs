@@ -286,9 +286,12 @@ impl<'a> Scores<'a> {
         }
         // The other chunks are taken to have as many.
         let count = harmful.len() * self.rows.len().div_ceil(chunk.weights.len().max(1));
+        let elimination = design.covariance.elimination();
+        let wants_table = elimination.is_some_and(|own| own.network.repays_leverage_table(count));
+        let table = if wants_table { design.covariance.level_leverage(workers)? } else { None };
         let mut found = Vec::new();
         for (i, of_kept) in harmful {
-            let leverage = of_kept + design.level_leverage(&chunk.span, i, count, workers)?;
+            let leverage = of_kept + design.level_leverage(&chunk.span, i, table, workers)?;
             found.extend((1.0 - chunk.weights[i] * leverage <= NEAR_ONE).then_some(i));
         }
         Ok(found)

@@ -24,7 +24,6 @@ impl Network {
     }
 
     /// Whether `leverage` takes less time than a solve for each of so many rows.
-    #[inline]
     pub fn repays_leverage_table(&self, rows: usize) -> bool {
         /// In the time that a solve takes for each link or level, the table gets so many multiplications.
         const OF_FACTOR: usize = 300;
@@ -32,7 +31,7 @@ impl Network {
         let levels = &self.state.levels;
         let per_entry = if self.is_factored() { OF_FACTOR } else { OF_STEPS };
         let of_solve = per_entry * (levels.links.len() + levels.count());
-        rows.saturating_mul(of_solve) >= self.equations.free.len().saturating_pow(3)
+        rows.saturating_mul(of_solve) > self.equations.free.len().saturating_pow(3)
     }
 
     /// `None` if the categories other than the largest have too many levels.

@@ -8,7 +8,7 @@ use crate::kernels::{Cell, Cells, ColumnsMut, Precision, Prefetch};
 
 #[derive(Default)]
 pub struct Dense<'a> {
-    /// One without columns may be a category's, whose gaps still show in the rows' sums.
+    /// A category that has no columns still has its strip, through which its gaps reach the rows' sums.
     strips: Vec<Strip<'a>>,
     /// The rows that it has while it has no strips.
     bare_height: usize,

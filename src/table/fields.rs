@@ -3,8 +3,7 @@
 use super::names::value;
 use super::{Name, Order};
 use crate::error::{Error, Result};
-use crate::kernels::TwoWord;
-use crate::kernels::vectorised;
+use crate::kernels::{TwoWord, vectorised};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Field {

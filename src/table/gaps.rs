@@ -113,7 +113,8 @@ impl<'a> Batch<'a> {
 }
 
 impl Table<'_> {
-    /// Marks the rows that have a gap. It returns false if some may have infinity, which only `inspect_row` names.
+    /// Marks the rows that have a gap. It returns false if only `inspect_row` can judge them:
+    /// for a sparse table, or beside infinity.
     pub(super) fn mark_gaps(&self, rows: Range<usize>, have_gaps: &mut [bool]) -> bool {
         if let Some(encoding) = &self.encoding {
             return encoding.source.mark_gaps(rows, have_gaps);

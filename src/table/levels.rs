@@ -233,9 +233,9 @@ impl Levels {
         let fold = |name: &Name| name.strip_suffix(AS_TEXT).unwrap_or(name).trim().to_lowercase();
         let names = if self.are_numbers { &[] } else { self.names() };
         // Hashes sort much sooner than text, and few of them repeat.
-        let hasher = foldhash::fast::FixedState::default();
+        let state = foldhash::fast::FixedState::default();
         let mut hashed: Vec<_> =
-            names.iter().map(|name| (hasher.hash_one(fold(name)), name)).collect();
+            names.iter().map(|name| (state.hash_one(fold(name)), name)).collect();
         hashed.sort_unstable_by_key(|&(hash, _)| hash);
         let repeated = hashed.chunk_by(|a, b| a.0 == b.0).filter(|group| group.len() > 1);
         let mut folded: Vec<_> = repeated.flatten().map(|&(_, name)| (fold(name), name)).collect();

@@ -298,9 +298,8 @@ impl<'a> Rows<'a> {
         } else {
             out.fill(1.0);
         }
-        for labels in
-            self.groups.iter().filter(|own| !own.dictionary().is_some_and(|own| own.is_full))
-        {
+        let may_have_gaps = |labels: &&Table| labels.dictionary().is_none_or(|own| !own.is_full);
+        for labels in self.groups.iter().filter(may_have_gaps) {
             let entries = labels.field(0).entries();
             let mut drop_gap = |i: usize, entry: Option<usize>| {
                 out[i] =
