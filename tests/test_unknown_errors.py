@@ -1,5 +1,7 @@
 """An error that the rows can't tell is NaN, and never a false certainty."""
 
+import warnings
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -198,3 +200,40 @@ def test_a_column_within_one_cluster_has_no_error_beside_levels_of_few_rows():
         frame = pd.DataFrame({"x": x * (cluster == 0), "level": level, "y": y})
         model = Regressor("y ~ x + C(level)", cov="cluster").fit(frame, groups=cluster)
         assert np.isnan(model.summary().std_err[1]), seed
+
+
+def decided_by_one_cluster(design, ways):
+    """The coefficients that a fit without some cluster can't identify."""
+    is_lost = np.zeros(design.shape[1], bool)
+    for clusters in ways:
+        for cluster in np.unique(clusters):
+            others = design[clusters != cluster]
+            values, vectors = np.linalg.eigh(others.T @ others)
+            is_lost |= (vectors[:, values < 1e-8] ** 2).sum(axis=1) > 1e-12
+    return is_lost
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("firms", [12, 30])
+@pytest.mark.parametrize("ways", [["worker"], ["firm"], ["team"], ["shift"], ["team", "shift"]])
+@pytest.mark.parametrize(("copies", "partitions"), [(2, 0), (2, 5), (50, 0)])
+def test_levels_that_one_cluster_links_to_the_rest_have_no_errors(
+    seed, firms, ways, copies, partitions
+):
+    rng = np.random.default_rng(seed)
+    jobs = panel(105, firms, 4, seed, moves=firms / 200)[["worker", "firm"]]
+    jobs = jobs.assign(team=jobs.worker % 23, shift=rng.integers(9, size=len(jobs)))
+    dummies = pd.get_dummies(jobs[["worker", "firm"]].astype("category"), drop_first=True)
+    design = np.c_[np.ones(len(jobs)), dummies]
+    expected = decided_by_one_cluster(design, [jobs[way] for way in ways])
+
+    frame = jobs.loc[jobs.index.repeat(copies), list(dict.fromkeys(["worker", "firm", *ways]))]
+    frame = frame.reset_index(drop=True).assign(y=rng.normal(size=len(frame)))
+    source = dd.from_pandas(frame, partitions) if partitions else frame
+    model = Regressor("y ~ C(worker) + C(firm)", cov="cluster")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RankWarning)
+        errors = model.fit(source, groups=ways).summary().std_err
+    assert np.isnan(errors[expected]).all()
+    # Two ways can also give a variance below 0.
+    assert len(ways) == 2 or np.isfinite(errors[~expected]).all()

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use super::bridges::Bridges;
 use super::design::Design;
 use super::nesting::{Nesting, find_crossing};
 use super::products::OwnProducts;
@@ -38,6 +39,7 @@ pub struct ClusterSums {
     pub of_cells: Totals,
     pub shares: Shares,
     pub nesting: Nesting,
+    pub bridges: Vec<Bridges>,
     /// The last chunk's rows, for the next to write over.
     #[serde(skip)]
     spare: PaddedRows,
@@ -115,7 +117,13 @@ fn cells_of(
 
 impl ClusterSums {
     /// `clusters` has the count in each way.
-    fn new(design: &Design, pulls: &Pulls, clusters: &[usize], cells: usize) -> Result<Self> {
+    fn new(
+        design: &Design,
+        pulls: &Pulls,
+        bridges: &[Bridges],
+        clusters: &[usize],
+        cells: usize,
+    ) -> Result<Self> {
         Ok(Self {
             totals: clusters
                 .iter()
@@ -124,6 +132,7 @@ impl ClusterSums {
             of_cells: Totals::for_scores(design, cells)?,
             shares: Shares::new(design.covariance, pulls, clusters)?,
             nesting: Nesting::new(design.covariance, clusters.iter().copied())?,
+            bridges: bridges.to_vec(),
             spare: PaddedRows::default(),
         })
     }
@@ -149,6 +158,9 @@ impl ClusterSums {
         self.spare = values.by_row;
         let first = chunk.span.rows.start;
         let levels = design.all_levels(chunk.span)?;
+        for bridges in &mut self.bridges {
+            bridges.add_rows(&levels, &clusters[bridges.way])?;
+        }
         if levels.len() < 2 {
             let weights = &chunk.weights;
             chunk.fitted.retain(|&i| design.singleton_level(first + i, weights[i]).is_some());
@@ -165,6 +177,9 @@ impl ClusterSums {
         }
         self.of_cells.add(&other.of_cells, cells)?;
         self.shares.add(&other.shares, places)?;
+        for (ours, theirs) in self.bridges.iter_mut().zip(&other.bridges) {
+            ours.add(theirs, &places[theirs.way])?;
+        }
         self.nesting.add(&other.nesting, places)
     }
 }
@@ -221,12 +236,19 @@ impl Clusterings {
             })
             .transpose()?;
 
-        let may_cross =
-            if scores.is_whole && !is_unbalanced && design.covariance.elimination().is_some() {
-                find_crossing(design, &readers, workers)?
+        let can_tell =
+            scores.is_whole && !is_unbalanced && design.covariance.elimination().is_some();
+        let crossing = |reader| {
+            if can_tell {
+                find_crossing(design, reader, workers)
             } else {
-                vec![true; design.categories.len()]
-            };
+                Ok(vec![true; design.categories.len()])
+            }
+        };
+        let by_way = readers.iter().map(crossing).collect::<Result<Vec<_>>>()?;
+        let bridges = Bridges::all(design.covariance, &by_way);
+        let in_any_way = |category: usize| by_way.iter().any(|own| own[category]);
+        let may_cross: Vec<_> = (0..design.categories.len()).map(in_any_way).collect();
         // Batches can't tell how large a cluster is.
         let is_watched = scores.is_whole && !design.categories.is_empty();
         let largest = if is_watched { largest_share(&readers, scores.rows.len())? } else { 1.0 };
@@ -235,7 +257,7 @@ impl Clusterings {
             // Otherwise each thread would work it out.
             design.covariance.taken_by_levels()?;
         }
-        let no_sums = || ClusterSums::new(design, &pulls, &counts, cells.len());
+        let no_sums = || ClusterSums::new(design, &pulls, &bridges, &counts, cells.len());
         let add_rows = |sums: &mut ClusterSums, chunk: Chunk| {
             let rows = chunk.span.rows.clone();
             let clusters =

@@ -165,14 +165,23 @@ impl Meat {
         if levels.peek().is_none() {
             return;
         }
-        let all = &covariance.state().levels;
-        let mut effects = TwoWordVec::zeros(all.count());
+        let mut effects = TwoWordVec::zeros(covariance.state().levels.count());
         for level in levels {
             effects.hi[level] = 1.0 + fastrand::Rng::with_seed(level as u64).f64();
         }
-        let categories: Vec<_> = (0..all.categories.len()).collect();
+        self.hide_effects(cause, &effects, covariance);
+    }
+
+    /// Hides a move of every level's effect.
+    pub(super) fn hide_effects(
+        &mut self,
+        cause: Cause,
+        effects: &TwoWordVec,
+        covariance: &Covariance,
+    ) {
+        let categories: Vec<_> = (0..covariance.state().levels.categories.len()).collect();
         let mut line = covariance.reduction.scattered(&Line::default());
-        covariance.reduction.add_effects(&categories, &effects, &mut line);
+        covariance.reduction.add_effects(&categories, effects, &mut line);
         self.hide(cause, &line, covariance);
     }
 

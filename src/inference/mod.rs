@@ -4,6 +4,7 @@
 //! again: `pass.rs` says what to sum, `meat.rs` is what a model keeps, and `errors.rs` makes the sandwich.
 
 mod audit;
+mod bridges;
 mod calendar;
 mod centred;
 mod clusters;

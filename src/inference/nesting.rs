@@ -47,22 +47,23 @@ fn meet(known: &mut u32, cluster: u32) -> bool {
     *known == MANY
 }
 
-/// For each category, whether a level of it lies in two clusters of some way. The first rows
-/// mostly show that.
-pub fn find_crossing(design: &Design, ways: &[KeyReader], workers: &Workers) -> Result<Vec<bool>> {
+/// For each category, whether a level of it lies in two clusters. The first rows mostly show that.
+pub fn find_crossing(
+    design: &Design,
+    clusters: &KeyReader,
+    workers: &Workers,
+) -> Result<Vec<bool>> {
     let mut crossing = vec![false; design.categories.len()];
-    for reader in ways {
-        let mut of_levels = Membership::new(design.covariance, 0)?.of_levels;
-        for (category, crosses) in design.categories.iter().zip(&mut crossing) {
-            let mut chunks = design.chunks(0);
-            while !*crosses && let Some(rows) = chunks.next() {
-                workers.check()?;
-                let levels = category.columns_of_rows(rows.clone())?;
-                let mut pairs = levels.into_iter().zip(reader.read(rows)?);
-                *crosses = pairs.any(|(level, cluster)| {
-                    of_levels.get_mut(level as usize).is_some_and(|known| meet(known, cluster))
-                });
-            }
+    let mut of_levels = Membership::new(design.covariance, 0)?.of_levels;
+    for (category, crosses) in design.categories.iter().zip(&mut crossing) {
+        let mut chunks = design.chunks(0);
+        while !*crosses && let Some(rows) = chunks.next() {
+            workers.check()?;
+            let levels = category.columns_of_rows(rows.clone())?;
+            let mut pairs = levels.into_iter().zip(clusters.read(rows)?);
+            *crosses = pairs.any(|(level, cluster)| {
+                of_levels.get_mut(level as usize).is_some_and(|known| meet(known, cluster))
+            });
         }
     }
     Ok(crossing)

@@ -259,7 +259,7 @@ fn add_clusters(
     workers: &Workers,
 ) -> Result<Vec<Suspects>> {
     let Clusterings { ways, lone_cells, sums, .. } = clusterings;
-    let ClusterSums { mut totals, of_cells, shares, mut nesting, .. } = sums;
+    let ClusterSums { mut totals, of_cells, shares, mut nesting, bridges, .. } = sums;
     nesting.settle()?;
     meat.clusters = nesting.ways.iter().map(super::nesting::Membership::clusters).collect();
     meat.clustered_by =
@@ -272,6 +272,10 @@ fn add_clusters(
     let noisy = noisy.filter(|_| meat.clusters.iter().all(|&count| count > 1));
     for membership in &nesting.ways {
         meat.hide_levels(Cause::Cluster, membership.confined_levels(), covariance);
+    }
+    for bridges in bridges {
+        let effects = bridges.into_effects(covariance.state().levels.count());
+        meat.hide_effects(Cause::Cluster, &effects, covariance);
     }
     let mut suspects = Vec::new();
     let mut leaves_no_rows = false;

@@ -7,7 +7,7 @@ use super::by_level::{LevelSums, State};
 use super::layout::Column;
 use super::links::owned_pairs;
 use crate::error::{Result, zeros};
-use crate::kernels::{TwoWordVec, Workers};
+use crate::kernels::{DisjointSets, TwoWordVec, Workers};
 use crate::table::{Indicators, NO_KEY, Rows};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -19,15 +19,6 @@ pub struct ConnectedSets {
     pub count: usize,
 }
 
-fn root(parents: &mut [u32], mut at: u32) -> u32 {
-    while parents[at as usize] != at {
-        let grandparent = parents[parents[at as usize] as usize];
-        parents[at as usize] = grandparent;
-        at = grandparent;
-    }
-    at
-}
-
 impl ConnectedSets {
     /// From the pairs of levels that share a row, each counted within its category. `None` if they
     /// make one set.
@@ -37,33 +28,20 @@ impl ConnectedSets {
         [owners, partners]: [usize; 2],
         pairs: impl Iterator<Item = [usize; 2]>,
     ) -> Option<Self> {
-        let mut parents: Vec<_> = (0..partners as u32).collect();
+        let mut sets = DisjointSets::new(partners);
         let mut first_partners = vec![NO_KEY; owners];
-        let mut count = partners;
         for [owner, partner] in pairs {
-            if count == 1 {
+            if sets.count == 1 {
                 return None;
             }
             let first = &mut first_partners[owner];
             if *first == NO_KEY {
                 *first = partner as u32;
-                continue;
             }
-            if parents[*first as usize] == parents[partner] {
-                continue;
-            }
-            let [a, b] = [*first, partner as u32].map(|level| root(&mut parents, level));
-            count -= usize::from(a != b);
-            parents[a.max(b) as usize] = a.min(b);
+            sets.join(*first, partner as u32);
         }
-        // A root is its set's first level, so it is numbered before the others are.
-        let mut sets = Vec::with_capacity(partners);
-        let mut numbered = 0;
-        for level in 0..partners as u32 {
-            let root = root(&mut parents, level);
-            sets.push(sets.get(root as usize).copied().unwrap_or(numbered));
-            numbered += u32::from(root == level);
-        }
+        let count = sets.count;
+        let sets = sets.numbered();
         for first in &mut first_partners {
             *first = sets.get(*first as usize).copied().unwrap_or(NO_KEY);
         }
