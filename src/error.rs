@@ -80,6 +80,12 @@ pub enum Error {
     #[error("{what} is not available: {reason}")]
     Unavailable { what: &'static str, reason: String },
 
+    #[error(
+        "the fit is not available: the levels are linked too weakly to tell their effects apart; drop a \
+         category, or the rows of next to no weight. If alpha is tiny, make it 0 or larger"
+    )]
+    WeakLinks,
+
     #[error("{what} is {size}, above the limit of {limit}; {remedy}")]
     Limit { what: &'static str, size: u128, limit: usize, remedy: &'static str },
 

@@ -1,12 +1,14 @@
 """`loss="huber"`, with the conventions of R's `MASS::rlm`."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.polynomial.legendre import legvander
 from numpy.testing import assert_allclose
 
 from fitting import noisy, optimality_gap
 from gradfit import RankWarning, Regressor
+from linear_program import by_program
 from reference import G, R, U, table
 
 
@@ -171,3 +173,40 @@ def test_small_tables_that_are_mostly_zeros_all_converge(rng):
         X = rng.integers(9, size=(rows, rng.integers(1, 3)))
         y = rng.integers(20, size=rows) * (rng.random(rows) < 0.3)
         assert huber().fit(X, y).n_iter_ < 2000, (X, y)
+
+
+def visits(rng, rows, **levels):
+    frame = pd.DataFrame({name: rng.integers(count, size=rows) for name, count in levels.items()})
+    frame["x"] = rng.normal(size=rows)
+    return frame.assign(y=frame.x + rng.standard_t(3, rows))
+
+
+@pytest.mark.parametrize("shops", [10, 25])
+def test_two_effects_whose_levels_fit_most_rows_give_the_least_absolute_residuals(rng, shops):
+    frame = visits(rng, 600, customer=1200, shop=shops)
+    model = Regressor("y ~ x | customer + shop", loss="huber").fit(frame)
+    design = pd.get_dummies(frame.drop(columns="y"), columns=["customer", "shop"], dtype=float)
+    assert model.converged_
+    best = design @ by_program(design.to_numpy(), frame.y.to_numpy(), 0.5)
+    assert_allclose(abs(frame.y - model.predict(frame)).sum(), abs(frame.y - best).sum(), 1e-10)
+
+
+def test_too_many_such_levels_are_refused_with_advice_that_works(rng):
+    frame = visits(rng, 12_000, customer=20_000, shop=2500)
+    model = Regressor("y ~ x | customer + shop", loss="huber")
+    with pytest.raises(ValueError, match="Drop such levels' rows, or a category"):
+        model.fit(frame)
+    assert model.fit(frame[frame.duplicated("customer", keep=False)]).converged_
+    assert Regressor("y ~ x | customer", loss="huber").fit(frame).converged_
+
+
+@pytest.mark.parametrize("effects", ["customer", "customer + shop"])
+def test_a_level_that_takes_up_a_far_outlier_does_not_end_the_descent(rng, effects):
+    frame = visits(rng, 2000, customer=200, shop=30)
+    frame.loc[7, "customer"] = 200
+    first = frame.index == 7
+    near, far = (
+        Regressor(f"y ~ x | {effects}", loss="huber").fit(frame.assign(y=frame.y + size * first))
+        for size in (0, 1e11)
+    )
+    assert_allclose([far.coef_[0], far.scale_], [near.coef_[0], near.scale_], rtol=1e-5)

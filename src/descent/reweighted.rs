@@ -8,7 +8,7 @@ use super::l1::project;
 use super::minimise::{Accuracy, Solution, improve};
 use super::relaxation::Relaxation;
 use super::rule::{Gradient, Rule};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::objective::{
     Context, FinePoint, FromRows, NEAR, Objective, Point, Position, RobustLoss, RowWeights,
 };
@@ -31,6 +31,8 @@ pub struct Reweighted {
     eliminated: Vec<usize>,
     has_begun: bool,
     relaxation: Relaxation,
+    /// The typical residual before the last step.
+    last_scale: f64,
     /// The length of the last full step, relative to the fit.
     last_length: Option<f64>,
     /// Whether that step's least-squares fit was optimal.
@@ -49,7 +51,15 @@ impl<L: RobustLoss> Rule<FromRows<L>> for Reweighted {
         at: &mut Position<FromRows<L>>,
         cx: Context,
     ) -> Result<Gradient> {
-        let solution = self.least_squares(objective, at, cx)?;
+        let solution = match self.least_squares(objective, at, cx) {
+            // A scale near 0 makes the weights too uneven to eliminate several categories.
+            Err(Error::WeakLinks) if self.has_begun => {
+                self.eliminate_only_largest(cx)?;
+                self.least_squares(objective, at, cx)?
+            }
+            other => other?,
+        };
+        self.last_scale = typical_residual(objective, at);
         let goal = objective.start(solution.line, at.target).rounded();
         if !self.has_begun {
             self.has_begun = true;
@@ -93,7 +103,7 @@ impl<L: RobustLoss> Rule<FromRows<L>> for Reweighted {
     ) -> Result<f64> {
         let gradient = objective.gradient_distance(at);
         let length = self.last_length.unwrap_or(f64::MAX);
-        Ok(if gradient == 0.0 || self.idle_steps >= MOST_IDLE_STEPS {
+        let distance = if gradient == 0.0 || self.idle_steps >= MOST_IDLE_STEPS {
             0.0
         } else if self.has_settled {
             gradient.min(length)
@@ -101,13 +111,28 @@ impl<L: RobustLoss> Rule<FromRows<L>> for Reweighted {
             length
         } else {
             gradient.min(length).max(CLOSE)
-        })
+        };
+        Ok(distance.max(self.scale_drift(objective, at)))
     }
 }
 
 impl Reweighted {
     pub fn eliminating(eliminated: Vec<usize>) -> Self {
         Self { eliminated, ..Self::default() }
+    }
+
+    fn eliminate_only_largest(&mut self, cx: Context) -> Result<()> {
+        let rows = cx.rows()?;
+        let eliminated = std::mem::take(&mut self.eliminated);
+        let mut roles = Roles { layout: Layout::of(rows.x), eliminated, fit_intercept: true };
+        roles.eliminate_only_largest();
+        if !reweights_on_state(rows.len(), roles.kept().len()) {
+            let reason = "its residuals differ too much in size for several large categories, as \
+                when most levels have one row. Drop such levels' rows, or a category";
+            return Err(Error::unavailable("loss=\"huber\"", reason));
+        }
+        self.eliminated = roles.eliminated;
+        Ok(())
     }
 
     /// The first fit is not reweighted: residuals from the start say nothing of outliers.
@@ -142,6 +167,20 @@ impl Reweighted {
         improve_on_state(&rows, &roles, &objective.penalty, weights.total, line, accuracy, cx)
     }
 
+    /// How far the last step moved the scale, beside y's size. A level that takes up a far outlier makes every
+    /// step look short beside the fit, but not this. A slight rise is rounding, and so lets the descent end.
+    fn scale_drift<L: RobustLoss>(
+        &self,
+        objective: &Objective<FromRows<L>>,
+        at: &Position<FromRows<L>>,
+    ) -> f64 {
+        let coordinates = &objective.coordinates;
+        let scale = typical_residual(objective, at);
+        let fall = self.last_scale - scale;
+        let rise = -fall - f64::EPSILON * coordinates.norm(at.point.coefs());
+        fall.max(rise) / (coordinates.target_size(at.target) + scale)
+    }
+
     fn observe(&mut self, length: f64, rounding: f64, is_exact: bool) {
         let shortest = self.shortest.unwrap_or(f64::INFINITY);
         let is_idle = is_exact && (shortest..=rounding).contains(&length);
@@ -156,6 +195,13 @@ impl Reweighted {
     }
 }
 
+fn typical_residual<L: RobustLoss>(
+    objective: &Objective<FromRows<L>>,
+    at: &Position<FromRows<L>>,
+) -> f64 {
+    objective.source.loss.typical_residual(&at.estimate).unwrap_or(0.0)
+}
+
 /// Of a standardised step beyond y's rounding, beside the fit that it leads to.
 fn relative_length<L: RobustLoss>(
     objective: &Objective<FromRows<L>>,
@@ -165,8 +211,7 @@ fn relative_length<L: RobustLoss>(
 ) -> f64 {
     let loss = &objective.source.loss;
     let length = (step.dot(step).sqrt() - loss.rounding(at.target)).max(0.0);
-    let typical = loss.typical_residual(&at.estimate).unwrap_or(0.0);
-    length / (objective.coordinates.norm(goal.coefs()) + typical)
+    length / (objective.coordinates.norm(goal.coefs()) + typical_residual(objective, at))
 }
 
 /// Beside y's size. Coefficients that cancel leave it in the weights, and so in every step.

@@ -57,12 +57,7 @@ impl Plan {
         }
         if settings.loss == Loss::Quantile {
             // Its steps' weights are too uneven to eliminate several.
-            let largest = roles
-                .eliminated
-                .iter()
-                .copied()
-                .max_by_key(|&own| roles.layout.categories[own].levels.len());
-            roles.eliminated = largest.into_iter().collect();
+            roles.eliminate_only_largest();
         }
         let sums = roles.layout.levels() * (kept_width(&roles) + schema.targets.count);
         let is_affordable = !settings.is_penalised() || sums <= MOST_SUMS;

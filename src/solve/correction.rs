@@ -1,9 +1,9 @@
 //! Iterative refinement of the effects that best reproduce a column.
 
-use super::iterative::{CORRECTION, FULL, too_weak};
+use super::iterative::{CORRECTION, FULL};
 use super::network::Network;
 use super::refinement::MOST_REFINEMENTS;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::kernels::{TwoWord, TwoWordVec, Workers, dot, largest_size};
 
 /// One column's effects so far. Once they are corrected, it has the sums by level that they leave, and
@@ -84,5 +84,5 @@ pub fn correct_effects(
         network.subtract(&steps, &mut left, workers)?;
         band.iter_mut().zip(steps).for_each(|(own, step)| own.effects.add_floats(step));
     }
-    if has_settled { Ok(()) } else { Err(too_weak()) }
+    if has_settled { Ok(()) } else { Err(Error::WeakLinks) }
 }

@@ -36,12 +36,6 @@ pub struct Iterative<'a> {
     scales: Vec<f64>,
 }
 
-pub fn too_weak() -> Error {
-    let reason = "the levels are linked too weakly to tell their effects apart; drop a category, or the rows \
-                  of next to no weight. If alpha is tiny, make it 0 or larger";
-    Error::unavailable("the fit", reason)
-}
-
 /// The sum of a term for each place.
 fn total(terms: impl Iterator<Item = Band>) -> Band {
     terms.fold([0.0; BAND], |sum, term| from_fn(|j| sum[j] + term[j]))
@@ -72,7 +66,7 @@ impl<'a> Iterative<'a> {
         if self.descend(b, tolerance * tolerance, goes_on, workers)? <= tolerance {
             return Ok(());
         }
-        Err(too_weak())
+        Err(Error::WeakLinks)
     }
 
     /// Finds whether a solve would take no more than about so many steps. It gives up once it falls
@@ -100,7 +94,11 @@ impl<'a> Iterative<'a> {
     /// Solving for a point gives it back, but for its part along the dependences.
     pub fn part_unsolved(&self, point: &[Band], workers: &Workers) -> Result<Vec<Band>> {
         let (unsolved, left) = self.solve_for_point(point, |_, _| true, workers)?;
-        if left <= FULL || self.is_negligible(&unsolved) { Ok(unsolved) } else { Err(too_weak()) }
+        if left <= FULL || self.is_negligible(&unsolved) {
+            Ok(unsolved)
+        } else {
+            Err(Error::WeakLinks)
+        }
     }
 
     /// Returns what the solution lacks of the point, and then the same as `descend`. It stops early if

@@ -10,10 +10,10 @@ use std::sync::Arc;
 use super::direct::MOST_DENSE;
 use super::echelon::NullVector;
 use super::equations::{Equations, Strategy};
-use super::iterative::{FULL, too_weak};
+use super::iterative::FULL;
 use super::reduced::Reduced;
 use super::ties::{BAND, Band, parts_for};
-use crate::error::{Result, require_memory, reserve};
+use crate::error::{Error, Result, require_memory, reserve};
 use crate::kernels::{Lanes, TwoWord, TwoWordVec, Workers, largest_size, vectorised};
 use crate::state::{ConnectedSets, Link, State, owns};
 use crate::table::NO_KEY;
@@ -137,7 +137,7 @@ impl Network {
             }
             effects = self.solve(&[left[0].rounded()], FULL, workers)?.remove(0);
         }
-        Err(too_weak())
+        Err(Error::WeakLinks)
     }
 
     pub(super) fn without_ridge(&self) -> impl Iterator<Item = &Member> {
