@@ -15,7 +15,7 @@ use crate::state::{LevelSums, owned_pairs};
 use crate::table::{IndexSet, NO_KEY};
 
 /// The edges may outnumber the nodes so many times before the graph is contracted.
-const EDGES_PER_NODE: usize = 4;
+const EDGES_PER_NODE: usize = 16;
 /// A generous bound on an edge's memory, with its copies while the graph is contracted.
 const EDGE_BYTES: usize = 64;
 
@@ -36,8 +36,8 @@ pub struct Bridges {
     nodes: Vec<u32>,
     count: usize,
     edges: Vec<Edge>,
-    /// How many of those the last contraction left.
-    lasting: usize,
+    /// How many of those were left when nodes were last merged.
+    edges_left: usize,
 }
 
 /// The connected sets of so many nodes.
@@ -50,7 +50,8 @@ fn connected(nodes: usize, edges: &[Edge]) -> DisjointSets {
 }
 
 /// For one cluster after another, the fewest of its edges that connect the same nodes.
-fn spanning_forests(nodes: usize, edges: &[Edge]) -> Vec<Edge> {
+fn spanning_forests(nodes: usize, edges: &mut [Edge]) -> Vec<Edge> {
+    edges.sort_unstable_by_key(|edge| edge.cluster);
     let mut sets = DisjointSets::new(nodes);
     let mut forests = Vec::new();
     for own in edges.chunk_by(|a, b| a.cluster == b.cluster) {
@@ -82,7 +83,9 @@ fn renumber(nodes: usize, edges: &mut [Edge]) -> (Vec<u32>, usize) {
     (places, count as usize)
 }
 
-/// For each node, the sum over the clusters of a random number for its connected set without that one.
+/// For each node, the sum over the clusters of a random number for its connected set without that one. So
+/// two nodes have the same height only if no cluster can part them.
+///
 /// The edges are in the order of their clusters. Each half of those is tried with the other half contracted.
 fn heights(nodes: usize, edges: &[Edge], random: &mut fastrand::Rng) -> Vec<f64> {
     let clusters = edges.first().zip(edges.last());
@@ -110,15 +113,18 @@ fn heights(nodes: usize, edges: &[Edge], random: &mut fastrand::Rng) -> Vec<f64>
 }
 
 impl Bridges {
-    /// For each way and each pair of categories. `may_cross` says for each way which categories may have
-    /// a level in several clusters. Without eliminated levels, `confined.rs` finds all that these would.
+    /// For each way, and each pair of categories with an eliminated one. `may_cross` says for each way which
+    /// categories may have a level in several clusters.
     pub fn all(covariance: &Covariance, may_cross: &[Vec<bool>]) -> Vec<Self> {
-        let levels = &covariance.state().levels;
         let mut all = Vec::new();
-        for (way, may_cross) in
-            may_cross.iter().enumerate().filter(|_| covariance.has_listed_levels())
-        {
-            for pair in owned_pairs(&levels.categories) {
+        if !covariance.has_listed_levels() {
+            return all;
+        }
+        let levels = &covariance.state().levels;
+        let has_eliminated =
+            |pair: &[usize; 2]| pair.iter().any(|own| covariance.roles().eliminated.contains(own));
+        for (way, may_cross) in may_cross.iter().enumerate() {
+            for pair in owned_pairs(&levels.categories).filter(has_eliminated) {
                 let new = || Self::new(way, pair, pair.map(|own| &levels.categories[own]));
                 match pair.map(|own| may_cross[own]) {
                     [true, true] => all.push(new()),
@@ -135,7 +141,7 @@ impl Bridges {
         let count = levels[0].len() + levels[1].len();
         let levels = levels.map(Range::clone);
         let nodes = (0..NO_KEY).take(count).collect();
-        Self { way, categories, levels, nodes, count, edges: Vec::new(), lasting: 0 }
+        Self { way, categories, levels, nodes, count, edges: Vec::new(), edges_left: 0 }
     }
 
     /// The levels of one `side` each lie in one cluster, and so have no errors anyway. Each can then share
@@ -146,6 +152,7 @@ impl Bridges {
         let mut sets = DisjointSets::new(self.count);
         for (first, owner) in owners.clone().enumerate() {
             let linked = all.links.rounded(owner).filter(|(level, _)| partners.contains(level));
+            // An owner's first link is enough, where a partner's may come anywhere.
             for (partner, _) in linked.take(if side == 0 { 1 } else { usize::MAX }) {
                 let ends = [first, owners.len() + partner - partners.start];
                 if !std::mem::replace(&mut has_joined[ends[side]], true) {
@@ -212,31 +219,30 @@ impl Bridges {
         self.edges = between(sets, self.edges.iter().copied()).collect();
     }
 
-    /// Each node's. Two have the same if no cluster can part them.
-    fn heights(&mut self) -> Vec<f64> {
-        self.edges.sort_unstable_by_key(|edge| edge.cluster);
-        heights(self.count, &self.edges, &mut fastrand::Rng::with_seed(0))
-    }
-
     #[allow(clippy::cast_possible_truncation)] // Listed levels are few.
     fn contract_if_full(&mut self) -> Result<()> {
-        if self.edges.len() <= EDGES_PER_NODE * self.count + 2 * self.lasting {
+        if self.edges.len() <= EDGES_PER_NODE * self.count + 2 * self.edges_left {
             return Ok(());
         }
         require_memory(EDGE_BYTES * self.edges.len())?;
-        let mut seen = IndexSet::default();
-        let set_of = |height: f64| seen.insert_full(height.to_bits()).0 as u32;
-        let sets: Vec<_> = self.heights().into_iter().map(set_of).collect();
-        self.merge_nodes(&sets);
-        self.edges = spanning_forests(self.count, &self.edges);
-        self.lasting = self.edges.len();
+        self.edges = spanning_forests(self.count, &mut self.edges);
+        // Rows that mostly repeat what is known are worth no search.
+        if self.edges.len() > self.edges_left + self.edges_left / 4 {
+            let heights = heights(self.count, &self.edges, &mut fastrand::Rng::with_seed(0));
+            let mut seen = IndexSet::default();
+            let set_of = |height: f64| seen.insert_full(height.to_bits()).0 as u32;
+            self.merge_nodes(&heights.into_iter().map(set_of).collect::<Vec<_>>());
+            self.edges = spanning_forests(self.count, &mut self.edges);
+            self.edges_left = self.edges.len();
+        }
         Ok(())
     }
 
     /// One random blend of all the moves that change the rows of one cluster alone, among so many levels.
     pub fn into_effects(mut self, count: usize) -> TwoWordVec {
-        let heights = self.heights();
-        let sets = connected(self.count, &self.edges).numbered();
+        let edges = spanning_forests(self.count, &mut self.edges);
+        let heights = heights(self.count, &edges, &mut fastrand::Rng::with_seed(0));
+        let sets = connected(self.count, &edges).numbered();
         // Moving a whole set changes no row at all, so each is measured from its first node.
         let mut origins = Vec::new();
         for (&set, &height) in sets.iter().zip(&heights) {
@@ -285,12 +291,12 @@ mod tests {
             // Most rows stay within one of ten blocks, and so the graph is contracted.
             let row = |_| {
                 let a = random.u32(..30);
-                let block = if random.f64() < 0.02 { random.u32(..10) } else { a % 10 };
+                let block = if random.f64() < 0.01 { random.u32(..10) } else { a % 10 };
                 [a, 30 + 2 * block + random.u32(..2), random.u32(..clusters)]
             };
-            let rows: Vec<_> = (0..900).map(row).collect();
-            let mut bridges = of_rows(&rows[..500]);
-            bridges.add(&of_rows(&rows[500..]), &Vec::from_iter(0..clusters)).unwrap();
+            let rows: Vec<_> = (0..2000).map(row).collect();
+            let mut bridges = of_rows(&rows[..1000]);
+            bridges.add(&of_rows(&rows[1000..]), &Vec::from_iter(0..clusters)).unwrap();
             assert!(bridges.count < LEVELS[1].end);
             let effects = bridges.into_effects(LEVELS[1].end).hi;
             let height =
