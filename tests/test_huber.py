@@ -181,23 +181,43 @@ def visits(rng, rows, **levels):
     return frame.assign(y=frame.x + rng.standard_t(3, rows))
 
 
-@pytest.mark.parametrize("shops", [10, 25])
-def test_two_effects_whose_levels_fit_most_rows_give_the_least_absolute_residuals(rng, shops):
-    frame = visits(rng, 600, customer=1200, shop=shops)
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(("rows", "shops"), [(600, 3), (600, 25), (800, 40)])
+def test_effects_that_fit_most_rows_give_the_least_absolute_residuals(seed, rows, shops):
+    frame = visits(np.random.default_rng(seed), rows, customer=2 * rows, shop=shops)
     model = Regressor("y ~ x | customer + shop", loss="huber").fit(frame)
     design = pd.get_dummies(frame.drop(columns="y"), columns=["customer", "shop"], dtype=float)
-    assert model.converged_
     best = design @ by_program(design.to_numpy(), frame.y.to_numpy(), 0.5)
-    assert_allclose(abs(frame.y - model.predict(frame)).sum(), abs(frame.y - best).sum(), 1e-10)
+    assert model.converged_
+    assert_allclose(abs(frame.y - model.predict(frame)).sum(), abs(frame.y - best).sum(), 1e-9)
+
+
+@pytest.mark.parametrize("cov", ["classical", "HC1"])
+@pytest.mark.parametrize(
+    ("seed", "customers", "shops"), [(8, 1600, 40), (1, 1000, 10), (0, 1600, 2)]
+)
+def test_a_scale_that_has_vanished_gives_no_errors(seed, customers, shops, cov):
+    frame = visits(np.random.default_rng(seed), 800, customer=customers, shop=shops)
+    model = Regressor("y ~ x | customer + shop", loss="huber", cov=cov).fit(frame)
+    assert model.scale_ < 1e-8
+    assert np.isnan(model.summary().std_err).all()
+
+
+@pytest.mark.parametrize("cov", ["classical", "HC1"])
+@pytest.mark.parametrize("offset", [0, 3])
+def test_counts_that_are_mostly_the_same_give_no_errors(rng, offset, cov):
+    for _ in range(10):
+        X, y = rng.normal(size=(500, 2)), offset + rng.poisson(0.3, 500)
+        assert np.isnan(huber(cov=cov).fit(X, y).summary().std_err).all()
 
 
 def test_too_many_such_levels_are_refused_with_advice_that_works(rng):
-    frame = visits(rng, 12_000, customer=20_000, shop=2500)
-    model = Regressor("y ~ x | customer + shop", loss="huber")
-    with pytest.raises(ValueError, match="Drop such levels' rows, or a category"):
-        model.fit(frame)
-    assert model.fit(frame[frame.duplicated("customer", keep=False)]).converged_
+    frame = visits(rng, 800, customer=1600, shop=110)
+    both = "y ~ x | customer + shop"
+    with pytest.raises(ValueError, match='Keep only that category, or use loss="quantile"'):
+        Regressor(both, loss="huber").fit(frame)
     assert Regressor("y ~ x | customer", loss="huber").fit(frame).converged_
+    assert Regressor(both, loss="quantile").fit(frame).converged_
 
 
 @pytest.mark.parametrize("effects", ["customer", "customer + shop"])

@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::objective::{
     Context, FinePoint, FromRows, NEAR, Objective, Point, Position, RobustLoss, RowWeights,
 };
-use crate::plan::reweights_on_state;
+use crate::plan::{eliminated_under_uneven_weights, reweights_on_state};
 use crate::solve::Roles;
 use crate::state::Layout;
 use crate::table::{Rows, Table};
@@ -33,7 +33,9 @@ pub struct Reweighted {
     relaxation: Relaxation,
     /// The typical residual before the last step.
     last_scale: f64,
-    /// The length of the last full step, relative to the fit.
+    /// The length of the last full step, in standardised units.
+    last_step: f64,
+    /// The same, relative to the fit.
     last_length: Option<f64>,
     /// Whether that step's least-squares fit was optimal.
     was_exact: bool,
@@ -54,7 +56,7 @@ impl<L: RobustLoss> Rule<FromRows<L>> for Reweighted {
         let solution = match self.least_squares(objective, at, cx) {
             // A scale near 0 makes the weights too uneven to eliminate several categories.
             Err(Error::WeakLinks) if self.has_begun => {
-                self.eliminate_only_largest(cx)?;
+                self.eliminated = eliminated_under_uneven_weights(&self.roles(objective, cx)?)?;
                 self.least_squares(objective, at, cx)?
             }
             other => other?,
@@ -71,7 +73,8 @@ impl<L: RobustLoss> Rule<FromRows<L>> for Reweighted {
         step.combine(&at.point, |to, from| to - from);
         let mut standardised = step.clone();
         standardised.coef *= &ndarray::aview1(&objective.coordinates.spreads);
-        let length = relative_length(objective, at, &standardised, &goal);
+        self.last_step = standardised.dot(&standardised).sqrt();
+        let length = relative_length(objective, at, self.last_step, &goal);
         self.observe(length, residual_rounding(objective, at), solution.is_optimal);
 
         let penalty = &objective.penalty;
@@ -103,9 +106,10 @@ impl<L: RobustLoss> Rule<FromRows<L>> for Reweighted {
     ) -> Result<f64> {
         let gradient = objective.gradient_distance(at);
         let length = self.last_length.unwrap_or(f64::MAX);
-        let distance = if gradient == 0.0 || self.idle_steps >= MOST_IDLE_STEPS {
-            0.0
-        } else if self.has_settled {
+        if gradient == 0.0 || self.idle_steps >= MOST_IDLE_STEPS {
+            return Ok(0.0);
+        }
+        let distance = if self.has_settled {
             gradient.min(length)
         } else if self.was_exact {
             length
@@ -121,18 +125,14 @@ impl Reweighted {
         Self { eliminated, ..Self::default() }
     }
 
-    fn eliminate_only_largest(&mut self, cx: Context) -> Result<()> {
-        let rows = cx.rows()?;
-        let eliminated = std::mem::take(&mut self.eliminated);
-        let mut roles = Roles { layout: Layout::of(rows.x), eliminated, fit_intercept: true };
-        roles.eliminate_only_largest();
-        if !reweights_on_state(rows.len(), roles.kept().len()) {
-            let reason = "its residuals differ too much in size for several large categories, as \
-                when most levels have one row. Drop such levels' rows, or a category";
-            return Err(Error::unavailable("loss=\"huber\"", reason));
-        }
-        self.eliminated = roles.eliminated;
-        Ok(())
+    fn roles<L: RobustLoss>(
+        &self,
+        objective: &Objective<FromRows<L>>,
+        cx: Context,
+    ) -> Result<Roles> {
+        let layout = Layout::of(cx.rows()?.x);
+        let fit_intercept = objective.coordinates.fit_intercept;
+        Ok(Roles { layout, eliminated: self.eliminated.clone(), fit_intercept })
     }
 
     /// The first fit is not reweighted: residuals from the start say nothing of outliers.
@@ -144,8 +144,13 @@ impl Reweighted {
     ) -> Result<Solution> {
         let FromRows { weights, loss } = &objective.source;
         let x = cx.rows()?.x;
+        let least_scale = self.least_scale(objective, at);
         let working_weights = x.map_rows(cx.workers, |i| {
-            let factor = if self.has_begun { loss.working_weight(&at.estimate, i) } else { 1.0 };
+            let factor = if self.has_begun {
+                loss.working_weight(&at.estimate, least_scale, i)
+            } else {
+                1.0
+            };
             weights.values[i] * factor
         })?;
         let y = cx.rows()?.y.of_columns(&[at.target])?;
@@ -157,9 +162,7 @@ impl Reweighted {
             || objective.gradient_distance(at) < CLOSE;
         let accuracy = if is_close { Accuracy::Exact } else { Accuracy::Inexact };
         let line = objective.coordinates.line(at.fine_point(), at.target);
-        let fit_intercept = objective.coordinates.fit_intercept;
-        let roles =
-            Roles { layout: Layout::of(x), eliminated: self.eliminated.clone(), fit_intercept };
+        let roles = self.roles(objective, cx)?;
         let is_wide = !reweights_on_state(rows.len(), roles.kept().len());
         if is_wide && objective.penalty.is_separable() {
             return fit_on_rows(objective, line, accuracy, cx);
@@ -167,8 +170,24 @@ impl Reweighted {
         improve_on_state(&rows, &roles, &objective.penalty, weights.total, line, accuracy, cx)
     }
 
+    /// If most rows fit exactly whatever the line, the scale is 0 from the start. A residual that passed near 0
+    /// would then seem to stay there. So the weights' scale falls only with the steps (Daubechies and others 2010).
+    fn least_scale<L: RobustLoss>(
+        &self,
+        objective: &Objective<FromRows<L>>,
+        at: &Position<FromRows<L>>,
+    ) -> f64 {
+        /// A scale below this share of y's size is rounding.
+        const ROUNDING: f64 = 1e-13;
+        const SHARE_OF_STEP: f64 = 1e-2;
+
+        let size = objective.coordinates.target_size(at.target);
+        let is_rounding = typical_residual(objective, at) <= ROUNDING * size;
+        if is_rounding { SHARE_OF_STEP * self.last_step } else { 0.0 }
+    }
+
     /// How far the last step moved the scale, beside y's size. A level that takes up a far outlier makes every
-    /// step look short beside the fit, but not this. A slight rise is rounding, and so lets the descent end.
+    /// step look short beside the fit, but not this. A slight rise is rounding and doesn't count, or the descent might never end.
     fn scale_drift<L: RobustLoss>(
         &self,
         objective: &Objective<FromRows<L>>,
@@ -206,11 +225,11 @@ fn typical_residual<L: RobustLoss>(
 fn relative_length<L: RobustLoss>(
     objective: &Objective<FromRows<L>>,
     at: &Position<FromRows<L>>,
-    step: &Point,
+    length: f64,
     goal: &Point,
 ) -> f64 {
     let loss = &objective.source.loss;
-    let length = (step.dot(step).sqrt() - loss.rounding(at.target)).max(0.0);
+    let length = (length - loss.rounding(at.target)).max(0.0);
     length / (objective.coordinates.norm(goal.coefs()) + typical_residual(objective, at))
 }
 

@@ -50,11 +50,12 @@ struct Maker<'a> {
 impl Maker<'_> {
     /// `y − ŷ`, with 0 for the rows that don't count, and for those that are only rounding.
     fn residuals(&self, target: usize, workers: &Workers) -> Result<Vec<f64>> {
-        /// That of a prediction, beside y and the intercept. A few dozen terms add up to so much.
+        /// That of a prediction, beside the row's y, a typical y and the intercept. A few dozen terms add up to so much.
         const ROUNDING: f64 = 64.0 * f64::EPSILON;
         let Rows { x, y, .. } = self.rows;
         let origin = vec![0.0; x.columns()];
-        let intercept = self.fit.intercept[target].abs();
+        let typical = self.weights.typical_distance(y, target, 0.0, workers)?.unwrap_or(0.0);
+        let size = typical + self.fit.intercept[target].abs();
         let mut residuals = zeros(x.rows())?;
         workers.for_each(x.chunks_of(&mut residuals, 1), |(rows, out)| {
             let mut predicted = vec![0.0; rows.len()];
@@ -67,7 +68,7 @@ impl Maker<'_> {
                     for ((y, predicted), &weight) in rows {
                         let residual = *y - predicted;
                         let least =
-                            if weight > 0.0 { ROUNDING * (y.abs() + intercept) } else { f64::NAN };
+                            if weight > 0.0 { ROUNDING * (y.abs() + size) } else { f64::NAN };
                         *y = if residual.abs() > least { residual } else { 0.0 };
                     }
                 },

@@ -124,8 +124,8 @@ impl Loss for Huber {
 
 impl RobustLoss for Huber {
     #[inline]
-    fn working_weight(&self, estimate: &ScaledResiduals, row: usize) -> f64 {
-        self.weight(estimate.scale, row, estimate.residuals[row])
+    fn working_weight(&self, estimate: &ScaledResiduals, least: f64, row: usize) -> f64 {
+        self.weight(estimate.scale.max(least * self.typical_root), row, estimate.residuals[row])
     }
 
     fn rounding(&self, target: usize) -> f64 {

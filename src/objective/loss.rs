@@ -35,8 +35,8 @@ pub trait Loss: Clone + Send + Sync + 'static {
 /// A loss that reweighting can minimise. At any point, squared loss with the working weights
 /// must lie above it, up to a constant, and touch it there.
 pub trait RobustLoss: Loss {
-    /// What a row's own weight is multiplied by.
-    fn working_weight(&self, estimate: &Self::Estimate, row: usize) -> f64;
+    /// What a row's own weight is multiplied by, if the typical residual counts as at least `least`.
+    fn working_weight(&self, estimate: &Self::Estimate, least: f64, row: usize) -> f64;
 
     /// The rounding of a typical value of a target. A shorter step is no step.
     fn rounding(&self, target: usize) -> f64;

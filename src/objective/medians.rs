@@ -69,6 +69,18 @@ impl RowWeights {
         }
         Ok(median(sample))
     }
+
+    /// Of a column's values from a point, among those that are not at it.
+    pub fn typical_distance(
+        &self,
+        table: &Table,
+        column: usize,
+        from: f64,
+        workers: &Workers,
+    ) -> Result<Option<f64>> {
+        let distance = |value: f64| Some((value - from).abs()).filter(|&own| own > 0.0);
+        self.rough_median_of(table, column, distance, workers)
+    }
 }
 
 impl Coordinates {
@@ -81,10 +93,7 @@ impl Coordinates {
     ) -> Result<Vec<f64>> {
         let has_intercept = self.fit_intercept;
         let of_target = |target: usize| {
-            let typical_distance = |from: f64| {
-                let distance = |y: f64| Some((y - from).abs()).filter(|&own| own > 0.0);
-                weights.rough_median_of(rows.y, target, distance, workers)
-            };
+            let typical_distance = |from| weights.typical_distance(rows.y, target, from, workers);
             let centre = weights.rough_median_of(rows.y, target, Some, workers)?.unwrap_or(0.0);
             let size = typical_distance(0.0)?;
             let deviation = if has_intercept { typical_distance(centre)? } else { size };

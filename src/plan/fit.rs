@@ -57,7 +57,7 @@ impl Plan {
         }
         if settings.loss == Loss::Quantile {
             // Its steps' weights are too uneven to eliminate several.
-            roles.eliminate_only_largest();
+            roles.eliminated = largest_eliminated(&roles);
         }
         let sums = roles.layout.levels() * (kept_width(&roles) + schema.targets.count);
         let is_affordable = !settings.is_penalised() || sums <= MOST_SUMS;
@@ -131,6 +131,28 @@ impl Plan {
         };
         Err(Error::unavailable(what, reason))
     }
+}
+
+/// One category's block is diagonal, and so takes weights that are uneven to any degree.
+fn largest_eliminated(roles: &Roles) -> Vec<usize> {
+    let size = |&category: &usize| roles.layout.categories[category].levels.len();
+    roles.eliminated.iter().copied().max_by_key(size).into_iter().collect()
+}
+
+/// For the steps of Huber's loss, once their weights have proved too uneven to eliminate several categories.
+/// Those steps are many, so few levels may become columns.
+pub fn eliminated_under_uneven_weights(roles: &Roles) -> Result<Vec<usize>> {
+    let alone = Roles { eliminated: largest_eliminated(roles), ..roles.clone() };
+    let levels = kept_width(&alone) - kept_width(roles);
+    if levels <= MOST_KEPT_LEVELS {
+        return Ok(alone.eliminated);
+    }
+    let median = if kept_width(&alone) <= MOST_COLUMNS { ", or use loss=\"quantile\"" } else { "" };
+    let reason = format!(
+        "its scale is next to 0 beside some residuals, as where most levels have one row. It then takes at most \
+         {MOST_KEPT_LEVELS} levels outside the largest category, and X has {levels}. Keep only that category{median}"
+    );
+    Err(Error::unavailable("loss=\"huber\"", reason))
 }
 
 fn kept_width(roles: &Roles) -> usize {

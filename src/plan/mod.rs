@@ -6,7 +6,10 @@ mod parts;
 mod steps;
 
 pub use errors::{adds_by_entry, keeps_sparse_totals, sums_scores_by_level};
-pub use fit::{MOST_COLUMNS, MOST_SHOWN_LEVELS, Method, Plan, stages_try_float64};
+pub use fit::{
+    MOST_COLUMNS, MOST_SHOWN_LEVELS, Method, Plan, eliminated_under_uneven_weights,
+    stages_try_float64,
+};
 pub use parts::{
     are_folds_thin, group_by_sums, most_fringe, path_keeps_levels, solves_side_by_side,
     windows_by_sums,

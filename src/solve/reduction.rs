@@ -42,12 +42,6 @@ pub struct Reduction {
 }
 
 impl Roles {
-    /// One category's block is diagonal, and so takes weights that are uneven to any degree.
-    pub fn eliminate_only_largest(&mut self) {
-        let size = |&category: &usize| self.layout.categories[category].levels.len();
-        self.eliminated = self.eliminated.iter().copied().max_by_key(size).into_iter().collect();
-    }
-
     pub fn plain(width: usize, fit_intercept: bool) -> Self {
         Self { layout: Layout::plain(width), eliminated: Vec::new(), fit_intercept }
     }
