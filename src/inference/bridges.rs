@@ -201,8 +201,8 @@ impl Bridges {
             as_ours[theirs as usize] = ours;
         }
         let edges = other.edges.iter();
-        let placed = edges.map(|&edge| Edge { cluster: places[edge.cluster as usize], ..edge });
-        self.edges.extend(between(&as_ours, placed));
+        let moved = edges.map(|&edge| Edge { cluster: places[edge.cluster as usize], ..edge });
+        self.edges.extend(between(&as_ours, moved));
         let mut sets = DisjointSets::new(self.count);
         for (&ours, &theirs) in self.nodes.iter().zip(&other.nodes) {
             sets.join(ours, as_ours[theirs as usize]);
@@ -296,7 +296,7 @@ mod tests {
             };
             let rows: Vec<_> = (0..2000).map(row).collect();
             let mut bridges = of_rows(&rows[..1000]);
-            bridges.add(&of_rows(&rows[1000..]), &Vec::from_iter(0..clusters)).unwrap();
+            bridges.add(&of_rows(&rows[1000..]), &(0..clusters).collect::<Vec<_>>()).unwrap();
             assert!(bridges.count < LEVELS[1].end);
             let effects = bridges.into_effects(LEVELS[1].end).hi;
             let height =
