@@ -321,8 +321,8 @@ fn add_clusters(
         meat.levels =
             Some(LevelMeat::new((-1.0, lone), totals.chain([(-1.0, of_cells)]).collect()));
     }
-    // Without them all there would be no fit, and they would come back by halves.
-    let sets = if leaves_no_rows { 2 } else { 1 };
+    // Without them all there would be no fit. Without two of three, crossing effects would absorb every column.
+    let sets = if leaves_no_rows { 3 } else { 1 };
     Ok(split(&suspects, sets).collect())
 }
 
