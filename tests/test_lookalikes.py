@@ -251,6 +251,13 @@ def test_levels_that_differ_in_case_or_spaces_are_named(frame):
     assert "Leeds" not in str(caught[0].message)
 
 
+def test_case_is_ignored_beyond_ascii(frame):
+    towns = ["Évora", "évora", "\N{KELVIN SIGN}iel", "kiel", "Evora"]
+    with pytest.warns(UserWarning, match="differ only in case") as caught:
+        Regressor().fit(frame(town=towns * 2), np.arange(10))
+    assert [f'"{town}"' in str(caught[0].message) for town in towns] == [True] * 4 + [False]
+
+
 KIDS = ["0"] * 30 + ["1"] * 20 + ["2"] * 12 + ["3+"] * 38
 
 

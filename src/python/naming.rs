@@ -91,10 +91,7 @@ impl<'py> Namer<'py> {
         value: Value,
         object: &Bound<'py, PyAny>,
     ) -> PyResult<Option<(Name, Form)>> {
-        if self.dictionary.entries.len() >= self.room {
-            self.room *= 2;
-            require_memory(NAME_BYTES * self.room)?;
-        }
+        self.make_room()?;
         let dictionary = &mut self.dictionary;
         dictionary.are_numbers &=
             matches!(value, Value::Gap | Value::Number(_) | Value::Duration(_));
@@ -121,6 +118,26 @@ impl<'py> Namer<'py> {
             )));
         }
         Ok(named)
+    }
+
+    fn make_room(&mut self) -> PyResult<()> {
+        if self.dictionary.entries.len() >= self.room {
+            self.room *= 2;
+            require_memory(NAME_BYTES * self.room)?;
+        }
+        Ok(())
+    }
+
+    /// Whether the entry at a place has this name.
+    pub fn is(&self, place: usize, name: &str) -> bool {
+        self.dictionary.entries[place].as_deref() == Some(name)
+    }
+
+    /// As `name` and then `push`, for valid text.
+    pub fn push_text(&mut self, text: &str) -> PyResult<usize> {
+        self.make_room()?;
+        self.dictionary.are_numbers = false;
+        Ok(self.push(Some((text.into(), Form::Text))))
     }
 
     /// Adds an entry, and gives its place.

@@ -1,8 +1,11 @@
 //! Columns of Python's own values, as in records: numbers, text, dates and gaps.
 
 use std::borrow::Borrow;
+use std::hash::BuildHasher;
 
 use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
 use ndarray::{Array2, ShapeBuilder};
 use numpy::{Complex64, IntoPyArray, PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
@@ -38,18 +41,20 @@ struct Coder<'a, 'py> {
     source: Provenance,
     owner: &'a dyn Fn() -> String,
     /// Text is looked up before it is named, since most labels are text and most are repeats.
-    texts: HashMap<Name, i32>,
+    /// Each has its hash and its code, so that the dictionary holds the only copy.
+    texts: HashTable<(u64, i32)>,
+    hasher: RandomState,
     others: HashMap<(Name, Form), i32>,
     has_gaps: bool,
 }
 
+// No table has 2³¹ levels.
+#[allow(clippy::cast_possible_truncation, clippy::cast_possible_wrap, clippy::cast_sign_loss)]
 impl<'py> Coder<'_, 'py> {
     #[inline(never)]
-    #[allow(clippy::cast_possible_truncation, clippy::cast_possible_wrap)] // No table has 2³¹ levels.
     fn code(&mut self, object: &Bound<'py, PyAny>, row: usize) -> PyResult<i32> {
-        let text = object.cast::<PyString>().ok().and_then(|text| text.to_str().ok());
-        if let Some(&code) = text.and_then(|text| self.texts.get(text)) {
-            return Ok(code);
+        if let Some(text) = object.cast::<PyString>().ok().and_then(|text| text.to_str().ok()) {
+            return self.code_text(text);
         }
         let value = Value::of(object)?;
         if self.source == Provenance::Text && matches!(value, Value::Other) {
@@ -60,11 +65,18 @@ impl<'py> Coder<'_, 'py> {
             return Ok(GAP_CODE);
         };
         let push = || self.namer.push(Some(entry.clone())) as i32;
-        Ok(if text.is_some() {
-            *self.texts.entry(entry.0.clone()).or_insert_with(push)
-        } else {
-            *self.others.entry(entry.clone()).or_insert_with(push)
-        })
+        Ok(*self.others.entry(entry.clone()).or_insert_with(push))
+    }
+
+    fn code_text(&mut self, text: &str) -> PyResult<i32> {
+        let hash = self.hasher.hash_one(text);
+        let is_it = |&(own, code): &(u64, i32)| own == hash && self.namer.is(code as usize, text);
+        if let Some(&(_, code)) = self.texts.find(hash, is_it) {
+            return Ok(code);
+        }
+        let code = self.namer.push_text(text)? as i32;
+        self.texts.insert_unique(hash, (hash, code), |&(hash, _)| hash);
+        Ok(code)
     }
 }
 
@@ -80,7 +92,8 @@ fn read_codes<'py, Object: Borrow<Bound<'py, PyAny>>>(
         namer: Namer::new(source),
         source,
         owner,
-        texts: HashMap::default(),
+        texts: HashTable::new(),
+        hasher: RandomState::default(),
         others: HashMap::default(),
         has_gaps: false,
     };

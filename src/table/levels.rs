@@ -230,17 +230,32 @@ impl Levels {
 
     /// The groups of levels that differ only in case, in outer spaces or in type.
     pub fn variants(&self) -> Vec<Vec<&Name>> {
-        let fold = |name: &Name| name.strip_suffix(AS_TEXT).unwrap_or(name).trim().to_lowercase();
         let names = if self.are_numbers { &[] } else { self.names() };
         // Hashes sort much sooner than text, and few of them repeat.
         let state = foldhash::fast::FixedState::default();
+        let mut buffer = String::new();
         let mut hashed: Vec<_> =
-            names.iter().map(|name| (state.hash_one(fold(name)), name)).collect();
+            names.iter().map(|name| (state.hash_one(fold(name, &mut buffer)), name)).collect();
         hashed.sort_unstable_by_key(|&(hash, _)| hash);
         let repeated = hashed.chunk_by(|a, b| a.0 == b.0).filter(|group| group.len() > 1);
-        let mut folded: Vec<_> = repeated.flatten().map(|&(_, name)| (fold(name), name)).collect();
+        let mut folded: Vec<_> = repeated
+            .flatten()
+            .map(|&(_, name)| (fold(name, &mut buffer).to_owned(), name))
+            .collect();
         folded.sort();
         let groups = folded.chunk_by(|a, b| a.0 == b.0).filter(|group| group.len() > 1);
         groups.map(|group| group.iter().map(|&(_, name)| name).collect()).collect()
     }
+}
+
+/// The name without its case, outer spaces or type. One `buffer` spares each name an allocation.
+fn fold<'a>(name: &str, buffer: &'a mut String) -> &'a str {
+    let bare = name.strip_suffix(AS_TEXT).unwrap_or(name).trim();
+    if bare.is_ascii() {
+        bare.clone_into(buffer);
+        buffer.make_ascii_lowercase();
+    } else {
+        *buffer = bare.to_lowercase();
+    }
+    buffer
 }

@@ -51,6 +51,11 @@ pub fn value(name: &str, are_numbers: bool) -> f64 {
     }
 }
 
+/// The first bytes, as a number in their order. It settles most comparisons without reading the names.
+fn prefix(name: &str) -> u64 {
+    u64::from_be_bytes(std::array::from_fn(|i| name.as_bytes().get(i).copied().unwrap_or(0)))
+}
+
 /// In order, and without repeats. Each name keeps its tag.
 pub fn arranged<'a, Tag>(
     names: impl Iterator<Item = (&'a Name, Tag)>,
@@ -59,9 +64,11 @@ pub fn arranged<'a, Tag>(
 ) -> (Vec<Name>, Vec<Tag>) {
     // A stable sort merges the runs that are in order already.
     let mut keyed: Vec<_> =
-        names.map(|(name, tag)| (value(name, are_numbers), name, tag)).collect();
-    keyed.sort_by(|a, b| a.0.total_cmp(&b.0).then_with(|| a.1.cmp(b.1)));
-    keyed.dedup_by_key(|own| own.1);
+        names.map(|(name, tag)| ((value(name, are_numbers), prefix(name)), name, tag)).collect();
+    keyed.sort_by(|((a, a_prefix), a_name, _), ((b, b_prefix), b_name, _)| {
+        a.total_cmp(b).then(a_prefix.cmp(b_prefix)).then_with(|| a_name.cmp(b_name))
+    });
+    keyed.dedup_by(|a, b| a.0.1 == b.0.1 && a.1 == b.1);
     if let Some(declared) = order.declared() {
         let ranks: HashMap<_, _> = declared.into_iter().zip(0..).collect();
         keyed.sort_by_cached_key(|own| ranks.get(own.1).copied().unwrap_or(usize::MAX));
