@@ -211,6 +211,28 @@ def test_counts_that_are_mostly_the_same_give_no_errors(rng, offset, cov):
         assert np.isnan(huber(cov=cov).fit(X, y).summary().std_err).all()
 
 
+@pytest.mark.parametrize("cov", ["classical", "HC1"])
+@pytest.mark.parametrize("tol", ["auto", 1e-6])
+def test_a_scale_that_vanishes_slowly_gives_no_errors(rng, tol, cov):
+    for rate in (0.3, 0.35, 0.4):
+        town = rng.integers(150, size=6000)
+        visits = rng.poisson(rate * rng.exponential(size=150)[town])
+        frame = pd.DataFrame({"town": town, "x": rng.normal(size=6000), "y": visits})
+        model = Regressor("y ~ x | town", loss="huber", cov=cov, tol=tol).fit(frame)
+        assert model.scale_ < 1e-3
+        assert np.isnan(model.summary().std_err).all()
+
+
+@pytest.mark.parametrize(("rows_per_level", "share"), [(2, 0.2), (4, 0.3), (3000, 0.2)])
+@pytest.mark.parametrize("unit", [1, 1e-6])
+def test_many_far_outliers_leave_a_true_scale_its_errors(rng, rows_per_level, share, unit):
+    x, noise, jumps = rng.normal(size=(3, 3000))
+    y = x + unit * noise + 1e4 * unit * jumps * (rng.random(3000) < share)
+    frame = pd.DataFrame({"level": np.arange(3000) // rows_per_level, "x": x, "y": y})
+    summary = Regressor("y ~ x | level", loss="huber").fit(frame).summary()
+    assert abs(summary.coef[1] - 1) < 4 * summary.std_err[1] < unit
+
+
 def test_too_many_such_levels_are_refused_with_advice_that_works(rng):
     frame = visits(rng, 800, customer=1600, shop=110)
     both = "y ~ x | customer + shop"

@@ -32,11 +32,11 @@ pub struct Reweighted {
     has_begun: bool,
     relaxation: Relaxation,
     /// The typical residual before the last step.
-    last_scale: f64,
+    typical_before: f64,
     /// The length of the last full step, in standardised units.
-    last_step: f64,
+    last_length: f64,
     /// The same, relative to the fit.
-    last_length: Option<f64>,
+    last_relative: Option<f64>,
     /// Whether that step's least-squares fit was optimal.
     was_exact: bool,
     /// Whether it was also short, or no shorter than the one before.
@@ -61,7 +61,7 @@ impl<L: RobustLoss> Rule<FromRows<L>> for Reweighted {
             }
             other => other?,
         };
-        self.last_scale = typical_residual(objective, at);
+        self.typical_before = typical_residual(objective, at);
         let goal = objective.start(solution.line, at.target).rounded();
         if !self.has_begun {
             self.has_begun = true;
@@ -73,8 +73,8 @@ impl<L: RobustLoss> Rule<FromRows<L>> for Reweighted {
         step.combine(&at.point, |to, from| to - from);
         let mut standardised = step.clone();
         standardised.coef *= &ndarray::aview1(&objective.coordinates.spreads);
-        self.last_step = standardised.dot(&standardised).sqrt();
-        let length = relative_length(objective, at, self.last_step, &goal);
+        self.last_length = standardised.dot(&standardised).sqrt();
+        let length = relative_length(objective, at, self.last_length, &goal);
         self.observe(length, residual_rounding(objective, at), solution.is_optimal);
 
         let penalty = &objective.penalty;
@@ -105,7 +105,7 @@ impl<L: RobustLoss> Rule<FromRows<L>> for Reweighted {
         _: Context,
     ) -> Result<f64> {
         let gradient = objective.gradient_distance(at);
-        let length = self.last_length.unwrap_or(f64::MAX);
+        let length = self.last_relative.unwrap_or(f64::MAX);
         if gradient == 0.0 || self.idle_steps >= MOST_IDLE_STEPS {
             return Ok(0.0);
         }
@@ -158,7 +158,7 @@ impl Reweighted {
         let rows = Rows::screened(x, &y, &working_weights);
         let cx = Context { rows: Some(&rows), ..cx };
 
-        let is_close = self.last_length.is_some_and(|length| length < CLOSE)
+        let is_close = self.last_relative.is_some_and(|length| length < CLOSE)
             || objective.gradient_distance(at) < CLOSE;
         let accuracy = if is_close { Accuracy::Exact } else { Accuracy::Inexact };
         let line = objective.coordinates.line(at.fine_point(), at.target);
@@ -183,7 +183,7 @@ impl Reweighted {
 
         let size = objective.coordinates.target_size(at.target);
         let is_rounding = typical_residual(objective, at) <= ROUNDING * size;
-        if is_rounding { SHARE_OF_STEP * self.last_step } else { 0.0 }
+        if is_rounding { SHARE_OF_STEP * self.last_length } else { 0.0 }
     }
 
     /// How far the last step moved the scale, beside y's size. A level that takes up a far outlier makes every
@@ -195,7 +195,7 @@ impl Reweighted {
     ) -> f64 {
         let coordinates = &objective.coordinates;
         let scale = typical_residual(objective, at);
-        let fall = self.last_scale - scale;
+        let fall = self.typical_before - scale;
         let rise = -fall - f64::EPSILON * coordinates.norm(at.point.coefs());
         fall.max(rise) / (coordinates.target_size(at.target) + scale)
     }
@@ -207,10 +207,10 @@ impl Reweighted {
         if is_exact {
             self.shortest = Some(shortest.min(length));
         }
-        let is_stuck = self.last_length.is_some_and(|before| (before..CLOSE).contains(&length));
+        let is_stuck = self.last_relative.is_some_and(|before| (before..CLOSE).contains(&length));
         self.has_settled = is_exact && (length <= NEAR || (self.was_exact && is_stuck));
         self.was_exact = is_exact;
-        self.last_length = Some(length);
+        self.last_relative = Some(length);
     }
 }
 
@@ -275,7 +275,7 @@ impl<L: RobustLoss> Rule<FromRows<L>> for WithReweighting<L> {
         if objective.scale_has_vanished(at) {
             return self.reweighted.step(objective, at, cx);
         }
-        self.reweighted.last_length = None;
+        self.reweighted.last_relative = None;
         self.rule.step(objective, at, cx)
     }
 
@@ -285,7 +285,7 @@ impl<L: RobustLoss> Rule<FromRows<L>> for WithReweighting<L> {
         at: &mut Position<FromRows<L>>,
         cx: Context,
     ) -> Result<f64> {
-        match self.reweighted.last_length {
+        match self.reweighted.last_relative {
             Some(_) => self.reweighted.distance(objective, at, cx),
             None => Ok(objective.gradient_distance(at)),
         }

@@ -6,7 +6,7 @@ use super::answer::Fit;
 use super::learned::Learned;
 use crate::design::{Coding, Schema};
 use crate::error::{Result, zeros};
-use crate::inference::{ErrorPass, Fitted, Heavy, Linearised, Meat, common_meat};
+use crate::inference::{Covariance, ErrorPass, Fitted, Heavy, Linearised, Meat, common_meat};
 use crate::kernels::{Workers, vectorised};
 use crate::objective::RowWeights;
 use crate::plan::{Method, Plan};
@@ -94,7 +94,36 @@ impl Maker<'_> {
         let Some(scales) = &fit.scales else {
             return fitted.quantile(settings.quantiles.of_target(target), parameters);
         };
-        fitted.huber(scales[target] / 2f64.powi(self.rows.weight_exponent / 2), parameters)
+        let scale = scales[target] / 2f64.powi(self.rows.weight_exponent / 2);
+        if fitted.has_far_rows(scale) {
+            let inliers = fitted.inlier_weights(scale)?;
+            if !self.shows_noise(&inliers, target, parameters, workers)? {
+                return Ok(None);
+            }
+        }
+        fitted.huber(scale, parameters)
+    }
+
+    /// Whether the inliers have residuals of their own. If not, the scale is on its way to 0, and
+    /// says only where the descent stopped.
+    fn shows_noise(
+        &self,
+        inliers: &[f64],
+        target: usize,
+        parameters: usize,
+        workers: &Workers,
+    ) -> Result<bool> {
+        /// With less of the degrees of freedom, the scale is just the smallest few residuals.
+        const LEAST_SHARE: f64 = 0.01;
+        let y = self.rows.y.of_columns(&[target])?;
+        let inliers = Table::from(inliers);
+        let rows = Rows::screened(self.rows.x, &y, &inliers);
+        let Some(state) = self.plan.roles.gather_part(&rows, workers)? else { return Ok(false) };
+        let roles = self.plan.roles_for(&state);
+        let alone = Covariance::of_state(state.into(), roles, false, workers)?;
+        let df_resid = self.weights.live.saturating_sub(parameters) as f64;
+        let is_exact = alone.optimum(0).left.sqrt() <= alone.rounding(0);
+        Ok(!is_exact && alone.df_resid as f64 > LEAST_SHARE * df_resid)
     }
 
     /// The state of X alone, under these weights or none.

@@ -131,23 +131,25 @@ impl Fitted<'_> {
         Ok(squares.is_normal().then_some(Linearised { weights, residuals, squares, common_slope }))
     }
 
-    /// Whether most of the residuals that are free, and not 0, lie far beyond this scale. It then comes from
-    /// the rows that fit exactly, and says nothing of the noise.
-    fn dwarfs(&self, scale: f64, parameters: usize) -> bool {
+    /// Whether some residuals lie far beyond Huber's scale, as they do if that has collapsed.
+    pub fn has_far_rows(&self, scale: f64) -> bool {
         const FAR: f64 = 100.0;
-        let [mut off_fit, mut far] = [0; 2];
-        for (weight, residual) in self.weights.iter().zip(&self.residuals) {
-            off_fit += usize::from(*residual != 0.0);
-            far += usize::from(weight * (residual / scale).powi(2) > FAR * FAR);
+        let mut rows = self.weights.iter().zip(&self.residuals);
+        rows.any(|(weight, residual)| weight * (residual / scale).powi(2) > FAR * FAR)
+    }
+
+    /// The weights, with 0 for the rows where Huber's loss is linear.
+    pub fn inlier_weights(&self, scale: f64) -> Result<Vec<f64>> {
+        let mut inliers = zeros(self.weights.len())?;
+        for ((own, &weight), residual) in inliers.iter_mut().zip(self.weights).zip(&self.residuals)
+        {
+            *own = if (weight.sqrt() * residual).abs() <= TUNING * scale { weight } else { 0.0 };
         }
-        2 * far > off_fit.min(self.live.saturating_sub(parameters))
+        Ok(inliers)
     }
 
     /// Classical errors are those of `summary(MASS::rlm(…))`, with Huber's (1981) correction.
     pub fn huber(self, scale: f64, parameters: usize) -> Result<Option<Linearised>> {
-        if self.dwarfs(scale, parameters) {
-            return Ok(None);
-        }
         let threshold = TUNING * scale;
         let least = self.least_curvature;
         if !self.is_classical {
