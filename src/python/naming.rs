@@ -129,7 +129,7 @@ impl<'py> Namer<'py> {
     }
 
     /// Whether the entry at a place has this name.
-    pub fn is(&self, place: usize, name: &str) -> bool {
+    pub fn has_name_at(&self, place: usize, name: &str) -> bool {
         self.dictionary.entries[place].as_deref() == Some(name)
     }
 

@@ -70,7 +70,8 @@ impl<'py> Coder<'_, 'py> {
 
     fn code_text(&mut self, text: &str) -> PyResult<i32> {
         let hash = self.hasher.hash_one(text);
-        let is_it = |&(own, code): &(u64, i32)| own == hash && self.namer.is(code as usize, text);
+        let is_it =
+            |&(own, code): &(u64, i32)| own == hash && self.namer.has_name_at(code as usize, text);
         if let Some(&(_, code)) = self.texts.find(hash, is_it) {
             return Ok(code);
         }

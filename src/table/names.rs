@@ -68,7 +68,7 @@ pub fn arranged<'a, Tag>(
     keyed.sort_by(|((a, a_prefix), a_name, _), ((b, b_prefix), b_name, _)| {
         a.total_cmp(b).then(a_prefix.cmp(b_prefix)).then_with(|| a_name.cmp(b_name))
     });
-    keyed.dedup_by(|a, b| a.0.1 == b.0.1 && a.1 == b.1);
+    keyed.dedup_by_key(|&mut ((_, prefix), name, _)| (prefix, name));
     if let Some(declared) = order.declared() {
         let ranks: HashMap<_, _> = declared.into_iter().zip(0..).collect();
         keyed.sort_by_cached_key(|own| ranks.get(own.1).copied().unwrap_or(usize::MAX));
