@@ -19,6 +19,8 @@ MOST_FOR_LEVERAGE = 2048
 SWITCHES = [
     ("kept to eliminated", (20,)),
     ("kept to eliminated", (100,)),
+    ("kept to eliminated", (50, 50)),
+    ("kept to eliminated", (100, 100, 100)),
     ("kept to eliminated", (1000, 20)),
     ("kept to eliminated", (3000, 100)),
     ("listed to unlisted", (2043,)),
@@ -39,7 +41,7 @@ def run(bench: Bench) -> Report:
     lines, steps = [], {}
     for name, sizes in SWITCHES[:2] if bench.smoke else SWITCHES:
         sides = (sizes, (*sizes[:-1], sizes[-1] + 1))
-        frames = [at_random(ROWS, COLUMNS, **dict(zip("ab", own, strict=False))) for own in sides]
+        frames = [at_random(ROWS, COLUMNS, **dict(zip("abc", own, strict=False))) for own in sides]
         levels, cells = " and ".join(f"{size:,}" for size in sizes), []
         for cov in ERRORS:
             if cov == "HC3" and sum(sides[1]) - max(sides[1]) > MOST_FOR_LEVERAGE:

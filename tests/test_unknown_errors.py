@@ -1,5 +1,6 @@
 """An error that the rows can't tell is NaN, and never a false certainty."""
 
+import re
 import warnings
 
 import dask.dataframe as dd
@@ -237,3 +238,37 @@ def test_levels_that_one_cluster_links_to_the_rest_have_no_errors(
     assert np.isnan(errors[expected]).all()
     # Two ways can also give a variance below 0.
     assert len(ways) == 2 or np.isfinite(errors[~expected]).all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("clusters", [4, 12, 30])
+@pytest.mark.parametrize(("rows", "levels"), [(125, 40), (135, 40), (320, 110), (400, 40)])
+def test_a_cluster_with_more_rows_than_are_spare_decides_the_slope(seed, clusters, rows, levels):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame({name: rng.integers(levels, size=rows) for name in "abc"})
+    dummies = pd.get_dummies(frame.astype("category"), drop_first=True)
+    frame = frame.assign(x=rng.normal(size=rows), y=rng.normal(size=rows))
+    groups = rng.integers(clusters, size=rows)
+    expected = decided_by_one_cluster(np.c_[np.ones(rows), frame.x, dummies], [groups])
+    model = Regressor("y ~ x | a + b + c", cov="cluster")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RankWarning)
+        errors = model.fit(frame, groups=groups).summary().std_err
+    assert np.isnan(errors[1]) == expected[1]
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("terms", ["C(a) + C(b)", "C(a) + C(b) + C(c)", "C(a) | b + c"])
+def test_rare_levels_of_small_categories_have_errors_only_if_no_cluster_decides_them(seed, terms):
+    rng = np.random.default_rng(seed)
+    names = re.findall("[abc]", terms)
+    frame = pd.DataFrame({name: (80 * rng.random(250) ** 2).astype(int) for name in names})
+    dummies = pd.get_dummies(frame.astype("category"), drop_first=True)
+    frame = frame.assign(x=rng.normal(size=250), y=rng.normal(size=250))
+    groups = rng.integers(6, size=250)
+    expected = decided_by_one_cluster(np.c_[np.ones(250), frame.x, dummies], [groups])
+    model = Regressor(f"y ~ x + {terms}", cov="cluster")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RankWarning)
+        errors = model.fit(frame, groups=groups).summary().std_err
+    assert list(np.isnan(errors)) == list(expected)

@@ -33,8 +33,8 @@ pub struct Nesting {
 pub struct Membership {
     /// For each level, the cluster of its rows, `NO_KEY` or `MANY`.
     of_levels: Vec<u32>,
-    /// For each cluster.
-    has_rows: Vec<bool>,
+    /// How many each cluster has.
+    pub rows: Vec<u64>,
 }
 
 /// Notes a row of a level. Returns whether that shows it to lie in several clusters.
@@ -73,11 +73,11 @@ impl Membership {
     fn new(covariance: &Covariance, clusters: usize) -> Result<Self> {
         let mut of_levels = zeros(covariance.state().levels.count())?;
         of_levels.fill(NO_KEY);
-        Ok(Self { of_levels, has_rows: zeros(clusters)? })
+        Ok(Self { of_levels, rows: zeros(clusters)? })
     }
 
     pub fn clusters(&self) -> usize {
-        self.has_rows.iter().filter(|&&has_rows| has_rows).count()
+        self.rows.iter().filter(|&&rows| rows > 0).count()
     }
 
     /// The levels that lie within one cluster.
@@ -120,10 +120,10 @@ impl Nesting {
             for &i in pending {
                 clusters.to_mut()[i] = NO_KEY;
             }
-            let has_rows = &mut way.has_rows[..];
+            let rows = &mut way.rows[..];
             for &cluster in &*clusters {
-                if let Some(own) = has_rows.get_mut(cluster as usize) {
-                    *own = true;
+                if let Some(own) = rows.get_mut(cluster as usize) {
+                    *own += 1;
                 }
             }
             let of_levels = &mut way.of_levels[..];
@@ -147,9 +147,9 @@ impl Nesting {
     pub fn add(&mut self, other: &Self, places: &[Vec<u32>]) -> Result<()> {
         for ((ours, theirs), places) in self.ways.iter_mut().zip(&other.ways).zip(places) {
             let count = places.iter().max().map_or(0, |&last| last as usize + 1);
-            ours.has_rows.resize(count.max(ours.has_rows.len()), false);
-            for (&place, &has_rows) in places.iter().zip(&theirs.has_rows) {
-                ours.has_rows[place as usize] |= has_rows;
+            ours.rows.resize(count.max(ours.rows.len()), 0);
+            for (&place, &rows) in places.iter().zip(&theirs.rows) {
+                ours.rows[place as usize] += rows;
             }
             for (known, &cluster) in ours.of_levels.iter_mut().zip(&theirs.of_levels) {
                 meet(known, places.get(cluster as usize).copied().unwrap_or(cluster));
@@ -198,7 +198,7 @@ impl Nesting {
         for (row, _) in rows.iter().zip(is_singleton).filter(|&(_, is_singleton)| !is_singleton) {
             let (levels, clusters) = row.split_at(self.categories.len());
             for (way, &cluster) in self.ways.iter_mut().zip(clusters) {
-                way.has_rows[cluster as usize] = true;
+                way.rows[cluster as usize] += 1;
                 for &level in levels {
                     meet(&mut way.of_levels[level as usize], cluster);
                 }

@@ -321,7 +321,8 @@ fn add_clusters(
         meat.levels =
             Some(LevelMeat::new((-1.0, lone), totals.chain([(-1.0, of_cells)]).collect()));
     }
-    // Without them all there would be no fit. Without two of three, crossing effects would absorb every column.
+    // Without them all there would be no fit. Thirds leave two clusters where they can, since
+    // crossing effects may absorb every column of one.
     let sets = if leaves_no_rows { 3 } else { 1 };
     Ok(split(&suspects, sets).collect())
 }

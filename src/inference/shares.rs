@@ -2,7 +2,8 @@
 //!
 //! With the effects of a category that crosses the clusters out, a combination that lay within one
 //! cluster no longer does. But most of some coefficient's variance is then in that cluster, or in
-//! the levels that it outweighs the others in. Only a fit without it can tell.
+//! the levels that it outweighs the others in. Or it has more rows than the fit has to spare.
+//! Only a fit without it can tell.
 
 use bytemuck::Zeroable;
 use serde::{Deserialize, Serialize};
@@ -229,11 +230,12 @@ impl Shares {
         }
         let has_error = |&place: &usize| meat.hides(&[(1 + place, 1.0)]).is_none();
         let have_errors: Vec<_> = self.places.iter().map(has_error).collect();
-        let is_suspect = |&cluster: &usize| {
+        let has_large_share = |cluster: usize| {
             let mut shares = shares.of(cluster, 0).iter().zip(&have_errors);
             shares
                 .any(|(&share, &has_error)| has_error && share + of_levels[cluster] > SUSPECT_SHARE)
         };
-        (0..shares.clusters).filter(is_suspect).collect()
+        let is_needed = |cluster: usize| membership.rows[cluster] > covariance.df_resid;
+        (0..shares.clusters).filter(|&own| has_large_share(own) || is_needed(own)).collect()
     }
 }

@@ -160,11 +160,28 @@ fn kept_width(roles: &Roles) -> usize {
     roles.layout.width - roles.eliminated.iter().map(coefs).sum::<usize>()
 }
 
-/// Whether some categories are large, and nobody has asked for the errors of their levels.
+/// Whether the effects are large together, and no category whose levels' errors were asked for is.
 fn are_large_only_effects(schema: &Schema) -> bool {
-    let mut large =
-        schema.categories().filter(|(_, levels)| levels.count() > MOST_KEPT_LEVELS).peekable();
-    large.peek().is_some() && large.all(|(j, _)| schema.is_effect(j))
+    let counts = |are_effects: bool| {
+        let own = schema.categories().filter(move |&(j, _)| schema.is_effect(j) == are_effects);
+        own.map(|(_, levels)| levels.count())
+    };
+    // Beside eliminated effects, a thin level that one cluster decides might keep its error.
+    let must_go = counts(true).any(|count| count > MOST_KEPT_LEVELS);
+    let most_others = if must_go { MOST_KEPT_LEVELS } else { MOST_SHOWN_LEVELS };
+    counts(true).sum::<usize>() > MOST_KEPT_LEVELS
+        && counts(false).all(|count| count <= most_others)
+}
+
+/// Whether categories that are each small would together slow robust errors, which cost the cube of the columns.
+fn are_crowded(settings: &Settings, roles: &Roles) -> bool {
+    let counts = roles.layout.categories.iter().map(|own| own.levels.len());
+    // Among more eliminated categories, a level that one cluster decides might keep its error.
+    let is_safe = settings.cov == Cov::Hc1 || counts.len() <= 2;
+    is_safe
+        && settings.needs_error_pass()
+        && settings.loss == Loss::Squared
+        && counts.filter(|&count| count > MOST_SHOWN_LEVELS).sum::<usize>() > MOST_KEPT_LEVELS
 }
 
 /// For each category, the most levels with which it is kept. Beside a large one, each costs a solve.
@@ -180,7 +197,8 @@ fn most_kept_levels(
         let has_large = placements.iter().any(|own| own.levels.len() > MOST_KEPT_LEVELS);
         // These errors cost every row the square of the columns, dummies or not.
         let is_dear = matches!(settings.cov, Cov::Hc3 | Cov::Hac);
-        let most = if has_large || is_dear { MOST_SHOWN_LEVELS } else { MOST_KEPT_LEVELS };
+        let keeps_few = has_large || is_dear || are_crowded(settings, roles);
+        let most = if keeps_few { MOST_SHOWN_LEVELS } else { MOST_KEPT_LEVELS };
         return vec![most; placements.len()];
     }
     let width = schema.features.count - placements.len() + roles.layout.levels();
